@@ -1,0 +1,52 @@
+# A thin front for Meson. See docs/development.md.
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+
+all: build/build.ninja
+	@ninja -C build
+
+build/build.ninja:
+	@command -v meson >/dev/null || { echo "meson is missing: run 'make deps'" >&2; exit 1; }
+	meson setup build
+
+deps:
+	@tools/deps build test lint bench
+
+demo:
+	@tools/deps build
+	@$(MAKE) --no-print-directory all
+	$(CC) -O2 -g -o build/leaky examples/leaky.c
+	build/dowse run -o build/leaky.dowse -- build/leaky
+
+units: build/build.ninja
+	@test -e build/tests/unit || meson configure build -Dtests=true
+	@ninja -C build
+
+sanitized: build/build.ninja
+	@test -e build/sanitized/build.ninja || meson setup build/sanitized -Dtests=true \
+	    -Db_sanitize=address,undefined -Doptimization=1 -Dc_args=-fno-sanitize-recover=all
+	@ninja -C build/sanitized
+
+test:
+	@tools/deps build test
+	@$(MAKE) --no-print-directory units sanitized
+	$(PYTHON) -m pytest -n auto $(TESTS)
+
+lint:
+	@tools/deps build test lint
+	@$(MAKE) --no-print-directory units
+	tools/lint
+
+bench:
+	@tools/deps build bench
+	@$(MAKE) --no-print-directory all
+	$(PYTHON) bench/main.py $(BENCH)
+
+install: build/build.ninja
+	meson configure build --prefix $(PREFIX)
+	meson install -C build
+
+clean:
+	rm -rf build
+
+.PHONY: all deps demo units sanitized test lint bench install clean

@@ -1,0 +1,32 @@
+project('dowse', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
+        default_options: ['c_std=gnu11', 'optimization=2', 'debug=true', 'warning_level=2',
+                          'werror=true'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2',
+                      '-DDOWSE_VERSION="@0@"'.format(meson.project_version()), language: 'c')
+include = include_directories('src')
+
+# Each folder adds its files to `sources` and the libraries that it needs to `libraries`.
+sources = []
+libraries = [dependency('threads'), cc.find_library('m')]
+subdir('src/base')
+subdir('src/unwind')
+subdir('src/ledger')
+subdir('src/target')
+subdir('src/names')
+subdir('src/recording')
+subdir('src/heaps')
+subdir('src/analysis')
+subdir('src/capture')
+subdir('src/report')
+subdir('src/cli')
+subdir('src/tracker')
+
+core = static_library('core', sources, include_directories: include, dependencies: libraries)
+executable('dowse', cli_sources, include_directories: include, link_with: core,
+           dependencies: libraries, install: true)
+
+if get_option('tests')
+  subdir('tests/unit')
+endif

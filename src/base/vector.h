@@ -1,0 +1,46 @@
+/* The growable array. A zeroed vector is empty; growing it moves its items. */
+#pragma once
+
+#include "base/memory.h"
+
+/** Defines `struct name` with name_reserve, name_push and name_deinit. */
+#define DEFINE_VECTOR(name, type)                                                                \
+    struct name {                                                                                \
+        __typeof__(type) *items;                                                                 \
+        size_t count, capacity;                                                                  \
+    };                                                                                           \
+    /* Makes room for @extra more items. */                                                      \
+    __attribute__((unused)) static inline void name##_reserve(struct name *vector, size_t extra) \
+    {                                                                                            \
+        if (likely(vector->capacity - vector->count >= extra))                                   \
+            return;                                                                              \
+        vector->capacity = max_u64(vector->count + extra, vector->capacity * 2 + 8);             \
+        vector->items = memory_resize(vector->items, vector->capacity, sizeof(type));            \
+    }                                                                                            \
+    /* Returns the index of the new item. */                                                     \
+    __attribute__((unused)) static inline size_t name##_push(struct name *vector, type item)     \
+    {                                                                                            \
+        name##_reserve(vector, 1);                                                               \
+        vector->items[vector->count] = item;                                                     \
+        return vector->count++;                                                                  \
+    }                                                                                            \
+    __attribute__((unused)) static inline void name##_deinit(struct name *vector)                \
+    {                                                                                            \
+        free(vector->items);                                                                     \
+        *vector = (struct name){0};                                                              \
+    }
+
+/** Points @item at each element in turn. The loop's body must not grow the vector. */
+#define VECTOR_EACH(item, vector)                                \
+    for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
+         (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
+#define VECTOR_SORT(vector, compare)                                                   \
+    do {                                                                               \
+        if ((vector)->count > 1)                                                       \
+            qsort((vector)->items, (vector)->count, sizeof *(vector)->items, compare); \
+    } while (0)
+
+DEFINE_VECTOR(u32_vector, uint32_t)
+DEFINE_VECTOR(u64_vector, uint64_t)
+DEFINE_VECTOR(range_vector, struct range)

@@ -1,0 +1,82 @@
+#include "cli/cli.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+
+void cli_usage_error(const struct command *command, const char *format, ...)
+{
+    fprintf(stderr, "dowse %s: ", command->name);
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\nSee 'dowse %s --help'.\n", command->name);
+    exit(EXIT_USAGE);
+}
+
+int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,
+                    const struct option *options)
+{
+    /* The ':' makes getopt silent, and tells a missing value from an unknown option. */
+    bool in_order = letters[0] == '+';
+    char quiet_letters[64];
+    snprintf(quiet_letters, sizeof quiet_letters, "%s:%s", in_order ? "+" : "", letters + in_order);
+    int option = getopt_long(argc, argv, quiet_letters, options, NULL);
+    const char *word = argv[optind - 1];
+    if (option == ':')
+        cli_usage_error(command, "%s needs a value", word);
+    if (option != '?')
+        return option;
+    bool is_long = strncmp(word, "--", 2) == 0;
+    if (is_long ? strcmp(word, "--help") == 0 : optopt == 'h') {
+        fputs(command->help, stdout);
+        exit(0);
+    }
+    if (is_long)
+        cli_usage_error(command, "unknown option %s", word);
+    cli_usage_error(command, "unknown option -%c", optopt);
+}
+
+uint64_t cli_number(const struct command *command, const char *option, const char *text,
+                    uint64_t least, uint64_t most)
+{
+    char *end;
+    errno = 0;
+    uint64_t value = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end || errno || value < least || value > most)
+        cli_usage_error(command, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+                        option, least, most, text);
+    return value;
+}
+
+unsigned cli_choice(const struct command *command, const char *option, const char *text,
+                    const char *const *choices)
+{
+    SCOPED(buffer_deinit) struct buffer list = {0};
+    for (unsigned i = 0; choices[i]; i++) {
+        if (strcasecmp(text, choices[i]) == 0)
+            return i;
+        buffer_format(&list, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    }
+    cli_usage_error(command, "%s takes %s, not '%s'", option, buffer_text(&list), text);
+}
+
+int cli_finish(struct error *error)
+{
+    if (!error)
+        return 0;
+    fprintf(stderr, "dowse: %s\n", error->message);
+    error_destroy(error);
+    return 1;
+}
+
+bool cli_wants_colour(FILE *stream)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    return isatty(fileno(stream)) && !(no_colour && *no_colour);
+}

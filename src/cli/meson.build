@@ -1,0 +1,4 @@
+cli_sources = files(
+  'cli.c',
+  'main.c',
+)

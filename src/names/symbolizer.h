@@ -1,0 +1,64 @@
+/* Turns the addresses of one ELF file into names. Addresses here are the file's own: a runtime
+ * address less the load bias. A symbolizer is not thread-safe; different ones are independent. */
+#pragma once
+
+#include "base/error.h"
+
+struct symbolizer;
+
+/** Where to look for separate debug files, besides the standard places. */
+struct debug_search {
+    const char *const *directories;
+    size_t directory_count;
+    const char *sysroot; /* or NULL */
+};
+
+/** A module as a process saw it. */
+struct module_identity {
+    const char *path;
+    const uint8_t *build_id;
+    size_t build_id_bytes; /* 0 accepts any file at the path */
+};
+
+/** Opens the file and keeps it, so that it may be replaced or deleted afterwards. This is cheap:
+ *  symbols and debug information are read at first use. If the file is gone or has another build
+ *  ID, a debug file with the right one serves instead; failing that, the error says which it was.
+ *  @search may be NULL, and must outlive the symbolizer. */
+struct error *symbolizer_open(const struct module_identity *module,
+                              const struct debug_search *search, struct symbolizer **out);
+void symbolizer_destroy(struct symbolizer *symbolizer);
+DEFINE_CLEANUP(symbolizer_destroy, struct symbolizer)
+
+/** Unknown text is NULL and an unknown line is 0. Text lives as long as the symbolizer. */
+struct source_frame {
+    const char *function; /* decoded, with its full path */
+    const char *symbol;   /* as the compiler wrote it */
+    const char *file;
+    uint32_t line;
+    const char *declared_file; /* these two tell inlined functions of one name apart */
+    uint32_t declared_line;
+    bool inlined;
+};
+
+struct code_place {
+    /** Innermost first, and at least one; only the last is not inlined. Valid until the next
+     *  lookup. */
+    const struct source_frame *frames;
+    size_t frame_count;
+    /** The entry of the function that holds the address, also in stripped code; 0 if unknown. */
+    uint64_t function_start;
+};
+
+/** The frames of the instruction that covers @address. Pass a return address less one. */
+struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);
+
+/** Why names or lines are missing from this file and what would bring them back, or NULL. */
+const char *symbolizer_advice(struct symbolizer *symbolizer);
+
+struct variable {
+    const char *name; /* decoded */
+    uint64_t start, size_bytes;
+};
+
+/** The global or static variable that covers @address. False if there is none. */
+bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct variable *out);

@@ -1,0 +1,24 @@
+#include "recording/recording.h"
+
+struct recording *recording_create(void)
+{
+    return NEW(struct recording);
+}
+
+void recording_destroy(struct recording *recording)
+{
+    strings_deinit(&recording->strings);
+    u32_vector_deinit(&recording->process.arguments);
+    module_vector_deinit(&recording->modules);
+    function_vector_deinit(&recording->functions);
+    frame_vector_deinit(&recording->frames);
+    location_vector_deinit(&recording->locations);
+    stack_node_vector_deinit(&recording->stacks);
+    thread_vector_deinit(&recording->threads);
+    site_vector_deinit(&recording->sites);
+    sample_vector_deinit(&recording->timeline);
+    leak_vector_deinit(&recording->leaks);
+    u32_vector_deinit(&recording->warnings);
+    u32_vector_deinit(&recording->remarks);
+    free(recording);
+}

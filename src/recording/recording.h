@@ -1,0 +1,181 @@
+/* The model of a recording: all that a reading command knows about one process.
+ *
+ * Records refer to each other by index, and to text by its number in `strings`. In a recording
+ * that recording_load accepts, every such reference is in range. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strings.h"
+
+struct amount {
+    uint64_t bytes, blocks;
+};
+
+static inline void amount_add(struct amount *sum, struct amount more)
+{
+    sum->bytes += more.bytes;
+    sum->blocks += more.blocks;
+}
+
+struct module {
+    uint32_t path;
+    uint32_t build_id; /* hexadecimal, or NO_STRING */
+    uint32_t advice;   /* why it lacks names or lines and what would help, or NO_STRING */
+};
+
+/** Two functions are the same only if their indexes are: names repeat. */
+struct function {
+    uint32_t name;   /* decoded, or NO_STRING */
+    uint32_t symbol; /* as the compiler wrote it, or NO_STRING */
+    uint32_t module; /* NO_INDEX for code outside every module */
+    uint64_t start;  /* its entry, as the module's file has it; 0 if inlined or unknown */
+    uint32_t file;   /* where it is declared, or NO_STRING */
+    uint32_t line;
+};
+
+struct frame {
+    uint32_t function;
+    uint32_t file; /* or NO_STRING */
+    uint32_t line; /* or 0 */
+};
+
+/** One instruction. Its frames are innermost first; all but the last are inlined. */
+struct location {
+    uint32_t module; /* or NO_INDEX */
+    uint64_t offset; /* as the module's file has it, else as the process did; for a caller, the
+                      * return address less one */
+    uint32_t first_frame, frame_count; /* at least one */
+};
+
+/** Values of a stack index that end a stack. */
+#define STACK_COMPLETE (NO_INDEX - 0) /* at the thread's first function */
+#define STACK_CUT (NO_INDEX - 1)      /* at the depth limit */
+#define STACK_BROKEN (NO_INDEX - 2)   /* at code whose caller could not be found */
+
+static inline bool stack_is_end(uint32_t stack)
+{
+    return stack >= STACK_BROKEN;
+}
+
+/** A stack is the index of its innermost node. Equal stacks have equal indexes. */
+struct stack_node {
+    uint32_t location;
+    uint32_t caller; /* an earlier node, or one of the ends */
+};
+
+/** The function that the innermost frame of a site called. */
+enum allocator {
+    ALLOCATOR_MALLOC,
+    ALLOCATOR_CALLOC,
+    ALLOCATOR_REALLOC,
+    ALLOCATOR_REALLOCARRAY,
+    ALLOCATOR_POSIX_MEMALIGN,
+    ALLOCATOR_ALIGNED_ALLOC,
+    ALLOCATOR_MEMALIGN,
+    ALLOCATOR_VALLOC,
+    ALLOCATOR_PVALLOC,
+    ALLOCATOR_NEW,
+    ALLOCATOR_NEW_ARRAY,
+    ALLOCATOR_COUNT
+};
+
+enum leak_kind {
+    LEAK_DEFINITE,
+    LEAK_INDIRECT,
+    LEAK_POSSIBLE,
+    LEAK_REACHABLE,
+    LEAK_KIND_COUNT
+};
+
+struct thread {
+    uint32_t number; /* in order of first allocation; the main thread is 1 */
+    uint32_t tid;    /* 0 if this entry stands for several threads that ran one after another */
+    uint32_t name;   /* or NO_STRING */
+};
+
+/** What one thread allocated from one stack, at requested sizes. */
+struct site {
+    uint32_t stack; /* never an end */
+    uint32_t thread;
+    uint32_t allocator;
+    struct amount total;
+    struct amount peak;    /* live when the whole heap was largest */
+    struct amount end;     /* live at the end */
+    struct amount maximum; /* live when this site's own bytes were highest */
+    uint64_t lifetime_us;  /* summed over all its blocks, by a clock that ticks every 1 to 10 ms */
+    uint64_t short_lived;  /* blocks that the thread freed before it allocated another */
+};
+
+/** The live blocks of one site that have one verdict. */
+struct leak {
+    uint32_t site;
+    uint32_t kind;
+    struct amount amount;
+};
+
+/** The highest values seen between the previous sample and time_us. */
+struct sample {
+    uint64_t time_us, heap_bytes, resident_bytes;
+};
+
+enum ending {
+    ENDING_UNKNOWN, /* it is gone, and dowse did not see how */
+    ENDING_EXIT,    /* ending_code is the exit status */
+    ENDING_SIGNAL,  /* ending_code is the signal */
+    ENDING_EXEC,    /* it became a program that dowse could not follow */
+    ENDING_RUNNING, /* it was still running when the recording was made */
+    ENDING_COUNT
+};
+
+struct process_info {
+    uint32_t pid, parent_pid;
+    uint32_t executable;
+    struct u32_vector arguments; /* strings, from argv[0] */
+    uint64_t start_unix_us, duration_us;
+    uint32_t ending, ending_code;
+    uint32_t depth_limit;
+};
+
+DEFINE_VECTOR(module_vector, struct module)
+DEFINE_VECTOR(function_vector, struct function)
+DEFINE_VECTOR(frame_vector, struct frame)
+DEFINE_VECTOR(location_vector, struct location)
+DEFINE_VECTOR(stack_node_vector, struct stack_node)
+DEFINE_VECTOR(thread_vector, struct thread)
+DEFINE_VECTOR(site_vector, struct site)
+DEFINE_VECTOR(leak_vector, struct leak)
+DEFINE_VECTOR(sample_vector, struct sample)
+
+struct recording {
+    struct strings strings;
+    struct process_info process;
+    struct module_vector modules;
+    struct function_vector functions;
+    struct frame_vector frames;
+    struct location_vector locations;
+    struct stack_node_vector stacks;
+    struct thread_vector threads;
+    struct site_vector sites;
+    struct sample_vector timeline;
+
+    struct amount inherited; /* live at the fork that made this process; part of the totals */
+    struct amount peak;      /* the bytes are exact even where the sites' shares are not */
+    uint64_t peak_time_us;
+    bool peak_shares_approximate; /* several threads allocated */
+
+    bool leaks_checked;
+    uint32_t why_unchecked; /* a clause that follows "No leak check was possible: " */
+    struct leak_vector leaks;
+
+    struct u32_vector warnings; /* strings: whole sentences that every report must show */
+    struct u32_vector remarks;  /* strings: whole sentences for the summary alone */
+};
+
+struct recording *recording_create(void);
+void recording_destroy(struct recording *recording);
+DEFINE_CLEANUP(recording_destroy, struct recording)
+
+static inline const char *recording_text(const struct recording *recording, uint32_t string)
+{
+    return strings_get(&recording->strings, string);
+}

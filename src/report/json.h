@@ -1,0 +1,36 @@
+/* Writes compact JSON to a stream, placing the commas.
+ *
+ * Each call takes the member's @key, or NULL for an element of an array or the outermost value.
+ * The stream must not be shared between threads; the caller checks it for errors. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/macros.h"
+
+struct json {
+    FILE *out;
+    unsigned depth;
+    bool needs_comma;
+};
+
+void json_begin_object(struct json *json, const char *key);
+/** Closing the outermost value also ends the line. */
+void json_end_object(struct json *json);
+void json_begin_array(struct json *json, const char *key);
+void json_end_array(struct json *json);
+
+/** null for NULL. Bytes that are not UTF-8 become U+FFFD. */
+void json_string(struct json *json, const char *key, const char *text);
+void json_number(struct json *json, const char *key, uint64_t value);
+void json_real(struct json *json, const char *key, double value);
+/** A hexadecimal string. */
+void json_address(struct json *json, const char *key, uint64_t address);
+void json_bool(struct json *json, const char *key, bool value);
+/** A value that is JSON already. */
+void json_raw(struct json *json, const char *key, const char *value);
+
+static inline void json_null(struct json *json, const char *key)
+{
+    json_raw(json, key, "null");
+}

@@ -1,0 +1,22 @@
+/* What matters most in a recording: the text of `dowse report`, and of the end of `dowse run`. */
+#pragma once
+
+#include <stdio.h>
+
+#include "recording/recording.h"
+
+struct report_style {
+    bool colour;
+    bool all_frames;  /* leave runtime and allocator frames unfolded */
+    const char *path; /* of the recording, for the next command; NULL if it could not be saved */
+};
+
+void summary_print(FILE *out, const struct recording *recording, const struct report_style *style);
+
+/** One line for a descendant of the program: its command, peak and leaks, and its file. */
+void summary_print_line(FILE *out, const struct recording *recording,
+                        const struct report_style *style);
+
+/** The recording's warnings alone, which `run -q` still shows. */
+void summary_print_warnings(FILE *out, const struct recording *recording,
+                            const struct report_style *style);

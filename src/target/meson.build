@@ -1,0 +1,1 @@
+sources += files('process.c', 'target.c')

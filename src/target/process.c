@@ -1,0 +1,265 @@
+/* A live process as a target: ptrace stops it, and /proc and process_vm_readv read it. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "target/target.h"
+
+struct process {
+    struct target target;
+    pid_t reader; /* a thread that is alive: a main thread that has ended has no memory */
+    int pagemap;
+    struct u32_vector held_signals; /* for each thread, the signal that its stop intercepted */
+};
+
+DEFINE_CLEANUP(closedir, DIR)
+
+static size_t process_read(const struct target *target, uint64_t address, void *out, size_t bytes)
+{
+    const struct process *process = (const struct process *)target;
+    size_t done = 0;
+    while (done < bytes) { /* one call moves 2 GB at most */
+        struct iovec local = {(char *)out + done, bytes - done};
+        struct iovec remote = {(void *)(address + done), bytes - done};
+        ssize_t got = process_vm_readv(process->reader, &local, 1, &remote, 1, 0);
+        if (got <= 0)
+            break;
+        done += got;
+    }
+    return done;
+}
+
+static void process_used_ranges(const struct target *target, struct range range,
+                                struct range_vector *out)
+{
+    const struct process *process = (const struct process *)target;
+    const uint64_t present_or_swapped = UINT64_C(3) << 62, file_page = UINT64_C(1) << 61;
+    size_t first = out->count;
+    uint64_t entries[2048];
+    for (uint64_t page = align_down(range.start, PAGE_BYTES); page < range.end;) {
+        size_t count = min_u64(ARRAY_COUNT(entries), (range.end - page - 1) / PAGE_BYTES + 1);
+        ssize_t got = pread(process->pagemap, entries, count * 8, page / PAGE_BYTES * 8);
+        for (size_t i = 0; i < count; i++, page += PAGE_BYTES) {
+            bool known = (ssize_t)(i * 8) < got;
+            if (known && (!(entries[i] & present_or_swapped) || (entries[i] & file_page)))
+                continue;
+            struct range part = {max_u64(page, range.start), min_u64(page + PAGE_BYTES, range.end)};
+            if (out->count > first && out->items[out->count - 1].end == part.start)
+                out->items[out->count - 1].end = part.end;
+            else
+                range_vector_push(out, part);
+        }
+    }
+}
+
+static void process_destroy(struct target *target)
+{
+    struct process *process = (struct process *)target;
+    for (size_t i = 0; i < target->threads.count; i++) {
+        pid_t tid = target->threads.items[i].tid;
+        /* A thread that was killed meanwhile stays a zombie, and keeps its process from ending,
+         * until its tracer collects it. The main thread is left for the real parent. */
+        if (ptrace(PTRACE_DETACH, tid, 0, (long)process->held_signals.items[i]) != 0 &&
+            tid != target->pid)
+            TEMP_FAILURE_RETRY(waitpid(tid, NULL, __WALL));
+    }
+    close_cleanup(&process->pagemap);
+    u32_vector_deinit(&process->held_signals);
+    free(process);
+}
+
+static struct process *process_create(pid_t pid)
+{
+    static const struct target_operations operations = {process_read, process_used_ranges,
+                                                        process_destroy};
+    struct process *process = NEW(struct process);
+    *process = (struct process){
+        .target = {.operations = &operations, .pid = pid}, .reader = pid, .pagemap = -1};
+    return process;
+}
+
+static void parse_mapping(struct target *target, const char *line)
+{
+    struct target_mapping mapping = {0};
+    char access[5];
+    int path_at = 0;
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+               &mapping.range.start, &mapping.range.end, access, &mapping.file_offset,
+               &mapping.inode, &path_at) < 5)
+        return;
+    mapping.readable = access[0] == 'r';
+    mapping.writable = access[1] == 'w';
+    mapping.executable = access[2] == 'x';
+    mapping.shared = access[3] == 's';
+    const char *path = line + path_at, suffix[] = " (deleted)";
+    size_t length = strlen(path), suffix_length = strlen(suffix);
+    mapping.deleted = length > suffix_length && strcmp(path + length - suffix_length, suffix) == 0;
+    mapping.path =
+        arena_string(&target->text, path, length - (mapping.deleted ? suffix_length : 0));
+    target_mapping_vector_push(&target->mappings, mapping);
+}
+
+static struct error *read_mappings(struct process *process)
+{
+    struct target *target = &process->target;
+    AUTO(free) char *maps = memory_format("/proc/%d/maps", process->reader);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    struct error *error = buffer_read_file(&text, maps);
+    if (error && error->code == ENOENT) {
+        error_destroy(error);
+        return error_new("there is no process %d", target->pid);
+    }
+    if (error)
+        return error_context(error, "cannot read process %d (run dowse as its user, or as root)",
+                             target->pid);
+    char *rest = buffer_text(&text);
+    for (char *line; (line = strsep(&rest, "\n"));)
+        parse_mapping(target, line);
+    if (!target->mappings.count)
+        return error_new("process %d has no memory: it has ended, or is a kernel thread",
+                         target->pid);
+    AUTO(free) char *pagemap = memory_format("/proc/%d/pagemap", process->reader);
+    process->pagemap = open(pagemap, O_RDONLY | O_CLOEXEC);
+    return NULL;
+}
+
+struct thread_status {
+    char name[16];
+    bool ended;
+    pid_t tracer;
+};
+
+static struct thread_status read_status(pid_t pid, pid_t tid)
+{
+    struct thread_status status = {.ended = true};
+    AUTO(free) char *path = memory_format("/proc/%d/task/%d/status", pid, tid);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    error_destroy(buffer_read_file(&text, path));
+    char *rest = buffer_text(&text), state;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        sscanf(line, "Name:\t%15[^\n]", status.name);
+        sscanf(line, "TracerPid: %d", &status.tracer);
+        if (sscanf(line, "State: %c", &state) == 1)
+            status.ended = state == 'Z' || state == 'X';
+    }
+    return status;
+}
+
+/* NULL if the thread could not be seized only because it has ended. */
+static struct error *explain_refusal(pid_t pid, pid_t tid, int code)
+{
+    struct thread_status status = read_status(pid, tid);
+    if (code == ESRCH || status.ended)
+        return NULL;
+    if (status.tracer)
+        return error_new("process %d is being traced by process %d; detach that debugger first",
+                         pid, status.tracer);
+    return error_new("ptrace of process %d is not permitted: run dowse as root, set "
+                     "kernel.yama.ptrace_scope to 0, or give the container CAP_SYS_PTRACE",
+                     pid);
+}
+
+/* Waits for a seized thread to stop, and lists it unless it ended first. */
+static void collect_thread(struct process *process, pid_t tid)
+{
+    /* WNOWAIT, since the exit status of dowse's own child must stay there for its launcher. */
+    siginfo_t stop = {0};
+    if (TEMP_FAILURE_RETRY(waitid(P_PID, tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL)) != 0)
+        return;
+    if (stop.si_code != CLD_TRAPPED) {
+        if (tid != process->target.pid)
+            waitpid(tid, NULL, __WALL);
+        return;
+    }
+    struct target_thread thread = {.tid = tid};
+    struct user_fpregs_struct vectors = {0};
+    ptrace(PTRACE_GETREGS, tid, 0, &thread.registers);
+    ptrace(PTRACE_GETFPREGS, tid, 0, &vectors);
+    memcpy(thread.vector_words, vectors.xmm_space, sizeof thread.vector_words);
+    memcpy(thread.name, read_status(process->target.pid, tid).name, sizeof thread.name);
+    target_thread_vector_push(&process->target.threads, thread);
+    bool is_signal = stop.si_status >> 8 == 0;
+    u32_vector_push(&process->held_signals, is_signal ? stop.si_status : 0);
+}
+
+/* Stops the threads that are not yet in @seen. */
+static struct error *stop_new_threads(struct process *process, struct map *seen)
+{
+    pid_t pid = process->target.pid;
+    AUTO(free) char *path = memory_format("/proc/%d/task", pid);
+    AUTO(closedir) DIR *tasks = opendir(path);
+    if (!tasks)
+        return errno == ENOENT ? error_new("there is no process %d", pid) : error_errno("%s", path);
+    SCOPED(u32_vector_deinit) struct u32_vector seized = {0};
+    struct error *error = NULL;
+    for (struct dirent *entry; !error && (entry = readdir(tasks));) {
+        pid_t tid = atoi(entry->d_name);
+        if (tid <= 0 || map_find(seen, tid, 0) != NO_INDEX)
+            continue;
+        map_intern(seen, tid, 0, 0);
+        if (ptrace(PTRACE_SEIZE, tid, 0, 0) == 0) {
+            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+            u32_vector_push(&seized, tid);
+        } else {
+            error = explain_refusal(pid, tid, errno);
+        }
+    }
+    /* The main thread comes last: if the process is dying, it reports only after the others. */
+    for (size_t i = seized.count; i-- > 0;)
+        collect_thread(process, seized.items[i]);
+    return error;
+}
+
+static void put_main_thread_first(struct process *process)
+{
+    struct target_thread *threads = process->target.threads.items;
+    uint32_t *signals = process->held_signals.items;
+    for (size_t i = 1; i < process->target.threads.count; i++) {
+        if (threads[i].tid != process->target.pid)
+            continue;
+        struct target_thread thread = threads[0];
+        uint32_t signal = signals[0];
+        threads[0] = threads[i], signals[0] = signals[i];
+        threads[i] = thread, signals[i] = signal;
+    }
+}
+
+struct error *target_stop_process(pid_t pid, struct target **out)
+{
+    struct process *process = process_create(pid);
+    AUTO(target_destroy) struct target *target = &process->target;
+    SCOPED(map_deinit) struct map seen = {0};
+    for (size_t before = SIZE_MAX; before != seen.count;) {
+        before = seen.count;
+        struct error *error = stop_new_threads(process, &seen);
+        if (error)
+            return error;
+    }
+    if (!target->threads.count)
+        return error_new("process %d has ended", pid);
+    put_main_thread_first(process);
+    process->reader = target->threads.items[0].tid;
+    struct error *error = read_mappings(process);
+    if (!error)
+        *out = TAKE(target);
+    return error;
+}
+
+struct error *target_open_process(pid_t pid, struct target **out)
+{
+    struct process *process = process_create(pid);
+    AUTO(target_destroy) struct target *target = &process->target;
+    struct error *error = read_mappings(process);
+    if (!error)
+        *out = TAKE(target);
+    return error;
+}

@@ -1,0 +1,31 @@
+#include "target/target.h"
+
+void target_destroy(struct target *target)
+{
+    struct target common = *target;
+    target->operations->destroy(target);
+    target_thread_vector_deinit(&common.threads);
+    target_mapping_vector_deinit(&common.mappings);
+    arena_deinit(&common.text);
+}
+
+uint64_t target_word(const struct target *target, uint64_t address)
+{
+    uint64_t word;
+    return target_read(target, address, &word, sizeof word) == sizeof word ? word : 0;
+}
+
+static int compare_to_mapping(const void *key, const void *item)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct target_mapping *mapping = item;
+    return address < mapping->range.start ? -1 : address >= mapping->range.end;
+}
+
+const struct target_mapping *target_find_mapping(const struct target *target, uint64_t address)
+{
+    if (!target->mappings.count)
+        return NULL;
+    return bsearch(&address, target->mappings.items, target->mappings.count,
+                   sizeof(struct target_mapping), compare_to_mapping);
+}

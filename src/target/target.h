@@ -1,0 +1,74 @@
+/* One view of a stopped program: its threads, mappings and memory, whether they come from a live
+ * process or from a core file. */
+#pragma once
+
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/vector.h"
+
+struct target_thread {
+    pid_t tid;
+    char name[16]; /* empty if unknown */
+    struct user_regs_struct registers;
+    uint64_t vector_words[32]; /* xmm0 to xmm15 */
+};
+
+struct target_mapping {
+    struct range range;
+    uint64_t file_offset, inode; /* the inode is 0 in a core */
+    const char *path;            /* "" if anonymous; also "[heap]", "[stack]" and the like */
+    bool readable, writable, executable, shared;
+    bool deleted; /* the file has been removed or replaced; the path has no " (deleted)" */
+};
+
+DEFINE_VECTOR(target_thread_vector, struct target_thread)
+DEFINE_VECTOR(target_mapping_vector, struct target_mapping)
+
+struct target {
+    const struct target_operations *operations;
+    pid_t pid;
+    struct target_thread_vector threads;   /* the main thread first, if it is still there */
+    struct target_mapping_vector mappings; /* by address */
+    struct arena text;                     /* holds the paths */
+};
+
+/** What each kind of target supplies; the functions below of the same names give the contracts. */
+struct target_operations {
+    size_t (*read)(const struct target *target, uint64_t address, void *out, size_t bytes);
+    void (*used_ranges)(const struct target *target, struct range range, struct range_vector *out);
+    void (*destroy)(struct target *target); /* releases its own part, and the struct */
+};
+
+/** Stops every thread of a process until the target is destroyed, which the same thread of dowse
+ *  must do. If dowse dies, the process runs on. */
+struct error *target_stop_process(pid_t pid, struct target **out);
+
+/** The mappings and memory of a process that keeps running. It lists no threads. */
+struct error *target_open_process(pid_t pid, struct target **out);
+
+void target_destroy(struct target *target);
+DEFINE_CLEANUP(target_destroy, struct target)
+
+/** Copies memory up to the first byte that cannot be read, and returns the count. Thread-safe. */
+static inline size_t target_read(const struct target *target, uint64_t address, void *out,
+                                 size_t bytes)
+{
+    return target->operations->read(target, address, out, bytes);
+}
+
+/** Appends the parts of @range that the program may have written, in order. The rest is zeros or
+ *  the unchanged contents of a file. @range lies within one private mapping. */
+static inline void target_used_ranges(const struct target *target, struct range range,
+                                      struct range_vector *out)
+{
+    target->operations->used_ranges(target, range, out);
+}
+
+/** The word at @address, or 0 if it cannot be read. */
+uint64_t target_word(const struct target *target, uint64_t address);
+
+/** The mapping that holds @address, or NULL. */
+const struct target_mapping *target_find_mapping(const struct target *target, uint64_t address);

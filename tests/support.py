@@ -1,0 +1,48 @@
+"""Runs the real command, and builds the programs that it is tried on."""
+
+import json
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+DOWSE = BUILD / "dowse"
+PROGRAMS = ROOT / "tests/programs"
+
+
+def execute(*command, **options):
+    """Runs a command to its end and captures its text."""
+    options.setdefault("timeout", 180)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    return subprocess.run(
+        [str(word) for word in command],
+        capture_output=True, text=True, errors="surrogateescape", **options)
+
+
+def check(*command, **options):
+    """Runs a command that must succeed, and returns its output."""
+    result = execute(*command, **options)
+    assert result.returncode == 0, f"{command} gave {result.returncode}:\n{result.stderr}"
+    return result.stdout
+
+
+def dowse(*arguments, **options):
+    return execute(DOWSE, *arguments, **options)
+
+
+def dowse_json(*arguments, **options):
+    return json.loads(check(DOWSE, *arguments, "--json", **options))
+
+
+def build(source, *flags, output=None, compiler=None):
+    """Compiles a file of tests/programs (or an absolute path) into the current folder."""
+    source = PROGRAMS / source
+    output = Path(output or source.stem).resolve()
+    if source.suffix == ".rs":
+        check("rustc", "--edition=2021", "-g", source, *flags, "-o", output)
+    else:
+        compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
+        check(compiler, "-g", "-pthread", "-D_GNU_SOURCE", f"-I{ROOT}/tests/cases", source,
+              *flags, "-o", output)
+    return output

@@ -1,0 +1,9 @@
+# Each test_NAME.c is one cmocka program, built plain and under ASan and UBSan.
+units = [
+  'base',
+]
+
+foreach unit : units
+  executable('test_' + unit, 'test_' + unit + '.c', include_directories: include,
+             link_with: core, dependencies: [libraries, dependency('cmocka')])
+endforeach
