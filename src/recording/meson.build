@@ -1,1 +1,3 @@
 sources += files('recording.c')
+sources += files('container.c', 'file.c', 'output.c', 'table.c', 'validate.c')
+libraries += dependency('libzstd')

@@ -1,0 +1,57 @@
+/* The framing of a .dowse file: a header, then checksummed and compressed chunks. It knows nothing
+ * of what they hold. Every error names the file. */
+#pragma once
+
+#include "base/buffer.h"
+#include "recording/output.h"
+
+/** Raised only by a change that older readers would misread. New chunks and columns are not. */
+#define CONTAINER_VERSION 1
+
+struct chunk_name {
+    char tag[4];       /* what it holds */
+    uint32_t instance; /* which one of several, such as the snapshots of one run */
+};
+
+struct chunk {
+    struct chunk_name name;
+    uint64_t plain_bytes, stored_bytes;
+    uint64_t checksum; /* of the stored bytes */
+    uint64_t file_offset;
+};
+
+DEFINE_VECTOR(chunk_vector, struct chunk)
+
+struct container_writer;
+
+/** Starts a file, as output_open does. */
+struct error *container_writer_create(const char *path, struct container_writer **out);
+struct error *container_write(struct container_writer *writer, struct chunk_name name,
+                              const void *bytes, size_t count);
+/** Ends the file and puts it in its place. A writer destroyed before this leaves nothing. */
+struct error *container_writer_commit(struct container_writer *writer);
+void container_writer_destroy(struct container_writer *writer);
+DEFINE_CLEANUP(container_writer_destroy, struct container_writer)
+
+/** An open file. Threads may read its chunks at the same time. */
+struct container {
+    const char *path;
+    int fd;
+    struct chunk_vector chunks; /* in file order, without the end mark */
+};
+
+/** Checks the framing of the whole file, and reads no payload. @path must outlive the result. */
+struct error *container_open(const char *path, struct container **out);
+void container_destroy(struct container *container);
+DEFINE_CLEANUP(container_destroy, struct container)
+
+/** The first chunk of that name, or NULL. */
+const struct chunk *container_find(const struct container *container, struct chunk_name name);
+
+/** Replaces the contents of @payload, which is at most 128 times the chunk's size in the file. */
+struct error *container_read(const struct container *container, const struct chunk *chunk,
+                             struct buffer *payload);
+
+/** Says that the file is damaged, and how. */
+struct error *container_damaged(const struct container *container, const char *format, ...)
+    PRINTF_LIKE(2, 3);

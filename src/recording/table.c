@@ -1,0 +1,124 @@
+#include "recording/table.h"
+
+enum {
+    /* Columns are cut into groups of rows that stay in the cache from one column to the next. */
+    GROUP_ROWS = 4096,
+    BACK_MARKS = 3,
+    MOST_VARINT_BYTES = 10
+};
+
+static inline uint64_t load_cell(const char *cell, size_t width_bytes)
+{
+    if (width_bytes == 4)
+        return *(const uint32_t *)cell;
+    return width_bytes == 8 ? *(const uint64_t *)cell : *(const bool *)cell;
+}
+
+static inline bool store_cell(char *cell, size_t width_bytes, uint64_t value)
+{
+    if (width_bytes == 8) {
+        *(uint64_t *)cell = value;
+        return true;
+    }
+    if (width_bytes == 4) {
+        *(uint32_t *)cell = value;
+        return value <= UINT32_MAX;
+    }
+    *(bool *)cell = value;
+    return value <= 1;
+}
+
+static inline uint64_t encode_value(unsigned coding, uint64_t value, uint64_t previous, size_t row)
+{
+    switch (coding) {
+    case CODING_DELTA:
+        return (value - previous) << 1 ^ -((value - previous) >> 63);
+    case CODING_INDEX:
+        return (uint32_t)(value + 1);
+    case CODING_BACK:
+        return value > NO_INDEX - BACK_MARKS ? NO_INDEX - value : row - value + BACK_MARKS - 1;
+    default:
+        return value;
+    }
+}
+
+/* A code that stands for no value gives one that is too wide for its cell. */
+static inline uint64_t decode_value(unsigned coding, uint64_t code, uint64_t previous, size_t row)
+{
+    switch (coding) {
+    case CODING_DELTA:
+        return previous + (code >> 1 ^ -(code & 1));
+    case CODING_INDEX:
+        return code ? code - 1 : NO_INDEX;
+    case CODING_BACK:
+        if (code < BACK_MARKS)
+            return NO_INDEX - code;
+        return code - BACK_MARKS < row ? row - 1 - (code - BACK_MARKS) : UINT64_MAX;
+    default:
+        return code;
+    }
+}
+
+/* Codes of one and two bytes alternate at random, so a branch between them predicts badly. */
+static inline char *put_varint(char *next, uint64_t code)
+{
+    for (; unlikely(code >= 1 << 14); code >>= 7)
+        *next++ = (char)(code | 0x80);
+    unsigned more = code >= 0x80;
+    next[0] = (char)((code & 0x7f) | more << 7);
+    next[1] = (char)(code >> 7);
+    return next + 1 + more;
+}
+
+void table_encode(struct buffer *out, const struct table_layout *layout, const void *rows,
+                  size_t row_count)
+{
+    buffer_varint(out, row_count);
+    buffer_varint(out, layout->column_count);
+    size_t row_bytes = layout->row_bytes;
+    for (size_t first = 0; first < row_count; first += GROUP_ROWS) {
+        size_t end = min_u64(first + GROUP_ROWS, row_count);
+        for (size_t i = 0; i < layout->column_count; i++) {
+            struct column column = layout->columns[i];
+            buffer_reserve(out, (end - first) * MOST_VARINT_BYTES + 1);
+            char *next = out->items + out->count;
+            uint64_t previous = 0;
+            for (size_t row = first; row < end; row++) {
+                const char *cell = (const char *)rows + row * row_bytes + column.offset;
+                uint64_t value = load_cell(cell, column.width_bytes);
+                next = put_varint(next, encode_value(column.coding, value, previous, row));
+                previous = value;
+            }
+            out->count = next - out->items;
+        }
+    }
+}
+
+void *table_decode(struct cursor *in, const struct table_layout *layout, size_t *row_count)
+{
+    uint64_t count = cursor_varint(in);
+    uint64_t column_count = cursor_varint(in);
+    if (in->failed || column_count < layout->column_count || count > NO_INDEX - BACK_MARKS ||
+        count > cursor_remaining(in) / column_count)
+        return NULL;
+    AUTO(free) char *rows = memory_array(count, layout->row_bytes);
+    for (size_t first = 0; first < count; first += GROUP_ROWS) {
+        size_t end = min_u64(first + GROUP_ROWS, count);
+        for (size_t i = 0; i < layout->column_count; i++) {
+            struct column column = layout->columns[i];
+            uint64_t value = 0;
+            for (size_t row = first; row < end; row++) {
+                value = decode_value(column.coding, cursor_varint(in), value, row);
+                char *cell = rows + row * layout->row_bytes + column.offset;
+                if (!store_cell(cell, column.width_bytes, value))
+                    return NULL;
+            }
+        }
+        for (size_t unknown = (column_count - layout->column_count) * (end - first); unknown--;)
+            cursor_varint(in);
+        if (in->failed)
+            return NULL;
+    }
+    *row_count = count;
+    return TAKE(rows);
+}

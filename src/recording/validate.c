@@ -1,0 +1,66 @@
+#include "recording/validate.h"
+
+static bool is_string(const struct recording *recording, uint32_t string)
+{
+    return string <= recording->strings.texts.count;
+}
+
+static bool are_texts(const struct recording *recording, const struct u32_vector *strings)
+{
+    VECTOR_EACH (string, strings)
+        if (*string == NO_STRING || !is_string(recording, *string))
+            return false;
+    return true;
+}
+
+static bool is_module_or_none(const struct recording *recording, uint32_t module)
+{
+    return module == NO_INDEX || module < recording->modules.count;
+}
+
+static const char *find_invalid_code(const struct recording *recording)
+{
+    VECTOR_EACH (module, &recording->modules)
+        if (!is_string(recording, module->path) || !is_string(recording, module->build_id) ||
+            !is_string(recording, module->advice))
+            return "a module";
+    VECTOR_EACH (function, &recording->functions)
+        if (!is_string(recording, function->name) || !is_string(recording, function->symbol) ||
+            !is_string(recording, function->file) ||
+            !is_module_or_none(recording, function->module))
+            return "a function";
+    VECTOR_EACH (frame, &recording->frames)
+        if (frame->function >= recording->functions.count || !is_string(recording, frame->file))
+            return "a frame";
+    VECTOR_EACH (location, &recording->locations)
+        if (!is_module_or_none(recording, location->module) || location->frame_count == 0 ||
+            (uint64_t)location->first_frame + location->frame_count > recording->frames.count)
+            return "a location";
+    VECTOR_EACH (node, &recording->stacks)
+        if (node->location >= recording->locations.count ||
+            (!stack_is_end(node->caller) && node->caller >= node - recording->stacks.items))
+            return "a stack";
+    return NULL;
+}
+
+const char *recording_find_invalid(const struct recording *recording)
+{
+    const struct process_info *process = &recording->process;
+    if (!is_string(recording, process->executable) || process->ending >= ENDING_COUNT ||
+        !are_texts(recording, &process->arguments))
+        return "the process";
+    if (!is_string(recording, recording->why_unchecked) ||
+        !are_texts(recording, &recording->warnings) || !are_texts(recording, &recording->remarks))
+        return "a message";
+    VECTOR_EACH (thread, &recording->threads)
+        if (!is_string(recording, thread->name))
+            return "a thread";
+    VECTOR_EACH (site, &recording->sites)
+        if (site->stack >= recording->stacks.count || site->thread >= recording->threads.count ||
+            site->allocator >= ALLOCATOR_COUNT)
+            return "a site";
+    VECTOR_EACH (leak, &recording->leaks)
+        if (leak->site >= recording->sites.count || leak->kind >= LEAK_KIND_COUNT)
+            return "a leak";
+    return find_invalid_code(recording);
+}

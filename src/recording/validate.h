@@ -1,0 +1,8 @@
+/* The rules that recording.h states, as a test. */
+#pragma once
+
+#include "recording/recording.h"
+
+/** NULL if every reference in @recording is in range. Otherwise the kind of record that breaks
+ *  the rules, such as "a site". */
+const char *recording_find_invalid(const struct recording *recording);
