@@ -26,6 +26,11 @@ void *arena_allocate(struct arena *arena, size_t bytes)
     return arena->newest->bytes + arena->used_bytes - bytes;
 }
 
+void *arena_copy(struct arena *arena, const void *items, size_t bytes)
+{
+    return bytes ? memcpy(arena_allocate(arena, bytes), items, bytes) : NULL;
+}
+
 char *arena_string(struct arena *arena, const char *text, size_t length)
 {
     return memcpy(arena_allocate(arena, length + 1), text, length);

@@ -1,1 +1,25 @@
-sources += files()
+sources += files(
+  'bytes.c',
+  'debug_files.c',
+  'debug_info.c',
+  'debuginfod.c',
+  'demangle.c',
+  'dwarf_lines.c',
+  'dwarf_names.c',
+  'dwarf_ranges.c',
+  'dwarf_split.c',
+  'dwarf_unit.c',
+  'eh_frame.c',
+  'elf_file.c',
+  'elf_segments.c',
+  'ghc_symbol.c',
+  'inflate.c',
+  'plt.c',
+  'range_index.c',
+  'section_cache.c',
+  'symbol_table.c',
+  'symbolizer.c',
+  'traits.c',
+)
+libraries += [dependency('libelf'), dependency('libdeflate'), dependency('liblzma'),
+              dependency('libzstd'), cc.find_library('iberty')]

@@ -52,7 +52,8 @@ struct code_place {
 /** The frames of the instruction that covers @address. Pass a return address less one. */
 struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);
 
-/** Why names or lines are missing from this file and what would bring them back, or NULL. */
+/** Why names or lines are missing from this file and what would bring them back, or NULL. Ask after
+ *  the lookups, which may come upon more. Valid until the next call. */
 const char *symbolizer_advice(struct symbolizer *symbolizer);
 
 struct variable {
@@ -62,3 +63,12 @@ struct variable {
 
 /** The global or static variable that covers @address. False if there is none. */
 bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct variable *out);
+
+struct module_traits {
+    bool is_rust;              /* rustc compiled some of it */
+    bool has_ghc_runtime;      /* it holds GHC's runtime system, not merely Haskell code */
+    const char *own_allocator; /* "jemalloc" and the like, if its symbols define one; or NULL */
+};
+
+/** Works on stripped files, and reads no debug information. */
+struct module_traits symbolizer_traits(struct symbolizer *symbolizer);
