@@ -1,1 +1,1 @@
-sources += files()
+sources += files('frames.c', 'function_name.c', 'groups.c', 'site_tree.c', 'totals.c')

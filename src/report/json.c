@@ -3,40 +3,25 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The length of the well-formed UTF-8 sequence of two or more bytes at @text, or 0. */
-static size_t sequence_length(const unsigned char *text)
-{
-    if (text[0] < 0xc2 || text[0] > 0xf4)
-        return 0;
-    size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-    uint32_t code = text[0] & (0x7f >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}
+#include "report/text.h"
 
 static void write_quoted(FILE *out, const char *text)
 {
     putc_unlocked('"', out);
-    for (const unsigned char *next = (const unsigned char *)text; *next; next++) {
-        size_t length;
-        if (*next == '"' || *next == '\\') {
-            putc_unlocked('\\', out);
-            putc_unlocked(*next, out);
-        } else if (*next < 0x20) {
-            fprintf(out, "\\u%04x", *next);
-        } else if (*next < 0x80) {
-            putc_unlocked(*next, out);
-        } else if ((length = sequence_length(next))) {
-            fwrite_unlocked(next, 1, length, out);
-            next += length - 1;
-        } else {
+    while (*text) {
+        uint32_t code;
+        size_t length = text_decode(text, &code);
+        if (!length) {
             fputs_unlocked("\\ufffd", out);
+            text++;
+        } else if (text_is_control(code)) {
+            fprintf(out, "\\u%04x", code);
+            text += length;
+        } else {
+            if (code == '"' || code == '\\')
+                putc_unlocked('\\', out);
+            while (length--)
+                putc_unlocked(*text++, out);
         }
     }
     putc_unlocked('"', out);

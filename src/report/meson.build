@@ -1,1 +1,3 @@
 sources += files('json.c')
+sources += files('labels.c', 'leaks_text.c', 'page.c', 'source.c', 'stack_text.c', 'summary.c',
+                 'text.c', 'top_text.c')

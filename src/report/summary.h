@@ -4,16 +4,12 @@
 #include <stdio.h>
 
 #include "recording/recording.h"
-
-struct report_style {
-    bool colour;
-    bool all_frames;  /* leave runtime and allocator frames unfolded */
-    const char *path; /* of the recording, for the next command; NULL if it could not be saved */
-};
+#include "report/style.h"
 
 void summary_print(FILE *out, const struct recording *recording, const struct report_style *style);
 
-/** One line for a descendant of the program: its command, peak and leaks, and its file. */
+/** One line for a descendant of the program: its command, peak and leaks, and its file. Its
+ *  warnings follow. */
 void summary_print_line(FILE *out, const struct recording *recording,
                         const struct report_style *style);
 

@@ -1,0 +1,94 @@
+/* The frames of a recorded stack, and whose code each of them is. */
+#pragma once
+
+#include "recording/recording.h"
+
+/** A place in a stack: one frame, inlined or not, and all its callers. */
+struct stack_place {
+    uint32_t stack;    /* a node, or the end that the walk has reached */
+    uint32_t position; /* among the frames of the node's location */
+};
+
+static inline const struct location *place_location(const struct recording *recording,
+                                                    struct stack_place place)
+{
+    return &recording->locations.items[recording->stacks.items[place.stack].location];
+}
+
+static inline const struct frame *place_frame(const struct recording *recording,
+                                              struct stack_place place)
+{
+    return &recording->frames.items[place_location(recording, place)->first_frame + place.position];
+}
+
+static inline const struct function *place_function(const struct recording *recording,
+                                                    struct stack_place place)
+{
+    return &recording->functions.items[place_frame(recording, place)->function];
+}
+
+static inline bool place_is_inlined(const struct recording *recording, struct stack_place place)
+{
+    return place.position + 1 < place_location(recording, place)->frame_count;
+}
+
+static inline struct stack_place place_caller(const struct recording *recording,
+                                              struct stack_place place)
+{
+    if (place_is_inlined(recording, place))
+        return (struct stack_place){place.stack, place.position + 1};
+    return (struct stack_place){recording->stacks.items[place.stack].caller, 0};
+}
+
+/** How finely frames are told apart. */
+enum grain {
+    GRAIN_STACK, /* by instruction */
+    GRAIN_FUNCTION,
+    GRAIN_LINE,
+    GRAIN_MODULE
+};
+
+/** A key for a struct map. */
+struct identity {
+    uint64_t key;
+    uint32_t subkey;
+};
+
+static inline bool identity_equal(struct identity a, struct identity b)
+{
+    return a.key == b.key && a.subkey == b.subkey;
+}
+
+/** Equal for two frames that are the same at @grain. Code with no known function or line is the
+ *  same only as itself. */
+struct identity place_identity(const struct recording *recording, struct stack_place place,
+                               enum grain grain);
+
+enum frame_role {
+    ROLE_OWN = 1, /* the program's own code */
+    ROLE_LIBRARY, /* an installed library or a downloaded crate */
+    ROLE_RUNTIME, /* the C library, the loader, or the standard library of C++ or Rust */
+    ROLE_STARTUP  /* the runtime's call of main; its callers are the runtime's too */
+};
+
+/** Remembers roles as they are asked for. Not thread-safe. */
+struct roles {
+    const struct recording *recording;
+    bool all_frames; /* set nothing aside as the runtime's */
+    uint8_t *by_function;
+};
+
+struct roles roles_init(const struct recording *recording, bool all_frames);
+void roles_deinit(struct roles *roles);
+
+enum frame_role roles_get(struct roles *roles, struct stack_place place);
+
+/** The first frame from @place outwards that is not the runtime's. At an end if there is none. */
+struct stack_place roles_skip_runtime(struct roles *roles, struct stack_place place);
+
+/** The frame that answers for an allocation: the first that is not the runtime's, or else the
+ *  innermost. */
+struct stack_place roles_owner(struct roles *roles, uint32_t stack);
+
+/** What follows the last slash. */
+const char *path_base(const char *path);

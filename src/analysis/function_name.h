@@ -1,0 +1,12 @@
+/* Decoded names of functions and types, made shorter for reading and for matching. */
+#pragma once
+
+#include "base/buffer.h"
+
+/** Appends @name in at most @most_bytes, which is at least 16. A name that is too long loses its
+ *  template arguments and parameters, the innermost first, and then its middle. */
+void name_shorten(struct buffer *out, const char *name, size_t most_bytes);
+
+/** Whether @wanted is @name or its last components, with or without the template arguments and
+ *  parameters: `grow` and `Table::grow` both name `db::Table<int>::grow(unsigned long)`. */
+bool name_matches(const char *name, const char *wanted);

@@ -1,0 +1,22 @@
+#include "analysis/totals.h"
+
+const char *const leak_kind_names[LEAK_KIND_COUNT + 1] = {"definite", "indirect", "possible",
+                                                          "reachable", NULL};
+
+const char *const allocator_names[ALLOCATOR_COUNT] = {
+    "malloc",   "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc",
+    "memalign", "valloc", "pvalloc", "new",          "new[]",
+};
+
+struct totals totals_of(const struct recording *recording)
+{
+    struct totals totals = {0};
+    VECTOR_EACH (site, &recording->sites) {
+        amount_add(&totals.total, site->total);
+        amount_add(&totals.end, site->end);
+        totals.short_lived += site->short_lived;
+    }
+    VECTOR_EACH (leak, &recording->leaks)
+        amount_add(&totals.leaks[leak->kind], leak->amount);
+    return totals;
+}

@@ -1,0 +1,18 @@
+/* The figures of a whole recording, and the words for its enumerations. */
+#pragma once
+
+#include "recording/recording.h"
+
+struct totals {
+    struct amount total, end;
+    uint64_t short_lived;
+    struct amount leaks[LEAK_KIND_COUNT]; /* zeros unless the recording has a leak check */
+};
+
+struct totals totals_of(const struct recording *recording);
+
+/** As filters, options and JSON spell them: "definite" and so on, and then NULL. */
+extern const char *const leak_kind_names[LEAK_KIND_COUNT + 1];
+
+/** As a program would call them: "malloc", "new[]". */
+extern const char *const allocator_names[ALLOCATOR_COUNT];

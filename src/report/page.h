@@ -1,0 +1,64 @@
+/* A text report being written. Frames get their labels last, when all of them are known. */
+#pragma once
+
+#include <stdio.h>
+
+#include "report/labels.h"
+#include "report/style.h"
+#include "report/text.h"
+
+enum ink {
+    INK_PLAIN,
+    INK_STRONG,
+    INK_FAINT,
+    INK_BAD,
+    INK_DOUBTFUL,
+    INK_GOOD
+};
+
+struct page_frame {
+    size_t text_offset;
+    struct stack_place place;
+    enum grain grain;
+    enum ink ink;
+};
+
+DEFINE_VECTOR(page_frame_vector, struct page_frame)
+
+struct page {
+    const struct recording *recording;
+    const struct report_style *style;
+    struct roles roles;
+    struct buffer text; /* foreign text goes in through text_append_safe */
+    struct page_frame_vector frames;
+    bool *lacks_names; /* by module: a frame on the page has no name or no line */
+};
+
+struct page page_init(const struct recording *recording, const struct report_style *style);
+void page_deinit(struct page *page);
+
+/** For dowse's own words and figures, never for text from the recording. */
+void page_format(struct page *page, enum ink ink, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/** A string of the recording, made safe. */
+void page_string(struct page *page, uint32_t string);
+
+/** A frame's name and place. INK_STRONG also gives its file a full path. */
+void page_frame(struct page *page, struct stack_place place, enum grain grain, enum ink ink);
+
+/** An indented line with the frame's source text, if its file is there. */
+void page_source_line(struct page *page, struct stack_place place, unsigned indent);
+
+/** A line for each of the recording's warnings. */
+void page_warnings(struct page *page);
+
+/** A line of advice for each module whose frames so far lack names or lines. */
+void page_advice(struct page *page);
+
+/** "dowse COMMAND FILE OPTIONS", quoted for a shell. The style must have a path. */
+void page_command(struct page *page, const char *command, const char *options);
+
+/** The closing line, which offers that command. Nothing if the recording has no file. */
+void page_next(struct page *page, const char *purpose, const char *command, const char *options);
+
+void page_write(const struct page *page, FILE *out);

@@ -1,0 +1,194 @@
+#include "report/summary.h"
+
+#include <string.h>
+
+#include "report/leaks_text.h"
+#include "report/top_text.h"
+
+enum {
+    MOST_LEAKS = 3,
+    MOST_LEAK_FRAMES = 4,
+    COMMAND_CHARACTERS = 60,
+    TIMELINE_COLUMNS = 40,
+    LEAST_SAMPLES = 4
+};
+
+static void print_command(struct page *page)
+{
+    const struct process_info *process = &page->recording->process;
+    SCOPED(buffer_deinit) struct buffer command = {0};
+    VECTOR_EACH (argument, &process->arguments) {
+        const char *word = recording_text(page->recording, *argument);
+        if (command.count)
+            buffer_push(&command, ' ');
+        text_append_quoted(&command, command.count ? word : path_base(word));
+    }
+    if (command.count)
+        text_append_clipped(&page->text, buffer_text(&command), COMMAND_CHARACTERS);
+    else
+        page_string(page, process->executable);
+    page_format(page, INK_PLAIN, " (pid %u)", process->pid);
+}
+
+static void print_ending(struct page *page)
+{
+    const struct process_info *process = &page->recording->process;
+    const char *signal_name = sigabbrev_np((int)process->ending_code);
+    switch (process->ending) {
+    case ENDING_EXIT:
+        page_format(page, INK_PLAIN, "exited with status %u", process->ending_code);
+        break;
+    case ENDING_SIGNAL:
+        if (signal_name)
+            page_format(page, INK_BAD, "was killed by SIG%s", signal_name);
+        else
+            page_format(page, INK_BAD, "was killed by signal %u", process->ending_code);
+        break;
+    case ENDING_EXEC:
+        page_format(page, INK_PLAIN, "became a program that dowse could not follow");
+        break;
+    case ENDING_RUNNING:
+        page_format(page, INK_PLAIN, "was still running");
+        break;
+    default:
+        page_format(page, INK_PLAIN, "ended, dowse did not see how,");
+    }
+    page_format(page, INK_PLAIN, " after %s\n", text_duration(process->duration_us).text);
+}
+
+/* Each column is as high as the heap was at its highest in that share of the run. */
+static void print_timeline(struct page *page)
+{
+    const struct sample_vector *timeline = &page->recording->timeline;
+    if (timeline->count < LEAST_SAMPLES || !page->recording->peak.bytes)
+        return;
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const struct sample *sample = timeline->items, *last = sample + timeline->count - 1;
+    size_t columns = min_u64(timeline->count, TIMELINE_COLUMNS);
+    uint64_t resident_bytes = 0;
+    page_format(page, INK_PLAIN, "Heap over time   ");
+    for (size_t column = 1; column <= columns; column++) {
+        uint64_t end_us = (__uint128_t)last->time_us * column / columns, bytes = 0;
+        for (;; sample++) {
+            bytes = max_u64(bytes, sample->heap_bytes);
+            resident_bytes = max_u64(resident_bytes, sample->resident_bytes);
+            if (sample == last || sample->time_us >= end_us)
+                break;
+        }
+        uint64_t level = (__uint128_t)bytes * ARRAY_COUNT(bars) / page->recording->peak.bytes;
+        page_format(page, INK_PLAIN, "%s", bars[min_u64(level, ARRAY_COUNT(bars) - 1)]);
+    }
+    if (resident_bytes)
+        page_format(page, INK_FAINT, "  resident up to %s", text_size(resident_bytes).text);
+    page_format(page, INK_PLAIN, "\n");
+}
+
+/* Blocks that are possibly lost are usually not, so they get room only if nothing else needs it.
+ * Returns whether there was anything to show. */
+static bool print_largest_leaks(struct page *page, const struct totals *totals)
+{
+    bool certain = totals->leaks[LEAK_DEFINITE].blocks || totals->leaks[LEAK_INDIRECT].blocks;
+    SCOPED(grouper_deinit)
+    struct grouper grouper = {.roles = &page->roles, .grouping = {GRAIN_STACK, WHOLE_STACK}};
+    struct listing listing = {.grouping = grouper.grouping, .groups = &grouper.groups};
+    VECTOR_EACH (leak, &page->recording->leaks) {
+        if (leak->kind > (certain ? LEAK_INDIRECT : LEAK_POSSIBLE))
+            continue;
+        struct group group = group_of_leak(page->recording, leak);
+        grouper_add(&grouper, group);
+        group_add(&listing.matched, &group);
+    }
+    listing.shown = min_u64(grouper.groups.count, certain ? MOST_LEAKS : 1);
+    groups_rank(grouper.groups.items, grouper.groups.count, MEASURE_END, listing.shown);
+    leaks_text_records(page, &listing, MOST_LEAK_FRAMES);
+    return listing.shown;
+}
+
+static void print_peak(struct page *page, bool briefly)
+{
+    const struct recording *recording = page->recording;
+    SCOPED(u32_vector_deinit) struct u32_vector sites = {0};
+    VECTOR_EACH (site, &recording->sites)
+        if (site->peak.bytes)
+            u32_vector_push(&sites, site - recording->sites.items);
+    if (!sites.count)
+        return;
+    struct tree_options options = {.grouping = {GRAIN_LINE, briefly ? 2 : 3},
+                                   .measure = MEASURE_PEAK,
+                                   .most_roots = briefly ? 3 : 5,
+                                   .most_callers = 1,
+                                   .least = recording->peak.bytes / 200};
+    SCOPED(tree_node_vector_deinit) struct tree_node_vector tree = {0};
+    site_tree_build(&page->roles, &sites, &options, &tree);
+    page_format(page, INK_PLAIN, "\nAt the peak, with the largest caller of each%s:\n",
+                recording->peak_shares_approximate ? " (approximate: several threads allocated)"
+                                                   : "");
+    struct listing listing = {.grouping = options.grouping, .measure = MEASURE_PEAK, .tree = &tree};
+    top_text_tree(page, &listing, recording->peak.bytes, false);
+}
+
+void summary_print(FILE *out, const struct recording *recording, const struct report_style *style)
+{
+    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    struct totals totals = totals_of(recording);
+    page_format(&page, INK_STRONG, "dowse: ");
+    print_command(&page);
+    page_format(&page, INK_PLAIN, " ");
+    print_ending(&page);
+    page_warnings(&page);
+    page_format(&page, INK_PLAIN, "\n");
+    top_text_totals(&page, &totals);
+    print_timeline(&page);
+    page_format(&page, INK_PLAIN, "\n");
+    leaks_text_totals(&page, &totals);
+    bool leaky = print_largest_leaks(&page, &totals);
+    print_peak(&page, leaky);
+    page_advice(&page);
+    VECTOR_EACH (remark, &recording->remarks) {
+        if (remark == recording->remarks.items)
+            page_format(&page, INK_PLAIN, "\n");
+        page_string(&page, *remark);
+        page_format(&page, INK_PLAIN, "\n");
+    }
+    if (leaky)
+        page_next(&page, "The leaks in full", "leaks", "");
+    else
+        page_next(&page, "Where the memory went, in full", "top", "--tree");
+    page_write(&page, out);
+}
+
+void summary_print_line(FILE *out, const struct recording *recording,
+                        const struct report_style *style)
+{
+    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    struct totals totals = totals_of(recording);
+    page_format(&page, INK_PLAIN, "  ");
+    print_command(&page);
+    page_format(&page, INK_PLAIN, ": peak %s, ", text_size(recording->peak.bytes).text);
+    struct amount lost = totals.leaks[LEAK_DEFINITE];
+    amount_add(&lost, totals.leaks[LEAK_INDIRECT]);
+    if (!recording->leaks_checked)
+        page_format(&page, INK_DOUBTFUL, "no leak check");
+    else if (lost.blocks)
+        page_format(&page, INK_BAD, "%s lost", text_amount(lost).text);
+    else if (totals.leaks[LEAK_POSSIBLE].blocks)
+        page_format(&page, INK_DOUBTFUL, "%s possibly lost",
+                    text_amount(totals.leaks[LEAK_POSSIBLE]).text);
+    else
+        page_format(&page, INK_PLAIN, "nothing lost");
+    if (style->path) {
+        page_format(&page, INK_PLAIN, "; ");
+        page_command(&page, "report", "");
+    }
+    page_format(&page, INK_PLAIN, "\n");
+    page_warnings(&page);
+    page_write(&page, out);
+}
+
+void summary_print_warnings(FILE *out, const struct recording *recording,
+                            const struct report_style *style)
+{
+    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    page_warnings(&page);
+    page_write(&page, out);
+}
