@@ -83,10 +83,7 @@ static enum frame_role classify(const struct recording *recording, const struct 
 {
     const char *name = recording_text(recording, function->name);
     const char *file = recording_text(recording, function->file ? function->file : frame->file);
-    const char *module =
-        function->module == NO_INDEX
-            ? NULL
-            : recording_text(recording, recording->modules.items[function->module].path);
+    const char *module = module_path(recording, function->module);
     if (starts_with_any(name, WORDS("__libc_start_", "std::rt::lang_start")))
         return ROLE_STARTUP;
     const char *const *runtimes =

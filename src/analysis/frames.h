@@ -90,5 +90,12 @@ struct stack_place roles_skip_runtime(struct roles *roles, struct stack_place pl
  *  innermost. */
 struct stack_place roles_owner(struct roles *roles, uint32_t stack);
 
+/** NULL for NO_INDEX. */
+static inline const char *module_path(const struct recording *recording, uint32_t module)
+{
+    return module == NO_INDEX ? NULL
+                              : recording_text(recording, recording->modules.items[module].path);
+}
+
 /** What follows the last slash. */
 const char *path_base(const char *path);

@@ -1,1 +1,2 @@
 sources += files('frames.c', 'function_name.c', 'groups.c', 'site_tree.c', 'totals.c')
+sources += files('filter.c', 'matcher.c')

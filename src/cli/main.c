@@ -3,7 +3,12 @@
 
 #include "cli/cli.h"
 
+extern const struct command report_command, top_command, leaks_command;
+
 static const struct command *const commands[] = {
+    &report_command,
+    &top_command,
+    &leaks_command,
     NULL,
 };
 

@@ -24,11 +24,9 @@ enum detail {
     DETAIL_COUNT
 };
 
-static const char *module_path(const struct recording *recording, uint32_t module)
+static const char *path_or_mark(const struct recording *recording, uint32_t module)
 {
-    const char *path = module == NO_INDEX
-                           ? NULL
-                           : recording_text(recording, recording->modules.items[module].path);
+    const char *path = module_path(recording, module);
     return path ? path : "?";
 }
 
@@ -51,7 +49,7 @@ static void describe(const struct recording *recording, uint64_t key, enum detai
     const struct function *function = &recording->functions.items[(uint32_t)key];
     const char *name = recording_text(recording, function->name);
     const char *file = recording_text(recording, key >> 32);
-    const char *module = module_path(recording, function->module);
+    const char *module = path_or_mark(recording, function->module);
     switch (detail) {
     case DETAIL_NONE:
         name_shorten(out, name ? name : "", SHORT_NAME_BYTES);
@@ -108,7 +106,7 @@ static bool needs(const struct labels *labels, struct stack_place place, enum de
 static void append_module(const struct labels *labels, struct buffer *out, struct stack_place place)
 {
     const char *path =
-        module_path(labels->recording, place_location(labels->recording, place)->module);
+        path_or_mark(labels->recording, place_location(labels->recording, place)->module);
     text_append_safe(out, needs(labels, place, DETAIL_MODULE_PATH) ? path : path_base(path));
 }
 
@@ -132,7 +130,7 @@ void labels_append_name(const struct labels *labels, struct buffer *out, struct 
     const char *name = recording_text(recording, place_function(recording, place)->name);
     uint32_t module = place_location(recording, place)->module;
     if (grain == GRAIN_MODULE) {
-        text_append_safe(out, module == NO_INDEX ? "(no module)" : module_path(recording, module));
+        text_append_safe(out, module == NO_INDEX ? "(no module)" : path_or_mark(recording, module));
     } else if (!name) {
         append_address(labels, out, place, grain == GRAIN_FUNCTION);
     } else if (labels->in_full) {

@@ -12,3 +12,6 @@ struct listing {
     bool filtered;
     const struct tree_node_vector *tree; /* or NULL */
 };
+
+/** Ranks the groups, to show the first @limit. The listing points into @grouper. */
+struct listing listing_rank(struct grouper *grouper, enum measure measure, size_t limit);

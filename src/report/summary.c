@@ -90,16 +90,10 @@ static bool print_largest_leaks(struct page *page, const struct totals *totals)
     bool certain = totals->leaks[LEAK_DEFINITE].blocks || totals->leaks[LEAK_INDIRECT].blocks;
     SCOPED(grouper_deinit)
     struct grouper grouper = {.roles = &page->roles, .grouping = {GRAIN_STACK, WHOLE_STACK}};
-    struct listing listing = {.grouping = grouper.grouping, .groups = &grouper.groups};
-    VECTOR_EACH (leak, &page->recording->leaks) {
-        if (leak->kind > (certain ? LEAK_INDIRECT : LEAK_POSSIBLE))
-            continue;
-        struct group group = group_of_leak(page->recording, leak);
-        grouper_add(&grouper, group);
-        group_add(&listing.matched, &group);
-    }
-    listing.shown = min_u64(grouper.groups.count, certain ? MOST_LEAKS : 1);
-    groups_rank(grouper.groups.items, grouper.groups.count, MEASURE_END, listing.shown);
+    VECTOR_EACH (leak, &page->recording->leaks)
+        if (leak->kind <= (certain ? LEAK_INDIRECT : LEAK_POSSIBLE))
+            grouper_add(&grouper, group_of_leak(page->recording, leak));
+    struct listing listing = listing_rank(&grouper, MEASURE_END, certain ? MOST_LEAKS : 1);
     leaks_text_records(page, &listing, MOST_LEAK_FRAMES);
     return listing.shown;
 }

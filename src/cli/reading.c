@@ -1,0 +1,102 @@
+#include "cli/reading.h"
+
+#include <string.h>
+
+#include "recording/file.h"
+
+static void check_filter(const struct reading *reading, struct error *error)
+{
+    if (error)
+        cli_usage_error(reading->command, "%s.", error->message);
+}
+
+int reading_next_option(struct reading *reading, int argc, char **argv,
+                        const struct option *options)
+{
+    static const char *const grains[] = {"stack", "function", "line", "module", NULL};
+    const struct command *command = reading->command;
+    for (;;) {
+        int option = cli_next_option(command, argc, argv, "", options);
+        switch (option) {
+        case OPTION_JSON:
+            reading->json = true;
+            break;
+        case OPTION_ALL_FRAMES:
+            reading->style.all_frames = true;
+            break;
+        case OPTION_BY:
+            reading->grouping.grain = cli_choice(command, "--by", optarg, grains);
+            break;
+        case OPTION_DEPTH:
+            reading->grouping.depth = cli_number(command, "--depth", optarg, 1, INT32_MAX);
+            break;
+        case OPTION_WHERE:
+            if (reading->filter)
+                cli_usage_error(command, "give --where once, and join filters with 'and' or 'or'");
+            check_filter(reading, filter_parse(optarg, &reading->filter));
+            break;
+        case OPTION_LIMIT:
+            reading->has_limit = true;
+            reading->limit = strcmp(optarg, "all") == 0
+                                 ? SIZE_MAX
+                                 : cli_number(command, "--limit", optarg, 0, UINT32_MAX);
+            break;
+        default:
+            return option;
+        }
+    }
+}
+
+struct error *reading_open(struct reading *reading, int argc, char **argv)
+{
+    if (optind == argc)
+        cli_usage_error(reading->command, "name a recording; 'dowse run -- PROGRAM' makes one");
+    if (optind + 1 < argc)
+        cli_usage_error(reading->command, "takes one recording, and '%s' is a second",
+                        argv[optind + 1]);
+    /* JSON runs to gigabytes, and stdio would write it a page at a time. */
+    static char output_buffer[1 << 16];
+    setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
+    reading->style.path = argv[optind];
+    reading->style.colour = cli_wants_colour(stdout);
+    return recording_load(reading->style.path, &reading->recording);
+}
+
+void reading_bind_filter(struct reading *reading, uint32_t answerable)
+{
+    if (reading->filter)
+        check_filter(reading, matcher_create(reading->filter, reading->recording, answerable,
+                                             &reading->matcher));
+}
+
+bool reading_selects(const struct reading *reading, uint32_t site, struct amount amount,
+                     uint64_t kind)
+{
+    if (!reading->matcher)
+        return true;
+    struct subject subject = {
+        .site = site,
+        .values = {
+            [FIELD_BYTES] = amount.bytes, [FIELD_BLOCKS] = amount.blocks, [FIELD_LEAK] = kind}};
+    return matcher_accepts(reading->matcher, &subject);
+}
+
+struct grouping reading_grouping(const struct reading *reading)
+{
+    struct grouping grouping = reading->grouping;
+    if (!grouping.depth)
+        grouping.depth = grouping.grain == GRAIN_STACK ? WHOLE_STACK : 1;
+    return grouping;
+}
+
+size_t reading_limit(const struct reading *reading, size_t for_text)
+{
+    return reading->has_limit ? reading->limit : reading->json ? SIZE_MAX : for_text;
+}
+
+void reading_deinit(struct reading *reading)
+{
+    matcher_destroy_cleanup(&reading->matcher);
+    filter_destroy_cleanup(&reading->filter);
+    recording_destroy_cleanup(&reading->recording);
+}
