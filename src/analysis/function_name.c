@@ -10,7 +10,7 @@ static bool starts_with(const char *text, const char *start)
 /* The length of the token at @text, which holds brackets that pair with nothing if it is over 1. */
 static size_t token_length(const char *text)
 {
-    static const char *const words[] = {"operator()", "(anonymous namespace)", "->"};
+    static const char *const words[] = {"operator()", "operator[]", "(anonymous namespace)", "->"};
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
         if (starts_with(text, words[i]))
             return strlen(words[i]);

@@ -1,6 +1,9 @@
 # Each test_NAME.c is one cmocka program, built plain and under ASan and UBSan.
 units = [
   'base',
+  'filter',
+  'recording_file',
+  'reports',
 ]
 
 foreach unit : units
