@@ -55,6 +55,8 @@ static uint64_t least_stored_bytes(uint64_t plain_bytes)
 struct container_writer {
     struct output *output;
     uint64_t file_offset;
+    ZSTD_CCtx *compressor;
+    uint64_t plain_bytes; /* these two are of the chunk being written */
     struct buffer stored;
 };
 
@@ -70,7 +72,8 @@ struct error *container_writer_create(const char *path, struct container_writer 
     if ((error = output_write(output, &header, sizeof header)))
         return error;
     *out = NEW(struct container_writer);
-    **out = (struct container_writer){.output = TAKE(output), .file_offset = sizeof header};
+    **out = (struct container_writer){
+        .output = TAKE(output), .file_offset = sizeof header, .compressor = ZSTD_createCCtx()};
     return NULL;
 }
 
@@ -83,25 +86,37 @@ static void append_skippable_frame(struct buffer *stored, uint32_t bytes)
     stored->count += bytes;
 }
 
+struct error *container_append(struct container_writer *writer, const void *bytes, size_t count)
+{
+    struct buffer *stored = &writer->stored;
+    buffer_reserve(stored, ZSTD_compressBound(count));
+    size_t result =
+        ZSTD_compressCCtx(writer->compressor, stored->items + stored->count,
+                          stored->capacity - stored->count, bytes, count, COMPRESSION_LEVEL);
+    if (ZSTD_isError(result))
+        return error_new("cannot compress the recording: %s", ZSTD_getErrorName(result));
+    stored->count += result;
+    writer->plain_bytes += count;
+    return NULL;
+}
+
 struct error *container_write(struct container_writer *writer, struct chunk_name name,
                               const void *bytes, size_t count)
 {
+    struct error *error = container_append(writer, bytes, count);
+    if (error)
+        return error;
     struct buffer *stored = &writer->stored;
-    stored->count = 0;
-    buffer_reserve(stored, ZSTD_compressBound(count));
-    size_t result = ZSTD_compress(stored->items, stored->capacity, bytes, count, COMPRESSION_LEVEL);
-    if (ZSTD_isError(result))
-        return error_new("cannot compress the recording: %s", ZSTD_getErrorName(result));
-    stored->count = result;
-    for (uint64_t least = least_stored_bytes(count); stored->count < least;)
+    for (uint64_t least = least_stored_bytes(writer->plain_bytes); stored->count < least;)
         append_skippable_frame(stored, min_u64(least - stored->count, INT32_MAX));
 
-    struct chunk_header header = {name, count, stored->count,
+    struct chunk_header header = {name, writer->plain_bytes, stored->count,
                                   XXH3_64bits(stored->items, stored->count), 0};
     header.checksum = chunk_header_checksum(&header, writer->file_offset);
     writer->file_offset += sizeof header + stored->count;
-    struct error *error = output_write(writer->output, &header, sizeof header);
-    return error ? error : output_write(writer->output, stored->items, stored->count);
+    writer->plain_bytes = stored->count = 0;
+    error = output_write(writer->output, &header, sizeof header);
+    return error ? error : output_write(writer->output, stored->items, header.stored_bytes);
 }
 
 struct error *container_writer_commit(struct container_writer *writer)
@@ -115,6 +130,7 @@ struct error *container_writer_commit(struct container_writer *writer)
 void container_writer_destroy(struct container_writer *writer)
 {
     output_destroy(writer->output);
+    ZSTD_freeCCtx(writer->compressor);
     buffer_deinit(&writer->stored);
     free(writer);
 }
@@ -232,7 +248,7 @@ void container_destroy(struct container *container)
     free(container);
 }
 
-const struct chunk *container_find(const struct container *container, struct chunk_name name)
+static const struct chunk *find_chunk(const struct container *container, struct chunk_name name)
 {
     VECTOR_EACH (chunk, &container->chunks)
         if (names_equal(chunk->name, name))
@@ -240,9 +256,12 @@ const struct chunk *container_find(const struct container *container, struct chu
     return NULL;
 }
 
-struct error *container_read(const struct container *container, const struct chunk *chunk,
+struct error *container_read(const struct container *container, struct chunk_name name,
                              struct buffer *payload)
 {
+    const struct chunk *chunk = find_chunk(container, name);
+    if (!chunk)
+        return container_damaged(container, "it has no %.4s chunk", name.tag);
     AUTO(free) char *stored = NEW_ARRAY(char, chunk->stored_bytes);
     struct error *error = read_at(container, chunk->file_offset + sizeof(struct chunk_header),
                                   stored, chunk->stored_bytes);

@@ -26,8 +26,14 @@ struct container_writer;
 
 /** Starts a file, as output_open does. */
 struct error *container_writer_create(const char *path, struct container_writer **out);
+
+/** Compresses the next part of a payload, so that a large one never has to be in memory whole. */
+struct error *container_append(struct container_writer *writer, const void *bytes, size_t count);
+
+/** Writes a chunk: what was appended since the last one, and then @bytes. */
 struct error *container_write(struct container_writer *writer, struct chunk_name name,
                               const void *bytes, size_t count);
+
 /** Ends the file and puts it in its place. A writer destroyed before this leaves nothing. */
 struct error *container_writer_commit(struct container_writer *writer);
 void container_writer_destroy(struct container_writer *writer);
@@ -45,11 +51,9 @@ struct error *container_open(const char *path, struct container **out);
 void container_destroy(struct container *container);
 DEFINE_CLEANUP(container_destroy, struct container)
 
-/** The first chunk of that name, or NULL. */
-const struct chunk *container_find(const struct container *container, struct chunk_name name);
-
-/** Replaces the contents of @payload, which is at most 128 times the chunk's size in the file. */
-struct error *container_read(const struct container *container, const struct chunk *chunk,
+/** Replaces the contents of @payload with that of the first chunk called @name, which is at most
+ *  128 times its size in the file. If there is no such chunk, the file is damaged. */
+struct error *container_read(const struct container *container, struct chunk_name name,
                              struct buffer *payload);
 
 /** Says that the file is damaged, and how. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "recording/container.h"
+#include "base/cursor.h"
 #include "recording/table.h"
 #include "recording/validate.h"
 
@@ -96,9 +96,6 @@ static const struct column leak_columns[] = {
 static const struct chunk_name strings_chunk = {"STRS", 0}, process_chunk = {"PROC", 0};
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);
 
-/* What every vector of the model looks like, whatever its items. */
-DEFINE_VECTOR(any_vector, char)
-
 #define VECTOR_CHUNK(tag, member, columns)                                \
     {                                                                     \
         {tag, 0}, offsetof(struct recording, member),                     \
@@ -129,27 +126,17 @@ struct error *recording_check_path(const char *path)
     return output_check(path);
 }
 
-static struct error *write_table(struct container_writer *writer, struct chunk_name name,
-                                 const struct table_layout *layout, struct any_vector rows,
-                                 struct buffer *payload)
-{
-    payload->count = 0;
-    table_encode(payload, layout, rows.items, rows.count);
-    return container_write(writer, name, payload->items, payload->count);
-}
-
 struct error *recording_save(const struct recording *recording, const char *path)
 {
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
     struct error *error = container_writer_create(path, &writer);
     if (error)
         return error;
-    SCOPED(buffer_deinit) struct buffer payload = {0};
-    struct any_vector rows = {.items = (char *)recording, .count = 1};
-    if ((error = write_table(writer, process_chunk, &process_layout, rows, &payload)))
+    struct table_rows rows = {.items = (char *)recording, .count = 1};
+    if ((error = table_write(writer, process_chunk, &process_layout, rows)))
         return error;
 
-    payload.count = 0;
+    SCOPED(buffer_deinit) struct buffer payload = {0};
     VECTOR_EACH (text, &recording->strings.texts)
         buffer_append(&payload, *text, strlen(*text) + 1);
     error = container_write(writer, strings_chunk, payload.items, payload.count);
@@ -157,73 +144,41 @@ struct error *recording_save(const struct recording *recording, const char *path
     for (size_t i = 0; !error && i < ARRAY_COUNT(vector_chunks); i++) {
         const struct vector_chunk *chunk = &vector_chunks[i];
         memcpy(&rows, (const char *)recording + chunk->vector_offset, sizeof rows);
-        error = write_table(writer, chunk->name, &chunk->layout, rows, &payload);
+        error = table_write(writer, chunk->name, &chunk->layout, rows);
     }
     return error ? error : container_writer_commit(writer);
-}
-
-static struct error *read_payload(const struct container *file, struct chunk_name name,
-                                  struct buffer *payload)
-{
-    const struct chunk *chunk = container_find(file, name);
-    if (!chunk)
-        return container_damaged(file, "it has no %.4s chunk", name.tag);
-    return container_read(file, chunk, payload);
-}
-
-static struct error *malformed(const struct container *file, struct chunk_name name,
-                               const struct cursor *in)
-{
-    return container_damaged(file, "its %.4s chunk is malformed at offset %zu", name.tag,
-                             cursor_offset(in));
-}
-
-static struct error *read_table(const struct container *file, struct chunk_name name,
-                                const struct table_layout *layout, struct any_vector *rows)
-{
-    SCOPED(buffer_deinit) struct buffer payload = {0};
-    struct error *error = read_payload(file, name, &payload);
-    if (error)
-        return error;
-    struct cursor in = cursor_over(payload.items, payload.count);
-    size_t count;
-    AUTO(free) char *items = table_decode(&in, layout, &count);
-    if (!items || cursor_remaining(&in))
-        return malformed(file, name, &in);
-    *rows = (struct any_vector){TAKE(items), count, count};
-    return NULL;
 }
 
 static struct error *read_strings(const struct container *file, struct strings *strings)
 {
     SCOPED(buffer_deinit) struct buffer payload = {0};
-    struct error *error = read_payload(file, strings_chunk, &payload);
+    struct error *error = container_read(file, strings_chunk, &payload);
     if (error)
         return error;
     struct cursor in = cursor_over(payload.items, payload.count);
     for (uint32_t number = 1; cursor_remaining(&in); number++)
         if (strings_intern(strings, cursor_string(&in)) != number)
-            return malformed(file, strings_chunk, &in);
+            return container_damaged(file, "string %u is unfinished or repeated", number);
     return NULL;
 }
 
 struct error *recording_load(const char *path, struct recording **out)
 {
     AUTO(container_destroy) struct container *file = NULL;
-    struct any_vector rows = {0};
+    struct table_rows rows = {0};
     struct error *error = container_open(path, &file);
-    if (error || (error = read_table(file, process_chunk, &process_layout, &rows)))
+    if (error || (error = table_read(file, process_chunk, &process_layout, &rows)))
         return error;
     if (rows.count != 1) {
         free(rows.items);
         return container_damaged(file, "it describes %zu processes", rows.count);
     }
-    AUTO(recording_destroy) struct recording *recording = (struct recording *)rows.items;
+    AUTO(recording_destroy) struct recording *recording = rows.items;
     if ((error = read_strings(file, &recording->strings)))
         return error;
     for (size_t i = 0; i < ARRAY_COUNT(vector_chunks); i++) {
         const struct vector_chunk *chunk = &vector_chunks[i];
-        if ((error = read_table(file, chunk->name, &chunk->layout, &rows)))
+        if ((error = table_read(file, chunk->name, &chunk->layout, &rows)))
             return error;
         memcpy((char *)recording + chunk->vector_offset, &rows, sizeof rows);
     }

@@ -1,8 +1,12 @@
 #include "recording/table.h"
 
+#include "base/cursor.h"
+
 enum {
     /* Columns are cut into groups of rows that stay in the cache from one column to the next. */
     GROUP_ROWS = 4096,
+    /* So much is compressed at a time. Fresh pages for a whole payload cost more than coding it. */
+    PART_BYTES = 256 << 10,
     BACK_MARKS = 3,
     MOST_VARINT_BYTES = 10
 };
@@ -70,31 +74,62 @@ static inline char *put_varint(char *next, uint64_t code)
     return next + 1 + more;
 }
 
-void table_encode(struct buffer *out, const struct table_layout *layout, const void *rows,
-                  size_t row_count)
+/* Inlined with a constant @coding, which keeps that choice out of the loop. */
+__attribute__((always_inline)) static inline char *encode_cells(char *next, const char *cell,
+                                                                size_t row_bytes, struct range rows,
+                                                                size_t width_bytes, unsigned coding)
 {
-    buffer_varint(out, row_count);
-    buffer_varint(out, layout->column_count);
-    size_t row_bytes = layout->row_bytes;
-    for (size_t first = 0; first < row_count; first += GROUP_ROWS) {
-        size_t end = min_u64(first + GROUP_ROWS, row_count);
-        for (size_t i = 0; i < layout->column_count; i++) {
-            struct column column = layout->columns[i];
-            buffer_reserve(out, (end - first) * MOST_VARINT_BYTES + 1);
-            char *next = out->items + out->count;
-            uint64_t previous = 0;
-            for (size_t row = first; row < end; row++) {
-                const char *cell = (const char *)rows + row * row_bytes + column.offset;
-                uint64_t value = load_cell(cell, column.width_bytes);
-                next = put_varint(next, encode_value(column.coding, value, previous, row));
-                previous = value;
-            }
-            out->count = next - out->items;
-        }
+    uint64_t previous = 0;
+    for (size_t row = rows.start; row < rows.end; row++, cell += row_bytes) {
+        uint64_t value = load_cell(cell, width_bytes);
+        next = put_varint(next, encode_value(coding, value, previous, row));
+        previous = value;
     }
+    return next;
 }
 
-void *table_decode(struct cursor *in, const struct table_layout *layout, size_t *row_count)
+static void encode_group(struct buffer *out, const struct table_layout *layout, const char *items,
+                         struct range rows)
+{
+    size_t row_bytes = layout->row_bytes;
+    buffer_reserve(out, layout->column_count * (rows.end - rows.start) * MOST_VARINT_BYTES + 1);
+    char *next = out->items + out->count;
+    for (size_t i = 0; i < layout->column_count; i++) {
+        struct column column = layout->columns[i];
+        const char *cell = items + rows.start * row_bytes + column.offset;
+        if (column.coding == CODING_PLAIN && column.width_bytes == 8)
+            next = encode_cells(next, cell, row_bytes, rows, 8, CODING_PLAIN);
+        else if (column.coding == CODING_PLAIN)
+            next = encode_cells(next, cell, row_bytes, rows, 4, CODING_PLAIN);
+        else if (column.coding == CODING_BACK)
+            next = encode_cells(next, cell, row_bytes, rows, 4, CODING_BACK);
+        else
+            next = encode_cells(next, cell, row_bytes, rows, column.width_bytes, column.coding);
+    }
+    out->count = next - out->items;
+}
+
+struct error *table_write(struct container_writer *writer, struct chunk_name name,
+                          const struct table_layout *layout, struct table_rows rows)
+{
+    SCOPED(buffer_deinit) struct buffer part = {0};
+    buffer_varint(&part, rows.count);
+    buffer_varint(&part, layout->column_count);
+    for (size_t first = 0; first < rows.count; first += GROUP_ROWS) {
+        if (part.count >= PART_BYTES) {
+            struct error *error = container_append(writer, part.items, part.count);
+            if (error)
+                return error;
+            part.count = 0;
+        }
+        encode_group(&part, layout, rows.items,
+                     (struct range){first, min_u64(first + GROUP_ROWS, rows.count)});
+    }
+    return container_write(writer, name, part.items, part.count);
+}
+
+/* NULL if the bytes are no table of this layout. */
+static void *decode_rows(struct cursor *in, const struct table_layout *layout, size_t *row_count)
 {
     uint64_t count = cursor_varint(in);
     uint64_t column_count = cursor_varint(in);
@@ -121,4 +156,21 @@ void *table_decode(struct cursor *in, const struct table_layout *layout, size_t 
     }
     *row_count = count;
     return TAKE(rows);
+}
+
+struct error *table_read(const struct container *file, struct chunk_name name,
+                         const struct table_layout *layout, struct table_rows *rows)
+{
+    SCOPED(buffer_deinit) struct buffer payload = {0};
+    struct error *error = container_read(file, name, &payload);
+    if (error)
+        return error;
+    struct cursor in = cursor_over(payload.items, payload.count);
+    size_t count;
+    AUTO(free) char *items = decode_rows(&in, layout, &count);
+    if (!items || cursor_remaining(&in))
+        return container_damaged(file, "its %.4s chunk is malformed at offset %zu", name.tag,
+                                 cursor_offset(&in));
+    *rows = (struct table_rows){TAKE(items), count, count};
+    return NULL;
 }

@@ -3,8 +3,7 @@
  * A reader skips columns after those that it knows, so a layout may grow at its end. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/cursor.h"
+#include "recording/container.h"
 
 enum column_coding {
     CODING_PLAIN,
@@ -36,11 +35,16 @@ struct table_layout {
         sizeof(type), columns, ARRAY_COUNT(columns) \
     }
 
-/** Appends the table to @out. */
-void table_encode(struct buffer *out, const struct table_layout *layout, const void *rows,
-                  size_t row_count);
+/** What any vector looks like, whatever its items. */
+struct table_rows {
+    void *items;
+    size_t count, capacity;
+};
 
-/** Reads one table. Returns its rows, to be released with free(), with members that are no column
- *  zeroed; or NULL if the bytes are not such a table. There are fewer rows than bytes in @in, and
- *  few enough for 32-bit indexes. */
-void *table_decode(struct cursor *in, const struct table_layout *layout, size_t *row_count);
+struct error *table_write(struct container_writer *writer, struct chunk_name name,
+                          const struct table_layout *layout, struct table_rows rows);
+
+/** The items are released with free(), and their members that are no column are zero. There are
+ *  fewer rows than bytes in the payload, and few enough for 32-bit indexes. */
+struct error *table_read(const struct container *file, struct chunk_name name,
+                         const struct table_layout *layout, struct table_rows *rows);

@@ -73,7 +73,7 @@ static void assert_same(const struct recording *loaded, const struct recording *
 
 UNIT_TEST(what_is_saved_is_loaded)
 {
-    static const uint32_t sizes[] = {0, 1, 2, 50, 4095, 4096, 4097, 9000};
+    static const uint32_t sizes[] = {0, 1, 2, 50, 4095, 4096, 4097, 30000};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++) {
         AUTO(recording_destroy) struct recording *saved = random_recording(i, sizes[i]);
         AUTO(recording_destroy) struct recording *loaded = NULL;
@@ -110,7 +110,7 @@ static void rewrite(void (*edit)(struct container_writer *, struct chunk_name, s
     unlink(other_path);
     assert_null(container_writer_create(other_path, &writer));
     VECTOR_EACH (chunk, &file->chunks) {
-        assert_null(container_read(file, chunk, &payload));
+        assert_null(container_read(file, chunk->name, &payload));
         edit(writer, chunk->name, &payload, seed);
         assert_null(container_write(writer, chunk->name, payload.items, payload.count));
     }
@@ -178,7 +178,7 @@ UNIT_TEST(a_file_is_never_far_smaller_than_what_it_holds)
     assert_null(container_writer_commit(writer));
     assert_null(container_open(path, &file));
     assert_in_range(file->chunks.items[0].stored_bytes, count / 128, count / 100);
-    assert_null(container_read(file, file->chunks.items, &payload));
+    assert_null(container_read(file, file->chunks.items[0].name, &payload));
     assert_int_equal(payload.count, count);
     assert_memory_equal(payload.items, zeros, count);
 }
@@ -186,29 +186,30 @@ UNIT_TEST(a_file_is_never_far_smaller_than_what_it_holds)
 static const struct column amount_columns[] = {COLUMN(struct amount, bytes, CODING_DELTA),
                                                COLUMN(struct amount, blocks, CODING_PLAIN)};
 
-UNIT_TEST(unknown_columns_are_skipped)
+UNIT_TEST(unknown_columns_are_skipped_and_false_counts_refused)
 {
-    struct amount rows[5000];
-    for (size_t i = 0; i < ARRAY_COUNT(rows); i++)
-        rows[i] = (struct amount){hash_u64(i), i};
+    struct amount saved[5000];
+    for (size_t i = 0; i < ARRAY_COUNT(saved); i++)
+        saved[i] = (struct amount){hash_u64(i), i};
     struct table_layout layout = TABLE_LAYOUT(struct amount, amount_columns);
-    SCOPED(buffer_deinit) struct buffer bytes = {0};
-    table_encode(&bytes, &layout, rows, ARRAY_COUNT(rows));
-    layout.column_count = 1;
-    struct cursor in = cursor_over(bytes.items, bytes.count);
-    size_t count;
-    AUTO(free) struct amount *loaded = table_decode(&in, &layout, &count);
-    assert_int_equal(count, ARRAY_COUNT(rows));
-    assert_int_equal(cursor_remaining(&in), 0);
-    for (size_t i = 0; i < count; i++)
-        assert_true(loaded[i].bytes == rows[i].bytes && loaded[i].blocks == 0);
-}
+    struct chunk_name wide = {"WIDE", 0}, huge = {"HUGE", 0};
+    AUTO(container_writer_destroy) struct container_writer *writer = NULL;
+    assert_null(container_writer_create(path, &writer));
+    assert_null(
+        table_write(writer, wide, &layout, (struct table_rows){saved, ARRAY_COUNT(saved), 0}));
+    assert_null(container_write(writer, huge, "\xff\xff\xff\xff\x07\x02\x01\x01", 8));
+    assert_null(container_writer_commit(writer));
 
-UNIT_TEST(a_row_count_beyond_the_bytes_is_refused)
-{
-    struct table_layout layout = TABLE_LAYOUT(struct amount, amount_columns);
-    struct cursor in = cursor_over("\xff\xff\xff\xff\x07\x02\x01\x01", 8);
-    assert_null(table_decode(&in, &layout, &(size_t){0}));
+    AUTO(container_destroy) struct container *file = NULL;
+    assert_null(container_open(path, &file));
+    struct table_rows rows;
+    assert_error(table_read(file, huge, &layout, &rows), "malformed at offset 6");
+    layout.column_count = 1;
+    assert_null(table_read(file, wide, &layout, &rows));
+    AUTO(free) struct amount *loaded = rows.items;
+    assert_int_equal(rows.count, ARRAY_COUNT(saved));
+    for (size_t i = 0; i < rows.count; i++)
+        assert_true(loaded[i].bytes == saved[i].bytes && loaded[i].blocks == 0);
 }
 
 int main(void)
@@ -219,8 +220,7 @@ int main(void)
         cmocka_unit_test(unknown_chunks_are_skipped),
         cmocka_unit_test(a_mutated_chunk_is_refused_or_safe_to_report),
         cmocka_unit_test(a_file_is_never_far_smaller_than_what_it_holds),
-        cmocka_unit_test(unknown_columns_are_skipped),
-        cmocka_unit_test(a_row_count_beyond_the_bytes_is_refused),
+        cmocka_unit_test(unknown_columns_are_skipped_and_false_counts_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
