@@ -42,7 +42,7 @@ static void split(struct builder *builder, uint32_t first_member, uint32_t depth
             continue;
         struct identity identity = place_identity(recording, site.place, grain);
         uint32_t index = map_intern(&by_identity, identity.key, identity.subkey, groups.count);
-        if (index == groups.count) {
+        if (index >= lists.count) {
             group_vector_push(&groups, (struct group){0});
             u32_vector_push(&lists, NO_INDEX);
         }

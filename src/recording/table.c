@@ -134,7 +134,7 @@ static void *decode_rows(struct cursor *in, const struct table_layout *layout, s
     uint64_t count = cursor_varint(in);
     uint64_t column_count = cursor_varint(in);
     if (in->failed || column_count < layout->column_count || count > NO_INDEX - BACK_MARKS ||
-        count > cursor_remaining(in) / column_count)
+        count > cursor_remaining(in) / max_u64(column_count, 1))
         return NULL;
     AUTO(free) char *rows = memory_array(count, layout->row_bytes);
     for (size_t first = 0; first < count; first += GROUP_ROWS) {

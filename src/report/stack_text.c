@@ -55,21 +55,25 @@ static bool same_function(const struct page *page, const struct shown_frame *a,
                           place_identity(page->recording, b->place, GRAIN_FUNCTION));
 }
 
-/* How many frames from @at on repeat the @cycle frames before it, in whole rounds. Short
- * repetitions are cheaper to read than to explain, and give 0. */
-static size_t count_repeats(const struct page *page, const struct shown_vector *frames, size_t at,
-                            size_t *cycle)
+struct recursion {
+    size_t cycle, rounds;
+};
+
+/* How often the frames from @at on repeat a cycle of at most @longest frames just before it. Short
+ * repetitions are cheaper to read than to explain, and give no rounds. */
+static struct recursion find_recursion(const struct page *page, const struct shown_vector *frames,
+                                       size_t at, size_t longest)
 {
-    for (*cycle = 1; *cycle <= min_u64(at, LONGEST_CYCLE); ++*cycle) {
+    for (size_t cycle = 1; cycle <= min_u64(longest, LONGEST_CYCLE); cycle++) {
         size_t end = at;
         while (end < frames->count &&
-               same_function(page, &frames->items[end], &frames->items[end - *cycle]))
+               same_function(page, &frames->items[end], &frames->items[end - cycle]))
             end++;
-        size_t repeats = (end - at) / *cycle * *cycle;
-        if (repeats >= 3)
-            return repeats;
+        size_t rounds = (end - at) / cycle;
+        if (rounds * cycle >= 3)
+            return (struct recursion){cycle, rounds};
     }
-    return 0;
+    return (struct recursion){0};
 }
 
 static PRINTF_LIKE(2, 3) void print_note(struct page *page, const char *format, ...)
@@ -106,15 +110,17 @@ void stack_text_print(struct page *page, const struct group *group, struct group
 {
     SCOPED(shown_vector_deinit) struct shown_vector frames = {0};
     const char *end = describe_end(collect(page, group->place, grouping, &frames));
-    size_t marked = find_marked(page, &frames), at = 0, unbroken = 0;
+    size_t marked = find_marked(page, &frames), at = 0;
+    size_t unbroken = 0; /* frames shown since the last that were left out */
     bool fold = !page->style->all_frames;
     for (size_t shown = 0; at < frames.count;) {
-        size_t cycle, repeats = fold ? count_repeats(page, &frames, at, &cycle) : 0;
-        if (repeats && cycle <= unbroken) {
+        struct recursion recursion = find_recursion(page, &frames, at, fold ? unbroken : 0);
+        if (recursion.rounds) {
             print_note(page, "recursion: the %s above, %s more",
-                       cycle == 1 ? "function" : text_counted(cycle, "function").text,
-                       text_counted(repeats / cycle, "time").text);
-            at += repeats;
+                       recursion.cycle == 1 ? "function"
+                                            : text_counted(recursion.cycle, "function").text,
+                       text_counted(recursion.rounds, "time").text);
+            at += recursion.rounds * recursion.cycle;
             unbroken = 0;
         } else if (fold && at + 1 < marked && shown >= most_frames / 2) {
             print_note(page, "%s", text_counted(marked - at, "library frame").text);

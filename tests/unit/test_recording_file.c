@@ -31,7 +31,7 @@ static void write_bytes(const char *bytes, size_t count)
 
 #define ASSERT_SAME(member) assert_int_equal(loaded->member, saved->member)
 #define ASSERT_SAME_ITEMS(vector)                                  \
-    ASSERT_SAME(vector.count);                                     \
+    assert_int_equal(loaded->vector.count, saved->vector.count);   \
     assert_memory_equal(loaded->vector.items, saved->vector.items, \
                         saved->vector.count * sizeof saved->vector.items[0])
 
