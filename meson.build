@@ -3,7 +3,7 @@ project('dowse', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
                           'werror=true'])
 
 cc = meson.get_compiler('c')
-add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2',
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-mpopcnt',
                       '-DDOWSE_VERSION="@0@"'.format(meson.project_version()), language: 'c')
 include = include_directories('src')
 
@@ -26,6 +26,15 @@ subdir('src/tracker')
 core = static_library('core', sources, include_directories: include, dependencies: libraries)
 executable('dowse', cli_sources, include_directories: include, link_with: core,
            dependencies: libraries, install: true)
+
+# The tracker runs inside other programs, so it is always optimised and never sanitized.
+shared_module('dowse-tracker', tracker_sources, ledger_writer_sources, unwind_sources,
+              include_directories: include, gnu_symbol_visibility: 'hidden',
+              c_args: ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-builtin-malloc',
+                       '-fno-builtin-calloc', '-fno-builtin-realloc'],
+              link_args: ['-Wl,-z,now,-z,initfirst,-z,nodelete,-z,separate-code'],
+              override_options: ['optimization=2', 'b_sanitize=none'],
+              install: true, install_dir: 'lib/dowse')
 
 if get_option('tests')
   subdir('tests/unit')

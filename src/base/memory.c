@@ -30,9 +30,14 @@ static void *advise_huge(void *array, size_t bytes)
     return array;
 }
 
+void *memory_sparse_array(size_t count, size_t element_bytes)
+{
+    return or_die(calloc(count ? count : 1, element_bytes));
+}
+
 void *memory_array(size_t count, size_t element_bytes)
 {
-    return advise_huge(or_die(calloc(count ? count : 1, element_bytes)), count * element_bytes);
+    return advise_huge(memory_sparse_array(count, element_bytes), count * element_bytes);
 }
 
 void *memory_resize(void *array, size_t count, size_t element_bytes)

@@ -8,6 +8,8 @@
 
 /** @count zeroed elements, released with free(). Large arrays ask for huge pages. */
 void *memory_array(size_t count, size_t element_bytes) __attribute__((returns_nonnull));
+/** The same, for an array of which little will be touched. */
+void *memory_sparse_array(size_t count, size_t element_bytes) __attribute__((returns_nonnull));
 void *memory_resize(void *array, size_t count, size_t element_bytes)
     __attribute__((returns_nonnull));
 char *memory_string(const char *text) __attribute__((returns_nonnull));

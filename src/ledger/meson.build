@@ -1,1 +1,2 @@
-sources += files()
+ledger_writer_sources = files('block_table.c', 'private_memory.c', 'site_index.c', 'writer.c')
+sources += files('reader.c')

@@ -1,1 +1,2 @@
-sources += files()
+tracker_sources = files('ending.c', 'exec.c', 'exports.c', 'malloc.c', 'modules.c', 'new.c',
+                        'signals.c', 'site_cache.c', 'threads.c', 'tracker.c', 'walker.c')

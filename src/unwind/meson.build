@@ -1,1 +1,2 @@
-sources += files()
+unwind_sources = files('cfi.c', 'short_rule.c', 'stack_memory.c', 'step.c')
+sources += unwind_sources

@@ -1,0 +1,23 @@
+/* System calls for code inside the watched program: they leave errno alone, are no cancellation
+ * points, and cannot be replaced by the program. Freestanding. */
+#pragma once
+
+#include <sys/syscall.h>
+
+#include "base/macros.h"
+
+static inline long raw_syscall6(long number, const long arguments[6])
+{
+    register long r10 __asm__("r10") = arguments[3];
+    register long r8 __asm__("r8") = arguments[4];
+    register long r9 __asm__("r9") = arguments[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(r10), "r"(r8),
+                       "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/** Returns the result, or minus the error number. Pointers are passed as long. */
+#define RAW_SYSCALL(name, ...) raw_syscall6(SYS_##name, (const long[6]){__VA_ARGS__})

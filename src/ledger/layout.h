@@ -1,0 +1,233 @@
+/* What a watched process and dowse share: one control page for a whole run, and one ledger for
+ * each process. Both are files in the run's folder, which DOWSE_RUN names.
+ *
+ * The program can overwrite any of this, so dowse checks all that it reads. Tracker and dowse come
+ * from one build, so the layout is no stored format. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/macros.h"
+
+#define LEDGER_VARIABLE "DOWSE_RUN"
+#define LEDGER_CONTROL_NAME "control"
+#define LEDGER_PREFIX "ledger."    /* then the ledger's number */
+#define LEDGER_EXEC_PREFIX "exec." /* then a process ID: a link to what it went on to run */
+#define LEDGER_MAGIC UINT64_C(0x316c2d6573776f64)
+
+enum {
+    LEDGER_DEPTH_MAX = 4096,
+    LEDGER_MODULES_MAX = 1 << 14,
+    LEDGER_SITE_BITS = 24,
+    LEDGER_STAMP_BITS = 20,
+    /* dowse wakes up this often at the least, to move the clock. */
+    LEDGER_LONGEST_TICK_US = 10000,
+};
+
+struct ledger_control {
+    uint64_t magic;
+    /* dowse holds this robust mutex while it serves, so the kernel marks it if dowse dies. */
+    pthread_mutex_t serving;
+    uint32_t dowse_pid;
+    uint32_t depth_limit;
+    uint32_t keep_leftovers;
+    _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
+    _Atomic uint32_t ledger_count;
+    _Atomic uint32_t failed_pid, failed_errno; /* the last process that could not make a ledger */
+    _Atomic uint64_t clock_us;                 /* since the run began */
+};
+
+/** A stamp is a time in milliseconds, in LEDGER_STAMP_BITS: exact for a minute, and from then on
+ *  to one part in 32,768. */
+static inline uint32_t ledger_stamp_at(uint64_t time_us)
+{
+    uint64_t ms = time_us / 1000;
+    unsigned shift = ms >> 16 ? 48 - __builtin_clzll(ms) : 0;
+    return (shift << 15) + (ms >> shift);
+}
+
+static inline uint64_t ledger_stamp_time_us(uint32_t stamp)
+{
+    unsigned shift = stamp >> 16 ? (stamp >> 15) - 1 : 0;
+    return ((uint64_t)(stamp - (shift << 15)) << shift) * 1000;
+}
+
+/* The four arrays of a ledger. Index 0 of each is unused. */
+
+struct ledger_module {
+    uint8_t is_loader;
+    uint8_t build_id[62];
+    uint8_t build_id_bytes;
+    char path[4024];
+    _Atomic uint64_t ready;
+};
+
+struct ledger_thread {
+    uint64_t busy_address; /* of a byte that is set while the thread is inside the tracker */
+    uint32_t tid;
+    uint32_t reused; /* an earlier thread counted here too */
+    char name[16];
+};
+
+/** A frame is a module and an address in its file, or module 0 and a runtime address. */
+static inline uint64_t ledger_frame(uint32_t module, uint64_t address)
+{
+    return (uint64_t)module << 48 | (address << 16 >> 16);
+}
+
+static inline uint32_t ledger_frame_module(uint64_t frame)
+{
+    return frame >> 48;
+}
+
+static inline uint64_t ledger_frame_address(uint64_t frame)
+{
+    return frame << 16 >> 16;
+}
+
+/** Values of `caller` that end a stack. */
+#define LEDGER_COMPLETE (NO_INDEX - 1)
+#define LEDGER_CUT (NO_INDEX - 2)
+#define LEDGER_BROKEN (NO_INDEX - 3)
+
+/** Each thread keeps a tree of its own, so one stack may appear once for each. */
+struct ledger_node {
+    uint64_t frame;
+    uint32_t caller; /* an earlier node or an end; 0 in a node that is not in use */
+};
+
+/** In the order of the recording's `enum allocator`. */
+enum ledger_allocator {
+    LEDGER_MALLOC,
+    LEDGER_CALLOC,
+    LEDGER_REALLOC,
+    LEDGER_REALLOCARRAY,
+    LEDGER_POSIX_MEMALIGN,
+    LEDGER_ALIGNED_ALLOC,
+    LEDGER_MEMALIGN,
+    LEDGER_VALLOC,
+    LEDGER_PVALLOC,
+    LEDGER_NEW,
+    LEDGER_NEW_ARRAY,
+    LEDGER_ALLOCATOR_COUNT
+};
+
+/** One thread's allocations from one stack. That thread updates it without atomic instructions;
+ *  other threads that free its blocks use the `remote` counters. The usual case touches only the
+ *  first cache line. */
+struct ledger_site {
+    uint64_t total_bytes, total_blocks;
+    uint64_t kept_bytes; /* allocated, less what the owner freed */
+    _Atomic uint64_t remote_bytes;
+    uint64_t maximum_bytes;
+    uint64_t seen_peak;   /* the heap's peak when this site last changed */
+    uint64_t lifetime_us; /* the times of the frees less the times of the allocations */
+    uint32_t kept_blocks; /* block counts wrap: only their difference has a meaning */
+    uint16_t thread;
+    uint16_t allocator;
+
+    uint64_t peak_bytes; /* live at seen_peak */
+    uint32_t peak_blocks, maximum_blocks;
+    uint64_t short_lived;
+    _Atomic uint64_t remote_lifetime_us;
+    _Atomic uint32_t remote_blocks;
+    uint32_t node;
+    uint8_t unused[24];
+};
+
+_Static_assert(sizeof(struct ledger_site) == 128, "a site is two cache lines");
+
+enum ledger_array {
+    LEDGER_MODULES,
+    LEDGER_THREADS,
+    LEDGER_NODES,
+    LEDGER_SITES,
+    LEDGER_ARRAY_COUNT
+};
+
+static inline size_t ledger_item_bytes(enum ledger_array array)
+{
+    const size_t bytes[] = {sizeof(struct ledger_module), sizeof(struct ledger_thread),
+                            sizeof(struct ledger_node), sizeof(struct ledger_site)};
+    return bytes[array];
+}
+
+static inline uint32_t ledger_most_items(enum ledger_array array)
+{
+    const uint32_t most[] = {LEDGER_MODULES_MAX, UINT16_MAX, 1U << 26, 1U << LEDGER_SITE_BITS};
+    return most[array];
+}
+
+/** Bits of `gate`. A thread that enters the tracker looks at them. */
+enum {
+    LEDGER_HOLD = 1,    /* wait, on this futex: dowse wants the table of live blocks at rest */
+    LEDGER_STOPPED = 2, /* record no more: there was no room */
+};
+
+enum ledger_request {
+    LEDGER_NO_REQUEST,
+    LEDGER_ENDING, /* set by the process, which then waits on this futex */
+    LEDGER_SERVED, /* set by dowse */
+};
+
+/** The thread that ends the process, as it was before it called exit or got the signal. */
+struct ledger_ending {
+    uint32_t tid;
+    uint32_t by_signal, code;
+    uint32_t interrupted; /* at any instruction, so all registers and the red zone count */
+    uint64_t thread_pointer;
+    uint64_t registers[17];
+    uint64_t vector_words[32];
+};
+
+/** Facts about the allocator and the process that dowse needs for a leak check. */
+struct ledger_layout {
+    uint64_t leaves_address; /* of the pointer to the newest `struct block_leaf` */
+    uint64_t areas_address;  /* of the pointer to the newest `struct private_area` */
+    struct range tracker, libc, allocator;
+    uint64_t break_start;
+    uint32_t malloc_is_bypassed; /* an earlier module than the tracker defines malloc */
+    uint32_t asked_usable_size;
+    char allocator_path[256];
+};
+
+struct ledger_header {
+    _Atomic uint64_t magic; /* written last */
+    uint32_t pid, parent_pid;
+    uint32_t forked; /* else made by exec */
+    uint32_t stopped_errno;
+    uint64_t start_us;
+    uint64_t inherited_bytes, inherited_blocks;
+    struct {
+        uint64_t offset;
+        _Atomic uint32_t count; /* handed out, perhaps more than are in use */
+    } arrays[LEDGER_ARRAY_COUNT];
+    struct ledger_layout layout;
+
+    _Atomic uint32_t request;
+    struct ledger_ending ending;
+
+    /* Read at every allocation, and seldom written. The gaps keep cache lines apart. */
+    uint8_t first_gap[128];
+    _Atomic uint32_t gate;
+    _Atomic uint32_t stamp;
+    _Atomic uint64_t clock_us;
+    _Atomic uint64_t peak_bytes;
+    _Atomic uint64_t peak_time_us;
+
+    uint8_t second_gap[128];
+    _Atomic uint64_t live_bytes;
+
+    uint8_t third_gap[128];
+    char executable[4096];
+    uint32_t arguments_bytes;
+    char arguments[8192]; /* each ends in a NUL; those that do not fit are left out */
+};
+
+/** The start of each mapping that holds the tracker's private data. These are never roots. */
+struct private_area {
+    struct private_area *older;
+    uint64_t bytes;
+    _Atomic uint64_t used_bytes;
+};

@@ -1,0 +1,175 @@
+#include "ledger/reader.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/syscall.h"
+#include "ledger/counters.h"
+
+struct ledger *ledger_open(const char *path)
+{
+    AUTO(close) int fd = open(path, O_RDWR | O_CLOEXEC);
+    struct stat status;
+    uint64_t magic;
+    if (fd < 0 || pread(fd, &magic, sizeof magic, 0) != sizeof magic || magic != LEDGER_MAGIC ||
+        fstat(fd, &status) != 0 || (size_t)status.st_size < sizeof(struct ledger_header))
+        return NULL;
+    void *header =
+        mmap(NULL, sizeof(struct ledger_header), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (header == MAP_FAILED)
+        return NULL;
+    struct ledger *ledger = NEW(struct ledger);
+    *ledger = (struct ledger){memory_string(path), status.st_ino, header};
+    return ledger;
+}
+
+void ledger_close(struct ledger *ledger)
+{
+    munmap(ledger->header, sizeof *ledger->header);
+    free(ledger->path);
+    free(ledger);
+}
+
+void ledger_set_clock(struct ledger *ledger, uint64_t time_us)
+{
+    ledger->header->clock_us = time_us;
+    /* Never backwards: a new era moves the stamp ahead of the clock. */
+    uint32_t stamp = ledger_stamp_at(time_us);
+    for (uint32_t known = ledger->header->stamp; known < stamp;)
+        if (atomic_compare_exchange_weak(&ledger->header->stamp, &known, stamp))
+            break;
+}
+
+void ledger_hold(struct ledger *ledger, bool hold)
+{
+    if (hold) {
+        ledger->header->gate |= LEDGER_HOLD;
+    } else {
+        ledger->header->gate &= ~LEDGER_HOLD;
+        RAW_SYSCALL(futex, (long)&ledger->header->gate, FUTEX_WAKE, INT_MAX);
+    }
+}
+
+void ledger_answer(struct ledger *ledger)
+{
+    ledger->header->request = LEDGER_SERVED;
+    RAW_SYSCALL(futex, (long)&ledger->header->request, FUTEX_WAKE, INT_MAX);
+}
+
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+
+static bool check_module(struct ledger_module *module)
+{
+    TERMINATE(module->path);
+    return module->ready && module->build_id_bytes <= sizeof module->build_id;
+}
+
+bool ledger_read_module(const struct ledger *ledger, uint32_t index, struct ledger_module *out)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    off_t offset = (off_t)(ledger->header->arrays[LEDGER_MODULES].offset + index * sizeof *out);
+    /* Twice, since `ready` must be read before the rest. */
+    return fd >= 0 && pread(fd, out, sizeof *out, offset) == sizeof *out && out->ready &&
+           pread(fd, out, sizeof *out, offset) == sizeof *out && check_module(out);
+}
+
+/* What cannot be read stays zero, which is an item that is not in use. */
+static void *read_array(const struct ledger *ledger, int fd, enum ledger_array array,
+                        uint32_t *count)
+{
+    struct stat status = {0};
+    fstat(fd, &status);
+    size_t item_bytes = ledger_item_bytes(array);
+    *count = min_u64(min_u64(ledger->header->arrays[array].count, ledger_most_items(array)),
+                     (uint64_t)status.st_blocks * 512 / item_bytes);
+    char *items = memory_array(*count, item_bytes);
+    uint64_t offset = ledger->header->arrays[array].offset;
+    for (size_t done = 0, bytes = *count * item_bytes; done < bytes;) {
+        ssize_t got = pread(fd, items + done, bytes - done, (off_t)(offset + done));
+        if (got <= 0)
+            break;
+        done += got;
+    }
+    return items;
+}
+
+static void check_nodes(struct ledger_copy *copy)
+{
+    for (uint32_t i = 0; i < copy->counts[LEDGER_NODES]; i++) {
+        struct ledger_node *node = &copy->nodes[i];
+        uint32_t module = ledger_frame_module(node->frame);
+        bool has_module =
+            !module || (module < copy->counts[LEDGER_MODULES] && copy->modules[module].ready);
+        bool has_caller =
+            ledger_is_end(node->caller) || (node->caller < i && copy->nodes[node->caller].caller);
+        if (!has_module || !has_caller)
+            node->caller = 0;
+    }
+}
+
+/* A process that was killed between two stores leaves counters that are one block apart. */
+static void settle_counters(struct ledger_site *site)
+{
+    site->kept_bytes = max_u64(min_u64(site->kept_bytes, site->total_bytes), site->remote_bytes);
+    if (ledger_site_live_blocks(site) > site->total_blocks)
+        site->kept_blocks = site->remote_blocks + site->total_blocks;
+}
+
+static void check_sites(struct ledger_copy *copy)
+{
+    for (uint32_t i = 0; i < copy->counts[LEDGER_SITES]; i++) {
+        struct ledger_site *site = &copy->sites[i];
+        if (!site->total_blocks)
+            continue;
+        if (site->node < copy->counts[LEDGER_NODES] && copy->nodes[site->node].caller &&
+            site->thread < copy->counts[LEDGER_THREADS] &&
+            site->allocator < LEDGER_ALLOCATOR_COUNT && site->remote_bytes <= site->total_bytes) {
+            settle_counters(site);
+        } else {
+            site->total_blocks = 0;
+            copy->damaged_sites++;
+        }
+    }
+}
+
+struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy **out)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("%s", ledger->path);
+    struct ledger_copy *copy = NEW(struct ledger_copy);
+    /* In this order, all that an item refers to was written before it was read. */
+    copy->sites = read_array(ledger, fd, LEDGER_SITES, &copy->counts[LEDGER_SITES]);
+    memcpy(&copy->header, ledger->header, sizeof copy->header);
+    copy->nodes = read_array(ledger, fd, LEDGER_NODES, &copy->counts[LEDGER_NODES]);
+    copy->threads = read_array(ledger, fd, LEDGER_THREADS, &copy->counts[LEDGER_THREADS]);
+    copy->modules = read_array(ledger, fd, LEDGER_MODULES, &copy->counts[LEDGER_MODULES]);
+
+    struct ledger_header *header = &copy->header;
+    TERMINATE(header->executable);
+    TERMINATE(header->arguments);
+    TERMINATE(header->layout.allocator_path);
+    header->arguments_bytes = min_u64(header->arguments_bytes, sizeof header->arguments);
+    for (uint32_t i = 0; i < copy->counts[LEDGER_THREADS]; i++)
+        TERMINATE(copy->threads[i].name);
+    for (uint32_t i = 0; i < copy->counts[LEDGER_MODULES]; i++)
+        copy->modules[i].ready = i && check_module(&copy->modules[i]);
+    check_nodes(copy);
+    check_sites(copy);
+    *out = copy;
+    return NULL;
+}
+
+void ledger_copy_destroy(struct ledger_copy *copy)
+{
+    free(copy->modules);
+    free(copy->threads);
+    free(copy->nodes);
+    free(copy->sites);
+    free(copy);
+}

@@ -1,0 +1,57 @@
+/* Reads a ledger from outside, while its process runs or after it is gone. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "ledger/layout.h"
+
+struct ledger {
+    char *path;
+    ino_t inode;
+    struct ledger_header *header; /* shared with the process, so any of it may change or be junk */
+};
+
+/** NULL if the ledger is not there yet, or not published yet. */
+struct ledger *ledger_open(const char *path);
+void ledger_close(struct ledger *ledger);
+
+/** Moves the clock that the process stamps its blocks with. */
+void ledger_set_clock(struct ledger *ledger, uint64_t time_us);
+
+/** Sets or clears LEDGER_HOLD. */
+void ledger_hold(struct ledger *ledger, bool hold);
+
+/** Lets a process that has made a request go on. */
+void ledger_answer(struct ledger *ledger);
+
+/** Copies module @index. False if it is not complete yet. */
+bool ledger_read_module(const struct ledger *ledger, uint32_t index, struct ledger_module *out);
+
+/** A copy in which all text is terminated and every index is in range. A site whose total_blocks
+ *  is 0 is not in use; any other has a whole stack and counters that agree with each other. */
+struct ledger_copy {
+    struct ledger_header header;
+    struct ledger_module *modules;
+    struct ledger_thread *threads;
+    struct ledger_node *nodes;
+    struct ledger_site *sites;
+    uint32_t counts[LEDGER_ARRAY_COUNT];
+    uint64_t damaged_sites; /* dropped, because the program had overwritten them */
+};
+
+struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy **out);
+void ledger_copy_destroy(struct ledger_copy *copy);
+DEFINE_CLEANUP(ledger_copy_destroy, struct ledger_copy)
+
+static inline bool ledger_is_end(uint32_t caller)
+{
+    return caller >= LEDGER_BROKEN && caller <= LEDGER_COMPLETE;
+}
+
+/** The module of the innermost frame of a site that is in use. */
+static inline uint32_t ledger_site_module(const struct ledger_copy *copy, uint32_t site)
+{
+    return ledger_frame_module(copy->nodes[copy->sites[site].node].frame);
+}

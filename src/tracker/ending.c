@@ -1,0 +1,198 @@
+#include "tracker/ending.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/syscall.h"
+#include "tracker/exports.h"
+#include "tracker/modules.h"
+#include "tracker/signals.h"
+#include "tracker/threads.h"
+#include "unwind/step.h"
+
+enum {
+    /* From exit to its handlers, or from abort to the system call. */
+    MOST_LIBC_FRAMES = 6
+};
+
+static struct definition next_exit, next_quick_exit, next_abort, next_immediate_exit;
+static long (*next_syscall)(long, long, long, long, long, long, long);
+static volatile int quick_exit_status;
+
+void ending_find_next(void)
+{
+    next_exit = exports_find_next("exit");
+    next_quick_exit = exports_find_next("quick_exit");
+    next_abort = exports_find_next("abort");
+    next_immediate_exit = exports_find_next("_exit");
+    next_syscall = exports_find_next("syscall").address;
+}
+
+static bool step(struct unwind_frame *frame)
+{
+    struct code_module module;
+    struct cfi_row row;
+    uint64_t pc = unwind_frame_pc(frame);
+    return modules_find(pc, &module) && cfi_find_row(&module.tables, pc, &row) &&
+           unwind_step(frame, &row) == UNWIND_STEPPED;
+}
+
+/* The frames of the ending itself lie where the program's dead frames were, and their unwritten
+ * slots still hold its pointers. These two leave them out of the live stack. */
+
+static void leave_tracker(struct unwind_frame *frame)
+{
+    while (range_contains(tracker.ledger.header->layout.tracker, unwind_frame_pc(frame)) &&
+           step(frame))
+        ;
+}
+
+static bool leave_function(struct unwind_frame *frame, const struct definition *function)
+{
+    struct unwind_frame outer = *frame;
+    for (unsigned i = 0; i < MOST_LIBC_FRAMES; i++) {
+        bool is_inside =
+            unwind_frame_pc(&outer) - (uintptr_t)function->address < function->size_bytes;
+        if (!step(&outer))
+            return false;
+        if (is_inside) {
+            *frame = outer;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Only the first thread to end the process reports. Any other waits for the same answer. */
+static void report(const struct unwind_frame *frame, const void *vector_words, bool by_signal,
+                   int code)
+{
+    static _Atomic pid_t reported_pid;
+    struct ledger_header *header = tracker.ledger.header;
+    uint64_t mask = tracker_block_signals();
+    if (atomic_exchange(&reported_pid, tracker.pid) != tracker.pid) {
+        struct ledger_ending *ending = &header->ending;
+        ending->tid = RAW_SYSCALL(gettid, 0);
+        ending->by_signal = by_signal;
+        ending->code = code;
+        ending->thread_pointer = (uintptr_t)__builtin_thread_pointer();
+        ending->interrupted = frame->interrupted && vector_words;
+        memcpy(ending->registers, frame->registers, sizeof ending->registers);
+        if (ending->interrupted)
+            memcpy(ending->vector_words, vector_words, sizeof ending->vector_words);
+        header->request = LEDGER_ENDING;
+        ledger_writer_ring(&tracker.ledger);
+    }
+    while (header->request == LEDGER_NO_REQUEST)
+        RAW_SYSCALL(sched_yield, 0);
+    ledger_writer_wait(&tracker.ledger, &header->request, LEDGER_ENDING);
+    tracker_restore_signals(mask);
+}
+
+/* @through is the function of libc's that led here, if any. */
+static void report_call(const struct definition *through, bool by_signal, int code)
+{
+    if (!tracker_ready() || !tracker_owns_ledger())
+        return;
+    struct unwind_frame frame;
+    unwind_frame_here(&frame);
+    leave_tracker(&frame);
+    if (through && leave_function(&frame, through))
+        leave_tracker(&frame);
+    report(&frame, NULL, by_signal, code);
+}
+
+static struct unwind_frame frame_of(const ucontext_t *context)
+{
+    static const uint8_t places[CFI_REGISTER_COUNT] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    struct unwind_frame frame = {.interrupted = true};
+    for (unsigned i = 0; i < CFI_REGISTER_COUNT; i++)
+        frame.registers[i] = context->uc_mcontext.gregs[places[i]];
+    return frame;
+}
+
+bool ending_is_abort(const ucontext_t *context)
+{
+    struct unwind_frame frame = frame_of(context);
+    return leave_function(&frame, &next_abort);
+}
+
+void ending_by_signal(int signal, const ucontext_t *context)
+{
+    if (!tracker_ready() || !tracker_owns_ledger())
+        return;
+    struct unwind_frame frame = frame_of(context);
+    if (signal == SIGABRT && leave_function(&frame, &next_abort))
+        leave_tracker(&frame);
+    report(&frame, context->uc_mcontext.fpregs->_xmm, true, signal);
+}
+
+static void after_exit_handlers(int status, void *unused __attribute__((unused)))
+{
+    report_call(&next_exit, false, status & 0xff);
+}
+
+static void after_quick_exit_handlers(void)
+{
+    report_call(&next_quick_exit, false, quick_exit_status & 0xff);
+}
+
+void ending_start(void)
+{
+    /* Unlike atexit, on_exit is not tied to this library, so it outlasts every destructor. */
+    on_exit(after_exit_handlers, NULL);
+    extern int __cxa_at_quick_exit(void (*handler)(void), void *module);
+    __cxa_at_quick_exit(after_quick_exit_handlers, NULL);
+}
+
+static _Noreturn void leave_through(const struct definition *function, int status)
+{
+    ((void (*)(int))function->address)(status);
+    __builtin_unreachable();
+}
+
+EXPORTED void _exit(int status)
+{
+    report_call(NULL, false, status & 0xff);
+    leave_through(&next_immediate_exit, status);
+}
+
+EXPORTED void _Exit(int status)
+{
+    report_call(NULL, false, status & 0xff);
+    leave_through(&next_immediate_exit, status);
+}
+
+EXPORTED void quick_exit(int status)
+{
+    tracker_find_next();
+    quick_exit_status = status;
+    leave_through(&next_quick_exit, status);
+}
+
+/* A handler may abort on a signal stack that has no room for a second signal frame, as Rust's does
+ * after a stack overflow. So an abort that is sure to kill reports without one. */
+EXPORTED void abort(void)
+{
+    tracker_find_next();
+    if (signals_restore_default(SIGABRT))
+        report_call(NULL, true, SIGABRT);
+    leave_through(&next_abort, 0);
+}
+
+/* syscall(SYS_exit_group) is _exit by another name. Any other call must be a jump, with no frame of
+ * ours, since it may be a clone or a sigreturn. */
+EXPORTED long ending_syscall(long number, long first, long second, long third, long fourth,
+                             long fifth, long sixth) __asm__("syscall");
+long ending_syscall(long number, long first, long second, long third, long fourth, long fifth,
+                    long sixth)
+{
+    if (number == SYS_exit_group)
+        _exit((int)first);
+    if (unlikely(!next_syscall))
+        tracker_find_next();
+    return next_syscall(number, first, second, third, fourth, fifth, sixth);
+}

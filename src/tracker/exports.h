@@ -1,0 +1,31 @@
+/* Finds the definitions that the tracker's own symbols hide. dlsym would do it, but it allocates,
+ * takes the loader's lock and overwrites the program's dlerror. */
+#pragma once
+
+#include <link.h>
+
+#include "base/macros.h"
+
+/** Marks a function that takes the place of the program's. All else in the tracker is hidden. */
+#define EXPORTED __attribute__((visibility("default")))
+
+struct definition {
+    void *address; /* NULL if there is none */
+    uint64_t size_bytes;
+    const struct link_map *module;
+};
+
+/** The first definition of @name in the modules after the tracker. Only valid before the program
+ *  first calls dlopen: until then the loader's list is the order of search. */
+struct definition exports_find_next(const char *name);
+
+/** Whether a module before the tracker defines @name, so that calls never reach ours. */
+bool exports_is_preempted(const char *name);
+
+/** Removes the tracker's own definition of @name from all later searches. */
+void exports_withdraw(const char *name);
+
+const struct link_map *exports_own_module(void);
+
+/** All the segments of the module that holds @address, or an empty range. */
+struct range exports_module_range(const void *address);

@@ -1,0 +1,186 @@
+/* The C allocator's entry points. Each finds its site before it calls the allocator, so that the
+ * new block's address is never spilled deep in the stack, where it could hide a leak. */
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tracker/exports.h"
+#include "tracker/modules.h"
+#include "tracker/new.h"
+#include "tracker/record.h"
+
+enum {
+    MOST_CLEARED_BYTES = 32 << 10
+};
+
+/* What the allocator lets the program use, as far as the tracker can tell. */
+static inline size_t usable_bytes(const void *block, size_t size)
+{
+    return tracker.is_glibc ? (glibc_chunk_word(block) & ~(uint64_t)GLIBC_CHUNK_FLAGS) - 8 : size;
+}
+
+/* A reused block still has its last owner's pointers, which would keep lost blocks reachable. Its
+ * contents from @offset on are undefined, so zeros are as good as any. */
+static inline void clear_leftovers(char *block, size_t offset, size_t size)
+{
+    if (unlikely(!block || !tracker.clears_leftovers) ||
+        (tracker.is_glibc && glibc_chunk_word(block) & GLIBC_CHUNK_IS_MAPPED))
+        return;
+    size = usable_bytes(block, size);
+    if (offset < size)
+        memset(block + offset, 0, min_u64(size - offset, MOST_CLEARED_BYTES));
+}
+
+__attribute__((always_inline)) static inline void *finish(struct thread_state *thread,
+                                                          uint32_t site, void *block, size_t size)
+{
+    clear_leftovers(block, 0, size);
+    record_allocation(thread, site, block, new_unpadded_size(size));
+    thread_leave(thread);
+    return block;
+}
+
+EXPORTED void *malloc(size_t size)
+{
+    struct thread_state *thread = thread_enter();
+    if (unlikely(!thread))
+        return tracker.next.malloc(size);
+    uint32_t site = site_cache_find(&thread->sites, CALLER(), LEDGER_MALLOC);
+    return finish(thread, site, tracker.next.malloc(size), size);
+}
+
+EXPORTED void *calloc(size_t nmemb, size_t size)
+{
+    struct thread_state *thread = thread_enter();
+    if (unlikely(!thread))
+        return tracker.next.calloc(nmemb, size);
+    uint32_t site = site_cache_find(&thread->sites, CALLER(), LEDGER_CALLOC);
+    void *block = tracker.next.calloc(nmemb, size);
+    record_allocation(thread, site, block, nmemb * size);
+    thread_leave(thread);
+    return block;
+}
+
+EXPORTED void free(void *ptr)
+{
+    if (!ptr)
+        return;
+    struct thread_state *thread = thread_enter();
+    if (unlikely(!thread)) {
+        tracker.next.free(ptr);
+        return;
+    }
+    if (unlikely(range_contains(tracker.loader, (uintptr_t)__builtin_return_address(0))))
+        modules_loader_freed(ptr);
+    record_free(thread, ptr);
+    tracker.next.free(ptr);
+    thread_leave(thread);
+}
+
+/* Counts as a free and a new allocation, also if the block stays where it is. */
+static void *reallocate(void *old, size_t size, struct caller caller,
+                        enum ledger_allocator allocator)
+{
+    struct thread_state *thread = thread_enter();
+    if (unlikely(!thread))
+        return tracker.next.realloc(old, size);
+    uint32_t site = site_cache_find(&thread->sites, caller, allocator);
+    struct live_block before;
+    bool was_known = old && record_take(old, &before);
+    size_t defined_bytes = old ? usable_bytes(old, SIZE_MAX) : 0;
+    void *block = tracker.next.realloc(old, size);
+    if (was_known && !block && size)
+        record_put(thread, &before);
+    else if (was_known)
+        record_count_free(thread, &before);
+    clear_leftovers(block, defined_bytes, size);
+    record_allocation(thread, site, block, size);
+    thread_leave(thread);
+    explicit_bzero(&before, sizeof before);
+    return block;
+}
+
+EXPORTED void *realloc(void *ptr, size_t size)
+{
+    return reallocate(ptr, size, CALLER(), LEDGER_REALLOC);
+}
+
+EXPORTED void *reallocarray(void *ptr, size_t nmemb, size_t size)
+{
+    if (__builtin_mul_overflow(nmemb, size, &size)) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    /* libc's would call the realloc that the program defines, and so must this. */
+    if (tracker_ready() && tracker.ledger.header->layout.malloc_is_bypassed)
+        return realloc(ptr, size);
+    return reallocate(ptr, size, CALLER(), LEDGER_REALLOCARRAY);
+}
+
+static void *call_aligned(enum ledger_allocator allocator, size_t alignment, size_t size,
+                          int *result)
+{
+    void *block = NULL;
+    switch (allocator) {
+    case LEDGER_POSIX_MEMALIGN:
+        *result = tracker.next.posix_memalign(&block, alignment, size);
+        return *result == 0 ? block : NULL;
+    case LEDGER_ALIGNED_ALLOC:
+        return tracker.next.aligned_alloc(alignment, size);
+    case LEDGER_MEMALIGN:
+        return tracker.next.memalign(alignment, size);
+    case LEDGER_VALLOC:
+        return tracker.next.valloc(size);
+    default:
+        return tracker.next.pvalloc(size);
+    }
+}
+
+static void *allocate_aligned(enum ledger_allocator allocator, size_t alignment, size_t size,
+                              struct caller caller, int *result)
+{
+    struct thread_state *thread = thread_enter();
+    if (unlikely(!thread))
+        return call_aligned(allocator, alignment, size, result);
+    uint32_t site = site_cache_find(&thread->sites, caller, allocator);
+    void *block = call_aligned(allocator, alignment, size, result);
+    return finish(thread, site, block,
+                  allocator == LEDGER_PVALLOC ? align_up(size, PAGE_BYTES) : size);
+}
+
+EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size)
+{
+    int result = 0;
+    void *block = allocate_aligned(LEDGER_POSIX_MEMALIGN, alignment, size, CALLER(), &result);
+    if (result == 0)
+        *memptr = block;
+    return result;
+}
+
+EXPORTED void *aligned_alloc(size_t alignment, size_t size)
+{
+    return allocate_aligned(LEDGER_ALIGNED_ALLOC, alignment, size, CALLER(), NULL);
+}
+
+EXPORTED void *memalign(size_t alignment, size_t size)
+{
+    return allocate_aligned(LEDGER_MEMALIGN, alignment, size, CALLER(), NULL);
+}
+
+EXPORTED void *valloc(size_t size)
+{
+    return allocate_aligned(LEDGER_VALLOC, 0, size, CALLER(), NULL);
+}
+
+EXPORTED void *pvalloc(size_t size)
+{
+    return allocate_aligned(LEDGER_PVALLOC, 0, size, CALLER(), NULL);
+}
+
+/* A program that asks may keep pointers past the size that it requested. */
+EXPORTED size_t malloc_usable_size(void *ptr)
+{
+    if (tracker_ready() && !tracker.ledger.header->layout.asked_usable_size)
+        tracker.ledger.header->layout.asked_usable_size = true;
+    return tracker.next.malloc_usable_size(ptr);
+}

@@ -1,0 +1,121 @@
+#include "tracker/new.h"
+
+#include "tracker/exports.h"
+#include "tracker/record.h"
+
+/* Every form takes a size or a pointer, then at most two more words. */
+#define EACH_NEW(X)                                         \
+    X(_Znwm, LEDGER_NEW, false)                             \
+    X(_ZnwmRKSt9nothrow_t, LEDGER_NEW, false)               \
+    X(_ZnwmSt11align_val_t, LEDGER_NEW, true)               \
+    X(_ZnwmSt11align_val_tRKSt9nothrow_t, LEDGER_NEW, true) \
+    X(_Znam, LEDGER_NEW_ARRAY, false)                       \
+    X(_ZnamRKSt9nothrow_t, LEDGER_NEW_ARRAY, false)         \
+    X(_ZnamSt11align_val_t, LEDGER_NEW_ARRAY, true)         \
+    X(_ZnamSt11align_val_tRKSt9nothrow_t, LEDGER_NEW_ARRAY, true)
+
+#define EACH_DELETE(X)                     \
+    X(_ZdlPv)                              \
+    X(_ZdlPvm)                             \
+    X(_ZdlPvRKSt9nothrow_t)                \
+    X(_ZdlPvSt11align_val_t)               \
+    X(_ZdlPvmSt11align_val_t)              \
+    X(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
+    X(_ZdaPv)                              \
+    X(_ZdaPvm)                             \
+    X(_ZdaPvRKSt9nothrow_t)                \
+    X(_ZdaPvSt11align_val_t)               \
+    X(_ZdaPvmSt11align_val_t)              \
+    X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+
+struct next_operator {
+    union {
+        void *(*allocate)(size_t, size_t, size_t);
+        void (*release)(void *, size_t, size_t);
+        void *address;
+    };
+    bool is_allocators; /* it is in the same module as malloc */
+};
+
+THREAD_LOCAL struct new_padding new_padding;
+
+/* The thread is not marked busy during the call, which may throw. */
+static void *allocate_and_record(const struct next_operator *next, const size_t arguments[3],
+                                 struct caller caller, enum ledger_allocator allocator)
+{
+    if (thread_self)
+        thread_self->newest_block = 0;
+    void *block = next->allocate(arguments[0], arguments[1], arguments[2]);
+    struct thread_state *thread = thread_enter();
+    if (!thread)
+        return block;
+    if (thread->newest_block != (uintptr_t)block) { /* else it came from our malloc after all */
+        uint32_t site = site_cache_find(&thread->sites, caller, allocator);
+        record_allocation(thread, site, block, arguments[0]);
+    }
+    thread_leave(thread);
+    return block;
+}
+
+static void note_padding(size_t size, size_t alignment)
+{
+    size_t padded = align_up(max_u64(size, 1), alignment);
+    if (unlikely(padded != size))
+        new_padding = (struct new_padding){size, padded};
+}
+
+static void record_delete(void *block)
+{
+    struct thread_state *thread = block ? thread_enter() : NULL;
+    if (thread) {
+        record_free(thread, block);
+        thread_leave(thread);
+    }
+}
+
+#define DEFINE_NEW(name, allocator, is_aligned)                                                \
+    static struct next_operator next##name;                                                    \
+    EXPORTED void *name(size_t size, size_t second, size_t third);                             \
+    void *name(size_t size, size_t second, size_t third)                                       \
+    {                                                                                          \
+        if (unlikely(!next##name.address))                                                     \
+            tracker_find_next();                                                               \
+        if (next##name.is_allocators)                                                          \
+            return allocate_and_record(&next##name, (size_t[]){size, second, third}, CALLER(), \
+                                       allocator);                                             \
+        note_padding(size, (is_aligned) ? second : 1);                                         \
+        return next##name.allocate(size, second, third);                                       \
+    }
+
+#define DEFINE_DELETE(name)                                       \
+    static struct next_operator next##name;                       \
+    EXPORTED void name(void *block, size_t second, size_t third); \
+    void name(void *block, size_t second, size_t third)           \
+    {                                                             \
+        if (unlikely(!next##name.address))                        \
+            tracker_find_next();                                  \
+        if (next##name.is_allocators)                             \
+            record_delete(block);                                 \
+        next##name.release(block, second, third);                 \
+    }
+
+EACH_NEW(DEFINE_NEW)
+EACH_DELETE(DEFINE_DELETE)
+
+/* A C program may load C++ plugins later, each with its own idea of operator new, and we could not
+ * tell whose to call. So with no definition to pass calls to, ours steps aside. */
+static void find_operator(struct next_operator *next, const char *name)
+{
+    struct definition definition = exports_find_next(name);
+    next->address = definition.address;
+    next->is_allocators = definition.module == exports_find_next("malloc").module;
+    if (!definition.address)
+        exports_withdraw(name);
+}
+
+void new_find_next(void)
+{
+#define FIND(name, ...) find_operator(&next##name, #name);
+    EACH_NEW(FIND)
+    EACH_DELETE(FIND)
+}

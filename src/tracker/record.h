@@ -1,0 +1,82 @@
+/* Enters a block in the table and the counters, and takes it out again. The caller has entered
+ * with thread_enter. A block is entered after the allocator gives it and taken out before the
+ * allocator has it back, so no other thread can hold its address meanwhile. */
+#pragma once
+
+#include <errno.h>
+
+#include "ledger/counters.h"
+#include "tracker/threads.h"
+
+enum {
+    GLIBC_CHUNK_FLAGS = 7,
+    GLIBC_CHUNK_IS_MAPPED = 2,
+};
+
+/** The size and flags of the chunk that holds a block of glibc's. */
+static inline uint64_t glibc_chunk_word(const void *block)
+{
+    return ((const uint64_t *)block)[-1];
+}
+
+static inline void record_count_free(struct thread_state *thread, const struct live_block *block)
+{
+    struct ledger_site *site = &tracker.ledger.sites[block->site];
+    ledger_count_free(tracker.ledger.header, site, block->size_bytes, thread->index);
+    if (block->address == thread->newest_block && site->thread == thread->index)
+        site->short_lived++;
+}
+
+/** Puts @block in the table without counting it. */
+__attribute__((always_inline)) static inline bool record_put(struct thread_state *thread,
+                                                             const struct live_block *block)
+{
+    uint64_t extent =
+        tracker.is_glibc ? glibc_chunk_word((void *)block->address) : block->size_bytes;
+    unsigned level = block_level_for(extent);
+    uint64_t *entry = block_table_entry(&tracker.blocks, level, block->address);
+    if (unlikely(!entry)) {
+        ledger_writer_stop(&tracker.ledger, ENOMEM);
+        return false;
+    }
+    if (unlikely(*entry)) { /* its free went past the tracker */
+        struct live_block stale = block_entry_unpack(level, entry, block->address);
+        record_count_free(thread, &stale);
+    }
+    block_entry_store(entry, level, block);
+    return true;
+}
+
+/** Does nothing if @pointer is NULL or @site is 0. */
+__attribute__((always_inline)) static inline void
+record_allocation(struct thread_state *thread, uint32_t site, void *pointer, size_t size_bytes)
+{
+    struct ledger_header *ledger = tracker.ledger.header;
+    struct live_block block = {(uintptr_t)pointer, size_bytes, site, RELAXED_LOAD(ledger->stamp)};
+    if (unlikely(!pointer || !site) || !record_put(thread, &block))
+        return;
+    thread->newest_block = block.address;
+    ledger_count_allocation(ledger, &tracker.ledger.sites[site], size_bytes);
+}
+
+/** Takes a block out of the table without counting it. False if it is not there. */
+__attribute__((always_inline)) static inline bool record_take(void *pointer, struct live_block *out)
+{
+    if (likely(tracker.is_glibc)) {
+        unsigned level = block_level_for(glibc_chunk_word(pointer));
+        if (likely(block_table_take_from(&tracker.blocks, level, (uintptr_t)pointer, out)))
+            return true;
+    }
+    struct live_block found = {0};
+    bool is_there = block_table_take(&tracker.blocks, (uintptr_t)pointer, &found);
+    *out = found;
+    return is_there;
+}
+
+__attribute__((always_inline)) static inline void record_free(struct thread_state *thread,
+                                                              void *pointer)
+{
+    struct live_block block;
+    if (likely(record_take(pointer, &block)))
+        record_count_free(thread, &block);
+}

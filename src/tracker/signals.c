@@ -1,0 +1,191 @@
+#include "tracker/signals.h"
+
+#include <errno.h>
+
+#include "base/syscall.h"
+#include "tracker/ending.h"
+#include "tracker/exports.h"
+#include "tracker/threads.h"
+
+typedef sighandler_t set_handler_function(int, sighandler_t);
+
+static int (*next_sigaction)(int, const struct sigaction *, struct sigaction *);
+static int (*next_sigaltstack)(const stack_t *, stack_t *);
+static set_handler_function *next_signal, *next_sysv_signal, *next_sigset;
+
+/* What the program believes, for each signal whose handler in the kernel is ours. */
+static struct sigaction believed[NSIG];
+
+void signals_find_next(void)
+{
+    next_sigaction = exports_find_next("sigaction").address;
+    next_sigaltstack = exports_find_next("sigaltstack").address;
+    next_signal = exports_find_next("signal").address;
+    next_sysv_signal = exports_find_next("sysv_signal").address;
+    next_sigset = exports_find_next("sigset").address;
+}
+
+static bool kills_by_default(int signal)
+{
+    switch (signal) {
+    case SIGKILL:
+    case SIGSTOP:
+    case SIGTSTP:
+    case SIGTTIN:
+    case SIGTTOU:
+    case SIGCONT:
+    case SIGCHLD:
+    case SIGURG:
+    case SIGWINCH:
+        return false;
+    default:
+        return signal > 0 && signal < NSIG && (signal <= SIGSYS || signal >= SIGRTMIN);
+    }
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context);
+
+/* Steps in where the signal could kill the process without another call to sigaction: it is at its
+ * default, or returns there after one delivery, or is SIGABRT, which abort resets by itself. */
+static void stand_in(int signal, const struct sigaction *wanted)
+{
+    struct sigaction ours = *wanted;
+    if (wanted->sa_handler == SIG_DFL) {
+        ours.sa_flags = SA_ONSTACK | SA_RESTART;
+        sigfillset(&ours.sa_mask);
+    } else if (wanted->sa_handler == SIG_IGN || wanted->sa_sigaction == on_signal ||
+               (signal != SIGABRT && !(wanted->sa_flags & SA_RESETHAND))) {
+        return;
+    }
+    believed[signal] = *wanted;
+    ours.sa_sigaction = on_signal;
+    ours.sa_flags = (int)((ours.sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
+    next_sigaction(signal, &ours, NULL);
+}
+
+static void adopt(int signal)
+{
+    struct sigaction present;
+    if (kills_by_default(signal) && next_sigaction(signal, NULL, &present) == 0)
+        stand_in(signal, &present);
+}
+
+void signals_start(void)
+{
+    for (int signal = 1; signal < NSIG; signal++)
+        adopt(signal);
+}
+
+bool signals_restore_default(int signal)
+{
+    struct sigaction present;
+    return next_sigaction(signal, NULL, &present) == 0 && present.sa_sigaction == on_signal &&
+           believed[signal].sa_handler == SIG_DFL &&
+           next_sigaction(signal, &believed[signal], NULL) == 0;
+}
+
+/* Whether the signal could as well have come a moment later. */
+static bool can_wait(int signal, const siginfo_t *info)
+{
+    bool is_fault =
+        info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
+                              signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS);
+    return !is_fault && info->si_code != SI_TKILL;
+}
+
+static void die(int signal, siginfo_t *info, ucontext_t *context)
+{
+    /* In the middle of a realloc the block is in no table, and all that it holds would seem lost.
+     * A second signal does not wait. */
+    struct thread_state *thread = thread_self;
+    if (thread && thread->busy && !thread->held_signal && can_wait(signal, info)) {
+        thread->held_signal = signal;
+        return;
+    }
+    ending_by_signal(signal, context);
+
+    /* It is delivered again as this returns, so a core file has the program's own registers. */
+    const struct sigaction deadly = {.sa_handler = SIG_DFL};
+    next_sigaction(signal, &deadly, NULL);
+    sigdelset(&context->uc_sigmask, signal);
+    RAW_SYSCALL(rt_tgsigqueueinfo, RAW_SYSCALL(getpid, 0), RAW_SYSCALL(gettid, 0), signal,
+                (long)info);
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context)
+{
+    struct sigaction wanted = believed[signal];
+    if (wanted.sa_handler == SIG_DFL) {
+        die(signal, info, context);
+        return;
+    }
+    if (wanted.sa_flags & SA_RESETHAND) {
+        struct sigaction reset = wanted;
+        reset.sa_handler = SIG_DFL;
+        stand_in(signal, &reset);
+    }
+    /* The kernel passes all three arguments to any handler. */
+    wanted.sa_sigaction(signal, info, context);
+    if (signal == SIGABRT && ending_is_abort(context))
+        ending_by_signal(signal, context);
+}
+
+EXPORTED int sigaction(int sig, const struct sigaction *restrict act,
+                       struct sigaction *restrict oact)
+{
+    tracker_find_next();
+    int result = next_sigaction(sig, act, oact);
+    if (result == 0 && oact && oact->sa_sigaction == on_signal)
+        *oact = believed[sig];
+    if (result == 0 && act && tracker_owns_ledger())
+        adopt(sig);
+    return result;
+}
+
+static sighandler_t set_handler(set_handler_function *const *next, int signal, sighandler_t handler)
+{
+    tracker_find_next();
+    sighandler_t before = (*next)(signal, handler);
+    if (before == SIG_ERR)
+        return before;
+    if ((uintptr_t)before == (uintptr_t)on_signal)
+        before = believed[signal].sa_handler;
+    if (tracker_owns_ledger())
+        adopt(signal);
+    return before;
+}
+
+EXPORTED sighandler_t signal(int sig, sighandler_t handler)
+{
+    return set_handler(&next_signal, sig, handler);
+}
+
+EXPORTED sighandler_t sysv_signal(int sig, sighandler_t handler)
+{
+    return set_handler(&next_sysv_signal, sig, handler);
+}
+
+EXPORTED sighandler_t sigset(int sig, sighandler_t disp)
+{
+    return set_handler(&next_sigset, sig, disp);
+}
+
+/* Strict ISO C programs call the first of these for signal. */
+EXPORTED sighandler_t __sysv_signal(int sig, sighandler_t handler)
+{
+    return set_handler(&next_sysv_signal, sig, handler);
+}
+
+EXPORTED sighandler_t ssignal(int sig, sighandler_t handler)
+{
+    return set_handler(&next_signal, sig, handler);
+}
+
+EXPORTED int sigaltstack(const stack_t *restrict ss, stack_t *restrict oss)
+{
+    tracker_find_next();
+    int result = next_sigaltstack(ss, oss);
+    if (result == 0 && oss && threads_is_own_signal_stack(oss->ss_sp))
+        *oss = (stack_t){.ss_flags = SS_DISABLE};
+    return result;
+}

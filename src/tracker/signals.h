@@ -1,0 +1,11 @@
+/* Catches the signals that would kill the process, so that it can be checked for leaks first.
+ * The program sees its own dispositions and signal stacks, never ours. */
+#pragma once
+
+#include "base/macros.h"
+
+void signals_find_next(void);
+void signals_start(void);
+
+/** If the program has left @signal at its default, removes our handler and returns true. */
+bool signals_restore_default(int signal);

@@ -1,0 +1,118 @@
+#include "tracker/site_cache.h"
+
+#include <string.h>
+
+#include "ledger/private_memory.h"
+
+enum {
+    /* Frames of changing size give one site many hashes. Past this many for each, start again. */
+    MOST_HASHES_PER_SITE = 8,
+    SPARE_HASHES = 16384,
+};
+
+uint64_t site_cache_keys[TRAIL_WORDS_MAX + 4];
+
+void site_cache_start(void)
+{
+    uint64_t state = __builtin_ia32_rdtsc();
+    for (size_t i = 0; i < ARRAY_COUNT(site_cache_keys); i++) {
+        state += 0xd6e8feb86659fd93U;
+        site_cache_keys[i] = hash_u64(hash_u64(state) ^ state);
+    }
+}
+
+static void forget_shapes(struct site_cache *cache)
+{
+    memset(cache->shapes, 0, sizeof cache->shapes);
+    private_map_clear(&cache->offsets_by_hash);
+    cache->offset_count = 0;
+}
+
+void site_cache_adopt(struct site_cache *cache, uint64_t stack_top)
+{
+    if (cache->offset_count &&
+        own_stack_at(stack_top).reached.end != cache->walker.stack.reached.end)
+        forget_shapes(cache);
+    cache->walker.stack = own_stack_at(stack_top);
+}
+
+static void put_first(struct shape *set, unsigned way, struct shape shape)
+{
+    for (; way > 0; way--)
+        set[way] = set[way - 1];
+    set[0] = shape;
+}
+
+/* The trail as a shape, with its offsets stored once however many shapes have them. */
+static bool make_shape(struct site_cache *cache, struct trail *trail, struct shape *shape)
+{
+    if (trail->count % 2)
+        trail->offsets[trail->count++] = -8;
+    uint64_t seed = site_cache_keys[0] + trail->count;
+    for (uint32_t i = 0; i < trail->count; i++)
+        seed = hash_u64(seed ^ (uint32_t)trail->offsets[i]);
+    shape->first = map_find(&cache->offsets_by_hash, seed, trail->count);
+    if (shape->first == NO_INDEX) {
+        if (trail->count > SHAPE_OFFSETS - cache->offset_count)
+            forget_shapes(cache);
+        shape->first = cache->offset_count;
+        if (!private_map_add(&cache->offsets_by_hash, seed, trail->count, shape->first))
+            return false;
+        memcpy(&cache->offsets[shape->first], trail->offsets, trail->count * sizeof(int32_t));
+        cache->offset_count += trail->count;
+    }
+    shape->count = trail->count;
+    shape->used_bp = trail->used_bp;
+    shape->seed = trail->absolute ? hash_u64(seed ^ shape->sp) : seed;
+    return true;
+}
+
+static void remember_shape(struct shape *set, const struct shape *shape)
+{
+    unsigned way = 0;
+    while (way < SHAPE_WAYS - 1 &&
+           (set[way].tag != shape->tag || set[way].sp != shape->sp || set[way].seed != shape->seed))
+        way++;
+    put_first(set, way, *shape);
+}
+
+static uint32_t walk_to_site(struct site_cache *cache, struct caller caller,
+                             enum ledger_allocator allocator)
+{
+    struct ledger_stack stack = walker_walk(&cache->walker, caller);
+    struct shape shape = {.tag = shape_tag(caller, allocator), .sp = caller.sp};
+    if (!cache->walker.trail.repeatable || !make_shape(cache, &cache->walker.trail, &shape))
+        return site_index_intern(&cache->index, &tracker.ledger, &stack, allocator);
+
+    remember_shape(shape_set(cache, caller, shape.tag), &shape);
+    struct map_entry hash = shape_hash(cache, &shape, caller);
+    uint32_t site = map_find(&cache->sites_by_hash, hash.key, hash.subkey);
+    if (site != NO_INDEX)
+        return site;
+    site = site_index_intern(&cache->index, &tracker.ledger, &stack, allocator);
+    if (cache->sites_by_hash.count > cache->index.sites.count * MOST_HASHES_PER_SITE + SPARE_HASHES)
+        private_map_clear(&cache->sites_by_hash);
+    if (site)
+        private_map_add(&cache->sites_by_hash, hash.key, hash.subkey, site);
+    return site;
+}
+
+uint32_t site_cache_find_slow(struct site_cache *cache, struct caller caller,
+                              enum ledger_allocator allocator)
+{
+    if (cache->unload_count != tracker.unload_count) {
+        cache->unload_count = tracker.unload_count;
+        private_map_clear(&cache->sites_by_hash);
+        walker_forget(&cache->walker);
+    }
+    uint64_t tag = shape_tag(caller, allocator);
+    struct shape *set = shape_set(cache, caller, tag);
+    for (unsigned way = 1; way < SHAPE_WAYS; way++) {
+        uint32_t site = shape_find_site(cache, &set[way], caller, tag);
+        if (site != NO_INDEX) {
+            put_first(set, way, set[way]);
+            return site;
+        }
+    }
+    return walk_to_site(cache, caller, allocator);
+}

@@ -1,0 +1,188 @@
+#include "tracker/walker.h"
+
+#include <string.h>
+
+#include "ledger/private_memory.h"
+#include "tracker/exports.h"
+#include "tracker/modules.h"
+#include "tracker/tracker.h"
+#include "unwind/step.h"
+
+enum {
+    /* Signal frames could lead in a circle without adding to the stack. */
+    MOST_SKIPPED_STEPS = 32,
+    /* The place of rbp while it is still in the register. */
+    BP_IN_REGISTER = 1,
+    BP_LOADED = 0,
+};
+
+void walker_forget(struct walker *walker)
+{
+    private_map_clear(&walker->known_by_pc);
+}
+
+/* Sets *@frame as in struct known_pc. False if @pc has no unwind table. */
+static bool describe(uint64_t pc, uint64_t *frame, struct cfi_row *row)
+{
+    struct code_module module;
+    *frame = ledger_frame(0, pc);
+    if (!modules_find(pc, &module))
+        return false;
+    if (module.link_map == exports_own_module())
+        *frame = 0;
+    else
+        *frame = ledger_frame(modules_index(&module), pc - module.bias);
+    return cfi_find_row(&module.tables, pc, row);
+}
+
+static void remember(struct walker *walker, uint64_t return_address, struct known_pc known)
+{
+    size_t index = walker->known_by_pc.count;
+    if (index == walker->known_capacity) {
+        size_t capacity = max_u64(index * 2, PAGE_BYTES / sizeof known);
+        struct known_pc *grown = private_allocate(capacity * sizeof known);
+        if (!grown)
+            return;
+        if (index)
+            memcpy(grown, walker->known, index * sizeof known);
+        private_discard(walker->known, index * sizeof known);
+        walker->known = grown;
+        walker->known_capacity = capacity;
+    }
+    walker->known[index] = known;
+    private_map_add(&walker->known_by_pc, return_address, 0, index);
+}
+
+__attribute__((noinline)) static struct known_pc learn(struct walker *walker,
+                                                       uint64_t return_address)
+{
+    struct known_pc known = {.rule.kind = SHORT_UNKNOWN};
+    struct cfi_row row;
+    if (describe(return_address - 1, &known.frame, &row))
+        known.rule = short_rule_from_row(&row);
+    /* A module may be loaded later where code outside every module is now. */
+    if (ledger_frame_module(known.frame) || !known.frame)
+        remember(walker, return_address, known);
+    else
+        walker->trail.repeatable = false;
+    return known;
+}
+
+/* Starts from here, not from the caller, to know every register. */
+__attribute__((noinline)) static struct ledger_stack walk_in_full(struct walker *walker)
+{
+    struct ledger_stack stack = {walker->frames, 0, LEDGER_BROKEN};
+    walker->trail.repeatable = false;
+    struct unwind_frame frame;
+    unwind_frame_here(&frame);
+    frame.readable = walker->stack.reached;
+    for (uint32_t steps = 0; steps < tracker.depth_limit + MOST_SKIPPED_STEPS; steps++) {
+        uint64_t place;
+        struct cfi_row row;
+        bool has_row = describe(unwind_frame_pc(&frame), &place, &row);
+        if (place && stack.count == tracker.depth_limit) {
+            stack.end = LEDGER_CUT;
+            break;
+        }
+        /* The return address of a handler is the first instruction of the signal trampoline. */
+        if (place)
+            walker->frames[stack.count++] = place + (has_row && row.is_signal_frame);
+        enum unwind_result result = has_row ? unwind_step(&frame, &row) : UNWIND_BROKEN;
+        if (result == UNWIND_OUTERMOST)
+            stack.end = LEDGER_COMPLETE;
+        if (result != UNWIND_STEPPED)
+            break;
+    }
+    return stack;
+}
+
+struct short_walk {
+    struct trail *trail;
+    struct range readable;
+    uint64_t first_sp, sp, pc, bp;
+    /* Most code keeps any value in rbp, so a saved one is read only when a rule needs it. */
+    uint64_t bp_place;
+};
+
+static inline bool follow(struct short_walk *walk, uint64_t address, uint64_t *out)
+{
+    struct trail *trail = walk->trail;
+    if (likely(trail->count < TRAIL_WORDS_MAX && address - walk->first_sp < INT32_MAX))
+        trail->offsets[trail->count++] = (int32_t)(address - walk->first_sp);
+    else
+        trail->repeatable = false;
+    return stack_memory_read(&walk->readable, address, out);
+}
+
+static inline bool load_bp(struct short_walk *walk)
+{
+    uint64_t place = walk->bp_place;
+    walk->bp_place = BP_LOADED;
+    walk->trail->absolute = true;
+    walk->trail->used_bp |= place == BP_IN_REGISTER;
+    return place <= BP_IN_REGISTER || follow(walk, place, &walk->bp);
+}
+
+static inline bool step_short(struct short_walk *walk, struct short_rule rule)
+{
+    uint64_t base = walk->sp + rule.base_offset;
+    if (rule.kind != SHORT_FROM_SP) {
+        if (!load_bp(walk))
+            return false;
+        base = walk->bp + rule.base_offset;
+        if (rule.kind == SHORT_REALIGNED) {
+            walk->bp_place = walk->bp;
+            if (!follow(walk, base, &base))
+                return false;
+        }
+    }
+    walk->bp_place = rule.bp_offset ? base + rule.bp_offset : walk->bp_place;
+    if (base <= walk->sp)
+        return false;
+    walk->sp = base;
+    return follow(walk, base - 8, &walk->pc);
+}
+
+struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
+{
+    struct trail *trail = &walker->trail;
+    trail->repeatable = own_stack_reach(&walker->stack, caller.sp);
+    trail->used_bp = trail->absolute = false;
+    trail->count = 0;
+    struct short_walk walk = {trail,         walker->stack.reached, caller.sp,
+                              caller.sp,     caller_pc(caller),     caller.bp,
+                              BP_IN_REGISTER};
+    if (!trail->repeatable)
+        walk.readable = own_stack_at(caller.sp).reached;
+
+    struct ledger_stack stack = {walker->frames, 0, LEDGER_COMPLETE};
+    while (walk.pc) {
+        if (stack.count == tracker.depth_limit) {
+            stack.end = LEDGER_CUT;
+            break;
+        }
+        uint32_t index = map_find(&walker->known_by_pc, walk.pc, 0);
+        struct known_pc known = index != NO_INDEX ? walker->known[index] : learn(walker, walk.pc);
+        walker->frames[stack.count] = known.frame;
+        stack.count += known.frame != 0;
+        if (known.rule.kind == SHORT_NEEDS_STEP) {
+            stack = walk_in_full(walker);
+            break;
+        }
+        if (known.rule.kind == SHORT_OUTERMOST)
+            break;
+        if (known.rule.kind == SHORT_UNKNOWN || !step_short(&walk, known.rule)) {
+            stack.end = LEDGER_BROKEN;
+            break;
+        }
+    }
+    /* A probe moves the readable range, and means that a word lay outside the thread's stack. */
+    if (walk.readable.start != walker->stack.reached.start ||
+        walk.readable.end != walker->stack.reached.end ||
+        (trail->count &&
+         !range_contains(walk.readable, caller.sp + trail->offsets[trail->count - 1])))
+        trail->repeatable = false;
+    if (!stack.count)
+        walker->frames[stack.count++] = ledger_frame(0, caller_pc(caller) - 1);
+    return stack;
+}

@@ -1,0 +1,56 @@
+/* Unwinds the calling thread's stack, with one cached rule for each return address.
+ * Each thread has a walker of its own. A zeroed one needs only its `stack` set. */
+#pragma once
+
+#include "ledger/site_index.h"
+#include "unwind/short_rule.h"
+#include "unwind/stack_memory.h"
+
+/** The frame that called one of our wrappers. Its return address is just below sp. */
+struct caller {
+    uint64_t sp, bp;
+};
+
+/** Must be written in the wrapper itself, to which it gives a frame pointer. */
+#define CALLER()                                                 \
+    ((struct caller){(uintptr_t)__builtin_frame_address(0) + 16, \
+                     *(const uint64_t *)__builtin_frame_address(0)})
+
+static inline uint64_t caller_pc(struct caller caller)
+{
+    return *(const uint64_t *)(caller.sp - 8);
+}
+
+enum {
+    TRAIL_WORDS_MAX = 512
+};
+
+/** The words of the stack that a walk depended on. A walk from the same caller that finds the same
+ *  values in them must give the same frames. */
+struct trail {
+    bool repeatable; /* false if the rest cannot be relied on */
+    bool used_bp;    /* the walk depended on the caller's own rbp */
+    bool absolute;   /* some words are addresses in the stack */
+    uint32_t count;
+    int32_t offsets[TRAIL_WORDS_MAX + 1]; /* from the caller's sp; one spare, for padding */
+};
+
+struct known_pc {
+    struct short_rule rule;
+    uint64_t frame; /* from ledger_frame; 0 for the tracker's own code */
+};
+
+struct walker {
+    struct own_stack stack;
+    struct map known_by_pc;
+    struct known_pc *known;
+    size_t known_capacity;
+    struct trail trail;
+    uint64_t frames[LEDGER_DEPTH_MAX];
+};
+
+/** The stack from @caller outwards, valid until the next walk. Also sets the trail. */
+struct ledger_stack walker_walk(struct walker *walker, struct caller caller);
+
+/** Drops what was learnt about addresses, once a module has been unloaded. */
+void walker_forget(struct walker *walker);

@@ -1,0 +1,55 @@
+/* Reads a loaded module's .eh_frame: how to get from a frame to its caller's.
+ * Freestanding, without state, and safe in a signal handler. */
+#pragma once
+
+#include "base/macros.h"
+
+/** DWARF's numbers for the x86-64 registers. */
+enum {
+    CFI_RAX = 0,
+    CFI_RDX = 1,
+    CFI_RCX = 2,
+    CFI_RBX = 3,
+    CFI_RSI = 4,
+    CFI_RDI = 5,
+    CFI_RBP = 6,
+    CFI_RSP = 7,
+    CFI_R8 = 8,
+    CFI_R12 = 12,
+    CFI_RIP = 16,
+    CFI_REGISTER_COUNT
+};
+
+enum cfi_how {
+    CFI_UNCHANGED,
+    CFI_UNDEFINED,
+    CFI_AT_OFFSET,     /* saved at the frame base plus offset */
+    CFI_IS_OFFSET,     /* is the frame base plus offset */
+    CFI_IS_REGISTER,   /* is register `base` plus offset */
+    CFI_AT_EXPRESSION, /* saved where the expression says */
+    CFI_IS_EXPRESSION,
+};
+
+struct cfi_rule {
+    uint8_t how, base;
+    uint16_t expression_bytes;
+    union {
+        int64_t offset;
+        const uint8_t *expression;
+    };
+};
+
+/** The rules at one instruction. */
+struct cfi_row {
+    struct cfi_rule frame_base; /* the caller's rsp; CFI_IS_REGISTER or CFI_IS_EXPRESSION */
+    struct cfi_rule registers[CFI_REGISTER_COUNT];
+    bool is_signal_frame; /* the next rip is an interrupted instruction, not a return address */
+};
+
+struct cfi_module {
+    struct range memory; /* nothing outside it is read */
+    uint64_t eh_frame_hdr;
+};
+
+/** False if no entry covers @pc, or if the tables are damaged. */
+bool cfi_find_row(const struct cfi_module *module, uint64_t pc, struct cfi_row *out);
