@@ -1,2 +1,3 @@
 sources += files('frames.c', 'function_name.c', 'groups.c', 'site_tree.c', 'totals.c')
 sources += files('filter.c', 'matcher.c')
+sources += files('leak_kinds.c')

@@ -1,1 +1,1 @@
-sources += files()
+sources += files('address_index.c', 'glibc.c', 'heap.c', 'interior.c', 'roots.c', 'tracked.c')

@@ -1,0 +1,103 @@
+#include "analysis/leak_kinds.h"
+
+#include <string.h>
+
+enum {
+    /* Marking is bound by cache misses. A queue, unlike a stack, says what will be needed next. */
+    PREFETCH_STEP = 12
+};
+
+struct marking {
+    const struct heap_graph *graph;
+    uint64_t *seen; /* a bit for each object, which stays in the cache where a byte would not */
+    uint32_t *queue;
+    size_t next, end;
+};
+
+static inline bool is_seen(const struct marking *marking, uint32_t object)
+{
+    return marking->seen[object / 64] >> (object % 64) & 1;
+}
+
+/* Without a branch, which would be a guess. The queue has one spare place. */
+static inline void visit(struct marking *marking, uint32_t object)
+{
+    marking->queue[marking->end] = object;
+    marking->end += !is_seen(marking, object);
+    marking->seen[object / 64] |= UINT64_C(1) << (object % 64);
+}
+
+/* Visits all that the queue leads to. With @put_off, interior edges are only noted there. */
+static void spread(struct marking *shared, struct u32_vector *put_off)
+{
+    struct marking marking = *shared;
+    const uint32_t *first = marking.graph->first_edges, *edges = marking.graph->edges.items;
+    for (; marking.next < marking.end; marking.next++) {
+        const uint32_t *waiting = &marking.queue[marking.next];
+        if (marking.next + 2 * PREFETCH_STEP < marking.end) {
+            __builtin_prefetch(&first[waiting[2 * PREFETCH_STEP]]);
+            __builtin_prefetch(edges + first[waiting[PREFETCH_STEP]]);
+        }
+        for (uint32_t i = first[*waiting], end = first[*waiting + 1]; i < end; i++) {
+            if (likely(!(edges[i] & EDGE_INTERIOR)) || !put_off)
+                visit(&marking, edge_object(edges[i]));
+            else if (!is_seen(&marking, edge_object(edges[i])))
+                u32_vector_push(put_off, edge_object(edges[i]));
+        }
+    }
+    *shared = marking;
+}
+
+static void label(const struct marking *marking, size_t from, uint8_t *kinds, enum leak_kind kind)
+{
+    for (size_t i = from; i < marking->end; i++)
+        kinds[marking->queue[i]] = kind;
+}
+
+/* An earlier head that this one's group points to is no head after all. */
+static void mark_lost_group(struct marking *marking, uint32_t head, uint8_t *kinds)
+{
+    const struct heap_graph *graph = marking->graph;
+    size_t from = marking->end;
+    visit(marking, head);
+    spread(marking, NULL);
+    label(marking, from, kinds, LEAK_INDIRECT);
+    for (size_t i = from; i < marking->end; i++) {
+        uint32_t object = marking->queue[i];
+        for (uint32_t edge = graph->first_edges[object]; edge < graph->first_edges[object + 1];
+             edge++) {
+            uint8_t *kind = &kinds[edge_object(graph->edges.items[edge])];
+            *kind = *kind == LEAK_DEFINITE ? LEAK_INDIRECT : *kind;
+        }
+    }
+    kinds[head] = LEAK_DEFINITE;
+}
+
+uint8_t *leak_kinds_find(const struct heap_graph *graph)
+{
+    uint32_t count = heap_graph_count(graph);
+    uint8_t *kinds = memset(NEW_ARRAY(uint8_t, count), LEAK_REACHABLE, count);
+    AUTO(free) uint64_t *seen = NEW_ARRAY(uint64_t, count / 64 + 1);
+    AUTO(free) uint32_t *queue = NEW_ARRAY(uint32_t, (size_t)count + 1);
+    struct marking marking = {.graph = graph, .seen = seen, .queue = queue};
+
+    SCOPED(u32_vector_deinit) struct u32_vector put_off = {0};
+    VECTOR_EACH (root, &graph->roots) {
+        if (root->edge & EDGE_INTERIOR)
+            u32_vector_push(&put_off, edge_object(root->edge));
+        else
+            visit(&marking, root->edge);
+    }
+    spread(&marking, &put_off);
+
+    size_t reachable = marking.end;
+    VECTOR_EACH (object, &put_off)
+        visit(&marking, *object);
+    spread(&marking, NULL);
+    label(&marking, reachable, kinds, LEAK_POSSIBLE);
+
+    for (uint32_t object = 0; object < count && marking.end < count; object++)
+        if (!is_seen(&marking, object))
+            mark_lost_group(&marking, object, kinds);
+    return kinds;
+}

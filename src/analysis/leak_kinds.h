@@ -1,0 +1,12 @@
+/* The verdict on each object of a heap graph, in time linear in its size.
+ *
+ * Reachable: some path from a root has no interior edge. Possibly lost: every path has one.
+ * The rest is lost. Of each group that no other lost object leads to, be it one object or a cycle,
+ * one object is definitely lost; all others are indirectly lost. */
+#pragma once
+
+#include "recording/heap_graph.h"
+#include "recording/recording.h"
+
+/** An `enum leak_kind` for each object. The caller frees the array. */
+uint8_t *leak_kinds_find(const struct heap_graph *graph);

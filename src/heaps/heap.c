@@ -1,0 +1,302 @@
+/* The conservative scan: any aligned word whose value lies in an object is a pointer to it. */
+#include "heaps/heap.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "heaps/address_index.h"
+#include "heaps/interior.h"
+#include "heaps/roots.h"
+#include "heaps/window.h"
+
+enum {
+    BATCH_WORDS = 1024,
+    /* Reading a gap this long costs about as much as another system call. */
+    LONGEST_GAP_BYTES = 4096,
+    /* From here on it pays to ask which pages of a block were ever written. */
+    LARGE_OBJECT_BYTES = 256 << 10,
+    OBJECTS_WORTH_A_THREAD = 100000,
+    FIRST_VECTOR_REGISTER = 17,
+};
+
+/* A word that lies within the heap's span. They are looked up in batches, so that the cache misses
+ * overlap. */
+struct candidate {
+    uint64_t value;
+    uint32_t source, word;
+};
+
+/* The scan of a run of objects, by one thread. */
+struct part {
+    const struct heap *heap;
+    const struct address_index *index;
+    struct range objects;
+    struct window *window;
+    struct u32_vector edges, edge_words;
+    struct interior_vector interiors;
+    size_t batch_count;
+    struct candidate batch[2 * BATCH_WORDS];
+};
+
+static void resolve_batch(struct part *part)
+{
+    const struct address_index *index = part->index;
+    uint32_t *edge_counts = part->heap->graph->first_edges + 1;
+    u32_vector_reserve(&part->edges, part->batch_count);
+    for (size_t i = 0; i < part->batch_count; i++) {
+        if (i + 16 < part->batch_count)
+            __builtin_prefetch(address_index_cell(index, part->batch[i + 16].value));
+        const struct candidate *candidate = &part->batch[i];
+        uint32_t edge = address_index_find(index, candidate->value);
+        if (edge == NO_INDEX || edge_object(edge) == candidate->source)
+            continue;
+        if (unlikely(edge & EDGE_INTERIOR) &&
+            interior_may_own(part->heap, edge_object(edge), candidate->value))
+            interior_vector_push(&part->interiors,
+                                 (struct interior_pointer){candidate->value, edge_object(edge),
+                                                           part->edges.count, false});
+        if (part->heap->detailed)
+            u32_vector_push(&part->edge_words, candidate->word);
+        part->edges.items[part->edges.count++] = edge;
+        edge_counts[candidate->source]++;
+    }
+    part->batch_count = 0;
+}
+
+static inline struct range words_of(const struct heap *heap, uint32_t object)
+{
+    uint64_t start = heap->graph->addresses.items[object], size = heap->graph->sizes.items[object];
+    if (heap->scans_slack)
+        size = max_u64(align_up(size + 8, 16), 32) - 8;
+    return (struct range){align_up(start, 8), align_down(start + size, 8)};
+}
+
+/* How far to read from @address, to get the objects that follow closely in the same call. */
+static uint64_t read_ahead(const struct part *part, uint32_t object, uint64_t address, uint64_t end)
+{
+    /* In a dense heap a few looks far ahead settle it. */
+    for (uint32_t stride = 256; stride > 0; stride /= 16) {
+        while (end - address < WINDOW_BYTES && object + stride < part->objects.end) {
+            struct range next = words_of(part->heap, object + stride);
+            if (next.start > end + LONGEST_GAP_BYTES + stride * 128)
+                break;
+            end = max_u64(end, min_u64(next.end, next.start + LARGE_OBJECT_BYTES));
+            object += stride;
+        }
+    }
+    return end;
+}
+
+static inline void scan_words(struct part *part, uint32_t object, struct range range)
+{
+    struct window *window = part->window;
+    const struct range span = part->index->span;
+    uint64_t start = part->heap->graph->addresses.items[object];
+    while (range.start < range.end) {
+        if (unlikely(!range_contains(window->held, range.start)) &&
+            !window_fill(window, range.start, read_ahead(part, object, range.start, range.end))) {
+            range.start = align_up(range.start + 1, PAGE_BYTES); /* the program has protected it */
+            continue;
+        }
+        size_t count =
+            min_u64((min_u64(range.end, window->held.end) - range.start) / 8, BATCH_WORDS);
+        const uint64_t *words = window_at(window, range.start);
+        uint32_t first_word = (range.start - start) / 8;
+        struct candidate *next = &part->batch[part->batch_count];
+        for (size_t i = 0; i < count; i++) {
+            *next = (struct candidate){words[i], object, first_word + i};
+            next += range_contains(span, words[i]);
+        }
+        part->batch_count = next - part->batch;
+        if (unlikely(part->batch_count >= BATCH_WORDS))
+            resolve_batch(part);
+        range.start += count * 8;
+    }
+}
+
+static void *scan_part(void *argument)
+{
+    struct part *part = argument;
+    SCOPED(range_vector_deinit) struct range_vector used = {0};
+    AUTO(free) struct window *window = part->window = window_create(part->heap->target);
+    u32_vector_reserve(&part->edges, part->objects.end - part->objects.start);
+    for (uint32_t object = part->objects.start; object < part->objects.end; object++) {
+        struct range range = words_of(part->heap, object);
+        if (likely(range.end < range.start + LARGE_OBJECT_BYTES)) {
+            scan_words(part, object, range);
+            continue;
+        }
+        used.count = 0;
+        target_used_ranges(part->heap->target, range, &used);
+        VECTOR_EACH (piece, &used)
+            scan_words(part, object, *piece);
+    }
+    resolve_batch(part);
+    return NULL;
+}
+
+static void append_all(struct u32_vector *to, struct u32_vector *from)
+{
+    if (!to->items) {
+        *to = *from;
+        *from = (struct u32_vector){0};
+    } else if (from->count) {
+        u32_vector_reserve(to, from->count);
+        memcpy(to->items + to->count, from->items, from->count * sizeof *from->items);
+        to->count += from->count;
+    }
+    u32_vector_deinit(from);
+}
+
+static void gather_part(struct heap_graph *graph, struct part *part,
+                        struct interior_vector *interiors)
+{
+    VECTOR_EACH (pointer, &part->interiors) {
+        pointer->place += graph->edges.count;
+        interior_vector_push(interiors, *pointer);
+    }
+    interior_vector_deinit(&part->interiors);
+    append_all(&graph->edges, &part->edges);
+    append_all(&graph->edge_words, &part->edge_words);
+}
+
+static void scan_objects(const struct heap *heap, const struct address_index *index,
+                         struct interior_vector *interiors)
+{
+    struct heap_graph *graph = heap->graph;
+    uint32_t count = heap_graph_count(graph);
+    uint32_t middle = count < OBJECTS_WORTH_A_THREAD ? count : count / 2;
+    graph->first_edges = NEW_ARRAY(uint32_t, (size_t)count + 1);
+    AUTO(free) struct part *parts = NEW_ARRAY(struct part, 2);
+    for (unsigned i = 0; i < 2; i++) {
+        parts[i].heap = heap;
+        parts[i].index = index;
+        parts[i].objects = i ? (struct range){middle, count} : (struct range){0, middle};
+    }
+    pthread_t second;
+    bool is_parallel = middle < count && pthread_create(&second, NULL, scan_part, &parts[1]) == 0;
+    scan_part(&parts[0]);
+    if (is_parallel)
+        pthread_join(second, NULL);
+    else
+        scan_part(&parts[1]);
+    gather_part(graph, &parts[0], interiors);
+    gather_part(graph, &parts[1], interiors);
+    for (uint32_t object = 0; object < count; object++)
+        graph->first_edges[object + 1] += graph->first_edges[object];
+}
+
+struct root_scan {
+    const struct heap *heap;
+    const struct address_index *index;
+    struct interior_vector *interiors;
+    struct window *window;
+};
+
+static inline void add_root(struct root_scan *scan, struct heap_root root, uint64_t value)
+{
+    root.edge = address_index_find(scan->index, value);
+    if (likely(root.edge == NO_INDEX))
+        return;
+    size_t place = heap_root_vector_push(&scan->heap->graph->roots, root);
+    if (root.edge & EDGE_INTERIOR && interior_may_own(scan->heap, edge_object(root.edge), value))
+        interior_vector_push(scan->interiors,
+                             (struct interior_pointer){value, edge_object(root.edge), place, true});
+}
+
+static void scan_registers(struct root_scan *scan, const struct root_thread *thread)
+{
+    struct heap_root root = {.kind = ROOT_REGISTER, .tid = thread->tid};
+    for (root.address = 0; root.address < ARRAY_COUNT(thread->registers); root.address++)
+        add_root(scan, root, thread->registers[root.address]);
+    for (size_t i = 0; i < ARRAY_COUNT(thread->vector_words); i++) {
+        root.address = FIRST_VECTOR_REGISTER + i / 2;
+        add_root(scan, root, thread->vector_words[i]);
+    }
+    /* A thread owns the block that it runs on, though it points to the middle. */
+    root.address = 7;
+    root.edge = address_index_find(scan->index, thread->sp);
+    if (root.edge != NO_INDEX) {
+        root.edge = edge_object(root.edge);
+        heap_root_vector_push(&scan->heap->graph->roots, root);
+    }
+}
+
+static void scan_root_words(struct root_scan *scan, const struct root_range *root,
+                            struct range range)
+{
+    for (uint64_t address = align_up(range.start, 8); address + 8 <= range.end;) {
+        if (!window_fill(scan->window, address, range.end)) {
+            address = align_up(address + 1, PAGE_BYTES);
+            continue;
+        }
+        for (const uint64_t *word = scan->window->words; address < scan->window->held.end;
+             address += 8)
+            add_root(scan, (struct heap_root){address, 0, root->kind, root->tid}, *word++);
+    }
+}
+
+/* Steps over the objects within the range, such as chunks that have mappings of their own. */
+static void scan_root_range(struct root_scan *scan, const struct root_range *root)
+{
+    const struct heap_graph *graph = scan->heap->graph;
+    uint64_t next = root->range.start;
+    for (uint32_t object = address_index_next(scan->index, next);
+         object < heap_graph_count(graph) && graph->addresses.items[object] < root->range.end;
+         object++) {
+        scan_root_words(scan, root, (struct range){next, graph->addresses.items[object]});
+        next = graph->addresses.items[object] + graph->sizes.items[object];
+    }
+    scan_root_words(scan, root, (struct range){next, root->range.end});
+}
+
+static void scan_roots(const struct heap *heap, const struct address_index *index,
+                       struct interior_vector *interiors)
+{
+    AUTO(free) struct window *window = window_create(heap->target);
+    struct root_scan scan = {heap, index, interiors, window};
+    SCOPED(root_range_vector_deinit) struct root_range_vector ranges = {0};
+    roots_find_ranges(heap, &ranges);
+    VECTOR_EACH (range, &ranges)
+        scan_root_range(&scan, range);
+    VECTOR_EACH (thread, &heap->threads)
+        scan_registers(&scan, thread);
+}
+
+struct error *heap_scan(struct heap *heap)
+{
+    struct heap_graph *graph = heap->graph;
+    if (graph->addresses.count >= EDGE_INTERIOR - 1)
+        return error_new("the heap has more than 2,147,483,646 blocks");
+    SCOPED(address_index_deinit) struct address_index index;
+    address_index_init(&index, graph);
+    SCOPED(interior_vector_deinit) struct interior_vector interiors = {0};
+    scan_objects(heap, &index, &interiors);
+    if (heap_graph_count(graph))
+        scan_roots(heap, &index, &interiors);
+    if (graph->edges.count > UINT32_MAX || graph->roots.count > UINT32_MAX)
+        return error_new("the heap has more than 4,294,967,295 pointers");
+    interior_resolve(heap, &interiors);
+    return NULL;
+}
+
+void heap_add_threads(struct heap *heap)
+{
+    VECTOR_EACH (thread, &heap->target->threads) {
+        const struct user_regs_struct *r = &thread->registers;
+        struct root_thread root = {thread->tid, r->rsp, r->fs_base, true,
+                                   .registers = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
+                                                 r->rbp, r->rsp, r->r8, r->r9, r->r10, r->r11,
+                                                 r->r12, r->r13, r->r14, r->r15}};
+        /* No vector register survives a call, so in a system call they hold only leftovers. */
+        if ((int64_t)r->orig_rax < 0)
+            memcpy(root.vector_words, thread->vector_words, sizeof root.vector_words);
+        root_thread_vector_push(&heap->threads, root);
+    }
+}
+
+void heap_deinit(struct heap *heap)
+{
+    root_thread_vector_deinit(&heap->threads);
+    range_vector_deinit(&heap->not_roots);
+}

@@ -1,0 +1,42 @@
+/* What a kind of heap tells the scanner, besides the objects that it puts in the graph. */
+#pragma once
+
+#include "recording/heap_graph.h"
+#include "target/target.h"
+
+/** Who allocated an object, where that changes which pointers own it. */
+enum origin {
+    ORIGIN_ANY,
+    ORIGIN_RUST,
+    ORIGIN_LOADER,
+};
+
+/** A thread, with only the registers that may hold a live pointer. */
+struct root_thread {
+    uint32_t tid;
+    uint64_t sp, thread_pointer;
+    bool has_red_zone;
+    uint64_t registers[17];    /* by DWARF number */
+    uint64_t vector_words[32]; /* xmm0 to xmm15 */
+};
+
+DEFINE_VECTOR(root_thread_vector, struct root_thread)
+
+struct heap {
+    const struct target *target;
+    struct heap_graph *graph;
+    struct root_thread_vector threads;
+    struct range_vector not_roots; /* the allocator's memory, and dowse's; in any order */
+    const uint8_t *site_origins;   /* an `enum origin` for each site, or NULL */
+    bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */
+    bool detailed;    /* keep what only a snapshot needs */
+};
+
+/** Lists the target's threads as roots. */
+void heap_add_threads(struct heap *heap);
+
+/** Finds the graph's roots and edges, on both cores if the heap is large. */
+struct error *heap_scan(struct heap *heap);
+
+/** Releases what the heap owns, which is neither the target nor the graph. */
+void heap_deinit(struct heap *heap);

@@ -1,0 +1,139 @@
+#include "heaps/interior.h"
+
+#include "base/map.h"
+#include "heaps/window.h"
+
+enum {
+    LARGEST_COOKIE_BYTES = 128,
+    HASHBROWN_GROUP_BYTES = 16,
+    OLD_STRING_HEADER_BYTES = 24,
+};
+
+struct pointee {
+    struct window *window;
+    uint64_t start, size, offset;
+};
+
+static uint64_t word_at(const struct pointee *block, uint64_t offset)
+{
+    return offset + 8 <= block->size ? window_word(block->window, block->start + offset) : 0;
+}
+
+static bool is_power_of_two(uint64_t value)
+{
+    return value && !(value & (value - 1));
+}
+
+/* new[] puts the count just before the elements, at the end of a header as long as their
+ * alignment. */
+static bool follows_array_cookie(const struct pointee *block)
+{
+    if (block->offset > LARGEST_COOKIE_BYTES || !is_power_of_two(block->offset))
+        return false;
+    uint64_t count = word_at(block, block->offset - 8), bytes = block->size - block->offset;
+    return count && bytes % count == 0 &&
+           (block->offset == 8 || bytes / count % block->offset == 0);
+}
+
+/* A wrapper around malloc that keeps the size in front, as SQLite's does. */
+static bool follows_length(const struct pointee *block)
+{
+    if (block->offset != 8 && block->offset != 16)
+        return false;
+    uint64_t length = word_at(block, 0);
+    return length == block->size - block->offset || length == block->size;
+}
+
+/* The std::string of libstdc++'s old ABI: length, capacity, count of sharers, characters. */
+static bool is_old_string(const struct pointee *block)
+{
+    return block->offset == OLD_STRING_HEADER_BYTES &&
+           word_at(block, 8) == block->size - OLD_STRING_HEADER_BYTES - 1 &&
+           word_at(block, 0) <= word_at(block, 8);
+}
+
+/* A base class's vtable says how far it lies from the top of the whole object. */
+static bool is_base_class(const struct pointee *block, struct map *top_offsets)
+{
+    const struct target *target = block->window->target;
+    uint64_t vtable = word_at(block, block->offset);
+    const struct target_mapping *mapping = target_find_mapping(target, vtable);
+    if (!mapping || mapping->path[0] != '/' || vtable % 8 != 0)
+        return false;
+    uint32_t top_offset = map_find(top_offsets, vtable, 0);
+    if (top_offset == NO_INDEX)
+        top_offset = map_intern(top_offsets, vtable, 0,
+                                min_u64(-target_word(target, vtable - 16), INT32_MAX));
+    return top_offset == block->offset;
+}
+
+/* Rust's HashMap points between its buckets and its control bytes. There is a control byte for each
+ * bucket, and then a group more, which repeats the first ones. */
+static bool is_hash_table(const struct pointee *block)
+{
+    uint64_t buckets = block->size - block->offset - HASHBROWN_GROUP_BYTES;
+    if (block->offset % HASHBROWN_GROUP_BYTES != 0 || buckets < 4 || buckets > block->offset ||
+        !is_power_of_two(buckets))
+        return false;
+    uint64_t mirror = block->start + block->offset + max_u64(buckets, HASHBROWN_GROUP_BYTES);
+    return (uint32_t)word_at(block, block->offset) == (uint32_t)window_word(block->window, mirror);
+}
+
+/* Arc::into_raw and Rc::into_raw point past the strong and weak counts. */
+static bool follows_counts(const struct pointee *block)
+{
+    return block->offset >= 16 && block->offset <= LARGEST_COOKIE_BYTES &&
+           is_power_of_two(block->offset) && word_at(block, 0) <= UINT32_MAX &&
+           word_at(block, 8) - 1 < UINT32_MAX;
+}
+
+static enum origin origin_of(const struct heap *heap, uint32_t object)
+{
+    return heap->site_origins ? heap->site_origins[heap->graph->sites.items[object]] : ORIGIN_ANY;
+}
+
+bool interior_may_own(const struct heap *heap, uint32_t object, uint64_t address)
+{
+    return address % 8 == 0 || origin_of(heap, object) != ORIGIN_ANY;
+}
+
+static bool owns(const struct pointee *block, enum origin origin, struct map *top_offsets)
+{
+    /* The loader points into its tables of thread-local storage; Rust tags the low bits. */
+    if (origin == ORIGIN_LOADER || (origin == ORIGIN_RUST && block->offset < 8))
+        return true;
+    if (block->start % 8 != 0 || block->offset % 8 != 0)
+        return false;
+    return follows_array_cookie(block) || follows_length(block) || is_old_string(block) ||
+           is_hash_table(block) || (origin == ORIGIN_RUST && follows_counts(block)) ||
+           is_base_class(block, top_offsets);
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    return compare_u64(((const struct interior_pointer *)left)->address,
+                       ((const struct interior_pointer *)right)->address);
+}
+
+void interior_resolve(const struct heap *heap, struct interior_vector *pointers)
+{
+    struct heap_graph *graph = heap->graph;
+    AUTO(free) struct window *window = window_create(heap->target);
+    SCOPED(map_deinit) struct map top_offsets = {0};
+    VECTOR_SORT(pointers, compare_addresses);
+    uint64_t judged = 0;
+    bool is_owner = false;
+    VECTOR_EACH (pointer, pointers) {
+        if (pointer->address != judged) {
+            uint64_t start = graph->addresses.items[pointer->object];
+            struct pointee block = {window, start, graph->sizes.items[pointer->object],
+                                    pointer->address - start};
+            is_owner = owns(&block, origin_of(heap, pointer->object), &top_offsets);
+            judged = pointer->address;
+        }
+        if (is_owner && pointer->is_root)
+            graph->roots.items[pointer->place].edge = pointer->object;
+        else if (is_owner)
+            graph->edges.items[pointer->place] = pointer->object;
+    }
+}

@@ -1,0 +1,151 @@
+#include "heaps/roots.h"
+
+#include <string.h>
+
+#include "heaps/glibc.h"
+
+enum {
+    RED_ZONE_BYTES = 128,
+    /* Another process may have written any page of a shared mapping, so all are read. */
+    LARGEST_SHARED_BYTES = 256 << 20,
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool may_hold_roots(const struct target_mapping *mapping)
+{
+    const char *path = mapping->path;
+    if (!mapping->readable)
+        return false;
+    if (!path[0] || starts_with(path, "[anon") || strcmp(path, "[heap]") == 0 ||
+        strcmp(path, "[stack]") == 0)
+        return true;
+    /* Reading a device's memory can have effects. Shared anonymous memory goes by /dev/zero. */
+    bool is_device = starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/") &&
+                     strcmp(path, "/dev/zero") != 0;
+    bool is_too_large = mapping->shared &&
+                        mapping->range.end - mapping->range.start > LARGEST_SHARED_BYTES &&
+                        !mapping->deleted;
+    return mapping->writable && path[0] == '/' && !is_device && !is_too_large;
+}
+
+/* A stack of glibc's making has a guard page below it and the thread's control block on top. */
+static bool has_guard(const struct target *target, const struct target_mapping *mapping)
+{
+    const struct target_mapping *below = target_find_mapping(target, mapping->range.start - 1);
+    return !mapping->path[0] && mapping->writable && below && !below->readable && !below->path[0];
+}
+
+static bool is_stack_of(const struct target *target, const struct target_mapping *mapping,
+                        const struct root_thread *thread)
+{
+    if (strcmp(mapping->path, "[stack]") == 0)
+        return true;
+    return has_guard(target, mapping) && range_contains(mapping->range, thread->thread_pointer) &&
+           thread->sp < thread->thread_pointer;
+}
+
+struct search {
+    const struct heap *heap;
+    struct range_vector holes; /* by start */
+    size_t next_hole;
+    struct range_vector used;
+    struct root_range_vector *out;
+    /* For each mapping: the thread whose stack it is, and whether any live thread's control block
+     * or stack pointer is in it. */
+    const struct root_thread **owners;
+    bool *occupied;
+};
+
+static void add_used(struct search *search, const struct target_mapping *mapping,
+                     struct root_range root)
+{
+    search->used.count = 0;
+    if (mapping->shared && root.range.end - root.range.start <= LARGEST_SHARED_BYTES)
+        range_vector_push(&search->used, root.range);
+    else
+        target_used_ranges(search->heap->target, root.range, &search->used);
+    VECTOR_EACH (part, &search->used)
+        root_range_vector_push(search->out, (struct root_range){*part, root.kind, root.tid});
+}
+
+/* Ranges must come in order of address. */
+static void add_around_holes(struct search *search, const struct target_mapping *mapping,
+                             struct root_range root)
+{
+    uint64_t next = root.range.start, end = root.range.end;
+    while (next < end) {
+        while (search->next_hole < search->holes.count &&
+               search->holes.items[search->next_hole].end <= next)
+            search->next_hole++;
+        struct range hole = search->next_hole < search->holes.count
+                                ? search->holes.items[search->next_hole]
+                                : (struct range){end, end};
+        root.range = (struct range){next, min_u64(hole.start, end)};
+        if (root.range.start < root.range.end)
+            add_used(search, mapping, root);
+        next = hole.end;
+    }
+}
+
+static void add_mapping(struct search *search, size_t index)
+{
+    const struct target *target = search->heap->target;
+    const struct target_mapping *mapping = &target->mappings.items[index];
+    const struct root_thread *owner = search->owners[index];
+    struct range range = mapping->range, live;
+    if (owner) {
+        uint64_t start = owner->sp - (owner->has_red_zone ? RED_ZONE_BYTES : 0);
+        range.start = max_u64(range.start, align_down(start, 8));
+        add_around_holes(search, mapping, (struct root_range){range, ROOT_STACK, owner->tid});
+        return;
+    }
+    if (!search->occupied[index] && has_guard(target, mapping) &&
+        glibc_find_ended_thread(target, range, &live))
+        range = live;
+    add_around_holes(search, mapping, (struct root_range){range, ROOT_MEMORY, 0});
+}
+
+static void place_threads(struct search *search)
+{
+    const struct target *target = search->heap->target;
+    VECTOR_EACH (thread, &search->heap->threads) {
+        const struct target_mapping *home = target_find_mapping(target, thread->thread_pointer);
+        const struct target_mapping *stack = target_find_mapping(target, thread->sp);
+        if (home)
+            search->occupied[home - target->mappings.items] = true;
+        if (!stack)
+            continue;
+        size_t index = stack - target->mappings.items;
+        search->occupied[index] = true;
+        const struct root_thread *other = search->owners[index];
+        if (is_stack_of(target, stack, thread) && (!other || thread->sp < other->sp))
+            search->owners[index] = thread;
+    }
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    return compare_u64(((const struct range *)left)->start, ((const struct range *)right)->start);
+}
+
+void roots_find_ranges(const struct heap *heap, struct root_range_vector *out)
+{
+    size_t count = heap->target->mappings.count;
+    AUTO(free) const struct root_thread **owners = NEW_ARRAY(const struct root_thread *, count);
+    AUTO(free) bool *occupied = NEW_ARRAY(bool, count);
+    struct search search = {.heap = heap, .out = out, .owners = owners, .occupied = occupied};
+    VECTOR_EACH (hole, &heap->not_roots)
+        if (hole->start < hole->end)
+            range_vector_push(&search.holes, *hole);
+    VECTOR_SORT(&search.holes, compare_starts);
+    place_threads(&search);
+    for (size_t i = 0; i < count; i++)
+        if (may_hold_roots(&heap->target->mappings.items[i]))
+            add_mapping(&search, i);
+    range_vector_deinit(&search.holes);
+    range_vector_deinit(&search.used);
+}

@@ -1,0 +1,201 @@
+#include "heaps/tracked.h"
+
+#include "heaps/glibc.h"
+#include "ledger/block_layout.h"
+#include "ledger/counters.h"
+
+enum {
+    /* The addresses that one page of the large level covers. The levels are merged by slices. */
+    SLICE_SHIFT = 19,
+    SLICE_BLOCKS = 1 << (SLICE_SHIFT - 3),
+    /* No list of the tracker's is longer: there would be no address space for it. */
+    LONGEST_LIST = 1 << (BLOCK_ADDRESS_BITS - BLOCK_LEAF_SHIFT),
+};
+
+struct list_item {
+    uint64_t address;
+    uint64_t value; /* the base address of a leaf, or the length of an area */
+};
+
+DEFINE_VECTOR(item_vector, struct list_item)
+
+struct table_reader {
+    struct heap *heap;
+    const struct ledger_copy *ledger;
+    bool is_damaged;
+    struct block_leaf leaf;
+    uint64_t words[SLICE_BLOCKS];
+    /* Each ends with a block at the highest address. */
+    struct live_block levels[BLOCK_LEVEL_COUNT][SLICE_BLOCKS + 1];
+};
+
+static size_t read_level(struct table_reader *reader, const struct list_item *place, unsigned level,
+                         uint64_t slice_address)
+{
+    uint64_t first = block_word_index(level, slice_address) / BLOCK_PAGE_WORDS;
+    uint64_t end =
+        first + (block_level_words(level) >> (BLOCK_LEAF_SHIFT - SLICE_SHIFT)) / BLOCK_PAGE_WORDS;
+    size_t count = 0;
+    for (uint64_t page = first; page < end; page++) {
+        uint64_t run_end = page;
+        while (run_end < end && reader->leaf.touched[run_end])
+            run_end++;
+        size_t bytes = (run_end - page) * PAGE_BYTES;
+        if (bytes && target_read(reader->heap->target, place->address + page * PAGE_BYTES,
+                                 reader->words, bytes) != bytes) {
+            reader->is_damaged = true;
+            break;
+        }
+        for (const uint64_t *words = reader->words; page < run_end; page++) {
+            count += block_page_unpack(place->value, page, words, reader->levels[level] + count);
+            words += BLOCK_PAGE_WORDS;
+        }
+    }
+    reader->levels[level][count].address = UINT64_MAX;
+    return count;
+}
+
+/* Two blocks overlap only if the older one was freed unseen. */
+static bool make_way(struct heap_graph *graph, const struct live_block *block, uint32_t *last_stamp)
+{
+    size_t last = graph->addresses.count - 1;
+    if (likely(!graph->addresses.count ||
+               graph->addresses.items[last] + max_u64(graph->sizes.items[last], 1) <=
+                   block->address))
+        return true;
+    if (*last_stamp > block->stamp)
+        return false;
+    graph->addresses.count = graph->sizes.count = graph->sites.count = last;
+    graph->stamps.count = min_u64(graph->stamps.count, last);
+    return true;
+}
+
+static inline void add_block(struct table_reader *reader, const struct live_block *block,
+                             uint32_t *last_stamp)
+{
+    struct heap_graph *graph = reader->heap->graph;
+    if (unlikely(block->site >= reader->ledger->counts[LEDGER_SITES] ||
+                 block->size_bytes >> BLOCK_ADDRESS_BITS)) {
+        reader->is_damaged = true;
+        return;
+    }
+    /* A thread that died in the tracker may have entered a block and not counted it. */
+    if (!reader->ledger->sites[block->site].total_blocks || !make_way(graph, block, last_stamp))
+        return;
+    u64_vector_push(&graph->addresses, block->address);
+    u64_vector_push(&graph->sizes, block->size_bytes);
+    u32_vector_push(&graph->sites, block->site);
+    if (reader->heap->detailed)
+        u32_vector_push(&graph->stamps, block->stamp);
+    *last_stamp = block->stamp;
+}
+
+static void read_slice(struct table_reader *reader, const struct list_item *place,
+                       uint64_t slice_address, uint32_t *last_stamp)
+{
+    const struct live_block *heads[BLOCK_LEVEL_COUNT];
+    unsigned head_count = 0;
+    size_t count = 0;
+    for (unsigned level = 0; level < BLOCK_LEVEL_COUNT; level++) {
+        size_t found = read_level(reader, place, level, slice_address);
+        count += found;
+        if (found)
+            heads[head_count++] = reader->levels[level];
+    }
+    for (; head_count && count; count--) {
+        unsigned lowest = 0;
+        for (unsigned i = 1; i < head_count; i++)
+            lowest = heads[i]->address < heads[lowest]->address ? i : lowest;
+        add_block(reader, heads[lowest]++, last_stamp);
+    }
+}
+
+static int compare_bases(const void *left, const void *right)
+{
+    return compare_u64(((const struct list_item *)left)->value,
+                       ((const struct list_item *)right)->value);
+}
+
+/* Both of the tracker's lists start each item with the link, and then one word of interest. */
+static bool read_list(const struct target *target, uint64_t head_address, struct item_vector *out)
+{
+    uint64_t words[2];
+    if (target_read(target, head_address, words, 8) != 8)
+        return false;
+    for (uint64_t item = words[0]; item; item = words[0]) {
+        if (out->count == LONGEST_LIST || target_read(target, item, words, 16) != 16)
+            return false;
+        item_vector_push(out, (struct list_item){item, words[1]});
+    }
+    return true;
+}
+
+static void reserve_objects(struct heap *heap, const struct ledger_copy *ledger)
+{
+    uint64_t count = 0, mapped_bytes = 0;
+    for (uint32_t i = 0; i < ledger->counts[LEDGER_SITES]; i++)
+        count += ledger->sites[i].total_blocks ? ledger_site_live_blocks(&ledger->sites[i]) : 0;
+    VECTOR_EACH (mapping, &heap->target->mappings)
+        mapped_bytes += mapping->writable ? mapping->range.end - mapping->range.start : 0;
+    count = min_u64(count, mapped_bytes / 16);
+    u64_vector_reserve(&heap->graph->addresses, count);
+    u64_vector_reserve(&heap->graph->sizes, count);
+    u32_vector_reserve(&heap->graph->sites, count);
+    u32_vector_reserve(&heap->graph->stamps, heap->detailed ? count : 0);
+}
+
+static bool read_blocks(struct heap *heap, const struct ledger_copy *ledger)
+{
+    SCOPED(item_vector_deinit) struct item_vector leaves = {0};
+    if (!read_list(heap->target, ledger->header.layout.leaves_address, &leaves))
+        return false;
+    VECTOR_SORT(&leaves, compare_bases);
+    reserve_objects(heap, ledger);
+    AUTO(free) struct table_reader *reader = memory_sparse_array(1, sizeof *reader);
+    reader->heap = heap;
+    reader->ledger = ledger;
+    uint32_t last_stamp = 0;
+    VECTOR_EACH (place, &leaves) {
+        if (place->value % (1U << BLOCK_LEAF_SHIFT) != 0 || place->value >> BLOCK_ADDRESS_BITS ||
+            target_read(heap->target, place->address, &reader->leaf, sizeof reader->leaf) !=
+                sizeof reader->leaf)
+            return false;
+        for (uint64_t offset = 0; offset < 1U << BLOCK_LEAF_SHIFT; offset += 1U << SLICE_SHIFT)
+            read_slice(reader, place, place->value + offset, &last_stamp);
+    }
+    return !reader->is_damaged;
+}
+
+/* Another allocator's free blocks must not be roots either. All that is known of its memory is
+ * that the live blocks are in it. */
+static void exclude_mappings_with_blocks(struct heap *heap)
+{
+    const struct u64_vector *addresses = &heap->graph->addresses;
+    size_t object = 0;
+    VECTOR_EACH (mapping, &heap->target->mappings) {
+        while (object < addresses->count && addresses->items[object] < mapping->range.start)
+            object++;
+        if (object < addresses->count && addresses->items[object] < mapping->range.end &&
+            mapping->path[0] != '/')
+            range_vector_push(&heap->not_roots, mapping->range);
+    }
+}
+
+struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *ledger)
+{
+    const struct ledger_layout *layout = &ledger->header.layout;
+    SCOPED(item_vector_deinit) struct item_vector areas = {0};
+    if (!read_blocks(heap, ledger) || !read_list(heap->target, layout->areas_address, &areas))
+        return error_new("the program overwrote dowse's table of live blocks");
+    VECTOR_EACH (area, &areas)
+        range_vector_push(&heap->not_roots,
+                          (struct range){area->address, area->address + area->value});
+    range_vector_push(&heap->not_roots, layout->tracker);
+
+    bool is_glibc = layout->allocator.start == layout->libc.start;
+    heap->scans_slack = is_glibc && layout->asked_usable_size;
+    glibc_find_malloc_memory(heap->target, layout->libc, layout->break_start, &heap->not_roots);
+    if (!is_glibc)
+        exclude_mappings_with_blocks(heap);
+    return NULL;
+}

@@ -1,0 +1,51 @@
+/* The live objects of a process at one moment, and the pointers to them.
+ * Objects are numbered densely, in order of address, and never overlap. A zeroed graph is empty. */
+#pragma once
+
+#include "base/vector.h"
+
+/** An edge is the number of the object that it leads to, perhaps with this bit: the pointer is to
+ *  the object's inside, in no way that a known owner would hold it. */
+#define EDGE_INTERIOR (UINT32_C(1) << 31)
+
+static inline uint32_t edge_object(uint32_t edge)
+{
+    return edge & ~EDGE_INTERIOR;
+}
+
+enum root_kind {
+    ROOT_REGISTER, /* `address` is its DWARF number; 17 and up are the xmm registers */
+    ROOT_STACK,
+    ROOT_MEMORY, /* a module's data, thread-local storage, or another mapping */
+};
+
+/** One word outside the heap that points into it. */
+struct heap_root {
+    uint64_t address;
+    uint32_t edge;
+    uint32_t kind;
+    uint32_t tid; /* for a register or a stack */
+};
+
+DEFINE_VECTOR(heap_root_vector, struct heap_root)
+
+struct heap_graph {
+    /* One item for each object. */
+    struct u64_vector addresses, sizes;
+    struct u32_vector sites;  /* of the ledger, until capture renumbers them */
+    struct u32_vector stamps; /* see ledger_stamp_at; empty unless the graph is detailed */
+
+    /* The edges of object N are those from first_edges[N] up to first_edges[N + 1]. */
+    uint32_t *first_edges;
+    struct u32_vector edges;
+    struct u32_vector edge_words; /* which word of its source holds each edge; only if detailed */
+
+    struct heap_root_vector roots;
+};
+
+static inline uint32_t heap_graph_count(const struct heap_graph *graph)
+{
+    return graph->addresses.count;
+}
+
+void heap_graph_deinit(struct heap_graph *graph);
