@@ -1,1 +1,3 @@
-sources += files()
+sources += files('caveats.c', 'launch.c', 'leak_check.c', 'module_cache.c', 'namer.c',
+                 'output_path.c', 'profile.c', 'run.c', 'run_folder.c', 'standstill.c',
+                 'timeline.c', 'untrackable.c', 'watched.c')

@@ -3,9 +3,11 @@
 
 #include "cli/cli.h"
 
+extern const struct command run_command;
 extern const struct command report_command, top_command, leaks_command;
 
 static const struct command *const commands[] = {
+    &run_command,
     &report_command,
     &top_command,
     &leaks_command,

@@ -3,6 +3,8 @@ cli_sources = files(
   'leaks.c',
   'main.c',
   'reading.c',
+  'recorder.c',
   'report.c',
+  'run.c',
   'top.c',
 )

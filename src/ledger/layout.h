@@ -11,6 +11,7 @@
 #include "base/macros.h"
 
 #define LEDGER_VARIABLE "DOWSE_RUN"
+#define LEDGER_FOLDER_PREFIX "dowse." /* then dowse's process ID, a dot and random letters */
 #define LEDGER_CONTROL_NAME "control"
 #define LEDGER_PREFIX "ledger."    /* then the ledger's number */
 #define LEDGER_EXEC_PREFIX "exec." /* then a process ID: a link to what it went on to run */
@@ -27,13 +28,17 @@ enum {
 
 struct ledger_control {
     uint64_t magic;
-    /* dowse holds this robust mutex while it serves, so the kernel marks it if dowse dies. */
-    pthread_mutex_t serving;
+    /* dowse holds a robust mutex while it serves, so the kernel marks it if dowse dies. The second
+     * is for the copy of dowse that stays behind for a daemon. */
+    pthread_mutex_t serving[2];
     uint32_t dowse_pid;
     uint32_t depth_limit;
     uint32_t keep_leftovers;
     _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
     _Atomic uint32_t ledger_count;
+    /* Forks and execs whose ledgers have yet to appear, and the time of the last one. */
+    _Atomic uint32_t expected_count;
+    _Atomic uint64_t expected_us;
     _Atomic uint32_t failed_pid, failed_errno; /* the last process that could not make a ledger */
     _Atomic uint64_t clock_us;                 /* since the run began */
 };

@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "base/syscall.h"
@@ -30,8 +31,12 @@ void ledger_writer_path(const struct ledger_writer *writer, const char *prefix, 
 
 static bool dowse_is_serving(const struct ledger_control *control)
 {
-    int word = __atomic_load_n(&control->serving.__data.__lock, __ATOMIC_ACQUIRE);
-    return (word & FUTEX_TID_MASK) && !(word & FUTEX_OWNER_DIED);
+    for (size_t i = 0; i < ARRAY_COUNT(control->serving); i++) {
+        int word = __atomic_load_n(&control->serving[i].__data.__lock, __ATOMIC_ACQUIRE);
+        if (word & FUTEX_TID_MASK && !(word & FUTEX_OWNER_DIED))
+            return control->magic == LEDGER_MAGIC;
+    }
+    return false;
 }
 
 static struct ledger_control *map_control(const char *folder)
@@ -219,6 +224,25 @@ void ledger_writer_publish(struct ledger_writer *writer)
     header->stamp = max_u64(header->stamp, ledger_stamp_at(header->start_us));
     header->magic = LEDGER_MAGIC;
     ledger_writer_ring(writer);
+    ledger_writer_expect(writer, false);
+}
+
+void ledger_writer_expect(const struct ledger_writer *writer, bool more)
+{
+    struct ledger_control *control = writer->control;
+    if (more) {
+        control->expected_us = control->clock_us;
+        control->expected_count++;
+        return;
+    }
+    for (uint32_t count = control->expected_count; count;)
+        if (atomic_compare_exchange_weak(&control->expected_count, &count, count - 1))
+            break;
+}
+
+void ledger_writer_admit_dowse(const struct ledger_writer *writer)
+{
+    RAW_SYSCALL(prctl, PR_SET_PTRACER, writer->control->dowse_pid);
 }
 
 uint32_t ledger_writer_claim(struct ledger_writer *writer, enum ledger_array array, uint32_t count)

@@ -33,6 +33,13 @@ bool ledger_writer_reopen(struct ledger_writer *writer);
 
 void ledger_writer_publish(struct ledger_writer *writer);
 
+/** Tells dowse that one @more ledger, or else one fewer, is about to appear, so that it does not
+ *  leave just before. */
+void ledger_writer_expect(const struct ledger_writer *writer, bool more);
+
+/** Where Yama restricts ptrace to ancestors, lets dowse in though this process is a daemon. */
+void ledger_writer_admit_dowse(const struct ledger_writer *writer);
+
 /** The first of @count new items, or 0 if there is no room, which also stops the recording. */
 uint32_t ledger_writer_claim(struct ledger_writer *writer, enum ledger_array array, uint32_t count);
 

@@ -81,6 +81,7 @@ static void report(const struct unwind_frame *frame, const void *vector_words, b
         memcpy(ending->registers, frame->registers, sizeof ending->registers);
         if (ending->interrupted)
             memcpy(ending->vector_words, vector_words, sizeof ending->vector_words);
+        ledger_writer_admit_dowse(&tracker.ledger);
         header->request = LEDGER_ENDING;
         ledger_writer_ring(&tracker.ledger);
     }

@@ -62,7 +62,7 @@ struct launch {
     const posix_spawnattr_t *attributes;
 };
 
-static int launch_with(const struct launch *launch, char *const *environment)
+static int call_next(const struct launch *launch, char *const *environment)
 {
     if (launch->spawn)
         return (*launch->spawn)(launch->pid, launch->program, launch->actions, launch->attributes,
@@ -71,6 +71,17 @@ static int launch_with(const struct launch *launch, char *const *environment)
     int result = launch->exec ? (*launch->exec)(launch->program, launch->arguments, environment)
                               : next_fexecve(launch->fd, launch->arguments, environment);
     set_notice(NULL);
+    return result;
+}
+
+static int launch_with(const struct launch *launch, char *const *environment)
+{
+    if (!run_setting[0])
+        return call_next(launch, environment);
+    ledger_writer_expect(&tracker.ledger, true);
+    int result = call_next(launch, environment);
+    if (result != 0)
+        ledger_writer_expect(&tracker.ledger, false);
     return result;
 }
 

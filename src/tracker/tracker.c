@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 
 #include "base/syscall.h"
 #include "ledger/counters.h"
@@ -156,8 +155,7 @@ bool tracker_start(void)
         has_started = true;
         if (has_ledger) {
             tracker.pid = RAW_SYSCALL(getpid, 0);
-            /* Where Yama restricts ptrace to ancestors, this admits dowse to a daemon too. */
-            RAW_SYSCALL(prctl, PR_SET_PTRACER, tracker.ledger.control->dowse_pid);
+            ledger_writer_admit_dowse(&tracker.ledger);
             ledger_writer_publish(&tracker.ledger);
         }
         tracker_page.phase = has_ledger ? TRACKER_RECORDING : TRACKER_OFF;
@@ -166,6 +164,11 @@ bool tracker_start(void)
         RAW_SYSCALL(sched_yield, 0);
     tracker_restore_signals(mask);
     return tracker_page.phase == TRACKER_RECORDING;
+}
+
+static void expect_child(void)
+{
+    ledger_writer_expect(&tracker.ledger, true);
 }
 
 /* At once, while the child still has its parent's user, root folder and single thread. */
@@ -179,7 +182,7 @@ __attribute__((constructor)) static void start_at_load(void)
 {
     if (!tracker_ready())
         return;
-    pthread_atfork(NULL, NULL, start_in_child);
+    pthread_atfork(expect_child, NULL, start_in_child);
     ending_start();
     threads_give_signal_stack();
 }

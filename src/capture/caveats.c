@@ -1,0 +1,74 @@
+#include "capture/caveats.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "capture/run_folder.h"
+
+void caveats_note(struct recording *recording, struct u32_vector *list, const char *format, ...)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&text, format, arguments);
+    va_end(arguments);
+    u32_vector_push(list, strings_intern(&recording->strings, buffer_text(&text)));
+}
+
+static void note_stop(struct recording *recording, int code)
+{
+    static const char stopped[] = "The profile stops early, and the program ran on unwatched";
+    if (code == ENOSPC)
+        caveats_note(recording, &recording->warnings,
+                     "%s: %s is full. Make room, or name another folder in " RUN_FOLDER_VARIABLE
+                     ".",
+                     stopped, run_folder_parent());
+    else if (code == EOVERFLOW)
+        caveats_note(recording, &recording->warnings,
+                     "%s: it has more distinct stacks than there is room for. Lower --depth, or "
+                     "raise any limit on file size or address space.",
+                     stopped);
+    else
+        caveats_note(recording, &recording->warnings, "%s: %s.", stopped, strerror(code));
+}
+
+static void note_allocator(struct recording *recording, const struct ledger_header *header,
+                           struct known_module *executable)
+{
+    const char *name = basename(header->executable);
+    const char *own = known_module_traits(executable).own_allocator;
+    if (header->layout.malloc_is_bypassed)
+        caveats_note(recording, &recording->warnings,
+                     "%s has its own allocator linked in (%s), whose blocks are not recorded. Link "
+                     "the allocator as a shared library, or use the C library's.",
+                     name, own ? own : "it defines malloc");
+    else if (own)
+        caveats_note(recording, &recording->warnings,
+                     "%s has its own allocator linked in (%s). Only what it takes from malloc is "
+                     "recorded.",
+                     name, own);
+    else if (!recording->sites.count && !header->forked)
+        caveats_note(recording, &recording->remarks,
+                     "%s never called malloc or new. Memory that it takes straight from the "
+                     "kernel, for an allocator of its own, is not in the profile.",
+                     name);
+    else if (header->layout.allocator.start != header->layout.libc.start)
+        caveats_note(recording, &recording->remarks,
+                     "The allocator is %s. Its own tables may point at lost blocks and hide them.",
+                     header->layout.allocator_path);
+}
+
+void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
+                 struct known_module *executable)
+{
+    if (ledger->header.gate & LEDGER_STOPPED)
+        note_stop(recording, (int)ledger->header.stopped_errno);
+    if (ledger->damaged_sites)
+        caveats_note(recording, &recording->warnings,
+                     "The program overwrote dowse's counters: %" PRIu64
+                     " sites are left out, and others may be wrong.",
+                     ledger->damaged_sites);
+    note_allocator(recording, &ledger->header, executable);
+}

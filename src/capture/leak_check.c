@@ -1,0 +1,105 @@
+#include "capture/leak_check.h"
+
+#include <string.h>
+
+#include "analysis/leak_kinds.h"
+#include "heaps/tracked.h"
+#include "ledger/counters.h"
+
+static void set_ending_thread(struct heap *heap, const struct ledger_ending *ending)
+{
+    struct root_thread ender = {ending->tid, ending->registers[7], ending->thread_pointer,
+                                .has_red_zone = ending->interrupted};
+    memcpy(ender.registers, ending->registers, sizeof ender.registers);
+    memcpy(ender.vector_words, ending->vector_words, sizeof ender.vector_words);
+    VECTOR_EACH (thread, &heap->threads) {
+        if (thread->tid == ending->tid) {
+            *thread = ender;
+            return;
+        }
+    }
+    root_thread_vector_push(&heap->threads, ender);
+}
+
+static void exclude_ledger(struct heap *heap, const struct ledger *ledger)
+{
+    size_t folder_bytes = basename(ledger->path) - ledger->path;
+    VECTOR_EACH (mapping, &heap->target->mappings)
+        if (strncmp(mapping->path, ledger->path, folder_bytes) == 0)
+            range_vector_push(&heap->not_roots, mapping->range);
+}
+
+static uint8_t *find_origins(const struct ledger_copy *ledger,
+                             const struct known_module_vector *modules)
+{
+    uint8_t *origins = NEW_ARRAY(uint8_t, ledger->counts[LEDGER_SITES]);
+    for (uint32_t site = 0; site < ledger->counts[LEDGER_SITES]; site++) {
+        if (!ledger->sites[site].total_blocks || !ledger_site_live_blocks(&ledger->sites[site]))
+            continue;
+        uint32_t module = ledger_site_module(ledger, site);
+        if (module && ledger->modules[module].is_loader)
+            origins[site] = ORIGIN_LOADER;
+        else if (modules->items[module] && known_module_traits(modules->items[module]).is_rust)
+            origins[site] = ORIGIN_RUST;
+    }
+    return origins;
+}
+
+struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
+                                   const struct known_module_vector *modules)
+{
+    const struct ledger_header *header = &standstill->copy->header;
+    if (header->gate & LEDGER_STOPPED)
+        return error_new("the recording had stopped");
+    heap->target = standstill->target;
+    heap_add_threads(heap);
+    if (header->request == LEDGER_ENDING)
+        set_ending_thread(heap, &header->ending);
+    exclude_ledger(heap, standstill->ledger);
+    AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
+    heap->site_origins = origins;
+    struct error *error = tracked_heap_read(heap, standstill->copy);
+    error = error ? error : heap_scan(heap);
+    heap->site_origins = NULL;
+
+    /* Memory that could not be read counted as zeros. */
+    uint64_t word;
+    if (target_read(heap->target, header->layout.leaves_address, &word, sizeof word))
+        return error;
+    if (error)
+        error_destroy(error);
+    return error_new("the process was killed while dowse read its heap");
+}
+
+static bool has_haskell_heap(const struct known_module_vector *modules)
+{
+    VECTOR_EACH (module, modules)
+        if (*module && known_module_traits(*module).has_ghc_runtime)
+            return true;
+    return false;
+}
+
+struct error *leak_check_run(const struct standstill *standstill,
+                             const struct known_module_vector *modules, struct leak_vector *out)
+{
+    if (has_haskell_heap(modules))
+        return error_new("it is a Haskell program, and dowse cannot read the GHC heap");
+    if (standstill->copy->header.layout.malloc_is_bypassed)
+        return error_new("the program has its own allocator");
+    SCOPED(heap_graph_deinit) struct heap_graph graph = {0};
+    SCOPED(heap_deinit) struct heap heap = {.graph = &graph};
+    struct error *error = leak_check_read_heap(&heap, standstill, modules);
+    if (error)
+        return error;
+
+    AUTO(free) uint8_t *kinds = leak_kinds_find(&graph);
+    size_t cell_count = (size_t)standstill->copy->counts[LEDGER_SITES] * LEAK_KIND_COUNT;
+    AUTO(free) struct amount *sums = memory_sparse_array(cell_count, sizeof *sums);
+    for (uint32_t object = 0; object < heap_graph_count(&graph); object++)
+        amount_add(&sums[graph.sites.items[object] * LEAK_KIND_COUNT + kinds[object]],
+                   (struct amount){graph.sizes.items[object], 1});
+    for (size_t i = 0; i < cell_count; i++)
+        if (sums[i].blocks)
+            leak_vector_push(out, (struct leak){i / LEAK_KIND_COUNT, i % LEAK_KIND_COUNT, sums[i]});
+    return NULL;
+}

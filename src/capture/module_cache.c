@@ -1,0 +1,85 @@
+#include "capture/module_cache.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+
+static char *build_id_text(const struct ledger_module *module)
+{
+    struct buffer text = {0};
+    for (unsigned i = 0; i < module->build_id_bytes; i++)
+        buffer_format(&text, "%02x", module->build_id[i]);
+    return text.count ? buffer_text(&text) : NULL;
+}
+
+static uint64_t changed_ns(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec
+                                    : 0;
+}
+
+static bool is_same(const struct known_module *a, const struct known_module *b)
+{
+    return strcmp(a->path, b->path) == 0 && a->changed_ns == b->changed_ns &&
+           strcmp(a->build_id ? a->build_id : "", b->build_id ? b->build_id : "") == 0;
+}
+
+/* The path is as the process sees it, perhaps under another root or among other mounts. */
+static void open_file(struct known_module *known, const struct ledger_module *module, uint32_t pid)
+{
+    struct module_identity identity = {module->path, module->build_id, module->build_id_bytes};
+    AUTO(error_destroy) struct error *error = symbolizer_open(&identity, NULL, &known->symbolizer);
+    if (!error)
+        return;
+    AUTO(free) char *inside = memory_format("/proc/%u/root%s", pid, module->path);
+    identity.path = inside;
+    AUTO(error_destroy) struct error *again = symbolizer_open(&identity, NULL, &known->symbolizer);
+    if (again)
+        known->failure = memory_format("Frames have no names: %s.", error->message);
+}
+
+static void known_module_destroy(struct known_module *module)
+{
+    if (module->symbolizer)
+        symbolizer_destroy(module->symbolizer);
+    free(module->path);
+    free(module->build_id);
+    free(module->failure);
+    free(module);
+}
+
+struct known_module *module_cache_open(struct module_cache *cache,
+                                       const struct ledger_module *module, uint32_t pid)
+{
+    struct known_module *fresh = NEW(struct known_module);
+    fresh->path = memory_string(module->path);
+    fresh->build_id = build_id_text(module);
+    fresh->changed_ns = fresh->build_id ? 0 : changed_ns(module->path);
+    VECTOR_EACH (known, &cache->modules) {
+        if (is_same(*known, fresh)) {
+            known_module_destroy(fresh);
+            return *known;
+        }
+    }
+    if (strchr(module->path, '/'))
+        open_file(fresh, module, pid);
+    known_module_vector_push(&cache->modules, fresh);
+    return fresh;
+}
+
+void module_cache_deinit(struct module_cache *cache)
+{
+    VECTOR_EACH (module, &cache->modules)
+        known_module_destroy(*module);
+    known_module_vector_deinit(&cache->modules);
+}
+
+struct module_traits known_module_traits(struct known_module *module)
+{
+    if (!module->has_traits && module->symbolizer)
+        module->traits = symbolizer_traits(module->symbolizer);
+    module->has_traits = true;
+    return module->traits;
+}

@@ -1,0 +1,155 @@
+#include "capture/namer.h"
+
+/* One of the recording's modules. */
+struct named_module {
+    struct known_module *known;
+    struct map inlined_functions; /* by name and where they are declared */
+};
+
+DEFINE_VECTOR(named_module_vector, struct named_module)
+
+struct namer {
+    struct recording *recording;
+    const struct ledger_copy *ledger;
+    const struct known_module_vector *ledger_modules;
+    struct named_module_vector modules;
+    struct map modules_by_known, functions_by_start, locations_by_offset, locations_by_frame;
+    struct map stacks_by_node;
+    uint32_t *stacks_plus_one; /* for each node of the ledger */
+    struct u32_vector unnamed_nodes;
+};
+
+struct namer *namer_create(struct recording *recording, const struct ledger_copy *ledger,
+                           const struct known_module_vector *modules)
+{
+    struct namer *namer = NEW(struct namer);
+    namer->recording = recording;
+    namer->ledger = ledger;
+    namer->ledger_modules = modules;
+    namer->stacks_plus_one = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_NODES]);
+    map_reserve(&namer->stacks_by_node, ledger->counts[LEDGER_NODES]);
+    stack_node_vector_reserve(&recording->stacks, ledger->counts[LEDGER_NODES]);
+    return namer;
+}
+
+static uint32_t intern(struct namer *namer, const char *text)
+{
+    return strings_intern(&namer->recording->strings, text);
+}
+
+void namer_destroy(struct namer *namer)
+{
+    for (size_t i = 0; i < namer->modules.count; i++) {
+        const struct known_module *known = namer->modules.items[i].known;
+        namer->recording->modules.items[i].advice = intern(
+            namer, known->symbolizer ? symbolizer_advice(known->symbolizer) : known->failure);
+        map_deinit(&namer->modules.items[i].inlined_functions);
+    }
+    named_module_vector_deinit(&namer->modules);
+    map_deinit(&namer->modules_by_known);
+    map_deinit(&namer->functions_by_start);
+    map_deinit(&namer->locations_by_offset);
+    map_deinit(&namer->locations_by_frame);
+    map_deinit(&namer->stacks_by_node);
+    free(namer->stacks_plus_one);
+    u32_vector_deinit(&namer->unnamed_nodes);
+    free(namer);
+}
+
+static uint32_t module_of(struct namer *namer, uint64_t frame)
+{
+    uint32_t number = ledger_frame_module(frame);
+    struct known_module *known =
+        number < namer->ledger_modules->count ? namer->ledger_modules->items[number] : NULL;
+    if (!known)
+        return NO_INDEX;
+    uint32_t module =
+        map_intern(&namer->modules_by_known, (uintptr_t)known, 0, namer->modules.count);
+    if (module == namer->modules.count) {
+        named_module_vector_push(&namer->modules, (struct named_module){.known = known});
+        module_vector_push(&namer->recording->modules,
+                           (struct module){.path = intern(namer, known->path),
+                                           .build_id = intern(namer, known->build_id)});
+    }
+    return module;
+}
+
+/* Code whose function has no known start is a function of its own at each address. */
+static uint32_t function_of(struct namer *namer, const struct source_frame *frame,
+                            const struct location *location, uint64_t start)
+{
+    struct function_vector *functions = &namer->recording->functions;
+    uint32_t function;
+    if (frame->inlined) {
+        uint64_t key = (uint64_t)intern(namer, frame->function) << 32;
+        function = map_intern(&namer->modules.items[location->module].inlined_functions,
+                              key | intern(namer, frame->declared_file), frame->declared_line,
+                              functions->count);
+    } else {
+        function = map_intern(&namer->functions_by_start, start ? start : location->offset,
+                              location->module, functions->count);
+    }
+    if (function == functions->count)
+        function_vector_push(functions, (struct function){
+                                            .name = intern(namer, frame->function),
+                                            .symbol = intern(namer, frame->symbol),
+                                            .module = location->module,
+                                            .start = frame->inlined ? 0 : start,
+                                            .file = intern(namer, frame->declared_file),
+                                            .line = frame->declared_line,
+                                        });
+    return function;
+}
+
+static void add_location(struct namer *namer, uint32_t module, uint64_t offset)
+{
+    static const struct source_frame unknown = {0};
+    struct symbolizer *symbolizer =
+        module == NO_INDEX ? NULL : namer->modules.items[module].known->symbolizer;
+    struct code_place place =
+        symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){&unknown, 1, 0};
+    struct recording *recording = namer->recording;
+    struct location location = {module, offset, recording->frames.count, place.frame_count};
+    for (const struct source_frame *frame = place.frames; frame < place.frames + place.frame_count;
+         frame++)
+        frame_vector_push(&recording->frames,
+                          (struct frame){function_of(namer, frame, &location, place.function_start),
+                                         intern(namer, frame->file), frame->line});
+    location_vector_push(&recording->locations, location);
+}
+
+uint32_t namer_location(struct namer *namer, uint64_t frame)
+{
+    uint32_t location = map_find(&namer->locations_by_frame, frame, 0);
+    if (location != NO_INDEX)
+        return location;
+    uint32_t module = module_of(namer, frame), fresh = namer->recording->locations.count;
+    location = map_intern(&namer->locations_by_offset, ledger_frame_address(frame), module, fresh);
+    if (location == fresh)
+        add_location(namer, module, ledger_frame_address(frame));
+    return map_intern(&namer->locations_by_frame, frame, 0, location);
+}
+
+static uint32_t stack_end(uint32_t end)
+{
+    return end == LEDGER_COMPLETE ? STACK_COMPLETE : end == LEDGER_CUT ? STACK_CUT : STACK_BROKEN;
+}
+
+uint32_t namer_stack(struct namer *namer, uint32_t node)
+{
+    const struct ledger_node *nodes = namer->ledger->nodes;
+    struct u32_vector *unnamed = &namer->unnamed_nodes;
+    for (; !ledger_is_end(node) && !namer->stacks_plus_one[node]; node = nodes[node].caller)
+        u32_vector_push(unnamed, node);
+    uint32_t stack = ledger_is_end(node) ? stack_end(node) : namer->stacks_plus_one[node] - 1;
+    struct stack_node_vector *stacks = &namer->recording->stacks;
+    while (unnamed->count) {
+        node = unnamed->items[--unnamed->count];
+        struct stack_node named = {namer_location(namer, nodes[node].frame), stack};
+        stack = map_intern(&namer->stacks_by_node, named.location, named.caller, stacks->count);
+        if (stack == stacks->count)
+            stack_node_vector_push(stacks, named);
+        namer->stacks_plus_one[node] = stack + 1;
+    }
+    return stack;
+}

@@ -1,0 +1,23 @@
+/* Gives a recording the modules, functions, locations and stacks for a ledger's raw frames, each
+ * once. */
+#pragma once
+
+#include "capture/module_cache.h"
+#include "ledger/reader.h"
+#include "recording/recording.h"
+
+struct namer;
+
+/** @modules has an item, perhaps NULL, for each module of @ledger. All must outlive the namer. */
+struct namer *namer_create(struct recording *recording, const struct ledger_copy *ledger,
+                           const struct known_module_vector *modules);
+
+/** Also gives each module its advice, which the lookups may have added to. */
+void namer_destroy(struct namer *namer);
+DEFINE_CLEANUP(namer_destroy, struct namer)
+
+/** The location of a frame from ledger_frame. */
+uint32_t namer_location(struct namer *namer, uint64_t frame);
+
+/** The stack for a node of the ledger that is in use. */
+uint32_t namer_stack(struct namer *namer, uint32_t node);

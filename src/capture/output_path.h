@@ -1,0 +1,15 @@
+/* Where the recording of each process goes. */
+#pragma once
+
+#include "base/error.h"
+
+struct output_name {
+    const char *pattern; /* with %p, %q{VARIABLE} and %%; NULL for PROGRAM.PID.dowse */
+    const char *program;
+    uint32_t pid;
+    bool is_first; /* the others get ".PID" at the end, unless the pattern has %p */
+};
+
+/** The caller frees *@out. It is NULL for a later process if the pattern names a device or a pipe,
+ *  which takes only the first recording. */
+struct error *output_path_expand(const struct output_name *name, char **out);

@@ -1,0 +1,32 @@
+/* Runs a program, and makes a recording of it and of each process that it starts. */
+#pragma once
+
+#include "recording/recording.h"
+
+/** A recording that is complete. */
+struct run_result {
+    const struct recording *recording;
+    bool is_first;       /* of the process that dowse started */
+    const char *path;    /* where it was saved, or NULL */
+    const char *failure; /* why it could not be saved, or NULL */
+};
+
+struct run_options {
+    char *const *command;
+    const char *output; /* a pattern as output_path_expand takes it, or NULL */
+    uint32_t depth_limit;
+    bool keep_leftovers;
+    bool waits_for_all; /* else a copy of dowse stays behind for processes that outlive the first */
+
+    /* The first process's result comes last. */
+    void (*on_result)(void *context, const struct run_result *result);
+    void (*on_warning)(void *context, const char *sentence);
+    void *context;
+};
+
+struct run_outcome {
+    int wait_status;
+    bool could_not_run; /* the error is that of the exec */
+};
+
+struct error *run_program(const struct run_options *options, struct run_outcome *outcome);

@@ -1,0 +1,6 @@
+/* Why the loader would not put the tracker in a program. */
+#pragma once
+
+/** A sentence that says why nothing was recorded of @program, a path or a name on the PATH.
+ *  The caller frees it. */
+char *untrackable_explain(const char *program);

@@ -1,0 +1,169 @@
+#include "capture/watched.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <unistd.h>
+
+#include "capture/caveats.h"
+#include "capture/leak_check.h"
+#include "capture/profile.h"
+
+static struct known_module *open_executable(struct watched *watched)
+{
+    struct ledger_module program = {0};
+    memcpy(program.path, watched->ledger->header->executable, sizeof program.path - 1);
+    return module_cache_open(watched->cache, &program, watched->pid);
+}
+
+struct watched *watched_create(struct ledger *ledger, struct module_cache *cache, uint64_t now_us)
+{
+    struct watched *watched = NEW(struct watched);
+    watched->ledger = ledger;
+    watched->cache = cache;
+    watched->pid = (pid_t)ledger->header->pid;
+    watched->pidfd = pidfd_open(watched->pid, 0);
+    AUTO(free) char *statm = memory_format("/proc/%d/statm", watched->pid);
+    watched->statm_fd = open(statm, O_RDONLY | O_CLOEXEC);
+    watched->start_us = min_u64(ledger->header->start_us, now_us);
+    watched->executable = open_executable(watched);
+    known_module_vector_push(&watched->modules, NULL);
+    return watched;
+}
+
+void watched_destroy(struct watched *watched)
+{
+    ledger_close(watched->ledger);
+    close_cleanup(&watched->pidfd);
+    close_cleanup(&watched->statm_fd);
+    known_module_vector_deinit(&watched->modules);
+    timeline_deinit(&watched->timeline);
+    free(watched->earlier_program);
+    if (watched->recording)
+        recording_destroy(watched->recording);
+    free(watched);
+}
+
+static struct sample read_memory(const struct watched *watched, uint64_t now_us)
+{
+    char text[128] = "";
+    const char *second =
+        pread(watched->statm_fd, text, sizeof text - 1, 0) > 0 ? strchr(text, ' ') : NULL;
+    return (struct sample){max_u64(now_us, watched->start_us) - watched->start_us,
+                           watched->ledger->header->live_bytes,
+                           second ? strtoull(second, NULL, 10) * PAGE_BYTES : 0};
+}
+
+static void open_new_modules(struct watched *watched)
+{
+    uint32_t count =
+        min_u64(watched->ledger->header->arrays[LEDGER_MODULES].count, LEDGER_MODULES_MAX);
+    struct ledger_module module;
+    while (watched->modules.count < count &&
+           ledger_read_module(watched->ledger, watched->modules.count, &module))
+        known_module_vector_push(&watched->modules,
+                                 module_cache_open(watched->cache, &module, watched->pid));
+}
+
+static void open_last_modules(struct watched *watched, const struct ledger_copy *copy)
+{
+    for (size_t i = watched->modules.count; i < copy->counts[LEDGER_MODULES]; i++)
+        known_module_vector_push(
+            &watched->modules,
+            copy->modules[i].ready
+                ? module_cache_open(watched->cache, &copy->modules[i], watched->pid)
+                : NULL);
+}
+
+/* @leaks, if not NULL, has the ledger's numbers for the sites. */
+static struct recording *make_recording(struct watched *watched, const struct ledger_copy *copy,
+                                        const struct leak_vector *leaks, struct sample last)
+{
+    struct recording *recording = recording_create();
+    profile_describe_process(recording, &copy->header);
+    recording->process.duration_us = last.time_us;
+    AUTO(namer_destroy) struct namer *namer = namer_create(recording, copy, &watched->modules);
+    AUTO(free) uint32_t *sites = profile_import(recording, copy, namer);
+    recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
+    recording->leaks_checked = leaks != NULL;
+    for (size_t i = 0; leaks && i < leaks->count; i++) {
+        struct leak leak = leaks->items[i];
+        leak.site = sites[leak.site];
+        leak_vector_push(&recording->leaks, leak);
+    }
+    timeline_copy_to(&watched->timeline, last, recording);
+    caveats_add(recording, copy, watched->executable);
+    if (watched->earlier_program)
+        caveats_note(recording, &recording->remarks,
+                     "The process began as %s. This profile starts at its last exec.",
+                     watched->earlier_program);
+    return recording;
+}
+
+struct error *watched_record_so_far(struct watched *watched, const char *why_unchecked,
+                                    struct recording **out)
+{
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
+    struct error *error = ledger_copy_create(watched->ledger, &copy);
+    if (error)
+        return error;
+    open_last_modules(watched, copy);
+    *out = make_recording(watched, copy, NULL, read_memory(watched, copy->header.clock_us));
+    (*out)->why_unchecked = strings_intern(&(*out)->strings, why_unchecked);
+    return NULL;
+}
+
+/* The process goes on as soon as its heap has been read, while its frames get their names. */
+static struct error *check_and_record(struct watched *watched, struct sample last)
+{
+    SCOPED(standstill_end) struct standstill standstill;
+    struct error *error = standstill_begin(&standstill, watched->ledger, watched->pid,
+                                           (pid_t)watched->ledger->header->ending.tid);
+    if (error)
+        return error;
+    open_last_modules(watched, standstill.copy);
+    SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
+    if ((error = leak_check_run(&standstill, &watched->modules, &leaks)))
+        return error;
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
+    standstill_end(&standstill);
+    ledger_answer(watched->ledger);
+    watched->recording = make_recording(watched, copy, &leaks, last);
+    if (standstill.is_unsettled)
+        caveats_note(watched->recording, &watched->recording->warnings,
+                     "A thread was inside the allocator at the end. What its block points to may "
+                     "be called lost.");
+    return NULL;
+}
+
+static void serve_ending(struct watched *watched, struct sample last)
+{
+    struct ledger_ending ending = watched->ledger->header->ending;
+    AUTO(error_destroy) struct error *error = check_and_record(watched, last);
+    if (error) {
+        ledger_answer(watched->ledger);
+        AUTO(error_destroy)
+        struct error *unread = watched_record_so_far(watched, error->message, &watched->recording);
+        if (unread)
+            return;
+    }
+    watched->recording->process.ending = ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
+    watched->recording->process.ending_code = ending.code & 0xff;
+}
+
+void watched_serve(struct watched *watched, uint64_t now_us)
+{
+    bool asks_to_end = watched->ledger->header->request == LEDGER_ENDING;
+    if (watched->recording) {
+        if (asks_to_end)
+            ledger_answer(watched->ledger);
+        return;
+    }
+    ledger_set_clock(watched->ledger, now_us);
+    open_new_modules(watched);
+    struct sample reading = read_memory(watched, now_us);
+    if (asks_to_end)
+        serve_ending(watched, reading);
+    else
+        timeline_add(&watched->timeline, reading);
+}

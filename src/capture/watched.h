@@ -1,0 +1,33 @@
+/* One process of a run, from when its ledger appears until it has a recording. */
+#pragma once
+
+#include "capture/module_cache.h"
+#include "capture/timeline.h"
+#include "ledger/reader.h"
+
+struct watched {
+    struct ledger *ledger;
+    struct module_cache *cache;
+    pid_t pid;
+    int pidfd; /* readable once it has ended; negative if it was gone at the start */
+    int statm_fd;
+    uint64_t start_us; /* on the run's clock */
+    struct known_module *executable;
+    struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
+    struct timeline timeline;
+    char *earlier_program;       /* what the process ran before an exec, or NULL */
+    struct recording *recording; /* once it has asked to end */
+};
+
+/** Takes over @ledger. */
+struct watched *watched_create(struct ledger *ledger, struct module_cache *cache, uint64_t now_us);
+void watched_destroy(struct watched *watched);
+DEFINE_CLEANUP(watched_destroy, struct watched)
+
+/** Moves its clock, samples its memory, and opens the modules that are new. If it has asked to end,
+ *  checks it for leaks, lets it go and makes its recording. */
+void watched_serve(struct watched *watched, uint64_t now_us);
+
+/** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. */
+struct error *watched_record_so_far(struct watched *watched, const char *why_unchecked,
+                                    struct recording **out);

@@ -1,0 +1,137 @@
+#include "cli/recorder.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "ledger/layout.h"
+#include "report/summary.h"
+
+enum {
+    DEFAULT_DEPTH = 128,
+    /* As a shell has them. */
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128,
+};
+
+struct recorder recorder_defaults(const struct command *command)
+{
+    /* A program that asks glibc to fill new blocks is to find them filled. */
+    return (struct recorder){
+        .command = command,
+        .options = {.depth_limit = DEFAULT_DEPTH, .keep_leftovers = getenv("MALLOC_PERTURB_")},
+        .failing_leak_kinds = 1U << LEAK_DEFINITE,
+    };
+}
+
+static unsigned parse_leak_kinds(const struct command *command, char *list)
+{
+    static const char *const names[] = {"definite", "indirect", "possible", "reachable",
+                                        "all",      "none",     NULL};
+    unsigned kinds = 0;
+    for (const char *name; (name = strsep(&list, ","));) {
+        unsigned kind = cli_choice(command, "--errors-for-leak-kinds", name, names);
+        if (kind <= LEAK_KIND_COUNT)
+            kinds |= kind == LEAK_KIND_COUNT ? ~0U : 1U << kind;
+    }
+    return kinds;
+}
+
+int recorder_next_option(struct recorder *recorder, int argc, char **argv,
+                         const struct option *options)
+{
+    const struct command *command = recorder->command;
+    for (;;) {
+        int option = cli_next_option(command, argc, argv, "+o:q", options);
+        if (option == 'o')
+            recorder->options.output = optarg;
+        else if (option == 'q')
+            recorder->quiet = true;
+        else if (option == OPTION_STACK_DEPTH)
+            recorder->options.depth_limit =
+                cli_number(command, "--depth", optarg, 1, LEDGER_DEPTH_MAX);
+        else if (option == OPTION_ERROR_EXITCODE)
+            recorder->error_exitcode = (int)cli_number(command, "--error-exitcode", optarg, 0, 255);
+        else if (option == OPTION_LEAK_KINDS)
+            recorder->failing_leak_kinds = parse_leak_kinds(command, optarg);
+        else if (option == OPTION_KEEP_LEFTOVERS)
+            recorder->options.keep_leftovers = true;
+        else if (option == OPTION_WAIT)
+            recorder->options.waits_for_all = true;
+        else
+            return option;
+    }
+}
+
+struct tally {
+    const struct recorder *recorder;
+    FILE *descendants; /* printed after the first process's summary */
+    bool has_errors, has_unsaved;
+};
+
+static void take_result(void *context, const struct run_result *result)
+{
+    struct tally *tally = context;
+    VECTOR_EACH (leak, &result->recording->leaks)
+        tally->has_errors |= tally->recorder->failing_leak_kinds >> leak->kind & 1;
+    struct report_style style = {.colour = cli_wants_colour(stderr), .path = result->path};
+    FILE *out = result->is_first ? stderr : tally->descendants;
+    if (tally->recorder->quiet)
+        summary_print_warnings(out, result->recording, &style);
+    else if (result->is_first)
+        summary_print(out, result->recording, &style);
+    else
+        summary_print_line(out, result->recording, &style);
+    if (result->failure)
+        fprintf(out, "dowse: %s\n", result->failure);
+    tally->has_unsaved |= result->failure != NULL;
+}
+
+static void print_warning(void *context, const char *sentence)
+{
+    (void)context;
+    fprintf(stderr, "dowse: %s\n", sentence);
+}
+
+/* The program has left its core file, and dowse must not replace it. */
+static int die_by(int number)
+{
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(number, SIG_DFL);
+    raise(number);
+    return EXIT_SIGNAL_BASE + number;
+}
+
+int recorder_run(struct recorder *recorder, int argc, char **argv)
+{
+    if (optind >= argc)
+        cli_usage_error(recorder->command, "which program should run?");
+    AUTO(free) char *lines = NULL;
+    size_t line_bytes;
+    struct tally tally = {recorder, .descendants = open_memstream(&lines, &line_bytes)};
+    recorder->options.command = argv + optind;
+    recorder->options.on_result = take_result;
+    recorder->options.on_warning = print_warning;
+    recorder->options.context = &tally;
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    struct run_outcome outcome = {0};
+    struct error *error = run_program(&recorder->options, &outcome);
+    fclose(tally.descendants);
+    if (line_bytes)
+        fprintf(stderr, "%s%s", recorder->quiet ? "" : "\nOther processes\n", lines);
+    if (outcome.could_not_run) {
+        int status = error->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+        cli_finish(error);
+        return status;
+    }
+    if (error)
+        return cli_finish(error);
+    if (WIFSIGNALED(outcome.wait_status))
+        return die_by(WTERMSIG(outcome.wait_status));
+    if (tally.has_errors && recorder->error_exitcode)
+        return recorder->error_exitcode;
+    return WEXITSTATUS(outcome.wait_status) ? WEXITSTATUS(outcome.wait_status) : tally.has_unsaved;
+}
