@@ -1,2 +1,2 @@
-sources += files('arena.c', 'buffer.c', 'error.c', 'map.c', 'memory.c', 'strings.c')
+sources += files('arena.c', 'buffer.c', 'bytes.c', 'error.c', 'map.c', 'memory.c', 'strings.c')
 libraries += dependency('libxxhash')

@@ -29,7 +29,9 @@ static bool is_same(const struct known_module *a, const struct known_module *b)
 /* The path is as the process sees it, perhaps under another root or among other mounts. */
 static void open_file(struct known_module *known, const struct ledger_module *module, uint32_t pid)
 {
-    struct module_identity identity = {module->path, module->build_id, module->build_id_bytes};
+    struct module_identity identity = {.path = module->path,
+                                       .build_id = module->build_id,
+                                       .build_id_bytes = module->build_id_bytes};
     AUTO(error_destroy) struct error *error = symbolizer_open(&identity, NULL, &known->symbolizer);
     if (!error)
         return;

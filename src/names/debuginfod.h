@@ -1,7 +1,7 @@
 /* Downloads debug files from the servers that DEBUGINFOD_URLS names. */
 #pragma once
 
-#include "names/bytes.h"
+#include "base/bytes.h"
 
 /** Sets @path to the downloaded file, to be released with free(). It is left alone, without an
  *  error, if no server is named. Only then is the client library loaded: with libcurl behind it,

@@ -3,6 +3,7 @@
 #include <gelf.h>
 #include <string.h>
 
+#include "base/elf_note.h"
 #include "names/elf_segments.h"
 #include "names/inflate.h"
 
@@ -47,19 +48,6 @@ static void read_sections(struct elf_file *file, Elf *elf)
     }
 }
 
-static struct bytes find_build_id(struct bytes notes)
-{
-    for (struct cursor in = bytes_cursor(notes, 0); cursor_remaining(&in) && !in.failed;) {
-        uint64_t name_bytes = cursor_fixed(&in, 4), id_bytes = cursor_fixed(&in, 4);
-        uint64_t type = cursor_fixed(&in, 4);
-        const char *name = cursor_bytes(&in, align_up(name_bytes, 4));
-        const uint8_t *id = cursor_bytes(&in, align_up(id_bytes, 4));
-        if (id && type == NT_GNU_BUILD_ID && name_bytes == 4 && memcmp(name, "GNU", 4) == 0)
-            return (struct bytes){id, id_bytes};
-    }
-    return (struct bytes){0};
-}
-
 /* Takes @image, which is a mapping. */
 static struct error *open_mapping(const char *path, struct bytes image, struct elf_file **out)
 {
@@ -91,7 +79,7 @@ static struct error *open_mapping(const char *path, struct bytes image, struct e
         if ((section->flags & SHF_ALLOC) && (section->flags & SHF_EXECINSTR))
             range_vector_push(&file->code, section->addresses);
         if (section->type == SHT_NOTE && !file->build_id.count)
-            file->build_id = find_build_id(section->stored);
+            file->build_id = elf_note_build_id(section->stored);
     }
     *out = TAKE(file);
     return NULL;

@@ -5,7 +5,7 @@
 #include <elf.h>
 
 #include "base/vector.h"
-#include "names/bytes.h"
+#include "base/bytes.h"
 
 struct elf_section {
     const char *name; /* never NULL */

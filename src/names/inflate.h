@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "names/bytes.h"
+#include "base/bytes.h"
 
 struct compressed {
     uint32_t method; /* as in ch_type */

@@ -1,5 +1,4 @@
 sources += files(
-  'bytes.c',
   'debug_files.c',
   'debug_info.c',
   'debuginfod.c',

@@ -88,3 +88,13 @@ const struct indexed_range *range_index_next(const struct range_index *index,
             return next;
     return NULL;
 }
+
+const struct indexed_range *range_index_highest(const struct range_index *index, uint64_t address)
+{
+    const struct indexed_range *highest = NULL;
+    for (uint32_t at = count_started(index, address);
+         (at = reaching(index, at - 1, address)) != NO_INDEX;)
+        if (!highest || index->items[at].value > highest->value)
+            highest = &index->items[at];
+    return highest;
+}

@@ -29,3 +29,6 @@ const struct indexed_range *range_index_find(const struct range_index *index, ui
 /** The next entry after @entry that has the same start and holds @address, or NULL. */
 const struct indexed_range *range_index_next(const struct range_index *index,
                                              const struct indexed_range *entry, uint64_t address);
+
+/** Of all the entries that hold @address, the one with the highest value, or NULL. */
+const struct indexed_range *range_index_highest(const struct range_index *index, uint64_t address);

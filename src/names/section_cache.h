@@ -5,7 +5,7 @@
  * Nothing here fails: a damaged entry is a miss, and an unwritable cache is left alone. */
 #pragma once
 
-#include "names/bytes.h"
+#include "base/bytes.h"
 
 /** A mapping that starts with the @count bytes that @compressed stands for, or none. */
 struct bytes section_cache_find(struct bytes compressed, size_t count);

@@ -28,12 +28,15 @@ struct symbolizer {
     struct buffer advice;
 };
 
-static struct error *open_module(struct symbolizer *symbolizer, struct bytes build_id)
+static struct error *open_module(struct symbolizer *symbolizer,
+                                 const struct module_identity *module, struct bytes build_id)
 {
     const char *sysroot = symbolizer->finder.search->sysroot;
-    AUTO(free) char *path = memory_format("%s%s", sysroot ? sysroot : "", symbolizer->path);
+    AUTO(free) char *path = memory_format("%s%s", sysroot ? sysroot : "", module->path);
     AUTO(elf_file_destroy) struct elf_file *file = NULL;
-    struct error *error = elf_file_open(path, &file);
+    struct error *error = module->image.count
+                              ? elf_file_copy(module->path, module->image, &file)
+                              : elf_file_open(module->live_path ? module->live_path : path, &file);
     if (error)
         return error;
     if (file->type == ET_REL || file->type == ET_CORE)
@@ -54,7 +57,7 @@ struct error *symbolizer_open(const struct module_identity *module,
     symbolizer->finder.search = search ? search : &standard_places;
     symbolizer->finder.module_path = symbolizer->path;
     struct bytes build_id = {module->build_id, module->build_id_bytes};
-    struct error *error = open_module(symbolizer, build_id);
+    struct error *error = open_module(symbolizer, module, build_id);
     if (error && !(symbolizer->file = debug_files_find(&symbolizer->finder, build_id, NULL)))
         return error;
     error_destroy(error);
@@ -130,7 +133,7 @@ static bool is_haskell(struct symbolizer *symbolizer, const char *symbol)
     return symbolizer->in_haskell;
 }
 
-static const char *decoded_name(struct symbolizer *symbolizer, const char *symbol)
+const char *symbolizer_decode(struct symbolizer *symbolizer, const char *symbol)
 {
     uint32_t number = map_find(&symbolizer->name_by_symbol, (uintptr_t)symbol, 0);
     if (number == NO_INDEX) {
@@ -177,7 +180,7 @@ static uint64_t name_plt_entry(struct symbolizer *symbolizer, uint64_t address,
         return 0;
     struct strings *names = &symbolizer->names;
     const char *callee = strings_get(names, entry->value);
-    const char *decoded = decoded_name(symbolizer, callee);
+    const char *decoded = symbolizer_decode(symbolizer, callee);
     AUTO(free) char *symbol = memory_format("%.*s@plt", (int)strcspn(callee, "@"), callee);
     AUTO(free) char *function = memory_format("%s@plt", decoded ? decoded : "");
     frame->symbol = strings_get(names, strings_intern(names, symbol));
@@ -221,7 +224,7 @@ static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, 
     const char *symbol = symbol_name(symbolizer, entry);
     /* The decoded name is there already if DWARF had this symbol as the linkage name. */
     if (!frame->symbol || symbol[0] != '_' || strcmp(symbol, frame->symbol) != 0)
-        frame->function = decoded_name(symbolizer, symbol);
+        frame->function = symbolizer_decode(symbolizer, symbol);
     frame->symbol = frame->function ? symbol : NULL;
     return start ? start : entry->range.start;
 }
@@ -283,7 +286,7 @@ bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct
     const struct symbol *symbol = &table->symbols.items[entry->value];
     if (symbol->type != STT_OBJECT && elf_file_is_code(symbolizer->file, address))
         return false;
-    *out = (struct variable){decoded_name(symbolizer, symbol->name), entry->range.start,
+    *out = (struct variable){symbolizer_decode(symbolizer, symbol->name), entry->range.start,
                              symbol->sized ? entry->range.end - entry->range.start : 0};
     return out->name;
 }
@@ -291,4 +294,15 @@ bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct
 struct module_traits symbolizer_traits(struct symbolizer *symbolizer)
 {
     return traits_of(symbolizer->file);
+}
+
+const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer)
+{
+    return symbolizer->file;
+}
+
+struct module_files symbolizer_files(struct symbolizer *symbolizer)
+{
+    load_symbols(symbolizer);
+    return (struct module_files){symbolizer->file, symbolizer->debug_file, symbolizer->embedded};
 }

@@ -2,7 +2,7 @@
  * address less the load bias. A symbolizer is not thread-safe; different ones are independent. */
 #pragma once
 
-#include "base/error.h"
+#include "base/bytes.h"
 
 struct symbolizer;
 
@@ -18,6 +18,8 @@ struct module_identity {
     const char *path;
     const uint8_t *build_id;
     size_t build_id_bytes; /* 0 accepts any file at the path */
+    const char *live_path; /* or NULL: where to read it in place of the path, such as in /proc */
+    struct bytes image;    /* or none: its contents, if it has no file, like the vDSO */
 };
 
 /** Opens the file and keeps it, so that it may be replaced or deleted afterwards. This is cheap:
@@ -72,3 +74,15 @@ struct module_traits {
 
 /** Works on stripped files, and reads no debug information. */
 struct module_traits symbolizer_traits(struct symbolizer *symbolizer);
+
+/** The files that hold the module's symbols. The last two may be NULL. */
+struct module_files {
+    const struct elf_file *module, *debug, *embedded;
+};
+
+/** The module's own file, which is the debug file if the module is gone. This is cheap. */
+const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer);
+struct module_files symbolizer_files(struct symbolizer *symbolizer);
+
+/** The name that a frame or a variable would show for @symbol, which lies in one of those files. */
+const char *symbolizer_decode(struct symbolizer *symbolizer, const char *symbol);

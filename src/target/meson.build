@@ -1,1 +1,1 @@
-sources += files('process.c', 'target.c')
+sources += files('core.c', 'modules.c', 'process.c', 'target.c')

@@ -100,11 +100,7 @@ static void parse_mapping(struct target *target, const char *line)
     mapping.writable = access[1] == 'w';
     mapping.executable = access[2] == 'x';
     mapping.shared = access[3] == 's';
-    const char *path = line + path_at, suffix[] = " (deleted)";
-    size_t length = strlen(path), suffix_length = strlen(suffix);
-    mapping.deleted = length > suffix_length && strcmp(path + length - suffix_length, suffix) == 0;
-    mapping.path =
-        arena_string(&target->text, path, length - (mapping.deleted ? suffix_length : 0));
+    target_set_path(target, &mapping, line + path_at);
     target_mapping_vector_push(&target->mappings, mapping);
 }
 

@@ -1,5 +1,7 @@
 #include "target/target.h"
 
+#include <string.h>
+
 void target_destroy(struct target *target)
 {
     struct target common = *target;
@@ -28,4 +30,13 @@ const struct target_mapping *target_find_mapping(const struct target *target, ui
         return NULL;
     return bsearch(&address, target->mappings.items, target->mappings.count,
                    sizeof(struct target_mapping), compare_to_mapping);
+}
+
+void target_set_path(struct target *target, struct target_mapping *mapping, const char *text)
+{
+    static const char suffix[] = " (deleted)";
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    mapping->deleted = length > suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+    mapping->path =
+        arena_string(&target->text, text, length - (mapping->deleted ? suffix_length : 0));
 }

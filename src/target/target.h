@@ -72,3 +72,6 @@ uint64_t target_word(const struct target *target, uint64_t address);
 
 /** The mapping that holds @address, or NULL. */
 const struct target_mapping *target_find_mapping(const struct target *target, uint64_t address);
+
+/** For the kinds of target: sets a mapping's path, and `deleted`, from the kernel's text for it. */
+void target_set_path(struct target *target, struct target_mapping *mapping, const char *text);

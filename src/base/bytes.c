@@ -1,4 +1,4 @@
-#include "names/bytes.h"
+#include "base/bytes.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,0 +1,97 @@
+#include "target/modules.h"
+
+#include <gelf.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/elf_note.h"
+
+DEFINE_CLEANUP(elf_end, Elf)
+
+static bool is_loaded(const struct target *target, const struct target_module *module,
+                      const GElf_Phdr *segment)
+{
+    uint64_t address = module->bias + segment->p_vaddr;
+    const struct target_mapping *mapping = target_find_mapping(target, address);
+    if (!segment->p_filesz || (mapping && !mapping->path[0]))
+        return true; /* some programs copy their code to anonymous huge pages */
+    return mapping && strcmp(mapping->path, module->path) == 0 &&
+           mapping->file_offset + (address - mapping->range.start) == segment->p_offset;
+}
+
+static struct bytes read_build_id(struct target *target, uint64_t address, uint64_t bytes)
+{
+    uint8_t notes[PAGE_BYTES];
+    size_t count = target_read(target, address, notes, min_u64(bytes, sizeof notes));
+    struct bytes id = elf_note_build_id((struct bytes){notes, count});
+    return (struct bytes){arena_copy(&target->text, id.start, id.count), id.count};
+}
+
+static const char *find_live_path(struct target *target, const struct target_mapping *mapping)
+{
+    if (!mapping->inode)
+        return NULL;
+    /* The first needs privileges, and the second serves only the program itself. */
+    char *paths[] = {
+        memory_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, target->pid, mapping->range.start,
+                      mapping->range.end),
+        memory_format("/proc/%d/exe", target->pid),
+        memory_format("/proc/%d/root%s", target->pid, mapping->path),
+    };
+    const char *found = NULL;
+    for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
+        struct stat status;
+        /* An overlay file system gives another inode than the mapping shows. */
+        bool by_name = i == ARRAY_COUNT(paths) - 1 && !mapping->deleted;
+        if (!found && stat(paths[i], &status) == 0 &&
+            (i == 0 || by_name || status.st_ino == mapping->inode))
+            found = arena_string(&target->text, paths[i], strlen(paths[i]));
+        free(paths[i]);
+    }
+    return found;
+}
+
+static bool read_module(struct target *target, const struct target_mapping *first,
+                        struct target_module *module)
+{
+    _Alignas(GElf_Ehdr) char page[PAGE_BYTES];
+    AUTO(elf_end) Elf *elf = elf_memory(page, target_read(target, first->range.start, page,
+                                                          sizeof page));
+    *module = (struct target_module){.path = first->path};
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD)
+            continue;
+        if (!module->range.end)
+            module->bias = first->range.start - (segment.p_vaddr - segment.p_offset);
+        if (!is_loaded(target, module, &segment))
+            return false;
+        module->range =
+            (struct range){first->range.start, module->bias + segment.p_vaddr + segment.p_memsz};
+    }
+    for (int i = 0; !module->build_id.count && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_NOTE)
+            module->build_id =
+                read_build_id(target, module->bias + segment.p_vaddr, segment.p_filesz);
+    return module->range.start < module->range.end;
+}
+
+void target_list_modules(struct target *target, struct target_module_vector *out)
+{
+    elf_version(EV_CURRENT);
+    uint64_t listed_up_to = 0;
+    VECTOR_EACH (mapping, &target->mappings) {
+        /* Reading a device's memory could have effects. */
+        bool is_file = mapping->path[0] == '/' && !mapping->shared;
+        struct target_module module;
+        if (mapping->file_offset || mapping->range.start < listed_up_to ||
+            !(is_file || strcmp(mapping->path, "[vdso]") == 0) ||
+            !read_module(target, mapping, &module))
+            continue;
+        module.live_path = find_live_path(target, mapping);
+        target_module_vector_push(out, module);
+        listed_up_to = module.range.end;
+    }
+}

@@ -1,0 +1,21 @@
+/* The ELF files that a target has loaded, as their headers in its memory describe them. */
+#pragma once
+
+#include "base/bytes.h"
+#include "target/target.h"
+
+struct target_module {
+    const char *path; /* as the target knows it; "[vdso]" for the kernel's */
+    /** Where dowse can read the very file that is mapped, even if it was deleted or lies in another
+     *  mount namespace. NULL for a core. */
+    const char *live_path;
+    struct range range; /* of its runtime addresses, .bss included */
+    uint64_t bias;      /* a runtime address less the file's own */
+    struct bytes build_id;
+};
+
+DEFINE_VECTOR(target_module_vector, struct target_module)
+
+/** Appends the modules in the order of their addresses. A file that is merely mapped, as a linker
+ *  maps its input, is none. Their text and build IDs live as long as the target. */
+void target_list_modules(struct target *target, struct target_module_vector *out);
