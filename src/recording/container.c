@@ -56,8 +56,7 @@ struct container_writer {
     struct output *output;
     uint64_t file_offset;
     ZSTD_CCtx *compressor;
-    uint64_t plain_bytes; /* these two are of the chunk being written */
-    struct buffer stored;
+    struct sealed_chunk chunk; /* the one being written */
 };
 
 struct error *container_writer_create(const char *path, struct container_writer **out)
@@ -86,18 +85,32 @@ static void append_skippable_frame(struct buffer *stored, uint32_t bytes)
     stored->count += bytes;
 }
 
-struct error *container_append(struct container_writer *writer, const void *bytes, size_t count)
+static struct error *compress(ZSTD_CCtx *compressor, struct sealed_chunk *chunk, const void *bytes,
+                              size_t count)
 {
-    struct buffer *stored = &writer->stored;
+    struct buffer *stored = &chunk->stored;
     buffer_reserve(stored, ZSTD_compressBound(count));
     size_t result =
-        ZSTD_compressCCtx(writer->compressor, stored->items + stored->count,
+        ZSTD_compressCCtx(compressor, stored->items + stored->count,
                           stored->capacity - stored->count, bytes, count, COMPRESSION_LEVEL);
     if (ZSTD_isError(result))
         return error_new("cannot compress the recording: %s", ZSTD_getErrorName(result));
     stored->count += result;
-    writer->plain_bytes += count;
+    chunk->plain_bytes += count;
     return NULL;
+}
+
+static void seal(struct sealed_chunk *chunk)
+{
+    struct buffer *stored = &chunk->stored;
+    for (uint64_t least = least_stored_bytes(chunk->plain_bytes); stored->count < least;)
+        append_skippable_frame(stored, min_u64(least - stored->count, INT32_MAX));
+    chunk->checksum = XXH3_64bits(stored->items, stored->count);
+}
+
+struct error *container_append(struct container_writer *writer, const void *bytes, size_t count)
+{
+    return compress(writer->compressor, &writer->chunk, bytes, count);
 }
 
 struct error *container_write(struct container_writer *writer, struct chunk_name name,
@@ -106,17 +119,31 @@ struct error *container_write(struct container_writer *writer, struct chunk_name
     struct error *error = container_append(writer, bytes, count);
     if (error)
         return error;
-    struct buffer *stored = &writer->stored;
-    for (uint64_t least = least_stored_bytes(writer->plain_bytes); stored->count < least;)
-        append_skippable_frame(stored, min_u64(least - stored->count, INT32_MAX));
+    seal(&writer->chunk);
+    error = container_write_sealed(writer, name, &writer->chunk);
+    writer->chunk.plain_bytes = writer->chunk.stored.count = 0;
+    return error;
+}
 
-    struct chunk_header header = {name, writer->plain_bytes, stored->count,
-                                  XXH3_64bits(stored->items, stored->count), 0};
+struct error *container_seal(const void *bytes, size_t count, struct sealed_chunk *out)
+{
+    *out = (struct sealed_chunk){0};
+    ZSTD_CCtx *compressor = ZSTD_createCCtx();
+    struct error *error = compress(compressor, out, bytes, count);
+    ZSTD_freeCCtx(compressor);
+    seal(out);
+    return error;
+}
+
+struct error *container_write_sealed(struct container_writer *writer, struct chunk_name name,
+                                     const struct sealed_chunk *chunk)
+{
+    struct chunk_header header = {name, chunk->plain_bytes, chunk->stored.count, chunk->checksum,
+                                  0};
     header.checksum = chunk_header_checksum(&header, writer->file_offset);
-    writer->file_offset += sizeof header + stored->count;
-    writer->plain_bytes = stored->count = 0;
-    error = output_write(writer->output, &header, sizeof header);
-    return error ? error : output_write(writer->output, stored->items, header.stored_bytes);
+    writer->file_offset += sizeof header + header.stored_bytes;
+    struct error *error = output_write(writer->output, &header, sizeof header);
+    return error ? error : output_write(writer->output, chunk->stored.items, header.stored_bytes);
 }
 
 struct error *container_writer_commit(struct container_writer *writer)
@@ -131,7 +158,7 @@ void container_writer_destroy(struct container_writer *writer)
 {
     output_destroy(writer->output);
     ZSTD_freeCCtx(writer->compressor);
-    buffer_deinit(&writer->stored);
+    buffer_deinit(&writer->chunk.stored);
     free(writer);
 }
 
@@ -256,6 +283,11 @@ static const struct chunk *find_chunk(const struct container *container, struct 
     return NULL;
 }
 
+bool container_has(const struct container *container, struct chunk_name name)
+{
+    return find_chunk(container, name) != NULL;
+}
+
 struct error *container_read(const struct container *container, struct chunk_name name,
                              struct buffer *payload)
 {
@@ -271,7 +303,7 @@ struct error *container_read(const struct container *container, struct chunk_nam
         return container_damaged(container, "the chunk at byte %" PRIu64 " fails its checksum",
                                  chunk->file_offset);
     payload->count = 0;
-    buffer_reserve(payload, chunk->plain_bytes + 1);
+    buffer_reserve(payload, chunk->plain_bytes + sizeof(uint64_t));
     if (ZSTD_decompress(payload->items, chunk->plain_bytes, stored, chunk->stored_bytes) !=
         chunk->plain_bytes)
         return container_damaged(container, "the chunk at byte %" PRIu64 " does not decompress",

@@ -34,6 +34,17 @@ struct error *container_append(struct container_writer *writer, const void *byte
 struct error *container_write(struct container_writer *writer, struct chunk_name name,
                               const void *bytes, size_t count);
 
+/** A payload, compressed. Its owner releases `stored`. */
+struct sealed_chunk {
+    uint64_t plain_bytes, checksum;
+    struct buffer stored;
+};
+
+/** container_write in two steps, of which any thread may take the first. */
+struct error *container_seal(const void *bytes, size_t count, struct sealed_chunk *out);
+struct error *container_write_sealed(struct container_writer *writer, struct chunk_name name,
+                                     const struct sealed_chunk *chunk);
+
 /** Ends the file and puts it in its place. A writer destroyed before this leaves nothing. */
 struct error *container_writer_commit(struct container_writer *writer);
 void container_writer_destroy(struct container_writer *writer);
@@ -50,6 +61,8 @@ struct container {
 struct error *container_open(const char *path, struct container **out);
 void container_destroy(struct container *container);
 DEFINE_CLEANUP(container_destroy, struct container)
+
+bool container_has(const struct container *container, struct chunk_name name);
 
 /** Replaces the contents of @payload with that of the first chunk called @name, which is at most
  *  128 times its size in the file. If there is no such chunk, the file is damaged. */

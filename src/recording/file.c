@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cursor.h"
+#include "recording/snapshot_file.h"
 #include "recording/table.h"
 #include "recording/validate.h"
 
@@ -146,6 +147,8 @@ struct error *recording_save(const struct recording *recording, const char *path
         memcpy(&rows, (const char *)recording + chunk->vector_offset, sizeof rows);
         error = table_write(writer, chunk->name, &chunk->layout, rows);
     }
+    if (!error)
+        error = snapshot_file_write(writer, recording);
     return error ? error : container_writer_commit(writer);
 }
 
@@ -182,9 +185,13 @@ struct error *recording_load(const char *path, struct recording **out)
             return error;
         memcpy((char *)recording + chunk->vector_offset, &rows, sizeof rows);
     }
+    recording->file = TAKE(file);
+    if ((error = snapshot_file_list(recording)))
+        return error;
     const char *invalid = recording_find_invalid(recording);
     if (invalid)
-        return container_damaged(file, "%s refers to something that is not there", invalid);
+        return container_damaged(recording->file, "%s refers to something that is not there",
+                                 invalid);
     *out = TAKE(recording);
     return NULL;
 }

@@ -11,6 +11,11 @@ struct error *recording_check_path(const char *path);
  *  is unchanged. */
 struct error *recording_save(const struct recording *recording, const char *path);
 
-/** Reads and checks a whole file. The error names @path and says whether the file is no
- *  recording, cut short, damaged or too new. */
+/** Reads and checks a file, but only lists its snapshots. The error names @path and says whether
+ *  the file is no recording, cut short, damaged or too new. @path must outlive the result. */
 struct error *recording_load(const char *path, struct recording **out);
+
+/** Reads and checks those @parts of a snapshot that are not yet in memory, on all cores. Does
+ *  nothing to a recording that came from no file. One that did is saved again only after all its
+ *  snapshots were read whole. */
+struct error *recording_read_snapshot(struct recording *recording, size_t index, unsigned parts);

@@ -1,5 +1,7 @@
 #include "recording/recording.h"
 
+#include "recording/container.h"
+
 struct recording *recording_create(void)
 {
     return NEW(struct recording);
@@ -20,5 +22,9 @@ void recording_destroy(struct recording *recording)
     leak_vector_deinit(&recording->leaks);
     u32_vector_deinit(&recording->warnings);
     u32_vector_deinit(&recording->remarks);
+    VECTOR_EACH (snapshot, &recording->snapshots)
+        snapshot_deinit(snapshot);
+    snapshot_vector_deinit(&recording->snapshots);
+    container_destroy_cleanup(&recording->file);
     free(recording);
 }

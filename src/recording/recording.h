@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "recording/snapshot.h"
 
 struct amount {
     uint64_t bytes, blocks;
@@ -166,6 +167,9 @@ struct recording {
     bool leaks_checked;
     uint32_t why_unchecked; /* a clause that follows "No leak check was possible: " */
     struct leak_vector leaks;
+
+    struct snapshot_vector snapshots; /* oldest first; the recording owns them */
+    struct container *file;           /* that it was loaded from, or NULL */
 
     struct u32_vector warnings; /* strings: whole sentences that every report must show */
     struct u32_vector remarks;  /* strings: whole sentences for the summary alone */

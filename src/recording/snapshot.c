@@ -8,4 +8,12 @@ void snapshot_deinit(struct snapshot *snapshot)
     u32_vector_deinit(&snapshot->object_types);
     object_type_vector_deinit(&snapshot->types);
     u32_vector_deinit(&snapshot->edge_labels);
+    u32_vector_deinit(&snapshot->object_costs);
+    u32_vector_deinit(&snapshot->object_eras);
+    u32_vector_deinit(&snapshot->object_uses);
+    cost_centre_vector_deinit(&snapshot->cost_centres);
+    content_vector_deinit(&snapshot->contents);
+    range_vector_deinit(&snapshot->pinned_blocks);
+    buffer_deinit(&snapshot->data);
+    snapshot->parts_read = 0;
 }

@@ -1,7 +1,10 @@
 /* The heap of a process at one moment, with its names: what `why`, `holders` and `census` read.
- * Text is numbered in the strings of the recording that the snapshot belongs to. */
+ * Text is numbered in the strings of the recording that the snapshot belongs to.
+ *
+ * Every array that is said to have one item for each object or edge may also be empty. */
 #pragma once
 
+#include "base/buffer.h"
 #include "recording/heap_graph.h"
 
 enum snapshot_cause {
@@ -17,42 +20,112 @@ enum snapshot_cause {
 struct object_type {
     uint32_t name; /* as a user would write it: "struct entry", "Tile[]", "Main.Session" */
 
-    /* For a Haskell closure only. */
+    /* For a Haskell closure only, which always has the first. */
     uint32_t closure;     /* "THUNK_1_0" */
-    uint32_t constructor; /* qualified */
+    uint32_t constructor; /* qualified, without its package: "Data.Map.Internal.Bin" */
     uint32_t info_name;
     uint64_t info_address;
     uint32_t src; /* "FILE:LINE" */
 };
 
-/** What a root is called. */
+/** What a root is called. Roots with one `holder` are one owner. */
 struct root_name {
     uint32_t holder; /* the variable, frame, register or mapping: "g_registry" */
     uint32_t text;   /* the start of a path through this word: "g_registry.archive" */
     bool is_typed;   /* it is known to be a pointer, and does not merely look like one */
+    bool is_weak;    /* bookkeeping, such as a runtime's list of finalizers: it is given as the
+                      * reason only for what nothing else holds */
+};
+
+/** One entry of a Haskell cost-centre stack. A stack is the index of its innermost entry. */
+struct cost_centre {
+    uint32_t name;   /* qualified: "Main.loadImage" */
+    uint32_t src;    /* or NO_STRING */
+    uint32_t caller; /* an earlier entry, or NO_INDEX */
+};
+
+enum object_use {
+    USE_UNKNOWN,
+    USE_UNUSED,
+    USE_USED,
+    USE_COUNT
+};
+
+/** The data of a byte array, or of a whole String by its first cell. */
+struct content {
+    uint32_t object;
+    uint32_t text; /* how it begins, if the user asked for contents; else NO_STRING */
+    uint64_t hash;
+    uint64_t bytes; /* of heap that this copy takes */
 };
 
 DEFINE_VECTOR(object_type_vector, struct object_type)
 DEFINE_VECTOR(root_name_vector, struct root_name)
+DEFINE_VECTOR(cost_centre_vector, struct cost_centre)
+DEFINE_VECTOR(content_vector, struct content)
+
+/** What can be read from a file separately. */
+enum snapshot_parts {
+    SNAPSHOT_OBJECTS = 1,  /* addresses, sizes, sites and types; read with any other part */
+    SNAPSHOT_POINTERS = 2, /* edges, roots and their names */
+    SNAPSHOT_LABELS = 4,   /* edge_words and edge_labels; read with the pointers */
+    SNAPSHOT_DATA = 8,
+    SNAPSHOT_DETAILS = 16, /* the rest */
+    SNAPSHOT_WHOLE = 31
+};
 
 struct snapshot {
+    /* This group is all that recording_load reads. See recording_read_snapshot. */
     uint32_t cause;
     uint64_t time_us;  /* since the start of the process, where known */
+    uint64_t clock_us; /* the same moment, by the clock that the stamps count from */
     bool usable_sizes; /* the process was not tracked: the graph has no sites and no stamps */
-    struct u32_vector era_stamps; /* the first stamp of each era after era 0 */
+    uint32_t runtime;  /* if closures were read, whose: "GHC 9.0.2, threaded"; else NO_STRING */
+    uint64_t total_bytes, total_objects; /* set by recording_load; recording_save counts anew */
 
-    /* An object's site is one of the recording's, or NO_INDEX. */
+    unsigned parts_read;          /* from the file: some of `enum snapshot_parts` */
+    struct u32_vector era_stamps; /* the first stamp of each era after era 0, ascending */
+
+    /* An object's site is one of the recording's, or NO_INDEX, and then its stamp means nothing. */
     struct heap_graph graph;
     struct root_name_vector root_names; /* one for each root */
 
-    /* One for each object, an index into `types` or NO_INDEX. Empty if no type is known. */
+    /* One for each object, an index into `types` or NO_INDEX. */
     struct u32_vector object_types;
     struct object_type_vector types;
 
     /* One for each edge: what a path's text gains by following it, such as "->body", "[i]" or
      * "->tiles". It is "" within a container's own structure, and NO_STRING for a word that only
-     * looks like a pointer. Empty if no edge has a label. */
+     * looks like a pointer. An edge from a closure is a true pointer, with or without a label. */
     struct u32_vector edge_labels;
+
+    /* From a profiled Haskell program, one for each object. */
+    struct u32_vector object_costs; /* an index into `cost_centres`, or NO_INDEX */
+    struct u32_vector object_eras;  /* under -he: GHC's era, or NO_INDEX */
+    struct u32_vector object_uses;  /* under -hb: an `enum object_use` */
+    struct cost_centre_vector cost_centres;
+
+    struct buffer data; /* with --contents: the bytes of every object, back to back */
+
+    struct content_vector contents;    /* in any order */
+    struct range_vector pinned_blocks; /* GHC's blocks of small pinned objects, in any order */
 };
 
+DEFINE_VECTOR(snapshot_vector, struct snapshot)
+
+/** Releases the arrays. What recording_load reads stays, so that the rest can be read again. */
 void snapshot_deinit(struct snapshot *snapshot);
+
+/** NULL if the object has no known type. */
+static inline const struct object_type *snapshot_type(const struct snapshot *snapshot,
+                                                      uint32_t object)
+{
+    uint32_t type = snapshot->object_types.count ? snapshot->object_types.items[object] : NO_INDEX;
+    return type == NO_INDEX ? NULL : &snapshot->types.items[type];
+}
+
+/** NO_INDEX if the object has no known allocation site. */
+static inline uint32_t snapshot_site(const struct snapshot *snapshot, uint32_t object)
+{
+    return snapshot->graph.sites.count ? snapshot->graph.sites.items[object] : NO_INDEX;
+}

@@ -62,5 +62,35 @@ const char *recording_find_invalid(const struct recording *recording)
     VECTOR_EACH (leak, &recording->leaks)
         if (leak->site >= recording->sites.count || leak->kind >= LEAK_KIND_COUNT)
             return "a leak";
+    VECTOR_EACH (snapshot, &recording->snapshots)
+        if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))
+            return "a snapshot";
     return find_invalid_code(recording);
+}
+
+const char *snapshot_find_invalid(const struct recording *recording,
+                                  const struct snapshot *snapshot)
+{
+    const struct heap_graph *graph = &snapshot->graph;
+    VECTOR_EACH (root, &graph->roots)
+        if (edge_object(root->edge) >= heap_graph_count(graph) || root->kind > ROOT_MEMORY)
+            return "a root";
+    if (snapshot->root_names.count != graph->roots.count)
+        return "a root";
+    VECTOR_EACH (name, &snapshot->root_names)
+        if (!is_string(recording, name->holder) || !is_string(recording, name->text))
+            return "a root";
+    VECTOR_EACH (type, &snapshot->types)
+        if (!is_string(recording, type->name) || !is_string(recording, type->closure) ||
+            !is_string(recording, type->constructor) || !is_string(recording, type->info_name) ||
+            !is_string(recording, type->src))
+            return "a type";
+    VECTOR_EACH (centre, &snapshot->cost_centres)
+        if (!is_string(recording, centre->name) || !is_string(recording, centre->src) ||
+            (centre->caller != NO_INDEX && centre->caller >= centre - snapshot->cost_centres.items))
+            return "a cost centre";
+    VECTOR_EACH (content, &snapshot->contents)
+        if (content->object >= heap_graph_count(graph) || !is_string(recording, content->text))
+            return "a content hash";
+    return NULL;
 }
