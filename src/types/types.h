@@ -1,0 +1,15 @@
+/* Carries the DWARF types of a program's variables along its heap graph. */
+#pragma once
+
+#include "base/strings.h"
+#include "recording/snapshot.h"
+#include "target/modules.h"
+
+/** Fills `object_types`, `types` and `edge_labels` of @snapshot, whose graph was scanned in detail
+ *  from @target, and clears EDGE_INTERIOR where a type proves that the pointer owns.
+ *
+ *  `root_names` has an item for each root already; those that a variable explains are replaced.
+ *  A thread-local variable that lies in a block is appended as a root. Text goes into @strings.
+ *  What has no debug information stays as it was. */
+void types_carry(const struct target *target, const struct target_module_vector *modules,
+                 struct snapshot *snapshot, struct strings *strings);
