@@ -6,31 +6,7 @@
 
 enum {
     RED_ZONE_BYTES = 128,
-    /* Another process may have written any page of a shared mapping, so all are read. */
-    LARGEST_SHARED_BYTES = 256 << 20,
 };
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static bool may_hold_roots(const struct target_mapping *mapping)
-{
-    const char *path = mapping->path;
-    if (!mapping->readable)
-        return false;
-    if (!path[0] || starts_with(path, "[anon") || strcmp(path, "[heap]") == 0 ||
-        strcmp(path, "[stack]") == 0)
-        return true;
-    /* Reading a device's memory can have effects. Shared anonymous memory goes by /dev/zero. */
-    bool is_device = starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/") &&
-                     strcmp(path, "/dev/zero") != 0;
-    bool is_too_large = mapping->shared &&
-                        mapping->range.end - mapping->range.start > LARGEST_SHARED_BYTES &&
-                        !mapping->deleted;
-    return mapping->writable && path[0] == '/' && !is_device && !is_too_large;
-}
 
 /* A stack of glibc's making has a guard page below it and the thread's control block on top. */
 static bool has_guard(const struct target *target, const struct target_mapping *mapping)
@@ -144,7 +120,7 @@ void roots_find_ranges(const struct heap *heap, struct root_range_vector *out)
     VECTOR_SORT(&search.holes, compare_starts);
     place_threads(&search);
     for (size_t i = 0; i < count; i++)
-        if (may_hold_roots(&heap->target->mappings.items[i]))
+        if (target_mapping_is_data(&heap->target->mappings.items[i]))
             add_mapping(&search, i);
     range_vector_deinit(&search.holes);
     range_vector_deinit(&search.used);

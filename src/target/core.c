@@ -39,21 +39,14 @@ static const struct backing *find_backing(const struct target *target, uint64_t 
     return mapping ? &core->backings.items[mapping - target->mappings.items] : NULL;
 }
 
-static size_t core_read(const struct target *target, uint64_t address, void *out, size_t bytes)
+static struct bytes core_view(const struct target *target, uint64_t address)
 {
-    size_t done = 0;
-    for (const struct backing *backing;
-         done < bytes && (backing = find_backing(target, address + done));) {
-        struct range range = backing->mapping.range;
-        uint64_t offset = address + done - range.start;
-        struct bytes source = offset < backing->dump_bytes ? backing->dumped : backing->in_file;
-        if (offset >= source.count)
-            break;
-        size_t count = min_u64(bytes - done, source.count - offset);
-        memcpy((char *)out + done, source.start + offset, count);
-        done += count;
-    }
-    return done;
+    const struct backing *backing = find_backing(target, address);
+    if (!backing)
+        return (struct bytes){0};
+    uint64_t offset = address - backing->mapping.range.start;
+    struct bytes source = offset < backing->dump_bytes ? backing->dumped : backing->in_file;
+    return bytes_slice(source, offset, source.count - offset);
 }
 
 static void core_used_ranges(const struct target *target, struct range range,
@@ -242,7 +235,8 @@ static void put_main_thread_first(struct target *target, const struct core_notes
 
 struct error *target_open_core(const char *path, const char *sysroot, struct target **out)
 {
-    static const struct target_operations operations = {core_read, core_used_ranges, core_destroy};
+    static const struct target_operations operations = {target_read_views, core_used_ranges,
+                                                        core_destroy, core_view};
     struct core *core = NEW(struct core);
     AUTO(target_destroy) struct target *target = &core->target;
     target->operations = &operations;

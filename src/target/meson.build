@@ -1,1 +1,2 @@
-sources += files('core.c', 'modules.c', 'process.c', 'target.c')
+sources += files('copy.c', 'core.c', 'frames.c', 'modules.c', 'process.c', 'restart.c', 'target.c',
+                 'thread_locals.c')

@@ -71,10 +71,14 @@ static bool read_module(struct target *target, const struct target_mapping *firs
         module->range =
             (struct range){first->range.start, module->bias + segment.p_vaddr + segment.p_memsz};
     }
-    for (int i = 0; !module->build_id.count && gelf_getphdr(elf, i, &segment); i++)
-        if (segment.p_type == PT_NOTE)
+    GElf_Phdr segments[PAGE_BYTES / sizeof(Elf32_Phdr)];
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+        segments[module->segment_count++] = segment;
+        if (segment.p_type == PT_NOTE && !module->build_id.count)
             module->build_id =
                 read_build_id(target, module->bias + segment.p_vaddr, segment.p_filesz);
+    }
+    module->segments = arena_copy(&target->text, segments, module->segment_count * sizeof segment);
     return module->range.start < module->range.end;
 }
 
@@ -94,4 +98,28 @@ void target_list_modules(struct target *target, struct target_module_vector *out
         target_module_vector_push(out, module);
         listed_up_to = module.range.end;
     }
+}
+
+const Elf64_Phdr *target_module_segment(const struct target_module *module, uint32_t type)
+{
+    for (size_t i = 0; i < module->segment_count; i++)
+        if (module->segments[i].p_type == type)
+            return &module->segments[i];
+    return NULL;
+}
+
+static int compare_to_module(const void *key, const void *item)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct target_module *module = item;
+    return address < module->range.start ? -1 : address >= module->range.end;
+}
+
+uint32_t target_module_find(const struct target_module_vector *modules, uint64_t address)
+{
+    const struct target_module *module =
+        modules->count
+            ? bsearch(&address, modules->items, modules->count, sizeof *module, compare_to_module)
+            : NULL;
+    return module ? (uint32_t)(module - modules->items) : NO_INDEX;
 }

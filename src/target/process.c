@@ -12,13 +12,28 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
+#include "target/restart.h"
 #include "target/target.h"
+
+enum {
+    MOST_NUDGES = 200,
+    PATIENT_LOOKS = 1000,
+};
+
+/* How a thread came to stop. */
+struct hold {
+    int signal;        /* that the stop intercepted, or 0 */
+    bool is_suspended; /* by job control, so it must not run */
+};
+
+DEFINE_VECTOR(hold_vector, struct hold)
 
 struct process {
     struct target target;
     pid_t reader; /* a thread that is alive: a main thread that has ended has no memory */
     int pagemap;
-    struct u32_vector held_signals; /* for each thread, the signal that its stop intercepted */
+    struct hold_vector holds; /* one for each thread */
+    struct stop_rule rule;
 };
 
 DEFINE_CLEANUP(closedir, DIR)
@@ -68,19 +83,19 @@ static void process_destroy(struct target *target)
         pid_t tid = target->threads.items[i].tid;
         /* A thread that was killed meanwhile stays a zombie, and keeps its process from ending,
          * until its tracer collects it. The main thread is left for the real parent. */
-        if (ptrace(PTRACE_DETACH, tid, 0, (long)process->held_signals.items[i]) != 0 &&
+        if (ptrace(PTRACE_DETACH, tid, 0, (long)process->holds.items[i].signal) != 0 &&
             tid != target->pid)
             TEMP_FAILURE_RETRY(waitpid(tid, NULL, __WALL));
     }
     close_cleanup(&process->pagemap);
-    u32_vector_deinit(&process->held_signals);
+    hold_vector_deinit(&process->holds);
     free(process);
 }
 
 static struct process *process_create(pid_t pid)
 {
     static const struct target_operations operations = {process_read, process_used_ranges,
-                                                        process_destroy};
+                                                        process_destroy, NULL};
     struct process *process = NEW(struct process);
     *process = (struct process){
         .target = {.operations = &operations, .pid = pid}, .reader = pid, .pagemap = -1};
@@ -164,12 +179,31 @@ static struct error *explain_refusal(pid_t pid, pid_t tid, int code)
                      pid);
 }
 
+/* A thread that calls exit or exec kills the others, and waits until dowse has collected them. */
+static bool await_thread(const struct process *process, pid_t tid, siginfo_t *stop)
+{
+    for (unsigned looks = 0;; looks++) {
+        /* WNOWAIT, since the exit status of dowse's own child must stay there for its launcher. */
+        if (waitid(P_PID, tid, stop, WSTOPPED | WEXITED | WNOWAIT | WNOHANG | __WALL) != 0)
+            return false;
+        if (stop->si_pid)
+            return true;
+        usleep(looks < PATIENT_LOOKS ? 1 : 1000);
+        if (looks < PATIENT_LOOKS)
+            continue;
+        if (read_status(process->target.pid, tid).ended && tid == process->target.pid)
+            return false; /* the main thread reports its end only after all the others */
+        VECTOR_EACH (held, &process->target.threads)
+            if (held->tid != process->target.pid)
+                waitpid(held->tid, NULL, WNOHANG | __WALL);
+    }
+}
+
 /* Waits for a seized thread to stop, and lists it unless it ended first. */
 static void collect_thread(struct process *process, pid_t tid)
 {
-    /* WNOWAIT, since the exit status of dowse's own child must stay there for its launcher. */
     siginfo_t stop = {0};
-    if (TEMP_FAILURE_RETRY(waitid(P_PID, tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL)) != 0)
+    if (!await_thread(process, tid, &stop))
         return;
     if (stop.si_code != CLD_TRAPPED) {
         if (tid != process->target.pid)
@@ -184,7 +218,11 @@ static void collect_thread(struct process *process, pid_t tid)
     memcpy(thread.name, read_status(process->target.pid, tid).name, sizeof thread.name);
     target_thread_vector_push(&process->target.threads, thread);
     bool is_signal = stop.si_status >> 8 == 0;
-    u32_vector_push(&process->held_signals, is_signal ? stop.si_status : 0);
+    bool is_interrupt = !is_signal && (stop.si_status & 0xff) == SIGTRAP;
+    hold_vector_push(&process->holds,
+                     (struct hold){is_signal ? stop.si_status : 0, !is_signal && !is_interrupt});
+    if (is_interrupt)
+        restart_interrupted_call(tid, &thread.registers, process->rule.period_us);
 }
 
 /* Stops the threads that are not yet in @seen. */
@@ -218,36 +256,84 @@ static struct error *stop_new_threads(struct process *process, struct map *seen)
 static void put_main_thread_first(struct process *process)
 {
     struct target_thread *threads = process->target.threads.items;
-    uint32_t *signals = process->held_signals.items;
+    struct hold *holds = process->holds.items;
     for (size_t i = 1; i < process->target.threads.count; i++) {
         if (threads[i].tid != process->target.pid)
             continue;
         struct target_thread thread = threads[0];
-        uint32_t signal = signals[0];
-        threads[0] = threads[i], signals[0] = signals[i];
-        threads[i] = thread, signals[i] = signal;
+        struct hold hold = holds[0];
+        threads[0] = threads[i], holds[0] = holds[i];
+        threads[i] = thread, holds[i] = hold;
     }
 }
 
-struct error *target_stop_process(pid_t pid, struct target **out)
+static struct error *stop_all_threads(struct process *process, struct map *seen)
 {
-    struct process *process = process_create(pid);
-    AUTO(target_destroy) struct target *target = &process->target;
-    SCOPED(map_deinit) struct map seen = {0};
-    for (size_t before = SIZE_MAX; before != seen.count;) {
-        before = seen.count;
-        struct error *error = stop_new_threads(process, &seen);
+    struct target *target = &process->target;
+    for (size_t before = SIZE_MAX; before != seen->count;) {
+        before = seen->count;
+        struct error *error = stop_new_threads(process, seen);
         if (error)
             return error;
     }
     if (!target->threads.count)
-        return error_new("process %d has ended", pid);
+        return error_new("process %d has ended", target->pid);
     put_main_thread_first(process);
     process->reader = target->threads.items[0].tid;
-    struct error *error = read_mappings(process);
+    target->mappings.count = 0;
+    close_cleanup(&process->pagemap);
+    process->pagemap = -1;
+    return read_mappings(process);
+}
+
+/* Lets the busy threads run for a moment. Nothing is armed in them, so dowse may die meanwhile.
+ * Returns whether there were any. */
+static bool nudge_busy_threads(struct process *process)
+{
+    struct target *target = &process->target;
+    SCOPED(u32_vector_deinit) struct u32_vector running = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct target_thread thread = target->threads.items[i];
+        struct hold hold = process->holds.items[i];
+        if (!hold.is_suspended && process->rule.is_busy(process->rule.context, target, &thread) &&
+            ptrace(PTRACE_CONT, thread.tid, 0, (long)hold.signal) == 0) {
+            u32_vector_push(&running, thread.tid);
+        } else {
+            target->threads.items[kept] = thread;
+            process->holds.items[kept++] = hold;
+        }
+    }
+    target->threads.count = process->holds.count = kept;
+    if (running.count)
+        usleep(1);
+    VECTOR_EACH (tid, &running)
+        ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
+    for (size_t i = running.count; i-- > 0;)
+        collect_thread(process, running.items[i]);
+    return running.count;
+}
+
+struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out)
+{
+    struct process *process = process_create(pid);
+    process->rule = *rule;
+    AUTO(target_destroy) struct target *target = &process->target;
+    SCOPED(map_deinit) struct map seen = {0};
+    struct error *error = stop_all_threads(process, &seen);
+    unsigned nudges = 0;
+    while (!error && rule->is_busy && nudges < MOST_NUDGES && nudge_busy_threads(process))
+        nudges++;
+    if (nudges) /* they may have made threads and mappings */
+        error = stop_all_threads(process, &seen);
     if (!error)
         *out = TAKE(target);
     return error;
+}
+
+struct error *target_stop_process(pid_t pid, struct target **out)
+{
+    return target_stop_process_by(pid, &(struct stop_rule){0}, out);
 }
 
 struct error *target_open_process(pid_t pid, struct target **out)

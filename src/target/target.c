@@ -40,3 +40,36 @@ void target_set_path(struct target *target, struct target_mapping *mapping, cons
     mapping->path =
         arena_string(&target->text, text, length - (mapping->deleted ? suffix_length : 0));
 }
+
+size_t target_read_views(const struct target *target, uint64_t address, void *out, size_t bytes)
+{
+    size_t done = 0;
+    for (struct bytes view; done < bytes && (view = target_view(target, address + done)).count;) {
+        size_t count = min_u64(bytes - done, view.count);
+        memcpy((char *)out + done, view.start, count);
+        done += count;
+    }
+    return done;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool target_mapping_is_data(const struct target_mapping *mapping)
+{
+    const char *path = mapping->path;
+    if (!mapping->readable)
+        return false;
+    if (!path[0] || starts_with(path, "[anon") || strcmp(path, "[heap]") == 0 ||
+        strcmp(path, "[stack]") == 0)
+        return true;
+    /* Shared anonymous memory goes by /dev/zero. */
+    bool is_device = starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/") &&
+                     strcmp(path, "/dev/zero") != 0;
+    bool is_too_large = mapping->shared &&
+                        mapping->range.end - mapping->range.start > LARGEST_SHARED_BYTES &&
+                        !mapping->deleted;
+    return mapping->writable && path[0] == '/' && !is_device && !is_too_large;
+}

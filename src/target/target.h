@@ -6,8 +6,14 @@
 #include <sys/user.h>
 
 #include "base/arena.h"
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/vector.h"
+
+enum {
+    /* Another process may have written any page of a shared mapping, so all are read. */
+    LARGEST_SHARED_BYTES = 256 << 20,
+};
 
 struct target_thread {
     pid_t tid;
@@ -40,11 +46,23 @@ struct target_operations {
     size_t (*read)(const struct target *target, uint64_t address, void *out, size_t bytes);
     void (*used_ranges)(const struct target *target, struct range range, struct range_vector *out);
     void (*destroy)(struct target *target); /* releases its own part, and the struct */
+    struct bytes (*view)(const struct target *target, uint64_t address); /* may be NULL */
 };
 
 /** Stops every thread of a process until the target is destroyed, which the same thread of dowse
  *  must do. If dowse dies, the process runs on. */
 struct error *target_stop_process(pid_t pid, struct target **out);
+
+/** Where a process is to be stopped. */
+struct stop_rule {
+    /** Whether the thread should run on a little, as it does for some milliseconds at most. The
+     *  target can be read, and has the mappings that it had at the first stop. May be NULL. */
+    bool (*is_busy)(void *context, struct target *target, const struct target_thread *thread);
+    void *context;
+    uint64_t period_us; /* if the process is stopped again and again, how often; else 0 */
+};
+
+struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out);
 
 /** The mappings and memory of a process that keeps running. It lists no threads. */
 struct error *target_open_process(pid_t pid, struct target **out);
@@ -57,6 +75,13 @@ static inline size_t target_read(const struct target *target, uint64_t address, 
                                  size_t bytes)
 {
     return target->operations->read(target, address, out, bytes);
+}
+
+/** The memory from @address on, as far as dowse has it in one piece, without copying it. None for
+ *  a live process. Valid as long as the target. Thread-safe. */
+static inline struct bytes target_view(const struct target *target, uint64_t address)
+{
+    return target->operations->view ? target->operations->view(target, address) : (struct bytes){0};
 }
 
 /** Appends the parts of @range that the program may have written, in order. The rest is zeros or
@@ -73,5 +98,12 @@ uint64_t target_word(const struct target *target, uint64_t address);
 /** The mapping that holds @address, or NULL. */
 const struct target_mapping *target_find_mapping(const struct target *target, uint64_t address);
 
+/** Whether the mapping is ordinary memory that the program may have written. Reading a device's
+ *  memory could have effects. */
+bool target_mapping_is_data(const struct target_mapping *mapping);
+
 /** For the kinds of target: sets a mapping's path, and `deleted`, from the kernel's text for it. */
 void target_set_path(struct target *target, struct target_mapping *mapping, const char *text);
+
+/** For the kinds of target that have a view: their `read`. */
+size_t target_read_views(const struct target *target, uint64_t address, void *out, size_t bytes);

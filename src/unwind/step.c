@@ -13,6 +13,12 @@ struct evaluation {
     unsigned depth;
 };
 
+static bool read_word(struct unwind_frame *frame, uint64_t address, uint64_t *out)
+{
+    return frame->other ? frame->other->read(frame->other->context, address, out)
+                        : stack_memory_read(&frame->readable, address, out);
+}
+
 static void push(struct evaluation *state, uint64_t value)
 {
     state->in.failed |= state->depth == ARRAY_COUNT(state->stack);
@@ -71,7 +77,7 @@ static void operate(struct evaluation *state, struct unwind_frame *frame, uint8_
         value = pop(state);
         value += cursor_varint(in);
     } else if (opcode == DW_OP_deref) {
-        if (!stack_memory_read(&frame->readable, pop(state), &value))
+        if (!read_word(frame, pop(state), &value))
             in->failed = true;
     } else if (opcode == DW_OP_drop) {
         pop(state);
@@ -102,7 +108,7 @@ static bool apply(struct unwind_frame *frame, const struct cfi_rule *rule, uint6
         *value = 0;
         return true;
     case CFI_AT_OFFSET:
-        return stack_memory_read(&frame->readable, frame_base + rule->offset, value);
+        return read_word(frame, frame_base + rule->offset, value);
     case CFI_IS_OFFSET:
         *value = frame_base + rule->offset;
         return true;
@@ -111,7 +117,7 @@ static bool apply(struct unwind_frame *frame, const struct cfi_rule *rule, uint6
         return true;
     case CFI_AT_EXPRESSION:
         return evaluate(frame, rule, frame_base, value) &&
-               stack_memory_read(&frame->readable, *value, value);
+               read_word(frame, *value, value);
     case CFI_IS_EXPRESSION:
         return evaluate(frame, rule, frame_base, value);
     default:

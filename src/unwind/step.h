@@ -4,10 +4,17 @@
 
 #include "unwind/cfi.h"
 
+/** The memory of another process. */
+struct other_memory {
+    bool (*read)(const void *context, uint64_t address, uint64_t *out);
+    const void *context;
+};
+
 struct unwind_frame {
     uint64_t registers[CFI_REGISTER_COUNT];
     bool interrupted;      /* rip is the next instruction to run, not a return address */
     struct range readable; /* see stack_memory_read */
+    const struct other_memory *other; /* NULL for a frame of this process */
 };
 
 /** An address inside the instruction that the frame is executing. */

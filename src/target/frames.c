@@ -1,0 +1,124 @@
+#include "target/frames.h"
+
+#include <string.h>
+
+#include "unwind/step.h"
+
+enum {
+    /* Only signal frames can lead in a circle. */
+    MOST_SIGNAL_FRAMES = 256,
+    LARGEST_TABLES_BYTES = 1 << 30,
+};
+
+/* A module's unwind tables in dowse's memory. They hold only relative addresses. */
+struct tables {
+    bool was_read;
+    void *bytes;
+    uint64_t shift; /* an address here less the target's */
+    struct cfi_module module;
+};
+
+struct unwinder {
+    const struct target *target;
+    const struct target_module_vector *modules;
+    struct tables *tables; /* for each module */
+};
+
+/* .eh_frame lies in the segment of its header, which has its relative address at offset 4. */
+static void read_tables(const struct target *target, const struct target_module *module,
+                        struct tables *tables)
+{
+    tables->was_read = true;
+    const Elf64_Phdr *header = target_module_segment(module, PT_GNU_EH_FRAME);
+    for (size_t i = 0; header && !tables->bytes && i < module->segment_count; i++) {
+        const Elf64_Phdr *segment = &module->segments[i];
+        if (segment->p_type != PT_LOAD || header->p_vaddr - segment->p_vaddr >= segment->p_filesz)
+            continue;
+        uint64_t address = module->bias + header->p_vaddr;
+        uint64_t start = min_u64(address, address + 4 + (int32_t)target_word(target, address + 4));
+        size_t count = min_u64(module->bias + segment->p_vaddr + segment->p_filesz - start,
+                               LARGEST_TABLES_BYTES);
+        tables->bytes = memory_sparse_array(count, 1);
+        count = target_read(target, start, tables->bytes, count);
+        tables->shift = (uintptr_t)tables->bytes - start;
+        tables->module = (struct cfi_module){{start + tables->shift, start + tables->shift + count},
+                                             address + tables->shift};
+    }
+}
+
+static bool find_row(struct unwinder *unwinder, const struct target_frame *frame,
+                     struct cfi_row *out)
+{
+    if (frame->module == NO_INDEX)
+        return false;
+    struct tables *tables = &unwinder->tables[frame->module];
+    if (!tables->was_read)
+        read_tables(unwinder->target, &unwinder->modules->items[frame->module], tables);
+    return cfi_find_row(&tables->module, frame->pc + tables->shift, out);
+}
+
+static bool read_word(const void *target, uint64_t address, uint64_t *out)
+{
+    return target_read(target, address, out, sizeof *out) == sizeof *out;
+}
+
+/* Takes the step with rules that give each saved register's address in place of its value. */
+static void note_saves(struct unwind_frame state, struct cfi_row row, uint64_t *saved_at)
+{
+    bool is_saved[CFI_RIP];
+    for (unsigned i = 0; i < CFI_RIP; i++) {
+        uint8_t *how = &row.registers[i].how;
+        is_saved[i] = *how == CFI_AT_OFFSET || *how == CFI_AT_EXPRESSION;
+        if (is_saved[i])
+            *how = *how == CFI_AT_OFFSET ? CFI_IS_OFFSET : CFI_IS_EXPRESSION;
+    }
+    unwind_step(&state, &row);
+    for (unsigned i = 0; i < CFI_RIP; i++)
+        saved_at[i] = is_saved[i] ? state.registers[i] : saved_at[i];
+}
+
+static void unwind_thread(struct unwinder *unwinder, uint32_t thread,
+                          struct target_frame_vector *out)
+{
+    const struct user_regs_struct *r = &unwinder->target->threads.items[thread].registers;
+    const struct other_memory memory = {read_word, unwinder->target};
+    struct unwind_frame state = {
+        .registers = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9,
+                      r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip},
+        .interrupted = true,
+        .other = &memory,
+    };
+    uint64_t saved_at[CFI_REGISTER_COUNT] = {0};
+    for (unsigned signal_frames = 0; signal_frames < MOST_SIGNAL_FRAMES;) {
+        uint64_t pc = unwind_frame_pc(&state), sp = state.registers[CFI_RSP];
+        struct target_frame frame = {thread, target_module_find(unwinder->modules, pc), pc,
+                                     {sp, sp}, .is_interrupted = state.interrupted};
+        memcpy(frame.registers, state.registers, sizeof frame.registers);
+        memcpy(frame.saved_at, saved_at, sizeof saved_at);
+        struct cfi_row row;
+        bool has_row = find_row(unwinder, &frame, &row);
+        if (has_row)
+            note_saves(state, row, saved_at);
+        bool has_caller = has_row && unwind_step(&state, &row) == UNWIND_STEPPED &&
+                          target_find_mapping(unwinder->target, state.registers[CFI_RSP]);
+        uint64_t base = state.registers[CFI_RSP];
+        if (has_caller && base > sp &&
+            target_find_mapping(unwinder->target, sp) == target_find_mapping(unwinder->target, base))
+            frame.stack.end = base;
+        target_frame_vector_push(out, frame);
+        if (!has_caller)
+            return;
+        signal_frames += row.is_signal_frame;
+    }
+}
+
+void target_list_frames(const struct target *target, const struct target_module_vector *modules,
+                        struct target_frame_vector *out)
+{
+    AUTO(free) struct tables *tables = NEW_ARRAY(struct tables, modules->count);
+    struct unwinder unwinder = {target, modules, tables};
+    for (uint32_t thread = 0; thread < target->threads.count; thread++)
+        unwind_thread(&unwinder, thread, out);
+    for (size_t i = 0; i < modules->count; i++)
+        free(tables[i].bytes);
+}

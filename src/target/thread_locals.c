@@ -1,0 +1,114 @@
+/* The loader's `struct link_map` grows with each version of glibc, but its fields for thread-local
+ * storage stay together, and the first ones repeat the module's program header. */
+#include "target/thread_locals.h"
+
+#include <link.h>
+
+enum {
+    LINK_MAP_WORDS = 256,
+    MOST_LINK_MAPS = 1 << 16,
+    /* Words from l_tls_initimage. */
+    OFFSET_WORD = 5,
+    MODULE_ID_WORD = 6,
+};
+
+/* How to find a module's block from a thread pointer. Zeroed, it is unknown. */
+struct placement {
+    int64_t offset; /* below the thread pointer, if positive */
+    uint64_t id;    /* its place in the thread's table of blocks */
+};
+
+/* The loader's list, which an executable's DT_DEBUG leads to. 0 if there is none. */
+static uint64_t first_link_map(const struct target *target, const struct target_module *module)
+{
+    const Elf64_Phdr *dynamic = target_module_segment(module, PT_DYNAMIC);
+    for (uint64_t offset = 0; dynamic && offset < dynamic->p_memsz; offset += sizeof(Elf64_Dyn)) {
+        uint64_t entry = module->bias + dynamic->p_vaddr + offset, tag = target_word(target, entry);
+        if (tag == DT_DEBUG)
+            return target_word(target,
+                               target_word(target, entry + 8) + offsetof(struct r_debug, r_map));
+        if (tag == DT_NULL)
+            break;
+    }
+    return 0;
+}
+
+static struct placement read_placement(const struct target *target, uint64_t link_map,
+                                       const struct target_module *module)
+{
+    const Elf64_Phdr *tls = target_module_segment(module, PT_TLS);
+    uint64_t words[LINK_MAP_WORDS];
+    size_t count = tls ? target_read(target, link_map, words, sizeof words) / 8 : 0;
+    for (size_t i = 0; i + MODULE_ID_WORD < count; i++)
+        if (words[i] == module->bias + tls->p_vaddr && words[i + 1] == tls->p_filesz &&
+            words[i + 2] == tls->p_memsz)
+            return (struct placement){(int64_t)words[i + OFFSET_WORD], words[i + MODULE_ID_WORD]};
+    return (struct placement){0};
+}
+
+static void place_modules(const struct target *target, const struct target_module_vector *modules,
+                          struct placement *out)
+{
+    uint64_t link_map = 0;
+    for (size_t i = 0; !link_map && i < modules->count; i++)
+        link_map = first_link_map(target, &modules->items[i]);
+    for (size_t seen = 0; link_map && seen < MOST_LINK_MAPS; seen++) {
+        uint64_t dynamic = target_word(target, link_map + offsetof(struct link_map, l_ld));
+        uint32_t module = target_module_find(modules, dynamic);
+        if (module != NO_INDEX)
+            out[module] = read_placement(target, link_map, &modules->items[module]);
+        link_map = target_word(target, link_map + offsetof(struct link_map, l_next));
+    }
+}
+
+/* Without a loader's list there is one block, the executable's, which the ABI puts right below the
+ * thread pointer. */
+static void place_static_program(const struct target_module_vector *modules, struct placement *out)
+{
+    size_t count = 0, last = 0;
+    for (size_t i = 0; i < modules->count; i++)
+        if (target_module_segment(&modules->items[i], PT_TLS))
+            count++, last = i;
+    if (count != 1 || out[last].id)
+        return;
+    const Elf64_Phdr *tls = target_module_segment(&modules->items[last], PT_TLS);
+    out[last].offset = (int64_t)(align_up(tls->p_vaddr + tls->p_memsz, max_u64(tls->p_align, 1)) -
+                                 tls->p_vaddr);
+}
+
+/* The table has two words for each module, and its length two words before its start. */
+static uint64_t find_block(const struct target *target, uint64_t thread_pointer,
+                           struct placement placement)
+{
+    if (placement.offset > 0)
+        return thread_pointer - placement.offset;
+    uint64_t table = target_word(target, thread_pointer + 8);
+    bool is_listed = placement.id && placement.id <= target_word(target, table - 16);
+    return is_listed ? target_word(target, table + 16 * placement.id) : 0;
+}
+
+static int compare_blocks(const void *left, const void *right)
+{
+    return compare_u64(((const struct thread_locals *)left)->range.start,
+                       ((const struct thread_locals *)right)->range.start);
+}
+
+void target_list_thread_locals(const struct target *target,
+                               const struct target_module_vector *modules,
+                               struct thread_locals_vector *out)
+{
+    AUTO(free) struct placement *placements = NEW_ARRAY(struct placement, modules->count);
+    place_modules(target, modules, placements);
+    place_static_program(modules, placements);
+    for (uint32_t module = 0; module < modules->count; module++) {
+        const Elf64_Phdr *tls = target_module_segment(&modules->items[module], PT_TLS);
+        for (uint32_t thread = 0; tls && thread < target->threads.count; thread++) {
+            uint64_t start = find_block(target, target->threads.items[thread].registers.fs_base,
+                                        placements[module]);
+            if (target_find_mapping(target, start))
+                thread_locals_vector_push(
+                    out, (struct thread_locals){{start, start + tls->p_memsz}, thread, module});
+        }
+    }
+    VECTOR_SORT(out, compare_blocks);
+}

@@ -1,0 +1,18 @@
+/* Where each thread of a glibc program keeps each module's thread-local variables. */
+#pragma once
+
+#include "target/modules.h"
+
+/** A variable lies at the start of the range plus its symbol's value. The block of a module that
+ *  dlopen loaded is usually within a block from malloc. */
+struct thread_locals {
+    struct range range;
+    uint32_t thread, module; /* indexes */
+};
+
+DEFINE_VECTOR(thread_locals_vector, struct thread_locals)
+
+/** Appends the blocks that exist, in the order of their addresses. */
+void target_list_thread_locals(const struct target *target,
+                               const struct target_module_vector *modules,
+                               struct thread_locals_vector *out);
