@@ -61,3 +61,10 @@ def show(what: str, figure: float, detail: str, *,
     if at_least is not None:
         target = f">= {at_least:g} {'met' if figure >= at_least else 'MISSED'}"
     print(f"{what:<52}{figure:>8.2f}  {target:<15}{detail}", flush=True)
+
+
+def workload(name: str, *tool: str) -> Callable[[], Cost]:
+    """A run of one of bench/workloads, alone or under a tool."""
+    script = str(ROOT / "bench/workloads/workload")
+    subprocess.run([script, "prepare"], check=True)
+    return lambda: cost_of([script, name, *tool])
