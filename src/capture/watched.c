@@ -8,6 +8,7 @@
 #include "capture/caveats.h"
 #include "capture/leak_check.h"
 #include "capture/profile.h"
+#include "ledger/heap_total.h"
 
 static struct known_module *open_executable(struct watched *watched)
 {
@@ -50,7 +51,7 @@ static struct sample read_memory(const struct watched *watched, uint64_t now_us)
     const char *second =
         pread(watched->statm_fd, text, sizeof text - 1, 0) > 0 ? strchr(text, ' ') : NULL;
     return (struct sample){max_u64(now_us, watched->start_us) - watched->start_us,
-                           watched->ledger->header->live_bytes,
+                           heap_total_live_bytes(watched->ledger->header),
                            second ? strtoull(second, NULL, 10) * PAGE_BYTES : 0};
 }
 

@@ -20,6 +20,8 @@
 enum {
     LEDGER_DEPTH_MAX = 4096,
     LEDGER_MODULES_MAX = 1 << 14,
+    LEDGER_CREDITORS = 32, /* later threads count in the shared total alone */
+    LEDGER_CHANGES = 16,
     LEDGER_SITE_BITS = 24,
     LEDGER_STAMP_BITS = 20,
     /* dowse wakes up this often at the least, to move the clock. */
@@ -68,11 +70,31 @@ struct ledger_module {
     _Atomic uint64_t ready;
 };
 
+enum ledger_change_kind {
+    LEDGER_ALLOCATED,
+    LEDGER_FREED,
+    LEDGER_FREED_SOON, /* before the thread allocated another */
+};
+
+/** An allocation or a free that its site's counters do not show yet. */
+struct ledger_change {
+    uint64_t size_bytes;
+    uint64_t peak_bytes, time_us; /* the heap's peak and the clock just before */
+    uint32_t site;                /* 0 once it has been applied */
+    uint32_t kind;
+};
+
 struct ledger_thread {
     uint64_t busy_address; /* of a byte that is set while the thread is inside the tracker */
     uint32_t tid;
     uint32_t reused; /* an earlier thread counted here too */
     char name[16];
+    /* It frees another's blocks, or another frees its own, so its changes do not wait. */
+    bool shares_blocks;
+    uint8_t gap[95]; /* other threads read the above */
+    uint64_t change_count;
+    struct ledger_change changes[LEDGER_CHANGES];
+    uint8_t last_gap[56];
 };
 
 /** A frame is a module and an address in its file, or module 0 and a runtime address. */
@@ -222,7 +244,11 @@ struct ledger_header {
     _Atomic uint64_t peak_time_us;
 
     uint8_t second_gap[128];
-    _Atomic uint64_t live_bytes;
+    _Atomic uint64_t reserved_bytes; /* live, and the credits: see heap_total.h */
+    struct {
+        uint8_t gap[120];
+        _Atomic uint64_t bytes;
+    } credits[LEDGER_CREDITORS];
 
     uint8_t third_gap[128];
     char executable[4096];

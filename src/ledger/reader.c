@@ -112,12 +112,24 @@ static void check_nodes(struct ledger_copy *copy)
     }
 }
 
-/* A process that was killed between two stores leaves counters that are one block apart. */
+static void apply_waiting_changes(struct ledger_copy *copy)
+{
+    for (uint32_t i = 0; i < copy->counts[LEDGER_THREADS]; i++) {
+        const struct ledger_thread *thread = &copy->threads[i];
+        for (uint32_t k = 0; k < min_u64(thread->change_count, LEDGER_CHANGES); k++) {
+            const struct ledger_change *change = &thread->changes[k];
+            if (change->site && change->site < copy->counts[LEDGER_SITES])
+                ledger_site_apply(&copy->sites[change->site], change, i);
+        }
+    }
+}
+
+/* A process that runs on, or was killed between two stores, has counters that are a little apart. */
 static void settle_counters(struct ledger_site *site)
 {
-    site->kept_bytes = max_u64(min_u64(site->kept_bytes, site->total_bytes), site->remote_bytes);
-    if (ledger_site_live_blocks(site) > site->total_blocks)
-        site->kept_blocks = site->remote_blocks + site->total_blocks;
+    site->kept_bytes = site->remote_bytes + min_u64(ledger_site_live_bytes(site), site->total_bytes);
+    site->kept_blocks =
+        site->remote_blocks + min_u64(ledger_site_live_blocks(site), site->total_blocks);
 }
 
 static void check_sites(struct ledger_copy *copy)
@@ -128,7 +140,7 @@ static void check_sites(struct ledger_copy *copy)
             continue;
         if (site->node < copy->counts[LEDGER_NODES] && copy->nodes[site->node].caller &&
             site->thread < copy->counts[LEDGER_THREADS] &&
-            site->allocator < LEDGER_ALLOCATOR_COUNT && site->remote_bytes <= site->total_bytes) {
+            site->allocator < LEDGER_ALLOCATOR_COUNT) {
             settle_counters(site);
         } else {
             site->total_blocks = 0;
@@ -159,6 +171,7 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
         TERMINATE(copy->threads[i].name);
     for (uint32_t i = 0; i < copy->counts[LEDGER_MODULES]; i++)
         copy->modules[i].ready = i && check_module(&copy->modules[i]);
+    apply_waiting_changes(copy);
     check_nodes(copy);
     check_sites(copy);
     *out = copy;

@@ -180,13 +180,17 @@ static void reset_counters(struct ledger_writer *writer)
         *site = (struct ledger_site){
             .thread = site->thread, .allocator = site->allocator, .node = site->node};
     }
+    for (uint32_t i = 0; i < writer->claimed[LEDGER_THREADS]; i++)
+        writer->threads[i].change_count = 0;
     struct ledger_header *header = writer->header;
     for (unsigned i = 0; i < LEDGER_ARRAY_COUNT; i++)
         header->arrays[i].count = writer->claimed[i];
     header->forked = true;
     header->request = LEDGER_NO_REQUEST;
     header->gate &= ~LEDGER_HOLD;
-    header->live_bytes = header->peak_bytes = 0;
+    header->reserved_bytes = header->peak_bytes = 0;
+    for (unsigned i = 0; i < LEDGER_CREDITORS; i++)
+        header->credits[i].bytes = 0;
     header->clock_us = writer->control->clock_us;
 }
 

@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-#include "ledger/counters.h"
+#include "ledger/count.h"
 #include "tracker/threads.h"
 
 enum {
@@ -19,12 +19,17 @@ static inline uint64_t glibc_chunk_word(const void *block)
     return ((const uint64_t *)block)[-1];
 }
 
-static inline void record_count_free(struct thread_state *thread, const struct live_block *block)
+__attribute__((always_inline)) static inline void record_count_free(struct thread_state *thread,
+                                                                    const struct live_block *block)
 {
-    struct ledger_site *site = &tracker.ledger.sites[block->site];
-    ledger_count_free(tracker.ledger.header, site, block->size_bytes, thread->index);
-    if (block->address == thread->newest_block && site->thread == thread->index)
-        site->short_lived++;
+    ledger_count(&tracker.ledger, thread->index, block->site,
+                 LEDGER_FREED + (block->address == thread->newest_block), block->size_bytes);
+}
+
+__attribute__((noinline, unused)) static void record_count_stale(struct thread_state *thread,
+                                                                 struct live_block stale)
+{
+    record_count_free(thread, &stale);
 }
 
 /** Puts @block in the table without counting it. */
@@ -39,10 +44,8 @@ __attribute__((always_inline)) static inline bool record_put(struct thread_state
         ledger_writer_stop(&tracker.ledger, ENOMEM);
         return false;
     }
-    if (unlikely(*entry)) { /* its free went past the tracker */
-        struct live_block stale = block_entry_unpack(level, entry, block->address);
-        record_count_free(thread, &stale);
-    }
+    if (unlikely(*entry)) /* its free went past the tracker */
+        record_count_stale(thread, block_entry_unpack(level, entry, block->address));
     block_entry_store(entry, level, block);
     return true;
 }
@@ -56,13 +59,14 @@ record_allocation(struct thread_state *thread, uint32_t site, void *pointer, siz
     if (unlikely(!pointer || !site) || !record_put(thread, &block))
         return;
     thread->newest_block = block.address;
-    ledger_count_allocation(ledger, &tracker.ledger.sites[site], size_bytes);
+    ledger_count(&tracker.ledger, thread->index, site, LEDGER_ALLOCATED, size_bytes);
 }
 
 /** Takes a block out of the table without counting it. False if it is not there. */
 __attribute__((always_inline)) static inline bool record_take(void *pointer, struct live_block *out)
 {
     if (likely(tracker.is_glibc)) {
+        block_table_prefetch(&tracker.blocks, (uintptr_t)pointer);
         unsigned level = block_level_for(glibc_chunk_word(pointer));
         if (likely(block_table_take_from(&tracker.blocks, level, (uintptr_t)pointer, out)))
             return true;

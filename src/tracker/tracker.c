@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/syscall.h"
-#include "ledger/counters.h"
+#include "ledger/count.h"
 #include "ledger/private_memory.h"
 #include "tracker/ending.h"
 #include "tracker/exec.h"
@@ -126,7 +126,8 @@ static bool start_after_exec(void)
 static void count_inherited(const struct live_block *block)
 {
     struct ledger_header *header = tracker.ledger.header;
-    ledger_count_allocation(header, &tracker.ledger.sites[block->site], block->size_bytes);
+    ledger_count(&tracker.ledger, tracker.ledger.sites[block->site].thread, block->site,
+ LEDGER_ALLOCATED, block->size_bytes);
     header->inherited_bytes += block->size_bytes;
     header->inherited_blocks++;
 }
