@@ -27,7 +27,6 @@ struct namer *namer_create(struct recording *recording, const struct ledger_copy
     namer->ledger = ledger;
     namer->ledger_modules = modules;
     namer->stacks_plus_one = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_NODES]);
-    map_reserve(&namer->stacks_by_node, ledger->counts[LEDGER_NODES]);
     stack_node_vector_reserve(&recording->stacks, ledger->counts[LEDGER_NODES]);
     return namer;
 }
@@ -135,6 +134,20 @@ static uint32_t stack_end(uint32_t end)
     return end == LEDGER_COMPLETE ? STACK_COMPLETE : end == LEDGER_CUT ? STACK_CUT : STACK_BROKEN;
 }
 
+/* Most nodes lie just after their caller, and those need no entry in the map. */
+static uint32_t intern_node(struct namer *namer, struct stack_node node)
+{
+    struct stack_node_vector *stacks = &namer->recording->stacks;
+    size_t next = (size_t)node.caller + 1;
+    if (next < stacks->count && stacks->items[next].caller == node.caller &&
+        stacks->items[next].location == node.location)
+        return next;
+    uint32_t stack = next == stacks->count ? next
+                                           : map_intern(&namer->stacks_by_node, node.location,
+                                                        node.caller, stacks->count);
+    return stack == stacks->count ? stack_node_vector_push(stacks, node) : stack;
+}
+
 uint32_t namer_stack(struct namer *namer, uint32_t node)
 {
     const struct ledger_node *nodes = namer->ledger->nodes;
@@ -142,13 +155,10 @@ uint32_t namer_stack(struct namer *namer, uint32_t node)
     for (; !ledger_is_end(node) && !namer->stacks_plus_one[node]; node = nodes[node].caller)
         u32_vector_push(unnamed, node);
     uint32_t stack = ledger_is_end(node) ? stack_end(node) : namer->stacks_plus_one[node] - 1;
-    struct stack_node_vector *stacks = &namer->recording->stacks;
     while (unnamed->count) {
         node = unnamed->items[--unnamed->count];
-        struct stack_node named = {namer_location(namer, nodes[node].frame), stack};
-        stack = map_intern(&namer->stacks_by_node, named.location, named.caller, stacks->count);
-        if (stack == stacks->count)
-            stack_node_vector_push(stacks, named);
+        stack = intern_node(namer,
+                            (struct stack_node){namer_location(namer, nodes[node].frame), stack});
         namer->stacks_plus_one[node] = stack + 1;
     }
     return stack;

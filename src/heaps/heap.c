@@ -17,6 +17,7 @@ enum {
     LARGE_OBJECT_BYTES = 256 << 10,
     OBJECTS_WORTH_A_THREAD = 100000,
     FIRST_VECTOR_REGISTER = 17,
+    SIEVE_PAGES = 1 << 18,
 };
 
 /* A word that lies within the heap's span. They are looked up in batches, so that the cache misses
@@ -191,7 +192,23 @@ struct root_scan {
     const struct address_index *index;
     struct interior_vector *interiors;
     struct window *window;
+    /* By the low bits of a page's number: whether an object may lie there. Roots can be far larger
+     * than the heap, and full of pointers to mappings between its parts. */
+    bool *has_object;
 };
+
+static bool *sieve_pages(const struct heap_graph *graph)
+{
+    bool *has_object = NEW_ARRAY(bool, SIEVE_PAGES);
+    for (uint32_t object = 0; object < heap_graph_count(graph); object++) {
+        uint64_t start = graph->addresses.items[object], first = start / PAGE_BYTES;
+        uint64_t last =
+            min_u64((start + graph->sizes.items[object]) / PAGE_BYTES, first + SIEVE_PAGES);
+        for (uint64_t page = first; page <= last; page++)
+            has_object[page % SIEVE_PAGES] = true;
+    }
+    return has_object;
+}
 
 static inline void add_root(struct root_scan *scan, struct heap_root root, uint64_t value)
 {
@@ -225,14 +242,29 @@ static void scan_registers(struct root_scan *scan, const struct root_thread *thr
 static void scan_root_words(struct root_scan *scan, const struct root_range *root,
                             struct range range)
 {
+    const struct range span = scan->index->span;
+    const bool *has_object = scan->has_object;
     for (uint64_t address = align_up(range.start, 8); address + 8 <= range.end;) {
         if (!window_fill(scan->window, address, range.end)) {
             address = align_up(address + 1, PAGE_BYTES);
             continue;
         }
-        for (const uint64_t *word = scan->window->words; address < scan->window->held.end;
-             address += 8)
-            add_root(scan, (struct heap_root){address, 0, root->kind, root->tid}, *word++);
+        while (address < scan->window->held.end) {
+            const uint64_t *words = window_at(scan->window, address);
+            size_t count = min_u64((scan->window->held.end - address) / 8, BATCH_WORDS), found = 0;
+            uint16_t places[BATCH_WORDS];
+            for (size_t i = 0; i < count; i++) {
+                places[found] = i;
+                found += range_contains(span, words[i]) &
+                         has_object[words[i] / PAGE_BYTES % SIEVE_PAGES];
+            }
+            for (size_t i = 0; i < found; i++)
+                add_root(
+                    scan,
+                    (struct heap_root){address + places[i] * UINT64_C(8), 0, root->kind, root->tid},
+                    words[places[i]]);
+            address += count * 8;
+        }
     }
 }
 
@@ -254,7 +286,8 @@ static void scan_roots(const struct heap *heap, const struct address_index *inde
                        struct interior_vector *interiors)
 {
     AUTO(free) struct window *window = window_create(heap->target);
-    struct root_scan scan = {heap, index, interiors, window};
+    AUTO(free) bool *has_object = sieve_pages(heap->graph);
+    struct root_scan scan = {heap, index, interiors, window, has_object};
     SCOPED(root_range_vector_deinit) struct root_range_vector ranges = {0};
     roots_find_ranges(heap, &ranges);
     VECTOR_EACH (range, &ranges)

@@ -1,4 +1,5 @@
-/* The live bytes of the whole heap, and their peak, with seldom an atomic instruction. Freestanding.
+/* The live bytes of the whole heap, and their peak, with seldom an atomic instruction.
+ * Freestanding.
  *
  * The shared total runs a little high: each thread keeps what it has just freed as credit, and
  * allocates from that first. While even the high total is below the peak, nothing more is needed.

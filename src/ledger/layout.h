@@ -118,10 +118,16 @@ static inline uint64_t ledger_frame_address(uint64_t frame)
 #define LEDGER_CUT (NO_INDEX - 2)
 #define LEDGER_BROKEN (NO_INDEX - 3)
 
+static inline bool ledger_is_end(uint32_t caller)
+{
+    return caller >= LEDGER_BROKEN && caller <= LEDGER_COMPLETE;
+}
+
 /** Each thread keeps a tree of its own, so one stack may appear once for each. */
 struct ledger_node {
     uint64_t frame;
     uint32_t caller; /* an earlier node or an end; 0 in a node that is not in use */
+    uint32_t site;   /* for the process alone: the first site with this stack, and its allocator */
 };
 
 /** In the order of the recording's `enum allocator`. */

@@ -124,10 +124,12 @@ static void apply_waiting_changes(struct ledger_copy *copy)
     }
 }
 
-/* A process that runs on, or was killed between two stores, has counters that are a little apart. */
+/* A process that runs on, or was killed between two stores, has counters that are a little apart.
+ */
 static void settle_counters(struct ledger_site *site)
 {
-    site->kept_bytes = site->remote_bytes + min_u64(ledger_site_live_bytes(site), site->total_bytes);
+    site->kept_bytes =
+        site->remote_bytes + min_u64(ledger_site_live_bytes(site), site->total_bytes);
     site->kept_blocks =
         site->remote_blocks + min_u64(ledger_site_live_blocks(site), site->total_blocks);
 }

@@ -45,11 +45,6 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
 void ledger_copy_destroy(struct ledger_copy *copy);
 DEFINE_CLEANUP(ledger_copy_destroy, struct ledger_copy)
 
-static inline bool ledger_is_end(uint32_t caller)
-{
-    return caller >= LEDGER_BROKEN && caller <= LEDGER_COMPLETE;
-}
-
 /** The module of the innermost frame of a site that is in use. */
 static inline uint32_t ledger_site_module(const struct ledger_copy *copy, uint32_t site)
 {

@@ -19,7 +19,8 @@ static uint32_t take_item(struct ledger_writer *writer, enum ledger_array array,
         uint32_t first = ledger_writer_claim(writer, array, count);
         if (!first)
             return 0;
-        *supply = (struct ledger_supply){first, first + count, count};
+        /* The last stays unused, so that the item after any other can be read. */
+        *supply = (struct ledger_supply){first, first + count - 1, count};
     }
     return supply->next++;
 }
@@ -33,17 +34,22 @@ static uint32_t remember(struct ledger_writer *writer, struct map *map, uint64_t
     return 0;
 }
 
+/* Most nodes lie just after their caller, and those need no entry in the map. */
 static uint32_t intern_node(struct site_index *index, struct ledger_writer *writer, uint64_t frame,
                             uint32_t caller)
 {
-    uint32_t node = map_find(&index->nodes, frame, caller);
+    if (!ledger_is_end(caller) && writer->nodes[caller + 1].frame == frame &&
+        writer->nodes[caller + 1].caller == caller)
+        return caller + 1;
+    bool has_no_callee = caller + 1 == index->node_supply.next;
+    uint32_t node = has_no_callee ? NO_INDEX : map_find(&index->nodes, frame, caller);
     if (node != NO_INDEX)
         return node;
     node = take_item(writer, LEDGER_NODES, &index->node_supply);
     if (!node)
         return 0;
-    writer->nodes[node] = (struct ledger_node){frame, caller};
-    return remember(writer, &index->nodes, frame, caller, node);
+    writer->nodes[node] = (struct ledger_node){.frame = frame, .caller = caller};
+    return node == caller + 1 ? node : remember(writer, &index->nodes, frame, caller, node);
 }
 
 static uint32_t intern_stack(struct site_index *index, struct ledger_writer *writer,
@@ -74,6 +80,9 @@ uint32_t site_index_intern(struct site_index *index, struct ledger_writer *write
     uint32_t node = intern_stack(index, writer, stack);
     if (!node)
         return 0;
+    uint32_t *first = &writer->nodes[node].site;
+    if (*first && *first >> LEDGER_SITE_BITS == allocator)
+        return *first % (1U << LEDGER_SITE_BITS);
     uint32_t site = map_find(&index->sites, node, allocator);
     if (site != NO_INDEX)
         return site;
@@ -82,5 +91,9 @@ uint32_t site_index_intern(struct site_index *index, struct ledger_writer *write
         return 0;
     writer->sites[site] =
         (struct ledger_site){.thread = index->thread, .allocator = allocator, .node = node};
-    return remember(writer, &index->sites, node, allocator, site);
+    index->site_count++;
+    if (*first)
+        return remember(writer, &index->sites, node, allocator, site);
+    *first = site | allocator << LEDGER_SITE_BITS;
+    return site;
 }

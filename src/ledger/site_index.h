@@ -17,8 +17,8 @@ struct ledger_supply {
 };
 
 struct site_index {
-    uint32_t thread;
-    struct map nodes, sites;
+    uint32_t thread, site_count;
+    struct map nodes, sites; /* those that the ledger's nodes do not lead to by themselves */
     struct ledger_supply node_supply, site_supply;
     /* The previous stack, outermost first: the next one mostly shares its outer part. */
     uint32_t previous_count, previous_end;

@@ -47,10 +47,10 @@ static void put_first(struct shape *set, unsigned way, struct shape shape)
 static bool make_shape(struct site_cache *cache, struct trail *trail, struct shape *shape)
 {
     if (trail->count % 2)
-        trail->offsets[trail->count++] = -8;
+        trail->offsets[trail->count++] = 0;
     uint64_t seed = site_cache_keys[0] + trail->count;
     for (uint32_t i = 0; i < trail->count; i++)
-        seed = hash_u64(seed ^ (uint32_t)trail->offsets[i]);
+        seed = hash_u64(seed ^ trail->offsets[i]);
     shape->first = map_find(&cache->offsets_by_hash, seed, trail->count);
     if (shape->first == NO_INDEX) {
         if (trail->count > SHAPE_OFFSETS - cache->offset_count)
@@ -58,7 +58,8 @@ static bool make_shape(struct site_cache *cache, struct trail *trail, struct sha
         shape->first = cache->offset_count;
         if (!private_map_add(&cache->offsets_by_hash, seed, trail->count, shape->first))
             return false;
-        memcpy(&cache->offsets[shape->first], trail->offsets, trail->count * sizeof(int32_t));
+        memcpy(&cache->offsets[shape->first], trail->offsets,
+               trail->count * sizeof *trail->offsets);
         cache->offset_count += trail->count;
     }
     shape->count = trail->count;
@@ -67,33 +68,43 @@ static bool make_shape(struct site_cache *cache, struct trail *trail, struct sha
     return true;
 }
 
-static void remember_shape(struct shape *set, const struct shape *shape)
+static void add_hash(struct site_cache *cache, struct map_entry hash)
+{
+    if (cache->sites_by_hash.count > cache->index.site_count * MOST_HASHES_PER_SITE + SPARE_HASHES)
+        private_map_clear(&cache->sites_by_hash);
+    if (hash.value_plus_one && map_find(&cache->sites_by_hash, hash.key, hash.subkey) == NO_INDEX)
+        private_map_add(&cache->sites_by_hash, hash.key, hash.subkey, hash.value_plus_one - 1);
+}
+
+static bool is_same_shape(const struct shape *a, const struct shape *b)
+{
+    return a->tag == b->tag && a->sp == b->sp && a->seed == b->seed;
+}
+
+static void remember_shape(struct site_cache *cache, struct shape *set, struct shape shape)
 {
     unsigned way = 0;
-    while (way < SHAPE_WAYS - 1 &&
-           (set[way].tag != shape->tag || set[way].sp != shape->sp || set[way].seed != shape->seed))
+    while (way < SHAPE_WAYS - 1 && !is_same_shape(&set[way], &shape))
         way++;
-    put_first(set, way, *shape);
+    if (is_same_shape(&set[way], &shape)) {
+        add_hash(cache, set[way].only);
+        add_hash(cache, shape.only);
+        shape.only.value_plus_one = 0;
+    }
+    put_first(set, way, shape);
 }
 
 static uint32_t walk_to_site(struct site_cache *cache, struct caller caller,
                              enum ledger_allocator allocator)
 {
     struct ledger_stack stack = walker_walk(&cache->walker, caller);
+    uint32_t site = site_index_intern(&cache->index, &tracker.ledger, &stack, allocator);
     struct shape shape = {.tag = shape_tag(caller, allocator), .sp = caller.sp};
-    if (!cache->walker.trail.repeatable || !make_shape(cache, &cache->walker.trail, &shape))
-        return site_index_intern(&cache->index, &tracker.ledger, &stack, allocator);
-
-    remember_shape(shape_set(cache, caller, shape.tag), &shape);
-    struct map_entry hash = shape_hash(cache, &shape, caller);
-    uint32_t site = map_find(&cache->sites_by_hash, hash.key, hash.subkey);
-    if (site != NO_INDEX)
-        return site;
-    site = site_index_intern(&cache->index, &tracker.ledger, &stack, allocator);
-    if (cache->sites_by_hash.count > cache->index.sites.count * MOST_HASHES_PER_SITE + SPARE_HASHES)
-        private_map_clear(&cache->sites_by_hash);
-    if (site)
-        private_map_add(&cache->sites_by_hash, hash.key, hash.subkey, site);
+    if (site && cache->walker.trail.repeatable && make_shape(cache, &cache->walker.trail, &shape)) {
+        shape.only = shape_hash(cache, &shape, caller);
+        shape.only.value_plus_one = site + 1;
+        remember_shape(cache, shape_set(cache, caller, shape.tag), shape);
+    }
     return site;
 }
 
@@ -103,12 +114,17 @@ uint32_t site_cache_find_slow(struct site_cache *cache, struct caller caller,
     if (cache->unload_count != tracker.unload_count) {
         cache->unload_count = tracker.unload_count;
         private_map_clear(&cache->sites_by_hash);
+        forget_shapes(cache);
         walker_forget(&cache->walker);
     }
     uint64_t tag = shape_tag(caller, allocator);
     struct shape *set = shape_set(cache, caller, tag);
+    for (unsigned way = 1; way < SHAPE_WAYS; way++)
+        __builtin_prefetch(&cache->offsets[set[way].first]);
     for (unsigned way = 1; way < SHAPE_WAYS; way++) {
-        uint32_t site = shape_find_site(cache, &set[way], caller, tag);
+        uint32_t site = shape_applies(&set[way], caller, tag)
+                            ? shape_find_site(cache, &set[way], caller)
+                            : NO_INDEX;
         if (site != NO_INDEX) {
             put_first(set, way, set[way]);
             return site;

@@ -25,6 +25,8 @@ struct shape {
     uint32_t first; /* in the cache's offsets */
     uint16_t count; /* even */
     uint16_t used_bp;
+    /* Most shapes have one site, and keep it here. If its value is 0, they are in sites_by_hash. */
+    struct map_entry only;
 };
 
 struct site_cache {
@@ -35,7 +37,7 @@ struct site_cache {
     struct site_index index;
     struct walker walker;
     _Alignas(64) struct shape shapes[SHAPE_SETS][SHAPE_WAYS]; /* the last one used comes first */
-    int32_t offsets[SHAPE_OFFSETS];
+    uint16_t offsets[SHAPE_OFFSETS];
 };
 
 extern uint64_t site_cache_keys[TRAIL_WORDS_MAX + 4];
@@ -64,24 +66,31 @@ static inline struct map_entry shape_hash(const struct site_cache *cache, const 
                                           struct caller caller)
 {
     const uint64_t *keys = site_cache_keys;
-    const int32_t *offsets = &cache->offsets[shape->first];
+    const uint64_t *words = caller_words(caller);
+    const uint16_t *offsets = &cache->offsets[shape->first];
     uint64_t bp = shape->used_bp ? caller.bp : 0;
     __uint128_t sum = (__uint128_t)(shape->tag + keys[0]) * (bp + keys[1]) + shape->seed;
     for (size_t i = 0; i < shape->count; i += 2) {
-        uint64_t first = *(const uint64_t *)(caller.sp + offsets[i]) + keys[i + 2];
-        uint64_t second = *(const uint64_t *)(caller.sp + offsets[i + 1]) + keys[i + 3];
+        uint64_t first = words[offsets[i]] + keys[i + 2];
+        uint64_t second = words[offsets[i + 1]] + keys[i + 3];
         sum += (__uint128_t)first * second;
     }
     return (struct map_entry){.key = sum, .subkey = (sum >> 64) ^ (sum >> 96)};
 }
 
-static inline uint32_t shape_find_site(const struct site_cache *cache, const struct shape *shape,
-                                       struct caller caller, uint64_t tag)
+static inline bool shape_applies(const struct shape *shape, struct caller caller, uint64_t tag)
 {
-    if (shape->tag != tag || shape->sp != caller.sp)
-        return NO_INDEX;
+    return shape->tag == tag && shape->sp == caller.sp;
+}
+
+__attribute__((always_inline)) static inline uint32_t
+shape_find_site(const struct site_cache *cache, const struct shape *shape, struct caller caller)
+{
     struct map_entry hash = shape_hash(cache, shape, caller);
-    return map_find(&cache->sites_by_hash, hash.key, hash.subkey);
+    if (!shape->only.value_plus_one)
+        return map_find(&cache->sites_by_hash, hash.key, hash.subkey);
+    bool is_same = shape->only.key == hash.key && shape->only.subkey == hash.subkey;
+    return is_same ? shape->only.value_plus_one - 1 : NO_INDEX;
 }
 
 /** The site in the ledger, or 0 if there is no room for it. */
@@ -89,8 +98,11 @@ __attribute__((always_inline)) static inline uint32_t
 site_cache_find(struct site_cache *cache, struct caller caller, enum ledger_allocator allocator)
 {
     uint64_t tag = shape_tag(caller, allocator);
-    uint32_t site = shape_find_site(cache, shape_set(cache, caller, tag), caller, tag);
-    if (likely(site != NO_INDEX && cache->unload_count == tracker.unload_count))
-        return site;
+    const struct shape *shape = shape_set(cache, caller, tag);
+    if (likely(shape_applies(shape, caller, tag) && cache->unload_count == tracker.unload_count)) {
+        uint32_t site = shape_find_site(cache, shape, caller);
+        if (likely(site != NO_INDEX))
+            return site;
+    }
     return site_cache_find_slow(cache, caller, allocator);
 }

@@ -127,7 +127,7 @@ static void count_inherited(const struct live_block *block)
 {
     struct ledger_header *header = tracker.ledger.header;
     ledger_count(&tracker.ledger, tracker.ledger.sites[block->site].thread, block->site,
- LEDGER_ALLOCATED, block->size_bytes);
+                 LEDGER_ALLOCATED, block->size_bytes);
     header->inherited_bytes += block->size_bytes;
     header->inherited_blocks++;
 }

@@ -19,6 +19,7 @@ enum {
 void walker_forget(struct walker *walker)
 {
     private_map_clear(&walker->known_by_pc);
+    walker->recalled[0][0] = walker->recalled[1][0] = (struct recalled_frame){0};
 }
 
 /* Sets *@frame as in struct known_pc. False if @pc has no unwind table. */
@@ -53,6 +54,12 @@ static void remember(struct walker *walker, uint64_t return_address, struct know
     private_map_add(&walker->known_by_pc, return_address, 0, index);
 }
 
+/* A module may be loaded later where code outside every module is now. */
+static bool is_lasting(struct known_pc known)
+{
+    return ledger_frame_module(known.frame) || !known.frame;
+}
+
 __attribute__((noinline)) static struct known_pc learn(struct walker *walker,
                                                        uint64_t return_address)
 {
@@ -60,8 +67,7 @@ __attribute__((noinline)) static struct known_pc learn(struct walker *walker,
     struct cfi_row row;
     if (describe(return_address - 1, &known.frame, &row))
         known.rule = short_rule_from_row(&row);
-    /* A module may be loaded later where code outside every module is now. */
-    if (ledger_frame_module(known.frame) || !known.frame)
+    if (is_lasting(known))
         remember(walker, return_address, known);
     else
         walker->trail.repeatable = false;
@@ -102,13 +108,30 @@ struct short_walk {
     uint64_t first_sp, sp, pc, bp;
     /* Most code keeps any value in rbp, so a saved one is read only when a rule needs it. */
     uint64_t bp_place;
+    const struct recalled_frame *before;
+    struct recalled_frame *now, *now_end;
 };
+
+static inline struct known_pc look_up(struct walker *walker, struct short_walk *walk)
+{
+    while (walk->before->sp - 1 < walk->sp - 1)
+        walk->before++;
+    struct known_pc known = walk->before->known;
+    if (walk->before->pc != walk->pc) {
+        uint32_t index = map_find(&walker->known_by_pc, walk->pc, 0);
+        known = index != NO_INDEX ? walker->known[index] : learn(walker, walk->pc);
+    }
+    if (walk->now < walk->now_end && is_lasting(known))
+        *walk->now++ = (struct recalled_frame){walk->sp, walk->pc, known};
+    return known;
+}
 
 static inline bool follow(struct short_walk *walk, uint64_t address, uint64_t *out)
 {
     struct trail *trail = walk->trail;
-    if (likely(trail->count < TRAIL_WORDS_MAX && address - walk->first_sp < INT32_MAX))
-        trail->offsets[trail->count++] = (int32_t)(address - walk->first_sp);
+    uint64_t offset = address - walk->first_sp + 8;
+    if (likely(trail->count < TRAIL_WORDS_MAX && !(offset & ~(UINT16_MAX * UINT64_C(8)))))
+        trail->offsets[trail->count++] = offset / 8;
     else
         trail->repeatable = false;
     return stack_memory_read(&walk->readable, address, out);
@@ -149,9 +172,19 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
     trail->repeatable = own_stack_reach(&walker->stack, caller.sp);
     trail->used_bp = trail->absolute = false;
     trail->count = 0;
-    struct short_walk walk = {trail,         walker->stack.reached, caller.sp,
-                              caller.sp,     caller_pc(caller),     caller.bp,
-                              BP_IN_REGISTER};
+    unsigned turn = walker->walk_count++ % 2;
+    struct short_walk walk = {
+        .trail = trail,
+        .readable = walker->stack.reached,
+        .first_sp = caller.sp,
+        .sp = caller.sp,
+        .pc = caller_pc(caller),
+        .bp = caller.bp,
+        .bp_place = BP_IN_REGISTER,
+        .before = walker->recalled[!turn],
+        .now = walker->recalled[turn],
+        .now_end = walker->recalled[turn] + RECALLED_FRAMES,
+    };
     if (!trail->repeatable)
         walk.readable = own_stack_at(caller.sp).reached;
 
@@ -161,8 +194,7 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
             stack.end = LEDGER_CUT;
             break;
         }
-        uint32_t index = map_find(&walker->known_by_pc, walk.pc, 0);
-        struct known_pc known = index != NO_INDEX ? walker->known[index] : learn(walker, walk.pc);
+        struct known_pc known = look_up(walker, &walk);
         walker->frames[stack.count] = known.frame;
         stack.count += known.frame != 0;
         if (known.rule.kind == SHORT_NEEDS_STEP) {
@@ -176,11 +208,13 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
             break;
         }
     }
+    *walk.now = (struct recalled_frame){0};
     /* A probe moves the readable range, and means that a word lay outside the thread's stack. */
     if (walk.readable.start != walker->stack.reached.start ||
         walk.readable.end != walker->stack.reached.end ||
         (trail->count &&
-         !range_contains(walk.readable, caller.sp + trail->offsets[trail->count - 1])))
+         !range_contains(walk.readable,
+                         (uintptr_t)&caller_words(caller)[trail->offsets[trail->count - 1]])))
         trail->repeatable = false;
     if (!stack.count)
         walker->frames[stack.count++] = ledger_frame(0, caller_pc(caller) - 1);

@@ -16,13 +16,20 @@ struct caller {
     ((struct caller){(uintptr_t)__builtin_frame_address(0) + 16, \
                      *(const uint64_t *)__builtin_frame_address(0)})
 
+/** The stack from the return address up. */
+static inline const uint64_t *caller_words(struct caller caller)
+{
+    return (const uint64_t *)caller.sp - 1;
+}
+
 static inline uint64_t caller_pc(struct caller caller)
 {
-    return *(const uint64_t *)(caller.sp - 8);
+    return caller_words(caller)[0];
 }
 
 enum {
-    TRAIL_WORDS_MAX = 512
+    TRAIL_WORDS_MAX = 512,
+    RECALLED_FRAMES = 256,
 };
 
 /** The words of the stack that a walk depended on. A walk from the same caller that finds the same
@@ -32,12 +39,19 @@ struct trail {
     bool used_bp;    /* the walk depended on the caller's own rbp */
     bool absolute;   /* some words are addresses in the stack */
     uint32_t count;
-    int32_t offsets[TRAIL_WORDS_MAX + 1]; /* from the caller's sp; one spare, for padding */
+    uint16_t offsets[TRAIL_WORDS_MAX + 1]; /* in caller_words; one spare, for padding */
 };
 
 struct known_pc {
     struct short_rule rule;
     uint64_t frame; /* from ledger_frame; 0 for the tracker's own code */
+};
+
+/** A frame of a walk. The next walk mostly meets the outer ones again, and finds their rules here
+ *  without the cache misses of a hash table. */
+struct recalled_frame {
+    uint64_t sp, pc;
+    struct known_pc known;
 };
 
 struct walker {
@@ -46,6 +60,9 @@ struct walker {
     struct known_pc *known;
     size_t known_capacity;
     struct trail trail;
+    unsigned walk_count;
+    /* The last two walks, by turns. Each ends with an sp of 0. */
+    struct recalled_frame recalled[2][RECALLED_FRAMES + 1];
     uint64_t frames[LEDGER_DEPTH_MAX];
 };
 
