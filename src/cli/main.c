@@ -5,12 +5,15 @@
 
 extern const struct command run_command;
 extern const struct command report_command, top_command, leaks_command;
+extern const struct command sym_command, demangle_command;
 
 static const struct command *const commands[] = {
     &run_command,
     &report_command,
     &top_command,
     &leaks_command,
+    &sym_command,
+    &demangle_command,
     NULL,
 };
 

@@ -8,3 +8,4 @@ cli_sources = files(
   'run.c',
   'top.c',
 )
+cli_sources += files('demangle.c', 'lines.c', 'sym.c', 'sym_annotate.c', 'sym_sources.c')

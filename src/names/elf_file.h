@@ -4,8 +4,8 @@
 
 #include <elf.h>
 
-#include "base/vector.h"
 #include "base/bytes.h"
+#include "base/vector.h"
 
 struct elf_section {
     const char *name; /* never NULL */

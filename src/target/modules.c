@@ -57,8 +57,8 @@ static bool read_module(struct target *target, const struct target_mapping *firs
                         struct target_module *module)
 {
     _Alignas(GElf_Ehdr) char page[PAGE_BYTES];
-    AUTO(elf_end) Elf *elf = elf_memory(page, target_read(target, first->range.start, page,
-                                                          sizeof page));
+    AUTO(elf_end)
+    Elf *elf = elf_memory(page, target_read(target, first->range.start, page, sizeof page));
     *module = (struct target_module){.path = first->path};
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {

@@ -1,0 +1,1 @@
+sources += files('backtrace.c', 'pasted_address.c')
