@@ -3,16 +3,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/buffer.h"
-
-static char *build_id_text(const struct ledger_module *module)
-{
-    struct buffer text = {0};
-    for (unsigned i = 0; i < module->build_id_bytes; i++)
-        buffer_format(&text, "%02x", module->build_id[i]);
-    return text.count ? buffer_text(&text) : NULL;
-}
-
 static uint64_t changed_ns(const char *path)
 {
     struct stat status;
@@ -52,23 +42,50 @@ static void known_module_destroy(struct known_module *module)
     free(module);
 }
 
-struct known_module *module_cache_open(struct module_cache *cache,
-                                       const struct ledger_module *module, uint32_t pid)
+/* Returns whether the module is new, and so has yet to be opened. */
+static bool intern(struct module_cache *cache, const char *path, struct bytes build_id,
+                   struct known_module **out)
 {
-    struct known_module *fresh = NEW(struct known_module);
-    fresh->path = memory_string(module->path);
-    fresh->build_id = build_id_text(module);
-    fresh->changed_ns = fresh->build_id ? 0 : changed_ns(module->path);
+    struct known_module *fresh = *out = NEW(struct known_module);
+    fresh->path = memory_string(path);
+    fresh->build_id = build_id.count ? bytes_hex(build_id) : NULL;
+    fresh->changed_ns = fresh->build_id ? 0 : changed_ns(path);
     VECTOR_EACH (known, &cache->modules) {
         if (is_same(*known, fresh)) {
             known_module_destroy(fresh);
-            return *known;
+            *out = *known;
+            return false;
         }
     }
-    if (strchr(module->path, '/'))
-        open_file(fresh, module, pid);
     known_module_vector_push(&cache->modules, fresh);
-    return fresh;
+    return strchr(path, '/');
+}
+
+struct known_module *module_cache_open(struct module_cache *cache,
+                                       const struct ledger_module *module, uint32_t pid)
+{
+    struct known_module *known;
+    if (intern(cache, module->path, (struct bytes){module->build_id, module->build_id_bytes},
+               &known))
+        open_file(known, module, pid);
+    return known;
+}
+
+struct known_module *module_cache_open_loaded(struct module_cache *cache,
+                                              const struct target_module *module,
+                                              const struct debug_search *search)
+{
+    struct known_module *known;
+    if (!intern(cache, module->path, module->build_id, &known))
+        return known;
+    struct module_identity identity = {.path = module->path,
+                                       .build_id = module->build_id.start,
+                                       .build_id_bytes = module->build_id.count,
+                                       .live_path = module->live_path};
+    AUTO(error_destroy) struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
+    if (error)
+        known->failure = memory_format("Its functions and variables have no names: %s.", error->message);
+    return known;
 }
 
 void module_cache_deinit(struct module_cache *cache)

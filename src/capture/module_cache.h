@@ -4,6 +4,7 @@
 #include "base/vector.h"
 #include "ledger/layout.h"
 #include "names/symbolizer.h"
+#include "target/modules.h"
 
 struct known_module {
     char *path;
@@ -24,6 +25,11 @@ struct module_cache {
 /** Opens the file now, while it is still the one that @pid loaded. Valid as long as the cache. */
 struct known_module *module_cache_open(struct module_cache *cache,
                                        const struct ledger_module *module, uint32_t pid);
+
+/** The same for a module of a target. @search may be NULL, and must outlive the cache. */
+struct known_module *module_cache_open_loaded(struct module_cache *cache,
+                                              const struct target_module *module,
+                                              const struct debug_search *search);
 
 void module_cache_deinit(struct module_cache *cache);
 

@@ -5,9 +5,9 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "capture/caveats.h"
 #include "capture/launch.h"
 #include "capture/output_path.h"
@@ -44,13 +44,6 @@ struct run {
     struct recording *first_recording; /* held back until the others are done */
     bool is_silent;                    /* it is the copy that stays behind */
 };
-
-static uint64_t clock_us(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000;
-}
 
 static uint64_t run_time_us(const struct run *run)
 {

@@ -4,11 +4,13 @@
 #include "cli/cli.h"
 
 extern const struct command run_command;
+extern const struct command snapshot_command;
 extern const struct command report_command, top_command, leaks_command;
 extern const struct command sym_command, demangle_command;
 
 static const struct command *const commands[] = {
     &run_command,
+    &snapshot_command,
     &report_command,
     &top_command,
     &leaks_command,

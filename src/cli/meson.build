@@ -2,10 +2,12 @@ cli_sources = files(
   'cli.c',
   'leaks.c',
   'main.c',
+  'progress.c',
   'reading.c',
   'recorder.c',
   'report.c',
   'run.c',
+  'snapshot.c',
   'top.c',
 )
 cli_sources += files('demangle.c', 'lines.c', 'sym.c', 'sym_annotate.c', 'sym_sources.c')

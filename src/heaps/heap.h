@@ -28,6 +28,7 @@ struct heap {
     struct root_thread_vector threads;
     struct range_vector not_roots; /* the allocator's memory, and dowse's; in any order */
     const uint8_t *site_origins;   /* an `enum origin` for each site, or NULL */
+    enum origin origin;            /* of every object, if that is NULL */
     bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */
     bool detailed;    /* keep what only a snapshot needs */
 };

@@ -89,7 +89,7 @@ static bool follows_counts(const struct pointee *block)
 
 static enum origin origin_of(const struct heap *heap, uint32_t object)
 {
-    return heap->site_origins ? heap->site_origins[heap->graph->sites.items[object]] : ORIGIN_ANY;
+    return heap->site_origins ? heap->site_origins[heap->graph->sites.items[object]] : heap->origin;
 }
 
 bool interior_may_own(const struct heap *heap, uint32_t object, uint64_t address)

@@ -1,1 +1,2 @@
 sources += files('address_index.c', 'glibc.c', 'heap.c', 'interior.c', 'roots.c', 'tracked.c')
+sources += files('glibc_arena.c', 'glibc_caches.c', 'glibc_chunks.c', 'untracked.c')

@@ -24,6 +24,7 @@ enum {
     LEDGER_CHANGES = 16,
     LEDGER_SITE_BITS = 24,
     LEDGER_STAMP_BITS = 20,
+    LEDGER_ERAS_MAX = 4096,
     /* dowse wakes up this often at the least, to move the clock. */
     LEDGER_LONGEST_TICK_US = 10000,
 };
@@ -260,6 +261,10 @@ struct ledger_header {
     char executable[4096];
     uint32_t arguments_bytes;
     char arguments[8192]; /* each ends in a NUL; those that do not fit are left out */
+
+    /* The first stamp of each era after era 0. Only a dowse that has stopped the process writes. */
+    uint32_t era_count;
+    uint32_t era_stamps[LEDGER_ERAS_MAX];
 };
 
 /** The start of each mapping that holds the tracker's private data. These are never roots. */

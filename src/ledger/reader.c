@@ -45,6 +45,15 @@ void ledger_set_clock(struct ledger *ledger, uint64_t time_us)
             break;
 }
 
+void ledger_start_era(struct ledger *ledger)
+{
+    uint32_t count = ledger->header->era_count;
+    if (count >= LEDGER_ERAS_MAX)
+        return;
+    ledger->header->era_stamps[count] = ++ledger->header->stamp;
+    ledger->header->era_count = count + 1;
+}
+
 void ledger_hold(struct ledger *ledger, bool hold)
 {
     if (hold) {
@@ -169,6 +178,9 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
     TERMINATE(header->arguments);
     TERMINATE(header->layout.allocator_path);
     header->arguments_bytes = min_u64(header->arguments_bytes, sizeof header->arguments);
+    header->era_count = min_u64(header->era_count, LEDGER_ERAS_MAX);
+    for (uint32_t i = 1; i < header->era_count; i++)
+        header->era_stamps[i] = max_u64(header->era_stamps[i], header->era_stamps[i - 1]);
     for (uint32_t i = 0; i < copy->counts[LEDGER_THREADS]; i++)
         TERMINATE(copy->threads[i].name);
     for (uint32_t i = 0; i < copy->counts[LEDGER_MODULES]; i++)

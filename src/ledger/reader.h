@@ -20,6 +20,10 @@ void ledger_close(struct ledger *ledger);
 /** Moves the clock that the process stamps its blocks with. */
 void ledger_set_clock(struct ledger *ledger, uint64_t time_us);
 
+/** Gives all later blocks of the process, which is stopped, a stamp that no earlier one has. The era
+ *  that follows LEDGER_ERAS_MAX others never ends. */
+void ledger_start_era(struct ledger *ledger);
+
 /** Sets or clears LEDGER_HOLD. */
 void ledger_hold(struct ledger *ledger, bool hold);
 

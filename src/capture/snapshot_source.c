@@ -1,0 +1,157 @@
+#include "capture/snapshot_source.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "heaps/untracked.h"
+#include "target/copy.h"
+#include "target/core.h"
+
+enum {
+    CODE_SEGMENT_32_BIT = 0x23
+};
+
+/* What tells whether a thread is half-way through changing the heap. */
+struct allocator_signs {
+    struct ledger_copy *counters; /* of a tracked process, whose threads each have a flag */
+    struct range libc;
+};
+
+static bool changes_mappings(int64_t call)
+{
+    return call == SYS_brk || call == SYS_mmap || call == SYS_munmap || call == SYS_mremap ||
+           call == SYS_mprotect || call == SYS_madvise;
+}
+
+/* A stripped C library does not tell which of its code is malloc's. A thread that waits in the
+ * kernel, even for one of malloc's locks, has left the heap in order. */
+static bool is_in_allocator(void *context, struct target *target, const struct target_thread *thread)
+{
+    const struct allocator_signs *signs = context;
+    int64_t call = (int64_t)thread->registers.orig_rax;
+    if (!signs->counters)
+        return range_contains(signs->libc, thread->registers.rip) &&
+               (call < 0 || changes_mappings(call));
+    for (uint32_t i = 1; i < signs->counters->counts[LEDGER_THREADS]; i++) {
+        const struct ledger_thread *record = &signs->counters->threads[i];
+        uint8_t is_busy = false;
+        if (record->tid == (uint32_t)thread->tid && record->busy_address)
+            target_read(target, record->busy_address, &is_busy, 1);
+        if (is_busy)
+            return true;
+    }
+    return false;
+}
+
+/* NULL unless a `dowse run` is recording the process. */
+static struct ledger *find_ledger(const struct target *target)
+{
+    VECTOR_EACH (mapping, &target->mappings) {
+        if (!mapping->shared || mapping->file_offset || mapping->deleted ||
+            strncmp(basename(mapping->path), LEDGER_PREFIX, strlen(LEDGER_PREFIX)) != 0)
+            continue;
+        AUTO(free) char *path = memory_format("/proc/%d/root%s", target->pid, mapping->path);
+        struct ledger *ledger = ledger_open(path);
+        if (!ledger)
+            continue;
+        if (ledger->header->gate & LEDGER_STOPPED || ledger->header->layout.malloc_is_bypassed) {
+            ledger_close(ledger);
+            return NULL;
+        }
+        return ledger;
+    }
+    return NULL;
+}
+
+/* All that can be done before the process stops. */
+static struct error *prepare(struct snapshot_source *source, pid_t pid, struct allocator_signs *signs)
+{
+    AUTO(target_destroy) struct target *running = NULL;
+    struct error *error = target_open_process(pid, &running);
+    if (error)
+        return error;
+    SCOPED(target_module_vector_deinit) struct target_module_vector modules = {0};
+    target_list_modules(running, &modules);
+    VECTOR_EACH (module, &modules)
+        if (untracked_is_libc(module))
+            signs->libc = module->range;
+    source->ledger = find_ledger(running);
+    return source->ledger ? ledger_copy_create(source->ledger, &signs->counters) : NULL;
+}
+
+static struct error *read_stopped(struct snapshot_source *source, struct allocator_signs *signs,
+                                  const struct source_options *options)
+{
+    struct target *target = source->target;
+    if (target->threads.items[0].registers.cs == CODE_SEGMENT_32_BIT)
+        return error_new("process %d is a 32-bit program; dowse reads only x86-64", target->pid);
+    /* It may have run another program since. */
+    if (source->ledger)
+        ledger_close(source->ledger);
+    source->ledger = find_ledger(target);
+    struct error *error = source->ledger ? ledger_copy_create(source->ledger, &source->counters) : NULL;
+    struct allocator_signs now = {source->counters, signs->libc};
+    VECTOR_EACH (thread, &target->threads)
+        source->is_unsettled |= is_in_allocator(&now, target, thread);
+    if (!error && source->ledger && options->starts_era)
+        ledger_start_era(source->ledger);
+    return error;
+}
+
+static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
+                                    struct allocator_signs *signs,
+                                    const struct source_options *options)
+{
+    SCOPED(bytes_unmap) struct bytes room = target_copy_make_room(pid);
+    uint64_t start_us = clock_us(CLOCK_MONOTONIC);
+    struct stop_rule rule = {.is_busy = is_in_allocator, .context = signs, .period_us = options->period_us};
+    struct error *error = target_stop_process_by(pid, &rule, &source->target);
+    if (error || (error = read_stopped(source, signs, options)))
+        return error;
+    source->is_held = !room.count;
+    if (source->is_held)
+        return NULL;
+    struct target *stopped = TAKE(source->target);
+    error = target_copy(stopped, &room, &source->target);
+    target_destroy(stopped);
+    source->pause_us = clock_us(CLOCK_MONOTONIC) - start_us;
+    return error;
+}
+
+struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
+                                   const struct source_options *options)
+{
+    *source = (struct snapshot_source){0};
+    struct allocator_signs signs = {0};
+    struct error *error = prepare(source, pid, &signs);
+    /* Ctrl-Z must not suspend dowse while it holds the process. */
+    sigset_t suspend, before;
+    sigemptyset(&suspend);
+    sigaddset(&suspend, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &suspend, &before);
+    error = error ? error : pause_and_copy(source, pid, &signs, options);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (signs.counters)
+        ledger_copy_destroy(signs.counters);
+    return error;
+}
+
+struct error *snapshot_source_open_core(struct snapshot_source *source, const char *path,
+                                        const char *sysroot)
+{
+    *source = (struct snapshot_source){.is_core = true};
+    return target_open_core(path, sysroot, &source->target);
+}
+
+void snapshot_source_deinit(struct snapshot_source *source)
+{
+    if (source->target)
+        target_destroy(source->target);
+    if (source->counters)
+        ledger_copy_destroy(source->counters);
+    if (source->ledger)
+        ledger_close(source->ledger);
+    *source = (struct snapshot_source){0};
+}
