@@ -94,6 +94,27 @@ static const struct column leak_columns[] = {
     COLUMN(struct leak, amount.blocks, CODING_PLAIN),
 };
 
+#define BAND_COLUMN(key) COLUMN(struct band, keys[key], CODING_PLAIN)
+
+static const struct column band_columns[BAND_KEY_COUNT] = {
+    BAND_COLUMN(BAND_TYPE),   BAND_COLUMN(BAND_CLOSURE),  BAND_COLUMN(BAND_CONSTRUCTOR),
+    BAND_COLUMN(BAND_INFO),   BAND_COLUMN(BAND_SRC),      BAND_COLUMN(BAND_CC),
+    BAND_COLUMN(BAND_MODULE), BAND_COLUMN(BAND_ERA),      BAND_COLUMN(BAND_BIOGRAPHY),
+    BAND_COLUMN(BAND_IDLE),   BAND_COLUMN(BAND_RETAINER), BAND_COLUMN(BAND_SITE),
+    BAND_COLUMN(BAND_SIZE),
+};
+
+static const struct column census_columns[] = {
+    COLUMN(struct series_census, time_us, CODING_DELTA),
+    COLUMN(struct series_census, first_row, CODING_DELTA),
+};
+
+static const struct column census_row_columns[] = {
+    COLUMN(struct series_row, band, CODING_DELTA),
+    COLUMN(struct series_row, bytes, CODING_PLAIN),
+    COLUMN(struct series_row, objects, CODING_PLAIN),
+};
+
 static const struct chunk_name strings_chunk = {"STRS", 0}, process_chunk = {"PROC", 0};
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);
 
@@ -120,7 +141,16 @@ static const struct vector_chunk {
     VECTOR_CHUNK("SITE", sites, site_columns),
     VECTOR_CHUNK("TIME", timeline, sample_columns),
     VECTOR_CHUNK("LEAK", leaks, leak_columns),
+    VECTOR_CHUNK("BAND", series.bands, band_columns),
+    VECTOR_CHUNK("CENS", series.censuses, census_columns),
+    VECTOR_CHUNK("CROW", series.rows, census_row_columns),
 };
+
+/* Only a recording with a series has its chunks. */
+static bool is_of_series(const struct vector_chunk *chunk)
+{
+    return chunk->vector_offset - offsetof(struct recording, series) < sizeof(struct series);
+}
 
 struct error *recording_check_path(const char *path)
 {
@@ -145,7 +175,8 @@ struct error *recording_save(const struct recording *recording, const char *path
     for (size_t i = 0; !error && i < ARRAY_COUNT(vector_chunks); i++) {
         const struct vector_chunk *chunk = &vector_chunks[i];
         memcpy(&rows, (const char *)recording + chunk->vector_offset, sizeof rows);
-        error = table_write(writer, chunk->name, &chunk->layout, rows);
+        if (!is_of_series(chunk) || recording->series.censuses.count)
+            error = table_write(writer, chunk->name, &chunk->layout, rows);
     }
     if (!error)
         error = snapshot_file_write(writer, recording);
@@ -181,6 +212,8 @@ struct error *recording_load(const char *path, struct recording **out)
         return error;
     for (size_t i = 0; i < ARRAY_COUNT(vector_chunks); i++) {
         const struct vector_chunk *chunk = &vector_chunks[i];
+        if (is_of_series(chunk) && !container_has(file, chunk->name))
+            continue;
         if ((error = table_read(file, chunk->name, &chunk->layout, &rows)))
             return error;
         memcpy((char *)recording + chunk->vector_offset, &rows, sizeof rows);

@@ -22,6 +22,7 @@ void recording_destroy(struct recording *recording)
     leak_vector_deinit(&recording->leaks);
     u32_vector_deinit(&recording->warnings);
     u32_vector_deinit(&recording->remarks);
+    series_deinit(&recording->series);
     VECTOR_EACH (snapshot, &recording->snapshots)
         snapshot_deinit(snapshot);
     snapshot_vector_deinit(&recording->snapshots);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "recording/series.h"
 #include "recording/snapshot.h"
 
 struct amount {
@@ -168,6 +169,7 @@ struct recording {
     uint32_t why_unchecked; /* a clause that follows "No leak check was possible: " */
     struct leak_vector leaks;
 
+    struct series series;
     struct snapshot_vector snapshots; /* oldest first; the recording owns them */
     struct container *file;           /* that it was loaded from, or NULL */
 

@@ -43,6 +43,22 @@ static const char *find_invalid_code(const struct recording *recording)
     return NULL;
 }
 
+static bool is_sound_series(const struct recording *recording)
+{
+    const struct series *series = &recording->series;
+    VECTOR_EACH (band, &series->bands)
+        for (size_t key = 0; key < BAND_KEY_COUNT; key++)
+            if (!is_string(recording, band->keys[key]))
+                return false;
+    for (size_t census = 0; census < series->censuses.count; census++)
+        if (series_rows(series, census).start > series_rows(series, census).end)
+            return false;
+    VECTOR_EACH (row, &series->rows)
+        if (row->band >= series->bands.count)
+            return false;
+    return true;
+}
+
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
@@ -65,7 +81,7 @@ const char *recording_find_invalid(const struct recording *recording)
     VECTOR_EACH (snapshot, &recording->snapshots)
         if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))
             return "a snapshot";
-    return find_invalid_code(recording);
+    return is_sound_series(recording) ? find_invalid_code(recording) : "a census";
 }
 
 const char *snapshot_find_invalid(const struct recording *recording,
