@@ -16,13 +16,14 @@ struct log_line {
     const char *ending; /* its line break */
     struct backtrace_frame frame;
     uint32_t module; /* among the logged ones, or NO_INDEX */
+    uint64_t place;  /* to look up: a runtime address from Valgrind, otherwise the file's own */
 };
 
 /* A module as the log names it. */
 struct logged_module {
     const char *path;
-    struct space_module *module; /* NULL if its frames are left as they are */
-    struct sighting_vector sightings;
+    struct space_module *module;                 /* NULL if its frames are left as they are */
+    struct sighting_vector at_run_time, in_file; /* its frames, by the kind of their address */
     bool has_bias;
     uint64_t bias;
     struct map start_by_function; /* indexes the annotator's starts */
@@ -130,44 +131,6 @@ static uint32_t intern_module(struct annotator *annotator, const struct backtrac
     return index;
 }
 
-static void add_line(struct annotator *annotator, const char *text, size_t length)
-{
-    struct log_line line = {.length = length, .module = NO_INDEX};
-    while (line.length && (text[line.length - 1] == '\n' || text[line.length - 1] == '\r'))
-        line.length--;
-    line.text = arena_string(&annotator->text, text, line.length);
-    line.ending = arena_string(&annotator->text, text + line.length, length - line.length);
-    line.frame = backtrace_parse(line.text, &annotator->names);
-    const struct backtrace_frame *frame = &line.frame;
-    if (frame->module)
-        line.module = intern_module(annotator, frame);
-    if (frame->module && frame->style == BACKTRACE_VALGRIND)
-        sighting_vector_push(&annotator->modules.items[line.module].sightings,
-                             (struct sighting){frame->address, frame->is_caller, frame->function});
-    log_line_vector_push(&annotator->lines, line);
-}
-
-/* Valgrind's frames have only runtime addresses. */
-static void find_bias(struct logged_module *logged)
-{
-    const struct space_module *module = logged->module;
-    if (!module || !logged->sightings.count || module->impossible_base)
-        return;
-    /* Where one release of Valgrind or another puts a position-independent program. */
-    uint64_t programs[] = {0x108000, 0x4000000};
-    struct u64_vector usual = {programs, is_library(logged->path) ? 0 : ARRAY_COUNT(programs), 0};
-    logged->bias = module->bias;
-    logged->has_bias =
-        module->bias_source || load_bias_infer(module, &logged->sightings, &usual, &logged->bias);
-    bool lacks_names = false;
-    VECTOR_EACH (sighting, &logged->sightings)
-        lacks_names |= !sighting->function;
-    if (!logged->has_bias && lacks_names)
-        sym_warn("the frames in %s do not show where it was loaded, or %s is of another build: "
-                 "give the right file with -e, and its address with --base",
-                 logged->path, module->path);
-}
-
 static uint64_t find_start(struct annotator *annotator, struct logged_module *logged,
                            const char *function)
 {
@@ -191,36 +154,97 @@ static bool find_glibc_offset(struct annotator *annotator, struct logged_module 
         *offset = frame->offset;
     bool found = frame->function ? *offset != frame->offset : frame->has_offset;
     /* The bias is whole pages, unless the file is of another build. */
-    if (space_module_is_movable(module) && (!found || (frame->address - *offset) % PAGE_BYTES))
-        return false;
-    /* These are return addresses, but for an instruction that a signal interrupted. */
-    *offset -= !load_bias_rules_out_return(module, *offset);
-    return true;
+    return !space_module_is_movable(module) ||
+           (found && (frame->address - *offset) % PAGE_BYTES == 0);
 }
 
-static bool find_offset(struct annotator *annotator, const struct log_line *line, uint64_t *offset)
+/* Sets the line's `place`. False if its frame cannot be placed. */
+static bool add_sighting(struct annotator *annotator, struct log_line *line)
 {
+    const struct backtrace_frame *frame = &line->frame;
     struct logged_module *logged = &annotator->modules.items[line->module];
     if (!logged->module)
         return false;
-    if (line->frame.style == BACKTRACE_GLIBC)
-        return find_glibc_offset(annotator, logged, &line->frame, offset);
-    bool is_valgrind = line->frame.style == BACKTRACE_VALGRIND;
-    *offset = is_valgrind ? line->frame.address - logged->bias : line->frame.offset;
-    return !is_valgrind || logged->has_bias;
+    struct sighting sighting = {frame->address, frame->is_caller, frame->function};
+    if (frame->style == BACKTRACE_SANITIZER) {
+        sighting = (struct sighting){frame->offset, frame->number > 0, frame->function};
+    } else if (frame->style == BACKTRACE_GLIBC) {
+        if (!find_glibc_offset(annotator, logged, frame, &line->place))
+            return false;
+        sighting = (struct sighting){line->place - 1, true, frame->function};
+    }
+    sighting_vector_push(
+        frame->style == BACKTRACE_VALGRIND ? &logged->at_run_time : &logged->in_file, sighting);
+    /* glibc gives return addresses, but for an instruction that a signal interrupted. */
+    if (frame->style != BACKTRACE_GLIBC || !load_bias_rules_out_return(logged->module, line->place))
+        line->place = sighting.address;
+    return true;
 }
 
-/* Whether the answer says more than the line does. */
+static void add_line(struct annotator *annotator, const char *text, size_t length)
+{
+    struct log_line line = {.length = length, .module = NO_INDEX};
+    while (line.length && (text[line.length - 1] == '\n' || text[line.length - 1] == '\r'))
+        line.length--;
+    line.text = arena_string(&annotator->text, text, line.length);
+    line.ending = arena_string(&annotator->text, text + line.length, length - line.length);
+    line.frame = backtrace_parse(line.text, &annotator->names);
+    if (line.frame.module) {
+        line.module = intern_module(annotator, &line.frame);
+        if (!add_sighting(annotator, &line))
+            line.module = NO_INDEX;
+    }
+    log_line_vector_push(&annotator->lines, line);
+}
+
+/* Valgrind's frames have only runtime addresses. */
+static void find_bias(struct logged_module *logged)
+{
+    const struct space_module *module = logged->module;
+    if (!module || !logged->at_run_time.count || module->impossible_base)
+        return;
+    /* Where one release of Valgrind or another puts a position-independent program. */
+    uint64_t programs[] = {0x108000, 0x4000000};
+    struct u64_vector usual = {programs, is_library(logged->path) ? 0 : ARRAY_COUNT(programs), 0};
+    logged->bias = module->bias;
+    logged->has_bias =
+        module->bias_source || load_bias_infer(module, &logged->at_run_time, &usual, &logged->bias);
+    bool lacks_names = false;
+    VECTOR_EACH (sighting, &logged->at_run_time)
+        lacks_names |= !sighting->function;
+    if (!logged->has_bias && lacks_names)
+        sym_warn("the frames in %s do not show where it was loaded, or %s is of another build: "
+                 "give the right file with -e, and its address with --base",
+                 logged->path, module->path);
+}
+
+static void check_build(struct logged_module *logged)
+{
+    if (!logged->module || !load_bias_rules_out_file(logged->module, &logged->in_file))
+        return;
+    sym_warn("the log is of another build than %s, which has no calls where its frames are: "
+             "give the right file with -e",
+             logged->module->path);
+    logged->module = NULL;
+}
+
+/* Looks the line's frame up, and returns whether the answer says more than the line does. */
 static bool improves(struct annotator *annotator, const struct log_line *line)
 {
-    uint64_t offset;
-    if (line->module == NO_INDEX || !find_offset(annotator, line, &offset))
+    if (line->module == NO_INDEX)
         return false;
-    const struct answer *answer = &annotator->answer;
-    answer_offset(&annotator->answer, annotator->modules.items[line->module].module, offset);
-    if (line->frame.function)
-        return answer->code.frames[0].file && answer_outermost(answer)->function;
-    return answer->code.frames[0].file || answer->code.function_start;
+    const struct logged_module *logged = &annotator->modules.items[line->module];
+    bool is_valgrind = line->frame.style == BACKTRACE_VALGRIND;
+    if (!logged->module || (is_valgrind && !logged->has_bias))
+        return false;
+    struct answer *answer = &annotator->answer;
+    answer_offset(answer, logged->module, line->place - (is_valgrind ? logged->bias : 0));
+    const char *name = answer_outermost(answer)->function;
+    if (!line->frame.function)
+        return answer->code.frames[0].file || answer->code.function_start;
+    bool is_mangled =
+        line->frame.style == BACKTRACE_GLIBC && name && strcmp(name, line->frame.function) != 0;
+    return name && (answer->code.frames[0].file || is_mangled);
 }
 
 /* Writes the line up to @end, with a sanitizer's frame renumbered for those inlined before it. */
@@ -253,7 +277,8 @@ static void write_frame(struct annotator *annotator, const struct log_line *line
     names_text_function(out, &annotator->answer, frame);
     if (frame->file) {
         buffer_format(out, is_valgrind ? " (" : " ");
-        names_text_source(out, frame);
+        const char *file = is_valgrind ? basename(frame->file) : frame->file;
+        names_text_source(out, &(struct source_frame){.file = file, .line = frame->line});
         buffer_format(out, "%s", is_valgrind ? ")" : "");
     } else if (is_valgrind) {
         buffer_format(out, " (in %s)", logged->module);
@@ -287,7 +312,8 @@ static void write_line(struct annotator *annotator, const struct log_line *line)
 static void annotator_deinit(struct annotator *annotator)
 {
     VECTOR_EACH (logged, &annotator->modules) {
-        sighting_vector_deinit(&logged->sightings);
+        sighting_vector_deinit(&logged->at_run_time);
+        sighting_vector_deinit(&logged->in_file);
         map_deinit(&logged->start_by_function);
     }
     logged_module_vector_deinit(&annotator->modules);
@@ -309,8 +335,10 @@ struct error *sym_annotate(struct sym_sources *sources)
     size_t length;
     for (const char *line; (line = lines_next(&lines, &length));)
         add_line(&annotator, line, length);
-    VECTOR_EACH (logged, &annotator.modules)
+    VECTOR_EACH (logged, &annotator.modules) {
+        check_build(logged);
         find_bias(logged);
+    }
     VECTOR_EACH (line, &annotator.lines)
         write_line(&annotator, line);
     if (!annotator.modules.count)

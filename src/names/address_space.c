@@ -65,9 +65,10 @@ struct error *address_space_add_map(struct address_space *space, struct link_map
             return NULL;
         }
     }
-    struct error *error = error_new("%s is the map of another build: its sections do not lie where "
-                                    "those of %s do",
-                                    map->path, space->modules.items[0]->path);
+    struct error *error =
+        error_new("%s is cut short, or the map of another build: its contents do not lie where "
+                  "those of %s do",
+                  map->path, space->modules.items[0]->path);
     link_map_destroy(map);
     return error;
 }

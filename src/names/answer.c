@@ -1,6 +1,7 @@
 #include "names/answer.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "names/plt.h"
 
@@ -39,7 +40,8 @@ static void ask_map(struct answer *answer, const struct link_map *map)
     const struct link_item *part = link_items_find(&map->parts, answer->offset);
     const struct link_item *symbol = link_items_find(&map->symbols, answer->offset);
     answer->section = section ? section->name : answer->section;
-    answer->object = part ? part->object : NULL;
+    /* GNU ld files the entries that it makes itself under the first object. */
+    answer->object = part && !strstr(part->name, ".plt") ? part->object : NULL;
     uint64_t start = answer->code.function_start;
     if (!symbol || !section || answer->code.frame_count > 1 ||
         (start && !symbol->exact && start != symbol->range.start))
@@ -78,10 +80,9 @@ static void explain_missing_name(struct answer *answer)
                             "or compile with -ffunction-sections -fdata-sections");
     } else {
         module->asked = true;
-        buffer_format(note,
-                      answer->code.function_start ? "in a function of %s that has no symbol"
-                                                  : "in %s, outside every symbol",
-                      answer->section);
+        buffer_format(note, "in %s, %s", answer->section,
+                      answer->code.function_start ? "in a function whose symbol is stripped"
+                                                  : "outside every symbol");
     }
 }
 

@@ -269,6 +269,21 @@ const struct link_item *link_items_find(const struct link_items *items, uint64_t
     return entry ? &items->list.items[entry->value] : NULL;
 }
 
+/* Reordering the functions keeps the size of their section. */
+static bool lists_functions(const struct link_map *map, const struct elf_file *file)
+{
+    struct elf_symbols symbols = elf_file_symbols(file, SHT_SYMTAB);
+    for (size_t i = 0; i < symbols.count; i++) {
+        struct elf_symbol symbol = elf_symbols_get(&symbols, i);
+        if (symbol.type != STT_FUNC || symbol.binding != STB_GLOBAL || !symbol.size_bytes)
+            continue;
+        const struct link_item *listed = link_items_find(&map->symbols, symbol.address);
+        if (listed && listed->range.start != symbol.address)
+            return false;
+    }
+    return true;
+}
+
 bool link_map_describes(const struct link_map *map, const struct elf_file *file)
 {
     size_t matches = 0;
@@ -282,5 +297,5 @@ bool link_map_describes(const struct link_map *map, const struct elf_file *file)
             return false;
         matches++;
     }
-    return matches;
+    return matches && lists_functions(map, file);
 }

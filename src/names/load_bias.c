@@ -106,6 +106,17 @@ static void drop_repeats(struct sighting_vector *sightings)
     sightings->count = kept;
 }
 
+bool load_bias_rules_out_file(const struct space_module *module, struct sighting_vector *sightings)
+{
+    drop_repeats(sightings);
+    size_t callers = 0, misfits = 0;
+    VECTOR_EACH (sighting, sightings) {
+        callers += sighting->is_caller;
+        misfits += sighting->is_caller && load_bias_rules_out_return(module, sighting->address + 1);
+    }
+    return misfits > 1 && misfits * 2 > callers;
+}
+
 static int64_t bits_of(struct evidence evidence)
 {
     return ((int64_t)evidence.calls - 2 * (int64_t)evidence.other_places) * CHANCE_BITS +

@@ -20,6 +20,9 @@ DEFINE_VECTOR(sighting_vector, struct sighting)
 bool load_bias_infer(const struct space_module *module, struct sighting_vector *sightings,
                      const struct u64_vector *usual, uint64_t *bias);
 
+/** Whether frames whose addresses are the module's own show that its file is of another build. */
+bool load_bias_rules_out_file(const struct space_module *module, struct sighting_vector *sightings);
+
 /** Whether the module's code shows that no call ends just before @address, so that it cannot be a
  *  return address. False if the code is not at hand. */
 bool load_bias_rules_out_return(const struct space_module *module, uint64_t address);

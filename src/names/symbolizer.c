@@ -216,6 +216,9 @@ static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, 
             return name_plt_entry(symbolizer, address, frame);
         start = find_function_start(symbolizer, section, address);
         entry = start ? symbol_table_find(table, start, NULL) : NULL;
+        /* A signal trampoline's frame description starts a byte early, for unwinders. */
+        if (start && !entry && (entry = symbol_table_find(table, start + 1, NULL)))
+            entry = table->symbols.items[entry->value].type == STT_FUNC ? entry : NULL;
         if (entry && table->symbols.items[entry->value].sized)
             return 0; /* it ends before the address, so the two disagree */
     }
