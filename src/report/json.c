@@ -8,7 +8,11 @@
 static void write_quoted(FILE *out, const char *text)
 {
     putc_unlocked('"', out);
-    while (*text) {
+    size_t plain = 0;
+    while (text[plain] >= ' ' && text[plain] <= '~' && text[plain] != '"' && text[plain] != '\\')
+        plain++;
+    fwrite_unlocked(text, 1, plain, out);
+    for (text += plain; *text;) {
         uint32_t code;
         size_t length = text_decode(text, &code);
         if (!length) {

@@ -122,6 +122,12 @@ static const char *append_character(struct buffer *out, const char *text)
 
 void text_append_clipped(struct buffer *out, const char *text, size_t most_characters)
 {
+    size_t plain = 0;
+    while (plain < most_characters && text[plain] >= ' ' && text[plain] <= '~')
+        plain++;
+    buffer_append(out, text, plain);
+    text += plain;
+    most_characters -= plain;
     while (*text && most_characters--)
         text = append_character(out, text);
     if (*text)
