@@ -14,7 +14,11 @@ void caveats_note(struct recording *recording, struct u32_vector *list, const ch
     va_start(arguments, format);
     buffer_vformat(&text, format, arguments);
     va_end(arguments);
-    u32_vector_push(list, strings_intern(&recording->strings, buffer_text(&text)));
+    uint32_t sentence = strings_intern(&recording->strings, buffer_text(&text));
+    VECTOR_EACH (earlier, list)
+        if (*earlier == sentence)
+            return;
+    u32_vector_push(list, sentence);
 }
 
 static void note_stop(struct recording *recording, int code)

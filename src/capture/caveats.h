@@ -9,6 +9,6 @@
 void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                  struct known_module *executable);
 
-/** Adds a sentence to the warnings or remarks, @list, of @recording. */
+/** Adds a sentence to the warnings or remarks, @list, of @recording, unless it is there. */
 void caveats_note(struct recording *recording, struct u32_vector *list, const char *format, ...)
     PRINTF_LIKE(3, 4);

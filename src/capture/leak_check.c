@@ -21,11 +21,13 @@ static void set_ending_thread(struct heap *heap, const struct ledger_ending *end
     root_thread_vector_push(&heap->threads, ender);
 }
 
+/* By the name of the run's folder, which the process may see under another root. */
 static void exclude_ledger(struct heap *heap, const struct ledger *ledger)
 {
-    size_t folder_bytes = basename(ledger->path) - ledger->path;
+    const char *end = basename(ledger->path);
+    const char *folder = memrchr(ledger->path, '/', end - 1 - ledger->path);
     VECTOR_EACH (mapping, &heap->target->mappings)
-        if (strncmp(mapping->path, ledger->path, folder_bytes) == 0)
+        if (mapping->shared && memmem(mapping->path, strlen(mapping->path), folder, end - folder))
             range_vector_push(&heap->not_roots, mapping->range);
 }
 

@@ -128,6 +128,7 @@ static void conclude(struct run *run, struct watched *watched, bool is_gone)
     recording->process.depth_limit = run->options->depth_limit;
     if (!is_first(run, watched)) {
         save(run, recording, false);
+        snapshotter_take_back(watched->snapshotter, recording);
         return;
     }
     if (recording->process.ending != ENDING_EXEC)
@@ -143,7 +144,8 @@ static void forget(struct watched **place)
 
 static void watch(struct run *run, struct ledger *ledger)
 {
-    struct watched *fresh = watched_create(ledger, &run->cache, run_time_us(run));
+    struct watched *fresh =
+        watched_create(ledger, &run->cache, &run->options->snapshots, run_time_us(run));
     VECTOR_EACH (earlier, &run->processes) {
         if (!*earlier || (*earlier)->pid != fresh->pid || (*earlier)->recording ||
             ledger->header->forked)
@@ -375,6 +377,7 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
         return error;
     run->folder->control->depth_limit = options->depth_limit;
     run->folder->control->keep_leftovers = options->keep_leftovers;
+    run->folder->control->watches_peak = options->snapshots.at_peak;
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
     error = launch_program(options->command, tracker, run->folder, &run->first_pid);

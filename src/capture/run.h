@@ -1,6 +1,7 @@
 /* Runs a program, and makes a recording of it and of each process that it starts. */
 #pragma once
 
+#include "capture/snapshotter.h"
 #include "recording/recording.h"
 
 /** A recording that is complete. */
@@ -16,6 +17,7 @@ struct run_options {
     const char *output; /* a pattern as output_path_expand takes it, or NULL */
     uint32_t depth_limit;
     bool keep_leftovers;
+    struct snapshot_plan snapshots;
     bool waits_for_all; /* else a copy of dowse stays behind for processes that outlive the first */
 
     /* The first process's result comes last. */

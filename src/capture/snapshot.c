@@ -18,8 +18,8 @@ static void open_modules(struct snapshot_job *job)
     const struct snapshot_source *source = job->source;
     target_list_modules(source->target, &job->modules);
     VECTOR_EACH (module, &job->modules)
-        known_module_vector_push(&job->files,
-                                 module_cache_open_loaded(job->cache, module, job->options->search));
+        known_module_vector_push(
+            &job->files, module_cache_open_loaded(job->cache, module, job->options->search));
     for (uint32_t i = 0; source->counters && i < source->counters->counts[LEDGER_MODULES]; i++) {
         const struct ledger_module *module = &source->counters->modules[i];
         known_module_vector_push(
@@ -100,8 +100,8 @@ void snapshot_job_deinit(struct snapshot_job *job)
     known_module_vector_deinit(&job->tracked);
 }
 
-void snapshot_renumber_sites(struct snapshot *snapshot, const uint32_t *sites)
+void snapshot_renumber_sites(struct snapshot *snapshot, const uint32_t *sites, size_t site_count)
 {
     VECTOR_EACH (site, &snapshot->graph.sites)
-        *site = *site == NO_INDEX ? NO_INDEX : sites[*site];
+        *site = *site < site_count ? sites[*site] : NO_INDEX;
 }

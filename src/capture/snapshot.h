@@ -7,6 +7,7 @@
 
 struct snapshot_options {
     bool keeps_data;
+    bool census_only;                   /* only the objects and their types are wanted */
     const struct debug_search *search;  /* or NULL */
     void (*on_stage)(const char *work); /* or NULL; told what comes next, as "Finding pointers" */
 };
@@ -28,4 +29,4 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out);
 void snapshot_job_deinit(struct snapshot_job *job);
 
 /** @sites is what profile_import gave. */
-void snapshot_renumber_sites(struct snapshot *snapshot, const uint32_t *sites);
+void snapshot_renumber_sites(struct snapshot *snapshot, const uint32_t *sites, size_t site_count);

@@ -27,10 +27,12 @@ void snapshot_caveats_of_source(const struct snapshot_job *job)
         if ((*file)->failure)
             WARN(job, "%s: %s Blocks and pointers are not affected.%s", basename((*file)->path),
                  (*file)->failure,
-                 source->is_core ? " --sysroot names a folder with the files that were loaded." : "");
+                 source->is_core ? " --sysroot names a folder with the files that were loaded."
+                                 : "");
     if (source->is_unsettled && source->counters)
-        WARN(job, "A thread was inside the allocator. Its block may be missing, and what that points "
-                  "to may be called lost.");
+        WARN(job,
+             "A thread was inside the allocator. Its block may be missing, and what that points "
+             "to may be called lost.");
     if (source->counters && source->counters->header.era_count == LEDGER_ERAS_MAX)
         WARN(job, "The process has had %d snapshots, and later ones start no new era.",
              LEDGER_ERAS_MAX);
@@ -62,14 +64,18 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
     VECTOR_EACH (module, &job->modules)
         has_libc |= untracked_is_libc(module);
     if (block_count && other)
-        WARN(job, "The program has another allocator too (%s), whose blocks are not in the snapshot: "
-                  "its memory counts as roots. The blocks shown are glibc's.", other);
+        WARN(job,
+             "The program has another allocator too (%s), whose blocks are not in the snapshot: "
+             "its memory counts as roots. The blocks shown are glibc's.",
+             other);
     if (block_count)
         return NULL;
     if (other)
-        return error_new("the program's allocator is %s, and only glibc's can be read from outside; "
-                         "if it is a shared library, start the program with 'dowse run' and take "
-                         "the snapshot then", other);
+        return error_new(
+            "the program's allocator is %s, and only glibc's can be read from outside; "
+            "if it is a shared library, start the program with 'dowse run' and take "
+            "the snapshot then",
+            other);
     if (missing_bytes(job->source))
         return error_new("the core is cut short before any of the heap: its last %" PRIu64
                          " bytes are missing; see 'ulimit -c', and the room on its disk",
@@ -77,8 +83,9 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
     if (!has_libc)
         return error_new("the program's allocator is unknown: it has no heap of glibc's malloc, "
                          "which is the only one that can be read from outside");
-    WARN(job, "The program holds nothing from malloc. Memory that it takes straight from the kernel, "
-              "for an allocator of its own, is not in the snapshot.");
+    WARN(job,
+         "The program holds nothing from malloc. Memory that it takes straight from the kernel, "
+         "for an allocator of its own, is not in the snapshot.");
     return NULL;
 }
 
@@ -93,8 +100,9 @@ static void note_damage(const struct snapshot_job *job, const struct untracked_f
     buffer_format(&text, " was overwritten");
     if (findings->damage_count > 1)
         buffer_format(&text, ", and %" PRIu64 " more", findings->damage_count - 1);
-    WARN(job, "%s. %" PRIu64 " bytes could not be split into blocks and count as roots; the blocks "
-              "around them may be wrong, and the rest can be trusted. %s",
+    WARN(job,
+         "%s. %" PRIu64 " bytes could not be split into blocks and count as roots; the blocks "
+         "around them may be wrong, and the rest can be trusted. %s",
          buffer_text(&text), findings->skipped_bytes,
          job->source->is_unsettled ? "A thread may only have been inside malloc: try again."
                                    : "'dowse check' finds the write.");
@@ -108,16 +116,20 @@ struct error *snapshot_caveats_of_walk(const struct snapshot_job *job,
     if (findings->damage_count)
         note_damage(job, findings);
     if (findings->broken_free_block && !findings->damage_count && !is_cut)
-        WARN(job, "The heap is damaged: the block at 0x%" PRIx64 " was written to after it was freed, "
-                  "or was freed twice. Other freed blocks of its size may be called lost; the rest "
-                  "can be trusted. 'dowse check' finds the cause.", findings->broken_free_block);
+        WARN(job,
+             "The heap is damaged: the block at 0x%" PRIx64 " was written to after it was freed, "
+             "or was freed twice. Other freed blocks of its size may be called lost; the rest "
+             "can be trusted. 'dowse check' finds the cause.",
+             findings->broken_free_block);
     if (block_count && !findings->has_main_arena)
         WARN(job, "malloc's own state is %s, so some small blocks that were freed may be counted.",
              is_cut ? "in the missing part" : "damaged");
     else if (findings->seen_bytes + PAGE_BYTES < findings->owned_bytes || findings->missing_bytes)
-        WARN(job, "%" PRIu64 " of malloc's %" PRIu64 " bytes could not be found or read. The blocks "
-                  "in them are missing.",
+        WARN(job,
+             "%" PRIu64 " of malloc's %" PRIu64 " bytes could not be found or read. The blocks "
+             "in them are missing.",
              findings->owned_bytes - min_u64(findings->seen_bytes, findings->owned_bytes) +
-                 findings->missing_bytes, findings->owned_bytes);
+                 findings->missing_bytes,
+             findings->owned_bytes);
     return note_allocator(job, block_count);
 }

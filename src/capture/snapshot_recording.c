@@ -24,15 +24,18 @@ void snapshot_recording_describe(struct recording *recording, pid_t pid)
     SCOPED(buffer_deinit) struct buffer arguments = {0};
     read_proc_file(pid, "cmdline", &arguments);
     for (size_t at = 0; at < arguments.count; at += strlen(arguments.items + at) + 1)
-        u32_vector_push(&process->arguments, strings_intern(&recording->strings, arguments.items + at));
+        u32_vector_push(&process->arguments,
+                        strings_intern(&recording->strings, arguments.items + at));
 
     /* The fields follow the command's name, which may hold any character. */
     SCOPED(buffer_deinit) struct buffer status = {0};
     read_proc_file(pid, "stat", &status);
     const char *fields = strrchr(status.items, ')');
     uint64_t start_ticks;
-    if (!fields || sscanf(fields, ") %*c %" SCNu32 "%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%" SCNu64,
-                          &process->parent_pid, &start_ticks) != 2)
+    if (!fields ||
+        sscanf(fields,
+               ") %*c %" SCNu32 "%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%*s%" SCNu64,
+               &process->parent_pid, &start_ticks) != 2)
         return;
     uint64_t now_us = clock_us(CLOCK_BOOTTIME);
     process->duration_us = now_us - min_u64(start_ticks * 1000000 / sysconf(_SC_CLK_TCK), now_us);
@@ -61,7 +64,7 @@ static void add_profile(struct snapshot_job *job, struct snapshot *snapshot)
     AUTO(namer_destroy) struct namer *namer = namer_create(recording, counters, &job->tracked);
     AUTO(free) uint32_t *sites = profile_import(recording, counters, namer);
     recording->peak_time_us = min_u64(recording->peak_time_us, snapshot->time_us);
-    snapshot_renumber_sites(snapshot, sites);
+    snapshot_renumber_sites(snapshot, sites, counters->counts[LEDGER_SITES]);
     if (job->files.count)
         caveats_add(recording, counters, job->files.items[0]);
 }
@@ -76,19 +79,21 @@ struct error *snapshot_recording_create(const struct snapshot_source *source,
     if (!source->is_core)
         snapshot_recording_describe(recording, source->target->pid);
     recording->why_unchecked = strings_intern(&recording->strings, "this is only a snapshot");
-    snapshot_vector_push(&recording->snapshots,
-                         (struct snapshot){.cause = source->is_core ? SNAPSHOT_CORE : SNAPSHOT_ASKED,
-                                           .time_us = process->duration_us});
+    snapshot_vector_push(
+        &recording->snapshots,
+        (struct snapshot){.cause = source->is_core ? SNAPSHOT_CORE : SNAPSHOT_ASKED,
+                          .time_us = process->duration_us});
     struct snapshot *snapshot = recording->snapshots.items;
 
     SCOPED(module_cache_deinit) struct module_cache cache = {0};
     SCOPED(snapshot_job_deinit)
-    struct snapshot_job job = {.source = source, .options = options, .cache = &cache, .recording = recording};
+    struct snapshot_job job = {
+        .source = source, .options = options, .cache = &cache, .recording = recording};
     struct error *error = snapshot_job_run(&job, snapshot);
     if (error)
         return error;
-    process->executable =
-        strings_intern(&recording->strings, job.modules.count ? job.modules.items[0].path : "unknown");
+    process->executable = strings_intern(&recording->strings,
+                                         job.modules.count ? job.modules.items[0].path : "unknown");
     if (source->counters)
         add_profile(&job, snapshot);
     *out = TAKE(recording);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "heaps/untracked.h"
 #include "names/elf_file.h"
 #include "target/frames.h"
 #include "target/thread_locals.h"
@@ -65,11 +66,13 @@ static uint32_t name_in_thread(struct root_namer *namer, const char *what, const
 
 static struct root_name name_register(struct root_namer *namer, const struct heap_root *root)
 {
-    static const char *const names[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
-                                        "r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip"};
-    AUTO(free) char *name = root->address < FIRST_VECTOR_REGISTER
-                                ? memory_string(names[root->address])
-                                : memory_format("xmm%" PRIu64, root->address - FIRST_VECTOR_REGISTER);
+    static const char *const names[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi",
+                                        "rbp", "rsp", "r8",  "r9",  "r10", "r11",
+                                        "r12", "r13", "r14", "r15", "rip"};
+    AUTO(free)
+    char *name = root->address < FIRST_VECTOR_REGISTER
+                     ? memory_string(names[root->address])
+                     : memory_format("xmm%" PRIu64, root->address - FIRST_VECTOR_REGISTER);
     uint32_t text = name_in_thread(namer, "register ", name, root->tid);
     return (struct root_name){.holder = text, .text = text};
 }
@@ -97,6 +100,12 @@ static int compare_to_frame(const void *key, const void *item)
     return compare_to_range(key, &((const struct target_frame *)item)->stack);
 }
 
+static bool is_in_tracker(const struct root_namer *namer, const struct target_frame *frame)
+{
+    const struct ledger_copy *counters = namer->job->source->counters;
+    return counters && range_contains(counters->header.layout.tracker, frame->pc);
+}
+
 static bool find_frame(struct root_namer *namer, uint64_t address, struct place *out)
 {
     const struct target_frame *frame =
@@ -105,15 +114,25 @@ static bool find_frame(struct root_namer *namer, uint64_t address, struct place 
                             : NULL;
     if (!frame)
         return false;
+    /* The frames in which a thread waits lie over dead ones, and leave much of those unwritten. */
+    struct range range = frame->stack;
+    bool is_weak =
+        is_in_tracker(namer, frame) || untracked_is_libc(&namer->job->modules.items[frame->module]);
+    while (is_in_tracker(namer, frame) && frame + 1 < namer->frames.items + namer->frames.count &&
+           frame[1].stack.start == frame->stack.end)
+        frame++;
     const struct target_module *module = &namer->job->modules.items[frame->module];
     struct symbolizer *symbolizer = namer->job->files.items[frame->module]->symbolizer;
     uint64_t offset = frame->pc - module->bias;
-    struct code_place code = symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){0};
+    struct code_place code =
+        symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){0};
     const char *function = code.frame_count ? code.frames[code.frame_count - 1].function : NULL;
-    AUTO(free) char *unnamed = memory_format("%s+0x%" PRIx64, basename(module->path),
-                                             code.function_start ? code.function_start : offset);
-    *out = plain_place(frame->stack, name_in_thread(namer, "frame of ", function ? function : unnamed,
-                                                    namer->target->threads.items[frame->thread].tid));
+    AUTO(free)
+    char *unnamed = memory_format("%s+0x%" PRIx64, basename(module->path),
+                                  code.function_start ? code.function_start : offset);
+    *out = plain_place(range, name_in_thread(namer, "frame of ", function ? function : unnamed,
+                                             namer->target->threads.items[frame->thread].tid));
+    out->is_weak = is_weak;
     return true;
 }
 
@@ -146,7 +165,8 @@ static bool find_thread_local(struct root_namer *namer, uint64_t address, struct
     if (!find_tls_symbol(files.module, SHT_SYMTAB, offset, &symbol) &&
         !find_tls_symbol(files.debug, SHT_SYMTAB, offset, &symbol) &&
         !find_tls_symbol(files.module, SHT_DYNSYM, offset, &symbol)) {
-        *out = plain_place(block->range, intern(namer, "<thread-locals of %s>", basename(file->path)));
+        *out =
+            plain_place(block->range, intern(namer, "<thread-locals of %s>", basename(file->path)));
     } else {
         uint64_t start = block->range.start + symbol.address;
         *out = plain_place((struct range){start, start + symbol.size_bytes},
@@ -180,7 +200,8 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct place
 static bool find_control_block(struct root_namer *namer, uint64_t address, struct place *out)
 {
     VECTOR_EACH (thread, &namer->target->threads) {
-        struct range block = {thread->registers.fs_base, thread->registers.fs_base + CONTROL_BLOCK_BYTES};
+        struct range block = {thread->registers.fs_base,
+                              thread->registers.fs_base + CONTROL_BLOCK_BYTES};
         if (range_contains(block, address)) {
             *out = plain_place(block, name_in_thread(namer, "control block", "", thread->tid));
             return true;
@@ -209,10 +230,11 @@ static struct place find_place(struct root_namer *namer, const struct heap_root 
     bool has_threads = false;
     VECTOR_EACH (thread, &namer->target->threads)
         has_threads |= range_contains(mapping->range, thread->registers.fs_base);
-    return plain_place(has_threads ? word_at(address) : (struct range){address, end},
-                       mapping->path[0] && mapping->path[0] != '['
-                           ? intern(namer, "<mapping of %s>", mapping->path)
-                           : intern(namer, "<anonymous mapping at 0x%" PRIx64 ">", mapping->range.start));
+    return plain_place(
+        has_threads ? word_at(address) : (struct range){address, end},
+        mapping->path[0] && mapping->path[0] != '['
+            ? intern(namer, "<mapping of %s>", mapping->path)
+            : intern(namer, "<anonymous mapping at 0x%" PRIx64 ">", mapping->range.start));
 }
 
 /* Without a symbol, only the spacing of the roots shows where an array in a module's data ends. */
@@ -224,9 +246,11 @@ static size_t count_array(struct root_namer *namer, const struct heap_root *firs
         return 0;
     const struct heap_root *root = first + 1;
     for (; root < end && root->kind != ROOT_REGISTER &&
-           root->address - root[-1].address <= LONGEST_ARRAY_GAP_BYTES; root++) {
+           root->address - root[-1].address <= LONGEST_ARRAY_GAP_BYTES;
+         root++) {
         const struct target_module *home = &namer->job->modules.items[place->origin ? 0 : module];
-        struct symbolizer *symbolizer = place->origin ? NULL : namer->job->files.items[module]->symbolizer;
+        struct symbolizer *symbolizer =
+            place->origin ? NULL : namer->job->files.items[module]->symbolizer;
         struct variable variable;
         if (!range_contains(place->origin ? place->range : home->range, root->address) ||
             (symbolizer && symbolizer_variable(symbolizer, root->address - home->bias, &variable)))
@@ -272,7 +296,8 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
             place = find_place(&namer, root);
         size_t count = count_array(&namer, root, roots->items + roots->count, &place);
         const char *stem = recording_text(job->recording, place.stem);
-        struct root_name name = {.holder = place.holder, .text = place.stem, .is_weak = place.is_weak};
+        struct root_name name = {
+            .holder = place.holder, .text = place.stem, .is_weak = place.is_weak};
         if (count)
             name.text = intern(&namer, "%s[i]", stem);
         else if (place.origin && place.origin != root->address)

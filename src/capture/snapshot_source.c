@@ -1,8 +1,11 @@
 #include "capture/snapshot_source.h"
 
+#include <errno.h>
+#include <glob.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "heaps/untracked.h"
@@ -27,7 +30,8 @@ static bool changes_mappings(int64_t call)
 
 /* A stripped C library does not tell which of its code is malloc's. A thread that waits in the
  * kernel, even for one of malloc's locks, has left the heap in order. */
-static bool is_in_allocator(void *context, struct target *target, const struct target_thread *thread)
+static bool is_in_allocator(void *context, struct target *target,
+                            const struct target_thread *thread)
 {
     const struct allocator_signs *signs = context;
     int64_t call = (int64_t)thread->registers.orig_rax;
@@ -66,7 +70,8 @@ static struct ledger *find_ledger(const struct target *target)
 }
 
 /* All that can be done before the process stops. */
-static struct error *prepare(struct snapshot_source *source, pid_t pid, struct allocator_signs *signs)
+static struct error *prepare(struct snapshot_source *source, pid_t pid,
+                             struct allocator_signs *signs)
 {
     AUTO(target_destroy) struct target *running = NULL;
     struct error *error = target_open_process(pid, &running);
@@ -81,6 +86,23 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid, struct a
     return source->ledger ? ledger_copy_create(source->ledger, &signs->counters) : NULL;
 }
 
+/* A thread that waits for the leak check counts as it was before it called exit. */
+static void rewind_ending_thread(struct target *target, const struct ledger_header *header)
+{
+    const uint64_t *was = header->ending.registers;
+    VECTOR_EACH (thread, &target->threads) {
+        struct user_regs_struct *r = &thread->registers;
+        unsigned long long *by_number[] = {&r->rax, &r->rdx, &r->rcx, &r->rbx, &r->rsi, &r->rdi,
+                                           &r->rbp, &r->rsp, &r->r8,  &r->r9,  &r->r10, &r->r11,
+                                           &r->r12, &r->r13, &r->r14, &r->r15, &r->rip};
+        if (header->request != LEDGER_ENDING || header->ending.tid != (uint32_t)thread->tid)
+            continue;
+        for (size_t i = 0; i < ARRAY_COUNT(by_number); i++)
+            *by_number[i] = was[i];
+        r->rip -= !header->ending.interrupted; /* into the call, which may end its function */
+    }
+}
+
 static struct error *read_stopped(struct snapshot_source *source, struct allocator_signs *signs,
                                   const struct source_options *options)
 {
@@ -91,13 +113,17 @@ static struct error *read_stopped(struct snapshot_source *source, struct allocat
     if (source->ledger)
         ledger_close(source->ledger);
     source->ledger = find_ledger(target);
-    struct error *error = source->ledger ? ledger_copy_create(source->ledger, &source->counters) : NULL;
+    struct error *error =
+        source->ledger ? ledger_copy_create(source->ledger, &source->counters) : NULL;
     struct allocator_signs now = {source->counters, signs->libc};
     VECTOR_EACH (thread, &target->threads)
         source->is_unsettled |= is_in_allocator(&now, target, thread);
-    if (!error && source->ledger && options->starts_era)
+    if (error || !source->ledger)
+        return error;
+    rewind_ending_thread(target, &source->counters->header);
+    if (options->starts_era)
         ledger_start_era(source->ledger);
-    return error;
+    return NULL;
 }
 
 static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
@@ -106,7 +132,8 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
 {
     SCOPED(bytes_unmap) struct bytes room = target_copy_make_room(pid);
     uint64_t start_us = clock_us(CLOCK_MONOTONIC);
-    struct stop_rule rule = {.is_busy = is_in_allocator, .context = signs, .period_us = options->period_us};
+    struct stop_rule rule = {
+        .is_busy = is_in_allocator, .context = signs, .period_us = options->period_us};
     struct error *error = target_stop_process_by(pid, &rule, &source->target);
     if (error || (error = read_stopped(source, signs, options)))
         return error;
@@ -120,21 +147,42 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
     return error;
 }
 
+/* /proc shows a process's memory only through a thread that is alive, as the main one need not be.
+ * 0 if there is none. */
+static pid_t find_live_thread(pid_t pid)
+{
+    AUTO(free) char *pattern = memory_format("/proc/%d/task/*", pid);
+    SCOPED(globfree) glob_t tasks = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &tasks);
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        AUTO(free) char *link = memory_format("%s/exe", tasks.gl_pathv[i]);
+        char letter;
+        if (readlink(link, &letter, 1) >= 0 || errno == EACCES)
+            return atoi(basename(tasks.gl_pathv[i]));
+    }
+    return 0;
+}
+
 struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
                                    const struct source_options *options)
 {
     *source = (struct snapshot_source){0};
     struct allocator_signs signs = {0};
-    struct error *error = prepare(source, pid, &signs);
+    pid_t thread = find_live_thread(pid);
+    struct error *error = prepare(source, thread ? thread : pid, &signs);
     /* Ctrl-Z must not suspend dowse while it holds the process. */
     sigset_t suspend, before;
     sigemptyset(&suspend);
     sigaddset(&suspend, SIGTSTP);
     pthread_sigmask(SIG_BLOCK, &suspend, &before);
-    error = error ? error : pause_and_copy(source, pid, &signs, options);
+    error = error ? error : pause_and_copy(source, thread ? thread : pid, &signs, options);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (signs.counters)
         ledger_copy_destroy(signs.counters);
+    if (!error && !source->is_held)
+        source->target->pid = pid;
+    if (error)
+        error->code = find_live_thread(pid) ? 0 : ESRCH;
     return error;
 }
 

@@ -10,6 +10,7 @@ struct snapshot_source {
     bool is_held;      /* there was no room for a copy, so it stays stopped as long as this lasts */
     bool is_unsettled; /* a thread would not leave the allocator */
     uint64_t pause_us;
+    uint64_t time_us; /* since the process started; for its owner to set */
 
     /* Both NULL unless the process is tracked. */
     struct ledger *ledger;
@@ -21,7 +22,8 @@ struct source_options {
     uint64_t period_us; /* as in a stop_rule */
 };
 
-/** Stops the process, copies it and lets it go on. Nothing in it depends on dowse meanwhile. */
+/** Stops the process, copies it and lets it go on. Nothing in it depends on dowse meanwhile.
+ *  The error's code is ESRCH if the process is gone. */
 struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
                                    const struct source_options *options);
 

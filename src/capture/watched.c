@@ -17,7 +17,8 @@ static struct known_module *open_executable(struct watched *watched)
     return module_cache_open(watched->cache, &program, watched->pid);
 }
 
-struct watched *watched_create(struct ledger *ledger, struct module_cache *cache, uint64_t now_us)
+struct watched *watched_create(struct ledger *ledger, struct module_cache *cache,
+                               const struct snapshot_plan *plan, uint64_t now_us)
 {
     struct watched *watched = NEW(struct watched);
     watched->ledger = ledger;
@@ -28,12 +29,14 @@ struct watched *watched_create(struct ledger *ledger, struct module_cache *cache
     watched->statm_fd = open(statm, O_RDONLY | O_CLOEXEC);
     watched->start_us = min_u64(ledger->header->start_us, now_us);
     watched->executable = open_executable(watched);
+    watched->snapshotter = snapshotter_create(plan, ledger, cache);
     known_module_vector_push(&watched->modules, NULL);
     return watched;
 }
 
 void watched_destroy(struct watched *watched)
 {
+    snapshotter_destroy(watched->snapshotter);
     ledger_close(watched->ledger);
     close_cleanup(&watched->pidfd);
     close_cleanup(&watched->statm_fd);
@@ -80,11 +83,12 @@ static void open_last_modules(struct watched *watched, const struct ledger_copy 
 static struct recording *make_recording(struct watched *watched, const struct ledger_copy *copy,
                                         const struct leak_vector *leaks, struct sample last)
 {
-    struct recording *recording = recording_create();
+    struct recording *recording = snapshotter_hand_over(watched->snapshotter);
     profile_describe_process(recording, &copy->header);
     recording->process.duration_us = last.time_us;
     AUTO(namer_destroy) struct namer *namer = namer_create(recording, copy, &watched->modules);
     AUTO(free) uint32_t *sites = profile_import(recording, copy, namer);
+    snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
     recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
     recording->leaks_checked = leaks != NULL;
     for (size_t i = 0; leaks && i < leaks->count; i++) {
@@ -163,6 +167,7 @@ void watched_serve(struct watched *watched, uint64_t now_us)
     ledger_set_clock(watched->ledger, now_us);
     open_new_modules(watched);
     struct sample reading = read_memory(watched, now_us);
+    snapshotter_serve(watched->snapshotter, asks_to_end);
     if (asks_to_end)
         serve_ending(watched, reading);
     else

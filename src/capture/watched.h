@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/module_cache.h"
+#include "capture/snapshotter.h"
 #include "capture/timeline.h"
 #include "ledger/reader.h"
 
@@ -15,12 +16,14 @@ struct watched {
     struct known_module *executable;
     struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
     struct timeline timeline;
+    struct snapshotter *snapshotter;
     char *earlier_program;       /* what the process ran before an exec, or NULL */
     struct recording *recording; /* once it has asked to end */
 };
 
 /** Takes over @ledger. */
-struct watched *watched_create(struct ledger *ledger, struct module_cache *cache, uint64_t now_us);
+struct watched *watched_create(struct ledger *ledger, struct module_cache *cache,
+                               const struct snapshot_plan *plan, uint64_t now_us);
 void watched_destroy(struct watched *watched);
 DEFINE_CLEANUP(watched_destroy, struct watched)
 

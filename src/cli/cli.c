@@ -54,6 +54,22 @@ uint64_t cli_number(const struct command *command, const char *option, const cha
     return value;
 }
 
+uint64_t cli_duration(const struct command *command, const char *option, const char *text,
+                      const char *takes)
+{
+    static const struct {
+        const char *name;
+        double us;
+    } units[] = {{"", 1e6}, {"ms", 1e3}, {"s", 1e6}, {"m", 6e7}, {"h", 3.6e9}};
+    char *unit;
+    double number = strtod(text, &unit);
+    for (size_t i = 0; i < ARRAY_COUNT(units); i++)
+        if (strcmp(unit, units[i].name) == 0 && number * units[i].us >= 1e3 &&
+            number * units[i].us < 1e15)
+            return (uint64_t)(number * units[i].us);
+    cli_usage_error(command, "%s takes %s, such as 30, 0.5 or 10m, not '%s'", option, takes, text);
+}
+
 unsigned cli_choice(const struct command *command, const char *option, const char *text,
                     const char *const *choices)
 {

@@ -31,6 +31,11 @@ _Noreturn void cli_usage_error(const struct command *command, const char *format
 uint64_t cli_number(const struct command *command, const char *option, const char *text,
                     uint64_t least, uint64_t most);
 
+/** A time in microseconds, from seconds such as "0.5", or with a unit: ms, s, m or h. Anything
+ * else, or less than a millisecond, is a usage error that says what @option @takes. */
+uint64_t cli_duration(const struct command *command, const char *option, const char *text,
+                      const char *takes);
+
 /** The place of @text in @choices, which end with NULL. Any other text is a usage error. */
 unsigned cli_choice(const struct command *command, const char *option, const char *text,
                     const char *const *choices);

@@ -38,7 +38,8 @@ void progress_stage(const char *work)
     if (!is_painting && !isatty(STDERR_FILENO))
         return;
     current_work = work;
-    if (!is_painting && (sem_init(&finished, 0, 0) != 0 || pthread_create(&painter, NULL, paint, NULL) != 0))
+    if (!is_painting &&
+        (sem_init(&finished, 0, 0) != 0 || pthread_create(&painter, NULL, paint, NULL) != 0))
         current_work = NULL;
 }
 

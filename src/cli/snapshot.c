@@ -37,7 +37,8 @@ static void parse(struct request *request, int argc, char **argv)
         {"debug-dir", required_argument, NULL, OPTION_DEBUG_DIRECTORY},
         {0},
     };
-    for (int option; (option = cli_next_option(&snapshot_command, argc, argv, "o:q", options)) != -1;) {
+    for (int option;
+         (option = cli_next_option(&snapshot_command, argc, argv, "o:q", options)) != -1;) {
         if (option == 'o')
             request->output = optarg;
         else if (option == OPTION_SYSROOT)
@@ -65,7 +66,8 @@ static struct error *open_source(const struct request *request, struct snapshot_
         return error_new("there is no process %s", operand);
     if (!request->quiet)
         progress_stage("Copying the process");
-    return snapshot_source_copy(source, atoi(operand), &(struct source_options){.starts_era = true});
+    return snapshot_source_copy(source, atoi(operand),
+                                &(struct source_options){.starts_era = true});
 }
 
 /* By default no earlier snapshot is replaced, nor is the name taken that `dowse run` will want. */
@@ -74,7 +76,8 @@ static struct error *choose_path(const struct request *request, const struct rec
 {
     const struct process_info *process = &recording->process;
     uint32_t program = process->arguments.count ? process->arguments.items[0] : process->executable;
-    struct output_name name = {request->output, recording_text(recording, program), process->pid, true};
+    struct output_name name = {request->output, recording_text(recording, program), process->pid,
+                               true};
     struct error *error = output_path_expand(&name, out);
     if (error || request->output)
         return error;
@@ -99,22 +102,26 @@ static void print_summary(const struct recording *recording, const struct snapsh
         bytes += *size;
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     page_format(&page, INK_STRONG, "dowse: ");
-    text_append_safe(&page.text, basename(recording_text(recording, recording->process.executable)));
-    page_format(&page, INK_PLAIN, " (pid %u) holds %s in %s", recording->process.pid,
-                text_size(bytes).text,
-                text_counted(snapshot->graph.sizes.count, snapshot->runtime ? "object" : "block").text);
+    text_append_safe(&page.text,
+                     basename(recording_text(recording, recording->process.executable)));
+    page_format(
+        &page, INK_PLAIN, " (pid %u) holds %s in %s", recording->process.pid, text_size(bytes).text,
+        text_counted(snapshot->graph.sizes.count, snapshot->runtime ? "object" : "block").text);
     if (source->is_held)
         page_format(&page, INK_PLAIN, "; it was paused throughout, for lack of memory to copy it");
     else if (!source->is_core)
-        page_format(&page, INK_PLAIN, "; it was paused for %s", text_duration(source->pause_us).text);
+        page_format(&page, INK_PLAIN, "; it was paused for %s",
+                    text_duration(source->pause_us).text);
     page_format(&page, INK_PLAIN, ".\n");
     page_warnings(&page);
     if (!snapshot->usable_sizes)
-        page_format(&page, INK_PLAIN, "This ends era %zu. What it allocates from now on is of era %zu.\n",
+        page_format(&page, INK_PLAIN,
+                    "This ends era %zu. What it allocates from now on is of era %zu.\n",
                     snapshot->era_stamps.count, snapshot->era_stamps.count + 1);
     else if (!snapshot->runtime)
-        page_format(&page, INK_PLAIN, "Sizes are as malloc rounds them. Under 'dowse run' they are "
-                                      "exact, and blocks have stacks and ages.\n");
+        page_format(&page, INK_PLAIN,
+                    "Sizes are as malloc rounds them. Under 'dowse run' they are "
+                    "exact, and blocks have stacks and ages.\n");
     page_next(&page, "Who holds it", "holders", "");
     page_write(&page, stderr);
 }
@@ -133,7 +140,8 @@ static struct error *take(const struct request *request)
     if (!request->quiet)
         progress_stage("Writing the file");
     AUTO(free) char *path = NULL;
-    if ((error = choose_path(request, recording, &path)) || (error = recording_save(recording, path)))
+    if ((error = choose_path(request, recording, &path)) ||
+        (error = recording_save(recording, path)))
         return error;
     progress_end();
     struct report_style style = {.colour = cli_wants_colour(stderr), .path = path};

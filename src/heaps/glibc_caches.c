@@ -39,8 +39,10 @@ static int compare_addresses(const void *left, const void *right)
 static uint32_t find_block(const struct search *search, uint64_t address, uint64_t usable_bytes)
 {
     const struct u64_vector *addresses = &search->graph->addresses;
-    if (address % 16 != 0 || !range_contains((struct range){addresses->items[0],
-                                                            addresses->items[addresses->count - 1] + 1}, address))
+    if (address % 16 != 0 ||
+        !range_contains(
+            (struct range){addresses->items[0], addresses->items[addresses->count - 1] + 1},
+            address))
         return NO_INDEX;
     const uint64_t *place =
         bsearch(&address, addresses->items, addresses->count, sizeof address, compare_addresses);
@@ -58,7 +60,8 @@ static void mark_free(struct search *search, uint32_t object)
 
 /* Marks a list whose links point @lead bytes before each block. From glibc 2.32 on a link is mixed
  * with its own address; only one reading of it can lead to a block. False if the list is broken. */
-static bool follow_list(struct search *search, uint32_t object, uint64_t usable_bytes, uint64_t lead)
+static bool follow_list(struct search *search, uint32_t object, uint64_t usable_bytes,
+                        uint64_t lead)
 {
     while (object != NO_INDEX) {
         mark_free(search, object);
@@ -116,7 +119,8 @@ static struct cache_reading follow_cache(struct search *search, uint32_t cache,
 static void try_cache(struct search *search, uint32_t object, bool is_claimed)
 {
     for (size_t i = 0; i < ARRAY_COUNT(layouts); i++) {
-        if (search->graph->sizes.items[object] != layouts[i].usable_bytes || search->is_free[object])
+        if (search->graph->sizes.items[object] != layouts[i].usable_bytes ||
+            search->is_free[object])
             continue;
         size_t before = search->found.count;
         uint64_t broken = search->broken;

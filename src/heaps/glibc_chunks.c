@@ -45,8 +45,8 @@ static inline enum step judge(struct chunk_walk *walk, const struct chunk_run *r
     if (unlikely(*next == run->range.end))
         return run->top ? STEP_BAD : STEP_TOP;
     /* A free chunk repeats its size at its end. Without that it is the next header that is bad. */
-    bool is_free = !(size_word(walk, *next) & CHUNK_FOLLOWS_USED) &&
-                   window_word(walk->window, *next) == bytes;
+    bool is_free =
+        !(size_word(walk, *next) & CHUNK_FOLLOWS_USED) && window_word(walk->window, *next) == bytes;
     return is_free ? STEP_FREE : STEP_USED;
 }
 
@@ -96,7 +96,8 @@ static uint64_t skip_damage(struct chunk_walk *walk, const struct chunk_run *run
     const struct heap_graph *graph = walk->heap->graph;
     size_t last = graph->addresses.count - 1;
     walk->first_damage.address = chunk + 8;
-    if (graph->addresses.count && graph->addresses.items[last] + graph->sizes.items[last] == chunk + 8)
+    if (graph->addresses.count &&
+        graph->addresses.items[last] + graph->sizes.items[last] == chunk + 8)
         walk->first_damage.preceding = (struct range){graph->addresses.items[last], chunk + 8};
     return footing;
 }
@@ -148,8 +149,9 @@ uint64_t chunk_walk_run(struct chunk_walk *walk, const struct chunk_run *run)
                             (chunk + top_bytes) % PAGE_BYTES == 0;
         if (step == STEP_TOP && !is_top_sound)
             step = STEP_BAD;
-        range_vector_push(&walk->heap->not_roots,
-                          (struct range){start, step == STEP_BAD && chunk == run->top ? run->range.end : end});
+        range_vector_push(
+            &walk->heap->not_roots,
+            (struct range){start, step == STEP_BAD && chunk == run->top ? run->range.end : end});
         if (step == STEP_BAD && chunk == run->top) {
             skip_damage(walk, &(struct chunk_run){.range = {chunk, chunk + 16}}, chunk);
             break;
@@ -164,13 +166,15 @@ uint64_t chunk_walk_run(struct chunk_walk *walk, const struct chunk_run *run)
     return run->range.end;
 }
 
-/* Up to glibc 2.42 a mapped chunk's size reaches the mapping's end; later it stops a header short. */
+/* Up to glibc 2.42 a mapped chunk's size reaches the mapping's end; later it stops a header short.
+ */
 static bool is_mapped_chunk(struct chunk_walk *walk, uint64_t page, uint64_t lead, uint64_t limit)
 {
     uint64_t word = size_word(walk, page + lead), bytes = size_of(word);
     return (word & CHUNK_FLAGS) == CHUNK_IS_MAPPED && bytes >= CHUNK_LEAST_BYTES &&
            bytes <= limit - page - lead && window_word(walk->window, page + lead) == lead &&
-           ((lead + bytes) % PAGE_BYTES == 0 || (lead + bytes + CHUNK_HEADER_BYTES) % PAGE_BYTES == 0);
+           ((lead + bytes) % PAGE_BYTES == 0 ||
+            (lead + bytes + CHUNK_HEADER_BYTES) % PAGE_BYTES == 0);
 }
 
 /* memalign leaves the mapping's first header behind, out of date after a realloc, and writes the

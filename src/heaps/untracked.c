@@ -41,7 +41,8 @@ static bool is_anonymous(const struct target_mapping *mapping)
 static uint64_t anonymous_end(const struct target *target, const struct target_mapping *mapping)
 {
     const struct target_mapping *last = &target->mappings.items[target->mappings.count - 1];
-    while (mapping < last && mapping[1].range.start == mapping->range.end && is_anonymous(mapping + 1))
+    while (mapping < last && mapping[1].range.start == mapping->range.end &&
+           is_anonymous(mapping + 1))
         mapping++;
     return mapping->range.end;
 }
@@ -70,7 +71,8 @@ static bool confirm_start(struct pass *pass, struct range data, uint64_t start)
 {
     struct window *window = pass->walk.window;
     for (uint64_t address = data.start + 24; start && address < data.end; address += 8) {
-        if (window_word(window, address) != start || range_contains(pass->arenas.items[0].state, address))
+        if (window_word(window, address) != start ||
+            range_contains(pass->arenas.items[0].state, address))
             continue;
         uint64_t mapped_bytes = window_word(window, address - 16);
         if (mapped_bytes > window_word(window, address - 8))
@@ -143,7 +145,8 @@ static bool walk_other_heap(struct pass *pass, uint64_t page)
     const struct glibc_arena *arena = arena_at(pass, heap.arena);
     if (!arena)
         return false;
-    uint64_t first = heap.first_chunk == heap.arena ? align_up(arena->state.end, 16) : heap.first_chunk;
+    uint64_t first =
+        heap.first_chunk == heap.arena ? align_up(arena->state.end, 16) : heap.first_chunk;
     range_vector_push(&pass->walk.heap->not_roots, (struct range){page, first});
     range_vector_push(&pass->walk.heap->not_roots, (struct range){heap.end, heap.writable_end});
     walk_run(pass, page, &(struct chunk_run){.range = {first, heap.end}, .top = arena->top});

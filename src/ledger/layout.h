@@ -37,6 +37,7 @@ struct ledger_control {
     uint32_t dowse_pid;
     uint32_t depth_limit;
     uint32_t keep_leftovers;
+    uint32_t watches_peak;     /* each ledger starts with a mark */
     _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
     _Atomic uint32_t ledger_count;
     /* Forks and execs whose ledgers have yet to appear, and the time of the last one. */
@@ -197,6 +198,8 @@ static inline uint32_t ledger_most_items(enum ledger_array array)
 enum {
     LEDGER_HOLD = 1,    /* wait, on this futex: dowse wants the table of live blocks at rest */
     LEDGER_STOPPED = 2, /* record no more: there was no room */
+    LEDGER_RISEN = 4,   /* the peak has reached `mark_bytes`: set the next bit, and wait */
+    LEDGER_AWAITED = 8, /* a thread waits for dowse to take a snapshot and move the mark */
 };
 
 enum ledger_request {
@@ -249,6 +252,7 @@ struct ledger_header {
     _Atomic uint64_t clock_us;
     _Atomic uint64_t peak_bytes;
     _Atomic uint64_t peak_time_us;
+    _Atomic uint64_t mark_bytes; /* or 0 */
 
     uint8_t second_gap[128];
     _Atomic uint64_t reserved_bytes; /* live, and the credits: see heap_total.h */

@@ -54,6 +54,13 @@ void ledger_start_era(struct ledger *ledger)
     ledger->header->era_count = count + 1;
 }
 
+void ledger_set_mark(struct ledger *ledger, uint64_t bytes)
+{
+    ledger->header->mark_bytes = bytes;
+    ledger->header->gate &= ~(LEDGER_RISEN | LEDGER_AWAITED);
+    RAW_SYSCALL(futex, (long)&ledger->header->gate, FUTEX_WAKE, INT_MAX);
+}
+
 void ledger_hold(struct ledger *ledger, bool hold)
 {
     if (hold) {

@@ -226,6 +226,8 @@ void ledger_writer_publish(struct ledger_writer *writer)
     header->parent_pid = RAW_SYSCALL(getppid, 0);
     header->start_us = header->clock_us = header->peak_time_us = writer->control->clock_us;
     header->stamp = max_u64(header->stamp, ledger_stamp_at(header->start_us));
+    header->gate &= ~(LEDGER_RISEN | LEDGER_AWAITED);
+    header->mark_bytes = writer->control->watches_peak;
     header->magic = LEDGER_MAGIC;
     ledger_writer_ring(writer);
     ledger_writer_expect(writer, false);
@@ -282,4 +284,12 @@ void ledger_writer_wait(const struct ledger_writer *writer, _Atomic uint32_t *wo
     const struct timespec pause = {.tv_nsec = 100L * 1000 * 1000};
     while (*word == value && dowse_is_serving(writer->control))
         RAW_SYSCALL(futex, (long)word, FUTEX_WAIT, value, (long)&pause);
+}
+
+void ledger_writer_await_snapshot(const struct ledger_writer *writer)
+{
+    uint32_t risen = LEDGER_RISEN;
+    if (atomic_compare_exchange_strong(&writer->header->gate, &risen, risen | LEDGER_AWAITED))
+        ledger_writer_ring(writer);
+    ledger_writer_wait(writer, &writer->header->gate, LEDGER_RISEN | LEDGER_AWAITED);
 }

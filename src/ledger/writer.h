@@ -55,3 +55,6 @@ void ledger_writer_wait(const struct ledger_writer *writer, _Atomic uint32_t *wo
 /** Writes "FOLDER/PREFIXNUMBER". */
 void ledger_writer_path(const struct ledger_writer *writer, const char *prefix, uint32_t number,
                         char out[LEDGER_PATH_BYTES]);
+
+/** For a thread that finds LEDGER_RISEN on its way into the tracker. */
+void ledger_writer_await_snapshot(const struct ledger_writer *writer);

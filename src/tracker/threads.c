@@ -128,6 +128,8 @@ struct thread_state *thread_enter_slow(void)
     if (is_nested && !tracker.is_glibc)
         return NULL;
     _Atomic uint32_t *gate = &tracker.ledger.header->gate;
+    if (!is_nested && *gate & LEDGER_RISEN)
+        ledger_writer_await_snapshot(&tracker.ledger);
     if (!is_nested)
         ledger_writer_wait(&tracker.ledger, gate, LEDGER_HOLD);
     if (*gate & LEDGER_STOPPED)
