@@ -84,6 +84,11 @@ static void collect(const char *text, size_t length, void *opaque)
     struct sink *sink = opaque;
     if (sink->out->count + length > sink->limit)
         longjmp(sink->too_long, 1);
+    /* libiberty copies the digits of a Rust constant of over 64 bits from one place too far on. */
+    const struct buffer *out = sink->out;
+    if (length > 16 && text[length - 1] == '_' && out->count > 2 &&
+        memcmp(out->items + out->count - 2, "0x", 2) == 0)
+        text--;
     buffer_append(sink->out, text, length);
 }
 
