@@ -119,8 +119,8 @@ static struct cache_reading follow_cache(struct search *search, uint32_t cache,
 static void try_cache(struct search *search, uint32_t object, bool is_claimed)
 {
     for (size_t i = 0; i < ARRAY_COUNT(layouts); i++) {
-        if (search->graph->sizes.items[object] != layouts[i].usable_bytes ||
-            search->is_free[object])
+        /* malloc gives 16 bytes more where the rest of a free chunk would be too small to keep. */
+        if (search->graph->sizes.items[object] - layouts[i].usable_bytes > 16 || search->is_free[object])
             continue;
         size_t before = search->found.count;
         uint64_t broken = search->broken;

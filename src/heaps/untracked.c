@@ -20,7 +20,7 @@ struct pass {
     struct glibc_arena_vector arenas; /* the main one first, if it was found */
     struct map arenas_by_address;
     struct untracked_findings findings;
-    struct chunk_run main; /* with an empty range if it must be searched for */
+    struct chunk_run main; /* the main arena's first run; its range is empty if that is unknown */
     uint64_t reached;
     uint64_t mapped_bytes;
 };
@@ -65,39 +65,45 @@ static const struct glibc_arena *arena_at(struct pass *pass, uint64_t address)
     return index == NO_INDEX ? NULL : &pass->arenas.items[index];
 }
 
-/* malloc's parameters, in the library's @data, have the start of its first memory. The bytes in
- * mapped chunks come two words before that, unless an old version has a further count there. */
-static bool confirm_start(struct pass *pass, struct range data, uint64_t start)
-{
-    struct window *window = pass->walk.window;
-    for (uint64_t address = data.start + 24; start && address < data.end; address += 8) {
-        if (window_word(window, address) != start ||
-            range_contains(pass->arenas.items[0].state, address))
-            continue;
-        uint64_t mapped_bytes = window_word(window, address - 16);
-        if (mapped_bytes > window_word(window, address - 8))
-            mapped_bytes = window_word(window, address - 24);
-        pass->findings.owned_bytes += mapped_bytes;
-        return true;
-    }
-    return false;
-}
-
-/* The break ends with the top chunk or, if that one's size was overwritten, with its mapping. */
-static void find_break(struct pass *pass, struct range data)
+/* An arena that has only moved the break has all its bytes before the end of its top chunk or, if
+ * that one's size was overwritten, of its mapping. Any other may have begun anywhere. */
+static bool try_first_run(struct pass *pass, uint64_t start)
 {
     const struct glibc_arena *arena = &pass->arenas.items[0];
-    const struct target_mapping *home = target_find_mapping(pass->target, arena->top);
-    pass->main.top = arena->top;
-    if (!home || !arena->is_contiguous)
-        return;
-    uint64_t top_bytes = target_word(pass->target, arena->top + 8) & ~(uint64_t)CHUNK_FLAGS;
-    const uint64_t ends[] = {arena->top + top_bytes, home->range.end};
-    for (size_t i = 0; i < ARRAY_COUNT(ends) && !pass->main.spans_gaps; i++) {
-        uint64_t start = ends[i] - arena->system_bytes;
-        pass->main.spans_gaps = ends[i] <= home->range.end && confirm_start(pass, data, start);
-        if (pass->main.spans_gaps)
-            pass->main.range = (struct range){align_up(start, 16), ends[i]};
+    const struct target_mapping *home =
+        target_find_mapping(pass->target, arena->is_contiguous ? arena->top : start);
+    if (!home)
+        return false;
+    struct chunk_run run = {{align_up(start, 16), home->range.end}, arena->top, true, arena->is_contiguous};
+    if (arena->is_contiguous) {
+        uint64_t top_bytes = target_word(pass->target, arena->top + 8) & ~(uint64_t)CHUNK_FLAGS;
+        run.range.end = start + arena->system_bytes;
+        if (run.range.end > home->range.end ||
+            (run.range.end != home->range.end && run.range.end != arena->top + top_bytes))
+            return false;
+    } else if (!is_anonymous(home) || !chunk_walk_is_likely(&pass->walk, &run)) {
+        return false;
+    }
+    pass->main = run;
+    return true;
+}
+
+/* malloc's parameters, in the library's @data, have the start of its first memory. Before it come
+ * the bytes in mapped chunks and their maximum, and in old versions a further count, which is 0. */
+static void find_first_run(struct pass *pass, struct range data)
+{
+    uint64_t words[4];
+    pass->main.top = pass->arenas.items[0].top;
+    for (uint64_t address = data.start; address + sizeof words <= data.end; address += 8) {
+        if (target_read(pass->target, address, words, sizeof words) != sizeof words)
+            return;
+        uint64_t mapped_bytes = words[1] > words[2] ? words[0] : words[1];
+        if (words[3] && (words[1] | words[2]) % PAGE_BYTES == 0 &&
+            !range_contains(pass->arenas.items[0].state, address + 24) &&
+            try_first_run(pass, words[3])) {
+            pass->findings.owned_bytes += mapped_bytes;
+            return;
+        }
     }
 }
 
@@ -122,7 +128,7 @@ static uint32_t find_main_arena(struct pass *pass, const struct target_module_ve
     if (owner == NO_INDEX)
         return owner;
     add_arena(pass, &best);
-    find_break(pass, best_data);
+    find_first_run(pass, best_data);
     for (const struct glibc_arena *arena = &best; arena && pass->arenas.count < MOST_ARENAS;) {
         pass->findings.owned_bytes += arena->system_bytes;
         bool is_new = map_find(&pass->arenas_by_address, arena->next, 0) == NO_INDEX;
@@ -156,8 +162,7 @@ static bool walk_other_heap(struct pass *pass, uint64_t page)
 
 static void walk_page(struct pass *pass, const struct target_mapping *mapping, uint64_t page)
 {
-    if (pass->main.spans_gaps && page + PAGE_BYTES > pass->main.range.start &&
-        page < pass->main.range.end) {
+    if (page == align_down(pass->main.range.start, PAGE_BYTES) || (pass->main.spans_gaps && range_contains(pass->main.range, page))) {
         walk_run(pass, pass->main.range.start, &pass->main);
         return;
     }
