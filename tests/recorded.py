@@ -1,9 +1,12 @@
-"""Recordings for the tests of the reading commands."""
+"""Makes recordings with `dowse run`, and picks figures out of them."""
 
+import contextlib
 import functools
+import subprocess
+import time
 from pathlib import Path
 
-from support import DOWSE, build, check, dowse
+from support import DOWSE, build, check, dowse, dowse_json
 
 
 def record(*command, name="it.dowse"):
@@ -23,3 +26,40 @@ def text(*arguments, **options):
 
 def functions(row):
     return [frame["function"] for frame in row["stack"]]
+
+
+def amount(bytes, blocks):
+    return {"bytes": bytes, "blocks": blocks}
+
+
+def leaks(recording, *kinds):
+    """The records of the given kinds; by default, of all that are lost."""
+    records = dowse_json("leaks", recording)["records"]
+    return [r for r in records if r["kind"] in (kinds or ("definite", "indirect", "possible"))]
+
+
+def site_total(recording, function, field="total"):
+    """The sum over the sites whose innermost frame is the function."""
+    rows = [s[field] for s in dowse_json("top", recording)["sites"] if functions(s)[0] == function]
+    return amount(sum(row["bytes"] for row in rows), sum(row["blocks"] for row in rows))
+
+
+@contextlib.contextmanager
+def waiting(*command, options=("-o", "it.dowse"), **popen_options):
+    """A program under `dowse run`, once it has printed "ready". It goes on when its input ends."""
+    with subprocess.Popen(
+            [DOWSE, "run", *options, "--", *command], stdin=subprocess.PIPE, text=True,
+            stdout=subprocess.PIPE, stderr=subprocess.PIPE, **popen_options) as process:
+        assert process.stdout.readline() == "ready\n"
+        yield process
+
+
+def child_of(process):
+    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0])
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -57,6 +57,8 @@ static uint32_t intern_path(struct grouper *grouper, struct stack_place place)
 {
     const struct recording *recording = grouper->roles->recording;
     enum grain grain = grouper->grouping.grain;
+    if (grain == GRAIN_STACK && grouper->grouping.joins_look_alikes)
+        grain = GRAIN_LINE;
     uint32_t path = NO_INDEX;
     for (uint32_t depth = 0; depth < grouper->grouping.depth; depth++) {
         if (stack_is_end(place.stack))
@@ -75,6 +77,8 @@ void grouper_add(struct grouper *grouper, struct group group)
     uint32_t path = group.sum.stack;
     if (grouper->grouping.grain != GRAIN_STACK || grouper->grouping.depth != WHOLE_STACK) {
         group.place = roles_owner(grouper->roles, group.sum.stack);
+        path = intern_path(grouper, group.place);
+    } else if (grouper->grouping.joins_look_alikes) {
         path = intern_path(grouper, group.place);
     }
     uint32_t index = map_intern(&grouper->by_path, path, group.kind, grouper->groups.count);

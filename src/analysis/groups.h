@@ -28,6 +28,8 @@ void group_add(struct group *group, const struct group *more);
 struct grouping {
     enum grain grain;
     uint32_t depth;
+    /* Whole stacks need only the same lines, as the copies of a call in an unrolled loop have. */
+    bool joins_look_alikes;
 };
 
 /** The caller of @place; at GRAIN_MODULE, the first caller in another module. */

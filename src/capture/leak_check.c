@@ -31,6 +31,18 @@ static void exclude_ledger(struct heap *heap, const struct ledger *ledger)
             range_vector_push(&heap->not_roots, mapping->range);
 }
 
+/* Only the frames of a handler that is still running count. */
+static void exclude_signal_stacks(struct heap *heap, const struct ledger_copy *ledger)
+{
+    for (uint32_t i = 1; i < ledger->counts[LEDGER_THREADS]; i++) {
+        struct range dead = ledger->threads[i].signal_stack;
+        VECTOR_EACH (thread, &heap->threads)
+            if (range_contains(dead, thread->sp))
+                dead.end = thread->sp - (thread->has_red_zone ? RED_ZONE_BYTES : 0);
+        range_vector_push(&heap->not_roots, dead);
+    }
+}
+
 static uint8_t *find_origins(const struct ledger_copy *ledger,
                              const struct known_module_vector *modules)
 {
@@ -58,6 +70,7 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
     if (header->request == LEDGER_ENDING)
         set_ending_thread(heap, &header->ending);
     exclude_ledger(heap, standstill->ledger);
+    exclude_signal_stacks(heap, standstill->copy);
     AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
     heap->site_origins = origins;
     struct error *error = tracked_heap_read(heap, standstill->copy);

@@ -17,17 +17,20 @@ static bool is_same(const struct known_module *a, const struct known_module *b)
 }
 
 /* The path is as the process sees it, perhaps under another root or among other mounts. */
-static void open_file(struct known_module *known, const struct ledger_module *module, uint32_t pid)
+static void open_file(struct known_module *known, const struct ledger_module *module, uint32_t pid,
+                      const struct debug_search *search)
 {
     struct module_identity identity = {.path = module->path,
                                        .build_id = module->build_id,
                                        .build_id_bytes = module->build_id_bytes};
-    AUTO(error_destroy) struct error *error = symbolizer_open(&identity, NULL, &known->symbolizer);
+    AUTO(error_destroy)
+    struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
     if (!error)
         return;
     AUTO(free) char *inside = memory_format("/proc/%u/root%s", pid, module->path);
     identity.path = inside;
-    AUTO(error_destroy) struct error *again = symbolizer_open(&identity, NULL, &known->symbolizer);
+    AUTO(error_destroy)
+    struct error *again = symbolizer_open(&identity, search, &known->symbolizer);
     if (again)
         known->failure = memory_format("Frames have no names: %s.", error->message);
 }
@@ -67,7 +70,7 @@ struct known_module *module_cache_open(struct module_cache *cache,
     struct known_module *known;
     if (intern(cache, module->path, (struct bytes){module->build_id, module->build_id_bytes},
                &known))
-        open_file(known, module, pid);
+        open_file(known, module, pid, cache->search);
     return known;
 }
 
@@ -82,9 +85,11 @@ struct known_module *module_cache_open_loaded(struct module_cache *cache,
                                        .build_id = module->build_id.start,
                                        .build_id_bytes = module->build_id.count,
                                        .live_path = module->live_path};
-    AUTO(error_destroy) struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
+    AUTO(error_destroy)
+    struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
     if (error)
-        known->failure = memory_format("Its functions and variables have no names: %s.", error->message);
+        known->failure =
+            memory_format("Its functions and variables have no names: %s.", error->message);
     return known;
 }
 

@@ -19,6 +19,7 @@ struct known_module {
 DEFINE_VECTOR(known_module_vector, struct known_module *)
 
 struct module_cache {
+    const struct debug_search *search; /* or NULL */
     struct known_module_vector modules;
 };
 

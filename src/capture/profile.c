@@ -79,7 +79,8 @@ static void name_site(struct import *import, const struct ledger_site *raw, stru
     for (const char *symbol;
          !ledger_is_end(nodes[node].caller) && (symbol = runtime_operator_new(import, node));
          node = nodes[node].caller)
-        site->allocator = symbol[3] == 'a' ? ALLOCATOR_NEW_ARRAY : ALLOCATOR_NEW;
+        if (raw->allocator != LEDGER_NEW_ARRAY)
+            site->allocator = symbol[3] == 'a' ? ALLOCATOR_NEW_ARRAY : ALLOCATOR_NEW;
     site->stack = namer_stack(import->namer, node);
     site->thread = thread_of(import, raw);
 }

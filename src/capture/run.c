@@ -393,7 +393,9 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
 
 struct error *run_program(const struct run_options *options, struct run_outcome *outcome)
 {
-    SCOPED(run_deinit) struct run run = {.options = options};
+    const struct debug_search search = {.directories = options->debug_folders.items,
+                                        .directory_count = options->debug_folders.count};
+    SCOPED(run_deinit) struct run run = {.options = options, .cache.search = &search};
     struct error *error = start(&run, outcome);
     if (error)
         return error;

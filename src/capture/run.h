@@ -15,6 +15,7 @@ struct run_result {
 struct run_options {
     char *const *command;
     const char *output; /* a pattern as output_path_expand takes it, or NULL */
+    struct text_vector debug_folders;
     uint32_t depth_limit;
     bool keep_leftovers;
     struct snapshot_plan snapshots;

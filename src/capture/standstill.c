@@ -50,7 +50,8 @@ struct error *standstill_begin(struct standstill *standstill, struct ledger *led
                                pid_t waiting_tid)
 {
     *standstill = (struct standstill){.ledger = ledger};
-    struct error *error = target_open_process(pid, &standstill->target);
+    /* A main thread that has ended has no memory to show. */
+    struct error *error = target_open_process(waiting_tid ? waiting_tid : pid, &standstill->target);
     if (error)
         return error;
     if (!has_ledger(standstill->target, ledger))

@@ -84,6 +84,7 @@ bool reading_selects(const struct reading *reading, uint32_t site, struct amount
 struct grouping reading_grouping(const struct reading *reading)
 {
     struct grouping grouping = reading->grouping;
+    grouping.joins_look_alikes = !reading->json;
     if (!grouping.depth)
         grouping.depth = grouping.grain == GRAIN_STACK ? WHOLE_STACK : 1;
     return grouping;

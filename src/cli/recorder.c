@@ -59,6 +59,8 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
             recorder->failing_leak_kinds = parse_leak_kinds(command, optarg);
         else if (option == OPTION_KEEP_LEFTOVERS)
             recorder->options.keep_leftovers = true;
+        else if (option == OPTION_DEBUG_FOLDER)
+            text_vector_push(&recorder->options.debug_folders, optarg);
         else if (option == OPTION_WAIT)
             recorder->options.waits_for_all = true;
         else
@@ -120,6 +122,7 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     struct run_outcome outcome = {0};
     struct error *error = run_program(&recorder->options, &outcome);
     fclose(tally.descendants);
+    text_vector_deinit(&recorder->options.debug_folders);
     if (line_bytes)
         fprintf(stderr, "%s%s", recorder->quiet ? "" : "\nOther processes\n", lines);
     if (outcome.could_not_run) {

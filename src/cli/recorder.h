@@ -10,6 +10,7 @@ enum {
     OPTION_LEAK_KINDS,
     OPTION_KEEP_LEFTOVERS,
     OPTION_WAIT,
+    OPTION_DEBUG_FOLDER,
     OPTION_FIRST_OF_RECORDER /* for a command's own */
 };
 
@@ -21,6 +22,7 @@ enum {
     {"error-exitcode", required_argument, NULL, OPTION_ERROR_EXITCODE},   \
     {"errors-for-leak-kinds", required_argument, NULL, OPTION_LEAK_KINDS},\
     {"keep-leftovers", no_argument, NULL, OPTION_KEEP_LEFTOVERS},         \
+    {"debug-dir", required_argument, NULL, OPTION_DEBUG_FOLDER},          \
     {"wait", no_argument, NULL, OPTION_WAIT}
 // clang-format on
 
@@ -29,6 +31,7 @@ enum {
     "                       write FILE.PID. %p is the process ID, %q{VAR} a variable\n"        \
     "  -q, --quiet          Print only warnings, and no summary\n"                             \
     "  --depth N            Keep N frames of each stack (default 128, at most 4096)\n"         \
+    "  --debug-dir FOLDER   Also look here for separate debug files\n"                         \
     "  --wait               Wait for processes that outlive the first, such as daemons\n"
 
 #define RECORDER_LEAK_HELP                                                                   \

@@ -4,10 +4,6 @@
 
 #include "heaps/glibc.h"
 
-enum {
-    RED_ZONE_BYTES = 128,
-};
-
 /* A stack of glibc's making has a guard page below it and the thread's control block on top. */
 static bool has_guard(const struct target *target, const struct target_mapping *mapping)
 {

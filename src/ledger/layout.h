@@ -93,7 +93,8 @@ struct ledger_thread {
     char name[16];
     /* It frees another's blocks, or another frees its own, so its changes do not wait. */
     bool shares_blocks;
-    uint8_t gap[95]; /* other threads read the above */
+    struct range signal_stack; /* the tracker's, if it gave the thread one */
+    uint8_t gap[72];           /* other threads read the above */
     uint64_t change_count;
     struct ledger_change changes[LEDGER_CHANGES];
     uint8_t last_gap[56];

@@ -89,7 +89,7 @@ static bool print_largest_leaks(struct page *page, const struct totals *totals)
 {
     bool certain = totals->leaks[LEAK_DEFINITE].blocks || totals->leaks[LEAK_INDIRECT].blocks;
     SCOPED(grouper_deinit)
-    struct grouper grouper = {.roles = &page->roles, .grouping = {GRAIN_STACK, WHOLE_STACK}};
+    struct grouper grouper = {.roles = &page->roles, .grouping = {GRAIN_STACK, WHOLE_STACK, true}};
     VECTOR_EACH (leak, &page->recording->leaks)
         if (leak->kind <= (certain ? LEAK_INDIRECT : LEAK_POSSIBLE))
             grouper_add(&grouper, group_of_leak(page->recording, leak));
@@ -107,7 +107,7 @@ static void print_peak(struct page *page, bool briefly)
             u32_vector_push(&sites, site - recording->sites.items);
     if (!sites.count)
         return;
-    struct tree_options options = {.grouping = {GRAIN_LINE, briefly ? 2 : 3},
+    struct tree_options options = {.grouping = {.grain = GRAIN_LINE, .depth = briefly ? 2 : 3},
                                    .measure = MEASURE_PEAK,
                                    .most_roots = briefly ? 3 : 5,
                                    .most_callers = 1,

@@ -112,14 +112,32 @@ bool exports_is_preempted(const char *name)
     return false;
 }
 
-/* The loader passes over a symbol whose value is zero. The tracker is linked so that its symbol
- * table shares no page with code. */
+static void set_value(const struct link_map *module, Elf64_Sym *symbol, uint64_t value)
+{
+    /* Each library that this is used on starts with its headers and its symbols. */
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)module->l_addr;
+    const Elf64_Phdr *segment = (const Elf64_Phdr *)(module->l_addr + header->e_phoff);
+    while (segment->p_type != PT_LOAD)
+        segment++;
+    long page = (long)align_down((uintptr_t)&symbol->st_value, PAGE_BYTES);
+    long access = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    if ((uintptr_t)symbol - module->l_addr >= segment->p_memsz ||
+        RAW_SYSCALL(mprotect, page, PAGE_BYTES, access | PROT_WRITE) != 0)
+        return;
+    symbol->st_value = value;
+    RAW_SYSCALL(mprotect, page, PAGE_BYTES, access);
+}
+
+/* The loader passes over a symbol whose value is zero. */
 void exports_withdraw(const char *name)
 {
-    Elf64_Sym *symbol = find_symbol(exports_own_module(), name);
-    long page = (long)align_down((uintptr_t)&symbol->st_value, PAGE_BYTES);
-    if (RAW_SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0)
-        return;
-    symbol->st_value = 0;
-    RAW_SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ);
+    set_value(exports_own_module(), find_symbol(exports_own_module(), name), 0);
+}
+
+void exports_redirect(const struct link_map *libc, const char *name)
+{
+    const struct link_map *own = exports_own_module();
+    if (exports_find_next(name).module == libc)
+        set_value(libc, find_symbol(libc, name),
+                  own->l_addr + find_symbol(own, name)->st_value - libc->l_addr);
 }

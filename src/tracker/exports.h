@@ -25,6 +25,10 @@ bool exports_is_preempted(const char *name);
 /** Removes the tracker's own definition of @name from all later searches. */
 void exports_withdraw(const char *name);
 
+/** If the next definition of @name is that of @libc, makes a later search that finds it there, as
+ *  one under RTLD_DEEPBIND does, give the tracker's instead. */
+void exports_redirect(const struct link_map *libc, const char *name);
+
 const struct link_map *exports_own_module(void);
 
 /** All the segments of the module that holds @address, or an empty range. */

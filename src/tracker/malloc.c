@@ -35,7 +35,7 @@ __attribute__((always_inline)) static inline void *finish(struct thread_state *t
                                                           uint32_t site, void *block, size_t size)
 {
     clear_leftovers(block, 0, size);
-    record_allocation(thread, site, block, new_unpadded_size(size));
+    record_allocation(thread, site, block, size);
     thread_leave(thread);
     return block;
 }
@@ -45,8 +45,9 @@ EXPORTED void *malloc(size_t size)
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.malloc(size);
-    uint32_t site = site_cache_find(&thread->sites, CALLER(), LEDGER_MALLOC);
-    return finish(thread, site, tracker.next.malloc(size), size);
+    struct new_request request = new_take_request(size, LEDGER_MALLOC);
+    uint32_t site = site_cache_find(&thread->sites, CALLER(), request.allocator);
+    return finish(thread, site, tracker.next.malloc(size), request.asked_bytes);
 }
 
 EXPORTED void *calloc(size_t nmemb, size_t size)
@@ -142,10 +143,11 @@ static void *allocate_aligned(enum ledger_allocator allocator, size_t alignment,
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
         return call_aligned(allocator, alignment, size, result);
-    uint32_t site = site_cache_find(&thread->sites, caller, allocator);
+    struct new_request request = new_take_request(size, allocator);
+    uint32_t site = site_cache_find(&thread->sites, caller, request.allocator);
     void *block = call_aligned(allocator, alignment, size, result);
     return finish(thread, site, block,
-                  allocator == LEDGER_PVALLOC ? align_up(size, PAGE_BYTES) : size);
+                  allocator == LEDGER_PVALLOC ? align_up(size, PAGE_BYTES) : request.asked_bytes);
 }
 
 EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size)

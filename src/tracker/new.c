@@ -37,7 +37,7 @@ struct next_operator {
     bool is_allocators; /* it is in the same module as malloc */
 };
 
-THREAD_LOCAL struct new_padding new_padding;
+THREAD_LOCAL struct new_request new_request;
 
 /* The thread is not marked busy during the call, which may throw. */
 static void *allocate_and_record(const struct next_operator *next, const size_t arguments[3],
@@ -57,11 +57,11 @@ static void *allocate_and_record(const struct next_operator *next, const size_t 
     return block;
 }
 
-static void note_padding(size_t size, size_t alignment)
+/* One operator may be built on another. The first is the program's. */
+static inline void note_request(size_t size, size_t alignment, enum ledger_allocator allocator)
 {
-    size_t padded = align_up(max_u64(size, 1), alignment);
-    if (unlikely(padded != size))
-        new_padding = (struct new_padding){size, padded};
+    if (!new_request.padded_bytes || new_request.asked_bytes != size)
+        new_request = (struct new_request){size, align_up(max_u64(size, 1), alignment), allocator};
 }
 
 static void record_delete(void *block)
@@ -83,7 +83,7 @@ static void record_delete(void *block)
         if (next##name.is_allocators)                                                          \
             return allocate_and_record(&next##name, (size_t[]){size, second, third}, CALLER(), \
                                        allocator);                                             \
-        note_padding(size, (is_aligned) ? second : 1);                                         \
+        note_request(size, (is_aligned) ? second : 1, allocator);                              \
         return next##name.allocate(size, second, third);                                       \
     }
 

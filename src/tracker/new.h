@@ -6,22 +6,24 @@
 
 #include "tracker/tracker.h"
 
-/** A runtime asks malloc for more than the program asked it: 1 for 0, or a multiple of the
- *  alignment. Equal sizes change nothing. */
-struct new_padding {
+/** What the program asked for. A runtime asks malloc for more: 1 for 0, or a multiple of the
+ *  alignment. Its new[] jumps to its new, so the stack does not tell them apart either. */
+struct new_request {
     size_t asked_bytes, padded_bytes;
+    enum ledger_allocator allocator;
 };
 
-extern THREAD_LOCAL struct new_padding new_padding;
+/** The operator that is on its way to malloc, or zeros. */
+extern THREAD_LOCAL struct new_request new_request;
 
-/** The size that the program asked for, given the size that reached malloc. */
-static inline size_t new_unpadded_size(size_t size)
+/** The request behind a call of @allocator for @size bytes. */
+static inline struct new_request new_take_request(size_t size, enum ledger_allocator allocator)
 {
-    if (likely(size != new_padding.padded_bytes))
-        return size;
-    size = new_padding.asked_bytes;
-    new_padding = (struct new_padding){0};
-    return size;
+    if (size != new_request.padded_bytes || !size)
+        return (struct new_request){size, size, allocator};
+    struct new_request request = new_request;
+    new_request.padded_bytes = 0;
+    return request;
 }
 
 void new_find_next(void);

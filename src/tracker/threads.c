@@ -82,7 +82,6 @@ static struct thread_state *state_take_over(pid_t tid)
     return NULL;
 }
 
-/* The stack is an ordinary mapping, and so a root: a handler may call exit on it. */
 static void install_signal_stack(struct thread_state *thread)
 {
     stack_t present;
@@ -94,6 +93,8 @@ static void install_signal_stack(struct thread_state *thread)
         if (address < 0)
             return;
         thread->signal_stack = (void *)address;
+        tracker.ledger.threads[thread->index].signal_stack =
+            (struct range){address, address + SIGNAL_STACK_BYTES};
     }
     stack_t ours = {.ss_sp = thread->signal_stack, .ss_size = SIGNAL_STACK_BYTES};
     RAW_SYSCALL(sigaltstack, (long)&ours, 0);

@@ -102,6 +102,20 @@ static void describe_layout(struct ledger_layout *layout)
     tracker.is_glibc = layout->allocator.start == layout->libc.start;
 }
 
+/* With another allocator in between, its own search for libc's functions would lead back here. */
+static void catch_deep_bindings(void)
+{
+    static const char *const names[] = {
+        "malloc", "calloc",         "realloc",           "reallocarray",
+        "free",   "posix_memalign", "aligned_alloc",     "memalign",
+        "valloc", "pvalloc",        "malloc_usable_size"};
+    if (!tracker.is_glibc || tracker.ledger.header->layout.malloc_is_bypassed)
+        return;
+    const struct link_map *libc = exports_find_next("malloc").module;
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+        exports_redirect(libc, names[i]);
+}
+
 static bool start_after_exec(void)
 {
     char **arguments = (char **)__libc_stack_end + 1;
@@ -117,6 +131,7 @@ static bool start_after_exec(void)
     tracker.clears_leftovers = !tracker.ledger.control->keep_leftovers;
     if (!block_table_init(&tracker.blocks, tracker.is_glibc ? GLIBC_LEAST_CHUNK_BYTES : 0))
         ledger_writer_stop(&tracker.ledger, ENOMEM);
+    catch_deep_bindings();
     threads_start();
     exec_start(folder);
     signals_start();

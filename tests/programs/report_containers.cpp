@@ -11,6 +11,7 @@ template <typename Key, typename Value> struct Registry {
     __attribute__((noinline)) void add(const Key &key, const Value &value)
     {
         entries[key].resize(100, value);
+        KEEP(this);
     }
 };
 

@@ -6,7 +6,7 @@ fn forget_numbers(count: usize) {
 }
 
 fn main() {
-    for _ in 0..10 {
+    for _ in 0..std::hint::black_box(10) {
         forget_numbers(std::hint::black_box(111));
     }
 }

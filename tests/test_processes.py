@@ -1,0 +1,135 @@
+"""Each process of a run gets a recording of its own; and what `dowse run` says when it cannot."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from recorded import amount, leaks, record
+from support import BUILD, DOWSE, PROGRAMS, build, dowse, dowse_json, execute
+
+
+def reports():
+    return [dowse_json("report", path) for path in sorted(Path().glob("it.dowse*"))]
+
+
+def by_program():
+    return {os.path.basename(r["process"]["arguments"][0]): r for r in reports()}
+
+
+def test_a_pipeline():
+    script = f"{build('run_endings.c')} return | sort | wc -l"
+    result = dowse("run", "-o", "it.dowse", "sh", "-c", script)
+    found = by_program()
+    assert (result.stdout, len(reports())) == ("0\n", 4)
+    assert found["run_endings"]["leaks"]["definite"] == amount(100, 1)
+    assert found["run_endings"]["process"]["exit_status"] == 3
+    for name in "run_endings", "sort", "wc":
+        process = found[name]["process"]
+        assert process["parent_pid"] == found["sh"]["process"]["pid"]
+        assert Path(f"it.dowse.{process['pid']}").exists()
+    assert f"it.dowse.{found['run_endings']['process']['pid']}" in result.stderr
+
+
+def test_a_compiler_driver():
+    Path("a.cpp").write_text("int main() {}\n")
+    record("g++", "a.cpp")
+    found = by_program()
+    assert set(found) == {"g++", "cc1plus", "as", "collect2", "ld"}
+    assert all(report["total"]["blocks"] > 10 and report["leaks"] for report in found.values())
+    assert execute("./a.out").returncode == 0
+
+
+def test_a_forked_child_never_disturbs_its_parent():
+    script = ("import os\nbefore = bytes(1_000_001)\nif os.fork():\n os.wait()\n"
+              " parent = bytearray(2_000_001)\nelse:\n del before\n child = bytearray(3_000_001)\n")
+    record("/usr/bin/python3", "-c", script)
+    parent, child = sorted(Path().glob("it.dowse*"))
+
+    def megabytes(path):
+        sizes = [site["total"]["bytes"] for site in dowse_json("top", path)["sites"]]
+        return sorted(size // 10**6 for size in sizes if size > 10**6 and size % 10**6 < 100)
+
+    assert (megabytes(parent), megabytes(child)) == ([1, 2], [1, 3])
+    assert dowse_json("top", child)["inherited"]["bytes"] > 10**6
+    assert all(row["bytes"] < 1000 for row in leaks(child, "definite"))
+
+
+def test_names_of_recordings():
+    dowse("run", "-q", "/bin/true")
+    dowse("run", "-o", "%q{RANK}.%p.100%%", "true", env=os.environ | {"RANK": "seven"})
+    by_rank, default = sorted(Path().iterdir())
+    assert default.name == f"true.{dowse_json('report', default)['process']['pid']}.dowse"
+    assert by_rank.name == f"seven.{dowse_json('report', by_rank)['process']['pid']}.100%"
+
+
+@pytest.mark.parametrize("options, program, status, message", [
+    ([], "no-such-program", 127, "cannot run no-such-program: No such file or directory"),
+    ([], "/etc/passwd", 126, "cannot run /etc/passwd: Permission denied"),
+    (["-o", "no/folder/x"], "echo", 1, "cannot write no/folder/x: No such file or directory"),
+    (["-o", "."], "echo", 1, "cannot write .: Is a directory"),
+    (["-o", "%q{NOT_SET}"], "echo", 1, "the environment has no variable NOT_SET"),
+    (["-o", "50%"], "echo", 1, "only %p"),
+])
+def test_one_clear_message_before_the_program_starts(options, program, status, message):
+    result = dowse("run", *options, program)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (status, "", 1)
+    assert message in result.stderr and not list(Path().iterdir())
+
+
+def test_a_full_disk_keeps_the_summary():
+    result = dowse("run", "-o", "/dev/full", build("run_endings.c"), "return")
+    assert "cannot write /dev/full: No space left on device" in result.stderr
+    assert "100 bytes in 1 block definitely lost" in result.stderr
+
+
+def test_no_room_for_the_counters():
+    if execute("unshare", "-rm", "true").returncode:
+        pytest.skip("this user cannot mount a small filesystem")
+    Path("small").mkdir()
+    result = execute(
+        "unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=200k none small && exec "$@"', "sh",
+        DOWSE, "run", "-o", "it.dowse", "/usr/bin/python3", "-c", "print(6 * 7)",
+        env=os.environ | {"DOWSE_TMPDIR": "small", "PYTHONMALLOC": "malloc"})
+    assert (result.returncode, result.stdout) == (0, "42\n")
+    assert "small is full" in " ".join(result.stderr.split())
+    assert dowse_json("top", "it.dowse")["total"]["blocks"] > 0
+
+
+def warning_of(*command):
+    result = dowse("run", "-q", "-o", "it.dowse", *command)
+    warning, = dowse_json("top", "it.dowse")["warnings"]
+    assert warning in " ".join(result.stderr.split())
+    return warning
+
+
+@pytest.mark.parametrize("before", [[], ["env"]])
+def test_a_static_program_gets_a_warning(before):
+    program = build("run_endings.c", "-static")
+    assert "run_endings: it is statically linked" in warning_of(*before, program, "return")
+    assert dowse_json("leaks", "it.dowse")["totals"] is None
+
+
+def test_a_set_user_id_program_gets_a_warning():
+    if os.getuid() != 0:
+        pytest.skip("only root can give a file away")
+    program = build("run_endings.c")
+    os.chown(program, 65534, -1)
+    program.chmod(0o4755)
+    if os.statvfs(program).f_flag & os.ST_NOSUID:
+        pytest.skip("this filesystem ignores set-user-ID")
+    assert "it is set-user-ID" in warning_of(program, "return")
+
+
+def test_a_linked_in_allocator_gets_a_warning():
+    assert "its own allocator" in warning_of(build("run_own_malloc.c", "-fno-builtin"))
+    assert dowse_json("leaks", "it.dowse")["totals"] is None
+
+
+def test_dowse_in_a_folder_with_a_space():
+    Path("my tools").mkdir()
+    for name in "dowse", "libdowse-tracker.so":
+        shutil.copy(BUILD / name, "my tools")
+    execute("my tools/dowse", "run", "-o", "it.dowse", "env", "-i",
+            build(PROGRAMS / "run_endings.c"), "return")
+    assert [r["bytes"] for r in leaks("it.dowse")] == [100]
