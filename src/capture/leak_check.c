@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/leak_kinds.h"
+#include "heaps/ghc/ghc.h"
 #include "heaps/tracked.h"
 #include "ledger/counters.h"
 
@@ -70,6 +71,7 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
     if (header->request == LEDGER_ENDING)
         set_ending_thread(heap, &header->ending);
     exclude_ledger(heap, standstill->ledger);
+    range_vector_push(&heap->not_roots, ghc_find_heap(heap->target));
     exclude_signal_stacks(heap, standstill->copy);
     AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
     heap->site_origins = origins;
@@ -86,33 +88,40 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
     return error_new("the process was killed while dowse read its heap");
 }
 
-static bool has_haskell_heap(const struct known_module_vector *modules)
+/* Once the runtime has shut down, no closure is alive. */
+static struct error *join_closures(struct snapshot *snapshot, struct target *target,
+                                   const struct heap *heap, bool *is_approximate)
 {
-    VECTOR_EACH (module, modules)
-        if (*module && known_module_traits(*module).has_ghc_runtime)
-            return true;
-    return false;
+    SCOPED(ghc_runtime_deinit) struct ghc_runtime runtime;
+    struct error *error = ghc_runtime_find(&runtime, target);
+    if (error || !runtime.stable_pointers.end)
+        return error;
+    struct ghc_outcome outcome = {0};
+    error = ghc_join(snapshot, &runtime, heap, NULL, &outcome);
+    *is_approximate = outcome.is_approximate || outcome.undecodable_count;
+    return error;
 }
 
 struct error *leak_check_run(const struct standstill *standstill,
-                             const struct known_module_vector *modules, struct leak_vector *out)
+                             const struct known_module_vector *modules, struct leak_vector *out,
+                             bool *is_approximate)
 {
-    if (has_haskell_heap(modules))
-        return error_new("it is a Haskell program, and dowse cannot read the GHC heap");
     if (standstill->copy->header.layout.malloc_is_bypassed)
         return error_new("the program has its own allocator");
-    SCOPED(heap_graph_deinit) struct heap_graph graph = {0};
-    SCOPED(heap_deinit) struct heap heap = {.graph = &graph};
+    SCOPED(snapshot_deinit) struct snapshot snapshot = {0};
+    struct heap_graph *graph = &snapshot.graph;
+    SCOPED(heap_deinit) struct heap heap = {.graph = graph};
     struct error *error = leak_check_read_heap(&heap, standstill, modules);
-    if (error)
+    if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))
         return error;
 
-    AUTO(free) uint8_t *kinds = leak_kinds_find(&graph);
+    AUTO(free) uint8_t *kinds = leak_kinds_find(graph);
     size_t cell_count = (size_t)standstill->copy->counts[LEDGER_SITES] * LEAK_KIND_COUNT;
     AUTO(free) struct amount *sums = memory_sparse_array(cell_count, sizeof *sums);
-    for (uint32_t object = 0; object < heap_graph_count(&graph); object++)
-        amount_add(&sums[graph.sites.items[object] * LEAK_KIND_COUNT + kinds[object]],
-                   (struct amount){graph.sizes.items[object], 1});
+    for (uint32_t object = 0; object < graph->sites.count; object++)
+        if (graph->sites.items[object] != NO_INDEX)
+            amount_add(&sums[graph->sites.items[object] * LEAK_KIND_COUNT + kinds[object]],
+                       (struct amount){graph->sizes.items[object], 1});
     for (size_t i = 0; i < cell_count; i++)
         if (sums[i].blocks)
             leak_vector_push(out, (struct leak){i / LEAK_KIND_COUNT, i % LEAK_KIND_COUNT, sums[i]});

@@ -12,6 +12,8 @@
 struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
                                    const struct known_module_vector *modules);
 
-/** Appends the verdicts, with the sites as the ledger numbers them. */
+/** Appends the verdicts, with the sites as the ledger numbers them. Sets @is_approximate if a
+ *  Haskell heap had to be read while its code was running. */
 struct error *leak_check_run(const struct standstill *standstill,
-                             const struct known_module_vector *modules, struct leak_vector *out);
+                             const struct known_module_vector *modules, struct leak_vector *out,
+                             bool *is_approximate);

@@ -3,3 +3,4 @@ sources += files('caveats.c', 'launch.c', 'leak_check.c', 'module_cache.c', 'nam
                  'timeline.c', 'untrackable.c', 'watched.c')
 sources += files('snapshot.c', 'snapshot_caveats.c', 'snapshot_recording.c', 'snapshot_roots.c',
                  'snapshot_source.c', 'snapshotter.c')
+sources += files('haskell.c')

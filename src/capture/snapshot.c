@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "capture/haskell.h"
 #include "capture/leak_check.h"
 #include "capture/snapshot_caveats.h"
 #include "capture/snapshot_roots.h"
+#include "heaps/ghc/blocks.h"
 #include "heaps/untracked.h"
 
 static void announce(const struct snapshot_job *job, const char *work)
@@ -47,6 +49,7 @@ static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
 {
     out->usable_sizes = true;
     heap_add_threads(heap);
+    range_vector_push(&heap->not_roots, ghc_find_heap(heap->target));
     VECTOR_EACH (file, &job->files)
         if (known_module_traits(*file).is_rust)
             heap->origin = ORIGIN_RUST;
@@ -88,6 +91,8 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
         return error;
     announce(job, "Naming the roots");
     snapshot_roots_name(job, out);
+    if ((error = haskell_join_snapshot(job, &heap, out)))
+        return error;
     if (job->options->keeps_data)
         keep_data(source->target, out);
     return NULL;

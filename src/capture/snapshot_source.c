@@ -8,18 +8,22 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "heaps/ghc/safe_point.h"
 #include "heaps/untracked.h"
 #include "target/copy.h"
 #include "target/core.h"
 
 enum {
-    CODE_SEGMENT_32_BIT = 0x23
+    CODE_SEGMENT_32_BIT = 0x23,
+    SAFE_POINT_PATIENCE_US = 2000000,
 };
 
 /* What tells whether a thread is half-way through changing the heap. */
 struct allocator_signs {
     struct ledger_copy *counters; /* of a tracked process, whose threads each have a flag */
     struct range libc;
+    struct ghc_meeting haskell;
+    struct meeting *meeting; /* that one, or NULL */
 };
 
 static bool changes_mappings(int64_t call)
@@ -83,6 +87,10 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid,
         if (untracked_is_libc(module))
             signs->libc = module->range;
     source->ledger = find_ledger(running);
+    /* A process that waits for dowse comes no nearer to a safe point. */
+    const struct ledger_header *header = source->ledger ? source->ledger->header : NULL;
+    if (!header || (header->request != LEDGER_ENDING && !(header->gate & LEDGER_AWAITED)))
+        signs->meeting = ghc_meeting_init(&signs->haskell, running, SAFE_POINT_PATIENCE_US);
     return source->ledger ? ledger_copy_create(source->ledger, &signs->counters) : NULL;
 }
 
@@ -115,7 +123,7 @@ static struct error *read_stopped(struct snapshot_source *source, struct allocat
     source->ledger = find_ledger(target);
     struct error *error =
         source->ledger ? ledger_copy_create(source->ledger, &source->counters) : NULL;
-    struct allocator_signs now = {source->counters, signs->libc};
+    struct allocator_signs now = {.counters = source->counters, .libc = signs->libc};
     VECTOR_EACH (thread, &target->threads)
         source->is_unsettled |= is_in_allocator(&now, target, thread);
     if (error || !source->ledger)
@@ -132,8 +140,10 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
 {
     SCOPED(bytes_unmap) struct bytes room = target_copy_make_room(pid);
     uint64_t start_us = clock_us(CLOCK_MONOTONIC);
-    struct stop_rule rule = {
-        .is_busy = is_in_allocator, .context = signs, .period_us = options->period_us};
+    struct stop_rule rule = {.is_busy = is_in_allocator,
+                             .context = signs,
+                             .period_us = options->period_us,
+                             .meeting = signs->meeting};
     struct error *error = target_stop_process_by(pid, &rule, &source->target);
     if (error || (error = read_stopped(source, signs, options)))
         return error;
@@ -143,7 +153,7 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
     struct target *stopped = TAKE(source->target);
     error = target_copy(stopped, &room, &source->target);
     target_destroy(stopped);
-    source->pause_us = clock_us(CLOCK_MONOTONIC) - start_us;
+    source->pause_us = clock_us(CLOCK_MONOTONIC) - start_us - signs->haskell.meeting.waited_us;
     return error;
 }
 
@@ -177,6 +187,7 @@ struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
     pthread_sigmask(SIG_BLOCK, &suspend, &before);
     error = error ? error : pause_and_copy(source, thread ? thread : pid, &signs, options);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    ghc_meeting_deinit(&signs.haskell);
     if (signs.counters)
         ledger_copy_destroy(signs.counters);
     if (!error && !source->is_held)

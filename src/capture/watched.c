@@ -128,12 +128,17 @@ static struct error *check_and_record(struct watched *watched, struct sample las
         return error;
     open_last_modules(watched, standstill.copy);
     SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
-    if ((error = leak_check_run(&standstill, &watched->modules, &leaks)))
+    bool is_approximate = false;
+    if ((error = leak_check_run(&standstill, &watched->modules, &leaks, &is_approximate)))
         return error;
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
     standstill_end(&standstill);
     ledger_answer(watched->ledger);
     watched->recording = make_recording(watched, copy, &leaks, last);
+    if (is_approximate)
+        caveats_note(watched->recording, &watched->recording->warnings,
+                     "The program ended while Haskell code was running, so the leak check is "
+                     "approximate: a block that only that code knew of may be called lost.");
     if (standstill.is_unsettled)
         caveats_note(watched->recording, &watched->recording->warnings,
                      "A thread was inside the allocator at the end. What its block points to may "

@@ -11,6 +11,7 @@ void snapshot_deinit(struct snapshot *snapshot)
     u32_vector_deinit(&snapshot->object_costs);
     u32_vector_deinit(&snapshot->object_eras);
     u32_vector_deinit(&snapshot->object_uses);
+    u32_vector_deinit(&snapshot->object_last_uses);
     cost_centre_vector_deinit(&snapshot->cost_centres);
     content_vector_deinit(&snapshot->contents);
     range_vector_deinit(&snapshot->pinned_blocks);

@@ -105,6 +105,10 @@ struct snapshot {
     struct u32_vector object_uses;  /* under -hb: an `enum object_use` */
     struct cost_centre_vector cost_centres;
 
+    /* Under -hb, and not kept in the file. GHC numbers the periods between its censuses from 1. */
+    struct u32_vector object_last_uses; /* the period of each object's last use, or NO_INDEX */
+    uint32_t ldv_census;                /* the latest period that any closure has seen */
+
     struct buffer data; /* with --contents: the bytes of every object, back to back */
 
     struct content_vector contents;    /* in any order */

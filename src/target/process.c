@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/map.h"
 #include "target/restart.h"
 #include "target/target.h"
@@ -18,6 +20,12 @@
 enum {
     MOST_NUDGES = 200,
     PATIENT_LOOKS = 1000,
+    EAGER_LOOKS = 100,
+    /* How long a process runs towards a meeting before it is looked at again. */
+    SHORTEST_RUN_US = 2000,
+    LONGEST_RUN_US = 100000,
+    /* No such signal exists, so none is delivered if dowse dies while a thread is at this stop. */
+    SYSTEM_CALL_STOP = SIGTRAP | 0x80,
 };
 
 /* How a thread came to stop. */
@@ -203,8 +211,15 @@ static bool await_thread(const struct process *process, pid_t tid, siginfo_t *st
 static void collect_thread(struct process *process, pid_t tid)
 {
     siginfo_t stop = {0};
-    if (!await_thread(process, tid, &stop))
-        return;
+    for (;; stop.si_pid = 0) {
+        if (!await_thread(process, tid, &stop))
+            return;
+        if (stop.si_code != CLD_TRAPPED || stop.si_status != SYSTEM_CALL_STOP)
+            break;
+        /* It finishes the call, or leaves it to be restarted, before it next stops. */
+        ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+        ptrace(PTRACE_CONT, tid, 0, 0);
+    }
     if (stop.si_code != CLD_TRAPPED) {
         if (tid != process->target.pid)
             waitpid(tid, NULL, __WALL);
@@ -240,7 +255,7 @@ static struct error *stop_new_threads(struct process *process, struct map *seen)
         if (tid <= 0 || map_find(seen, tid, 0) != NO_INDEX)
             continue;
         map_intern(seen, tid, 0, 0);
-        if (ptrace(PTRACE_SEIZE, tid, 0, 0) == 0) {
+        if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) == 0) {
             ptrace(PTRACE_INTERRUPT, tid, 0, 0);
             u32_vector_push(&seized, tid);
         } else {
@@ -314,6 +329,71 @@ static bool nudge_busy_threads(struct process *process)
     return running.count;
 }
 
+enum progress {
+    RUNS_ON,
+    WAS_RESUMED,
+    MUST_STOP
+};
+
+/* Passes a thread's stop on, unless it is the awaited one, a suspension or its end. */
+static enum progress attend_thread(struct process *process, pid_t tid)
+{
+    siginfo_t stop = {0};
+    if (waitid(P_PID, tid, &stop, WSTOPPED | WEXITED | WNOWAIT | WNOHANG | __WALL) != 0)
+        return MUST_STOP;
+    if (!stop.si_pid)
+        return RUNS_ON;
+    bool is_call = stop.si_status == SYSTEM_CALL_STOP, is_event = stop.si_status >> 8;
+    struct target_thread thread = {.tid = tid};
+    const struct meeting *meeting = process->rule.meeting;
+    if (stop.si_code != CLD_TRAPPED || (is_event && (stop.si_status & 0xff) != SIGTRAP) ||
+        ptrace(PTRACE_GETREGS, tid, 0, &thread.registers) != 0 ||
+        (is_call && meeting->is_awaited(meeting->context, &process->target, &thread)))
+        return MUST_STOP;
+    if (is_event)
+        restart_interrupted_call(tid, &thread.registers, process->rule.period_us);
+    ptrace(PTRACE_SYSCALL, tid, 0, is_call || is_event ? 0 : (long)stop.si_status);
+    return WAS_RESUMED;
+}
+
+/* Lets every thread run, from one system call to the next, and then stops them all again. */
+static void run_towards_meeting(struct process *process, uint64_t run_us)
+{
+    struct target *target = &process->target;
+    SCOPED(u32_vector_deinit) struct u32_vector running = {0};
+    for (size_t i = 0; i < target->threads.count; i++) {
+        u32_vector_push(&running, target->threads.items[i].tid);
+        ptrace(PTRACE_SYSCALL, running.items[i], 0, (long)process->holds.items[i].signal);
+    }
+    target->threads.count = process->holds.count = 0;
+    uint64_t start_us = clock_us(CLOCK_MONOTONIC);
+    enum progress progress = RUNS_ON;
+    for (unsigned idle_looks = 0;
+         progress != MUST_STOP && clock_us(CLOCK_MONOTONIC) - start_us < run_us; idle_looks++) {
+        for (size_t i = 0; i < running.count && progress != MUST_STOP; i++)
+            if ((progress = attend_thread(process, running.items[i])) != RUNS_ON)
+                idle_looks = 0;
+        if (idle_looks < EAGER_LOOKS)
+            sched_yield();
+        else
+            usleep(1);
+    }
+    process->rule.meeting->waited_us += clock_us(CLOCK_MONOTONIC) - start_us;
+    VECTOR_EACH (tid, &running)
+        ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
+    for (size_t i = running.count; i-- > 0;)
+        collect_thread(process, running.items[i]);
+}
+
+static bool must_go_on(const struct process *process)
+{
+    const struct meeting *meeting = process->rule.meeting;
+    VECTOR_EACH (hold, &process->holds)
+        if (hold->is_suspended)
+            return false;
+    return meeting && meeting->must_go_on(meeting->context, &process->target, meeting->waited_us);
+}
+
 struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out)
 {
     struct process *process = process_create(pid);
@@ -321,11 +401,19 @@ struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, st
     AUTO(target_destroy) struct target *target = &process->target;
     SCOPED(map_deinit) struct map seen = {0};
     struct error *error = stop_all_threads(process, &seen);
-    unsigned nudges = 0;
-    while (!error && rule->is_busy && nudges < MOST_NUDGES && nudge_busy_threads(process))
-        nudges++;
-    if (nudges) /* they may have made threads and mappings */
-        error = stop_all_threads(process, &seen);
+    /* Threads that have run may have made other threads, and mappings. */
+    for (unsigned nudges = 0; !error; error = stop_all_threads(process, &seen)) {
+        if (must_go_on(process)) {
+            run_towards_meeting(
+                process, min_u64(SHORTEST_RUN_US + rule->meeting->waited_us / 2, LONGEST_RUN_US));
+            continue;
+        }
+        unsigned before = nudges;
+        while (rule->is_busy && nudges < MOST_NUDGES && nudge_busy_threads(process))
+            nudges++;
+        if (nudges == before)
+            break;
+    }
     if (!error)
         *out = TAKE(target);
     return error;

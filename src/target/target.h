@@ -53,13 +53,25 @@ struct target_operations {
  *  must do. If dowse dies, the process runs on. */
 struct error *target_stop_process(pid_t pid, struct target **out);
 
+/** A state of the whole process that is worth waiting for, and that some system call announces. */
+struct meeting {
+    /** Asked of the stopped process, which then runs for some milliseconds more. */
+    bool (*must_go_on)(void *context, const struct target *target, uint64_t waited_us);
+    /** Whether to stop it at once, for the call that this thread is making. The others run. */
+    bool (*is_awaited)(void *context, const struct target *target,
+                       const struct target_thread *thread);
+    void *context;
+    uint64_t waited_us; /* the time for which it ran */
+};
+
 /** Where a process is to be stopped. */
 struct stop_rule {
     /** Whether the thread should run on a little, as it does for some milliseconds at most. The
      *  target can be read, and has the mappings that it had at the first stop. May be NULL. */
     bool (*is_busy)(void *context, struct target *target, const struct target_thread *thread);
     void *context;
-    uint64_t period_us; /* if the process is stopped again and again, how often; else 0 */
+    uint64_t period_us;      /* if the process is stopped again and again, how often; else 0 */
+    struct meeting *meeting; /* or NULL */
 };
 
 struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out);

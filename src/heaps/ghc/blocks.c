@@ -1,0 +1,122 @@
+#include "heaps/ghc/blocks.h"
+
+enum {
+    BLOCK_BYTES = 4096,
+    BLOCKS_IN_ALL = MEGABLOCK_BYTES / BLOCK_BYTES,
+    FIRST_BLOCK = 4, /* those before it hold the descriptors */
+    USABLE_BLOCKS = BLOCKS_IN_ALL - FIRST_BLOCK,
+    /* The heap's lowest megablocks may have gone back to the system. */
+    MOST_PROBES = 4096,
+
+    BLOCK_IS_PINNED = 4,
+    BLOCK_IS_COMPACT = 512,
+};
+
+struct descriptor {
+    uint64_t start, free, link, back, generation;
+    uint16_t generation_number, destination, node, flags;
+    uint32_t blocks, padding[3];
+};
+
+static bool has_descriptors(const struct target *target, uint64_t megablock)
+{
+    struct descriptor first[2];
+    uint64_t start = megablock + FIRST_BLOCK * BLOCK_BYTES;
+    return target_read(target, megablock + FIRST_BLOCK * sizeof *first, first, sizeof first) ==
+               sizeof first &&
+           first[0].start == start && first[1].start == start + BLOCK_BYTES;
+}
+
+static bool is_megablocks(const struct target_mapping *mapping)
+{
+    return mapping->writable && !mapping->shared && !mapping->path[0] &&
+           (mapping->range.start | mapping->range.end) % MEGABLOCK_BYTES == 0;
+}
+
+struct range ghc_find_heap(const struct target *target)
+{
+    const struct target_mapping *mappings = target->mappings.items;
+    for (size_t i = 0; i < target->mappings.count; i++) {
+        if (!is_megablocks(&mappings[i]))
+            continue;
+        struct range run = mappings[i].range;
+        while (i + 1 < target->mappings.count && is_megablocks(&mappings[i + 1]) &&
+               mappings[i + 1].range.start == run.end)
+            run.end = mappings[++i].range.end;
+        uint64_t count = min_u64((run.end - run.start) / MEGABLOCK_BYTES, MOST_PROBES);
+        for (uint64_t probe = 0; probe < count; probe++)
+            if (has_descriptors(target, run.start + probe * MEGABLOCK_BYTES))
+                return run;
+    }
+    return (struct range){0};
+}
+
+static bool is_free(const struct descriptor *head)
+{
+    return head->free == UINT64_MAX;
+}
+
+static void add_group(struct ghc_blocks *blocks, const struct target *target,
+                      const struct descriptor *head)
+{
+    struct range range = {head->start, head->start + (uint64_t)head->blocks * BLOCK_BYTES};
+    if (!blocks->generations && !head->generation_number)
+        blocks->generations = head->generation;
+    if (head->flags & BLOCK_IS_COMPACT)
+        compact_part_vector_push(
+            &blocks->compact, (struct compact_part){range, target_word(target, range.start + 8)});
+    /* A large pinned object has its group to itself, and does not come from a shared block. */
+    if (head->flags & BLOCK_IS_PINNED && head->blocks == 1)
+        range_vector_push(&blocks->pinned, range);
+}
+
+/* Returns how many megablocks this one accounts for. The length of a free group is not trusted:
+ * it may be left over in memory that went back to the system. */
+static uint64_t read_megablock(struct ghc_blocks *blocks, const struct target *target,
+                               uint64_t megablock)
+{
+    struct descriptor all[BLOCKS_IN_ALL];
+    if (target_read(target, megablock, all, sizeof all) != sizeof all)
+        return 1;
+    for (uint64_t block = FIRST_BLOCK; block < BLOCKS_IN_ALL; block += all[block].blocks) {
+        const struct descriptor *head = &all[block];
+        if (head->start != megablock + block * BLOCK_BYTES || !head->blocks)
+            break;
+        if (!is_free(head))
+            add_group(blocks, target, head);
+        else if (head->blocks >= USABLE_BLOCKS)
+            range_vector_push(&blocks->unused,
+                              (struct range){head->start, megablock + MEGABLOCK_BYTES});
+        if (!is_free(head) && head->blocks > USABLE_BLOCKS)
+            return align_up((uint64_t)head->blocks + FIRST_BLOCK, BLOCKS_IN_ALL) / BLOCKS_IN_ALL;
+    }
+    return 1;
+}
+
+void ghc_blocks_read(struct ghc_blocks *blocks, const struct target *target, struct range heap)
+{
+    *blocks = (struct ghc_blocks){0};
+    while (heap.start < heap.end)
+        heap.start += read_megablock(blocks, target, heap.start) * MEGABLOCK_BYTES;
+}
+
+void ghc_blocks_deinit(struct ghc_blocks *blocks)
+{
+    compact_part_vector_deinit(&blocks->compact);
+    range_vector_deinit(&blocks->pinned);
+    range_vector_deinit(&blocks->unused);
+}
+
+static int compare_to_part(const void *key, const void *item)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct compact_part *part = item;
+    return address < part->range.start ? -1 : address >= part->range.end;
+}
+
+uint64_t ghc_blocks_owner(const struct ghc_blocks *blocks, uint64_t address)
+{
+    const struct compact_part *part = bsearch(&address, blocks->compact.items,
+                                              blocks->compact.count, sizeof *part, compare_to_part);
+    return part ? part->owner : address;
+}

@@ -1,0 +1,35 @@
+/* GHC's block allocator. The heap is a run of megablocks, and each begins with a descriptor for
+ * every block in it. Blocks are handed out in groups. */
+#pragma once
+
+#include "target/target.h"
+
+enum {
+    MEGABLOCK_SHIFT = 20,
+    MEGABLOCK_BYTES = 1 << MEGABLOCK_SHIFT,
+};
+
+/** The megablocks of the target's GHC heap. Empty if it has none. This is cheap. */
+struct range ghc_find_heap(const struct target *target);
+
+/** One group of blocks of a compact region. */
+struct compact_part {
+    struct range range;
+    uint64_t owner; /* the closure that stands for the region */
+};
+
+DEFINE_VECTOR(compact_part_vector, struct compact_part)
+
+/** Each list is in order of address. */
+struct ghc_blocks {
+    uint64_t generations; /* the address of the youngest, or 0 if no block is in it */
+    struct compact_part_vector compact;
+    struct range_vector pinned; /* blocks that small pinned objects share */
+    struct range_vector unused; /* megablocks, less their descriptors */
+};
+
+void ghc_blocks_read(struct ghc_blocks *blocks, const struct target *target, struct range heap);
+void ghc_blocks_deinit(struct ghc_blocks *blocks);
+
+/** The closure of the compact region that holds @address, or else @address. */
+uint64_t ghc_blocks_owner(const struct ghc_blocks *blocks, uint64_t address);

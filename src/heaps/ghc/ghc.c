@@ -1,0 +1,167 @@
+#include "heaps/ghc/ghc.h"
+
+#include "base/parallel.h"
+#include "heaps/ghc/contents.h"
+#include "heaps/ghc/names.h"
+#include "heaps/ghc/profiling.h"
+
+enum {
+    PART_CELLS = (8 << 20) / CELL_BYTES /* one job's share of the heap */
+};
+
+struct joiner {
+    struct join join;
+    struct ghc_memory memory;
+    struct ghc_reader reader;
+    struct ghc_roots roots;
+    struct ghc_marks marks;
+    uint32_t first_type;
+    struct u32_vector *parts; /* the edges from each share */
+};
+
+static void joiner_deinit(struct joiner *joiner)
+{
+    ghc_marks_deinit(&joiner->marks);
+    ghc_roots_deinit(&joiner->roots);
+    ghc_reader_deinit(&joiner->reader);
+    ghc_memory_deinit(&joiner->memory);
+}
+
+static inline void add_pointer(struct joiner *joiner, struct u32_vector *edges, uint32_t source,
+                               uint64_t pointer)
+{
+    uint32_t number = ghc_number(&joiner->marks, &joiner->memory, pointer);
+    if (number != NO_INDEX && number != source)
+        u32_vector_push(edges, joiner->join.first + number);
+}
+
+/* Unpacking removes Ptr and ForeignPtr, so any word that is no closure may be an address. */
+static inline void add_edges(struct joiner *joiner, struct u32_vector *edges, uint32_t number,
+                             const struct ghc_closure *closure)
+{
+    for (size_t i = 0; i < closure->pointers.count; i++)
+        add_pointer(joiner, edges, number, closure->pointers.words[i]);
+    for (size_t i = 0; i < closure->data.count; i++) {
+        uint32_t edge = join_find_block(&joiner->join, closure->data.words[i]);
+        if (unlikely(edge != NO_INDEX))
+            u32_vector_push(edges, edge);
+    }
+}
+
+static size_t first_key_from(const struct key_edge_vector *keys, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = keys->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (keys->items[middle].key < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void describe_part(void *context, size_t part)
+{
+    struct joiner *joiner = context;
+    const struct ghc_marks *marks = &joiner->marks;
+    const struct key_edge_vector *keys = &marks->key_edges;
+    struct join *join = &joiner->join;
+    SCOPED(ghc_reader_deinit) struct ghc_reader reader = {.memory = &joiner->memory};
+    size_t cell = part * PART_CELLS, end = min_u64(cell + PART_CELLS, marks->cell_count);
+    size_t key = first_key_from(keys, marks->span.start + cell * CELL_BYTES);
+    uint32_t number = marks->before[cell];
+    struct u32_vector edges = {0};
+    u32_vector_reserve(&edges, marks->before[end] - number);
+    for (; cell < end; cell++) {
+        for (uint64_t bits = marks->bits[cell]; bits; bits &= bits - 1, number++) {
+            uint64_t address = marks->span.start + cell * CELL_BYTES + __builtin_ctzll(bits) * 8;
+            struct ghc_closure closure = {0};
+            bool is_read = ghc_read_object(&reader, &joiner->roots, address, &closure);
+            size_t before = edges.count;
+            if (likely(is_read))
+                add_edges(joiner, &edges, number, &closure);
+            for (; unlikely(key < keys->count && keys->items[key].key <= address); key++)
+                if (keys->items[key].key == address)
+                    add_pointer(joiner, &edges, number, keys->items[key].pointer);
+            join->addresses[number] = address;
+            /* As in GHC's own profiles, the profiling header does not count. */
+            join->sizes[number] =
+                is_read ? closure.bytes - (joiner->memory.layout->header_bytes - 8) : 0;
+            join->types[number] = joiner->first_type + closure.info->type_number;
+            join->edge_counts[number] = edges.count - before;
+        }
+    }
+    joiner->parts[part] = edges;
+}
+
+static void add_roots(struct joiner *joiner, struct ghc_names *names)
+{
+    VECTOR_EACH (root, &joiner->roots.all) {
+        uint32_t edge = root->is_data ? join_find_block(&joiner->join, root->value)
+                                      : ghc_number(&joiner->marks, &joiner->memory, root->value);
+        if (edge != NO_INDEX)
+            join_add_root(
+                &joiner->join,
+                (struct heap_root){.address = root->place,
+                                   .edge = edge + (root->is_data ? 0 : joiner->join.first),
+                                   .kind = ROOT_MEMORY},
+                names ? ghc_name_root(names, root) : (struct root_name){0});
+    }
+}
+
+static void add_names(struct joiner *joiner, const struct ghc_naming *naming,
+                      struct ghc_outcome *outcome)
+{
+    struct snapshot *snapshot = joiner->join.snapshot;
+    const struct ghc_layout *layout = joiner->memory.layout;
+    AUTO(free)
+    char *runtime = memory_format("GHC %s%s%s", joiner->memory.runtime->build.version,
+                                  layout->is_threaded ? ", threaded" : "",
+                                  layout->is_profiled ? ", profiled" : "");
+    snapshot->runtime = strings_intern(naming->strings, runtime);
+
+    SCOPED(ghc_names_deinit) struct ghc_names names;
+    ghc_names_init(&names, &joiner->memory, naming, &joiner->roots);
+    outcome->has_compressed_provenance = names.provenance.has_compressed;
+    VECTOR_EACH (info, &joiner->marks.infos)
+        object_type_vector_push(&snapshot->types, ghc_name_type(&names, *info));
+    add_roots(joiner, &names);
+    if (layout->is_profiled)
+        ghc_add_profile(&joiner->join, &joiner->memory, naming->strings);
+    ghc_add_contents(&joiner->join, &joiner->marks, &joiner->reader, naming);
+    VECTOR_EACH (block, &joiner->memory.blocks.pinned)
+        range_vector_push(&snapshot->pinned_blocks, *block);
+}
+
+struct error *ghc_join(struct snapshot *snapshot, const struct ghc_runtime *runtime,
+                       const struct heap *heap, const struct ghc_naming *naming,
+                       struct ghc_outcome *out)
+{
+    SCOPED(joiner_deinit) struct joiner joiner = {.first_type = snapshot->types.count};
+    ghc_memory_init(&joiner.memory, heap->target, runtime);
+    joiner.reader.memory = &joiner.memory;
+    struct error *error = ghc_roots_find(&joiner.roots, &joiner.reader, &heap->threads);
+    if (error)
+        return error;
+    ghc_mark(&joiner.marks, &joiner.reader, &joiner.roots);
+    *out = (struct ghc_outcome){.is_approximate = !joiner.memory.is_settled,
+                                .undecodable_count =
+                                    joiner.marks.undecodable_count + joiner.roots.broken_count};
+    if (!runtime->build.is_known && (out->undecodable_count || !joiner.roots.thread_count))
+        return ghc_runtime_mismatch(runtime, "its closures");
+    error = join_begin(&joiner.join, snapshot, runtime->heap.start, joiner.marks.count);
+    if (error)
+        return error;
+
+    size_t part_count = (joiner.marks.cell_count + PART_CELLS - 1) / PART_CELLS;
+    AUTO(free) struct u32_vector *parts = joiner.parts = NEW_ARRAY(struct u32_vector, part_count);
+    joiner.memory.is_frozen = true;
+    parallel_for(part_count, describe_part, &joiner);
+    joiner.memory.is_frozen = false;
+    if (naming)
+        add_names(&joiner, naming, out);
+    else
+        add_roots(&joiner, NULL);
+    return join_finish(&joiner.join, parts, part_count);
+}

@@ -1,0 +1,3 @@
+sources += files('blocks.c', 'build.c', 'closure.c', 'contents.c', 'ghc.c', 'layout.c', 'mark.c',
+                 'memory.c', 'names.c', 'profiling.c', 'provenance.c', 'roots.c', 'runtime.c',
+                 'safe_point.c')

@@ -1,0 +1,215 @@
+#include "heaps/ghc/runtime.h"
+
+#include "unwind/ghc_frame.h"
+
+enum {
+    SMALLEST_STABLE_TABLE = 64,
+    /* The runtime starts by making stable pointers to some of the base library's closures. */
+    FIRST_STABLE_POINTERS = 8,
+};
+
+struct search {
+    struct ghc_runtime *runtime;
+    const struct target *target;
+    uint64_t functions[3]; /* with which every capability begins */
+};
+
+static void read_segment(const struct target *target, struct range range,
+                         struct data_segment_vector *out)
+{
+    range = (struct range){align_up(range.start, 8), align_down(range.end, 8)};
+    uint64_t *words = NEW_ARRAY(uint64_t, (range.end - range.start) / 8);
+    size_t bytes = target_read(target, range.start, words, range.end - range.start);
+    data_segment_vector_push(out, (struct data_segment){range.start, words, bytes / 8});
+}
+
+void ghc_read_data(const struct target *target, struct range module, bool whole,
+                   struct data_segment_vector *out)
+{
+    SCOPED(range_vector_deinit) struct range_vector ranges = {0};
+    VECTOR_EACH (mapping, &target->mappings) {
+        struct range range = {max_u64(mapping->range.start, module.start),
+                              min_u64(mapping->range.end, align_up(module.end, 8))};
+        if (!mapping->writable || range.start >= range.end)
+            continue;
+        if (whole && mapping->path[0])
+            range_vector_push(&ranges, range);
+        else
+            target_used_ranges(target, range, &ranges);
+    }
+    /* The end of .data and the start of .bss are two mappings, and one variable may span them. */
+    for (size_t i = 0; i < ranges.count; i++) {
+        struct range run = ranges.items[i];
+        while (i + 1 < ranges.count && ranges.items[i + 1].start == run.end)
+            run.end = ranges.items[++i].end;
+        read_segment(target, run, out);
+    }
+}
+
+void ghc_data_deinit(struct data_segment_vector *segments)
+{
+    VECTOR_EACH (segment, segments)
+        free(segment->words);
+    data_segment_vector_deinit(segments);
+}
+
+static uint32_t type_of_info(const struct target *target, uint64_t info)
+{
+    const struct target_mapping *mapping = target_find_mapping(target, info);
+    return mapping && mapping->executable ? (uint32_t)target_word(target, info - 8) : 0;
+}
+
+static bool is_capability(const struct search *search, uint64_t address, uint32_t number)
+{
+    const struct ghc_layout *layout = search->runtime->build.layout;
+    const struct target *target = search->target;
+    return target_word(target, address + 8) == search->functions[1] &&
+           target_word(target, address + 16) == search->functions[2] &&
+           (uint32_t)target_word(target, address + layout->capability.number) == number;
+}
+
+/* The first capability is a static variable. */
+static uint64_t find_first_capability(struct search *search, const struct data_segment *data)
+{
+    const struct ghc_runtime *runtime = search->runtime;
+    size_t nursery = runtime->build.layout->capability.nursery / 8;
+    for (size_t i = 0; i + nursery < data->count; i++) {
+        const uint64_t *words = &data->words[i];
+        if (!range_contains(runtime->heap, words[nursery]) || words[nursery] % 64 != 0 ||
+            type_of_info(search->target, words[0]) != GHC_BLACKHOLE)
+            continue;
+        search->functions[1] = words[1];
+        search->functions[2] = words[2];
+        if (is_capability(search, data->address + i * 8, 0))
+            return data->address + i * 8;
+    }
+    return 0;
+}
+
+/* Whether a variable with this value may point to memory from malloc. */
+static bool may_be_allocated(const struct search *search, uint64_t value)
+{
+    if (value % 8 != 0 || range_contains(search->runtime->heap, value) ||
+        range_contains(search->runtime->build.module, value))
+        return false;
+    const struct target_mapping *mapping = target_find_mapping(search->target, value);
+    return mapping && mapping->writable && mapping->path[0] != '/';
+}
+
+static void extend_capabilities(const struct search *search, uint64_t array)
+{
+    struct u64_vector *known = &search->runtime->capabilities;
+    for (uint32_t number = 0;; number++) {
+        uint64_t address = target_word(search->target, array + number * UINT64_C(8));
+        if (!is_capability(search, address, number))
+            return;
+        if (number == known->count)
+            u64_vector_push(known, address);
+    }
+}
+
+/* Their array is static in some versions, and allocated in others. */
+static void find_other_capabilities(const struct search *search, const struct data_segment *data)
+{
+    for (size_t i = 0; i < data->count; i++) {
+        if (data->words[i] == search->runtime->capabilities.items[0])
+            extend_capabilities(search, data->address + i * 8);
+        else if (may_be_allocated(search, data->words[i]))
+            extend_capabilities(search, data->words[i]);
+    }
+}
+
+static bool is_closure(const struct search *search, uint64_t pointer)
+{
+    if (range_contains(search->runtime->heap, pointer))
+        return true;
+    uint32_t type =
+        type_of_info(search->target, target_word(search->target, align_down(pointer, 8)));
+    return type && type < GHC_TYPE_COUNT;
+}
+
+/* An entry is a closure, or a link of the free list, which one NULL ends. */
+static bool is_stable_table(const struct search *search, struct range table)
+{
+    size_t count = (table.end - table.start) / 8, nulls = 0;
+    AUTO(free) uint64_t *entries = NEW_ARRAY(uint64_t, count);
+    if (target_read(search->target, table.start, entries, count * 8) != count * 8)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        nulls += !entries[i];
+        bool is_free = !entries[i] || range_contains(table, entries[i]);
+        if (!is_free && !is_closure(search, entries[i]))
+            return false;
+    }
+    return nulls <= 1;
+}
+
+/* A part of the table may link to a later part, so each size is tried whatever the last one gave.
+ * Tables that it has outgrown, and its free list, look like smaller ones. */
+static void try_stable_table(const struct search *search, uint64_t start)
+{
+    const struct target_mapping *mapping = target_find_mapping(search->target, start);
+    size_t statics = 0;
+    for (size_t i = 0; i < SMALLEST_STABLE_TABLE / 2; i++) {
+        uint64_t entry = target_word(search->target, start + i * 8);
+        if (!entry)
+            break;
+        statics += is_closure(search, entry);
+    }
+    struct range *best = &search->runtime->stable_pointers;
+    for (uint64_t bytes = SMALLEST_STABLE_TABLE * 8;
+         statics >= FIRST_STABLE_POINTERS && start + bytes <= mapping->range.end; bytes *= 2) {
+        uint64_t last = target_word(search->target, start + bytes - 8);
+        if (last && !range_contains(mapping->range, last) && !is_closure(search, last))
+            return;
+        struct range table = {start, start + bytes};
+        if (bytes > best->end - best->start && is_stable_table(search, table))
+            *best = table;
+    }
+}
+
+struct error *ghc_runtime_mismatch(const struct ghc_runtime *runtime, const char *part)
+{
+    const struct ghc_build *build = &runtime->build;
+    if (build->is_known)
+        return error_new("the runtime of GHC %s is damaged: %s cannot be read", build->version,
+                         part);
+    return error_new(
+        "dowse does not know GHC %s, and %s cannot be read as in GHC %d.%d, the nearest "
+        "that it knows; tools/ghc-layout in dowse's source adds a version",
+        build->version, part, build->layout->version / 100, build->layout->version % 100);
+}
+
+struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *target)
+{
+    *runtime = (struct ghc_runtime){.heap = ghc_find_heap(target)};
+    if (!runtime->heap.end)
+        return NULL;
+    target_list_modules(target, &runtime->modules);
+    if (!ghc_identify(target, &runtime->modules, &runtime->build))
+        return error_new("there is a GHC heap, but no readable module says which version made it");
+
+    SCOPED(ghc_data_deinit) struct data_segment_vector data = {0};
+    ghc_read_data(target, runtime->build.module, false, &data);
+    struct search search = {runtime, target, {0}};
+    uint64_t first = 0;
+    VECTOR_EACH (segment, &data)
+        first = first ? first : find_first_capability(&search, segment);
+    if (!first)
+        return ghc_runtime_mismatch(runtime, "its capabilities");
+    u64_vector_push(&runtime->capabilities, first);
+    VECTOR_EACH (segment, &data) {
+        if (runtime->build.layout->is_threaded)
+            find_other_capabilities(&search, segment);
+        for (size_t i = 0; i < segment->count; i++)
+            if (may_be_allocated(&search, segment->words[i]))
+                try_stable_table(&search, segment->words[i]);
+    }
+    return NULL;
+}
+
+void ghc_runtime_deinit(struct ghc_runtime *runtime)
+{
+    target_module_vector_deinit(&runtime->modules);
+    u64_vector_deinit(&runtime->capabilities);
+}

@@ -1,0 +1,36 @@
+/* The runtime's own structures, found by their shape: a stripped program names none of them. */
+#pragma once
+
+#include "heaps/ghc/blocks.h"
+#include "heaps/ghc/build.h"
+
+struct ghc_runtime {
+    struct ghc_build build;
+    struct range heap; /* empty if the target has no GHC heap, and then so is the rest */
+    struct target_module_vector modules;
+    struct u64_vector capabilities;
+    struct range stable_pointers; /* empty if the runtime has yet to start, or has shut down */
+};
+
+/** The target may be running. On an error, which names the version if it can, `heap` is still set.
+ */
+struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *target);
+void ghc_runtime_deinit(struct ghc_runtime *runtime);
+
+/** Says that @part of the runtime is not as its version should have it. */
+struct error *ghc_runtime_mismatch(const struct ghc_runtime *runtime, const char *part);
+
+/** A copy of one writable mapping. */
+struct data_segment {
+    uint64_t address;
+    uint64_t *words;
+    size_t count;
+};
+
+DEFINE_VECTOR(data_segment_vector, struct data_segment)
+
+/** Appends what the program may have changed of @module's variables and static closures, or with
+ *  @whole all of them. */
+void ghc_read_data(const struct target *target, struct range module, bool whole,
+                   struct data_segment_vector *out);
+void ghc_data_deinit(struct data_segment_vector *segments);
