@@ -6,6 +6,7 @@ enum {
     SMALL_BIN_COUNT = 64, /* each holds chunks of one size, 16 bytes more than the last */
     MOST_BINS = 76,
     LARGEST_CACHE_BYTES = 760,
+    MOST_SLACK_BYTES = 32, /* for alignment, and a rest of a free chunk that is too small to keep */
 };
 
 /* A thread's cache is an array of counts and then an array of lists, in a chunk of its own. */
@@ -58,24 +59,49 @@ static void mark_free(struct search *search, uint32_t object)
     u32_vector_push(&search->found, object);
 }
 
-/* Marks a list whose links point @lead bytes before each block. From glibc 2.32 on a link is mixed
- * with its own address; only one reading of it can lead to a block. False if the list is broken. */
-static bool follow_list(struct search *search, uint32_t object, uint64_t usable_bytes,
-                        uint64_t lead)
+static void unmark_from(struct search *search, size_t count)
 {
-    while (object != NO_INDEX) {
+    while (search->found.count > count)
+        search->is_free[search->found.items[--search->found.count]] = false;
+}
+
+struct free_list {
+    uint32_t first;
+    uint64_t usable_bytes;
+    uint64_t lead_bytes; /* how far before a block a link to it points */
+};
+
+/* Returns the block whose link is broken, or 0. */
+static uint64_t follow_links(struct search *search, struct free_list list, bool are_mixed)
+{
+    uint64_t address = 0;
+    for (uint32_t object = list.first; object != NO_INDEX;) {
         mark_free(search, object);
-        uint64_t address = search->graph->addresses.items[object];
-        uint64_t plain = target_word(search->target, address), mixed = plain ^ address >> 12;
-        if (!plain || !mixed)
-            return true;
-        object = find_block(search, mixed + lead, usable_bytes);
-        if (object == NO_INDEX)
-            object = find_block(search, plain + lead, usable_bytes);
-        if (object == NO_INDEX)
-            search->broken = address;
+        address = search->graph->addresses.items[object];
+        uint64_t link = target_word(search->target, address) ^ (are_mixed ? address >> 12 : 0);
+        if (!link)
+            return 0;
+        object = find_block(search, link + list.lead_bytes, list.usable_bytes);
     }
-    return false;
+    return address;
+}
+
+/* Marks the blocks of a list, and returns whether it is whole. From glibc 2.32 on each link is mixed
+ * with its own address. The wrong reading may lead to a block by chance, but hardly to an end. */
+static bool follow_list(struct search *search, struct free_list list)
+{
+    size_t before = search->found.count;
+    if (!follow_links(search, list, true))
+        return true;
+    size_t mixed_end = search->found.count;
+    unmark_from(search, before);
+    uint64_t broken = follow_links(search, list, false);
+    if (broken && search->found.count < mixed_end) {
+        unmark_from(search, before);
+        broken = follow_links(search, list, true);
+    }
+    search->broken = broken ? broken : search->broken;
+    return !broken;
 }
 
 static uint64_t usable_bytes_of_bin(unsigned bin)
@@ -105,7 +131,7 @@ static struct cache_reading follow_cache(struct search *search, uint32_t cache,
             uint32_t first = find_block(search, head, usable_bytes_of_bin(bin));
             reading.has_entries = true;
             reading.has_heads = first != NO_INDEX;
-            reading.agrees &= follow_list(search, first, usable_bytes_of_bin(bin), 0);
+            reading.agrees &= reading.has_heads && follow_list(search, (struct free_list){first, usable_bytes_of_bin(bin), 0});
         }
         uint64_t length = search->found.count - before;
         room = bin ? room : count + length;
@@ -119,8 +145,7 @@ static struct cache_reading follow_cache(struct search *search, uint32_t cache,
 static void try_cache(struct search *search, uint32_t object, bool is_claimed)
 {
     for (size_t i = 0; i < ARRAY_COUNT(layouts); i++) {
-        /* malloc gives 16 bytes more where the rest of a free chunk would be too small to keep. */
-        if (search->graph->sizes.items[object] - layouts[i].usable_bytes > 16 || search->is_free[object])
+        if (search->graph->sizes.items[object] - layouts[i].usable_bytes > MOST_SLACK_BYTES || search->is_free[object])
             continue;
         size_t before = search->found.count;
         uint64_t broken = search->broken;
@@ -128,8 +153,7 @@ static void try_cache(struct search *search, uint32_t object, bool is_claimed)
         struct cache_reading reading = follow_cache(search, object, &layouts[i]);
         if (is_claimed ? reading.has_heads : reading.agrees && reading.has_entries)
             return;
-        while (search->found.count > before)
-            search->is_free[search->found.items[--search->found.count]] = false;
+        unmark_from(search, before);
         search->broken = broken;
     }
 }
@@ -142,7 +166,7 @@ static void follow_fastbins(struct search *search, struct range heads)
         uint32_t first = find_block(search, chunk + CHUNK_HEADER_BYTES, usable_bytes);
         if (chunk && first == NO_INDEX)
             search->broken = chunk + CHUNK_HEADER_BYTES;
-        follow_list(search, first, usable_bytes, CHUNK_HEADER_BYTES);
+        follow_list(search, (struct free_list){first, usable_bytes, CHUNK_HEADER_BYTES});
     }
 }
 

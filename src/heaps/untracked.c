@@ -98,10 +98,12 @@ static void find_first_run(struct pass *pass, struct range data)
         if (target_read(pass->target, address, words, sizeof words) != sizeof words)
             return;
         uint64_t mapped_bytes = words[1] > words[2] ? words[0] : words[1];
-        if (words[3] && (words[1] | words[2]) % PAGE_BYTES == 0 &&
+        if (words[3] && (words[1] | words[2]) % 16 == 0 &&
             !range_contains(pass->arenas.items[0].state, address + 24) &&
             try_first_run(pass, words[3])) {
-            pass->findings.owned_bytes += mapped_bytes;
+            /* In the versions without fastbins that count drifts. */
+            const struct range fastbins = pass->arenas.items[0].fastbins;
+            pass->findings.owned_bytes += fastbins.start < fastbins.end ? mapped_bytes : 0;
             return;
         }
     }
