@@ -14,7 +14,8 @@
 #define PAYLOAD_WORD(type, field) ((offsetof(type, field) - sizeof(StgHeader)) / 8)
 ASSUME(GHC_COMPACT_NFDATA == COMPACT_NFDATA && GHC_RET_SMALL == RET_SMALL && GHC_TSO == TSO);
 ASSUME(N_CLOSURE_TYPES <= GHC_TYPE_COUNT && ARG_PPPPPPPP == 28);
-ASSUME(BLOCK_SIZE == 4096 && MBLOCK_SIZE == 1 << 20 && sizeof(bdescr) == 64);
+ASSUME(BLOCK_SIZE == GHC_BLOCK_BYTES && MBLOCK_SIZE == GHC_MEGABLOCK_BYTES);
+ASSUME(sizeof(bdescr) == GHC_DESCRIPTOR_BYTES);
 ASSUME(offsetof(bdescr, gen) == 32 && offsetof(bdescr, flags) == 46);
 ASSUME(offsetof(bdescr, blocks) == 48 && BF_PINNED == 4 && BF_COMPACT == 512);
 ASSUME(PAYLOAD_WORD(StgWeak, key) == 1 && PAYLOAD_WORD(StgWeak, link) == 4);

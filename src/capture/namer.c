@@ -1,5 +1,9 @@
 #include "capture/namer.h"
 
+#include <string.h>
+
+#include "names/ghc_symbol.h"
+
 /* One of the recording's modules. */
 struct named_module {
     struct known_module *known;
@@ -148,6 +152,25 @@ static uint32_t intern_node(struct namer *namer, struct stack_node node)
     return stack == stacks->count ? stack_node_vector_push(stacks, node) : stack;
 }
 
+static uint32_t outer_function(const struct recording *recording, uint32_t location)
+{
+    const struct location *place = &recording->locations.items[location];
+    return recording->frames.items[place->first_frame + place->frame_count - 1].function;
+}
+
+/* A Haskell function that calls C often still has a frame of its own on the Haskell stack. */
+static bool repeats_haskell_frame(const struct recording *recording, uint32_t location,
+                                  uint32_t caller)
+{
+    uint32_t function = outer_function(recording, location);
+    if (stack_is_end(caller) ||
+        outer_function(recording, recording->stacks.items[caller].location) != function)
+        return false;
+    const char *symbol = recording_text(recording, recording->functions.items[function].symbol);
+    struct ghc_symbol parts;
+    return symbol && ghc_symbol_parse((struct text_span){symbol, strlen(symbol)}, false, &parts);
+}
+
 uint32_t namer_stack(struct namer *namer, uint32_t node)
 {
     const struct ledger_node *nodes = namer->ledger->nodes;
@@ -157,8 +180,10 @@ uint32_t namer_stack(struct namer *namer, uint32_t node)
     uint32_t stack = ledger_is_end(node) ? stack_end(node) : namer->stacks_plus_one[node] - 1;
     while (unnamed->count) {
         node = unnamed->items[--unnamed->count];
-        stack = intern_node(namer,
-                            (struct stack_node){namer_location(namer, nodes[node].frame), stack});
+        uint32_t location = namer_location(namer, nodes[node].frame);
+        if (repeats_haskell_frame(namer->recording, location, stack))
+            stack = namer->recording->stacks.items[stack].caller;
+        stack = intern_node(namer, (struct stack_node){location, stack});
         namer->stacks_plus_one[node] = stack + 1;
     }
     return stack;

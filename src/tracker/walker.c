@@ -19,6 +19,7 @@ enum {
 void walker_forget(struct walker *walker)
 {
     private_map_clear(&walker->known_by_pc);
+    memset(&walker->haskell, 0, sizeof walker->haskell);
     walker->recalled[0][0] = walker->recalled[1][0] = (struct recalled_frame){0};
 }
 
@@ -74,6 +75,29 @@ __attribute__((noinline)) static struct known_pc learn(struct walker *walker,
     return known;
 }
 
+/* The return address itself, since the byte before it belongs to an info table. */
+static uint64_t name_haskell_frame(uint64_t code)
+{
+    struct code_module module;
+    return modules_find(code, &module) ? ledger_frame(modules_index(&module), code - module.bias)
+                                       : 0;
+}
+
+/* The stack ends in code that has no unwind table. If that is Haskell, @bp leads to its callers. */
+__attribute__((noinline)) static void add_haskell_frames(struct walker *walker, uint64_t bp,
+                                                         struct ledger_stack *stack)
+{
+    if (!stack->count || !ledger_frame_module(walker->frames[stack->count - 1]) ||
+        !ghc_walker_finds_heap(&walker->haskell, bp))
+        return;
+    walker->trail.repeatable = false;
+    struct ghc_walk walk = {name_haskell_frame, walker->frames, stack->count, tracker.depth_limit};
+    enum ghc_walk_end end = ghc_walker_walk(&walker->haskell, bp, &walk);
+    stack->count = walk.count;
+    if (end != GHC_WALK_BROKEN)
+        stack->end = end == GHC_WALK_CUT ? LEDGER_CUT : LEDGER_COMPLETE;
+}
+
 /* Starts from here, not from the caller, to know every register. */
 __attribute__((noinline)) static struct ledger_stack walk_in_full(struct walker *walker)
 {
@@ -96,6 +120,8 @@ __attribute__((noinline)) static struct ledger_stack walk_in_full(struct walker 
         enum unwind_result result = has_row ? unwind_step(&frame, &row) : UNWIND_BROKEN;
         if (result == UNWIND_OUTERMOST)
             stack.end = LEDGER_COMPLETE;
+        if (!has_row)
+            add_haskell_frames(walker, frame.registers[CFI_RBP], &stack);
         if (result != UNWIND_STEPPED)
             break;
     }
@@ -144,6 +170,16 @@ static inline bool load_bp(struct short_walk *walk)
     walk->trail->absolute = true;
     walk->trail->used_bp |= place == BP_IN_REGISTER;
     return place <= BP_IN_REGISTER || follow(walk, place, &walk->bp);
+}
+
+/* Without making the walk depend on it. */
+static uint64_t peek_bp(const struct short_walk *walk)
+{
+    struct range readable = walk->readable;
+    uint64_t bp = walk->bp;
+    return walk->bp_place <= BP_IN_REGISTER || stack_memory_read(&readable, walk->bp_place, &bp)
+               ? bp
+               : 0;
 }
 
 static inline bool step_short(struct short_walk *walk, struct short_rule rule)
@@ -205,6 +241,8 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
             break;
         if (known.rule.kind == SHORT_UNKNOWN || !step_short(&walk, known.rule)) {
             stack.end = LEDGER_BROKEN;
+            if (known.rule.kind == SHORT_UNKNOWN)
+                add_haskell_frames(walker, peek_bp(&walk), &stack);
             break;
         }
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ledger/site_index.h"
+#include "unwind/ghc_stack.h"
 #include "unwind/short_rule.h"
 #include "unwind/stack_memory.h"
 
@@ -64,6 +65,7 @@ struct walker {
     /* The last two walks, by turns. Each ends with an sp of 0. */
     struct recalled_frame recalled[2][RECALLED_FRAMES + 1];
     uint64_t frames[LEDGER_DEPTH_MAX];
+    struct ghc_walker haskell;
 };
 
 /** The stack from @caller outwards, valid until the next walk. Also sets the trail. */

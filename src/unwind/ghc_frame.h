@@ -1,4 +1,4 @@
-/* GHC's info tables and stack frames, as far as they are the same in every version and way.
+/* GHC's blocks, info tables and frames, as far as they are the same in every version and way.
  * An info pointer is the address of code, and its table lies just before it. Freestanding. */
 #pragma once
 
@@ -25,6 +25,15 @@
 #define GHC_TYPE_CONSTANT(name) GHC_##name,
 enum ghc_type {
     GHC_TYPES(GHC_TYPE_CONSTANT) GHC_TYPE_COUNT
+};
+
+/** The heap is a run of megablocks. The first blocks of each hold a descriptor for every block in
+ *  it, which begins with that block's address. */
+enum {
+    GHC_MEGABLOCK_BYTES = 1 << 20,
+    GHC_BLOCK_BYTES = 4096,
+    GHC_DESCRIPTOR_BYTES = 64,
+    GHC_FIRST_BLOCK = 4,
 };
 
 /** The end of an info table. Offsets count from the info pointer. */

@@ -1,10 +1,8 @@
 #include "heaps/ghc/blocks.h"
 
 enum {
-    BLOCK_BYTES = 4096,
-    BLOCKS_IN_ALL = MEGABLOCK_BYTES / BLOCK_BYTES,
-    FIRST_BLOCK = 4, /* those before it hold the descriptors */
-    USABLE_BLOCKS = BLOCKS_IN_ALL - FIRST_BLOCK,
+    BLOCKS_IN_ALL = GHC_MEGABLOCK_BYTES / GHC_BLOCK_BYTES,
+    USABLE_BLOCKS = BLOCKS_IN_ALL - GHC_FIRST_BLOCK,
     /* The heap's lowest megablocks may have gone back to the system. */
     MOST_PROBES = 4096,
 
@@ -21,16 +19,16 @@ struct descriptor {
 static bool has_descriptors(const struct target *target, uint64_t megablock)
 {
     struct descriptor first[2];
-    uint64_t start = megablock + FIRST_BLOCK * BLOCK_BYTES;
-    return target_read(target, megablock + FIRST_BLOCK * sizeof *first, first, sizeof first) ==
+    uint64_t start = megablock + GHC_FIRST_BLOCK * GHC_BLOCK_BYTES;
+    return target_read(target, megablock + GHC_FIRST_BLOCK * sizeof *first, first, sizeof first) ==
                sizeof first &&
-           first[0].start == start && first[1].start == start + BLOCK_BYTES;
+           first[0].start == start && first[1].start == start + GHC_BLOCK_BYTES;
 }
 
 static bool is_megablocks(const struct target_mapping *mapping)
 {
     return mapping->writable && !mapping->shared && !mapping->path[0] &&
-           (mapping->range.start | mapping->range.end) % MEGABLOCK_BYTES == 0;
+           (mapping->range.start | mapping->range.end) % GHC_MEGABLOCK_BYTES == 0;
 }
 
 struct range ghc_find_heap(const struct target *target)
@@ -43,9 +41,9 @@ struct range ghc_find_heap(const struct target *target)
         while (i + 1 < target->mappings.count && is_megablocks(&mappings[i + 1]) &&
                mappings[i + 1].range.start == run.end)
             run.end = mappings[++i].range.end;
-        uint64_t count = min_u64((run.end - run.start) / MEGABLOCK_BYTES, MOST_PROBES);
+        uint64_t count = min_u64((run.end - run.start) / GHC_MEGABLOCK_BYTES, MOST_PROBES);
         for (uint64_t probe = 0; probe < count; probe++)
-            if (has_descriptors(target, run.start + probe * MEGABLOCK_BYTES))
+            if (has_descriptors(target, run.start + probe * GHC_MEGABLOCK_BYTES))
                 return run;
     }
     return (struct range){0};
@@ -59,7 +57,7 @@ static bool is_free(const struct descriptor *head)
 static void add_group(struct ghc_blocks *blocks, const struct target *target,
                       const struct descriptor *head)
 {
-    struct range range = {head->start, head->start + (uint64_t)head->blocks * BLOCK_BYTES};
+    struct range range = {head->start, head->start + (uint64_t)head->blocks * GHC_BLOCK_BYTES};
     if (!blocks->generations && !head->generation_number)
         blocks->generations = head->generation;
     if (head->flags & BLOCK_IS_COMPACT)
@@ -78,17 +76,18 @@ static uint64_t read_megablock(struct ghc_blocks *blocks, const struct target *t
     struct descriptor all[BLOCKS_IN_ALL];
     if (target_read(target, megablock, all, sizeof all) != sizeof all)
         return 1;
-    for (uint64_t block = FIRST_BLOCK; block < BLOCKS_IN_ALL; block += all[block].blocks) {
+    for (uint64_t block = GHC_FIRST_BLOCK; block < BLOCKS_IN_ALL; block += all[block].blocks) {
         const struct descriptor *head = &all[block];
-        if (head->start != megablock + block * BLOCK_BYTES || !head->blocks)
+        if (head->start != megablock + block * GHC_BLOCK_BYTES || !head->blocks)
             break;
         if (!is_free(head))
             add_group(blocks, target, head);
         else if (head->blocks >= USABLE_BLOCKS)
             range_vector_push(&blocks->unused,
-                              (struct range){head->start, megablock + MEGABLOCK_BYTES});
+                              (struct range){head->start, megablock + GHC_MEGABLOCK_BYTES});
         if (!is_free(head) && head->blocks > USABLE_BLOCKS)
-            return align_up((uint64_t)head->blocks + FIRST_BLOCK, BLOCKS_IN_ALL) / BLOCKS_IN_ALL;
+            return align_up((uint64_t)head->blocks + GHC_FIRST_BLOCK, BLOCKS_IN_ALL) /
+                   BLOCKS_IN_ALL;
     }
     return 1;
 }
@@ -97,7 +96,7 @@ void ghc_blocks_read(struct ghc_blocks *blocks, const struct target *target, str
 {
     *blocks = (struct ghc_blocks){0};
     while (heap.start < heap.end)
-        heap.start += read_megablock(blocks, target, heap.start) * MEGABLOCK_BYTES;
+        heap.start += read_megablock(blocks, target, heap.start) * GHC_MEGABLOCK_BYTES;
 }
 
 void ghc_blocks_deinit(struct ghc_blocks *blocks)

@@ -1,13 +1,8 @@
-/* GHC's block allocator. The heap is a run of megablocks, and each begins with a descriptor for
- * every block in it. Blocks are handed out in groups. */
+/* GHC's block allocator. It hands out blocks in groups, each described by its first. */
 #pragma once
 
 #include "target/target.h"
-
-enum {
-    MEGABLOCK_SHIFT = 20,
-    MEGABLOCK_BYTES = 1 << MEGABLOCK_SHIFT,
-};
+#include "unwind/ghc_frame.h"
 
 /** The megablocks of the target's GHC heap. Empty if it has none. This is cheap. */
 struct range ghc_find_heap(const struct target *target);

@@ -224,7 +224,7 @@ static bool span_of(struct ghc_reader *reader, struct range area, struct word_sp
         return area.end;
     uint64_t bytes = area.end - area.start;
     out->count = bytes / 8;
-    if (area.start % MEGABLOCK_BYTES + bytes <= MEGABLOCK_BYTES) {
+    if (area.start % GHC_MEGABLOCK_BYTES + bytes <= GHC_MEGABLOCK_BYTES) {
         out->words = ghc_words(reader->memory, area.start);
         return true;
     }

@@ -37,7 +37,7 @@ static inline bool ghc_read_closure(struct ghc_reader *reader, uint64_t address,
     if (unlikely(!info))
         return false;
     out->bytes = info->end * UINT64_C(8);
-    if (unlikely(!info->end || address % MEGABLOCK_BYTES + out->bytes > MEGABLOCK_BYTES))
+    if (unlikely(!info->end || address % GHC_MEGABLOCK_BYTES + out->bytes > GHC_MEGABLOCK_BYTES))
         return ghc_read_irregular(reader, address, out);
     out->pointers =
         (struct word_span){words + info->header_end, info->pointers_end - info->header_end};

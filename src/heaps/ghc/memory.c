@@ -28,7 +28,7 @@ void ghc_memory_init(struct ghc_memory *memory, const struct target *target,
         .layout = runtime->build.layout,
         .span = span,
         .is_settled = ghc_is_at_safe_point(runtime, target),
-        .megablocks = NEW_ARRAY(const uint64_t *, (span.end - span.start) / MEGABLOCK_BYTES),
+        .megablocks = NEW_ARRAY(const uint64_t *, (span.end - span.start) / GHC_MEGABLOCK_BYTES),
     };
     ghc_blocks_read(&memory->blocks, target, span);
 }
@@ -47,15 +47,15 @@ void ghc_memory_deinit(struct ghc_memory *memory)
 
 const uint64_t *ghc_memory_fetch(struct ghc_memory *memory, size_t megablock)
 {
-    static uint64_t zeros[MEGABLOCK_BYTES / 8];
+    static uint64_t zeros[GHC_MEGABLOCK_BYTES / 8];
     if (memory->is_frozen)
         return zeros;
-    uint64_t address = memory->span.start + megablock * MEGABLOCK_BYTES;
+    uint64_t address = memory->span.start + megablock * GHC_MEGABLOCK_BYTES;
     struct bytes view = target_view(memory->target, address);
-    if (view.count >= MEGABLOCK_BYTES && (uintptr_t)view.start % 8 == 0)
+    if (view.count >= GHC_MEGABLOCK_BYTES && (uintptr_t)view.start % 8 == 0)
         return memory->megablocks[megablock] = (const uint64_t *)view.start;
-    uint64_t *copy = NEW_ARRAY(uint64_t, MEGABLOCK_BYTES / 8);
-    target_read(memory->target, address, copy, MEGABLOCK_BYTES);
+    uint64_t *copy = NEW_ARRAY(uint64_t, GHC_MEGABLOCK_BYTES / 8);
+    target_read(memory->target, address, copy, GHC_MEGABLOCK_BYTES);
     megablock_vector_push(&memory->copies, copy);
     return memory->megablocks[megablock] = copy;
 }

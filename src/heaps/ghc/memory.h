@@ -50,11 +50,11 @@ struct ghc_info *ghc_memory_decode(struct ghc_memory *memory, uint64_t address);
 /** The words from @address, which is aligned and in the heap, to the end of its megablock. */
 static inline const uint64_t *ghc_words(struct ghc_memory *memory, uint64_t address)
 {
-    size_t megablock = (address - memory->span.start) >> MEGABLOCK_SHIFT;
+    size_t megablock = (address - memory->span.start) / GHC_MEGABLOCK_BYTES;
     const uint64_t *words = memory->megablocks[megablock];
     if (unlikely(!words))
         words = ghc_memory_fetch(memory, megablock);
-    return words + address % MEGABLOCK_BYTES / 8;
+    return words + address % GHC_MEGABLOCK_BYTES / 8;
 }
 
 /** The word at any aligned address, in the heap or not; 0 if it cannot be read. */
