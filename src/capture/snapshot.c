@@ -8,6 +8,7 @@
 #include "capture/snapshot_roots.h"
 #include "heaps/ghc/blocks.h"
 #include "heaps/untracked.h"
+#include "types/types.h"
 
 static void announce(const struct snapshot_job *job, const char *work)
 {
@@ -63,6 +64,16 @@ static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
     return NULL;
 }
 
+static void carry_types(const struct snapshot_job *job, struct snapshot *out)
+{
+    AUTO(free) struct symbolizer **symbolizers = NEW_ARRAY(struct symbolizer *, job->files.count);
+    for (size_t i = 0; i < job->files.count; i++)
+        symbolizers[i] = job->files.items[i]->symbolizer;
+    struct types_input input = {job->source->target, &job->modules, symbolizers,
+                                job->options->search};
+    types_carry(&input, out, &job->recording->strings);
+}
+
 /* What cannot be read is kept as zeros. */
 static void keep_data(const struct target *target, struct snapshot *snapshot)
 {
@@ -91,6 +102,8 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
         return error;
     announce(job, "Naming the roots");
     snapshot_roots_name(job, out);
+    announce(job, "Following the types");
+    carry_types(job, out);
     if ((error = haskell_join_snapshot(job, &heap, out)))
         return error;
     if (job->options->keeps_data)

@@ -130,6 +130,8 @@ void interior_resolve(const struct heap *heap, struct interior_vector *pointers)
                                     pointer->address - start};
             is_owner = owns(&block, origin_of(heap, pointer->object), &top_offsets);
             judged = pointer->address;
+            if (is_owner && heap->detailed)
+                u32_vector_push(&graph->owned_inside, pointer->object);
         }
         if (is_owner && pointer->is_root)
             graph->roots.items[pointer->place].edge = pointer->object;

@@ -9,5 +9,6 @@ void heap_graph_deinit(struct heap_graph *graph)
     free(TAKE(graph->first_edges));
     u32_vector_deinit(&graph->edges);
     u32_vector_deinit(&graph->edge_words);
+    u32_vector_deinit(&graph->owned_inside);
     heap_root_vector_deinit(&graph->roots);
 }

@@ -39,6 +39,9 @@ struct heap_graph {
     uint32_t *first_edges;
     struct u32_vector edges;
     struct u32_vector edge_words; /* which word of its source holds each edge; only if detailed */
+    /* Objects that an edge without EDGE_INTERIOR points into the middle of; only during a detailed
+     * capture. */
+    struct u32_vector owned_inside;
 
     struct heap_root_vector roots;
 };

@@ -2,14 +2,22 @@
 #pragma once
 
 #include "base/strings.h"
+#include "names/symbolizer.h"
 #include "recording/snapshot.h"
 #include "target/modules.h"
 
+struct types_input {
+    const struct target *target;
+    const struct target_module_vector *modules;
+    struct symbolizer *const *symbolizers; /* one for each module, NULL if it has no file */
+    const struct debug_search *search;     /* or NULL */
+};
+
 /** Fills `object_types`, `types` and `edge_labels` of @snapshot, whose graph was scanned in detail
- *  from @target, and clears EDGE_INTERIOR where a type proves that the pointer owns.
+ *  from the target, and clears EDGE_INTERIOR where a type proves that the pointer owns.
  *
  *  `root_names` has an item for each root already; those that a variable explains are replaced.
  *  A thread-local variable that lies in a block is appended as a root. Text goes into @strings.
  *  What has no debug information stays as it was. */
-void types_carry(const struct target *target, const struct target_module_vector *modules,
-                 struct snapshot *snapshot, struct strings *strings);
+void types_carry(const struct types_input *input, struct snapshot *snapshot,
+                 struct strings *strings);

@@ -1,0 +1,203 @@
+#include "types/guess.h"
+
+#include "types/pointers.h"
+
+enum {
+    /* glibc hands out a free chunk whole if less than this would be left of it. */
+    SMALLEST_CHUNK_BYTES = 32,
+    SMALLEST_MAPPED_BYTES = 128 << 10,
+    LARGEST_COUNT_HEADER_BYTES = 128,
+    /* An array this long is believed though a few stale words lie between its pointers. */
+    LONG_ARRAY = 8,
+    CHECKED_ELEMENTS = 2,
+};
+
+struct embedder {
+    struct type *outer;
+    uint64_t offset;
+    bool is_open;
+};
+
+DEFINE_VECTOR(embedder_vector, struct embedder)
+
+/* For each type that was asked about, the structs that embed it. */
+struct embedders {
+    struct embedder_vector all;
+    struct range_vector runs;
+    struct map run_by_type;
+};
+
+struct embedders *embedders_create(void)
+{
+    return NEW(struct embedders);
+}
+
+void embedders_destroy(struct embedders *embedders)
+{
+    embedder_vector_deinit(&embedders->all);
+    range_vector_deinit(&embedders->runs);
+    map_deinit(&embedders->run_by_type);
+    free(embedders);
+}
+
+static void find_within(struct embedder found, struct type *part, struct type *inner,
+                        unsigned depth, struct embedder_vector *out)
+{
+    if (part->kind != TYPE_STRUCT || part->bytes < inner->bytes || depth == DEEPEST_NESTING)
+        return;
+    if (depth && type_equals(part, inner)) {
+        embedder_vector_push(out, found);
+        return;
+    }
+    VECTOR_EACH (member, type_members(part))
+        if (!member->is_virtual)
+            find_within(
+                (struct embedder){found.outer, found.offset + member->offset, found.is_open},
+                member->type, inner, depth + 1, out);
+}
+
+/* C has few structs, and any may be the one. Of C++'s, only those of the type's own unit count,
+ * less the library's wrappers. */
+static void list_embedders(struct type *inner, struct embedder_vector *out)
+{
+    module_index(inner->module);
+    const struct definition_vector *definitions =
+        inner->dialect == DIALECT_C ? &inner->module->definitions
+                                    : &module_unit(inner->module, &inner->die)->definitions;
+    VECTOR_EACH (definition, definitions) {
+        Dwarf_Die die = definition->die;
+        if (die_dialect(&die, inner->dialect) != inner->dialect ||
+            (uint64_t)dwarf_bytesize(&die) < inner->bytes)
+            continue;
+        struct type *outer = program_type(inner->program, inner->module, die);
+        if (outer && !starts_with(type_name(outer), "std::") &&
+            !starts_with(type_name(outer), "__gnu_cxx::"))
+            find_within((struct embedder){outer, 0, shape_is_open(outer)}, outer, inner, 0, out);
+    }
+}
+
+static struct range embedders_of(struct embedders *embedders, struct type *inner)
+{
+    uint32_t run = map_intern(&embedders->run_by_type, (uintptr_t)inner, 0, embedders->runs.count);
+    if (run == embedders->runs.count) {
+        size_t first = embedders->all.count;
+        list_embedders(inner, &embedders->all);
+        range_vector_push(&embedders->runs, (struct range){first, embedders->all.count});
+    }
+    return embedders->runs.items[run];
+}
+
+/* Whether a program that asked for @bytes may have got @size. */
+static bool may_fit(const struct walk *walk, uint64_t size, uint64_t bytes)
+{
+    if (!walk->usable_sizes || size < bytes)
+        return size == bytes;
+    return size - bytes < (size >= SMALLEST_MAPPED_BYTES ? PAGE_BYTES : 0) + SMALLEST_CHUNK_BYTES;
+}
+
+/* Whether each plain pointer of a value at @at is null or leads to where its pointee could be. */
+static bool pointers_are_sound(struct walk *walk, const struct source *source,
+                               const struct shape *shape, uint64_t at)
+{
+    VECTOR_EACH (slot, &shape->slots) {
+        struct spot spot = {source, at + slot->offset, 0};
+        uint64_t value;
+        if (slot->follow != pointers_follow_plain || !spot_word(walk, spot, 0, &value) || !value)
+            continue;
+        uint32_t edge = spot_edge(spot, 0);
+        if (edge == NO_INDEX ? !target_find_mapping(walk->program.target, value)
+                             : !(source->edges[edge] & EDGE_INTERIOR) &&
+                                   !pointers_may_be(walk, slot, source, edge))
+            return false;
+    }
+    return true;
+}
+
+/* How many pointers to the start of a block lie where values of this shape have none. */
+static uint32_t count_strays(const struct source *source, const struct shape *shape,
+                             uint64_t stride)
+{
+    uint32_t strays = 0;
+    for (uint32_t edge = 0; edge < source->count; edge++)
+        strays += !(source->edges[edge] & EDGE_INTERIOR) &&
+                  !shape_covers(shape, source_edge_at(source, edge) % stride);
+    return strays;
+}
+
+static bool may_be_array(struct walk *walk, const struct source *source, struct type *type)
+{
+    uint64_t count = source->bytes / type->bytes;
+    if (type->kind == TYPE_POINTER)
+        return true;
+    if (count < 2 || !may_fit(walk, source->bytes, count * type->bytes))
+        return false;
+    bool has_later_edges = source_edge_from(source, type->bytes) < source->count;
+    if (may_fit(walk, source->bytes, type->bytes) && !has_later_edges)
+        return false;
+    const struct shape *shape = shape_of(walk, type, TEXT_ELEMENT);
+    if (count_strays(source, shape, type->bytes) > (count >= LONG_ARRAY ? source->count / 4 : 0))
+        return false;
+    for (uint64_t i = 0; i < CHECKED_ELEMENTS; i++)
+        if (!pointers_are_sound(walk, source, shape, i * type->bytes))
+            return false;
+    return true;
+}
+
+/* Counts the structs that could be the block, and leaves one of them in @out. */
+static unsigned find_outers(struct walk *walk, const struct source *source, struct type *inner,
+                            uint64_t offset, struct embedder *out)
+{
+    unsigned count = 0;
+    struct range run = embedders_of(walk->embedders, inner);
+    for (size_t i = run.start; i < run.end; i++) {
+        struct embedder embedder = walk->embedders->all.items[i];
+        uint64_t bytes = embedder.outer->bytes;
+        if (embedder.offset != offset ||
+            !(embedder.is_open ? source->bytes + 8 > bytes : may_fit(walk, source->bytes, bytes)))
+            continue;
+        if (pointers_are_sound(walk, source, shape_of(walk, embedder.outer, TEXT_ARROW), 0)) {
+            *out = embedder;
+            count++;
+        }
+    }
+    return count;
+}
+
+struct range guess_counted_array(const struct walk *walk, uint32_t object, const struct type *type,
+                                 uint64_t offset)
+{
+    uint64_t size = walk_size(walk, object);
+    if (offset < 8 || offset > LARGEST_COUNT_HEADER_BYTES || offset & (offset - 1) || !type->bytes)
+        return (struct range){0};
+    uint64_t count =
+        target_word(walk->program.target, walk->graph->addresses.items[object] + offset - 8);
+    if (!count || count > size / type->bytes || !may_fit(walk, size, offset + count * type->bytes))
+        return (struct range){0};
+    return (struct range){offset, offset + count * type->bytes};
+}
+
+struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset,
+                         bool may_be_embedded)
+{
+    struct guess guess = {0};
+    if (type->dialect == DIALECT_RUST) /* its pointers to arrays say so */
+        return guess;
+    if (type->dialect == DIALECT_CXX)
+        guess.elements = guess_counted_array(walk, object, type, offset);
+    if (guess.elements.end)
+        return guess;
+    struct source source = walk_source(walk, object);
+    bool is_array = !offset && may_be_array(walk, &source, type);
+    struct embedder embedder = {0};
+    unsigned outers = may_be_embedded && type->kind == TYPE_STRUCT && !type_is_polymorphic(type)
+                          ? find_outers(walk, &source, type, offset, &embedder)
+                          : 0;
+    if (is_array && !outers)
+        guess.elements = (struct range){0, source.bytes};
+    /* At the start of a block, the pointee may also just be followed by data of no type. */
+    bool is_alone = !offset && may_fit(walk, source.bytes, type->bytes);
+    if (outers == 1 && !is_array && !is_alone && (offset || !embedder.is_open) &&
+        (offset || !count_strays(&source, shape_of(walk, embedder.outer, TEXT_ARROW), UINT64_MAX)))
+        guess.outer = embedder.outer;
+    return guess;
+}

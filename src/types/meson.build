@@ -1,0 +1,20 @@
+sources += files(
+  'cxx.c',
+  'cxx_containers.c',
+  'dwarf_open.c',
+  'guess.c',
+  'location.c',
+  'module.c',
+  'pointers.c',
+  'rust.c',
+  'shape.c',
+  'spelling.c',
+  'storage.c',
+  'type.c',
+  'types.c',
+  'unit.c',
+  'variables.c',
+  'vtables.c',
+  'walk.c',
+)
+libraries += dependency('libdw')

@@ -1,0 +1,11 @@
+/* The types of Rust's standard library, seen as their users see them. */
+#pragma once
+
+#include "types/shape.h"
+
+/** Adds the slots of a wide pointer or a standard type. False if it is to be read as any other. */
+bool rust_add(struct place place);
+
+/** The name of a field or variant in a path. NULL for those of the standard library, which a user
+ *  never writes: `Mutex<Option<Box<T>>>` adds nothing. */
+const char *rust_member_name(struct type *owner, const char *name);

@@ -1,0 +1,105 @@
+#include "types/types.h"
+
+#include "types/guess.h"
+#include "types/pointers.h"
+#include "types/variables.h"
+#include "types/vtables.h"
+
+static const struct view *dynamic_view(struct walk *walk, uint32_t object)
+{
+    uint64_t size = walk_size(walk, object), address = walk->graph->addresses.items[object];
+    const struct dynamic_type *found =
+        size >= 8 ? vtables_class(walk, target_word(walk->program.target, address)) : NULL;
+    if (!found || !found->name || found->top_offset)
+        return NULL;
+    if (found->type && found->type->bytes <= size)
+        return pointers_value_view(
+            walk, found->type, 0,
+            walk_fits(walk, size, found->type->bytes) ? RANK_EXACT : RANK_PART, true);
+    struct view *view = walk_view(walk, found, ROLE_NAME, 0);
+    view->rank = RANK_PART;
+    view->name = found->name;
+    return view;
+}
+
+/* An object that starts with a vtable has a type, though no typed pointer leads to it. */
+static void follow_vtables(struct walk *walk)
+{
+    for (uint32_t object = 0; object < heap_graph_count(walk->graph); object++) {
+        const struct view *view =
+            walk_view_of(walk, object)->rank <= RANK_NAME ? dynamic_view(walk, object) : NULL;
+        if (view) {
+            walk_claim(walk, object, view, (struct range){0}, false);
+            walk_finish_visits(walk);
+        }
+    }
+}
+
+static struct u32_vector vector_over(uint32_t **items, size_t count)
+{
+    return (struct u32_vector){TAKE(*items), count, count};
+}
+
+static void export_types(struct walk *walk, struct snapshot *snapshot, struct strings *strings)
+{
+    AUTO(free) uint32_t *type_by_name = NEW_ARRAY(uint32_t, walk->texts.texts.count + 1);
+    uint32_t count = heap_graph_count(walk->graph);
+    for (uint32_t object = 0; object < count; object++) {
+        uint32_t name = walk_view_of(walk, object)->name;
+        if (name && !type_by_name[name]) {
+            struct object_type type = {
+                .name = strings_intern(strings, strings_get(&walk->texts, name))};
+            type_by_name[name] = object_type_vector_push(&snapshot->types, type) + 1;
+        }
+        walk->object_views[object] = type_by_name[name] - 1;
+    }
+    if (snapshot->types.count)
+        snapshot->object_types = vector_over(&walk->object_views, count);
+}
+
+static void export_labels(struct walk *walk, struct snapshot *snapshot, struct strings *strings)
+{
+    AUTO(free) uint32_t *numbers = NEW_ARRAY(uint32_t, walk->texts.texts.count + 1);
+    bool has_labels = false;
+    for (size_t edge = 0; edge < walk->graph->edges.count; edge++) {
+        uint32_t text = walk->edge_labels[edge];
+        if (!text)
+            continue;
+        if (!numbers[text])
+            numbers[text] = strings_intern(strings, strings_get(&walk->texts, text));
+        walk->edge_labels[edge] = numbers[text];
+        has_labels = true;
+    }
+    if (has_labels)
+        snapshot->edge_labels = vector_over(&walk->edge_labels, walk->graph->edges.count);
+}
+
+void types_carry(const struct types_input *input, struct snapshot *snapshot,
+                 struct strings *strings)
+{
+    if (!heap_graph_count(&snapshot->graph))
+        return;
+    SCOPED(walk_deinit) struct walk walk;
+    walk_init(&walk, snapshot);
+    program_init(&walk.program, input);
+    walk.pointers = pointers_create();
+    walk.vtables = vtables_create();
+    walk.embedders = embedders_create();
+    AUTO(variables_destroy) struct variables *variables = variables_create(&walk);
+
+    /* The surer sources go first: a local variable may not have its value yet. */
+    variables_follow_static(variables);
+    walk_finish_visits(&walk);
+    variables_follow_local(variables);
+    pointers_settle(&walk);
+    follow_vtables(&walk);
+    pointers_settle(&walk);
+
+    variables_name_roots(variables, snapshot, strings);
+    export_types(&walk, snapshot, strings);
+    export_labels(&walk, snapshot, strings);
+    embedders_destroy(walk.embedders);
+    vtables_destroy(walk.vtables);
+    pointers_destroy(walk.pointers);
+    program_deinit(&walk.program);
+}

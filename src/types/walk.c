@@ -1,0 +1,233 @@
+#include "types/walk.h"
+
+enum {
+    PREFETCH_EDGES = 24
+};
+
+static bool bit_is_set(const uint64_t *bits, uint32_t index)
+{
+    return bits[index / 64] >> (index % 64) & 1;
+}
+
+static void set_bit(uint64_t *bits, uint32_t index)
+{
+    bits[index / 64] |= UINT64_C(1) << (index % 64);
+}
+
+void walk_init(struct walk *walk, struct snapshot *snapshot)
+{
+    struct heap_graph *graph = &snapshot->graph;
+    uint32_t count = heap_graph_count(graph);
+    *walk = (struct walk){.graph = graph,
+                          .usable_sizes = snapshot->usable_sizes,
+                          .object_views = NEW_ARRAY(uint32_t, count),
+                          .edge_labels = NEW_ARRAY(uint32_t, graph->edges.count),
+                          .owned_inside = NEW_ARRAY(uint64_t, count / 64 + 1),
+                          .waiting = NEW_ARRAY(uint64_t, count / 64 + 1)};
+    static const char *const first_texts[] = {"", "->", "[i]", "[key]"};
+    for (size_t i = 0; i < ARRAY_COUNT(first_texts); i++)
+        strings_intern(&walk->texts, first_texts[i]);
+    walk_view(walk, NULL, ROLE_VALUE, 0);
+    VECTOR_EACH (object, &graph->owned_inside)
+        set_bit(walk->owned_inside, *object);
+}
+
+void walk_deinit(struct walk *walk)
+{
+    VECTOR_EACH (shape, &walk->shapes)
+        slot_vector_deinit(&(*shape)->slots);
+    shape_vector_deinit(&walk->shapes);
+    view_vector_deinit(&walk->views);
+    visit_vector_deinit(&walk->stack);
+    map_deinit(&walk->view_by_role);
+    map_deinit(&walk->shape_by_text);
+    strings_deinit(&walk->texts);
+    arena_deinit(&walk->arena);
+    free(walk->object_views);
+    free(walk->edge_labels);
+    free(walk->owned_inside);
+    free(walk->waiting);
+}
+
+uint32_t walk_text(struct walk *walk, const char *format, ...)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&text, format, arguments);
+    va_end(arguments);
+    return strings_intern(&walk->texts, buffer_text(&text));
+}
+
+struct view *walk_view(struct walk *walk, const void *subject, unsigned role, uint64_t offset)
+{
+    uint64_t key = (uintptr_t)subject << 8 | role;
+    uint32_t number = map_intern(&walk->view_by_role, key, offset, walk->views.count);
+    if (number == walk->views.count) {
+        struct view *view = arena_allocate(&walk->arena, sizeof *view);
+        *view = (struct view){.number = number, .offset = offset};
+        view_vector_push(&walk->views, view);
+    }
+    return walk->views.items[number];
+}
+
+struct source walk_source(const struct walk *walk, uint32_t object)
+{
+    const struct heap_graph *graph = walk->graph;
+    uint32_t first = graph->first_edges[object];
+    return (struct source){.address = graph->addresses.items[object],
+                           .bytes = graph->sizes.items[object],
+                           .object = object,
+                           .count = graph->first_edges[object + 1] - first,
+                           .words = graph->edge_words.items + first,
+                           .edges = graph->edges.items + first,
+                           .labels = walk->edge_labels + first};
+}
+
+static bool is_better(const struct view *view, const struct view *old)
+{
+    if (view->rank != old->rank)
+        return view->rank > old->rank;
+    return view->type && old->type && view->type->bytes > old->type->bytes &&
+           old->offset >= view->offset &&
+           type_holds(view->type, old->offset - view->offset, old->type);
+}
+
+bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, struct range extent,
+                bool is_doubtful)
+{
+    const struct view *old = walk_view_of(walk, object);
+    if (old->rank) {
+        if (!is_better(view, old) || (is_doubtful && old->rank >= RANK_EXACT))
+            return old->name == view->name && old->offset == view->offset;
+        struct source source = walk_source(walk, object);
+        memset(source.labels, 0, source.count * sizeof *source.labels);
+        walk->waiting[object / 64] &= ~(UINT64_C(1) << (object % 64));
+    }
+    walk->object_views[object] = view->number;
+    if (!view->visit && (!view->shape || !view->shape->slots.count))
+        return true;
+    if (!view->visit && object >= walk->swept)
+        set_bit(walk->waiting, object);
+    else
+        visit_vector_push(&walk->stack, (struct visit){object, view->number, extent});
+    return true;
+}
+
+static void visit(struct walk *walk, uint32_t object, struct range extent)
+{
+    const struct view *view = walk_view_of(walk, object);
+    struct source source = walk_source(walk, object);
+    if (!source.count)
+        return;
+    if (view->visit)
+        view->visit(walk, &source, view, extent);
+    else
+        walk_shape(walk, &source, view->shape, view->offset);
+}
+
+static void empty_stack(struct walk *walk)
+{
+    while (walk->stack.count) {
+        struct visit next = walk->stack.items[--walk->stack.count];
+        if (walk->object_views[next.object] == next.view)
+            visit(walk, next.object, next.extent);
+    }
+}
+
+/* Asks for what the edges after those of @object will need. */
+static void prefetch_targets(const struct walk *walk, uint32_t object, size_t *fetched)
+{
+    const struct heap_graph *graph = walk->graph;
+    size_t first = graph->first_edges[object];
+    size_t end = min_u64(first + PREFETCH_EDGES, graph->edges.count);
+    for (size_t edge = max_u64(first, *fetched); edge < end; edge++) {
+        uint32_t target = edge_object(graph->edges.items[edge]);
+        __builtin_prefetch(&walk->object_views[target]);
+        if (target > object)
+            __builtin_prefetch(&graph->sizes.items[target]);
+    }
+    *fetched = end;
+}
+
+void walk_finish_visits(struct walk *walk)
+{
+    uint32_t count = heap_graph_count(walk->graph);
+    size_t fetched = 0;
+    empty_stack(walk);
+    while (walk->swept < count) {
+        uint64_t bits = walk->waiting[walk->swept / 64] >> (walk->swept % 64);
+        if (!bits) {
+            walk->swept = align_up(walk->swept + 1, 64);
+            continue;
+        }
+        uint32_t object = walk->swept + __builtin_ctzll(bits);
+        walk->swept = object + 1;
+        prefetch_targets(walk, object, &fetched);
+        visit(walk, object, (struct range){0});
+        empty_stack(walk);
+    }
+}
+
+void walk_shape(struct walk *walk, const struct source *source, const struct shape *shape,
+                uint64_t at)
+{
+    VECTOR_EACH (slot, &shape->slots) {
+        struct spot spot = {source, at + slot->offset, 0};
+        spot.edge = source_edge_from(source, spot.at);
+        if (spot.edge < source->count && source_edge_at(source, spot.edge) - spot.at < slot->bytes)
+            slot->follow(walk, slot, spot);
+    }
+}
+
+void walk_elements(struct walk *walk, const struct source *source, const struct shape *shape,
+                   uint64_t stride, struct range extent)
+{
+    if (!shape->slots.count || !stride)
+        return;
+    struct source part = *source;
+    for (uint32_t edge = source_edge_from(source, extent.start); edge < source->count;) {
+        uint64_t at = source_edge_at(source, edge);
+        at -= (at - extent.start) % stride;
+        if (at + stride > extent.end)
+            break;
+        part.words = source->words + edge;
+        part.edges = source->edges + edge;
+        part.labels = source->labels + edge;
+        for (part.count = 0; source_edge_at(source, edge) < at + stride; edge++)
+            part.count++;
+        walk_shape(walk, &part, shape, at);
+    }
+}
+
+bool walk_read(const struct walk *walk, const struct source *source, uint64_t at, unsigned bytes,
+               uint64_t *out)
+{
+    *out = 0;
+    if (bytes > 8 || at > source->bytes || bytes > source->bytes - at)
+        return false;
+    if (!source->value)
+        return target_read(walk->program.target, source->address + at, out, bytes) == bytes;
+    memcpy(out, source->value->bytes + at, bytes);
+    return !memchr(source->value->is_known + at, false, bytes);
+}
+
+uint64_t walk_edge_offset(const struct walk *walk, const struct source *source, uint32_t edge)
+{
+    uint64_t address;
+    uint32_t object = source->edges[edge];
+    if (source->object != NO_INDEX && !(object & EDGE_INTERIOR) &&
+        !bit_is_set(walk->owned_inside, object))
+        return 0;
+    walk_read(walk, source, source_edge_at(source, edge), 8, &address);
+    return address - walk->graph->addresses.items[edge_object(object)];
+}
+
+void walk_label_owner(struct walk *walk, uint32_t *edge, uint32_t *label, uint32_t text)
+{
+    *label = text;
+    if (*edge & EDGE_INTERIOR) {
+        *edge = edge_object(*edge);
+        set_bit(walk->owned_inside, *edge);
+    }
+}
