@@ -15,6 +15,7 @@ sources += files(
   'elf_file.c',
   'elf_segments.c',
   'explain.c',
+  'ghc_binding.c',
   'ghc_symbol.c',
   'inflate.c',
   'link_map.c',

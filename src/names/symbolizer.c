@@ -5,6 +5,7 @@
 #include "names/debug_info.h"
 #include "names/demangle.h"
 #include "names/eh_frame.h"
+#include "names/ghc_binding.h"
 #include "names/plt.h"
 #include "names/symbol_table.h"
 #include "names/traits.h"
@@ -201,6 +202,13 @@ static uint64_t find_function_start(struct symbolizer *symbolizer,
     return bounds ? bounds->range.start : 0;
 }
 
+static const char *name_binding(struct symbolizer *symbolizer, const struct indexed_range *entry)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    ghc_binding_format(&symbolizer->symbols, symbolizer->file, entry, &text);
+    return strings_get(&symbolizer->names, strings_intern(&symbolizer->names, buffer_text(&text)));
+}
+
 /* Names the outermost frame after its symbol, which knows the public name and the parameters where
  * DWARF may not. Returns the start of the function, given DWARF's idea of it. */
 static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, uint64_t start,
@@ -228,6 +236,8 @@ static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, 
     /* The decoded name is there already if DWARF had this symbol as the linkage name. */
     if (!frame->symbol || symbol[0] != '_' || strcmp(symbol, frame->symbol) != 0)
         frame->function = symbolizer_decode(symbolizer, symbol);
+    if (is_haskell(symbolizer, symbol))
+        frame->function = name_binding(symbolizer, entry);
     frame->symbol = frame->function ? symbol : NULL;
     return start ? start : entry->range.start;
 }
