@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from names_support import (NEST, SOURCES, build_nest, function, llvm_agreement, running, stack,
                            sweep, sym, symbols)
-from support import DOWSE, check, dowse
+from support import DOWSE, ROOT, check, dowse
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +101,7 @@ def test_core(nest):
     answer, = sym("--core", core, at["call"])
     assert function(answer) is None and "has been replaced" in answer["note"]
     assert_resolves(at, "--core", core, "-e", nest)
+    assert_resolves(at, "-e", core, "-e", nest)
     os.truncate(core, 3000)
     assert "cut short" in dowse("sym", "--core", core, at["call"]).stderr
     assert "not a core file" in dowse("sym", "--core", nest, at["call"]).stderr
@@ -161,6 +162,19 @@ def test_static_function_in_a_link_map(flags, name):
     assert function(sym("--map", "link.map", address)[0]) == name
 
 
+def test_names_from_a_map_are_those_from_the_file():
+    check("rustc", "-O", ROOT / "tests/cases/inlined.rs", "-Clink-arg=-Wl,-Map=link.map")
+    addresses = [code[0] for name, code in symbols("inlined").items() if "7inlined4main" in name]
+    os.remove("inlined")
+    assert "inlined::main" in map(function, sweep(addresses, "--map", "link.map"))
+
+
+def test_padding_after_a_function_in_a_link_map():
+    code = link_with_map("-O2", "-fuse-ld=bfd")
+    gap = next(code[name].stop for name in ("mark", "_start") if code[name].stop % 16)
+    assert function(sym("--map", "link.map", "-e", "bin/nest", hex(gap))[0]) is None
+
+
 def test_map_of_a_program_with_fixed_addresses(nest):
     address = hex(link_with_map("-no-pie")["main"][0])
     for base in [], ["--base", "0x400000"]:
@@ -191,9 +205,10 @@ def test_definitions_of_a_name(nest):
     assert result.returncode == 1 and "no symbol is called Recv" in result.stderr
 
 
-def test_definitions_of_an_overloaded_name():
+@pytest.mark.parametrize("name", ["geometry::measure", "measure"])
+def test_definitions_of_an_overloaded_name(name):
     check("g++", SOURCES / "shapes.cpp", "-o", "shapes")
-    found = sym("-e", "shapes", "--name", "geometry::measure")[0]["definitions"]
+    found = sym("-e", "shapes", "--name", name)[0]["definitions"]
     assert {d["name"] for d in found} == {"geometry::measure(int)", "geometry::measure(char const*)"}
     assert all("overload" in d["reasons"][-1] for d in found)
 

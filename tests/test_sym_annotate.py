@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from names_support import NEST, SOURCES, build_nest, line_of
+from names_support import NEST, SOURCES, build_nest, line_of, symbols
 from support import DOWSE, check, dowse, execute
 
 FRAMES = [f"{name} {file}:{line}" for name, file, line in NEST]
@@ -58,6 +58,13 @@ def test_valgrind_log_of_a_library():
     check("strip", "whole.so", "-o", "libnest.so")
     check("gcc", "-L.", "-lnest", "-Wl,-rpath,$ORIGIN", "-o", "program")
     assert "\n".join(FRAMES) in frames(annotate(valgrind("./program"), "-e", "whole.so"))
+
+
+def test_unloaded_code_is_placed_by_its_base():
+    program = build_nest()
+    line = f"==1==    at 0x{0x4A00000 + symbols(program)['outer'][0]:X}: ???\n"
+    assert annotate(line, "-e", program) == line
+    assert ": outer (nest.c:" in annotate(line, "-e", program, "--base", "0x4a00000")
 
 
 def test_sanitizer_log():

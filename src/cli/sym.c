@@ -167,6 +167,9 @@ static struct error *list_definitions(struct sym *sym)
         if ((*module)->failure)
             sym_warn("%s", (*module)->failure);
     }
+    found.any_path = !found.list.count;
+    for (size_t i = 0; found.any_path && i < modules->count; i++)
+        definitions_find(&found, modules->items[i], sym->name);
     definitions_explain(&found);
     if (sym->json)
         names_json_definitions(stdout, &found, sym->name);

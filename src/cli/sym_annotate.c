@@ -181,6 +181,20 @@ static bool add_sighting(struct annotator *annotator, struct log_line *line)
     return true;
 }
 
+/* Valgrind names no module for code that has been unloaded, but --base may place it. */
+static const char *find_placed_module(struct annotator *annotator, const struct log_line *line)
+{
+    const struct backtrace_frame *frame = &line->frame;
+    if (frame->style != BACKTRACE_VALGRIND || strcmp(line->text + frame->names_at, "???") != 0)
+        return NULL;
+    VECTOR_EACH (each, &annotator->space->modules) {
+        const struct space_module *module = *each;
+        if (module->bias_source && range_contains(module->extent, frame->address - module->bias))
+            return module->path;
+    }
+    return NULL;
+}
+
 static void add_line(struct annotator *annotator, const char *text, size_t length)
 {
     struct log_line line = {.length = length, .module = NO_INDEX};
@@ -189,6 +203,8 @@ static void add_line(struct annotator *annotator, const char *text, size_t lengt
     line.text = arena_string(&annotator->text, text, line.length);
     line.ending = arena_string(&annotator->text, text + line.length, length - line.length);
     line.frame = backtrace_parse(line.text, &annotator->names);
+    if (!line.frame.module)
+        line.frame.module = find_placed_module(annotator, &line);
     if (line.frame.module) {
         line.module = intern_module(annotator, &line.frame);
         if (!add_sighting(annotator, &line))

@@ -148,8 +148,23 @@ static struct error *place_first_module(struct sym_sources *sources)
     return NULL;
 }
 
+/* A core is an ELF file too, so -e takes one. */
+static void find_core_among_files(struct sym_sources *sources)
+{
+    struct text_vector *files = &sources->files;
+    for (size_t i = 0; i < files->count && !sources->core && !sources->pid && !sources->base; i++) {
+        AUTO(elf_file_destroy) struct elf_file *file = NULL;
+        error_destroy(elf_file_open(files->items[i], &file));
+        if (file && file->type == ET_CORE) {
+            sources->core = files->items[i];
+            files->items[i] = files->items[--files->count];
+        }
+    }
+}
+
 struct error *sym_sources_open(struct sym_sources *sources)
 {
+    find_core_among_files(sources);
     sources->search = (struct debug_search){sources->debug_directories.items,
                                             sources->debug_directories.count, sources->sysroot};
     sources->space.search = &sources->search;
@@ -168,8 +183,7 @@ struct error *sym_sources_open(struct sym_sources *sources)
 void sym_advise(const struct address_space *space)
 {
     VECTOR_EACH (each, &space->modules) {
-        struct space_module *module = *each;
-        const char *advice = module->asked ? answer_advice(module) : NULL;
+        const char *advice = answer_advice(*each);
         if (advice)
             sym_warn("%s", advice);
     }

@@ -34,6 +34,17 @@ static void ask_file(struct answer *answer, struct symbolizer *symbolizer)
         symbolizer_variable(symbolizer, answer->offset, &answer->variable);
 }
 
+/* Whether the file's bounds of functions put the address outside a symbol that has no size. */
+static bool is_past(struct answer *answer, const struct link_item *symbol)
+{
+    struct symbolizer *symbolizer = answer->module->symbolizer;
+    if (symbol->exact || !symbolizer)
+        return false;
+    uint64_t start = symbolizer_lookup(symbolizer, symbol->range.start).function_start;
+    answer->code = symbolizer_lookup(symbolizer, answer->offset);
+    return start != answer->code.function_start || (start && start != symbol->range.start);
+}
+
 static void ask_map(struct answer *answer, const struct link_map *map)
 {
     const struct link_item *section = link_items_find(&map->sections, answer->offset);
@@ -43,8 +54,7 @@ static void ask_map(struct answer *answer, const struct link_map *map)
     /* GNU ld files the entries that it makes itself under the first object. */
     answer->object = part && !strstr(part->name, ".plt") ? part->object : NULL;
     uint64_t start = answer->code.function_start;
-    if (!symbol || !section || answer->code.frame_count > 1 ||
-        (start && !symbol->exact && start != symbol->range.start))
+    if (!symbol || !section || answer->code.frame_count > 1 || is_past(answer, symbol))
         return;
     struct symbolizer *symbolizer = answer->module->symbolizer;
     bool is_code = symbolizer ? elf_file_is_code(symbolizer_file(symbolizer), answer->offset)
@@ -81,8 +91,9 @@ static void explain_missing_name(struct answer *answer)
     } else {
         module->asked = true;
         buffer_format(note, "in %s, %s", answer->section,
-                      answer->code.function_start ? "in a function whose symbol is stripped"
-                                                  : "outside every symbol");
+                      answer->code.function_start
+                          ? "in a function whose symbol was stripped or never made"
+                          : "outside every symbol");
     }
 }
 
@@ -175,7 +186,7 @@ void answer_address(struct answer *answer, struct address_space *space, uint64_t
 
 const char *answer_advice(struct space_module *module)
 {
-    return module->symbolizer ? symbolizer_advice(module->symbolizer) : NULL;
+    return module->asked && module->symbolizer ? symbolizer_advice(module->symbolizer) : NULL;
 }
 
 void answer_deinit(struct answer *answer)

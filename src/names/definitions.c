@@ -61,18 +61,21 @@ static const char *keep(struct definitions *found, const char *text, size_t leng
     return strings_get(&found->text, strings_intern_bytes(&found->text, text, length));
 }
 
-/* Whether @decoded is @name, but for a return type, template arguments and parameters. */
-static bool is_called(const char *decoded, const char *name)
+/* Whether @decoded is the name, but for a return type, template arguments and parameters. */
+static bool is_called(const struct query *query, const char *decoded)
 {
+    const char *name = query->name;
     size_t length = strlen(name);
     for (const char *at = decoded; length && (at = strstr(at, name)); at++) {
         bool follows_type = at > decoded && at[-1] == ' ' && at[length] == '<' &&
                             !memchr(decoded, '(', at - decoded) &&
                             !memchr(decoded, ',', at - decoded);
+        bool follows_path = query->found->any_path && at > decoded && strchr(":.", at[-1]);
         const char *rest = at + length;
         for (size_t depth = 0; *rest == '<' || *rest == '[' || (depth && *rest); rest++)
             depth += (*rest == '<' || *rest == '[') - (*rest == '>' || *rest == ']');
-        if ((at == decoded || follows_type) && (!*rest || (*rest == '(' && !strstr(rest, ")::"))))
+        if ((at == decoded || follows_type || follows_path) &&
+            (!*rest || (*rest == '(' && !strstr(rest, ")::"))))
             return true;
     }
     return false;
@@ -86,7 +89,7 @@ static bool matches(struct query *query, const char *symbol)
         return true;
     query->decoded.count = 0;
     return demangle_name(symbol, true, &query->decoded) &&
-           is_called(buffer_text(&query->decoded), query->name);
+           is_called(query, buffer_text(&query->decoded));
 }
 
 static const char *kind_of(uint8_t type)
@@ -151,7 +154,7 @@ static void add_from_map(struct query *query, const struct link_map *map)
     struct definition_vector *list = &query->found->list;
     VECTOR_EACH (symbol, &map->symbols.list) {
         uint64_t address = symbol->range.start;
-        if (!is_called(symbol->name, query->name) ||
+        if (!is_called(query, symbol->name) ||
             map_intern(&query->by_address, address, 0, list->count) < list->count)
             continue;
         const struct link_item *section = link_items_find(&map->sections, address);
@@ -274,7 +277,8 @@ static void explain_rivals(struct definitions *found, struct definition *definit
         }
     }
     if (overloaded)
-        add_reason(found, definition, "an overload, or an instance of a template");
+        add_reason(found, definition,
+                   "an overload, an instance of a template, or in another scope");
 }
 
 void definitions_explain(struct definitions *found)

@@ -23,6 +23,7 @@ DEFINE_VECTOR(definition_vector, struct definition)
 
 /** Zeroed, it is empty. It must not outlive the space. */
 struct definitions {
+    bool any_path; /* set it to let `area` find geometry::area and Shapes.area */
     struct definition_vector list;
     struct strings text;
 };

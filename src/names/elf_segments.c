@@ -102,17 +102,6 @@ bool elf_segments_export(const struct elf_file *file, const char *name)
     return false;
 }
 
-bool elf_segments_address(const struct elf_file *file, uint64_t file_offset, uint64_t *address)
-{
-    VECTOR_EACH (segment, &file->segments) {
-        if (segment->p_type == PT_LOAD && file_offset - segment->p_offset < segment->p_filesz) {
-            *address = segment->p_vaddr + (file_offset - segment->p_offset);
-            return true;
-        }
-    }
-    return false;
-}
-
 static void add_section(struct elf_file *file, struct elf_section section)
 {
     if (section.stored.count || section.flags)

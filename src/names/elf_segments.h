@@ -9,6 +9,3 @@ void elf_segments_reveal_sections(struct elf_file *file);
 
 /** Whether the dynamic symbols define @name. It asks their hash table, so size does not matter. */
 bool elf_segments_export(const struct elf_file *file, const char *name);
-
-/** The address at which the byte at @file_offset is loaded. False if it is not loaded. */
-bool elf_segments_address(const struct elf_file *file, uint64_t file_offset, uint64_t *address);

@@ -61,12 +61,25 @@ static const char *symbol_in_name(const char *section)
     return NULL;
 }
 
+/* lld decodes names itself, and leaves on them what a frame's name does not have. */
+static void drop_suffixes(struct buffer *name)
+{
+    const size_t hash_bytes = strlen("::h") + 16;
+    const char *text = buffer_text(name), *clones = strstr(text, " (.");
+    if (clones && isalnum((unsigned char)clones[3]))
+        name->count = clones - text;
+    const char *hash = name->count > hash_bytes ? text + name->count - hash_bytes : "";
+    if (starts_with(hash, "::h") && strspn(hash + 3, "0123456789abcdef") == 16)
+        name->count -= hash_bytes;
+}
+
 static void add_symbol(struct map_reader *reader, const char *name, struct range range)
 {
     if (!reader->is_loaded || !range_contains(reader->part.range, range.start))
         return;
     SCOPED(buffer_deinit) struct buffer text = {0};
     demangle_frame_name(name, false, &text);
+    drop_suffixes(&text);
     if (starts_with(reader->part.name, ".plt"))
         buffer_format(&text, "@plt");
     struct link_item symbol = {range, keep(reader->map, buffer_text(&text), text.count),
@@ -229,11 +242,14 @@ struct error *link_map_open(const char *path, struct link_map **out)
     map->path = memory_string(path);
     map->extent.start = UINT64_MAX;
     struct map_reader reader = {.map = map};
-    for (char *rest = buffer_text(&contents); rest;)
-        read_line(&reader, strsep(&rest, "\n"));
+    if (strlen(buffer_text(&contents)) < contents.count)
+        return error_new("%s is not a link map: it holds NUL bytes, so it is binary or UTF-16",
+                         path);
+    for (char *rest = contents.items; rest;)
+        read_line(&reader, strsep(&rest, "\r\n"));
     finish_part(&reader);
     if (!reader.read_line)
-        return error_new("%s is not a link map of GNU ld, gold or lld in UTF-8: write one with "
+        return error_new("%s is not a link map of GNU ld, gold or lld: write one with "
                          "-Wl,-Map=FILE",
                          path);
     if (!map->sections.list.count)

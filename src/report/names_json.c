@@ -51,6 +51,10 @@ void names_json_answer(FILE *out, struct answer *answer)
         json_bool(&json, "uncertain", true);
     if (answer->note.count)
         json_string(&json, "note", buffer_text(&answer->note));
+    const char *advice =
+        answer->note.count && answer->module ? answer_advice(answer->module) : NULL;
+    if (advice)
+        json_string(&json, "advice", advice);
     json_end_object(&json);
 }
 
