@@ -19,10 +19,14 @@ void snapshot_caveats_of_source(const struct snapshot_job *job)
     const struct snapshot_source *source = job->source;
     if (missing_bytes(source))
         WARN(job,
-             "The core is cut short: its last %" PRIu64 " bytes are missing (see 'ulimit -c', and "
+             "The core is truncated: it is cut short, and its last %" PRIu64
+             " bytes are missing (see 'ulimit -c', and "
              "the room on its disk). The paths that are shown are real, but blocks and roots are "
              "missing, and a block that is called lost may not be.",
              missing_bytes(source));
+    if (!source->target->threads.count)
+        WARN(job,
+             "The missing part has the core's lists of threads and files, so no root has a name.");
     VECTOR_EACH (file, &job->files)
         if ((*file)->failure)
             WARN(job, "%s: %s Blocks and pointers are not affected.%s", basename((*file)->path),
@@ -46,13 +50,11 @@ static const char *find_other_allocator(const struct snapshot_job *job)
         const char *name = basename(file->path);
         if (known_module_traits(file).own_allocator)
             return known_module_traits(file).own_allocator;
-        if (strstr(name, "musl"))
-            return "musl's malloc";
         /* Older loaders have a malloc for their own start, and the tracker passes each call on. */
         if (file->symbolizer && !untracked_is_libc(&job->modules.items[i]) &&
             strncmp(name, "ld-", 3) != 0 && !strstr(name, "dowse-tracker") &&
             elf_segments_export(symbolizer_file(file->symbolizer), "malloc"))
-            return arena_string(&job->source->target->text, name, strlen(name));
+            return name;
     }
     return NULL;
 }
@@ -70,6 +72,11 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
              other);
     if (block_count)
         return NULL;
+    if (other && !has_libc)
+        return error_new(
+            "the program's C library is not glibc, and the allocator in %s is unknown: only "
+            "glibc's can be read",
+            other);
     if (other)
         return error_new(
             "the program's allocator is %s, and only glibc's can be read from outside; "

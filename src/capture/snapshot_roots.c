@@ -225,6 +225,11 @@ static struct place find_place(struct root_namer *namer, const struct heap_root 
         return place;
     }
     const struct target_mapping *mapping = target_find_mapping(namer->target, address);
+    if (strcmp(mapping->path, "[stack]") == 0) {
+        place = plain_place(mapping->range, name_in_thread(namer, "stack", "", namer->target->pid));
+        place.is_weak = !thread_of(namer, namer->target->pid); /* it has ended */
+        return place;
+    }
     uint64_t end = min_u64(align_up(address + 1, PAGE_BYTES), mapping->range.end);
     /* The main thread's blocks share a mapping with others, so each word near one is looked up. */
     bool has_threads = false;

@@ -201,7 +201,7 @@ struct error *snapshot_source_open_core(struct snapshot_source *source, const ch
                                         const char *sysroot)
 {
     *source = (struct snapshot_source){.is_core = true};
-    return target_open_core(path, sysroot, &source->target);
+    return target_salvage_core(path, sysroot, &source->target);
 }
 
 void snapshot_source_deinit(struct snapshot_source *source)

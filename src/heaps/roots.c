@@ -4,11 +4,12 @@
 
 #include "heaps/glibc.h"
 
-/* A stack of glibc's making has a guard page below it and the thread's control block on top. */
+/* A stack of glibc's making has a guard page below it and the thread's control block on top.
+ * gcore calls that page readable. */
 static bool has_guard(const struct target *target, const struct target_mapping *mapping)
 {
     const struct target_mapping *below = target_find_mapping(target, mapping->range.start - 1);
-    return !mapping->path[0] && mapping->writable && below && !below->readable && !below->path[0];
+    return !mapping->path[0] && mapping->writable && below && !below->writable && !below->path[0];
 }
 
 static bool is_stack_of(const struct target *target, const struct target_mapping *mapping,

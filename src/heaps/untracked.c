@@ -10,7 +10,7 @@
 #include "target/thread_locals.h"
 
 enum {
-    MOST_ARENAS = 1 << 16,
+    LARGEST_LIBC_DATA_BYTES = 64 << 10,
     THREAD_TABLE_OFFSET = 8, /* in a thread's control block, which starts with its own address */
 };
 
@@ -74,7 +74,8 @@ static bool try_first_run(struct pass *pass, uint64_t start)
         target_find_mapping(pass->target, arena->is_contiguous ? arena->top : start);
     if (!home)
         return false;
-    struct chunk_run run = {{align_up(start, 16), home->range.end}, arena->top, true, arena->is_contiguous};
+    struct chunk_run run = {
+        {align_up(start, 16), home->range.end}, arena->top, true, arena->is_contiguous};
     if (arena->is_contiguous) {
         uint64_t top_bytes = target_word(pass->target, arena->top + 8) & ~(uint64_t)CHUNK_FLAGS;
         run.range.end = start + arena->system_bytes;
@@ -109,34 +110,44 @@ static void find_first_run(struct pass *pass, struct range data)
     }
 }
 
-/* Returns the module that has it. A static program has it in its own data. */
+/* A static program has it in its own data. A cut core may not say which mappings are files. */
+static bool may_hold_main_arena(const struct target_mapping *mapping,
+                                const struct target_module_vector *modules, bool has_libc)
+{
+    uint32_t module = target_module_find(modules, mapping->range.start);
+    if (module == NO_INDEX)
+        return !modules->count && mapping->writable &&
+               mapping->range.end - mapping->range.start <= LARGEST_LIBC_DATA_BYTES;
+    return mapping->writable && mapping->path[0] == '/' &&
+           (!has_libc || untracked_is_libc(&modules->items[module]));
+}
+
+/* Returns the module that has it, or NO_INDEX. */
 static uint32_t find_main_arena(struct pass *pass, const struct target_module_vector *modules)
 {
     bool has_libc = false;
     VECTOR_EACH (module, modules)
         has_libc |= untracked_is_libc(module);
-    uint32_t owner = NO_INDEX;
     struct glibc_arena best = {0};
     struct range best_data = {0};
     VECTOR_EACH (mapping, &pass->target->mappings) {
-        uint32_t module = target_module_find(modules, mapping->range.start);
         struct glibc_arena arena;
         /* dlmopen loads further copies of the library, which leave the break to the first. */
-        if (mapping->writable && mapping->path[0] == '/' && module != NO_INDEX &&
-            (!has_libc || untracked_is_libc(&modules->items[module])) && !best.is_contiguous &&
+        if (!best.is_contiguous && may_hold_main_arena(mapping, modules, has_libc) &&
             glibc_arena_find_main(pass->target, mapping->range, &arena))
-            owner = module, best = arena, best_data = mapping->range;
+            best = arena, best_data = mapping->range;
     }
-    if (owner == NO_INDEX)
-        return owner;
+    if (!best_data.end)
+        return NO_INDEX;
+    pass->findings.has_main_arena = true;
     add_arena(pass, &best);
     find_first_run(pass, best_data);
-    for (const struct glibc_arena *arena = &best; arena && pass->arenas.count < MOST_ARENAS;) {
+    for (const struct glibc_arena *arena = &best; arena;) {
         pass->findings.owned_bytes += arena->system_bytes;
         bool is_new = map_find(&pass->arenas_by_address, arena->next, 0) == NO_INDEX;
         arena = is_new ? arena_at(pass, arena->next) : NULL;
     }
-    return owner;
+    return target_module_find(modules, best_data.start);
 }
 
 static void walk_run(struct pass *pass, uint64_t start, const struct chunk_run *run)
@@ -164,7 +175,8 @@ static bool walk_other_heap(struct pass *pass, uint64_t page)
 
 static void walk_page(struct pass *pass, const struct target_mapping *mapping, uint64_t page)
 {
-    if (page == align_down(pass->main.range.start, PAGE_BYTES) || (pass->main.spans_gaps && range_contains(pass->main.range, page))) {
+    if (page == align_down(pass->main.range.start, PAGE_BYTES) ||
+        (pass->main.spans_gaps && range_contains(pass->main.range, page))) {
         walk_run(pass, pass->main.range.start, &pass->main);
         return;
     }
@@ -225,7 +237,6 @@ struct untracked_findings untracked_heap_read(struct heap *heap,
     map_deinit(&pass.arenas_by_address);
 
     struct untracked_findings findings = pass.findings;
-    findings.has_main_arena = libc != NO_INDEX;
     findings.seen_bytes += pass.mapped_bytes;
     findings.damage_count = pass.walk.damage_count;
     findings.first_damage = pass.walk.first_damage;

@@ -233,7 +233,8 @@ static void put_main_thread_first(struct target *target, const struct core_notes
     }
 }
 
-struct error *target_open_core(const char *path, const char *sysroot, struct target **out)
+static struct error *open_core(const char *path, const char *sysroot, bool needs_notes,
+                               struct target **out)
 {
     static const struct target_operations operations = {target_read_views, core_used_ranges,
                                                         core_destroy, core_view};
@@ -258,7 +259,7 @@ struct error *target_open_core(const char *path, const char *sysroot, struct tar
         else if (segment.p_type == PT_NOTE)
             read_notes(target, part_of(core->image, segment.p_offset, segment.p_filesz), &notes);
     }
-    if (!target->threads.count || !notes.files.count)
+    if ((!target->threads.count || !notes.files.count) && (needs_notes || !core->missing_bytes))
         return error_new("%s is cut short or damaged: its list of threads or of files is missing",
                          path);
     add_files(core, notes.files);
@@ -267,6 +268,16 @@ struct error *target_open_core(const char *path, const char *sysroot, struct tar
     put_main_thread_first(target, &notes);
     *out = TAKE(target);
     return NULL;
+}
+
+struct error *target_open_core(const char *path, const char *sysroot, struct target **out)
+{
+    return open_core(path, sysroot, true, out);
+}
+
+struct error *target_salvage_core(const char *path, const char *sysroot, struct target **out)
+{
+    return open_core(path, sysroot, false, out);
 }
 
 uint64_t target_core_missing_bytes(const struct target *target)

@@ -8,5 +8,9 @@
  *  otherwise it cannot be read. */
 struct error *target_open_core(const char *path, const char *sysroot, struct target **out);
 
-/** How many bytes a core lacks because it was cut short. @target came from target_open_core. */
+/** The same, but a core that is cut short may lack its threads and the paths of its mappings, which
+ *  gcore writes last. */
+struct error *target_salvage_core(const char *path, const char *sysroot, struct target **out);
+
+/** How many bytes a core lacks because it was cut short. @target came from one of those. */
 uint64_t target_core_missing_bytes(const struct target *target);

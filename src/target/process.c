@@ -18,6 +18,7 @@
 #include "target/target.h"
 
 enum {
+    READ_STEP_BYTES = 2 << 20,
     MOST_NUDGES = 200,
     PATIENT_LOOKS = 1000,
     EAGER_LOOKS = 100,
@@ -27,6 +28,12 @@ enum {
     /* No such signal exists, so none is delivered if dowse dies while a thread is at this stop. */
     SYSTEM_CALL_STOP = SIGTRAP | 0x80,
 };
+
+/* Bits of an entry in /proc/PID/pagemap. */
+#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
+#define PAGE_SWAPPED (UINT64_C(1) << 62)
+#define PAGE_PRESENT (UINT64_C(1) << 63)
 
 /* How a thread came to stop. */
 struct hold {
@@ -39,21 +46,37 @@ DEFINE_VECTOR(hold_vector, struct hold)
 struct process {
     struct target target;
     pid_t reader; /* a thread that is alive: a main thread that has ended has no memory */
-    int pagemap;
+    int pagemap, memory;
     struct hold_vector holds; /* one for each thread */
     struct stop_rule rule;
 };
 
 DEFINE_CLEANUP(closedir, DIR)
 
+/* Whether the range has a private page that another process has too, since a fork. */
+static bool has_inherited_pages(const struct process *process, uint64_t address, size_t bytes)
+{
+    uint64_t entries[READ_STEP_BYTES / PAGE_BYTES + 1], first = address / PAGE_BYTES;
+    size_t count = (address + bytes - 1) / PAGE_BYTES - first + 1;
+    ssize_t got = pread(process->pagemap, entries, count * 8, (off_t)(first * 8));
+    for (ssize_t i = 0; i < got / 8; i++)
+        if ((entries[i] & (PAGE_PRESENT | PAGE_OF_FILE | PAGE_EXCLUSIVE)) == PAGE_PRESENT)
+            return true;
+    return false;
+}
+
+/* process_vm_readv is the faster way, but it pins each page, which makes the process take its own
+ * copy of one that it shares. */
 static size_t process_read(const struct target *target, uint64_t address, void *out, size_t bytes)
 {
     const struct process *process = (const struct process *)target;
     size_t done = 0;
-    while (done < bytes) { /* one call moves 2 GB at most */
-        struct iovec local = {(char *)out + done, bytes - done};
-        struct iovec remote = {(void *)(address + done), bytes - done};
-        ssize_t got = process_vm_readv(process->reader, &local, 1, &remote, 1, 0);
+    while (done < bytes) {
+        size_t step = min_u64(bytes - done, READ_STEP_BYTES);
+        struct iovec local = {(char *)out + done, step}, remote = {(void *)(address + done), step};
+        ssize_t got = step > PAGE_BYTES && has_inherited_pages(process, address + done, step)
+                          ? pread(process->memory, local.iov_base, step, (off_t)(address + done))
+                          : process_vm_readv(process->reader, &local, 1, &remote, 1, 0);
         if (got <= 0)
             break;
         done += got;
@@ -65,7 +88,6 @@ static void process_used_ranges(const struct target *target, struct range range,
                                 struct range_vector *out)
 {
     const struct process *process = (const struct process *)target;
-    const uint64_t present_or_swapped = UINT64_C(3) << 62, file_page = UINT64_C(1) << 61;
     size_t first = out->count;
     uint64_t entries[2048];
     for (uint64_t page = align_down(range.start, PAGE_BYTES); page < range.end;) {
@@ -73,7 +95,8 @@ static void process_used_ranges(const struct target *target, struct range range,
         ssize_t got = pread(process->pagemap, entries, count * 8, page / PAGE_BYTES * 8);
         for (size_t i = 0; i < count; i++, page += PAGE_BYTES) {
             bool known = (ssize_t)(i * 8) < got;
-            if (known && (!(entries[i] & present_or_swapped) || (entries[i] & file_page)))
+            if (known &&
+                (!(entries[i] & (PAGE_PRESENT | PAGE_SWAPPED)) || (entries[i] & PAGE_OF_FILE)))
                 continue;
             struct range part = {max_u64(page, range.start), min_u64(page + PAGE_BYTES, range.end)};
             if (out->count > first && out->items[out->count - 1].end == part.start)
@@ -96,6 +119,7 @@ static void process_destroy(struct target *target)
             TEMP_FAILURE_RETRY(waitpid(tid, NULL, __WALL));
     }
     close_cleanup(&process->pagemap);
+    close_cleanup(&process->memory);
     hold_vector_deinit(&process->holds);
     free(process);
 }
@@ -105,8 +129,10 @@ static struct process *process_create(pid_t pid)
     static const struct target_operations operations = {process_read, process_used_ranges,
                                                         process_destroy, NULL};
     struct process *process = NEW(struct process);
-    *process = (struct process){
-        .target = {.operations = &operations, .pid = pid}, .reader = pid, .pagemap = -1};
+    *process = (struct process){.target = {.operations = &operations, .pid = pid},
+                                .reader = pid,
+                                .pagemap = -1,
+                                .memory = -1};
     return process;
 }
 
@@ -148,6 +174,8 @@ static struct error *read_mappings(struct process *process)
                          target->pid);
     AUTO(free) char *pagemap = memory_format("/proc/%d/pagemap", process->reader);
     process->pagemap = open(pagemap, O_RDONLY | O_CLOEXEC);
+    AUTO(free) char *memory = memory_format("/proc/%d/mem", process->reader);
+    process->memory = open(memory, O_RDONLY | O_CLOEXEC);
     return NULL;
 }
 
@@ -297,7 +325,8 @@ static struct error *stop_all_threads(struct process *process, struct map *seen)
     process->reader = target->threads.items[0].tid;
     target->mappings.count = 0;
     close_cleanup(&process->pagemap);
-    process->pagemap = -1;
+    close_cleanup(&process->memory);
+    process->pagemap = process->memory = -1;
     return read_mappings(process);
 }
 
