@@ -20,3 +20,12 @@ struct totals totals_of(const struct recording *recording)
         amount_add(&totals.leaks[leak->kind], leak->amount);
     return totals;
 }
+
+struct amount *totals_lost_by_site(const struct recording *recording)
+{
+    struct amount *lost = NEW_ARRAY(struct amount, recording->sites.count);
+    VECTOR_EACH (leak, &recording->leaks)
+        if (leak->kind <= LEAK_INDIRECT)
+            amount_add(&lost[leak->site], leak->amount);
+    return lost;
+}

@@ -11,6 +11,15 @@ struct totals {
 
 struct totals totals_of(const struct recording *recording);
 
+/** Whether the process's allocations were followed, even if there were none. */
+static inline bool recording_has_profile(const struct recording *recording)
+{
+    return recording->sites.count || recording->leaks_checked;
+}
+
+/** By site: what is definitely or indirectly lost. The caller frees the array. */
+struct amount *totals_lost_by_site(const struct recording *recording);
+
 /** As filters, options and JSON spell them: "definite" and so on, and then NULL. */
 extern const char *const leak_kind_names[LEAK_KIND_COUNT + 1];
 

@@ -6,6 +6,7 @@
 extern const struct command run_command;
 extern const struct command snapshot_command;
 extern const struct command report_command, top_command, leaks_command;
+extern const struct command export_command;
 extern const struct command sym_command, demangle_command;
 
 static const struct command *const commands[] = {
@@ -14,6 +15,7 @@ static const struct command *const commands[] = {
     &report_command,
     &top_command,
     &leaks_command,
+    &export_command,
     &sym_command,
     &demangle_command,
     NULL,

@@ -11,3 +11,4 @@ cli_sources = files(
   'top.c',
 )
 cli_sources += files('demangle.c', 'lines.c', 'sym.c', 'sym_annotate.c', 'sym_sources.c')
+cli_sources += files('export.c')

@@ -20,6 +20,8 @@ struct output {
     char *target;    /* the path with its links followed */
     char *temporary; /* beside the target; NULL when writing in place, and once committed */
     int fd;
+    FILE *stream;               /* or NULL */
+    struct error *stream_error; /* its first */
 };
 
 static struct error *cannot_write(const char *path)
@@ -124,8 +126,28 @@ struct error *output_write(struct output *output, const void *bytes, size_t coun
     return error;
 }
 
+static ssize_t write_for_stream(void *cookie, const char *bytes, size_t count)
+{
+    struct output *output = cookie;
+    if (!output->stream_error)
+        output->stream_error = output_write(output, bytes, count);
+    return (ssize_t)count;
+}
+
+FILE *output_stream(struct output *output)
+{
+    if (!output->stream)
+        output->stream =
+            fopencookie(output, "w", (cookie_io_functions_t){.write = write_for_stream});
+    return output->stream;
+}
+
 struct error *output_commit(struct output *output)
 {
+    if (output->stream)
+        fflush(output->stream);
+    if (output->stream_error)
+        return TAKE(output->stream_error);
     int closed = close(output->fd);
     output->fd = -1;
     if (closed != 0 || (output->temporary && rename(output->temporary, output->target) != 0))
@@ -136,6 +158,9 @@ struct error *output_commit(struct output *output)
 
 void output_destroy(struct output *output)
 {
+    if (output->stream)
+        fclose(output->stream);
+    error_destroy_cleanup(&output->stream_error);
     close_cleanup(&output->fd);
     if (output->temporary)
         unlink(output->temporary);

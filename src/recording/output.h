@@ -4,6 +4,8 @@
  * "cannot write PATH: cause". */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/error.h"
 
 struct output;
@@ -16,6 +18,9 @@ struct error *output_open(const char *path, struct output **out);
 
 /** A file size limit or a closed pipe is an error here, not a signal. */
 struct error *output_write(struct output *output, const void *bytes, size_t count);
+
+/** A stream that writes to the output, and belongs to it. output_commit reports its errors. */
+FILE *output_stream(struct output *output);
 
 /** Puts the file in its place. Only output_destroy may follow. */
 struct error *output_commit(struct output *output);

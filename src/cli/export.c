@@ -1,0 +1,159 @@
+/* dowse export */
+#include <unistd.h>
+
+#include "analysis/totals.h"
+#include "cli/reading.h"
+#include "formats/dhat.h"
+#include "formats/folded.h"
+#include "formats/massif.h"
+#include "formats/pprof.h"
+#include "recording/output.h"
+
+enum {
+    OPTION_FORMAT = OPTION_FIRST_FREE,
+    OPTION_MEASURE
+};
+
+enum weight {
+    WEIGHT_PEAK,
+    WEIGHT_TOTAL,
+    WEIGHT_END,
+    WEIGHT_ALLOCATIONS,
+    WEIGHT_LOST
+};
+
+struct export
+{
+    struct reading reading;
+    enum weight weight;
+    FILE *out;
+};
+
+struct format {
+    const char *name;
+    /** NULL if the recording has what the format needs. Else what it lacks, and how to get it. */
+    const char *(*lack)(const struct recording *recording);
+    /** One of these two is set. */
+    void (*write)(FILE *out, const struct recording *recording);
+    struct error *(*write_chosen)(struct export *export);
+};
+
+extern const struct command export_command;
+
+static const char *lack_profile(const struct recording *recording)
+{
+    return recording_has_profile(recording)
+               ? NULL
+               : "no allocation sites: 'dowse run -- PROGRAM' records them";
+}
+
+static struct error *write_folded(struct export *export)
+{
+    static const enum measure measures[] = {[WEIGHT_PEAK] = MEASURE_PEAK,
+                                            [WEIGHT_TOTAL] = MEASURE_TOTAL,
+                                            [WEIGHT_END] = MEASURE_END,
+                                            [WEIGHT_ALLOCATIONS] = MEASURE_ALLOCATIONS};
+    const struct recording *recording = export->reading.recording;
+    if (export->weight == WEIGHT_LOST && !recording->leaks_checked)
+        return error_new("%s has no leak check: 'dowse run -- PROGRAM' makes one when the program "
+                         "ends",
+                         export->reading.style.path);
+    AUTO(free) struct amount *lost = totals_lost_by_site(recording);
+    SCOPED(folded_stack_vector_deinit) struct folded_stack_vector stacks = {0};
+    VECTOR_EACH (site, &recording->sites) {
+        uint64_t weight = export->weight == WEIGHT_LOST
+                              ? lost[stacks.count].bytes
+                              : measure_of(site, measures[export->weight]);
+        folded_stack_vector_push(&stacks, (struct folded_stack){site->stack, weight});
+    }
+    folded_write(export->out, recording, &stacks);
+    return NULL;
+}
+
+static const struct format formats[] = {
+    {"dhat", lack_profile, .write = dhat_write},
+    {"folded", lack_profile, .write_chosen = write_folded},
+    {"massif", lack_profile, .write = massif_write},
+    {"pprof", lack_profile, .write = pprof_write},
+};
+
+static const struct format *choose_format(const char *name)
+{
+    const char *names[ARRAY_COUNT(formats) + 1] = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
+        names[i] = formats[i].name;
+    return &formats[cli_choice(&export_command, "--format", name, names)];
+}
+
+static struct error *write_format(struct export *export, const struct format *format,
+                                  const char *path)
+{
+    const char *lack = format->lack(export->reading.recording);
+    if (lack)
+        return error_new("cannot export %s: %s has %s", format->name, export->reading.style.path,
+                         lack);
+    AUTO(output_destroy) struct output *output = NULL;
+    struct error *error = path ? output_open(path, &output) : NULL;
+    if (error)
+        return error;
+    export->out = output ? output_stream(output) : stdout;
+    if (format->write)
+        format->write(export->out, export->reading.recording);
+    else
+        error = format->write_chosen(export);
+    return error || !output ? error : output_commit(output);
+}
+
+static int export_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"format", required_argument, NULL, OPTION_FORMAT},
+                                            {"measure", required_argument, NULL, OPTION_MEASURE},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {0}};
+    static const char *const weights[] = {"peak", "total", "end", "allocations", "lost", NULL};
+    struct export export = {.reading = {.command = &export_command}};
+    const struct format *format = NULL;
+    const char *path = NULL, *weight = NULL;
+    for (int option;
+         (option = cli_next_option(&export_command, argc, argv, "o:", options)) != -1;) {
+        if (option == OPTION_FORMAT)
+            format = choose_format(optarg);
+        else if (option == OPTION_MEASURE)
+            weight = optarg;
+        else
+            path = optarg;
+    }
+    if (!format)
+        cli_usage_error(&export_command, "choose a --format");
+    if (weight && format->write_chosen != write_folded)
+        cli_usage_error(&export_command, "--measure is for --format folded");
+    if (!path && format->write == pprof_write && isatty(STDOUT_FILENO))
+        cli_usage_error(&export_command, "pprof's format is not text: name a file with -o");
+    export.weight =
+        weight ? cli_choice(&export_command, "--measure", weight, weights) : WEIGHT_PEAK;
+    struct error *error = reading_open(&export.reading, argc, argv);
+    if (!error)
+        error = write_format(&export, format, path);
+    reading_deinit(&export.reading);
+    return cli_finish(error);
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "Write a recording in the format of another tool",
+    .help =
+        "Usage: dowse export FILE --format NAME [-o OUT] [OPTIONS]\n\n"
+        "Formats, and what opens them:\n"
+        "  dhat           Valgrind's dh_view.html\n"
+        "  folded         flamegraph.pl, inferno, speedscope\n"
+        "  massif         ms_print, massif-visualizer\n"
+        "  pprof          go tool pprof\n"
+        "\n"
+        "  -o, --output OUT    Where to write; standard output without it\n"
+        "  --measure MEASURE   For folded: peak (the default), total, end or lost bytes, or\n"
+        "                      allocations\n"
+        "\nExamples:\n"
+        "  dowse export server.dowse --format pprof -o heap.pb.gz\n"
+        "  dowse export server.dowse --format folded --measure lost | flamegraph.pl >lost.svg\n",
+    .main = export_main,
+};

@@ -1,0 +1,13 @@
+/* Frames and command lines, as the files of Valgrind's profilers spell them. */
+#pragma once
+
+#include "analysis/frames.h"
+#include "base/buffer.h"
+
+/** Appends `0x1149: grow (table.c:12)`, or `0x1149: ??? (in /lib/libz.so.1)`. The address is that
+ *  of the module's file. */
+void valgrind_append_frame(struct buffer *out, const struct recording *recording,
+                           struct stack_place place);
+
+/** Appends the program and its arguments, on one line. */
+void valgrind_append_command(struct buffer *out, const struct recording *recording);
