@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "recording/file.h"
+#include "formats/load.h"
 
 static void check_filter(const struct reading *reading, struct error *error)
 {
@@ -59,7 +59,13 @@ struct error *reading_open(struct reading *reading, int argc, char **argv)
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     reading->style.path = argv[optind];
     reading->style.colour = cli_wants_colour(stdout);
-    return recording_load(reading->style.path, &reading->recording);
+    struct error *error = load_recording_or_profile(reading->style.path, &reading->recording);
+    if (!error && reading->recording->series.is_ghc_profile && !reading->takes_ghc_profiles)
+        return error_new("%s is a GHC heap profile, which has only the sizes of bands over time. "
+                         "'dowse %s' needs a recording; 'dowse report', 'census' and 'diff' read "
+                         "this file",
+                         reading->style.path, reading->command->name);
+    return error;
 }
 
 void reading_bind_filter(struct reading *reading, uint32_t answerable)

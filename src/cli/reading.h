@@ -38,9 +38,10 @@ enum {
     "  --where FILTER   Only what matches, such as 'site ~ parse and not thread = 1'\n" \
     "  --limit N|all    Show the N largest; JSON is complete without it\n"
 
-/** Fill in the command and leave the rest zeroed. */
+/** Fill in the first two members and leave the rest zeroed. */
 struct reading {
     const struct command *command;
+    bool takes_ghc_profiles; /* a .hp file or an eventlog may stand for the recording */
     bool json, has_limit;
     struct report_style style;
     struct grouping grouping; /* a depth of 0 until one is chosen */

@@ -8,7 +8,7 @@ extern const struct command report_command;
 static int report_main(int argc, char **argv)
 {
     static const struct option options[] = {READING_OPTIONS, {0}};
-    SCOPED(reading_deinit) struct reading reading = {.command = &report_command};
+    SCOPED(reading_deinit) struct reading reading = {&report_command, .takes_ghc_profiles = true};
     reading_next_option(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (error)

@@ -4,3 +4,4 @@ sources += custom_target(input: 'pprof.proto', output: ['pprof.pb-c.c', 'pprof.p
                          command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@',
                                    '--c_out=@OUTDIR@', '@INPUT@'])
 libraries += dependency('libprotobuf-c')
+sources += files('eventlog.c', 'ghc_profile.c', 'hp.c', 'load.c', 'text_lines.c')

@@ -49,7 +49,11 @@ struct series {
     struct band_vector bands;
     struct series_census_vector censuses; /* oldest first */
     struct series_row_vector rows;
-    struct map bands_by_hash; /* for series_band; not in the file */
+
+    /* These are not in the file. */
+    struct map bands_by_hash; /* for series_band */
+    bool is_ghc_profile;      /* it was read from a .hp file or an eventlog */
+    enum band_key breakdown;  /* in that case, the key that GHC was asked for */
 };
 
 /** As the user types it: "constructor". The list ends with NULL. */
