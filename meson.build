@@ -24,6 +24,8 @@ subdir('src/formats')
 subdir('src/report')
 subdir('src/cli')
 subdir('src/tracker')
+subdir('src/engine')
+subdir('src/probes')
 
 core = static_library('core', sources, include_directories: include, dependencies: libraries)
 executable('dowse', cli_sources, include_directories: include, link_with: core,
@@ -37,6 +39,15 @@ shared_module('dowse-tracker', tracker_sources, ledger_writer_sources, unwind_so
               link_args: ['-Wl,-z,now,-z,initfirst,-z,nodelete,-z,separate-code'],
               override_options: ['optimization=2', 'b_sanitize=none'],
               install: true, install_dir: 'lib/dowse')
+
+# So does the engine. It must not call libc, so the compiler must not turn its loops into calls.
+executable('dowse-engine', engine_sources, probe_sources, ledger_writer_sources, unwind_sources,
+           include_directories: include, dependencies: cc.find_library('Zydis'),
+           gnu_symbol_visibility: 'hidden', pie: true,
+           c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-strict-aliasing',
+                    '-fno-tree-loop-distribute-patterns'],
+           link_args: ['-Wl,-z,now'], override_options: ['optimization=2', 'b_sanitize=none'],
+           install: true, install_dir: 'lib/dowse')
 
 if get_option('tests')
   subdir('tests/unit')

@@ -1,0 +1,212 @@
+#include "engine/cache.h"
+
+#include <sys/mman.h>
+
+#include "base/syscall.h"
+#include "engine/emit.h"
+#include "engine/engine.h"
+#include "engine/links.h"
+#include "engine/message.h"
+#include "engine/translate.h"
+#include "ledger/private_memory.h"
+
+/* The cache holds the hot code, the cold code and then the literals. Within 2 GB of it lie most of
+ * the modules that are loaded later, and so the data that their code reaches through rip. */
+enum {
+    AREA_BYTES = 128 << 20,
+    BLOCKS_MAX = 1 << 20,
+    MARKS_MAX = 8 * BLOCKS_MAX,
+    CODE_BYTES = 2 * AREA_BYTES + BLOCKS_MAX * sizeof(uint64_t),
+    SHARED_CODE_BYTES = 128,
+    BLOCK_BYTES_MAX = UINT16_MAX,
+    TINY_BLOCKS_MAX = 1500,
+    GATE_KEY = 2, /* plus the arrival; 0 and 1 are for blocks, by `is_entry` */
+};
+
+struct cache cache;
+
+static void fill_tables(void)
+{
+    for (unsigned arrival = 0; arrival < ARRIVAL_COUNT; arrival++)
+        for (unsigned i = 0; i < TABLE_ENTRIES; i++)
+            atomic_store_explicit(&cache.tables[arrival][i], cache.miss_code[arrival],
+                                  memory_order_relaxed);
+}
+
+static void make_empty(void)
+{
+    cache.hot = cache.start + SHARED_CODE_BYTES;
+    cache.cold = cache.start + AREA_BYTES;
+    cache.literal = (uint64_t *)(cache.start + 2 * AREA_BYTES);
+    cache.block_count = 1;
+    cache.mark_count = 0;
+    private_map_clear(&cache.by_address);
+    private_map_clear(&cache.by_page);
+}
+
+void cache_init(void)
+{
+    cache.blocks = engine_allocate_huge(BLOCKS_MAX * sizeof *cache.blocks);
+    cache.marks = engine_allocate(MARKS_MAX * sizeof *cache.marks);
+    cache.tables = engine_allocate_huge(4 * sizeof *cache.tables);
+    cache.start = engine_allocate_huge(CODE_BYTES);
+    if (RAW_SYSCALL(mprotect, (long)cache.start, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC))
+        message_fatal("this system allows no memory that is both writable and executable");
+    RAW_SYSCALL(madvise, (long)cache.start + 2 * AREA_BYTES, CODE_BYTES - 2 * AREA_BYTES,
+                MADV_NOHUGEPAGE);
+
+    struct emitter code = {.next = cache.start};
+    cache.departure_code = code.next;
+    emit_unary(&code, OP_JUMP_TO, THREAD_FIELD(switch_enter));
+    for (unsigned arrival = 0; arrival < ARRIVAL_COUNT; arrival++) {
+        cache.miss_code[arrival] = code.next;
+        emit_departure(&code, departure_of(DEPARTURE_MISS, arrival));
+    }
+    fill_tables();
+    make_empty();
+}
+
+bool cache_contains(uint64_t host_address)
+{
+    return host_address - (uintptr_t)cache.start < 2 * AREA_BYTES;
+}
+
+struct block *cache_block_at(uint64_t host_address)
+{
+    uint32_t offset = cache_offset((const uint8_t *)host_address);
+    uint32_t low = 0, high = cache.block_count;
+    while (high - low > 1) {
+        uint32_t middle = low + (high - low) / 2;
+        const struct block *block = &cache.blocks[middle];
+        if ((offset < AREA_BYTES ? block->hot : block->cold) <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low ? &cache.blocks[low] : NULL;
+}
+
+bool cache_has_room(void)
+{
+    if (cache.block_count + 2 > (engine.stress.tiny ? TINY_BLOCKS_MAX : BLOCKS_MAX) ||
+        cache.mark_count + BLOCK_INSTRUCTIONS_MAX > MARKS_MAX ||
+        cache_offset(cache.hot) + 2 * BLOCK_BYTES_MAX > AREA_BYTES ||
+        cache_offset(cache.cold) + 2 * BLOCK_BYTES_MAX > 2 * AREA_BYTES)
+        cache.is_full = true;
+    return !cache.is_full;
+}
+
+struct block *cache_add_block(uint64_t address)
+{
+    struct block *block = &cache.blocks[cache.block_count++];
+    *block = (struct block){
+        .address = address,
+        .hot = cache_offset(cache.hot),
+        .cold = cache_offset(cache.cold),
+        .first_mark = cache.mark_count,
+    };
+    return block;
+}
+
+struct block *cache_find_block(uint64_t address, enum arrival arrival)
+{
+    bool (*enters_function)(uint64_t) = engine.probe->enters_function;
+    bool is_entry = enters_function && (arrival == ARRIVAL_CALL ||
+                                        (arrival == ARRIVAL_JUMP && enters_function(address)));
+    uint32_t number = map_find(&cache.by_address, address, is_entry);
+    if (number != NO_INDEX && !cache.blocks[number].is_dead)
+        return &cache.blocks[number];
+    struct block *block = translate_block(address, is_entry);
+    number = block - cache.blocks;
+    engine_map_set(&cache.by_address, address, is_entry, number);
+    uint32_t neighbour = map_find(&cache.by_page, address / PAGE_BYTES, 0);
+    block->next_on_page = neighbour == NO_INDEX ? 0 : neighbour;
+    engine_map_set(&cache.by_page, address / PAGE_BYTES, 0, number);
+    return block;
+}
+
+struct block *cache_find_gate(uint64_t address, enum arrival arrival)
+{
+    uint32_t number = map_find(&cache.by_address, address, GATE_KEY + arrival);
+    if (number != NO_INDEX)
+        return &cache.blocks[number];
+    uint8_t *_Atomic *chain = &cache.tables[arrival][address % TABLE_ENTRIES];
+    struct block *gate = translate_gate(address, arrival, *chain);
+    engine_map_set(&cache.by_address, address, GATE_KEY + arrival, gate - cache.blocks);
+    *chain = cache.start + gate->hot;
+    return gate;
+}
+
+static void invalidate_on_page(uint64_t page, struct range range)
+{
+    uint32_t first = map_find(&cache.by_page, page, 0);
+    if (first == NO_INDEX)
+        return;
+    for (uint32_t *link = &first; *link;) {
+        struct block *block = &cache.blocks[*link];
+        if (block->address < range.end && range.start < block->address + block->source_bytes)
+            links_kill(block);
+        if (block->is_dead)
+            *link = block->next_on_page;
+        else
+            link = &block->next_on_page;
+    }
+    engine_map_set(&cache.by_page, page, 0, first);
+}
+
+void cache_invalidate(struct range range)
+{
+    /* A block is listed under its first page, and may reach into the next. */
+    uint64_t first = range.start / PAGE_BYTES;
+    for (uint64_t page = first - (first > 0); page * PAGE_BYTES < range.end; page++)
+        invalidate_on_page(page, range);
+}
+
+static bool cache_is_deserted(void)
+{
+    for (const struct engine_thread *thread = threads; thread; thread = thread->older)
+        if (thread->in_cache)
+            return false;
+    return true;
+}
+
+/* The lock is dropped between attempts, since other threads need it on their way out. */
+static void try_to_flush(void)
+{
+    engine_lock();
+    if (cache.is_full && !cache.is_flushing) {
+        cache.is_flushing = true;
+        fill_tables();
+        for (uint32_t i = 1; i < cache.block_count; i++)
+            links_kill(&cache.blocks[i]);
+    }
+    if (cache.is_full && cache_is_deserted()) {
+        make_empty();
+        cache.is_flushing = false;
+        cache.is_full = false;
+    }
+    engine_unlock();
+    if (cache.is_full)
+        RAW_SYSCALL(sched_yield, 0);
+}
+
+void cache_enter(struct engine_thread *thread)
+{
+    /* Both are sequentially consistent: either this thread sees the cache full, or the one that
+     * flushes sees this one inside. */
+    for (thread->in_cache = true; unlikely(cache.is_full); thread->in_cache = true) {
+        thread->in_cache = false;
+        try_to_flush();
+    }
+}
+
+void cache_leave(struct engine_thread *thread)
+{
+    if (thread->pinned) {
+        engine_lock();
+        links_unpin(&cache.blocks[thread->pinned]);
+        thread->pinned = 0;
+        engine_unlock();
+    }
+    atomic_store_explicit(&thread->in_cache, false, memory_order_release);
+}

@@ -1,0 +1,127 @@
+/* The translated code, which all threads share, and the way from an address to its translation.
+ *
+ * A direct branch is linked to its target's block. An indirect one, with the target in rax and the
+ * program's rax and rcx in `spills`, jumps through a table to a chain of gates. A gate is a block
+ * that compares rax with one address, so it stays valid when the code there changes.
+ *
+ * All of this needs the engine's lock, except where it says otherwise. */
+#pragma once
+
+#include "base/map.h"
+#include "engine/thread.h"
+
+/** How an address is reached. Each way has a table of its own. */
+enum arrival {
+    ARRIVAL_PLAIN,
+    ARRIVAL_JUMP, /* indirect, so perhaps a tail call */
+    ARRIVAL_CALL,
+    ARRIVAL_COUNT
+};
+
+/** The low bits of a thread's `departure`. The rest is a number, or for a callout its offset. */
+enum departure {
+    DEPARTURE_CALLOUT,
+    DEPARTURE_EXIT,        /* by an exit that is not linked */
+    DEPARTURE_MISS,        /* no gate has the address; the number is the arrival */
+    DEPARTURE_SYSTEM_CALL, /* at the end of a block */
+    DEPARTURE_CHANGED,     /* the program has overwritten the source of a block */
+    DEPARTURE_UNRUNNABLE,  /* a block's first instruction cannot be fetched or translated */
+    DEPARTURE_FAULT,
+    DEPARTURE_BITS = 3
+};
+
+static inline uint32_t departure_of(enum departure kind, uint32_t number)
+{
+    return number << DEPARTURE_BITS | kind;
+}
+
+enum exit_form {
+    EXIT_UNUSED,
+    EXIT_BRANCH, /* the displacement of a conditional jump */
+    EXIT_JUMP,   /* a whole jump, which becomes a nop if its target comes right after it */
+    EXIT_LOOKUP, /* the start of a jump through a table */
+};
+
+/** Its number is twice its block's, plus its place there. Offsets count from the cache's start. */
+struct exit {
+    uint64_t target;
+    uint32_t patch, stub;
+    uint32_t linked; /* the block that it leads to, or 0 */
+    uint32_t next_incoming;
+    uint8_t form, arrival;
+};
+
+/** Where the copy of an instruction lies in its block, and what is borrowed there. */
+struct mark {
+    uint16_t start, borrowed;
+    uint8_t bytes, source_bytes;
+    bool flags_saved;
+};
+
+struct block {
+    uint64_t address, note;
+    uint32_t hot, cold, first_mark;
+    uint32_t next_on_page, first_incoming;
+    uint16_t source_bytes;
+    uint16_t pins; /* threads that must come out of it, for which its exits are not linked */
+    uint8_t count;
+    bool is_entry, is_gate, is_dead;
+    struct exit exits[2];
+};
+
+enum {
+    TABLE_ENTRIES = 1 << 16,
+    LOOKUP_BYTES = 20,    /* of the jump through a table */
+    GATE_CHECK_BYTES = 21 /* of the part of a gate that may pass on to the next */
+};
+
+struct cache {
+    uint8_t *start;
+    uint8_t *hot, *cold;  /* the next free bytes */
+    uint64_t *literal;    /* the next free word for a constant */
+    struct block *blocks; /* in the order of their code; number 0 is unused */
+    struct mark *marks;
+    uint32_t block_count, mark_count;
+    struct map by_address, by_page;
+    uint8_t *_Atomic (*tables)[TABLE_ENTRIES];
+    uint8_t *departure_code, *miss_code[ARRIVAL_COUNT];
+    _Atomic bool is_full;
+    bool is_flushing;
+};
+
+extern struct cache cache;
+
+static inline uint32_t cache_offset(const uint8_t *code)
+{
+    return code - cache.start;
+}
+
+static inline struct exit *cache_exit(uint32_t number)
+{
+    return &cache.blocks[number / 2].exits[number % 2];
+}
+
+void cache_init(void);
+
+/** Needs no lock. */
+bool cache_contains(uint64_t host_address);
+
+/** The block whose code holds @host_address, or NULL for the code that blocks share. */
+struct block *cache_block_at(uint64_t host_address);
+
+/** Whether another gate and another block fit. If not, the next cache_enter makes room. */
+bool cache_has_room(void);
+
+/** A new block, at the next free bytes. */
+struct block *cache_add_block(uint64_t address);
+
+/** The translation of @address, which is made if there is none. There must be room. */
+struct block *cache_find_block(uint64_t address, enum arrival arrival);
+struct block *cache_find_gate(uint64_t address, enum arrival arrival);
+
+/** Forgets the translations of the code in @range. A thread that is inside one finishes it. */
+void cache_invalidate(struct range range);
+
+/** Without the lock: a thread may use the cache's code and blocks only between these two. */
+void cache_enter(struct engine_thread *thread);
+void cache_leave(struct engine_thread *thread);

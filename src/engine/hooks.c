@@ -1,0 +1,138 @@
+#include "engine/hooks.h"
+
+#include <string.h>
+
+#include "engine/cache.h"
+#include "engine/engine.h"
+#include "engine/message.h"
+#include "engine/modules.h"
+
+enum {
+    HOOKS_MAX = 1 << 22
+};
+
+struct hook {
+    uint64_t address, replacement;
+    callout_function *function;
+    const void *data;
+    bool is_return; /* this stays when the code goes, since threads remember it */
+};
+
+static struct hook *hooks;
+static uint32_t hook_count;
+static struct map by_address;
+
+static struct hook *find(uint64_t address)
+{
+    uint32_t index = map_find(&by_address, address, 0);
+    return index == NO_INDEX ? NULL : &hooks[index];
+}
+
+/* The caller is about to change it, so the code there must be translated anew. */
+static struct hook *open_hook(uint64_t address)
+{
+    cache_invalidate((struct range){address, address + 1});
+    if (find(address))
+        return find(address);
+    if (!hooks)
+        hooks = engine_allocate(HOOKS_MAX * sizeof *hooks);
+    if (hook_count == HOOKS_MAX)
+        message_fatal("too many hooks");
+    engine_map_set(&by_address, address, 0, hook_count);
+    hooks[hook_count].address = address;
+    return &hooks[hook_count++];
+}
+
+static void set_hook(struct hook wanted)
+{
+    engine_lock();
+    struct hook *hook = open_hook(wanted.address);
+    wanted.is_return = hook->is_return;
+    *hook = wanted;
+    engine_unlock();
+}
+
+void hooks_add(uint64_t address, callout_function *function, const void *data)
+{
+    set_hook((struct hook){.address = address, .function = function, .data = data});
+}
+
+void hooks_replace(uint64_t address, uint64_t replacement)
+{
+    modules_add_engine();
+    set_hook((struct hook){.address = address, .replacement = replacement});
+}
+
+/* The stack keeps the real return address, so it is the code there that gets a hook. */
+static void watch_return_address(struct engine_thread *thread, uint64_t address)
+{
+    uint64_t *known = &thread->known_returns[hash_u64(address) % KNOWN_RETURNS];
+    if (likely(*known == address))
+        return;
+    engine_lock();
+    if (!find(address) || !find(address)->is_return)
+        open_hook(address)->is_return = true;
+    engine_unlock();
+    *known = address;
+}
+
+uint64_t *hooks_await_return(struct engine_thread *thread, callout_function *function)
+{
+    uint64_t sp = thread->registers[RSP], address = *(const uint64_t *)sp;
+    watch_return_address(thread, address);
+    struct awaited_return *awaited = thread->awaited;
+    /* A tail call keeps both the stack pointer and the address. Anything else there is stale. */
+    while (thread->awaited_count && awaited[thread->awaited_count - 1].sp == sp + 8 &&
+           awaited[thread->awaited_count - 1].address != address)
+        thread->awaited_count--;
+    if (thread->awaited_count == AWAITED_RETURNS_MAX)
+        memmove(awaited, awaited + 1, --thread->awaited_count * sizeof *awaited);
+    awaited += thread->awaited_count++;
+    awaited->sp = sp + 8;
+    awaited->address = address;
+    awaited->function = function;
+    return awaited->words;
+}
+
+static void on_return(struct engine_thread *thread, const void *unused)
+{
+    (void)unused;
+    uint64_t sp = thread->registers[RSP], address = thread->rip;
+    for (unsigned i = thread->awaited_count; i--;) {
+        if (thread->awaited[i].sp != sp || thread->awaited[i].address != address)
+            continue;
+        struct awaited_return awaited = thread->awaited[i];
+        thread->awaited_count = i;
+        awaited.function(thread, awaited.words);
+    }
+}
+
+static void on_hook(struct engine_thread *thread, const void *data)
+{
+    const struct hook *hook = data;
+    hook->function(thread, hook->data);
+}
+
+bool hooks_exist_at(uint64_t address)
+{
+    return find(address);
+}
+
+uint64_t hooks_emit(struct emitter *code, uint64_t address)
+{
+    const struct hook *hook = find(address);
+    if (!hook)
+        return 0;
+    if (hook->is_return)
+        emit_callout(code, on_return, NULL, 0);
+    if (hook->function)
+        emit_callout(code, on_hook, hook, sizeof *hook);
+    return hook->replacement;
+}
+
+void hooks_remove(struct range range)
+{
+    for (struct hook *hook = hooks; hook_count && hook < hooks + hook_count; hook++)
+        if (range_contains(range, hook->address))
+            *hook = (struct hook){.address = hook->address, .is_return = hook->is_return};
+}

@@ -1,0 +1,3 @@
+probe_sources = files(
+  'main.c',
+)
