@@ -1,5 +1,7 @@
 engine_sources = files(
   'access.c',
+  'buffer_table.c',
+  'buffers.c',
   'cache.c',
   'clone.c',
   'cpuid.c',

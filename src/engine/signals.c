@@ -185,6 +185,7 @@ static bool is_fault(const siginfo_t *info, uint64_t pc)
 
 static void on_signal(int number, siginfo_t *info, ucontext_t *context)
 {
+    __builtin_ia32_writeeflags_u64(0); /* the kernel leaves the alignment check on */
     struct engine_thread *thread = thread_current();
     greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
     vectors_learn(context->uc_mcontext.fpregs);

@@ -100,54 +100,56 @@ static void add_lookup(struct translation *t, enum arrival arrival)
     emit_unary(&t->code, OP_JUMP_TO, at_indexed(NO_REGISTER, RCX, 3, 0));
 }
 
-/* Jumps unless rax is @value, without touching the flags. Returns the jump. */
-static uint8_t *jump_unless_equal(struct translation *t, uint64_t value, const uint8_t *target)
-{
-    load_rcx(t, -value);
-    emit(&t->code, OP_LEA | WIDE, RCX, at_indexed(RCX, RAX, 0, 0));
-    put_byte(t, 0xe3); /* jrcxz */
-    put_byte(t, JUMP_BYTES);
-    put_byte(t, 0xe9);
-    put_32(t, target - (t->code.next + 4));
-    return t->code.next;
-}
-
+/* It compares without touching the flags. */
 struct block *translate_gate(uint64_t address, enum arrival arrival, const uint8_t *next)
 {
     struct translation t = begin(address, NULL);
     t.block->is_gate = true;
     t.code.borrowed = LOOKUP_REGISTERS;
-    jump_unless_equal(&t, address, next);
+    load_rcx(&t, -address);
+    emit(&t.code, OP_LEA | WIDE, RCX, at_indexed(RCX, RAX, 0, 0));
+    put_byte(&t, 0xe3); /* jrcxz */
+    put_byte(&t, JUMP_BYTES);
+    put_byte(&t, 0xe9);
+    put_32(&t, next - (t.code.next + 4));
     emit_restore(&t.code, LOOKUP_REGISTERS);
     add_exit(&t, ALWAYS, address, arrival);
     return finish(&t);
 }
 
+/* Each piece is aligned, since the program may have turned on the alignment check. */
+static void compare_source(struct translation *t, const uint8_t *changed)
+{
+    static const unsigned compares[] = {[1] = OP_CMP_BYTE, OP_CMP_VALUE | WORD, 0, OP_CMP_VALUE};
+    uint8_t source[BLOCK_INSTRUCTIONS_MAX * INSTRUCTION_BYTES_MAX + 3], *end = source;
+    for (unsigned i = 0; i < t->plan->count; end += t->plan->instructions[i++].length)
+        memcpy(end, t->plan->instructions[i].bytes, t->plan->instructions[i].length);
+    emit_constant(&t->code, RAX, t->block->address);
+    for (unsigned done = 0, step; done < t->block->source_bytes; done += step) {
+        step = 1 << __builtin_ctzll((t->block->address + done) | 4);
+        while (done + step > t->block->source_bytes)
+            step /= 2;
+        int32_t expected = 0;
+        memcpy(&expected, source + done, step);
+        emit_immediate(&t->code, compares[step], at(RAX, done), expected);
+        emit_jump(&t->code, IF_NOT_EQUAL, changed);
+    }
+}
+
 /* Code that the program can write to is compared with its source each time that it is entered. */
 static void verify_source(struct translation *t)
 {
-    uint8_t source[BLOCK_INSTRUCTIONS_MAX * INSTRUCTION_BYTES_MAX], *end = source;
-    for (unsigned i = 0; i < t->plan->count; end += t->plan->instructions[i++].length)
-        memcpy(end, t->plan->instructions[i].bytes, t->plan->instructions[i].length);
+    t->plan->instructions[0].flags_are_dead = false; /* new code may read them */
     emit_borrow(&t->code, RAX);
-    emit_borrow(&t->code, RCX);
-    emit_switch_area(&t->code);
-    const uint8_t *changed = t->code.next;
-    emit_restore(&t->code, LOOKUP_REGISTERS);
-    emit_departure(&t->code, departure_of(DEPARTURE_CHANGED, t->number));
-    emit_switch_area(&t->code);
-    t->code.borrowed = LOOKUP_REGISTERS;
-
-    static const unsigned loads[] = {OP_LOAD_BYTE, OP_LOAD_WORD, OP_LOAD, OP_LOAD | WIDE};
-    unsigned bytes = end - source, shift = min_u64(31 - __builtin_clz(bytes), 3), step = 1 << shift;
-    for (unsigned done = 0; done < bytes; done += step) {
-        unsigned offset = min_u64(done, bytes - step);
-        uint64_t expected = 0;
-        memcpy(&expected, source + offset, step);
-        emit_constant(&t->code, RAX, t->block->address + offset);
-        emit(&t->code, loads[shift], RAX, at(RAX, 0));
-        jump_unless_equal(t, expected, changed);
-    }
+    emit_borrow_flags(&t->code);
+    struct emitter cold = t->code;
+    emit_switch_area(&cold);
+    const uint8_t *changed = cold.next;
+    emit_restore_flags(&cold);
+    emit_restore(&cold, UINT16_MAX);
+    emit_departure(&cold, departure_of(DEPARTURE_CHANGED, t->number));
+    t->code.other = cold.next;
+    compare_source(t, changed);
 }
 
 /* What comes between these two may fault, and leaves the program's state as it was if it does. */
@@ -309,7 +311,7 @@ static void translate_flow(struct translation *t, const struct instruction *inst
 
 static void give_back_for(struct translation *t, const struct instruction *instruction)
 {
-    if (t->code.flags_saved && instruction->touches_flags && !instruction->flags_are_dead)
+    if (t->code.flags_saved && instruction->touches_flags && !instruction->replaces_flags)
         emit_restore_flags(&t->code);
     uint16_t needed = instruction->mentions;
     if (instruction->flow != FLOW_NEXT)
