@@ -69,6 +69,11 @@ void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
 {
     if (ledger->header.gate & LEDGER_STOPPED)
         note_stop(recording, (int)ledger->header.stopped_errno);
+    const char *sentences = ledger->header.engine_warnings;
+    size_t bytes =
+        min_u64(ledger->header.engine_warning_bytes, sizeof ledger->header.engine_warnings);
+    for (size_t at = 0; at < bytes; at += strlen(sentences + at) + 1)
+        caveats_note(recording, &recording->warnings, "%s", sentences + at);
     if (ledger->damaged_sites)
         caveats_note(recording, &recording->warnings,
                      "The program overwrote dowse's counters: %" PRIu64

@@ -30,6 +30,18 @@ struct error *launch_find_own_file(const char *name, char **out)
                      folder, folder);
 }
 
+char *launch_find_on_path(const char *name)
+{
+    const char *folders = getenv("PATH");
+    AUTO(free) char *list = memory_string(folders ? folders : "/bin:/usr/bin");
+    for (char *rest = list, *folder; !strchr(name, '/') && (folder = strsep(&rest, ":"));) {
+        AUTO(free) char *path = memory_format("%s/%s", *folder ? folder : ".", name);
+        if (access(path, X_OK) == 0)
+            return TAKE(path);
+    }
+    return memory_string(name);
+}
+
 static bool is_passed_on(int signal)
 {
     return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM ||
@@ -90,6 +102,8 @@ static _Noreturn void become_program(char *const *command, const char *preload,
     setenv(LEDGER_VARIABLE, bell_folder->path, true);
     if (preload)
         setenv("LD_PRELOAD", preload_list(preload, bell_folder), true);
+    else
+        clearenv();
     execvp(command[0], command);
     int code = errno;
     _exit(write(failure_fd, &code, sizeof code) < 0 ? 126 : 127);

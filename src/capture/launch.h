@@ -10,7 +10,11 @@
  *  in its ../lib/dowse. The caller frees it. */
 struct error *launch_find_own_file(const char *name, char **out);
 
-/** Runs @command with the library @preload, if not NULL, and with @folder to report to. The
+/** The first program on the PATH that is called @name, or else @name. The caller frees it. */
+char *launch_find_on_path(const char *name);
+
+/** Runs @command with the library @preload and with @folder to report to. With no library it is an
+ *  engine_command, and gets an empty environment. The
  *  folder's doorbell rings when the child ends. The error's code is that of a failed exec. */
 struct error *launch_program(char *const *command, const char *preload, struct run_folder *folder,
                              pid_t *out);

@@ -4,3 +4,4 @@ sources += files('caveats.c', 'launch.c', 'leak_check.c', 'module_cache.c', 'nam
 sources += files('snapshot.c', 'snapshot_caveats.c', 'snapshot_recording.c', 'snapshot_roots.c',
                  'snapshot_source.c', 'snapshotter.c')
 sources += files('haskell.c')
+sources += files('engine_command.c')

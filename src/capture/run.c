@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "capture/caveats.h"
+#include "capture/engine_command.h"
 #include "capture/launch.h"
 #include "capture/output_path.h"
 #include "capture/untrackable.h"
@@ -106,7 +107,7 @@ static struct error *record_unchecked(const struct run *run, struct watched *wat
         return error;
     (*out)->process.ending = program ? ENDING_EXEC : is_gone ? ENDING_UNKNOWN : ENDING_RUNNING;
     if (program) {
-        AUTO(free) char *sentence = untrackable_explain(program);
+        AUTO(free) char *sentence = untrackable_explain(program, run->options->probe);
         caveats_note(*out, &(*out)->warnings, "%s", sentence);
     }
     return NULL;
@@ -236,7 +237,7 @@ static char *explain_no_ledger(const struct run *run)
 {
     const struct ledger_control *control = run->folder->control;
     if (!control->failed_pid)
-        return untrackable_explain(run->options->command[0]);
+        return untrackable_explain(run->options->command[0], run->options->probe);
     return memory_format("Nothing was recorded of process %u: it could not keep its counters in %s "
                          "(%s). " RUN_FOLDER_VARIABLE " names another folder.",
                          control->failed_pid, run_folder_parent(),
@@ -367,6 +368,16 @@ static struct error *check_output(const struct run_options *options)
     return error ? error : recording_check_path(path);
 }
 
+static struct error *launch_engine(struct run *run)
+{
+    SCOPED(engine_command_deinit) struct engine_command command;
+    struct error *error = engine_command_init(&command, run->options->command, run->options->probe,
+                                              run->folder->path);
+    return error ? error
+                 : launch_program((char *const *)command.words.items, NULL, run->folder,
+                                  &run->first_pid);
+}
+
 static struct error *start(struct run *run, struct run_outcome *outcome)
 {
     const struct run_options *options = run->options;
@@ -380,7 +391,9 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->watches_peak = options->snapshots.at_peak;
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
-    error = launch_program(options->command, tracker, run->folder, &run->first_pid);
+    error = options->probe
+                ? launch_engine(run)
+                : launch_program(options->command, tracker, run->folder, &run->first_pid);
     outcome->could_not_run = error && error->code;
     /* The other end of a pipe must see the program close it. */
     if (!error && !(options->output && (strncmp(options->output, "/dev/", 5) == 0 ||

@@ -14,6 +14,7 @@ struct run_result {
 
 struct run_options {
     char *const *command;
+    const char *probe;  /* the engine's, as src/probes/main.c names it; NULL for the tracker */
     const char *output; /* a pattern as output_path_expand takes it, or NULL */
     struct text_vector debug_folders;
     uint32_t depth_limit;

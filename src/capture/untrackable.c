@@ -6,23 +6,12 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "capture/launch.h"
 #include "names/elf_file.h"
 
 enum {
     MOST_INTERPRETERS = 4 /* as in the kernel */
 };
-
-static char *find_on_path(const char *name)
-{
-    const char *folders = getenv("PATH");
-    AUTO(free) char *list = memory_string(folders ? folders : "/bin:/usr/bin");
-    for (char *rest = list, *folder; !strchr(name, '/') && (folder = strsep(&rest, ":"));) {
-        AUTO(free) char *path = memory_format("%s/%s", *folder ? folder : ".", name);
-        if (access(path, X_OK) == 0)
-            return TAKE(path);
-    }
-    return memory_string(name);
-}
 
 /* Replaces the path of a script by that of its interpreter. */
 static bool follow_script(char **path)
@@ -53,7 +42,7 @@ static const char *privilege_of(const char *path)
                                                                           : NULL;
 }
 
-static const char *linkage_of(const char *path)
+static const char *linkage_of(const char *path, bool under_engine)
 {
     AUTO(elf_file_destroy) struct elf_file *file = NULL;
     AUTO(error_destroy) struct error *error = elf_file_open(path, &file);
@@ -61,20 +50,26 @@ static const char *linkage_of(const char *path)
         return NULL;
     if (file->word_bytes != 8 || file->machine != EM_X86_64)
         return "is not a 64-bit x86 program";
+    if (under_engine)
+        return NULL;
     VECTOR_EACH (segment, &file->segments)
         if (segment->p_type == PT_INTERP)
             return NULL;
     return "is statically linked, so the tracker cannot be loaded into it. Link it dynamically";
 }
 
-char *untrackable_explain(const char *program)
+char *untrackable_explain(const char *program, bool under_engine)
 {
-    AUTO(free) char *path = find_on_path(program);
+    AUTO(free) char *path = launch_find_on_path(program);
     for (unsigned i = 0; i < MOST_INTERPRETERS && follow_script(&path); i++)
         ;
-    const char *privilege = privilege_of(path), *linkage = linkage_of(path);
+    const char *privilege = privilege_of(path), *linkage = linkage_of(path, under_engine);
     if (linkage)
         return memory_format("Nothing was recorded of %s: it %s.", path, linkage);
+    if (under_engine)
+        return memory_format("Nothing was recorded of %s: it %s, so it ran without the engine.",
+                             path,
+                             privilege ? privilege : "could not be loaded or could not report");
     if (privilege)
         return memory_format(
             "Nothing was recorded of %s: it %s, so the loader refuses the tracker. "

@@ -56,7 +56,8 @@ static void report_vectors(const struct walk *walk, uint64_t list, uint64_t coun
     report(walk, list, count * sizeof(struct iovec), KERNEL_READS);
     uint64_t left = walk->is_after ? (uint64_t)walk->call->result : UINT64_MAX;
     struct iovec part;
-    for (uint64_t i = 0; i < count && program_read(&part, list + i * sizeof part, sizeof part); i++) {
+    for (uint64_t i = 0; i < count && program_read(&part, list + i * sizeof part, sizeof part);
+         i++) {
         report(walk, (uintptr_t)part.iov_base, min_u64(part.iov_len, left), use);
         left -= walk->is_after ? min_u64(part.iov_len, left) : 0;
     }
@@ -127,7 +128,8 @@ static void walk_rules(struct walk walk)
         else if (rule->extent == EXTENT_TEXTS)
             report_texts(&walk, address);
         else if (rule->extent == EXTENT_VECTORS)
-            report_vectors(&walk, address, (uint32_t)walk.call->arguments[rule->counter], rule->use);
+            report_vectors(&walk, address, (uint32_t)walk.call->arguments[rule->counter],
+                           rule->use);
         else if (rule->extent == EXTENT_MESSAGE)
             report_message(&walk, address, rule->use);
         else if (rule->extent == EXTENT_IOCTL)

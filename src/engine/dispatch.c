@@ -39,7 +39,8 @@ static bool run_callout(struct engine_thread *thread)
     return true;
 }
 
-/* Goes on at rip, by way of exit @number or, for 0, of a gate. False if it must take the long way. */
+/* Goes on at rip, by way of exit @number or, for 0, of a gate. False if it must take the long way.
+ */
 static bool follow(struct engine_thread *thread, uint32_t number, enum arrival arrival)
 {
     if (thread->has_signal)

@@ -20,9 +20,9 @@ enum {
 struct request {
     int folder, flags;
     uint64_t path, arguments, environment;
-    bool is_relative;                /* to `folder`, which is a real descriptor */
-    char given[PATH_BYTES];          /* what to open */
-    char name[PATH_BYTES + 32];      /* what the program is told that it was run as */
+    bool is_relative;           /* to `folder`, which is a real descriptor */
+    char given[PATH_BYTES];     /* what to open */
+    char name[PATH_BYTES + 32]; /* what the program is told that it was run as */
 };
 
 /* Minus one if the list cannot be read. */
@@ -134,8 +134,8 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
         return switch_system_call(call->number, call->arguments);
     announce(request.name);
     int fd = open_request(&request);
-    long result = fd >= 0 && can_follow(&request, fd) ? execute_engine(thread, &request, fd)
-                                                      : NOT_FOLLOWED;
+    long result =
+        fd >= 0 && can_follow(&request, fd) ? execute_engine(thread, &request, fd) : NOT_FOLLOWED;
     RAW_SYSCALL(close, fd);
     if (result != SYSTEM_CALL_RESTART)
         result = switch_system_call(call->number, call->arguments);

@@ -5,16 +5,16 @@
 
 #include "engine/emit.h"
 
-/** Calls @function(thread, @data) whenever the instruction at @address is about to run. The function
- *  may answer in place of the program's with thread_return. */
+/** Calls @function(thread, @data) whenever the instruction at @address is about to run. The
+ * function may answer in place of the program's with thread_return. */
 void hooks_add(uint64_t address, callout_function *function, const void *data);
 
 /** Runs @replacement, translated, in place of the code at @address. It may be a function of the
  *  probe's: the engine's own executable is a module like any other. */
 void hooks_replace(uint64_t address, uint64_t replacement);
 
-/** From a hook at a function's first instruction: calls @function once, when this call returns, with
- *  the four words that the result points to. A call that is left by an exception or longjmp is
+/** From a hook at a function's first instruction: calls @function once, when this call returns,
+ * with the four words that the result points to. A call that is left by an exception or longjmp is
  *  forgotten. */
 uint64_t *hooks_await_return(struct engine_thread *thread, callout_function *function);
 

@@ -34,7 +34,8 @@ static void note_shmat(const long *arguments, uint64_t address)
 {
     struct shmid_ds segment = {0};
     RAW_SYSCALL(shmctl, arguments[0], IPC_STAT, (long)&segment);
-    regions_map(pages_at(address, segment.shm_segsz), arguments[2] & SHM_EXEC ? PROT_EXEC : 0, true);
+    regions_map(pages_at(address, segment.shm_segsz), arguments[2] & SHM_EXEC ? PROT_EXEC : 0,
+                true);
 }
 
 static void note_success(const struct system_call *call)

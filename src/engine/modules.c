@@ -136,7 +136,8 @@ static struct cursor segments_of(struct cursor file)
 static void read_build_id(struct engine_module *module, const Elf64_Phdr *segment)
 {
     struct cursor in = file_part(module->file, segment->p_offset, segment->p_filesz);
-    for (const Elf64_Nhdr *note; segment->p_align <= 4 && (note = cursor_bytes(&in, sizeof *note));) {
+    for (const Elf64_Nhdr *note;
+         segment->p_align <= 4 && (note = cursor_bytes(&in, sizeof *note));) {
         const char *name = cursor_bytes(&in, align_up(note->n_namesz, 4));
         const void *bytes = cursor_bytes(&in, align_up(note->n_descsz, 4));
         if (bytes && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&

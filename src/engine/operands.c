@@ -198,8 +198,8 @@ void operands_describe(struct instruction *out, const ZydisDecodedInstruction *i
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
             continue;
         out->mentions |= register_bit(operand->mem.base) | register_bit(operand->mem.index);
-        bool is_access = operand->mem.type == ZYDIS_MEMOP_TYPE_MEM ||
-                         operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB;
+        bool is_access =
+            operand->mem.type == ZYDIS_MEMOP_TYPE_MEM || operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB;
         if (is_access && operand->size && !only_names_memory(in) &&
             out->access_count < ARRAY_COUNT(out->accesses))
             out->accesses[out->access_count++] = access_of(out, in, operands, operand);

@@ -72,7 +72,7 @@ static long set_signal_stack(struct engine_thread *thread, stack_t wanted)
 long signal_frame_sigaltstack(struct engine_thread *thread, const long arguments[6])
 {
     stack_t old = thread->signal_stack, wanted;
-    old.ss_flags = (old.ss_flags & STACK_AUTODISARM) | (!old.ss_size                ? SS_DISABLE
+    old.ss_flags = (old.ss_flags & STACK_AUTODISARM) | (!old.ss_size                 ? SS_DISABLE
                                                         : is_on_signal_stack(thread) ? SS_ONSTACK
                                                                                      : 0);
     if (arguments[0] && !program_read(&wanted, arguments[0], sizeof wanted))
@@ -123,10 +123,10 @@ static _Noreturn void die_of_held_signal(struct engine_thread *thread)
 {
     const struct held_signal *signal = &thread->signal;
     if (engine.probe->ending && !thread->is_guest)
-        engine.probe->ending(thread, &(struct engine_ending){
-                                         .signal = signal->info.si_signo,
-                                         .is_fault = signal->is_fault,
-                                         .fault_address = (uintptr_t)signal->info.si_addr});
+        engine.probe->ending(
+            thread, &(struct engine_ending){.signal = signal->info.si_signo,
+                                            .is_fault = signal->is_fault,
+                                            .fault_address = (uintptr_t)signal->info.si_addr});
     signal_frame_die(thread, &signal->info);
 }
 

@@ -11,7 +11,7 @@
 #include "engine/switch.h"
 #include "engine/vectors.h"
 
-#define FAULT_SIGNALS                                                                    \
+#define FAULT_SIGNALS                                                                     \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | \
      SIGNAL_BIT(SIGTRAP))
 #define UNCATCHABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
@@ -27,9 +27,9 @@ static struct signal_action process_actions[SIGNAL_MAX + 1];
 
 bool signals_default_is_fatal(int number)
 {
-    return !(SIGNAL_BIT(number) &
-             (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
-              SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU)));
+    return !(SIGNAL_BIT(number) & (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
+                                   SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) |
+                                   SIGNAL_BIT(SIGTTOU)));
 }
 
 bool signals_block(uint64_t *mask)
@@ -79,12 +79,9 @@ static void hold(struct engine_thread *thread, const siginfo_t *info, ucontext_t
                  bool is_fault)
 {
     const greg_t *registers = context->uc_mcontext.gregs;
-    thread->signal = (struct held_signal){*info,
-                                          *mask_of(context),
-                                          registers[REG_ERR],
-                                          registers[REG_TRAPNO],
-                                          registers[REG_CR2],
-                                          is_fault};
+    thread->signal = (struct held_signal){
+        *info,   *mask_of(context), registers[REG_ERR], registers[REG_TRAPNO], registers[REG_CR2],
+        is_fault};
     thread->has_signal = true;
     *mask_of(context) |= ~FAULT_SIGNALS;
 }
@@ -100,8 +97,8 @@ static _Noreturn void fail_inside(int number, uint64_t pc, const siginfo_t *info
     message_add(&message, "signal ");
     message_add_number(&message, number, 10);
     message_add(&message, cache_contains(pc) ? " at cache+0x" : " at engine+0x");
-    message_add_number(&message, pc - (cache_contains(pc) ? (uintptr_t)cache.start
-                                                          : (uintptr_t)__ehdr_start), 16);
+    message_add_number(
+        &message, pc - (cache_contains(pc) ? (uintptr_t)cache.start : (uintptr_t)__ehdr_start), 16);
     message_add(&message, " on 0x");
     message_add_number(&message, (uintptr_t)info->si_addr, 16);
     message_add(&message, ", after the program's ");

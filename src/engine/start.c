@@ -57,8 +57,8 @@ static void read_command(int argc, char **argv)
     engine.probe_name = argv[ENGINE_ARGUMENT_PROBE];
     engine.settings = argv[ENGINE_ARGUMENT_SETTINGS];
     values.path = argv[ENGINE_ARGUMENT_PATH];
-    values.arguments = memmove(&argv[ENGINE_ARGUMENT_COUNT], &argv[ENGINE_ARGUMENT_PROGRAM],
-                               count * sizeof *argv);
+    values.arguments =
+        memmove(&argv[ENGINE_ARGUMENT_COUNT], &argv[ENGINE_ARGUMENT_PROGRAM], count * sizeof *argv);
     values.arguments[count] = NULL;
     values.environment = values.arguments + count + 1;
     values.stack_top = (uintptr_t)(argv - 1);
@@ -84,7 +84,8 @@ static _Noreturn void run_alone(int fd)
     struct message message = {0};
     message_add(&message, "cannot run ");
     message_add(&message, values.path);
-    message_add(&message, ": it, or the interpreter that it names, is not a program that you can run");
+    message_add(&message,
+                ": it, or the interpreter that it names, is not a program that you can run");
     message_exit(message.text, EXIT_CANNOT_RUN);
 }
 

@@ -113,8 +113,8 @@ static long perform(struct engine_thread *thread, const struct system_call *call
 enum arrival system_calls_run(struct engine_thread *thread)
 {
     uint64_t *r = thread->registers, mask;
-    struct system_call call = {(int)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]},
-                               SYSTEM_CALL_RESTART};
+    struct system_call call = {
+        (int)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}, SYSTEM_CALL_RESTART};
     if (call.number == SYS_rt_sigreturn) {
         if (signals_block(&mask))
             return signal_frame_return(thread, mask);

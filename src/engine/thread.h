@@ -87,7 +87,7 @@ struct engine_thread {
     } abandoned;
 
     struct held_signal signal;
-    bool has_waiting_mask;  /* the current system call replaces the mask */
+    bool has_waiting_mask; /* the current system call replaces the mask */
     uint64_t waiting_mask;
     stack_t signal_stack;          /* the program's */
     struct signal_action *actions; /* by number; the process's, or a guest's `own_actions` */

@@ -256,9 +256,9 @@ static void translate_indirect(struct translation *t, const struct instruction *
     if (is_call)
         push_return_address(t, instruction->address + instruction->length);
     close_mark(t);
-    add_lookup(t, instruction->flow == FLOW_RETURN     ? ARRIVAL_PLAIN
+    add_lookup(t, instruction->flow == FLOW_RETURN   ? ARRIVAL_PLAIN
                   : is_call || t->plan->jump_is_call ? ARRIVAL_CALL
-                                                       : ARRIVAL_JUMP);
+                                                     : ARRIVAL_JUMP);
 }
 
 /* The short form hops over the way on, to the way out. */

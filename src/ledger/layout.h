@@ -266,6 +266,8 @@ struct ledger_header {
     char executable[4096];
     uint32_t arguments_bytes;
     char arguments[8192]; /* each ends in a NUL; those that do not fit are left out */
+    uint32_t engine_warning_bytes;
+    char engine_warnings[4096]; /* sentences, kept like the arguments */
 
     /* The first stamp of each era after era 0. Only a dowse that has stopped the process writes. */
     uint32_t era_count;

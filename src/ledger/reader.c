@@ -183,6 +183,7 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
     struct ledger_header *header = &copy->header;
     TERMINATE(header->executable);
     TERMINATE(header->arguments);
+    TERMINATE(header->engine_warnings);
     TERMINATE(header->layout.allocator_path);
     header->arguments_bytes = min_u64(header->arguments_bytes, sizeof header->arguments);
     header->era_count = min_u64(header->era_count, LEDGER_ERAS_MAX);

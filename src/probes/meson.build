@@ -1,3 +1,4 @@
 probe_sources = files(
   'main.c',
+  'process.c',
 )
