@@ -5,3 +5,4 @@ sources += files('snapshot.c', 'snapshot_caveats.c', 'snapshot_recording.c', 'sn
                  'snapshot_source.c', 'snapshotter.c')
 sources += files('haskell.c')
 sources += files('engine_command.c')
+sources += files('placement.c')

@@ -7,6 +7,7 @@
 
 #include "capture/caveats.h"
 #include "capture/leak_check.h"
+#include "capture/placement.h"
 #include "capture/profile.h"
 #include "ledger/heap_total.h"
 
@@ -27,6 +28,7 @@ struct watched *watched_create(struct ledger *ledger, struct module_cache *cache
     watched->pidfd = pidfd_open(watched->pid, 0);
     AUTO(free) char *statm = memory_format("/proc/%d/statm", watched->pid);
     watched->statm_fd = open(statm, O_RDONLY | O_CLOEXEC);
+    watched->rank = placement_read_rank(watched->pid);
     watched->start_us = min_u64(ledger->header->start_us, now_us);
     watched->executable = open_executable(watched);
     watched->snapshotter = snapshotter_create(plan, ledger, cache);
@@ -42,6 +44,7 @@ void watched_destroy(struct watched *watched)
     close_cleanup(&watched->statm_fd);
     known_module_vector_deinit(&watched->modules);
     timeline_deinit(&watched->timeline);
+    free(watched->rank);
     free(watched->earlier_program);
     if (watched->recording)
         recording_destroy(watched->recording);
@@ -85,6 +88,7 @@ static struct recording *make_recording(struct watched *watched, const struct le
 {
     struct recording *recording = snapshotter_hand_over(watched->snapshotter);
     profile_describe_process(recording, &copy->header);
+    placement_describe(recording, watched->rank);
     recording->process.duration_us = last.time_us;
     AUTO(namer_destroy) struct namer *namer = namer_create(recording, copy, &watched->modules);
     AUTO(free) uint32_t *sites = profile_import(recording, copy, namer);

@@ -17,6 +17,7 @@ struct watched {
     struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
     struct timeline timeline;
     struct snapshotter *snapshotter;
+    char *rank;                  /* in its MPI job, or NULL */
     char *earlier_program;       /* what the process ran before an exec, or NULL */
     struct recording *recording; /* once it has asked to end */
 };

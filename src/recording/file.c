@@ -94,6 +94,44 @@ static const struct column leak_columns[] = {
     COLUMN(struct leak, amount.blocks, CODING_PLAIN),
 };
 
+static const struct column suppression_columns[] = {
+    COLUMN(struct suppression, name, CODING_DELTA),
+    COLUMN(struct suppression, file, CODING_PLAIN),
+    COLUMN(struct suppression, line, CODING_PLAIN),
+    COLUMN(struct suppression, leaks.bytes, CODING_PLAIN),
+    COLUMN(struct suppression, leaks.blocks, CODING_PLAIN),
+    COLUMN(struct suppression, errors, CODING_PLAIN),
+};
+
+static const struct column placement_columns[] = {
+    COLUMN(struct placement, rank, CODING_PLAIN),
+    COLUMN(struct placement, host, CODING_PLAIN),
+};
+
+static const struct column share_columns[] = {
+    COLUMN(struct share, file, CODING_DELTA),
+    COLUMN(struct share, executable, CODING_PLAIN),
+    COLUMN(struct share, placement.rank, CODING_PLAIN),
+    COLUMN(struct share, placement.host, CODING_PLAIN),
+    COLUMN(struct share, pid, CODING_PLAIN),
+    COLUMN(struct share, ending, CODING_PLAIN),
+    COLUMN(struct share, ending_code, CODING_PLAIN),
+    COLUMN(struct share, leaks_checked, CODING_FLAG),
+    COLUMN(struct share, figures[SHARE_LOST], CODING_PLAIN),
+    COLUMN(struct share, figures[SHARE_PEAK], CODING_PLAIN),
+    COLUMN(struct share, figures[SHARE_END], CODING_PLAIN),
+    COLUMN(struct share, figures[SHARE_TOTAL], CODING_PLAIN),
+    COLUMN(struct share, figures[SHARE_INSTRUCTIONS], CODING_PLAIN),
+};
+
+static const struct column outlier_columns[] = {
+    COLUMN(struct outlier, share, CODING_PLAIN),
+    COLUMN(struct outlier, measure, CODING_PLAIN),
+    COLUMN(struct outlier, stack, CODING_INDEX),
+    COLUMN(struct outlier, own_there, CODING_PLAIN),
+    COLUMN(struct outlier, others_there, CODING_PLAIN),
+};
+
 #define BAND_COLUMN(key) COLUMN(struct band, keys[key], CODING_PLAIN)
 
 static const struct column band_columns[BAND_KEY_COUNT] = {
@@ -115,41 +153,56 @@ static const struct column census_row_columns[] = {
     COLUMN(struct series_row, objects, CODING_PLAIN),
 };
 
-static const struct chunk_name strings_chunk = {"STRS", 0}, process_chunk = {"PROC", 0};
+static const struct chunk_name strings_chunk = {"STRS", 0}, process_chunk = {"PROC", 0},
+                               placement_chunk = {"PLAC", 0};
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);
 
-#define VECTOR_CHUNK(tag, member, columns)                                \
-    {                                                                     \
-        {tag, 0}, offsetof(struct recording, member),                     \
-            TABLE_LAYOUT(*((struct recording *)0)->member.items, columns) \
+static const struct table_layout placement_layout =
+    TABLE_LAYOUT(struct placement, placement_columns);
+
+enum {
+    OPTIONAL = 1, /* left out when it has no rows */
+    COMMON = 2,   /* in a merged file, the processes' shares use the sum's */
+};
+
+#define VECTOR_CHUNK(tag, member, columns, flags)                                \
+    {                                                                            \
+        {tag, 0}, offsetof(struct recording, member),                            \
+            TABLE_LAYOUT(*((struct recording *)0)->member.items, columns), flags \
     }
 
 static const struct vector_chunk {
     struct chunk_name name;
     size_t vector_offset;
     struct table_layout layout;
+    unsigned flags;
 } vector_chunks[] = {
-    VECTOR_CHUNK("ARGS", process.arguments, text_columns),
-    VECTOR_CHUNK("WARN", warnings, text_columns),
-    VECTOR_CHUNK("RMRK", remarks, text_columns),
-    VECTOR_CHUNK("MODS", modules, module_columns),
-    VECTOR_CHUNK("FUNC", functions, function_columns),
-    VECTOR_CHUNK("FRAM", frames, frame_columns),
-    VECTOR_CHUNK("LOCS", locations, location_columns),
-    VECTOR_CHUNK("STAK", stacks, stack_columns),
-    VECTOR_CHUNK("THRD", threads, thread_columns),
-    VECTOR_CHUNK("SITE", sites, site_columns),
-    VECTOR_CHUNK("TIME", timeline, sample_columns),
-    VECTOR_CHUNK("LEAK", leaks, leak_columns),
-    VECTOR_CHUNK("BAND", series.bands, band_columns),
-    VECTOR_CHUNK("CENS", series.censuses, census_columns),
-    VECTOR_CHUNK("CROW", series.rows, census_row_columns),
+    VECTOR_CHUNK("ARGS", process.arguments, text_columns, 0),
+    VECTOR_CHUNK("WARN", warnings, text_columns, 0),
+    VECTOR_CHUNK("RMRK", remarks, text_columns, 0),
+    VECTOR_CHUNK("MODS", modules, module_columns, COMMON),
+    VECTOR_CHUNK("FUNC", functions, function_columns, COMMON),
+    VECTOR_CHUNK("FRAM", frames, frame_columns, COMMON),
+    VECTOR_CHUNK("LOCS", locations, location_columns, COMMON),
+    VECTOR_CHUNK("STAK", stacks, stack_columns, COMMON),
+    VECTOR_CHUNK("THRD", threads, thread_columns, COMMON),
+    VECTOR_CHUNK("SITE", sites, site_columns, 0),
+    VECTOR_CHUNK("TIME", timeline, sample_columns, 0),
+    VECTOR_CHUNK("LEAK", leaks, leak_columns, 0),
+    VECTOR_CHUNK("HIDN", suppressed_leaks, leak_columns, OPTIONAL),
+    VECTOR_CHUNK("SUPP", suppressions, suppression_columns, OPTIONAL),
+    VECTOR_CHUNK("SHAR", shares, share_columns, OPTIONAL),
+    VECTOR_CHUNK("OUTL", outliers, outlier_columns, OPTIONAL),
+    VECTOR_CHUNK("BAND", series.bands, band_columns, OPTIONAL),
+    VECTOR_CHUNK("CENS", series.censuses, census_columns, OPTIONAL),
+    VECTOR_CHUNK("CROW", series.rows, census_row_columns, OPTIONAL),
 };
 
-/* Only a recording with a series has its chunks. */
-static bool is_of_series(const struct vector_chunk *chunk)
+/* Instance 0 is the recording itself, and instance N its share N - 1. */
+static struct chunk_name instance_of(struct chunk_name name, uint32_t instance)
 {
-    return chunk->vector_offset - offsetof(struct recording, series) < sizeof(struct series);
+    name.instance = instance;
+    return name;
 }
 
 struct error *recording_check_path(const char *path)
@@ -157,30 +210,49 @@ struct error *recording_check_path(const char *path)
     return output_check(path);
 }
 
+static struct error *write_tables(struct container_writer *writer,
+                                  const struct recording *recording, uint32_t instance)
+{
+    struct table_rows rows = {.items = (char *)recording, .count = 1};
+    struct error *error =
+        table_write(writer, instance_of(process_chunk, instance), &process_layout, rows);
+    const struct placement *placement = &recording->process.placement;
+    rows.items = (char *)placement;
+    if (!error && (placement->rank || placement->host))
+        error =
+            table_write(writer, instance_of(placement_chunk, instance), &placement_layout, rows);
+    for (size_t i = 0; !error && i < ARRAY_COUNT(vector_chunks); i++) {
+        const struct vector_chunk *chunk = &vector_chunks[i];
+        memcpy(&rows, (const char *)recording + chunk->vector_offset, sizeof rows);
+        if ((rows.count || !(chunk->flags & OPTIONAL)) && !(instance && (chunk->flags & COMMON)))
+            error = table_write(writer, instance_of(chunk->name, instance), &chunk->layout, rows);
+    }
+    return error;
+}
+
+struct error *recording_write_share(struct container_writer *writer, size_t index,
+                                    const struct recording *share)
+{
+    return write_tables(writer, share, index + 1);
+}
+
+struct error *recording_write(struct container_writer *writer, const struct recording *recording)
+{
+    SCOPED(buffer_deinit) struct buffer payload = {0};
+    VECTOR_EACH (text, &recording->strings.texts)
+        buffer_append(&payload, *text, strlen(*text) + 1);
+    struct error *error = container_write(writer, strings_chunk, payload.items, payload.count);
+    if (error || (error = write_tables(writer, recording, 0)) ||
+        (error = snapshot_file_write(writer, recording)))
+        return error;
+    return container_writer_commit(writer);
+}
+
 struct error *recording_save(const struct recording *recording, const char *path)
 {
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
     struct error *error = container_writer_create(path, &writer);
-    if (error)
-        return error;
-    struct table_rows rows = {.items = (char *)recording, .count = 1};
-    if ((error = table_write(writer, process_chunk, &process_layout, rows)))
-        return error;
-
-    SCOPED(buffer_deinit) struct buffer payload = {0};
-    VECTOR_EACH (text, &recording->strings.texts)
-        buffer_append(&payload, *text, strlen(*text) + 1);
-    error = container_write(writer, strings_chunk, payload.items, payload.count);
-
-    for (size_t i = 0; !error && i < ARRAY_COUNT(vector_chunks); i++) {
-        const struct vector_chunk *chunk = &vector_chunks[i];
-        memcpy(&rows, (const char *)recording + chunk->vector_offset, sizeof rows);
-        if (!is_of_series(chunk) || recording->series.censuses.count)
-            error = table_write(writer, chunk->name, &chunk->layout, rows);
-    }
-    if (!error)
-        error = snapshot_file_write(writer, recording);
-    return error ? error : container_writer_commit(writer);
+    return error ? error : recording_write(writer, recording);
 }
 
 static struct error *read_strings(const struct container *file, struct strings *strings)
@@ -196,28 +268,53 @@ static struct error *read_strings(const struct container *file, struct strings *
     return NULL;
 }
 
-struct error *recording_load(const char *path, struct recording **out)
+/* The row is released with free(). */
+static struct error *read_one_row(const struct container *file, struct chunk_name name,
+                                  const struct table_layout *layout, struct table_rows *rows)
+{
+    struct error *error = table_read(file, name, layout, rows);
+    if (error || rows->count == 1)
+        return error;
+    free(rows->items);
+    return container_damaged(file, "it describes %zu processes", rows->count);
+}
+
+static struct error *read_tables(const struct container *file, uint32_t instance,
+                                 struct recording *recording)
+{
+    struct table_rows rows;
+    struct error *error;
+    struct chunk_name name = instance_of(placement_chunk, instance);
+    if (container_has(file, name)) {
+        if ((error = read_one_row(file, name, &placement_layout, &rows)))
+            return error;
+        recording->process.placement = *(struct placement *)rows.items;
+        free(rows.items);
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(vector_chunks); i++) {
+        const struct vector_chunk *chunk = &vector_chunks[i];
+        name = instance_of(chunk->name, chunk->flags & COMMON ? 0 : instance);
+        if ((chunk->flags & OPTIONAL) && !container_has(file, name))
+            continue;
+        if ((error = table_read(file, name, &chunk->layout, &rows)))
+            return error;
+        memcpy((char *)recording + chunk->vector_offset, &rows, sizeof rows);
+    }
+    return NULL;
+}
+
+static struct error *load_instance(const char *path, uint32_t instance, struct recording **out)
 {
     AUTO(container_destroy) struct container *file = NULL;
     struct table_rows rows = {0};
     struct error *error = container_open(path, &file);
-    if (error || (error = table_read(file, process_chunk, &process_layout, &rows)))
+    if (error ||
+        (error = read_one_row(file, instance_of(process_chunk, instance), &process_layout, &rows)))
         return error;
-    if (rows.count != 1) {
-        free(rows.items);
-        return container_damaged(file, "it describes %zu processes", rows.count);
-    }
     AUTO(recording_destroy) struct recording *recording = rows.items;
-    if ((error = read_strings(file, &recording->strings)))
+    if ((error = read_strings(file, &recording->strings)) ||
+        (error = read_tables(file, instance, recording)))
         return error;
-    for (size_t i = 0; i < ARRAY_COUNT(vector_chunks); i++) {
-        const struct vector_chunk *chunk = &vector_chunks[i];
-        if (is_of_series(chunk) && !container_has(file, chunk->name))
-            continue;
-        if ((error = table_read(file, chunk->name, &chunk->layout, &rows)))
-            return error;
-        memcpy((char *)recording + chunk->vector_offset, &rows, sizeof rows);
-    }
     recording->file = TAKE(file);
     if ((error = snapshot_file_list(recording)))
         return error;
@@ -227,4 +324,14 @@ struct error *recording_load(const char *path, struct recording **out)
                                  invalid);
     *out = TAKE(recording);
     return NULL;
+}
+
+struct error *recording_load(const char *path, struct recording **out)
+{
+    return load_instance(path, 0, out);
+}
+
+struct error *recording_load_share(const char *path, size_t index, struct recording **out)
+{
+    return load_instance(path, index + 1, out);
 }

@@ -15,6 +15,17 @@ struct error *recording_save(const struct recording *recording, const char *path
  *  the file is no recording, cut short, damaged or too new. @path must outlive the result. */
 struct error *recording_load(const char *path, struct recording **out);
 
+/** As recording_load, but gives one process of a merged file. */
+struct error *recording_load_share(const char *path, size_t index, struct recording **out);
+
+struct container_writer;
+
+/** A merged file is each process's share, and then the sum, which also commits it. A share numbers
+ *  its strings, threads and code as the sum does, and those of its own are not written. */
+struct error *recording_write_share(struct container_writer *writer, size_t index,
+                                    const struct recording *share);
+struct error *recording_write(struct container_writer *writer, const struct recording *recording);
+
 /** Reads and checks those @parts of a snapshot that are not yet in memory, on all cores. Does
  *  nothing to a recording that came from no file. One that did is saved again only after all its
  *  snapshots were read whole. */

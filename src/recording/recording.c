@@ -20,6 +20,10 @@ void recording_destroy(struct recording *recording)
     site_vector_deinit(&recording->sites);
     sample_vector_deinit(&recording->timeline);
     leak_vector_deinit(&recording->leaks);
+    leak_vector_deinit(&recording->suppressed_leaks);
+    suppression_vector_deinit(&recording->suppressions);
+    share_vector_deinit(&recording->shares);
+    outlier_vector_deinit(&recording->outliers);
     u32_vector_deinit(&recording->warnings);
     u32_vector_deinit(&recording->remarks);
     series_deinit(&recording->series);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "recording/series.h"
+#include "recording/shares.h"
 #include "recording/snapshot.h"
 
 struct amount {
@@ -115,6 +116,13 @@ struct leak {
     struct amount amount;
 };
 
+/** An entry of a suppression file, and what it hid. */
+struct suppression {
+    uint32_t name, file, line;
+    struct amount leaks;
+    uint64_t errors;
+};
+
 /** The highest values seen between the previous sample and time_us. */
 struct sample {
     uint64_t time_us, heap_bytes, resident_bytes;
@@ -136,6 +144,7 @@ struct process_info {
     uint64_t start_unix_us, duration_us;
     uint32_t ending, ending_code;
     uint32_t depth_limit;
+    struct placement placement;
 };
 
 DEFINE_VECTOR(module_vector, struct module)
@@ -146,6 +155,7 @@ DEFINE_VECTOR(stack_node_vector, struct stack_node)
 DEFINE_VECTOR(thread_vector, struct thread)
 DEFINE_VECTOR(site_vector, struct site)
 DEFINE_VECTOR(leak_vector, struct leak)
+DEFINE_VECTOR(suppression_vector, struct suppression)
 DEFINE_VECTOR(sample_vector, struct sample)
 
 struct recording {
@@ -168,6 +178,12 @@ struct recording {
     bool leaks_checked;
     uint32_t why_unchecked; /* a clause that follows "No leak check was possible: " */
     struct leak_vector leaks;
+    struct leak_vector suppressed_leaks; /* these are not in `leaks` */
+    struct suppression_vector suppressions;
+
+    /* Empty unless the recording is the sum of several processes. Its peak is the sum of theirs. */
+    struct share_vector shares;
+    struct outlier_vector outliers;
 
     struct series series;
     struct snapshot_vector snapshots; /* oldest first; the recording owns them */

@@ -59,6 +59,33 @@ static bool is_sound_series(const struct recording *recording)
     return true;
 }
 
+static bool is_placement(const struct recording *recording, struct placement placement)
+{
+    return is_string(recording, placement.rank) && is_string(recording, placement.host);
+}
+
+static bool are_sound_shares(const struct recording *recording)
+{
+    VECTOR_EACH (share, &recording->shares)
+        if (!share->file || !is_string(recording, share->file) ||
+            !is_string(recording, share->executable) ||
+            !is_placement(recording, share->placement) || share->ending >= ENDING_COUNT)
+            return false;
+    VECTOR_EACH (outlier, &recording->outliers)
+        if (outlier->share >= recording->shares.count || outlier->measure >= SHARE_MEASURE_COUNT ||
+            (outlier->stack != NO_INDEX && outlier->stack >= recording->stacks.count))
+            return false;
+    return true;
+}
+
+static bool are_leaks(const struct recording *recording, const struct leak_vector *leaks)
+{
+    VECTOR_EACH (leak, leaks)
+        if (leak->site >= recording->sites.count || leak->kind >= LEAK_KIND_COUNT)
+            return false;
+    return true;
+}
+
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
@@ -75,9 +102,14 @@ const char *recording_find_invalid(const struct recording *recording)
         if (site->stack >= recording->stacks.count || site->thread >= recording->threads.count ||
             site->allocator >= ALLOCATOR_COUNT)
             return "a site";
-    VECTOR_EACH (leak, &recording->leaks)
-        if (leak->site >= recording->sites.count || leak->kind >= LEAK_KIND_COUNT)
-            return "a leak";
+    if (!are_leaks(recording, &recording->leaks) ||
+        !are_leaks(recording, &recording->suppressed_leaks))
+        return "a leak";
+    VECTOR_EACH (entry, &recording->suppressions)
+        if (!is_string(recording, entry->name) || !is_string(recording, entry->file))
+            return "a suppression";
+    if (!is_placement(recording, process->placement) || !are_sound_shares(recording))
+        return "a process";
     VECTOR_EACH (snapshot, &recording->snapshots)
         if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))
             return "a snapshot";
