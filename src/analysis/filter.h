@@ -14,6 +14,7 @@ enum field {
     FIELD_SIZE,
     FIELD_ADDRESS,
     FIELD_RETAINED,
+    FIELD_HOLDER,
     FIELD_BYTES,
     FIELD_BLOCKS,
     FIELD_LEAK,

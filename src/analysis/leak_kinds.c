@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/bits.h"
+
 enum {
     /* Marking is bound by cache misses. A queue, unlike a stack, says what will be needed next. */
     PREFETCH_STEP = 12
@@ -9,22 +11,17 @@ enum {
 
 struct marking {
     const struct heap_graph *graph;
-    uint64_t *seen; /* a bit for each object, which stays in the cache where a byte would not */
+    uint64_t *seen;
     uint32_t *queue;
     size_t next, end;
 };
-
-static inline bool is_seen(const struct marking *marking, uint32_t object)
-{
-    return marking->seen[object / 64] >> (object % 64) & 1;
-}
 
 /* Without a branch, which would be a guess. The queue has one spare place. */
 static inline void visit(struct marking *marking, uint32_t object)
 {
     marking->queue[marking->end] = object;
-    marking->end += !is_seen(marking, object);
-    marking->seen[object / 64] |= UINT64_C(1) << (object % 64);
+    marking->end += !bits_has(marking->seen, object);
+    bits_add(marking->seen, object);
 }
 
 /* Visits all that the queue leads to. With @put_off, interior edges are only noted there. */
@@ -41,7 +38,7 @@ static void spread(struct marking *shared, struct u32_vector *put_off)
         for (uint32_t i = first[*waiting], end = first[*waiting + 1]; i < end; i++) {
             if (likely(!(edges[i] & EDGE_INTERIOR)) || !put_off)
                 visit(&marking, edge_object(edges[i]));
-            else if (!is_seen(&marking, edge_object(edges[i])))
+            else if (!bits_has(marking.seen, edge_object(edges[i])))
                 u32_vector_push(put_off, edge_object(edges[i]));
         }
     }
@@ -73,11 +70,19 @@ static void mark_lost_group(struct marking *marking, uint32_t head, uint8_t *kin
     kinds[head] = LEAK_DEFINITE;
 }
 
+static void mark_lost(struct marking *marking, uint8_t *kinds)
+{
+    uint32_t count = heap_graph_count(marking->graph);
+    for (uint32_t object = 0; object < count && marking->end < count; object++)
+        if (!bits_has(marking->seen, object))
+            mark_lost_group(marking, object, kinds);
+}
+
 uint8_t *leak_kinds_find(const struct heap_graph *graph)
 {
     uint32_t count = heap_graph_count(graph);
     uint8_t *kinds = memset(NEW_ARRAY(uint8_t, count), LEAK_REACHABLE, count);
-    AUTO(free) uint64_t *seen = NEW_ARRAY(uint64_t, count / 64 + 1);
+    AUTO(free) uint64_t *seen = bits_create(count);
     AUTO(free) uint32_t *queue = NEW_ARRAY(uint32_t, (size_t)count + 1);
     struct marking marking = {.graph = graph, .seen = seen, .queue = queue};
 
@@ -96,8 +101,15 @@ uint8_t *leak_kinds_find(const struct heap_graph *graph)
     spread(&marking, NULL);
     label(&marking, reachable, kinds, LEAK_POSSIBLE);
 
-    for (uint32_t object = 0; object < count && marking.end < count; object++)
-        if (!is_seen(&marking, object))
-            mark_lost_group(&marking, object, kinds);
+    mark_lost(&marking, kinds);
+    return kinds;
+}
+
+uint8_t *leak_kinds_of_unreached(const struct heap_graph *graph, uint64_t *reached)
+{
+    uint32_t count = heap_graph_count(graph);
+    uint8_t *kinds = memset(NEW_ARRAY(uint8_t, count), LEAK_REACHABLE, count);
+    AUTO(free) uint32_t *queue = NEW_ARRAY(uint32_t, (size_t)count + 1);
+    mark_lost(&(struct marking){.graph = graph, .seen = reached, .queue = queue}, kinds);
     return kinds;
 }

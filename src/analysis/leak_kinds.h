@@ -10,3 +10,7 @@
 
 /** An `enum leak_kind` for each object. The caller frees the array. */
 uint8_t *leak_kinds_find(const struct heap_graph *graph);
+
+/** The same, where the objects in the bit set @reached are known to be all that the roots lead to.
+ *  They count as reachable. The others are added to the set. */
+uint8_t *leak_kinds_of_unreached(const struct heap_graph *graph, uint64_t *reached);

@@ -41,18 +41,33 @@ static bool path_matches(const char *path, const char *wanted)
            (length == path_length || path[path_length - length - 1] == '/');
 }
 
+/* `A.hs` and `A.hs:20` both name src/A.hs:20:3-14. */
+static bool source_matches(const char *source, const char *wanted)
+{
+    for (const char *at = source; *wanted && (at = strstr(at, wanted)); at++) {
+        char next = at[strlen(wanted)];
+        if ((at == source || at[-1] == '/') && (!next || next == ':'))
+            return true;
+    }
+    return false;
+}
+
 static bool text_passes(const struct filter_test *test, const char *text)
 {
     if (!text)
         return false;
     if (test->pattern)
         return regexec(test->pattern, text, 0, NULL, 0) == 0;
-    if (test->field == FIELD_MODULE || test->field == FIELD_SRC)
+    if (test->field == FIELD_MODULE)
         return path_matches(text, test->text);
+    if (test->field == FIELD_SRC)
+        return source_matches(text, test->text);
+    if (test->field == FIELD_HOLDER && !strstr(text, " + "))
+        return name_matches(text, test->text);
     if (test->field == FIELD_SITE || test->field == FIELD_TYPE ||
         test->field == FIELD_CONSTRUCTOR || test->field == FIELD_CC)
         return name_matches(text, test->text);
-    return strcmp(text, test->text) == 0;
+    return (test->field == FIELD_CLOSURE ? strcasecmp : strcmp)(text, test->text) == 0;
 }
 
 static bool number_passes(const struct filter_test *test, uint64_t value)
@@ -137,11 +152,13 @@ static uint8_t *judge(const struct recording *recording, const struct filter_tes
 {
     if (FIELD_BIT(test->field) & site_fields)
         return judge_sites(recording, test);
-    if (test->field != FIELD_LEAK)
+    if (test->field != FIELD_LEAK && test->field != FIELD_BIOGRAPHY)
         return test->text ? verdicts_by_string(recording) : NULL;
+    static const char *const uses[LEAK_KIND_COUNT] = {[USE_UNUSED] = "unused", [USE_USED] = "used"};
+    const char *const *names = test->field == FIELD_LEAK ? leak_kind_names : uses;
     uint8_t *verdicts = NEW_ARRAY(uint8_t, LEAK_KIND_COUNT);
     for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
-        verdicts[kind] = verdict_of(text_passes(test, leak_kind_names[kind]));
+        verdicts[kind] = verdict_of(text_passes(test, names[kind]));
     return verdicts;
 }
 
@@ -161,6 +178,12 @@ struct error *matcher_create(const struct filter *filter, const struct recording
     VECTOR_EACH (test, &filter->tests)
         if (!(answerable & FIELD_BIT(test->field)))
             return unanswerable(test->field, answerable);
+    *out = matcher_bind(filter, recording);
+    return NULL;
+}
+
+struct matcher *matcher_bind(const struct filter *filter, const struct recording *recording)
+{
     struct matcher *matcher =
         memory_array(1, sizeof *matcher + filter->tests.count * sizeof matcher->tests[0]);
     matcher->filter = filter;
@@ -169,8 +192,7 @@ struct error *matcher_create(const struct filter *filter, const struct recording
         const struct filter_test *test = &filter->tests.items[i];
         matcher->tests[i] = (struct bound_test){test, judge(recording, test)};
     }
-    *out = matcher;
-    return NULL;
+    return matcher;
 }
 
 void matcher_destroy(struct matcher *matcher)
@@ -180,6 +202,16 @@ void matcher_destroy(struct matcher *matcher)
     free(matcher);
 }
 
+static bool stack_passes(const struct matcher *matcher, struct bound_test bound,
+                         const struct subject *subject)
+{
+    const struct cost_centre *centres = subject->cost_centres;
+    for (uint64_t at = subject->values[FIELD_CC]; at < NO_INDEX; at = centres[at].caller)
+        if (string_passes(matcher->recording, bound, centres[at].name))
+            return true;
+    return false;
+}
+
 static bool subject_passes(const struct matcher *matcher, struct bound_test bound,
                            const struct subject *subject)
 {
@@ -187,9 +219,16 @@ static bool subject_passes(const struct matcher *matcher, struct bound_test boun
     if (FIELD_BIT(field) & site_fields)
         return subject->site != NO_INDEX && bound.verdicts[subject->site] == VERDICT_YES;
     uint64_t value = subject->values[field];
+    const struct filter_test *test = bound.test;
+    if (field == FIELD_SIZE && subject->slack_bytes)
+        return value >= test->least && value - subject->slack_bytes <= test->most;
+    if (field == FIELD_ADDRESS && test->least == test->most && value < test->least)
+        return test->least - value < subject->size_bytes;
     if (!bound.verdicts)
-        return number_passes(bound.test, value);
-    if (field == FIELD_LEAK)
+        return number_passes(test, value);
+    if (field == FIELD_CC)
+        return stack_passes(matcher, bound, subject);
+    if (field == FIELD_LEAK || field == FIELD_BIOGRAPHY)
         return value < LEAK_KIND_COUNT && bound.verdicts[value] == VERDICT_YES;
     return string_passes(matcher->recording, bound,
                          field == FIELD_INFO ? subject->info_name : value);

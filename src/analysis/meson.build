@@ -2,3 +2,7 @@ sources += files('frames.c', 'function_name.c', 'groups.c', 'site_tree.c', 'tota
 sources += files('filter.c', 'matcher.c')
 sources += files('leak_kinds.c')
 sources += files('distinct_names.c')
+sources += files('census.c', 'classes.c', 'difference.c', 'dominators.c', 'holder_tree.c',
+                 'inspection.c', 'path_text.c', 'retainers.c', 'semi_nca.c', 'shapes.c',
+                 'sharing.c', 'shortest_paths.c')
+sources += files('duplicates.c', 'pinned.c', 'thunk_chains.c')

@@ -5,7 +5,8 @@
 #include <stdatomic.h>
 
 enum {
-    MOST_THREADS = 8
+    MOST_THREADS = 8,
+    RUN_NUMBERS = 1 << 14
 };
 
 struct jobs {
@@ -36,4 +37,23 @@ void parallel_for(size_t count, void (*job)(void *context, size_t index), void *
     work(&jobs);
     while (started)
         pthread_join(threads[--started], NULL);
+}
+
+struct runs {
+    void (*job)(void *context, struct range numbers);
+    void *context;
+    size_t count;
+};
+
+static void do_run(void *argument, size_t index)
+{
+    const struct runs *runs = argument;
+    size_t start = index * RUN_NUMBERS;
+    runs->job(runs->context, (struct range){start, min_u64(start + RUN_NUMBERS, runs->count)});
+}
+
+void parallel_ranges(size_t count, void (*job)(void *context, struct range numbers), void *context)
+{
+    struct runs runs = {job, context, count};
+    parallel_for((count + RUN_NUMBERS - 1) / RUN_NUMBERS, do_run, &runs);
 }

@@ -1,9 +1,11 @@
 /* dowse leaks */
 #include <string.h>
 
-#include "cli/reading.h"
+#include "base/bits.h"
+#include "cli/inspecting.h"
+#include "cli/progress.h"
 #include "report/leaks_text.h"
-#include "report/recording_json.h"
+#include "report/snapshot_report.h"
 
 enum {
     OPTION_SORT = OPTION_FIRST_FREE,
@@ -29,16 +31,22 @@ static unsigned parse_kinds(char *list)
 }
 
 /* @kinds is 0 if the user chose none. */
-static void print_leaks(const struct reading *reading, enum measure measure, unsigned kinds)
+static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
+{
+    bool filters_kinds = reading->filter && (reading->filter->fields & FIELD_BIT(FIELD_LEAK));
+    return kinds ? kinds : reading->json || filters_kinds ? ALL_KINDS : LOST_KINDS;
+}
+
+static void print_leaks(const struct reading *reading, const struct leak_vector *leaks,
+                        enum measure measure, unsigned kinds)
 {
     const struct recording *recording = reading->recording;
-    bool filters_kinds = reading->filter && (reading->filter->fields & FIELD_BIT(FIELD_LEAK));
-    unsigned wanted = kinds ? kinds : reading->json || filters_kinds ? ALL_KINDS : LOST_KINDS;
+    unsigned wanted = wanted_kinds(reading, kinds);
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, reading->style.all_frames);
     SCOPED(grouper_deinit)
     struct grouper grouper = {.roles = &roles, .grouping = reading_grouping(reading)};
-    VECTOR_EACH (leak, &recording->leaks)
-        if ((wanted >> leak->kind & 1) &&
+    VECTOR_EACH (leak, leaks)
+        if (leak->site != NO_INDEX && (wanted >> leak->kind & 1) &&
             reading_selects(reading, leak->site, leak->amount, leak->kind))
             grouper_add(&grouper, group_of_leak(recording, leak));
     struct listing listing = listing_rank(&grouper, measure, reading_limit(reading, TEXT_RECORDS));
@@ -49,10 +57,64 @@ static void print_leaks(const struct reading *reading, enum measure measure, uns
         leaks_text_print(stdout, recording, &listing, &reading->style);
 }
 
+/* Blocks without stacks are listed by their sizes. */
+static void print_untracked(const struct reading *reading, const struct inspection *inspection,
+                            const uint64_t *selected, unsigned kinds)
+{
+    uint32_t count = heap_graph_count(&inspection->snapshot->graph);
+    AUTO(free) uint64_t *listed = bits_create(count);
+    for (uint32_t object = 0; object < count; object++)
+        if (kinds >> inspection->leak_kinds[object] & 1 &&
+            (!selected || bits_has(selected, object)) &&
+            !snapshot_is_closure(inspection->snapshot, object))
+            bits_add(listed, object);
+    SCOPED(census_deinit) struct census records = {{FIELD_LEAK, FIELD_SIZE}, .key_count = 2};
+    census_add_objects(&records, inspection, listed);
+    census_rank(&records);
+    progress_end();
+    size_t limit = reading_limit(reading, TEXT_RECORDS);
+    if (reading->json)
+        snapshot_leaks_json(stdout, inspection, &records, limit);
+    else
+        snapshot_leaks_print(stdout, inspection, &records, limit, &reading->style);
+}
+
+static bool filters_objects(const struct reading *reading)
+{
+    return reading->filter && reading->filter->fields & ~(SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
+}
+
+static struct error *check_snapshot(struct reading *reading, enum measure measure, unsigned kinds)
+{
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    SCOPED(selection_deinit) struct selection selection = {0};
+    struct error *error = inspecting_open(reading, &inspection, 0);
+    if (error || (error = inspection_adopt_leaks(&inspection)))
+        return error;
+    bool is_untracked = inspection.snapshot->usable_sizes;
+    if (!is_untracked && !filters_objects(reading))
+        reading_bind_filter(reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
+    else if ((error = inspecting_select(reading, &inspection, reading->filter, &selection)))
+        return error;
+    if (is_untracked) {
+        print_untracked(reading, &inspection, selection.objects, wanted_kinds(reading, kinds));
+        return NULL;
+    }
+    SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
+    inspection_list_leaks(&inspection, selection.objects, &leaks);
+    SCOPED(page_deinit) struct page title = page_init(reading->recording, &reading->style);
+    if (!reading->json)
+        snapshot_page_title(&title, reading->snapshot);
+    inspecting_write(&title);
+    print_leaks(reading, &leaks, measure, kinds);
+    return NULL;
+}
+
 static int leaks_main(int argc, char **argv)
 {
     static const struct option options[] = {READING_OPTIONS,
                                             LISTING_OPTIONS,
+                                            SNAPSHOT_OPTION,
                                             {"sort", required_argument, NULL, OPTION_SORT},
                                             {"kinds", required_argument, NULL, OPTION_KINDS},
                                             {0}};
@@ -69,8 +131,13 @@ static int leaks_main(int argc, char **argv)
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
+    const struct recording *recording = reading.recording;
+    enum measure measure = by_blocks ? MEASURE_END_BLOCKS : MEASURE_END;
+    if (recording->snapshots.count &&
+        (reading.chose_snapshot || !recording->leaks_checked || filters_objects(&reading)))
+        return inspecting_finish(check_snapshot(&reading, measure, kinds));
     reading_bind_filter(&reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
-    print_leaks(&reading, by_blocks ? MEASURE_END_BLOCKS : MEASURE_END, kinds);
+    print_leaks(&reading, &recording->leaks, measure, kinds);
     return 0;
 }
 
@@ -79,15 +146,17 @@ const struct command leaks_command = {
     .summary = "List what was lost, and where it was allocated",
     .help =
         "Usage: dowse leaks FILE [OPTIONS]\n\n"
-        "Lists the blocks that were live at the end, by kind and site, the largest first.\n\n"
+        "Lists the blocks that were live at the end or in a snapshot, by kind and site, the\n"
+        "largest first.\n\n"
         "  definite    No pointer to the block is left\n"
         "  indirect    Only lost blocks point to it; fix the definite leaks first\n"
         "  possible    It is reached only through a pointer into the middle of a block\n"
         "  reachable   The program could still have freed it\n\n"
         "  --kinds LIST     Some of those, with commas, or all; text leaves out reachable\n"
         "                   blocks unless they are asked for\n"
-        "  --sort MEASURE   bytes (the default) or blocks\n" LISTING_HELP READING_HELP
+        "  --sort MEASURE   bytes (the default) or blocks\n" LISTING_HELP SNAPSHOT_HELP READING_HELP
         "\nA filter can test leak, site, module, thread, and a site's leaked bytes and blocks.\n"
+        "In a snapshot it can test each block, with the fields of 'dowse why'.\n"
         "\nExamples:\n"
         "  dowse leaks server.dowse\n"
         "  dowse leaks server.dowse --kinds reachable --by function\n"

@@ -6,6 +6,8 @@
 extern const struct command run_command;
 extern const struct command snapshot_command;
 extern const struct command report_command, top_command, leaks_command;
+extern const struct command why_command, holders_command, census_command, diff_command;
+extern const struct command explore_command, thunks_command, duplicates_command, pinned_command;
 extern const struct command export_command;
 extern const struct command sym_command, demangle_command;
 
@@ -15,6 +17,14 @@ static const struct command *const commands[] = {
     &report_command,
     &top_command,
     &leaks_command,
+    &why_command,
+    &holders_command,
+    &census_command,
+    &diff_command,
+    &explore_command,
+    &thunks_command,
+    &duplicates_command,
+    &pinned_command,
     &export_command,
     &sym_command,
     &demangle_command,

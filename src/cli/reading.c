@@ -1,13 +1,19 @@
 #include "cli/reading.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "formats/load.h"
 
-static void check_filter(const struct reading *reading, struct error *error)
+void reading_check_usage(const struct reading *reading, struct error *error)
 {
     if (error)
         cli_usage_error(reading->command, "%s.", error->message);
+}
+
+void reading_parse_filter(struct reading *reading, const char *text)
+{
+    reading_check_usage(reading, filter_parse(text, &reading->filter));
 }
 
 int reading_next_option(struct reading *reading, int argc, char **argv,
@@ -33,7 +39,10 @@ int reading_next_option(struct reading *reading, int argc, char **argv,
         case OPTION_WHERE:
             if (reading->filter)
                 cli_usage_error(command, "give --where once, and join filters with 'and' or 'or'");
-            check_filter(reading, filter_parse(optarg, &reading->filter));
+            reading_parse_filter(reading, optarg);
+            break;
+        case OPTION_SNAPSHOT:
+            reading->snapshot_option = optarg;
             break;
         case OPTION_LIMIT:
             reading->has_limit = true;
@@ -47,6 +56,55 @@ int reading_next_option(struct reading *reading, int argc, char **argv,
     }
 }
 
+static struct error *choose_snapshot(struct reading *reading, const char *choice)
+{
+    const struct snapshot_vector *snapshots = &reading->recording->snapshots;
+    reading->snapshot = snapshots->count - 1;
+    reading->chose_snapshot = choice;
+    for (size_t i = snapshots->count; choice && i--;) {
+        char number[24];
+        snprintf(number, sizeof number, "%zu", i + 1);
+        uint32_t cause = snapshots->items[i].cause;
+        if (strcmp(choice, number) == 0 || strcasecmp(choice, "last") == 0 ||
+            (i == 0 && strcasecmp(choice, "first") == 0) ||
+            (cause == SNAPSHOT_PEAK && strcasecmp(choice, "peak") == 0) ||
+            (cause == SNAPSHOT_EXIT && strcasecmp(choice, "exit") == 0)) {
+            reading->snapshot = i;
+            return NULL;
+        }
+    }
+    if (!choice)
+        return NULL;
+    return error_new("%s has no snapshot '%s': it has %zu%s", reading->file, choice,
+                     snapshots->count, snapshots->count ? ", numbered from 1" : "");
+}
+
+struct error *reading_load(struct reading *reading, const char *operand)
+{
+    /* JSON runs to gigabytes, and stdio would write it a page at a time. */
+    static char output_buffer[1 << 16];
+    setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
+    const char *choice = reading->snapshot_option;
+    char *file = reading->file = memory_string(operand), *mark = strrchr(file, '@');
+    if (mark && !strchr(mark, '/') && access(file, F_OK) != 0) {
+        *mark = '\0';
+        if (access(file, F_OK) == 0)
+            choice = mark + 1;
+        else
+            *mark = '@';
+    }
+    reading->operand = choice ? memory_format("%s@%s", file, choice) : memory_string(file);
+    reading->style.path = reading->operand;
+    reading->style.colour = cli_wants_colour(stdout);
+    struct error *error = load_recording_or_profile(file, &reading->recording);
+    if (!error && reading->recording->series.is_ghc_profile && !reading->takes_ghc_profiles)
+        return error_new("%s is a GHC heap profile, which has only the sizes of bands over time. "
+                         "'dowse %s' needs a recording; 'dowse report', 'census' and 'diff' read "
+                         "this file",
+                         file, reading->command->name);
+    return error ? error : choose_snapshot(reading, choice);
+}
+
 struct error *reading_open(struct reading *reading, int argc, char **argv)
 {
     if (optind == argc)
@@ -54,25 +112,14 @@ struct error *reading_open(struct reading *reading, int argc, char **argv)
     if (optind + 1 < argc)
         cli_usage_error(reading->command, "takes one recording, and '%s' is a second",
                         argv[optind + 1]);
-    /* JSON runs to gigabytes, and stdio would write it a page at a time. */
-    static char output_buffer[1 << 16];
-    setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
-    reading->style.path = argv[optind];
-    reading->style.colour = cli_wants_colour(stdout);
-    struct error *error = load_recording_or_profile(reading->style.path, &reading->recording);
-    if (!error && reading->recording->series.is_ghc_profile && !reading->takes_ghc_profiles)
-        return error_new("%s is a GHC heap profile, which has only the sizes of bands over time. "
-                         "'dowse %s' needs a recording; 'dowse report', 'census' and 'diff' read "
-                         "this file",
-                         reading->style.path, reading->command->name);
-    return error;
+    return reading_load(reading, argv[optind]);
 }
 
 void reading_bind_filter(struct reading *reading, uint32_t answerable)
 {
     if (reading->filter)
-        check_filter(reading, matcher_create(reading->filter, reading->recording, answerable,
-                                             &reading->matcher));
+        reading_check_usage(reading, matcher_create(reading->filter, reading->recording, answerable,
+                                                    &reading->matcher));
 }
 
 bool reading_selects(const struct reading *reading, uint32_t site, struct amount amount,
@@ -106,4 +153,6 @@ void reading_deinit(struct reading *reading)
     matcher_destroy_cleanup(&reading->matcher);
     filter_destroy_cleanup(&reading->filter);
     recording_destroy_cleanup(&reading->recording);
+    free(reading->file);
+    free(reading->operand);
 }

@@ -13,6 +13,7 @@ enum {
     OPTION_DEPTH,
     OPTION_WHERE,
     OPTION_LIMIT,
+    OPTION_SNAPSHOT,
     OPTION_FIRST_FREE /* for a command's own */
 };
 
@@ -26,7 +27,12 @@ enum {
     {"depth", required_argument, NULL, OPTION_DEPTH},       \
     {"where", required_argument, NULL, OPTION_WHERE},       \
     {"limit", required_argument, NULL, OPTION_LIMIT}
+
+#define SNAPSHOT_OPTION {"snapshot", required_argument, NULL, OPTION_SNAPSHOT}
 /* clang-format on */
+
+#define SNAPSHOT_HELP \
+    "  --snapshot N     Which of several: a number, first, last, peak or exit; also FILE@N\n"
 
 #define READING_HELP                                                                    \
     "  --all-frames     Show runtime and allocator frames, and whole names and paths\n" \
@@ -49,11 +55,24 @@ struct reading {
     struct filter *filter;   /* or NULL */
     struct matcher *matcher; /* once the filter is bound */
     struct recording *recording;
+    char *file, *operand;        /* without and with the choice of a snapshot */
+    const char *snapshot_option; /* or NULL */
+    bool chose_snapshot;
+    size_t snapshot; /* an index, if the recording has snapshots; by default the last */
 };
 
 /** Serves the options above, and returns the next of the command's own, or -1 at the end. */
 int reading_next_option(struct reading *reading, int argc, char **argv,
                         const struct option *options);
+
+/** An @error, which may be NULL, is a usage error. */
+void reading_check_usage(const struct reading *reading, struct error *error);
+
+/** As --where does. */
+void reading_parse_filter(struct reading *reading, const char *text);
+
+/** Loads FILE, or FILE@N where no file has that whole name. */
+struct error *reading_load(struct reading *reading, const char *operand);
 
 /** Loads the recording that is the only operand. */
 struct error *reading_open(struct reading *reading, int argc, char **argv);

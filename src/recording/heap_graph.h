@@ -51,4 +51,7 @@ static inline uint32_t heap_graph_count(const struct heap_graph *graph)
     return graph->addresses.count;
 }
 
+/** The first object that starts at @address or later; the count if there is none. */
+uint32_t heap_graph_first_from(const struct heap_graph *graph, uint64_t address);
+
 void heap_graph_deinit(struct heap_graph *graph);

@@ -3,3 +3,6 @@ sources += files('labels.c', 'leaks_text.c', 'page.c', 'source.c', 'stack_text.c
                  'text.c', 'top_text.c')
 sources += files('listing.c', 'recording_json.c', 'stack_json.c')
 sources += files('names_json.c', 'names_text.c')
+sources += files('census_report.c', 'haskell_report.c', 'holders_report.c', 'snapshot_page.c',
+                 'snapshot_report.c', 'why_report.c')
+sources += files('object_text.c')

@@ -1,6 +1,7 @@
 #include "report/recording_json.h"
 
 #include "analysis/totals.h"
+#include "report/snapshot_page.h"
 #include "report/stack_json.h"
 
 static void write_amount_members(struct json *json, struct amount amount)
@@ -65,13 +66,14 @@ static void write_heap_totals(struct json *json, const struct recording *recordi
     json_bool(json, "peak_shares_approximate", recording->peak_shares_approximate);
 }
 
-static void write_leak_totals(struct json *json, const char *key, const struct recording *recording,
-                              const struct totals *totals)
+void recording_json_leak_totals(struct json *json, const char *key,
+                                const struct recording *recording)
 {
+    struct totals totals = totals_of(recording);
     if (recording->leaks_checked) {
         json_begin_object(json, key);
         for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
-            json_amount(json, leak_kind_names[kind], totals->leaks[kind]);
+            json_amount(json, leak_kind_names[kind], totals.leaks[kind]);
         json_end_object(json);
     } else {
         json_null(json, key);
@@ -81,15 +83,12 @@ static void write_leak_totals(struct json *json, const char *key, const struct r
                                          : recording_text(recording, recording->why_unchecked));
 }
 
-void recording_json_report(FILE *out, const struct recording *recording)
+void recording_json_report_members(struct json *json, const struct recording *recording)
 {
-    struct json *json = &(struct json){.out = out};
     struct totals totals = totals_of(recording);
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
     write_strings(json, "remarks", recording, &recording->remarks);
     write_heap_totals(json, recording, &totals);
-    write_leak_totals(json, "leaks", recording, &totals);
+    recording_json_leak_totals(json, "leaks", recording);
     json_begin_array(json, "threads");
     VECTOR_EACH (thread, &recording->threads) {
         json_begin_object(json, NULL);
@@ -117,6 +116,15 @@ void recording_json_report(FILE *out, const struct recording *recording)
         json_end_object(json);
     }
     json_end_array(json);
+    snapshot_json_list(json, recording);
+}
+
+void recording_json_report(FILE *out, const struct recording *recording)
+{
+    struct json *json = &(struct json){.out = out};
+    json_begin_object(json, NULL);
+    recording_json_members(json, recording);
+    recording_json_report_members(json, recording);
     json_end_object(json);
 }
 
@@ -198,10 +206,9 @@ void recording_json_leaks(FILE *out, const struct recording *recording,
     struct json *json = &(struct json){.out = out};
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {.recording = recording, .grouping = listing->grouping};
-    struct totals totals = totals_of(recording);
     json_begin_object(json, NULL);
     recording_json_members(json, recording);
-    write_leak_totals(json, "totals", recording, &totals);
+    recording_json_leak_totals(json, "totals", recording);
     if (recording->leaks_checked)
         json_amount(json, "selected", listing->matched.sum.end);
     else

@@ -9,6 +9,13 @@ void json_amount(struct json *json, const char *key, struct amount amount);
 /** The members "process" and "warnings", which every reading command gives. */
 void recording_json_members(struct json *json, const struct recording *recording);
 
+/** The member @key, with an amount for each kind of leak, and "why_unchecked". */
+void recording_json_leak_totals(struct json *json, const char *key,
+                                const struct recording *recording);
+
+/** The members that `report` gives besides those two. */
+void recording_json_report_members(struct json *json, const struct recording *recording);
+
 void recording_json_report(FILE *out, const struct recording *recording);
 void recording_json_top(FILE *out, const struct recording *recording,
                         const struct listing *listing);

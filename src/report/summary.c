@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/leaks_text.h"
+#include "report/snapshot_page.h"
 #include "report/top_text.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
     LEAST_SAMPLES = 4
 };
 
-static void print_command(struct page *page)
+void summary_append_command(struct page *page)
 {
     const struct process_info *process = &page->recording->process;
     SCOPED(buffer_deinit) struct buffer command = {0};
@@ -126,7 +127,7 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     struct totals totals = totals_of(recording);
     page_format(&page, INK_STRONG, "dowse: ");
-    print_command(&page);
+    summary_append_command(&page);
     page_format(&page, INK_PLAIN, " ");
     print_ending(&page);
     page_warnings(&page);
@@ -137,6 +138,10 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     leaks_text_totals(&page, &totals);
     bool leaky = print_largest_leaks(&page, &totals);
     print_peak(&page, leaky);
+    if (recording->snapshots.count) {
+        page_format(&page, INK_PLAIN, "\nSnapshots, chosen as FILE@N:\n");
+        snapshot_page_list(&page);
+    }
     page_advice(&page);
     VECTOR_EACH (remark, &recording->remarks) {
         if (remark == recording->remarks.items)
@@ -146,6 +151,8 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     }
     if (leaky)
         page_next(&page, "The leaks in full", "leaks", "");
+    else if (recording->snapshots.count)
+        page_next(&page, "Who holds the memory", "holders", "");
     else
         page_next(&page, "Where the memory went, in full", "top", "--tree");
     page_write(&page, out);
@@ -157,7 +164,7 @@ void summary_print_line(FILE *out, const struct recording *recording,
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     struct totals totals = totals_of(recording);
     page_format(&page, INK_PLAIN, "  ");
-    print_command(&page);
+    summary_append_command(&page);
     page_format(&page, INK_PLAIN, ": peak %s, ", text_size(recording->peak.bytes).text);
     struct amount lost = totals.leaks[LEAK_DEFINITE];
     amount_add(&lost, totals.leaks[LEAK_INDIRECT]);

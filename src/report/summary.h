@@ -3,8 +3,10 @@
 
 #include <stdio.h>
 
-#include "recording/recording.h"
-#include "report/style.h"
+#include "report/page.h"
+
+/** The command line and the process ID. */
+void summary_append_command(struct page *page);
 
 void summary_print(FILE *out, const struct recording *recording, const struct report_style *style);
 

@@ -38,8 +38,8 @@ UNIT_TEST(every_field_and_operator_is_understood)
                    [FIELD_CLOSURE] = strings_intern(strings, "ARR_WORDS"),
                    [FIELD_INFO] = 0x400,
                    [FIELD_SRC] = strings_intern(strings, "src/Main.hs:20"),
-                   [FIELD_CC] = NO_STRING,
-                   [FIELD_BIOGRAPHY] = strings_intern(strings, "unused")}};
+                   [FIELD_CC] = SUBJECT_UNKNOWN,
+                   [FIELD_BIOGRAPHY] = USE_UNUSED}};
     static const char *const passing[] = {
         "size=4k",
         "SIZE = 4KiB AND Not false",

@@ -1,0 +1,72 @@
+#include "analysis/holder_tree.h"
+
+/* A shape is a row, except that blocks known only by their sizes share one if they come by the same
+ * step and retain nothing. */
+static void make_rows(struct holder_tree *tree)
+{
+    const struct shape_vector *shapes = &tree->shapes.all;
+    AUTO(free) bool *is_parent = NEW_ARRAY(bool, shapes->count);
+    AUTO(free) uint32_t *rows = NEW_ARRAY(uint32_t, shapes->count);
+    SCOPED(map_deinit) struct map leaves = {0};
+    VECTOR_EACH (shape, shapes)
+        if (shape->parent != NO_INDEX)
+            is_parent[shape->parent] = true;
+    for (uint32_t i = 0; i < shapes->count; i++) {
+        const struct shape *shape = &shapes->items[i];
+        uint32_t parent = shape->parent == NO_INDEX ? NO_INDEX : rows[shape->parent];
+        rows[i] = tree->rows.count;
+        if (!is_parent[i] && shape->first_loop == NO_INDEX &&
+            class_kind(shape->class) == CLASS_SIZE)
+            rows[i] = map_intern(&leaves, (uint64_t)parent << 32 | shape->step,
+                                 shape->class >> CLASS_SIZE_BITS, rows[i]);
+        if (rows[i] == tree->rows.count)
+            holder_row_vector_push(&tree->rows,
+                                   (struct holder_row){i, parent, .least_bytes = UINT64_MAX});
+        struct holder_row *row = &tree->rows.items[rows[i]];
+        amount_add(&row->own, shape->amount);
+        row->least_bytes = min_u64(row->least_bytes, shape->least_bytes);
+        row->most_bytes = max_u64(row->most_bytes, shape->most_bytes);
+    }
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct holder_row *rows = context;
+    const struct holder_row *a = &rows[*(const uint32_t *)left];
+    const struct holder_row *b = &rows[*(const uint32_t *)right];
+    if (a->parent != b->parent)
+        return compare_u64((uint32_t)(a->parent + 1), (uint32_t)(b->parent + 1));
+    int order = compare_u64(b->retained.bytes, a->retained.bytes);
+    return order ? order : compare_u64(a->shape, b->shape);
+}
+
+void holder_tree_init(struct holder_tree *tree, const struct inspection *inspection,
+                      const uint64_t *counted)
+{
+    *tree = (struct holder_tree){0};
+    shapes_init(&tree->shapes, inspection, &inspection->dominators.tree, counted);
+    make_rows(tree);
+    struct holder_row *rows = tree->rows.items;
+    tree->order = NEW_ARRAY(uint32_t, tree->rows.count);
+    for (uint32_t i = tree->rows.count; i--;) {
+        tree->order[i] = i;
+        amount_add(&rows[i].retained, rows[i].own);
+        amount_add(rows[i].parent == NO_INDEX ? &tree->total : &rows[rows[i].parent].retained,
+                   rows[i].retained);
+    }
+    qsort_r(tree->order, tree->rows.count, sizeof *tree->order, compare_rows, rows);
+    for (uint32_t i = 0; i < tree->rows.count; i++) {
+        uint32_t parent = rows[tree->order[i]].parent;
+        if (parent == NO_INDEX)
+            tree->holder_count++;
+        else if (rows[parent].child_count++ == 0)
+            rows[parent].first_child = i;
+    }
+}
+
+void holder_tree_deinit(struct holder_tree *tree)
+{
+    shapes_deinit(&tree->shapes);
+    holder_row_vector_deinit(&tree->rows);
+    free(TAKE(tree->order));
+}

@@ -1,0 +1,36 @@
+/* The answer to `dowse holders`: the dominator tree, with like objects under a parent as one row.
+ */
+#pragma once
+
+#include "analysis/path_text.h"
+
+struct holder_row {
+    uint32_t shape;
+    uint32_t parent;                   /* NO_INDEX for a holder */
+    uint32_t first_child, child_count; /* in `order` */
+    struct amount own, retained;
+    uint64_t least_bytes, most_bytes; /* of one object */
+};
+
+DEFINE_VECTOR(holder_row_vector, struct holder_row)
+
+struct holder_tree {
+    struct shapes shapes;
+    struct holder_row_vector rows;
+    uint32_t *order;       /* rows: the holders, then each row's children; the largest first */
+    uint32_t holder_count; /* rows */
+    struct amount total;
+};
+
+/** The inspection has its dominators. Counts the objects in the bit set @counted; all for NULL. */
+void holder_tree_init(struct holder_tree *tree, const struct inspection *inspection,
+                      const uint64_t *counted);
+void holder_tree_deinit(struct holder_tree *tree);
+
+/** Of a row that has no parent. */
+static inline const struct holder *holder_of_row(const struct holder_tree *tree,
+                                                 const struct holder_row *row)
+{
+    const struct holder_vector *holders = &tree->shapes.inspection->dominators.holders;
+    return &holders->items[tree->shapes.all.items[row->shape].step];
+}

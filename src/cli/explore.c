@@ -1,0 +1,125 @@
+/* dowse explore */
+#include <editline/readline.h>
+#include <locale.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/explorer.h"
+
+extern const struct command explore_command;
+
+/* libedit's callbacks take no argument of ours. */
+static const struct explorer *completing;
+static struct text_vector candidates;
+static size_t next_candidate;
+
+static char *next_match(const char *start, int state)
+{
+    (void)state;
+    while (next_candidate < candidates.count) {
+        const char *word = candidates.items[next_candidate++];
+        if (strncmp(word, start, strlen(start)) == 0 && !strpbrk(word, "\033\n\r"))
+            return memory_string(word);
+    }
+    return NULL;
+}
+
+static int compare_words(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static char **complete(const char *word, int start, int end)
+{
+    (void)end;
+    rl_attempted_completion_over = 1; /* no file names */
+    candidates.count = next_candidate = 0;
+    explorer_complete(completing, rl_line_buffer, start, &candidates);
+    VECTOR_SORT(&candidates, compare_words);
+    size_t kept = 0;
+    VECTOR_EACH (candidate, &candidates)
+        if (!kept || strcmp(candidates.items[kept - 1], *candidate) != 0)
+            candidates.items[kept++] = *candidate;
+    candidates.count = kept;
+    return rl_completion_matches(word, next_match);
+}
+
+/* Returns 1 if the line failed. */
+static int obey(struct explorer *explorer, const char *line)
+{
+    struct error *error = explorer_run(explorer, line);
+    fflush(stdout);
+    return inspecting_finish(error);
+}
+
+static void converse(struct explorer *explorer)
+{
+    setlocale(LC_CTYPE, "");
+    completing = explorer;
+    rl_readline_name = "dowse";
+    rl_basic_word_break_characters = " \t()=!~,\"'";
+    rl_attempted_completion_function = complete;
+    obey(explorer, "roots");
+    puts("\nType a number to go to that object, or 'help'. Tab completes.");
+    while (!explorer->has_ended) {
+        fflush(stdout);
+        AUTO(free) char *line = readline("dowse> ");
+        if (!line) {
+            putchar('\n');
+            break;
+        }
+        if (*line)
+            add_history(line);
+        obey(explorer, line);
+    }
+    text_vector_deinit(&candidates);
+}
+
+static int follow_script(struct explorer *explorer)
+{
+    int status = 0;
+    AUTO(free) char *line = NULL;
+    for (size_t capacity = 0; !explorer->has_ended && getline(&line, &capacity, stdin) > 0;)
+        status |= obey(explorer, line + (strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0));
+    return status;
+}
+
+static int explore_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"all-frames", no_argument, NULL, OPTION_ALL_FRAMES},
+                                            {"limit", required_argument, NULL, OPTION_LIMIT},
+                                            SNAPSHOT_OPTION,
+                                            {0}};
+    SCOPED(reading_deinit) struct reading reading = {.command = &explore_command};
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    reading_next_option(&reading, argc, argv, options);
+    struct error *error = reading_open(&reading, argc, argv);
+    if (error || (error = inspecting_open(&reading, &inspection, SNAPSHOT_DETAILS)) ||
+        (error = inspection_prepare(&inspection, 0,
+                                    FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER))))
+        return inspecting_finish(error);
+    SCOPED(page_deinit) struct page title = inspecting_page(&reading, &inspection);
+    inspecting_write(&title);
+    SCOPED(explorer_deinit) struct explorer explorer = {&reading, &inspection, .shown = 0};
+    if (!isatty(STDIN_FILENO))
+        return follow_script(&explorer);
+    converse(&explorer);
+    return 0;
+}
+
+const struct command explore_command = {
+    .name = "explore",
+    .summary = "Walk a snapshot at a prompt, from object to object",
+    .help =
+        "Usage: dowse explore FILE [OPTIONS]\n\n"
+        "Lists objects with numbers; type one to go there. 'out' lists what the object points\n"
+        "to, 'in' what points to it, 'why' its path from a root, and 'help' the other commands.\n"
+        "Tab completes, and the arrow keys recall earlier lines. Commands may also come from a\n"
+        "pipe; the exit status is then 1 if any failed.\n\n"
+        "  --limit N|all    List N objects at a time\n" SNAPSHOT_HELP
+        "  --all-frames     Show whole names and paths\n"
+        "\nExamples:\n"
+        "  dowse explore server.dowse\n"
+        "  printf 'g_cache\\nretains type\\n' | dowse explore server.dowse\n",
+    .main = explore_main,
+};
