@@ -11,7 +11,6 @@ enum {
 struct search {
     struct ghc_runtime *runtime;
     const struct target *target;
-    uint64_t functions[3]; /* with which every capability begins */
 };
 
 static void read_segment(const struct target *target, struct range range,
@@ -59,31 +58,26 @@ static uint32_t type_of_info(const struct target *target, uint64_t info)
     return mapping && mapping->executable ? (uint32_t)target_word(target, info - 8) : 0;
 }
 
+/* It begins with the table of a black hole, and has a block of the heap to allocate from. */
 static bool is_capability(const struct search *search, uint64_t address, uint32_t number)
 {
     const struct ghc_layout *layout = search->runtime->build.layout;
     const struct target *target = search->target;
-    return target_word(target, address + 8) == search->functions[1] &&
-           target_word(target, address + 16) == search->functions[2] &&
+    return target_find_mapping(target, address) &&
+           type_of_info(target, target_word(target, address)) == GHC_BLACKHOLE &&
+           range_contains(search->runtime->heap, target_word(target, address + layout->capability.nursery)) &&
            (uint32_t)target_word(target, address + layout->capability.number) == number;
 }
 
-/* The first capability is a static variable. */
-static uint64_t find_first_capability(struct search *search, const struct data_segment *data)
+/* The only capability of a program is a static variable. */
+static void find_static_capability(const struct search *search, const struct data_segment *data)
 {
-    const struct ghc_runtime *runtime = search->runtime;
+    struct ghc_runtime *runtime = search->runtime;
     size_t nursery = runtime->build.layout->capability.nursery / 8;
-    for (size_t i = 0; i + nursery < data->count; i++) {
-        const uint64_t *words = &data->words[i];
-        if (!range_contains(runtime->heap, words[nursery]) || words[nursery] % 64 != 0 ||
-            type_of_info(search->target, words[0]) != GHC_BLACKHOLE)
-            continue;
-        search->functions[1] = words[1];
-        search->functions[2] = words[2];
-        if (is_capability(search, data->address + i * 8, 0))
-            return data->address + i * 8;
-    }
-    return 0;
+    for (size_t i = 0; !runtime->capabilities.count && i + nursery < data->count; i++)
+        if (range_contains(runtime->heap, data->words[i + nursery]) &&
+            is_capability(search, data->address + i * 8, 0))
+            u64_vector_push(&runtime->capabilities, data->address + i * 8);
 }
 
 /* Whether a variable with this value may point to memory from malloc. */
@@ -109,12 +103,14 @@ static void extend_capabilities(const struct search *search, uint64_t array)
 }
 
 /* Their array is static in some versions, and allocated in others. */
-static void find_other_capabilities(const struct search *search, const struct data_segment *data)
+static void find_listed_capabilities(const struct search *search, const struct data_segment *data)
 {
+    const struct u64_vector *known = &search->runtime->capabilities;
     for (size_t i = 0; i < data->count; i++) {
-        if (data->words[i] == search->runtime->capabilities.items[0])
+        bool is_allocated = may_be_allocated(search, data->words[i]);
+        if (is_allocated || (known->count && data->words[i] == known->items[0]))
             extend_capabilities(search, data->address + i * 8);
-        else if (may_be_allocated(search, data->words[i]))
+        if (is_allocated)
             extend_capabilities(search, data->words[i]);
     }
 }
@@ -168,6 +164,14 @@ static void try_stable_table(const struct search *search, uint64_t start)
     }
 }
 
+/* The runtime frees them as it shuts down, and free overwrites the number of the first. */
+static bool has_generations(const struct search *search)
+{
+    SCOPED(ghc_blocks_deinit) struct ghc_blocks blocks;
+    ghc_blocks_read(&blocks, search->target, search->runtime->heap);
+    return blocks.generations && !(uint32_t)target_word(search->target, blocks.generations);
+}
+
 struct error *ghc_runtime_mismatch(const struct ghc_runtime *runtime, const char *part)
 {
     const struct ghc_build *build = &runtime->build;
@@ -191,21 +195,21 @@ struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *targe
 
     SCOPED(ghc_data_deinit) struct data_segment_vector data = {0};
     ghc_read_data(target, runtime->build.module, false, &data);
-    struct search search = {runtime, target, {0}};
-    uint64_t first = 0;
+    struct search search = {runtime, target};
     VECTOR_EACH (segment, &data)
-        first = first ? first : find_first_capability(&search, segment);
-    if (!first)
-        return ghc_runtime_mismatch(runtime, "its capabilities");
-    u64_vector_push(&runtime->capabilities, first);
-    VECTOR_EACH (segment, &data) {
-        if (runtime->build.layout->is_threaded)
-            find_other_capabilities(&search, segment);
         for (size_t i = 0; i < segment->count; i++)
             if (may_be_allocated(&search, segment->words[i]))
                 try_stable_table(&search, segment->words[i]);
-    }
-    return NULL;
+    if (!runtime->stable_pointers.end)
+        return runtime->build.is_known || !has_generations(&search)
+                   ? NULL
+                   : ghc_runtime_mismatch(runtime, "its stable pointers");
+    VECTOR_EACH (segment, &data)
+        find_static_capability(&search, segment);
+    VECTOR_EACH (segment, &data)
+        if (runtime->build.layout->is_threaded)
+            find_listed_capabilities(&search, segment);
+    return runtime->capabilities.count ? NULL : ghc_runtime_mismatch(runtime, "its capabilities");
 }
 
 void ghc_runtime_deinit(struct ghc_runtime *runtime)
