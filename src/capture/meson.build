@@ -6,3 +6,4 @@ sources += files('snapshot.c', 'snapshot_caveats.c', 'snapshot_recording.c', 'sn
 sources += files('haskell.c')
 sources += files('engine_command.c')
 sources += files('placement.c')
+sources += files('history.c')

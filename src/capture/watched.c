@@ -45,6 +45,7 @@ void watched_destroy(struct watched *watched)
     known_module_vector_deinit(&watched->modules);
     timeline_deinit(&watched->timeline);
     free(watched->rank);
+    history_deinit(&watched->history);
     free(watched->earlier_program);
     if (watched->recording)
         recording_destroy(watched->recording);
@@ -101,6 +102,7 @@ static struct recording *make_recording(struct watched *watched, const struct le
         leak_vector_push(&recording->leaks, leak);
     }
     timeline_copy_to(&watched->timeline, last, recording);
+    history_copy_to(&watched->history, sites, copy->counts[LEDGER_SITES], recording);
     caveats_add(recording, copy, watched->executable);
     if (watched->earlier_program)
         caveats_note(recording, &recording->remarks,
@@ -177,8 +179,10 @@ void watched_serve(struct watched *watched, uint64_t now_us)
     open_new_modules(watched);
     struct sample reading = read_memory(watched, now_us);
     snapshotter_serve(watched->snapshotter, asks_to_end);
-    if (asks_to_end)
+    if (asks_to_end) {
         serve_ending(watched, reading);
-    else
+    } else {
         timeline_add(&watched->timeline, reading);
+        history_serve(&watched->history, watched->ledger, reading.time_us);
+    }
 }

@@ -1,6 +1,7 @@
 /* One process of a run, from when its ledger appears until it has a recording. */
 #pragma once
 
+#include "capture/history.h"
 #include "capture/module_cache.h"
 #include "capture/snapshotter.h"
 #include "capture/timeline.h"
@@ -16,6 +17,7 @@ struct watched {
     struct known_module *executable;
     struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
     struct timeline timeline;
+    struct history history;
     struct snapshotter *snapshotter;
     char *rank;                  /* in its MPI job, or NULL */
     char *earlier_program;       /* what the process ran before an exec, or NULL */

@@ -94,15 +94,20 @@ bool ledger_read_module(const struct ledger *ledger, uint32_t index, struct ledg
            pread(fd, out, sizeof *out, offset) == sizeof *out && check_module(out);
 }
 
+static uint32_t count_items(const struct ledger *ledger, int fd, enum ledger_array array)
+{
+    struct stat status = {0};
+    fstat(fd, &status);
+    return min_u64(min_u64(ledger->header->arrays[array].count, ledger_most_items(array)),
+                   (uint64_t)status.st_blocks * 512 / ledger_item_bytes(array));
+}
+
 /* What cannot be read stays zero, which is an item that is not in use. */
 static void *read_array(const struct ledger *ledger, int fd, enum ledger_array array,
                         uint32_t *count)
 {
-    struct stat status = {0};
-    fstat(fd, &status);
     size_t item_bytes = ledger_item_bytes(array);
-    *count = min_u64(min_u64(ledger->header->arrays[array].count, ledger_most_items(array)),
-                     (uint64_t)status.st_blocks * 512 / item_bytes);
+    *count = count_items(ledger, fd, array);
     char *items = memory_array(*count, item_bytes);
     uint64_t offset = ledger->header->arrays[array].offset;
     for (size_t done = 0, bytes = *count * item_bytes; done < bytes;) {
@@ -112,6 +117,37 @@ static void *read_array(const struct ledger *ledger, int fd, enum ledger_array a
         done += got;
     }
     return items;
+}
+
+static void add_waiting_bytes(const struct ledger *ledger, int fd, struct u64_vector *live)
+{
+    uint32_t count;
+    AUTO(free) struct ledger_thread *threads = read_array(ledger, fd, LEDGER_THREADS, &count);
+    for (const struct ledger_thread *thread = threads; thread < threads + count; thread++) {
+        for (uint32_t i = 0; i < min_u64(thread->change_count, LEDGER_CHANGES); i++) {
+            const struct ledger_change *change = &thread->changes[i];
+            if (!change->site || change->site >= live->count)
+                continue;
+            uint64_t *bytes = &live->items[change->site];
+            *bytes += change->kind == LEDGER_ALLOCATED ? change->size_bytes
+                                                       : -min_u64(change->size_bytes, *bytes);
+        }
+    }
+}
+
+void ledger_read_live_bytes(const struct ledger *ledger, struct u64_vector *out)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    uint64_t offset = ledger->header->arrays[LEDGER_SITES].offset;
+    size_t count = count_items(ledger, fd, LEDGER_SITES);
+    struct ledger_site piece[256];
+    for (ssize_t got = 1; got > 0 && out->count < count;) {
+        got = pread(fd, piece, sizeof piece, (off_t)(offset + out->count * sizeof *piece)) /
+              (ssize_t)sizeof *piece;
+        for (ssize_t i = 0; i < got && out->count < count; i++)
+            u64_vector_push(out, min_u64(ledger_site_live_bytes(&piece[i]), piece[i].total_bytes));
+    }
+    add_waiting_bytes(ledger, fd, out);
 }
 
 static void check_nodes(struct ledger_copy *copy)

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "base/memory.h"
+#include "base/vector.h"
 #include "ledger/layout.h"
 
 struct ledger {
@@ -35,6 +35,10 @@ void ledger_answer(struct ledger *ledger);
 
 /** Copies module @index. False if it is not complete yet. */
 bool ledger_read_module(const struct ledger *ledger, uint32_t index, struct ledger_module *out);
+
+/** Appends the bytes that each site has live, by its number. While the process runs they are a
+ *  few calls out of step with each other. */
+void ledger_read_live_bytes(const struct ledger *ledger, struct u64_vector *out);
 
 /** A copy in which all text is terminated and every index is in range. A site whose total_blocks
  *  is 0 is not in use; any other has a whole stack and counters that agree with each other. */

@@ -87,6 +87,12 @@ static const struct column sample_columns[] = {
     COLUMN(struct sample, resident_bytes, CODING_DELTA),
 };
 
+static const struct column history_columns[] = {
+    COLUMN(struct site_share, time_us, CODING_DELTA),
+    COLUMN(struct site_share, site, CODING_INDEX),
+    COLUMN(struct site_share, bytes, CODING_PLAIN),
+};
+
 static const struct column leak_columns[] = {
     COLUMN(struct leak, site, CODING_DELTA),
     COLUMN(struct leak, kind, CODING_PLAIN),
@@ -193,6 +199,7 @@ static const struct vector_chunk {
     VECTOR_CHUNK("SUPP", suppressions, suppression_columns, OPTIONAL),
     VECTOR_CHUNK("SHAR", shares, share_columns, OPTIONAL),
     VECTOR_CHUNK("OUTL", outliers, outlier_columns, OPTIONAL),
+    VECTOR_CHUNK("HIST", history, history_columns, OPTIONAL),
     VECTOR_CHUNK("BAND", series.bands, band_columns, OPTIONAL),
     VECTOR_CHUNK("CENS", series.censuses, census_columns, OPTIONAL),
     VECTOR_CHUNK("CROW", series.rows, census_row_columns, OPTIONAL),

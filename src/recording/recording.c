@@ -19,6 +19,7 @@ void recording_destroy(struct recording *recording)
     thread_vector_deinit(&recording->threads);
     site_vector_deinit(&recording->sites);
     sample_vector_deinit(&recording->timeline);
+    site_share_vector_deinit(&recording->history);
     leak_vector_deinit(&recording->leaks);
     leak_vector_deinit(&recording->suppressed_leaks);
     suppression_vector_deinit(&recording->suppressions);

@@ -128,6 +128,14 @@ struct sample {
     uint64_t time_us, heap_bytes, resident_bytes;
 };
 
+/** What a site had live at one moment. The first share of each moment has the site NO_INDEX, and
+ *  stands for all the sites that are too small to be listed. */
+struct site_share {
+    uint64_t time_us;
+    uint32_t site;
+    uint64_t bytes;
+};
+
 enum ending {
     ENDING_UNKNOWN, /* it is gone, and dowse did not see how */
     ENDING_EXIT,    /* ending_code is the exit status */
@@ -157,6 +165,7 @@ DEFINE_VECTOR(site_vector, struct site)
 DEFINE_VECTOR(leak_vector, struct leak)
 DEFINE_VECTOR(suppression_vector, struct suppression)
 DEFINE_VECTOR(sample_vector, struct sample)
+DEFINE_VECTOR(site_share_vector, struct site_share)
 
 struct recording {
     struct strings strings;
@@ -169,6 +178,7 @@ struct recording {
     struct thread_vector threads;
     struct site_vector sites;
     struct sample_vector timeline;
+    struct site_share_vector history; /* oldest first */
 
     struct amount inherited; /* live at the fork that made this process; part of the totals */
     struct amount peak;      /* the bytes are exact even where the sites' shares are not */

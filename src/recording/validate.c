@@ -110,6 +110,10 @@ const char *recording_find_invalid(const struct recording *recording)
             return "a suppression";
     if (!is_placement(recording, process->placement) || !are_sound_shares(recording))
         return "a process";
+    VECTOR_EACH (share, &recording->history)
+        if (share->site != NO_INDEX &&
+            (share->site >= recording->sites.count || share == recording->history.items))
+            return "the history";
     VECTOR_EACH (snapshot, &recording->snapshots)
         if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))
             return "a snapshot";
