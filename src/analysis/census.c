@@ -253,6 +253,18 @@ void census_add_objects(struct census *census, const struct inspection *inspecti
         add_values(&namer, tally->values, tally->amount);
 }
 
+struct census_key *census_name_objects(struct census *census, const struct inspection *inspection,
+                                       const struct u32_vector *objects)
+{
+    SCOPED(namer_deinit)
+    struct namer namer = {census, inspection->recording, inspection->snapshot, &inspection->classes,
+                          .roles = roles_init(inspection->recording, false)};
+    struct census_key *keys = NEW_ARRAY(struct census_key, objects->count);
+    for (size_t i = 0; i < objects->count; i++)
+        keys[i] = key_of(&namer, 0, value_of(inspection, objects->items[i], census->fields[0]));
+    return keys;
+}
+
 void census_add_sites(struct census *census, struct recording *recording, enum measure measure,
                       const struct matcher *matcher)
 {

@@ -42,6 +42,10 @@ void census_add(struct census *census, const struct census_key *keys, struct amo
 void census_add_objects(struct census *census, const struct inspection *inspection,
                         const uint64_t *counted);
 
+/** The first key of each of @objects, without counting them. The caller frees the array. */
+struct census_key *census_name_objects(struct census *census, const struct inspection *inspection,
+                                       const struct u32_vector *objects);
+
 /** The keys that census_add_sites can answer. */
 #define CENSUS_SITE_FIELDS                                                    \
     (FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_SRC) | FIELD_BIT(FIELD_MODULE) | \

@@ -54,6 +54,8 @@ static const struct field_info {
                   NULL},
     [FIELD_BIOGRAPHY] = {"biography", VALUE_TEXT, "a heap snapshot that records use",
                          biography_names},
+    [FIELD_IDLE] = {"idle", VALUE_TEXT,
+                    "'dowse watch' of a Haskell program that runs with +RTS -hb", NULL},
 };
 
 const char *field_name(enum field field)

@@ -30,6 +30,7 @@ enum field {
     FIELD_SRC,
     FIELD_CC,
     FIELD_BIOGRAPHY,
+    FIELD_IDLE,
     FIELD_COUNT
 };
 

@@ -133,6 +133,8 @@ static const char *lacks(const struct inspection *inspection, enum field field, 
     case FIELD_THREAD:
     case FIELD_AGE:
         return unless(!snapshot->usable_sizes, tracked);
+    case FIELD_IDLE:
+        return field_needs(field);
     case FIELD_ERA:
         return unless(!snapshot->usable_sizes || snapshot->runtime, tracked);
     case FIELD_TYPE:

@@ -6,3 +6,4 @@ sources += files('census.c', 'classes.c', 'difference.c', 'dominators.c', 'holde
                  'inspection.c', 'path_text.c', 'retainers.c', 'semi_nca.c', 'shapes.c',
                  'sharing.c', 'shortest_paths.c')
 sources += files('duplicates.c', 'pinned.c', 'thunk_chains.c')
+sources += files('series_bands.c')

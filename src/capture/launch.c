@@ -65,7 +65,8 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         kill(child, signal);
     if (!child && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT))
         is_interrupted = true;
-    run_folder_ring(bell_folder);
+    if (bell_folder)
+        run_folder_ring(bell_folder);
     errno = saved_errno;
 }
 
@@ -99,7 +100,8 @@ static _Noreturn void become_program(char *const *command, const char *preload,
 {
     launch_finish();
     sigprocmask(SIG_SETMASK, mask, NULL);
-    setenv(LEDGER_VARIABLE, bell_folder->path, true);
+    if (bell_folder)
+        setenv(LEDGER_VARIABLE, bell_folder->path, true);
     if (preload)
         setenv("LD_PRELOAD", preload_list(preload, bell_folder), true);
     else

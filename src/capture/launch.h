@@ -15,7 +15,8 @@ char *launch_find_on_path(const char *name);
 
 /** Runs @command with the library @preload and with @folder to report to. With no library it is an
  *  engine_command, and gets an empty environment. The
- *  folder's doorbell rings when the child ends. The error's code is that of a failed exec. */
+ *  folder's doorbell rings when the child ends. Both may be NULL. The error's code is that of a
+ * failed exec. */
 struct error *launch_program(char *const *command, const char *preload, struct run_folder *folder,
                              pid_t *out);
 

@@ -2,7 +2,7 @@ sources += files('caveats.c', 'launch.c', 'leak_check.c', 'module_cache.c', 'nam
                  'output_path.c', 'profile.c', 'run.c', 'run_folder.c', 'standstill.c',
                  'timeline.c', 'untrackable.c', 'watched.c')
 sources += files('snapshot.c', 'snapshot_caveats.c', 'snapshot_recording.c', 'snapshot_roots.c',
-                 'snapshot_source.c', 'snapshotter.c')
+                 'snapshot_source.c', 'snapshotter.c', 'watch.c')
 sources += files('haskell.c')
 sources += files('engine_command.c')
 sources += files('placement.c')

@@ -73,7 +73,7 @@ static void save(const struct run *run, const struct recording *recording, bool 
         run->options->on_result(run->options->context, &result);
 }
 
-static void set_ending(struct recording *recording, int wait_status)
+void run_note_ending(struct recording *recording, int wait_status)
 {
     recording->process.ending = WIFSIGNALED(wait_status) ? ENDING_SIGNAL : ENDING_EXIT;
     recording->process.ending_code =
@@ -133,7 +133,7 @@ static void conclude(struct run *run, struct watched *watched, bool is_gone)
         return;
     }
     if (recording->process.ending != ENDING_EXEC)
-        set_ending(recording, run->wait_status);
+        run_note_ending(recording, run->wait_status);
     run->first_recording = TAKE(recording);
 }
 
@@ -289,7 +289,7 @@ static struct recording *record_unwatched(const struct run *run)
     };
     for (char *const *argument = run->options->command; *argument; argument++)
         u32_vector_push(&process->arguments, strings_intern(&recording->strings, *argument));
-    set_ending(recording, run->wait_status);
+    run_note_ending(recording, run->wait_status);
     recording->why_unchecked = strings_intern(&recording->strings, "nothing was recorded");
     AUTO(free) char *sentence = explain_no_ledger(run);
     caveats_note(recording, &recording->warnings, "%s", sentence);

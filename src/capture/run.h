@@ -34,3 +34,5 @@ struct run_outcome {
 };
 
 struct error *run_program(const struct run_options *options, struct run_outcome *outcome);
+
+void run_note_ending(struct recording *recording, int wait_status);

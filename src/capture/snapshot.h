@@ -7,7 +7,6 @@
 
 struct snapshot_options {
     bool keeps_data;
-    bool census_only;                   /* only the objects and their types are wanted */
     const struct debug_search *search;  /* or NULL */
     void (*on_stage)(const char *work); /* or NULL; told what comes next, as "Finding pointers" */
 };

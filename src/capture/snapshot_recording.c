@@ -7,7 +7,9 @@
 
 #include "base/clock.h"
 #include "capture/caveats.h"
+#include "capture/output_path.h"
 #include "capture/profile.h"
+#include "recording/file.h"
 
 static void read_proc_file(pid_t pid, const char *name, struct buffer *out)
 {
@@ -16,7 +18,8 @@ static void read_proc_file(pid_t pid, const char *name, struct buffer *out)
     buffer_text(out);
 }
 
-void snapshot_recording_describe(struct recording *recording, pid_t pid)
+/* A process that is gone keeps only its number. */
+static void describe_live(struct recording *recording, pid_t pid)
 {
     struct process_info *process = &recording->process;
     process->pid = pid;
@@ -71,13 +74,13 @@ static void add_profile(struct snapshot_job *job, struct snapshot *snapshot)
 
 struct error *snapshot_recording_create(const struct snapshot_source *source,
                                         const struct snapshot_options *options,
-                                        struct recording **out)
+                                        struct module_cache *cache, struct recording **out)
 {
     AUTO(recording_destroy) struct recording *recording = recording_create();
     struct process_info *process = &recording->process;
     process->pid = source->target->pid;
     if (!source->is_core)
-        snapshot_recording_describe(recording, source->target->pid);
+        describe_live(recording, source->target->pid);
     recording->why_unchecked = strings_intern(&recording->strings, "this is only a snapshot");
     snapshot_vector_push(
         &recording->snapshots,
@@ -85,10 +88,9 @@ struct error *snapshot_recording_create(const struct snapshot_source *source,
                           .time_us = process->duration_us});
     struct snapshot *snapshot = recording->snapshots.items;
 
-    SCOPED(module_cache_deinit) struct module_cache cache = {0};
     SCOPED(snapshot_job_deinit)
     struct snapshot_job job = {
-        .source = source, .options = options, .cache = &cache, .recording = recording};
+        .source = source, .options = options, .cache = cache, .recording = recording};
     struct error *error = snapshot_job_run(&job, snapshot);
     if (error)
         return error;
@@ -98,4 +100,32 @@ struct error *snapshot_recording_create(const struct snapshot_source *source,
         add_profile(&job, snapshot);
     *out = TAKE(recording);
     return NULL;
+}
+
+struct error *snapshot_recording_path(const struct recording *recording, const char *pattern,
+                                      char **out)
+{
+    const struct process_info *process = &recording->process;
+    uint32_t program = process->arguments.count ? process->arguments.items[0] : process->executable;
+    struct output_name name = {pattern, recording_text(recording, program), process->pid, true};
+    struct error *error = output_path_expand(&name, out);
+    if (error || pattern)
+        return error;
+    AUTO(free) char *plain = memory_string(*out);
+    int stem_length = (int)(strlen(plain) - strlen(".dowse"));
+    bool is_reserved = process->depth_limit;
+    for (size_t number = is_reserved ? 1 : 2; is_reserved || access(*out, F_OK) == 0;
+         number++, is_reserved = false) {
+        free(*out);
+        *out = memory_format("%.*s.%zu.dowse", stem_length, plain, number);
+    }
+    return NULL;
+}
+
+struct error *snapshot_recording_check_path(const char *pattern)
+{
+    struct output_name name = {pattern, "snapshot", getpid(), true};
+    AUTO(free) char *path = NULL;
+    struct error *error = output_path_expand(&name, &path);
+    return error || (pattern && strstr(pattern, "%p")) ? error : recording_check_path(path);
 }

@@ -1,5 +1,6 @@
 /* dowse census */
 #include "cli/inspecting.h"
+#include "cli/series.h"
 #include "report/census_report.h"
 
 enum {
@@ -70,6 +71,30 @@ static void count_run(struct reading *reading, struct census *census)
     page_write(&page, stdout);
 }
 
+static void count_series(const struct reading *reading, struct census *census)
+{
+    const struct series *series = &reading->recording->series;
+    if (!census->key_count)
+        census->fields[census->key_count++] = series_default_key(series);
+    series_count(reading, census);
+    census_rank(census);
+    if (reading->json) {
+        struct json *json = &(struct json){.out = stdout};
+        json_begin_object(json, NULL);
+        recording_json_members(json, reading->recording);
+        series_json_moment(json, series, reading->snapshot);
+        census_json(json, census, reading_limit(reading, TEXT_ROWS));
+        json_end_object(json);
+        return;
+    }
+    SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
+    series_page_title(&page, reading->snapshot);
+    page_warnings(&page);
+    page_format(&page, INK_PLAIN, "\n");
+    census_text(&page, census, reading_limit(reading, TEXT_ROWS));
+    page_write(&page, stdout);
+}
+
 static int census_main(int argc, char **argv)
 {
     static const struct option options[] = {INSPECTING_OPTIONS,
@@ -77,7 +102,7 @@ static int census_main(int argc, char **argv)
                                             {"by", required_argument, NULL, OPTION_KEYS},
                                             {"depth", required_argument, NULL, OPTION_DEPTH},
                                             {0}};
-    SCOPED(reading_deinit) struct reading reading = {.command = &census_command};
+    SCOPED(reading_deinit) struct reading reading = {&census_command, .takes_ghc_profiles = true};
     SCOPED(census_deinit) struct census census = {0};
     while (reading_next_option(&reading, argc, argv, options) != -1)
         reading_check_usage(&reading, inspecting_parse_keys(optarg, &census));
@@ -85,6 +110,10 @@ static int census_main(int argc, char **argv)
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
+    if (reading.recording->series.censuses.count) {
+        count_series(&reading, &census);
+        return 0;
+    }
     if (reading.recording->snapshots.count || census_fields(&census) & ~CENSUS_SITE_FIELDS)
         return inspecting_finish(count_snapshot(&reading, &census));
     count_run(&reading, &census);

@@ -42,6 +42,11 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
     cli_usage_error(command, "unknown option -%c", optopt);
 }
 
+bool cli_is_number(const char *text)
+{
+    return text[0] && !text[strspn(text, "0123456789")];
+}
+
 uint64_t cli_number(const struct command *command, const char *option, const char *text,
                     uint64_t least, uint64_t most)
 {

@@ -27,6 +27,9 @@ int cli_next_option(const struct command *command, int argc, char **argv, const 
 _Noreturn void cli_usage_error(const struct command *command, const char *format, ...)
     PRINTF_LIKE(2, 3);
 
+/** Whether @text is decimal digits and nothing else. */
+bool cli_is_number(const char *text);
+
 /** The decimal value of @option. Outside @least to @most it is a usage error. */
 uint64_t cli_number(const struct command *command, const char *option, const char *text,
                     uint64_t least, uint64_t most);

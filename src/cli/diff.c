@@ -3,6 +3,7 @@
 
 #include "cli/inspecting.h"
 #include "cli/progress.h"
+#include "cli/series.h"
 #include "report/census_report.h"
 #include "report/summary.h"
 
@@ -38,6 +39,18 @@ struct comparison {
     struct side old, new;
 };
 
+/* NULL unless it is a census of a series. */
+static const struct series *series_of(const struct side *side)
+{
+    const struct series *series = &side->reading.recording->series;
+    return series->censuses.count ? series : NULL;
+}
+
+static bool is_ghc_profile(const struct side *side)
+{
+    return side->reading.recording->series.is_ghc_profile;
+}
+
 static void side_deinit(struct side *side)
 {
     for (size_t i = 0; i < MOST_TABLES; i++)
@@ -59,8 +72,11 @@ static struct error *open_side(const struct comparison *comparison, struct side 
 {
     const struct recording *recording = side->reading.recording;
     side->is_snapshot = recording->snapshots.count && !comparison->has_measure &&
-                        (other->reading.recording->snapshots.count ||
+                        (other->reading.recording->snapshots.count || series_of(other) ||
                          side->reading.chose_snapshot || !recording->sites.count);
+    if (series_of(side) && comparison->has_measure)
+        return error_new("%s has only censuses, so --measure does not apply; try %s@peak",
+                         side->reading.file, side->reading.file);
     if (side->is_snapshot)
         return inspecting_open(&side->reading, &side->inspection, 0);
     if (recording->snapshots.count && !recording->sites.count)
@@ -72,6 +88,8 @@ static struct error *open_side(const struct comparison *comparison, struct side 
 
 static bool can_answer(const struct side *side, enum field field)
 {
+    if (series_of(side))
+        return FIELD_BIT(field) & series_fields(series_of(side)) && field != FIELD_HOLDER;
     if (!side->is_snapshot)
         return FIELD_BIT(field) & CENSUS_SITE_FIELDS;
     AUTO(error_destroy) struct error *error = inspection_check(&side->inspection, FIELD_BIT(field));
@@ -94,6 +112,11 @@ static void choose_tables(struct comparison *comparison)
         add_table(comparison, comparison->keys);
         return;
     }
+    if (is_ghc_profile(&comparison->new)) {
+        enum field field = series_default_key(series_of(&comparison->new));
+        add_table(comparison, (struct census){.fields = {field}, .key_count = 1});
+        return;
+    }
     for (size_t i = 0; i < ARRAY_COUNT(wanted); i++) {
         bool is_haskell = comparison->old.censuses[0].fields[0] == FIELD_CONSTRUCTOR;
         if (can_answer(&comparison->old, wanted[i]) && can_answer(&comparison->new, wanted[i]) &&
@@ -108,6 +131,11 @@ static void choose_tables(struct comparison *comparison)
 static struct error *count_side(const struct comparison *comparison, struct side *side)
 {
     struct reading *reading = &side->reading;
+    if (series_of(side)) {
+        for (size_t i = 0; i < comparison->table_count; i++)
+            series_count(reading, &side->censuses[i]);
+        return NULL;
+    }
     SCOPED(selection_deinit) struct selection selection = {0};
     struct error *error = NULL;
     if (side->is_snapshot)
@@ -152,6 +180,8 @@ static void print_side(const struct comparison *comparison, const struct side *s
     page_format(&page, INK_STRONG, "%s  ", title);
     if (side->is_snapshot) {
         snapshot_page_title(&page, side->reading.snapshot);
+    } else if (series_of(side)) {
+        series_page_title(&page, side->reading.snapshot);
     } else {
         summary_append_command(&page);
         page_format(&page, INK_PLAIN, " %s: %s\n", moments[comparison->measure],
@@ -172,10 +202,14 @@ static void print_text(const struct comparison *comparison)
                     "Warning: one side has the sizes that were asked for, and "
                     "the other has them as malloc rounds them up.\n");
     struct change whole = {.old = old->censuses[0].total, .new = new->censuses[0].total};
-    page_format(&page, INK_PLAIN, "%s %s bytes, %s %ss\n",
-                new->reading.filter ? "Of what matches:" : "    ",
-                text_change(change_bytes(&whole)).text, text_change(change_blocks(&whole)).text,
-                new->is_snapshot ? snapshot_noun(snapshot_of(new)) : "block");
+    page_format(&page, INK_PLAIN, "%s %s bytes", new->reading.filter ? "Of what matches:" : "    ",
+                text_change(change_bytes(&whole)).text);
+    if (!is_ghc_profile(old) && !is_ghc_profile(new))
+        page_format(&page, INK_PLAIN, ", %s %ss", text_change(change_blocks(&whole)).text,
+                    new->is_snapshot ? snapshot_noun(snapshot_of(new))
+                    : series_of(new) ? "object"
+                                     : "block");
+    page_format(&page, INK_PLAIN, "\n");
     SCOPED(buffer_deinit) struct buffer next = {0};
     size_t limit = reading_limit(&comparison->options,
                                  comparison->table_count > 1 ? ROWS_OF_SEVERAL_TABLES : TEXT_ROWS);
@@ -189,7 +223,7 @@ static void print_text(const struct comparison *comparison)
     }
     if (next.count && new->is_snapshot)
         page_next(&page, "Why what grew is alive", "why", buffer_text(&next));
-    else if (!new->is_snapshot && !comparison->has_measure)
+    else if (!new->is_snapshot && !series_of(new) && !comparison->has_measure)
         page_format(&page, INK_PLAIN, "\nTo compare their peaks, add --measure peak.\n");
     page_write(&page, stdout);
 }
@@ -200,6 +234,8 @@ static void write_side(struct json *json, const char *key, const struct side *si
     recording_json_members(json, side->reading.recording);
     if (side->is_snapshot)
         snapshot_json_members(json, side->reading.recording, side->reading.snapshot);
+    if (series_of(side))
+        series_json_moment(json, series_of(side), side->reading.snapshot);
     json_amount(json, "total", side->censuses[0].total);
     json_end_object(json);
 }
@@ -238,10 +274,11 @@ static struct error *load_sides(struct comparison *comparison, char **operands, 
     struct error *error = reading_load(old, operands[0]);
     if (error || (error = reading_load(new, operands[count - 1])) || count == 2)
         return error;
-    if (new->recording->snapshots.count < 2)
+    const struct series *series = series_of(&comparison->old);
+    if ((series ? series->censuses.count : new->recording->snapshots.count) < 2)
         cli_usage_error(&diff_command, "name an old recording and a new one, or one that has "
                                        "several snapshots");
-    old->snapshot = 0;
+    old->snapshot = series ? series_first(series) : 0;
     return NULL;
 }
 
@@ -255,7 +292,8 @@ static int diff_main(int argc, char **argv)
                                             {"limit", required_argument, NULL, OPTION_LIMIT},
                                             {0}};
     SCOPED(comparison_deinit)
-    struct comparison comparison = {.options.command = &diff_command, .measure = MEASURE_END};
+    struct comparison comparison = {.options = {&diff_command, .takes_ghc_profiles = true},
+                                    .measure = MEASURE_END};
     struct reading *reading = &comparison.options;
     for (int option; (option = reading_next_option(reading, argc, argv, options)) != -1;) {
         comparison.has_measure |= option == OPTION_MEASURE;

@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 
 extern const struct command run_command;
-extern const struct command snapshot_command;
+extern const struct command snapshot_command, watch_command;
 extern const struct command report_command, top_command, leaks_command;
 extern const struct command why_command, holders_command, census_command, diff_command;
 extern const struct command explore_command, thunks_command, duplicates_command, pinned_command;
@@ -12,23 +12,12 @@ extern const struct command export_command;
 extern const struct command sym_command, demangle_command;
 
 static const struct command *const commands[] = {
-    &run_command,
-    &snapshot_command,
-    &report_command,
-    &top_command,
-    &leaks_command,
-    &why_command,
-    &holders_command,
-    &census_command,
-    &diff_command,
-    &explore_command,
-    &thunks_command,
-    &duplicates_command,
-    &pinned_command,
-    &export_command,
-    &sym_command,
-    &demangle_command,
-    NULL,
+    &run_command,        &snapshot_command, &watch_command,
+    &report_command,     &top_command,      &leaks_command,
+    &why_command,        &holders_command,  &census_command,
+    &diff_command,       &explore_command,  &thunks_command,
+    &duplicates_command, &pinned_command,   &export_command,
+    &sym_command,        &demangle_command, NULL,
 };
 
 static void print_help(FILE *out)

@@ -7,7 +7,9 @@ cli_sources = files(
   'recorder.c',
   'report.c',
   'run.c',
+  'series.c',
   'snapshot.c',
+  'watch.c',
   'top.c',
 )
 cli_sources += files('demangle.c', 'lines.c', 'sym.c', 'sym_annotate.c', 'sym_sources.c')

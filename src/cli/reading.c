@@ -79,6 +79,24 @@ static struct error *choose_snapshot(struct reading *reading, const char *choice
                      snapshots->count, snapshots->count ? ", numbered from 1" : "");
 }
 
+static struct error *choose_census(struct reading *reading, const char *choice)
+{
+    const struct series *series = &reading->recording->series;
+    size_t count = series->censuses.count, peak = 0;
+    reading->chose_snapshot = choice;
+    for (size_t i = 1; i < count; i++)
+        peak = series_bytes(series, i) > series_bytes(series, peak) ? i : peak;
+    reading->snapshot = !choice || strcasecmp(choice, "last") == 0 ? series_last(series)
+                        : strcasecmp(choice, "first") == 0         ? series_first(series)
+                        : strcasecmp(choice, "peak") == 0          ? peak
+                        : cli_is_number(choice)                    ? strtoull(choice, NULL, 10) - 1
+                                                                   : count;
+    if (reading->snapshot < count)
+        return NULL;
+    return error_new("%s has no census '%s': it has %zu, numbered from 1", reading->file, choice,
+                     count);
+}
+
 struct error *reading_load(struct reading *reading, const char *operand)
 {
     /* JSON runs to gigabytes, and stdio would write it a page at a time. */
@@ -97,12 +115,16 @@ struct error *reading_load(struct reading *reading, const char *operand)
     reading->style.path = reading->operand;
     reading->style.colour = cli_wants_colour(stdout);
     struct error *error = load_recording_or_profile(file, &reading->recording);
-    if (!error && reading->recording->series.is_ghc_profile && !reading->takes_ghc_profiles)
-        return error_new("%s is a GHC heap profile, which has only the sizes of bands over time. "
-                         "'dowse %s' needs a recording; 'dowse report', 'census' and 'diff' read "
-                         "this file",
-                         file, reading->command->name);
-    return error ? error : choose_snapshot(reading, choice);
+    if (error || !reading->recording->series.censuses.count)
+        return error ? error : choose_snapshot(reading, choice);
+    if (reading->takes_ghc_profiles)
+        return choose_census(reading, choice);
+    return error_new("%s is %s, which has only the sizes of bands over time. 'dowse %s' needs a "
+                     "recording; 'dowse report', 'census' and 'diff' read this file",
+                     file,
+                     reading->recording->series.is_ghc_profile ? "a GHC heap profile"
+                                                               : "from 'dowse watch'",
+                     reading->command->name);
 }
 
 struct error *reading_open(struct reading *reading, int argc, char **argv)

@@ -47,7 +47,7 @@ enum {
 /** Fill in the first two members and leave the rest zeroed. */
 struct reading {
     const struct command *command;
-    bool takes_ghc_profiles; /* a .hp file or an eventlog may stand for the recording */
+    bool takes_ghc_profiles; /* a .hp file, an eventlog or any other series will do */
     bool json, has_limit;
     struct report_style style;
     struct grouping grouping; /* a depth of 0 until one is chosen */
@@ -58,7 +58,7 @@ struct reading {
     char *file, *operand;        /* without and with the choice of a snapshot */
     const char *snapshot_option; /* or NULL */
     bool chose_snapshot;
-    size_t snapshot; /* an index, if the recording has snapshots; by default the last */
+    size_t snapshot; /* an index, if the recording has snapshots or censuses; by default the last */
 };
 
 /** Serves the options above, and returns the next of the command's own, or -1 at the end. */

@@ -99,12 +99,22 @@ static void print_warning(void *context, const char *sentence)
 }
 
 /* The program has left its core file, and dowse must not replace it. */
-static int die_by(int number)
+int recorder_end_as(int wait_status)
 {
+    if (!WIFSIGNALED(wait_status))
+        return WEXITSTATUS(wait_status);
+    int number = WTERMSIG(wait_status);
     prctl(PR_SET_DUMPABLE, 0);
     signal(number, SIG_DFL);
     raise(number);
     return EXIT_SIGNAL_BASE + number;
+}
+
+int recorder_could_not_run(struct error *error)
+{
+    int status = error->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    cli_finish(error);
+    return status;
 }
 
 int recorder_run(struct recorder *recorder, int argc, char **argv)
@@ -125,15 +135,12 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     text_vector_deinit(&recorder->options.debug_folders);
     if (line_bytes)
         fprintf(stderr, "%s%s", recorder->quiet ? "" : "\nOther processes\n", lines);
-    if (outcome.could_not_run) {
-        int status = error->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-        cli_finish(error);
-        return status;
-    }
+    if (outcome.could_not_run)
+        return recorder_could_not_run(error);
     if (error)
         return cli_finish(error);
     if (WIFSIGNALED(outcome.wait_status))
-        return die_by(WTERMSIG(outcome.wait_status));
+        return recorder_end_as(outcome.wait_status);
     if (tally.has_errors && recorder->error_exitcode)
         return recorder->error_exitcode;
     return WEXITSTATUS(outcome.wait_status) ? WEXITSTATUS(outcome.wait_status) : tally.has_unsaved;

@@ -58,3 +58,10 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
 /** Runs the operands and prints the summary. Returns the exit status, or dies as the program did.
  */
 int recorder_run(struct recorder *recorder, int argc, char **argv);
+
+/** Returns the program's exit status, or dies of the same signal. */
+int recorder_end_as(int wait_status);
+
+/** Prints and destroys the error of a failed exec, and returns the status that a shell would give.
+ */
+int recorder_could_not_run(struct error *error);

@@ -1,6 +1,7 @@
 /* dowse report */
 #include "cli/inspecting.h"
 #include "cli/progress.h"
+#include "report/series_report.h"
 #include "report/snapshot_report.h"
 #include "report/summary.h"
 
@@ -40,7 +41,11 @@ static int report_main(int argc, char **argv)
         return cli_finish(error);
     if (is_about_snapshot(&reading))
         return inspecting_finish(report_snapshot(&reading));
-    if (reading.json)
+    if (reading.recording->series.censuses.count && reading.json)
+        series_report_json(stdout, reading.recording, reading.snapshot);
+    else if (reading.recording->series.censuses.count)
+        series_report_print(stdout, reading.recording, reading.snapshot, &reading.style);
+    else if (reading.json)
         recording_json_report(stdout, reading.recording);
     else
         summary_print(stdout, reading.recording, &reading.style);

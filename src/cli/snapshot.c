@@ -1,8 +1,6 @@
 /* dowse snapshot */
 #include <string.h>
-#include <unistd.h>
 
-#include "capture/output_path.h"
 #include "capture/snapshot_recording.h"
 #include "cli/cli.h"
 #include "cli/progress.h"
@@ -60,7 +58,7 @@ static void parse(struct request *request, int argc, char **argv)
 static struct error *open_source(const struct request *request, struct snapshot_source *source)
 {
     const char *operand = request->operand;
-    if (!operand[0] || operand[strspn(operand, "0123456789")])
+    if (!cli_is_number(operand))
         return snapshot_source_open_core(source, operand, request->search.sysroot);
     if (strlen(operand) > 7 || atoi(operand) > LARGEST_PID)
         return error_new("there is no process %s", operand);
@@ -68,29 +66,6 @@ static struct error *open_source(const struct request *request, struct snapshot_
         progress_stage("Copying the process");
     return snapshot_source_copy(source, atoi(operand),
                                 &(struct source_options){.starts_era = true});
-}
-
-/* By default no earlier snapshot is replaced, nor is the name taken that `dowse run` will want. */
-static struct error *choose_path(const struct request *request, const struct recording *recording,
-                                 char **out)
-{
-    const struct process_info *process = &recording->process;
-    uint32_t program = process->arguments.count ? process->arguments.items[0] : process->executable;
-    struct output_name name = {request->output, recording_text(recording, program), process->pid,
-                               true};
-    struct error *error = output_path_expand(&name, out);
-    if (error || request->output)
-        return error;
-    const struct snapshot *snapshot = recording->snapshots.items;
-    AUTO(free) char *plain = memory_string(*out);
-    int stem_length = (int)(strlen(plain) - strlen(".dowse"));
-    bool is_reserved = !snapshot->usable_sizes;
-    for (size_t number = is_reserved ? snapshot->era_stamps.count + 1 : 2;
-         is_reserved || access(*out, F_OK) == 0; number++, is_reserved = false) {
-        free(*out);
-        *out = memory_format("%.*s.%zu.dowse", stem_length, plain, number);
-    }
-    return NULL;
 }
 
 static void print_summary(const struct recording *recording, const struct snapshot_source *source,
@@ -128,19 +103,18 @@ static void print_summary(const struct recording *recording, const struct snapsh
 
 static struct error *take(const struct request *request)
 {
-    struct error *error = NULL;
-    if (!request->output || !strchr(request->output, '%'))
-        error = recording_check_path(request->output ? request->output : "snapshot.dowse");
+    struct error *error = snapshot_recording_check_path(request->output);
+    SCOPED(module_cache_deinit) struct module_cache cache = {0};
     SCOPED(snapshot_source_deinit) struct snapshot_source source = {0};
     AUTO(recording_destroy) struct recording *recording = NULL;
     if (error || (error = open_source(request, &source)) ||
-        (error = snapshot_recording_create(&source, &request->options, &recording)))
+        (error = snapshot_recording_create(&source, &request->options, &cache, &recording)))
         return error;
     target_destroy(TAKE(source.target));
     if (!request->quiet)
         progress_stage("Writing the file");
     AUTO(free) char *path = NULL;
-    if ((error = choose_path(request, recording, &path)) ||
+    if ((error = snapshot_recording_path(recording, request->output, &path)) ||
         (error = recording_save(recording, path)))
         return error;
     progress_end();

@@ -5,10 +5,6 @@
 
 #include "base/strings.h"
 
-const char *const band_key_names[BAND_KEY_COUNT + 1] = {
-    "type", "closure",   "constructor", "info",     "src",  "cc",   "module",
-    "era",  "biography", "idle",        "retainer", "site", "size", NULL};
-
 uint32_t series_band(struct series *series, const struct band *band)
 {
     uint64_t hash = XXH3_64bits(band, sizeof *band);
@@ -33,6 +29,46 @@ struct range series_rows(const struct series *series, size_t census)
     return (struct range){first->first_row, census + 1 < series->censuses.count
                                                 ? first[1].first_row
                                                 : series->rows.count};
+}
+
+uint64_t series_bytes(const struct series *series, size_t census)
+{
+    uint64_t bytes = 0;
+    for (struct range rows = series_rows(series, census); rows.start < rows.end; rows.start++)
+        bytes += series->rows.items[rows.start].bytes;
+    return bytes;
+}
+
+size_t series_last(const struct series *series)
+{
+    size_t census = series->censuses.count - 1;
+    while (census && !series_bytes(series, census))
+        census--;
+    return census;
+}
+
+size_t series_first(const struct series *series)
+{
+    size_t census = 0, last = series_last(series);
+    while (census < last && !series_bytes(series, census))
+        census++;
+    return census;
+}
+
+void series_halve(struct series *series)
+{
+    size_t kept = 0, kept_rows = 0, count = series->censuses.count;
+    for (size_t census = 0; census < count; census++) {
+        if (census % 2 && census + 1 < count)
+            continue;
+        struct range rows = series_rows(series, census);
+        series->censuses.items[kept++] =
+            (struct series_census){series->censuses.items[census].time_us, kept_rows};
+        while (rows.start < rows.end)
+            series->rows.items[kept_rows++] = series->rows.items[rows.start++];
+    }
+    series->censuses.count = kept;
+    series->rows.count = kept_rows;
 }
 
 bool series_has_key(const struct series *series, enum band_key key)

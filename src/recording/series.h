@@ -56,9 +56,6 @@ struct series {
     enum band_key breakdown;  /* in that case, the key that GHC was asked for */
 };
 
-/** As the user types it: "constructor". The list ends with NULL. */
-extern const char *const band_key_names[BAND_KEY_COUNT + 1];
-
 /** The index of @band, which is added if it is new. */
 uint32_t series_band(struct series *series, const struct band *band);
 
@@ -67,6 +64,16 @@ void series_begin_census(struct series *series, uint64_t time_us);
 
 /** The indexes of the rows of one census. */
 struct range series_rows(const struct series *series, size_t census);
+
+uint64_t series_bytes(const struct series *series, size_t census);
+
+/** The first and the last census that is not empty, as GHC's first and last ones are. There is at
+ *  least one census; if all are empty, it is the first. */
+size_t series_first(const struct series *series);
+size_t series_last(const struct series *series);
+
+/** Drops every second census, and keeps the last. */
+void series_halve(struct series *series);
 
 /** Whether any band has the key. */
 bool series_has_key(const struct series *series, enum band_key key);

@@ -48,13 +48,19 @@ static int columns_for(uint64_t largest, const char *title)
     return (int)max_u64(strlen(text_count(largest).text), strlen(title));
 }
 
+/* GHC's own profiles have only bytes. */
+static bool has_count(struct amount amount)
+{
+    return amount.blocks || !amount.bytes;
+}
+
 static void print_figures(struct page *page, const struct census *census, struct amount amount)
 {
     page_format(page, INK_PLAIN, "%*s", columns_for(census->total.bytes, "Bytes"),
                 text_count(amount.bytes).text);
     page_format(page, INK_FAINT, " %4s", text_percent(amount.bytes, census->total.bytes).text);
     page_format(page, INK_PLAIN, "  %*s  ", columns_for(census->total.blocks, "Count"),
-                text_count(amount.blocks).text);
+                has_count(amount) ? text_count(amount.blocks).text : "-");
 }
 
 void census_text(struct page *page, const struct census *census, size_t limit)
@@ -111,7 +117,10 @@ void census_json(struct json *json, const struct census *census, size_t limit)
         const struct census_row *row = &census->rows.items[i];
         json_begin_object(json, NULL);
         write_keys(json, census, row->keys);
-        json_number(json, "count", row->amount.blocks);
+        if (has_count(row->amount))
+            json_number(json, "count", row->amount.blocks);
+        else
+            json_null(json, "count");
         json_number(json, "bytes", row->amount.bytes);
         json_end_object(json);
     }
@@ -177,8 +186,10 @@ void changes_text(struct page *page, const struct census *new, const struct chan
         page_format(page, change_bytes(change) > 0 ? INK_STRONG : INK_GOOD, "%*s", bytes + 1,
                     text_change(change_bytes(change)).text);
         page_format(page, INK_PLAIN, "  %*s  %*s  ", blocks + 1,
-                    text_change(change_blocks(change)).text, bytes,
-                    text_count(change->new.bytes).text);
+                    has_count(change->old) && has_count(change->new)
+                        ? text_change(change_blocks(change)).text
+                        : "-",
+                    bytes, text_count(change->new.bytes).text);
         print_keys(page, change->census, change->keys);
     }
 }

@@ -6,3 +6,4 @@ sources += files('names_json.c', 'names_text.c')
 sources += files('census_report.c', 'haskell_report.c', 'holders_report.c', 'snapshot_page.c',
                  'snapshot_report.c', 'why_report.c')
 sources += files('object_text.c')
+sources += files('series_report.c')

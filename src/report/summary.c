@@ -28,11 +28,13 @@ void summary_append_command(struct page *page)
         text_append_clipped(&page->text, buffer_text(&command), COMMAND_CHARACTERS);
     else
         page_string(page, process->executable);
-    page_format(page, INK_PLAIN, " (pid %u)", process->pid);
+    if (process->pid)
+        page_format(page, INK_PLAIN, " (pid %u)", process->pid);
 }
 
-static void print_ending(struct page *page)
+void summary_append_ending(struct page *page)
 {
+    page_format(page, INK_PLAIN, " ");
     const struct process_info *process = &page->recording->process;
     const char *signal_name = sigabbrev_np((int)process->ending_code);
     switch (process->ending) {
@@ -63,7 +65,6 @@ static void print_timeline(struct page *page)
     const struct sample_vector *timeline = &page->recording->timeline;
     if (timeline->count < LEAST_SAMPLES || !page->recording->peak.bytes)
         return;
-    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     const struct sample *sample = timeline->items, *last = sample + timeline->count - 1;
     size_t columns = min_u64(timeline->count, TIMELINE_COLUMNS);
     uint64_t resident_bytes = 0;
@@ -76,8 +77,7 @@ static void print_timeline(struct page *page)
             if (sample == last || sample->time_us >= end_us)
                 break;
         }
-        uint64_t level = (__uint128_t)bytes * ARRAY_COUNT(bars) / page->recording->peak.bytes;
-        page_format(page, INK_PLAIN, "%s", bars[min_u64(level, ARRAY_COUNT(bars) - 1)]);
+        page_format(page, INK_PLAIN, "%s", text_bar(bytes, page->recording->peak.bytes));
     }
     if (resident_bytes)
         page_format(page, INK_FAINT, "  resident up to %s", text_size(resident_bytes).text);
@@ -128,8 +128,7 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     struct totals totals = totals_of(recording);
     page_format(&page, INK_STRONG, "dowse: ");
     summary_append_command(&page);
-    page_format(&page, INK_PLAIN, " ");
-    print_ending(&page);
+    summary_append_ending(&page);
     page_warnings(&page);
     page_format(&page, INK_PLAIN, "\n");
     top_text_totals(&page, &totals);

@@ -18,3 +18,6 @@ void summary_print_line(FILE *out, const struct recording *recording,
 /** The recording's warnings alone, which `run -q` still shows. */
 void summary_print_warnings(FILE *out, const struct recording *recording,
                             const struct report_style *style);
+
+/** How the process ended and when, to follow its command and end the line. */
+void summary_append_ending(struct page *page);

@@ -75,6 +75,12 @@ struct phrase text_percent(uint64_t part, uint64_t whole)
     return part < whole && percent > 99 ? phrase(">99%%") : phrase("%.0f%%", percent);
 }
 
+const char *text_bar(uint64_t part, uint64_t whole)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    return bars[min_u64((__uint128_t)part * ARRAY_COUNT(bars) / whole, ARRAY_COUNT(bars) - 1)];
+}
+
 size_t text_decode(const char *text, uint32_t *code)
 {
     const unsigned char *bytes = (const unsigned char *)text;

@@ -22,6 +22,9 @@ struct phrase text_duration(uint64_t time_us);
 /** "45%". Only nothing is "0%" and only everything is "100%". */
 struct phrase text_percent(uint64_t part, uint64_t whole);
 
+/** One column of a chart, from "▁" to "█". @whole is not 0. */
+const char *text_bar(uint64_t part, uint64_t whole);
+
 /** The length of the well-formed UTF-8 character at @text, whose value goes to @code; else 0. */
 size_t text_decode(const char *text, uint32_t *code);
 
