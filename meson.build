@@ -5,7 +5,8 @@ project('dowse', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-mpopcnt',
                       '-DDOWSE_VERSION="@0@"'.format(meson.project_version()), language: 'c')
-include = include_directories('src')
+include = include_directories('src', 'include')
+install_headers('include/dowse.h')
 
 # Each folder adds its files to `sources` and the libraries that it needs to `libraries`.
 sources = []

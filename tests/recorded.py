@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from support import DOWSE, build, check, dowse, dowse_json
+from support import DOWSE, ROOT, build, check, dowse, dowse_json
 
 
 def record(*command, name="it.dowse"):
@@ -63,3 +63,9 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+@functools.cache
+def service(*flags):
+    return build("run_service.c", "-O2", "-rdynamic", f"-I{ROOT}/include", *flags,
+                 output="service" + "".join(flags))

@@ -198,6 +198,11 @@ static bool read_number(const char *text, enum value_type type, uint64_t *out)
     return false;
 }
 
+bool filter_read_size(const char *text, uint64_t *bytes)
+{
+    return read_number(text, VALUE_SIZE, bytes);
+}
+
 /* `5`, `2..5`, `2..` or `..5`. */
 static bool read_range(const char *text, enum value_type type, struct filter_test *test)
 {

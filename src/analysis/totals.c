@@ -4,8 +4,9 @@ const char *const leak_kind_names[LEAK_KIND_COUNT + 1] = {"definite", "indirect"
                                                           "reachable", NULL};
 
 const char *const allocator_names[ALLOCATOR_COUNT] = {
-    "malloc",   "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc",
-    "memalign", "valloc", "pvalloc", "new",          "new[]",
+    "malloc",        "calloc",   "realloc", "reallocarray", "posix_memalign",
+    "aligned_alloc", "memalign", "valloc",  "pvalloc",      "new",
+    "new[]",         "mmap",     "mremap",  "brk",          "pool",
 };
 
 struct totals totals_of(const struct recording *recording)

@@ -74,6 +74,11 @@ void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
         min_u64(ledger->header.engine_warning_bytes, sizeof ledger->header.engine_warnings);
     for (size_t at = 0; at < bytes; at += strlen(sentences + at) + 1)
         caveats_note(recording, &recording->warnings, "%s", sentences + at);
+    if (recording->sample_bytes)
+        caveats_note(recording, &recording->warnings,
+                     "The heap's figures are estimates, from one sample in %" PRIu64
+                     " bytes. A figure 100 times that is right to about 10%%.",
+                     recording->sample_bytes);
     if (ledger->damaged_sites)
         caveats_note(recording, &recording->warnings,
                      "The program overwrote dowse's counters: %" PRIu64

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "capture/relay.h"
 
 /* Signal handlers have no other context. */
 static struct run_folder *bell_folder;
 static volatile pid_t child;
+static struct relay relay;
 static volatile sig_atomic_t is_interrupted;
 static struct sigaction found_actions[NSIG];
 
@@ -49,20 +51,11 @@ static bool is_passed_on(int signal)
            signal == SIGPWR || signal == SIGCONT || signal == SIGABRT || signal >= SIGRTMIN;
 }
 
-/* The terminal signals the program's whole group, except that a hang-up goes to the leader. */
-static bool reached_the_program(int signal, const siginfo_t *info)
+static void on_signal(int signal)
 {
-    if (info->si_code == SI_KERNEL)
-        return signal != SIGALRM && !(signal == SIGHUP && getsid(0) == getpid());
-    return info->si_pid == child;
-}
-
-static void on_signal(int signal, siginfo_t *info, void *context)
-{
-    (void)context;
     int saved_errno = errno;
-    if (signal != SIGCHLD && child && !reached_the_program(signal, info))
-        kill(child, signal);
+    if (signal != SIGCHLD && child)
+        relay_pass(&relay, child, signal);
     if (!child && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT))
         is_interrupted = true;
     if (bell_folder)
@@ -72,7 +65,7 @@ static void on_signal(int signal, siginfo_t *info, void *context)
 
 static void catch_signals(void)
 {
-    const struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    const struct sigaction ours = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     for (int signal = 1; signal < NSIG; signal++)
         if (signal == SIGCHLD || is_passed_on(signal))
             sigaction(signal, &ours, &found_actions[signal]);
@@ -138,6 +131,8 @@ struct error *launch_program(char *const *command, const char *preload, struct r
     close(ends[1]);
     bool has_failed = pid < 0 || read(failure_fd, &code, sizeof code) == sizeof code;
     child = has_failed ? 0 : pid;
+    if (child)
+        relay = relay_start(child);
     sigemptyset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (has_failed) {
@@ -158,6 +153,7 @@ bool launch_reap(int *status)
     if (waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || !info.si_pid)
         return false;
     child = 0; /* before its number can be another's */
+    relay_stop(&relay);
     return waitpid(info.si_pid, status, 0) > 0;
 }
 

@@ -22,16 +22,6 @@ static void set_ending_thread(struct heap *heap, const struct ledger_ending *end
     root_thread_vector_push(&heap->threads, ender);
 }
 
-/* By the name of the run's folder, which the process may see under another root. */
-static void exclude_ledger(struct heap *heap, const struct ledger *ledger)
-{
-    const char *end = basename(ledger->path);
-    const char *folder = memrchr(ledger->path, '/', end - 1 - ledger->path);
-    VECTOR_EACH (mapping, &heap->target->mappings)
-        if (mapping->shared && memmem(mapping->path, strlen(mapping->path), folder, end - folder))
-            range_vector_push(&heap->not_roots, mapping->range);
-}
-
 /* Only the frames of a handler that is still running count. */
 static void exclude_signal_stacks(struct heap *heap, const struct ledger_copy *ledger)
 {
@@ -70,12 +60,12 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
     heap_add_threads(heap);
     if (header->request == LEDGER_ENDING)
         set_ending_thread(heap, &header->ending);
-    exclude_ledger(heap, standstill->ledger);
     range_vector_push(&heap->not_roots, ghc_find_heap(heap->target));
     exclude_signal_stacks(heap, standstill->copy);
     AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
     heap->site_origins = origins;
-    struct error *error = tracked_heap_read(heap, standstill->copy);
+    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
+    struct error *error = tracked_heap_read(heap, standstill->copy, &places);
     error = error ? error : heap_scan(heap);
     heap->site_origins = NULL;
 
@@ -108,6 +98,8 @@ struct error *leak_check_run(const struct standstill *standstill,
 {
     if (standstill->copy->header.layout.malloc_is_bypassed)
         return error_new("the program has its own allocator");
+    if (standstill->copy->header.sample_bytes)
+        return error_new("only a sample of the blocks was recorded");
     SCOPED(snapshot_deinit) struct snapshot snapshot = {0};
     struct heap_graph *graph = &snapshot.graph;
     SCOPED(heap_deinit) struct heap heap = {.graph = graph};

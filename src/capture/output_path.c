@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
+#include "recording/file.h"
 
 /* *@next is just after "%q". */
 static struct error *expand_variable(const char **next, struct buffer *path)
@@ -64,4 +65,24 @@ struct error *output_path_expand(const struct output_name *name, char **out)
     else
         *out = memory_format("%s.%u", text, name->pid);
     return NULL;
+}
+
+struct error *output_path_of(const char *pattern, bool is_first, const struct recording *recording,
+                             char **out)
+{
+    const struct process_info *process = &recording->process;
+    uint32_t program = process->arguments.count ? process->arguments.items[0] : process->executable;
+    return output_path_expand(
+        &(struct output_name){pattern, recording_text(recording, program), process->pid, is_first},
+        out);
+}
+
+struct error *output_path_save(const char *pattern, bool is_first,
+                               const struct recording *recording, char **out)
+{
+    AUTO(free) char *path = NULL;
+    struct error *error = output_path_of(pattern, is_first, recording, &path);
+    if (!error && path && !(error = recording_save(recording, path)))
+        *out = TAKE(path);
+    return error;
 }

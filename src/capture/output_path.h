@@ -1,7 +1,7 @@
 /* Where the recording of each process goes. */
 #pragma once
 
-#include "base/error.h"
+#include "recording/recording.h"
 
 struct output_name {
     const char *pattern; /* with %p, %q{VARIABLE} and %%; NULL for PROGRAM.PID.dowse */
@@ -13,3 +13,11 @@ struct output_name {
 /** The caller frees *@out. It is NULL for a later process if the pattern names a device or a pipe,
  *  which takes only the first recording. */
 struct error *output_path_expand(const struct output_name *name, char **out);
+
+/** The same for the process of @recording. */
+struct error *output_path_of(const char *pattern, bool is_first, const struct recording *recording,
+                             char **out);
+
+/** Saves @recording at that path, if it has one. *@out stays NULL unless it was saved. */
+struct error *output_path_save(const char *pattern, bool is_first,
+                               const struct recording *recording, char **out);

@@ -50,14 +50,15 @@ static uint32_t thread_of(struct import *import, const struct ledger_site *site)
     return index;
 }
 
-/* The symbol at @node, if that is an operator new of a C++ runtime library. */
+/* The symbol at @node, if that is an operator new of a C++ runtime or of the allocator. */
 static const char *runtime_operator_new(struct import *import, uint32_t node)
 {
     uint64_t frame = import->ledger->nodes[node].frame;
     if (!ledger_frame_module(frame))
         return NULL;
-    const char *file = basename(import->ledger->modules[ledger_frame_module(frame)].path);
-    if (strncmp(file, "libstdc++", 9) != 0 && strncmp(file, "libc++", 6) != 0)
+    const char *path = import->ledger->modules[ledger_frame_module(frame)].path;
+    if (strncmp(basename(path), "libstdc++", 9) != 0 && strncmp(basename(path), "libc++", 6) != 0 &&
+        strcmp(path, import->ledger->header.layout.allocator_path) != 0)
         return NULL;
     uint32_t index = namer_location(import->namer, frame);
     const struct recording *recording = import->recording;
@@ -117,13 +118,20 @@ uint32_t *profile_import(struct recording *recording, const struct ledger_copy *
             continue;
         struct site site = count_site(header, &ledger->sites[i]);
         name_site(&import, &ledger->sites[i], &site);
-        recording->peak.blocks += site.peak.blocks;
-        indexes[i] = site_vector_push(&recording->sites, site);
+        if (site.allocator == ALLOCATOR_POOL) {
+            site_vector_push(&recording->pool_sites, site);
+        } else if (ledger_is_mapping(site.allocator)) {
+            site_vector_push(&recording->mapping_sites, site);
+        } else {
+            recording->peak.blocks += site.peak.blocks;
+            indexes[i] = site_vector_push(&recording->sites, site);
+            recording->peak_shares_approximate |= site.thread != recording->sites.items[0].thread;
+        }
     }
     map_deinit(&import.threads_by_index);
     recording->inherited = (struct amount){header->inherited_bytes, header->inherited_blocks};
     recording->peak.bytes = header->peak_bytes;
     recording->peak_time_us = max_u64(header->peak_time_us, header->start_us) - header->start_us;
-    recording->peak_shares_approximate = recording->threads.count > 1;
+    recording->sample_bytes = header->sample_bytes;
     return indexes;
 }

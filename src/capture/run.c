@@ -1,6 +1,5 @@
 #include "capture/run.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include "base/clock.h"
 #include "capture/caveats.h"
 #include "capture/engine_command.h"
+#include "capture/exporter.h"
 #include "capture/launch.h"
 #include "capture/output_path.h"
 #include "capture/untrackable.h"
@@ -37,6 +37,9 @@ struct run {
     struct watched_vector processes;
     struct poll_vector polls;
     uint32_t looked_at_bell;
+    uint64_t exported_us;
+    uint32_t export_count;
+    bool export_has_failed;
 
     pid_t first_pid;
     bool first_has_ended, has_warned;
@@ -59,16 +62,10 @@ static void warn(const struct run *run, const char *sentence)
 
 static void save(const struct run *run, const struct recording *recording, bool is_first)
 {
-    const struct process_info *process = &recording->process;
-    uint32_t program = process->arguments.count ? process->arguments.items[0] : process->executable;
-    struct output_name name = {run->options->output, recording_text(recording, program),
-                               process->pid, is_first};
     AUTO(free) char *path = NULL;
-    AUTO(error_destroy) struct error *error = output_path_expand(&name, &path);
-    if (!error && path)
-        error = recording_save(recording, path);
-    struct run_result result = {recording, is_first, error ? NULL : path,
-                                error ? error->message : NULL};
+    AUTO(error_destroy)
+    struct error *error = output_path_save(run->options->output, is_first, recording, &path);
+    struct run_result result = {recording, is_first, path, error ? error->message : NULL};
     if (!run->is_silent)
         run->options->on_result(run->options->context, &result);
 }
@@ -102,7 +99,7 @@ static struct error *record_unchecked(const struct run *run, struct watched *wat
     const char *why = program   ? "the process went on to run another program"
                       : is_gone ? why_unseen(run, watched)
                                 : "the process was still running";
-    struct error *error = watched_record_so_far(watched, why, out);
+    struct error *error = watched_record_so_far(watched, why, !is_gone && !program, out);
     if (error)
         return error;
     (*out)->process.ending = program ? ENDING_EXEC : is_gone ? ENDING_UNKNOWN : ENDING_RUNNING;
@@ -115,6 +112,8 @@ static struct error *record_unchecked(const struct run *run, struct watched *wat
 
 static void conclude(struct run *run, struct watched *watched, bool is_gone)
 {
+    if (watched->is_ignored)
+        return;
     AUTO(recording_destroy) struct recording *recording = TAKE(watched->recording);
     AUTO(error_destroy)
     struct error *error = recording ? NULL : record_unchecked(run, watched, is_gone, &recording);
@@ -156,6 +155,9 @@ static void watch(struct run *run, struct ledger *ledger)
             fresh->earlier_program = memory_string((*earlier)->executable->path);
         forget(earlier);
     }
+    const regex_t *chosen = run->options->children;
+    fresh->is_ignored = chosen && !is_first(run, fresh) &&
+                        regexec(chosen, basename(fresh->executable->path), 0, NULL, 0) != 0;
     watched_vector_push(&run->processes, fresh);
 }
 
@@ -167,11 +169,6 @@ static bool is_watched(const struct run *run, ino_t inode)
     return false;
 }
 
-static int is_ledger(const struct dirent *entry)
-{
-    return strncmp(entry->d_name, LEDGER_PREFIX, strlen(LEDGER_PREFIX)) == 0;
-}
-
 /* In the order of their making, since an exec replaces the process's earlier ledger. */
 static void find_new_ledgers(struct run *run)
 {
@@ -180,7 +177,7 @@ static void find_new_ledgers(struct run *run)
         return;
     run->looked_at_bell = bell;
     AUTO(free) struct dirent **entries = NULL;
-    int count = scandir(run->folder->path, &entries, is_ledger, versionsort);
+    int count = run_folder_list_ledgers(run->folder->path, &entries);
     for (int i = 0; i < count; i++) {
         AUTO(free) struct dirent *entry = entries[i];
         AUTO(free) char *path = memory_format("%s/%s", run->folder->path, entry->d_name);
@@ -257,6 +254,26 @@ static void warn_if_unwatched(struct run *run)
     warn(run, sentence);
 }
 
+/* A failure is told once, and the next round tries again. */
+static void export_if_due(struct run *run)
+{
+    uint64_t interval_us = run->options->export_interval_us;
+    if (!interval_us || run_time_us(run) < run->exported_us + interval_us)
+        return;
+    run->exported_us = run_time_us(run) / interval_us * interval_us;
+    run->export_count++;
+    VECTOR_EACH (watched, &run->processes) {
+        if ((*watched)->recording || (*watched)->is_ignored)
+            continue;
+        AUTO(error_destroy)
+        struct error *error = exporter_write(*watched, run->options->output,
+                                             is_first(run, *watched), run->export_count);
+        if (error && !run->export_has_failed)
+            warn(run, error->message);
+        run->export_has_failed |= error != NULL;
+    }
+}
+
 static void serve(struct run *run, bool until_all_end)
 {
     for (;;) {
@@ -270,6 +287,7 @@ static void serve(struct run *run, bool until_all_end)
             (!until_all_end || !run->processes.count || launch_is_interrupted()))
             return;
         warn_if_unwatched(run);
+        export_if_due(run);
         uint64_t tick_us = max_u64(run_time_us(run) / TICKS_PER_RUN, SHORTEST_TICK_US);
         run_folder_wait(run->folder, heard, min_u64(tick_us, LEDGER_LONGEST_TICK_US));
     }
@@ -387,6 +405,7 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
         (error = run_folder_create(&run->folder)))
         return error;
     run->folder->control->depth_limit = options->depth_limit;
+    run->folder->control->sample_bytes = options->sample_bytes;
     run->folder->control->keep_leftovers = options->keep_leftovers;
     run->folder->control->watches_peak = options->snapshots.at_peak;
     run->start_us = clock_us(CLOCK_MONOTONIC);

@@ -1,6 +1,8 @@
 /* Runs a program, and makes a recording of it and of each process that it starts. */
 #pragma once
 
+#include <regex.h>
+
 #include "capture/snapshotter.h"
 #include "recording/recording.h"
 
@@ -18,8 +20,11 @@ struct run_options {
     const char *output; /* a pattern as output_path_expand takes it, or NULL */
     struct text_vector debug_folders;
     uint32_t depth_limit;
+    uint64_t sample_bytes; /* or 0, to record every block */
     bool keep_leftovers;
     struct snapshot_plan snapshots;
+    uint64_t export_interval_us; /* or 0 */
+    const regex_t *children;     /* the programs to record besides the first, or NULL for all */
     bool waits_for_all; /* else a copy of dowse stays behind for processes that outlive the first */
 
     /* The first process's result comes last. */

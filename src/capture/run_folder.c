@@ -1,6 +1,5 @@
 #include "capture/run_folder.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -73,17 +72,33 @@ struct error *run_folder_create(struct run_folder **out)
     return NULL;
 }
 
+void run_folder_remove(const char *path)
+{
+    DIR *entries = opendir(path);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        unlinkat(dirfd(entries), entry->d_name, 0);
+    closedir(entries);
+    rmdir(path);
+}
+
+static int is_ledger(const struct dirent *entry)
+{
+    return strncmp(entry->d_name, LEDGER_PREFIX, strlen(LEDGER_PREFIX)) == 0;
+}
+
+int run_folder_list_ledgers(const char *path, struct dirent ***entries)
+{
+    return scandir(path, entries, is_ledger, versionsort);
+}
+
 void run_folder_destroy(struct run_folder *folder)
 {
     /* The page stays mapped: the mutex is on this thread's robust list until it ends. */
     if (folder->control)
         folder->control->magic = 0;
-    DIR *entries = opendir(folder->path);
-    for (const struct dirent *entry; entries && (entry = readdir(entries));)
-        unlinkat(dirfd(entries), entry->d_name, 0);
-    if (entries)
-        closedir(entries);
-    rmdir(folder->path);
+    run_folder_remove(folder->path);
     free(folder->path);
     free(folder);
 }

@@ -1,6 +1,8 @@
 /* The folder in memory where the processes of one run keep their ledgers, and its control page. */
 #pragma once
 
+#include <dirent.h>
+
 #include "base/error.h"
 #include "ledger/layout.h"
 
@@ -21,6 +23,12 @@ struct error *run_folder_create(struct run_folder **out);
 /** Removes the folder with all that is in it. Processes that are left run on unwatched. */
 void run_folder_destroy(struct run_folder *folder);
 DEFINE_CLEANUP(run_folder_destroy, struct run_folder)
+
+/** Removes a folder that nobody serves. */
+void run_folder_remove(const char *path);
+
+/** The ledgers of a folder in the order of their making, as scandir gives them. */
+int run_folder_list_ledgers(const char *path, struct dirent ***entries);
 
 /** In a forked child of the process that serves: serves as well, so that the other may end. */
 void run_folder_take_over(struct run_folder *folder);

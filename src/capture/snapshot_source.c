@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "capture/live.h"
 #include "heaps/ghc/safe_point.h"
 #include "heaps/untracked.h"
 #include "target/copy.h"
@@ -53,24 +54,14 @@ static bool is_in_allocator(void *context, struct target *target,
     return false;
 }
 
-/* NULL unless a `dowse run` is recording the process. */
+/* NULL unless a `dowse run` is recording every block of the process. */
 static struct ledger *find_ledger(const struct target *target)
 {
-    VECTOR_EACH (mapping, &target->mappings) {
-        if (!mapping->shared || mapping->file_offset || mapping->deleted ||
-            strncmp(basename(mapping->path), LEDGER_PREFIX, strlen(LEDGER_PREFIX)) != 0)
-            continue;
-        AUTO(free) char *path = memory_format("/proc/%d/root%s", target->pid, mapping->path);
-        struct ledger *ledger = ledger_open(path);
-        if (!ledger)
-            continue;
-        if (ledger->header->gate & LEDGER_STOPPED || ledger->header->layout.malloc_is_bypassed) {
-            ledger_close(ledger);
-            return NULL;
-        }
-        return ledger;
-    }
-    return NULL;
+    struct ledger *ledger = live_find_ledger(target);
+    if (ledger && (ledger->header->gate & LEDGER_STOPPED ||
+                   ledger->header->layout.malloc_is_bypassed || ledger->header->sample_bytes))
+        ledger_close(TAKE(ledger));
+    return ledger;
 }
 
 /* All that can be done before the process stops. */
@@ -130,7 +121,7 @@ static struct error *read_stopped(struct snapshot_source *source, struct allocat
         return error;
     rewind_ending_thread(target, &source->counters->header);
     if (options->starts_era)
-        ledger_start_era(source->ledger);
+        ledger_start_era(source->ledger->header);
     return NULL;
 }
 

@@ -9,6 +9,7 @@
 #include "capture/leak_check.h"
 #include "capture/placement.h"
 #include "capture/profile.h"
+#include "capture/resident.h"
 #include "ledger/heap_total.h"
 
 static struct known_module *open_executable(struct watched *watched)
@@ -83,9 +84,21 @@ static void open_last_modules(struct watched *watched, const struct ledger_copy 
                 : NULL);
 }
 
-/* @leaks, if not NULL, has the ledger's numbers for the sites. */
+/* What was learnt from the process's memory, with the ledger's numbers for the sites. */
+struct findings {
+    const char *why_unchecked; /* NULL if the leaks are known */
+    struct leak_vector leaks;
+    struct resident_findings resident;
+};
+
+static void findings_deinit(struct findings *findings)
+{
+    leak_vector_deinit(&findings->leaks);
+    free(findings->resident.mapped_by_site);
+}
+
 static struct recording *make_recording(struct watched *watched, const struct ledger_copy *copy,
-                                        const struct leak_vector *leaks, struct sample last)
+                                        const struct findings *findings, struct sample last)
 {
     struct recording *recording = snapshotter_hand_over(watched->snapshotter);
     profile_describe_process(recording, &copy->header);
@@ -95,12 +108,12 @@ static struct recording *make_recording(struct watched *watched, const struct le
     AUTO(free) uint32_t *sites = profile_import(recording, copy, namer);
     snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
     recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
-    recording->leaks_checked = leaks != NULL;
-    for (size_t i = 0; leaks && i < leaks->count; i++) {
-        struct leak leak = leaks->items[i];
-        leak.site = sites[leak.site];
-        leak_vector_push(&recording->leaks, leak);
-    }
+    recording->leaks_checked = !findings->why_unchecked;
+    recording->why_unchecked = strings_intern(&recording->strings, findings->why_unchecked);
+    VECTOR_EACH (leak, &findings->leaks)
+        leak_vector_push(&recording->leaks,
+                         (struct leak){sites[leak->site], leak->kind, leak->amount});
+    resident_import(recording, &findings->resident, copy, sites);
     timeline_copy_to(&watched->timeline, last, recording);
     history_copy_to(&watched->history, sites, copy->counts[LEDGER_SITES], recording);
     caveats_add(recording, copy, watched->executable);
@@ -112,15 +125,20 @@ static struct recording *make_recording(struct watched *watched, const struct le
 }
 
 struct error *watched_record_so_far(struct watched *watched, const char *why_unchecked,
-                                    struct recording **out)
+                                    bool explains_resident, struct recording **out)
 {
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
     struct error *error = ledger_copy_create(watched->ledger, &copy);
     if (error)
         return error;
+    SCOPED(findings_deinit) struct findings findings = {.why_unchecked = why_unchecked};
+    AUTO(target_destroy) struct target *running = NULL;
+    if (explains_resident)
+        error_destroy(target_open_process(watched->pid, &running));
+    if (running)
+        resident_find(running, copy, &findings.resident);
     open_last_modules(watched, copy);
-    *out = make_recording(watched, copy, NULL, read_memory(watched, copy->header.clock_us));
-    (*out)->why_unchecked = strings_intern(&(*out)->strings, why_unchecked);
+    *out = make_recording(watched, copy, &findings, read_memory(watched, copy->header.clock_us));
     return NULL;
 }
 
@@ -133,19 +151,22 @@ static struct error *check_and_record(struct watched *watched, struct sample las
     if (error)
         return error;
     open_last_modules(watched, standstill.copy);
-    SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
+    SCOPED(findings_deinit) struct findings findings = {0};
+    resident_find(standstill.target, standstill.copy, &findings.resident);
     bool is_approximate = false;
-    if ((error = leak_check_run(&standstill, &watched->modules, &leaks, &is_approximate)))
-        return error;
+    AUTO(error_destroy)
+    struct error *unchecked =
+        leak_check_run(&standstill, &watched->modules, &findings.leaks, &is_approximate);
+    findings.why_unchecked = unchecked ? unchecked->message : NULL;
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
     standstill_end(&standstill);
     ledger_answer(watched->ledger);
-    watched->recording = make_recording(watched, copy, &leaks, last);
+    watched->recording = make_recording(watched, copy, &findings, last);
     if (is_approximate)
         caveats_note(watched->recording, &watched->recording->warnings,
                      "The program ended while Haskell code was running, so the leak check is "
                      "approximate: a block that only that code knew of may be called lost.");
-    if (standstill.is_unsettled)
+    if (standstill.is_unsettled && !unchecked)
         caveats_note(watched->recording, &watched->recording->warnings,
                      "A thread was inside the allocator at the end. What its block points to may "
                      "be called lost.");
@@ -159,7 +180,8 @@ static void serve_ending(struct watched *watched, struct sample last)
     if (error) {
         ledger_answer(watched->ledger);
         AUTO(error_destroy)
-        struct error *unread = watched_record_so_far(watched, error->message, &watched->recording);
+        struct error *unread =
+            watched_record_so_far(watched, error->message, false, &watched->recording);
         if (unread)
             return;
     }
@@ -170,7 +192,7 @@ static void serve_ending(struct watched *watched, struct sample last)
 void watched_serve(struct watched *watched, uint64_t now_us)
 {
     bool asks_to_end = watched->ledger->header->request == LEDGER_ENDING;
-    if (watched->recording) {
+    if (watched->recording || watched->is_ignored) {
         if (asks_to_end)
             ledger_answer(watched->ledger);
         return;

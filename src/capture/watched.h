@@ -20,6 +20,7 @@ struct watched {
     struct history history;
     struct snapshotter *snapshotter;
     char *rank;                  /* in its MPI job, or NULL */
+    bool is_ignored;             /* it is to have no recording */
     char *earlier_program;       /* what the process ran before an exec, or NULL */
     struct recording *recording; /* once it has asked to end */
 };
@@ -34,6 +35,8 @@ DEFINE_CLEANUP(watched_destroy, struct watched)
  *  checks it for leaks, lets it go and makes its recording. */
 void watched_serve(struct watched *watched, uint64_t now_us);
 
-/** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. */
+/** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. The
+ *  process is never stopped, but @explains_resident takes time that follows the size of its heap.
+ */
 struct error *watched_record_so_far(struct watched *watched, const char *why_unchecked,
-                                    struct recording **out);
+                                    bool explains_resident, struct recording **out);

@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 
+extern const struct command recover_command;
 extern const struct command run_command;
 extern const struct command snapshot_command, watch_command;
 extern const struct command report_command, top_command, leaks_command;
@@ -12,7 +13,7 @@ extern const struct command export_command;
 extern const struct command sym_command, demangle_command;
 
 static const struct command *const commands[] = {
-    &run_command,        &snapshot_command, &watch_command,
+    &run_command, &snapshot_command, &watch_command, &recover_command,
     &report_command,     &top_command,      &leaks_command,
     &why_command,        &holders_command,  &census_command,
     &diff_command,       &explore_command,  &thunks_command,

@@ -5,6 +5,7 @@ cli_sources = files(
   'progress.c',
   'reading.c',
   'recorder.c',
+  'recover.c',
   'report.c',
   'run.c',
   'series.c',

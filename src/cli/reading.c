@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "capture/live.h"
 #include "formats/load.h"
 
 void reading_check_usage(const struct reading *reading, struct error *error)
@@ -114,6 +115,10 @@ struct error *reading_load(struct reading *reading, const char *operand)
     reading->operand = choice ? memory_format("%s@%s", file, choice) : memory_string(file);
     reading->style.path = reading->operand;
     reading->style.colour = cli_wants_colour(stdout);
+    const char *name = reading->style.path;
+    if (reading->takes_processes && *name && strlen(name) < 10 &&
+        !name[strspn(name, "0123456789")] && access(name, F_OK) != 0)
+        return live_open(atoi(name), &reading->live);
     struct error *error = load_recording_or_profile(file, &reading->recording);
     if (error || !reading->recording->series.censuses.count)
         return error ? error : choose_snapshot(reading, choice);
@@ -175,6 +180,7 @@ void reading_deinit(struct reading *reading)
     matcher_destroy_cleanup(&reading->matcher);
     filter_destroy_cleanup(&reading->filter);
     recording_destroy_cleanup(&reading->recording);
+    live_destroy_cleanup(&reading->live);
     free(reading->file);
     free(reading->operand);
 }

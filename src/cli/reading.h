@@ -48,7 +48,9 @@ enum {
 struct reading {
     const struct command *command;
     bool takes_ghc_profiles; /* a .hp file, an eventlog or any other series will do */
+    bool takes_processes;    /* so will the ID of a process under `dowse run` */
     bool json, has_limit;
+    struct live *live; /* if it does; the caller then reads the recording from it */
     struct report_style style;
     struct grouping grouping; /* a depth of 0 until one is chosen */
     size_t limit;

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "ledger/layout.h"
+#include "report/process_tree.h"
 #include "report/summary.h"
 
 enum {
@@ -40,6 +41,17 @@ static unsigned parse_leak_kinds(const struct command *command, char *list)
     return kinds;
 }
 
+static void choose_children(struct recorder *recorder, const char *which)
+{
+    const char *pattern = strcmp(which, "all") == 0 ? "" : strcmp(which, "none") == 0 ? "/" : which;
+    if (recorder->options.children)
+        cli_usage_error(recorder->command, "give --children once, and join names with '|'");
+    if (regcomp(&recorder->children, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        cli_usage_error(recorder->command,
+                        "--children takes all, none or a regular expression, not '%s'", which);
+    recorder->options.children = &recorder->children;
+}
+
 int recorder_next_option(struct recorder *recorder, int argc, char **argv,
                          const struct option *options)
 {
@@ -61,6 +73,8 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
             recorder->options.keep_leftovers = true;
         else if (option == OPTION_DEBUG_FOLDER)
             text_vector_push(&recorder->options.debug_folders, optarg);
+        else if (option == OPTION_CHILDREN)
+            choose_children(recorder, optarg);
         else if (option == OPTION_WAIT)
             recorder->options.waits_for_all = true;
         else
@@ -70,7 +84,7 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
 
 struct tally {
     const struct recorder *recorder;
-    FILE *descendants; /* printed after the first process's summary */
+    struct process_tree descendants; /* printed after the first process's summary */
     bool has_errors, has_unsaved;
 };
 
@@ -80,15 +94,14 @@ static void take_result(void *context, const struct run_result *result)
     VECTOR_EACH (leak, &result->recording->leaks)
         tally->has_errors |= tally->recorder->failing_leak_kinds >> leak->kind & 1;
     struct report_style style = {.colour = cli_wants_colour(stderr), .path = result->path};
-    FILE *out = result->is_first ? stderr : tally->descendants;
     if (tally->recorder->quiet)
-        summary_print_warnings(out, result->recording, &style);
+        summary_print_warnings(stderr, result->recording, &style);
     else if (result->is_first)
-        summary_print(out, result->recording, &style);
+        summary_print(stderr, result->recording, &style);
     else
-        summary_print_line(out, result->recording, &style);
+        process_tree_add(&tally->descendants, result->recording, &style);
     if (result->failure)
-        fprintf(out, "dowse: %s\n", result->failure);
+        fprintf(stderr, "dowse: %s\n", result->failure);
     tally->has_unsaved |= result->failure != NULL;
 }
 
@@ -121,9 +134,7 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
 {
     if (optind >= argc)
         cli_usage_error(recorder->command, "which program should run?");
-    AUTO(free) char *lines = NULL;
-    size_t line_bytes;
-    struct tally tally = {recorder, .descendants = open_memstream(&lines, &line_bytes)};
+    struct tally tally = {.recorder = recorder};
     recorder->options.command = argv + optind;
     recorder->options.on_result = take_result;
     recorder->options.on_warning = print_warning;
@@ -131,10 +142,11 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     setvbuf(stderr, NULL, _IOLBF, 0);
     struct run_outcome outcome = {0};
     struct error *error = run_program(&recorder->options, &outcome);
-    fclose(tally.descendants);
+    process_tree_print(stderr, &tally.descendants);
+    process_tree_deinit(&tally.descendants);
+    if (recorder->options.children)
+        regfree(&recorder->children);
     text_vector_deinit(&recorder->options.debug_folders);
-    if (line_bytes)
-        fprintf(stderr, "%s%s", recorder->quiet ? "" : "\nOther processes\n", lines);
     if (outcome.could_not_run)
         return recorder_could_not_run(error);
     if (error)

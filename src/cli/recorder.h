@@ -10,6 +10,7 @@ enum {
     OPTION_LEAK_KINDS,
     OPTION_KEEP_LEFTOVERS,
     OPTION_WAIT,
+    OPTION_CHILDREN,
     OPTION_DEBUG_FOLDER,
     OPTION_FIRST_OF_RECORDER /* for a command's own */
 };
@@ -23,15 +24,18 @@ enum {
     {"errors-for-leak-kinds", required_argument, NULL, OPTION_LEAK_KINDS},\
     {"keep-leftovers", no_argument, NULL, OPTION_KEEP_LEFTOVERS},         \
     {"debug-dir", required_argument, NULL, OPTION_DEBUG_FOLDER},          \
+    {"children", required_argument, NULL, OPTION_CHILDREN},               \
     {"wait", no_argument, NULL, OPTION_WAIT}
 // clang-format on
 
-#define RECORDER_HELP                                                                          \
-    "  -o, --output FILE    Where the recording goes (default: PROG.PID.dowse). Descendants\n" \
-    "                       write FILE.PID. %p is the process ID, %q{VAR} a variable\n"        \
-    "  -q, --quiet          Print only warnings, and no summary\n"                             \
-    "  --depth N            Keep N frames of each stack (default 128, at most 4096)\n"         \
-    "  --debug-dir FOLDER   Also look here for separate debug files\n"                         \
+#define RECORDER_HELP                                                                             \
+    "  -o, --output FILE    Where the recording goes (default: PROG.PID.dowse). Descendants\n"    \
+    "                       write FILE.PID. %p is the process ID, %q{VAR} a variable\n"           \
+    "  -q, --quiet          Print only warnings, and no summary\n"                                \
+    "  --depth N            Keep N frames of each stack (default 128, at most 4096)\n"            \
+    "  --debug-dir FOLDER   Also look here for separate debug files\n"                            \
+    "  --children WHICH     Which other processes to record: all (the default), none, or those\n" \
+    "                       whose program's name matches a regular expression\n"                  \
     "  --wait               Wait for processes that outlive the first, such as daemons\n"
 
 #define RECORDER_LEAK_HELP                                                                   \
@@ -44,6 +48,7 @@ enum {
 struct recorder {
     const struct command *command;
     struct run_options options;
+    regex_t children;
     bool quiet;
     int error_exitcode;          /* or 0 */
     unsigned failing_leak_kinds; /* a bit for each */

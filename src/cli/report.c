@@ -1,4 +1,5 @@
 /* dowse report */
+#include "capture/live.h"
 #include "cli/inspecting.h"
 #include "cli/progress.h"
 #include "report/series_report.h"
@@ -34,9 +35,12 @@ static struct error *report_snapshot(const struct reading *reading)
 static int report_main(int argc, char **argv)
 {
     static const struct option options[] = {READING_OPTIONS, SNAPSHOT_OPTION, {0}};
-    SCOPED(reading_deinit) struct reading reading = {&report_command, .takes_ghc_profiles = true};
+    SCOPED(reading_deinit)
+    struct reading reading = {&report_command, .takes_ghc_profiles = true, .takes_processes = true};
     reading_next_option(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
+    if (!error && reading.live)
+        error = live_record(reading.live, true, &reading.recording);
     if (error)
         return cli_finish(error);
     if (is_about_snapshot(&reading))
@@ -56,7 +60,7 @@ const struct command report_command = {
     .name = "report",
     .summary = "Summarise a recording: totals, the largest leaks and the peak",
     .help =
-        "Usage: dowse report FILE [OPTIONS]\n\n"
+        "Usage: dowse report FILE|PID [OPTIONS]\n\n"
         "Says how the process ended, what it allocated, what it lost and where the memory\n"
         "was at its peak. This is the summary that 'dowse run' prints. For a snapshot, it says\n"
         "what is lost, who holds the rest and what that is made of.\n\n" SNAPSHOT_HELP READING_HELP

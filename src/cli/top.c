@@ -1,11 +1,19 @@
 /* dowse top */
+#include <unistd.h>
+
+#include "capture/live.h"
 #include "cli/reading.h"
 #include "report/recording_json.h"
 #include "report/top_text.h"
 
+#define CLEAR_SCREEN "\033[H\033[2J"
+
 enum {
     OPTION_SORT = OPTION_FIRST_FREE,
-    OPTION_TREE
+    OPTION_TREE,
+    OPTION_MAPPINGS,
+    OPTION_POOLS,
+    OPTION_ONCE,
 };
 
 enum {
@@ -59,41 +67,107 @@ static void print_top(const struct reading *reading, enum measure measure, bool 
         top_text_print(stdout, recording, &listing, &reading->style);
 }
 
+struct request {
+    enum measure measure;
+    bool as_tree;
+    int instead; /* OPTION_MAPPINGS or OPTION_POOLS, or 0 for the heap */
+};
+
+/* Their "peak" is what they held when the heap had its peak. */
+static void replace_sites(struct recording *recording, struct site_vector *others)
+{
+    site_vector_deinit(&recording->sites);
+    recording->sites = *others;
+    *others = (struct site_vector){0};
+    recording->leaks.count = recording->sample_bytes = 0;
+    recording->peak = recording->inherited = (struct amount){0};
+    VECTOR_EACH (site, &recording->sites)
+        amount_add(&recording->peak, site->peak);
+}
+
+static void answer(struct reading *reading, const struct request *request)
+{
+    struct recording *recording = reading->recording;
+    if (request->instead) {
+        replace_sites(recording, request->instead == OPTION_POOLS ? &recording->pool_sites
+                                                                  : &recording->mapping_sites);
+        reading->style.path = NULL; /* the next commands are about the heap */
+    }
+    reading_bind_filter(reading, SITE_FIELDS);
+    print_top(reading, request->measure, request->as_tree);
+}
+
+static struct error *follow(struct reading *reading, const struct request *request, bool refreshes)
+{
+    if (refreshes && reading->grouping.grain == GRAIN_STACK && !reading->grouping.depth &&
+        !request->as_tree)
+        reading->grouping.grain = GRAIN_LINE; /* a table fits on the screen */
+    do {
+        struct error *error = live_record(reading->live, false, &reading->recording);
+        if (error)
+            return error;
+        if (refreshes)
+            fputs(CLEAR_SCREEN, stdout);
+        answer(reading, request);
+        fflush(stdout);
+        if (reading->matcher)
+            matcher_destroy(TAKE(reading->matcher));
+        recording_destroy(TAKE(reading->recording));
+    } while (refreshes && sleep(1) == 0 && live_is_running(reading->live));
+    return NULL;
+}
+
 static int top_main(int argc, char **argv)
 {
     static const struct option options[] = {READING_OPTIONS,
                                             LISTING_OPTIONS,
                                             {"sort", required_argument, NULL, OPTION_SORT},
                                             {"tree", no_argument, NULL, OPTION_TREE},
+                                            {"mappings", no_argument, NULL, OPTION_MAPPINGS},
+                                            {"pools", no_argument, NULL, OPTION_POOLS},
+                                            {"once", no_argument, NULL, OPTION_ONCE},
                                             {0}};
     static const char *const measures[] = {"peak",        "total",       "end",      "maximum",
                                            "allocations", "short-lived", "lifetime", NULL};
-    SCOPED(reading_deinit) struct reading reading = {.command = &top_command};
-    enum measure measure = MEASURE_PEAK;
-    bool as_tree = false;
+    SCOPED(reading_deinit)
+    struct reading reading = {.command = &top_command, .takes_processes = true};
+    struct request request = {.measure = MEASURE_PEAK};
+    bool has_measure = false, is_once = false;
     for (int option; (option = reading_next_option(&reading, argc, argv, options)) != -1;) {
         if (option == OPTION_SORT)
-            measure = cli_choice(&top_command, "--sort", optarg, measures);
-        else
-            as_tree = true;
+            request.measure = cli_choice(&top_command, "--sort", optarg, measures);
+        if (option == OPTION_MAPPINGS || option == OPTION_POOLS)
+            request.instead = option;
+        has_measure |= option == OPTION_SORT;
+        request.as_tree |= option == OPTION_TREE;
+        is_once |= option == OPTION_ONCE;
     }
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
-    reading_bind_filter(&reading, SITE_FIELDS);
-    print_top(&reading, measure, as_tree);
+    if (!has_measure && (reading.live || request.instead))
+        request.measure = reading.live ? MEASURE_END : MEASURE_MAXIMUM;
+    if (reading.live)
+        return cli_finish(
+            follow(&reading, &request, !is_once && !reading.json && isatty(STDOUT_FILENO)));
+    answer(&reading, &request);
     return 0;
 }
 
 const struct command top_command = {
     .name = "top",
     .summary = "List the sites that allocate the most",
-    .help = "Usage: dowse top FILE [OPTIONS]\n\n"
-            "Lists where memory was allocated, the largest first.\n\n"
+    .help = "Usage: dowse top FILE|PID [OPTIONS]\n\n"
+            "Lists where memory was allocated, the largest first. For a process under\n"
+            "'dowse run' it lists what is live now, without stopping it, and on a terminal it\n"
+            "refreshes each second.\n\n"
             "  --sort MEASURE   peak (the default), total, end or maximum bytes; allocations,\n"
             "                   short-lived or lifetime\n"
             "  --tree           Show each site with its callers beneath it; --depth and --limit\n"
-            "                   then bound the levels and the branches\n" LISTING_HELP READING_HELP
+            "                   then bound the levels and the branches\n"
+            "  --mappings       List the program's own calls of mmap, mremap and brk instead\n"
+            "  --pools          List what its pools gave out, as dowse.h reports it, instead\n"
+            "  --once           Do not refresh\n" LISTING_HELP READING_HELP
             "\nA filter can test site, module, thread, and a site's total bytes and blocks.\n"
             "\nExamples:\n"
             "  dowse top server.dowse --tree\n"

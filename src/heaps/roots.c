@@ -2,11 +2,12 @@
 
 #include <string.h>
 
+#include "base/ranges.h"
 #include "heaps/glibc.h"
 
 /* A stack of glibc's making has a guard page below it and the thread's control block on top.
  * gcore calls that page readable. */
-static bool has_guard(const struct target *target, const struct target_mapping *mapping)
+bool roots_has_guard(const struct target *target, const struct target_mapping *mapping)
 {
     const struct target_mapping *below = target_find_mapping(target, mapping->range.start - 1);
     return !mapping->path[0] && mapping->writable && below && !below->writable && !below->path[0];
@@ -17,7 +18,8 @@ static bool is_stack_of(const struct target *target, const struct target_mapping
 {
     if (strcmp(mapping->path, "[stack]") == 0)
         return true;
-    return has_guard(target, mapping) && range_contains(mapping->range, thread->thread_pointer) &&
+    return roots_has_guard(target, mapping) &&
+           range_contains(mapping->range, thread->thread_pointer) &&
            thread->sp < thread->thread_pointer;
 }
 
@@ -76,7 +78,7 @@ static void add_mapping(struct search *search, size_t index)
         add_around_holes(search, mapping, (struct root_range){range, ROOT_STACK, owner->tid});
         return;
     }
-    if (!search->occupied[index] && has_guard(target, mapping) &&
+    if (!search->occupied[index] && roots_has_guard(target, mapping) &&
         glibc_find_ended_thread(target, range, &live))
         range = live;
     add_around_holes(search, mapping, (struct root_range){range, ROOT_MEMORY, 0});
@@ -100,11 +102,6 @@ static void place_threads(struct search *search)
     }
 }
 
-static int compare_starts(const void *left, const void *right)
-{
-    return compare_u64(((const struct range *)left)->start, ((const struct range *)right)->start);
-}
-
 void roots_find_ranges(const struct heap *heap, struct root_range_vector *out)
 {
     size_t count = heap->target->mappings.count;
@@ -112,9 +109,8 @@ void roots_find_ranges(const struct heap *heap, struct root_range_vector *out)
     AUTO(free) bool *occupied = NEW_ARRAY(bool, count);
     struct search search = {.heap = heap, .out = out, .owners = owners, .occupied = occupied};
     VECTOR_EACH (hole, &heap->not_roots)
-        if (hole->start < hole->end)
-            range_vector_push(&search.holes, *hole);
-    VECTOR_SORT(&search.holes, compare_starts);
+        range_vector_push(&search.holes, *hole);
+    ranges_normalise(&search.holes);
     place_threads(&search);
     for (size_t i = 0; i < count; i++)
         if (target_mapping_is_data(&heap->target->mappings.items[i]))

@@ -1,5 +1,8 @@
 #include "heaps/tracked.h"
 
+#include <string.h>
+
+#include "base/ranges.h"
 #include "heaps/glibc.h"
 #include "ledger/block_layout.h"
 #include "ledger/counters.h"
@@ -166,9 +169,8 @@ static bool read_blocks(struct heap *heap, const struct ledger_copy *ledger)
     return !reader->is_damaged;
 }
 
-/* Another allocator's free blocks must not be roots either. All that is known of its memory is
- * that the live blocks are in it. */
-static void exclude_mappings_with_blocks(struct heap *heap)
+/* All that is known of another allocator's memory is that the live blocks are in it. */
+static void add_mappings_with_blocks(const struct heap *heap, struct range_vector *out)
 {
     const struct u64_vector *addresses = &heap->graph->addresses;
     size_t object = 0;
@@ -177,25 +179,82 @@ static void exclude_mappings_with_blocks(struct heap *heap)
             object++;
         if (object < addresses->count && addresses->items[object] < mapping->range.end &&
             mapping->path[0] != '/')
-            range_vector_push(&heap->not_roots, mapping->range);
+            range_vector_push(out, mapping->range);
     }
 }
 
-struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *ledger)
+static bool read_direct_mappings(const struct target *target, const struct ledger_copy *ledger,
+                                 struct tracked_places *places)
+{
+    struct direct_mapping_table table = {0};
+    target_read(target, ledger->header.layout.mappings_address, &table, sizeof table);
+    uint64_t previous_end = 0;
+    for (uint64_t i = table.count; i-- > 0;) {
+        struct direct_mapping mapping;
+        if (target_read(target, (uintptr_t)table.items + i * sizeof mapping, &mapping,
+                        sizeof mapping) != sizeof mapping ||
+            mapping.site >= ledger->counts[LEDGER_SITES] || !mapping.range.end)
+            return false;
+        if (mapping.range.start < previous_end || mapping.range.start >= mapping.range.end)
+            continue; /* a thread was moving the items */
+        previous_end = mapping.range.end;
+        if (mapping.site)
+            direct_mapping_vector_push(&places->mappings, mapping);
+        else
+            range_vector_push(&places->allocator, mapping.range);
+    }
+    return true;
+}
+
+static bool find_own_memory(const struct target *target, const struct ledger_layout *layout,
+                            struct range_vector *out)
+{
+    SCOPED(item_vector_deinit) struct item_vector areas = {0};
+    if (!read_list(target, layout->areas_address, &areas))
+        return false;
+    VECTOR_EACH (area, &areas)
+        range_vector_push(out, (struct range){area->address, area->address + area->value});
+    range_vector_push(out, layout->tracker);
+    VECTOR_EACH (mapping, &target->mappings)
+        if (mapping->shared && strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX))
+            range_vector_push(out, mapping->range);
+    ranges_normalise(out);
+    return true;
+}
+
+/* The kernel joins neighbours, so a mapping of the allocator's may hold the program's too. */
+static void find_allocator_memory(const struct heap *heap, const struct ledger_layout *layout,
+                                  struct tracked_places *places)
+{
+    glibc_find_malloc_memory(heap->target, layout->libc, layout->break_start, &places->allocator);
+    if (layout->allocator.start != layout->libc.start)
+        add_mappings_with_blocks(heap, &places->allocator);
+    ranges_normalise(&places->allocator);
+    SCOPED(range_vector_deinit) struct range_vector direct = {0};
+    VECTOR_EACH (mapping, &places->mappings)
+        ranges_append(&direct, mapping->range);
+    ranges_subtract(&places->allocator, &direct);
+}
+
+struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *ledger,
+                                struct tracked_places *places)
 {
     const struct ledger_layout *layout = &ledger->header.layout;
-    SCOPED(item_vector_deinit) struct item_vector areas = {0};
-    if (!read_blocks(heap, ledger) || !read_list(heap->target, layout->areas_address, &areas))
+    if (!read_blocks(heap, ledger) || !find_own_memory(heap->target, layout, &places->dowse) ||
+        !read_direct_mappings(heap->target, ledger, places))
         return error_new("the program overwrote dowse's table of live blocks");
-    VECTOR_EACH (area, &areas)
-        range_vector_push(&heap->not_roots,
-                          (struct range){area->address, area->address + area->value});
-    range_vector_push(&heap->not_roots, layout->tracker);
-
-    bool is_glibc = layout->allocator.start == layout->libc.start;
-    heap->scans_slack = is_glibc && layout->asked_usable_size;
-    glibc_find_malloc_memory(heap->target, layout->libc, layout->break_start, &heap->not_roots);
-    if (!is_glibc)
-        exclude_mappings_with_blocks(heap);
+    find_allocator_memory(heap, layout, places);
+    VECTOR_EACH (range, &places->dowse)
+        range_vector_push(&heap->not_roots, *range);
+    VECTOR_EACH (range, &places->allocator)
+        range_vector_push(&heap->not_roots, *range);
+    heap->scans_slack = layout->allocator.start == layout->libc.start && layout->asked_usable_size;
     return NULL;
+}
+
+void tracked_places_deinit(struct tracked_places *places)
+{
+    range_vector_deinit(&places->dowse);
+    range_vector_deinit(&places->allocator);
+    direct_mapping_vector_deinit(&places->mappings);
 }

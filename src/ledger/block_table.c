@@ -14,8 +14,9 @@ enum {
 bool block_table_init(struct block_table *table, uint64_t least_extent_bytes)
 {
     table->finest_level = block_level_for(least_extent_bytes);
-    table->leaves =
+    void *leaves =
         private_allocate(sizeof *table->leaves << (BLOCK_ADDRESS_BITS - BLOCK_LEAF_SHIFT));
+    __sync_bool_compare_and_swap(&table->leaves, NULL, leaves);
     return table->leaves != NULL;
 }
 

@@ -10,7 +10,8 @@ struct block_table {
     unsigned finest_level;
 };
 
-/** Blocks will lie at least @least_extent_bytes apart. False if there is no memory. */
+/** Blocks will lie at least @least_extent_bytes apart. False if there is no memory. Threads may
+ * race to do this to a zeroed table. */
 bool block_table_init(struct block_table *table, uint64_t least_extent_bytes);
 
 uint64_t *block_table_entry_slow(struct block_table *table, unsigned level, uint64_t address);

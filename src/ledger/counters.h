@@ -32,17 +32,17 @@ static inline bool ledger_site_apply(struct ledger_site *site, const struct ledg
     }
     if (unlikely(site->thread != thread)) {
         RELAXED_ADD(site->remote_bytes, change->size_bytes);
-        RELAXED_ADD(site->remote_blocks, 1);
-        RELAXED_ADD(site->remote_lifetime_us, change->time_us);
+        RELAXED_ADD(site->remote_blocks, change->blocks);
+        RELAXED_ADD(site->remote_lifetime_us, change->time_us * change->blocks);
         return true;
     }
     /* No branch on the kind, which would be hard to predict here. */
     uint64_t is_new = change->kind == LEDGER_ALLOCATED, sign = 2 * is_new - 1;
     site->total_bytes += change->size_bytes & -is_new;
-    site->total_blocks += is_new;
+    site->total_blocks += change->blocks & -is_new;
     site->kept_bytes += sign * change->size_bytes;
-    site->kept_blocks += sign;
-    site->lifetime_us -= sign * change->time_us;
+    site->kept_blocks += sign * change->blocks;
+    site->lifetime_us -= sign * change->blocks * change->time_us;
     if (change->kind == LEDGER_FREED_SOON)
         site->short_lived++;
     if (ledger_site_live_bytes(site) > site->maximum_bytes) {

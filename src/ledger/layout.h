@@ -5,6 +5,7 @@
  * from one build, so the layout is no stored format. */
 #pragma once
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -37,6 +38,7 @@ struct ledger_control {
     uint32_t dowse_pid;
     uint32_t depth_limit;
     uint32_t keep_leftovers;
+    uint64_t sample_bytes;     /* or 0, to record every block */
     uint32_t watches_peak;     /* each ledger starts with a mark */
     _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
     _Atomic uint32_t ledger_count;
@@ -46,6 +48,16 @@ struct ledger_control {
     _Atomic uint32_t failed_pid, failed_errno; /* the last process that could not make a ledger */
     _Atomic uint64_t clock_us;                 /* since the run began */
 };
+
+static inline bool ledger_is_served(const struct ledger_control *control)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(control->serving); i++) {
+        int word = __atomic_load_n(&control->serving[i].__data.__lock, __ATOMIC_ACQUIRE);
+        if (word & FUTEX_TID_MASK && !(word & FUTEX_OWNER_DIED))
+            return control->magic == LEDGER_MAGIC;
+    }
+    return false;
+}
 
 /** A stamp is a time in milliseconds, in LEDGER_STAMP_BITS: exact for a minute, and from then on
  *  to one part in 32,768. */
@@ -81,9 +93,10 @@ enum ledger_change_kind {
 /** An allocation or a free that its site's counters do not show yet. */
 struct ledger_change {
     uint64_t size_bytes;
-    uint64_t peak_bytes, time_us; /* the heap's peak and the clock just before */
-    uint32_t site;                /* 0 once it has been applied */
-    uint32_t kind;
+    uint64_t peak_bytes, time_us;     /* the heap's peak and the clock just before */
+    uint32_t site : LEDGER_SITE_BITS; /* 0 once it has been applied */
+    uint32_t kind : 32 - LEDGER_SITE_BITS;
+    uint32_t blocks;
 };
 
 struct ledger_thread {
@@ -146,8 +159,18 @@ enum ledger_allocator {
     LEDGER_PVALLOC,
     LEDGER_NEW,
     LEDGER_NEW_ARRAY,
+    /* From here on, sites are no part of the heap's totals. */
+    LEDGER_MMAP,
+    LEDGER_MREMAP,
+    LEDGER_BRK,
+    LEDGER_POOL,
     LEDGER_ALLOCATOR_COUNT
 };
+
+static inline bool ledger_is_mapping(uint32_t allocator)
+{
+    return allocator >= LEDGER_MMAP && allocator <= LEDGER_BRK;
+}
 
 /** One thread's allocations from one stack. That thread updates it without atomic instructions;
  *  other threads that free its blocks use the `remote` counters. The usual case touches only the
@@ -221,8 +244,9 @@ struct ledger_ending {
 
 /** Facts about the allocator and the process that dowse needs for a leak check. */
 struct ledger_layout {
-    uint64_t leaves_address; /* of the pointer to the newest `struct block_leaf` */
-    uint64_t areas_address;  /* of the pointer to the newest `struct private_area` */
+    uint64_t leaves_address;   /* of the pointer to the newest `struct block_leaf` */
+    uint64_t areas_address;    /* of the pointer to the newest `struct private_area` */
+    uint64_t mappings_address; /* of the `struct direct_mapping_table` */
     struct range tracker, libc, allocator;
     uint64_t break_start;
     uint32_t malloc_is_bypassed; /* an earlier module than the tracker defines malloc */
@@ -236,6 +260,7 @@ struct ledger_header {
     uint32_t forked; /* else made by exec */
     uint32_t stopped_errno;
     uint64_t start_us;
+    uint64_t sample_bytes;
     uint64_t inherited_bytes, inherited_blocks;
     struct {
         uint64_t offset;
@@ -269,9 +294,33 @@ struct ledger_header {
     uint32_t engine_warning_bytes;
     char engine_warnings[4096]; /* sentences, kept like the arguments */
 
-    /* The first stamp of each era after era 0. Only a dowse that has stopped the process writes. */
+    /* The first stamp of each era after era 0. */
     uint32_t era_count;
     uint32_t era_stamps[LEDGER_ERAS_MAX];
+};
+
+/** Makes later blocks differ in their stamps from all earlier ones. The era that follows
+ *  LEDGER_ERAS_MAX others never ends. */
+static inline void ledger_start_era(struct ledger_header *header)
+{
+    uint32_t count = header->era_count;
+    if (count >= LEDGER_ERAS_MAX)
+        return;
+    header->era_stamps[count] = ++header->stamp;
+    header->era_count = count + 1;
+}
+
+/** Memory that the program, or with a site of 0 its allocator, took straight from the kernel. */
+struct direct_mapping {
+    struct range range;
+    uint32_t site;
+    uint32_t is_counted; /* as a block: of the pieces of one mapping, one is */
+};
+
+/** In the program's private memory. The highest mapping comes first. */
+struct direct_mapping_table {
+    struct direct_mapping *items;
+    uint64_t count, capacity;
 };
 
 /** The start of each mapping that holds the tracker's private data. These are never roots. */

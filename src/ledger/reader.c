@@ -45,15 +45,6 @@ void ledger_set_clock(struct ledger *ledger, uint64_t time_us)
             break;
 }
 
-void ledger_start_era(struct ledger *ledger)
-{
-    uint32_t count = ledger->header->era_count;
-    if (count >= LEDGER_ERAS_MAX)
-        return;
-    ledger->header->era_stamps[count] = ++ledger->header->stamp;
-    ledger->header->era_count = count + 1;
-}
-
 void ledger_set_mark(struct ledger *ledger, uint64_t bytes)
 {
     ledger->header->mark_bytes = bytes;

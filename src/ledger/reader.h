@@ -20,10 +20,6 @@ void ledger_close(struct ledger *ledger);
 /** Moves the clock that the process stamps its blocks with. */
 void ledger_set_clock(struct ledger *ledger, uint64_t time_us);
 
-/** Gives all later blocks of the process, which is stopped, a stamp that no earlier one has. The
- * era that follows LEDGER_ERAS_MAX others never ends. */
-void ledger_start_era(struct ledger *ledger);
-
 /** Sets the peak at which the process next waits for a snapshot, 0 for never, and lets it go on. */
 void ledger_set_mark(struct ledger *ledger, uint64_t bytes);
 

@@ -29,16 +29,6 @@ void ledger_writer_path(const struct ledger_writer *writer, const char *prefix, 
     append(append(append(out, writer->folder), prefix), first);
 }
 
-static bool dowse_is_serving(const struct ledger_control *control)
-{
-    for (size_t i = 0; i < ARRAY_COUNT(control->serving); i++) {
-        int word = __atomic_load_n(&control->serving[i].__data.__lock, __ATOMIC_ACQUIRE);
-        if (word & FUTEX_TID_MASK && !(word & FUTEX_OWNER_DIED))
-            return control->magic == LEDGER_MAGIC;
-    }
-    return false;
-}
-
 static struct ledger_control *map_control(const char *folder)
 {
     char path[LEDGER_PATH_BYTES];
@@ -138,7 +128,7 @@ bool ledger_writer_open(struct ledger_writer *writer, const char *folder)
         return false;
     append(append(writer->folder, folder), "/");
     writer->control = map_control(writer->folder);
-    if (!writer->control || !dowse_is_serving(writer->control))
+    if (!writer->control || !ledger_is_served(writer->control))
         return false;
     plan_arrays(writer);
     long fd = create_file(writer);
@@ -196,7 +186,7 @@ static void reset_counters(struct ledger_writer *writer)
 
 bool ledger_writer_reopen(struct ledger_writer *writer)
 {
-    if (!dowse_is_serving(writer->control))
+    if (!ledger_is_served(writer->control))
         return false;
     long fd = create_file(writer);
     if (fd < 0)
@@ -282,7 +272,7 @@ void ledger_writer_ring(const struct ledger_writer *writer)
 void ledger_writer_wait(const struct ledger_writer *writer, _Atomic uint32_t *word, uint32_t value)
 {
     const struct timespec pause = {.tv_nsec = 100L * 1000 * 1000};
-    while (*word == value && dowse_is_serving(writer->control))
+    while (*word == value && ledger_is_served(writer->control))
         RAW_SYSCALL(futex, (long)word, FUTEX_WAIT, value, (long)&pause);
 }
 

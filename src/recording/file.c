@@ -25,9 +25,24 @@ static const struct column process_columns[] = {
     COLUMN(struct recording, peak_shares_approximate, CODING_FLAG),
     COLUMN(struct recording, leaks_checked, CODING_FLAG),
     COLUMN(struct recording, why_unchecked, CODING_PLAIN),
+    COLUMN(struct recording, sample_bytes, CODING_PLAIN),
+    COLUMN(struct recording, resident.kernel_bytes, CODING_PLAIN),
+    COLUMN(struct recording, resident.trapped_bytes, CODING_PLAIN),
+    COLUMN(struct recording, resident.trapping_site, CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_LIVE], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_OVERHEAD], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_FREE], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_MAPPINGS], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_GHC], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_STACKS], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_FILES], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_DOWSE], CODING_PLAIN),
+    COLUMN(struct recording, resident.parts[RESIDENT_OTHER], CODING_PLAIN),
 };
 
 static const struct column text_columns[] = {{0, sizeof(uint32_t), CODING_PLAIN}};
+
+static const struct column size_columns[] = {{0, sizeof(uint64_t), CODING_PLAIN}};
 
 static const struct column module_columns[] = {
     COLUMN(struct module, path, CODING_PLAIN),
@@ -200,6 +215,9 @@ static const struct vector_chunk {
     VECTOR_CHUNK("SHAR", shares, share_columns, OPTIONAL),
     VECTOR_CHUNK("OUTL", outliers, outlier_columns, OPTIONAL),
     VECTOR_CHUNK("HIST", history, history_columns, OPTIONAL),
+    VECTOR_CHUNK("MAPS", mapping_sites, site_columns, OPTIONAL),
+    VECTOR_CHUNK("MRES", mapping_resident_bytes, size_columns, OPTIONAL),
+    VECTOR_CHUNK("POOL", pool_sites, site_columns, OPTIONAL),
     VECTOR_CHUNK("BAND", series.bands, band_columns, OPTIONAL),
     VECTOR_CHUNK("CENS", series.censuses, census_columns, OPTIONAL),
     VECTOR_CHUNK("CROW", series.rows, census_row_columns, OPTIONAL),

@@ -18,6 +18,9 @@ void recording_destroy(struct recording *recording)
     stack_node_vector_deinit(&recording->stacks);
     thread_vector_deinit(&recording->threads);
     site_vector_deinit(&recording->sites);
+    site_vector_deinit(&recording->mapping_sites);
+    site_vector_deinit(&recording->pool_sites);
+    u64_vector_deinit(&recording->mapping_resident_bytes);
     sample_vector_deinit(&recording->timeline);
     site_share_vector_deinit(&recording->history);
     leak_vector_deinit(&recording->leaks);

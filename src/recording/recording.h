@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "recording/resident.h"
 #include "recording/series.h"
 #include "recording/shares.h"
 #include "recording/snapshot.h"
@@ -79,6 +80,10 @@ enum allocator {
     ALLOCATOR_PVALLOC,
     ALLOCATOR_NEW,
     ALLOCATOR_NEW_ARRAY,
+    ALLOCATOR_MMAP,
+    ALLOCATOR_MREMAP,
+    ALLOCATOR_BRK,
+    ALLOCATOR_POOL,
     ALLOCATOR_COUNT
 };
 
@@ -184,6 +189,13 @@ struct recording {
     struct amount peak;      /* the bytes are exact even where the sites' shares are not */
     uint64_t peak_time_us;
     bool peak_shares_approximate; /* several threads allocated */
+
+    uint64_t sample_bytes; /* if not 0, the heap's figures are estimates from such samples */
+
+    /* Outside the heap's totals: what the program mapped by itself, and what its pools gave out. */
+    struct site_vector mapping_sites, pool_sites;
+    struct u64_vector mapping_resident_bytes; /* for each mapping site, if `resident` is known */
+    struct resident resident;
 
     bool leaks_checked;
     uint32_t why_unchecked; /* a clause that follows "No leak check was possible: " */

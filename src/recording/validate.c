@@ -43,6 +43,15 @@ static const char *find_invalid_code(const struct recording *recording)
     return NULL;
 }
 
+static bool are_sites(const struct recording *recording, const struct site_vector *sites)
+{
+    VECTOR_EACH (site, sites)
+        if (site->stack >= recording->stacks.count || site->thread >= recording->threads.count ||
+            site->allocator >= ALLOCATOR_COUNT)
+            return false;
+    return true;
+}
+
 static bool is_sound_series(const struct recording *recording)
 {
     const struct series *series = &recording->series;
@@ -98,10 +107,6 @@ const char *recording_find_invalid(const struct recording *recording)
     VECTOR_EACH (thread, &recording->threads)
         if (!is_string(recording, thread->name))
             return "a thread";
-    VECTOR_EACH (site, &recording->sites)
-        if (site->stack >= recording->stacks.count || site->thread >= recording->threads.count ||
-            site->allocator >= ALLOCATOR_COUNT)
-            return "a site";
     if (!are_leaks(recording, &recording->leaks) ||
         !are_leaks(recording, &recording->suppressed_leaks))
         return "a leak";
@@ -114,6 +119,13 @@ const char *recording_find_invalid(const struct recording *recording)
         if (share->site != NO_INDEX &&
             (share->site >= recording->sites.count || share == recording->history.items))
             return "the history";
+    if (!are_sites(recording, &recording->sites) || !are_sites(recording, &recording->pool_sites) ||
+        !are_sites(recording, &recording->mapping_sites))
+        return "a site";
+    if (recording->mapping_resident_bytes.count > recording->mapping_sites.count ||
+        (recording->resident.trapped_bytes &&
+         recording->resident.trapping_site >= recording->sites.count))
+        return "the resident memory";
     VECTOR_EACH (snapshot, &recording->snapshots)
         if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))
             return "a snapshot";

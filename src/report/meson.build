@@ -7,3 +7,5 @@ sources += files('census_report.c', 'haskell_report.c', 'holders_report.c', 'sna
                  'snapshot_report.c', 'why_report.c')
 sources += files('object_text.c')
 sources += files('series_report.c')
+sources += files('resident_report.c')
+sources += files('process_tree.c')

@@ -1,6 +1,7 @@
 #include "report/recording_json.h"
 
 #include "analysis/totals.h"
+#include "report/resident_report.h"
 #include "report/snapshot_page.h"
 #include "report/stack_json.h"
 
@@ -51,6 +52,7 @@ void recording_json_members(struct json *json, const struct recording *recording
     write_number_if(json, "signal", process->ending == ENDING_SIGNAL, process->ending_code);
     json_number(json, "depth_limit", process->depth_limit);
     json_end_object(json);
+    write_number_if(json, "sample_bytes", recording->sample_bytes, recording->sample_bytes);
     write_strings(json, "warnings", recording, &recording->warnings);
 }
 
@@ -89,6 +91,8 @@ void recording_json_report_members(struct json *json, const struct recording *re
     write_strings(json, "remarks", recording, &recording->remarks);
     write_heap_totals(json, recording, &totals);
     recording_json_leak_totals(json, "leaks", recording);
+    write_leak_totals(json, "leaks", recording, &totals);
+    resident_report_json(json, recording);
     json_begin_array(json, "threads");
     VECTOR_EACH (thread, &recording->threads) {
         json_begin_object(json, NULL);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/leaks_text.h"
+#include "report/resident_report.h"
 #include "report/snapshot_page.h"
 #include "report/top_text.h"
 
@@ -141,6 +142,7 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
         page_format(&page, INK_PLAIN, "\nSnapshots, chosen as FILE@N:\n");
         snapshot_page_list(&page);
     }
+    resident_report_text(&page);
     page_advice(&page);
     VECTOR_EACH (remark, &recording->remarks) {
         if (remark == recording->remarks.items)

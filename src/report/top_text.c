@@ -21,19 +21,22 @@ static const char *const measure_words[] = {
 void top_text_totals(struct page *page, const struct totals *totals)
 {
     const struct recording *recording = page->recording;
-    page_format(page, INK_PLAIN, "Allocated        %s", text_amount(totals->total).text);
+    const char *about = recording->sample_bytes ? "~" : "";
+    page_format(page, INK_PLAIN, "Allocated        %s%s", about, text_amount(totals->total).text);
     if (totals->short_lived)
         page_format(page, INK_PLAIN, ", %s of them short-lived",
                     text_percent(totals->short_lived, totals->total.blocks).text);
     if (recording->inherited.blocks)
         page_format(page, INK_PLAIN, "\nInherited        %s of that, at fork",
                     text_amount(recording->inherited).text);
-    page_format(page, INK_PLAIN, "\nPeak             %s in %s%s, at %s\n",
+    page_format(page, INK_PLAIN, "\nPeak             %s%s in %s%s, at %s\n", about,
                 text_size(recording->peak.bytes).text,
                 recording->peak_shares_approximate ? "~" : "",
                 text_counted(recording->peak.blocks, "block").text,
                 text_duration(recording->peak_time_us).text);
-    page_format(page, INK_PLAIN, "At the end       %s\n", text_amount(totals->end).text);
+    page_format(page, INK_PLAIN, "%-17s%s%s\n",
+                recording->process.ending == ENDING_RUNNING ? "Live now" : "At the end", about,
+                text_amount(totals->end).text);
 }
 
 /* "~" before an approximate figure, "<=" before an upper bound. */
@@ -42,7 +45,8 @@ static const char *qualifier(const struct page *page, const struct group *group,
 {
     if (measure == MEASURE_MAXIMUM)
         return group->site_count > 1 ? "<=" : "";
-    bool approximate = measure == MEASURE_PEAK && page->recording->peak_shares_approximate;
+    bool approximate = page->recording->sample_bytes ||
+                       (measure == MEASURE_PEAK && page->recording->peak_shares_approximate);
     return approximate ? "~" : "";
 }
 

@@ -15,6 +15,8 @@ struct dynamic_tables {
     const char *names;
     const uint16_t *versions;
     const uint32_t *gnu_hash, *sysv_hash;
+    const Elf64_Rela *relocations[2]; /* of data, and of the PLT */
+    uint64_t relocation_bytes[2];
 };
 
 static struct dynamic_tables tables_of(const struct link_map *module)
@@ -34,6 +36,10 @@ static struct dynamic_tables tables_of(const struct link_map *module)
             tables.gnu_hash = address;
         else if (entry->d_tag == DT_HASH)
             tables.sysv_hash = address;
+        else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
+            tables.relocations[entry->d_tag == DT_JMPREL] = address;
+        else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
+            tables.relocation_bytes[entry->d_tag == DT_PLTRELSZ] = value;
     }
     return tables;
 }
@@ -112,32 +118,92 @@ bool exports_is_preempted(const char *name)
     return false;
 }
 
-static void set_value(const struct link_map *module, Elf64_Sym *symbol, uint64_t value)
+static int find_segments(struct dl_phdr_info *info, size_t size, void *wanted)
 {
-    /* Each library that this is used on starts with its headers and its symbols. */
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)module->l_addr;
-    const Elf64_Phdr *segment = (const Elf64_Phdr *)(module->l_addr + header->e_phoff);
-    while (segment->p_type != PT_LOAD)
-        segment++;
-    long page = (long)align_down((uintptr_t)&symbol->st_value, PAGE_BYTES);
-    long access = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
-    if ((uintptr_t)symbol - module->l_addr >= segment->p_memsz ||
-        RAW_SYSCALL(mprotect, page, PAGE_BYTES, access | PROT_WRITE) != 0)
+    (void)size;
+    struct dl_phdr_info *module = wanted;
+    if (info->dlpi_addr != module->dlpi_addr || info->dlpi_name != module->dlpi_name)
+        return false;
+    *module = *info;
+    return true;
+}
+
+/* What the loader has left the page at @address open to. */
+static long access_at(const struct link_map *module, uint64_t address)
+{
+    struct dl_phdr_info info = {.dlpi_addr = module->l_addr, .dlpi_name = module->l_name};
+    dl_iterate_phdr(find_segments, &info);
+    long access = PROT_NONE;
+    for (size_t i = 0; i < info.dlpi_phnum; i++) {
+        const Elf64_Phdr *segment = &info.dlpi_phdr[i];
+        uint64_t start = module->l_addr + segment->p_vaddr, end = start + segment->p_memsz;
+        if (segment->p_type == PT_GNU_RELRO && address >= start &&
+            address < align_down(end, PAGE_BYTES))
+            return PROT_READ;
+        if (segment->p_type == PT_LOAD && range_contains((struct range){start, end}, address))
+            access = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                     (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return access;
+}
+
+static void set_word(const struct link_map *module, uint64_t *word, uint64_t value)
+{
+    long page = (long)align_down((uintptr_t)word, PAGE_BYTES);
+    long access = access_at(module, (uintptr_t)word);
+    if (access == PROT_NONE || RAW_SYSCALL(mprotect, page, PAGE_BYTES, access | PROT_WRITE) != 0)
         return;
-    symbol->st_value = value;
+    *word = value;
     RAW_SYSCALL(mprotect, page, PAGE_BYTES, access);
+}
+
+/* Later searches that find @name in @module will give @address. */
+static void move_symbol(const struct link_map *module, const char *name, uint64_t address)
+{
+    set_word(module, &find_symbol(module, name)->st_value, address - module->l_addr);
 }
 
 /* The loader passes over a symbol whose value is zero. */
 void exports_withdraw(const char *name)
 {
-    set_value(exports_own_module(), find_symbol(exports_own_module(), name), 0);
+    move_symbol(exports_own_module(), name, exports_own_module()->l_addr);
 }
 
 void exports_redirect(const struct link_map *libc, const char *name)
 {
     const struct link_map *own = exports_own_module();
     if (exports_find_next(name).module == libc)
-        set_value(libc, find_symbol(libc, name),
-                  own->l_addr + find_symbol(own, name)->st_value - libc->l_addr);
+        move_symbol(libc, name, own->l_addr + find_symbol(own, name)->st_value);
+}
+
+/* A slot that is still to be bound will find the moved symbol. */
+static void rebind_slots(const struct link_map *module, const struct rebinding *rebindings,
+                         size_t count)
+{
+    struct dynamic_tables tables = tables_of(module);
+    for (size_t table = 0; table < ARRAY_COUNT(tables.relocations); table++) {
+        const Elf64_Rela *first = tables.relocations[table];
+        for (size_t i = 0; first && i < tables.relocation_bytes[table] / sizeof *first; i++) {
+            uint32_t type = ELF64_R_TYPE(first[i].r_info);
+            if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
+                continue;
+            uint64_t *slot = (uint64_t *)(module->l_addr + first[i].r_offset);
+            const char *name = tables.names + tables.symbols[ELF64_R_SYM(first[i].r_info)].st_name;
+            for (const struct rebinding *it = rebindings; *slot && it < rebindings + count; it++)
+                if (*slot == (uintptr_t)*it->original && strcmp(name, it->name) == 0)
+                    set_word(module, slot, (uintptr_t)it->replacement);
+        }
+    }
+}
+
+void exports_rebind(const struct rebinding *rebindings, size_t count)
+{
+    for (const struct rebinding *it = rebindings; it < rebindings + count; it++) {
+        struct definition definition = exports_find_next(it->name);
+        *it->original = definition.address;
+        if (definition.address)
+            move_symbol(definition.module, it->name, (uintptr_t)it->replacement);
+    }
+    for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
+        rebind_slots(module, rebindings, count);
 }

@@ -29,6 +29,16 @@ void exports_withdraw(const char *name);
  *  one under RTLD_DEEPBIND does, give the tracker's instead. */
 void exports_redirect(const struct link_map *libc, const char *name);
 
+struct rebinding {
+    const char *name;
+    void *replacement;
+    void **original; /* gets the next definition, or NULL */
+};
+
+/** Makes each reference to one of these functions, in modules loaded now or later, lead to its
+ *  replacement. A name that has no definition still has none. */
+void exports_rebind(const struct rebinding *rebindings, size_t count);
+
 const struct link_map *exports_own_module(void);
 
 /** All the segments of the module that holds @address, or an empty range. */

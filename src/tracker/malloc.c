@@ -40,70 +40,88 @@ __attribute__((always_inline)) static inline void *finish(struct thread_state *t
     return block;
 }
 
-EXPORTED void *malloc(size_t size)
+/* Each entry point decides whether the sampler passes, and then jumps to the rest, so that the
+ * usual case under --sample needs no stack frame. */
+
+__attribute__((noinline)) static void *recorded_malloc(size_t size)
 {
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.malloc(size);
     struct new_request request = new_take_request(size, LEDGER_MALLOC);
-    uint32_t site = site_cache_find(&thread->sites, CALLER(), request.allocator);
+    uint32_t site = record_site(thread, request.asked_bytes, CALLER(), request.allocator);
     return finish(thread, site, tracker.next.malloc(size), request.asked_bytes);
 }
 
-EXPORTED void *calloc(size_t nmemb, size_t size)
+EXPORTED void *malloc(size_t size)
+{
+    if (!sampler_passes(size))
+        return recorded_malloc(size);
+    new_request.padded_bytes = 0;
+    return tracker.next.malloc(size);
+}
+
+__attribute__((noinline)) static void *recorded_calloc(size_t nmemb, size_t size)
 {
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.calloc(nmemb, size);
-    uint32_t site = site_cache_find(&thread->sites, CALLER(), LEDGER_CALLOC);
+    uint32_t site = record_site(thread, nmemb * size, CALLER(), LEDGER_CALLOC);
     void *block = tracker.next.calloc(nmemb, size);
     record_allocation(thread, site, block, nmemb * size);
     thread_leave(thread);
     return block;
 }
 
-EXPORTED void free(void *ptr)
+EXPORTED void *calloc(size_t nmemb, size_t size)
 {
-    if (!ptr)
+    return sampler_passes(nmemb * size) ? tracker.next.calloc(nmemb, size)
+                                        : recorded_calloc(nmemb, size);
+}
+
+__attribute__((noinline)) static void recorded_free(void *block, uint64_t return_address)
+{
+    if (!block)
         return;
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread)) {
-        tracker.next.free(ptr);
+        tracker.next.free(block);
         return;
     }
-    if (unlikely(range_contains(tracker.loader, (uintptr_t)__builtin_return_address(0))))
-        modules_loader_freed(ptr);
-    record_free(thread, ptr);
-    tracker.next.free(ptr);
+    if (unlikely(range_contains(tracker.loader, return_address)))
+        modules_loader_freed(block);
+    record_free(thread, block);
+    tracker.next.free(block);
     thread_leave(thread);
 }
 
-/* Counts as a free and a new allocation, also if the block stays where it is. */
-static void *reallocate(void *old, size_t size, struct caller caller,
-                        enum ledger_allocator allocator)
+EXPORTED void free(void *ptr)
+{
+    if (sampler_has_passed(ptr))
+        tracker.next.free(ptr);
+    else
+        recorded_free(ptr, (uintptr_t)__builtin_return_address(0));
+}
+
+__attribute__((noinline)) static void *reallocate(void *old, size_t size,
+                                                  enum ledger_allocator allocator)
 {
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.realloc(old, size);
-    uint32_t site = site_cache_find(&thread->sites, caller, allocator);
-    struct live_block before;
-    bool was_known = old && record_take(old, &before);
+    struct resize resize = record_resize_begin(thread, old, size, CALLER(), allocator);
     size_t defined_bytes = old ? usable_bytes(old, SIZE_MAX) : 0;
     void *block = tracker.next.realloc(old, size);
-    if (was_known && !block && size)
-        record_put(thread, &before);
-    else if (was_known)
-        record_count_free(thread, &before);
     clear_leftovers(block, defined_bytes, size);
-    record_allocation(thread, site, block, size);
+    record_resize_end(thread, &resize, block, size);
     thread_leave(thread);
-    explicit_bzero(&before, sizeof before);
     return block;
 }
 
 EXPORTED void *realloc(void *ptr, size_t size)
 {
-    return reallocate(ptr, size, CALLER(), LEDGER_REALLOC);
+    return sampler_has_passed(ptr) && sampler_passes(size) ? tracker.next.realloc(ptr, size)
+                                                           : reallocate(ptr, size, LEDGER_REALLOC);
 }
 
 EXPORTED void *reallocarray(void *ptr, size_t nmemb, size_t size)
@@ -115,7 +133,7 @@ EXPORTED void *reallocarray(void *ptr, size_t nmemb, size_t size)
     /* libc's would call the realloc that the program defines, and so must this. */
     if (tracker_ready() && tracker.ledger.header->layout.malloc_is_bypassed)
         return realloc(ptr, size);
-    return reallocate(ptr, size, CALLER(), LEDGER_REALLOCARRAY);
+    return reallocate(ptr, size, LEDGER_REALLOCARRAY);
 }
 
 static void *call_aligned(enum ledger_allocator allocator, size_t alignment, size_t size,
@@ -144,7 +162,7 @@ static void *allocate_aligned(enum ledger_allocator allocator, size_t alignment,
     if (unlikely(!thread))
         return call_aligned(allocator, alignment, size, result);
     struct new_request request = new_take_request(size, allocator);
-    uint32_t site = site_cache_find(&thread->sites, caller, request.allocator);
+    uint32_t site = record_site(thread, request.asked_bytes, caller, request.allocator);
     void *block = call_aligned(allocator, alignment, size, result);
     return finish(thread, site, block,
                   allocator == LEDGER_PVALLOC ? align_up(size, PAGE_BYTES) : request.asked_bytes);

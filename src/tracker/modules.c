@@ -7,7 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/syscall.h"
-#include "tracker/tracker.h"
+#include "tracker/sampler.h"
 
 #define UNLOADED ((const struct link_map *)1)
 
@@ -116,6 +116,7 @@ uint32_t modules_index(const struct code_module *module)
     for (uint32_t i = 1; i < module_count(); i++)
         if (loaded[i] == module->link_map)
             return i;
+    sampler_notice_free(module->link_map);
     struct cursor build_id = find_build_id(module);
     uint32_t index = reuse_record(module->link_map, build_id);
     if (index)
@@ -145,6 +146,7 @@ void modules_loader_freed(const void *block)
     for (uint32_t i = 1; i < module_count(); i++) {
         if (loaded[i] == block) {
             loaded[i] = UNLOADED;
+            sampler_stop_noticing(block);
             tracker.unload_count++;
         }
     }

@@ -1,7 +1,7 @@
 #include "tracker/new.h"
 
 #include "tracker/exports.h"
-#include "tracker/record.h"
+#include "tracker/foreign.h"
 
 /* Every form takes a size or a pointer, then at most two more words. */
 #define EACH_NEW(X)                                         \
@@ -29,33 +29,11 @@
     X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 
 struct next_operator {
-    union {
-        void *(*allocate)(size_t, size_t, size_t);
-        void (*release)(void *, size_t, size_t);
-        void *address;
-    };
+    foreign_function *function;
     bool is_allocators; /* it is in the same module as malloc */
 };
 
 THREAD_LOCAL struct new_request new_request;
-
-/* The thread is not marked busy during the call, which may throw. */
-static void *allocate_and_record(const struct next_operator *next, const size_t arguments[3],
-                                 struct caller caller, enum ledger_allocator allocator)
-{
-    if (thread_self)
-        thread_self->newest_block = 0;
-    void *block = next->allocate(arguments[0], arguments[1], arguments[2]);
-    struct thread_state *thread = thread_enter();
-    if (!thread)
-        return block;
-    if (thread->newest_block != (uintptr_t)block) { /* else it came from our malloc after all */
-        uint32_t site = site_cache_find(&thread->sites, caller, allocator);
-        record_allocation(thread, site, block, arguments[0]);
-    }
-    thread_leave(thread);
-    return block;
-}
 
 /* One operator may be built on another. The first is the program's. */
 static inline void note_request(size_t size, size_t alignment, enum ledger_allocator allocator)
@@ -64,27 +42,25 @@ static inline void note_request(size_t size, size_t alignment, enum ledger_alloc
         new_request = (struct new_request){size, align_up(max_u64(size, 1), alignment), allocator};
 }
 
-static void record_delete(void *block)
+__attribute__((noinline)) static void *call_allocators(size_t size, size_t second, size_t third,
+                                                       const struct next_operator *next,
+                                                       enum ledger_allocator allocator)
 {
-    struct thread_state *thread = block ? thread_enter() : NULL;
-    if (thread) {
-        record_free(thread, block);
-        thread_leave(thread);
-    }
+    return foreign_allocate(&(struct foreign_call){next->function, {size, second, third}}, size,
+                            CALLER(), allocator);
 }
 
-#define DEFINE_NEW(name, allocator, is_aligned)                                                \
-    static struct next_operator next##name;                                                    \
-    EXPORTED void *name(size_t size, size_t second, size_t third);                             \
-    void *name(size_t size, size_t second, size_t third)                                       \
-    {                                                                                          \
-        if (unlikely(!next##name.address))                                                     \
-            tracker_find_next();                                                               \
-        if (next##name.is_allocators)                                                          \
-            return allocate_and_record(&next##name, (size_t[]){size, second, third}, CALLER(), \
-                                       allocator);                                             \
-        note_request(size, (is_aligned) ? second : 1, allocator);                              \
-        return next##name.allocate(size, second, third);                                       \
+#define DEFINE_NEW(name, allocator, is_aligned)                                  \
+    static struct next_operator next##name;                                      \
+    EXPORTED void *name(size_t size, size_t second, size_t third);               \
+    void *name(size_t size, size_t second, size_t third)                         \
+    {                                                                            \
+        if (unlikely(!next##name.function))                                      \
+            tracker_find_next();                                                 \
+        if (next##name.is_allocators)                                            \
+            return call_allocators(size, second, third, &next##name, allocator); \
+        note_request(size, (is_aligned) ? second : 1, allocator);                \
+        return next##name.function(size, second, third, 0);                      \
     }
 
 #define DEFINE_DELETE(name)                                       \
@@ -92,11 +68,11 @@ static void record_delete(void *block)
     EXPORTED void name(void *block, size_t second, size_t third); \
     void name(void *block, size_t second, size_t third)           \
     {                                                             \
-        if (unlikely(!next##name.address))                        \
+        if (unlikely(!next##name.function))                       \
             tracker_find_next();                                  \
         if (next##name.is_allocators)                             \
-            record_delete(block);                                 \
-        next##name.release(block, second, third);                 \
+            foreign_note_free(block);                             \
+        next##name.function((size_t)block, second, third, 0);     \
     }
 
 EACH_NEW(DEFINE_NEW)
@@ -107,7 +83,7 @@ EACH_DELETE(DEFINE_DELETE)
 static void find_operator(struct next_operator *next, const char *name)
 {
     struct definition definition = exports_find_next(name);
-    next->address = definition.address;
+    next->function = definition.address;
     next->is_allocators = definition.module == exports_find_next("malloc").module;
     if (!definition.address)
         exports_withdraw(name);

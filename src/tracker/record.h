@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include "ledger/count.h"
+#include "tracker/sampler.h"
 #include "tracker/threads.h"
 
 enum {
@@ -19,11 +20,30 @@ static inline uint64_t glibc_chunk_word(const void *block)
     return ((const uint64_t *)block)[-1];
 }
 
+__attribute__((always_inline)) static inline void
+record_count(uint32_t thread, enum ledger_change_kind kind, const struct live_block *block)
+{
+    if (unlikely(tracker.sample_bytes))
+        sampler_count(thread, kind, *block);
+    else
+        ledger_count(&tracker.ledger, thread, block->site, kind, block->size_bytes);
+}
+
 __attribute__((always_inline)) static inline void record_count_free(struct thread_state *thread,
                                                                     const struct live_block *block)
 {
-    ledger_count(&tracker.ledger, thread->index, block->site,
-                 LEDGER_FREED + (block->address == thread->newest_block), block->size_bytes);
+    record_count(thread->index,
+                 block->address == thread->newest_block ? LEDGER_FREED_SOON : LEDGER_FREED, block);
+}
+
+/** The site of an allocation, or 0 if it is not to be recorded. */
+__attribute__((always_inline)) static inline uint32_t record_site(struct thread_state *thread,
+                                                                  size_t size, struct caller caller,
+                                                                  enum ledger_allocator allocator)
+{
+    if (unlikely(tracker.sample_bytes) && !sampler_takes(size))
+        return 0;
+    return site_cache_find(&thread->sites, caller, allocator);
 }
 
 __attribute__((noinline, unused)) static void record_count_stale(struct thread_state *thread,
@@ -59,7 +79,7 @@ record_allocation(struct thread_state *thread, uint32_t site, void *pointer, siz
     if (unlikely(!pointer || !site) || !record_put(thread, &block))
         return;
     thread->newest_block = block.address;
-    ledger_count(&tracker.ledger, thread->index, site, LEDGER_ALLOCATED, size_bytes);
+    record_count(thread->index, LEDGER_ALLOCATED, &block);
 }
 
 /** Takes a block out of the table without counting it. False if it is not there. */
@@ -83,4 +103,32 @@ __attribute__((always_inline)) static inline void record_free(struct thread_stat
     struct live_block block;
     if (likely(record_take(pointer, &block)))
         record_count_free(thread, &block);
+}
+
+/** A realloc counts as a free and a new allocation, also if the block stays where it is. */
+struct resize {
+    uint32_t site;
+    bool was_known;
+    struct live_block before;
+};
+
+__attribute__((always_inline)) static inline struct resize
+record_resize_begin(struct thread_state *thread, void *old, size_t size, struct caller caller,
+                    enum ledger_allocator allocator)
+{
+    struct resize resize = {.site = record_site(thread, size, caller, allocator)};
+    resize.was_known = old && record_take(old, &resize.before);
+    return resize;
+}
+
+/** Also wipes the old address, which the stack must not keep. */
+__attribute__((always_inline)) static inline void
+record_resize_end(struct thread_state *thread, struct resize *resize, void *block, size_t size)
+{
+    if (resize->was_known && !block && size)
+        record_put(thread, &resize->before);
+    else if (resize->was_known)
+        record_count_free(thread, &resize->before);
+    record_allocation(thread, resize->site, block, size);
+    *(volatile uint64_t *)&resize->before.address = 0;
 }

@@ -5,15 +5,17 @@
 #include <sys/mman.h>
 
 #include "base/syscall.h"
-#include "ledger/count.h"
 #include "ledger/private_memory.h"
 #include "tracker/ending.h"
+#include "tracker/entry_points.h"
 #include "tracker/exec.h"
 #include "tracker/exports.h"
+#include "tracker/mappings.h"
 #include "tracker/modules.h"
 #include "tracker/new.h"
+#include "tracker/pools.h"
+#include "tracker/record.h"
 #include "tracker/signals.h"
-#include "tracker/threads.h"
 
 enum {
     GLIBC_LEAST_CHUNK_BYTES = 32
@@ -69,6 +71,7 @@ void tracker_find_next(void)
     next->valloc = exports_find_next("valloc").address;
     next->pvalloc = exports_find_next("pvalloc").address;
     next->malloc_usable_size = exports_find_next("malloc_usable_size").address;
+    mappings_find_next();
     new_find_next();
     signals_find_next();
     ending_find_next();
@@ -95,10 +98,12 @@ static void describe_layout(struct ledger_layout *layout)
     layout->break_start = RAW_SYSCALL(brk, 0);
     tracker.loader = exports_module_range((void *)_r_debug.r_ldbase);
     layout->libc = exports_module_range(exports_find_next("gnu_get_libc_version").address);
-    layout->allocator = exports_module_range(tracker.next.malloc);
+    layout->mappings_address = (uintptr_t)&mappings_table;
     layout->malloc_is_bypassed = exports_is_preempted("malloc");
-    strncpy(layout->allocator_path, exports_find_next("malloc").module->l_name,
-            sizeof layout->allocator_path - 1);
+    const struct link_map *allocator = entry_points_module();
+    allocator = allocator ? allocator : exports_find_next("malloc").module;
+    layout->allocator = exports_module_range(allocator->l_ld);
+    strncpy(layout->allocator_path, allocator->l_name, sizeof layout->allocator_path - 1);
     tracker.is_glibc = layout->allocator.start == layout->libc.start;
 }
 
@@ -128,7 +133,8 @@ static bool start_after_exec(void)
     describe_command(header, arguments);
     describe_layout(&header->layout);
     tracker.depth_limit = min_u64(tracker.ledger.control->depth_limit, LEDGER_DEPTH_MAX);
-    tracker.clears_leftovers = !tracker.ledger.control->keep_leftovers;
+    tracker.sample_bytes = header->sample_bytes = tracker.ledger.control->sample_bytes;
+    tracker.clears_leftovers = !tracker.ledger.control->keep_leftovers && !tracker.sample_bytes;
     if (!block_table_init(&tracker.blocks, tracker.is_glibc ? GLIBC_LEAST_CHUNK_BYTES : 0))
         ledger_writer_stop(&tracker.ledger, ENOMEM);
     catch_deep_bindings();
@@ -140,11 +146,9 @@ static bool start_after_exec(void)
 
 static void count_inherited(const struct live_block *block)
 {
-    struct ledger_header *header = tracker.ledger.header;
-    ledger_count(&tracker.ledger, tracker.ledger.sites[block->site].thread, block->site,
-                 LEDGER_ALLOCATED, block->size_bytes);
-    header->inherited_bytes += block->size_bytes;
-    header->inherited_blocks++;
+    sampler_stop_noticing((void *)block->address);
+    record_count(tracker.ledger.sites[block->site].thread, LEDGER_ALLOCATED, block);
+    tracker.ledger.header->inherited_blocks++;
 }
 
 /* The parent's counters move on while the child copies them, so the child counts afresh from its
@@ -153,8 +157,12 @@ static bool start_after_fork(void)
 {
     if (!has_ledger || !ledger_writer_reopen(&tracker.ledger))
         return false;
-    tracker.ledger.header->inherited_bytes = tracker.ledger.header->inherited_blocks = 0;
+    struct ledger_header *header = tracker.ledger.header;
+    header->inherited_blocks = 0;
     block_table_each(&tracker.blocks, count_inherited);
+    header->inherited_bytes = heap_total_live_bytes(header);
+    mappings_after_fork();
+    pools_after_fork();
     threads_after_fork();
     return true;
 }
@@ -199,6 +207,7 @@ __attribute__((constructor)) static void start_at_load(void)
     if (!tracker_ready())
         return;
     pthread_atfork(expect_child, NULL, start_in_child);
+    entry_points_take_over();
     ending_start();
     threads_give_signal_stack();
 }

@@ -1,0 +1,55 @@
+#include "base/ranges.h"
+
+static int compare_starts(const void *left, const void *right)
+{
+    return compare_u64(((const struct range *)left)->start, ((const struct range *)right)->start);
+}
+
+void ranges_append(struct range_vector *ranges, struct range range)
+{
+    if (range.start >= range.end)
+        return;
+    struct range *last = ranges->count ? &ranges->items[ranges->count - 1] : NULL;
+    if (last && range.start <= last->end)
+        last->end = max_u64(last->end, range.end);
+    else
+        range_vector_push(ranges, range);
+}
+
+void ranges_normalise(struct range_vector *ranges)
+{
+    VECTOR_SORT(ranges, compare_starts);
+    struct range_vector set = {0};
+    VECTOR_EACH (range, ranges)
+        ranges_append(&set, *range);
+    range_vector_deinit(ranges);
+    *ranges = set;
+}
+
+uint64_t ranges_size(const struct range_vector *ranges)
+{
+    uint64_t bytes = 0;
+    VECTOR_EACH (range, ranges)
+        bytes += range->end - range->start;
+    return bytes;
+}
+
+uint64_t ranges_subtract(struct range_vector *ranges, const struct range_vector *taken)
+{
+    struct range_vector rest = {0};
+    size_t first = 0;
+    VECTOR_EACH (range, ranges) {
+        while (first < taken->count && taken->items[first].end <= range->start)
+            first++;
+        uint64_t next = range->start;
+        for (size_t i = first; i < taken->count && taken->items[i].start < range->end; i++) {
+            ranges_append(&rest, (struct range){next, taken->items[i].start});
+            next = taken->items[i].end;
+        }
+        ranges_append(&rest, (struct range){next, range->end});
+    }
+    uint64_t bytes = ranges_size(ranges) - ranges_size(&rest);
+    range_vector_deinit(ranges);
+    *ranges = rest;
+    return bytes;
+}

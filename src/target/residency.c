@@ -1,0 +1,81 @@
+#include "target/residency.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/ranges.h"
+
+#define PAGE_IS_PRESENT (UINT64_C(1) << 63)
+#define PAGE_IS_EXCLUSIVE (UINT64_C(1) << 56)
+/* Looking at each page of a sparse mapping this long would take seconds. */
+#define LONGEST_WALK_BYTES (UINT64_C(64) << 30)
+
+struct mapping_use {
+    struct range range;
+    uint64_t resident_bytes, shared_bytes;
+};
+
+/* A page that has only been read is the kernel's one page of zeros: present, but not counted. */
+static void add_pages(int pagemap, const struct mapping_use *use, struct range_vector *pages)
+{
+    struct range range = use->range;
+    if (use->resident_bytes == range.end - range.start ||
+        range.end - range.start > LONGEST_WALK_BYTES + use->resident_bytes * 16) {
+        ranges_append(pages, (struct range){range.start, range.start + use->resident_bytes});
+        return;
+    }
+    uint64_t wanted = PAGE_IS_PRESENT | (use->shared_bytes ? 0 : PAGE_IS_EXCLUSIVE);
+    uint64_t entries[2048], left_bytes = use->resident_bytes;
+    for (uint64_t page = range.start; left_bytes && page < range.end;) {
+        size_t bytes = min_u64(sizeof entries, (range.end - page) / PAGE_BYTES * 8);
+        ssize_t got = pread(pagemap, entries, bytes, (off_t)(page / PAGE_BYTES * 8));
+        if (got <= 0)
+            return;
+        for (size_t i = 0; left_bytes && i < (size_t)got / 8; i++, page += PAGE_BYTES) {
+            if ((entries[i] & wanted) == wanted) {
+                ranges_append(pages, (struct range){page, page + PAGE_BYTES});
+                left_bytes -= PAGE_BYTES;
+            }
+        }
+    }
+}
+
+static uint64_t field_bytes(const char *line, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(line, name, length) == 0 ? strtoull(line + length, NULL, 10) << 10 : 0;
+}
+
+struct error *residency_read(pid_t pid, struct residency *out)
+{
+    AUTO(free) char *smaps = memory_format("/proc/%d/smaps", pid);
+    AUTO(free) char *pagemap_path = memory_format("/proc/%d/pagemap", pid);
+    AUTO(close) int pagemap = open(pagemap_path, O_RDONLY | O_CLOEXEC);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    struct error *error =
+        pagemap < 0 ? error_errno("%s", pagemap_path) : buffer_read_file(&text, smaps);
+    if (error)
+        return error;
+    struct mapping_use use = {0};
+    for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n"));) {
+        use.resident_bytes += field_bytes(line, "Rss:");
+        use.shared_bytes += field_bytes(line, "Shared_Clean:") + field_bytes(line, "Shared_Dirty:");
+        if (strncmp(line, "VmFlags:", 8) == 0) { /* a mapping's last line */
+            add_pages(pagemap, &use, &out->pages);
+            out->kernel_bytes += use.resident_bytes;
+            use = (struct mapping_use){0};
+        } else if (!use.range.end) {
+            sscanf(line, "%" SCNx64 "-%" SCNx64, &use.range.start, &use.range.end);
+        }
+    }
+    return NULL;
+}
+
+void residency_deinit(struct residency *residency)
+{
+    range_vector_deinit(&residency->pages);
+}
