@@ -19,11 +19,9 @@ enum dowse_request {
 
 typedef void dowse_listener(enum dowse_request request, const void *address, size_t bytes);
 
-#define DOWSE_INLINE static __inline__ __attribute__((always_inline, artificial, unused))
-
 /* Through the GOT even in a program that is not position-independent, where the linker would
  * otherwise settle the weak symbol as zero. */
-DOWSE_INLINE dowse_listener *dowse_find_listener(void)
+static __inline__ __attribute__((always_inline, unused)) dowse_listener *dowse_find_listener(void)
 {
     dowse_listener *listener = 0;
 #if defined(__x86_64__) && defined(__linux__) && !defined(__ILP32__) && !defined(DOWSE_DISABLE)
@@ -34,43 +32,29 @@ DOWSE_INLINE dowse_listener *dowse_find_listener(void)
     return listener;
 }
 
-DOWSE_INLINE void dowse_tell(enum dowse_request request, const void *address, size_t bytes)
-{
-    dowse_listener *listener = dowse_find_listener();
-    if (__builtin_expect(listener != 0, 0)) {
-        listener(request, address, bytes);
-        __asm__ __volatile__(""); /* no tail call, so that the caller stays in the stack */
-    }
-}
+/* Macros, and no tail call, so that the caller's own line is the first frame of the stack. */
+#define DOWSE_TELL(request, address, bytes)                   \
+    do {                                                      \
+        dowse_listener *dowse_found_ = dowse_find_listener(); \
+        if (__builtin_expect(dowse_found_ != 0, 0)) {         \
+            dowse_found_(request, address, bytes);            \
+            __asm__ __volatile__("");                         \
+        }                                                     \
+    } while (0)
 
-/** Whether the program runs under `dowse run`. */
-DOWSE_INLINE int dowse_is_watching(void)
-{
-    return dowse_find_listener() != 0;
-}
+/** Whether the program runs under `dowse run`. Without it, no argument below is evaluated. */
+#define dowse_is_watching() (dowse_find_listener() != 0)
 
 /** A pool has handed out @bytes at @address. Its blocks start at least 8 bytes apart. */
-DOWSE_INLINE void dowse_pool_allocated(const void *address, size_t bytes)
-{
-    dowse_tell(DOWSE_POOL_ALLOCATED, address, bytes);
-}
+#define dowse_pool_allocated(address, bytes) DOWSE_TELL(DOWSE_POOL_ALLOCATED, address, bytes)
 
 /** A pool is about to take back the block at @address. */
-DOWSE_INLINE void dowse_pool_freed(const void *address)
-{
-    dowse_tell(DOWSE_POOL_FREED, address, 0);
-}
+#define dowse_pool_freed(address) DOWSE_TELL(DOWSE_POOL_FREED, address, 0)
 
 /** A pool is about to take back every block that starts within @bytes of @address. */
-DOWSE_INLINE void dowse_pool_reset(const void *address, size_t bytes)
-{
-    dowse_tell(DOWSE_POOL_RESET, address, bytes);
-}
+#define dowse_pool_reset(address, bytes) DOWSE_TELL(DOWSE_POOL_RESET, address, bytes)
 
 /** Starts a new era, as a snapshot does: blocks from now on match `era = N + 1`. */
-DOWSE_INLINE void dowse_new_era(void)
-{
-    dowse_tell(DOWSE_NEW_ERA, 0, 0);
-}
+#define dowse_new_era() DOWSE_TELL(DOWSE_NEW_ERA, 0, 0)
 
 #endif

@@ -1,5 +1,6 @@
 #include "capture/standstill.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,14 @@ static bool has_ledger(const struct target *target, const struct ledger *ledger)
         if (mapping->shared && mapping->inode == ledger->inode)
             return true;
     return false;
+}
+
+static bool is_forbidden(const struct target *target)
+{
+    uint8_t byte;
+    errno = 0;
+    return !target_read(target, target->mappings.items[0].range.start, &byte, 1) &&
+           (errno == EPERM || errno == ENOSYS);
 }
 
 /* The folder has a link for each thread, besides its own two. */
@@ -56,6 +65,10 @@ struct error *standstill_begin(struct standstill *standstill, struct ledger *led
         return error;
     if (!has_ledger(standstill->target, ledger))
         return error_new("process %d is gone, or is in another PID namespace", pid);
+    if (is_forbidden(standstill->target))
+        return error_new("dowse may not read the memory of process %d: run dowse as root, set "
+                         "kernel.yama.ptrace_scope to 0, or give the container CAP_SYS_PTRACE",
+                         pid);
     if (waiting_tid && has_one_thread(pid))
         return ledger_copy_create(ledger, &standstill->copy);
 

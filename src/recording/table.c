@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 
 enum {
+    MOST_GROWTH = 32, /* from a payload to its rows, which may have columns that it lacks */
     /* Columns are cut into groups of rows that stay in the cache from one column to the next. */
     GROUP_ROWS = 4096,
     /* So much is compressed at a time. Fresh pages for a whole payload cost more than coding it. */
@@ -133,13 +134,15 @@ static void *decode_rows(struct cursor *in, const struct table_layout *layout, s
 {
     uint64_t count = cursor_varint(in);
     uint64_t column_count = cursor_varint(in);
-    if (in->failed || column_count < layout->column_count || count > NO_INDEX - BACK_MARKS ||
-        count > cursor_remaining(in) / max_u64(column_count, 1))
+    if (in->failed || !column_count || count > NO_INDEX - BACK_MARKS ||
+        count > cursor_remaining(in) / column_count ||
+        count > 1 + cursor_remaining(in) * MOST_GROWTH / layout->row_bytes)
         return NULL;
+    size_t known_count = min_u64(column_count, layout->column_count);
     AUTO(free) char *rows = memory_array(count, layout->row_bytes);
     for (size_t first = 0; first < count; first += GROUP_ROWS) {
         size_t end = min_u64(first + GROUP_ROWS, count);
-        for (size_t i = 0; i < layout->column_count; i++) {
+        for (size_t i = 0; i < known_count; i++) {
             struct column column = layout->columns[i];
             uint64_t value = 0;
             for (size_t row = first; row < end; row++) {
@@ -149,7 +152,7 @@ static void *decode_rows(struct cursor *in, const struct table_layout *layout, s
                     return NULL;
             }
         }
-        for (size_t unknown = (column_count - layout->column_count) * (end - first); unknown--;)
+        for (size_t unknown = (column_count - known_count) * (end - first); unknown--;)
             cursor_varint(in);
         if (in->failed)
             return NULL;

@@ -1,6 +1,7 @@
 /* An array of records as the payload of a chunk: columns of variable-length numbers.
  *
- * A reader skips columns after those that it knows, so a layout may grow at its end. */
+ * A reader skips columns after those that it knows, and takes those that an older file
+ * lacks as zeros, so a layout may grow at its end. */
 #pragma once
 
 #include "recording/container.h"

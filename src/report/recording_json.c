@@ -91,7 +91,6 @@ void recording_json_report_members(struct json *json, const struct recording *re
     write_strings(json, "remarks", recording, &recording->remarks);
     write_heap_totals(json, recording, &totals);
     recording_json_leak_totals(json, "leaks", recording);
-    write_leak_totals(json, "leaks", recording, &totals);
     resident_report_json(json, recording);
     json_begin_array(json, "threads");
     VECTOR_EACH (thread, &recording->threads) {

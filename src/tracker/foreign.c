@@ -8,10 +8,22 @@ static void *make_call(const struct foreign_call *call)
     return call->function(words[0], words[1], words[2], words[3]);
 }
 
+/* One of the allocator's functions is built on another, and the outer call is recorded. */
+static bool is_inner_call(struct caller caller)
+{
+    if (!tracker_ready())
+        return true;
+    const struct ledger_layout *layout = &tracker.ledger.header->layout;
+    return range_contains(layout->allocator, caller_pc(caller)) ||
+           range_contains(layout->tracker, caller_pc(caller));
+}
+
 /* The thread is not marked busy during the call, since an exception would leave it so. */
 void *foreign_allocate(const struct foreign_call *call, size_t size, struct caller caller,
                        enum ledger_allocator allocator)
 {
+    if (is_inner_call(caller))
+        return make_call(call);
     uint64_t unmarked_bytes = sampler_unmarked_bytes;
     if (thread_self)
         thread_self->newest_block = 0;
