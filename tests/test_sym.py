@@ -143,7 +143,7 @@ def test_runtime_address_through_a_link_map(linker):
         assert (function(call), table["variable"]["name"]) == ("outer", "table")
         assert ("uncertain" in call) == (linker != "lld" and "-e" not in arguments)
     base = int(at["base"], 16)
-    for wrong in [], ["--base", hex(base + 16)], ["--base", hex(base + 2**24)], ["--base", "f" * 16]:
+    for wrong in [], *([f"--base={value:x}"] for value in (base + 16, base + 2**24, 2**64 - 4096)):
         result = dowse("sym", "--map", "link.map", *wrong, at["call"])
         assert re.search("warning: .*(base|loaded)", result.stderr) and "    ??" in result.stdout
 
@@ -209,7 +209,8 @@ def test_definitions_of_a_name(nest):
 def test_definitions_of_an_overloaded_name(name):
     check("g++", SOURCES / "shapes.cpp", "-o", "shapes")
     found = sym("-e", "shapes", "--name", name)[0]["definitions"]
-    assert {d["name"] for d in found} == {"geometry::measure(int)", "geometry::measure(char const*)"}
+    assert sorted(d["name"] for d in found) == ["geometry::measure(char const*)",
+                                                "geometry::measure(int)"]
     assert all("overload" in d["reasons"][-1] for d in found)
 
 

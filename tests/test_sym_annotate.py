@@ -57,7 +57,10 @@ def test_valgrind_log_of_a_library():
           SOURCES / "main.c", SOURCES / "nest.c", "-o", "whole.so")
     check("strip", "whole.so", "-o", "libnest.so")
     check("gcc", "-L.", "-lnest", "-Wl,-rpath,$ORIGIN", "-o", "program")
-    assert "\n".join(FRAMES) in frames(annotate(valgrind("./program"), "-e", "whole.so"))
+    check("objcopy", "--only-keep-debug", "whole.so", "symbols")
+    log = valgrind("./program")
+    for given in "whole.so", "symbols":
+        assert "\n".join(FRAMES) in frames(annotate(log, "-e", given))
 
 
 def test_unloaded_code_is_placed_by_its_base():

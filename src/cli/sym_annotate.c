@@ -22,7 +22,8 @@ struct log_line {
 /* A module as the log names it. */
 struct logged_module {
     const char *path;
-    struct space_module *module;                 /* NULL if its frames are left as they are */
+    struct space_module *module;     /* NULL if its frames are left as they are */
+    const struct space_module *code; /* the same, or a file of that build that has the code */
     struct sighting_vector at_run_time, in_file; /* its frames, by the kind of their address */
     bool has_bias;
     uint64_t bias;
@@ -117,17 +118,32 @@ static struct space_module *open_logged(struct annotator *annotator,
     return module->failure ? NULL : module;
 }
 
+/* A debug file has no code, but the stripped file may still be where the log says. */
+static const struct space_module *find_code(struct annotator *annotator, const char *path,
+                                            const struct space_module *module)
+{
+    const struct elf_file *file =
+        module && module->symbolizer ? symbolizer_file(module->symbolizer) : NULL;
+    if (!file || !file->build_id.count || elf_file_section(file, ".text"))
+        return module;
+    struct module_identity identity = {
+        .path = path, .build_id = file->build_id.start, .build_id_bytes = file->build_id.count};
+    const struct space_module *stripped = address_space_add(annotator->space, &identity);
+    return stripped->failure ? module : stripped;
+}
+
 static uint32_t intern_module(struct annotator *annotator, const struct backtrace_frame *frame)
 {
     struct logged_module_vector *modules = &annotator->modules;
     uint32_t id = strings_intern(&annotator->names, frame->build_id);
     uint32_t index =
         map_intern(&annotator->module_by_path, (uintptr_t)frame->module, id, modules->count);
-    if (index == modules->count)
-        logged_module_vector_push(modules, (struct logged_module){
-                                               .path = frame->module,
-                                               .module = open_logged(annotator, frame),
-                                           });
+    if (index == modules->count) {
+        struct logged_module logged = {.path = frame->module,
+                                       .module = open_logged(annotator, frame)};
+        logged.code = find_code(annotator, logged.path, logged.module);
+        logged_module_vector_push(modules, logged);
+    }
     return index;
 }
 
@@ -176,7 +192,7 @@ static bool add_sighting(struct annotator *annotator, struct log_line *line)
     sighting_vector_push(
         frame->style == BACKTRACE_VALGRIND ? &logged->at_run_time : &logged->in_file, sighting);
     /* glibc gives return addresses, but for an instruction that a signal interrupted. */
-    if (frame->style != BACKTRACE_GLIBC || !load_bias_rules_out_return(logged->module, line->place))
+    if (frame->style != BACKTRACE_GLIBC || !load_bias_rules_out_return(logged->code, line->place))
         line->place = sighting.address;
     return true;
 }
@@ -223,8 +239,8 @@ static void find_bias(struct logged_module *logged)
     uint64_t programs[] = {0x108000, 0x4000000};
     struct u64_vector usual = {programs, is_library(logged->path) ? 0 : ARRAY_COUNT(programs), 0};
     logged->bias = module->bias;
-    logged->has_bias =
-        module->bias_source || load_bias_infer(module, &logged->at_run_time, &usual, &logged->bias);
+    logged->has_bias = module->bias_source ||
+                       load_bias_infer(logged->code, &logged->at_run_time, &usual, &logged->bias);
     bool lacks_names = false;
     VECTOR_EACH (sighting, &logged->at_run_time)
         lacks_names |= !sighting->function;
@@ -236,7 +252,7 @@ static void find_bias(struct logged_module *logged)
 
 static void check_build(struct logged_module *logged)
 {
-    if (!logged->module || !load_bias_rules_out_file(logged->module, &logged->in_file))
+    if (!logged->module || !load_bias_rules_out_file(logged->code, &logged->in_file))
         return;
     sym_warn("the log is of another build than %s, which has no calls where its frames are: "
              "give the right file with -e",

@@ -1,5 +1,6 @@
 #include "names/dwarf_lines.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -296,6 +297,7 @@ struct source_line dwarf_lines_find(struct line_context *context, struct dwarf_u
     const struct indexed_range *sequence = range_index_find(&table->sequences, address);
     if (!sequence)
         return (struct source_line){0};
+    assert(table->first_rows && table->rows);
     size_t low = table->first_rows[sequence->value], high = table->first_rows[sequence->value + 1];
     while (high - low > 1) {
         size_t middle = (low + high) / 2;

@@ -59,7 +59,7 @@ static void list_containers(struct dwarf_unit *unit, struct range_index *spans)
                             is_container(entry.tag) ? range_index_push(spans, span) : NO_INDEX);
         } else if (!entry.tag && open.count) {
             uint32_t closed = open.items[--open.count];
-            if (closed == NO_INDEX)
+            if (closed >= spans->count)
                 continue;
             spans->items[closed].range.end = next;
             if (last_function < spans->items[closed].range.start)
@@ -72,6 +72,8 @@ static void list_containers(struct dwarf_unit *unit, struct range_index *spans)
 static struct dwarf_place find_container(struct dwarf_place entry)
 {
     struct dwarf_unit *unit = entry.unit;
+    if (!unit)
+        return entry;
     if (!unit->containers) {
         SCOPED(range_index_deinit) struct range_index spans = {0};
         list_containers(unit, &spans);

@@ -40,7 +40,7 @@ static void read_pairs(struct range_reader *reader, struct cursor *in)
         uint64_t start = cursor_fixed(in, width), end = cursor_fixed(in, width);
         if (in->failed || (!start && !end))
             return;
-        if (start != UINT64_MAX >> (64 - 8 * width))
+        if (start != (width == 4 ? UINT32_MAX : UINT64_MAX))
             add_offsets(reader, start, end);
         else if (end)
             set_base(reader, end);

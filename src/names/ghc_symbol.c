@@ -71,7 +71,7 @@ bool ghc_decode(struct text_span encoded, struct buffer *out)
         } else {
             const char *codes = letter == 'z' ? "zabcdeghilmnpqrstuv" : "ZLRMNC";
             const char *meanings = letter == 'z' ? "z&|^$=>#.<-!+'\\/*_%" : "Z()[]:";
-            const char *code = memchr(codes, *next++, strlen(codes));
+            const char *code = *next ? strchr(codes, *next++) : NULL;
             if (!code)
                 return false;
             buffer_push(out, meanings[code - codes]);

@@ -75,7 +75,7 @@ static void drop_suffixes(struct buffer *name)
 
 static void add_symbol(struct map_reader *reader, const char *name, struct range range)
 {
-    if (!reader->is_loaded || !range_contains(reader->part.range, range.start))
+    if (!reader->part.name || !range_contains(reader->part.range, range.start))
         return;
     SCOPED(buffer_deinit) struct buffer text = {0};
     demangle_frame_name(name, false, &text);
@@ -101,7 +101,9 @@ static int compare_items(const void *a, const void *b)
 static void finish_part(struct map_reader *reader)
 {
     struct link_item_vector *all = &reader->map->symbols.list;
-    const char *own = reader->part.name ? symbol_in_name(reader->part.name) : NULL;
+    if (!reader->part.name)
+        return;
+    const char *own = symbol_in_name(reader->part.name);
     if (own && all->count == reader->first_symbol)
         add_symbol(reader, own, reader->part.range);
     size_t count = all->count - reader->first_symbol;

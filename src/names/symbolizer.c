@@ -271,15 +271,20 @@ static void advise_on_missing_dwarf(struct symbolizer *symbolizer, struct buffer
                        "debug file with --debug-dir");
 }
 
+static void advise_on_damage(const struct elf_file *file, struct buffer *out)
+{
+    if (file->damage)
+        buffer_format(out, "; %s %s: get a whole copy of it", file->path, file->damage);
+}
+
 const char *symbolizer_advice(struct symbolizer *symbolizer)
 {
     struct buffer *out = &symbolizer->advice;
     out->count = 0;
     bool has_dwarf = file_with_dwarf(symbolizer);
-    const struct elf_file *files[] = {symbolizer->file, symbolizer->debug_file};
-    for (size_t i = 0; i < ARRAY_COUNT(files); i++)
-        if (files[i] && files[i]->damage)
-            buffer_format(out, "; %s %s: get a whole copy of it", files[i]->path, files[i]->damage);
+    advise_on_damage(symbolizer->file, out);
+    if (symbolizer->debug_file)
+        advise_on_damage(symbolizer->debug_file, out);
     if (!has_dwarf && !out->count)
         advise_on_missing_dwarf(symbolizer, out);
     if (symbolizer->dwarf)
