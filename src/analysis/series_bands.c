@@ -71,16 +71,21 @@ static void name_key(struct recording *to, const struct inspection *inspection,
                 strings_intern(&to->strings, strings_get(&census.strings, names[i].name));
 }
 
-static void name_idleness(struct recording *to, const struct snapshot *snapshot,
-                          const struct u32_vector *examples, struct band *bands)
+/* GHC does not follow the use of stacks, arrays and mutable variables, and calls it inherent. */
+static void name_uses(struct recording *to, const struct snapshot *snapshot,
+                      const struct u32_vector *examples, struct band *bands)
 {
     for (size_t i = 0; snapshot->object_uses.count && i < examples->count; i++) {
-        uint32_t object = examples->items[i],
-                 last_use = item_of(&snapshot->object_last_uses, object);
+        uint32_t object = examples->items[i], use = snapshot->object_uses.items[object];
+        uint32_t last_use = item_of(&snapshot->object_last_uses, object), *keys = bands[i].keys;
+        if (use != USE_USED && use != USE_UNUSED)
+            keys[BAND_BIOGRAPHY] = strings_intern(
+                &to->strings,
+                snapshot_is_closure(snapshot, object) ? "(inherent use)" : "(malloc)");
         AUTO(free) char *since = memory_format("idle since census %u", last_use);
-        bands[i].keys[BAND_IDLE] =
-            snapshot->object_uses.items[object] != USE_USED
-                ? bands[i].keys[BAND_BIOGRAPHY]
+        keys[BAND_IDLE] =
+            use != USE_USED
+                ? keys[BAND_BIOGRAPHY]
                 : strings_intern(&to->strings, last_use < snapshot->ldv_census ? since : "in use");
     }
 }
@@ -106,7 +111,7 @@ struct error *series_add_snapshot(struct recording *to, struct recording *from, 
     AUTO(free) struct band *bands = NEW_ARRAY(struct band, examples.count);
     for (enum band_key key = 0; key < BAND_KEY_COUNT; key++)
         name_key(to, &inspection, &examples, key, bands);
-    name_idleness(to, inspection.snapshot, &examples, bands);
+    name_uses(to, inspection.snapshot, &examples, bands);
 
     for (size_t i = 0; i < examples.count; i++)
         sorts.rows.items[i].band = series_band(&to->series, &bands[i]);

@@ -278,7 +278,7 @@ static struct error *load_sides(struct comparison *comparison, char **operands, 
     if ((series ? series->censuses.count : new->recording->snapshots.count) < 2)
         cli_usage_error(&diff_command, "name an old recording and a new one, or one that has "
                                        "several snapshots");
-    old->snapshot = series ? series_first(series) : 0;
+    old->snapshot = 0;
     return NULL;
 }
 

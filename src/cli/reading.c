@@ -87,8 +87,8 @@ static struct error *choose_census(struct reading *reading, const char *choice)
     reading->chose_snapshot = choice;
     for (size_t i = 1; i < count; i++)
         peak = series_bytes(series, i) > series_bytes(series, peak) ? i : peak;
-    reading->snapshot = !choice || strcasecmp(choice, "last") == 0 ? series_last(series)
-                        : strcasecmp(choice, "first") == 0         ? series_first(series)
+    reading->snapshot = !choice || strcasecmp(choice, "last") == 0 ? count - 1
+                        : strcasecmp(choice, "first") == 0         ? 0
                         : strcasecmp(choice, "peak") == 0          ? peak
                         : cli_is_number(choice)                    ? strtoull(choice, NULL, 10) - 1
                                                                    : count;

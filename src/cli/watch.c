@@ -66,7 +66,7 @@ static int watch_main(int argc, char **argv)
     if (outcome.recording && quiet)
         summary_print_warnings(stderr, outcome.recording, &style);
     else if (outcome.recording)
-        series_report_print(stderr, outcome.recording, series_last(&outcome.recording->series),
+        series_report_print(stderr, outcome.recording, outcome.recording->series.censuses.count - 1,
                             &style);
     if (outcome.run.could_not_run)
         return recorder_could_not_run(error);

@@ -39,22 +39,6 @@ uint64_t series_bytes(const struct series *series, size_t census)
     return bytes;
 }
 
-size_t series_last(const struct series *series)
-{
-    size_t census = series->censuses.count - 1;
-    while (census && !series_bytes(series, census))
-        census--;
-    return census;
-}
-
-size_t series_first(const struct series *series)
-{
-    size_t census = 0, last = series_last(series);
-    while (census < last && !series_bytes(series, census))
-        census++;
-    return census;
-}
-
 void series_halve(struct series *series)
 {
     size_t kept = 0, kept_rows = 0, count = series->censuses.count;

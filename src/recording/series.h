@@ -67,11 +67,6 @@ struct range series_rows(const struct series *series, size_t census);
 
 uint64_t series_bytes(const struct series *series, size_t census);
 
-/** The first and the last census that is not empty, as GHC's first and last ones are. There is at
- *  least one census; if all are empty, it is the first. */
-size_t series_first(const struct series *series);
-size_t series_last(const struct series *series);
-
 /** Drops every second census, and keeps the last. */
 void series_halve(struct series *series);
 

@@ -81,7 +81,7 @@ static void chart_fill(struct chart *chart, const struct recording *recording, s
 {
     const struct series *series = &recording->series;
     enum field field = series_default_key(series);
-    size_t count = max_u64(series_last(series), chosen) + 1;
+    size_t count = series->censuses.count;
     chart->column_count = min_u64(count, CHART_COLUMNS);
     for (size_t index = 0; index < count; index++) {
         SCOPED(census_deinit) struct census census = census_at(recording, index, field);
@@ -143,16 +143,24 @@ static void print_chart(struct page *page, size_t index)
 
 static void print_biography(struct page *page, size_t index)
 {
-    SCOPED(census_deinit)
-    struct census census = {.fields = {FIELD_IDLE, FIELD_CONSTRUCTOR}, .key_count = 2};
-    census_add_bands(&census, page->recording, index, &all_bands);
-    census_rank(&census);
-    SCOPED(census_deinit) struct census uses = census_at(page->recording, index, FIELD_BIOGRAPHY);
+    const struct band_vector *bands = &page->recording->series.bands;
+    SCOPED(band_filter_deinit) struct band_filter closures = {NEW_ARRAY(bool, bands->count)};
+    for (size_t i = 0; i < bands->count; i++) {
+        const char *use = recording_text(page->recording, bands->items[i].keys[BAND_BIOGRAPHY]);
+        closures.accepted[i] = use && strcmp(use, "(malloc)") != 0;
+    }
     page_format(page, INK_PLAIN,
-                "\nThe biography so far. GHC numbers its own censuses (+RTS -i):\n");
-    census_text(page, &uses, MOST_BANDS);
-    page_format(page, INK_PLAIN, "\n");
-    census_text(page, &census, MOST_BANDS);
+                "\nThe biography so far. The censuses that it numbers are GHC's own (+RTS -i).\n");
+    for (size_t key_count = 1; key_count <= 2; key_count++) {
+        SCOPED(census_deinit)
+        struct census census = {
+            .fields = {key_count == 1 ? FIELD_BIOGRAPHY : FIELD_IDLE, FIELD_CONSTRUCTOR},
+            .key_count = key_count};
+        census_add_bands(&census, page->recording, index, &closures);
+        census_rank(&census);
+        page_format(page, INK_PLAIN, "\n");
+        census_text(page, &census, MOST_BANDS);
+    }
 }
 
 void series_report_print(FILE *out, const struct recording *recording, size_t index,
