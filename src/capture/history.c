@@ -6,7 +6,7 @@ enum {
     MOST_SITES = 250,   /* at one moment; smaller ones count as the rest */
     LEAST_SHARE = 4000, /* so does a site under one part in this many */
     SHORTEST_STEP_US = 4000,
-    SITES_PER_US = 2 /* of waiting, so that reading them takes a few percent of one core */
+    US_PER_SITE = 5 /* of waiting, so that reading them takes under a hundredth of one core */
 };
 
 static void halve(struct history *history)
@@ -55,7 +55,7 @@ void history_serve(struct history *history, const struct ledger *ledger, uint64_
     if (++history->moments == MOST_MOMENTS || history->shares.count > MOST_SHARES)
         halve(history);
     history->next_us =
-        time_us + max_u64(max_u64(history->step_us, SHORTEST_STEP_US), live.count / SITES_PER_US);
+        time_us + max_u64(max_u64(history->step_us, SHORTEST_STEP_US), live.count * US_PER_SITE);
 }
 
 void history_copy_to(const struct history *history, const uint32_t *sites, uint32_t site_count,

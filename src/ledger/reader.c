@@ -68,6 +68,9 @@ void ledger_answer(struct ledger *ledger)
     RAW_SYSCALL(futex, (long)&ledger->header->request, FUTEX_WAKE, INT_MAX);
 }
 
+/* A count of bytes that stays negative, whatever changes are still waiting. */
+#define OUTSIDE_THE_HEAP (UINT64_C(3) << 62)
+
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
 static bool check_module(struct ledger_module *module)
@@ -136,9 +139,14 @@ void ledger_read_live_bytes(const struct ledger *ledger, struct u64_vector *out)
         got = pread(fd, piece, sizeof piece, (off_t)(offset + out->count * sizeof *piece)) /
               (ssize_t)sizeof *piece;
         for (ssize_t i = 0; i < got && out->count < count; i++)
-            u64_vector_push(out, min_u64(ledger_site_live_bytes(&piece[i]), piece[i].total_bytes));
+            u64_vector_push(out,
+                            piece[i].allocator >= LEDGER_MMAP
+                                ? OUTSIDE_THE_HEAP
+                                : min_u64(ledger_site_live_bytes(&piece[i]), piece[i].total_bytes));
     }
     add_waiting_bytes(ledger, fd, out);
+    VECTOR_EACH (bytes, out)
+        *bytes = (int64_t)*bytes > 0 ? *bytes : 0;
 }
 
 static void check_nodes(struct ledger_copy *copy)

@@ -2,6 +2,7 @@
 units = [
   'base',
   'filter',
+  'heap',
   'recording_file',
   'reports',
 ]

@@ -68,7 +68,7 @@ static void build_tree(struct roles *roles, enum grain grain, size_t most,
     SCOPED(u32_vector_deinit) struct u32_vector sites = {0};
     for (uint32_t i = 0; i < roles->recording->sites.count; i++)
         u32_vector_push(&sites, i);
-    struct tree_options options = {{grain, WHOLE_STACK}, MEASURE_TOTAL, most, most, 0};
+    struct tree_options options = {{grain, WHOLE_STACK, false}, MEASURE_TOTAL, most, most, 0};
     site_tree_build(roles, &sites, &options, tree);
 }
 
