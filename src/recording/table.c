@@ -136,7 +136,7 @@ static void *decode_rows(struct cursor *in, const struct table_layout *layout, s
     uint64_t column_count = cursor_varint(in);
     if (in->failed || !column_count || count > NO_INDEX - BACK_MARKS ||
         count > cursor_remaining(in) / column_count ||
-        count > 1 + cursor_remaining(in) * MOST_GROWTH / layout->row_bytes)
+        count > GROUP_ROWS + cursor_remaining(in) * MOST_GROWTH / layout->row_bytes)
         return NULL;
     size_t known_count = min_u64(column_count, layout->column_count);
     AUTO(free) char *rows = memory_array(count, layout->row_bytes);
