@@ -74,7 +74,7 @@ static size_t process_read(const struct target *target, uint64_t address, void *
     while (done < bytes) {
         size_t step = min_u64(bytes - done, READ_STEP_BYTES);
         struct iovec local = {(char *)out + done, step}, remote = {(void *)(address + done), step};
-        ssize_t got = step > PAGE_BYTES && has_inherited_pages(process, address + done, step)
+        ssize_t got = step >= PAGE_BYTES && has_inherited_pages(process, address + done, step)
                           ? pread(process->memory, local.iov_base, step, (off_t)(address + done))
                           : process_vm_readv(process->reader, &local, 1, &remote, 1, 0);
         if (got <= 0)
@@ -164,8 +164,10 @@ static struct error *read_mappings(struct process *process)
         return error_new("there is no process %d", target->pid);
     }
     if (error)
-        return error_context(error, "cannot read process %d (run dowse as its user, or as root)",
-                             target->pid);
+        return error_context(
+            error,
+            "cannot read process %d (run dowse as its user or as root, or give it CAP_SYS_PTRACE)",
+            target->pid);
     char *rest = buffer_text(&text);
     for (char *line; (line = strsep(&rest, "\n"));)
         parse_mapping(target, line);

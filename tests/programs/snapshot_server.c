@@ -11,7 +11,7 @@
 
 #include "support.h"
 
-struct entry { struct entry *next; };
+struct entry { struct entry *next; char data[]; };
 
 struct entry *g_entries;
 void *g_table[100], *g_pair[2];
