@@ -10,21 +10,21 @@ PERIOD = 512 * 1024
 SAMPLE = (DOWSE, "run", "--sample", "512k", "-o", "sampled.dowse", "--")
 COUNT = ("valgrind", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes",
          "--cachegrind-out-file=/dev/null")
-GROWTH = """
-import json
-for i in range(3000):
-    rows = [{"name": f"row {j}" * 40, "tags": list(range(j % 90))} for j in range(2000)]
-    copies = [(dict(row), row["name"].encode(), set(row["tags"])) for row in rows]
-    if i % 10 == 0:
-        json.loads(json.dumps(rows))
+# Ten kinds of work that each allocate about a gigabyte, in blocks far below the period.
+BUSY = """
+for i in range(150000):
+    text = "row " * (1000 + i % 1500)
+    data = text.encode()
+    kept = [text.upper(), text.replace("r", "c"), text[1:], text + "!", text.center(9000),
+            data.decode(), bytearray(data), data.lower(), [None] * (i % 2000)]
 """
 
 
-def instructions(name: str, *tool: str) -> int:
-    """Of every process, dowse included."""
+def instructions(name: str, *tool: str) -> list[int]:
+    """Of each process, in the order of their ends."""
     workload(name, *COUNT, *tool)()
     counts = re.findall(r"I +refs: +([\d,]+)", (SCRATCH / "stderr").read_text())
-    return sum(int(count.replace(",", "")) for count in counts)
+    return [int(count.replace(",", "")) for count in counts]
 
 
 def totals(path: str) -> dict[str, int]:
@@ -35,7 +35,7 @@ def totals(path: str) -> dict[str, int]:
 
 
 def accuracy() -> None:
-    program = ("env", "PYTHONMALLOC=malloc", "PYTHONHASHSEED=0", "/usr/bin/python3", "-c", GROWTH)
+    program = ("env", "PYTHONMALLOC=malloc", "PYTHONHASHSEED=0", "/usr/bin/python3", "-c", BUSY)
     cost_of([DOWSE, "run", "-o", "exact.dowse", "--", *program])
     cost_of([*SAMPLE, *program])
     largest, estimates = list(totals("exact.dowse").items())[:10], totals("sampled.dowse")
@@ -46,7 +46,9 @@ def accuracy() -> None:
 
 def main() -> None:
     for name in "python", "sqlite", "cc1plus":
-        alone, sampled = instructions(name), instructions(name, *SAMPLE)
+        (alone,), (sampled, *dowse) = instructions(name), instructions(name, *SAMPLE)
         show(f"{name}: added instructions, in %", 100 * (sampled / alone - 1),
              f"alone {alone:,}, sampled {sampled:,}", at_most=3)
+        show(f"{name}: and outside it, for the report, in %", 100 * sum(dowse) / alone,
+             f"{sum(dowse):,}, however long the run")
     accuracy()

@@ -51,31 +51,32 @@ static void label(const struct marking *marking, size_t from, uint8_t *kinds, en
         kinds[marking->queue[i]] = kind;
 }
 
-/* An earlier head that this one's group points to is no head after all. */
-static void mark_lost_group(struct marking *marking, uint32_t head, uint8_t *kinds)
-{
-    const struct heap_graph *graph = marking->graph;
-    size_t from = marking->end;
-    visit(marking, head);
-    spread(marking, NULL);
-    label(marking, from, kinds, LEAK_INDIRECT);
-    for (size_t i = from; i < marking->end; i++) {
-        uint32_t object = marking->queue[i];
-        for (uint32_t edge = graph->first_edges[object]; edge < graph->first_edges[object + 1];
-             edge++) {
-            uint8_t *kind = &kinds[edge_object(graph->edges.items[edge])];
-            *kind = *kind == LEAK_DEFINITE ? LEAK_INDIRECT : *kind;
-        }
-    }
-    kinds[head] = LEAK_DEFINITE;
-}
-
+/* Of objects that each reach what no earlier one does, the last has nothing lost above it. Nor,
+ * going back, has any other that the later ones do not reach. */
 static void mark_lost(struct marking *marking, uint8_t *kinds)
 {
     uint32_t count = heap_graph_count(marking->graph);
-    for (uint32_t object = 0; object < count && marking->end < count; object++)
-        if (!bits_has(marking->seen, object))
-            mark_lost_group(marking, object, kinds);
+    size_t first_lost = marking->end;
+    SCOPED(u32_vector_deinit) struct u32_vector heads = {0};
+    for (uint32_t object = 0; object < count && marking->end < count; object++) {
+        if (!bits_has(marking->seen, object)) {
+            u32_vector_push(&heads, object);
+            visit(marking, object);
+            spread(marking, NULL);
+        }
+    }
+    label(marking, first_lost, kinds, LEAK_INDIRECT);
+    for (size_t i = first_lost; i < marking->end; i++)
+        bits_remove(marking->seen, marking->queue[i]);
+    marking->next = marking->end = first_lost;
+    while (heads.count) {
+        uint32_t head = heads.items[--heads.count];
+        if (!bits_has(marking->seen, head)) {
+            kinds[head] = LEAK_DEFINITE;
+            visit(marking, head);
+            spread(marking, NULL);
+        }
+    }
 }
 
 uint8_t *leak_kinds_find(const struct heap_graph *graph)

@@ -18,3 +18,8 @@ static inline void bits_add(uint64_t *bits, size_t number)
 {
     bits[number / 64] |= UINT64_C(1) << (number % 64);
 }
+
+static inline void bits_remove(uint64_t *bits, size_t number)
+{
+    bits[number / 64] &= ~(UINT64_C(1) << number % 64);
+}

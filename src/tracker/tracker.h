@@ -36,7 +36,7 @@ struct tracker {
     pid_t pid;
 };
 
-extern struct tracker tracker;
+extern __attribute__((visibility("hidden"))) struct tracker tracker;
 
 enum tracker_phase {
     TRACKER_UNSTARTED,
