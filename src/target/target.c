@@ -68,8 +68,11 @@ bool target_mapping_is_data(const struct target_mapping *mapping)
     /* Shared anonymous memory goes by /dev/zero. */
     bool is_device = starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/") &&
                      strcmp(path, "/dev/zero") != 0;
-    bool is_too_large = mapping->shared &&
-                        mapping->range.end - mapping->range.start > LARGEST_SHARED_BYTES &&
-                        !mapping->deleted;
-    return mapping->writable && path[0] == '/' && !is_device && !is_too_large;
+    bool is_large = mapping->range.end - mapping->range.start > LARGEST_SHARED_BYTES;
+    if (path[0] != '/' || is_device)
+        return false;
+    /* A static C library write-protects some of its variables once it has set them. */
+    if (!mapping->writable)
+        return !mapping->shared && !mapping->executable && mapping->file_offset && !is_large;
+    return !mapping->shared || !is_large || mapping->deleted;
 }
