@@ -156,12 +156,12 @@ static struct census_key key_of(struct namer *namer, size_t key, uint64_t value)
     return (struct census_key){namer->keys.items[place] >> 32, namer->keys.items[place]};
 }
 
-static void add_values(struct namer *namer, const uint64_t *values, struct amount amount)
+static uint32_t add_values(struct namer *namer, const uint64_t *values, struct amount amount)
 {
     struct census_key keys[MOST_CENSUS_KEYS] = {0};
     for (size_t i = 0; i < namer->census->key_count; i++)
         keys[i] = key_of(namer, i, values[i]);
-    census_add(namer->census, keys, amount);
+    return census_add(namer->census, keys, amount);
 }
 
 uint32_t census_fields(const struct census *census)
@@ -172,7 +172,7 @@ uint32_t census_fields(const struct census *census)
     return fields;
 }
 
-void census_add(struct census *census, const struct census_key *keys, struct amount amount)
+uint32_t census_add(struct census *census, const struct census_key *keys, struct amount amount)
 {
     struct census_row row = {0};
     uint32_t numbers[MOST_CENSUS_KEYS] = {0};
@@ -185,6 +185,7 @@ void census_add(struct census *census, const struct census_key *keys, struct amo
         census_row_vector_push(&census->rows, row);
     amount_add(&census->rows.items[index].amount, amount);
     amount_add(&census->total, amount);
+    return index;
 }
 
 static uint64_t value_of(const struct inspection *inspection, uint32_t object, enum field field)
@@ -265,6 +266,14 @@ struct census_key *census_name_objects(struct census *census, const struct inspe
     return keys;
 }
 
+static uint32_t add_site(struct namer *namer, uint32_t site, struct amount amount)
+{
+    uint64_t src = classes_line(namer->classes, site)->src, values[MOST_CENSUS_KEYS];
+    for (size_t key = 0; key < MOST_CENSUS_KEYS; key++)
+        values[key] = namer->census->fields[key] != FIELD_SRC ? site : src ? src : SUBJECT_UNKNOWN;
+    return add_values(namer, values, amount);
+}
+
 void census_add_sites(struct census *census, struct recording *recording, enum measure measure,
                       const struct matcher *matcher)
 {
@@ -281,11 +290,20 @@ void census_add_sites(struct census *census, struct recording *recording, enum m
             .site = i, .values = {[FIELD_BYTES] = amount.bytes, [FIELD_BLOCKS] = amount.blocks}};
         if (!amount.blocks || (matcher && !matcher_accepts(matcher, &subject)))
             continue;
-        uint64_t src = classes_line(&classes, i)->src, values[MOST_CENSUS_KEYS];
-        for (size_t key = 0; key < MOST_CENSUS_KEYS; key++)
-            values[key] = census->fields[key] != FIELD_SRC ? i : src ? src : SUBJECT_UNKNOWN;
-        add_values(&namer, values, amount);
+        add_site(&namer, i, amount);
     }
+}
+
+uint32_t *census_rows_of_sites(struct census *census, struct recording *recording)
+{
+    SCOPED(classes_deinit) struct classes classes;
+    classes_init(&classes, recording, NULL);
+    SCOPED(namer_deinit)
+    struct namer namer = {census, recording, NULL, &classes, .roles = roles_init(recording, false)};
+    uint32_t *rows = NEW_ARRAY(uint32_t, recording->sites.count);
+    for (uint32_t i = 0; i < recording->sites.count; i++)
+        rows[i] = add_site(&namer, i, (struct amount){0});
+    return rows;
 }
 
 static int compare_rows(const void *left, const void *right, void *strings)

@@ -35,8 +35,8 @@ struct census {
 /** The FIELD_BITs of the keys. */
 uint32_t census_fields(const struct census *census);
 
-/** Adds to the row that has these keys. */
-void census_add(struct census *census, const struct census_key *keys, struct amount amount);
+/** Adds to the row that has these keys, and returns its index. */
+uint32_t census_add(struct census *census, const struct census_key *keys, struct amount amount);
 
 /** Counts the objects in the bit set @counted, or all for NULL. The keys' fields were prepared. */
 void census_add_objects(struct census *census, const struct inspection *inspection,
@@ -55,6 +55,9 @@ struct census_key *census_name_objects(struct census *census, const struct inspe
  *  all. @matcher may be NULL. */
 void census_add_sites(struct census *census, struct recording *recording, enum measure measure,
                       const struct matcher *matcher);
+
+/** By site: the index of its row, which is added empty if it is new. The caller frees the array. */
+uint32_t *census_rows_of_sites(struct census *census, struct recording *recording);
 
 /** Puts the largest rows first. Nothing can be added afterwards. */
 void census_rank(struct census *census);

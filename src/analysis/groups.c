@@ -72,7 +72,7 @@ static uint32_t intern_path(struct grouper *grouper, struct stack_place place)
     return path;
 }
 
-void grouper_add(struct grouper *grouper, struct group group)
+uint32_t grouper_add(struct grouper *grouper, struct group group)
 {
     uint32_t path = group.sum.stack;
     if (grouper->grouping.grain != GRAIN_STACK || grouper->grouping.depth != WHOLE_STACK) {
@@ -86,6 +86,7 @@ void grouper_add(struct grouper *grouper, struct group group)
         group_vector_push(&grouper->groups, group);
     else
         group_add(&grouper->groups.items[index], &group);
+    return index;
 }
 
 void grouper_deinit(struct grouper *grouper)

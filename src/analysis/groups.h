@@ -44,8 +44,8 @@ struct grouper {
     struct map frames, paths, by_path;
 };
 
-/** Adds @group to the one of its kind that shares its frames. */
-void grouper_add(struct grouper *grouper, struct group group);
+/** Adds @group to the one of its kind that shares its frames, and returns that one's index. */
+uint32_t grouper_add(struct grouper *grouper, struct group group);
 void grouper_deinit(struct grouper *grouper);
 
 enum measure {

@@ -1,5 +1,7 @@
 #include "analysis/holder_tree.h"
 
+#include <string.h>
+
 /* A shape is a row, except that blocks known only by their sizes share one if they come by the same
  * step and retain nothing. */
 static void make_rows(struct holder_tree *tree)
@@ -69,4 +71,34 @@ void holder_tree_deinit(struct holder_tree *tree)
     shapes_deinit(&tree->shapes);
     holder_row_vector_deinit(&tree->rows);
     free(TAKE(tree->order));
+}
+
+const char *holder_name(const struct holder_tree *tree, const struct holder *holder)
+{
+    return recording_text(tree->shapes.inspection->recording, holder->name) ?: "(unknown)";
+}
+
+bool holder_row_has_step(const struct holder_tree *tree, const struct holder_row *row)
+{
+    const struct shape *shape = holder_row_shape(tree, row);
+    return shape->step != STEP_FROM_CLOSURE &&
+           !(shape->step == STEP_INDIRECT && shape->depth == 1) &&
+           !snapshot_is_closure(tree->shapes.inspection->snapshot, shape->example);
+}
+
+const struct holder_row *holder_row_joined(struct path_writer *writer,
+                                           const struct holder_tree *tree,
+                                           const struct holder_row *row)
+{
+    const struct holder *holder = holder_of_row(tree, row);
+    if (row->child_count != 1 || holder->sharer_count)
+        return NULL;
+    const struct holder_row *only = holder_row_at(tree, row->first_child);
+    if (snapshot_is_closure(tree->shapes.inspection->snapshot,
+                            holder_row_shape(tree, only)->example))
+        return NULL;
+    SCOPED(buffer_deinit) struct buffer path = {0};
+    path_append(writer, &path, only->shape, 1);
+    const char *name = holder_name(tree, holder);
+    return strncmp(buffer_text(&path), name, strlen(name)) == 0 ? only : NULL;
 }

@@ -34,3 +34,26 @@ static inline const struct holder *holder_of_row(const struct holder_tree *tree,
     const struct holder_vector *holders = &tree->shapes.inspection->dominators.holders;
     return &holders->items[tree->shapes.all.items[row->shape].step];
 }
+
+/** The row at @place of `order`. */
+static inline const struct holder_row *holder_row_at(const struct holder_tree *tree, size_t place)
+{
+    return &tree->rows.items[tree->order[place]];
+}
+
+static inline const struct shape *holder_row_shape(const struct holder_tree *tree,
+                                                   const struct holder_row *row)
+{
+    return &tree->shapes.all.items[row->shape];
+}
+
+const char *holder_name(const struct holder_tree *tree, const struct holder *holder);
+
+/** Whether the step to the row says more than what its objects are, which a closure's does not. */
+bool holder_row_has_step(const struct holder_tree *tree, const struct holder_row *row);
+
+/** The only child of a holder's @row, if its path names the holder, so that the two can be shown as
+ *  one. Otherwise NULL. */
+const struct holder_row *holder_row_joined(struct path_writer *writer,
+                                           const struct holder_tree *tree,
+                                           const struct holder_row *row);

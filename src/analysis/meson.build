@@ -7,3 +7,4 @@ sources += files('census.c', 'classes.c', 'difference.c', 'dominators.c', 'holde
                  'sharing.c', 'shortest_paths.c')
 sources += files('duplicates.c', 'pinned.c', 'thunk_chains.c')
 sources += files('series_bands.c')
+sources += files('moments.c')

@@ -2,3 +2,4 @@ sources += files('arena.c', 'buffer.c', 'bytes.c', 'error.c', 'map.c', 'memory.c
 libraries += dependency('libxxhash')
 sources += files('parallel.c')
 sources += files('ranges.c')
+sources += files('gzip.c')

@@ -93,8 +93,9 @@ static struct error *write_format(struct export *export, const struct format *fo
         return error_new("cannot export %s: %s has %s", format->name, export->reading.style.path,
                          lack);
     AUTO(output_destroy) struct output *output = NULL;
-    struct error *error = path ? output_open(path, &output) : NULL;
-    if (error)
+    struct error *error = NULL;
+    if (path && ((error = reading_check_output(&export->reading, path)) ||
+                 (error = output_open(path, &output))))
         return error;
     export->out = output ? output_stream(output) : stdout;
     if (format->write)

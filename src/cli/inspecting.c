@@ -4,6 +4,13 @@
 
 #include "cli/progress.h"
 
+bool inspecting_is_about_snapshot(const struct reading *reading)
+{
+    const struct snapshot_vector *snapshots = &reading->recording->snapshots;
+    return snapshots->count &&
+           (reading->chose_snapshot || snapshots->items[reading->snapshot].cause <= SNAPSHOT_CORE);
+}
+
 struct error *inspecting_open(const struct reading *reading, struct inspection *inspection,
                               unsigned parts)
 {

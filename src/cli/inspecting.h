@@ -24,6 +24,9 @@
     "  constructor closure info src                of a Haskell closure\n"           \
     "  cc era biography                            of one in a profiled program\n"
 
+/** A run may have snapshots, but a summary of it is of the run unless the user chose one. */
+bool inspecting_is_about_snapshot(const struct reading *reading);
+
 /** Opens the snapshot that the user chose, or else the last, with its @parts. */
 struct error *inspecting_open(const struct reading *reading, struct inspection *inspection,
                               unsigned parts);

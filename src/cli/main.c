@@ -9,7 +9,7 @@ extern const struct command snapshot_command, watch_command;
 extern const struct command report_command, top_command, leaks_command;
 extern const struct command why_command, holders_command, census_command, diff_command;
 extern const struct command explore_command, thunks_command, duplicates_command, pinned_command;
-extern const struct command export_command;
+extern const struct command html_command, export_command;
 extern const struct command sym_command, demangle_command;
 
 static const struct command *const commands[] = {
@@ -17,7 +17,8 @@ static const struct command *const commands[] = {
     &report_command,     &top_command,      &leaks_command,
     &why_command,        &holders_command,  &census_command,
     &diff_command,       &explore_command,  &thunks_command,
-    &duplicates_command, &pinned_command,   &export_command,
+    &duplicates_command, &pinned_command,   &html_command,
+    &export_command,
     &sym_command,        &demangle_command, NULL,
 };
 

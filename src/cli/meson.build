@@ -14,7 +14,7 @@ cli_sources = files(
   'top.c',
 )
 cli_sources += files('demangle.c', 'lines.c', 'sym.c', 'sym_annotate.c', 'sym_sources.c')
-cli_sources += files('export.c')
+cli_sources += files('export.c', 'html.c')
 cli_sources += files('census.c', 'diff.c', 'duplicates.c', 'holders.c', 'inspecting.c', 'pinned.c',
                      'thunks.c', 'why.c')
 cli_sources += files('explore.c', 'explorer.c')

@@ -1,10 +1,12 @@
 #include "cli/reading.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "capture/live.h"
 #include "formats/load.h"
+#include "recording/output.h"
 
 void reading_check_usage(const struct reading *reading, struct error *error)
 {
@@ -130,6 +132,15 @@ struct error *reading_load(struct reading *reading, const char *operand)
                      reading->recording->series.is_ghc_profile ? "a GHC heap profile"
                                                                : "from 'dowse watch'",
                      reading->command->name);
+}
+
+struct error *reading_check_output(const struct reading *reading, const char *path)
+{
+    struct stat input, output;
+    if (stat(reading->file, &input) == 0 && stat(path, &output) == 0 && S_ISREG(input.st_mode) &&
+        input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+        return error_new("%s is the file that is being read: name another output", path);
+    return output_check(path);
 }
 
 struct error *reading_open(struct reading *reading, int argc, char **argv)

@@ -76,6 +76,9 @@ void reading_parse_filter(struct reading *reading, const char *text);
 /** Loads FILE, or FILE@N where no file has that whole name. */
 struct error *reading_load(struct reading *reading, const char *operand);
 
+/** Fails if @path cannot be written, or is the file that was loaded. */
+struct error *reading_check_output(const struct reading *reading, const char *path);
+
 /** Loads the recording that is the only operand. */
 struct error *reading_open(struct reading *reading, int argc, char **argv);
 

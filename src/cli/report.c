@@ -8,14 +8,6 @@
 
 extern const struct command report_command;
 
-/* A run may have snapshots, but its summary is of the run. */
-static bool is_about_snapshot(const struct reading *reading)
-{
-    const struct snapshot_vector *snapshots = &reading->recording->snapshots;
-    return snapshots->count &&
-           (reading->chose_snapshot || snapshots->items[reading->snapshot].cause <= SNAPSHOT_CORE);
-}
-
 static struct error *report_snapshot(const struct reading *reading)
 {
     SCOPED(inspection_deinit) struct inspection inspection = {0};
@@ -43,7 +35,7 @@ static int report_main(int argc, char **argv)
         error = live_record(reading.live, true, &reading.recording);
     if (error)
         return cli_finish(error);
-    if (is_about_snapshot(&reading))
+    if (inspecting_is_about_snapshot(&reading))
         return inspecting_finish(report_snapshot(&reading));
     if (reading.recording->series.censuses.count && reading.json)
         series_report_json(stdout, reading.recording, reading.snapshot);

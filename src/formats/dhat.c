@@ -5,6 +5,7 @@
 #include "analysis/totals.h"
 #include "formats/valgrind_text.h"
 #include "report/json.h"
+#include "report/text.h"
 
 /* The viewer calls a site short-lived if its blocks live no longer than this on average. It is
  * about one tick of the clock that lifetimes are measured by. */
@@ -76,7 +77,7 @@ static void write_point(struct json *json, const struct recording *recording,
 static void write_header(struct json *json, const struct recording *recording)
 {
     SCOPED(buffer_deinit) struct buffer command = {0};
-    valgrind_append_command(&command, recording);
+    text_append_command(&command, recording);
     json_number(json, "dhatFileVersion", 2);
     json_string(json, "mode", "heap");
     json_string(json, "verb", "Allocated");

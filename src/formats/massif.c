@@ -2,20 +2,23 @@
 
 #include <inttypes.h>
 
+#include "analysis/moments.h"
 #include "analysis/site_tree.h"
-#include "analysis/totals.h"
 #include "formats/valgrind_text.h"
+#include "report/text.h"
 
 /* Massif's own defaults. */
 enum {
     TREE_DEPTH = 30,
-    LEAST_SHARE = 100
+    LEAST_SHARE = 100,
+    DETAILED_EVERY = 10
 };
 
 struct writer {
     FILE *out;
     const struct recording *recording;
     struct roles roles;
+    struct moments moments;
     unsigned snapshots;
 };
 
@@ -48,20 +51,40 @@ static size_t count_children(const struct tree_node_vector *tree, size_t first, 
     return count;
 }
 
-static void write_tree(struct writer *writer, enum measure measure, uint64_t bytes)
+/* The tree of a moment is that of a recording whose sites end with what they had then. */
+static uint64_t build_tree(struct writer *writer, const struct moment *moment,
+                           struct tree_node_vector *tree)
+{
+    SCOPED(site_vector_deinit) struct site_vector sites = {0};
+    SCOPED(u32_vector_deinit) struct u32_vector indexes = {0};
+    uint64_t listed_bytes = 0;
+    for (size_t i = moment->shares.start; i < moment->shares.end; i++) {
+        const struct site_share *share = &writer->moments.shares.items[i];
+        struct site site = writer->recording->sites.items[share->site];
+        listed_bytes += site.end.bytes = share->bytes;
+        u32_vector_push(&indexes, site_vector_push(&sites, site));
+    }
+    struct recording then = *writer->recording;
+    then.sites = sites;
+    struct roles roles = writer->roles;
+    roles.recording = &then;
+    struct tree_options options = {{GRAIN_STACK, TREE_DEPTH, false},
+                                   MEASURE_END,
+                                   SIZE_MAX,
+                                   SIZE_MAX,
+                                   moment->bytes / LEAST_SHARE};
+    site_tree_build(&roles, &indexes, &options, tree);
+    return listed_bytes;
+}
+
+static void write_tree(struct writer *writer, const struct moment *moment)
 {
     const struct recording *recording = writer->recording;
-    SCOPED(u32_vector_deinit) struct u32_vector sites = {0};
-    VECTOR_EACH (site, &recording->sites)
-        if (measure_of(site, measure))
-            u32_vector_push(&sites, site - recording->sites.items);
-    struct tree_options options = {
-        {GRAIN_STACK, TREE_DEPTH, false}, measure, SIZE_MAX, SIZE_MAX, bytes / LEAST_SHARE};
     SCOPED(tree_node_vector_deinit) struct tree_node_vector tree = {0};
-    site_tree_build(&writer->roles, &sites, &options, &tree);
+    uint64_t unlisted = moment->bytes - min_u64(build_tree(writer, moment, &tree), moment->bytes);
     fprintf(writer->out,
             "n%zu: %" PRIu64 " (heap allocation functions) malloc/new/new[], --alloc-fns, etc.\n",
-            count_children(&tree, 0, 0), bytes);
+            count_children(&tree, 0, 0) + (unlisted > 0), moment->bytes);
     for (size_t i = 0; i < tree.count; i++) {
         const struct tree_node *node = &tree.items[i];
         SCOPED(buffer_deinit) struct buffer text = {0};
@@ -71,41 +94,38 @@ static void write_tree(struct writer *writer, enum measure measure, uint64_t byt
         else
             valgrind_append_frame(&text, recording, node->group.place);
         fprintf(writer->out, "%*sn%zu: %" PRIu64 " ", (int)node->depth + 1, "",
-                count_children(&tree, i + 1, node->depth + 1),
-                measure_of(&node->group.sum, measure));
+                count_children(&tree, i + 1, node->depth + 1), node->group.sum.end.bytes);
         write_line_end(writer->out, &text);
     }
+    if (unlisted)
+        fprintf(writer->out, " n0: %" PRIu64 " in places that were not recorded\n", unlisted);
 }
 
 static void write_profile(struct writer *writer)
 {
-    const struct recording *recording = writer->recording;
-    const struct sample_vector *timeline = &recording->timeline;
-    begin_snapshot(writer, 0, recording->inherited.bytes, "empty");
-    size_t next = 0;
-    for (; next < timeline->count && timeline->items[next].time_us < recording->peak_time_us;
-         next++)
-        begin_snapshot(writer, timeline->items[next].time_us, timeline->items[next].heap_bytes,
-                       "empty");
-    begin_snapshot(writer, recording->peak_time_us, recording->peak.bytes, "peak");
-    write_tree(writer, MEASURE_PEAK, recording->peak.bytes);
-    /* The sample that covers the peak would only repeat it, and the last gives way to the end. */
-    for (next++; next + 1 < timeline->count; next++)
-        begin_snapshot(writer, timeline->items[next].time_us, timeline->items[next].heap_bytes,
-                       "empty");
-    uint64_t end_bytes = totals_of(recording).end.bytes;
-    begin_snapshot(writer, recording->process.duration_us, end_bytes, "detailed");
-    write_tree(writer, MEASURE_END, end_bytes);
+    const struct moment_vector *moments = &writer->moments.all;
+    for (size_t i = 0; i < moments->count; i++) {
+        const struct moment *moment = &moments->items[i];
+        bool has_tree = moment->is_peak || (i + 1) % DETAILED_EVERY == 0 || i + 1 == moments->count;
+        begin_snapshot(writer, moment->time_us, moment->bytes,
+                       moment->is_peak ? "peak"
+                       : has_tree      ? "detailed"
+                                       : "empty");
+        if (has_tree)
+            write_tree(writer, moment);
+    }
 }
 
 void massif_write(FILE *out, const struct recording *recording)
 {
     SCOPED(buffer_deinit) struct buffer command = {0};
-    valgrind_append_command(&command, recording);
+    text_append_command(&command, recording);
     fputs("desc: --time-unit=ms\ncmd: ", out);
     write_line_end(out, &command);
     fputs("time_unit: ms\n", out);
-    struct writer writer = {out, recording, roles_init(recording, true), 0};
+    struct writer writer = {out, recording, roles_init(recording, true), moments_init(recording),
+                            0};
     write_profile(&writer);
     roles_deinit(&writer.roles);
+    moments_deinit(&writer.moments);
 }

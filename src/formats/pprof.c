@@ -1,16 +1,14 @@
 /* Messages that follow each other merge, so the profile is packed one record at a time. */
 #include "formats/pprof.h"
 
-#include <libdeflate.h>
-
 #include "analysis/distinct_names.h"
 #include "analysis/totals.h"
+#include "base/gzip.h"
 #include "formats/pprof.pb-c.h"
 #include "recording/output.h"
 #include "report/text.h"
 
 enum {
-    COMPRESSION_LEVEL = 3,
     VALUE_COUNT = 8,
     LOST_VALUE_COUNT = 2 /* the last */
 };
@@ -201,16 +199,6 @@ static void pack_rest(struct writer *writer)
     pack(writer, &profile);
 }
 
-static void write_gzipped(FILE *out, const struct buffer *bytes)
-{
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
-    size_t room = libdeflate_gzip_compress_bound(compressor, bytes->count);
-    AUTO(free) char *zipped = memory_sparse_array(room, 1);
-    fwrite(zipped, 1,
-           libdeflate_gzip_compress(compressor, bytes->items, bytes->count, zipped, room), out);
-    libdeflate_free_compressor(compressor);
-}
-
 static void writer_deinit(struct writer *writer)
 {
     buffer_deinit(&writer->packed);
@@ -230,7 +218,9 @@ void pprof_write(FILE *out, const struct recording *recording)
     pack_mappings(&writer, false);
     pack_samples(&writer, value_count);
     pack_rest(&writer);
-    write_gzipped(out, &writer.packed);
+    SCOPED(buffer_deinit) struct buffer zipped = {0};
+    gzip_append(&zipped, writer.packed.items, writer.packed.count);
+    fwrite(zipped.items, 1, zipped.count, out);
 }
 
 struct error *pprof_save(const struct recording *recording, const char *path)

@@ -23,15 +23,3 @@ void valgrind_append_frame(struct buffer *out, const struct recording *recording
         buffer_push(out, ')');
     }
 }
-
-void valgrind_append_command(struct buffer *out, const struct recording *recording)
-{
-    const struct process_info *process = &recording->process;
-    VECTOR_EACH (argument, &process->arguments) {
-        if (argument != process->arguments.items)
-            buffer_push(out, ' ');
-        text_append_quoted(out, recording_text(recording, *argument));
-    }
-    if (!process->arguments.count && process->executable)
-        text_append_quoted(out, recording_text(recording, process->executable));
-}

@@ -1,4 +1,4 @@
-/* Frames and command lines, as the files of Valgrind's profilers spell them. */
+/* Frames, as the files of Valgrind's profilers spell them. */
 #pragma once
 
 #include "analysis/frames.h"
@@ -8,6 +8,3 @@
  *  of the module's file. */
 void valgrind_append_frame(struct buffer *out, const struct recording *recording,
                            struct stack_place place);
-
-/** Appends the program and its arguments, on one line. */
-void valgrind_append_command(struct buffer *out, const struct recording *recording);

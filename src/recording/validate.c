@@ -117,7 +117,8 @@ const char *recording_find_invalid(const struct recording *recording)
         return "a process";
     VECTOR_EACH (share, &recording->history)
         if (share->site != NO_INDEX &&
-            (share->site >= recording->sites.count || share == recording->history.items))
+            (share->site >= recording->sites.count || share == recording->history.items ||
+             share->time_us != share[-1].time_us))
             return "the history";
     if (!are_sites(recording, &recording->sites) || !are_sites(recording, &recording->pool_sites) ||
         !are_sites(recording, &recording->mapping_sites))

@@ -23,21 +23,6 @@ static void printer_deinit(struct printer *printer)
     buffer_deinit(&printer->text);
 }
 
-static const struct holder_row *row_at(const struct holder_tree *tree, size_t place)
-{
-    return &tree->rows.items[tree->order[place]];
-}
-
-static const struct shape *shape_of(const struct holder_tree *tree, const struct holder_row *row)
-{
-    return &tree->shapes.all.items[row->shape];
-}
-
-static const char *holder_name(const struct holder_tree *tree, const struct holder *holder)
-{
-    return recording_text(tree->shapes.inspection->recording, holder->name) ?: "(unknown)";
-}
-
 static const char *path_of(struct printer *printer, const struct holder_row *row, uint32_t depth)
 {
     printer->text.count = 0;
@@ -60,7 +45,7 @@ static void print_objects(struct printer *printer, const struct holder_row *row)
     struct page *page = printer->page;
     if (row->own.blocks > 1)
         page_format(page, INK_PLAIN, "%s × ", text_count(row->own.blocks).text);
-    page_object(page, printer->inspection, shape_of(printer->tree, row)->example, true);
+    page_object(page, printer->inspection, holder_row_shape(printer->tree, row)->example, true);
     if (row->own.blocks && row->least_bytes == row->most_bytes)
         page_format(page, INK_FAINT, ", %s", text_size(row->most_bytes).text);
     else if (row->own.blocks)
@@ -69,14 +54,11 @@ static void print_objects(struct printer *printer, const struct holder_row *row)
     page_format(page, INK_PLAIN, "\n");
 }
 
-/* A closure's row is named by what it is, so its step says only what else there is to say. */
 static void print_step(struct printer *printer, const struct holder_row *row)
 {
-    const struct shape *shape = shape_of(printer->tree, row);
-    bool is_nameless = shape->step == STEP_FROM_CLOSURE ||
-                       (shape->step == STEP_INDIRECT && shape->depth == 1) ||
-                       snapshot_is_closure(printer->inspection->snapshot, shape->example);
-    const char *text = is_nameless ? "" : path_of(printer, row, shape->depth);
+    const struct shape *shape = holder_row_shape(printer->tree, row);
+    const char *text =
+        holder_row_has_step(printer->tree, row) ? path_of(printer, row, shape->depth) : "";
     if (!*text)
         return;
     text_append_clipped(&printer->page->text, text,
@@ -90,8 +72,8 @@ static void print_children(struct printer *printer, const struct holder_row *row
     struct amount rest = {0};
     uint32_t hidden = 0;
     for (uint32_t i = 0; i < row->child_count; i++) {
-        const struct holder_row *child = row_at(printer->tree, row->first_child + i);
-        if (shape_of(printer->tree, child)->depth > printer->cut.depth)
+        const struct holder_row *child = holder_row_at(printer->tree, row->first_child + i);
+        if (holder_row_shape(printer->tree, child)->depth > printer->cut.depth)
             return;
         if (i >= printer->cut.children || child->retained.bytes < printer->cut.least_bytes) {
             amount_add(&rest, child->retained);
@@ -114,13 +96,9 @@ static void print_holder(struct printer *printer, const struct holder_row *row)
 {
     struct page *page = printer->page;
     const struct holder *holder = holder_of_row(printer->tree, row);
-    const struct holder_row *only =
-        row->child_count == 1 ? row_at(printer->tree, row->first_child) : NULL;
+    const struct holder_row *only = holder_row_joined(&printer->writer, printer->tree, row);
     const char *name = holder_name(printer->tree, holder);
-    bool is_joined = only && printer->cut.depth && !holder->sharer_count &&
-                     !snapshot_is_closure(printer->inspection->snapshot,
-                                          shape_of(printer->tree, only)->example) &&
-                     strncmp(path_of(printer, only, 1), name, strlen(name)) == 0;
+    bool is_joined = only && printer->cut.depth;
     SCOPED(buffer_deinit) struct buffer text = {0};
     text_append_clipped(&text, is_joined ? path_of(printer, only, 1) : name,
                         page->style->all_frames ? SIZE_MAX : 2 * NAME_BYTES);
@@ -162,9 +140,9 @@ void holders_text(struct page *page, const struct holder_tree *tree, struct hold
     struct amount rest = {0};
     for (uint32_t i = 0; i < tree->holder_count; i++) {
         if (i < cut.holders)
-            print_holder(&printer, row_at(tree, i));
+            print_holder(&printer, holder_row_at(tree, i));
         else
-            amount_add(&rest, row_at(tree, i)->retained);
+            amount_add(&rest, holder_row_at(tree, i)->retained);
     }
     if (rest.blocks) {
         print_figures(&printer, rest, 0);
@@ -178,8 +156,8 @@ static void write_children(struct printer *printer, const struct holder_row *row
     struct json *json = printer->json;
     json_begin_array(json, "children");
     for (uint32_t i = 0; i < row->child_count && i < printer->cut.children; i++) {
-        const struct holder_row *child = row_at(printer->tree, row->first_child + i);
-        const struct shape *shape = shape_of(printer->tree, child);
+        const struct holder_row *child = holder_row_at(printer->tree, row->first_child + i);
+        const struct shape *shape = holder_row_shape(printer->tree, child);
         if (shape->depth > printer->cut.depth || child->retained.bytes < printer->cut.least_bytes)
             break;
         json_begin_object(json, NULL);
@@ -203,7 +181,7 @@ void holders_json(struct json *json, const struct holder_tree *tree, struct hold
     struct printer printer = {NULL, json, tree, inspection, cut, .writer.shapes = &tree->shapes};
     json_begin_array(json, "holders");
     for (uint32_t i = 0; i < tree->holder_count && i < cut.holders; i++) {
-        const struct holder_row *row = row_at(tree, i);
+        const struct holder_row *row = holder_row_at(tree, i);
         const struct holder *holder = holder_of_row(tree, row);
         json_begin_object(json, NULL);
         json_string(json, "name", holder_name(tree, holder));
@@ -224,7 +202,7 @@ void holders_json(struct json *json, const struct holder_tree *tree, struct hold
 void holders_append_next(const struct holder_tree *tree, struct buffer *out)
 {
     for (uint32_t i = 0; i < tree->holder_count; i++) {
-        const struct holder *holder = holder_of_row(tree, row_at(tree, i));
+        const struct holder *holder = holder_of_row(tree, holder_row_at(tree, i));
         if (holder->rank != RANK_LOST) {
             filter_append_quoted(out, FIELD_HOLDER, holder_name(tree, holder));
             return;

@@ -99,6 +99,14 @@ void json_number(struct json *json, const char *key, uint64_t value)
     fprintf(json->out, "%" PRIu64, value);
 }
 
+void json_numbers(struct json *json, const char *key, const uint64_t *values, size_t count)
+{
+    json_begin_array(json, key);
+    for (size_t i = 0; i < count; i++)
+        json_number(json, NULL, values[i]);
+    json_end_array(json);
+}
+
 void json_real(struct json *json, const char *key, double value)
 {
     begin_value(json, key);

@@ -23,6 +23,8 @@ void json_end_array(struct json *json);
 /** null for NULL. Bytes that are not UTF-8 become U+FFFD. */
 void json_string(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t value);
+/** An array. */
+void json_numbers(struct json *json, const char *key, const uint64_t *values, size_t count);
 void json_real(struct json *json, const char *key, double value);
 /** A hexadecimal string. */
 void json_address(struct json *json, const char *key, uint64_t address);

@@ -9,3 +9,6 @@ sources += files('object_text.c')
 sources += files('series_report.c')
 sources += files('resident_report.c')
 sources += files('process_tree.c')
+sources += files('html.c', 'html_charts.c', 'html_holders.c', 'html_profile.c', 'html_tables.c',
+                 'html_writer.c')
+subdir('html')

@@ -166,3 +166,15 @@ void text_append_quoted(struct buffer *out, const char *word)
     }
     buffer_push(out, '\'');
 }
+
+void text_append_command(struct buffer *out, const struct recording *recording)
+{
+    const struct process_info *process = &recording->process;
+    VECTOR_EACH (argument, &process->arguments) {
+        if (argument != process->arguments.items)
+            buffer_push(out, ' ');
+        text_append_quoted(out, recording_text(recording, *argument));
+    }
+    if (!process->arguments.count && process->executable)
+        text_append_quoted(out, recording_text(recording, process->executable));
+}

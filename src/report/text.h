@@ -39,3 +39,6 @@ void text_append_clipped(struct buffer *out, const char *text, size_t most_chara
 
 /** Appends @word so that a shell reads it back unchanged, and a terminal shows it safely. */
 void text_append_quoted(struct buffer *out, const char *word);
+
+/** Appends the program and its arguments, each quoted so. */
+void text_append_command(struct buffer *out, const struct recording *recording);

@@ -1,0 +1,89 @@
+/* What changed between two recordings. */
+
+/** @param {{old: Amount, new: Amount}} change */
+function growth(change) {
+  return change.new.bytes - change.old.bytes;
+}
+
+/** @param {number} bytes */
+function signedSize(bytes) {
+  return element(
+    `span.${bytes > 0 ? "bad" : bytes < 0 ? "good" : "faint"}`,
+    { title: `${textSigned(bytes, textCount)} bytes` },
+    textSigned(bytes),
+  );
+}
+
+/**
+ * Falls go left from the middle, and growth goes right.
+ * @param {number} bytes
+ * @param {number} largest
+ */
+function divergingBar(bytes, largest) {
+  return element(
+    "span.diverging",
+    {},
+    bar(Math.max(0, -bytes), largest, "good"),
+    bar(Math.max(0, bytes), largest, "bad"),
+  );
+}
+
+/** @param {Change[]} rows @returns {Column<Change>[]} */
+function changeColumns(rows) {
+  const largest = Math.max(...rows.map(row => Math.abs(growth(row))));
+  /** @param {Change} row */
+  const blocks = row => row.new.blocks - row.old.blocks;
+  return [
+    { key: "name", title: "What changed", text: row => row.name, cell: keyedName },
+    {
+      key: "size",
+      title: "Either way",
+      value: row => Math.abs(growth(row)),
+      cell: row => divergingBar(growth(row), largest),
+    },
+    { key: "growth", title: "Change", value: growth, cell: row => signedSize(growth(row)) },
+    { key: "old", title: "Before", value: row => row.old.bytes, cell: row => size(row.old.bytes) },
+    { key: "new", title: "After", value: row => row.new.bytes, cell: row => size(row.new.bytes) },
+    {
+      key: "count",
+      title: "Count",
+      value: blocks,
+      cell: row => textSigned(blocks(row), textCount),
+    },
+  ];
+}
+
+/** @param {Comparison} comparison */
+function compareView(comparison) {
+  const difference = chosen("by", comparison.differences);
+  const grown = growth(difference);
+  const controls = [choiceControl("by", "Compare", comparison.differences, { rows: "" })];
+  const [tools, results] = searchableView(controls, "Search the names", () => [
+    table(searchKeyed(difference.rows), changeColumns(difference.rows), "size"),
+  ]);
+  return [
+    tools,
+    element(
+      "div.cards",
+      {},
+      card("Before", textSize(difference.old.bytes), comparison.old),
+      card("After", textSize(difference.new.bytes), data.file),
+      card(
+        "Change",
+        textSigned(grown),
+        difference.old.bytes
+          ? `${textPercent(Math.abs(grown), difference.old.bytes)} of before`
+          : "",
+        grown > 0 ? "bad" : grown < 0 ? "good" : "",
+      ),
+    ),
+    comparison.mixes_sizes &&
+      element(
+        "p.warning",
+        {},
+        "One side has the sizes that were asked for, " +
+          "and the other has them as malloc rounds them up.",
+      ),
+    results,
+  ];
+}
