@@ -6,7 +6,7 @@ enum {
     /* glibc hands out a free chunk whole if less than this would be left of it. */
     SMALLEST_CHUNK_BYTES = 32,
     SMALLEST_MAPPED_BYTES = 128 << 10,
-    LARGEST_COUNT_HEADER_BYTES = 128,
+    LARGEST_HEADER_BYTES = 64,
     /* An array this long is believed though a few stale words lie between its pointers. */
     LONG_ARRAY = 8,
     CHECKED_ELEMENTS = 2,
@@ -113,32 +113,51 @@ static bool pointers_are_sound(struct walk *walk, const struct source *source,
     return true;
 }
 
-/* How many pointers to the start of a block lie where values of this shape have none. */
-static uint32_t count_strays(const struct source *source, const struct shape *shape,
+/* How many pointers to the start of a block lie where values of this shape have none, if they
+ * follow each other from @start on. */
+static uint32_t count_strays(const struct source *source, const struct shape *shape, uint64_t start,
                              uint64_t stride)
 {
     uint32_t strays = 0;
-    for (uint32_t edge = 0; edge < source->count; edge++)
+    for (uint32_t edge = 0; edge < source->count; edge++) {
+        uint64_t at = source_edge_at(source, edge);
         strays += !(source->edges[edge] & EDGE_INTERIOR) &&
-                  !shape_covers(shape, source_edge_at(source, edge) % stride);
+                  (at < start || !shape_covers(shape, (at - start) % stride));
+    }
     return strays;
 }
 
-static bool may_be_array(struct walk *walk, const struct source *source, struct type *type)
+static bool repeats_vtable(const struct walk *walk, const struct source *source, uint64_t start,
+                           uint64_t stride)
 {
-    uint64_t count = source->bytes / type->bytes;
-    if (type->kind == TYPE_POINTER)
-        return true;
-    if (count < 2 || !may_fit(walk, source->bytes, count * type->bytes))
+    uint64_t first, second;
+    return walk_read(walk, source, start, 8, &first) &&
+           walk_read(walk, source, start + stride, 8, &second) && first == second;
+}
+
+/* An array may follow a header that holds no pointer, such as its length or an allocator's note. */
+static bool may_be_array(struct walk *walk, const struct source *source, struct type *type,
+                         uint64_t start)
+{
+    uint64_t stride = type->bytes, count = (source->bytes - start) / stride;
+    bool has_later_edges = source_edge_from(source, start + stride) < source->count;
+    if (start && (start > LARGEST_HEADER_BYTES || source_edge_from(source, start) > 0 ||
+                  !has_later_edges))
         return false;
-    bool has_later_edges = source_edge_from(source, type->bytes) < source->count;
-    if (may_fit(walk, source->bytes, type->bytes) && !has_later_edges)
-        return false;
+    if (type->kind != TYPE_POINTER) {
+        if (count < 2 || !may_fit(walk, source->bytes, start + count * stride) ||
+            (type_is_polymorphic(type) && !repeats_vtable(walk, source, start, stride)))
+            return false;
+        if (!has_later_edges && (may_fit(walk, source->bytes, stride) || type_is_link(type)))
+            return false;
+    }
     const struct shape *shape = shape_of(walk, type, TEXT_ELEMENT);
-    if (count_strays(source, shape, type->bytes) > (count >= LONG_ARRAY ? source->count / 4 : 0))
+    if (count_strays(source, shape, start, stride) > (count >= LONG_ARRAY ? source->count / 4 : 0))
         return false;
-    for (uint64_t i = 0; i < CHECKED_ELEMENTS; i++)
-        if (!pointers_are_sound(walk, source, shape, i * type->bytes))
+    /* An array of pointers is often longer than its contents. */
+    uint64_t checked = type->kind == TYPE_POINTER && !start ? 1 : CHECKED_ELEMENTS;
+    for (uint64_t i = 0; i < checked; i++)
+        if (!pointers_are_sound(walk, source, shape, start + i * stride))
             return false;
     return true;
 }
@@ -167,7 +186,7 @@ struct range guess_counted_array(const struct walk *walk, uint32_t object, const
                                  uint64_t offset)
 {
     uint64_t size = walk_size(walk, object);
-    if (offset < 8 || offset > LARGEST_COUNT_HEADER_BYTES || offset & (offset - 1) || !type->bytes)
+    if (offset < 8 || offset > LARGEST_HEADER_BYTES || offset & (offset - 1) || !type->bytes)
         return (struct range){0};
     uint64_t count =
         target_word(walk->program.target, walk->graph->addresses.items[object] + offset - 8);
@@ -176,8 +195,16 @@ struct range guess_counted_array(const struct walk *walk, uint32_t object, const
     return (struct range){offset, offset + count * type->bytes};
 }
 
-struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset,
-                         bool may_be_embedded)
+/* At the start of a block, the pointee may also just be followed by data of no type. */
+static bool is_convincing(struct walk *walk, const struct source *source, struct type *inner,
+                          struct embedder embedder)
+{
+    return embedder.offset ||
+           (!embedder.is_open && !may_fit(walk, source->bytes, inner->bytes) &&
+            !count_strays(source, shape_of(walk, embedder.outer, TEXT_ARROW), 0, UINT64_MAX));
+}
+
+struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset)
 {
     struct guess guess = {0};
     if (type->dialect == DIALECT_RUST) /* its pointers to arrays say so */
@@ -187,17 +214,21 @@ struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, 
     if (guess.elements.end)
         return guess;
     struct source source = walk_source(walk, object);
-    bool is_array = !offset && may_be_array(walk, &source, type);
+    bool is_array = may_be_array(walk, &source, type, offset);
+    bool is_held = !offset || type_is_link(type);
     struct embedder embedder = {0};
-    unsigned outers = may_be_embedded && type->kind == TYPE_STRUCT && !type_is_polymorphic(type)
+    unsigned outers = (is_held || is_array) && type->kind == TYPE_STRUCT && !type_is_polymorphic(type)
                           ? find_outers(walk, &source, type, offset, &embedder)
                           : 0;
     if (is_array && !outers)
-        guess.elements = (struct range){0, source.bytes};
-    /* At the start of a block, the pointee may also just be followed by data of no type. */
-    bool is_alone = !offset && may_fit(walk, source.bytes, type->bytes);
-    if (outers == 1 && !is_array && !is_alone && (offset || !embedder.is_open) &&
-        (offset || !count_strays(&source, shape_of(walk, embedder.outer, TEXT_ARROW), UINT64_MAX)))
+        guess.elements = (struct range){offset, source.bytes};
+    else if (!is_array && outers == 1 && is_convincing(walk, &source, type, embedder))
         guess.outer = embedder.outer;
     return guess;
+}
+
+bool guess_is_sound(struct walk *walk, uint32_t object, struct type *type, uint64_t offset)
+{
+    struct source source = walk_source(walk, object);
+    return pointers_are_sound(walk, &source, shape_of(walk, type, TEXT_ARROW), offset);
 }

@@ -13,9 +13,11 @@ struct guess {
 struct embedders *embedders_create(void);
 void embedders_destroy(struct embedders *embedders);
 
-/** @object has a @type at @offset. An outer struct is looked for only if @may_be_embedded. */
-struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset,
-                         bool may_be_embedded);
+/** @object has a @type at @offset. */
+struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset);
+
+/** Whether the plain pointers of a @type at @offset would all be null or lead somewhere. */
+bool guess_is_sound(struct walk *walk, uint32_t object, struct type *type, uint64_t offset);
 
 /** The offsets of the elements that `new T[n]` put after a count, or zeros. */
 struct range guess_counted_array(const struct walk *walk, uint32_t object, const struct type *type,

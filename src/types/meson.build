@@ -7,6 +7,7 @@ sources += files(
   'module.c',
   'pointers.c',
   'rust.c',
+  'rust_pointers.c',
   'shape.c',
   'spelling.c',
   'storage.c',

@@ -212,7 +212,8 @@ bool module_parent(struct module *module, Dwarf_Die *die, Dwarf_Die *out)
 static void append_name(struct module *module, Dwarf_Die *die, unsigned depth, struct buffer *out)
 {
     Dwarf_Die parent;
-    if (depth < DEEPEST_NESTING && module_parent(module, die, &parent)) {
+    if (depth < DEEPEST_NESTING && module_parent(module, die, &parent) &&
+        (dwarf_diename(&parent) || dwarf_tag(&parent) != DW_TAG_subprogram)) {
         append_name(module, &parent, depth + 1, out);
         buffer_format(out, "::");
     }

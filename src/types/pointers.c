@@ -57,12 +57,12 @@ static bool is_bare(const struct type *type)
     return !type || type->kind == TYPE_SCALAR || !type->bytes;
 }
 
-static void name_block(struct walk *walk, uint32_t object, struct type *type)
+static void name_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset)
 {
     uint64_t size = walk_size(walk, object);
-    if (!type || walk_view_of(walk, object)->rank || size < type->bytes)
+    if (!type || walk_view_of(walk, object)->rank || size < offset + type->bytes)
         return;
-    bool is_array = type->bytes && (type->bytes == 1 || !walk_fits(walk, size, type->bytes));
+    bool is_array = type->bytes && (type->bytes == 1 || !walk_fits(walk, size, offset + type->bytes));
     struct view *view = walk_view(walk, type, is_array ? ROLE_NAMES : ROLE_NAME, 0);
     if (!view->rank) {
         view->rank = RANK_NAME;
@@ -83,16 +83,7 @@ static void follow_bare(struct walk *walk, const struct pointer *pointer)
         *pointer->label = pointer->text;
     }
     if (!pointer->offset || pointer->hold != HOLD_PLAIN)
-        name_block(walk, object, pointer->type);
-}
-
-/* Whether it points to its own kind, as the link of an intrusive list or tree does. */
-static bool is_link(struct type *type)
-{
-    VECTOR_EACH (member, type_members(type))
-        if (member->type->kind == TYPE_POINTER && type_equals(type_target(member->type), type))
-            return true;
-    return false;
+        name_block(walk, object, pointer->type, pointer->offset);
 }
 
 /* A path goes on with the labels of the block's view, so a pointer is labelled only where those
@@ -101,21 +92,21 @@ static void label_if_agreed(struct walk *walk, const struct pointer *pointer)
 {
     const struct view *view = walk_view_of(walk, edge_object(*pointer->edge));
     if (!view->type) {
-        if (view == walk_view(walk, pointer->type, ROLE_ARRAY, 0) ||
-            (view->rank == RANK_LIKELY && view->name == storage_array_name(walk, pointer->type)))
-            *pointer->label = pointer->offset ? NO_STRING : pointer->text;
+        if (!pointer->offset && view->rank == RANK_LIKELY &&
+            view->name == storage_array_name(walk, pointer->type))
+            *pointer->label = pointer->text;
         return;
     }
     uint64_t inside = pointer->offset - view->offset;
     bool is_same = !inside && type_equals(view->type, pointer->type);
-    if (is_same && pointer->hold == HOLD_PLAIN && !(pointer->offset && is_link(pointer->type))) {
+    if (is_same && pointer->hold == HOLD_PLAIN && !(pointer->offset && type_is_link(pointer->type))) {
         *pointer->label = pointer->text;
     } else if (is_same) {
         walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
     } else if (pointer->type->kind == TYPE_POINTER || pointer->offset < view->offset) {
         return;
     } else if (type_holds(view->type, inside, pointer->type)) {
-        if (!inside || is_link(pointer->type) || type_may_derive(view->type, pointer->type))
+        if (!inside || type_is_link(pointer->type) || type_may_derive(view->type, pointer->type))
             walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
     } else if (!pointer->offset && !view->offset && !pointer->is_local &&
                pointer->type->dialect == DIALECT_C) {
@@ -156,10 +147,7 @@ static bool fills_block(const struct walk *walk, const struct pointer *pointer)
 static void claim_by_guess(struct walk *walk, struct pointer *pointer)
 {
     uint32_t object = edge_object(*pointer->edge);
-    if (pointer->type->is_borrowed && pointer->offset)
-        return;
-    struct guess guess = guess_block(walk, object, pointer->type, pointer->offset,
-                                     !pointer->offset || is_link(pointer->type));
+    struct guess guess = guess_block(walk, object, pointer->type, pointer->offset);
     if (guess.elements.end) {
         struct view *view = storage_array_view(walk, pointer->type, ROLE_ARRAY);
         if (walk_claim(walk, object, view, guess.elements, pointer->is_local))
@@ -167,13 +155,17 @@ static void claim_by_guess(struct walk *walk, struct pointer *pointer)
     } else if (guess.outer) {
         walk_claim(walk, object, pointers_value_view(walk, guess.outer, 0, RANK_LIKELY, true),
                    (struct range){0}, pointer->is_local);
-    } else if (pointer->offset <= UINT32_MAX) {
+    } else if (pointer->offset <= UINT32_MAX &&
+               (!pointer->is_local || guess_is_sound(walk, object, pointer->type, pointer->offset))) {
         claim_value(walk, pointer, RANK_PART);
     }
 }
 
 static void follow_unsure(struct walk *walk, struct pointer *pointer)
 {
+    if (pointer->type && pointer->type->is_borrowed &&
+        !guess_is_sound(walk, edge_object(*pointer->edge), pointer->type, pointer->offset))
+        pointer->type = NULL;
     if (is_bare(pointer->type))
         return follow_bare(walk, pointer);
     if (walk_view_of(walk, edge_object(*pointer->edge))->rank < RANK_LIKELY)
@@ -192,7 +184,7 @@ static bool has_room(const struct walk *walk, const struct pointer *pointer)
 
 void pointers_follow(struct walk *walk, struct pointer pointer)
 {
-    if (pointer.hold == HOLD_WEAK) {
+    if (pointer.hold == HOLD_WEAK || pointer.hold == HOLD_LENT) {
         pointer_vector_push(&walk->pointers->weak, pointer);
         return;
     }
@@ -280,7 +272,7 @@ static bool still_stands(const struct walk *walk, const struct pointer *pointer)
 /* A weak pointer is the reason only for a block that no other typed pointer leads to. */
 static void follow_weak(struct walk *walk, struct pointer pointer)
 {
-    pointer.hold = HOLD_OWNER;
+    pointer.hold = pointer.hold == HOLD_WEAK ? HOLD_OWNER : HOLD_PLAIN;
     if (!walk_view_of(walk, edge_object(*pointer.edge))->rank)
         pointers_follow(walk, pointer);
 }

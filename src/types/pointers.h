@@ -11,6 +11,7 @@ enum hold {
     HOLD_PLAIN,
     HOLD_OWNER,
     HOLD_WEAK,
+    HOLD_LENT, /* a plain pointer that yields to any other, as a weak one does */
 };
 
 struct pointer {

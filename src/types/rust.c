@@ -3,12 +3,9 @@
 
 #include <ctype.h>
 
-#include "types/pointers.h"
 #include "types/storage.h"
-#include "types/vtables.h"
 
 enum {
-    COUNTS_BYTES = 16, /* of an Rc or Arc: strong, then weak */
     EMPTY_BUCKET_BIT = 0x80,
     TALLEST_BTREE = 64,
     FIRST_VERSION_WITH_ONCE_DONE_AT_ZERO = 90,
@@ -54,6 +51,8 @@ static struct view *buffer_view(struct walk *walk, struct slot *slot)
 static void follow_vec(struct walk *walk, struct slot *slot, struct spot spot)
 {
     uint64_t length;
+    if (walk_mark_if_moved(walk, spot, slot->fields[0]))
+        return;
     if (!spot_word(walk, spot, slot->fields[1], &length))
         length = 0;
     storage_own_elements(walk, slot, spot, slot->fields[0], buffer_view(walk, slot), length);
@@ -69,7 +68,8 @@ static void follow_deque(struct walk *walk, struct slot *slot, struct spot spot)
 {
     uint64_t head, length, capacity;
     const struct view *view = buffer_view(walk, slot);
-    if (!spot_word(walk, spot, slot->fields[1], &head) ||
+    if (walk_mark_if_moved(walk, spot, slot->fields[0]) ||
+        !spot_word(walk, spot, slot->fields[1], &head) ||
         !spot_word(walk, spot, slot->fields[2], &length) ||
         !spot_word(walk, spot, *(const uint64_t *)slot->details, &capacity) || head > capacity ||
         length > capacity)
@@ -89,103 +89,6 @@ static void add_deque(struct place place)
         add_with_fields(place, follow_deque, (const char *[3]){"pointer", "head", "len"});
     if (slot)
         slot->details = arena_copy(&place.walk->arena, &capacity, sizeof capacity);
-}
-
-/* What a pointer, thin or wide, leads to. */
-struct referent {
-    enum {
-        ONE_VALUE,
-        SLICE,
-        TRAIT_OBJECT
-    } form;
-    enum hold hold;
-    bool has_counts;      /* they come before the value */
-    struct type *pointer; /* the thin one */
-};
-
-static struct type *value_type(const struct referent *referent)
-{
-    struct type *type = type_target(referent->pointer);
-    return referent->has_counts ? type_argument(type, 0) : type;
-}
-
-static void follow_slice(struct walk *walk, struct slot *slot, struct spot spot,
-                         struct pointer pointer)
-{
-    const struct referent *referent = slot->details;
-    uint64_t length,
-        header = referent->has_counts ? align_up(COUNTS_BYTES, type_alignment(pointer.type)) : 0;
-    if (pointer.hold == HOLD_WEAK ||
-        (pointer.hold == HOLD_PLAIN && pointer.type->kind == TYPE_SCALAR)) {
-        pointer.type = pointer.hold == HOLD_WEAK ? NULL : pointer.type;
-        pointers_follow(walk, pointer);
-        return;
-    }
-    const struct view *view = storage_array_view(
-        walk, pointer.type, pointer.hold == HOLD_OWNER ? ROLE_BUFFER : ROLE_ARRAY);
-    bool is_lent = pointer.hold == HOLD_PLAIN && (spot.source->is_local || pointer.offset);
-    if (spot_word(walk, spot, 8, &length) && length <= UINT32_MAX &&
-        !(is_lent && walk_view_of(walk, edge_object(*pointer.edge))->rank))
-        storage_own(walk, slot, spot, 0, view,
-                    (struct range){header, header + length * view->stride});
-}
-
-static void follow_pointer(struct walk *walk, struct slot *slot, struct spot spot)
-{
-    const struct referent *referent = slot->details;
-    uint64_t vtable;
-    if (source_edge_at(spot.source, spot.edge) != spot.at)
-        return;
-    if (!slot->fields[0])
-        slot->fields[0] = (uintptr_t)value_type(referent);
-    struct pointer pointer = pointer_at(walk, slot, spot.source, spot.edge);
-    pointer.hold = referent->hold;
-    pointer.type = (struct type *)slot->fields[0];
-    if (referent->form == SLICE && pointer.type)
-        return follow_slice(walk, slot, spot, pointer);
-    if (referent->form == TRAIT_OBJECT) {
-        /* A struct that only ends in a trait object is not the implementor itself. */
-        bool is_bare =
-            pointer.type &&
-            starts_with(type_name(pointer.type) + (*type_name(pointer.type) == '('), "dyn ");
-        pointer.type =
-            is_bare && spot_word(walk, spot, 8, &vtable) ? vtables_implementor(walk, vtable) : NULL;
-    }
-    uint64_t start = walk->graph->addresses.items[edge_object(*pointer.edge)];
-    if (pointer.hold == HOLD_WEAK && !target_word(walk->program.target, start))
-        pointer.type = NULL;
-    if (referent->has_counts && pointer.type)
-        pointer.offset += align_up(COUNTS_BYTES, type_alignment(pointer.type));
-    pointers_follow(walk, pointer);
-}
-
-/* @type is a pointer, or the struct that rustc writes for a wide one. */
-static bool add_pointer(struct place place, struct type *type, enum hold hold, bool has_counts)
-{
-    struct referent referent = {ONE_VALUE, hold, has_counts, type};
-    if (!type)
-        return false;
-    if (type->kind != TYPE_POINTER) {
-        const struct member_vector *members = type_members(type);
-        if (members->count != 2 || !members->items[1].name ||
-            members->items[0].type->kind != TYPE_POINTER)
-            return false;
-        referent.form = strcmp(members->items[1].name, "vtable") == 0 ? TRAIT_OBJECT : SLICE;
-        referent.pointer = members->items[0].type;
-    }
-    shape_add_slot(place, follow_pointer)->details =
-        arena_copy(&place.walk->arena, &referent, sizeof referent);
-    return true;
-}
-
-static void add_counted(struct place place)
-{
-    add_pointer(place, type_field(place.type, "pointer").type, HOLD_OWNER, true);
-}
-
-static void add_weak(struct place place)
-{
-    add_pointer(place, type_field(place.type, "pointer").type, HOLD_WEAK, true);
 }
 
 /* The extent starts at the control bytes, and is as long as there are buckets. The buckets lie
@@ -226,7 +129,7 @@ static void follow_table(struct walk *walk, struct slot *slot, struct spot spot)
         }
     }
     uint64_t mask;
-    if (spot_word(walk, spot, slot->fields[1], &mask))
+    if (!walk_mark_if_moved(walk, spot, slot->fields[0]) && spot_word(walk, spot, slot->fields[1], &mask))
         storage_own(walk, slot, spot, slot->fields[0], slot->view, (struct range){0, mask + 1});
 }
 
@@ -307,7 +210,7 @@ static void follow_btree(struct walk *walk, struct slot *slot, struct spot spot)
     uint64_t height;
     if (!slot->view)
         slot->view = btree_nodes(walk, slot->type);
-    if (spot_word(walk, spot, slot->fields[1], &height) && height < TALLEST_BTREE)
+    if (!walk_mark_if_moved(walk, spot, slot->fields[0]) && spot_word(walk, spot, slot->fields[1], &height) && height < TALLEST_BTREE)
         storage_own(walk, slot, spot, slot->fields[0], slot->view, (struct range){0, height});
 }
 
@@ -372,15 +275,12 @@ static void add_once(struct place place)
 /* Static storage is zeros until its value is made, so it needs no test. */
 static void add_lazy_static(struct place place)
 {
-    struct member value = type_field(place.type, "__0");
-    if (starts_with(type_name(place.type), "std::"))
-        value = type_field(place.type, "value");
-    struct type *cell = value.type;
-    if (cell && strstr(type_name(cell), "MaybeUninit<"))
-        value.type = type_argument(place.type, 0);
-    else
-        value = type_members(place.type)->count ? place.type->members.items[0] : value;
-    shape_add(place_part(place, value));
+    VECTOR_EACH (member, type_members(place.type)) {
+        struct member part = *member;
+        if (strstr(type_name(part.type), "MaybeUninit<"))
+            part.type = type_argument(place.type, 0);
+        shape_add(place_part(place, part));
+    }
 }
 
 static const struct {
@@ -396,10 +296,6 @@ static const struct {
     {"std::collections::hash::map::HashMap<", add_table},
     {"std::collections::hash::set::HashSet<", add_table},
     {"hashbrown::map::HashMap<", add_table},
-    {"alloc::rc::Rc<", add_counted},
-    {"alloc::sync::Arc<", add_counted},
-    {"alloc::rc::Weak<", add_weak},
-    {"alloc::sync::Weak<", add_weak},
     {"std::sync::once_lock::OnceLock<", add_once},
     {"std::sync::lazy_lock::LazyLock<", add_once},
     {"std::sys::thread_local::native::lazy::Storage<", add_lazy_static},
@@ -409,9 +305,7 @@ static const struct {
 bool rust_add(struct place place)
 {
     const char *name = type_name(place.type);
-    bool is_box = starts_with(name, "alloc::boxed::Box<");
-    if ((is_box || *name == '&' || *name == '*') &&
-        add_pointer(place, place.type, is_box ? HOLD_OWNER : HOLD_PLAIN, false))
+    if (rust_add_pointer(place))
         return true;
     for (size_t i = 0; i < ARRAY_COUNT(standard_types); i++) {
         if (starts_with(name, standard_types[i].name)) {

@@ -19,6 +19,7 @@ struct shape *shape_of(struct walk *walk, struct type *type, uint32_t text)
         place.type = type;
         place.text = text;
         place.is_last = text == TEXT_ARROW || text == TEXT_NOTHING;
+        place.is_named = !place.is_last;
         shape_add(place);
     }
     return walk->shapes.items[index];
@@ -137,6 +138,7 @@ static struct place member_place(struct place place, const struct member *member
         name = rust_member_name(place.type, name);
     else if (name && place.type->dialect == DIALECT_CXX)
         name = cxx_member_name(place.type, name);
+    place.is_named = name;
     return place_part(name ? place_named(place, name) : place, *member);
 }
 
@@ -153,28 +155,40 @@ static void add_members(struct place place)
     }
 }
 
+/* Several members may be pointers here. They bear the union's name, if it has one, and lead on if
+ * they agree on the type. */
+static void follow_union_pointer(struct walk *walk, const struct slot *slot,
+                                 const struct source *source, uint32_t edge, struct type *type)
+{
+    struct pointer pointer = pointer_at(walk, slot, source, edge);
+    pointer.type = type;
+    if (!slot->fields[0])
+        pointer.label = &walk->spare_label;
+    pointers_follow(walk, pointer);
+}
+
 /* Nothing says which member of a union is in use. A word is given to a member only if no other one
- * could have put it there; else it bears the name of the union. */
+ * could have put it there. */
 static void follow_union_word(struct walk *walk, struct slot *slot, struct spot spot, uint32_t edge)
 {
     struct slot *chosen = NULL;
     unsigned candidates = 0;
-    bool are_pointers = true;
+    bool are_pointers = true, agree = true;
     uint64_t offset = source_edge_at(spot.source, edge) - spot.at;
     VECTOR_EACH (member, &slot->inner->slots) {
-        if (offset < member->offset || offset - member->offset >= member->bytes)
-            continue;
         bool is_pointer = member->follow == pointers_follow_plain;
-        if (is_pointer && !pointers_may_be(walk, member, spot.source, edge))
+        if (offset < member->offset || offset - member->offset >= member->bytes ||
+            (is_pointer && !pointers_may_be(walk, member, spot.source, edge)))
             continue;
         are_pointers &= is_pointer;
+        agree &= !chosen || type_equals(chosen->type, member->type);
         chosen = member;
         candidates++;
     }
     if (candidates == 1)
         walk_shape(walk, spot.source, &(struct shape){{chosen, 1, 1}}, spot.at);
-    else if (candidates && are_pointers && slot->fields[0])
-        spot.source->labels[edge] = slot->text;
+    else if (candidates && are_pointers)
+        follow_union_pointer(walk, slot, spot.source, edge, agree ? type_target(chosen->type) : NULL);
 }
 
 static void follow_union(struct walk *walk, struct slot *slot, struct spot spot)
@@ -185,7 +199,7 @@ static void follow_union(struct walk *walk, struct slot *slot, struct spot spot)
             follow_union_word(walk, slot, spot, edge);
 }
 
-static void add_union(struct place place, bool is_named)
+static void add_union(struct place place)
 {
     struct place members = place;
     members.shape = shape_start(place.walk).shape;
@@ -196,7 +210,7 @@ static void add_union(struct place place, bool is_named)
         return;
     struct slot *slot = shape_add_slot(place, follow_union);
     slot->inner = members.shape;
-    slot->fields[0] = is_named;
+    slot->fields[0] = place.is_named;
 }
 
 struct condition {
@@ -310,7 +324,9 @@ void shape_add(struct place place)
     struct type *type = place.type;
     if (!type || place.depth > DEEPEST_NESTING || (type->bytes < 8 && !shape_is_open(type)))
         return;
-    if (type->kind == TYPE_POINTER)
+    if (type->kind == TYPE_POINTER && type->dialect == DIALECT_RUST)
+        rust_add_pointer(place);
+    else if (type->kind == TYPE_POINTER)
         pointers_add(place, pointers_follow_plain);
     else if (type->kind == TYPE_ARRAY)
         add_array(place);
@@ -319,5 +335,5 @@ void shape_add(struct place place)
     else if (type->kind == TYPE_STRUCT && (type->dialect == DIALECT_C || !cxx_add(place)))
         add_members(place);
     else if (type->kind == TYPE_UNION && type->dialect != DIALECT_RUST) /* MaybeUninit is one */
-        add_union(place, place.text != TEXT_ARROW && place.text != TEXT_NOTHING);
+        add_union(place);
 }

@@ -11,6 +11,7 @@ struct place {
     uint64_t offset;
     uint32_t text; /* how a user would get to it: "->config.name" */
     unsigned depth;
+    bool is_named; /* the text is its own, and not that of a struct around it */
     bool is_last; /* nothing follows it in its block, so an array here may run on */
 };
 

@@ -11,6 +11,8 @@ static const struct rewrite cxx_rewrites[] = {
     {"(anonymous namespace)::", ""},
     {"__cxx11::", ""},
     {"__1::", ""},
+    {"__cxx1998::", ""},
+    {"__debug::", ""},
     {"[abi:cxx11]", ""},
     {" >", ">"},
     {"long long unsigned int", "unsigned long long"},

@@ -86,7 +86,7 @@ static void find_definition(struct type *type)
     if (!type->is_opaque || !dwarf_diename(&type->die))
         return;
     type->definition = program_find_type(type->program, type->module, name_key(0, type_name(type)));
-    if (type->definition && type->definition->module != type->module)
+    if (type->definition && type->definition->module != type->module && type->dialect == DIALECT_C)
         type->definition->is_borrowed = true;
 }
 
@@ -286,6 +286,14 @@ bool type_is_polymorphic(struct type *type)
                                     ? member->is_virtual || type_is_polymorphic(member->type)
                                     : member->name && starts_with(member->name, "_vptr");
     return type->is_polymorphic;
+}
+
+bool type_is_link(struct type *type)
+{
+    VECTOR_EACH (member, type_members(type))
+        if (member->type->kind == TYPE_POINTER && type_equals(type_target(member->type), type))
+            return true;
+    return false;
 }
 
 static uint64_t key_of(struct type *type)

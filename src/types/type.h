@@ -32,7 +32,7 @@ struct type {
     uint64_t bytes;
     uint64_t count;   /* of an array's elements; 0 if it does not say */
     bool is_opaque;   /* declared, and defined nowhere */
-    bool is_borrowed; /* defined only in another module than the one that names it */
+    bool is_borrowed; /* a C struct that another module has taken for one of its name */
     bool is_reference;
     const char *alias; /* the first typedef of a struct that has no name */
 
@@ -90,6 +90,9 @@ const char *type_name(struct type *type);
 
 uint64_t type_alignment(struct type *type);
 bool type_is_polymorphic(struct type *type);
+
+/** Whether it points to its own kind, as the link of an intrusive list or tree does. */
+bool type_is_link(struct type *type);
 
 /** Whether they are one type, though perhaps from different units. */
 bool type_equals(struct type *a, struct type *b);

@@ -123,16 +123,10 @@ static uint64_t declared_scope_key(const struct unit *unit, Dwarf_Die *die, unsi
 static char *scan_scope(struct scan *scan, Dwarf_Die *die, struct place place)
 {
     struct unit *unit = scan->unit;
-    size_t variables = unit->variables.count;
     place.scope =
         scope_vector_push(&unit->scopes, (struct scope){die->addr, UINT32_MAX, place.scope});
     char *end = scan_children(scan, die, place);
-    bool is_needless = dwarf_tag(die) == DW_TAG_subprogram &&
-                       unit->scopes.count == place.scope + 1 && unit->variables.count == variables;
-    if (is_needless)
-        unit->scopes.count--;
-    else
-        unit->scopes.items[place.scope].bytes = end ? end - (char *)die->addr : 1;
+    unit->scopes.items[place.scope].bytes = end ? end - (char *)die->addr : 1;
     return end;
 }
 

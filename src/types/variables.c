@@ -11,6 +11,7 @@ enum {
     CALLEE_SAVED = 1 << CFI_RBX | 1 << CFI_RBP | 1 << CFI_RSP | 0xf << CFI_R12,
     ALL_REGISTERS = 0xffff,
     RED_ZONE_BYTES = 128,
+    DEEPEST_SCOPE = 1024,
 };
 
 /* A word outside the heap, or in a block of thread-local storage, that points into the heap. */
@@ -306,20 +307,23 @@ void variables_follow_static(struct variables *variables)
             follow_thread_block(variables, block);
 }
 
+/* A later `let` is a scope within the earlier ones. It goes first, as values move into it. */
 static void follow_scope(struct variables *variables, const struct home *home, Dwarf_Die *scope,
                          Dwarf_Die *function, unsigned depth)
 {
-    DIE_EACH_CHILD (child, scope) {
-        int tag = dwarf_tag(&child);
-        if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter)
-            follow_variable(variables, home, &child, function);
-    }
-    DIE_EACH_CHILD (child, scope) {
-        int tag = dwarf_tag(&child);
-        if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) &&
-            depth < DEEPEST_NESTING && dwarf_haspc(&child, home->context.file_pc) == 1)
-            follow_scope(variables, home, &child, tag == DW_TAG_lexical_block ? function : &child,
-                         depth + 1);
+    static const int order[] = {DW_TAG_lexical_block, DW_TAG_variable, DW_TAG_formal_parameter,
+                                DW_TAG_inlined_subroutine};
+    for (size_t i = 0; i < ARRAY_COUNT(order) && depth < DEEPEST_SCOPE; i++) {
+        DIE_EACH_CHILD (child, scope) {
+            if (dwarf_tag(&child) != order[i])
+                continue;
+            if (order[i] == DW_TAG_variable || order[i] == DW_TAG_formal_parameter)
+                follow_variable(variables, home, &child, function);
+            else if (dwarf_haspc(&child, home->context.file_pc) == 1)
+                follow_scope(variables, home, &child,
+                             order[i] == DW_TAG_lexical_block ? function : &child, depth + 1);
+            walk_finish_visits(variables->walk);
+        }
     }
 }
 
@@ -371,27 +375,38 @@ void variables_follow_local(struct variables *variables)
             follow_frame(variables, &frames.items[i - 1]);
 }
 
+static void name_root(const struct rooted_variable *variable, uint32_t edge,
+                      struct root_name name, struct snapshot *snapshot)
+{
+    uint32_t root = variable->roots[edge].root;
+    if (root == NO_INDEX) {
+        struct heap_root added = {variable->roots[edge].address, 0, ROOT_MEMORY, variable->tid};
+        root = heap_root_vector_push(&snapshot->graph.roots, added);
+        root_name_vector_push(&snapshot->root_names, (struct root_name){0});
+    }
+    struct root_name *old = &snapshot->root_names.items[root];
+    if (old->is_typed)
+        return;
+    if (variable->source.labels[edge] == TEXT_MOVED) {
+        old->is_weak = true;
+        return;
+    }
+    *old = name;
+    snapshot->graph.roots.items[root].edge = variable->source.edges[edge];
+}
+
 void variables_name_roots(struct variables *variables, struct snapshot *snapshot,
                           struct strings *strings)
 {
     const struct strings *texts = &variables->walk->texts;
     VECTOR_EACH (found, &variables->found) {
         const struct rooted_variable *variable = *found;
-        for (uint32_t i = 0; i < variable->source.count; i++) {
-            uint32_t label = variable->source.labels[i], root = variable->roots[i].root;
-            if (!label || (root != NO_INDEX && snapshot->root_names.items[root].is_typed))
-                continue;
-            if (root == NO_INDEX) {
-                root = root_name_vector_push(&snapshot->root_names, (struct root_name){0});
-                heap_root_vector_push(
-                    &snapshot->graph.roots,
-                    (struct heap_root){variable->roots[i].address, 0, ROOT_MEMORY, variable->tid});
-            }
-            snapshot->graph.roots.items[root].edge = variable->source.edges[i];
-            struct root_name *name = &snapshot->root_names.items[root];
-            name->holder = strings_intern(strings, strings_get(texts, variable->name));
-            name->text = strings_intern(strings, strings_get(texts, label));
-            name->is_typed = true;
+        struct root_name name = {.is_typed = true};
+        name.holder = strings_intern(strings, strings_get(texts, variable->name));
+        for (uint32_t edge = 0; edge < variable->source.count; edge++) {
+            name.text = strings_intern(strings, strings_get(texts, variable->source.labels[edge]));
+            if (name.text)
+                name_root(variable, edge, name, snapshot);
         }
     }
 }

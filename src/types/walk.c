@@ -22,9 +22,10 @@ void walk_init(struct walk *walk, struct snapshot *snapshot)
                           .usable_sizes = snapshot->usable_sizes,
                           .object_views = NEW_ARRAY(uint32_t, count),
                           .edge_labels = NEW_ARRAY(uint32_t, graph->edges.count),
+                          .owned = NEW_ARRAY(uint64_t, count / 64 + 1),
                           .owned_inside = NEW_ARRAY(uint64_t, count / 64 + 1),
                           .waiting = NEW_ARRAY(uint64_t, count / 64 + 1)};
-    static const char *const first_texts[] = {"", "->", "[i]", "[key]"};
+    static const char *const first_texts[] = {"", "->", "[i]", "[key]", "(moved)"};
     for (size_t i = 0; i < ARRAY_COUNT(first_texts); i++)
         strings_intern(&walk->texts, first_texts[i]);
     walk_view(walk, NULL, ROLE_VALUE, 0);
@@ -45,6 +46,7 @@ void walk_deinit(struct walk *walk)
     arena_deinit(&walk->arena);
     free(walk->object_views);
     free(walk->edge_labels);
+    free(walk->owned);
     free(walk->owned_inside);
     free(walk->waiting);
 }
@@ -226,8 +228,18 @@ uint64_t walk_edge_offset(const struct walk *walk, const struct source *source, 
 void walk_label_owner(struct walk *walk, uint32_t *edge, uint32_t *label, uint32_t text)
 {
     *label = text;
+    set_bit(walk->owned, edge_object(*edge));
     if (*edge & EDGE_INTERIOR) {
         *edge = edge_object(*edge);
         set_bit(walk->owned_inside, *edge);
     }
+}
+
+bool walk_mark_if_moved(struct walk *walk, struct spot spot, uint64_t field)
+{
+    uint32_t edge = spot.source->is_local ? spot_edge(spot, field) : NO_INDEX;
+    if (edge == NO_INDEX || !bit_is_set(walk->owned, edge_object(spot.source->edges[edge])))
+        return false;
+    spot.source->labels[edge] = TEXT_MOVED;
+    return true;
 }

@@ -18,6 +18,7 @@ enum {
     TEXT_ARROW,       /* "->", to which a member's name is added */
     TEXT_ELEMENT,     /* "[i]" */
     TEXT_VALUE,       /* "[key]" */
+    TEXT_MOVED,       /* no label: marks the word of a variable whose value has moved on */
 };
 
 enum {
@@ -125,7 +126,10 @@ struct walk {
     struct map view_by_role, shape_by_text;
 
     uint32_t *object_views, *edge_labels;
-    uint64_t *owned_inside; /* a bit for each object: an edge without EDGE_INTERIOR may be that */
+    uint32_t spare_label; /* for a pointer that has a type and no name */
+    /* A bit for each object. */
+    uint64_t *owned;        /* an owner has been found */
+    uint64_t *owned_inside; /* an edge without EDGE_INTERIOR may lead to its middle */
 
     /* Objects are visited by address as far as possible, which spares the caches. Those beyond
      * `swept` wait in the bitmap, and the others on the stack. */
@@ -192,6 +196,10 @@ uint64_t walk_edge_offset(const struct walk *walk, const struct source *source, 
 
 /** Labels an edge that owns its object. */
 void walk_label_owner(struct walk *walk, uint32_t *edge, uint32_t *label, uint32_t text);
+
+/** For the pointer of a sole owner, @field bytes into a slot. A move in Rust leaves the old bytes
+ *  behind, so a local variable whose block has an owner already is marked as moved from. */
+bool walk_mark_if_moved(struct walk *walk, struct spot spot, uint64_t field);
 
 /** The first edge at or after @at, or the count. */
 static inline uint32_t source_edge_from(const struct source *source, uint64_t at)

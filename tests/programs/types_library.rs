@@ -51,6 +51,10 @@ struct Chain {
     tile: Tile,
 }
 
+struct Holder {
+    tiles: Vec<Tile>,
+}
+
 struct Pointers {
     boxed: Box<Tile>,
     slice: Box<[Tile]>,
@@ -175,8 +179,13 @@ fn fill_statics() {
 fn main() {
     fill_statics();
     let values = values();
+    let mut tiles = Vec::new();
+    tiles.push(tile("app::main::holder.tiles[i].pixels"));
+    let holder = Box::new(Holder { tiles });
+    let lent = &holder.tiles[0];
+    black_box((&holder, &lent));
     black_box(&values);
     println!("ready");
     std::io::stdin().read_line(&mut String::new()).unwrap();
-    black_box(&values);
+    black_box((&values, &holder, &lent));
 }

@@ -74,12 +74,15 @@ struct value {
         char *text;
         void *blob;
     } either;
+    union {
+        struct item *first, *only;
+    } alike;
 };
 
 struct secret *secret_create(char *key);
 
 struct world {
-    struct item *item, *items, **pointers;
+    struct item *item, *items, *stretchy, **pointers;
     char *grid[2][3];
     sentence *sentence;
     struct link jobs;
@@ -108,6 +111,9 @@ static void fill_arrays(struct world *world)
 {
     world->items = calloc(5, sizeof *world->items);
     world->items[3].sides.right = mark("g_world->items[i].sides.right");
+    size_t *header = calloc(1, 2 * sizeof *header + 3 * sizeof *world->stretchy);
+    world->stretchy = (struct item *)(header + 2);
+    world->stretchy[2].name = mark("g_world->stretchy[i].name");
     world->pointers = calloc(7, sizeof *world->pointers);
     world->pointers[6] = item_named("g_world->pointers[i]->name");
     world->grid[1][2] = mark("g_world->grid[i][i]");
@@ -134,6 +140,7 @@ static void fill_unions(struct value *value)
     value->one.text = mark("g_world->value.one.text");
     value->by_size.small = NEW(struct small);
     value->by_size.small->data = mark("g_world->value.by_size.small->data");
+    value->alike.only = item_named("g_world->value.alike->name");
     value->either.blob = mark("g_world->value.either");
 }
 
