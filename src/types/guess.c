@@ -60,12 +60,13 @@ static void find_within(struct embedder found, struct type *part, struct type *i
  * less the library's wrappers. */
 static void list_embedders(struct type *inner, struct embedder_vector *out)
 {
-    module_index(inner->module);
+    if (inner->dialect == DIALECT_C)
+        module_find_c_definitions(inner->module);
     const struct definition_vector *definitions =
         inner->dialect == DIALECT_C ? &inner->module->definitions
                                     : &module_unit(inner->module, &inner->die)->definitions;
-    VECTOR_EACH (definition, definitions) {
-        Dwarf_Die die = definition->die;
+    for (size_t i = 0; i < definitions->count; i++) {
+        Dwarf_Die die = definitions->items[i].die;
         if (die_dialect(&die, inner->dialect) != inner->dialect ||
             (uint64_t)dwarf_bytesize(&die) < inner->bytes)
             continue;
@@ -142,7 +143,7 @@ static bool may_be_array(struct walk *walk, const struct source *source, struct 
     uint64_t stride = type->bytes, count = (source->bytes - start) / stride;
     bool has_later_edges = source_edge_from(source, start + stride) < source->count;
     if (start && (start > LARGEST_HEADER_BYTES || source_edge_from(source, start) > 0 ||
-                  !has_later_edges))
+                  !has_later_edges || count <= CHECKED_ELEMENTS || type_is_link(type)))
         return false;
     if (type->kind != TYPE_POINTER) {
         if (count < 2 || !may_fit(walk, source->bytes, start + count * stride) ||

@@ -4,6 +4,7 @@ sources += files(
   'dwarf_open.c',
   'guess.c',
   'location.c',
+  'mentions.c',
   'module.c',
   'pointers.c',
   'rust.c',

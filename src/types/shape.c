@@ -4,6 +4,10 @@
 #include "types/pointers.h"
 #include "types/rust.h"
 
+enum {
+    MOST_UNROLLED_SLOTS = 4 /* `child[2]` is quicker to follow as two pointers */
+};
+
 struct place shape_start(struct walk *walk)
 {
     struct shape *shape = arena_allocate(&walk->arena, sizeof *shape);
@@ -101,11 +105,21 @@ static void add_array(struct place place)
             ? TEXT_ELEMENT
             : walk_text(place.walk, "%s[i]", strings_get(&place.walk->texts, place.text));
     struct shape *inner = separate_shape(element);
+    bool is_open = place.is_last && is_flexible(place.type);
     if (!inner->slots.count)
         return;
+    if (!is_open && place.type->count * inner->slots.count <= MOST_UNROLLED_SLOTS) {
+        for (uint64_t i = 0; i < place.type->count; i++) {
+            VECTOR_EACH (slot, &inner->slots) {
+                size_t copy = slot_vector_push(&place.shape->slots, *slot);
+                place.shape->slots.items[copy].offset += place.offset + i * element.type->bytes;
+            }
+        }
+        return;
+    }
     struct slot *slot = shape_add_slot(place, follow_array);
     slot->inner = inner;
-    if (place.is_last && is_flexible(place.type))
+    if (is_open)
         slot->bytes = UINT64_MAX;
 }
 

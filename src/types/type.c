@@ -85,7 +85,7 @@ static void find_definition(struct type *type)
     type->is_opaque = !type->bytes;
     if (!type->is_opaque || !dwarf_diename(&type->die))
         return;
-    type->definition = program_find_type(type->program, type->module, name_key(0, type_name(type)));
+    type->definition = program_find_type(type->program, type->module, type_name(type));
     if (type->definition && type->definition->module != type->module && type->dialect == DIALECT_C)
         type->definition->is_borrowed = true;
 }
@@ -142,12 +142,14 @@ struct type *program_type_of(struct program *program, struct module *module, Dwa
     return die_follow(die, DW_AT_type, &type) ? program_type(program, module, type) : NULL;
 }
 
-struct type *program_find_type(struct program *program, struct module *first, uint64_t key)
+struct type *program_find_type(struct program *program, struct module *first, const char *name)
 {
+    uint64_t key = name_key(0, name);
+    bool is_unique = first->dialect == DIALECT_CXX && !strstr(name, "(anonymous");
     struct module *module = first;
-    const struct definition *found = module_definition(first, key);
+    const struct definition *found = module_definition(first, key, is_unique);
     for (size_t i = 0; !found && i < program->loaded->count; i++)
-        found = module_definition(module = &program->modules[i], key);
+        found = module_definition(module = &program->modules[i], key, is_unique);
     return found && found->key ? program_type(program, module, found->die) : NULL;
 }
 

@@ -67,8 +67,8 @@ struct type *program_type(struct program *program, struct module *module, Dwarf_
 /** The type of @die, which is a variable, a member or a parameter. */
 struct type *program_type_of(struct program *program, struct module *module, Dwarf_Die *die);
 
-/** The one definition with a name's @key, from @first if it is there, or NULL. */
-struct type *program_find_type(struct program *program, struct module *first, uint64_t key);
+/** The one definition of a qualified @name, from @first if it is there, or NULL. */
+struct type *program_find_type(struct program *program, struct module *first, const char *name);
 
 /** What a pointer points to, or an array's element. */
 struct type *type_target(struct type *type);

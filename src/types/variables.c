@@ -267,17 +267,15 @@ static struct home home_in(struct variables *variables, struct module *module)
                          .context = {variables->walk->program.target, module->loaded->bias}};
 }
 
-/* Only the variable that starts last before a root can hold it. Units may repeat a variable, and
- * each of its pieces is listed. */
+/* Only the variable that starts last before a root can hold it. */
 static void follow_globals(struct variables *variables)
 {
     SCOPED(map_deinit) struct map seen = {0};
     VECTOR_EACH (word, &variables->words) {
         struct module *module = program_module(&variables->walk->program, word->address);
-        size_t after = module ? module_variable_after(module, word->address) : 0;
-        if (!after)
+        Dwarf_Die die;
+        if (!module || !module_variable_before(module, word->address, &die))
             continue;
-        Dwarf_Die die = module->variables.items[after - 1].die;
         size_t seen_before = seen.count;
         map_intern(&seen, (uintptr_t)die.addr, 0, 0);
         struct home home = home_in(variables, module);
@@ -293,10 +291,11 @@ static void follow_thread_block(struct variables *variables, const struct thread
     home.context.thread_block = block->range.start;
     home.context.bias = 0; /* clang gives the offset as if it were an address */
     home.tid = program->target->threads.items[block->thread].tid;
-    module_index(home.module);
-    struct static_variable_vector *all = &home.module->variables;
-    for (size_t i = all->count; i > 0 && all->items[i - 1].is_thread_local; i--)
-        follow_variable(variables, &home, &all->items[i - 1].die, NULL);
+    module_find_thread_locals(home.module);
+    for (size_t i = 0; i < home.module->thread_locals.count; i++) {
+        Dwarf_Die die = home.module->thread_locals.items[i].die;
+        follow_variable(variables, &home, &die, NULL);
+    }
 }
 
 void variables_follow_static(struct variables *variables)

@@ -79,7 +79,7 @@ static struct type *find_class(struct walk *walk, struct module *module, struct 
         if (is_called(type, name))
             return type;
     }
-    return program_find_type(&walk->program, module, name_key(0, name));
+    return program_find_type(&walk->program, module, name);
 }
 
 static const char *symbol_at(struct walk *walk, uint64_t address, struct range *extent)
@@ -131,13 +131,11 @@ static bool read_vtable(struct walk *walk, struct module *module, uint64_t point
 static bool read_rust_vtable(struct walk *walk, struct module *module, uint64_t pointer,
                              struct dynamic_type *out)
 {
-    for (size_t i = module_variable_after(module, pointer); i > 0; i--) {
-        struct static_variable *variable = &module->variables.items[i - 1];
+    SCOPED(die_vector_deinit) struct die_vector variables = {0};
+    module_variables_at(module, pointer, &variables);
+    VECTOR_EACH (variable, &variables) {
         Dwarf_Die die;
-        if (variable->address + module->loaded->bias != pointer)
-            break;
-        if (!die_follow(&variable->die, DW_AT_type, &die) ||
-            !die_follow(&die, DW_AT_containing_type, &die))
+        if (!die_follow(variable, DW_AT_type, &die) || !die_follow(&die, DW_AT_containing_type, &die))
             continue;
         struct type *type = program_type(&walk->program, module, die);
         if (out->type && !type_equals(out->type, type))

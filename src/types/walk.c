@@ -1,18 +1,10 @@
 #include "types/walk.h"
 
+#include "base/bits.h"
+
 enum {
-    PREFETCH_EDGES = 24
+    PREFETCH_EDGES = 32
 };
-
-static bool bit_is_set(const uint64_t *bits, uint32_t index)
-{
-    return bits[index / 64] >> (index % 64) & 1;
-}
-
-static void set_bit(uint64_t *bits, uint32_t index)
-{
-    bits[index / 64] |= UINT64_C(1) << (index % 64);
-}
 
 void walk_init(struct walk *walk, struct snapshot *snapshot)
 {
@@ -22,15 +14,15 @@ void walk_init(struct walk *walk, struct snapshot *snapshot)
                           .usable_sizes = snapshot->usable_sizes,
                           .object_views = NEW_ARRAY(uint32_t, count),
                           .edge_labels = NEW_ARRAY(uint32_t, graph->edges.count),
-                          .owned = NEW_ARRAY(uint64_t, count / 64 + 1),
-                          .owned_inside = NEW_ARRAY(uint64_t, count / 64 + 1),
-                          .waiting = NEW_ARRAY(uint64_t, count / 64 + 1)};
+                          .owned = bits_create(count),
+                          .owned_inside = bits_create(count),
+                          .waiting = bits_create(count)};
     static const char *const first_texts[] = {"", "->", "[i]", "[key]", "(moved)"};
     for (size_t i = 0; i < ARRAY_COUNT(first_texts); i++)
         strings_intern(&walk->texts, first_texts[i]);
     walk_view(walk, NULL, ROLE_VALUE, 0);
     VECTOR_EACH (object, &graph->owned_inside)
-        set_bit(walk->owned_inside, *object);
+        bits_add(walk->owned_inside, *object);
 }
 
 void walk_deinit(struct walk *walk)
@@ -110,7 +102,7 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
     if (!view->visit && (!view->shape || !view->shape->slots.count))
         return true;
     if (!view->visit && object >= walk->swept)
-        set_bit(walk->waiting, object);
+        bits_add(walk->waiting, object);
     else
         visit_vector_push(&walk->stack, (struct visit){object, view->number, extent});
     return true;
@@ -146,8 +138,11 @@ static void prefetch_targets(const struct walk *walk, uint32_t object, size_t *f
     for (size_t edge = max_u64(first, *fetched); edge < end; edge++) {
         uint32_t target = edge_object(graph->edges.items[edge]);
         __builtin_prefetch(&walk->object_views[target]);
-        if (target > object)
+        __builtin_prefetch(&walk->owned_inside[target / 64]);
+        if (target > object) {
             __builtin_prefetch(&graph->sizes.items[target]);
+            __builtin_prefetch(&walk->waiting[target / 64]);
+        }
     }
     *fetched = end;
 }
@@ -219,7 +214,7 @@ uint64_t walk_edge_offset(const struct walk *walk, const struct source *source, 
     uint64_t address;
     uint32_t object = source->edges[edge];
     if (source->object != NO_INDEX && !(object & EDGE_INTERIOR) &&
-        !bit_is_set(walk->owned_inside, object))
+        !bits_has(walk->owned_inside, object))
         return 0;
     walk_read(walk, source, source_edge_at(source, edge), 8, &address);
     return address - walk->graph->addresses.items[edge_object(object)];
@@ -228,17 +223,17 @@ uint64_t walk_edge_offset(const struct walk *walk, const struct source *source, 
 void walk_label_owner(struct walk *walk, uint32_t *edge, uint32_t *label, uint32_t text)
 {
     *label = text;
-    set_bit(walk->owned, edge_object(*edge));
+    bits_add(walk->owned, edge_object(*edge));
     if (*edge & EDGE_INTERIOR) {
         *edge = edge_object(*edge);
-        set_bit(walk->owned_inside, *edge);
+        bits_add(walk->owned_inside, *edge);
     }
 }
 
 bool walk_mark_if_moved(struct walk *walk, struct spot spot, uint64_t field)
 {
     uint32_t edge = spot.source->is_local ? spot_edge(spot, field) : NO_INDEX;
-    if (edge == NO_INDEX || !bit_is_set(walk->owned, edge_object(spot.source->edges[edge])))
+    if (edge == NO_INDEX || !bits_has(walk->owned, edge_object(spot.source->edges[edge])))
         return false;
     spot.source->labels[edge] = TEXT_MOVED;
     return true;

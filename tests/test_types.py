@@ -1,0 +1,144 @@
+"""Field names and types in `dowse why`. Each program prints the size of its marked blocks, with
+the path and the type that each should get: see programs/types_marks.h."""
+
+import contextlib
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import DOWSE, PROGRAMS, build, check, dowse_json, execute
+
+SECRET = PROGRAMS / "types_secret.c"
+
+
+@contextlib.contextmanager
+def waiting(program, tracked):
+    """Runs a program up to its "ready", and gives its process ID and its marks."""
+    command = [DOWSE, "run", "-q", "-o", "run.dowse", "--", program] if tracked else [program]
+    with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        marks = []
+        while (line := process.stdout.readline()) != "ready\n":
+            size, path, type_name = line.rstrip("\n").split("\t")
+            marks.append((int(size), path, type_name))
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        yield children.read_text().split()[0] if tracked else process.pid, marks
+
+
+def take(program, tracked=True):
+    with waiting(program, tracked) as (pid, marks):
+        check(DOWSE, "snapshot", "-o", "it.dowse", pid)
+    return marks
+
+
+def wrong_marks(marks):
+    """The marks that did not get their path and type. A string's block is a little shorter."""
+    assert marks
+    wrong = []
+    for size, text, type_name in marks:
+        paths = dowse_json("why", "it.dowse", f"size = {size - 15}..{size}")["paths"]
+        typed = [path for path in paths if path["grade"] == "typed"]
+        found = [(path["text"], type_name and path["steps"][-1]["type"]) for path in typed]
+        if found != ([] if text == "?" else [(text, type_name)]):
+            wrong.append((text, type_name, [path["text"] for path in paths]))
+    return wrong
+
+
+def check_marks(program):
+    for tracked in (True, False):
+        assert wrong_marks(take(program, tracked)) == []
+
+
+def census():
+    rows = dowse_json("census", "it.dowse", "--by", "type")["rows"]
+    return {row["key"]: row["count"] for row in rows}
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", "-O0 -gdwarf-5"), ("gcc", "-O2 -gdwarf-4 -gz -no-pie"),
+    ("clang", "-O0 -gdwarf-4"), ("clang", "-O2 -gdwarf-5"), ("clang", "-O1 -gsplit-dwarf")])
+def test_c(compiler, flags):
+    check_marks(build("types_plain.c", SECRET, *flags.split(), compiler=compiler))
+    names = {"struct world", "struct item[]", "struct item *[]", "struct job", "struct bird",
+             "struct secret", "sentence"}
+    assert names <= census().keys()
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("g++", "-O0 -gdwarf-5"), ("g++", "-O2 -gdwarf-4 -fno-rtti"), ("clang++", "-O2 -gdwarf-5"),
+    ("clang++", "-O0 -stdlib=libc++")])
+def test_cxx(compiler, flags):
+    has_headers = execute(compiler, *flags.split(), "-xc++", "-E", "-", input="#include <new>")
+    if has_headers.returncode:
+        pytest.skip("libc++-dev is missing; Debian cannot install it beside libunwind-dev")
+    check_marks(build("types_standard.cpp", "-std=c++17", *flags.split(), compiler=compiler))
+    counts = census()
+    assert counts["std::map<int, Tile> node"] == 101
+    assert counts["std::unordered_map<std::string, std::shared_ptr<Tile>> node"] == 100
+    assert (counts["Circle"], counts["Button"], counts["Diamond"]) == (3, 1, 1)
+
+
+@pytest.mark.parametrize("level", [0, 3])
+def test_rust(level):
+    check_marks(build("types_library.rs", "--crate-name=app", f"-Copt-level={level}"))
+    counts = census()
+    assert counts["LinkedList<app::Tile> node"] == 3
+    assert counts["HashMap<String, app::Tile> table"] == 1
+
+
+def test_types_and_thread_locals_of_a_loaded_library():
+    build("types_plugin.c", SECRET, "-shared", "-fPIC", output="plugin.so")
+    check_marks(build("types_plugin.c", "-DHOST"))
+
+
+def test_separate_debug_file_and_core():
+    program = build("types_plain.c", SECRET)
+    check("objcopy", "--only-keep-debug", program, "plain.debug")
+    check("objcopy", "--strip-all", "--add-gnu-debuglink=plain.debug", program)
+    with waiting(program, tracked=False) as (pid, marks):
+        check("gcore", "-o", "core", pid)
+    check(DOWSE, "snapshot", "-o", "it.dowse", f"core.{pid}")
+    assert wrong_marks(marks) == []
+
+
+def test_stripped_classes_are_named_by_their_type_info():
+    Path("zoo.cpp").write_text("""
+        #include "support.h"
+        namespace zoo { struct Otter { virtual ~Otter() {} }; }
+        void *g_otters[3];
+        int main(int argc, char **argv) {
+            for (auto &otter : g_otters) otter = new zoo::Otter;
+            checkpoint(argc, argv);
+        }""")
+    take(build(Path("zoo.cpp").resolve(), "-s"))
+    assert census()["zoo::Otter"] == 3
+
+
+def test_a_link_in_the_middle_of_a_block_owns_it():
+    def possibly_lost(*flags):
+        take(build("types_plain.c", SECRET, *flags))
+        records = dowse_json("leaks", "it.dowse")["records"]
+        return sum(record["blocks"] for record in records if record["kind"] == "possible"
+                   and "fill_embedded" in [frame["function"] for frame in record["stack"]])
+
+    assert (possibly_lost("-g0"), possibly_lost()) == (2, 0)
+
+
+def test_damaged_debug_information_is_survived():
+    program = build("types_plain.c", SECRET)
+    sections = check("readelf", "-SW", program)
+    start, size = (int(number, 16) for number in
+                   re.search(r"\.debug_info +\w+ +\w+ (\w+) (\w+)", sections).groups())
+    for seed in range(10):
+        generator = random.Random(seed)
+        image = bytearray(program.read_bytes())
+        for _ in range(20):
+            image[start + generator.randrange(size)] = generator.randrange(256)
+        damaged = Path(f"damaged{seed}").resolve()
+        damaged.write_bytes(image)
+        damaged.chmod(0o700)
+        marks = take(damaged, tracked=False)
+        matched = dowse_json("why", "it.dowse", f"size >= {marks[0][0]}")["matched"]
+        assert matched["blocks"] == len(marks)
