@@ -5,6 +5,7 @@ import contextlib
 import random
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -33,22 +34,23 @@ def take(program, tracked=True):
     return marks
 
 
-def wrong_marks(marks):
-    """The marks that did not get their path and type. A string's block is a little shorter."""
-    assert marks
-    wrong = []
-    for size, text, type_name in marks:
-        paths = dowse_json("why", "it.dowse", f"size = {size - 15}..{size}")["paths"]
-        typed = [path for path in paths if path["grade"] == "typed"]
-        found = [(path["text"], type_name and path["steps"][-1]["type"]) for path in typed]
-        if found != ([] if text == "?" else [(text, type_name)]):
-            wrong.append((text, type_name, [path["text"] for path in paths]))
-    return wrong
+def assert_marks(marks):
+    """Marks with one path are one entry of `why`. A string's block is a little below its size."""
+    sizes = f"size = {marks[0][0] - 15}..{marks[-1][0]}"
+    why = dowse_json("why", "it.dowse", sizes)
+    assert why["matched"]["blocks"] == len(marks)
+    typed = {path["text"]: path for path in why["paths"] if path["grade"] == "typed"}
+    expected = Counter(text for _, text, _ in marks if text != "?")
+    assert {text: path["objects"] for text, path in typed.items()} == expected
+    for text, path in typed.items():
+        example = path["steps"][-1]
+        assert any(size - 16 < example["size"] <= size and type_name in ("", example["type"])
+                   for size, own_text, type_name in marks if own_text == text), path
 
 
 def check_marks(program):
     for tracked in (True, False):
-        assert wrong_marks(take(program, tracked)) == []
+        assert_marks(take(program, tracked))
 
 
 def census():
@@ -100,7 +102,7 @@ def test_separate_debug_file_and_core():
     with waiting(program, tracked=False) as (pid, marks):
         check("gcore", "-o", "core", pid)
     check(DOWSE, "snapshot", "-o", "it.dowse", f"core.{pid}")
-    assert wrong_marks(marks) == []
+    assert_marks(marks)
 
 
 def test_stripped_classes_are_named_by_their_type_info():

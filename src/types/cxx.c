@@ -13,7 +13,8 @@ enum {
 const char *cxx_standard_name(struct type *type)
 {
     static const char *const namespaces[] = {
-        "std::__1::", "std::__cxx11::", "std::__cxx1998::__cxx11::", "std::__cxx1998::", "std::", "__gnu_cxx::"};
+        "std::__1::",       "std::__cxx11::", "std::__cxx1998::__cxx11::",
+        "std::__cxx1998::", "std::",          "__gnu_cxx::"};
     const char *name = type_name(type);
     for (size_t i = 0; i < ARRAY_COUNT(namespaces); i++)
         if (starts_with(name, namespaces[i]))

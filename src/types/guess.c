@@ -218,9 +218,10 @@ struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, 
     bool is_array = may_be_array(walk, &source, type, offset);
     bool is_held = !offset || type_is_link(type);
     struct embedder embedder = {0};
-    unsigned outers = (is_held || is_array) && type->kind == TYPE_STRUCT && !type_is_polymorphic(type)
-                          ? find_outers(walk, &source, type, offset, &embedder)
-                          : 0;
+    unsigned outers =
+        (is_held || is_array) && type->kind == TYPE_STRUCT && !type_is_polymorphic(type)
+            ? find_outers(walk, &source, type, offset, &embedder)
+            : 0;
     if (is_array && !outers)
         guess.elements = (struct range){offset, source.bytes};
     else if (!is_array && outers == 1 && is_convincing(walk, &source, type, embedder))

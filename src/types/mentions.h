@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "types/die.h"
 #include "base/vector.h"
+#include "types/die.h"
 
 struct mention {
     uint64_t address; /* in the file */

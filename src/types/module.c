@@ -203,7 +203,8 @@ static struct range data_of(const struct elf_file *file)
     struct range data = elf_file_extent(file);
     data.start = data.end;
     VECTOR_EACH (section, &file->sections)
-        if (section->flags & SHF_ALLOC && (section->flags & SHF_WRITE || starts_with(section->name, ".rodata")))
+        if (section->flags & SHF_ALLOC &&
+            (section->flags & SHF_WRITE || starts_with(section->name, ".rodata")))
             data.start = min_u64(data.start, section->addresses.start);
     return data;
 }

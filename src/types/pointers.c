@@ -62,7 +62,8 @@ static void name_block(struct walk *walk, uint32_t object, struct type *type, ui
     uint64_t size = walk_size(walk, object);
     if (!type || walk_view_of(walk, object)->rank || size < offset + type->bytes)
         return;
-    bool is_array = type->bytes && (type->bytes == 1 || !walk_fits(walk, size, offset + type->bytes));
+    bool is_array =
+        type->bytes && (type->bytes == 1 || !walk_fits(walk, size, offset + type->bytes));
     struct view *view = walk_view(walk, type, is_array ? ROLE_NAMES : ROLE_NAME, 0);
     if (!view->rank) {
         view->rank = RANK_NAME;
@@ -99,7 +100,8 @@ static void label_if_agreed(struct walk *walk, const struct pointer *pointer)
     }
     uint64_t inside = pointer->offset - view->offset;
     bool is_same = !inside && type_equals(view->type, pointer->type);
-    if (is_same && pointer->hold == HOLD_PLAIN && !(pointer->offset && type_is_link(pointer->type))) {
+    if (is_same && pointer->hold == HOLD_PLAIN &&
+        !(pointer->offset && type_is_link(pointer->type))) {
         *pointer->label = pointer->text;
     } else if (is_same) {
         walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
@@ -156,7 +158,8 @@ static void claim_by_guess(struct walk *walk, struct pointer *pointer)
         walk_claim(walk, object, pointers_value_view(walk, guess.outer, 0, RANK_LIKELY, true),
                    (struct range){0}, pointer->is_local);
     } else if (pointer->offset <= UINT32_MAX &&
-               (!pointer->is_local || guess_is_sound(walk, object, pointer->type, pointer->offset))) {
+               (!pointer->is_local ||
+                guess_is_sound(walk, object, pointer->type, pointer->offset))) {
         claim_value(walk, pointer, RANK_PART);
     }
 }

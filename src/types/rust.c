@@ -129,7 +129,8 @@ static void follow_table(struct walk *walk, struct slot *slot, struct spot spot)
         }
     }
     uint64_t mask;
-    if (!walk_mark_if_moved(walk, spot, slot->fields[0]) && spot_word(walk, spot, slot->fields[1], &mask))
+    if (!walk_mark_if_moved(walk, spot, slot->fields[0]) &&
+        spot_word(walk, spot, slot->fields[1], &mask))
         storage_own(walk, slot, spot, slot->fields[0], slot->view, (struct range){0, mask + 1});
 }
 
@@ -210,7 +211,8 @@ static void follow_btree(struct walk *walk, struct slot *slot, struct spot spot)
     uint64_t height;
     if (!slot->view)
         slot->view = btree_nodes(walk, slot->type);
-    if (!walk_mark_if_moved(walk, spot, slot->fields[0]) && spot_word(walk, spot, slot->fields[1], &height) && height < TALLEST_BTREE)
+    if (!walk_mark_if_moved(walk, spot, slot->fields[0]) &&
+        spot_word(walk, spot, slot->fields[1], &height) && height < TALLEST_BTREE)
         storage_own(walk, slot, spot, slot->fields[0], slot->view, (struct range){0, height});
 }
 

@@ -202,7 +202,8 @@ static void follow_union_word(struct walk *walk, struct slot *slot, struct spot 
     if (candidates == 1)
         walk_shape(walk, spot.source, &(struct shape){{chosen, 1, 1}}, spot.at);
     else if (candidates && are_pointers)
-        follow_union_pointer(walk, slot, spot.source, edge, agree ? type_target(chosen->type) : NULL);
+        follow_union_pointer(walk, slot, spot.source, edge,
+                             agree ? type_target(chosen->type) : NULL);
 }
 
 static void follow_union(struct walk *walk, struct slot *slot, struct spot spot)

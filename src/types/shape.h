@@ -12,7 +12,7 @@ struct place {
     uint32_t text; /* how a user would get to it: "->config.name" */
     unsigned depth;
     bool is_named; /* the text is its own, and not that of a struct around it */
-    bool is_last; /* nothing follows it in its block, so an array here may run on */
+    bool is_last;  /* nothing follows it in its block, so an array here may run on */
 };
 
 /** The shape of a @type whose labels start with @text. */

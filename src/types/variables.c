@@ -374,8 +374,8 @@ void variables_follow_local(struct variables *variables)
             follow_frame(variables, &frames.items[i - 1]);
 }
 
-static void name_root(const struct rooted_variable *variable, uint32_t edge,
-                      struct root_name name, struct snapshot *snapshot)
+static void name_root(const struct rooted_variable *variable, uint32_t edge, struct root_name name,
+                      struct snapshot *snapshot)
 {
     uint32_t root = variable->roots[edge].root;
     if (root == NO_INDEX) {

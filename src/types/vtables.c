@@ -135,7 +135,8 @@ static bool read_rust_vtable(struct walk *walk, struct module *module, uint64_t 
     module_variables_at(module, pointer, &variables);
     VECTOR_EACH (variable, &variables) {
         Dwarf_Die die;
-        if (!die_follow(variable, DW_AT_type, &die) || !die_follow(&die, DW_AT_containing_type, &die))
+        if (!die_follow(variable, DW_AT_type, &die) ||
+            !die_follow(&die, DW_AT_containing_type, &die))
             continue;
         struct type *type = program_type(&walk->program, module, die);
         if (out->type && !type_equals(out->type, type))
