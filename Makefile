@@ -10,7 +10,7 @@ build/build.ninja:
 	meson setup build
 
 deps:
-	@tools/deps build test lint bench
+	@tools/deps build test lint bench deb
 
 demo:
 	@tools/deps build
@@ -28,7 +28,7 @@ sanitized: build/build.ninja
 	@ninja -C build/sanitized
 
 test:
-	@tools/deps build test
+	@tools/deps build test deb
 	@$(MAKE) --no-print-directory units sanitized
 	$(PYTHON) -m pytest -n auto $(TESTS)
 
@@ -42,11 +42,16 @@ bench:
 	@$(MAKE) --no-print-directory all
 	$(PYTHON) bench/main.py $(BENCH)
 
-install: build/build.ninja
+install: all
 	meson configure build --prefix $(PREFIX)
 	meson install -C build
+
+deb:
+	@tools/deps build deb
+	@$(MAKE) --no-print-directory all
+	packaging/deb
 
 clean:
 	rm -rf build
 
-.PHONY: all deps demo units sanitized test lint bench install clean
+.PHONY: all deps demo units sanitized test lint bench install deb clean

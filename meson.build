@@ -6,7 +6,6 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-mpopcnt',
                       '-DDOWSE_VERSION="@0@"'.format(meson.project_version()), language: 'c')
 include = include_directories('src', 'include')
-install_headers('include/dowse.h')
 
 # Each folder adds its files to `sources` and the libraries that it needs to `libraries`.
 sources = []
@@ -29,8 +28,8 @@ subdir('src/engine')
 subdir('src/probes')
 
 core = static_library('core', sources, include_directories: include, dependencies: libraries)
-executable('dowse', cli_sources, include_directories: include, link_with: core,
-           dependencies: libraries, install: true)
+dowse = executable('dowse', cli_sources, include_directories: include, link_with: core,
+                   dependencies: libraries, install: true)
 
 # The tracker runs inside other programs, so it is always optimised and never sanitized.
 shared_module('dowse-tracker', tracker_sources, ledger_writer_sources, unwind_sources,
@@ -50,6 +49,7 @@ executable('dowse-engine', engine_sources, probe_sources, ledger_writer_sources,
            link_args: ['-Wl,-z,now'], override_options: ['optimization=2', 'b_sanitize=none'],
            install: true, install_dir: 'lib/dowse')
 
+subdir('packaging')
 if get_option('tests')
   subdir('tests/unit')
 endif

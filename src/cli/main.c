@@ -1,7 +1,13 @@
 /* Finds the command and runs it. */
+#include <ctype.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "cli/cli.h"
+
+enum {
+    MOST_EDITS = 2
+};
 
 extern const struct command recover_command;
 extern const struct command run_command;
@@ -20,6 +26,25 @@ static const struct command *const commands[] = {
     &duplicates_command, &pinned_command,   &html_command,
     &export_command,
     &sym_command,        &demangle_command, NULL,
+    &run_command,
+    &snapshot_command,
+    &watch_command,
+    &recover_command,
+    &report_command,
+    &top_command,
+    &leaks_command,
+    &why_command,
+    &holders_command,
+    &census_command,
+    &diff_command,
+    &explore_command,
+    &thunks_command,
+    &duplicates_command,
+    &pinned_command,
+    &export_command,
+    &sym_command,
+    &demangle_command,
+    NULL,
 };
 
 static void print_help(FILE *out)
@@ -28,13 +53,53 @@ static void print_help(FILE *out)
           "Usage: dowse COMMAND [OPTIONS] ...\n\n",
           out);
     for (const struct command *const *command = commands; *command; command++)
-        fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+        fprintf(out, "  %-12s%s\n", (*command)->name, (*command)->summary);
     fputs("\n'dowse COMMAND --help' gives the options and examples.\n", out);
+}
+
+/* Edits of single letters, whatever their case. A swap of two counts as two. */
+static size_t edit_distance(const char *typed, const char *name)
+{
+    size_t length = strlen(name);
+    AUTO(free) size_t *row = NEW_ARRAY(size_t, length + 1);
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *typed; typed++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t replaced = diagonal + (tolower((unsigned char)*typed) != name[i - 1]);
+            diagonal = row[i];
+            row[i] = min_u64(replaced, min_u64(row[i], row[i - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static void refuse(const char *typed)
+{
+    const char *nearest = NULL;
+    size_t least = min_u64(strlen(typed) / 2, MOST_EDITS) + 1;
+    for (const struct command *const *command = commands; *command; command++) {
+        const char *name = (*command)->name;
+        size_t distance = strstr(name, typed) == name ? 1 : edit_distance(typed, name);
+        if (distance < least) {
+            least = distance;
+            nearest = name;
+        }
+    }
+    fprintf(stderr, "dowse: '%s' is not a command\n", typed);
+    if (strchr(typed, '/'))
+        fprintf(stderr, "To profile a program: 'dowse run -- %s'.\n", typed);
+    else if (nearest)
+        fprintf(stderr, "Did you mean 'dowse %s'?\n", nearest);
+    fputs("See 'dowse --help'.\n", stderr);
 }
 
 static int dispatch(int argc, char **argv)
 {
     const char *name = argv[0];
+    if (strcmp(name, "help") == 0 && argc > 1)
+        return dispatch(2, (char *[]){argv[1], "--help", NULL});
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_help(stdout);
         return 0;
@@ -46,7 +111,7 @@ static int dispatch(int argc, char **argv)
     for (const struct command *const *command = commands; *command; command++)
         if (strcmp(name, (*command)->name) == 0)
             return (*command)->main(argc, argv);
-    fprintf(stderr, "dowse: '%s' is not a command\nSee 'dowse --help'.\n", name);
+    refuse(name);
     return EXIT_USAGE;
 }
 
