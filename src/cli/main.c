@@ -18,14 +18,8 @@ extern const struct command explore_command, thunks_command, duplicates_command,
 extern const struct command html_command, export_command;
 extern const struct command sym_command, demangle_command;
 
+// clang-format off
 static const struct command *const commands[] = {
-    &run_command, &snapshot_command, &watch_command, &recover_command,
-    &report_command,     &top_command,      &leaks_command,
-    &why_command,        &holders_command,  &census_command,
-    &diff_command,       &explore_command,  &thunks_command,
-    &duplicates_command, &pinned_command,   &html_command,
-    &export_command,
-    &sym_command,        &demangle_command, NULL,
     &run_command,
     &snapshot_command,
     &watch_command,
@@ -41,11 +35,13 @@ static const struct command *const commands[] = {
     &thunks_command,
     &duplicates_command,
     &pinned_command,
+    &html_command,
     &export_command,
     &sym_command,
     &demangle_command,
     NULL,
 };
+// clang-format on
 
 static void print_help(FILE *out)
 {
