@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from recorded import amount, child_of, functions, leaks, record, text, waiting
@@ -75,6 +76,18 @@ def test_a_correct_program_loses_nothing(source, flags):
     recording = record(build(source, *flags))
     assert leaks(recording) == []
     assert len(leaks(recording, "reachable")) > 10
+
+
+def test_a_block_that_only_resembles_a_hash_table_is_possibly_lost():
+    Path("a.c").write_text("""#include <stdlib.h>
+        long *zeros, *tuple;
+        int main(void) {
+            zeros = (long *)calloc(6, 8) + 2;
+            tuple = (long *)calloc(6, 8) + 2;
+            tuple[0] = tuple[1] = tuple[2] = 1;
+        }""")
+    recording = record(build(Path("a.c").resolve()))
+    assert dowse_json("leaks", recording)["totals"]["possible"] == amount(96, 2)
 
 
 @pytest.mark.parametrize("level", LEVELS)

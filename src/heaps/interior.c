@@ -76,7 +76,11 @@ static bool is_hash_table(const struct pointee *block)
         !is_power_of_two(buckets))
         return false;
     uint64_t mirror = block->start + block->offset + max_u64(buckets, HASHBROWN_GROUP_BYTES);
-    return (uint32_t)word_at(block, block->offset) == (uint32_t)window_word(block->window, mirror);
+    uint64_t first = word_at(block, block->offset), mask = buckets == 4 ? UINT32_MAX : UINT64_MAX;
+    /* Some bucket is always empty, and the others hold hashes, so these are never all zeros. */
+    return first & mask && !((first ^ window_word(block->window, mirror)) & mask) &&
+           (buckets < HASHBROWN_GROUP_BYTES ||
+            word_at(block, block->offset + 8) == window_word(block->window, mirror + 8));
 }
 
 /* Arc::into_raw and Rc::into_raw point past the strong and weak counts. */
