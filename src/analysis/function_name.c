@@ -1,5 +1,6 @@
 #include "analysis/function_name.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 static bool starts_with(const char *text, const char *start)
@@ -136,4 +137,20 @@ bool name_matches(const char *name, const char *wanted)
     SCOPED(buffer_deinit) struct buffer path = {0};
     append_path(&path, name);
     return ends_with_components(buffer_text(&path), wanted);
+}
+
+bool name_is_chosen(const char *name, const char *wanted)
+{
+    return name_matches(name, wanted) || (strpbrk(wanted, "*?") && fnmatch(wanted, name, 0) == 0);
+}
+
+bool name_is_offset_in(const char *wanted, const char *path, uint64_t *offset)
+{
+    const char *plus = strrchr(wanted, '+'), *file = path ? basename(path) : "";
+    if (!plus || strlen(file) != (size_t)(plus - wanted) || !starts_with(wanted, file) ||
+        !starts_with(plus, "+0x"))
+        return false;
+    char *end;
+    *offset = strtoull(plus + 1, &end, 16);
+    return !*end;
 }

@@ -10,3 +10,9 @@ void name_shorten(struct buffer *out, const char *name, size_t most_bytes);
 /** Whether @wanted is @name or its last components, with or without the template arguments and
  *  parameters: `grow` and `Table::grow` both name `db::Table<int>::grow(unsigned long)`. */
 bool name_matches(const char *name, const char *wanted);
+
+/** As name_matches; but with a * or a ?, @wanted is a pattern for all of @name. */
+bool name_is_chosen(const char *name, const char *wanted);
+
+/** Whether @wanted is FILE+0xOFFSET for the module at @path, which may be NULL. */
+bool name_is_offset_in(const char *wanted, const char *path, uint64_t *offset);

@@ -8,3 +8,4 @@ sources += files('census.c', 'classes.c', 'difference.c', 'dominators.c', 'holde
 sources += files('duplicates.c', 'pinned.c', 'thunk_chains.c')
 sources += files('series_bands.c')
 sources += files('moments.c')
+sources += files('cost_changes.c', 'cost_rows.c')

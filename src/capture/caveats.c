@@ -84,5 +84,6 @@ void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                      "The program overwrote dowse's counters: %" PRIu64
                      " sites are left out, and others may be wrong.",
                      ledger->damaged_sites);
-    note_allocator(recording, &ledger->header, executable);
+    if (!ledger->header.costs_number)
+        note_allocator(recording, &ledger->header, executable);
 }

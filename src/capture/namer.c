@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "names/debug_info.h"
 #include "names/ghc_symbol.h"
 
 /* One of the recording's modules. */
@@ -21,6 +22,9 @@ struct namer {
     struct map stacks_by_node;
     uint32_t *stacks_plus_one; /* for each node of the ledger */
     struct u32_vector unnamed_nodes;
+    /* Of the last instruction, whose frames the next one mostly shares. */
+    struct source_frame_vector last_frames;
+    uint64_t last_start;
 };
 
 struct namer *namer_create(struct recording *recording, const struct ledger_copy *ledger,
@@ -56,6 +60,7 @@ void namer_destroy(struct namer *namer)
     map_deinit(&namer->stacks_by_node);
     free(namer->stacks_plus_one);
     u32_vector_deinit(&namer->unnamed_nodes);
+    source_frame_vector_deinit(&namer->last_frames);
     free(namer);
 }
 
@@ -104,13 +109,17 @@ static uint32_t function_of(struct namer *namer, const struct source_frame *fram
     return function;
 }
 
-static void add_location(struct namer *namer, uint32_t module, uint64_t offset)
+static struct code_place look_up(const struct namer *namer, uint32_t module, uint64_t offset)
 {
     static const struct source_frame unknown = {0};
     struct symbolizer *symbolizer =
         module == NO_INDEX ? NULL : namer->modules.items[module].known->symbolizer;
-    struct code_place place =
-        symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){&unknown, 1, 0};
+    return symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){&unknown, 1, 0};
+}
+
+static uint32_t add_location(struct namer *namer, uint32_t module, uint64_t offset,
+                             struct code_place place)
+{
     struct recording *recording = namer->recording;
     struct location location = {module, offset, recording->frames.count, place.frame_count};
     for (const struct source_frame *frame = place.frames; frame < place.frames + place.frame_count;
@@ -118,7 +127,42 @@ static void add_location(struct namer *namer, uint32_t module, uint64_t offset)
         frame_vector_push(&recording->frames,
                           (struct frame){function_of(namer, frame, &location, place.function_start),
                                          intern(namer, frame->file), frame->line});
-    location_vector_push(&recording->locations, location);
+    return location_vector_push(&recording->locations, location);
+}
+
+static bool repeats_last_instruction(const struct namer *namer, struct code_place place)
+{
+    if (place.function_start != namer->last_start || place.frame_count != namer->last_frames.count)
+        return false;
+    for (size_t i = 0; i < place.frame_count; i++) {
+        const struct source_frame *a = &place.frames[i], *b = &namer->last_frames.items[i];
+        if (a->line != b->line || a->file != b->file || a->function != b->function ||
+            a->declared_line != b->declared_line)
+            return false;
+    }
+    return true;
+}
+
+uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t assumed_start,
+                               bool *has_function)
+{
+    uint32_t module = module_of(namer, frame);
+    uint64_t offset = ledger_frame_address(frame);
+    struct code_place place = look_up(namer, module, offset);
+    *has_function = place.function_start;
+    place.function_start = *has_function ? place.function_start : assumed_start;
+    struct location_vector *locations = &namer->recording->locations;
+    if (repeats_last_instruction(namer, place) &&
+        locations->items[locations->count - 1].module == module) {
+        struct location next = locations->items[locations->count - 1];
+        next.offset = offset;
+        return location_vector_push(locations, next);
+    }
+    namer->last_start = place.function_start;
+    namer->last_frames.count = 0;
+    for (size_t i = 0; i < place.frame_count; i++)
+        source_frame_vector_push(&namer->last_frames, place.frames[i]);
+    return add_location(namer, module, offset, place);
 }
 
 uint32_t namer_location(struct namer *namer, uint64_t frame)
@@ -129,7 +173,8 @@ uint32_t namer_location(struct namer *namer, uint64_t frame)
     uint32_t module = module_of(namer, frame), fresh = namer->recording->locations.count;
     location = map_intern(&namer->locations_by_offset, ledger_frame_address(frame), module, fresh);
     if (location == fresh)
-        add_location(namer, module, ledger_frame_address(frame));
+        add_location(namer, module, ledger_frame_address(frame),
+                     look_up(namer, module, ledger_frame_address(frame)));
     return map_intern(&namer->locations_by_frame, frame, 0, location);
 }
 

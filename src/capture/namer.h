@@ -19,5 +19,10 @@ DEFINE_CLEANUP(namer_destroy, struct namer)
 /** The location of a frame from ledger_frame. */
 uint32_t namer_location(struct namer *namer, uint64_t frame);
 
+/** A new location, for callers that ask about each instruction once and in order. If nothing says
+ *  where its function begins, that is taken to be @assumed_start, and *@has_function is false. */
+uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t assumed_start,
+                               bool *has_function);
+
 /** The stack for a node of the ledger that is in use. */
 uint32_t namer_stack(struct namer *namer, uint32_t node);

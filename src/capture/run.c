@@ -8,12 +8,14 @@
 
 #include "base/clock.h"
 #include "capture/caveats.h"
+#include "capture/costs.h"
 #include "capture/engine_command.h"
 #include "capture/exporter.h"
 #include "capture/launch.h"
 #include "capture/output_path.h"
 #include "capture/untrackable.h"
 #include "capture/watched.h"
+#include "ledger/cost_reader.h"
 #include "recording/file.h"
 
 #define TRACKER_FILE "libdowse-tracker.so"
@@ -103,6 +105,8 @@ static struct error *record_unchecked(const struct run *run, struct watched *wat
     if (error)
         return error;
     (*out)->process.ending = program ? ENDING_EXEC : is_gone ? ENDING_UNKNOWN : ENDING_RUNNING;
+    if ((*out)->costs.are_counted)
+        costs_conclude(*out, watched->ledger->header, &run->options->collected_functions);
     if (program) {
         AUTO(free) char *sentence = untrackable_explain(program, run->options->probe);
         caveats_note(*out, &(*out)->warnings, "%s", sentence);
@@ -138,6 +142,9 @@ static void conclude(struct run *run, struct watched *watched, bool is_gone)
 
 static void forget(struct watched **place)
 {
+    AUTO(free) char *costs = cost_file_path((*place)->ledger);
+    if (costs)
+        unlink(costs);
     unlink((*place)->ledger->path);
     watched_destroy(TAKE(*place));
 }
@@ -222,6 +229,7 @@ static bool serve_once(struct run *run)
             conclude(run, *watched, true);
             forget(watched);
         } else if (*watched) {
+            watched_name_collected(*watched, &run->options->collected_functions);
             watched_serve(*watched, run_time_us(run));
             run->processes.items[kept++] = *watched;
         }
@@ -406,6 +414,7 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
         return error;
     run->folder->control->depth_limit = options->depth_limit;
     run->folder->control->sample_bytes = options->sample_bytes;
+    run->folder->control->limits_collection = options->collected_functions.count > 0;
     run->folder->control->keep_leftovers = options->keep_leftovers;
     run->folder->control->watches_peak = options->snapshots.at_peak;
     run->start_us = clock_us(CLOCK_MONOTONIC);

@@ -19,6 +19,7 @@ struct run_options {
     const char *probe;  /* the engine's, as src/probes/main.c names it; NULL for the tracker */
     const char *output; /* a pattern as output_path_expand takes it, or NULL */
     struct text_vector debug_folders;
+    struct text_vector collected_functions; /* `calls` counts only within these, if any */
     uint32_t depth_limit;
     uint64_t sample_bytes; /* or 0, to record every block */
     bool keep_leftovers;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "capture/caveats.h"
+#include "capture/costs.h"
 #include "capture/leak_check.h"
 #include "capture/placement.h"
 #include "capture/profile.h"
@@ -106,6 +107,8 @@ static struct recording *make_recording(struct watched *watched, const struct le
     recording->process.duration_us = last.time_us;
     AUTO(namer_destroy) struct namer *namer = namer_create(recording, copy, &watched->modules);
     AUTO(free) uint32_t *sites = profile_import(recording, copy, namer);
+    if (copy->header.costs_number)
+        costs_import(recording, watched->ledger, namer);
     snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
     recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
     recording->leaks_checked = !findings->why_unchecked;
@@ -189,6 +192,16 @@ static void serve_ending(struct watched *watched, struct sample last)
     watched->recording->process.ending_code = ending.code & 0xff;
 }
 
+void watched_name_collected(struct watched *watched, const struct text_vector *names)
+{
+    uint32_t module = watched->ledger->header->asked_module;
+    if (!module)
+        return;
+    open_new_modules(watched);
+    costs_answer(watched->ledger,
+                 module < watched->modules.count ? watched->modules.items[module] : NULL, names);
+}
+
 void watched_serve(struct watched *watched, uint64_t now_us)
 {
     bool asks_to_end = watched->ledger->header->request == LEDGER_ENDING;
@@ -201,7 +214,9 @@ void watched_serve(struct watched *watched, uint64_t now_us)
     open_new_modules(watched);
     struct sample reading = read_memory(watched, now_us);
     snapshotter_serve(watched->snapshotter, asks_to_end);
-    if (asks_to_end) {
+    if (asks_to_end && watched->ledger->header->costs_number) {
+        ledger_answer(watched->ledger); /* its counts are read when all its threads are gone */
+    } else if (asks_to_end) {
         serve_ending(watched, reading);
     } else {
         timeline_add(&watched->timeline, reading);

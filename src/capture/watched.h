@@ -35,6 +35,10 @@ DEFINE_CLEANUP(watched_destroy, struct watched)
  *  checks it for leaks, lets it go and makes its recording. */
 void watched_serve(struct watched *watched, uint64_t now_us);
 
+/** If the process is waiting to hear which functions of a new module have these @names, tells it.
+ */
+void watched_name_collected(struct watched *watched, const struct text_vector *names);
+
 /** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. The
  *  process is never stopped, but @explains_resident takes time that follows the size of its heap.
  */

@@ -1,6 +1,7 @@
 /* dowse diff */
 #include <string.h>
 
+#include "cli/diff_costs.h"
 #include "cli/inspecting.h"
 #include "cli/progress.h"
 #include "cli/series.h"
@@ -9,7 +10,8 @@
 
 enum {
     OPTION_KEYS = OPTION_FIRST_FREE,
-    OPTION_MEASURE
+    OPTION_MEASURE,
+    OPTION_FAIL_ABOVE
 };
 
 enum {
@@ -35,6 +37,7 @@ struct comparison {
     struct census keys;
     enum measure measure;
     bool has_measure;
+    double most_percent; /* of growth in instructions; negative for any */
     size_t table_count;
     struct side old, new;
 };
@@ -266,6 +269,18 @@ static struct error *compare_heaps(struct comparison *comparison)
     return NULL;
 }
 
+static struct error *compare(struct comparison *comparison)
+{
+    const struct reading *old = &comparison->old.reading, *new = &comparison->new.reading;
+    if (!old->recording->costs.are_counted && !new->recording->costs.are_counted &&
+        comparison->most_percent < 0)
+        return compare_heaps(comparison);
+    if (comparison->has_measure || comparison->keys.key_count)
+        cli_usage_error(&diff_command, "instructions are compared by function: --by and --measure "
+                                       "are for heaps");
+    return diff_costs(old, new, comparison->most_percent);
+}
+
 /* One operand stands for its first snapshot and its last, or the chosen one. */
 static struct error *load_sides(struct comparison *comparison, char **operands, int count)
 {
@@ -284,28 +299,33 @@ static struct error *load_sides(struct comparison *comparison, char **operands, 
 
 static int diff_main(int argc, char **argv)
 {
-    static const struct option options[] = {READING_OPTIONS,
-                                            WHERE_OPTION,
-                                            {"by", required_argument, NULL, OPTION_KEYS},
-                                            {"measure", required_argument, NULL, OPTION_MEASURE},
-                                            {"depth", required_argument, NULL, OPTION_DEPTH},
-                                            {"limit", required_argument, NULL, OPTION_LIMIT},
-                                            {0}};
+    static const struct option options[] = {
+        READING_OPTIONS,
+        WHERE_OPTION,
+        {"by", required_argument, NULL, OPTION_KEYS},
+        {"measure", required_argument, NULL, OPTION_MEASURE},
+        {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
+        {"depth", required_argument, NULL, OPTION_DEPTH},
+        {"limit", required_argument, NULL, OPTION_LIMIT},
+        {0}};
     SCOPED(comparison_deinit)
     struct comparison comparison = {.options = {&diff_command, .takes_ghc_profiles = true},
-                                    .measure = MEASURE_END};
+                                    .measure = MEASURE_END,
+                                    .most_percent = -1};
     struct reading *reading = &comparison.options;
     for (int option; (option = reading_next_option(reading, argc, argv, options)) != -1;) {
         comparison.has_measure |= option == OPTION_MEASURE;
         if (option == OPTION_MEASURE)
             comparison.measure = cli_choice(&diff_command, "--measure", optarg, measure_names);
+        else if (option == OPTION_FAIL_ABOVE)
+            comparison.most_percent = diff_costs_parse_limit(&diff_command, optarg);
         else
             reading_check_usage(reading, inspecting_parse_keys(optarg, &comparison.keys));
     }
     if (argc - optind != 1 && argc - optind != 2)
         cli_usage_error(&diff_command, "name an old recording and a new one");
     struct error *error = load_sides(&comparison, argv + optind, argc - optind);
-    return inspecting_finish(error ? error : compare_heaps(&comparison));
+    return inspecting_finish(error ? error : compare(&comparison));
 }
 
 const struct command diff_command = {
@@ -316,7 +336,9 @@ const struct command diff_command = {
         "       dowse diff FILE [OPTIONS]\n\n"
         "Compares two snapshots by site, type and holder, or two runs by what each site had\n"
         "live at the end. They are matched by name, so the program may have been rebuilt.\n"
-        "FILE@2 is a file's second snapshot; one FILE stands for its first and its last.\n\n"
+        "FILE@2 is a file's second snapshot; one FILE stands for its first and its last.\n"
+        "Two recordings of 'dowse calls' are compared by each function's instructions.\n\n"
+        "  --fail-above N   Exit with 1 if the instructions rose by more than N per cent\n"
         "  --by KEY[,KEY]   Compare by one or two keys of 'dowse census'\n"
         "  --where FILTER   Count only what matches, on both sides\n"
         "  --measure WHAT   Compare runs by what was live at the end or the peak, or by the\n"
@@ -326,6 +348,7 @@ const struct command diff_command = {
         "\nExamples:\n"
         "  dowse diff monday.dowse tuesday.dowse\n"
         "  dowse diff server.dowse@2 server.dowse@5 --by holder,type\n"
-        "  dowse diff before.dowse after.dowse --measure peak\n",
+        "  dowse diff before.dowse after.dowse --measure peak\n"
+        "  dowse diff main.dowse branch.dowse --fail-above 2 --where 'module = myapp'\n",
     .main = diff_main,
 };

@@ -3,6 +3,7 @@
 
 #include "analysis/totals.h"
 #include "cli/reading.h"
+#include "formats/callgrind.h"
 #include "formats/dhat.h"
 #include "formats/folded.h"
 #include "formats/massif.h"
@@ -47,6 +48,13 @@ static const char *lack_profile(const struct recording *recording)
                : "no allocation sites: 'dowse run -- PROGRAM' records them";
 }
 
+static const char *lack_costs(const struct recording *recording)
+{
+    return recording->costs.are_counted
+               ? NULL
+               : "no instruction counts: 'dowse calls -- PROGRAM' records them";
+}
+
 static struct error *write_folded(struct export *export)
 {
     static const enum measure measures[] = {[WEIGHT_PEAK] = MEASURE_PEAK,
@@ -71,6 +79,7 @@ static struct error *write_folded(struct export *export)
 }
 
 static const struct format formats[] = {
+    {"callgrind", lack_costs, .write = callgrind_write},
     {"dhat", lack_profile, .write = dhat_write},
     {"folded", lack_profile, .write_chosen = write_folded},
     {"massif", lack_profile, .write = massif_write},
@@ -145,6 +154,7 @@ const struct command export_command = {
     .help =
         "Usage: dowse export FILE --format NAME [-o OUT] [OPTIONS]\n\n"
         "Formats, and what opens them:\n"
+        "  callgrind      callgrind_annotate, KCachegrind\n"
         "  dhat           Valgrind's dh_view.html\n"
         "  folded         flamegraph.pl, inferno, speedscope\n"
         "  massif         ms_print, massif-visualizer\n"

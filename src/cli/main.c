@@ -11,6 +11,7 @@ enum {
 
 extern const struct command recover_command;
 extern const struct command run_command;
+extern const struct command calls_command, costs_command;
 extern const struct command snapshot_command, watch_command;
 extern const struct command report_command, top_command, leaks_command;
 extern const struct command why_command, holders_command, census_command, diff_command;
@@ -21,12 +22,14 @@ extern const struct command sym_command, demangle_command;
 // clang-format off
 static const struct command *const commands[] = {
     &run_command,
+    &calls_command,
     &snapshot_command,
     &watch_command,
     &recover_command,
     &report_command,
     &top_command,
     &leaks_command,
+    &costs_command,
     &why_command,
     &holders_command,
     &census_command,

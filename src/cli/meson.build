@@ -19,3 +19,4 @@ cli_sources += files('census.c', 'diff.c', 'duplicates.c', 'holders.c', 'inspect
                      'thunks.c', 'why.c')
 cli_sources += files('explore.c', 'explorer.c')
 libraries += dependency('libedit')
+cli_sources += files('calls.c', 'costs.c', 'diff_costs.c')

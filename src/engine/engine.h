@@ -1,6 +1,7 @@
 /* The engine as a whole: how it starts, and the state that all its parts share. */
 #pragma once
 
+#include "base/map.h"
 #include "engine/probe.h"
 
 /** Ways to make rare paths common, named in the program's DOWSE_ENGINE_STRESS. */
@@ -38,5 +39,4 @@ void *engine_allocate(size_t bytes);
 void *engine_allocate_huge(size_t bytes);
 
 /** Sets the value for a key. Ends the process if there is no memory. */
-struct map;
 void engine_map_set(struct map *map, uint64_t key, uint32_t subkey, uint32_t value);

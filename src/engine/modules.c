@@ -40,7 +40,7 @@ struct search_table {
     int32_t pairs[][2];
 };
 
-bool module_has_function_at(const struct engine_module *module, uint64_t address)
+struct range module_function_around(const struct engine_module *module, uint64_t address)
 {
     const struct search_table *table = (const struct search_table *)module->tables.eh_frame_hdr;
     struct search_table header;
@@ -48,18 +48,27 @@ bool module_has_function_at(const struct engine_module *module, uint64_t address
         header.count_encoding != DW_EH_PE_udata4 ||
         header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
         (uintptr_t)&table->pairs[header.count] > module->tables.memory.end)
-        return false;
+        return (struct range){0};
     int64_t wanted = address - (uintptr_t)table;
     uint32_t low = 0, high = header.count;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
-        if (table->pairs[middle][0] < wanted)
+        if (table->pairs[middle][0] <= wanted)
             low = middle + 1;
         else
             high = middle;
     }
+    if (!low)
+        return (struct range){0};
+    return (struct range){(uintptr_t)table + table->pairs[low - 1][0],
+                          low < header.count ? (uintptr_t)table + table->pairs[low][0]
+                                             : module->code.end};
+}
+
+bool module_has_function_at(const struct engine_module *module, uint64_t address)
+{
     struct cfi_row row;
-    return low < header.count && table->pairs[low][0] == wanted &&
+    return module_function_around(module, address).start == address &&
            cfi_find_row(&module->tables, address, &row) && row.frame_base.how == CFI_IS_REGISTER &&
            row.frame_base.base == CFI_RSP && row.frame_base.offset == 8;
 }

@@ -31,6 +31,9 @@ struct engine_module *modules_find(uint64_t address);
  *  of the stack. The cold part of a function has an entry there too, but mostly a frame. */
 bool module_has_function_at(const struct engine_module *module, uint64_t address);
 
+/** From the last entry of the unwind table at or before @address to the next. Empty if none. */
+struct range module_function_around(const struct engine_module *module, uint64_t address);
+
 /* Only during the probe's `module_loaded`. Addresses are runtime ones. */
 
 /** Empty if there is none. */

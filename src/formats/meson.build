@@ -5,3 +5,4 @@ sources += custom_target(input: 'pprof.proto', output: ['pprof.pb-c.c', 'pprof.p
                                    '--c_out=@OUTDIR@', '@INPUT@'])
 libraries += dependency('libprotobuf-c')
 sources += files('eventlog.c', 'ghc_profile.c', 'hp.c', 'load.c', 'text_lines.c')
+sources += files('callgrind.c')

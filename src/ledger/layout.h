@@ -38,9 +38,10 @@ struct ledger_control {
     uint32_t dowse_pid;
     uint32_t depth_limit;
     uint32_t keep_leftovers;
-    uint64_t sample_bytes;     /* or 0, to record every block */
-    uint32_t watches_peak;     /* each ledger starts with a mark */
-    _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
+    uint32_t limits_collection; /* `calls` counts only within the functions that dowse names */
+    uint64_t sample_bytes;      /* or 0, to record every block */
+    uint32_t watches_peak;      /* each ledger starts with a mark */
+    _Atomic uint32_t doorbell;  /* a futex; raised after any change that dowse should look at */
     _Atomic uint32_t ledger_count;
     /* Forks and execs whose ledgers have yet to appear, and the time of the last one. */
     _Atomic uint32_t expected_count;
@@ -290,7 +291,9 @@ struct ledger_header {
     uint8_t third_gap[128];
     char executable[4096];
     uint32_t arguments_bytes;
-    char arguments[8192]; /* each ends in a NUL; those that do not fit are left out */
+    char arguments[8192];          /* each ends in a NUL; those that do not fit are left out */
+    uint32_t costs_number;         /* under `calls`: see cost_layout.h; else 0 */
+    _Atomic uint32_t asked_module; /* the process waits on this futex for dowse to clear it */
     uint32_t engine_warning_bytes;
     char engine_warnings[4096]; /* sentences, kept like the arguments */
 

@@ -3,6 +3,7 @@
 
 #include "engine/command.h"
 #include "engine/engine.h"
+#include "probes/calls.h"
 
 /* Translation alone, to test and to time the engine. */
 static const struct probe no_probe;
@@ -11,6 +12,7 @@ static const struct {
     const char *name;
     const struct probe *probe;
 } probes[] = {
+    {"calls", &calls_probe},
     {"none", &no_probe},
 };
 

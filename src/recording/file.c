@@ -38,6 +38,7 @@ static const struct column process_columns[] = {
     COLUMN(struct recording, resident.parts[RESIDENT_FILES], CODING_PLAIN),
     COLUMN(struct recording, resident.parts[RESIDENT_DOWSE], CODING_PLAIN),
     COLUMN(struct recording, resident.parts[RESIDENT_OTHER], CODING_PLAIN),
+    COLUMN(struct recording, costs.are_counted, CODING_FLAG),
 };
 
 static const struct column text_columns[] = {{0, sizeof(uint32_t), CODING_PLAIN}};
@@ -153,6 +154,21 @@ static const struct column outlier_columns[] = {
     COLUMN(struct outlier, others_there, CODING_PLAIN),
 };
 
+static const struct column instruction_cost_columns[] = {
+    COLUMN(struct instruction_cost, stack, CODING_DELTA),
+    COLUMN(struct instruction_cost, thread, CODING_DELTA),
+    COLUMN(struct instruction_cost, count, CODING_DELTA),
+};
+
+static const struct column call_cost_columns[] = {
+    COLUMN(struct call_cost, site, CODING_INDEX),
+    COLUMN(struct call_cost, callee, CODING_PLAIN),
+    COLUMN(struct call_cost, thread, CODING_DELTA),
+    COLUMN(struct call_cost, calls, CODING_PLAIN),
+    COLUMN(struct call_cost, recursive_calls, CODING_PLAIN),
+    COLUMN(struct call_cost, inclusive, CODING_PLAIN),
+};
+
 #define BAND_COLUMN(key) COLUMN(struct band, keys[key], CODING_PLAIN)
 
 static const struct column band_columns[BAND_KEY_COUNT] = {
@@ -218,6 +234,8 @@ static const struct vector_chunk {
     VECTOR_CHUNK("MAPS", mapping_sites, site_columns, OPTIONAL),
     VECTOR_CHUNK("MRES", mapping_resident_bytes, size_columns, OPTIONAL),
     VECTOR_CHUNK("POOL", pool_sites, site_columns, OPTIONAL),
+    VECTOR_CHUNK("INST", costs.instructions, instruction_cost_columns, OPTIONAL),
+    VECTOR_CHUNK("CALL", costs.calls, call_cost_columns, OPTIONAL),
     VECTOR_CHUNK("BAND", series.bands, band_columns, OPTIONAL),
     VECTOR_CHUNK("CENS", series.censuses, census_columns, OPTIONAL),
     VECTOR_CHUNK("CROW", series.rows, census_row_columns, OPTIONAL),

@@ -30,6 +30,8 @@ void recording_destroy(struct recording *recording)
     outlier_vector_deinit(&recording->outliers);
     u32_vector_deinit(&recording->warnings);
     u32_vector_deinit(&recording->remarks);
+    instruction_cost_vector_deinit(&recording->costs.instructions);
+    call_cost_vector_deinit(&recording->costs.calls);
     series_deinit(&recording->series);
     VECTOR_EACH (snapshot, &recording->snapshots)
         snapshot_deinit(snapshot);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "recording/costs.h"
 #include "recording/resident.h"
 #include "recording/series.h"
 #include "recording/shares.h"
@@ -207,6 +208,7 @@ struct recording {
     struct share_vector shares;
     struct outlier_vector outliers;
 
+    struct costs costs;
     struct series series;
     struct snapshot_vector snapshots; /* oldest first; the recording owns them */
     struct container *file;           /* that it was loaded from, or NULL */

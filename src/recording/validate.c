@@ -95,12 +95,27 @@ static bool are_leaks(const struct recording *recording, const struct leak_vecto
     return true;
 }
 
+static bool are_sound_costs(const struct recording *recording)
+{
+    size_t stacks = recording->stacks.count, threads = recording->threads.count;
+    VECTOR_EACH (cost, &recording->costs.instructions)
+        if (cost->stack >= stacks || cost->thread >= threads)
+            return false;
+    VECTOR_EACH (call, &recording->costs.calls)
+        if ((call->site != NO_INDEX && call->site >= stacks) || call->callee >= stacks ||
+            call->thread >= threads)
+            return false;
+    return true;
+}
+
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
     if (!is_string(recording, process->executable) || process->ending >= ENDING_COUNT ||
         !are_texts(recording, &process->arguments))
         return "the process";
+    if (!are_sound_costs(recording))
+        return "a cost";
     if (!is_string(recording, recording->why_unchecked) ||
         !are_texts(recording, &recording->warnings) || !are_texts(recording, &recording->remarks))
         return "a message";

@@ -12,3 +12,4 @@ sources += files('process_tree.c')
 sources += files('html.c', 'html_charts.c', 'html_holders.c', 'html_profile.c', 'html_tables.c',
                  'html_writer.c')
 subdir('html')
+sources += files('costs_report.c', 'costs_source.c')

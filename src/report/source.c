@@ -13,17 +13,30 @@ enum {
 
 DEFINE_CLEANUP(fclose, FILE)
 
-bool source_append_line(struct buffer *out, const char *path, uint32_t line,
-                        uint64_t *changed_unix_us)
+static bool is_source(const char *path, uint64_t *changed_unix_us)
 {
     /* A relative path was relative to the build, and here it could name another file. Files in
      * /proc claim to be regular and empty, and reading some of them waits. */
     struct stat status;
-    if (!path || path[0] != '/' || !line || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+    if (!path || path[0] != '/' || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
         status.st_size == 0 || status.st_size > MOST_FILE_BYTES)
         return false;
     *changed_unix_us = (uint64_t)status.st_mtim.tv_sec * 1000000 + status.st_mtim.tv_nsec / 1000;
-    AUTO(fclose) FILE *file = fopen(path, "re");
+    return true;
+}
+
+bool source_read(struct buffer *out, const char *path, uint64_t *changed_unix_us)
+{
+    if (!is_source(path, changed_unix_us))
+        return false;
+    AUTO(error_destroy) struct error *error = buffer_read_file(out, path);
+    return !error;
+}
+
+bool source_append_line(struct buffer *out, const char *path, uint32_t line,
+                        uint64_t *changed_unix_us)
+{
+    AUTO(fclose) FILE *file = line && is_source(path, changed_unix_us) ? fopen(path, "re") : NULL;
     if (!file)
         return false;
     AUTO(free) char *text = NULL;

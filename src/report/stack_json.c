@@ -1,7 +1,7 @@
 #include "report/stack_json.h"
 
-static void write_frame(struct json *json, const struct recording *recording,
-                        struct stack_place place, enum grain grain)
+void stack_json_frame_members(struct json *json, const struct recording *recording,
+                              struct stack_place place, enum grain grain)
 {
     const struct location *location = place_location(recording, place);
     struct function function = *place_function(recording, place);
@@ -13,7 +13,6 @@ static void write_frame(struct json *json, const struct recording *recording,
         function = (struct function){0};
         frame = (struct frame){0};
     }
-    json_begin_object(json, NULL);
     json_string(json, "function", recording_text(recording, function.name));
     json_string(json, "file", recording_text(recording, frame.file));
     if (frame.line)
@@ -27,7 +26,6 @@ static void write_frame(struct json *json, const struct recording *recording,
         json_address(json, "offset",
                      grain == GRAIN_FUNCTION && function.start ? function.start : location->offset);
     json_bool(json, "inlined", grain != GRAIN_MODULE && place_is_inlined(recording, place));
-    json_end_object(json);
 }
 
 void stack_json_frame(struct stack_json *stacks, struct json *json, const char *key,
@@ -40,7 +38,9 @@ void stack_json_frame(struct stack_json *stacks, struct json *json, const char *
         size_t length;
         /* As an inner value, it ends with no line break. */
         struct json frame = {.out = open_memstream(&text, &length), .depth = 1};
-        write_frame(&frame, stacks->recording, place, stacks->grouping.grain);
+        json_begin_object(&frame, NULL);
+        stack_json_frame_members(&frame, stacks->recording, place, stacks->grouping.grain);
+        json_end_object(&frame);
         fclose(frame.out);
         text_vector_push(&stacks->frames, text);
     }

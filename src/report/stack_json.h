@@ -17,6 +17,10 @@ struct stack_json {
 void stack_json_frame(struct stack_json *stacks, struct json *json, const char *key,
                       struct stack_place place);
 
+/** The members of such a frame, for an object that has others too. */
+void stack_json_frame_members(struct json *json, const struct recording *recording,
+                              struct stack_place place, enum grain grain);
+
 /** The members "stack", with the grouping's frames from @place outwards, and "stack_end". */
 void stack_json_members(struct stack_json *stacks, struct json *json, struct stack_place place);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/costs_report.h"
 #include "report/leaks_text.h"
 #include "report/resident_report.h"
 #include "report/snapshot_page.h"
@@ -123,6 +124,26 @@ static void print_peak(struct page *page, bool briefly)
     top_text_tree(page, &listing, recording->peak.bytes, false);
 }
 
+static void print_remarks(struct page *page)
+{
+    const struct recording *recording = page->recording;
+    VECTOR_EACH (remark, &recording->remarks) {
+        if (remark == recording->remarks.items)
+            page_format(page, INK_PLAIN, "\n");
+        page_string(page, *remark);
+        page_format(page, INK_PLAIN, "\n");
+    }
+}
+
+static void print_costs(struct page *page, FILE *out)
+{
+    costs_page_summary(page);
+    page_advice(page);
+    print_remarks(page);
+    page_next(page, "Callers and callees", "costs", "--graph");
+    page_write(page, out);
+}
+
 void summary_print(FILE *out, const struct recording *recording, const struct report_style *style)
 {
     SCOPED(page_deinit) struct page page = page_init(recording, style);
@@ -132,6 +153,10 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     summary_append_ending(&page);
     page_warnings(&page);
     page_format(&page, INK_PLAIN, "\n");
+    if (recording->costs.are_counted) {
+        print_costs(&page, out);
+        return;
+    }
     top_text_totals(&page, &totals);
     print_timeline(&page);
     page_format(&page, INK_PLAIN, "\n");
@@ -144,12 +169,7 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     }
     resident_report_text(&page);
     page_advice(&page);
-    VECTOR_EACH (remark, &recording->remarks) {
-        if (remark == recording->remarks.items)
-            page_format(&page, INK_PLAIN, "\n");
-        page_string(&page, *remark);
-        page_format(&page, INK_PLAIN, "\n");
-    }
+    print_remarks(&page);
     if (leaky)
         page_next(&page, "The leaks in full", "leaks", "");
     else if (recording->snapshots.count)
@@ -159,25 +179,35 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     page_write(&page, out);
 }
 
+static void print_heap_briefly(struct page *page)
+{
+    const struct recording *recording = page->recording;
+    struct totals totals = totals_of(recording);
+    page_format(page, INK_PLAIN, ": peak %s, ", text_size(recording->peak.bytes).text);
+    struct amount lost = totals.leaks[LEAK_DEFINITE];
+    amount_add(&lost, totals.leaks[LEAK_INDIRECT]);
+    if (!recording->leaks_checked)
+        page_format(page, INK_DOUBTFUL, "no leak check");
+    else if (lost.blocks)
+        page_format(page, INK_BAD, "%s lost", text_amount(lost).text);
+    else if (totals.leaks[LEAK_POSSIBLE].blocks)
+        page_format(page, INK_DOUBTFUL, "%s possibly lost",
+                    text_amount(totals.leaks[LEAK_POSSIBLE]).text);
+    else
+        page_format(page, INK_PLAIN, "nothing lost");
+}
+
 void summary_print_line(FILE *out, const struct recording *recording,
                         const struct report_style *style)
 {
     SCOPED(page_deinit) struct page page = page_init(recording, style);
-    struct totals totals = totals_of(recording);
     page_format(&page, INK_PLAIN, "  ");
     summary_append_command(&page);
-    page_format(&page, INK_PLAIN, ": peak %s, ", text_size(recording->peak.bytes).text);
-    struct amount lost = totals.leaks[LEAK_DEFINITE];
-    amount_add(&lost, totals.leaks[LEAK_INDIRECT]);
-    if (!recording->leaks_checked)
-        page_format(&page, INK_DOUBTFUL, "no leak check");
-    else if (lost.blocks)
-        page_format(&page, INK_BAD, "%s lost", text_amount(lost).text);
-    else if (totals.leaks[LEAK_POSSIBLE].blocks)
-        page_format(&page, INK_DOUBTFUL, "%s possibly lost",
-                    text_amount(totals.leaks[LEAK_POSSIBLE]).text);
+    if (recording->costs.are_counted)
+        page_format(&page, INK_PLAIN, ": %s",
+                    text_counted(costs_total(&recording->costs), "instruction").text);
     else
-        page_format(&page, INK_PLAIN, "nothing lost");
+        print_heap_briefly(&page);
     if (style->path) {
         page_format(&page, INK_PLAIN, "; ");
         page_command(&page, "report", "");
