@@ -9,6 +9,7 @@ DEFINE_VECTOR(pointer_vector, struct pointer)
 
 struct pointers {
     struct pointer_vector unsure, weak;
+    size_t weak_followed;
 };
 
 struct pointers *pointers_create(void)
@@ -99,19 +100,18 @@ static void label_if_agreed(struct walk *walk, const struct pointer *pointer)
         return;
     }
     uint64_t inside = pointer->offset - view->offset;
-    bool is_same = !inside && type_equals(view->type, pointer->type);
-    if (is_same && pointer->hold == HOLD_PLAIN &&
-        !(pointer->offset && type_is_link(pointer->type))) {
-        *pointer->label = pointer->text;
-    } else if (is_same) {
-        walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
-    } else if (pointer->type->kind == TYPE_POINTER || pointer->offset < view->offset) {
-        return;
-    } else if (type_holds(view->type, inside, pointer->type)) {
-        if (!inside || type_is_link(pointer->type) || type_may_derive(view->type, pointer->type))
+    struct type *type = pointer->type;
+    if (!inside && type_equals(view->type, type)) {
+        if (pointer->hold != HOLD_PLAIN || (pointer->offset && type_is_link(type)))
             walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
-    } else if (!pointer->offset && !view->offset && !pointer->is_local &&
-               pointer->type->dialect == DIALECT_C) {
+        *pointer->label = pointer->text;
+    } else if (type->kind == TYPE_POINTER || pointer->offset < view->offset) {
+        return;
+    } else if (type_holds(view->type, inside, type)) {
+        if ((!inside && type->dialect == DIALECT_C) || type_is_link(type) ||
+            type_derives(view->type, type, false))
+            walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
+    } else if (!pointer->offset && !pointer->is_local && type->dialect == DIALECT_C) {
         *pointer->label = pointer->text; /* C structs share a header by repeating its members */
     }
 }
@@ -126,7 +126,7 @@ static bool find_whole_object(struct walk *walk, struct pointer *pointer)
         return false;
     if (!found->type)
         return true;
-    if (found->top_offset > pointer->offset || !type_may_derive(found->type, pointer->type))
+    if (found->top_offset > pointer->offset || !type_derives(found->type, pointer->type, true))
         return false;
     pointer->type = found->type;
     pointer->offset -= found->top_offset;
@@ -302,8 +302,8 @@ void pointers_settle(struct walk *walk)
         walk_finish_visits(walk);
         if (pointers->unsure.count) {
             settle_round(walk);
-        } else if (pointers->weak.count) {
-            struct pointer next = pointers->weak.items[--pointers->weak.count];
+        } else if (pointers->weak_followed < pointers->weak.count) {
+            struct pointer next = pointers->weak.items[pointers->weak_followed++];
             if (still_stands(walk, &next))
                 follow_weak(walk, next);
         } else {

@@ -9,6 +9,7 @@ struct rewrite {
 /* A rule that starts with a comma drops that whole template argument. */
 static const struct rewrite cxx_rewrites[] = {
     {"(anonymous namespace)::", ""},
+    {"(anonymous)::operator()", "(lambda)"},
     {"__cxx11::", ""},
     {"__1::", ""},
     {"__cxx1998::", ""},

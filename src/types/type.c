@@ -344,17 +344,18 @@ bool type_holds(struct type *outer, uint64_t offset, struct type *inner)
     return holds(outer, offset, inner, 0);
 }
 
-static bool may_derive(struct type *type, struct type *base, unsigned depth)
+static bool derives(struct type *type, struct type *base, bool if_unknown, unsigned depth)
 {
-    if (type->is_opaque || type_equals(type, base))
+    if (type_equals(type, base))
         return true;
     VECTOR_EACH (member, type_members(type))
-        if (member->is_base && depth < DEEPEST_NESTING && may_derive(member->type, base, depth + 1))
+        if (member->is_base && depth < DEEPEST_NESTING &&
+            derives(member->type, base, if_unknown, depth + 1))
             return true;
-    return false;
+    return type->is_opaque && if_unknown;
 }
 
-bool type_may_derive(struct type *type, struct type *base)
+bool type_derives(struct type *type, struct type *base, bool if_unknown)
 {
-    return may_derive(type, base, 0);
+    return derives(type, base, if_unknown, 0);
 }

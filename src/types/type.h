@@ -100,5 +100,5 @@ bool type_equals(struct type *a, struct type *b);
 /** Whether @outer is, or has as a base, member or element, an @inner at @offset. */
 bool type_holds(struct type *outer, uint64_t offset, struct type *inner);
 
-/** Whether @type is @base or has it as a base class, for all that is known. */
-bool type_may_derive(struct type *type, struct type *base);
+/** Whether @type is @base or has it as a base class. An opaque base gives @if_unknown. */
+bool type_derives(struct type *type, struct type *base, bool if_unknown);

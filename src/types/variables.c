@@ -49,6 +49,7 @@ struct home {
     struct location_context context;
     const struct target_frame *frame; /* or NULL */
     uint32_t tid;
+    bool is_rust;
 };
 
 static int compare_words(const void *left, const void *right)
@@ -73,18 +74,19 @@ static void add_block_words(struct variables *variables, struct range block)
     }
 }
 
+static int compare_to_block(const void *key, const void *item)
+{
+    struct range block = ((const struct thread_locals *)item)->range;
+    return range_contains(block, *(const uint64_t *)key)
+               ? 0
+               : compare_u64(*(const uint64_t *)key, block.start);
+}
+
 static bool is_in_thread_block(const struct variables *variables, uint64_t address)
 {
     const struct thread_locals_vector *blocks = &variables->thread_blocks;
-    size_t low = 0, high = blocks->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (blocks->items[middle].range.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < blocks->count && range_contains(blocks->items[low].range, address);
+    return blocks->count &&
+           bsearch(&address, blocks->items, blocks->count, sizeof *blocks->items, compare_to_block);
 }
 
 struct variables *variables_create(struct walk *walk)
@@ -306,13 +308,15 @@ void variables_follow_static(struct variables *variables)
             follow_thread_block(variables, block);
 }
 
-/* A later `let` is a scope within the earlier ones. It goes first, as values move into it. */
+/* A later declaration is in a scope within the earlier ones. It goes first, as values move into it.
+ * So does an inlined call in Rust; see variables_follow_local. */
 static void follow_scope(struct variables *variables, const struct home *home, Dwarf_Die *scope,
                          Dwarf_Die *function, unsigned depth)
 {
-    static const int order[] = {DW_TAG_lexical_block, DW_TAG_variable, DW_TAG_formal_parameter,
-                                DW_TAG_inlined_subroutine};
-    for (size_t i = 0; i < ARRAY_COUNT(order) && depth < DEEPEST_SCOPE; i++) {
+    static const int tags[] = {DW_TAG_inlined_subroutine, DW_TAG_lexical_block, DW_TAG_variable,
+                               DW_TAG_formal_parameter, DW_TAG_inlined_subroutine};
+    const int *order = home->is_rust ? tags : tags + 1;
+    for (size_t i = 0; i < ARRAY_COUNT(tags) - 1 && depth < DEEPEST_SCOPE; i++) {
         DIE_EACH_CHILD (child, scope) {
             if (dwarf_tag(&child) != order[i])
                 continue;
@@ -340,12 +344,17 @@ static bool may_hold_roots(const struct variables *variables, const struct home 
                        (struct range){frame->stack.start - RED_ZONE_BYTES, frame->stack.end});
 }
 
-static void follow_frame(struct variables *variables, const struct target_frame *frame)
+/* Does nothing unless the frame is of a function @in_rust, or else of another language. */
+static void follow_frame(struct variables *variables, const struct target_frame *frame,
+                         bool in_rust)
 {
+    if (frame->module == NO_INDEX)
+        return;
     struct program *program = &variables->walk->program;
     struct home home = home_in(variables, &program->modules[frame->module]);
     struct location_context *context = &home.context;
     home.frame = frame;
+    home.is_rust = in_rust;
     home.tid = program->target->threads.items[frame->thread].tid;
     context->registers = frame->registers;
     context->known_registers = frame->is_interrupted ? ALL_REGISTERS : CALLEE_SAVED;
@@ -354,7 +363,8 @@ static void follow_frame(struct variables *variables, const struct target_frame 
     Dwarf_Die function;
     Dwarf_Attribute attribute;
     struct location base;
-    if (!may_hold_roots(variables, &home) || !module_function(home.module, frame->pc, &function))
+    if (!may_hold_roots(variables, &home) || !module_function(home.module, frame->pc, &function) ||
+        (die_dialect(&function, DIALECT_C) == DIALECT_RUST) != in_rust)
         return;
     if (dwarf_attr(&function, DW_AT_frame_base, &attribute) &&
         location_evaluate(&attribute, context, &base))
@@ -364,14 +374,20 @@ static void follow_frame(struct variables *variables, const struct target_frame 
     follow_scope(variables, &home, &function, &function, 0);
 }
 
-/* Outer frames go first: theirs are the owners, and what inner ones have is mostly lent. */
+/* In C and C++ outer frames go first: what inner ones have is mostly lent. In Rust a loan has a
+ * type of its own, and values move inwards and into newer threads, leaving their bytes behind. */
 void variables_follow_local(struct variables *variables)
 {
     SCOPED(target_frame_vector_deinit) struct target_frame_vector frames = {0};
     target_list_frames(variables->walk->program.target, variables->walk->program.loaded, &frames);
-    for (size_t i = frames.count; i > 0; i--)
-        if (frames.items[i - 1].module != NO_INDEX)
-            follow_frame(variables, &frames.items[i - 1]);
+    for (size_t end = frames.count, start = end; end > 0; end = start) {
+        while (start > 0 && frames.items[start - 1].thread == frames.items[end - 1].thread)
+            start--;
+        for (size_t i = start; i < end; i++)
+            follow_frame(variables, &frames.items[i], true);
+        for (size_t i = end; i > start; i--)
+            follow_frame(variables, &frames.items[i - 1], false);
+    }
 }
 
 static void name_root(const struct rooted_variable *variable, uint32_t edge, struct root_name name,

@@ -7,7 +7,7 @@ use std::collections::*;
 use std::hint::black_box;
 use std::rc::{self, Rc};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, RwLock};
+use std::sync::{Arc, Barrier, LazyLock, Mutex, OnceLock, RwLock};
 
 fn expect(path: &str, type_name: &str) -> usize {
     static SIZE: AtomicUsize = AtomicUsize::new(20024);
@@ -176,7 +176,19 @@ fn fill_statics() {
     EAGER.with_borrow_mut(|tiles| tiles.push(tile("app::EAGER[i].pixels")));
 }
 
+#[inline(never)]
+fn keep(moved: Tile, started: &Barrier) {
+    black_box(&moved);
+    started.wait();
+    std::thread::sleep(std::time::Duration::from_secs(1000));
+    black_box(&moved);
+}
+
 fn main() {
+    static STARTED: Barrier = Barrier::new(2);
+    let sent = tile("app::keep::moved.pixels");
+    std::thread::spawn(move || keep(sent, &STARTED));
+    STARTED.wait();
     fill_statics();
     let values = values();
     let mut tiles = Vec::new();
