@@ -94,9 +94,7 @@ void name_shorten(struct buffer *out, const char *name, size_t most_bytes)
     buffer_format(out, "%.*s...%s", (int)(head_end - text), text, tail);
 }
 
-/* Appends only the path of @name: `a::B::f` for `<a::B<T> as Trait>::f::<U>` and for
- * `a::B<T>::f(int) const [clone .cold]`. */
-static void append_path(struct buffer *out, const char *name)
+void name_append_path(struct buffer *out, const char *name)
 {
     size_t depth = 0;
     for (const char *at = name; *at;) {
@@ -135,7 +133,7 @@ bool name_matches(const char *name, const char *wanted)
     if (!strpbrk(name, "<(["))
         return false;
     SCOPED(buffer_deinit) struct buffer path = {0};
-    append_path(&path, name);
+    name_append_path(&path, name);
     return ends_with_components(buffer_text(&path), wanted);
 }
 

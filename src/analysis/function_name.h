@@ -7,6 +7,10 @@
  *  template arguments and parameters, the innermost first, and then its middle. */
 void name_shorten(struct buffer *out, const char *name, size_t most_bytes);
 
+/** Appends only the path of @name: `a::B::f` for `<a::B<T> as Trait>::f::<U>` and for
+ *  `a::B<T>::f(int) const [clone .cold]`. */
+void name_append_path(struct buffer *out, const char *name);
+
 /** Whether @wanted is @name or its last components, with or without the template arguments and
  *  parameters: `grow` and `Table::grow` both name `db::Table<int>::grow(unsigned long)`. */
 bool name_matches(const char *name, const char *wanted);

@@ -195,6 +195,7 @@ struct error *inspection_adopt_leaks(struct inspection *inspection)
         return error;
     inspection->recording->leaks_checked = true;
     inspection->recording->leaks.count = 0;
+    inspection->recording->suppressed_leaks.count = inspection->recording->suppressions.count = 0;
     inspection_list_leaks(inspection, NULL, &inspection->recording->leaks);
     return NULL;
 }

@@ -140,6 +140,22 @@ enum field series_default_key(const struct series *series)
                                                     : FIELD_SIZE;
 }
 
+struct error *series_choose_key(const struct series *series, const char *name, enum band_key *out)
+{
+    SCOPED(buffer_deinit) struct buffer choices = {0};
+    uint32_t fields = series_fields(series) | FIELD_BIT(series_default_key(series));
+    name = name ? name : field_name(series_default_key(series));
+    for (*out = 0; *out < BAND_KEY_COUNT; ++*out) {
+        if (!(fields & FIELD_BIT(band_fields[*out])))
+            continue;
+        if (strcasecmp(name, field_name(band_fields[*out])) == 0)
+            return NULL;
+        buffer_format(&choices, "%s%s", choices.count ? ", " : "", field_name(band_fields[*out]));
+    }
+    return error_new("these censuses cannot be split by '%s', only by %s", name,
+                     buffer_text(&choices));
+}
+
 /* "inner/outer", perhaps after GHC's number for the stack in brackets. Returns its first entry. */
 static uint64_t split_costs(struct recording *recording, const char *text,
                             struct cost_centre_vector *centres)

@@ -13,6 +13,9 @@ uint32_t series_fields(const struct series *series);
 /** The key that tells most. */
 enum field series_default_key(const struct series *series);
 
+/** The key that the user calls @name, or the default one for NULL. The error lists the choices. */
+struct error *series_choose_key(const struct series *series, const char *name, enum band_key *out);
+
 /** The bands that a filter accepts. */
 struct band_filter {
     bool *accepted; /* by band; NULL for all */

@@ -28,7 +28,7 @@ char *placement_read_rank(pid_t pid)
         /* A process that is gone already had dowse's own, unless it changed them. */
         const char *rank =
             environment.count ? find_variable(&environment, names[i]) : getenv(names[i]);
-        if (rank && *rank)
+        if (rank && *rank && !rank[strspn(rank, "0123456789")])
             return memory_string(rank);
     }
     return NULL;

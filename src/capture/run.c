@@ -15,6 +15,7 @@
 #include "capture/output_path.h"
 #include "capture/untrackable.h"
 #include "capture/watched.h"
+#include "formats/suppressor.h"
 #include "ledger/cost_reader.h"
 #include "recording/file.h"
 
@@ -62,8 +63,9 @@ static void warn(const struct run *run, const char *sentence)
         run->options->on_warning(run->options->context, sentence);
 }
 
-static void save(const struct run *run, const struct recording *recording, bool is_first)
+static void save(const struct run *run, struct recording *recording, bool is_first)
 {
+    suppressor_hide_leaks(&run->options->suppressions, recording);
     AUTO(free) char *path = NULL;
     AUTO(error_destroy)
     struct error *error = output_path_save(run->options->output, is_first, recording, &path);

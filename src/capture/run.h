@@ -4,6 +4,7 @@
 #include <regex.h>
 
 #include "capture/snapshotter.h"
+#include "formats/suppressions.h"
 #include "recording/recording.h"
 
 /** A recording that is complete. */
@@ -23,6 +24,7 @@ struct run_options {
     uint32_t depth_limit;
     uint64_t sample_bytes; /* or 0, to record every block */
     bool keep_leftovers;
+    struct suppressions suppressions;
     struct snapshot_plan snapshots;
     uint64_t export_interval_us; /* or 0 */
     const regex_t *children;     /* the programs to record besides the first, or NULL for all */

@@ -19,6 +19,12 @@ void cli_usage_error(const struct command *command, const char *format, ...)
     exit(EXIT_USAGE);
 }
 
+void cli_check_usage(const struct command *command, struct error *error)
+{
+    if (error)
+        cli_usage_error(command, "%s.", error->message);
+}
+
 int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,
                     const struct option *options)
 {

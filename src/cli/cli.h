@@ -30,6 +30,9 @@ _Noreturn void cli_usage_error(const struct command *command, const char *format
 /** Whether @text is decimal digits and nothing else. */
 bool cli_is_number(const char *text);
 
+/** An @error, which may be NULL, is a usage error. */
+void cli_check_usage(const struct command *command, struct error *error);
+
 /** The decimal value of @option. Outside @least to @most it is a usage error. */
 uint64_t cli_number(const struct command *command, const char *option, const char *text,
                     uint64_t least, uint64_t most);

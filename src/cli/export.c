@@ -1,11 +1,13 @@
 /* dowse export */
 #include <unistd.h>
 
+#include "analysis/series_bands.h"
 #include "analysis/totals.h"
 #include "cli/reading.h"
 #include "formats/callgrind.h"
 #include "formats/dhat.h"
 #include "formats/folded.h"
+#include "formats/hp_export.h"
 #include "formats/massif.h"
 #include "formats/pprof.h"
 #include "recording/output.h"
@@ -27,6 +29,7 @@ struct export
 {
     struct reading reading;
     enum weight weight;
+    const char *key; /* of --by, or NULL */
     FILE *out;
 };
 
@@ -78,10 +81,31 @@ static struct error *write_folded(struct export *export)
     return NULL;
 }
 
+static const char *lack_time(const struct recording *recording)
+{
+    return recording->series.censuses.count || recording->timeline.count
+               ? NULL
+               : "no heap over time: 'dowse watch' records it by type, and 'dowse run' in all";
+}
+
+static struct error *write_hp(struct export *export)
+{
+    const struct series *series = &export->reading.recording->series;
+    enum band_key key = BAND_TYPE;
+    struct error *error =
+        series->censuses.count ? series_choose_key(series, export->key, &key) : NULL;
+    if (!series->censuses.count && export->key)
+        return error_new("--by needs censuses, as 'dowse watch' takes them");
+    if (!error)
+        hp_export_write(export->out, export->reading.recording, key);
+    return error;
+}
+
 static const struct format formats[] = {
     {"callgrind", lack_costs, .write = callgrind_write},
     {"dhat", lack_profile, .write = dhat_write},
     {"folded", lack_profile, .write_chosen = write_folded},
+    {"hp", lack_time, .write_chosen = write_hp},
     {"massif", lack_profile, .write = massif_write},
     {"pprof", lack_profile, .write = pprof_write},
 };
@@ -118,6 +142,8 @@ static int export_main(int argc, char **argv)
 {
     static const struct option options[] = {{"format", required_argument, NULL, OPTION_FORMAT},
                                             {"measure", required_argument, NULL, OPTION_MEASURE},
+                                            {"by", required_argument, NULL, OPTION_BY},
+                                            {"process", required_argument, NULL, OPTION_PROCESS},
                                             {"output", required_argument, NULL, 'o'},
                                             {0}};
     static const char *const weights[] = {"peak", "total", "end", "allocations", "lost", NULL};
@@ -130,6 +156,10 @@ static int export_main(int argc, char **argv)
             format = choose_format(optarg);
         else if (option == OPTION_MEASURE)
             weight = optarg;
+        else if (option == OPTION_BY)
+            export.key = optarg;
+        else if (option == OPTION_PROCESS)
+            export.reading.style.process = optarg;
         else
             path = optarg;
     }
@@ -137,6 +167,9 @@ static int export_main(int argc, char **argv)
         cli_usage_error(&export_command, "choose a --format");
     if (weight && format->write_chosen != write_folded)
         cli_usage_error(&export_command, "--measure is for --format folded");
+    export.reading.takes_ghc_profiles = format->write_chosen == write_hp;
+    if (export.key && format->write_chosen != write_hp)
+        cli_usage_error(&export_command, "--by is for --format hp");
     if (!path && format->write == pprof_write && isatty(STDOUT_FILENO))
         cli_usage_error(&export_command, "pprof's format is not text: name a file with -o");
     export.weight =
@@ -157,12 +190,15 @@ const struct command export_command = {
         "  callgrind      callgrind_annotate, KCachegrind\n"
         "  dhat           Valgrind's dh_view.html\n"
         "  folded         flamegraph.pl, inferno, speedscope\n"
+        "  hp             GHC's hp2ps\n"
         "  massif         ms_print, massif-visualizer\n"
         "  pprof          go tool pprof\n"
         "\n"
         "  -o, --output OUT    Where to write; standard output without it\n"
         "  --measure MEASURE   For folded: peak (the default), total, end or lost bytes, or\n"
         "                      allocations\n"
+        "  --by KEY            For hp: what tells bands apart, as in 'dowse census'\n"
+        "  --process WHICH     In a merged recording, one process: its rank, file or ID\n"
         "\nExamples:\n"
         "  dowse export server.dowse --format pprof -o heap.pb.gz\n"
         "  dowse export server.dowse --format folded --measure lost | flamegraph.pl >lost.svg\n",

@@ -4,12 +4,16 @@
 #include "base/bits.h"
 #include "cli/inspecting.h"
 #include "cli/progress.h"
+#include "formats/suppressor.h"
 #include "report/leaks_text.h"
 #include "report/snapshot_report.h"
 
 enum {
     OPTION_SORT = OPTION_FIRST_FREE,
-    OPTION_KINDS
+    OPTION_KINDS,
+    OPTION_SUPPRESSIONS,
+    OPTION_NO_SUPPRESSIONS,
+    OPTION_GEN_SUPPRESSIONS
 };
 
 enum {
@@ -18,7 +22,19 @@ enum {
     LOST_KINDS = ALL_KINDS & ~(1 << LEAK_REACHABLE)
 };
 
+struct request {
+    enum measure measure;
+    unsigned kinds; /* 0 if the user chose none */
+    struct suppressions suppressions;
+    bool restores, generates;
+};
+
 extern const struct command leaks_command;
+
+static void request_deinit(struct request *request)
+{
+    suppressions_deinit(&request->suppressions);
+}
 
 static unsigned parse_kinds(char *list)
 {
@@ -30,7 +46,6 @@ static unsigned parse_kinds(char *list)
     return kinds;
 }
 
-/* @kinds is 0 if the user chose none. */
 static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
 {
     bool filters_kinds = reading->filter && (reading->filter->fields & FIELD_BIT(FIELD_LEAK));
@@ -38,19 +53,29 @@ static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
 }
 
 static void print_leaks(const struct reading *reading, const struct leak_vector *leaks,
-                        enum measure measure, unsigned kinds)
+                        const struct request *request)
 {
     const struct recording *recording = reading->recording;
-    unsigned wanted = wanted_kinds(reading, kinds);
+    unsigned wanted = wanted_kinds(reading, request->kinds);
+    SCOPED(entry_writer_deinit) struct entry_writer writer = {.out = stdout};
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, reading->style.all_frames);
     SCOPED(grouper_deinit)
     struct grouper grouper = {.roles = &roles, .grouping = reading_grouping(reading)};
-    VECTOR_EACH (leak, leaks)
-        if (leak->site != NO_INDEX && (wanted >> leak->kind & 1) &&
-            reading_selects(reading, leak->site, leak->amount, leak->kind))
+    VECTOR_EACH (leak, leaks) {
+        if (leak->site == NO_INDEX || !(wanted >> leak->kind & 1) ||
+            !reading_selects(reading, leak->site, leak->amount, leak->kind))
+            continue;
+        struct finding finding = finding_of_leak(recording, leak);
+        if (request->generates)
+            entry_writer_add(&writer, recording, &finding);
+        else
             grouper_add(&grouper, group_of_leak(recording, leak));
-    struct listing listing = listing_rank(&grouper, measure, reading_limit(reading, TEXT_RECORDS));
-    listing.filtered = reading->filter || kinds;
+    }
+    if (request->generates)
+        return;
+    struct listing listing =
+        listing_rank(&grouper, request->measure, reading_limit(reading, TEXT_RECORDS));
+    listing.filtered = reading->filter || request->kinds;
     if (reading->json)
         recording_json_leaks(stdout, recording, &listing);
     else
@@ -84,7 +109,19 @@ static bool filters_objects(const struct reading *reading)
     return reading->filter && reading->filter->fields & ~(SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
 }
 
-static struct error *check_snapshot(struct reading *reading, enum measure measure, unsigned kinds)
+static void drop_suppressed(const struct recording *recording, struct leak_vector *leaks)
+{
+    SCOPED(map_deinit) struct map hidden = {0};
+    VECTOR_EACH (leak, &recording->suppressed_leaks)
+        map_intern(&hidden, leak->site, leak->kind, 0);
+    size_t kept = 0;
+    VECTOR_EACH (leak, leaks)
+        if (map_find(&hidden, leak->site, leak->kind) == NO_INDEX)
+            leaks->items[kept++] = *leak;
+    leaks->count = kept;
+}
+
+static struct error *check_snapshot(struct reading *reading, const struct request *request)
 {
     SCOPED(inspection_deinit) struct inspection inspection = {0};
     SCOPED(selection_deinit) struct selection selection = {0};
@@ -92,52 +129,79 @@ static struct error *check_snapshot(struct reading *reading, enum measure measur
     if (error || (error = inspection_adopt_leaks(&inspection)))
         return error;
     bool is_untracked = inspection.snapshot->usable_sizes;
+    if (is_untracked && (request->suppressions.entries.count || request->generates))
+        return error_new("%s has no stacks, which suppressions need; start the program with "
+                         "'dowse run'",
+                         reading->file);
+    suppressor_hide_leaks(&request->suppressions, reading->recording);
     if (!is_untracked && !filters_objects(reading))
         reading_bind_filter(reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
     else if ((error = inspecting_select(reading, &inspection, reading->filter, &selection)))
         return error;
     if (is_untracked) {
-        print_untracked(reading, &inspection, selection.objects, wanted_kinds(reading, kinds));
+        print_untracked(reading, &inspection, selection.objects,
+                        wanted_kinds(reading, request->kinds));
         return NULL;
     }
     SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
     inspection_list_leaks(&inspection, selection.objects, &leaks);
+    drop_suppressed(reading->recording, &leaks);
     SCOPED(page_deinit) struct page title = page_init(reading->recording, &reading->style);
-    if (!reading->json)
+    if (!reading->json && !request->generates)
         snapshot_page_title(&title, reading->snapshot);
     inspecting_write(&title);
-    print_leaks(reading, &leaks, measure, kinds);
+    print_leaks(reading, &leaks, request);
     return NULL;
+}
+
+static void parse_options(struct reading *reading, struct request *request, int argc, char **argv)
+{
+    static const struct option options[] = {
+        READING_OPTIONS,
+        LISTING_OPTIONS,
+        SNAPSHOT_OPTION,
+        {"sort", required_argument, NULL, OPTION_SORT},
+        {"kinds", required_argument, NULL, OPTION_KINDS},
+        {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS},
+        {"no-suppressions", no_argument, NULL, OPTION_NO_SUPPRESSIONS},
+        {"gen-suppressions", no_argument, NULL, OPTION_GEN_SUPPRESSIONS},
+        {0}};
+    static const char *const measures[] = {"bytes", "blocks", NULL};
+    for (int option; (option = reading_next_option(reading, argc, argv, options)) != -1;) {
+        if (option == OPTION_SORT)
+            request->measure = cli_choice(&leaks_command, "--sort", optarg, measures)
+                                   ? MEASURE_END_BLOCKS
+                                   : MEASURE_END;
+        else if (option == OPTION_KINDS)
+            request->kinds |= parse_kinds(optarg);
+        else if (option == OPTION_SUPPRESSIONS)
+            reading_check_usage(reading, suppressions_read(&request->suppressions, optarg));
+        request->restores |= option == OPTION_NO_SUPPRESSIONS;
+        request->generates |= option == OPTION_GEN_SUPPRESSIONS;
+    }
+    if (request->generates && reading->json)
+        cli_usage_error(&leaks_command, "--gen-suppressions prints entries, and not JSON");
 }
 
 static int leaks_main(int argc, char **argv)
 {
-    static const struct option options[] = {READING_OPTIONS,
-                                            LISTING_OPTIONS,
-                                            SNAPSHOT_OPTION,
-                                            {"sort", required_argument, NULL, OPTION_SORT},
-                                            {"kinds", required_argument, NULL, OPTION_KINDS},
-                                            {0}};
-    static const char *const measures[] = {"bytes", "blocks", NULL};
     SCOPED(reading_deinit) struct reading reading = {.command = &leaks_command};
-    bool by_blocks = false;
-    unsigned kinds = 0;
-    for (int option; (option = reading_next_option(&reading, argc, argv, options)) != -1;) {
-        if (option == OPTION_SORT)
-            by_blocks = cli_choice(&leaks_command, "--sort", optarg, measures);
-        else
-            kinds |= parse_kinds(optarg);
-    }
+    SCOPED(request_deinit) struct request request = {.measure = MEASURE_END};
+    parse_options(&reading, &request, argc, argv);
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
-    const struct recording *recording = reading.recording;
-    enum measure measure = by_blocks ? MEASURE_END_BLOCKS : MEASURE_END;
+    struct recording *recording = reading.recording;
     if (recording->snapshots.count &&
         (reading.chose_snapshot || !recording->leaks_checked || filters_objects(&reading)))
-        return inspecting_finish(check_snapshot(&reading, measure, kinds));
+        return inspecting_finish(check_snapshot(&reading, &request));
+    if (request.generates && !recording->leaks_checked)
+        return cli_finish(error_new("%s has no leak check", reading.file));
+    if (request.restores)
+        suppressor_restore_leaks(recording);
+    suppressor_hide_leaks(&request.suppressions, recording);
     reading_bind_filter(&reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
-    print_leaks(&reading, &recording->leaks, measure, kinds);
+    print_leaks(&reading, &recording->leaks, &request);
     return 0;
 }
 
@@ -154,12 +218,21 @@ const struct command leaks_command = {
         "  reachable   The program could still have freed it\n\n"
         "  --kinds LIST     Some of those, with commas, or all; text leaves out reachable\n"
         "                   blocks unless they are asked for\n"
-        "  --sort MEASURE   bytes (the default) or blocks\n" LISTING_HELP SNAPSHOT_HELP READING_HELP
+        "  --sort MEASURE   bytes (the default) or blocks\n"
+        "  --suppressions FILE\n"
+        "                   Hide what Valgrind's or LeakSanitizer's entries match; may be "
+        "repeated\n"
+        "  --no-suppressions\n"
+        "                   Bring back what the suppressions of the run hid\n"
+        "  --gen-suppressions\n"
+        "                   Print entries that would hide the leaks, in place of the "
+        "leaks\n" LISTING_HELP SNAPSHOT_HELP READING_HELP
         "\nA filter can test leak, site, module, thread, and a site's leaked bytes and blocks.\n"
         "In a snapshot it can test each block, with the fields of 'dowse why'.\n"
         "\nExamples:\n"
         "  dowse leaks server.dowse\n"
         "  dowse leaks server.dowse --kinds reachable --by function\n"
+        "  dowse leaks server.dowse --gen-suppressions --where 'module ~ libssl' >ssl.supp\n"
         "  dowse leaks server.dowse --where 'leak = definite and site ~ ^parse_' --json\n",
     .main = leaks_main,
 };

@@ -16,7 +16,7 @@ extern const struct command snapshot_command, watch_command;
 extern const struct command report_command, top_command, leaks_command;
 extern const struct command why_command, holders_command, census_command, diff_command;
 extern const struct command explore_command, thunks_command, duplicates_command, pinned_command;
-extern const struct command html_command, export_command;
+extern const struct command html_command, export_command, merge_command;
 extern const struct command sym_command, demangle_command;
 
 // clang-format off
@@ -40,6 +40,7 @@ static const struct command *const commands[] = {
     &pinned_command,
     &html_command,
     &export_command,
+    &merge_command,
     &sym_command,
     &demangle_command,
     NULL,

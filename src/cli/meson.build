@@ -20,3 +20,4 @@ cli_sources += files('census.c', 'diff.c', 'duplicates.c', 'holders.c', 'inspect
 cli_sources += files('explore.c', 'explorer.c')
 libraries += dependency('libedit')
 cli_sources += files('calls.c', 'costs.c', 'diff_costs.c')
+cli_sources += files('merge.c')

@@ -4,14 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/merge.h"
 #include "capture/live.h"
 #include "formats/load.h"
+#include "recording/file.h"
 #include "recording/output.h"
 
 void reading_check_usage(const struct reading *reading, struct error *error)
 {
-    if (error)
-        cli_usage_error(reading->command, "%s.", error->message);
+    cli_check_usage(reading->command, error);
 }
 
 void reading_parse_filter(struct reading *reading, const char *text)
@@ -43,6 +44,9 @@ int reading_next_option(struct reading *reading, int argc, char **argv,
             if (reading->filter)
                 cli_usage_error(command, "give --where once, and join filters with 'and' or 'or'");
             reading_parse_filter(reading, optarg);
+            break;
+        case OPTION_PROCESS:
+            reading->style.process = optarg;
             break;
         case OPTION_SNAPSHOT:
             reading->snapshot_option = optarg;
@@ -100,6 +104,16 @@ static struct error *choose_census(struct reading *reading, const char *choice)
                      count);
 }
 
+static struct error *choose_process(struct reading *reading, const char *which)
+{
+    uint32_t share;
+    struct error *error = merge_find_share(reading->recording, which, &share);
+    if (error)
+        return error_context(error, "%s", reading->file);
+    recording_destroy(TAKE(reading->recording));
+    return recording_load_share(reading->file, share, &reading->recording);
+}
+
 struct error *reading_load(struct reading *reading, const char *operand)
 {
     /* JSON runs to gigabytes, and stdio would write it a page at a time. */
@@ -122,6 +136,8 @@ struct error *reading_load(struct reading *reading, const char *operand)
         !name[strspn(name, "0123456789")] && access(name, F_OK) != 0)
         return live_open(atoi(name), &reading->live);
     struct error *error = load_recording_or_profile(file, &reading->recording);
+    if (!error && reading->style.process)
+        error = choose_process(reading, reading->style.process);
     if (error || !reading->recording->series.censuses.count)
         return error ? error : choose_snapshot(reading, choice);
     if (reading->takes_ghc_profiles)

@@ -14,12 +14,14 @@ enum {
     OPTION_WHERE,
     OPTION_LIMIT,
     OPTION_SNAPSHOT,
+    OPTION_PROCESS,
     OPTION_FIRST_FREE /* for a command's own */
 };
 
 /* clang-format off */
 #define READING_OPTIONS                                     \
     {"json", no_argument, NULL, OPTION_JSON},               \
+    {"process", required_argument, NULL, OPTION_PROCESS},   \
     {"all-frames", no_argument, NULL, OPTION_ALL_FRAMES}
 
 #define LISTING_OPTIONS                                     \
@@ -35,6 +37,7 @@ enum {
     "  --snapshot N     Which of several: a number, first, last, peak or exit; also FILE@N\n"
 
 #define READING_HELP                                                                    \
+    "  --process WHICH  In a merged recording, one process: its rank, file or ID\n"     \
     "  --all-frames     Show runtime and allocator frames, and whole names and paths\n" \
     "  --json           Print JSON\n"
 

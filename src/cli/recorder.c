@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "formats/finding.h"
 #include "ledger/layout.h"
 #include "report/process_tree.h"
 #include "report/summary.h"
@@ -75,6 +76,12 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
             text_vector_push(&recorder->options.debug_folders, optarg);
         else if (option == OPTION_CHILDREN)
             choose_children(recorder, optarg);
+        else if (option == OPTION_SUPPRESSIONS)
+            cli_check_usage(command, suppressions_read(&recorder->options.suppressions, optarg));
+        else if (option == OPTION_GEN_SUPPRESSIONS)
+            recorder->generates_suppressions =
+                !optarg || cli_choice(command, "--gen-suppressions", optarg,
+                                      (const char *[]){"no", "yes", "all", NULL});
         else if (option == OPTION_WAIT)
             recorder->options.waits_for_all = true;
         else
@@ -85,8 +92,18 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
 struct tally {
     const struct recorder *recorder;
     struct process_tree descendants; /* printed after the first process's summary */
+    struct entry_writer entries;
     bool has_errors, has_unsaved;
 };
+
+static void write_entries(struct tally *tally, const struct recording *recording)
+{
+    VECTOR_EACH (leak, &recording->leaks) {
+        struct finding finding = finding_of_leak(recording, leak);
+        if (leak->kind != LEAK_REACHABLE || tally->recorder->failing_leak_kinds >> leak->kind & 1)
+            entry_writer_add(&tally->entries, recording, &finding);
+    }
+}
 
 static void take_result(void *context, const struct run_result *result)
 {
@@ -100,6 +117,8 @@ static void take_result(void *context, const struct run_result *result)
         summary_print(stderr, result->recording, &style);
     else
         process_tree_add(&tally->descendants, result->recording, &style);
+    if (tally->recorder->generates_suppressions)
+        write_entries(tally, result->recording);
     if (result->failure)
         fprintf(stderr, "dowse: %s\n", result->failure);
     tally->has_unsaved |= result->failure != NULL;
@@ -134,7 +153,7 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
 {
     if (optind >= argc)
         cli_usage_error(recorder->command, "which program should run?");
-    struct tally tally = {.recorder = recorder};
+    struct tally tally = {.recorder = recorder, .entries = {.out = stderr}};
     recorder->options.command = argv + optind;
     recorder->options.on_result = take_result;
     recorder->options.on_warning = print_warning;
@@ -144,6 +163,8 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     struct error *error = run_program(&recorder->options, &outcome);
     process_tree_print(stderr, &tally.descendants);
     process_tree_deinit(&tally.descendants);
+    entry_writer_deinit(&tally.entries);
+    suppressions_deinit(&recorder->options.suppressions);
     if (recorder->options.children)
         regfree(&recorder->children);
     text_vector_deinit(&recorder->options.debug_folders);

@@ -12,6 +12,8 @@ enum {
     OPTION_WAIT,
     OPTION_CHILDREN,
     OPTION_DEBUG_FOLDER,
+    OPTION_SUPPRESSIONS,
+    OPTION_GEN_SUPPRESSIONS,
     OPTION_FIRST_OF_RECORDER /* for a command's own */
 };
 
@@ -25,6 +27,8 @@ enum {
     {"keep-leftovers", no_argument, NULL, OPTION_KEEP_LEFTOVERS},         \
     {"debug-dir", required_argument, NULL, OPTION_DEBUG_FOLDER},          \
     {"children", required_argument, NULL, OPTION_CHILDREN},               \
+    {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS},       \
+    {"gen-suppressions", optional_argument, NULL, OPTION_GEN_SUPPRESSIONS},\
     {"wait", no_argument, NULL, OPTION_WAIT}
 // clang-format on
 
@@ -38,18 +42,21 @@ enum {
     "                       whose program's name matches a regular expression\n"                  \
     "  --wait               Wait for processes that outlive the first, such as daemons\n"
 
-#define RECORDER_LEAK_HELP                                                                   \
-    "  --error-exitcode N   Exit with N if any process has an error or a definite leak\n"    \
-    "  --errors-for-leak-kinds KINDS\n"                                                      \
-    "                       Which leaks count for that: all, none, or a list of definite,\n" \
-    "                       indirect, possible and reachable\n"                              \
+#define RECORDER_LEAK_HELP                                                                        \
+    "  --error-exitcode N   Exit with N if any process has an error or a definite leak\n"         \
+    "  --errors-for-leak-kinds KINDS\n"                                                           \
+    "                       Which leaks count for that: all, none, or a list of definite,\n"      \
+    "                       indirect, possible and reachable\n"                                   \
+    "  --suppressions FILE  Hide what the entries match: Valgrind's or LeakSanitizer's. May be\n" \
+    "                       repeated\n"                                                           \
+    "  --gen-suppressions   Print an entry that would hide each thing that was reported\n"        \
     "  --keep-leftovers     Leave old contents in new blocks; stale pointers may hide leaks\n"
 
 struct recorder {
     const struct command *command;
     struct run_options options;
     regex_t children;
-    bool quiet;
+    bool quiet, generates_suppressions;
     int error_exitcode;          /* or 0 */
     unsigned failing_leak_kinds; /* a bit for each */
 };

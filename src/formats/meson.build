@@ -6,3 +6,4 @@ sources += custom_target(input: 'pprof.proto', output: ['pprof.pb-c.c', 'pprof.p
 libraries += dependency('libprotobuf-c')
 sources += files('eventlog.c', 'ghc_profile.c', 'hp.c', 'load.c', 'text_lines.c')
 sources += files('callgrind.c')
+sources += files('finding.c', 'hp_export.c', 'suppressions.c', 'suppressor.c')

@@ -139,6 +139,7 @@ static const struct column share_columns[] = {
     COLUMN(struct share, ending, CODING_PLAIN),
     COLUMN(struct share, ending_code, CODING_PLAIN),
     COLUMN(struct share, leaks_checked, CODING_FLAG),
+    COLUMN(struct share, figures[SHARE_OWN_LOST], CODING_PLAIN),
     COLUMN(struct share, figures[SHARE_LOST], CODING_PLAIN),
     COLUMN(struct share, figures[SHARE_PEAK], CODING_PLAIN),
     COLUMN(struct share, figures[SHARE_END], CODING_PLAIN),

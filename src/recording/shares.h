@@ -12,7 +12,8 @@ struct placement {
 
 /** What processes are compared by. The file keeps this order. */
 enum share_measure {
-    SHARE_LOST, /* definitely and indirectly */
+    SHARE_OWN_LOST, /* of SHARE_LOST, what the program's own code allocated, and no library */
+    SHARE_LOST,     /* definitely and indirectly */
     SHARE_PEAK,
     SHARE_END,
     SHARE_TOTAL,
@@ -42,6 +43,6 @@ DEFINE_VECTOR(outlier_vector, struct outlier)
 /** Whether the process's figure was measured. */
 static inline bool share_has(const struct share *share, enum share_measure measure)
 {
-    return measure == SHARE_LOST ? share->leaks_checked
+    return measure <= SHARE_LOST ? share->leaks_checked
                                  : measure != SHARE_INSTRUCTIONS || share->figures[measure];
 }

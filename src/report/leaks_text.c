@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "report/stack_text.h"
+#include "report/suppressions_report.h"
 
 enum {
     MOST_FRAMES = 12
@@ -33,7 +34,9 @@ void leaks_text_totals(struct page *page, const struct totals *totals)
         return;
     }
     if (!any_lost(totals)) {
-        page_format(page, INK_GOOD, "Nothing was lost.");
+        page_format(page, INK_GOOD, "Nothing was lost%s.",
+                    page->recording->suppressed_leaks.count ? ", apart from what is suppressed"
+                                                            : "");
         page_format(page, INK_PLAIN, "\n");
     }
     for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++) {
@@ -76,6 +79,7 @@ void leaks_text_print(FILE *out, const struct recording *recording, const struct
     struct totals totals = totals_of(recording);
     page_warnings(&page);
     leaks_text_totals(&page, &totals);
+    suppressions_print(&page, SIZE_MAX);
     if (listing->filtered && recording->leaks_checked)
         page_format(&page, INK_PLAIN, "Selected         %s, in %s\n",
                     text_amount(listing->matched.sum.end).text,

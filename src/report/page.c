@@ -98,6 +98,10 @@ void page_command(struct page *page, const char *command, const char *options)
     const char *path = page->style->path;
     SCOPED(buffer_deinit) struct buffer word = {0};
     text_append_quoted(&word, path);
+    if (page->style->process) {
+        buffer_format(&word, " --process ");
+        text_append_quoted(&word, page->style->process);
+    }
     page_format(page, INK_STRONG, "dowse %s %s%s%s%s", command, path[0] == '-' ? "./" : "",
                 buffer_text(&word), *options ? " " : "", options);
 }

@@ -2,8 +2,10 @@
 
 #include "analysis/totals.h"
 #include "report/resident_report.h"
+#include "report/shares_report.h"
 #include "report/snapshot_page.h"
 #include "report/stack_json.h"
+#include "report/suppressions_report.h"
 
 static void write_amount_members(struct json *json, struct amount amount)
 {
@@ -35,10 +37,25 @@ static void write_number_if(struct json *json, const char *key, bool known, uint
         json_null(json, key);
 }
 
-void recording_json_members(struct json *json, const struct recording *recording)
+void recording_json_ending(struct json *json, enum ending ending, uint32_t code)
 {
     static const char *const endings[ENDING_COUNT] = {"unknown", "exit", "signal", "exec",
                                                       "running"};
+    json_string(json, "ending", endings[ending]);
+    write_number_if(json, "exit_status", ending == ENDING_EXIT, code);
+    write_number_if(json, "signal", ending == ENDING_SIGNAL, code);
+}
+
+void recording_json_placement(struct json *json, const struct recording *recording,
+                              struct placement placement)
+{
+    const char *rank = recording_text(recording, placement.rank);
+    write_number_if(json, "rank", rank, rank ? strtoull(rank, NULL, 10) : 0);
+    json_string(json, "host", recording_text(recording, placement.host));
+}
+
+void recording_json_members(struct json *json, const struct recording *recording)
+{
     const struct process_info *process = &recording->process;
     json_begin_object(json, "process");
     json_number(json, "pid", process->pid);
@@ -47,9 +64,8 @@ void recording_json_members(struct json *json, const struct recording *recording
     write_strings(json, "arguments", recording, &process->arguments);
     json_number(json, "start_unix_us", process->start_unix_us);
     json_number(json, "duration_us", process->duration_us);
-    json_string(json, "ending", endings[process->ending]);
-    write_number_if(json, "exit_status", process->ending == ENDING_EXIT, process->ending_code);
-    write_number_if(json, "signal", process->ending == ENDING_SIGNAL, process->ending_code);
+    recording_json_ending(json, process->ending, process->ending_code);
+    recording_json_placement(json, recording, process->placement);
     json_number(json, "depth_limit", process->depth_limit);
     json_end_object(json);
     write_number_if(json, "sample_bytes", recording->sample_bytes, recording->sample_bytes);
@@ -83,6 +99,7 @@ void recording_json_leak_totals(struct json *json, const char *key,
     json_string(json, "why_unchecked",
                 recording->leaks_checked ? NULL
                                          : recording_text(recording, recording->why_unchecked));
+    suppressions_write_json(json, recording);
 }
 
 void recording_json_report_members(struct json *json, const struct recording *recording)
@@ -120,6 +137,7 @@ void recording_json_report_members(struct json *json, const struct recording *re
     }
     json_end_array(json);
     snapshot_json_list(json, recording);
+    shares_write_json(json, recording);
 }
 
 void recording_json_report(FILE *out, const struct recording *recording)

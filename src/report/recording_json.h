@@ -6,6 +6,11 @@
 
 void json_amount(struct json *json, const char *key, struct amount amount);
 
+/** The members "ending", "exit_status" and "signal"; and "rank" and "host". */
+void recording_json_ending(struct json *json, enum ending ending, uint32_t code);
+void recording_json_placement(struct json *json, const struct recording *recording,
+                              struct placement placement);
+
 /** The members "process" and "warnings", which every reading command gives. */
 void recording_json_members(struct json *json, const struct recording *recording);
 

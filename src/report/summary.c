@@ -5,7 +5,9 @@
 #include "report/costs_report.h"
 #include "report/leaks_text.h"
 #include "report/resident_report.h"
+#include "report/shares_report.h"
 #include "report/snapshot_page.h"
+#include "report/suppressions_report.h"
 #include "report/top_text.h"
 
 enum {
@@ -144,13 +146,22 @@ static void print_costs(struct page *page, FILE *out)
     page_write(page, out);
 }
 
+static void print_heading(struct page *page)
+{
+    if (page->recording->shares.count) {
+        shares_print_heading(page);
+        return;
+    }
+    summary_append_command(page);
+    summary_append_ending(page);
+}
+
 void summary_print(FILE *out, const struct recording *recording, const struct report_style *style)
 {
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     struct totals totals = totals_of(recording);
     page_format(&page, INK_STRONG, "dowse: ");
-    summary_append_command(&page);
-    summary_append_ending(&page);
+    print_heading(&page);
     page_warnings(&page);
     page_format(&page, INK_PLAIN, "\n");
     if (recording->costs.are_counted) {
@@ -161,6 +172,9 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     print_timeline(&page);
     page_format(&page, INK_PLAIN, "\n");
     leaks_text_totals(&page, &totals);
+    suppressions_print(&page, MOST_LEAKS);
+    if (recording->shares.count)
+        shares_print(&page);
     bool leaky = print_largest_leaks(&page, &totals);
     print_peak(&page, leaky);
     if (recording->snapshots.count) {
@@ -170,7 +184,9 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     resident_report_text(&page);
     page_advice(&page);
     print_remarks(&page);
-    if (leaky)
+    if (recording->outliers.count)
+        shares_print_next(&page);
+    else if (leaky)
         page_next(&page, "The leaks in full", "leaks", "");
     else if (recording->snapshots.count)
         page_next(&page, "Who holds the memory", "holders", "");

@@ -29,11 +29,12 @@ void top_text_totals(struct page *page, const struct totals *totals)
     if (recording->inherited.blocks)
         page_format(page, INK_PLAIN, "\nInherited        %s of that, at fork",
                     text_amount(recording->inherited).text);
-    page_format(page, INK_PLAIN, "\nPeak             %s%s in %s%s, at %s\n", about,
+    page_format(page, INK_PLAIN, "\nPeak             %s%s in %s%s, %s%s\n", about,
                 text_size(recording->peak.bytes).text,
                 recording->peak_shares_approximate ? "~" : "",
                 text_counted(recording->peak.blocks, "block").text,
-                text_duration(recording->peak_time_us).text);
+                recording->shares.count ? "as the sum of each process's own" : "at ",
+                recording->shares.count ? "" : text_duration(recording->peak_time_us).text);
     page_format(page, INK_PLAIN, "%-17s%s%s\n",
                 recording->process.ending == ENDING_RUNNING ? "Live now" : "At the end", about,
                 text_amount(totals->end).text);
