@@ -4,13 +4,14 @@
 #include "recording/recording.h"
 
 /** Fills in the figures of @share from its @process, which has the numbers of @sum. */
-void outliers_measure(const struct recording *sum, const struct recording *process, struct share *share);
+void outliers_measure(const struct recording *sum, const struct recording *process,
+                      struct share *share);
 
 /** One figure over the processes in which it was measured. */
 struct spread {
     size_t count;
     uint64_t least, median, most; /* of two middle values, the lower */
-    uint64_t usual_limit; /* above this a process is an outlier */
+    uint64_t usual_limit;         /* above this a process is an outlier */
 };
 
 struct spread outliers_spread(const struct share_vector *shares, enum share_measure measure);

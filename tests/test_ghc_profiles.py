@@ -1,0 +1,162 @@
+"""GHC's .hp files and eventlogs: read whole and cut short, and .hp written."""
+
+import functools
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from recorded import shapes, text
+from support import PROGRAMS, check, dowse, dowse_json
+
+KEYS = {"c": "cc", "m": "module", "d": "constructor", "y": "type", "r": "holder",
+        "b": "biography", "T": "type"}
+
+
+@functools.cache
+def program():
+    check("ghc", "-v0", "-O", "-prof", "-fprof-auto", "-eventlog", "-rtsopts", "-outputdir", ".",
+          PROGRAMS / "HeapShapes.hs", "-o", "shapes")
+    return Path("shapes").resolve()
+
+
+@functools.cache
+def profile(*flags):
+    """The .hp file and the eventlog of one run."""
+    check(program(), 'a "word"', "+RTS", *flags, "-i0", "-A16m", "-l")
+    name = "".join(flags)[1:]
+    return [Path(f"shapes.{suffix}").rename(f"{name}.{suffix}").resolve()
+            for suffix in ("hp", "eventlog")]
+
+
+def samples_in(content):
+    """The whole samples that have bands, each as bytes by label."""
+    samples = []
+    for body in re.findall(r"^BEGIN_SAMPLE \S+\n((?:.*\t\d+\n)+)END_SAMPLE", content, re.M):
+        samples.append(Counter())
+        for line in body.splitlines():
+            label, size = line.split("\t")
+            samples[-1] += {label: int(size)}
+    return samples
+
+
+def census(operand, *options):
+    return {row["key"]: row["bytes"] for row in dowse_json("census", operand, *options)["rows"]}
+
+
+def exported(path, *options):
+    return samples_in(text("export", path, "--format", "hp", *options))
+
+
+@pytest.mark.parametrize("letter", KEYS)
+def test_every_breakdown_in_both_files(letter):
+    hp, eventlog = profile(f"-h{letter}")
+    samples = samples_in(hp.read_text())
+    assert len(samples) >= 4
+    for number, sample in enumerate(samples, 1):
+        assert census(f"{hp}@{number}", "--by", KEYS[letter]) == sample
+        logged = census(f"{eventlog}@{number}")
+        if letter == "c":
+            assert sorted(logged.values()) == sorted(sample.values())
+        else:
+            assert logged == sample
+    assert exported(hp) == samples
+    for path in hp, eventlog:
+        report = dowse_json("report", path)
+        assert not report["warnings"] and 'a "word"' in " ".join(report["process"]["arguments"])
+
+
+def test_labels_give_further_keys():
+    hp, _ = profile("-hT")
+    assert census(f"{hp}@4", "--by", "constructor")["Main.Entry"] == 8000 * 24
+    growth = dowse_json("diff", f"{hp}@1", f"{hp}@4", "--by", "constructor")["rows"]
+    assert {row["key"]: row["bytes"] for row in growth}["Main.Entry"] == 6000 * 24
+    _, eventlog = profile("-hc")
+    assert census(f"{eventlog}@4", "--by", "module") == samples_in(
+        profile("-hm")[0].read_text())[3]
+    assert any(key.endswith("Main.grow/Main.main") for key in census(f"{eventlog}@4"))
+
+
+def test_a_restricted_profile_says_so():
+    for path in profile("-hy", "-hmMain"):
+        assert dowse_json("report", path)["warnings"] == [
+            "GHC counted only the part of the heap that matches -hmMain."]
+
+
+def read_cut(data, size):
+    """The samples in the first bytes of a file, once dowse has said where it ends."""
+    Path("cut").write_bytes(data[:size])
+    result = dowse("report", "cut", "--json")
+    if result.returncode:
+        assert result.returncode == 1
+        assert f"cut short at byte {size}" in result.stderr and "first whole" in result.stderr
+        return []
+    assert f"cut short at byte {size}" in json.loads(result.stdout)["warnings"][0]
+    return exported("cut")
+
+
+def test_a_hp_file_cut_at_any_byte():
+    data = profile("-hm")[0].read_bytes()
+    for size in range(1, data.rindex(b"END_SAMPLE") + len("END_SAMPLE")):
+        assert read_cut(data, size) == samples_in(data[:size].decode())
+
+
+def test_an_eventlog_cut_anywhere():
+    hp, eventlog = profile("-hm")
+    samples, data = samples_in(hp.read_text()), eventlog.read_bytes()
+    # An end of a sample is event 165, a time of under 2 ** 40 ns, and era 0.
+    ends = [found.end() for found in re.finditer(rb"\0\xa5\0\0\0.{5}\0{8}", data, re.S)]
+    assert len(ends) == len(samples)
+    for size in [*range(1, len(data), 211), *range(ends[0] - 40, ends[1] + 20), len(data) - 1]:
+        assert read_cut(data, size) == samples[:sum(end <= size for end in ends)]
+    Path("spoiled").write_bytes(data[:ends[1]] + b"\x77\x77" + data[ends[1] + 2:])
+    assert exported("spoiled") == samples[:2]
+    assert f"damaged at byte {ends[1]}" in text("report", "spoiled")
+
+
+@pytest.mark.parametrize("respell", [
+    lambda s: "\ufeff" + s.replace("\n", "\r\n"),
+    lambda s: "Last night's run\n\n" + s.replace("\n", "  \n\n").replace("\t", "   ").rstrip(),
+    lambda s: re.sub(r"(SAMPLE \d+)\.", r"\1,", s).replace("BEGIN_", "MARK 0.5\nbegin_"),
+    lambda s: s.replace(" +RTS", "\nmore +RTS", 1) + "\0" * 100,
+])
+def test_other_spellings_read_the_same(respell):
+    content = profile("-hy")[0].read_text()
+    Path("it.hp").write_bytes(respell(content).encode())
+    assert exported("it.hp") == samples_in(content)
+    assert not dowse_json("report", "it.hp")["warnings"]
+
+
+@pytest.mark.parametrize("old, new, cause", [
+    ('"bytes"', '"words"', 'it.hp:4: the unit must be "bytes"'),
+    ("\t", "\tx", "it.hp:8: expected a label and a whole number"),
+    ("END_SAMPLE 0.000000\n", "", "it.hp:6: expected END_SAMPLE"),
+])
+def test_a_bad_line_is_named(old, new, cause):
+    Path("it.hp").write_text(profile("-hy")[0].read_text().replace(old, new, 1))
+    result = dowse("report", "it.hp")
+    assert result.returncode == 1 and cause in result.stderr
+
+
+def test_questions_that_a_profile_cannot_answer():
+    hp, _ = profile("-hT")
+    for command in ["top"], ["leaks"], ["holders"], ["export", "--format", "pprof"]:
+        result = dowse(command[0], hp, *command[1:])
+        assert result.returncode == 1 and "is a GHC heap profile" in result.stderr
+    assert "cannot be added up" in dowse("merge", "-o", "all.dowse", hp).stderr
+    assert "only by type" in dowse("export", hp, "--format", "hp", "--by", "cc").stderr
+    check(program(), "+RTS", "-l")
+    assert "without a heap profile" in dowse("report", "shapes.eventlog").stderr
+    check(program(), "+RTS", "-hT", "-i100")
+    assert "before its first census" in dowse("report", "shapes.hp").stderr
+
+
+def test_hp2ps_draws_what_is_exported():
+    awkward = profile("-hm")[0].read_text().replace("\nMain\t", '\n3 "odd" words\t')
+    Path("awkward.hp").write_text(awkward)
+    for source, label in ((profile("-hT")[1], "Main.Entry"), ("awkward.hp", '_3_"odd"_words'),
+                          (shapes(), "malloc")):
+        text("export", source, "--format", "hp", "-o", "out.hp")
+        check("hp2ps", "out.hp")
+        assert label in Path("out.ps").read_text()
