@@ -1,7 +1,6 @@
 """GHC's .hp files and eventlogs: read whole and cut short, and .hp written."""
 
 import functools
-import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -87,13 +86,11 @@ def test_a_restricted_profile_says_so():
 def read_cut(data, size):
     """The samples in the first bytes of a file, once dowse has said where it ends."""
     Path("cut").write_bytes(data[:size])
-    result = dowse("report", "cut", "--json")
-    if result.returncode:
-        assert result.returncode == 1
-        assert f"cut short at byte {size}" in result.stderr and "first whole" in result.stderr
-        return []
-    assert f"cut short at byte {size}" in json.loads(result.stdout)["warnings"][0]
-    return exported("cut")
+    result = dowse("export", "cut", "--format", "hp")
+    assert f"cut short at byte {size}" in result.stderr
+    samples = samples_in(result.stdout)
+    assert result.returncode == (0 if samples else 1)
+    return samples
 
 
 def test_a_hp_file_cut_at_any_byte():

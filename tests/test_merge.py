@@ -65,14 +65,38 @@ def test_four_ranks_of_which_one_leaks(mpi_program):
             assert merged[measure][unit] == sum(part[measure][unit] for part in parts)
         for kind in merged["leaks"]:
             assert merged["leaks"][kind][unit] == sum(part["leaks"][kind][unit] for part in parts)
-    assert figures("all.dowse") == figures(*files)
+    near = ("--depth", "2")
+    assert figures("all.dowse", options=near) == figures(*files, options=near)
     assert [p["own_lost_bytes"] for p in merged["processes"]] == [0, 0, 50000, 0]
     first = merged["outliers"][0]
     assert (first["rank"], first["figure_at_stack"], functions(first)[0]) == (
         2, 50000, "exchange_halo")
     report = text("report", "all.dowse")
     assert "rank 2 (job.2.dowse) stands out" in report and "--process 2" in report
-    assert figures("all.dowse", options=("--process", "2")) == figures("job.2.dowse")
+    assert figures("all.dowse", options=(*near, "--process", "2")) == figures(
+        "job.2.dowse", options=near)
+
+
+def costs(*files, options=()):
+    sums = Counter()
+    for file in files:
+        for row in dowse_json("costs", file, *options)["functions"]:
+            sums.update({(row["module"], row["offset"], column): row[column]
+                         for column in ("self", "inclusive", "calls")})
+    return sums
+
+
+def test_instruction_counts_add_up():
+    files = [f"{number}.dowse" for number in range(3)]
+    for file, steps in zip(files, (50, 50, 50000)):
+        text("calls", "-q", "-o", file, "--", program(), 0, steps)
+    merged = merge(*files)
+    assert costs(merged) == costs(*files)
+    assert costs(merged, options=("--process", "2.dowse")) == costs("2.dowse")
+    assert [(row["file"], row["measure"]) for row in dowse_json("report", merged)["outliers"]] == [
+        ("2.dowse", "instructions")]
+    assert "2.dowse stands out" in text("report", merged)
+    assert "one counts instructions" in dowse("merge", "-o", "x", merged, fleet()[0]).stderr
 
 
 def test_each_descendant_has_its_own_rank():

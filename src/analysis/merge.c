@@ -25,6 +25,7 @@ struct merge {
     struct code_union code;
     struct map threads, sites, mapping_sites, pool_sites;
     struct map leaks, suppressed_leaks, suppressions, notes_by_text;
+    struct map instructions, calls;
     struct map processes; /* by start, ID and host, to notice one that is given twice */
     struct note_vector notes;
     size_t with_heap_graphs;
@@ -49,6 +50,8 @@ void merge_destroy(struct merge *merge)
     map_deinit(&merge->suppressed_leaks);
     map_deinit(&merge->suppressions);
     map_deinit(&merge->notes_by_text);
+    map_deinit(&merge->instructions);
+    map_deinit(&merge->calls);
     map_deinit(&merge->processes);
     note_vector_deinit(&merge->notes);
     free(merge);
@@ -104,6 +107,15 @@ void merge_renumber(struct merge *merge, struct recording *process)
             site->thread = threads[site->thread];
         }
     }
+    VECTOR_EACH (cost, &process->costs.instructions) {
+        cost->stack = to.stacks[cost->stack];
+        cost->thread = threads[cost->thread];
+    }
+    VECTOR_EACH (call, &process->costs.calls) {
+        call->site = call->site == NO_INDEX ? NO_INDEX : to.stacks[call->site];
+        call->callee = to.stacks[call->callee];
+        call->thread = threads[call->thread];
+    }
     series_deinit(&process->series);
     process->series = (struct series){0};
 }
@@ -128,6 +140,31 @@ static void add_leaks(struct leak_vector *sum, struct map *indexes, const struct
         if (index == sum->count)
             leak_vector_push(sum, (struct leak){.site = sites[leak->site], .kind = leak->kind});
         amount_add(&sum->items[index].amount, leak->amount);
+    }
+}
+
+static void add_costs(struct merge *merge, const struct costs *costs)
+{
+    struct costs *sum = &merge->sum->costs;
+    sum->are_counted |= costs->are_counted;
+    VECTOR_EACH (cost, &costs->instructions) {
+        uint32_t index =
+            map_intern(&merge->instructions, cost->stack, cost->thread, sum->instructions.count);
+        if (index == sum->instructions.count)
+            instruction_cost_vector_push(&sum->instructions, *cost);
+        else
+            sum->instructions.items[index].count += cost->count;
+    }
+    VECTOR_EACH (call, &costs->calls) {
+        uint32_t index = map_intern(&merge->calls, (uint64_t)call->site << 32 | call->callee,
+                                    call->thread, sum->calls.count);
+        if (index == sum->calls.count) {
+            call_cost_vector_push(&sum->calls, *call);
+            continue;
+        }
+        sum->calls.items[index].calls += call->calls;
+        sum->calls.items[index].recursive_calls += call->recursive_calls;
+        sum->calls.items[index].inclusive += call->inclusive;
     }
 }
 
@@ -180,9 +217,13 @@ static void add_process(struct merge *merge, const struct recording *process)
                0);
 }
 
-void merge_add(struct merge *merge, struct recording *process, const char *file)
+struct error *merge_add(struct merge *merge, struct recording *process, const char *file)
 {
     struct recording *sum = merge->sum;
+    if (sum->shares.count && sum->costs.are_counted != process->costs.are_counted)
+        return error_new("of %s and %s, one counts instructions and the other memory; merge each "
+                         "kind by itself",
+                         recording_text(sum, sum->shares.items[0].file), file);
     merge->with_heap_graphs += process->snapshots.count || process->series.censuses.count;
     merge_renumber(merge, process);
     add_process(merge, process);
@@ -195,6 +236,7 @@ void merge_add(struct merge *merge, struct recording *process, const char *file)
         add_site(&sum->pool_sites, &merge->pool_sites, site);
     add_leaks(&sum->leaks, &merge->leaks, &process->leaks, sites);
     add_leaks(&sum->suppressed_leaks, &merge->suppressed_leaks, &process->suppressed_leaks, sites);
+    add_costs(merge, &process->costs);
     add_suppressions(merge, &process->suppressions);
     add_notes(merge, &process->warnings, true);
     add_notes(merge, &process->remarks, false);
@@ -209,6 +251,7 @@ void merge_add(struct merge *merge, struct recording *process, const char *file)
                           .leaks_checked = process->leaks_checked};
     outliers_measure(sum, process, &share);
     share_vector_push(&sum->shares, share);
+    return NULL;
 }
 
 PRINTF_LIKE(3, 4)

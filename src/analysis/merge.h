@@ -15,7 +15,7 @@ DEFINE_CLEANUP(merge_destroy, struct merge)
 void merge_renumber(struct merge *merge, struct recording *process);
 
 /** Renumbers @process and adds it as the next share. @file is what the report calls it. */
-void merge_add(struct merge *merge, struct recording *process, const char *file);
+struct error *merge_add(struct merge *merge, struct recording *process, const char *file);
 
 /** Writes the warnings and lists the outliers, not yet located. The merge keeps the result. */
 struct recording *merge_finish(struct merge *merge);

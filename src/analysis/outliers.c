@@ -43,7 +43,10 @@ static void count_measure(struct tally *tally, const struct recording *sum,
 {
     if (measure <= SHARE_LOST) {
         count_leaks(tally, sum, part, measure == SHARE_OWN_LOST);
-    } else if (measure != SHARE_INSTRUCTIONS) {
+    } else if (measure == SHARE_INSTRUCTIONS) {
+        VECTOR_EACH (cost, &part->costs.instructions)
+            count(tally, cost->stack, cost->count);
+    } else {
         VECTOR_EACH (site, &part->sites)
             count(tally, site->stack,
                   measure == SHARE_PEAK  ? site->peak.bytes

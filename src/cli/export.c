@@ -11,6 +11,7 @@
 #include "formats/massif.h"
 #include "formats/pprof.h"
 #include "recording/output.h"
+#include "report/summary.h"
 
 enum {
     OPTION_FORMAT = OPTION_FIRST_FREE,
@@ -96,9 +97,11 @@ static struct error *write_hp(struct export *export)
         series->censuses.count ? series_choose_key(series, export->key, &key) : NULL;
     if (!series->censuses.count && export->key)
         return error_new("--by needs censuses, as 'dowse watch' takes them");
-    if (!error)
-        hp_export_write(export->out, export->reading.recording, key);
-    return error;
+    if (error)
+        return error;
+    summary_print_warnings(stderr, export->reading.recording, &(struct report_style){0});
+    hp_export_write(export->out, export->reading.recording, key);
+    return NULL;
 }
 
 static const struct format formats[] = {

@@ -40,7 +40,9 @@ static struct error *load_source(struct source source, struct recording **out)
 static struct error *add_process(struct job *job, struct recording *process, struct source source,
                                  const char *name)
 {
-    merge_add(job->merge, process, name);
+    struct error *error = merge_add(job->merge, process, name);
+    if (error)
+        return error;
     return recording_write_share(job->writer, source_vector_push(&job->sources, source), process);
 }
 

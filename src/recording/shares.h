@@ -43,6 +43,7 @@ DEFINE_VECTOR(outlier_vector, struct outlier)
 /** Whether the process's figure was measured. */
 static inline bool share_has(const struct share *share, enum share_measure measure)
 {
+    bool has_costs = share->figures[SHARE_INSTRUCTIONS];
     return measure <= SHARE_LOST ? share->leaks_checked
-                                 : measure != SHARE_INSTRUCTIONS || share->figures[measure];
+                                 : has_costs == (measure == SHARE_INSTRUCTIONS);
 }

@@ -11,7 +11,7 @@ enum {
     MOST_ROWS = 8,
     MOST_ODD_ENDINGS = 5,
     MOST_FRAMES = 3,
-    COLUMN_WIDTH = 14
+    COLUMN_WIDTH = 15
 };
 
 static const struct {

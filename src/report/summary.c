@@ -140,6 +140,8 @@ static void print_remarks(struct page *page)
 static void print_costs(struct page *page, FILE *out)
 {
     costs_page_summary(page);
+    if (page->recording->shares.count)
+        shares_print(page);
     page_advice(page);
     print_remarks(page);
     page_next(page, "Callers and callees", "costs", "--graph");

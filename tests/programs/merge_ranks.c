@@ -1,5 +1,5 @@
-/* Each rank allocates a halo in every step, and rank 2 forgets to free it. With an argument, that
- * is the rank and MPI is not used. */
+/* Each rank allocates a halo in every step, and rank 2 forgets to free it. Without MPI, the
+ * arguments are the rank and the number of steps. */
 #include <stdio.h>
 #include <stdlib.h>
 #ifdef WITH_MPI
@@ -18,7 +18,7 @@ __attribute__((noinline)) static void exchange_halo(int rank)
 
 int main(int argc, char **argv)
 {
-    int rank = argc > 1 ? atoi(argv[1]) : 0;
+    int rank = argc > 1 ? atoi(argv[1]) : 0, steps = argc > 2 ? atoi(argv[2]) : 50;
 #ifdef WITH_MPI
     int sum;
     MPI_Init(&argc, &argv);
@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     if (rank == 0)
         printf("%d\n", sum);
 #endif
-    for (int step = 0; step < 50; step++)
+    for (int step = 0; step < steps; step++)
         exchange_halo(rank);
 #ifdef WITH_MPI
     MPI_Finalize();
