@@ -173,6 +173,19 @@ void costs_import(struct recording *recording, const struct ledger *ledger, stru
     add_calls_and_threads(&import);
 }
 
+void costs_read_ahead(const struct ledger *ledger, const struct known_module_vector *modules,
+                      uint32_t *next)
+{
+    SCOPED(u64_vector_deinit) struct u64_vector frames = {0};
+    cost_file_new_functions(ledger, next, &frames);
+    VECTOR_EACH (frame, &frames) {
+        uint32_t number = ledger_frame_module(*frame);
+        const struct known_module *module = number < modules->count ? modules->items[number] : NULL;
+        if (module && module->symbolizer)
+            symbolizer_lookup(module->symbolizer, ledger_frame_address(*frame));
+    }
+}
+
 void costs_conclude(struct recording *recording, const struct ledger_header *header,
                     const struct text_vector *names)
 {

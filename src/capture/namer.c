@@ -25,6 +25,8 @@ struct namer {
     /* Of the last instruction, whose frames the next one mostly shares. */
     struct source_frame_vector last_frames;
     uint64_t last_start;
+    struct range same_place; /* as ledger frames */
+    struct code_place last_place;
 };
 
 struct namer *namer_create(struct recording *recording, const struct ledger_copy *ledger,
@@ -143,15 +145,29 @@ static bool repeats_last_instruction(const struct namer *namer, struct code_plac
     return true;
 }
 
+static void look_up_stretch(struct namer *namer, uint32_t module, uint64_t frame)
+{
+    uint64_t offset = ledger_frame_address(frame);
+    struct symbolizer *symbolizer =
+        module == NO_INDEX ? NULL : namer->modules.items[module].known->symbolizer;
+    namer->last_place = look_up(namer, module, offset);
+    uint64_t end = symbolizer ? symbolizer_same_until(symbolizer, offset) : 0;
+    namer->same_place = (struct range){frame, frame + (max_u64(end, offset) - offset)};
+}
+
 uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t assumed_start,
                                bool *has_function)
 {
-    uint32_t module = module_of(namer, frame);
+    struct location_vector *locations = &namer->recording->locations;
+    bool is_known = range_contains(namer->same_place, frame);
+    uint32_t module =
+        is_known ? locations->items[locations->count - 1].module : module_of(namer, frame);
     uint64_t offset = ledger_frame_address(frame);
-    struct code_place place = look_up(namer, module, offset);
+    if (!is_known)
+        look_up_stretch(namer, module, frame);
+    struct code_place place = namer->last_place;
     *has_function = place.function_start;
     place.function_start = *has_function ? place.function_start : assumed_start;
-    struct location_vector *locations = &namer->recording->locations;
     if (repeats_last_instruction(namer, place) &&
         locations->items[locations->count - 1].module == module) {
         struct location next = locations->items[locations->count - 1];

@@ -219,6 +219,8 @@ void watched_serve(struct watched *watched, uint64_t now_us)
     } else if (asks_to_end) {
         serve_ending(watched, reading);
     } else {
+        if (watched->ledger->header->costs_number && !watched->ledger->header->forked)
+            costs_read_ahead(watched->ledger, &watched->modules, &watched->read_ahead_to);
         timeline_add(&watched->timeline, reading);
         history_serve(&watched->history, watched->ledger, reading.time_us);
     }

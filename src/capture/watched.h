@@ -16,6 +16,7 @@ struct watched {
     uint64_t start_us; /* on the run's clock */
     struct known_module *executable;
     struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
+    uint32_t read_ahead_to;             /* see costs_read_ahead */
     struct timeline timeline;
     struct history history;
     struct snapshotter *snapshotter;

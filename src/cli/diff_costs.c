@@ -165,7 +165,7 @@ struct error *diff_costs(const struct reading *old, const struct reading *new, d
     side_deinit(&sides[0]);
     side_deinit(&sides[1]);
     return most_percent >= 0 && percent > most_percent
-               ? error_new("the instructions rose by %.3g%%, and --fail-above allows %g%%", percent,
+               ? error_new("the instructions rose by %.2f%%, and --fail-above allows %g%%", percent,
                            most_percent)
                : NULL;
 }

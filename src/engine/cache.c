@@ -1,5 +1,6 @@
 #include "engine/cache.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/syscall.h"
@@ -20,7 +21,7 @@ enum {
     SHARED_CODE_BYTES = 128,
     BLOCK_BYTES_MAX = UINT16_MAX,
     TINY_BLOCKS_MAX = 1500,
-    GATE_KEY = 2, /* plus the arrival; 0 and 1 are for blocks, by `is_entry` */
+    BUCKETS = 2 * TABLE_ENTRIES, /* they share a huge page with the tables */
 };
 
 struct cache cache;
@@ -40,7 +41,7 @@ static void make_empty(void)
     cache.literal = (uint64_t *)(cache.start + 2 * AREA_BYTES);
     cache.block_count = 1;
     cache.mark_count = 0;
-    private_map_clear(&cache.by_address);
+    memset(cache.buckets, 0, BUCKETS * sizeof *cache.buckets);
     private_map_clear(&cache.by_page);
 }
 
@@ -48,7 +49,8 @@ void cache_init(void)
 {
     cache.blocks = engine_allocate_huge(BLOCKS_MAX * sizeof *cache.blocks);
     cache.marks = engine_allocate(MARKS_MAX * sizeof *cache.marks);
-    cache.tables = engine_allocate_huge(4 * sizeof *cache.tables);
+    cache.tables = engine_allocate_huge((ARRIVAL_COUNT + 1) * sizeof *cache.tables);
+    cache.buckets = (uint32_t *)cache.tables[ARRIVAL_COUNT];
     cache.start = engine_allocate_huge(CODE_BYTES);
     if (RAW_SYSCALL(mprotect, (long)cache.start, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC))
         message_fatal("this system allows no memory that is both writable and executable");
@@ -108,31 +110,53 @@ struct block *cache_add_block(uint64_t address)
     return block;
 }
 
+/* Neighbouring code has neighbouring buckets, which a hash would scatter over memory. */
+static uint32_t *bucket_of(uint64_t address)
+{
+    return &cache.buckets[address / 8 % BUCKETS];
+}
+
+static void list_block(struct block *block)
+{
+    block->next_in_bucket = *bucket_of(block->address);
+    *bucket_of(block->address) = block - cache.blocks;
+}
+
 struct block *cache_find_block(uint64_t address, enum arrival arrival)
 {
     bool (*enters_function)(uint64_t) = engine.probe->enters_function;
     bool is_entry = enters_function && (arrival == ARRIVAL_CALL ||
                                         (arrival == ARRIVAL_JUMP && enters_function(address)));
-    uint32_t number = map_find(&cache.by_address, address, is_entry);
-    if (number != NO_INDEX && !cache.blocks[number].is_dead)
-        return &cache.blocks[number];
-    struct block *block = translate_block(address, is_entry);
-    number = block - cache.blocks;
-    engine_map_set(&cache.by_address, address, is_entry, number);
+    bool is_repeat = cache.was_flushed;
+    for (uint32_t *link = bucket_of(address); *link; link = &cache.blocks[*link].next_in_bucket) {
+        struct block *known = &cache.blocks[*link];
+        if (known->address != address || known->is_gate || known->is_entry != is_entry)
+            continue;
+        if (!known->is_dead)
+            return known;
+        *link = known->next_in_bucket;
+        is_repeat = true;
+        break;
+    }
+    struct block *block = translate_block(address, is_entry, is_repeat);
+    list_block(block);
     uint32_t neighbour = map_find(&cache.by_page, address / PAGE_BYTES, 0);
     block->next_on_page = neighbour == NO_INDEX ? 0 : neighbour;
-    engine_map_set(&cache.by_page, address / PAGE_BYTES, 0, number);
+    engine_map_set(&cache.by_page, address / PAGE_BYTES, 0, block - cache.blocks);
     return block;
 }
 
 struct block *cache_find_gate(uint64_t address, enum arrival arrival)
 {
-    uint32_t number = map_find(&cache.by_address, address, GATE_KEY + arrival);
-    if (number != NO_INDEX)
-        return &cache.blocks[number];
+    for (uint32_t number = *bucket_of(address); number;
+         number = cache.blocks[number].next_in_bucket) {
+        struct block *known = &cache.blocks[number];
+        if (known->address == address && known->is_gate && known->exits[0].arrival == arrival)
+            return known;
+    }
     uint8_t *_Atomic *chain = &cache.tables[arrival][address % TABLE_ENTRIES];
     struct block *gate = translate_gate(address, arrival, *chain);
-    engine_map_set(&cache.by_address, address, GATE_KEY + arrival, gate - cache.blocks);
+    list_block(gate);
     *chain = cache.start + gate->hot;
     return gate;
 }
@@ -183,6 +207,7 @@ static void try_to_flush(void)
     if (cache.is_full && cache_is_deserted()) {
         make_empty();
         cache.is_flushing = false;
+        cache.was_flushed = true;
         cache.is_full = false;
     }
     engine_unlock();

@@ -61,7 +61,7 @@ struct mark {
 struct block {
     uint64_t address, note;
     uint32_t hot, cold, first_mark;
-    uint32_t next_on_page, first_incoming;
+    uint32_t next_in_bucket, next_on_page, first_incoming;
     uint16_t source_bytes;
     uint16_t pins; /* threads that must come out of it, for which its exits are not linked */
     uint8_t count;
@@ -82,11 +82,12 @@ struct cache {
     struct block *blocks; /* in the order of their code; number 0 is unused */
     struct mark *marks;
     uint32_t block_count, mark_count;
-    struct map by_address, by_page;
+    uint32_t *buckets; /* of blocks and gates, by address */
+    struct map by_page;
     uint8_t *_Atomic (*tables)[TABLE_ENTRIES];
     uint8_t *departure_code, *miss_code[ARRIVAL_COUNT];
     _Atomic bool is_full;
-    bool is_flushing;
+    bool is_flushing, was_flushed;
 };
 
 extern struct cache cache;

@@ -21,7 +21,8 @@ enum {
 struct block_plan {
     struct instruction instructions[BLOCK_INSTRUCTIONS_MAX];
     unsigned count;
-    bool is_entry; /* this translation is the one that calls arrive at; see `enters_function` */
+    bool is_entry;  /* this translation is the one that calls arrive at; see `enters_function` */
+    bool is_repeat; /* the address may have been translated before, and that was thrown away */
 
     /* For the probe to set. */
     bool jump_is_call; /* the closing jump, or the taken side of the closing branch, is a call */

@@ -357,10 +357,11 @@ static void fall_through(struct translation *t, uint64_t target)
     add_exit(t, ALWAYS, target, ARRIVAL_PLAIN);
 }
 
-struct block *translate_block(uint64_t address, bool is_entry)
+struct block *translate_block(uint64_t address, bool is_entry, bool is_repeat)
 {
     struct block_plan plan;
     plan.is_entry = is_entry;
+    plan.is_repeat = is_repeat;
     plan.jump_is_call = false;
     plan.note = 0;
     bool may_change = fetch_block(address, &plan);

@@ -3,7 +3,7 @@
 
 #include "engine/cache.h"
 
-struct block *translate_block(uint64_t address, bool is_entry);
+struct block *translate_block(uint64_t address, bool is_entry, bool is_repeat);
 
 /** A gate that passes every other address on to @next. */
 struct block *translate_gate(uint64_t address, enum arrival arrival, const uint8_t *next);

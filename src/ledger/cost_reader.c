@@ -16,6 +16,12 @@ char *cost_file_path(const struct ledger *ledger)
                   : NULL;
 }
 
+static int open_file(const struct ledger *ledger, int mode)
+{
+    AUTO(free) char *path = cost_file_path(ledger);
+    return path ? open(path, mode | O_CLOEXEC) : -1;
+}
+
 /* What cannot be read stays zero. */
 static void *read_part(int fd, uint64_t offset, size_t bytes)
 {
@@ -122,8 +128,7 @@ static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t 
 struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger)
 {
     *copy = (struct cost_copy){0};
-    AUTO(free) char *path = cost_file_path(ledger);
-    AUTO(close) int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    AUTO(close) int fd = open_file(ledger, O_RDONLY);
     if (fd < 0)
         return error_errno("the counts beside %s", ledger->path);
     copy->record_count = read_count(fd, offsetof(struct cost_file, record_count), COST_RECORDS_MAX);
@@ -144,10 +149,23 @@ void cost_copy_deinit(struct cost_copy *copy)
     cost_call_vector_deinit(&copy->calls);
 }
 
+void cost_file_new_functions(const struct ledger *ledger, uint32_t *next, struct u64_vector *out)
+{
+    AUTO(close) int fd = open_file(ledger, O_RDONLY);
+    uint32_t end = read_count(fd, offsetof(struct cost_file, record_count), COST_RECORDS_MAX);
+    uint32_t count = end - min_u64(*next, end);
+    AUTO(free)
+    struct cost_record *records = read_part(
+        fd, offsetof(struct cost_file, records) + *next * sizeof *records, count * sizeof *records);
+    for (uint32_t i = 0; i < count; i++)
+        if (records[i].kind == COST_FUNCTION)
+            u64_vector_push(out, records[i].frame);
+    *next += count;
+}
+
 void cost_file_answer(struct ledger *ledger, const struct u64_vector *entries)
 {
-    AUTO(free) char *path = cost_file_path(ledger);
-    AUTO(close) int fd = path ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+    AUTO(close) int fd = open_file(ledger, O_WRONLY);
     uint32_t count = min_u64(entries->count, COST_ANSWERS_MAX);
     if (count && pwrite(fd, entries->items, count * sizeof *entries->items,
                         offsetof(struct cost_file, answers)) > 0)

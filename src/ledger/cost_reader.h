@@ -41,5 +41,9 @@ char *cost_file_path(const struct ledger *ledger);
 struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger);
 void cost_copy_deinit(struct cost_copy *copy);
 
+/** Appends the frames of the functions among the records from *@next on, and moves that past them.
+ */
+void cost_file_new_functions(const struct ledger *ledger, uint32_t *next, struct u64_vector *out);
+
 /** Answers the ledger's `asked_module`, and lets the process go on. */
 void cost_file_answer(struct ledger *ledger, const struct u64_vector *entries);

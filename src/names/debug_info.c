@@ -51,6 +51,11 @@ struct debug_info {
     struct map named_by_origin;
     struct strings names;
     struct range_vector scratch;
+    /* Of the last lookup. A function may have thousands of scopes, and callers go in order. */
+    const struct function *last_function;
+    struct range same_scope;
+    uint32_t last_scope;
+    uint64_t same_until;
 };
 
 static void open_dwarf(struct dwarf_file *dwarf, struct elf_file *file)
@@ -258,14 +263,21 @@ static struct source_frame name_scope(struct debug_info *info, struct dwarf_unit
     return info->named.items[scope->names];
 }
 
-static uint32_t innermost_scope(const struct unit_index *index, const struct function *function,
-                                uint64_t address)
+static uint32_t innermost_scope(struct debug_info *info, const struct unit_index *index,
+                                const struct function *function, uint64_t address)
 {
+    if (function == info->last_function && range_contains(info->same_scope, address))
+        return info->last_scope;
     const struct scope_range *range = &index->ranges.items[function->end_range - 1];
-    while (range > &index->ranges.items[function->first_range] &&
-           address - range->start >= range->size_bytes)
-        range--;
-    return range->scope;
+    uint64_t to_next = UINT64_MAX;
+    for (; range > &index->ranges.items[function->first_range] &&
+           address - range->start >= range->size_bytes;
+         range--)
+        to_next = min_u64(to_next, range->start - address - 1);
+    to_next = min_u64(to_next, range->start + range->size_bytes - address - 1);
+    info->last_function = function;
+    info->same_scope = (struct range){address, address + 1 + (uint32_t)to_next};
+    return info->last_scope = range->scope;
 }
 
 uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
@@ -276,6 +288,7 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
         search_units_without_addresses(info);
         found = range_index_find(&info->units_by_address, address);
     }
+    info->same_until = found ? 0 : range_index_next_start(&info->units_by_address, address);
     if (!found)
         return 0;
     struct unit_index *index = index_unit(info, found->value);
@@ -288,7 +301,9 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
         return 0;
     }
     const struct function *function = &index->functions.items[found->value];
-    for (uint32_t next = innermost_scope(index, function, address); next != NO_INDEX;) {
+    uint32_t innermost = innermost_scope(info, index, function, address);
+    info->same_until = min_u64(min_u64(at.end, found->range.end), info->same_scope.end);
+    for (uint32_t next = innermost; next != NO_INDEX;) {
         struct scope *scope = &index->scopes.items[next];
         struct source_frame frame = name_scope(info, index->entries, scope);
         frame.file = at.file;
@@ -301,6 +316,11 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
     }
     /* Compilers list the range with the entry first, and the cold part after it. */
     return index->ranges.items[function->first_range].start;
+}
+
+uint64_t debug_info_same_until(const struct debug_info *info)
+{
+    return info->same_until;
 }
 
 void debug_info_complain(const struct debug_info *info, struct buffer *out)

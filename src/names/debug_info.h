@@ -17,5 +17,8 @@ void debug_info_destroy(struct debug_info *info);
 uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
                            struct source_frame_vector *out);
 
+/** The last lookup's answer holds up to this address, or 0 if that is unknown. */
+uint64_t debug_info_same_until(const struct debug_info *info);
+
 /** Appends "; " and a sentence for each thing that lookups so far found missing or damaged. */
 void debug_info_complain(const struct debug_info *info, struct buffer *out);

@@ -307,7 +307,11 @@ struct source_line dwarf_lines_find(struct line_context *context, struct dwarf_u
             high = middle;
     }
     const struct line_row *row = &table->rows[low];
-    return (struct source_line){dwarf_lines_file(context, unit, row->file), row->line};
+    const struct line_row *next = row + 1,
+                          *end = &table->rows[table->first_rows[sequence->value + 1]];
+    return (struct source_line){dwarf_lines_file(context, unit, row->file), row->line,
+                                next < end ? sequence->range.start + next->offset
+                                           : sequence->range.end};
 }
 
 bool dwarf_lines_are_empty(const struct dwarf_unit *unit)

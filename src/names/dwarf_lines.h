@@ -13,6 +13,7 @@ struct line_context {
 struct source_line {
     const char *file; /* or NULL; lives as long as the context */
     uint32_t line;    /* 0 if the compiler made the instruction for no one line */
+    uint64_t end;     /* the addresses up to here have the same line; 0 if unknown */
 };
 
 /** The path of the file that the unit's entries call @number, or NULL. It is absolute unless the

@@ -98,3 +98,9 @@ const struct indexed_range *range_index_highest(const struct range_index *index,
             highest = &index->items[at];
     return highest;
 }
+
+uint64_t range_index_next_start(const struct range_index *index, uint64_t address)
+{
+    uint32_t next = count_started(index, address);
+    return next < index->count ? index->items[next].range.start : UINT64_MAX;
+}

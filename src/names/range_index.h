@@ -32,3 +32,6 @@ const struct indexed_range *range_index_next(const struct range_index *index,
 
 /** Of all the entries that hold @address, the one with the highest value, or NULL. */
 const struct indexed_range *range_index_highest(const struct range_index *index, uint64_t address);
+
+/** The first start after @address, or UINT64_MAX. */
+uint64_t range_index_next_start(const struct range_index *index, uint64_t address);

@@ -257,6 +257,20 @@ struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t addr
     return (struct code_place){frames->items, frames->count, start};
 }
 
+uint64_t symbolizer_same_until(struct symbolizer *symbolizer, uint64_t address)
+{
+    const struct range_index *symbols = &symbolizer->symbols.by_address;
+    const struct indexed_range *around = range_index_find(symbols, address);
+    const struct elf_section *section = elf_file_section_at(symbolizer->file, address);
+    if (!elf_file_is_code(symbolizer->file, address) || !section || plt_is_section(section))
+        return address;
+    uint64_t end = min_u64(section->addresses.end, range_index_next_start(symbols, address));
+    if (!around && (around = range_index_find(&symbolizer->bounds, address)) == NULL)
+        end = min_u64(end, range_index_next_start(&symbolizer->bounds, address));
+    end = min_u64(end, around ? around->range.end : UINT64_MAX);
+    return min_u64(end, symbolizer->dwarf ? debug_info_same_until(symbolizer->dwarf) : UINT64_MAX);
+}
+
 static void advise_on_missing_dwarf(struct symbolizer *symbolizer, struct buffer *out)
 {
     const struct elf_file *file = symbolizer->file;

@@ -54,6 +54,9 @@ struct code_place {
 /** The frames of the instruction that covers @address. Pass a return address less one. */
 struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);
 
+/** Just after a lookup of @address: the same answer holds at least up to the result. */
+uint64_t symbolizer_same_until(struct symbolizer *symbolizer, uint64_t address);
+
 /** Why names or lines are missing from this file and what would bring them back, or NULL. Ask after
  *  the lookups, which may come upon more. Valid until the next call. */
 const char *symbolizer_advice(struct symbolizer *symbolizer);

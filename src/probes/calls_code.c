@@ -17,6 +17,7 @@ _Static_assert((int)BLOCK_INSTRUCTIONS_MAX <= COST_BLOCK_INSTRUCTIONS, "a record
 static struct {
     const struct engine_module *module;
     enum stub_kind stub;
+    bool is_repeat;
     uint32_t slot;
     unsigned counted_at; /* the instruction that its counter comes before */
     unsigned lane;
@@ -47,10 +48,17 @@ static struct cost_record record_of(enum cost_kind kind, const struct instructio
     return record;
 }
 
+/* A function must have one record. Other code may have several, but not one for each translation.
+ */
+static uint32_t number_of(struct cost_record record)
+{
+    return block.is_repeat || record.kind == COST_FUNCTION ? calls_file_intern(&record)
+                                                           : calls_file_add(&record);
+}
+
 static uint32_t slot_of(enum cost_kind kind, const struct instruction *instruction)
 {
-    struct cost_record record = record_of(kind, instruction, 1);
-    return calls_file_slot(&record, &(uint32_t){0});
+    return calls_file_slot(number_of(record_of(kind, instruction, 1)));
 }
 
 /* What comes between these two runs only while the thread collects. It needs the flags. */
@@ -255,12 +263,12 @@ static void begin_block(struct emitter *code, struct block_plan *plan)
 {
     block.module = modules_find(plan->instructions[0].address);
     block.stub = calls_stub_at(block.module, plan->instructions[0].address);
+    block.is_repeat = plan->is_repeat;
     block.counted_at = choose_place(plan);
     block.lane = (block.lane + 1) % COST_CLOCK_LANES;
     if (block.stub != STUB_FOR_CALLER) {
-        struct cost_record record = record_of(COST_BLOCK, plan->instructions, plan->count);
-        uint32_t number;
-        block.slot = calls_file_slot(&record, &number);
+        uint32_t number = number_of(record_of(COST_BLOCK, plan->instructions, plan->count));
+        block.slot = calls_file_slot(number);
         plan->note = (uint64_t)(number + 1) << 8 | block.counted_at;
     }
     if (plan->is_entry && !block.stub)
@@ -322,7 +330,7 @@ void calls_abandoned(struct engine_thread *thread, uint64_t note, unsigned done)
     for (; record.count > done; record.count--)
         record.lengths[(record.count - 1) / 2] &= record.count % 2 ? 0 : 15;
     if (done)
-        ++*(uint64_t *)calls_slot(thread, calls_file_slot(&record, &(uint32_t){0}));
+        ++*(uint64_t *)calls_slot(thread, calls_file_slot(calls_file_intern(&record)));
     area->clocks[0] += done;
     engine_unlock();
 }

@@ -100,30 +100,34 @@ void calls_file_overflow(void)
                      "than there is room for.");
 }
 
-uint32_t calls_file_slot(const struct cost_record *wanted, uint32_t *number)
+uint32_t calls_file_add(const struct cost_record *wanted)
+{
+    uint32_t next_end = slot_end + cost_slot_bytes(wanted->kind);
+    if (record_count == COST_RECORDS_MAX || next_end > COST_SLOTS_END) {
+        calls_file_overflow();
+        return NO_INDEX;
+    }
+    calls_file->records[record_count] = *wanted;
+    calls_file->records[record_count].slot = slot_end;
+    slot_end = next_end;
+    atomic_store_explicit(&calls_file->record_count, record_count + 1, memory_order_release);
+    return record_count++;
+}
+
+uint32_t calls_file_intern(const struct cost_record *wanted)
 {
     uint64_t lengths[2];
     __builtin_memcpy(lengths, wanted->lengths, sizeof lengths);
-    uint32_t subkey = hash_u64(hash_u64(lengths[0] + wanted->kind) + lengths[1]);
+    uint32_t number, subkey = hash_u64(hash_u64(lengths[0] + wanted->kind) + lengths[1]);
     /* Code that changes may have other instructions at one address, and their hashes may agree. */
-    for (; (*number = map_find(&records_by_frame, wanted->frame, subkey)) != NO_INDEX; subkey++) {
-        const struct cost_record *known = &calls_file->records[*number];
+    for (; (number = map_find(&records_by_frame, wanted->frame, subkey)) != NO_INDEX; subkey++) {
+        const struct cost_record *known = &calls_file->records[number];
         if (known->kind == wanted->kind && memcmp(known->lengths, lengths, sizeof lengths) == 0)
-            return known->slot;
+            return number;
     }
-    if (record_count == COST_RECORDS_MAX ||
-        slot_end + cost_slot_bytes(wanted->kind) > COST_SLOTS_END) {
-        calls_file_overflow();
-        return COST_NO_EDGE;
-    }
-    *number = record_count++;
-    engine_map_set(&records_by_frame, wanted->frame, subkey, *number);
-    struct cost_record *record = &calls_file->records[*number];
-    *record = *wanted;
-    record->slot = slot_end;
-    slot_end += cost_slot_bytes(wanted->kind);
-    atomic_store_explicit(&calls_file->record_count, record_count, memory_order_release);
-    return record->slot;
+    if ((number = calls_file_add(wanted)) != NO_INDEX)
+        engine_map_set(&records_by_frame, wanted->frame, subkey, number);
+    return number;
 }
 
 static uint32_t take_area(void)

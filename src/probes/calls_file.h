@@ -13,9 +13,17 @@ bool calls_file_open(void);
  *  no recording, or no room, the child counts in private memory. */
 void calls_file_reopen(bool is_recorded);
 
-/** The slot of the record that equals @wanted apart from its slot, which is added if it is new.
- *  Sets @number to its place. When there is no room, the slot is COST_NO_EDGE. */
-uint32_t calls_file_slot(const struct cost_record *wanted, uint32_t *number);
+/** The number of a new record like @wanted, with a slot of its own; NO_INDEX if there is no room.
+ */
+uint32_t calls_file_add(const struct cost_record *wanted);
+
+/** The same, unless this has been asked for such a record before. */
+uint32_t calls_file_intern(const struct cost_record *wanted);
+
+static inline uint32_t calls_file_slot(uint32_t number)
+{
+    return number == NO_INDEX ? COST_NO_EDGE : calls_file->records[number].slot;
+}
 
 /** Maps an area as the start of the probe's part of @thread. Returns its number, or NO_INDEX for
  *  one that is not recorded. */

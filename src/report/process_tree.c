@@ -24,8 +24,10 @@ void process_tree_add(struct process_tree *tree, const struct recording *recordi
                                   path_base(recording_text(recording, process->executable))),
         .peak_bytes = recording->peak.bytes,
         .lost_bytes = totals.leaks[LEAK_DEFINITE].bytes + totals.leaks[LEAK_INDIRECT].bytes,
+        .instructions = costs_total(&recording->costs),
         .needs_a_look = recording->warnings.count > (recording->sample_bytes != 0),
     };
+    tree->has_costs |= recording->costs.are_counted;
     size_t line_bytes;
     FILE *line = open_memstream(&row.line, &line_bytes);
     summary_print_line(line, recording, style);
@@ -61,31 +63,40 @@ static int compare_worst_first(const void *left, const void *right)
 {
     const struct process_row *a = left, *b = right;
     int order = compare_u64(b->needs_a_look, a->needs_a_look);
+    order = order ? order : compare_u64(b->instructions, a->instructions);
     order = order ? order : compare_u64(b->lost_bytes, a->lost_bytes);
     return order ? order : compare_u64(b->peak_bytes, a->peak_bytes);
 }
 
 static void print_program(FILE *out, const struct process_tree *tree, uint32_t program)
 {
-    uint64_t count = 0, peak_bytes = 0, lost_bytes = 0;
+    uint64_t count = 0, peak_bytes = 0, lost_bytes = 0, instructions = 0;
     VECTOR_EACH (row, &tree->rows) {
         if (row->program == program) {
             count++;
             peak_bytes = max_u64(peak_bytes, row->peak_bytes);
             lost_bytes += row->lost_bytes;
+            instructions += row->instructions;
         }
     }
     SCOPED(buffer_deinit) struct buffer name = {0};
     text_append_clipped(&name, strings_get(&tree->programs, program), PROGRAM_CHARACTERS);
-    fprintf(out, "%11s %13s %11s  %s\n", text_count(count).text, text_size(peak_bytes).text,
-            text_size(lost_bytes).text, buffer_text(&name));
+    if (tree->has_costs)
+        fprintf(out, "%11s %17s  %s\n", text_count(count).text, text_count(instructions).text,
+                buffer_text(&name));
+    else
+        fprintf(out, "%11s %13s %11s  %s\n", text_count(count).text, text_size(peak_bytes).text,
+                text_size(lost_bytes).text, buffer_text(&name));
 }
 
 static void print_by_program(FILE *out, const struct process_tree *tree)
 {
     size_t program_count = tree->programs.texts.count, shown = 0;
     AUTO(free) bool *is_shown = NEW_ARRAY(bool, program_count + 1);
-    fprintf(out, "%11s %13s %11s  program\n", "processes", "highest peak", "lost");
+    if (tree->has_costs)
+        fprintf(out, "%11s %17s  program\n", "processes", "instructions");
+    else
+        fprintf(out, "%11s %13s %11s  program\n", "processes", "highest peak", "lost");
     VECTOR_EACH (row, &tree->rows) {
         if (!is_shown[row->program] && shown++ < MOST_PROGRAMS)
             print_program(out, tree, row->program);

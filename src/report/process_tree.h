@@ -9,7 +9,7 @@
 struct process_row {
     uint32_t pid, parent_pid;
     uint32_t program; /* a string of the tree's */
-    uint64_t peak_bytes, lost_bytes;
+    uint64_t peak_bytes, lost_bytes, instructions;
     char *line;        /* from summary_print_line */
     bool needs_a_look; /* it has a warning or an error */
 };
@@ -19,6 +19,7 @@ DEFINE_VECTOR(process_row_vector, struct process_row)
 struct process_tree {
     struct process_row_vector rows;
     struct strings programs;
+    bool has_costs;
 };
 
 void process_tree_add(struct process_tree *tree, const struct recording *recording,
