@@ -32,6 +32,18 @@ test:
 	@$(MAKE) --no-print-directory units sanitized
 	$(PYTHON) -m pytest -n auto $(TESTS)
 
+# The Haskell tests on other versions of GHC, which it fetches into build/ghc.
+GHC_VERSIONS ?= 8.10 9.6 9.10
+test-ghc:
+	@tools/deps build test test-ghc
+	@$(MAKE) --no-print-directory all $(GHC_VERSIONS:%=build/ghc/%/ghc)
+	for version in $(GHC_VERSIONS); do \
+	    DOWSE_TEST_GHC=$(CURDIR)/build/ghc/$$version/ghc $(PYTHON) -m pytest tests/test_ghc*.py || exit; \
+	done
+
+build/ghc/%/ghc:
+	tools/get-ghc $* $(@D)
+
 lint:
 	@tools/deps build test lint
 	@$(MAKE) --no-print-directory units
@@ -54,4 +66,4 @@ deb:
 clean:
 	rm -rf build
 
-.PHONY: all deps demo units sanitized test lint bench install deb clean
+.PHONY: all deps demo units sanitized test test-ghc lint bench install deb clean

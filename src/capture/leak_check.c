@@ -92,6 +92,33 @@ static struct error *join_closures(struct snapshot *snapshot, struct target *tar
     return error;
 }
 
+/* GHC's runtime loses a few blocks of its own as it shuts down. */
+static bool is_ghc_runtime_site(const struct ledger_copy *ledger,
+                                const struct known_module_vector *modules, uint32_t site)
+{
+    struct known_module *module = modules->items[ledger_site_module(ledger, site)];
+    if (!module || !module->symbolizer || !known_module_traits(module).has_ghc_runtime)
+        return false;
+    uint64_t frame = ledger->nodes[ledger->sites[site].node].frame;
+    struct code_place place = symbolizer_lookup(module->symbolizer, ledger_frame_address(frame));
+    const char *function = place.frames->function;
+    return function && strcmp(function, "stgMallocBytes") == 0;
+}
+
+static void excuse_ghc_runtime(const struct ledger_copy *ledger,
+                               const struct known_module_vector *modules, struct amount *sums)
+{
+    for (uint32_t site = 0; site < ledger->counts[LEDGER_SITES]; site++) {
+        struct amount *kinds = &sums[(size_t)site * LEAK_KIND_COUNT];
+        for (unsigned kind = 0; kind < LEAK_REACHABLE; kind++) {
+            if (kinds[kind].blocks && is_ghc_runtime_site(ledger, modules, site)) {
+                amount_add(&kinds[LEAK_REACHABLE], kinds[kind]);
+                kinds[kind] = (struct amount){0};
+            }
+        }
+    }
+}
+
 struct error *leak_check_run(const struct standstill *standstill,
                              const struct known_module_vector *modules, struct leak_vector *out,
                              bool *is_approximate)
@@ -114,6 +141,7 @@ struct error *leak_check_run(const struct standstill *standstill,
         if (graph->sites.items[object] != NO_INDEX)
             amount_add(&sums[graph->sites.items[object] * LEAK_KIND_COUNT + kinds[object]],
                        (struct amount){graph->sizes.items[object], 1});
+    excuse_ghc_runtime(standstill->copy, modules, sums);
     for (size_t i = 0; i < cell_count; i++)
         if (sums[i].blocks)
             leak_vector_push(out, (struct leak){i / LEAK_KIND_COUNT, i % LEAK_KIND_COUNT, sums[i]});

@@ -35,12 +35,18 @@ static inline void add_pointer(struct joiner *joiner, struct u32_vector *edges, 
         u32_vector_push(edges, joiner->join.first + number);
 }
 
+static inline bool is_weak(const struct joiner *joiner, uint64_t pointer)
+{
+    return pointer % 8 == 0 && map_find(&joiner->roots.live_weaks, pointer, 0) != NO_INDEX;
+}
+
 /* Unpacking removes Ptr and ForeignPtr, so any word that is no closure may be an address. */
 static inline void add_edges(struct joiner *joiner, struct u32_vector *edges, uint32_t number,
                              const struct ghc_closure *closure)
 {
     for (size_t i = 0; i < closure->pointers.count; i++)
-        add_pointer(joiner, edges, number, closure->pointers.words[i]);
+        if (!is_weak(joiner, closure->pointers.words[i]))
+            add_pointer(joiner, edges, number, closure->pointers.words[i]);
     for (size_t i = 0; i < closure->data.count; i++) {
         uint32_t edge = join_find_block(&joiner->join, closure->data.words[i]);
         if (unlikely(edge != NO_INDEX))
@@ -48,12 +54,12 @@ static inline void add_edges(struct joiner *joiner, struct u32_vector *edges, ui
     }
 }
 
-static size_t first_key_from(const struct key_edge_vector *keys, uint64_t address)
+static size_t first_edge_from(const struct weak_edge_vector *extras, uint64_t address)
 {
     size_t low = 0;
-    for (size_t high = keys->count; low < high;) {
+    for (size_t high = extras->count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (keys->items[middle].key < address)
+        if (extras->items[middle].source < address)
             low = middle + 1;
         else
             high = middle;
@@ -65,11 +71,11 @@ static void describe_part(void *context, size_t part)
 {
     struct joiner *joiner = context;
     const struct ghc_marks *marks = &joiner->marks;
-    const struct key_edge_vector *keys = &marks->key_edges;
+    const struct weak_edge_vector *extras = &marks->weak_edges;
     struct join *join = &joiner->join;
     SCOPED(ghc_reader_deinit) struct ghc_reader reader = {.memory = &joiner->memory};
     size_t cell = part * PART_CELLS, end = min_u64(cell + PART_CELLS, marks->cell_count);
-    size_t key = first_key_from(keys, marks->span.start + cell * CELL_BYTES);
+    size_t extra = first_edge_from(extras, marks->span.start + cell * CELL_BYTES);
     uint32_t number = marks->before[cell];
     struct u32_vector edges = {0};
     u32_vector_reserve(&edges, marks->before[end] - number);
@@ -81,9 +87,10 @@ static void describe_part(void *context, size_t part)
             size_t before = edges.count;
             if (likely(is_read))
                 add_edges(joiner, &edges, number, &closure);
-            for (; unlikely(key < keys->count && keys->items[key].key <= address); key++)
-                if (keys->items[key].key == address)
-                    add_pointer(joiner, &edges, number, keys->items[key].pointer);
+            for (; unlikely(extra < extras->count && extras->items[extra].source <= address);
+                 extra++)
+                if (extras->items[extra].source == address)
+                    add_pointer(joiner, &edges, number, extras->items[extra].pointer);
             join->addresses[number] = address;
             /* As in GHC's own profiles, the profiling header does not count. */
             join->sizes[number] =
@@ -100,7 +107,8 @@ static void add_roots(struct joiner *joiner, struct ghc_names *names)
     VECTOR_EACH (root, &joiner->roots.all) {
         uint32_t edge = root->is_data ? join_find_block(&joiner->join, root->value)
                                       : ghc_number(&joiner->marks, &joiner->memory, root->value);
-        if (edge != NO_INDEX)
+        bool is_from_key = root->kind == GHC_ROOT_STATIC_KEY || root->kind == GHC_ROOT_FINALIZER;
+        if (edge != NO_INDEX && (is_from_key || !is_weak(joiner, root->value)))
             join_add_root(
                 &joiner->join,
                 (struct heap_root){.address = root->place,

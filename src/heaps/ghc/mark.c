@@ -77,17 +77,20 @@ static void trace_static(struct marker *marker, uint64_t address)
         visit(marker, ghc_word(memory, address + word * 8));
 }
 
+static void add_edge(struct marker *marker, uint64_t from, uint64_t pointer)
+{
+    weak_edge_vector_push(&marker->marks->weak_edges, (struct weak_edge){from, pointer});
+    visit(marker, pointer);
+}
+
 static void keep_through_key(struct marker *marker, uint64_t weak, uint64_t key)
 {
-    for (unsigned field = WEAK_VALUE; field <= WEAK_FINALIZER; field++) {
-        uint64_t pointer = ghc_payload(marker->memory, weak, field);
-        if (!range_contains(marker->marks->span, key)) {
-            add_root(marker, (struct ghc_root){pointer, weak, .kind = GHC_ROOT_STATIC_KEY});
-            continue;
-        }
-        key_edge_vector_push(&marker->marks->key_edges, (struct key_edge){key, pointer});
-        visit(marker, pointer);
-    }
+    if (range_contains(marker->marks->span, key))
+        add_edge(marker, key, weak);
+    else
+        add_root(marker, (struct ghc_root){weak, weak, .kind = GHC_ROOT_STATIC_KEY});
+    add_edge(marker, weak, ghc_payload(marker->memory, weak, WEAK_VALUE));
+    add_edge(marker, weak, ghc_payload(marker->memory, weak, WEAK_FINALIZER));
 }
 
 static void release_weaks(struct marker *marker, uint64_t key)
@@ -167,15 +170,14 @@ static void mark_live_weaks(struct marker *marker)
 /* A finalizer is kept until it has run. */
 static void mark_finalizers(struct marker *marker)
 {
-    size_t first = marker->roots->all.count;
+    SCOPED(u64_vector_deinit) struct u64_vector dead = {0};
     VECTOR_EACH (weak, &marker->roots->weaks)
         if (!is_alive(marker, key_of(marker, *weak)))
-            ghc_root_vector_push(
-                &marker->roots->all,
-                (struct ghc_root){ghc_payload(marker->memory, *weak, WEAK_FINALIZER), *weak,
-                                  .kind = GHC_ROOT_FINALIZER});
-    for (size_t i = first, end = marker->roots->all.count; i < end; i++)
-        visit(marker, marker->roots->all.items[i].value);
+            u64_vector_push(&dead, *weak);
+    VECTOR_EACH (weak, &dead) {
+        add_root(marker, (struct ghc_root){*weak, *weak, .kind = GHC_ROOT_FINALIZER});
+        add_edge(marker, *weak, ghc_payload(marker->memory, *weak, WEAK_FINALIZER));
+    }
     spread(marker);
 }
 
@@ -196,9 +198,10 @@ static void drop_overlaps(struct marker *marker)
     }
 }
 
-static int compare_keys(const void *left, const void *right)
+static int compare_sources(const void *left, const void *right)
 {
-    return compare_u64(((const struct key_edge *)left)->key, ((const struct key_edge *)right)->key);
+    return compare_u64(((const struct weak_edge *)left)->source,
+                       ((const struct weak_edge *)right)->source);
 }
 
 static void number_closures(struct ghc_marks *marks)
@@ -208,7 +211,7 @@ static void number_closures(struct ghc_marks *marks)
         marks->count += __builtin_popcountll(marks->bits[cell]);
         marks->before[cell + 1] = marks->count;
     }
-    VECTOR_SORT(&marks->key_edges, compare_keys);
+    VECTOR_SORT(&marks->weak_edges, compare_sources);
 }
 
 static void mark_from_roots(struct marker *marker, bool guesses)
@@ -226,6 +229,8 @@ void ghc_mark(struct ghc_marks *marks, struct ghc_reader *reader, struct ghc_roo
     marks->bits = NEW_ARRAY(uint64_t, marks->cell_count);
     struct marker marker = {
         .marks = marks, .reader = reader, .memory = reader->memory, .roots = roots};
+    VECTOR_EACH (weak, &roots->weaks)
+        visit(&marker, *weak);
     mark_from_roots(&marker, false);
     uint64_t undecodable_count = marks->undecodable_count;
     mark_from_roots(&marker, true);
@@ -245,5 +250,5 @@ void ghc_marks_deinit(struct ghc_marks *marks)
     free(marks->bits);
     free(marks->before);
     ghc_info_vector_deinit(&marks->infos);
-    key_edge_vector_deinit(&marks->key_edges);
+    weak_edge_vector_deinit(&marks->weak_edges);
 }

@@ -3,12 +3,13 @@
 
 #include "heaps/ghc/roots.h"
 
-/** A weak pointer keeps its value and its finalizer only through its key. */
-struct key_edge {
-    uint64_t key, pointer;
+/** A weak pointer is held by its key alone, whatever else points to it. It holds its value while
+ * the key lives, and its finalizer until that has run. These edges are in no closure's words. */
+struct weak_edge {
+    uint64_t source, pointer;
 };
 
-DEFINE_VECTOR(key_edge_vector, struct key_edge)
+DEFINE_VECTOR(weak_edge_vector, struct weak_edge)
 
 /** A cell stands for 64 words of the heap. */
 enum {
@@ -21,9 +22,9 @@ struct ghc_marks {
     uint64_t *bits;   /* one for the start of each live closure */
     uint32_t *before; /* for each cell and for the end, how many closures come before it */
     uint64_t count;
-    struct ghc_info_vector infos;     /* of the live closures, by their `type_number` */
-    struct key_edge_vector key_edges; /* by key */
-    uint64_t undecodable_count;       /* of pointers that led to no closure */
+    struct ghc_info_vector infos;       /* of the live closures, by their `type_number` */
+    struct weak_edge_vector weak_edges; /* by source */
+    uint64_t undecodable_count;         /* of pointers that led to no closure */
 };
 
 /** Adds to @roots the CAFs and finalizers that turn out to be live. */

@@ -55,7 +55,9 @@ static void find_origin(const struct ghc_names *names, uint64_t code, struct inf
     const struct source_frame *outer = &place.frames[place.frame_count - 1];
     if (outer->symbol)
         snprintf(out->table, sizeof out->table, "%s", outer->symbol);
-    if (is_runtime_code(outer))
+    /* A constructor has no code of its own, and would get the line of its neighbour's. */
+    const struct ghc_info *info = ghc_info_at(names->memory, code);
+    if (is_runtime_code(outer) || (info && ghc_is_constructor(info->type)))
         return;
     if (!out->binding[0] && outer->function)
         snprintf(out->binding, sizeof out->binding, "%s", outer->function);
@@ -184,7 +186,6 @@ static uint32_t describe_root(const struct ghc_names *names, const struct ghc_ro
     static const char *const texts[] = {
         [GHC_ROOT_STABLE_POINTER] = "a StablePtr",
         [GHC_ROOT_STATIC_KEY] = "a weak pointer with a static key",
-        [GHC_ROOT_WEAK_LIST] = "the runtime's weak pointers",
         [GHC_ROOT_FINALIZER] = "a finalizer that has yet to run",
     };
     SCOPED(buffer_deinit) struct buffer text = {0};
@@ -204,7 +205,7 @@ struct root_name ghc_name_root(struct ghc_names *names, const struct ghc_root *r
     uint32_t text = map_find(&names->roots_by_code, root->code, which);
     if (text == NO_INDEX)
         text = map_intern(&names->roots_by_code, root->code, which, describe_root(names, root));
-    bool is_weak = root->kind == GHC_ROOT_WEAK_LIST || root->kind == GHC_ROOT_FINALIZER;
+    bool is_weak = root->kind == GHC_ROOT_FINALIZER;
     return (struct root_name){
         .holder = text, .text = text, .is_typed = !root->is_guess, .is_weak = is_weak};
 }

@@ -203,7 +203,7 @@ static void add_weaks(struct finder *finder, uint64_t weak, bool collected)
          weak = ghc_payload(memory, weak, WEAK_LINK)) {
         if (is_in_heap_as(finder, weak, GHC_WEAK)) {
             u64_vector_push(&finder->roots->weaks, weak);
-            add(finder, (struct ghc_root){.place = weak, .kind = GHC_ROOT_WEAK_LIST}, weak);
+            map_intern(&finder->roots->live_weaks, weak, 0, 0);
         } else if (!is_dead_weak(finder, weak)) {
             finder->roots->broken_count++;
             return;
@@ -309,5 +309,6 @@ void ghc_roots_deinit(struct ghc_roots *roots)
 {
     ghc_root_vector_deinit(&roots->all);
     u64_vector_deinit(&roots->weaks);
+    map_deinit(&roots->live_weaks);
     map_deinit(&roots->opened);
 }

@@ -10,7 +10,6 @@ enum ghc_root_kind {
     GHC_ROOT_STABLE_POINTER,
     GHC_ROOT_CAF, /* `code` is its static closure */
     GHC_ROOT_STATIC_KEY,
-    GHC_ROOT_WEAK_LIST,
     GHC_ROOT_FINALIZER, /* of a weak pointer whose key is dead */
 };
 
@@ -38,6 +37,7 @@ enum {
 struct ghc_roots {
     struct ghc_root_vector all;
     struct u64_vector weaks;
+    struct map live_weaks; /* the same, as a set */
     /* The threads, and their STACK closures. Those have no edges: their frames are roots. */
     struct map opened;
     size_t thread_count;

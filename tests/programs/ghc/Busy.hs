@@ -17,7 +17,7 @@ data Entry = Entry !Int String
 oneRound :: TVar (Map.Map Int Entry) -> MVar Int -> Int -> IO Int
 oneRound shared counter size = do
   let entries = Map.fromList [(n * 7919 `mod` 10007, Entry n (show n)) | n <- [1 .. size]]
-  atomically (readTVar shared >>= writeTVar shared . Map.union entries . Map.take 100)
+  atomically (readTVar shared >>= \old -> writeTVar shared $! Map.union entries (Map.take 100 old))
   modifyMVar_ counter (evaluate . (+ 1))
   block <- mallocBytes 64 >>= newForeignPtr finalizerFree
   withForeignPtr block (`poke` size)

@@ -1,5 +1,6 @@
 -- Keeps some of every kind of closure, stack frame and root alive, and waits. Each kind of holder
--- has a constructor of its own to hold, so that a wrong count names the culprit.
+-- has a constructor of its own to hold, so that a wrong count names the culprit. "pinned" adds
+-- small pinned arrays, and with "spin" it waits in a loop that does not allocate.
 {-# LANGUAGE CPP, MagicHash, UnboxedTuples #-}
 module Main where
 
@@ -145,9 +146,13 @@ continuation = do
 #endif
   return saved
 
+{-# NOINLINE spin #-}
+spin :: Int -> Int
+spin n = if n == 0 then 0 else spin (n + 2)
+
 main :: IO ()
 main = do
-  withPinned <- not . null <$> getArgs
+  [withPinned, spinning] <- (\words' -> map (`elem` words') ["pinned", "spin"]) <$> getArgs
   gate <- newEmptyMVar
   _ <- evaluate (length table)
   _ <- fresh InStablePtr 1 >>= newStablePtr
@@ -157,6 +162,8 @@ main = do
   unselected <- lazily (\n -> (n, n)) 'x' >>= readIORef >>= selectLater
   pinned <- replicateM (if withPinned then 100 else 0) (mallocForeignPtrBytes 40 :: IO (ForeignPtr ()))
   rest <- (,,,,) <$> arrays <*> threads gate <*> weaks <*> continuation <*> makeStableName gate
-  censusAndWait
-  keep (gate, boxes, partial, selected, unselected, pinned, rest)
+  copies <- forM [1 .. 20] $ \n ->
+    let text = take (n + 99) "a string that is there many times" in sum (map fromEnum text) `seq` return text
+  if spinning then sayReady >> evaluate (spin 1) >> return () else censusAndWait
+  keep (copies, gate, boxes, partial, selected, unselected, pinned, rest)
   print (length (filter (\(InCaf n) -> n > 0) table))

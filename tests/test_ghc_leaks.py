@@ -1,0 +1,51 @@
+"""Memory from malloc in Haskell programs. DOWSE_TEST_GHC names the compiler."""
+
+import re
+
+import pytest
+from haskell import (VERSION, compiled, leak_check, lost_by, lost_bytes,
+                     needs_profiling, take)
+from recorded import child_of, waiting
+from support import dowse_json
+
+
+@pytest.mark.parametrize("nursery", ["-A64k", "-A1m", "-A16m"])
+def test_ffi_leak(nursery):
+    leaks = leak_check(compiled("FfiLeak"), "+RTS", nursery)
+    assert lost_by(leaks, "Main.sendLabel") == (54844, 639)
+    assert lost_bytes(leaks) == 54844
+    innermost = leaks["records"][0]["stack"][0]["function"]
+    assert re.search(r"Foreign\.C\.String\.newCAString", innermost)
+
+
+def test_foreign_map():
+    program = compiled("ForeignMap")
+    with waiting(program) as run:
+        assert take(child_of(run), name="ready.dowse") == []
+    assert lost_bytes(dowse_json("leaks", "ready.dowse")) == 0
+    assert lost_bytes(dowse_json("leaks", "it.dowse")) == 0
+    # GHC 8.10 gives the function's code no symbol.
+    where = "size = 512 and site ~ " + ("Main.loadImage" if VERSION > (8, 10) else "Main.main")
+    path, = dowse_json("why", "ready.dowse", where)["paths"]
+    assert re.search(r" -> IORef -> \(Bin\)\* -> ForeignPtr -> block", path["text"])
+    assert (path["objects"], path["bytes"]) == (200, 102400)
+    largest = dowse_json("holders", "ready.dowse")["holders"][0]
+    assert "Haskell thread" in largest["name"] and largest["retained"]["bytes"] > 102400
+
+
+@pytest.mark.parametrize("ending", ["return", "safe", "unsafe"])
+@pytest.mark.parametrize("flags, options", [
+    ([], []),
+    (["-threaded"], ["-N2"]),
+    pytest.param(["-prof"], [], marks=needs_profiling),
+], ids=["plain", "threaded", "profiled"])
+def test_live_closures_are_roots_while_the_runtime_is_up(flags, options, ending):
+    leaks = leak_check(compiled("Foreigner", *flags), ending, "+RTS", "-kc4k", *options)
+    assert lost_by(leaks, "Main.loseDeeply") == (3000, 10)
+    if VERSION > (8, 10):
+        assert lost_by(leaks, "Main.loseSafely") == (2000, 10)
+        assert lost_by(leaks, "Main.loseUnsafely") == (1000, 10)
+    held_by_closures = 400 + 500 + 600 + 700
+    assert lost_bytes(leaks) == 6000 + (held_by_closures if ending == "return" else 0)
+    if ending == "unsafe":
+        assert "approximate" in leaks["warnings"][0]
