@@ -114,6 +114,14 @@ def test_standard_streams_are_the_programs():
     assert (result.returncode, result.stdout, result.stderr) == (7, "in", "e\n")
 
 
+def test_nobody_reads_the_summary(monkeypatch):
+    Path("counters").mkdir()
+    monkeypatch.setenv("DOWSE_TMPDIR", "counters")
+    with waiting(build("run_endings.c"), "wait") as process:
+        process.stderr.close()
+    assert process.returncode == 3 and not list(Path("counters").iterdir())
+
+
 def test_sigterm_to_dowse_reaches_the_program():
     with waiting(build("run_endings.c"), "wait") as process:
         process.terminate()

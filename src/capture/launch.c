@@ -143,6 +143,7 @@ struct error *launch_program(char *const *command, const char *preload, struct r
         return error_errno("cannot run %s", command[0]);
     }
     allow_many_descriptors();
+    signal(SIGPIPE, SIG_IGN); /* nobody need read the summary */
     *out = pid;
     return NULL;
 }
