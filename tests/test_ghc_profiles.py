@@ -2,6 +2,7 @@
 
 import functools
 import re
+import struct
 from collections import Counter
 from pathlib import Path
 
@@ -110,6 +111,34 @@ def test_an_eventlog_cut_anywhere():
     Path("spoiled").write_bytes(data[:ends[1]] + b"\x77\x77" + data[ends[1] + 2:])
     assert exported("spoiled") == samples[:2]
     assert f"damaged at byte {ends[1]}" in text("report", "spoiled")
+
+
+def eventlog_of(sizes, events):
+    """The events, each a type, a payload and the size that it claims beyond that."""
+    log = b"hdrbhetb"
+    for number, size in sizes.items():
+        log += b"etb\0" + struct.pack(">HhII", number, size, 0, 0) + b"ete\0"
+    log += b"hetehdredatb"
+    for time, (number, payload, excess) in enumerate(events):
+        log += struct.pack(">HQ", number, time * 10 ** 9)
+        log += (struct.pack(">H", len(payload) + excess) if sizes[number] < 0 else b"") + payload
+    return log + b"\xff\xff"
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_info_tables_are_named_and_old_samples_have_no_end(excess):
+    """GHC 9.6 and 9.10 overstate the size of an info table's event; 8.2 ends no sample."""
+    def sample(size):
+        return [(162, bytes(8), 0), (164, struct.pack(">BQ", 0, size) + b"0x4010\0", 0)]
+
+    table = struct.pack(">Q", 0x4010) + b"sat_info\x0015\0Int\0go\0Main\0Main.hs:3:1\0"
+    log = eventlog_of({160: -1, 162: 8, 164: -1, 169: -1, 999: 3}, [
+        (160, struct.pack(">BQI", 0, 0, 8) + bytes(7), 0), *sample(24), (999, b"new", 0),
+        (169, table, excess), *sample(48)])
+    Path("it").write_bytes(log)
+    assert exported("it") == [{"sat_info": 24}, {"sat_info": 48}]
+    assert census("it", "--by", "src") == {"Main.hs:3:1": 48}
+    assert read_cut(log, len(log) - 2) == [{"sat_info": 24}]
 
 
 @pytest.mark.parametrize("respell", [

@@ -22,7 +22,8 @@ enum {
     EVENT_DATA_END = 0xffff,
 
     SIZE_VARIABLE = 0xffff,
-    MARK_BYTES = 4
+    MARK_BYTES = 4,
+    INFO_TABLE_TEXTS = 6
 };
 
 struct event {
@@ -93,6 +94,15 @@ static bool read_header(struct eventlog *log, struct cursor *in)
     return take_mark(in, "hete") && take_mark(in, "hdre") && take_mark(in, "datb");
 }
 
+/* GHC 9.6 and 9.10 give an info table's event one byte more than they write. */
+static bool is_overstated(struct cursor payload)
+{
+    cursor_bytes(&payload, 8);
+    for (size_t i = 0; i < INFO_TABLE_TEXTS; i++)
+        cursor_string(&payload);
+    return !payload.failed && cursor_remaining(&payload) == 1;
+}
+
 /* False at the end mark, at a type that was not declared, and where the file stops. */
 static bool next_event(const struct eventlog *log, struct cursor *in, struct event *event)
 {
@@ -105,6 +115,8 @@ static bool next_event(const struct eventlog *log, struct cursor *in, struct eve
         size = big_endian(in, 2);
     const void *payload = cursor_bytes(in, size);
     event->payload = cursor_over(payload, payload ? size : 0);
+    if (event->type == EVENT_INFO_TABLE && is_overstated(event->payload))
+        in->next--;
     return payload;
 }
 
