@@ -15,6 +15,14 @@ struct run_result {
     const char *failure; /* why it could not be saved, or NULL */
 };
 
+/** How `dowse check` checks. */
+struct check_options {
+    uint32_t red_zone_bytes;
+    uint64_t quarantine_bytes;
+    bool stops_on_error;
+    bool reports_partial_loads;
+};
+
 struct run_options {
     char *const *command;
     const char *probe;  /* the engine's, as src/probes/main.c names it; NULL for the tracker */
@@ -25,6 +33,7 @@ struct run_options {
     uint64_t sample_bytes; /* or 0, to record every block */
     bool keep_leftovers;
     struct suppressions suppressions;
+    struct check_options check;
     struct snapshot_plan snapshots;
     uint64_t export_interval_us; /* or 0 */
     const regex_t *children;     /* the programs to record besides the first, or NULL for all */
@@ -33,6 +42,9 @@ struct run_options {
     /* The first process's result comes last. */
     void (*on_result)(void *context, const struct run_result *result);
     void (*on_warning)(void *context, const char *sentence);
+    /* A mistake that is not suppressed is made for the first time, and its thread waits.
+     * @recording has only that error and the process's description. May be NULL. */
+    void (*on_error)(void *context, const struct recording *recording);
     void *context;
 };
 

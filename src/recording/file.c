@@ -39,6 +39,7 @@ static const struct column process_columns[] = {
     COLUMN(struct recording, resident.parts[RESIDENT_DOWSE], CODING_PLAIN),
     COLUMN(struct recording, resident.parts[RESIDENT_OTHER], CODING_PLAIN),
     COLUMN(struct recording, costs.are_counted, CODING_FLAG),
+    COLUMN(struct recording, errors_checked, CODING_FLAG),
 };
 
 static const struct column text_columns[] = {{0, sizeof(uint32_t), CODING_PLAIN}};
@@ -123,6 +124,30 @@ static const struct column suppression_columns[] = {
     COLUMN(struct suppression, leaks.bytes, CODING_PLAIN),
     COLUMN(struct suppression, leaks.blocks, CODING_PLAIN),
     COLUMN(struct suppression, errors, CODING_PLAIN),
+};
+
+static const struct column error_columns[] = {
+    COLUMN(struct memory_error, kind, CODING_PLAIN),
+    COLUMN(struct memory_error, access, CODING_PLAIN),
+    COLUMN(struct memory_error, count, CODING_PLAIN),
+    COLUMN(struct memory_error, time_us, CODING_PLAIN),
+    COLUMN(struct memory_error, thread, CODING_PLAIN),
+    COLUMN(struct memory_error, stack, CODING_PLAIN),
+    COLUMN(struct memory_error, address, CODING_PLAIN),
+    COLUMN(struct memory_error, size_bytes, CODING_PLAIN),
+    COLUMN(struct memory_error, source_address, CODING_PLAIN),
+    COLUMN(struct memory_error, routine, CODING_PLAIN),
+    COLUMN(struct memory_error, system_call, CODING_PLAIN),
+    COLUMN(struct memory_error, parameter, CODING_PLAIN),
+    COLUMN(struct memory_error, signal, CODING_PLAIN),
+    COLUMN(struct memory_error, has_block, CODING_FLAG),
+    COLUMN(struct memory_error, is_freed, CODING_FLAG),
+    COLUMN(struct memory_error, block_address, CODING_PLAIN),
+    COLUMN(struct memory_error, block_bytes, CODING_PLAIN),
+    COLUMN(struct memory_error, allocator, CODING_PLAIN),
+    COLUMN(struct memory_error, allocated_stack, CODING_PLAIN),
+    COLUMN(struct memory_error, releaser, CODING_PLAIN),
+    COLUMN(struct memory_error, freed_stack, CODING_PLAIN),
 };
 
 static const struct column placement_columns[] = {
@@ -229,6 +254,7 @@ static const struct vector_chunk {
     VECTOR_CHUNK("LEAK", leaks, leak_columns, 0),
     VECTOR_CHUNK("HIDN", suppressed_leaks, leak_columns, OPTIONAL),
     VECTOR_CHUNK("SUPP", suppressions, suppression_columns, OPTIONAL),
+    VECTOR_CHUNK("ERRS", errors, error_columns, OPTIONAL),
     VECTOR_CHUNK("SHAR", shares, share_columns, OPTIONAL),
     VECTOR_CHUNK("OUTL", outliers, outlier_columns, OPTIONAL),
     VECTOR_CHUNK("HIST", history, history_columns, OPTIONAL),

@@ -26,6 +26,7 @@ void recording_destroy(struct recording *recording)
     leak_vector_deinit(&recording->leaks);
     leak_vector_deinit(&recording->suppressed_leaks);
     suppression_vector_deinit(&recording->suppressions);
+    memory_error_vector_deinit(&recording->errors);
     share_vector_deinit(&recording->shares);
     outlier_vector_deinit(&recording->outliers);
     u32_vector_deinit(&recording->warnings);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "recording/costs.h"
+#include "recording/memory_error.h"
 #include "recording/resident.h"
 #include "recording/series.h"
 #include "recording/shares.h"
@@ -203,6 +204,9 @@ struct recording {
     struct leak_vector leaks;
     struct leak_vector suppressed_leaks; /* these are not in `leaks` */
     struct suppression_vector suppressions;
+
+    bool errors_checked;               /* it is a recording of `dowse check` */
+    struct memory_error_vector errors; /* oldest first; suppressed ones are left out */
 
     /* Empty unless the recording is the sum of several processes. Its peak is the sum of theirs. */
     struct share_vector shares;

@@ -108,6 +108,20 @@ static bool are_sound_costs(const struct recording *recording)
     return true;
 }
 
+static bool are_sound_errors(const struct recording *recording)
+{
+    size_t stacks = recording->stacks.count;
+    VECTOR_EACH (error, &recording->errors)
+        if (error->kind >= MEMORY_ERROR_KIND_COUNT || error->access >= MEMORY_ACCESS_COUNT ||
+            error->thread >= recording->threads.count || error->allocator >= ALLOCATOR_COUNT ||
+            error->stack >= stacks || error->allocated_stack >= stacks ||
+            error->freed_stack >= stacks || !is_string(recording, error->routine) ||
+            !is_string(recording, error->system_call) || !is_string(recording, error->parameter) ||
+            !is_string(recording, error->releaser))
+            return false;
+    return true;
+}
+
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
@@ -125,6 +139,8 @@ const char *recording_find_invalid(const struct recording *recording)
     if (!are_leaks(recording, &recording->leaks) ||
         !are_leaks(recording, &recording->suppressed_leaks))
         return "a leak";
+    if (!are_sound_errors(recording))
+        return "an error";
     VECTOR_EACH (entry, &recording->suppressions)
         if (!is_string(recording, entry->name) || !is_string(recording, entry->file))
             return "a suppression";

@@ -1,0 +1,76 @@
+/* One mistake that `dowse check` found, however often the program made it. */
+#pragma once
+
+#include "base/vector.h"
+
+enum memory_error_kind {
+    MEMORY_USE_AFTER_FREE,
+    MEMORY_OVERFLOW,
+    MEMORY_UNDERFLOW,
+    MEMORY_DOUBLE_FREE,
+    MEMORY_INVALID_FREE,
+    MEMORY_MISMATCH,
+    MEMORY_OVERLAP,
+    MEMORY_WILD,      /* in no block and beside none: mostly it ends in a fault */
+    MEMORY_NO_ACCESS, /* the program itself had marked it so, by a client request */
+    MEMORY_ERROR_KIND_COUNT
+};
+
+enum memory_access {
+    MEMORY_UNTOUCHED, /* a release, or an overlap */
+    MEMORY_READ,
+    MEMORY_WRITE,
+    MEMORY_EXECUTE,
+    MEMORY_ACCESS_COUNT
+};
+
+/** The details are those of the first time. The fields for text hold strings, or NO_STRING. */
+struct memory_error {
+    uint32_t kind, access;
+    uint64_t count;
+    uint64_t time_us;
+    uint32_t thread; /* an index into the recording's threads */
+    uint32_t stack;  /* never an end */
+
+    /* An instruction's whole operand. For a routine, a system call or a `rep`, the part from the
+     * first bad byte on. For an overlap, the destination. A release has no size. */
+    uint64_t address, size_bytes;
+    uint64_t source_address; /* of an overlap */
+
+    /* What the innermost frame called, if its own instruction was not at fault: "strcpy", "free",
+     * "realloc", "delete" or "delete[]". */
+    uint32_t routine;
+    uint32_t system_call, parameter; /* "write" and "buf" */
+    uint32_t signal;                 /* that the access raised, or 0 */
+
+    /* The block in or beside which the address lies. The rest is 0 without one. */
+    bool has_block, is_freed;
+    uint64_t block_address, block_bytes;
+    uint32_t allocator; /* an `enum allocator` */
+    uint32_t allocated_stack;
+    uint32_t releaser; /* as `routine` */
+    uint32_t freed_stack;
+};
+
+DEFINE_VECTOR(memory_error_vector, struct memory_error)
+
+static inline int64_t memory_error_offset(const struct memory_error *error)
+{
+    return (int64_t)(error->address - error->block_address);
+}
+
+/** As in JSON. */
+static inline const char *memory_error_kind_name(enum memory_error_kind kind)
+{
+    static const char *const names[MEMORY_ERROR_KIND_COUNT] = {
+        "use-after-free", "overflow", "underflow", "double-free", "invalid-free",
+        "mismatch",       "overlap",  "wild",      "no-access"};
+    return names[kind];
+}
+
+/** NULL for MEMORY_UNTOUCHED. */
+static inline const char *memory_access_name(enum memory_access access)
+{
+    static const char *const names[MEMORY_ACCESS_COUNT] = {NULL, "read", "write", "execute"};
+    return names[access];
+}
