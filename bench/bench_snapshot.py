@@ -86,18 +86,21 @@ def copy_seconds(size: int) -> float:
 
 def main(rounds: int = 3) -> None:
     SCRATCH.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["gcc", "-O2", "-g", "-o", PROGRAM, ROOT / "bench/workloads/bigheap.c"], check=True)
+    subprocess.run(["gcc", "-O2", "-g", "-o", PROGRAM, ROOT / "bench/workloads/bigheap.c"],
+                   check=True)
     small, large = middle_round(10**6, rounds), middle_round(10**7, rounds)
     copy = copy_seconds(large.heap_bytes)
     show("bigheap: pause / one copy of the heap", large.pause / copy,
-         f"pause {large.pause:.3f} s, memmove of {large.heap_bytes >> 20} MiB {copy:.3f} s", at_most=1.25)
+         f"pause {large.pause:.3f} s, memmove of {large.heap_bytes >> 20} MiB {copy:.3f} s",
+         at_most=1.25)
     show("bigheap: snapshot and holders / run time", seconds(large) / large.run,
          f"run {large.run:.2f} s, snapshot {large.snapshot.wall:.2f} s, "
          f"holders {large.holders.wall:.2f} s", at_most=2)
     show("bigheap: bytes an object besides the copy", bytes_besides_copy(large) / 1.01e7,
          f"snapshot {large.snapshot.resident_bytes / 2**20:.0f} MiB with the copy, "
          f"holders {large.holders.resident_bytes / 2**20:.0f} MiB", at_most=100)
-    show("bigheap: why / run time", large.why.wall / large.run, f"why {large.why.wall:.2f} s", at_most=0.5)
+    show("bigheap: why / run time", large.why.wall / large.run, f"why {large.why.wall:.2f} s",
+         at_most=0.5)
     show("bigheap: time of 10 million objects / 1 million", seconds(large) / seconds(small),
          f"{seconds(large):.2f} s and {seconds(small):.2f} s; the program itself "
          f"{large.run / small.run:.1f}", at_most=15)

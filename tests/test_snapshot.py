@@ -1,4 +1,4 @@
-"""dowse snapshot and dowse run --snapshot: what they find, and that the process is none the worse."""
+"""dowse snapshot and dowse run --snapshot: what they find, and that they do no harm."""
 
 import os
 import pty
@@ -170,7 +170,7 @@ def test_without_room_for_a_copy_the_process_is_read_in_place():
                        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (380 << 20,) * 2))
         assert finish(process) == 0
     assert "paused throughout" in result.stderr
-    assert [count for count, _ in census("it.dowse", "size", "--where", "size > 400m").values()] == [1]
+    assert len(census("it.dowse", "address", "--where", "size > 400m")) == 1
 
 
 def test_long_work_shows_progress_on_a_terminal(server):

@@ -1,5 +1,5 @@
-"""The walk of glibc's malloc, against the program's own list of its blocks; and heaps, processes and
-cores that cannot be read, or only in part."""
+"""The walk of glibc's malloc, against the program's own list of its blocks; and heaps, processes
+and cores that cannot be read, or only in part."""
 
 import os
 import shutil
@@ -55,7 +55,8 @@ def test_the_blocks_are_exactly_the_live_ones(shuffler, mode, seed):
 
 
 def test_a_static_and_stripped_program():
-    with ready(build("snapshot_malloc.c", "-fno-builtin", "-static", "-s"), "blocked", 7) as process:
+    program = build("snapshot_malloc.c", "-fno-builtin", "-static", "-s")
+    with ready(program, "blocked", 7) as process:
         snapshot(process.pid)
     assert live_blocks() <= found_blocks() and len(found_blocks() - live_blocks()) < 8
 

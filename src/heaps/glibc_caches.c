@@ -86,8 +86,9 @@ static uint64_t follow_links(struct search *search, struct free_list list, bool 
     return address;
 }
 
-/* Marks the blocks of a list, and returns whether it is whole. From glibc 2.32 on each link is mixed
- * with its own address. The wrong reading may lead to a block by chance, but hardly to an end. */
+/* Marks the blocks of a list, and returns whether it is whole. From glibc 2.32 on each link is
+ * mixed with its own address. The wrong reading may lead to a block by chance, but hardly to an
+ * end. */
 static bool follow_list(struct search *search, struct free_list list)
 {
     size_t before = search->found.count;
@@ -131,7 +132,9 @@ static struct cache_reading follow_cache(struct search *search, uint32_t cache,
             uint32_t first = find_block(search, head, usable_bytes_of_bin(bin));
             reading.has_entries = true;
             reading.has_heads = first != NO_INDEX;
-            reading.agrees &= reading.has_heads && follow_list(search, (struct free_list){first, usable_bytes_of_bin(bin), 0});
+            reading.agrees &=
+                reading.has_heads &&
+                follow_list(search, (struct free_list){first, usable_bytes_of_bin(bin), 0});
         }
         uint64_t length = search->found.count - before;
         room = bin ? room : count + length;
@@ -145,7 +148,8 @@ static struct cache_reading follow_cache(struct search *search, uint32_t cache,
 static void try_cache(struct search *search, uint32_t object, bool is_claimed)
 {
     for (size_t i = 0; i < ARRAY_COUNT(layouts); i++) {
-        if (search->graph->sizes.items[object] - layouts[i].usable_bytes > MOST_SLACK_BYTES || search->is_free[object])
+        if (search->graph->sizes.items[object] - layouts[i].usable_bytes > MOST_SLACK_BYTES ||
+            search->is_free[object])
             continue;
         size_t before = search->found.count;
         uint64_t broken = search->broken;

@@ -21,7 +21,7 @@ struct pass {
     struct map arenas_by_address;
     struct untracked_findings findings;
     struct chunk_run main; /* the main arena's first run; its range is empty if that is unknown */
-    uint64_t reached;
+    uint64_t reached, anonymous_end;
     uint64_t mapped_bytes;
 };
 
@@ -185,7 +185,9 @@ static void walk_page(struct pass *pass, const struct target_mapping *mapping, u
         target_read(pass->target, page, header, sizeof header) != sizeof header || header[0])
         return;
     if (header[1] & CHUNK_IS_MAPPED) {
-        uint64_t end = chunk_walk_mapped(&pass->walk, page, anonymous_end(pass->target, mapping));
+        if (page >= pass->anonymous_end)
+            pass->anonymous_end = anonymous_end(pass->target, mapping);
+        uint64_t end = chunk_walk_mapped(&pass->walk, page, pass->anonymous_end);
         pass->mapped_bytes += end ? end - page : 0;
         pass->reached = max_u64(pass->reached, end);
         return;

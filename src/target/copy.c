@@ -96,7 +96,8 @@ static struct bytes copy_view(const struct target *target, uint64_t address)
     const struct target_mapping *mapping = target_find_mapping(target, address);
     if (!mapping || !mapping->readable)
         return (struct bytes){0};
-    uint64_t count = min_u64(mapping->range.end, has_piece ? piece->range.start : UINT64_MAX) - address;
+    uint64_t count =
+        min_u64(mapping->range.end, has_piece ? piece->range.start : UINT64_MAX) - address;
     if (!mapping->inode)
         return (struct bytes){(const uint8_t *)zeros, min_u64(count, ZERO_BYTES)};
     struct bytes file = copy->in_files[mapping - target->mappings.items];
@@ -134,7 +135,8 @@ static void plan_mapping(struct copy *copy, const struct target_mapping *mapping
         (is_data && mapping->shared &&
          mapping->range.end - mapping->range.start <= LARGEST_SHARED_BYTES))
         range_vector_push(&used, mapping->range);
-    else if (is_data || (mapping->readable && copy->in_files[mapping - copy->target.mappings.items].count))
+    else if (is_data ||
+             (mapping->readable && copy->in_files[mapping - copy->target.mappings.items].count))
         target_used_ranges(copy->stopped, mapping->range, &used);
     VECTOR_EACH (range, &used) {
         piece_vector_push(&copy->pieces, (struct piece){*range, copy->used_bytes});
@@ -149,8 +151,8 @@ static void map_module_files(struct copy *copy, struct target *stopped)
     const struct target_mapping_vector *mappings = &stopped->mappings;
     VECTOR_EACH (module, &modules) {
         struct bytes file = {0};
-        AUTO(error_destroy) struct error *error =
-            module->live_path ? bytes_map_file(module->live_path, &file) : NULL;
+        AUTO(error_destroy)
+        struct error *error = module->live_path ? bytes_map_file(module->live_path, &file) : NULL;
         bytes_vector_push(&copy->files, file);
         for (size_t i = target_find_mapping(stopped, module->range.start) - mappings->items;
              i < mappings->count && mappings->items[i].range.start < module->range.end; i++) {

@@ -91,8 +91,11 @@ static void unwind_thread(struct unwinder *unwinder, uint32_t thread,
     uint64_t saved_at[CFI_REGISTER_COUNT] = {0};
     for (unsigned signal_frames = 0; signal_frames < MOST_SIGNAL_FRAMES;) {
         uint64_t pc = unwind_frame_pc(&state), sp = state.registers[CFI_RSP];
-        struct target_frame frame = {thread, target_module_find(unwinder->modules, pc), pc,
-                                     {sp, sp}, .is_interrupted = state.interrupted};
+        struct target_frame frame = {thread,
+                                     target_module_find(unwinder->modules, pc),
+                                     pc,
+                                     {sp, sp},
+                                     .is_interrupted = state.interrupted};
         memcpy(frame.registers, state.registers, sizeof frame.registers);
         memcpy(frame.saved_at, saved_at, sizeof saved_at);
         struct cfi_row row;
@@ -103,7 +106,8 @@ static void unwind_thread(struct unwinder *unwinder, uint32_t thread,
                           target_find_mapping(unwinder->target, state.registers[CFI_RSP]);
         uint64_t base = state.registers[CFI_RSP];
         if (has_caller && base > sp &&
-            target_find_mapping(unwinder->target, sp) == target_find_mapping(unwinder->target, base))
+            target_find_mapping(unwinder->target, sp) ==
+                target_find_mapping(unwinder->target, base))
             frame.stack.end = base;
         target_frame_vector_push(out, frame);
         if (!has_caller)

@@ -72,8 +72,8 @@ static void place_static_program(const struct target_module_vector *modules, str
     if (count != 1 || out[last].id)
         return;
     const Elf64_Phdr *tls = target_module_segment(&modules->items[last], PT_TLS);
-    out[last].offset = (int64_t)(align_up(tls->p_vaddr + tls->p_memsz, max_u64(tls->p_align, 1)) -
-                                 tls->p_vaddr);
+    out[last].offset =
+        (int64_t)(align_up(tls->p_vaddr + tls->p_memsz, max_u64(tls->p_align, 1)) - tls->p_vaddr);
 }
 
 /* The table has two words for each module, and its length two words before its start. */

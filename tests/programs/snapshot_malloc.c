@@ -11,14 +11,21 @@
 
 #include "support.h"
 
-enum { WORKERS = 4, SLOTS = 3000, STEPS = 20000 };
+enum {
+    WORKERS = 4,
+    SLOTS = 3000,
+    STEPS = 20000
+};
 
 static void *slots[WORKERS + 1][SLOTS];
 static const char *mode;
 static uint64_t seed;
 static pthread_barrier_t done;
 
-static int is(const char *name) { return strcmp(mode, name) == 0; }
+static int is(const char *name)
+{
+    return strcmp(mode, name) == 0;
+}
 
 static uint64_t next(uint64_t *state)
 {
@@ -40,7 +47,9 @@ static void step(void **slot, uint64_t *state)
         *slot = realloc(*slot, size);
     } else {
         free(*slot);
-        *slot = action < 5 ? NULL : action == 5 ? memalign(32 << next(state) % 9, size) : malloc(size);
+        *slot = action < 5    ? NULL
+                : action == 5 ? memalign(32 << next(state) % 9, size)
+                              : malloc(size);
     }
     if (*slot)
         memset(*slot, next(state) % 2 ? 0 : 0x21, size < 4096 ? size : 4096);
@@ -93,8 +102,9 @@ static void write_live_blocks(void)
     int file = open("live", O_WRONLY | O_CREAT | O_TRUNC, 0600);
     for (void **slot = slots[0]; slot < slots[0] + (WORKERS + 1) * SLOTS; slot++) {
         char line[64];
-        if (*slot && write(file, line, snprintf(line, sizeof line, "%p %zu\n", *slot,
-                                                malloc_usable_size(*slot))) < 0)
+        if (*slot &&
+            write(file, line,
+                  snprintf(line, sizeof line, "%p %zu\n", *slot, malloc_usable_size(*slot))) < 0)
             _exit(2);
     }
     close(file);

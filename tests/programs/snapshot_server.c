@@ -11,7 +11,10 @@
 
 #include "support.h"
 
-struct entry { struct entry *next; char data[]; };
+struct entry {
+    struct entry *next;
+    char data[];
+};
 
 struct entry *g_entries;
 void *g_table[100], *g_pair[2];
@@ -124,7 +127,9 @@ static void *hold_in_register(void *unused)
     volatile uintptr_t hidden = ~(uintptr_t)calloc(1, 2024);
     pthread_barrier_wait(&started);
     scrub();
-    __asm__ volatile("mov %0, %%r13; not %%r13; 1: mov $34, %%eax; syscall; jmp 1b" : : "m"(hidden));
+    __asm__ volatile("mov %0, %%r13; not %%r13; 1: mov $34, %%eax; syscall; jmp 1b"
+                     :
+                     : "m"(hidden));
     return unused;
 }
 
