@@ -88,11 +88,21 @@ def test_what_valgrind_generates_hides_every_leak():
 def test_generated_entries_work_in_both_tools():
     entries = text("leaks", recording(), "--gen-suppressions")
     assert sorted(row["leaks"]["bytes"] for row in apply(entries)["suppressions"]) == [
-        INLINED, ARRAY, COPY, OBJECT, GROWN, ALIGNED]
+        0, INLINED, ARRAY, COPY, OBJECT, GROWN, ALIGNED]
     summary = valgrind("--suppressions=it.supp")
     assert "definitely lost: 0 bytes" in summary and f"suppressed: {LOST} bytes" in summary
     live = dowse("run", "-q", "-o", "it.dowse", "--gen-suppressions=all", "--", program()).stderr
     assert sorted(live.splitlines()) == sorted(entries.splitlines())
+
+
+def test_a_generated_entry_hides_only_its_own_stack():
+    entries = text("leaks", recording(), "--gen-suppressions", "--where", "site = lose_grown")
+    assert "..." not in entries and apply(entries)["suppressed"]["bytes"] == GROWN
+
+
+def test_an_inlined_function_that_valgrind_could_not_name():
+    hidden = apply(entry("fun:malloc", "fun:UnknownInlinedFun", "fun:_ZN3app*"))["suppressed"]
+    assert hidden["bytes"] == INLINED
 
 
 @pytest.mark.parametrize("pattern, size", [

@@ -65,24 +65,22 @@ static size_t common_end(const char *a, size_t a_length, const char *b, size_t b
     return count;
 }
 
-/* One line that covers every way of writing the callee. */
+/* One line for all the ways of writing the callee as one frame. The first way is such a one. */
 static void append_callee(struct buffer *out, const char *callee)
 {
     size_t first = strcspn(callee, "|"), start = first, end = first;
-    bool has_two_frames = false;
+    bool is_alone = true;
     for (const char *way = callee; (way = strchr(way, '|'));) {
         size_t length = strcspn(++way, "|");
-        has_two_frames |= memchr(way, ' ', length) != NULL;
+        if (memchr(way, ' ', length))
+            continue;
+        is_alone = false;
         while (strncmp(callee, way, start) != 0)
             start--;
         end = min_u64(end, common_end(callee, first, way, length));
     }
-    if (has_two_frames)
-        buffer_format(out, "   ...\n");
-    else if (!callee[first])
-        buffer_format(out, "   fun:%s\n", callee);
-    else if (start >= end)
-        buffer_format(out, "   fun:%.*s*\n", (int)start, callee);
+    if (is_alone || start >= end)
+        buffer_format(out, "   fun:%.*s%s\n", (int)start, callee, is_alone ? "" : "*");
     else
         buffer_format(out, "   fun:*%.*s\n", (int)end, callee + first - end);
 }
@@ -128,8 +126,8 @@ static void append_stack(struct buffer *out, struct roles *roles, uint32_t stack
     }
 }
 
-void entry_writer_add(struct entry_writer *writer, const struct recording *recording,
-                      const struct finding *finding)
+static void write_entry(struct entry_writer *writer, const struct recording *recording,
+                        const struct finding *finding, const char *extra_frame)
 {
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, false);
     SCOPED(buffer_deinit) struct buffer body = {0}, name = {0};
@@ -139,6 +137,8 @@ void entry_writer_add(struct entry_writer *writer, const struct recording *recor
         buffer_format(&body, "   match-leak-kinds: %s\n", leak_kind_names[finding->leak_kind]);
     else if (finding->detail)
         buffer_format(&body, "   %s\n", finding->detail);
+    if (extra_frame)
+        buffer_format(&body, "   fun:%s\n", extra_frame);
     if (finding->callee)
         append_callee(&body, finding->callee);
     append_stack(&body, &roles, finding->stack);
@@ -156,6 +156,16 @@ void entry_writer_add(struct entry_writer *writer, const struct recording *recor
         append_text(&name, path.items, path.count);
     }
     fprintf(writer->out, "{\n   %s\n%s}\n", buffer_text(&name), buffer_text(&body));
+}
+
+/* Debian 12's Valgrind has a frame more for posix_memalign. One entry with "..." would cover both
+ * stacks, but also hide the leaks of every function that the caller calls. */
+void entry_writer_add(struct entry_writer *writer, const struct recording *recording,
+                      const struct finding *finding)
+{
+    write_entry(writer, recording, finding, NULL);
+    if (finding->callee == callees[ALLOCATOR_POSIX_MEMALIGN])
+        write_entry(writer, recording, finding, "memalign");
 }
 
 void entry_writer_deinit(struct entry_writer *writer)

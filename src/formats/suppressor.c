@@ -173,6 +173,7 @@ static uint32_t learn_frame(struct suppressor *suppressor, struct stack_place pl
     if (name && place_is_inlined(recording, place)) {
         finding_append_inlined_name(&last_name, name);
         facts.names[2] = facts.inlined_name = buffer_text(&last_name);
+        facts.names[3] = "UnknownInlinedFun"; /* where Valgrind cannot follow the DWARF */
     }
     if (name && strncmp(name, "__libc_start_", strlen("__libc_start_")) == 0)
         facts.names[3] = "(below main)";
