@@ -3,12 +3,12 @@
 import fcntl
 import os
 import re
-import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from snapshots import ready, tell
 from support import DOWSE, PROGRAMS, ROOT, check, dowse, dowse_json, execute
 
 GHC = os.environ.get("DOWSE_TEST_GHC", "ghc")
@@ -42,11 +42,10 @@ def compiled(name, *flags):
     return program
 
 
-def await_ready(process, pid=None):
-    """Waits for the line "ready", and then for the program to fall asleep."""
-    assert process.stdout.readline() == "ready\n"
-    stat = Path(f"/proc/{pid or process.pid}/stat")
-    for _ in range(200):
+def await_sleep(process):
+    """A busy program never sleeps, and is given a moment."""
+    stat = Path(f"/proc/{process.pid}/stat")
+    for _ in range(50):
         if stat.read_text().rpartition(")")[2].split()[0] == "S":
             return
         time.sleep(0.005)
@@ -54,19 +53,17 @@ def await_ready(process, pid=None):
 
 @contextmanager
 def started(*command):
-    """A program that has printed "ready". It is killed afterwards, unless it has ended."""
-    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE, text=True) as process:
-        try:
-            await_ready(process)
-            yield process
-        finally:
-            process.kill()
+    """A program that is ready. It is killed afterwards, unless it has ended."""
+    with ready(*command) as process:
+        await_sleep(process)
+        yield process
+        process.kill()
 
 
 def go_on(process):
-    process.stdin.write("\n")
-    process.stdin.flush()
+    """Lets the program run to its next wait."""
+    tell(process, "\n")
+    await_sleep(process)
 
 
 def take(source, *options, name="it.dowse"):

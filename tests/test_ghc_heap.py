@@ -7,12 +7,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from haskell import (FULL_VERSION, GHC, VERSION, await_ready, census, compiled, go_on,
+from haskell import (FULL_VERSION, GHC, VERSION, census, compiled, go_on,
                      needs_profiling, needs_shared, paths, samples, snapshot_of, started, take)
-from support import check, dowse, dowse_json
+from recorded import wait_until
+from snapshots import gcore
+from support import DOWSE, check, dowse, dowse_json
 
 # A census at each collection, and none but those that the program asks for.
 CENSUSES = ["-i0", "-A64m", "-I0"]
+LIVES = ["Lives", "-O0", "-prof", "-fprof-auto"]
 MAIN_THREAD = r"(.* in )?Haskell thread \d+"
 
 
@@ -50,8 +53,8 @@ def test_the_census_is_ghcs_own(flags, options):
 def test_a_core_gives_the_same_census():
     program = compiled("Zoo")
     with started(program, "+RTS", "-hT", *CENSUSES) as process:
-        check("gcore", "-o", "core", process.pid)
-    assert take(f"core.{process.pid}") == []
+        core = gcore(process.pid)
+    assert take(core) == []
     assert_equals_ghc(program)
 
 
@@ -100,19 +103,14 @@ def test_the_census_by_info_table_is_ghcs_own():
 def test_pinned_blocks_and_duplicates():
     snapshot_of(compiled("Zoo"), "pinned", options=["--contents"])
     assert census("closure", "size = 56 and closure = ARR_WORDS") == {"ARR_WORDS": 5600}
-    assert "pinned" in check_text("pinned")
-    assert re.search(r"(?s)\b20 .*a string that is there many times", check_text("duplicates"))
-
-
-def check_text(command):
-    result = dowse(command, "it.dowse")
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    assert "pinned" in check(DOWSE, "pinned", "it.dowse")
+    duplicates = check(DOWSE, "duplicates", "it.dowse")
+    assert re.search(r"(?s)\b20 .*a string that is there many times", duplicates)
 
 
 @needs_profiling
 def test_the_census_by_cost_centre_is_ghcs_own():
-    program = compiled("Lives", "-prof", "-fprof-auto")
+    program = compiled(*LIVES)
     snapshot_of(program, "+RTS", "-hc", "-L200", *CENSUSES)
     expected = samples(program)[-1]
     for centre in "makeRead", "makeUnread":
@@ -123,14 +121,35 @@ def test_the_census_by_cost_centre_is_ghcs_own():
 @needs_profiling
 @pytest.mark.skipif(VERSION < (9, 10), reason="eras came with GHC 9.10")
 def test_the_census_by_era_is_ghcs_own():
-    program = compiled("Lives", "-prof", "-fprof-auto")
+    program = compiled(*LIVES)
     with started(program, "+RTS", "-he", *CENSUSES) as process:
         go_on(process)
-        await_ready(process)
         assert take(process.pid) == []
     found = census("era", "era >= 1")
     assert found == samples(program)[-1] and len(found) == 2
     assert census(where="era = 2")["Main.Later"] == 8000
+
+
+@needs_profiling
+def test_the_biography_so_far_survives_a_kill():
+    program = compiled(*LIVES)
+    command = [program, "+RTS", "-hb", *CENSUSES]
+    check(*command)
+    whole_run = samples(program)[3]  # the second census of the second wait
+    with started(*command) as process:
+        go_on(process)
+        with subprocess.Popen([DOWSE, "watch", "-q", "-i", "0.05", "-o", "it.dowse",
+                               str(process.pid)]) as watch:
+            wait_until(lambda: dowse("census", "it.dowse").returncode == 0)
+            process.kill()
+    assert watch.returncode == 0 and not samples(program)
+    found = census("biography", "true")
+    assert found["used"] == whole_run["USE"] + whole_run["DRAG"]
+    assert found["unused"] == whole_run["LAG"] + whole_run["VOID"]
+    assert census(where="biography = used")["Main.Read'"] == 16000
+    unused = census(where="biography = unused")
+    assert (unused["Main.Unread"], unused["Main.Later"]) == (32000, 8000)
+    assert len(census("idle", "constructor = \"Read'\"")) == 1
 
 
 @pytest.mark.parametrize("flags, where, advice", [
@@ -179,11 +198,9 @@ def test_a_loop_that_never_allocates_is_read_from_its_registers():
 
 @pytest.mark.skipif(GHC != "ghc", reason="only the installed GHC can run its interpreter")
 def test_byte_code():
-    with subprocess.Popen([GHC, "-v0", "-e", "let xs = map (+ 1) [1 .. 1000 :: Int]",
-                           "-e", 'sum xs `seq` putStrLn "ready" >> System.IO.hFlush System.IO.stdout'
-                           " >> System.IO.isEOF >> print (length xs)"],
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        await_ready(process)
+    steps = ["import System.IO", "let xs = map (+ 1) [1 .. 1000 :: Int]",
+             'sum xs `seq` putStrLn "ready" >> hFlush stdout >> isEOF >> print (length xs)']
+    with started(GHC, "-v0", *(word for step in steps for word in ("-e", step))) as process:
         assert take(process.pid) == []
         assert process.communicate()[0] == "1000\n"
     assert census("closure")["BCO"] > 0

@@ -215,17 +215,16 @@ static struct ways ways_of(struct path_writer *writer, uint32_t shape)
     return ways;
 }
 
-/* An IORef or an MVar is a constructor around a cell of the same name, and is shown once. */
-static bool is_in_own_box(struct path_writer *writer, const struct shape *shape, uint32_t text)
+bool object_is_in_own_box(const struct inspection *inspection, uint32_t box, uint32_t object)
 {
-    if (shape->step != STEP_FROM_CLOSURE || shape->parent == NO_INDEX)
+    const struct snapshot *snapshot = inspection->snapshot;
+    if (!snapshot_is_closure(snapshot, object) || !snapshot_is_closure(snapshot, box) ||
+        !snapshot_type(snapshot, box)->constructor || snapshot_type(snapshot, object)->constructor)
         return false;
-    const struct snapshot *snapshot = writer->shapes->inspection->snapshot;
-    uint32_t box = writer->shapes->all.items[shape->parent].example;
-    return snapshot_is_closure(snapshot, shape->example) && snapshot_is_closure(snapshot, box) &&
-           snapshot_type(snapshot, box)->constructor &&
-           !snapshot_type(snapshot, shape->example)->constructor &&
-           intern_step(writer, STEP_FROM_CLOSURE, box) == text;
+    SCOPED(buffer_deinit) struct buffer outer = {0}, inner = {0};
+    append_short_name(inspection, &outer, box);
+    append_short_name(inspection, &inner, object);
+    return strcmp(buffer_text(&outer), buffer_text(&inner)) == 0;
 }
 
 /* A step that the loop before or after it can also take is left to the loop, and the two loops
@@ -248,9 +247,12 @@ static void append_shape(struct path_writer *writer, struct buffer *out, uint32_
         step = STEP_FROM_CLOSURE;
     }
     uint32_t text = intern_step(writer, step, shape->example);
-    bool is_repeat = is_in_own_box(writer, shape, text) ||
-                     (contains(open->texts, open->count, text) &&
-                      (own.count || step < STEP_OFFSET || step == STEP_FROM_CLOSURE));
+    bool is_repeat =
+        (shape->depth > 1 &&
+         object_is_in_own_box(inspection, writer->shapes->all.items[shape->parent].example,
+                              shape->example)) ||
+        (contains(open->texts, open->count, text) &&
+         (own.count || step < STEP_OFFSET || step == STEP_FROM_CLOSURE));
     if (!is_repeat && *strings_get(&writer->texts, text)) {
         append_ways(writer, out, *open);
         *open = (struct ways){0};

@@ -29,3 +29,7 @@ void path_append(struct path_writer *writer, struct buffer *out, uint32_t shape,
 bool path_is_linear(struct path_writer *writer, uint32_t shape);
 
 void path_writer_deinit(struct path_writer *writer);
+
+/** An IORef, an MVar or a TVar is a constructor around a cell of the same name. A path names the
+ *  two once. */
+bool object_is_in_own_box(const struct inspection *inspection, uint32_t box, uint32_t object);

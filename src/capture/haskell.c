@@ -4,6 +4,7 @@
 
 #include "capture/caveats.h"
 #include "heaps/ghc/ghc.h"
+#include "heaps/ghc/leftovers.h"
 
 #define WARN(job, ...) caveats_note((job)->recording, &(job)->recording->warnings, __VA_ARGS__)
 
@@ -54,6 +55,7 @@ struct error *haskell_join_snapshot(struct snapshot_job *job, const struct heap 
     struct error *error = ghc_runtime_find(&runtime, job->source->target);
     if (error || !runtime.heap.end)
         return error;
+    ghc_drop_leftovers(snapshot, &runtime, job->source->target);
     if (!runtime.stable_pointers.end) {
         WARN(job,
              "The Haskell runtime has shut down, or has yet to start, so no closure is alive.");

@@ -4,6 +4,7 @@
 
 #include "analysis/leak_kinds.h"
 #include "heaps/ghc/ghc.h"
+#include "heaps/ghc/leftovers.h"
 #include "heaps/tracked.h"
 #include "ledger/counters.h"
 
@@ -84,8 +85,11 @@ static struct error *join_closures(struct snapshot *snapshot, struct target *tar
 {
     SCOPED(ghc_runtime_deinit) struct ghc_runtime runtime;
     struct error *error = ghc_runtime_find(&runtime, target);
-    if (error || !runtime.stable_pointers.end)
+    if (error || !runtime.heap.end)
         return error;
+    ghc_drop_leftovers(snapshot, &runtime, target);
+    if (!runtime.stable_pointers.end)
+        return NULL;
     struct ghc_outcome outcome = {0};
     error = ghc_join(snapshot, &runtime, heap, NULL, &outcome);
     *is_approximate = outcome.is_approximate || outcome.undecodable_count;

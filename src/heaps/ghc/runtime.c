@@ -65,7 +65,8 @@ static bool is_capability(const struct search *search, uint64_t address, uint32_
     const struct target *target = search->target;
     return target_find_mapping(target, address) &&
            type_of_info(target, target_word(target, address)) == GHC_BLACKHOLE &&
-           range_contains(search->runtime->heap, target_word(target, address + layout->capability.nursery)) &&
+           range_contains(search->runtime->heap,
+                          target_word(target, address + layout->capability.nursery)) &&
            (uint32_t)target_word(target, address + layout->capability.number) == number;
 }
 
@@ -200,12 +201,12 @@ struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *targe
         for (size_t i = 0; i < segment->count; i++)
             if (may_be_allocated(&search, segment->words[i]))
                 try_stable_table(&search, segment->words[i]);
+    VECTOR_EACH (segment, &data)
+        find_static_capability(&search, segment);
     if (!runtime->stable_pointers.end)
         return runtime->build.is_known || !has_generations(&search)
                    ? NULL
                    : ghc_runtime_mismatch(runtime, "its stable pointers");
-    VECTOR_EACH (segment, &data)
-        find_static_capability(&search, segment);
     VECTOR_EACH (segment, &data)
         if (runtime->build.layout->is_threaded)
             find_listed_capabilities(&search, segment);

@@ -8,9 +8,8 @@ struct ghc_runtime {
     struct ghc_build build;
     struct range heap; /* empty if the target has no GHC heap, and then so is the rest */
     struct target_module_vector modules;
-    /* Both are empty if the runtime has yet to start, or has shut down. */
-    struct range stable_pointers;
-    struct u64_vector capabilities;
+    struct range stable_pointers;   /* empty if the runtime has yet to start, or has shut down */
+    struct u64_vector capabilities; /* in that case, only a static one */
 };
 
 /** The target may be running. On an error, which names the version if it can, `heap` is still set.
