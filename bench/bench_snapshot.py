@@ -1,7 +1,7 @@
 """`dowse snapshot`, `holders` and `why` on bigheap, beside the program's own time and one copy."""
 
 import ctypes
-import statistics
+import mmap
 import subprocess
 import sys
 import threading
@@ -19,6 +19,7 @@ class Round:
     run: float  # until the program is ready
     heap_bytes: int
     pause: float
+    copy: float
     snapshot: Cost
     holders: Cost
     why: Cost
@@ -47,6 +48,22 @@ def snapshot_and_pause(pid: int) -> tuple[Cost, float]:
     return cost, stopped[-1] - stopped[0] + 0.002 if stopped else 0.002
 
 
+def copy_seconds(pid: int) -> float:
+    """One plain copy of the break into pages that are in place, by the kernel's quickest call."""
+    line = next(x for x in Path(f"/proc/{pid}/maps").read_text().splitlines() if "[heap]" in x)
+    start, end = (int(address, 16) for address in line.split()[0].split("-"))
+    room = mmap.mmap(-1, end - start, flags=mmap.MAP_PRIVATE)
+    room.madvise(mmap.MADV_HUGEPAGE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room))
+    ctypes.memset(address, 1, end - start)
+    local, remote = ((ctypes.c_size_t * 2)(at, end - start) for at in (address, start))
+    one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
+    before = time.perf_counter()
+    if ctypes.CDLL(None).process_vm_readv(pid, local, one, remote, one, none) != end - start:
+        raise SystemExit("cannot read bigheap's memory")
+    return time.perf_counter() - before
+
+
 def one_round(count: int) -> Round:
     start = time.perf_counter()
     with subprocess.Popen([PROGRAM, str(count), "wait"], stdin=subprocess.PIPE,
@@ -54,8 +71,10 @@ def one_round(count: int) -> Round:
         assert process.stdout and process.stdout.readline() == b"ready\n"
         run = time.perf_counter() - start
         heap_bytes = anonymous_bytes(process.pid)
+        copy = copy_seconds(process.pid)
         snapshot, pause = snapshot_and_pause(process.pid)
-    return Round(run, heap_bytes, pause, snapshot, cost_of([DOWSE, "holders", "bigheap.dowse"]),
+    return Round(run, heap_bytes, pause, copy, snapshot,
+                 cost_of([DOWSE, "holders", "bigheap.dowse"]),
                  cost_of([DOWSE, "why", "bigheap.dowse", "size = 48"]))
 
 
@@ -71,28 +90,14 @@ def bytes_besides_copy(result: Round) -> float:
     return max(result.snapshot.resident_bytes - result.heap_bytes, result.holders.resident_bytes)
 
 
-def copy_seconds(size: int) -> float:
-    """The quickest copy that one thread can make: memmove, into pages that are in place."""
-    source, target = ctypes.create_string_buffer(size), ctypes.create_string_buffer(size)
-    ctypes.memset(source, 1, size)
-    ctypes.memset(target, 2, size)
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        ctypes.memmove(target, source, size)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def main(rounds: int = 3) -> None:
     SCRATCH.mkdir(parents=True, exist_ok=True)
     subprocess.run(["gcc", "-O2", "-g", "-o", PROGRAM, ROOT / "bench/workloads/bigheap.c"],
                    check=True)
     small, large = middle_round(10**6, rounds), middle_round(10**7, rounds)
-    copy = copy_seconds(large.heap_bytes)
-    show("bigheap: pause / one copy of the heap", large.pause / copy,
-         f"pause {large.pause:.3f} s, memmove of {large.heap_bytes >> 20} MiB {copy:.3f} s",
-         at_most=1.25)
+    show("bigheap: pause / one copy of the heap", large.pause / large.copy,
+         f"pause {large.pause:.3f} s, copy of {large.heap_bytes >> 20} MiB {large.copy:.3f} s",
+         at_most=1)
     show("bigheap: snapshot and holders / run time", seconds(large) / large.run,
          f"run {large.run:.2f} s, snapshot {large.snapshot.wall:.2f} s, "
          f"holders {large.holders.wall:.2f} s", at_most=2)

@@ -82,6 +82,7 @@ def test_roots_have_names_without_debug_information(flags):
     assert found.pop(2088)[0].startswith("<anonymous mapping at 0x")
     assert found == {2024: ["<register r13, thread sleeper>"], 2040: ["t_scratch"],
                      2056: ["g_pair+8"], 2072: ["g_table"]}
+    assert sum(paths("it.dowse", "size = 2120").values()) == 700
     assert census("it.dowse", "leak", "--where", "leak != reachable") == {"definite": (1, 2104)}
 
 

@@ -14,11 +14,11 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/map.h"
+#include "target/pagemap.h"
 #include "target/restart.h"
 #include "target/target.h"
 
 enum {
-    READ_STEP_BYTES = 2 << 20,
     MOST_NUDGES = 200,
     PATIENT_LOOKS = 1000,
     EAGER_LOOKS = 100,
@@ -28,12 +28,6 @@ enum {
     /* No such signal exists, so none is delivered if dowse dies while a thread is at this stop. */
     SYSTEM_CALL_STOP = SIGTRAP | 0x80,
 };
-
-/* Bits of an entry in /proc/PID/pagemap. */
-#define PAGE_EXCLUSIVE (UINT64_C(1) << 56)
-#define PAGE_OF_FILE (UINT64_C(1) << 61)
-#define PAGE_SWAPPED (UINT64_C(1) << 62)
-#define PAGE_PRESENT (UINT64_C(1) << 63)
 
 /* How a thread came to stop. */
 struct hold {
@@ -53,18 +47,6 @@ struct process {
 
 DEFINE_CLEANUP(closedir, DIR)
 
-/* Whether the range has a private page that another process has too, since a fork. */
-static bool has_inherited_pages(const struct process *process, uint64_t address, size_t bytes)
-{
-    uint64_t entries[READ_STEP_BYTES / PAGE_BYTES + 1], first = address / PAGE_BYTES;
-    size_t count = (address + bytes - 1) / PAGE_BYTES - first + 1;
-    ssize_t got = pread(process->pagemap, entries, count * 8, (off_t)(first * 8));
-    for (ssize_t i = 0; i < got / 8; i++)
-        if ((entries[i] & (PAGE_PRESENT | PAGE_OF_FILE | PAGE_EXCLUSIVE)) == PAGE_PRESENT)
-            return true;
-    return false;
-}
-
 /* process_vm_readv is the faster way, but it pins each page, which makes the process take its own
  * copy of one that it shares. */
 static size_t process_read(const struct target *target, uint64_t address, void *out, size_t bytes)
@@ -72,9 +54,11 @@ static size_t process_read(const struct target *target, uint64_t address, void *
     const struct process *process = (const struct process *)target;
     size_t done = 0;
     while (done < bytes) {
-        size_t step = min_u64(bytes - done, READ_STEP_BYTES);
+        size_t step = min_u64(bytes - done, PAGEMAP_LONGEST_LOOK_BYTES);
         struct iovec local = {(char *)out + done, step}, remote = {(void *)(address + done), step};
-        ssize_t got = step >= PAGE_BYTES && has_inherited_pages(process, address + done, step)
+        struct range range = {address + done, address + done + step};
+        ssize_t got = step >= PAGE_BYTES && range.start < range.end &&
+                              pagemap_has_inherited_pages(process->pagemap, range)
                           ? pread(process->memory, local.iov_base, step, (off_t)(address + done))
                           : process_vm_readv(process->reader, &local, 1, &remote, 1, 0);
         if (got <= 0)
@@ -87,24 +71,7 @@ static size_t process_read(const struct target *target, uint64_t address, void *
 static void process_used_ranges(const struct target *target, struct range range,
                                 struct range_vector *out)
 {
-    const struct process *process = (const struct process *)target;
-    size_t first = out->count;
-    uint64_t entries[2048];
-    for (uint64_t page = align_down(range.start, PAGE_BYTES); page < range.end;) {
-        size_t count = min_u64(ARRAY_COUNT(entries), (range.end - page - 1) / PAGE_BYTES + 1);
-        ssize_t got = pread(process->pagemap, entries, count * 8, page / PAGE_BYTES * 8);
-        for (size_t i = 0; i < count; i++, page += PAGE_BYTES) {
-            bool known = (ssize_t)(i * 8) < got;
-            if (known &&
-                (!(entries[i] & (PAGE_PRESENT | PAGE_SWAPPED)) || (entries[i] & PAGE_OF_FILE)))
-                continue;
-            struct range part = {max_u64(page, range.start), min_u64(page + PAGE_BYTES, range.end)};
-            if (out->count > first && out->items[out->count - 1].end == part.start)
-                out->items[out->count - 1].end = part.end;
-            else
-                range_vector_push(out, part);
-        }
-    }
+    pagemap_used_ranges(((const struct process *)target)->pagemap, range, out);
 }
 
 static void process_destroy(struct target *target)
@@ -422,7 +389,7 @@ static bool must_go_on(const struct process *process)
     VECTOR_EACH (hold, &process->holds)
         if (hold->is_suspended)
             return false;
-    return meeting && meeting->must_go_on(meeting->context, &process->target, meeting->waited_us);
+    return meeting->must_go_on(meeting->context, &process->target, meeting->waited_us);
 }
 
 struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out)
@@ -434,7 +401,7 @@ struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, st
     struct error *error = stop_all_threads(process, &seen);
     /* Threads that have run may have made other threads, and mappings. */
     for (unsigned nudges = 0; !error; error = stop_all_threads(process, &seen)) {
-        if (must_go_on(process)) {
+        if (rule->meeting && must_go_on(process)) {
             run_towards_meeting(
                 process, min_u64(SHORTEST_RUN_US + rule->meeting->waited_us / 2, LONGEST_RUN_US));
             continue;

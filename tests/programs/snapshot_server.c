@@ -148,6 +148,10 @@ static void hold_in_every_way(void)
     void **page = mmap(NULL, 3 * 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(page + 512, 4096, PROT_READ | PROT_WRITE);
     page[519] = calloc(1, 2088);
+    char *sparse = mmap(NULL, 1L << 30, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    for (long i = 0; i < 700; i++)
+        *(void **)(sparse + i * (1 << 20)) = calloc(1, 2120);
     KEEP(calloc(1, 2104)); /* lost */
     usleep(20000);
 }

@@ -1,0 +1,102 @@
+/* The formats are those of the kernel's Documentation/admin-guide/mm/pagemap.rst. */
+#include "target/pagemap.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* Bits of a page's entry. */
+#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
+#define ENTRY_OF_FILE (UINT64_C(1) << 61)
+#define ENTRY_SWAPPED (UINT64_C(1) << 62)
+#define ENTRY_PRESENT (UINT64_C(1) << 63)
+
+/* PAGEMAP_SCAN, which Linux has from 6.7 on. It steps over what was never touched, where reading
+ * the entries takes over a second for each terabyte that a program has reserved. */
+struct scan_request {
+    uint64_t bytes, flags;
+    struct range range;
+    uint64_t reached, runs, most_runs, most_pages;
+    uint64_t inverted, all_of, any_of, reported;
+};
+
+struct scan_run {
+    struct range range;
+    uint64_t categories;
+};
+
+enum {
+    SCAN_OF_FILE = 1 << 2,
+    SCAN_PRESENT = 1 << 3,
+    SCAN_SWAPPED = 1 << 4,
+};
+
+struct collector {
+    struct range wanted;
+    struct range_vector *out;
+    size_t first;
+};
+
+static void collect(const struct collector *collector, struct range pages)
+{
+    struct range_vector *out = collector->out;
+    struct range part = {max_u64(pages.start, collector->wanted.start),
+                         min_u64(pages.end, collector->wanted.end)};
+    if (part.start >= part.end)
+        return;
+    /* A scan that had to pause may report its last pages again. */
+    if (out->count > collector->first && out->items[out->count - 1].end >= part.start)
+        out->items[out->count - 1].end = max_u64(out->items[out->count - 1].end, part.end);
+    else
+        range_vector_push(out, part);
+}
+
+/* Returns how far it came. */
+static uint64_t scan(int pagemap, const struct collector *collector, struct range pages)
+{
+    struct scan_run runs[256];
+    while (pages.start < pages.end) {
+        struct scan_request request = {.bytes = sizeof request,
+                                       .range = pages,
+                                       .runs = (uintptr_t)runs,
+                                       .most_runs = ARRAY_COUNT(runs),
+                                       .inverted = SCAN_OF_FILE,
+                                       .all_of = SCAN_OF_FILE,
+                                       .any_of = SCAN_PRESENT | SCAN_SWAPPED};
+        int count = ioctl(pagemap, _IOWR('f', 16, struct scan_request), &request);
+        if (count < 0)
+            break;
+        for (int i = 0; i < count; i++)
+            collect(collector, runs[i].range);
+        pages.start = request.reached;
+    }
+    return pages.start;
+}
+
+void pagemap_used_ranges(int pagemap, struct range range, struct range_vector *out)
+{
+    const struct collector collector = {range, out, out->count};
+    struct range pages = {align_down(range.start, PAGE_BYTES), align_up(range.end, PAGE_BYTES)};
+    uint64_t entries[2048];
+    uint64_t page = pages.end - pages.start > PAGEMAP_LONGEST_LOOK_BYTES
+                        ? scan(pagemap, &collector, pages)
+                        : pages.start;
+    while (page < pages.end) {
+        size_t count = min_u64(ARRAY_COUNT(entries), (pages.end - page) / PAGE_BYTES);
+        ssize_t got = pread(pagemap, entries, count * 8, (off_t)(page / PAGE_BYTES * 8));
+        for (size_t i = 0; i < count; i++, page += PAGE_BYTES)
+            if ((ssize_t)(i * 8) >= got ||
+                (entries[i] & (ENTRY_PRESENT | ENTRY_SWAPPED) && !(entries[i] & ENTRY_OF_FILE)))
+                collect(&collector, (struct range){page, page + PAGE_BYTES});
+    }
+}
+
+bool pagemap_has_inherited_pages(int pagemap, struct range range)
+{
+    uint64_t entries[PAGEMAP_LONGEST_LOOK_BYTES / PAGE_BYTES + 1], first = range.start / PAGE_BYTES;
+    size_t count = (range.end - 1) / PAGE_BYTES - first + 1;
+    ssize_t got = pread(pagemap, entries, count * 8, (off_t)(first * 8));
+    for (ssize_t i = 0; i < got / 8; i++)
+        if ((entries[i] & (ENTRY_PRESENT | ENTRY_OF_FILE | ENTRY_EXCLUSIVE)) == ENTRY_PRESENT)
+            return true;
+    return false;
+}

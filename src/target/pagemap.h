@@ -1,0 +1,15 @@
+/* Which pages a live process has, from a descriptor of its /proc/PID/pagemap. Thread-safe. */
+#pragma once
+
+#include "base/vector.h"
+
+enum {
+    PAGEMAP_LONGEST_LOOK_BYTES = 2 << 20
+};
+
+/** As target_used_ranges. A page of which the kernel says nothing counts as written. */
+void pagemap_used_ranges(int pagemap, struct range range, struct range_vector *out);
+
+/** Whether @range, of PAGEMAP_LONGEST_LOOK_BYTES at most, has a private page that another process
+ *  has too, since a fork. */
+bool pagemap_has_inherited_pages(int pagemap, struct range range);
