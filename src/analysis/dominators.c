@@ -16,12 +16,12 @@ enum {
     RECORD_POSITION = 1,
     RECORD_TARGETS = 2,
     PREFETCH_STEP = 16,
-    PREFETCHED_TARGETS = 4
+    VISITS_AHEAD = 6
 };
 
-/* An object whose edges are being followed. Its places in the records lie @shift after them. */
+/* An edge that is still to be followed, from a position to a record. */
 struct visit {
-    uint32_t position, next, end, shift;
+    uint32_t from, place, edge;
 };
 
 DEFINE_VECTOR(visit_vector, struct visit)
@@ -33,7 +33,8 @@ struct walk {
     uint32_t *records;
     uint64_t *seen; /* by half of a record's place */
     struct visit_vector visits;
-    struct other_edge_vector others; /* they lead to records until the walk has ended */
+    struct other_edge_vector others;        /* they lead to records until the walk has ended */
+    uint64_t *has_forward_edge, *is_parent; /* by position, in the finished tree */
     struct holding_vector holdings;
     uint32_t rank_starts[RANK_LOST + 1]; /* positions */
 };
@@ -60,43 +61,49 @@ static void make_records(void *context, struct range objects)
     }
 }
 
-static inline struct visit enter(struct walk *walk, uint32_t place, uint32_t parent, uint32_t edge)
+/* Returns whether the edge leads to an object that the search has been to, and notes it if so. */
+static inline bool is_other_edge(struct walk *walk, uint32_t from, uint32_t place)
 {
-    uint32_t *record = &walk->records[place];
-    uint32_t object = record[RECORD_OBJECT], count = record[RECORD_COUNT];
-    for (uint32_t i = 0; i < count && i < PREFETCHED_TARGETS; i++)
-        __builtin_prefetch(&walk->records[record[RECORD_TARGETS + i]]);
-    bits_add(walk->seen, place / RECORD_TARGETS);
-    record[RECORD_POSITION] = object_tree_add(&walk->out->tree, object, parent, edge);
-    place += RECORD_TARGETS;
-    return (struct visit){record[RECORD_POSITION], place, place + count,
-                          RECORD_TARGETS * (object + 1)};
+    if (!bits_has(walk->seen, place / RECORD_TARGETS))
+        return false;
+    walk->others.items[walk->others.count++] = (struct other_edge){from, place};
+    return true;
 }
 
+static inline void enter(struct walk *walk, struct visit visit)
+{
+    uint32_t *record = &walk->records[visit.place];
+    uint32_t object = record[RECORD_OBJECT], count = record[RECORD_COUNT];
+    uint32_t first_edge = visit.place - RECORD_TARGETS * object;
+    uint32_t position = object_tree_add(&walk->out->tree, object, visit.from, visit.edge);
+    record[RECORD_POSITION] = position;
+    bits_add(walk->seen, visit.place / RECORD_TARGETS);
+    visit_vector_reserve(&walk->visits, count);
+    for (uint32_t i = count; i--;) {
+        uint32_t place = record[RECORD_TARGETS + i];
+        __builtin_prefetch(&walk->records[place]);
+        __builtin_prefetch(&walk->records[place + RECORD_TARGETS + 1]);
+        if (!is_other_edge(walk, position, place))
+            walk->visits.items[walk->visits.count++] =
+                (struct visit){position, place, first_edge + i};
+    }
+}
+
+/* Every edge of an object goes on the stack at once, so that on the way back, at least, the search
+ * knows what it will need. */
 static void descend(struct walk *walk, uint32_t object, uint32_t parent, uint32_t root)
 {
-    uint32_t place = record_of(walk->graph, object);
-    if (bits_has(walk->seen, place / RECORD_TARGETS)) {
-        other_edge_vector_push(&walk->others, (struct other_edge){parent, place});
-        return;
-    }
-    for (struct visit visit = enter(walk, place, parent, root);;) {
-        if (visit.next == visit.end) {
-            if (!walk->visits.count)
-                return;
-            visit = walk->visits.items[--walk->visits.count];
+    struct visit_vector *visits = &walk->visits;
+    visit_vector_push(visits, (struct visit){parent, record_of(walk->graph, object), root});
+    while (visits->count) {
+        struct visit visit = visits->items[--visits->count];
+        if (visits->count > VISITS_AHEAD) {
+            uint32_t later = visits->items[visits->count - VISITS_AHEAD].place;
+            __builtin_prefetch(&walk->records[later]);
+            __builtin_prefetch(&walk->seen[later / RECORD_TARGETS / 64]);
         }
-        if (visit.end - visit.next > PREFETCHED_TARGETS)
-            __builtin_prefetch(&walk->records[walk->records[visit.next + PREFETCHED_TARGETS]]);
-        uint32_t edge = visit.next - visit.shift;
-        place = walk->records[visit.next++];
-        if (bits_has(walk->seen, place / RECORD_TARGETS)) {
-            other_edge_vector_push(&walk->others, (struct other_edge){visit.position, place});
-            continue;
-        }
-        if (visit.next < visit.end)
-            visit_vector_push(&walk->visits, visit);
-        visit = enter(walk, place, visit.position, edge);
+        if (!is_other_edge(walk, visit.from, visit.place))
+            enter(walk, visit);
     }
 }
 
@@ -206,14 +213,15 @@ static void number_targets(void *context, struct range range)
 
 /* The search's edge serves an object whose parent dominates it. Another may have an edge from its
  * dominator that the search came to too late, and such an edge leads to a later node. */
-static void find_direct_edges(const struct walk *walk, const uint64_t *has_forward_edge)
+static void find_direct_edges(void *context, struct range objects)
 {
+    const struct walk *walk = context;
     const struct heap_graph *graph = walk->graph;
     const struct object_tree *tree = &walk->out->tree;
     const uint32_t *positions = walk->out->positions;
-    for (uint32_t node = 0; node < tree->count; node++) {
-        uint32_t object = tree->objects[node];
-        if (!bits_has(has_forward_edge, node) || object == NO_INDEX)
+    for (uint32_t object = objects.start; object < objects.end; object++) {
+        uint32_t node = positions[object];
+        if (!bits_has(walk->has_forward_edge, node) || !bits_has(walk->is_parent, node))
             continue;
         for (uint32_t i = graph->first_edges[object]; i < graph->first_edges[object + 1]; i++) {
             uint32_t target = positions[edge_object(graph->edges.items[i])];
@@ -224,6 +232,13 @@ static void find_direct_edges(const struct walk *walk, const uint64_t *has_forwa
                 *known = i;
         }
     }
+}
+
+static void find_direct_roots(const struct walk *walk)
+{
+    const struct heap_graph *graph = walk->graph;
+    const struct object_tree *tree = &walk->out->tree;
+    const uint32_t *positions = walk->out->positions;
     const struct root_name *names = walk->snapshot->root_names.items;
     VECTOR_EACH (holding, &walk->holdings) {
         uint32_t target = positions[edge_object(graph->roots.items[holding->root].edge)];
@@ -239,17 +254,19 @@ static void find_direct_edges(const struct walk *walk, const uint64_t *has_forwa
 static void arrange_by_dominators(struct walk *walk)
 {
     struct object_tree *tree = &walk->out->tree;
-    AUTO(free) uint64_t *has_forward_edge = bits_create(tree->count);
+    AUTO(free) uint64_t *has_forward_edge = walk->has_forward_edge = bits_create(tree->count);
+    AUTO(free) uint64_t *is_parent = walk->is_parent = bits_create(tree->count);
     VECTOR_EACH (edge, &walk->others)
-        if (edge->from < edge->to)
-            bits_add(has_forward_edge, edge->from);
+        has_forward_edge[edge->from / 64] |= (uint64_t)(edge->from < edge->to) << edge->from % 64;
     uint32_t *dominators = semi_nca(tree->parents, tree->count, &walk->others);
-    for (uint32_t node = 0; node < tree->count; node++)
-        if (dominators[node] != tree->parents[node])
-            tree->edges[node] = NO_INDEX;
+    for (uint32_t node = 0; node < tree->count; node++) {
+        tree->edges[node] = dominators[node] == tree->parents[node] ? tree->edges[node] : NO_INDEX;
+        bits_add(is_parent, dominators[node]);
+    }
     free(tree->parents);
     tree->parents = dominators;
-    find_direct_edges(walk, has_forward_edge);
+    parallel_ranges(heap_graph_count(walk->graph), find_direct_edges, walk);
+    find_direct_roots(walk);
 }
 
 struct error *dominators_find(const struct snapshot *snapshot, struct strings *strings,
@@ -268,9 +285,9 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
     struct walk walk = {.snapshot = snapshot,
                         .graph = graph,
                         .out = out,
-                        .records = NEW_ARRAY(uint32_t, places),
+                        .records = NEW_ARRAY(uint32_t, places + RECORD_TARGETS),
                         .seen = bits_create(places / RECORD_TARGETS)};
-    other_edge_vector_reserve(&walk.others, graph->edges.count + graph->roots.count);
+    other_edge_vector_reserve(&walk.others, graph->edges.count + graph->roots.count + count);
     parallel_ranges(count, make_records, &walk);
     list_holdings(&walk);
     walk_from_roots(&walk);

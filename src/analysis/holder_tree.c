@@ -1,5 +1,79 @@
 #include "analysis/holder_tree.h"
 
+#include "analysis/shortest_paths.h"
+#include "base/bits.h"
+
+enum {
+    MOST_BRIDGE_STEPS = 16,
+    MOST_BRIDGE_NODES = 1000
+};
+
+static bool lacks_step(const struct shapes *shapes, const struct shape *shape)
+{
+    return shape->depth && shape->step == STEP_INDIRECT &&
+           !snapshot_is_closure(shapes->inspection->snapshot, shape->example);
+}
+
+/* Appends the steps of the path to @node that follow the object @from, or all of them for NO_INDEX.
+ * Steps that repeat are written once. False if that would be long. */
+static bool append_bridge(const struct shapes *paths, struct buffer *out, uint32_t node,
+                          uint32_t from)
+{
+    const struct object_tree *tree = paths->tree;
+    uint32_t steps[MOST_BRIDGE_STEPS], count = 0;
+    for (uint32_t walked = 0;; node = tree->parents[node]) {
+        if (node & TREE_TOP ? from == NO_INDEX : tree->objects[node] == from)
+            break;
+        if (node & TREE_TOP || count == MOST_BRIDGE_STEPS || ++walked > MOST_BRIDGE_NODES)
+            return false;
+        steps[count] = shapes_step_at(paths, node);
+        count += !count || steps[count] != steps[count - 1];
+        if (steps[count - 1] == STEP_FROM_CLOSURE)
+            return false;
+    }
+    while (count)
+        step_append_pointer(paths->inspection->recording, out, steps[--count]);
+    return true;
+}
+
+/* Where a dominator has no pointer to what it retains, as from a hash table to its nodes, the
+ * shortest path between them says how the program would get there. */
+static void bridge_gaps(struct shapes *shapes)
+{
+    const struct inspection *inspection = shapes->inspection;
+    const struct dominators *dominators = &inspection->dominators;
+    AUTO(free) uint64_t *examples = bits_create(heap_graph_count(&inspection->snapshot->graph));
+    SCOPED(map_deinit) struct map by_example = {0};
+    VECTOR_EACH (shape, &shapes->all) {
+        if (!lacks_step(shapes, shape))
+            continue;
+        uint32_t above = shape - shapes->all.items;
+        while (shapes->all.items[above].depth)
+            above = shapes->all.items[above].parent;
+        if (dominators->holders.items[shapes->all.items[above].step].rank != RANK_LOST) {
+            bits_add(examples, shape->example);
+            map_intern(&by_example, shape->example, 0, shape - shapes->all.items);
+        }
+    }
+    if (!by_example.count)
+        return;
+    struct shortest_paths found;
+    shortest_paths_find(inspection->snapshot, (struct path_ends){.targets = examples}, &found);
+    struct shapes paths = {inspection, &found.tree, .root_steps = shapes->root_steps};
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    for (uint32_t node = 0; node < found.tree.count; node++, text.count = 0) {
+        uint32_t object = found.tree.objects[node];
+        if (!bits_has(examples, object))
+            continue;
+        uint32_t above = dominators->tree.parents[dominators->positions[object]];
+        if (append_bridge(&paths, &text, node,
+                          above & TREE_TOP ? NO_INDEX : dominators->tree.objects[above]))
+            shapes->all.items[map_find(&by_example, object, 0)].step =
+                strings_intern(&inspection->recording->strings, buffer_text(&text));
+    }
+    object_tree_deinit(&found.tree);
+}
+
 #include <string.h>
 
 /* A shape is a row, except that blocks known only by their sizes share one if they come by the same
@@ -47,6 +121,7 @@ void holder_tree_init(struct holder_tree *tree, const struct inspection *inspect
 {
     *tree = (struct holder_tree){0};
     shapes_init(&tree->shapes, inspection, &inspection->dominators.tree, counted);
+    bridge_gaps(&tree->shapes);
     make_rows(tree);
     struct holder_row *rows = tree->rows.items;
     tree->order = NEW_ARRAY(uint32_t, tree->rows.count);

@@ -303,6 +303,7 @@ struct selecting {
     const struct inspection *inspection;
     const struct matcher *matcher;
     uint32_t fields;
+    uint8_t *by_type; /* from the untyped on: 0 unknown, 1 no, 2 yes; or NULL */
     struct selection selection;
 };
 
@@ -324,6 +325,20 @@ static bool accepts(const struct selecting *selecting, uint32_t object, struct s
     return matcher_accepts(selecting->matcher, subject);
 }
 
+/* Where the filter asks only about types, each type is judged once. Racing threads agree. */
+static bool accepts_type(const struct selecting *selecting, uint32_t object,
+                         struct subject *subject)
+{
+    uint8_t *place =
+        &selecting->by_type[selecting->inspection->snapshot->object_types.items[object] + 1];
+    uint8_t verdict = __atomic_load_n(place, __ATOMIC_RELAXED);
+    if (unlikely(!verdict)) {
+        verdict = 1 + accepts(selecting, object, subject);
+        __atomic_store_n(place, verdict, __ATOMIC_RELAXED);
+    }
+    return verdict - 1;
+}
+
 static void select_range(void *context, struct range objects)
 {
     struct selecting *selecting = context;
@@ -331,7 +346,8 @@ static void select_range(void *context, struct range objects)
     struct subject subject = {.cost_centres = snapshot->cost_centres.items};
     struct amount sum = {0};
     for (uint32_t object = objects.start; object < objects.end; object++) {
-        if (selecting->matcher && !accepts(selecting, object, &subject))
+        if (selecting->by_type ? !accepts_type(selecting, object, &subject)
+                               : !accepts(selecting, object, &subject))
             continue;
         bits_add(selecting->selection.objects, object);
         amount_add(&sum, (struct amount){snapshot->graph.sizes.items[object], 1});
@@ -342,11 +358,16 @@ static void select_range(void *context, struct range objects)
 
 struct selection inspection_select(const struct inspection *inspection, const struct filter *filter)
 {
-    uint32_t count = heap_graph_count(&inspection->snapshot->graph);
-    AUTO(matcher_destroy)
-    struct matcher *matcher = filter ? matcher_bind(filter, inspection->recording) : NULL;
+    const uint32_t type_fields = FIELD_BIT(FIELD_TYPE) | FIELD_BIT(FIELD_CONSTRUCTOR) |
+                                 FIELD_BIT(FIELD_CLOSURE) | FIELD_BIT(FIELD_INFO);
+    const struct snapshot *snapshot = inspection->snapshot;
+    uint32_t count = heap_graph_count(&snapshot->graph);
+    AUTO(matcher_destroy) struct matcher *matcher = matcher_bind(filter, inspection->recording);
+    bool is_of_types = snapshot->object_types.count && !(filter->fields & ~type_fields);
+    AUTO(free)
+    uint8_t *by_type = is_of_types ? NEW_ARRAY(uint8_t, snapshot->types.count + 1) : NULL;
     struct selecting selecting = {
-        inspection, matcher, filter ? filter->fields : 0, {.objects = bits_create(count)}};
+        inspection, matcher, filter->fields, by_type, {.objects = bits_create(count)}};
     parallel_ranges(count, select_range, &selecting);
     return selecting.selection;
 }

@@ -64,7 +64,7 @@ struct selection {
     struct amount amount;
 };
 
-/** The objects that @filter accepts, or all for NULL. Its fields were prepared and checked. */
+/** The objects that @filter accepts. Its fields were prepared and checked. */
 struct selection inspection_select(const struct inspection *inspection,
                                    const struct filter *filter);
 

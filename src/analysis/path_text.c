@@ -155,8 +155,8 @@ static bool add_short_loops(struct path_writer *writer, uint32_t shape, struct w
     return has_others;
 }
 
-/* A longer loop, with the short loops of the shapes on its way. If its steps are ways round
- * already, or all read alike, it adds nothing new. */
+/* A longer loop, with the short loops of the shapes on its way. If one of its steps is a way round
+ * already, as in a tree with several kinds of node, each of them becomes one. */
 static void add_long_loop(struct path_writer *writer, uint32_t shape, const struct loop *loop,
                           struct ways *ways)
 {
@@ -185,12 +185,13 @@ static void add_long_loop(struct path_writer *writer, uint32_t shape, const stru
             buffer_format(&text, "%s", strings_get(&writer->texts, step));
         append_ways(writer, &text, inner);
     }
-    bool is_new = false;
+    bool is_split = parts.count == 1;
     for (uint32_t i = 0; i < parts.count; i++)
-        is_new |= !contains(ways->texts, ways->count, parts.texts[i]);
-    if (is_new)
-        ways_add(ways, parts.count == 1 ? parts.texts[0]
-                                        : strings_intern(&writer->texts, buffer_text(&text)));
+        is_split |= contains(ways->texts, ways->count, parts.texts[i]);
+    for (uint32_t i = 0; is_split && i < parts.count; i++)
+        ways_add(ways, parts.texts[i]);
+    if (!is_split && parts.count)
+        ways_add(ways, strings_intern(&writer->texts, buffer_text(&text)));
 }
 
 static struct ways ways_of(struct path_writer *writer, uint32_t shape)

@@ -87,8 +87,11 @@ static void list_retainers(struct retainers *retainers)
                 (struct retainer){strings_get(&retainers->texts, number), .example = shape->first});
         struct retainer *retainer = &retainers->all.items[number - 1];
         amount_add(&retainer->amount, shape->amount);
-        retainer->example = min_u64(retainer->example, shape->first);
-        retainer->grade = shortest_paths_grade(&retainers->paths, retainer->example);
+        if (shape->amount.blocks > retainer->like_example) {
+            retainer->like_example = shape->amount.blocks;
+            retainer->example = shape->first;
+            retainer->grade = shortest_paths_grade(&retainers->paths, shape->first);
+        }
     }
     VECTOR_SORT(&retainers->all, compare_retainers);
 }

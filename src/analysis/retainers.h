@@ -7,7 +7,8 @@
 struct retainer {
     const char *text;
     struct amount amount;
-    uint32_t example; /* the position of its nearest object */
+    uint32_t example;      /* the position of the nearest object of its commonest shape */
+    uint32_t like_example; /* how many have that shape */
     enum path_grade grade;
 };
 

@@ -6,7 +6,8 @@ enum {
     /* Edges are sorted by target in two passes: into blocks, and then each block in the cache. */
     BLOCK_BITS = 13,
     BLOCK_NODES = 1 << BLOCK_BITS,
-    PREFETCH_STEP = 12
+    PREFETCH_STEP = 6,
+    PREFETCH_LEVELS = 5
 };
 
 /* A node of the link-eval forest: the least semidominator from it up to its ancestor, exclusive. */
@@ -51,6 +52,21 @@ static void sort_edges(const struct other_edge_vector *edges, struct other_edge 
         sorted[ends.items[edges->items[i].to >> shift & mask]++] = edges->items[i];
 }
 
+/* The nearer an edge's turn, the further up the path from its source is fetched. */
+static inline void prefetch_paths(const struct link *links, const struct other_edge *edges)
+{
+#pragma GCC unroll 8
+    for (unsigned level = 0; level < PREFETCH_LEVELS; level++) {
+        const struct other_edge *edge = &edges[(PREFETCH_LEVELS - level) * PREFETCH_STEP];
+        uint32_t node = edge->from;
+        for (unsigned i = 0; i < level; i++) {
+            node &= -(uint32_t)(node > edge->to); /* the path ends there; node 0 is in the cache */
+            node = links[node].ancestor;
+        }
+        __builtin_prefetch(&links[node & -(uint32_t)(node > edge->to)]);
+    }
+}
+
 static void settle_block(struct forest *forest, const uint32_t *parents, struct range nodes,
                          const struct other_edge *edges, size_t count)
 {
@@ -59,10 +75,8 @@ static void settle_block(struct forest *forest, const uint32_t *parents, struct 
     for (uint32_t node = nodes.end; node-- > nodes.start;) {
         uint32_t semi = parents[node];
         for (; next < count && edges[next].to == node; next++) {
-            if (next + 2 * PREFETCH_STEP < count) {
-                __builtin_prefetch(&links[edges[next + 2 * PREFETCH_STEP].from]);
-                __builtin_prefetch(&links[links[edges[next + PREFETCH_STEP].from].ancestor]);
-            }
+            if (next + PREFETCH_LEVELS * PREFETCH_STEP < count)
+                prefetch_paths(links, &edges[next]);
             uint32_t from = edges[next].from;
             semi = min_u64(semi, from <= node ? from : evaluate(forest, from, node));
         }

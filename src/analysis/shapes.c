@@ -83,13 +83,20 @@ static void find_root_steps(struct shapes *shapes)
     const struct root_name_vector *names = &shapes->inspection->snapshot->root_names;
     struct strings *strings = &shapes->inspection->recording->strings;
     AUTO(free) uint32_t *untyped = NEW_ARRAY(uint32_t, strings->texts.count + 1);
+    AUTO(free) uint32_t *elements = NEW_ARRAY(uint32_t, strings->texts.count + 1);
     VECTOR_EACH (name, names)
         untyped[name->holder] += !name->is_typed;
     shapes->root_steps = NEW_ARRAY(uint32_t, names->count);
     for (size_t i = 0; i < names->count; i++) {
         const struct root_name *name = &names->items[i];
-        bool is_one_of_many = !name->is_typed && untyped[name->holder] >= ARRAY_POINTERS;
-        shapes->root_steps[i] = is_one_of_many || !name->text ? name->holder : name->text;
+        shapes->root_steps[i] = name->text ? name->text : name->holder;
+        if (name->is_typed || !name->holder || untyped[name->holder] < ARRAY_POINTERS)
+            continue;
+        if (!elements[name->holder]) {
+            AUTO(free) char *text = memory_format("%s[i]", strings_get(strings, name->holder));
+            elements[name->holder] = strings_intern(strings, text);
+        }
+        shapes->root_steps[i] = elements[name->holder];
     }
 }
 
@@ -232,7 +239,8 @@ static uint32_t make_move(struct builder *builder, uint32_t from, struct sightin
         struct shape *shape = &shapes->all.items[to];
         bool is_too_deep = to == from && shape->depth >= MOST_DEPTH;
         struct loop loop = {from, is_too_deep ? STEP_INDIRECT : seen.step, shape->first_loop};
-        shape->first_loop = loop_vector_push(&shapes->loops, loop);
+        if (seen.step != STEP_INDIRECT)
+            shape->first_loop = loop_vector_push(&shapes->loops, loop);
     } else if ((to = find_sibling(builder, from, seen)) == NO_INDEX) {
         to = add_shape(shapes, from, seen, object);
     }

@@ -9,7 +9,10 @@ enum {
     /* A wide level is expanded in parts, on all cores, and then taken in by one. */
     PART_NODES = 8192,
     PARTS = 32,
-    PREFETCH_STEP = 12
+    PREFETCH_STEP = 12,
+    /* From this width a level is put roughly in order of address, into so many bins. */
+    WIDE_LEVEL = 1 << 15,
+    BINS = 512
 };
 
 struct arrival {
@@ -31,6 +34,7 @@ struct search {
     enum path_grade grade;
     uint32_t depth;     /* of the nodes being added */
     struct range nodes; /* being expanded */
+    struct arrival_vector ordered;
     struct part put_off, parts[PARTS];
 };
 
@@ -117,6 +121,32 @@ static void expand(struct search *search, struct range level)
     }
 }
 
+/* Then the level, and whatever reads the tree later, goes through memory once and in order. */
+static void order_level(struct search *search, struct range level)
+{
+    struct object_tree *tree = &search->tree;
+    const uint32_t *objects = tree->objects + level.start;
+    size_t count = level.end - level.start, jumps = 0;
+    unsigned shift = 32 - __builtin_clz(heap_graph_count(&search->snapshot->graph) / BINS + 1);
+    uint32_t starts[BINS + 1] = {0};
+    for (size_t i = 0; i < count; i++) {
+        starts[(objects[i] >> shift) + 1]++;
+        jumps += i && objects[i] >> shift != objects[i - 1] >> shift;
+    }
+    if (jumps < count / 4 * 3)
+        return;
+    for (size_t bin = 0; bin < BINS; bin++)
+        starts[bin + 1] += starts[bin];
+    arrival_vector_reserve(&search->ordered, count);
+    struct arrival *ordered = search->ordered.items;
+    for (size_t node = level.start; node < level.end; node++)
+        ordered[starts[tree->objects[node] >> shift]++] =
+            (struct arrival){tree->objects[node], tree->parents[node], tree->edges[node], 0};
+    tree->count = level.start;
+    for (size_t i = 0; i < count; i++)
+        object_tree_add(tree, ordered[i].object, ordered[i].parent, ordered[i].edge);
+}
+
 static int compare_arrivals(const void *left, const void *right)
 {
     const struct arrival *a = left, *b = right;
@@ -157,6 +187,8 @@ static void search_grade(struct search *search)
             arrive(search, waiting->items[next]);
         struct range level = {level_start, search->tree.count};
         level_start = level.end;
+        if (level.end - level.start >= WIDE_LEVEL)
+            order_level(search, level);
         search->depth++;
         expand(search, level);
     }
@@ -209,6 +241,7 @@ void shortest_paths_find(const struct snapshot *snapshot, struct path_ends ends,
         out->grade_ends[search.grade] = search.tree.count;
     }
     out->tree = search.tree;
+    arrival_vector_deinit(&search.ordered);
     part_deinit(&search.put_off);
     for (size_t i = 0; i < PARTS; i++)
         part_deinit(&search.parts[i]);

@@ -235,11 +235,14 @@ static struct place find_place(struct root_namer *namer, const struct heap_root 
     bool has_threads = false;
     VECTOR_EACH (thread, &namer->target->threads)
         has_threads |= range_contains(mapping->range, thread->registers.fs_base);
-    return plain_place(
-        has_threads ? word_at(address) : (struct range){address, end},
-        mapping->path[0] && mapping->path[0] != '['
-            ? intern(namer, "<mapping of %s>", mapping->path)
-            : intern(namer, "<anonymous mapping at 0x%" PRIx64 ">", mapping->range.start));
+    struct range range = has_threads ? word_at(address) : (struct range){address, end};
+    if (mapping->path[0] && mapping->path[0] != '[')
+        return plain_place(range, intern(namer, "<mapping of %s>", mapping->path));
+    /* They merge and move as a program grows, so they are one holder. */
+    return (struct place){
+        .range = range,
+        .holder = intern(namer, "<anonymous mappings>"),
+        .stem = intern(namer, "<anonymous mapping at 0x%" PRIx64 ">", mapping->range.start)};
 }
 
 /* Without a symbol, only the spacing of the roots shows where an array in a module's data ends. */

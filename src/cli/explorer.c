@@ -190,6 +190,13 @@ static struct error *go_up(struct explorer *explorer, struct page *page, const c
     return NULL;
 }
 
+static struct error *refuse(const char *verb, struct error *lack)
+{
+    struct error *error = error_new("cannot %s %s", verb, lack->message);
+    error_destroy(lack);
+    return error;
+}
+
 /* An empty @text leaves @out as it is. */
 static struct error *select_objects(struct explorer *explorer, const char *text,
                                     struct selection *out)
@@ -201,7 +208,7 @@ static struct error *select_objects(struct explorer *explorer, const char *text,
     if (error || (error = inspection_prepare(explorer->inspection, 0, filter->fields)))
         return error;
     if ((error = inspection_check(explorer->inspection, filter->fields)))
-        return error_context(error, "bad filter");
+        return refuse("filter by", error);
     *out = inspection_select(explorer->inspection, filter);
     return NULL;
 }
@@ -262,7 +269,7 @@ static struct error *print_census(struct explorer *explorer, struct page *page, 
     if (error || (error = inspection_prepare(explorer->inspection, 0, census_fields(&census))))
         return error;
     if ((error = inspection_check(explorer->inspection, census_fields(&census))))
-        return error_context(error, "bad key");
+        return refuse("group by", error);
     census_add_objects(&census, explorer->inspection, counted);
     census_rank(&census);
     census_text(page, &census, MOST_ROWS);

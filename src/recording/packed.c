@@ -90,6 +90,8 @@ get_group(struct decoder *decoder, void *items, size_t count, unsigned packing, 
     const uint8_t *bytes = cursor_bytes(&decoder->in, (count * bits + 7) / 8);
     if (!bytes || (bits > MOST_SHIFTED_BITS && bits != 64))
         return false;
+    if (packing == PACKING_PLAIN && !least && !bits)
+        return true; /* untouched pages cost nothing */
     uint64_t mask = bits == 64 ? UINT64_MAX : (UINT64_C(1) << bits) - 1;
     uint64_t previous = decoder->previous, highest = decoder->highest;
     for (size_t i = 0, at = 0; i < count; i++, at += bits) {

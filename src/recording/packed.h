@@ -24,6 +24,6 @@ struct numbers {
 /** Replaces the contents of @payload. */
 void packed_encode(struct numbers numbers, struct buffer *payload);
 
-/** Fills @numbers. False if the payload is malformed, or if a number is not below @limit; that
- *  leaves NO_INDEX and an edge's highest bit aside. */
+/** Fills @numbers, which are zeros. False if the payload is malformed, or if a number is not below
+ * @limit; that leaves NO_INDEX and an edge's highest bit aside. */
 bool packed_decode(struct buffer *payload, struct numbers numbers, uint64_t limit);

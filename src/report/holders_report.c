@@ -3,7 +3,10 @@
 #include <string.h>
 
 enum {
-    NAME_BYTES = 100
+    NAME_BYTES = 100,
+    /* After so many holders, text stops at one that is this much smaller than its least row. */
+    LEAST_HOLDERS = 5,
+    SMALL_HOLDER_SHARE = 10
 };
 
 struct printer {
@@ -63,8 +66,7 @@ static void print_step(struct printer *printer, const struct holder_row *row)
         return;
     text_append_clipped(&printer->page->text, text,
                         printer->page->style->all_frames ? SIZE_MAX : NAME_BYTES);
-    page_format(printer->page, INK_PLAIN, "%s  ",
-                shape->is_mixed && shape->step != STEP_INDIRECT ? ", ..." : "");
+    page_format(printer->page, INK_PLAIN, "  ");
 }
 
 static void print_children(struct printer *printer, const struct holder_row *row, uint32_t level)
@@ -137,17 +139,20 @@ void holders_text(struct page *page, const struct holder_tree *tree, struct hold
         .count_columns = max_u64(strlen(text_count(tree->total.blocks).text), strlen("Objects"))};
     page_format(page, INK_FAINT, "%*s       %*s  Holder\n", printer.bytes_columns, "Retained",
                 printer.count_columns, inspection->snapshot->runtime ? "Objects" : "Blocks");
-    struct amount rest = {0};
-    for (uint32_t i = 0; i < tree->holder_count; i++) {
-        if (i < cut.holders)
-            print_holder(&printer, holder_row_at(tree, i));
-        else
-            amount_add(&rest, holder_row_at(tree, i)->retained);
+    struct amount rest = tree->total;
+    size_t shown = 0;
+    for (; shown < min_u64(tree->holder_count, cut.holders); shown++) {
+        const struct holder_row *row = holder_row_at(tree, shown);
+        if (shown >= LEAST_HOLDERS && row->retained.bytes < cut.least_bytes / SMALL_HOLDER_SHARE)
+            break;
+        print_holder(&printer, row);
+        rest =
+            (struct amount){rest.bytes - row->retained.bytes, rest.blocks - row->retained.blocks};
     }
     if (rest.blocks) {
         print_figures(&printer, rest, 0);
         page_format(page, INK_FAINT, "and %s\n",
-                    text_counted(tree->holder_count - cut.holders, "smaller holder").text);
+                    text_counted(tree->holder_count - shown, "smaller holder").text);
     }
 }
 

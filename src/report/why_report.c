@@ -14,8 +14,7 @@ static const struct {
 } grades[PATH_GRADE_COUNT] = {
     [PATH_TYPED] = {"typed", NULL},
     [PATH_CONSERVATIVE] = {"conservative", NULL},
-    [PATH_INTERIOR] = {"interior", "Held only by a word that points into the middle of a block, "
-                                   "which may be chance."},
+    [PATH_INTERIOR] = {"interior", "This path rests on a pointer into the middle of a block."},
     [PATH_WEAK] = {"weak", "Held only by the runtime's bookkeeping."},
 };
 

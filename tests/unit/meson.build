@@ -2,6 +2,7 @@
 units = [
   'base',
   'filter',
+  'heap_graph',
   'heap',
   'recording_file',
   'reports',
