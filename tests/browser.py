@@ -14,10 +14,6 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
          "--disable-dev-shm-usage", "--window-size=1280,900"]
 
 
-def is_installed():
-    return bool(shutil.which("chromium") and shutil.which("chromedriver"))
-
-
 class Browser:
     def __init__(self):
         options = webdriver.ChromeOptions()

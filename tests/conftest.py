@@ -1,5 +1,8 @@
 """Fixtures for every test, and the closing count that .ci/run prints."""
 
+import contextlib
+import shutil
+
 import pytest
 from support import BUILD, ROOT, check
 
@@ -22,6 +25,14 @@ def case(tmp_path_factory):
         return out / names[0]
 
     return build
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("needs the packages chromium and chromium-driver")
+    with contextlib.closing(pytest.importorskip("browser").Browser()) as started:
+        yield started
 
 
 def pytest_terminal_summary(terminalreporter):

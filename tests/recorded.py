@@ -69,3 +69,26 @@ def wait_until(condition):
 def service(*flags):
     return build("run_service.c", "-O2", "-rdynamic", f"-I{ROOT}/include", *flags,
                  output="service" + "".join(flags))
+
+
+@functools.cache
+def hostile_names():
+    """A recording of html_names.c, which has symbols but no DWARF to name its functions."""
+    return record(build("html_names.c", "-g0"), "<b>#1\n", name="names.dowse")
+
+
+@functools.cache
+def phases():
+    return record(build("html_phases.c"), name="phases.dowse")
+
+
+def heap_profile(name="it.hp", scale=1):
+    """A GHC heap profile in which `Bin` grows and `THUNK` comes and goes."""
+    censuses = [{"Bin": 1000, "THUNK": 500}, {"Bin": 3000, "THUNK": 6000}, {"Bin": 4000}]
+    lines = ['JOB "prog"', 'DATE "Mon Jan  1 00:00 2024"', 'SAMPLE_UNIT "seconds"',
+             'VALUE_UNIT "bytes"']
+    for second, bands in enumerate(censuses, 1):
+        lines += [f"BEGIN_SAMPLE {second}.0", *(f"{k}\t{v * scale}" for k, v in bands.items()),
+                  f"END_SAMPLE {second}.0"]
+    Path(name).write_text("\n".join(lines) + "\n")
+    return name

@@ -71,7 +71,7 @@ static void name_site(struct namer *namer, struct stack_place place)
 static void name_by_site(struct namer *namer, enum field field, uint32_t site)
 {
     const struct recording *recording = namer->recording;
-    struct stack_place place = classes_line(namer->classes, site)->place;
+    struct stack_place place = classes_site_place(namer->classes, recording, site);
     const struct thread *thread = &recording->threads.items[recording->sites.items[site].thread];
     if (field == FIELD_SITE) {
         name_site(namer, place);

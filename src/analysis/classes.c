@@ -118,6 +118,17 @@ void classes_init(struct classes *classes, struct recording *recording,
     }
 }
 
+struct stack_place classes_site_place(const struct classes *classes,
+                                      const struct recording *recording, uint32_t site)
+{
+    struct identity line =
+        place_identity(recording, classes_line(classes, site)->place, GRAIN_LINE);
+    struct stack_place place = {recording->sites.items[site].stack, 0};
+    while (!identity_equal(place_identity(recording, place, GRAIN_LINE), line))
+        place = place_caller(recording, place);
+    return place;
+}
+
 void classes_deinit(struct classes *classes)
 {
     origin_line_vector_deinit(&classes->lines);

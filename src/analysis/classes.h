@@ -42,6 +42,11 @@ static inline const struct origin_line *classes_line(const struct classes *class
     return site == NO_INDEX ? NULL : &classes->lines.items[classes->site_lines[site]];
 }
 
+/** The site's line as a place in its own stack. The line's `place` has some other site's callers.
+ */
+struct stack_place classes_site_place(const struct classes *classes,
+                                      const struct recording *recording, uint32_t site);
+
 static inline uint32_t class_of(const struct classes *classes, const struct snapshot *snapshot,
                                 uint32_t object)
 {

@@ -92,8 +92,10 @@ static enum frame_role classify(const struct recording *recording, const struct 
     if ((module && starts_with_any(path_base(module), runtimes)) ||
         is_standard_library(name, recording_text(recording, function->symbol), file))
         return ROLE_RUNTIME;
-    if (!module || starts_with_any(module, WORDS("/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/")) ||
-        contains_any(file, WORDS("/usr/include/", "/.cargo/registry/")))
+    bool is_installed =
+        starts_with_any(module, WORDS("/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/")) &&
+        recording->modules.items[function->module].path != recording->process.executable;
+    if (!module || is_installed || contains_any(file, WORDS("/usr/include/", "/.cargo/registry/")))
         return ROLE_LIBRARY;
     return ROLE_OWN;
 }

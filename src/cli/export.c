@@ -3,10 +3,12 @@
 
 #include "analysis/series_bands.h"
 #include "analysis/totals.h"
-#include "cli/reading.h"
+#include "cli/inspecting.h"
+#include "cli/progress.h"
 #include "formats/callgrind.h"
 #include "formats/dhat.h"
 #include "formats/folded.h"
+#include "formats/heapsnapshot.h"
 #include "formats/hp_export.h"
 #include "formats/massif.h"
 #include "formats/pprof.h"
@@ -59,6 +61,34 @@ static const char *lack_costs(const struct recording *recording)
                : "no instruction counts: 'dowse calls -- PROGRAM' records them";
 }
 
+static const char *lack_time(const struct recording *recording)
+{
+    if (recording->shares.count)
+        return "the sums of several processes, with no one course in time: export one's own file";
+    return recording->series.censuses.count || recording->timeline.count
+               ? NULL
+               : "no heap over time: 'dowse run -- PROGRAM' or 'dowse watch PID' records it";
+}
+
+static const char *lack_snapshot(const struct recording *recording)
+{
+    return recording->snapshots.count ? NULL
+                                      : "no heap snapshot: 'dowse snapshot PID' or 'dowse run "
+                                        "--snapshot exit -- PROGRAM' records one";
+}
+
+static struct error *write_heapsnapshot(struct export *export)
+{
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    struct error *error =
+        inspecting_open(&export->reading, &inspection, SNAPSHOT_POINTERS | SNAPSHOT_LABELS);
+    if (error || (error = inspection_prepare(&inspection, 0, FIELD_BIT(FIELD_LEAK))))
+        return error;
+    progress_end();
+    heapsnapshot_write(export->out, &inspection);
+    return NULL;
+}
+
 static struct error *write_folded(struct export *export)
 {
     static const enum measure measures[] = {[WEIGHT_PEAK] = MEASURE_PEAK,
@@ -82,13 +112,6 @@ static struct error *write_folded(struct export *export)
     return NULL;
 }
 
-static const char *lack_time(const struct recording *recording)
-{
-    return recording->series.censuses.count || recording->timeline.count
-               ? NULL
-               : "no heap over time: 'dowse watch' records it by type, and 'dowse run' in all";
-}
-
 static struct error *write_hp(struct export *export)
 {
     const struct series *series = &export->reading.recording->series;
@@ -108,8 +131,9 @@ static const struct format formats[] = {
     {"callgrind", lack_costs, .write = callgrind_write},
     {"dhat", lack_profile, .write = dhat_write},
     {"folded", lack_profile, .write_chosen = write_folded},
+    {"heapsnapshot", lack_snapshot, .write_chosen = write_heapsnapshot},
     {"hp", lack_time, .write_chosen = write_hp},
-    {"massif", lack_profile, .write = massif_write},
+    {"massif", lack_time, .write = massif_write},
     {"pprof", lack_profile, .write = pprof_write},
 };
 
@@ -150,7 +174,7 @@ static int export_main(int argc, char **argv)
                                             {"output", required_argument, NULL, 'o'},
                                             {0}};
     static const char *const weights[] = {"peak", "total", "end", "allocations", "lost", NULL};
-    struct export export = {.reading = {.command = &export_command}};
+    struct export export = {.reading = {&export_command, .takes_ghc_profiles = true}};
     const struct format *format = NULL;
     const char *path = NULL, *weight = NULL;
     for (int option;
@@ -181,7 +205,7 @@ static int export_main(int argc, char **argv)
     if (!error)
         error = write_format(&export, format, path);
     reading_deinit(&export.reading);
-    return cli_finish(error);
+    return inspecting_finish(error);
 }
 
 const struct command export_command = {
@@ -193,6 +217,7 @@ const struct command export_command = {
         "  callgrind      callgrind_annotate, KCachegrind\n"
         "  dhat           Valgrind's dh_view.html\n"
         "  folded         flamegraph.pl, inferno, speedscope\n"
+        "  heapsnapshot   The Memory panel of Chromium's DevTools; FILE@2 is the second snapshot\n"
         "  hp             GHC's hp2ps\n"
         "  massif         ms_print, massif-visualizer\n"
         "  pprof          go tool pprof\n"

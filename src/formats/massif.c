@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/moments.h"
+#include "analysis/series_bands.h"
 #include "analysis/site_tree.h"
 #include "formats/valgrind_text.h"
 #include "report/text.h"
@@ -116,6 +117,33 @@ static void write_profile(struct writer *writer)
     }
 }
 
+static void write_bands(struct writer *writer, const struct census *census)
+{
+    fprintf(writer->out, "n%zu: %" PRIu64 " (live objects, by %s)\n", census->rows.count,
+            census->total.bytes, field_name(census->fields[0]));
+    VECTOR_EACH (row, &census->rows) {
+        SCOPED(buffer_deinit) struct buffer name = {0};
+        text_append_safe(&name, strings_get(&census->strings, row->keys[0].name));
+        fprintf(writer->out, " n0: %" PRIu64 " ", row->amount.bytes);
+        write_line_end(writer->out, &name);
+    }
+}
+
+static void write_series(struct writer *writer)
+{
+    const struct series *series = &writer->recording->series;
+    size_t largest = series_largest_census(series);
+    enum field field = series_default_key(series);
+    for (size_t i = 0; i < series->censuses.count; i++) {
+        SCOPED(census_deinit) struct census census = {.fields = {field}, .key_count = 1};
+        census_add_bands(&census, writer->recording, i, &(struct band_filter){0});
+        census_rank(&census);
+        begin_snapshot(writer, series->censuses.items[i].time_us, census.total.bytes,
+                       i == largest ? "peak" : "detailed");
+        write_bands(writer, &census);
+    }
+}
+
 void massif_write(FILE *out, const struct recording *recording)
 {
     SCOPED(buffer_deinit) struct buffer command = {0};
@@ -125,7 +153,7 @@ void massif_write(FILE *out, const struct recording *recording)
     fputs("time_unit: ms\n", out);
     struct writer writer = {out, recording, roles_init(recording, true), moments_init(recording),
                             0};
-    write_profile(&writer);
+    (recording->series.censuses.count ? write_series : write_profile)(&writer);
     roles_deinit(&writer.roles);
     moments_deinit(&writer.moments);
 }

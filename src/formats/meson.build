@@ -1,5 +1,5 @@
 sources += files('backtrace.c', 'pasted_address.c')
-sources += files('dhat.c', 'folded.c', 'massif.c', 'pprof.c', 'valgrind_text.c')
+sources += files('dhat.c', 'folded.c', 'heapsnapshot.c', 'massif.c', 'pprof.c', 'valgrind_text.c')
 sources += custom_target(input: 'pprof.proto', output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
                          command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@',
                                    '--c_out=@OUTDIR@', '@INPUT@'])

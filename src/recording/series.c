@@ -55,6 +55,18 @@ void series_halve(struct series *series)
     series->rows.count = kept_rows;
 }
 
+size_t series_largest_census(const struct series *series)
+{
+    size_t largest = 0;
+    uint64_t most_bytes = 0;
+    for (size_t i = 0; i < series->censuses.count; i++) {
+        uint64_t bytes = series_bytes(series, i);
+        largest = bytes > most_bytes ? i : largest;
+        most_bytes = max_u64(most_bytes, bytes);
+    }
+    return largest;
+}
+
 bool series_has_key(const struct series *series, enum band_key key)
 {
     VECTOR_EACH (band, &series->bands)

@@ -70,6 +70,9 @@ uint64_t series_bytes(const struct series *series, size_t census);
 /** Drops every second census, and keeps the last. */
 void series_halve(struct series *series);
 
+/** The first of the censuses with the most bytes. */
+size_t series_largest_census(const struct series *series);
+
 /** Whether any band has the key. */
 bool series_has_key(const struct series *series, enum band_key key);
 

@@ -1,11 +1,13 @@
 #include "report/html_profile.h"
 
+#include "analysis/classes.h"
 #include "analysis/groups.h"
 #include "analysis/totals.h"
 #include "report/text.h"
 
 enum {
     MOST_STACKS = 50000,
+    MOST_OTHERS = 500,
     MOST_LINES = 10000 /* of the stacks that lose their callers */
 };
 
@@ -13,23 +15,25 @@ struct row {
     struct group group;
     struct amount leaks[LEAK_KIND_COUNT];
     double importance;
-    uint32_t stack, owner; /* nodes */
+    struct stack_place origin; /* the frame that answers for it */
+    uint32_t stack, owner;     /* nodes */
 };
 
 DEFINE_VECTOR(row_vector, struct row)
 
 static void row_add(struct row *row, const struct row *more)
 {
+    if (!row->group.site_count)
+        row->origin = more->origin;
     group_add(&row->group, &more->group);
     for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
         amount_add(&row->leaks[kind], more->leaks[kind]);
     row->importance += more->importance;
 }
 
-/* Adds @row to the one of @rows that the grouper puts it with. */
-static uint32_t add_grouped(struct row_vector *rows, struct grouper *grouper, const struct row *row)
+/* @index is that of a row, or of the next. */
+static uint32_t add_at(struct row_vector *rows, uint32_t index, const struct row *row)
 {
-    uint32_t index = grouper_add(grouper, row->group);
     if (index == rows->count)
         row_vector_push(rows, (struct row){0});
     row_add(&rows->items[index], row);
@@ -69,9 +73,13 @@ static void list_stacks(struct html_writer *writer, struct row_vector *rows)
     struct grouper grouper = {.roles = &writer->roles,
                               .grouping = {GRAIN_STACK, WHOLE_STACK, true}};
     SCOPED(u32_vector_deinit) struct u32_vector by_site = {0};
-    VECTOR_EACH (site, &recording->sites)
-        u32_vector_push(&by_site,
-                        add_grouped(rows, &grouper, &(struct row){.group = group_of_site(site)}));
+    SCOPED(classes_deinit) struct classes classes;
+    classes_init(&classes, writer->recording, NULL);
+    VECTOR_EACH (site, &recording->sites) {
+        struct row row = {group_of_site(site),
+                          .origin = classes_site_place(&classes, recording, by_site.count)};
+        u32_vector_push(&by_site, add_at(rows, grouper_add(&grouper, row.group), &row));
+    }
     VECTOR_EACH (leak, &recording->leaks)
         if (leak->site < by_site.count)
             amount_add(&rows->items[by_site.items[leak->site]].leaks[leak->kind], leak->amount);
@@ -102,11 +110,12 @@ static void say_what_is_left_out(struct html_writer *writer, const struct row_ve
 /* Replaces the rows from @kept on by one for each line that allocates. */
 static void drop_callers(struct html_writer *writer, struct row_vector *rows, size_t kept)
 {
-    SCOPED(grouper_deinit)
-    struct grouper grouper = {.roles = &writer->roles, .grouping = {GRAIN_LINE, 1, false}};
+    SCOPED(map_deinit) struct map by_line = {0};
     SCOPED(row_vector_deinit) struct row_vector lines = {0};
-    for (size_t i = kept; i < rows->count; i++)
-        add_grouped(&lines, &grouper, &rows->items[i]);
+    for (const struct row *row = rows->items + kept; row < rows->items + rows->count; row++) {
+        struct identity line = place_identity(writer->recording, row->origin, GRAIN_LINE);
+        add_at(&lines, map_intern(&by_line, line.key, line.subkey, lines.count), row);
+    }
     VECTOR_SORT(&lines, compare_rows);
     rows->count = kept;
     struct row rest = {0};
@@ -116,8 +125,7 @@ static void drop_callers(struct html_writer *writer, struct row_vector *rows, si
             continue;
         }
         line->stack = line->owner =
-            html_node(writer, roles_owner(&writer->roles, line->group.sum.stack),
-                      html_note(writer, "(callers left out)"));
+            html_node(writer, line->origin, html_note(writer, "(callers left out)"));
         row_vector_push(rows, *line);
     }
     if (rest.group.site_count) {
@@ -164,6 +172,29 @@ static void write_leaks(struct json *json, const struct row_vector *rows)
     json_end_array(json);
 }
 
+/* Mappings and pools, which are no part of the heap's figures. */
+static void write_others(struct html_writer *writer, const char *key,
+                         const struct site_vector *sites)
+{
+    SCOPED(group_vector_deinit) struct group_vector groups = {0};
+    VECTOR_EACH (site, sites)
+        if (site->end.bytes)
+            group_vector_push(&groups, group_of_site(site));
+    size_t shown = min_u64(groups.count, html_limit(writer, MOST_OTHERS));
+    groups_rank(groups.items, groups.count, MEASURE_END, shown);
+    json_begin_array(&writer->json, key);
+    for (size_t i = 0; i < shown; i++) {
+        json_begin_object(&writer->json, NULL);
+        json_number(&writer->json, "stack", html_stack(writer, groups.items[i].place));
+        json_number(&writer->json, "weight", groups.items[i].sum.end.bytes);
+        json_end_object(&writer->json);
+    }
+    json_end_array(&writer->json);
+    if (shown < groups.count)
+        html_left_out(writer, "The %s of %s; 'dowse top --%s' lists them.",
+                      text_counted(groups.count - shown, "smallest stack").text, key, key);
+}
+
 void html_write_profile(struct html_writer *writer)
 {
     SCOPED(row_vector_deinit) struct row_vector rows = {0};
@@ -172,7 +203,7 @@ void html_write_profile(struct html_writer *writer)
     for (; kept < most && !html_stacks_are_full(writer); kept++) {
         struct row *row = &rows.items[kept];
         row->stack = html_stack(writer, row->group.place);
-        row->owner = html_stack(writer, roles_owner(&writer->roles, row->group.sum.stack));
+        row->owner = html_stack(writer, row->origin);
     }
     if (kept < rows.count) {
         say_what_is_left_out(writer, &rows, kept);
@@ -189,5 +220,7 @@ void html_write_profile(struct html_writer *writer)
         write_site(writer, row);
     json_end_array(json);
     write_leaks(json, &rows);
+    write_others(writer, "mappings", &writer->recording->mapping_sites);
+    write_others(writer, "pools", &writer->recording->pool_sites);
     json_end_object(json);
 }

@@ -46,9 +46,7 @@ struct error *html_tables_add_snapshot(struct html_tables *tables, struct inspec
 static void add_series(struct html_tables *tables, const struct recording *recording)
 {
     const struct series *series = &recording->series;
-    size_t largest = 0, last = series->censuses.count - 1;
-    for (size_t i = 1; i <= last; i++)
-        largest = series_bytes(series, i) > series_bytes(series, largest) ? i : largest;
+    size_t largest = series_largest_census(series), last = series->censuses.count - 1;
     enum field field = series_default_key(series);
     struct band_filter all = {0};
     census_add_bands(

@@ -1,6 +1,7 @@
 /* The stacked chart of memory over time. */
 
 /** @typedef {{label: string, colour: string, bytes: number[]}} Layer */
+/** @typedef {"heap_bytes" | "resident_bytes"} Trace */
 
 const COLOURED_BANDS = 9;
 
@@ -34,9 +35,15 @@ function chartAxis(highest, units, names, mostTicks = 6) {
     type: "linear",
     min: 0,
     grid: { color: themeColour("line"), drawBorder: false, drawTicks: false },
+    max: highest,
+    afterBuildTicks: (/** @type {{ticks: object[]}} */ axis) => {
+      const spacing = Math.max(1, step * units[index]);
+      axis.ticks = Array.from({ length: highest / spacing + 1 }, (_, i) => ({
+        value: i * spacing,
+      }));
+    },
     ticks: {
-      stepSize: Math.max(1, step * units[index]),
-      includeBounds: false,
+      maxRotation: 0,
       padding: 8,
       color: themeColour("faint"),
       callback: (/** @type {number} */ value) =>
@@ -45,8 +52,8 @@ function chartAxis(highest, units, names, mostTicks = 6) {
   };
 }
 
-/** @param {number[]} times @param {Layer[]} layers @param {boolean} resident */
-function chartConfiguration(times, layers, resident) {
+/** @param {number[]} times @param {Layer[]} layers @param {Trace[]} lines */
+function chartConfiguration(times, layers, lines) {
   const stacked = layers.map((layer, index) => ({
     data: layer.bytes.map((y, at) => ({ x: times[at], y })),
     backgroundColor: layer.colour,
@@ -55,34 +62,36 @@ function chartConfiguration(times, layers, resident) {
     fill: index ? "-1" : "origin",
     stack: "heap",
   }));
-  const samples = resident ? data.overview.timeline.filter(sample => sample.resident_bytes) : [];
-  const line = {
-    data: samples.map(sample => ({ x: sample.time_us, y: sample.resident_bytes })),
+  const traces = lines.map(key => ({
+    data: data.overview.timeline
+      .filter(sample => sample[key])
+      .map(sample => ({ x: sample.time_us, y: sample[key] })),
     borderColor: themeColour("faint"),
-    borderWidth: 1.5,
-    borderDash: [4, 3],
+    borderWidth: 1,
+    borderDash: key === "resident_bytes" ? [4, 3] : [],
     pointRadius: 0,
-    stack: "resident",
-  };
+    stack: key,
+    order: -1,
+  }));
   const highest = Math.max(
     ...times.map((_, at) => sum(layers, layer => layer.bytes[at])),
-    ...line.data.map(point => point.y),
+    ...traces.flatMap(trace => trace.data.map(point => point.y)),
   );
   const end = times[times.length - 1];
   const x = chartAxis(end, [1, 1e3, 1e6, 60e6, 3600e6], ["µs", "ms", "s", "min", "h"], 10);
   const y = chartAxis(
-    highest,
+    1.05 * highest,
     [0, 10, 20, 30, 40].map(bits => 2 ** bits),
     ["B", "KiB", "MiB", "GiB", "TiB"],
   );
   return {
     type: "line",
-    data: { datasets: [...stacked, line] },
+    data: { datasets: [...stacked, ...traces] },
     options: {
       animation: false,
       maintainAspectRatio: false,
       events: [],
-      scales: { x: { ...x, max: end, grid: { display: false } }, y: { ...y, stacked: true } },
+      scales: { x: { ...x, grid: { display: false } }, y: { ...y, stacked: true } },
       plugins: { legend: { display: false }, tooltip: { enabled: false } },
     },
   };
@@ -103,9 +112,9 @@ function drawCursor({ ctx, chartArea, scales }, time) {
  * With `moved`, it has a cursor that a click or the arrow keys put on a moment.
  * @param {number[]} times
  * @param {Layer[]} layers
- * @param {{resident?: boolean, at?: number, moved?: (at: number) => void}} options
+ * @param {{lines?: Trace[], at?: number, moved?: (at: number) => void}} options
  */
-function stackedChart(times, layers, { resident = false, at = 0, moved } = {}) {
+function stackedChart(times, layers, { lines = [], at = 0, moved } = {}) {
   const canvas = element("canvas", { role: "img", "aria-label": "Memory over time" });
   const box = element("div.chart", {}, canvas);
   /** @type {Chart} */
@@ -114,7 +123,7 @@ function stackedChart(times, layers, { resident = false, at = 0, moved } = {}) {
     const plugins = moved
       ? [{ afterDraw: (/** @type {Chart} */ c) => drawCursor(c, times[at]) }]
       : [];
-    chart = new Chart(canvas, { ...chartConfiguration(times, layers, resident), plugins });
+    chart = new Chart(canvas, { ...chartConfiguration(times, layers, lines), plugins });
     return () => chart.destroy();
   });
   if (!moved) return box;

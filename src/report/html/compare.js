@@ -37,7 +37,7 @@ function changeColumns(rows) {
     { key: "name", title: "What changed", text: row => row.name, cell: keyedName },
     {
       key: "size",
-      title: "Either way",
+      title: "Size of change",
       value: row => Math.abs(growth(row)),
       cell: row => divergingBar(growth(row), largest),
     },
@@ -72,7 +72,7 @@ function compareView(comparison) {
         "Change",
         textSigned(grown),
         difference.old.bytes
-          ? `${textPercent(Math.abs(grown), difference.old.bytes)} of before`
+          ? `${textPercent(Math.abs(grown), difference.old.bytes)} ${grown < 0 ? "less" : "more"}`
           : "",
         grown > 0 ? "bad" : grown < 0 ? "good" : "",
       ),

@@ -18,6 +18,7 @@
  * @property {number} peak_time_us
  * @property {boolean} peak_shares_approximate
  * @property {?Record<LeakKind, Amount>} leaks
+ * @property {?{bytes: number, parts: Record<string, number>}} resident
  * @property {?number} sample_bytes
  * @property {?string} why_unchecked
  * @property {{advice: ?string}[]} modules
@@ -41,7 +42,7 @@
 /**
  * @typedef {object} Site
  * @property {number} stack
- * @property {number} owner the part of the stack from the first frame that is not the runtime's
+ * @property {number} owner the stack without the frames of the runtime and of wrappers like xmalloc
  * @property {string} allocator
  * @property {number} thread 0 for several
  * @property {number} total
@@ -105,7 +106,8 @@
  * @property {number} processes that were merged into it, or 0
  * @property {Overview} overview
  * @property {{texts: string[], frames: number[][], nodes: number[], callers: number[]}} stacks
- * @property {{allocators: string[], sites: number[][], leaks: Leak[]}} [profile]
+ * @property {{allocators: string[], sites: number[][], leaks: Leak[],
+ *             mappings: Weighted[], pools: Weighted[]}} [profile]
  * @property {Bands[]} charts
  * @property {Snapshot} [snapshot]
  * @property {Comparison} [comparison]

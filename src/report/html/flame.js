@@ -30,12 +30,19 @@ function flameMeasures() {
           },
         ]
       : [];
+  /** @param {"mappings" | "pools"} key @param {string} title */
+  const ofOthers = (key, title) => {
+    const stacks = data.profile ? data.profile[key] : [];
+    return stacks.length ? [{ key, title, write: textSize, stacks: () => stacks }] : [];
+  };
   return [
     ...ofSites("peak", "at the peak"),
     ...ofSites("total", "allocated"),
     ...ofSites("allocations", "blocks", count => textCounted(count, "block")),
     ...ofSites("end", "at the end"),
     ...ofSites("lost", "lost"),
+    ...ofOthers("mappings", "left mapped"),
+    ...ofOthers("pools", "left in pools"),
   ];
 }
 

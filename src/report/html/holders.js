@@ -88,7 +88,7 @@ function holderTiles(parent, area, level, colour) {
           `left:${x}px;top:${y}px;width:${width}px;height:${height}px;` +
           `--tint:${tint};--depth:${level}`,
       },
-      width > 44 &&
+      width > 68 &&
         height > 18 && [
           element("strong", {}, textSize(node.retained.bytes)),
           code(holderTitle(node)),

@@ -79,7 +79,7 @@ function leaksView(totals) {
       const leaks = searchStacks(largestLeaks(chosen("kind", choices).kinds), leak => [
         data.sites[leak.site].stack,
       ]);
-      const shown = leaks.slice(0, Number(setting("rows")) || 20);
+      const shown = leaks.slice(0, rowsWanted(20));
       return [
         ...shown.map(leak => leakRecord(leak)),
         !leaks.length && hint(searchTest() ? "Nothing matches." : "There are no such blocks."),

@@ -56,10 +56,23 @@ function pageHeader(views, current) {
       {},
       element("span.brand", {}, "dowse"),
       element("h1", {}, code(data.command)),
-      plainButton("theme", `Go ${other}`, () => go({ theme: other })),
+      plainButton("theme", isDark() ? "Light theme" : "Dark theme", () => go({ theme: other })),
     ),
     element("nav", { "aria-label": "Views" }, tabs),
   );
+}
+
+/**
+ * In full on the summary, and elsewhere as one line that opens.
+ * @param {View} view
+ */
+function pageWarnings(view) {
+  const { warnings } = data.overview;
+  const all = warnings.map(text => element("p", {}, text));
+  if (!warnings.length) return null;
+  if (view.key === "summary") return element("div.warning", {}, all);
+  const title = `${textCounted(warnings.length, "warning")} about this recording`;
+  return element("details.warning", {}, element("summary", {}, title), all);
 }
 
 /** @param {View} view */
@@ -85,9 +98,8 @@ function drawPage(views) {
   const scrolled = scrollY;
   for (const undo of undoView) undo();
   document.documentElement.dataset.theme = isDark() ? "dark" : "light";
-  document.title = textVisible(`${data.command.slice(0, 60)} · ${view.title} · dowse`);
-  const warnings = data.overview.warnings.map(text => element("p.warning", {}, text));
-  const main = element("main", { tabindex: -1 }, warnings, view.draw());
+  document.title = textVisible(`${pathBase(data.overview.process.executable || data.file)} · ${view.title} · dowse`);
+  const main = element("main", { tabindex: -1 }, pageWarnings(view), view.draw());
   fill(document.body, pageHeader(views, view), main, pageFooter(view));
   undoView = whenShown.splice(0).flatMap(show => show() || []);
   document.body.dataset.view = view.key;

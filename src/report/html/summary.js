@@ -14,16 +14,23 @@ function summaryEnding() {
   /** @type {Record<string, string>} */
   const endings = {
     exit: `exited with status ${status}`,
-    signal: `was killed by ${data.signal_name || `signal ${signal}`}`,
+    signal: `was killed by ${data.signal_name ? `SIG${data.signal_name}` : `signal ${signal}`}`,
     exec: "became a program that dowse could not follow",
     running: "was still running",
     unknown: "was last seen",
   };
+  if (data.processes)
+    return element(
+      "p.faint",
+      { id: "ending" },
+      `The sum of ${textCount(data.processes)} processes.`,
+    );
+  if (!pid) return null;
   const began = start && new Date(start / 1000).toISOString().slice(0, 16).replace("T", " ");
   return element(
     `p.${ending === "signal" ? "bad" : "faint"}`,
     { id: "ending" },
-    `${pid ? `Process ${pid}` : "The process"} ${endings[ending]}`,
+    `Process ${pid} ${endings[ending]}`,
     us > 0 && ` after ${textDuration(us)}`,
     ".",
     began ? ` It began on ${began} UTC.` : "",
@@ -36,13 +43,14 @@ function lostCard() {
   const bytes = leaks.definite.bytes + leaks.indirect.bytes;
   const blocks = leaks.definite.blocks + leaks.indirect.blocks;
   const possibly = leaks.possible.blocks ? `${textSize(leaks.possible.bytes)} possibly` : "";
-  if (!blocks)
+  if (!blocks && possibly)
     return card(
-      "Lost",
-      possibly ? "None for certain" : "Nothing",
-      possibly ? `${possibly} lost` : "every block was freed or is reachable",
-      possibly ? "doubtful" : "good",
+      "Possibly lost",
+      textSize(leaks.possible.bytes),
+      "and nothing definitely",
+      "doubtful",
     );
+  if (!blocks) return card("Lost", "Nothing", "all was freed or is reachable", "good");
   return card(
     "Lost",
     textSize(bytes),
@@ -52,18 +60,14 @@ function lostCard() {
 }
 
 function profileCards() {
-  const { total, peak, end, short_lived: shortLived, peak_time_us: peakTime } = data.overview;
+  const { total, peak, end, peak_time_us: peakTime } = data.overview;
   return [
     card(
       "Peak",
       textSize(peak.bytes),
-      `in ${textCounted(peak.blocks, "block")}, at ${textDuration(peakTime)}`,
+      data.processes ? "the sum of their peaks" : `after ${textDuration(peakTime)}`,
     ),
-    card(
-      "Allocated",
-      textSize(total.bytes),
-      `in ${textCounted(total.blocks, "block")}, ${textPercent(shortLived, total.blocks)} short-lived`,
-    ),
+    card("Allocated", textSize(total.bytes), `in ${textCounted(total.blocks, "block")}`),
     card("At the end", textSize(end.bytes), `in ${textCounted(end.blocks, "block")}`),
   ];
 }
@@ -148,6 +152,24 @@ function sitePanels() {
     : [];
 }
 
+/**
+ * A holder, and the way from it to where most of its bytes are.
+ * @param {HolderNode} holder
+ */
+function holderWithBulk(holder) {
+  const steps = [];
+  let node = holder;
+  while (node.children.length && node.children[0].retained.bytes > node.retained.bytes / 2)
+    steps.push(holderTitle((node = node.children[0])));
+  const way = (steps.length > 2 ? ["…", ...steps.slice(-2)] : steps).map(step => `▸ ${step} `);
+  return element(
+    "div",
+    {},
+    holderName(holder),
+    steps.length > 0 && element("div.callers", {}, link({ view: "holders", at: node.id }, ...way)),
+  );
+}
+
 /** @param {Snapshot} snapshot */
 function snapshotPanels({ total, censuses }) {
   const holders = holderNodes()[0].children.slice(0, RANKED_ROWS);
@@ -156,7 +178,7 @@ function snapshotPanels({ total, censuses }) {
       "Who holds the heap",
       link({ view: "holders" }, "All holders"),
       ranking(
-        holders.map(node => ({ name: holderName(node), value: node.retained.bytes })),
+        holders.map(node => ({ name: holderWithBulk(node), value: node.retained.bytes })),
         total.bytes,
       ),
     ),
@@ -218,6 +240,36 @@ function comparisonPanel({ old, differences: [difference] }) {
   );
 }
 
+function residentPanel() {
+  const { resident } = data.overview;
+  if (!resident) return null;
+  /** @type {Record<string, string>} */
+  const names = {
+    allocator_overhead: "the allocator's headers and padding",
+    allocator_free: "free memory that the allocator keeps",
+    mappings: "the program's own mappings",
+    ghc_heap: "the GHC heap",
+    files: "code and other files",
+    dowse: "dowse's own tables",
+    other: "static data and other memory",
+  };
+  const parts = Object.entries(resident.parts).map(([key, value]) => ({
+    name: names[key] || key.replace("_", " "),
+    value,
+  }));
+  return panel(
+    `Resident at the end: ${textSize(resident.bytes)}`,
+    null,
+    ranking(
+      largestFirst(
+        parts.filter(part => part.value),
+        part => part.value,
+      ),
+      resident.bytes,
+    ),
+  );
+}
+
 /** @param {string} title @param {string[]} sentences */
 function notesPanel(title, sentences) {
   return (
@@ -249,6 +301,7 @@ function summaryView() {
       snapshot && snapshotPanels(snapshot),
       sitePanels(),
       !profile && charts.length > 0 && seriesPanels(charts[0]),
+      residentPanel(),
     ),
     notesPanel("Left out of this page", data.left_out),
     notesPanel("Notes", [...overview.remarks, ...advice]),

@@ -61,6 +61,11 @@ function tableRows(row, columns, opener) {
   ];
 }
 
+/** @param {number} least */
+function rowsWanted(least) {
+  return Math.max(least, Number(setting("rows")) || 0);
+}
+
 /** @param {number} shown @param {number} count @param {string} noun */
 function moreRows(shown, count, noun) {
   return (
@@ -82,7 +87,7 @@ function moreRows(shown, count, noun) {
 function table(rows, columns, firstSort, opener) {
   if (!rows.length) return hint(searchTest() ? "Nothing matches." : "There is nothing to list.");
   const sorted = chosen("sort", [...columns.filter(({ key }) => key === firstSort), ...columns]);
-  const shown = sortRows(rows, sorted).slice(0, Number(setting("rows")) || ROWS_AT_ONCE);
+  const shown = sortRows(rows, sorted).slice(0, rowsWanted(ROWS_AT_ONCE));
   const headings = columns.map(column => tableHeading(column, sorted));
   return element(
     "div",

@@ -94,6 +94,9 @@ function timeView() {
       unlistedHint(chart, at),
     );
   list(first);
+  /** @type {Trace[]} */
+  const lines = setting("resident") ? ["resident_bytes"] : [];
+  if (setting("heap")) lines.push("heap_bytes");
   const hasResident = data.overview.timeline.some(sample => sample.resident_bytes);
   /** @param {number} at */
   const moved = at => {
@@ -103,9 +106,10 @@ function timeView() {
   return [
     controlBar(
       choiceControl("by", "Stack by", data.charts, { band: "" }),
+      hasResident && switchControl("heap", "Whole heap, read more often"),
       hasResident && switchControl("resident", "Resident size (dashed)"),
     ),
-    stackedChart(times, layers, { resident: Boolean(setting("resident")), at: first, moved }),
+    stackedChart(times, layers, { lines, at: first, moved }),
     beneath,
   ];
 }
