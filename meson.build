@@ -13,6 +13,7 @@ libraries = [dependency('threads'), cc.find_library('m')]
 subdir('src/base')
 subdir('src/unwind')
 subdir('src/ledger')
+subdir('src/stacks')
 subdir('src/target')
 subdir('src/names')
 subdir('src/recording')
@@ -31,8 +32,13 @@ core = static_library('core', sources, include_directories: include, dependencie
 dowse = executable('dowse', cli_sources, include_directories: include, link_with: core,
                    dependencies: libraries, install: true)
 
+custom_target(output: 'dowse-valgrind', command: ['ln', '-sf', 'dowse', '@OUTPUT@'], depends: dowse,
+              build_by_default: true)
+install_symlink('dowse-valgrind', install_dir: get_option('bindir'), pointing_to: 'dowse')
+
 # The tracker runs inside other programs, so it is always optimised and never sanitized.
-shared_module('dowse-tracker', tracker_sources, ledger_writer_sources, unwind_sources,
+shared_module('dowse-tracker', tracker_sources, stack_sources, ledger_writer_sources,
+              unwind_sources,
               include_directories: include, gnu_symbol_visibility: 'hidden',
               c_args: ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-builtin-malloc',
                        '-fno-builtin-calloc', '-fno-builtin-realloc'],
@@ -41,7 +47,8 @@ shared_module('dowse-tracker', tracker_sources, ledger_writer_sources, unwind_so
               install: true, install_dir: 'lib/dowse')
 
 # So does the engine. It must not call libc, so the compiler must not turn its loops into calls.
-executable('dowse-engine', engine_sources, probe_sources, ledger_writer_sources, unwind_sources,
+executable('dowse-engine', engine_sources, probe_sources, stack_sources, ledger_writer_sources,
+              unwind_sources,
            include_directories: include, dependencies: cc.find_library('Zydis'),
            gnu_symbol_visibility: 'hidden', pie: true,
            c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-strict-aliasing',

@@ -1,5 +1,7 @@
 #include "analysis/groups.h"
 
+#include <math.h>
+
 enum {
     /* Up to this many are picked by insertion, which reads most groups only once. */
     FEW_GROUPS = 32
@@ -38,6 +40,7 @@ void group_add(struct group *group, const struct group *more)
     amount_add(&sum->maximum, more->sum.maximum);
     sum->lifetime_us += more->sum.lifetime_us;
     sum->short_lived += more->sum.short_lived;
+    usage_add(&sum->usage, &more->sum.usage);
     group->site_count += more->site_count;
 }
 
@@ -113,7 +116,19 @@ uint64_t measure_of(const struct site *site, enum measure measure)
     case MEASURE_SHORT_LIVED:
         return site->short_lived;
     case MEASURE_LIFETIME:
-        return site->lifetime_us / max_u64(site->total.blocks, 1);
+        return (site->usage.lifetime ?: site->lifetime_us) / max_u64(site->total.blocks, 1);
+    case MEASURE_READ:
+        return site->usage.read_bytes;
+    case MEASURE_WRITTEN:
+        return site->usage.written_bytes;
+    case MEASURE_ACCESSED:
+        return site->usage.read_bytes + site->usage.written_bytes;
+    case MEASURE_LAG:
+    case MEASURE_USE:
+    case MEASURE_DRAG:
+    case MEASURE_VOID:
+        return (uint64_t)fmin(site->usage.phases[measure - MEASURE_LAG] / MEASURE_PHASE_UNIT,
+                              0x1p63);
     default:
         return site->end.blocks;
     }

@@ -55,8 +55,20 @@ enum measure {
     MEASURE_MAXIMUM,
     MEASURE_ALLOCATIONS,
     MEASURE_SHORT_LIVED,
-    MEASURE_LIFETIME, /* the mean */
+    MEASURE_LIFETIME, /* the mean; after `usage`, in instructions */
+    /* These need `usage`. */
+    MEASURE_READ,
+    MEASURE_WRITTEN,
+    MEASURE_ACCESSED,
+    MEASURE_LAG, /* the four phases, in MEASURE_PHASE_UNIT bytes times instructions */
+    MEASURE_USE,
+    MEASURE_DRAG,
+    MEASURE_VOID,
     MEASURE_END_BLOCKS
+};
+
+enum {
+    MEASURE_PHASE_UNIT = 1024
 };
 
 uint64_t measure_of(const struct site *site, enum measure measure);

@@ -23,7 +23,7 @@ DEFINE_VECTOR(note_vector, struct note)
 struct merge {
     struct recording *sum;
     struct code_union code;
-    struct map threads, sites, mapping_sites, pool_sites;
+    struct map threads, sites, mapping_sites, pool_sites, copy_sites, errors;
     struct map leaks, suppressed_leaks, suppressions, notes_by_text;
     struct map instructions, calls;
     struct map processes; /* by start, ID and host, to notice one that is given twice */
@@ -46,6 +46,8 @@ void merge_destroy(struct merge *merge)
     map_deinit(&merge->sites);
     map_deinit(&merge->mapping_sites);
     map_deinit(&merge->pool_sites);
+    map_deinit(&merge->copy_sites);
+    map_deinit(&merge->errors);
     map_deinit(&merge->leaks);
     map_deinit(&merge->suppressed_leaks);
     map_deinit(&merge->suppressions);
@@ -75,6 +77,12 @@ static void renumber_strings(struct merge *merge, struct recording *process)
     renumber_string(merge, process, &process->why_unchecked);
     VECTOR_EACH (thread, &process->threads)
         renumber_string(merge, process, &thread->name);
+    VECTOR_EACH (error, &process->errors) {
+        uint32_t *texts[] = {&error->routine, &error->system_call, &error->parameter,
+                             &error->releaser};
+        for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
+            renumber_string(merge, process, texts[i]);
+    }
     VECTOR_EACH (entry, &process->suppressions) {
         renumber_string(merge, process, &entry->name);
         renumber_string(merge, process, &entry->file);
@@ -93,6 +101,11 @@ static uint32_t add_thread(struct merge *merge, struct thread thread)
     return index;
 }
 
+static void renumber_plus_one(const struct renumbering *to, uint32_t *stack_plus_one)
+{
+    *stack_plus_one = *stack_plus_one ? to->stacks[*stack_plus_one - 1] + 1 : 0;
+}
+
 void merge_renumber(struct merge *merge, struct recording *process)
 {
     SCOPED(renumbering_deinit) struct renumbering to = code_union_add(&merge->code, process);
@@ -100,13 +113,23 @@ void merge_renumber(struct merge *merge, struct recording *process)
     AUTO(free) uint32_t *threads = NEW_ARRAY(uint32_t, process->threads.count);
     for (size_t i = 0; i < process->threads.count; i++)
         threads[i] = add_thread(merge, process->threads.items[i]);
-    struct site_vector *lists[] = {&process->sites, &process->mapping_sites, &process->pool_sites};
+    struct site_vector *lists[] = {&process->sites, &process->mapping_sites, &process->pool_sites,
+                                   &process->copy_sites};
     for (size_t i = 0; i < ARRAY_COUNT(lists); i++) {
         VECTOR_EACH (site, lists[i]) {
             site->stack = to.stacks[site->stack];
             site->thread = threads[site->thread];
+            renumber_plus_one(&to, &site->usage.last_use_plus_one);
+            renumber_plus_one(&to, &site->usage.freed_plus_one);
         }
     }
+    VECTOR_EACH (error, &process->errors) {
+        error->thread = threads[error->thread];
+        error->stack = to.stacks[error->stack];
+        error->allocated_stack = to.stacks[error->allocated_stack];
+        error->freed_stack = to.stacks[error->freed_stack];
+    }
+    process->usage.offsets.count = 0;
     VECTOR_EACH (cost, &process->costs.instructions) {
         cost->stack = to.stacks[cost->stack];
         cost->thread = threads[cost->thread];
@@ -168,6 +191,20 @@ static void add_costs(struct merge *merge, const struct costs *costs)
     }
 }
 
+static void add_errors(struct merge *merge, const struct memory_error_vector *errors)
+{
+    struct memory_error_vector *sum = &merge->sum->errors;
+    VECTOR_EACH (error, errors) {
+        uint32_t allocated = error->has_block ? error->allocated_stack : NO_INDEX;
+        uint32_t index = map_intern(&merge->errors, (uint64_t)allocated << 32 | error->stack,
+                                    error->kind * MEMORY_ACCESS_COUNT + error->access, sum->count);
+        if (index == sum->count)
+            memory_error_vector_push(sum, *error);
+        else
+            sum->items[index].count += error->count;
+    }
+}
+
 static void add_suppressions(struct merge *merge, const struct suppression_vector *entries)
 {
     struct suppression_vector *sum = &merge->sum->suppressions;
@@ -212,6 +249,9 @@ static void add_process(struct merge *merge, const struct recording *process)
     amount_add(&sum->peak, process->peak);
     sum->peak_shares_approximate |= process->peak_shares_approximate;
     sum->sample_bytes = max_u64(sum->sample_bytes, process->sample_bytes);
+    sum->errors_checked |= process->errors_checked;
+    sum->usage.is_counted |= process->usage.is_counted;
+    sum->usage.instructions = max_u64(sum->usage.instructions, process->usage.instructions);
     sum->leaks_checked |= process->leaks_checked;
     map_intern(&merge->processes, from->start_unix_us ^ hash_u64(from->pid), from->placement.host,
                0);
@@ -223,6 +263,9 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
     if (sum->shares.count && sum->costs.are_counted != process->costs.are_counted)
         return error_new("of %s and %s, one counts instructions and the other memory; merge each "
                          "kind by itself",
+                         recording_text(sum, sum->shares.items[0].file), file);
+    if (sum->shares.count && sum->usage.is_counted != process->usage.is_counted)
+        return error_new("of %s and %s, only one is from 'dowse usage'; merge each kind by itself",
                          recording_text(sum, sum->shares.items[0].file), file);
     merge->with_heap_graphs += process->snapshots.count || process->series.censuses.count;
     merge_renumber(merge, process);
@@ -236,6 +279,9 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
         add_site(&sum->pool_sites, &merge->pool_sites, site);
     add_leaks(&sum->leaks, &merge->leaks, &process->leaks, sites);
     add_leaks(&sum->suppressed_leaks, &merge->suppressed_leaks, &process->suppressed_leaks, sites);
+    VECTOR_EACH (site, &process->copy_sites)
+        add_site(&sum->copy_sites, &merge->copy_sites, site);
+    add_errors(merge, &process->errors);
     add_costs(merge, &process->costs);
     add_suppressions(merge, &process->suppressions);
     add_notes(merge, &process->warnings, true);

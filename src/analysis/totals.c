@@ -4,9 +4,9 @@ const char *const leak_kind_names[LEAK_KIND_COUNT + 1] = {"definite", "indirect"
                                                           "reachable", NULL};
 
 const char *const allocator_names[ALLOCATOR_COUNT] = {
-    "malloc",        "calloc",   "realloc", "reallocarray", "posix_memalign",
-    "aligned_alloc", "memalign", "valloc",  "pvalloc",      "new",
-    "new[]",         "mmap",     "mremap",  "brk",          "pool",
+    "malloc",   "calloc", "realloc", "reallocarray", "posix_memalign", "aligned_alloc",
+    "memalign", "valloc", "pvalloc", "new",          "new[]",          "mmap",
+    "mremap",   "brk",    "pool",    "copy",
 };
 
 struct totals totals_of(const struct recording *recording)
@@ -16,9 +16,12 @@ struct totals totals_of(const struct recording *recording)
         amount_add(&totals.total, site->total);
         amount_add(&totals.end, site->end);
         totals.short_lived += site->short_lived;
+        usage_add(&totals.usage, &site->usage);
     }
     VECTOR_EACH (leak, &recording->leaks)
         amount_add(&totals.leaks[leak->kind], leak->amount);
+    VECTOR_EACH (error, &recording->errors)
+        totals.errors += error->count;
     return totals;
 }
 

@@ -5,7 +5,8 @@
 
 struct totals {
     struct amount total, end;
-    uint64_t short_lived;
+    uint64_t short_lived, errors;
+    struct usage usage;
     struct amount leaks[LEAK_KIND_COUNT]; /* zeros unless the recording has a leak check */
 };
 

@@ -43,12 +43,17 @@ static void note_allocator(struct recording *recording, const struct ledger_head
 {
     const char *name = basename(header->executable);
     const char *own = known_module_traits(executable).own_allocator;
-    if (header->layout.malloc_is_bypassed)
+    if (header->layout.own_heap.end && !header->layout.has_allocator_hooks)
+        caveats_note(recording, &recording->warnings,
+                     "%s has no symbols for malloc and free, so its heap is not watched. It may be "
+                     "static and stripped: keep its symbol table.",
+                     name);
+    else if (header->layout.malloc_is_bypassed)
         caveats_note(recording, &recording->warnings,
                      "%s has its own allocator linked in (%s), whose blocks are not recorded. Link "
                      "the allocator as a shared library, or use the C library's.",
                      name, own ? own : "it defines malloc");
-    else if (own)
+    else if (own && !header->layout.own_heap.end)
         caveats_note(recording, &recording->warnings,
                      "%s has its own allocator linked in (%s). Only what it takes from malloc is "
                      "recorded.",
@@ -84,6 +89,11 @@ void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                      "The program overwrote dowse's counters: %" PRIu64
                      " sites are left out, and others may be wrong.",
                      ledger->damaged_sites);
+    if (ledger->header.dropped_errors)
+        caveats_note(recording, &recording->warnings,
+                     "There are too many distinct errors to keep: later ones, made %" PRIu64
+                     " times, are left out. Fix or suppress the first ones.",
+                     (uint64_t)ledger->header.dropped_errors);
     if (!ledger->header.costs_number)
         note_allocator(recording, &ledger->header, executable);
 }

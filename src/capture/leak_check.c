@@ -129,6 +129,9 @@ struct error *leak_check_run(const struct standstill *standstill,
 {
     if (standstill->copy->header.layout.malloc_is_bypassed)
         return error_new("the program has its own allocator");
+    const struct ledger_layout *layout = &standstill->copy->header.layout;
+    if (layout->own_heap.end && !layout->has_allocator_hooks)
+        return error_new("no allocator was found");
     if (standstill->copy->header.sample_bytes)
         return error_new("only a sample of the blocks was recorded");
     SCOPED(snapshot_deinit) struct snapshot snapshot = {0};

@@ -249,3 +249,8 @@ uint32_t namer_stack(struct namer *namer, uint32_t node)
     }
     return stack;
 }
+
+uint32_t namer_lone_frame(struct namer *namer, uint64_t frame)
+{
+    return intern_node(namer, (struct stack_node){namer_location(namer, frame), STACK_COMPLETE});
+}

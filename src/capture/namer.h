@@ -26,3 +26,6 @@ uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t ass
 
 /** The stack for a node of the ledger that is in use. */
 uint32_t namer_stack(struct namer *namer, uint32_t node);
+
+/** A stack of that one frame, whose callers are left out. */
+uint32_t namer_lone_frame(struct namer *namer, uint64_t frame);

@@ -15,14 +15,6 @@ void profile_describe_process(struct recording *recording, const struct ledger_h
         u32_vector_push(&process->arguments, strings_intern(&recording->strings, argument));
 }
 
-struct import {
-    struct recording *recording;
-    const struct ledger_copy *ledger;
-    struct namer *namer;
-    struct map threads_by_index;
-    uint32_t *thread_numbers; /* for each thread of the ledger */
-};
-
 /* A signal handler that allocates counts in a record of its own, with its thread's ID. */
 static void number_threads(struct import *import)
 {
@@ -77,8 +69,8 @@ static void name_site(struct import *import, const struct ledger_site *raw, stru
     const struct ledger_node *nodes = import->ledger->nodes;
     uint32_t node = raw->node;
     site->allocator = raw->allocator;
-    for (const char *symbol;
-         !ledger_is_end(nodes[node].caller) && (symbol = runtime_operator_new(import, node));
+    for (const char *symbol; raw->allocator < LEDGER_MMAP && !ledger_is_end(nodes[node].caller) &&
+                             (symbol = runtime_operator_new(import, node));
          node = nodes[node].caller)
         if (raw->allocator != LEDGER_NEW_ARRAY)
             site->allocator = symbol[3] == 'a' ? ALLOCATOR_NEW_ARRAY : ALLOCATOR_NEW;
@@ -103,13 +95,34 @@ static struct site count_site(const struct ledger_header *header, const struct l
     };
 }
 
-uint32_t *profile_import(struct recording *recording, const struct ledger_copy *ledger,
-                         struct namer *namer)
+struct import import_init(struct recording *recording, const struct ledger_copy *ledger,
+                          const struct known_module_vector *modules)
 {
-    const struct ledger_header *header = &ledger->header;
-    AUTO(free) uint32_t *thread_numbers = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_THREADS]);
-    struct import import = {recording, ledger, namer, .thread_numbers = thread_numbers};
+    struct import import = {recording, ledger, namer_create(recording, ledger, modules),
+                            .thread_numbers = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_THREADS])};
     number_threads(&import);
+    return import;
+}
+
+void import_deinit(struct import *import)
+{
+    namer_destroy(import->namer);
+    map_deinit(&import->threads_by_index);
+    free(import->thread_numbers);
+}
+
+struct site import_site(struct import *import, uint32_t site)
+{
+    struct site named = {0};
+    name_site(import, &import->ledger->sites[site], &named);
+    return named;
+}
+
+uint32_t *profile_import(struct import *import)
+{
+    struct recording *recording = import->recording;
+    const struct ledger_copy *ledger = import->ledger;
+    const struct ledger_header *header = &ledger->header;
     uint32_t *indexes = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_SITES]);
     site_vector_reserve(&recording->sites, ledger->counts[LEDGER_SITES]);
     for (uint32_t i = 0; i < ledger->counts[LEDGER_SITES]; i++) {
@@ -117,9 +130,13 @@ uint32_t *profile_import(struct recording *recording, const struct ledger_copy *
         if (!ledger->sites[i].total_blocks)
             continue;
         struct site site = count_site(header, &ledger->sites[i]);
-        name_site(&import, &ledger->sites[i], &site);
+        name_site(import, &ledger->sites[i], &site);
         if (site.allocator == ALLOCATOR_POOL) {
             site_vector_push(&recording->pool_sites, site);
+        } else if (site.allocator == ALLOCATOR_COPY) {
+            site_vector_push(
+                &recording->copy_sites,
+                (struct site){site.stack, site.thread, site.allocator, .total = site.total});
         } else if (ledger_is_mapping(site.allocator)) {
             site_vector_push(&recording->mapping_sites, site);
         } else {
@@ -128,7 +145,6 @@ uint32_t *profile_import(struct recording *recording, const struct ledger_copy *
             recording->peak_shares_approximate |= site.thread != recording->sites.items[0].thread;
         }
     }
-    map_deinit(&import.threads_by_index);
     recording->inherited = (struct amount){header->inherited_bytes, header->inherited_blocks};
     recording->peak.bytes = header->peak_bytes;
     recording->peak_time_us = max_u64(header->peak_time_us, header->start_us) - header->start_us;

@@ -10,6 +10,7 @@
 #include "capture/caveats.h"
 #include "capture/costs.h"
 #include "capture/engine_command.h"
+#include "capture/errors.h"
 #include "capture/exporter.h"
 #include "capture/launch.h"
 #include "capture/output_path.h"
@@ -66,9 +67,12 @@ static void warn(const struct run *run, const char *sentence)
 static void save(const struct run *run, struct recording *recording, bool is_first)
 {
     suppressor_hide_leaks(&run->options->suppressions, recording);
+    suppressor_hide_errors(&run->options->suppressions, recording);
     AUTO(free) char *path = NULL;
     AUTO(error_destroy)
-    struct error *error = output_path_save(run->options->output, is_first, recording, &path);
+    struct error *error = run->options->saves_nothing
+                              ? NULL
+                              : output_path_save(run->options->output, is_first, recording, &path);
     struct run_result result = {recording, is_first, path, error ? error->message : NULL};
     if (!run->is_silent)
         run->options->on_result(run->options->context, &result);
@@ -216,6 +220,20 @@ static void poll_endings(struct run *run)
     }
 }
 
+static void serve_error(const struct run *run, struct watched *watched)
+{
+    if (watched->ledger->header->asked_error - 1 >= LEDGER_ERRORS_MAX)
+        return;
+    AUTO(recording_destroy) struct recording *recording = watched_record_new_error(watched);
+    recording->process.start_unix_us = run->start_unix_us + watched->start_us;
+    suppressor_hide_errors(&run->options->suppressions, recording);
+    bool is_reported = recording->errors.count && !watched->is_ignored;
+    if (is_reported && errors_is_new(&watched->shown_errors, recording, recording->errors.items) &&
+        run->options->on_error && !run->is_silent)
+        run->options->on_error(run->options->context, recording);
+    ledger_judge_error(watched->ledger, is_reported ? LEDGER_REPORTED : LEDGER_SUPPRESSED);
+}
+
 /* Endings come before new ledgers, or a process that ran another program and then ended might be
  * concluded with its old ledger. Returns whether any ledger is new. */
 static bool serve_once(struct run *run)
@@ -232,6 +250,7 @@ static bool serve_once(struct run *run)
             forget(watched);
         } else if (*watched) {
             watched_name_collected(*watched, &run->options->collected_functions);
+            serve_error(run, *watched);
             watched_serve(*watched, run_time_us(run));
             run->processes.items[kept++] = *watched;
         }
@@ -390,6 +409,8 @@ static void stay_behind(struct run *run)
 
 static struct error *check_output(const struct run_options *options)
 {
+    if (options->saves_nothing)
+        return NULL;
     struct output_name name = {options->output, options->command[0], getpid(), true};
     AUTO(free) char *path = NULL;
     struct error *error = output_path_expand(&name, &path);
@@ -419,6 +440,10 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->limits_collection = options->collected_functions.count > 0;
     run->folder->control->keep_leftovers = options->keep_leftovers;
     run->folder->control->watches_peak = options->snapshots.at_peak;
+    run->folder->control->skips_execs = options->skips_execs;
+    run->folder->control->check = options->check;
+    run->folder->control->counts_usage = options->probe && strcmp(options->probe, "usage") == 0;
+    run->folder->control->counts_copies = options->counts_copies;
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
     error = options->probe

@@ -15,14 +15,6 @@ struct run_result {
     const char *failure; /* why it could not be saved, or NULL */
 };
 
-/** How `dowse check` checks. */
-struct check_options {
-    uint32_t red_zone_bytes;
-    uint64_t quarantine_bytes;
-    bool stops_on_error;
-    bool reports_partial_loads;
-};
-
 struct run_options {
     char *const *command;
     const char *probe;  /* the engine's, as src/probes/main.c names it; NULL for the tracker */
@@ -34,9 +26,12 @@ struct run_options {
     bool keep_leftovers;
     struct suppressions suppressions;
     struct check_options check;
+    bool counts_copies; /* `usage` also records who copies how much */
     struct snapshot_plan snapshots;
     uint64_t export_interval_us; /* or 0 */
     const regex_t *children;     /* the programs to record besides the first, or NULL for all */
+    bool skips_execs;            /* only the first program is watched, and its forks */
+    bool saves_nothing;
     bool waits_for_all; /* else a copy of dowse stays behind for processes that outlive the first */
 
     /* The first process's result comes last. */

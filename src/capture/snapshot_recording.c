@@ -64,8 +64,8 @@ static void add_profile(struct snapshot_job *job, struct snapshot *snapshot)
     profile_describe_process(recording, &counters->header);
     recording->process.duration_us = snapshot->time_us;
     recording->process.depth_limit = find_depth_limit(job->source->target);
-    AUTO(namer_destroy) struct namer *namer = namer_create(recording, counters, &job->tracked);
-    AUTO(free) uint32_t *sites = profile_import(recording, counters, namer);
+    SCOPED(import_deinit) struct import import = import_init(recording, counters, &job->tracked);
+    AUTO(free) uint32_t *sites = profile_import(&import);
     recording->peak_time_us = min_u64(recording->peak_time_us, snapshot->time_us);
     snapshot_renumber_sites(snapshot, sites, counters->counts[LEDGER_SITES]);
     if (job->files.count)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "capture/engine_threads.h"
 #include "capture/live.h"
 #include "heaps/ghc/safe_point.h"
 #include "heaps/untracked.h"
@@ -119,6 +120,7 @@ static struct error *read_stopped(struct snapshot_source *source, struct allocat
         source->is_unsettled |= is_in_allocator(&now, target, thread);
     if (error || !source->ledger)
         return error;
+    engine_threads_restore(target, &source->counters->header.layout);
     rewind_ending_thread(target, &source->counters->header);
     if (options->starts_era)
         ledger_start_era(source->ledger->header);

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "capture/engine_threads.h"
+
 enum {
     FIRST_PAUSE_US = 100,
     LAST_PAUSE_US = 100000,
@@ -80,6 +82,7 @@ struct error *standstill_begin(struct standstill *standstill, struct ledger *led
         error = target_stop_process(pid, &standstill->target);
         if (error || (error = ledger_copy_create(ledger, &standstill->copy)))
             return error;
+        engine_threads_restore(standstill->target, &standstill->copy->header.layout);
         standstill->is_unsettled = is_in_allocator(standstill, waiting_tid);
         if (!standstill->is_unsettled || pause_us > LAST_PAUSE_US)
             return NULL;

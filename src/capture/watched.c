@@ -7,10 +7,13 @@
 
 #include "capture/caveats.h"
 #include "capture/costs.h"
+#include "capture/errors.h"
 #include "capture/leak_check.h"
 #include "capture/placement.h"
 #include "capture/profile.h"
 #include "capture/resident.h"
+#include "capture/site_fields.h"
+#include "capture/usage.h"
 #include "ledger/heap_total.h"
 
 static struct known_module *open_executable(struct watched *watched)
@@ -47,6 +50,7 @@ void watched_destroy(struct watched *watched)
     known_module_vector_deinit(&watched->modules);
     timeline_deinit(&watched->timeline);
     free(watched->rank);
+    strings_deinit(&watched->shown_errors);
     history_deinit(&watched->history);
     free(watched->earlier_program);
     if (watched->recording)
@@ -105,10 +109,16 @@ static struct recording *make_recording(struct watched *watched, const struct le
     profile_describe_process(recording, &copy->header);
     placement_describe(recording, watched->rank);
     recording->process.duration_us = last.time_us;
-    AUTO(namer_destroy) struct namer *namer = namer_create(recording, copy, &watched->modules);
-    AUTO(free) uint32_t *sites = profile_import(recording, copy, namer);
+    SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
+    AUTO(free) uint32_t *sites = profile_import(&import);
     if (copy->header.costs_number)
-        costs_import(recording, watched->ledger, namer);
+        costs_import(recording, watched->ledger, import.namer);
+    if (copy->header.checks_errors)
+        errors_import(&import, (struct range){1, copy->counts[LEDGER_ERRORS]});
+    if (copy->header.counts_usage) {
+        usage_import(&import, watched->ledger, sites);
+        site_fields_name(recording, watched->cache);
+    }
     snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
     recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
     recording->leaks_checked = !findings->why_unchecked;
@@ -190,6 +200,21 @@ static void serve_ending(struct watched *watched, struct sample last)
     }
     watched->recording->process.ending = ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
     watched->recording->process.ending_code = ending.code & 0xff;
+}
+
+struct recording *watched_record_new_error(struct watched *watched)
+{
+    uint32_t number = watched->ledger->header->asked_error;
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
+    struct recording *recording = recording_create();
+    error_destroy(ledger_copy_create(watched->ledger, &copy));
+    if (!copy || number >= copy->counts[LEDGER_ERRORS])
+        return recording;
+    open_last_modules(watched, copy);
+    profile_describe_process(recording, &copy->header);
+    SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
+    errors_import(&import, (struct range){number, number + 1});
+    return recording;
 }
 
 void watched_name_collected(struct watched *watched, const struct text_vector *names)

@@ -23,6 +23,7 @@ struct watched {
     char *rank;                  /* in its MPI job, or NULL */
     bool is_ignored;             /* it is to have no recording */
     char *earlier_program;       /* what the process ran before an exec, or NULL */
+    struct strings shown_errors; /* their signatures */
     struct recording *recording; /* once it has asked to end */
 };
 
@@ -35,6 +36,9 @@ DEFINE_CLEANUP(watched_destroy, struct watched)
 /** Moves its clock, samples its memory, and opens the modules that are new. If it has asked to end,
  *  checks it for leaks, lets it go and makes its recording. */
 void watched_serve(struct watched *watched, uint64_t now_us);
+
+/** The process's description, and the one error that it is waiting with, if that can be read. */
+struct recording *watched_record_new_error(struct watched *watched);
 
 /** If the process is waiting to hear which functions of a new module have these @names, tells it.
  */

@@ -6,7 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analysis/filter.h"
 #include "base/buffer.h"
+#include "report/text.h"
 
 void cli_usage_error(const struct command *command, const char *format, ...)
 {
@@ -63,6 +65,16 @@ uint64_t cli_number(const struct command *command, const char *option, const cha
         cli_usage_error(command, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
                         option, least, most, text);
     return value;
+}
+
+uint64_t cli_size(const struct command *command, const char *option, const char *text,
+                  uint64_t least, uint64_t most)
+{
+    uint64_t bytes;
+    if (!filter_read_size(text, &bytes) || bytes < least || bytes > most)
+        cli_usage_error(command, "%s takes a size from %s to %s, such as 4k, not '%s'", option,
+                        text_size(least).text, text_size(most).text, text);
+    return bytes;
 }
 
 uint64_t cli_duration(const struct command *command, const char *option, const char *text,

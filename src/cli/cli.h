@@ -37,6 +37,10 @@ void cli_check_usage(const struct command *command, struct error *error);
 uint64_t cli_number(const struct command *command, const char *option, const char *text,
                     uint64_t least, uint64_t most);
 
+/** The same for a number of bytes, which may have a unit: 512k. */
+uint64_t cli_size(const struct command *command, const char *option, const char *text,
+                  uint64_t least, uint64_t most);
+
 /** A time in microseconds, from seconds such as "0.5", or with a unit: ms, s, m or h. Anything
  * else, or less than a millisecond, is a usage error that says what @option @takes. */
 uint64_t cli_duration(const struct command *command, const char *option, const char *text,

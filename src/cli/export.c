@@ -12,6 +12,8 @@
 #include "formats/hp_export.h"
 #include "formats/massif.h"
 #include "formats/pprof.h"
+#include "formats/sarif.h"
+#include "formats/valgrind_xml.h"
 #include "recording/output.h"
 #include "report/summary.h"
 
@@ -52,6 +54,13 @@ static const char *lack_profile(const struct recording *recording)
     return recording_has_profile(recording)
                ? NULL
                : "no allocation sites: 'dowse run -- PROGRAM' records them";
+}
+
+static const char *lack_findings(const struct recording *recording)
+{
+    return recording->leaks_checked || recording->errors_checked
+               ? NULL
+               : "no check for leaks or errors: 'dowse check -- PROGRAM' records both";
 }
 
 static const char *lack_costs(const struct recording *recording)
@@ -135,6 +144,8 @@ static const struct format formats[] = {
     {"hp", lack_time, .write_chosen = write_hp},
     {"massif", lack_time, .write = massif_write},
     {"pprof", lack_profile, .write = pprof_write},
+    {"sarif", lack_findings, .write = sarif_write},
+    {"valgrind-xml", lack_findings, .write = valgrind_xml_write},
 };
 
 static const struct format *choose_format(const char *name)
@@ -221,6 +232,8 @@ const struct command export_command = {
         "  hp             GHC's hp2ps\n"
         "  massif         ms_print, massif-visualizer\n"
         "  pprof          go tool pprof\n"
+        "  sarif          Code scanning services: errors and leaks\n"
+        "  valgrind-xml   IDEs and CI plug-ins that read Memcheck's XML\n"
         "\n"
         "  -o, --output OUT    Where to write; standard output without it\n"
         "  --measure MEASURE   For folded: peak (the default), total, end or lost bytes, or\n"

@@ -1,5 +1,6 @@
 /* Finds the command and runs it. */
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -10,7 +11,8 @@ enum {
 };
 
 extern const struct command recover_command;
-extern const struct command run_command;
+extern const struct command run_command, check_command, usage_command, valgrind_command;
+extern const struct command errors_command, advice_command;
 extern const struct command calls_command, costs_command;
 extern const struct command snapshot_command, watch_command;
 extern const struct command report_command, top_command, leaks_command;
@@ -22,6 +24,8 @@ extern const struct command sym_command, demangle_command;
 // clang-format off
 static const struct command *const commands[] = {
     &run_command,
+    &check_command,
+    &usage_command,
     &calls_command,
     &snapshot_command,
     &watch_command,
@@ -29,6 +33,8 @@ static const struct command *const commands[] = {
     &report_command,
     &top_command,
     &leaks_command,
+    &errors_command,
+    &advice_command,
     &costs_command,
     &why_command,
     &holders_command,
@@ -43,6 +49,7 @@ static const struct command *const commands[] = {
     &merge_command,
     &sym_command,
     &demangle_command,
+    &valgrind_command,
     NULL,
 };
 // clang-format on
@@ -117,6 +124,9 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    /* dowse-valgrind is a link to this program, and so may be one called valgrind. */
+    if (strstr(program_invocation_short_name, "valgrind"))
+        return valgrind_command.main(argc, argv);
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

@@ -8,11 +8,15 @@
 
 #include "formats/finding.h"
 #include "ledger/layout.h"
+#include "report/errors_report.h"
 #include "report/process_tree.h"
 #include "report/summary.h"
 
 enum {
     DEFAULT_DEPTH = 128,
+    /* What Memcheck keeps between two blocks, and of freed ones. */
+    DEFAULT_RED_ZONE_BYTES = 32,
+    DEFAULT_QUARANTINE_BYTES = 20000000,
     /* As a shell has them. */
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
@@ -24,22 +28,39 @@ struct recorder recorder_defaults(const struct command *command)
     /* A program that asks glibc to fill new blocks is to find them filled. */
     return (struct recorder){
         .command = command,
-        .options = {.depth_limit = DEFAULT_DEPTH, .keep_leftovers = getenv("MALLOC_PERTURB_")},
+        .options = {.depth_limit = DEFAULT_DEPTH,
+                    .keep_leftovers = getenv("MALLOC_PERTURB_"),
+                    .check = {.red_zone_bytes = DEFAULT_RED_ZONE_BYTES,
+                              .quarantine_bytes = DEFAULT_QUARANTINE_BYTES}},
         .failing_leak_kinds = 1U << LEAK_DEFINITE,
     };
 }
 
-static unsigned parse_leak_kinds(const struct command *command, char *list)
+unsigned recorder_leak_kinds(const struct command *command, const char *option, char *list)
 {
     static const char *const names[] = {"definite", "indirect", "possible", "reachable",
                                         "all",      "none",     NULL};
     unsigned kinds = 0;
     for (const char *name; (name = strsep(&list, ","));) {
-        unsigned kind = cli_choice(command, "--errors-for-leak-kinds", name, names);
+        unsigned kind = cli_choice(command, option, name, names);
         if (kind <= LEAK_KIND_COUNT)
             kinds |= kind == LEAK_KIND_COUNT ? ~0U : 1U << kind;
     }
     return kinds;
+}
+
+static void plan_snapshots(struct recorder *recorder, char *list)
+{
+    struct snapshot_plan *plan = &recorder->options.snapshots;
+    for (const char *when; (when = strsep(&list, ","));) {
+        if (strcmp(when, "exit") == 0)
+            plan->at_exit = true;
+        else if (strcmp(when, "peak") == 0)
+            plan->at_peak = true;
+        else
+            plan->interval_us =
+                cli_duration(recorder->command, "--snapshot", when, "exit, peak or seconds");
+    }
 }
 
 static void choose_children(struct recorder *recorder, const char *which)
@@ -69,7 +90,8 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
         else if (option == OPTION_ERROR_EXITCODE)
             recorder->error_exitcode = (int)cli_number(command, "--error-exitcode", optarg, 0, 255);
         else if (option == OPTION_LEAK_KINDS)
-            recorder->failing_leak_kinds = parse_leak_kinds(command, optarg);
+            recorder->failing_leak_kinds =
+                recorder_leak_kinds(command, "--errors-for-leak-kinds", optarg);
         else if (option == OPTION_KEEP_LEFTOVERS)
             recorder->options.keep_leftovers = true;
         else if (option == OPTION_DEBUG_FOLDER)
@@ -82,6 +104,10 @@ int recorder_next_option(struct recorder *recorder, int argc, char **argv,
             recorder->generates_suppressions =
                 !optarg || cli_choice(command, "--gen-suppressions", optarg,
                                       (const char *[]){"no", "yes", "all", NULL});
+        else if (option == OPTION_TAKE_SNAPSHOT)
+            plan_snapshots(recorder, optarg);
+        else if (option == OPTION_CONTENTS)
+            recorder->options.snapshots.options.keeps_data = true;
         else if (option == OPTION_WAIT)
             recorder->options.waits_for_all = true;
         else
@@ -110,6 +136,7 @@ static void take_result(void *context, const struct run_result *result)
     struct tally *tally = context;
     VECTOR_EACH (leak, &result->recording->leaks)
         tally->has_errors |= tally->recorder->failing_leak_kinds >> leak->kind & 1;
+    tally->has_errors |= result->recording->errors.count > 0;
     struct report_style style = {.colour = cli_wants_colour(stderr), .path = result->path};
     if (tally->recorder->quiet)
         summary_print_warnings(stderr, result->recording, &style);
@@ -122,6 +149,16 @@ static void take_result(void *context, const struct run_result *result)
     if (result->failure)
         fprintf(stderr, "dowse: %s\n", result->failure);
     tally->has_unsaved |= result->failure != NULL;
+}
+
+static void print_error(void *context, const struct recording *recording)
+{
+    struct tally *tally = context;
+    errors_print_as_found(stderr, recording,
+                          &(struct report_style){.colour = cli_wants_colour(stderr)});
+    struct finding finding = finding_of_error(recording, recording->errors.items);
+    if (tally->recorder->generates_suppressions)
+        entry_writer_add(&tally->entries, recording, &finding);
 }
 
 static void print_warning(void *context, const char *sentence)
@@ -153,10 +190,14 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
 {
     if (optind >= argc)
         cli_usage_error(recorder->command, "which program should run?");
+    const struct snapshot_plan *plan = &recorder->options.snapshots;
+    if (plan->options.keeps_data && !plan->at_exit && !plan->at_peak && !plan->interval_us)
+        cli_usage_error(recorder->command, "--contents needs --snapshot");
     struct tally tally = {.recorder = recorder, .entries = {.out = stderr}};
     recorder->options.command = argv + optind;
     recorder->options.on_result = take_result;
     recorder->options.on_warning = print_warning;
+    recorder->options.on_error = print_error;
     recorder->options.context = &tally;
     setvbuf(stderr, NULL, _IOLBF, 0);
     struct run_outcome outcome = {0};

@@ -14,6 +14,8 @@ enum {
     OPTION_DEBUG_FOLDER,
     OPTION_SUPPRESSIONS,
     OPTION_GEN_SUPPRESSIONS,
+    OPTION_TAKE_SNAPSHOT,
+    OPTION_CONTENTS,
     OPTION_FIRST_OF_RECORDER /* for a command's own */
 };
 
@@ -29,6 +31,8 @@ enum {
     {"children", required_argument, NULL, OPTION_CHILDREN},               \
     {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS},       \
     {"gen-suppressions", optional_argument, NULL, OPTION_GEN_SUPPRESSIONS},\
+    {"snapshot", required_argument, NULL, OPTION_TAKE_SNAPSHOT},          \
+    {"contents", no_argument, NULL, OPTION_CONTENTS},                     \
     {"wait", no_argument, NULL, OPTION_WAIT}
 // clang-format on
 
@@ -50,7 +54,10 @@ enum {
     "  --suppressions FILE  Hide what the entries match: Valgrind's or LeakSanitizer's. May be\n" \
     "                       repeated\n"                                                           \
     "  --gen-suppressions   Print an entry that would hide each thing that was reported\n"        \
-    "  --keep-leftovers     Leave old contents in new blocks; stale pointers may hide leaks\n"
+    "  --keep-leftovers     Leave old contents in new blocks; stale pointers may hide leaks\n"    \
+    "  --snapshot WHEN      Keep the heap graph too, for 'dowse why' and 'dowse holders':\n"      \
+    "                       at exit, at the peak, or every so many seconds. May be repeated\n"    \
+    "  --contents           Keep the objects' bytes in each snapshot\n"
 
 struct recorder {
     const struct command *command;
@@ -62,6 +69,9 @@ struct recorder {
 };
 
 struct recorder recorder_defaults(const struct command *command);
+
+/** A bit for each kind in @list, which has commas between them, or is "all" or "none". */
+unsigned recorder_leak_kinds(const struct command *command, const char *option, char *list);
 
 /** Serves RECORDER_OPTIONS. Returns the next other option, or -1 at the program's name. */
 int recorder_next_option(struct recorder *recorder, int argc, char **argv,

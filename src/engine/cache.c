@@ -186,6 +186,13 @@ void cache_invalidate(struct range range)
         invalidate_on_page(page, range);
 }
 
+void cache_invalidate_all(void)
+{
+    for (uint32_t i = 1; i < cache.block_count; i++)
+        if (!cache.blocks[i].is_gate)
+            links_kill(&cache.blocks[i]);
+}
+
 static bool cache_is_deserted(void)
 {
     for (const struct engine_thread *thread = threads; thread; thread = thread->older)

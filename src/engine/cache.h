@@ -123,6 +123,9 @@ struct block *cache_find_gate(uint64_t address, enum arrival arrival);
 /** Forgets the translations of the code in @range. A thread that is inside one finishes it. */
 void cache_invalidate(struct range range);
 
+/** The same for all code. */
+void cache_invalidate_all(void);
+
 /** Without the lock: a thread may use the cache's code and blocks only between these two. */
 void cache_enter(struct engine_thread *thread);
 void cache_leave(struct engine_thread *thread);

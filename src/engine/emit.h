@@ -3,7 +3,8 @@
  * A borrowed register keeps the program's value in the thread's record. The engine puts it back
  * before an instruction that mentions it, and at the end of the block, so a probe never does; the
  * same goes for the flags. Where two paths of a probe's code meet, both must have borrowed the
- * same things, so borrow before branching. A probe's code must not fault or use the stack. */
+ * same things, so borrow before branching. A probe's code must not use the stack, and may fault
+ * only if it has a `skip_fault`. */
 #pragma once
 
 #include "engine/probe.h"
@@ -40,12 +41,14 @@ enum opcode {
     OP_XOR = 0x33,
     OP_CMP = 0x3b,
     OP_TEST = 0x85,
+    OP_MULTIPLY = 0x0faf,
     /* For emit(): the place is changed. */
     OP_STORE = 0x89,
     OP_ADD_TO = 0x01,
     OP_SUB_FROM = 0x29,
     /* For emit_unary(). */
     OP_INC = 0xff | OPCODE_EXTENSION(0),
+    OP_DEC = 0xff | OPCODE_EXTENSION(1),
     OP_JUMP_TO = 0xff | OPCODE_EXTENSION(4),
     OP_SET_IF = 0x0f90 | BYTE, /* plus a condition */
     /* For emit_immediate(). */
@@ -55,6 +58,8 @@ enum opcode {
     OP_AND_VALUE = 0x81 | OPCODE_EXTENSION(4),
     OP_CMP_VALUE = 0x81 | OPCODE_EXTENSION(7),
     OP_CMP_BYTE = 0x80 | OPCODE_EXTENSION(7) | IMMEDIATE_8 | BYTE,
+    OP_TEST_BYTE = 0xf6 | IMMEDIATE_8 | BYTE,
+    OP_SET_BIT = 0x0fba | OPCODE_EXTENSION(5) | IMMEDIATE_8,
     OP_SHIFT_LEFT = 0xc1 | OPCODE_EXTENSION(4) | IMMEDIATE_8,
     OP_SHIFT_RIGHT = 0xc1 | OPCODE_EXTENSION(5) | IMMEDIATE_8,
 };

@@ -81,6 +81,8 @@ struct probe {
     /** A handler is about to run. If it returns, the result comes back: 0 if it has moved rip. */
     uint64_t (*signal_entered)(struct engine_thread *thread);
     void (*signal_returned)(struct engine_thread *thread, uint64_t word);
+    /** The probe's own code has faulted at @host_address. Returns where to go on, or 0. */
+    uint64_t (*skip_fault)(uint64_t host_address);
     /** The process is about to become @path; with NULL, that has failed. */
     void (*exec)(const char *path);
     /** The engine has printed @sentence, about something that it cannot do. */

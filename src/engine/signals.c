@@ -135,8 +135,12 @@ static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *
     const struct mark *mark = info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE
                                   ? NULL
                                   : locate(thread, pc - is_after);
-    if (!mark)
-        fail_inside(info->si_signo, pc, info);
+    if (!mark) {
+        bool may_skip = engine.probe->skip_fault && !is_after && cache_contains(pc);
+        if (!may_skip || !(registers[REG_RIP] = (greg_t)engine.probe->skip_fault(pc)))
+            fail_inside(info->si_signo, pc, info);
+        return;
+    }
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
         if (mark->borrowed >> reg & 1)
             registers[signal_frame_slots[reg]] = thread->spills[reg];

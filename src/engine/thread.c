@@ -10,9 +10,8 @@
 
 /* Below the record, from the bottom: a guard page, the engine's stack and its stack for signals. */
 enum {
-    STACK_BYTES = 256 << 10,
     SIGNAL_STACK_BYTES = 64 << 10,
-    BELOW_RECORD_BYTES = PAGE_BYTES + STACK_BYTES + SIGNAL_STACK_BYTES,
+    BELOW_RECORD_BYTES = PAGE_BYTES + THREAD_STACKS_BYTES,
 };
 
 #define CHECK_OFFSET(field, offset) \

@@ -31,6 +31,7 @@ enum reg {
 
 enum {
     THREAD_PROBE_OFFSET = 16384,
+    THREAD_STACKS_BYTES = 320 << 10, /* the engine's, just below the record */
     SIGNAL_MAX = 64,
     AWAITED_RETURNS_MAX = 32,
     KNOWN_RETURNS = 512,

@@ -1,5 +1,6 @@
 #include "formats/dhat.h"
 
+#include "analysis/advice.h"
 #include "analysis/distinct_names.h"
 #include "analysis/groups.h"
 #include "analysis/totals.h"
@@ -49,19 +50,40 @@ static uint32_t add_frame(struct frame_table *table, const struct recording *rec
     return index;
 }
 
+/* A negative number repeats the count that follows it. The viewer shows the highest as infinite. */
+static void write_accesses(struct json *json, const struct recording *recording,
+                           const struct site *site)
+{
+    json_number(json, "rb", site->usage.read_bytes);
+    json_number(json, "wb", site->usage.written_bytes);
+    struct range rows = usage_offsets_of(&recording->usage, site->stack);
+    if (rows.start == rows.end)
+        return;
+    json_begin_array(json, "acc");
+    for (size_t i = rows.start; i < rows.end; i++) {
+        const struct offset_use *row = &recording->usage.offsets.items[i];
+        if (row->bytes > 1)
+            json_signed(json, NULL, -(int64_t)row->bytes);
+        json_number(json, NULL, min_u64(row->reads + row->writes, UINT16_MAX));
+    }
+    json_end_array(json);
+}
+
 static void write_point(struct json *json, const struct recording *recording,
                         const struct site *site, struct frame_table *table)
 {
     json_begin_object(json, NULL);
     json_number(json, "tb", site->total.bytes);
     json_number(json, "tbk", site->total.blocks);
-    json_number(json, "tl", site->lifetime_us);
+    json_number(json, "tl", recording->usage.is_counted ? site->usage.lifetime : site->lifetime_us);
     json_number(json, "mb", site->maximum.bytes);
     json_number(json, "mbk", site->maximum.blocks);
     json_number(json, "gb", site->peak.bytes);
     json_number(json, "gbk", site->peak.blocks);
     json_number(json, "eb", site->end.bytes);
     json_number(json, "ebk", site->end.blocks);
+    if (recording->usage.is_counted)
+        write_accesses(json, recording, site);
     json_begin_array(json, "fs");
     if (site->allocator != NO_INDEX)
         json_number(json, NULL, add_word(table, allocator_names[site->allocator]));
@@ -82,14 +104,16 @@ static void write_header(struct json *json, const struct recording *recording)
     json_string(json, "mode", "heap");
     json_string(json, "verb", "Allocated");
     json_bool(json, "bklt", true);
-    json_bool(json, "bkacc", false);
-    json_string(json, "tu", "µs");
-    json_string(json, "Mtu", "s");
-    json_number(json, "tuth", SHORT_LIFE_US);
+    const struct heap_usage *usage = &recording->usage;
+    json_bool(json, "bkacc", usage->is_counted);
+    json_string(json, "tu", usage->is_counted ? "instrs" : "µs");
+    json_string(json, "Mtu", usage->is_counted ? "Minstr" : "s");
+    json_number(json, "tuth", usage->is_counted ? ADVICE_SHORT_LIFE : SHORT_LIFE_US);
     json_string(json, "cmd", buffer_text(&command));
     json_number(json, "pid", recording->process.pid);
-    json_number(json, "tg", recording->peak_time_us);
-    json_number(json, "te", recording->process.duration_us);
+    json_number(json, "tg", usage->is_counted ? usage->peak_time : recording->peak_time_us);
+    json_number(json, "te",
+                usage->is_counted ? usage->instructions : recording->process.duration_us);
 }
 
 void dhat_write(FILE *out, const struct recording *recording)

@@ -31,9 +31,50 @@ static const char *const callees[ALLOCATOR_COUNT] = {
 struct finding finding_of_leak(const struct recording *recording, const struct leak *leak)
 {
     if (leak->site == NO_INDEX)
-        return (struct finding){"Leak", NULL, leak->kind, "malloc", STACK_BROKEN};
+        return (struct finding){"Leak", leak->kind, "malloc", .stack = STACK_BROKEN};
     const struct site *site = &recording->sites.items[leak->site];
-    return (struct finding){"Leak", NULL, leak->kind, callees[site->allocator], site->stack};
+    return (struct finding){"Leak", leak->kind, callees[site->allocator], .stack = site->stack};
+}
+
+#define OPERATOR_DELETE(name) \
+    name "|" name "m|" name "RKSt9nothrow_t|" name "St11align_val_t|" name "mSt11align_val_t"
+
+static const char *callee_for(const char *routine)
+{
+    static const char *const spellings[][2] = {
+        {"delete", OPERATOR_DELETE("_ZdlPv")},
+        {"delete[]", OPERATOR_DELETE("_ZdaPv")},
+        {"memcpy", "memcpy|memmove|memcpy@@GLIBC_2.14|memcpy@GLIBC_2.2.5"},
+        {"memcmp", "memcmp|bcmp|__memcmp_sse4_1"},
+        {"strchr", "strchr|index"},
+        {"strrchr", "strrchr|rindex"},
+    };
+    for (size_t i = 0; routine && i < ARRAY_COUNT(spellings); i++)
+        if (strcmp(routine, spellings[i][0]) == 0)
+            return spellings[i][1];
+    return routine;
+}
+
+struct finding finding_of_error(const struct recording *recording, const struct memory_error *error)
+{
+    static const char *const sized[] = {"Addr1", "Addr2", "Addr4", "Addr8", "Addr16", "Addr32"};
+    struct finding finding = {.callee = callee_for(recording_text(recording, error->routine)),
+                              .stack = error->stack};
+    if (error->system_call) {
+        finding.kind = "Param";
+        snprintf(finding.detail, sizeof finding.detail, "%s(%s)",
+                 recording_text(recording, error->system_call),
+                 error->parameter ? recording_text(recording, error->parameter) : "");
+    } else if (error->access == MEMORY_UNTOUCHED) {
+        finding.kind = error->kind == MEMORY_OVERLAP ? "Overlap" : "Free";
+    } else if (error->access == MEMORY_EXECUTE) {
+        finding.kind = "Jump";
+    } else {
+        finding.has_any_size = error->routine || error->size_bytes > 32 ||
+                               __builtin_popcountll(error->size_bytes) != 1;
+        finding.kind = sized[finding.has_any_size ? 0 : __builtin_ctzll(error->size_bytes)];
+    }
+    return finding;
 }
 
 void finding_append_inlined_name(struct buffer *out, const char *function)
@@ -135,7 +176,7 @@ static void write_entry(struct entry_writer *writer, const struct recording *rec
     buffer_format(&body, "   Memcheck:%s\n", finding->kind);
     if (is_leak)
         buffer_format(&body, "   match-leak-kinds: %s\n", leak_kind_names[finding->leak_kind]);
-    else if (finding->detail)
+    else if (*finding->detail)
         buffer_format(&body, "   %s\n", finding->detail);
     if (extra_frame)
         buffer_format(&body, "   fun:%s\n", extra_frame);

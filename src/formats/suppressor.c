@@ -261,7 +261,8 @@ static bool stack_matches(const struct suppressor *suppressor,
 
 static bool is_for(const struct suppression_entry *entry, const struct finding *finding)
 {
-    return strcmp(entry->kind, finding->kind) == 0 &&
+    return strncmp(entry->kind, finding->kind, finding->has_any_size ? strlen("Addr") : SIZE_MAX) ==
+               0 &&
            (entry->leak_kinds >> finding->leak_kind & 1) &&
            (!entry->detail || glob_matches(entry->detail, finding->detail));
 }
@@ -301,6 +302,24 @@ void suppressor_hide_leaks(const struct suppressions *suppressions, struct recor
         leak_vector_push(&recording->suppressed_leaks, *leak);
     }
     recording->leaks.count = kept;
+}
+
+void suppressor_hide_errors(const struct suppressions *suppressions, struct recording *recording)
+{
+    if (!suppressions->entries.count || !recording->errors.count)
+        return;
+    AUTO(suppressor_destroy)
+    struct suppressor *suppressor = suppressor_create(suppressions, recording);
+    size_t kept = 0;
+    VECTOR_EACH (error, &recording->errors) {
+        struct finding finding = finding_of_error(recording, error);
+        struct suppression *entry = suppressor_match(suppressor, &finding);
+        if (entry)
+            entry->errors += error->count;
+        else
+            recording->errors.items[kept++] = *error;
+    }
+    recording->errors.count = kept;
 }
 
 void suppressor_restore_leaks(struct recording *recording)

@@ -19,5 +19,8 @@ struct suppression *suppressor_match(struct suppressor *suppressor, const struct
 /** Moves the leaks that an entry hides to `suppressed_leaks`, and counts them. */
 void suppressor_hide_leaks(const struct suppressions *suppressions, struct recording *recording);
 
+/** Drops the errors that an entry hides, and counts them. */
+void suppressor_hide_errors(const struct suppressions *suppressions, struct recording *recording);
+
 /** Brings every hidden leak back, and forgets the entries. */
 void suppressor_restore_leaks(struct recording *recording);

@@ -215,6 +215,7 @@ static bool find_own_memory(const struct target *target, const struct ledger_lay
     VECTOR_EACH (area, &areas)
         range_vector_push(out, (struct range){area->address, area->address + area->value});
     range_vector_push(out, layout->tracker);
+    range_vector_push(out, layout->own_table);
     VECTOR_EACH (mapping, &target->mappings)
         if (mapping->shared && strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX))
             range_vector_push(out, mapping->range);
@@ -226,6 +227,10 @@ static bool find_own_memory(const struct target *target, const struct ledger_lay
 static void find_allocator_memory(const struct heap *heap, const struct ledger_layout *layout,
                                   struct tracked_places *places)
 {
+    if (layout->own_heap.end) {
+        range_vector_push(&places->allocator, layout->own_heap);
+        return;
+    }
     glibc_find_malloc_memory(heap->target, layout->libc, layout->break_start, &places->allocator);
     if (layout->allocator.start != layout->libc.start)
         add_mappings_with_blocks(heap, &places->allocator);

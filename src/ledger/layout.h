@@ -9,7 +9,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/macros.h"
+#include "ledger/error_layout.h"
+#include "ledger/usage_layout.h"
 
 #define LEDGER_VARIABLE "DOWSE_RUN"
 #define LEDGER_FOLDER_PREFIX "dowse." /* then dowse's process ID, a dot and random letters */
@@ -41,7 +42,10 @@ struct ledger_control {
     uint32_t limits_collection; /* `calls` counts only within the functions that dowse names */
     uint64_t sample_bytes;      /* or 0, to record every block */
     uint32_t watches_peak;      /* each ledger starts with a mark */
-    _Atomic uint32_t doorbell;  /* a futex; raised after any change that dowse should look at */
+    uint32_t skips_execs;       /* only the first program is watched, and its forks */
+    uint32_t counts_usage, counts_copies;
+    struct check_options check;
+    _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
     _Atomic uint32_t ledger_count;
     /* Forks and execs whose ledgers have yet to appear, and the time of the last one. */
     _Atomic uint32_t expected_count;
@@ -75,7 +79,7 @@ static inline uint64_t ledger_stamp_time_us(uint32_t stamp)
     return ((uint64_t)(stamp - (shift << 15)) << shift) * 1000;
 }
 
-/* The four arrays of a ledger. Index 0 of each is unused. */
+/* The arrays of a ledger. Index 0 of each is unused. */
 
 struct ledger_module {
     uint8_t is_loader;
@@ -165,6 +169,8 @@ enum ledger_allocator {
     LEDGER_MREMAP,
     LEDGER_BRK,
     LEDGER_POOL,
+    LEDGER_COPY,
+    LEDGER_PLACE, /* a stack that something else refers to, such as that of a free */
     LEDGER_ALLOCATOR_COUNT
 };
 
@@ -193,7 +199,10 @@ struct ledger_site {
     _Atomic uint64_t remote_lifetime_us;
     _Atomic uint32_t remote_blocks;
     uint32_t node;
-    uint8_t unused[24];
+    /* Under `usage`: the size of its first block, plus one, and whether another had another. */
+    uint64_t first_bytes_plus_one;
+    uint8_t has_mixed_sizes;
+    uint8_t unused[15];
 };
 
 _Static_assert(sizeof(struct ledger_site) == 128, "a site is two cache lines");
@@ -203,19 +212,28 @@ enum ledger_array {
     LEDGER_THREADS,
     LEDGER_NODES,
     LEDGER_SITES,
+    LEDGER_ERRORS,
+    LEDGER_SLOTS, /* this and the next have room only under `usage` */
+    LEDGER_TALLIES,
     LEDGER_ARRAY_COUNT
 };
 
 static inline size_t ledger_item_bytes(enum ledger_array array)
 {
-    const size_t bytes[] = {sizeof(struct ledger_module), sizeof(struct ledger_thread),
-                            sizeof(struct ledger_node), sizeof(struct ledger_site)};
+    const size_t bytes[] = {sizeof(struct ledger_module),
+                            sizeof(struct ledger_thread),
+                            sizeof(struct ledger_node),
+                            sizeof(struct ledger_site),
+                            sizeof(struct ledger_error),
+                            sizeof(struct usage_slot),
+                            USAGE_UNIT_BYTES};
     return bytes[array];
 }
 
 static inline uint32_t ledger_most_items(enum ledger_array array)
 {
-    const uint32_t most[] = {LEDGER_MODULES_MAX, UINT16_MAX, 1U << 26, 1U << LEDGER_SITE_BITS};
+    const uint32_t most[] = {LEDGER_MODULES_MAX,    UINT16_MAX, 1U << 26, 1U << LEDGER_SITE_BITS,
+                             LEDGER_ERRORS_MAX + 1, 1U << 29,   1U << 27};
     return most[array];
 }
 
@@ -253,6 +271,14 @@ struct ledger_layout {
     uint32_t malloc_is_bypassed; /* an earlier module than the tracker defines malloc */
     uint32_t asked_usable_size;
     char allocator_path[256];
+
+    /* Under `check` and `usage`, which have a heap of their own; else zeros. `tracker` is then the
+     * engine's executable. */
+    struct range own_heap, own_table;
+    /* A thread's %gs points at its record, which starts with the registers by their numbers in the
+     * instruction set, rflags and rip. The engine's stack lies just below. */
+    uint32_t engine_stack_bytes, spills_offset;
+    uint32_t has_allocator_hooks;
 };
 
 struct ledger_header {
@@ -294,6 +320,11 @@ struct ledger_header {
     char arguments[8192];          /* each ends in a NUL; those that do not fit are left out */
     uint32_t costs_number;         /* under `calls`: see cost_layout.h; else 0 */
     _Atomic uint32_t asked_module; /* the process waits on this futex for dowse to clear it */
+    uint32_t checks_errors, counts_usage;
+    _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
+    _Atomic uint32_t asked_error;    /* a futex, which dowse sets to an `enum ledger_verdict` */
+    _Atomic uint64_t instructions;   /* under `usage`; each thread adds its own now and then */
+    uint64_t peak_instructions;
     uint32_t engine_warning_bytes;
     char engine_warnings[4096]; /* sentences, kept like the arguments */
 

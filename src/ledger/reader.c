@@ -68,6 +68,12 @@ void ledger_answer(struct ledger *ledger)
     RAW_SYSCALL(futex, (long)&ledger->header->request, FUTEX_WAKE, INT_MAX);
 }
 
+void ledger_judge_error(struct ledger *ledger, enum ledger_verdict verdict)
+{
+    ledger->header->asked_error = verdict;
+    RAW_SYSCALL(futex, (long)&ledger->header->asked_error, FUTEX_WAKE, INT_MAX);
+}
+
 /* A count of bytes that stays negative, whatever changes are still waiting. */
 #define OUTSIDE_THE_HEAP (UINT64_C(3) << 62)
 
@@ -111,6 +117,12 @@ static void *read_array(const struct ledger *ledger, int fd, enum ledger_array a
         done += got;
     }
     return items;
+}
+
+void *ledger_read_array(const struct ledger *ledger, enum ledger_array array, uint32_t *count)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    return read_array(ledger, fd, array, count);
 }
 
 static void add_waiting_bytes(const struct ledger *ledger, int fd, struct u64_vector *live)
@@ -185,15 +197,41 @@ static void settle_counters(struct ledger_site *site)
         site->remote_blocks + min_u64(ledger_site_live_blocks(site), site->total_blocks);
 }
 
+bool ledger_site_is_sound(const struct ledger_copy *copy, uint32_t site)
+{
+    if (site >= copy->counts[LEDGER_SITES])
+        return false;
+    const struct ledger_site *raw = &copy->sites[site];
+    return raw->node < copy->counts[LEDGER_NODES] && copy->nodes[raw->node].caller &&
+           raw->thread < copy->counts[LEDGER_THREADS] && raw->allocator < LEDGER_ALLOCATOR_COUNT;
+}
+
+static void check_errors(struct ledger_copy *copy)
+{
+    for (uint32_t i = 0; i < copy->counts[LEDGER_ERRORS]; i++) {
+        struct ledger_error *error = &copy->errors[i];
+        TERMINATE(error->routine);
+        TERMINATE(error->releaser);
+        TERMINATE(error->system_call);
+        TERMINATE(error->parameter);
+        if (!ledger_site_is_sound(copy, error->site) || error->kind > LEDGER_NO_ACCESS ||
+            error->access > LEDGER_EXECUTE)
+            error->count = 0;
+        if (!ledger_site_is_sound(copy, error->allocated_site) ||
+            copy->sites[error->allocated_site].allocator == LEDGER_PLACE)
+            error->allocated_site = 0;
+        if (!error->allocated_site || !ledger_site_is_sound(copy, error->freed_site))
+            error->freed_site = 0;
+    }
+}
+
 static void check_sites(struct ledger_copy *copy)
 {
     for (uint32_t i = 0; i < copy->counts[LEDGER_SITES]; i++) {
         struct ledger_site *site = &copy->sites[i];
         if (!site->total_blocks)
             continue;
-        if (site->node < copy->counts[LEDGER_NODES] && copy->nodes[site->node].caller &&
-            site->thread < copy->counts[LEDGER_THREADS] &&
-            site->allocator < LEDGER_ALLOCATOR_COUNT) {
+        if (ledger_site_is_sound(copy, i) && site->allocator != LEDGER_PLACE) {
             settle_counters(site);
         } else {
             site->total_blocks = 0;
@@ -209,6 +247,7 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
         return error_errno("%s", ledger->path);
     struct ledger_copy *copy = NEW(struct ledger_copy);
     /* In this order, all that an item refers to was written before it was read. */
+    copy->errors = read_array(ledger, fd, LEDGER_ERRORS, &copy->counts[LEDGER_ERRORS]);
     copy->sites = read_array(ledger, fd, LEDGER_SITES, &copy->counts[LEDGER_SITES]);
     memcpy(&copy->header, ledger->header, sizeof copy->header);
     copy->nodes = read_array(ledger, fd, LEDGER_NODES, &copy->counts[LEDGER_NODES]);
@@ -231,6 +270,7 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
     apply_waiting_changes(copy);
     check_nodes(copy);
     check_sites(copy);
+    check_errors(copy);
     *out = copy;
     return NULL;
 }
@@ -241,5 +281,6 @@ void ledger_copy_destroy(struct ledger_copy *copy)
     free(copy->threads);
     free(copy->nodes);
     free(copy->sites);
+    free(copy->errors);
     free(copy);
 }

@@ -29,6 +29,9 @@ void ledger_hold(struct ledger *ledger, bool hold);
 /** Lets a process that has made a request go on. */
 void ledger_answer(struct ledger *ledger);
 
+/** Lets a thread that has shown dowse a new error go on. */
+void ledger_judge_error(struct ledger *ledger, enum ledger_verdict verdict);
+
 /** Copies module @index. False if it is not complete yet. */
 bool ledger_read_module(const struct ledger *ledger, uint32_t index, struct ledger_module *out);
 
@@ -44,11 +47,19 @@ struct ledger_copy {
     struct ledger_thread *threads;
     struct ledger_node *nodes;
     struct ledger_site *sites;
+    struct ledger_error *errors; /* one whose count is 0 is not in use */
     uint32_t counts[LEDGER_ARRAY_COUNT];
     uint64_t damaged_sites; /* dropped, because the program had overwritten them */
 };
 
 struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy **out);
+
+/** All of an array that the copy leaves out, unchecked. The caller frees it. */
+void *ledger_read_array(const struct ledger *ledger, enum ledger_array array, uint32_t *count);
+
+/** Whether @site, in use or not, has a whole stack and a thread. */
+bool ledger_site_is_sound(const struct ledger_copy *copy, uint32_t site);
+
 void ledger_copy_destroy(struct ledger_copy *copy);
 DEFINE_CLEANUP(ledger_copy_destroy, struct ledger_copy)
 

@@ -52,13 +52,15 @@ static uint64_t limit_of(int resource)
 /* The file is sparse, but its whole length counts against `ulimit -f` and `ulimit -v`. */
 static void plan_arrays(struct ledger_writer *writer)
 {
-    static const uint32_t least[] = {32, 128, 4096, 512};
+    static const uint32_t least[] = {32, 128, 4096, 512, 64, 65536, 65536};
     uint64_t room = min_u64(limit_of(RLIMIT_FSIZE), limit_of(RLIMIT_AS) / 16);
     for (unsigned shift = 0; shift < 16; shift++) {
         writer->file_bytes = HEADER_BYTES;
         for (unsigned i = 0; i < LEDGER_ARRAY_COUNT; i++) {
             writer->offsets[i] = writer->file_bytes;
             writer->capacities[i] = max_u64(ledger_most_items(i) >> shift, least[i]);
+            if (i >= LEDGER_SLOTS && !writer->control->counts_usage)
+                writer->capacities[i] = 0;
             writer->file_bytes +=
                 align_up(writer->capacities[i] * ledger_item_bytes(i), PAGE_BYTES);
         }
@@ -130,6 +132,10 @@ bool ledger_writer_open(struct ledger_writer *writer, const char *folder)
     writer->control = map_control(writer->folder);
     if (!writer->control || !ledger_is_served(writer->control))
         return false;
+    if (writer->control->skips_execs && writer->control->ledger_count) {
+        ledger_writer_expect(writer, false);
+        return false;
+    }
     plan_arrays(writer);
     long fd = create_file(writer);
     long address = fd < 0 ? fd : map_file(writer, fd);
@@ -173,6 +179,8 @@ static void reset_counters(struct ledger_writer *writer)
     for (uint32_t i = 0; i < writer->claimed[LEDGER_THREADS]; i++)
         writer->threads[i].change_count = 0;
     struct ledger_header *header = writer->header;
+    writer->claimed[LEDGER_ERRORS] = 1;
+    header->dropped_errors = header->asked_error = 0;
     for (unsigned i = 0; i < LEDGER_ARRAY_COUNT; i++)
         header->arrays[i].count = writer->claimed[i];
     header->forked = true;

@@ -31,6 +31,12 @@ bool ledger_writer_open(struct ledger_writer *writer, const char *folder);
  *  at zero. It is yet to be published. After a failure the ledger must not be touched. */
 bool ledger_writer_reopen(struct ledger_writer *writer);
 
+static inline void *ledger_writer_item(const struct ledger_writer *writer, enum ledger_array array,
+                                       uint32_t index)
+{
+    return (char *)writer->header + writer->offsets[array] + index * ledger_item_bytes(array);
+}
+
 void ledger_writer_publish(struct ledger_writer *writer);
 
 /** Tells dowse that one @more ledger, or else one fewer, is about to appear, so that it does not

@@ -68,7 +68,9 @@ static void drop_suffixes(struct buffer *name)
     const char *text = buffer_text(name), *clones = strstr(text, " (.");
     if (clones && isalnum((unsigned char)clones[3]))
         name->count = clones - text;
-    const char *hash = name->count > hash_bytes ? text + name->count - hash_bytes : "";
+    if (name->count <= hash_bytes)
+        return;
+    const char *hash = text + name->count - hash_bytes;
     if (starts_with(hash, "::h") && strspn(hash + 3, "0123456789abcdef") == 16)
         name->count -= hash_bytes;
 }

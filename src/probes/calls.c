@@ -93,7 +93,9 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
     for (struct engine_thread *other = threads; other; other = other->older)
         if (!other->is_free)
             read_name(other);
-    process_ending(thread, how);
+    struct unwind_frame frame;
+    thread_unwind_frame(thread, &frame);
+    process_ending(thread, how, &frame);
 }
 
 const struct probe calls_probe = {

@@ -4,6 +4,8 @@
 #include "engine/command.h"
 #include "engine/engine.h"
 #include "probes/calls.h"
+#include "probes/check.h"
+#include "probes/usage.h"
 
 /* Translation alone, to test and to time the engine. */
 static const struct probe no_probe;
@@ -13,6 +15,8 @@ static const struct {
     const struct probe *probe;
 } probes[] = {
     {"calls", &calls_probe},
+    {"check", &check_probe},
+    {"usage", &usage_probe},
     {"none", &no_probe},
 };
 

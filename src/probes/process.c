@@ -4,7 +4,6 @@
 
 #include "base/syscall.h"
 #include "ledger/private_memory.h"
-#include "unwind/step.h"
 
 struct ledger_writer process_ledger;
 bool process_has_ledger;
@@ -111,22 +110,23 @@ void process_warn(const char *sentence)
 }
 
 /* Only the first thread to end the process reports. Any other waits for the same answer. */
-void process_ending(struct engine_thread *thread, const struct engine_ending *ending)
+void process_ending(struct engine_thread *thread, const struct engine_ending *ending,
+                    const struct unwind_frame *frame)
 {
     static _Atomic uint32_t reported_pid;
     if (!process_has_ledger)
         return;
     struct ledger_header *header = process_ledger.header;
     if (atomic_exchange(&reported_pid, header->pid) != header->pid) {
-        struct unwind_frame frame;
-        thread_unwind_frame(thread, &frame);
         header->ending = (struct ledger_ending){.tid = thread->tid,
                                                 .by_signal = ending->signal != 0,
                                                 .code = ending->signal ?: ending->status,
-                                                .interrupted = ending->signal != 0,
+                                                .interrupted = ending->signal && frame->interrupted,
                                                 .thread_pointer = thread_fs_base()};
-        memcpy(header->ending.registers, frame.registers, sizeof frame.registers);
-        memcpy(header->ending.vector_words, thread->xmm, sizeof thread->xmm);
+        memcpy(header->ending.registers, frame->registers, sizeof frame->registers);
+        if (header->ending.interrupted)
+            memcpy(header->ending.vector_words, thread->xmm, sizeof thread->xmm);
+        ledger_writer_admit_dowse(&process_ledger);
         header->request = LEDGER_ENDING;
         ledger_writer_ring(&process_ledger);
     }

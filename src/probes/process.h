@@ -5,6 +5,7 @@
 #include "engine/modules.h"
 #include "engine/probe.h"
 #include "ledger/writer.h"
+#include "unwind/step.h"
 
 /** Of a module's `probe_words`, this one holds its number in the ledger. */
 enum {
@@ -28,8 +29,10 @@ void process_before_fork(void);
 void process_exec(const char *path);
 void process_warn(const char *sentence);
 
-/** Tells dowse how the process ends, with the thread's registers, and waits for its answer. */
-void process_ending(struct engine_thread *thread, const struct engine_ending *ending);
+/** Tells dowse how the process ends, and waits for its answer. The leak check takes the thread to
+ * be at @frame. */
+void process_ending(struct engine_thread *thread, const struct engine_ending *ending,
+                    const struct unwind_frame *frame);
 
 /** The ledger_frame of a runtime address. @module, which may be NULL, is where it lies. */
 static inline uint64_t process_frame(const struct engine_module *module, uint64_t address)

@@ -40,6 +40,9 @@ static const struct column process_columns[] = {
     COLUMN(struct recording, resident.parts[RESIDENT_OTHER], CODING_PLAIN),
     COLUMN(struct recording, costs.are_counted, CODING_FLAG),
     COLUMN(struct recording, errors_checked, CODING_FLAG),
+    COLUMN(struct recording, usage.is_counted, CODING_FLAG),
+    COLUMN(struct recording, usage.instructions, CODING_PLAIN),
+    COLUMN(struct recording, usage.peak_time, CODING_PLAIN),
 };
 
 static const struct column text_columns[] = {{0, sizeof(uint32_t), CODING_PLAIN}};
@@ -96,6 +99,37 @@ static const struct column site_columns[] = {
     COLUMN(struct site, maximum.blocks, CODING_PLAIN),
     COLUMN(struct site, lifetime_us, CODING_PLAIN),
     COLUMN(struct site, short_lived, CODING_PLAIN),
+    COLUMN(struct site, usage.read_bytes, CODING_PLAIN),
+    COLUMN(struct site, usage.written_bytes, CODING_PLAIN),
+    COLUMN(struct site, usage.moved_bytes, CODING_PLAIN),
+    COLUMN(struct site, usage.small_growths, CODING_PLAIN),
+    COLUMN(struct site, usage.lifetime, CODING_PLAIN),
+    COLUMN(struct site, usage.phases[PHASE_LAG], CODING_PLAIN),
+    COLUMN(struct site, usage.phases[PHASE_USE], CODING_PLAIN),
+    COLUMN(struct site, usage.phases[PHASE_DRAG], CODING_PLAIN),
+    COLUMN(struct site, usage.phases[PHASE_VOID], CODING_PLAIN),
+    COLUMN(struct site, usage.unused_tail, CODING_PLAIN),
+    COLUMN(struct site, usage.worst_drag, CODING_PLAIN),
+    COLUMN(struct site, usage.last_use_plus_one, CODING_PLAIN),
+    COLUMN(struct site, usage.freed_plus_one, CODING_PLAIN),
+};
+
+static const struct column offset_columns[] = {
+    COLUMN(struct offset_use, stack, CODING_DELTA),
+    COLUMN(struct offset_use, offset, CODING_PLAIN),
+    COLUMN(struct offset_use, bytes, CODING_PLAIN),
+    COLUMN(struct offset_use, reads, CODING_PLAIN),
+    COLUMN(struct offset_use, writes, CODING_PLAIN),
+    COLUMN(struct offset_use, type, CODING_PLAIN),
+    COLUMN(struct offset_use, field, CODING_PLAIN),
+};
+
+static const struct column course_columns[] = {
+    COLUMN(struct usage_moment, time, CODING_DELTA),
+    COLUMN(struct usage_moment, bytes[PHASE_LAG], CODING_PLAIN),
+    COLUMN(struct usage_moment, bytes[PHASE_USE], CODING_PLAIN),
+    COLUMN(struct usage_moment, bytes[PHASE_DRAG], CODING_PLAIN),
+    COLUMN(struct usage_moment, bytes[PHASE_VOID], CODING_PLAIN),
 };
 
 static const struct column sample_columns[] = {
@@ -261,6 +295,9 @@ static const struct vector_chunk {
     VECTOR_CHUNK("MAPS", mapping_sites, site_columns, OPTIONAL),
     VECTOR_CHUNK("MRES", mapping_resident_bytes, size_columns, OPTIONAL),
     VECTOR_CHUNK("POOL", pool_sites, site_columns, OPTIONAL),
+    VECTOR_CHUNK("COPY", copy_sites, site_columns, OPTIONAL),
+    VECTOR_CHUNK("OFFS", usage.offsets, offset_columns, OPTIONAL),
+    VECTOR_CHUNK("BIOG", usage.course, course_columns, OPTIONAL),
     VECTOR_CHUNK("INST", costs.instructions, instruction_cost_columns, OPTIONAL),
     VECTOR_CHUNK("CALL", costs.calls, call_cost_columns, OPTIONAL),
     VECTOR_CHUNK("BAND", series.bands, band_columns, OPTIONAL),

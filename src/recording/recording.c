@@ -26,6 +26,9 @@ void recording_destroy(struct recording *recording)
     leak_vector_deinit(&recording->leaks);
     leak_vector_deinit(&recording->suppressed_leaks);
     suppression_vector_deinit(&recording->suppressions);
+    site_vector_deinit(&recording->copy_sites);
+    offset_use_vector_deinit(&recording->usage.offsets);
+    usage_moment_vector_deinit(&recording->usage.course);
     memory_error_vector_deinit(&recording->errors);
     share_vector_deinit(&recording->shares);
     outlier_vector_deinit(&recording->outliers);

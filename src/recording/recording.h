@@ -12,6 +12,7 @@
 #include "recording/series.h"
 #include "recording/shares.h"
 #include "recording/snapshot.h"
+#include "recording/usage.h"
 
 struct amount {
     uint64_t bytes, blocks;
@@ -86,6 +87,7 @@ enum allocator {
     ALLOCATOR_MREMAP,
     ALLOCATOR_BRK,
     ALLOCATOR_POOL,
+    ALLOCATOR_COPY,
     ALLOCATOR_COUNT
 };
 
@@ -114,6 +116,7 @@ struct site {
     struct amount maximum; /* live when this site's own bytes were highest */
     uint64_t lifetime_us;  /* summed over all its blocks, by a clock that ticks every 1 to 10 ms */
     uint64_t short_lived;  /* blocks that the thread freed before it allocated another */
+    struct usage usage;    /* zeros, unless the recording has `usage` */
 };
 
 /** The live blocks of one site that have one verdict. */
@@ -207,6 +210,9 @@ struct recording {
 
     bool errors_checked;               /* it is a recording of `dowse check` */
     struct memory_error_vector errors; /* oldest first; suppressed ones are left out */
+
+    struct heap_usage usage;
+    struct site_vector copy_sites; /* `total` is what each copied with memcpy and its kin */
 
     /* Empty unless the recording is the sum of several processes. Its peak is the sum of theirs. */
     struct share_vector shares;

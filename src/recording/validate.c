@@ -43,11 +43,31 @@ static const char *find_invalid_code(const struct recording *recording)
     return NULL;
 }
 
+static bool is_sound_usage(const struct recording *recording, const struct usage *usage)
+{
+    const double limit = 0x1p128;
+    for (size_t phase = 0; phase < PHASE_COUNT; phase++)
+        if (!(usage->phases[phase] >= 0 && usage->phases[phase] < limit))
+            return false;
+    return usage->unused_tail >= 0 && usage->unused_tail < limit && usage->worst_drag >= 0 &&
+           usage->last_use_plus_one <= recording->stacks.count &&
+           usage->freed_plus_one <= recording->stacks.count;
+}
+
+static bool are_sound_offsets(const struct recording *recording)
+{
+    VECTOR_EACH (row, &recording->usage.offsets)
+        if (row->stack >= recording->stacks.count || !is_string(recording, row->type) ||
+            !is_string(recording, row->field) || (uint64_t)row->offset + row->bytes > UINT16_MAX)
+            return false;
+    return true;
+}
+
 static bool are_sites(const struct recording *recording, const struct site_vector *sites)
 {
     VECTOR_EACH (site, sites)
         if (site->stack >= recording->stacks.count || site->thread >= recording->threads.count ||
-            site->allocator >= ALLOCATOR_COUNT)
+            site->allocator >= ALLOCATOR_COUNT || !is_sound_usage(recording, &site->usage))
             return false;
     return true;
 }
@@ -152,7 +172,8 @@ const char *recording_find_invalid(const struct recording *recording)
              share->time_us != share[-1].time_us))
             return "the history";
     if (!are_sites(recording, &recording->sites) || !are_sites(recording, &recording->pool_sites) ||
-        !are_sites(recording, &recording->mapping_sites))
+        !are_sites(recording, &recording->mapping_sites) ||
+        !are_sites(recording, &recording->copy_sites) || !are_sound_offsets(recording))
         return "a site";
     if (recording->mapping_resident_bytes.count > recording->mapping_sites.count ||
         (recording->resident.trapped_bytes &&

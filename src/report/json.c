@@ -126,3 +126,10 @@ void json_bool(struct json *json, const char *key, bool value)
 {
     json_raw(json, key, value ? "true" : "false");
 }
+
+void json_signed(struct json *json, const char *key, int64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%lld", (long long)value);
+    json_raw(json, key, text);
+}

@@ -25,6 +25,7 @@ void json_string(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t value);
 /** An array. */
 void json_numbers(struct json *json, const char *key, const uint64_t *values, size_t count);
+void json_signed(struct json *json, const char *key, int64_t value);
 void json_real(struct json *json, const char *key, double value);
 /** A hexadecimal string. */
 void json_address(struct json *json, const char *key, uint64_t address);
@@ -35,4 +36,12 @@ void json_raw(struct json *json, const char *key, const char *value);
 static inline void json_null(struct json *json, const char *key)
 {
     json_raw(json, key, "null");
+}
+
+static inline void json_number_if(struct json *json, const char *key, bool is_known, uint64_t value)
+{
+    if (is_known)
+        json_number(json, key, value);
+    else
+        json_null(json, key);
 }

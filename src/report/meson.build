@@ -14,3 +14,4 @@ sources += files('html.c', 'html_charts.c', 'html_holders.c', 'html_profile.c', 
 subdir('html')
 sources += files('costs_report.c', 'costs_source.c')
 sources += files('shares_report.c', 'suppressions_report.c')
+sources += files('errors_report.c', 'usage_report.c')

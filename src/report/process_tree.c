@@ -25,7 +25,8 @@ void process_tree_add(struct process_tree *tree, const struct recording *recordi
         .peak_bytes = recording->peak.bytes,
         .lost_bytes = totals.leaks[LEAK_DEFINITE].bytes + totals.leaks[LEAK_INDIRECT].bytes,
         .instructions = costs_total(&recording->costs),
-        .needs_a_look = recording->warnings.count > (recording->sample_bytes != 0),
+        .needs_a_look =
+            recording->errors.count || recording->warnings.count > (recording->sample_bytes != 0),
     };
     tree->has_costs |= recording->costs.are_counted;
     size_t line_bytes;

@@ -6,6 +6,7 @@
 #include "report/snapshot_page.h"
 #include "report/stack_json.h"
 #include "report/suppressions_report.h"
+#include "report/usage_report.h"
 
 static void write_amount_members(struct json *json, struct amount amount)
 {
@@ -29,28 +30,20 @@ static void write_strings(struct json *json, const char *key, const struct recor
     json_end_array(json);
 }
 
-static void write_number_if(struct json *json, const char *key, bool known, uint64_t value)
-{
-    if (known)
-        json_number(json, key, value);
-    else
-        json_null(json, key);
-}
-
 void recording_json_ending(struct json *json, enum ending ending, uint32_t code)
 {
     static const char *const endings[ENDING_COUNT] = {"unknown", "exit", "signal", "exec",
                                                       "running"};
     json_string(json, "ending", endings[ending]);
-    write_number_if(json, "exit_status", ending == ENDING_EXIT, code);
-    write_number_if(json, "signal", ending == ENDING_SIGNAL, code);
+    json_number_if(json, "exit_status", ending == ENDING_EXIT, code);
+    json_number_if(json, "signal", ending == ENDING_SIGNAL, code);
 }
 
 void recording_json_placement(struct json *json, const struct recording *recording,
                               struct placement placement)
 {
     const char *rank = recording_text(recording, placement.rank);
-    write_number_if(json, "rank", rank, rank ? strtoull(rank, NULL, 10) : 0);
+    json_number_if(json, "rank", rank, rank ? strtoull(rank, NULL, 10) : 0);
     json_string(json, "host", recording_text(recording, placement.host));
 }
 
@@ -68,7 +61,7 @@ void recording_json_members(struct json *json, const struct recording *recording
     recording_json_placement(json, recording, process->placement);
     json_number(json, "depth_limit", process->depth_limit);
     json_end_object(json);
-    write_number_if(json, "sample_bytes", recording->sample_bytes, recording->sample_bytes);
+    json_number_if(json, "sample_bytes", recording->sample_bytes, recording->sample_bytes);
     write_strings(json, "warnings", recording, &recording->warnings);
 }
 
@@ -82,6 +75,8 @@ static void write_heap_totals(struct json *json, const struct recording *recordi
     json_number(json, "short_lived", totals->short_lived);
     json_number(json, "peak_time_us", recording->peak_time_us);
     json_bool(json, "peak_shares_approximate", recording->peak_shares_approximate);
+    json_number_if(json, "instructions", recording->usage.is_counted,
+                   recording->usage.instructions);
 }
 
 void recording_json_leak_totals(struct json *json, const char *key,
@@ -108,12 +103,14 @@ void recording_json_report_members(struct json *json, const struct recording *re
     write_strings(json, "remarks", recording, &recording->remarks);
     write_heap_totals(json, recording, &totals);
     recording_json_leak_totals(json, "leaks", recording);
+    json_number_if(json, "error_count", recording->errors_checked, recording->errors.count);
+    usage_json_heap(json, recording, &totals.usage);
     resident_report_json(json, recording);
     json_begin_array(json, "threads");
     VECTOR_EACH (thread, &recording->threads) {
         json_begin_object(json, NULL);
         json_number(json, "number", thread->number);
-        write_number_if(json, "tid", thread->tid, thread->tid);
+        json_number_if(json, "tid", thread->tid, thread->tid);
         json_string(json, "name", recording_text(recording, thread->name));
         json_end_object(json);
     }
@@ -155,11 +152,12 @@ static void write_origin(struct json *json, const struct recording *recording,
     json_string(json, "allocator",
                 sum->allocator == NO_INDEX ? NULL : allocator_names[sum->allocator]);
     bool one_thread = sum->thread != NO_INDEX;
-    write_number_if(json, "thread", one_thread,
-                    one_thread ? recording->threads.items[sum->thread].number : 0);
+    json_number_if(json, "thread", one_thread,
+                   one_thread ? recording->threads.items[sum->thread].number : 0);
 }
 
-static void write_figures(struct json *json, const struct group *group)
+static void write_figures(struct json *json, const struct recording *recording,
+                          const struct group *group)
 {
     json_amount(json, "total", group->sum.total);
     json_amount(json, "peak", group->sum.peak);
@@ -168,6 +166,8 @@ static void write_figures(struct json *json, const struct group *group)
     json_bool(json, "maximum_is_upper_bound", group->site_count > 1);
     json_number(json, "lifetime_us", group->sum.lifetime_us);
     json_number(json, "short_lived", group->sum.short_lived);
+    if (recording->usage.is_counted)
+        usage_json_figures(json, &group->sum.usage);
 }
 
 static void write_tree(struct json *json, struct stack_json *stacks,
@@ -177,7 +177,7 @@ static void write_tree(struct json *json, struct stack_json *stacks,
     for (size_t i = 0; i < tree->count; i++) {
         const struct tree_node *node = &tree->items[i];
         json_begin_object(json, NULL);
-        write_figures(json, &node->group);
+        write_figures(json, stacks->recording, &node->group);
         if (node->left_out) {
             json_null(json, "frame");
             json_number(json, "left_out", node->left_out);
@@ -204,13 +204,15 @@ void recording_json_top(FILE *out, const struct recording *recording, const stru
     recording_json_members(json, recording);
     write_heap_totals(json, recording, &totals);
     json_begin_object(json, "selected");
-    write_figures(json, &listing->matched);
+    write_figures(json, recording, &listing->matched);
     json_end_object(json);
     json_begin_array(json, "sites");
     for (size_t i = 0; i < listing->shown; i++) {
         const struct group *group = &listing->groups->items[i];
         json_begin_object(json, NULL);
-        write_figures(json, group);
+        write_figures(json, recording, group);
+        if (recording->usage.is_counted)
+            usage_json_details(json, recording, group, listing->grouping);
         write_origin(json, recording, &group->sum);
         stack_json_members(&stacks, json, group->place);
         json_end_object(json);

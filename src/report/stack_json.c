@@ -63,6 +63,19 @@ void stack_json_members(struct stack_json *stacks, struct json *json, struct sta
                                                 : "broken");
 }
 
+void stack_json_whole(struct stack_json *stacks, struct json *json, const char *key, uint32_t stack)
+{
+    if (stack_is_end(stack)) {
+        json_null(json, key);
+        return;
+    }
+    json_begin_array(json, key);
+    for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
+         place = place_caller(stacks->recording, place))
+        stack_json_frame(stacks, json, NULL, place);
+    json_end_array(json);
+}
+
 void stack_json_deinit(struct stack_json *stacks)
 {
     VECTOR_EACH (frame, &stacks->frames)

@@ -24,4 +24,8 @@ void stack_json_frame_members(struct json *json, const struct recording *recordi
 /** The members "stack", with the grouping's frames from @place outwards, and "stack_end". */
 void stack_json_members(struct stack_json *stacks, struct json *json, struct stack_place place);
 
+/** An array of all the frames of @stack, or null for an end. */
+void stack_json_whole(struct stack_json *stacks, struct json *json, const char *key,
+                      uint32_t stack);
+
 void stack_json_deinit(struct stack_json *stacks);

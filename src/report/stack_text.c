@@ -162,3 +162,17 @@ void stack_text_origin(struct page *page, const struct group *group, struct grou
     page_format(page, INK_PLAIN, ", from ");
     text_append_safe(&page->text, buffer_text(&shorter));
 }
+
+static const struct grouping whole = {GRAIN_STACK, WHOLE_STACK, false};
+
+void stack_text_print_whole(struct page *page, uint32_t stack, size_t most_frames)
+{
+    struct group group = group_of_site(&(struct site){.stack = stack});
+    stack_text_print(page, &group, whole, most_frames);
+}
+
+void stack_text_origin_whole(struct page *page, uint32_t stack, uint32_t allocator)
+{
+    struct group group = group_of_site(&(struct site){.stack = stack, .allocator = allocator});
+    stack_text_origin(page, &group, whole);
+}

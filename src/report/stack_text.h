@@ -13,3 +13,7 @@ void stack_text_print(struct page *page, const struct group *group, struct group
 /** Writes ", from NAME": what the owner of a whole stack called, such as malloc, strdup or
  *  std::vector<int>::push_back. Nothing if the sites of @group may differ in that. */
 void stack_text_origin(struct page *page, const struct group *group, struct grouping grouping);
+
+/** The same two for one whole stack. @allocator may be NO_INDEX. */
+void stack_text_print_whole(struct page *page, uint32_t stack, size_t most_frames);
+void stack_text_origin_whole(struct page *page, uint32_t stack, uint32_t allocator);

@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "report/costs_report.h"
+#include "report/errors_report.h"
 #include "report/leaks_text.h"
 #include "report/resident_report.h"
 #include "report/shares_report.h"
 #include "report/snapshot_page.h"
 #include "report/suppressions_report.h"
 #include "report/top_text.h"
+#include "report/usage_report.h"
 
 enum {
     MOST_LEAKS = 3,
@@ -173,12 +175,16 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     top_text_totals(&page, &totals);
     print_timeline(&page);
     page_format(&page, INK_PLAIN, "\n");
+    errors_page_summary(&page);
     leaks_text_totals(&page, &totals);
     suppressions_print(&page, MOST_LEAKS);
     if (recording->shares.count)
         shares_print(&page);
     bool leaky = print_largest_leaks(&page, &totals);
-    print_peak(&page, leaky);
+    if (recording->usage.is_counted)
+        usage_page_summary(&page, &totals.usage);
+    else if (!recording->errors.count)
+        print_peak(&page, leaky);
     if (recording->snapshots.count) {
         page_format(&page, INK_PLAIN, "\nSnapshots, chosen as FILE@N:\n");
         snapshot_page_list(&page);
@@ -188,6 +194,10 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     print_remarks(&page);
     if (recording->outliers.count)
         shares_print_next(&page);
+    else if (recording->errors.count)
+        page_next(&page, "The errors in full", "errors", "");
+    else if (recording->usage.is_counted)
+        page_next(&page, "All the advice", "advice", "");
     else if (leaky)
         page_next(&page, "The leaks in full", "leaks", "");
     else if (recording->snapshots.count)
@@ -202,6 +212,8 @@ static void print_heap_briefly(struct page *page)
     const struct recording *recording = page->recording;
     struct totals totals = totals_of(recording);
     page_format(page, INK_PLAIN, ": peak %s, ", text_size(recording->peak.bytes).text);
+    if (recording->errors.count)
+        page_format(page, INK_BAD, "%s, ", text_counted(recording->errors.count, "error").text);
     struct amount lost = totals.leaks[LEAK_DEFINITE];
     amount_add(&lost, totals.leaks[LEAK_INDIRECT]);
     if (!recording->leaks_checked)

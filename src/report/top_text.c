@@ -1,6 +1,7 @@
 #include "report/top_text.h"
 
 #include "report/stack_text.h"
+#include "report/usage_report.h"
 
 enum {
     MOST_FRAMES = 8,
@@ -15,6 +16,13 @@ static const char *const measure_words[] = {
     [MEASURE_ALLOCATIONS] = "number of allocations",
     [MEASURE_SHORT_LIVED] = "short-lived allocations",
     [MEASURE_LIFETIME] = "mean lifetime",
+    [MEASURE_READ] = "bytes read",
+    [MEASURE_WRITTEN] = "bytes written",
+    [MEASURE_ACCESSED] = "bytes read and written",
+    [MEASURE_LAG] = "bytes waiting for their first use, on average over the run",
+    [MEASURE_USE] = "bytes in use, on average over the run",
+    [MEASURE_DRAG] = "bytes past their last use, on average over the run",
+    [MEASURE_VOID] = "bytes that are never used, on average over the run",
     [MEASURE_END_BLOCKS] = "blocks live at the end",
 };
 
@@ -55,9 +63,13 @@ static struct phrase figure(const struct page *page, const struct group *group,
                             enum measure measure)
 {
     uint64_t value = measure_of(&group->sum, measure);
-    struct phrase number = measure <= MEASURE_MAXIMUM    ? text_size(value)
-                           : measure == MEASURE_LIFETIME ? text_duration(value)
-                                                         : text_count(value);
+    struct phrase number = text_count(value);
+    if (measure >= MEASURE_LAG && measure <= MEASURE_VOID)
+        number = usage_average(page->recording, group->sum.usage.phases[measure - MEASURE_LAG]);
+    else if (measure <= MEASURE_MAXIMUM || (measure >= MEASURE_READ && measure <= MEASURE_ACCESSED))
+        number = text_size(value);
+    else if (measure == MEASURE_LIFETIME && !page->recording->usage.is_counted)
+        number = text_duration(value);
     struct phrase result;
     snprintf(result.text, sizeof result.text, "%s%.40s", qualifier(page, group, measure),
              number.text);
@@ -90,6 +102,8 @@ void top_text_tree(struct page *page, const struct listing *listing, uint64_t wh
         else
             page_frame(page, node->group.place, listing->grouping.grain, INK_PLAIN);
         page_format(page, INK_PLAIN, "\n");
+        if (with_rest && !node->left_out && page->recording->usage.is_counted)
+            usage_page_figures(page, &node->group.sum, 21 + 2 * min_u64(node->depth, MOST_INDENTS));
     }
 }
 
@@ -102,14 +116,20 @@ static void print_table(struct page *page, const struct listing *listing)
         {"peak", MEASURE_PEAK},         {"end", MEASURE_END},
         {"total", MEASURE_TOTAL},       {"allocations", MEASURE_ALLOCATIONS},
         {"maximum", MEASURE_MAXIMUM},   {"short-lived", MEASURE_SHORT_LIVED},
-        {"lifetime", MEASURE_LIFETIME},
+        {"lifetime", MEASURE_LIFETIME}, {"read", MEASURE_READ},
+        {"written", MEASURE_WRITTEN},   {"accessed", MEASURE_ACCESSED},
+        {"lag", MEASURE_LAG},           {"use", MEASURE_USE},
+        {"drag", MEASURE_DRAG},         {"void", MEASURE_VOID},
     };
-    /* The first four, and any other that the rows are sorted by. */
+    /* The first four, reads and writes if there are any, and any other that the rows are sorted by.
+     */
     for (size_t row = 0; row <= listing->shown; row++) {
         const struct group *group = row ? &listing->groups->items[row - 1] : NULL;
         for (size_t i = 0; i < ARRAY_COUNT(columns); i++) {
             bool sorted = columns[i].measure == listing->measure;
-            if (i < 4 || sorted)
+            if (i < 4 || sorted ||
+                (page->recording->usage.is_counted &&
+                 (columns[i].measure == MEASURE_READ || columns[i].measure == MEASURE_WRITTEN)))
                 page_format(page, sorted ? INK_STRONG : INK_PLAIN, "%11s ",
                             group ? figure(page, group, columns[i].measure).text
                                   : columns[i].heading);
@@ -135,12 +155,17 @@ static void print_site(struct page *page, const struct listing *listing, const s
     page_format(page, INK_PLAIN, "\n  allocated %s; peak %s%s; end %s\n",
                 text_amount(sum->total).text, qualifier(page, group, MEASURE_PEAK),
                 text_amount(sum->peak).text, text_size(sum->end.bytes).text);
-    page_format(page, INK_FAINT, "  maximum %s; mean lifetime %s; %s short-lived",
+    page_format(page, INK_FAINT, "  maximum %s; mean lifetime %s%s; %s short-lived",
                 figure(page, group, MEASURE_MAXIMUM).text,
                 figure(page, group, MEASURE_LIFETIME).text,
+                page->recording->usage.is_counted ? " instructions" : "",
                 text_percent(sum->short_lived, sum->total.blocks).text);
     page_format(page, INK_PLAIN, "\n");
+    if (page->recording->usage.is_counted)
+        usage_page_figures(page, sum, 2);
     stack_text_print(page, group, listing->grouping, MOST_FRAMES);
+    if (page->recording->usage.is_counted)
+        usage_page_details(page, group, listing->grouping);
 }
 
 static void print_groups(struct page *page, const struct listing *listing, uint64_t whole)
@@ -185,7 +210,8 @@ void top_text_print(FILE *out, const struct recording *recording, const struct l
         struct site all = {.total = totals.total,
                            .peak = recording->peak,
                            .end = totals.end,
-                           .short_lived = totals.short_lived};
+                           .short_lived = totals.short_lived,
+                           .usage = totals.usage};
         uint64_t whole = measure_of(&all, listing->measure);
         if (listing->tree)
             top_text_tree(&page, listing, whole, true);

@@ -1,7 +1,7 @@
 /* Records a call of an allocator's own function, which may or may not come back through malloc. */
 #pragma once
 
-#include "tracker/walker.h"
+#include "stacks/walker.h"
 
 /** Any function of at most four words. */
 typedef void *foreign_function(size_t, size_t, size_t, size_t);

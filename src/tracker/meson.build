@@ -1,3 +1,3 @@
 tracker_sources = files('ending.c', 'exec.c', 'exports.c', 'malloc.c', 'modules.c', 'new.c',
-                        'signals.c', 'site_cache.c', 'threads.c', 'tracker.c', 'walker.c')
+                        'signals.c', 'stack_host.c', 'threads.c', 'tracker.c')
 tracker_sources += files('entry_points.c', 'foreign.c', 'mappings.c', 'pools.c', 'sampler.c')

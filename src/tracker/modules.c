@@ -7,6 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/syscall.h"
+#include "stacks/host.h"
 #include "tracker/sampler.h"
 
 #define UNLOADED ((const struct link_map *)1)
@@ -147,7 +148,7 @@ void modules_loader_freed(const void *block)
         if (loaded[i] == block) {
             loaded[i] = UNLOADED;
             sampler_stop_noticing(block);
-            tracker.unload_count++;
+            stack_host.unload_count++;
         }
     }
 }

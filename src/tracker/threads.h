@@ -4,7 +4,8 @@
  * takes over the state of one that the kernel says is gone. */
 #pragma once
 
-#include "tracker/site_cache.h"
+#include "stacks/site_cache.h"
+#include "tracker/tracker.h"
 
 struct thread_state {
     volatile bool busy;         /* inside the tracker or the allocator */

@@ -132,7 +132,7 @@ static bool start_after_exec(void)
     struct ledger_header *header = tracker.ledger.header;
     describe_command(header, arguments);
     describe_layout(&header->layout);
-    tracker.depth_limit = min_u64(tracker.ledger.control->depth_limit, LEDGER_DEPTH_MAX);
+    stack_host.depth_limit = min_u64(tracker.ledger.control->depth_limit, LEDGER_DEPTH_MAX);
     tracker.sample_bytes = header->sample_bytes = tracker.ledger.control->sample_bytes;
     tracker.clears_leftovers = !tracker.ledger.control->keep_leftovers && !tracker.sample_bytes;
     if (!block_table_init(&tracker.blocks, tracker.is_glibc ? GLIBC_LEAST_CHUNK_BYTES : 0))

@@ -27,12 +27,10 @@ struct tracker {
     struct next_allocator next;
     bool is_glibc; /* the allocator is, so each block has a header and is never wrapped twice */
     bool clears_leftovers;
-    uint64_t sample_bytes;         /* or 0 */
-    _Atomic uint32_t unload_count; /* whatever was learnt about an address before one is void */
+    uint64_t sample_bytes; /* or 0 */
     struct range loader;
     struct block_table blocks;
     struct ledger_writer ledger;
-    uint32_t depth_limit;
     pid_t pid;
 };
 

@@ -1,4 +1,5 @@
 sources += files(
+  'allocated.c',
   'cxx.c',
   'cxx_containers.c',
   'dwarf_open.c',

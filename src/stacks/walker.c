@@ -1,12 +1,8 @@
-#include "tracker/walker.h"
+#include "stacks/walker.h"
 
 #include <string.h>
 
 #include "ledger/private_memory.h"
-#include "tracker/exports.h"
-#include "tracker/modules.h"
-#include "tracker/tracker.h"
-#include "unwind/step.h"
 
 enum {
     /* Signal frames could lead in a circle without adding to the stack. */
@@ -26,15 +22,9 @@ void walker_forget(struct walker *walker)
 /* Sets *@frame as in struct known_pc. False if @pc has no unwind table. */
 static bool describe(uint64_t pc, uint64_t *frame, struct cfi_row *row)
 {
-    struct code_module module;
+    struct cfi_module tables;
     *frame = ledger_frame(0, pc);
-    if (!modules_find(pc, &module))
-        return false;
-    if (module.link_map == exports_own_module())
-        *frame = 0;
-    else
-        *frame = ledger_frame(modules_index(&module), pc - module.bias);
-    return cfi_find_row(&module.tables, pc, row);
+    return stack_host_find(pc, frame, &tables) && cfi_find_row(&tables, pc, row);
 }
 
 static void remember(struct walker *walker, uint64_t return_address, struct known_pc known)
@@ -78,9 +68,10 @@ __attribute__((noinline)) static struct known_pc learn(struct walker *walker,
 /* The return address itself, since the byte before it belongs to an info table. */
 static uint64_t name_haskell_frame(uint64_t code)
 {
-    struct code_module module;
-    return modules_find(code, &module) ? ledger_frame(modules_index(&module), code - module.bias)
-                                       : 0;
+    struct cfi_module tables;
+    uint64_t frame = 0;
+    stack_host_find(code, &frame, &tables);
+    return frame;
 }
 
 /* The stack ends in code that has no unwind table. If that is Haskell, @bp leads to its callers. */
@@ -91,26 +82,24 @@ __attribute__((noinline)) static void add_haskell_frames(struct walker *walker, 
         !ghc_walker_finds_heap(&walker->haskell, bp))
         return;
     walker->trail.repeatable = false;
-    struct ghc_walk walk = {name_haskell_frame, walker->frames, stack->count, tracker.depth_limit};
+    struct ghc_walk walk = {name_haskell_frame, walker->frames, stack->count,
+                            stack_host.depth_limit};
     enum ghc_walk_end end = ghc_walker_walk(&walker->haskell, bp, &walk);
     stack->count = walk.count;
     if (end != GHC_WALK_BROKEN)
         stack->end = end == GHC_WALK_CUT ? LEDGER_CUT : LEDGER_COMPLETE;
 }
 
-/* Starts from here, not from the caller, to know every register. */
-__attribute__((noinline)) static struct ledger_stack walk_in_full(struct walker *walker)
+struct ledger_stack walker_walk_in_full(struct walker *walker, struct unwind_frame frame)
 {
     struct ledger_stack stack = {walker->frames, 0, LEDGER_BROKEN};
     walker->trail.repeatable = false;
-    struct unwind_frame frame;
-    unwind_frame_here(&frame);
     frame.readable = walker->stack.reached;
-    for (uint32_t steps = 0; steps < tracker.depth_limit + MOST_SKIPPED_STEPS; steps++) {
+    for (uint32_t steps = 0; steps < stack_host.depth_limit + MOST_SKIPPED_STEPS; steps++) {
         uint64_t place;
         struct cfi_row row;
         bool has_row = describe(unwind_frame_pc(&frame), &place, &row);
-        if (place && stack.count == tracker.depth_limit) {
+        if (place && stack.count == stack_host.depth_limit) {
             stack.end = LEDGER_CUT;
             break;
         }
@@ -226,7 +215,7 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
 
     struct ledger_stack stack = {walker->frames, 0, LEDGER_COMPLETE};
     while (walk.pc) {
-        if (stack.count == tracker.depth_limit) {
+        if (stack.count == stack_host.depth_limit) {
             stack.end = LEDGER_CUT;
             break;
         }
@@ -234,7 +223,7 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
         walker->frames[stack.count] = known.frame;
         stack.count += known.frame != 0;
         if (known.rule.kind == SHORT_NEEDS_STEP) {
-            stack = walk_in_full(walker);
+            stack = stack_host_walk_in_full(walker);
             break;
         }
         if (known.rule.kind == SHORT_OUTERMOST)

@@ -9,8 +9,7 @@
  * Each thread has a cache of its own. A zeroed one needs only its thread and stack set. */
 #pragma once
 
-#include "tracker/tracker.h"
-#include "tracker/walker.h"
+#include "stacks/walker.h"
 
 enum {
     SHAPE_WAYS = 4,
@@ -46,9 +45,9 @@ extern uint64_t site_cache_keys[TRAIL_WORDS_MAX + 4];
 void site_cache_start(void);
 
 /** For a new thread that takes over the cache, and has its stack below @stack_top. */
-void site_cache_adopt(struct site_cache *cache, uint64_t stack_top);
+void site_cache_adopt(struct site_cache *sites, uint64_t stack_top);
 
-uint32_t site_cache_find_slow(struct site_cache *cache, struct caller caller,
+uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
                               enum ledger_allocator allocator);
 
 static inline uint64_t shape_tag(struct caller caller, enum ledger_allocator allocator)
@@ -56,18 +55,18 @@ static inline uint64_t shape_tag(struct caller caller, enum ledger_allocator all
     return caller_pc(caller) | (uint64_t)allocator << 56;
 }
 
-static inline struct shape *shape_set(struct site_cache *cache, struct caller caller, uint64_t tag)
+static inline struct shape *shape_set(struct site_cache *sites, struct caller caller, uint64_t tag)
 {
-    return cache->shapes[((tag + (caller.sp << 20)) * 0x9e3779b97f4a7c15U >> 40) % SHAPE_SETS];
+    return sites->shapes[((tag + (caller.sp << 20)) * 0x9e3779b97f4a7c15U >> 40) % SHAPE_SETS];
 }
 
 /** The place in sites_by_hash for the stack's present words. */
-static inline struct map_entry shape_hash(const struct site_cache *cache, const struct shape *shape,
+static inline struct map_entry shape_hash(const struct site_cache *sites, const struct shape *shape,
                                           struct caller caller)
 {
     const uint64_t *keys = site_cache_keys;
     const uint64_t *words = caller_words(caller);
-    const uint16_t *offsets = &cache->offsets[shape->first];
+    const uint16_t *offsets = &sites->offsets[shape->first];
     uint64_t bp = shape->used_bp ? caller.bp : 0;
     __uint128_t sum = (__uint128_t)(shape->tag + keys[0]) * (bp + keys[1]) + shape->seed;
     for (size_t i = 0; i < shape->count; i += 2) {
@@ -84,25 +83,26 @@ static inline bool shape_applies(const struct shape *shape, struct caller caller
 }
 
 __attribute__((always_inline)) static inline uint32_t
-shape_find_site(const struct site_cache *cache, const struct shape *shape, struct caller caller)
+shape_find_site(const struct site_cache *sites, const struct shape *shape, struct caller caller)
 {
-    struct map_entry hash = shape_hash(cache, shape, caller);
+    struct map_entry hash = shape_hash(sites, shape, caller);
     if (!shape->only.value_plus_one)
-        return map_find(&cache->sites_by_hash, hash.key, hash.subkey);
+        return map_find(&sites->sites_by_hash, hash.key, hash.subkey);
     bool is_same = shape->only.key == hash.key && shape->only.subkey == hash.subkey;
     return is_same ? shape->only.value_plus_one - 1 : NO_INDEX;
 }
 
 /** The site in the ledger, or 0 if there is no room for it. */
 __attribute__((always_inline)) static inline uint32_t
-site_cache_find(struct site_cache *cache, struct caller caller, enum ledger_allocator allocator)
+site_cache_find(struct site_cache *sites, struct caller caller, enum ledger_allocator allocator)
 {
     uint64_t tag = shape_tag(caller, allocator);
-    const struct shape *shape = shape_set(cache, caller, tag);
-    if (likely(shape_applies(shape, caller, tag) && cache->unload_count == tracker.unload_count)) {
-        uint32_t site = shape_find_site(cache, shape, caller);
+    const struct shape *shape = shape_set(sites, caller, tag);
+    if (likely(shape_applies(shape, caller, tag) &&
+               sites->unload_count == stack_host.unload_count)) {
+        uint32_t site = shape_find_site(sites, shape, caller);
         if (likely(site != NO_INDEX))
             return site;
     }
-    return site_cache_find_slow(cache, caller, allocator);
+    return site_cache_find_slow(sites, caller, allocator);
 }

@@ -2,10 +2,11 @@
  * Each thread has a walker of its own. A zeroed one needs only its `stack` set. */
 #pragma once
 
-#include "ledger/site_index.h"
+#include "stacks/host.h"
 #include "unwind/ghc_stack.h"
 #include "unwind/short_rule.h"
 #include "unwind/stack_memory.h"
+#include "unwind/step.h"
 
 /** The frame that called one of our wrappers. Its return address is just below sp. */
 struct caller {
@@ -45,7 +46,7 @@ struct trail {
 
 struct known_pc {
     struct short_rule rule;
-    uint64_t frame; /* from ledger_frame; 0 for the tracker's own code */
+    uint64_t frame; /* from ledger_frame; 0 for dowse's own code */
 };
 
 /** A frame of a walk. The next walk mostly meets the outer ones again, and finds their rules here
@@ -70,6 +71,9 @@ struct walker {
 
 /** The stack from @caller outwards, valid until the next walk. Also sets the trail. */
 struct ledger_stack walker_walk(struct walker *walker, struct caller caller);
+
+/** The same from any instruction, slowly. The stack may be empty. */
+struct ledger_stack walker_walk_in_full(struct walker *walker, struct unwind_frame frame);
 
 /** Drops what was learnt about addresses, once a module has been unloaded. */
 void walker_forget(struct walker *walker);

@@ -1,0 +1,58 @@
+/* What `check` keeps in the ledger: one record for each distinct mistake. Freestanding. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/macros.h"
+
+enum {
+    LEDGER_ERRORS_MAX = 10000
+};
+
+struct check_options {
+    uint32_t red_zone_bytes; /* on each side of a block; a multiple of 16 */
+    uint64_t quarantine_bytes;
+    bool stops_on_error;
+    bool allows_partial_loads;
+    bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
+};
+
+/** In the order of the recording's `enum memory_error_kind`. */
+enum ledger_error_kind {
+    LEDGER_USE_AFTER_FREE,
+    LEDGER_OVERFLOW,
+    LEDGER_UNDERFLOW,
+    LEDGER_DOUBLE_FREE,
+    LEDGER_INVALID_FREE,
+    LEDGER_MISMATCH,
+    LEDGER_OVERLAP,
+    LEDGER_WILD,
+    LEDGER_NO_ACCESS,
+};
+
+/** In the order of the recording's `enum memory_access`. */
+enum ledger_access {
+    LEDGER_UNTOUCHED,
+    LEDGER_READ,
+    LEDGER_WRITE,
+    LEDGER_EXECUTE,
+};
+
+/** The header's `asked_error` is the number of a new error until dowse answers with one of these.
+ */
+enum ledger_verdict {
+    LEDGER_REPORTED = LEDGER_ERRORS_MAX + 1,
+    LEDGER_SUPPRESSED,
+};
+
+/** As `struct memory_error`, with sites for its stacks. */
+struct ledger_error {
+    _Atomic uint64_t count; /* 0 until the rest is written */
+    uint64_t time_us;
+    uint64_t address, size_bytes, source_address;
+    uint64_t block_address, block_bytes;
+    uint32_t site, allocated_site, freed_site; /* or 0 */
+    uint8_t kind, access, signal;
+    bool is_suppressed;
+    char routine[24], releaser[24], system_call[24], parameter[24];
+};

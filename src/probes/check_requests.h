@@ -1,0 +1,13 @@
+/* For `check`: Valgrind's client requests, which valgrind.h and memcheck.h make. */
+#pragma once
+
+#include "engine/probe.h"
+
+/** Adds a callout if @instruction is the last of a request. */
+void check_requests_before_instruction(struct emitter *code, const struct instruction *instruction);
+
+/** Forbids or allows bytes at the program's wish. Needs the engine's lock. */
+void check_requests_mark(struct engine_thread *thread, struct range bytes, bool is_forbidden);
+
+/** Whether the program has asked to hear nothing about accesses to @address. */
+bool check_requests_mute(uint64_t address);

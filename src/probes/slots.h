@@ -1,0 +1,64 @@
+/* The heap that `check` and `usage` give the program: slots of a few sizes, in one range of
+ * addresses. Nothing about a slot is kept in the heap itself, so no stray write can damage it. */
+#pragma once
+
+#include "base/macros.h"
+
+#define SLOTS_START (UINT64_C(1) << 44)
+#define SLOTS_BYTES (UINT64_C(1) << 41)
+
+enum {
+    /* A chunk holds small slots of one size, or belongs to one large slot. */
+    SLOTS_CHUNK_SHIFT = 18,
+    SLOTS_CHUNK_BYTES = 1 << SLOTS_CHUNK_SHIFT,
+    SLOTS_CHUNK_COUNT = SLOTS_BYTES >> SLOTS_CHUNK_SHIFT,
+    SLOTS_SMALL_BYTES_MAX = 64 << 10,
+    SLOTS_SMALL_CLASSES = 48,
+    /* A larger slot is mapped only while it is in use. */
+    SLOTS_KEPT_BYTES_MAX = 32 << 20,
+    SLOTS_CACHED = 64,
+    SLOTS_RECIPROCAL_SHIFT = 34,
+};
+
+/** The free small slots that one thread has at hand. A zeroed one is empty. */
+struct slot_cache {
+    uint32_t counts[SLOTS_SMALL_CLASSES];
+    uint64_t starts[SLOTS_SMALL_CLASSES][SLOTS_CACHED];
+};
+
+/** Reserves the range. @on_new_chunks is told, under the engine's lock, of chunks that come into
+ * use for slots of @slot_bytes. */
+bool slots_init(void (*on_new_chunks)(struct range chunks, uint64_t slot_bytes));
+
+static inline bool slots_contain(uint64_t address)
+{
+    return address - SLOTS_START < SLOTS_BYTES;
+}
+
+static inline bool slot_is_small(struct range slot)
+{
+    return slot.end - slot.start <= SLOTS_SMALL_BYTES_MAX;
+}
+
+static inline bool slot_is_kept(struct range slot)
+{
+    return slot.end - slot.start <= SLOTS_KEPT_BYTES_MAX;
+}
+
+/** A slot of at least @bytes, aligned to 16; empty if there is no memory. A large one holds zeros.
+ */
+struct range slots_take(struct slot_cache *cache, uint64_t bytes);
+void slots_give(struct slot_cache *cache, struct range slot);
+
+/** Takes the memory from a slot that is not kept, ahead of slots_give. Touching it then faults. */
+void slots_unmap(struct range slot);
+
+/** The slot, in use or not, that holds @address. Empty if there is none. */
+struct range slots_find(uint64_t address);
+
+/** (offset * result) >> SLOTS_RECIPROCAL_SHIFT is the number of the small slot at an offset in its
+ * chunk. */
+static inline uint64_t slots_reciprocal(uint64_t slot_bytes)
+{
+    return (UINT64_C(1) << SLOTS_RECIPROCAL_SHIFT) / slot_bytes + 1;
+}

@@ -1,0 +1,1 @@
+stack_sources = files('site_cache.c', 'walker.c')

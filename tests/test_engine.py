@@ -1,0 +1,232 @@
+"""A program under the engine does what it does alone.
+
+DOWSE_LONG_TESTS=1 runs more random instructions, and more of CPython's own tests.
+"""
+
+import os
+import re
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, dowse_json, execute
+
+IS_LONG = bool(os.environ.get("DOWSE_LONG_TESTS"))
+STRESS = ["", "single", "tiny", "spills", "verify", "single,tiny,spills,verify"]
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
+
+
+def under_engine(*command, stress="", **options):
+    env = dict(options.pop("env", os.environ), DOWSE_ENGINE_STRESS=stress)
+    return dowse("calls", "-q", "-o", "run.dowse", "--", *command, env=env, **options)
+
+
+def assert_as_alone(*command, stress="", **options):
+    alone = execute(*command, **options)
+    watched = under_engine(*command, stress=stress, **options)
+    assert watched.stderr == alone.stderr
+    assert watched.stdout.splitlines() == alone.stdout.splitlines()
+    assert watched.returncode == alone.returncode
+    assert dowse_json("costs", "run.dowse", "--limit", 0)["total"] > 0
+    return alone
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    folder, built = tmp_path_factory.mktemp("engine"), {}
+
+    def get(source, *flags):
+        if (source, flags) not in built:
+            output = folder / str(len(built)) / Path(source).stem
+            output.parent.mkdir()
+            built[source, flags] = build(f"engine/{source}", "-O2", *flags, output=output)
+        return built[source, flags]
+
+    return get
+
+
+@pytest.mark.parametrize("stress, options", [
+    ("", []), ("", ["writable"]), ("spills", ["exact-flags"]),
+    ("single,tiny,spills", ["writable", "exact-flags"])])
+def test_random_instructions(program, stress, options):
+    seed, count = len(stress) + len(options), 500000 if IS_LONG else 12000
+    alone = assert_as_alone(program("random_code.c", "-lZydis"), seed, count, *options,
+                            stress=stress)
+    endings = re.findall(r"signal (\d+)/", alone.stdout)
+    assert endings.count(str(int(signal.SIGTRAP))) > count / 8, "too few ran to their end"
+    assert endings.count(str(int(signal.SIGSEGV))) > count / 8, "too few faulted"
+
+
+@pytest.mark.parametrize("stress", STRESS)
+def test_signals(program, stress):
+    alone = assert_as_alone(program("signals.c", "-lm"), stress=stress)
+    assert "cancelled: 1" in alone.stdout and alone.returncode == -signal.SIGSEGV
+
+
+@pytest.mark.parametrize("linking, stress", [
+    ("-pie", ""), ("-no-pie", "tiny"), ("-static", ""), ("-static-pie", "spills")])
+def test_processes(program, linking, stress):
+    alone = assert_as_alone(program("processes.c", linking), stress=stress)
+    assert "the first thread has gone" in alone.stdout
+    # Three by posix_spawn, one by fexecve, and two forks.
+    assert len(list(Path().glob("run.dowse.*"))) == 6
+
+
+@pytest.mark.parametrize("stress", ["", "single,tiny"])
+def test_changing_code(program, stress):
+    libraries = [program("changing_code.c", "-shared", "-fPIC", f"-DANSWER={n}") for n in (1, 2)]
+    alone = assert_as_alone(program("changing_code.c", "-z", "execstack"), *libraries,
+                            stress=stress)
+    assert alone.stdout.endswith("loaded: 1\nloaded: 2\n")
+
+
+@pytest.mark.parametrize("stress", STRESS[1:])
+def test_stress_modes_change_no_count(program, stress):
+    def own_counts(mode):
+        flows = program("flows.cpp")
+        assert under_engine(flows, stress=mode).returncode == 0
+        costs = dowse_json("costs", "run.dowse", "--where", f"module = {flows.name}")
+        return {row["offset"]: (row["self"], row["calls"]) for row in costs["functions"]}
+
+    assert own_counts(stress) == own_counts("")
+
+
+def test_unsupported_instruction_is_named_and_the_recording_kept(program):
+    result = under_engine(program("unsupported.c"))
+    assert result.returncode == -signal.SIGILL
+    assert re.search(r"instruction at \S+/unsupported\+0x\w+ \(bytes 65 48 8b 04 25 00 00 00 00\)",
+                     result.stderr)
+    costs = dowse_json("costs", "run.dowse", "--function", "main")
+    assert costs["functions"][0]["self"] > 200000
+    assert "cannot run the instruction" in costs["warnings"][0]
+
+
+def test_core_file_has_the_programs_registers(program):
+    need("gdb")
+    if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
+        pytest.skip("core files do not go to ./core here")
+    signals = program("unsupported.c", "-no-pie")
+    under_engine(signals, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (-1, -1)))
+    output = check("gdb", "-batch", "-ex", "bt", signals, next(Path().glob("core*")))
+    assert re.search(r"#0 .*main \(\) at .*unsupported.c:7", output)
+
+
+def test_preloading_reaches_only_the_program():
+    Path("noisy.c").write_text('#include <unistd.h>\n__attribute__((constructor)) void f(void)'
+                               '{ char b[99]; write(1, b, readlink("/proc/self/exe", b, 99)); }')
+    library = build(Path("noisy.c").resolve(), "-shared", "-fPIC", "-w")
+    assert_as_alone("env", f"LD_PRELOAD={library}", "true")
+
+
+def test_programs_that_cannot_run():
+    assert dowse("calls", "no-such-program").returncode == 127
+    Path("data").write_text("")
+    assert dowse("calls", "./data").returncode == 126
+    Path("script").write_text("echo by the shell\n")
+    Path("script").chmod(0o755)
+    assert under_engine("./script").stdout == "by the shell\n"
+
+
+def test_engine_takes_nothing_from_libc():
+    imports = check("nm", "-D", "--undefined-only", "--format=just-symbols", BUILD / "dowse-engine")
+    others = {name for name in imports.split() if not name.startswith(("Zydis", "_ITM_"))}
+    assert {name.split("@")[0] for name in others} <= {
+        "__libc_start_main", "__cxa_finalize", "__gmon_start__"}
+
+
+def test_program_outlives_dowse():
+    script = "kill -9 $PPID; sleep 0.1; (echo forked); /bin/echo executed"
+    result = execute(DOWSE, "calls", "sh", "-c", script,
+                     env=dict(os.environ, DOWSE_TMPDIR=str(Path.cwd())))
+    assert result.stdout == "forked\nexecuted\n"
+
+
+@pytest.mark.parametrize("name", ["churn2", "sqlite", "python", "cc1plus", "ripgrep", "pandoc", "xz"]
+                         + ["churn", "bigheap"] * IS_LONG)
+def test_workloads(name, tmp_path_factory):
+    workload = ROOT / "bench/workloads/workload"
+    env = dict(os.environ, WORKLOAD_DIR=str(tmp_path_factory.getbasetemp() / "workloads"))
+    assert (check(workload, name, DOWSE, "calls", "-q", "--", env=env)
+            == check(workload, name, env=env))
+
+
+def test_bash():
+    assert_as_alone("bash", "-c", """
+        seq 1000 | sort -r | awk '{ sum += $1 } END { print sum }'
+        yes | head -1; echo "${PIPESTATUS[@]}"
+        trap 'echo trapped' USR1; kill -USR1 $$
+        cat <(echo substituted) & wait; exit 9""")
+
+
+def test_git():
+    need("git")
+    env = dict(os.environ, GIT_AUTHOR_DATE="2020-01-01 00:00Z", GIT_COMMITTER_DATE="2020-01-01 00:00Z")
+    assert_as_alone("sh", "-ec", """
+        rm -rf r; git init -qb main r; cd r; seq 5000 >f; git add f
+        git -c user.name=n -c user.email=e commit -qm first
+        git repack -qad; git log --stat; git fsck""", env=env)
+
+
+def test_perl():
+    need("perl")
+    assert_as_alone("perl", "-e", """
+        $SIG{ALRM} = sub { die "late\\n" }; eval { kill ALRM => $$; 1 while 1 }; print $@;
+        my %h = map { $_ => $_ ** 2 } 1 .. 9999; print scalar(grep /^1.*1$/, values %h), `echo x`;""")
+
+
+def test_make_running_gcc():
+    Path("a.c").write_text("int f(void); int main(void) { return f(); }")
+    Path("b.c").write_text('#include <stdio.h>\nint f(void) { return puts("built") < 0; }')
+    Path("Makefile").write_text("all: a\n\t./a; cksum a\na: a.o b.o\n")
+    assert "built" in assert_as_alone("make", "-Bsj2").stdout
+
+
+def test_node():
+    need("node")
+    assert_as_alone("node", "-e", """
+        const add = (a, b) => a + b;
+        let sum = 0;
+        for (let i = 0; i < 3e6; i++) sum = add(sum, i % 7);
+        setTimeout(() => console.log(add(sum, "!"), /(a+)+b/.test("aaaaaab")), 1);""")
+
+
+def test_java():
+    need("javac", "java")
+    check("javac", "-d", ".", PROGRAMS / "engine/Hot.java")
+    assert "overflow" in assert_as_alone("java", "Hot").stdout
+
+
+def test_static_go():
+    need("go")
+    check("go", "build", PROGRAMS / "engine/goroutines.go",
+          env=dict(os.environ, CGO_ENABLED="0", GOPATH=str(Path.cwd())))
+    assert "nil pointer" in assert_as_alone("./goroutines").stdout
+
+
+@pytest.mark.parametrize("runtime, options", [(["-threaded"], ["-N2"]), ([], [])])
+def test_haskell_with_its_timer(runtime, options):
+    check("ghc", "-O", "-rtsopts", *runtime, "-outputdir", ".", PROGRAMS / "engine/Threads.hs",
+          "-o", "threads")
+    assert "Nothing" in assert_as_alone("./threads", "+RTS", "-V0.001", *options).stdout
+
+
+@pytest.mark.parametrize("suite", ["mmap", "ctypes"] + IS_LONG * [
+    "signal", "threading", "subprocess", "os", "faulthandler", "posix", "thread", "select"])
+def test_cpython_suite(suite):
+    if not Path("/usr/lib/python3.11/test/test_mmap.py").exists():
+        pytest.skip("libpython3.11-testsuite is not installed")
+    command = ["/usr/bin/python3", "-m", "test", "-v", f"test_{suite}"]
+
+    def verdicts(result):
+        return (re.findall(r"^(?:FAIL|ERROR): .*|^Ran \d+ test|^OK.*", result.stdout, re.M),
+                result.returncode)
+
+    alone = verdicts(execute(*command, timeout=1200))
+    assert alone[0] and verdicts(under_engine(*command, timeout=1200)) == alone
