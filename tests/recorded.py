@@ -92,3 +92,14 @@ def heap_profile(name="it.hp", scale=1):
                   f"END_SAMPLE {second}.0"]
     Path(name).write_text("\n".join(lines) + "\n")
     return name
+
+
+@functools.cache
+def mistakes(*flags):
+    return build("check/mistakes.c", "-O2", "-fno-builtin", "-w", *flags,
+                 output="mistakes" + "".join(flags).replace("/", "_"))
+
+
+@functools.cache
+def waste():
+    return build("check/waste.c", "-O1", "-fno-builtin")

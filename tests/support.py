@@ -12,7 +12,7 @@ PROGRAMS = ROOT / "tests/programs"
 
 def execute(*command, **options):
     """Runs a command to its end and captures its text."""
-    options.setdefault("timeout", 180)
+    options.setdefault("timeout", 120)
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.run(

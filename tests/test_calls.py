@@ -72,7 +72,7 @@ def assert_counts_equal_callgrinds(program, *arguments):
 
 
 def test_same_name_gives_four_rows(case):
-    program = case("same_name")
+    program = case("same_name", "libalpha.so", "libbeta.so")
     assert record(program, cwd=program.parent, output=Path("run.dowse").resolve()).returncode == 0
     top = dowse_json("costs", "run.dowse", "--limit", 4)["functions"]
     assert [(row["function"], Path(row["file"] or row["module"]).name, row["self"], row["calls"])

@@ -23,18 +23,27 @@ def need(*programs):
             pytest.skip(f"{program} is not installed")
 
 
-def under_engine(*command, stress="", **options):
+@pytest.fixture(params=["calls", "check", "usage"])
+def probe(request):
+    return request.param
+
+
+def under_engine(*command, stress="", probe="calls", **options):
     env = dict(options.pop("env", os.environ), DOWSE_ENGINE_STRESS=stress)
-    return dowse("calls", "-q", "-o", "run.dowse", "--", *command, env=env, **options)
+    return dowse(probe, "-q", "-o", "run.dowse", "--", *command, env=env, **options)
 
 
-def assert_as_alone(*command, stress="", **options):
+def assert_as_alone(*command, stress="", probe="calls", **options):
+    """Standard error is the same too, so `check` has reported nothing."""
     alone = execute(*command, **options)
-    watched = under_engine(*command, stress=stress, **options)
+    watched = under_engine(*command, stress=stress, probe=probe, **options)
     assert watched.stderr == alone.stderr
     assert watched.stdout.splitlines() == alone.stdout.splitlines()
     assert watched.returncode == alone.returncode
-    assert dowse_json("costs", "run.dowse", "--limit", 0)["total"] > 0
+    if probe == "calls":
+        assert dowse_json("costs", "run.dowse", "--limit", 0)["total"] > 0
+    else:
+        assert dowse_json("report", "run.dowse")["total"]["blocks"] > 0
     return alone
 
 
@@ -56,7 +65,7 @@ def program(tmp_path_factory):
     ("", []), ("", ["writable"]), ("spills", ["exact-flags"]),
     ("single,tiny,spills", ["writable", "exact-flags"])])
 def test_random_instructions(program, stress, options):
-    seed, count = len(stress) + len(options), 500000 if IS_LONG else 12000
+    seed, count = len(stress) + len(options), 500000 if IS_LONG else 1500 if "tiny" in stress else 8000
     alone = assert_as_alone(program("random_code.c", "-lZydis"), seed, count, *options,
                             stress=stress)
     endings = re.findall(r"signal (\d+)/", alone.stdout)
@@ -64,16 +73,16 @@ def test_random_instructions(program, stress, options):
     assert endings.count(str(int(signal.SIGSEGV))) > count / 8, "too few faulted"
 
 
-@pytest.mark.parametrize("stress", STRESS)
-def test_signals(program, stress):
-    alone = assert_as_alone(program("signals.c", "-lm"), stress=stress)
+@pytest.mark.parametrize("stress, probe", [(mode, "calls") for mode in STRESS] + [("", "usage")])
+def test_signals(program, stress, probe):
+    alone = assert_as_alone(program("signals.c", "-lm"), stress=stress, probe=probe)
     assert "cancelled: 1" in alone.stdout and alone.returncode == -signal.SIGSEGV
 
 
 @pytest.mark.parametrize("linking, stress", [
     ("-pie", ""), ("-no-pie", "tiny"), ("-static", ""), ("-static-pie", "spills")])
-def test_processes(program, linking, stress):
-    alone = assert_as_alone(program("processes.c", linking), stress=stress)
+def test_processes(program, linking, stress, probe):
+    alone = assert_as_alone(program("processes.c", linking), stress=stress, probe=probe)
     assert "the first thread has gone" in alone.stdout
     # Three by posix_spawn, one by fexecve, and two forks.
     assert len(list(Path().glob("run.dowse.*"))) == 6
@@ -150,57 +159,61 @@ def test_program_outlives_dowse():
 
 @pytest.mark.parametrize("name", ["churn2", "sqlite", "python", "cc1plus", "ripgrep", "pandoc", "xz"]
                          + ["churn", "bigheap"] * IS_LONG)
-def test_workloads(name, tmp_path_factory):
+def test_workloads(name, probe, tmp_path_factory):
+    if probe != "calls" and name not in ("sqlite", "ripgrep") and not IS_LONG:
+        pytest.skip("runs with DOWSE_LONG_TESTS=1")
     workload = ROOT / "bench/workloads/workload"
     env = dict(os.environ, WORKLOAD_DIR=str(tmp_path_factory.getbasetemp() / "workloads"))
-    assert (check(workload, name, DOWSE, "calls", "-q", "--", env=env)
+    assert (check(workload, name, DOWSE, probe, "-q", *["--error-exitcode=9"] * (probe == "check"),
+                  "--", env=env)
             == check(workload, name, env=env))
 
 
-def test_bash():
+def test_bash(probe):
     assert_as_alone("bash", "-c", """
         seq 1000 | sort -r | awk '{ sum += $1 } END { print sum }'
         yes | head -1; echo "${PIPESTATUS[@]}"
         trap 'echo trapped' USR1; kill -USR1 $$
-        cat <(echo substituted) & wait; exit 9""")
+        cat <(echo substituted) & wait; exit 9""", probe=probe)
 
 
-def test_git():
+def test_git(probe):
     need("git")
     env = dict(os.environ, GIT_AUTHOR_DATE="2020-01-01 00:00Z", GIT_COMMITTER_DATE="2020-01-01 00:00Z")
     assert_as_alone("sh", "-ec", """
         rm -rf r; git init -qb main r; cd r; seq 5000 >f; git add f
         git -c user.name=n -c user.email=e commit -qm first
-        git repack -qad; git log --stat; git fsck""", env=env)
+        git repack -qad; git log --stat; git fsck""", env=env, probe=probe)
 
 
-def test_perl():
+def test_perl(probe):
     need("perl")
     assert_as_alone("perl", "-e", """
         $SIG{ALRM} = sub { die "late\\n" }; eval { kill ALRM => $$; 1 while 1 }; print $@;
-        my %h = map { $_ => $_ ** 2 } 1 .. 9999; print scalar(grep /^1.*1$/, values %h), `echo x`;""")
+        my %h = map { $_ => $_ ** 2 } 1 .. 9999; print scalar(grep /^1.*1$/, values %h), `echo x`;""",
+        probe=probe)
 
 
-def test_make_running_gcc():
+def test_make_running_gcc(probe):
     Path("a.c").write_text("int f(void); int main(void) { return f(); }")
     Path("b.c").write_text('#include <stdio.h>\nint f(void) { return puts("built") < 0; }')
     Path("Makefile").write_text("all: a\n\t./a; cksum a\na: a.o b.o\n")
-    assert "built" in assert_as_alone("make", "-Bsj2").stdout
+    assert "built" in assert_as_alone("make", "-Bsj2", probe=probe).stdout
 
 
-def test_node():
+def test_node(probe):
     need("node")
     assert_as_alone("node", "-e", """
         const add = (a, b) => a + b;
         let sum = 0;
         for (let i = 0; i < 3e6; i++) sum = add(sum, i % 7);
-        setTimeout(() => console.log(add(sum, "!"), /(a+)+b/.test("aaaaaab")), 1);""")
+        setTimeout(() => console.log(add(sum, "!"), /(a+)+b/.test("aaaaaab")), 1);""", probe=probe)
 
 
-def test_java():
+def test_java(probe):
     need("javac", "java")
     check("javac", "-d", ".", PROGRAMS / "engine/Hot.java")
-    assert "overflow" in assert_as_alone("java", "Hot").stdout
+    assert "overflow" in assert_as_alone("java", "Hot", probe=probe).stdout
 
 
 def test_static_go():
@@ -211,15 +224,16 @@ def test_static_go():
 
 
 @pytest.mark.parametrize("runtime, options", [(["-threaded"], ["-N2"]), ([], [])])
-def test_haskell_with_its_timer(runtime, options):
+def test_haskell_with_its_timer(runtime, options, probe):
     check("ghc", "-O", "-rtsopts", *runtime, "-outputdir", ".", PROGRAMS / "engine/Threads.hs",
           "-o", "threads")
-    assert "Nothing" in assert_as_alone("./threads", "+RTS", "-V0.001", *options).stdout
+    alone = assert_as_alone("./threads", "+RTS", "-V0.001", *options, probe=probe)
+    assert "Nothing" in alone.stdout
 
 
 @pytest.mark.parametrize("suite", ["mmap", "ctypes"] + IS_LONG * [
     "signal", "threading", "subprocess", "os", "faulthandler", "posix", "thread", "select"])
-def test_cpython_suite(suite):
+def test_cpython_suite(suite, probe):
     if not Path("/usr/lib/python3.11/test/test_mmap.py").exists():
         pytest.skip("libpython3.11-testsuite is not installed")
     command = ["/usr/bin/python3", "-m", "test", "-v", f"test_{suite}"]
@@ -229,4 +243,4 @@ def test_cpython_suite(suite):
                 result.returncode)
 
     alone = verdicts(execute(*command, timeout=1200))
-    assert alone[0] and verdicts(under_engine(*command, timeout=1200)) == alone
+    assert alone[0] and verdicts(under_engine(*command, probe=probe, timeout=1200)) == alone

@@ -158,7 +158,7 @@ def test_diff_matches_names_across_a_rebuild(tracked):
 
 
 def test_diff_keeps_functions_of_one_name_apart(case, tracked):
-    check(DOWSE, "run", "-q", "-o", "same.dowse", "--", case("same_name"))
+    check(DOWSE, "run", "-q", "-o", "same.dowse", "--", case("same_name", "libalpha.so", "libbeta.so"))
     rows = dowse_json("diff", tracked, "same.dowse")["rows"]
     assert {row["detail"]: row["bytes"] for row in rows if row["key"] == "prepare"} == {
         "reader.c": 1111, "writer.c": 2222}
@@ -244,7 +244,8 @@ def test_haskell_duplicates_and_pinned_blocks():
     check("ghc", "-v0", "-O", "-outputdir", ".", PROGRAMS / "GraphWaste.hs", "-o", "waste")
     recording = take("./waste", "it.dowse")
     rows = dowse_json("duplicates", recording)["duplicates"]
-    assert {(200, 5016), (300, 50 * 24), (500, 40)} <= {(r["copies"], r["bytes"]) for r in rows}
+    # The strings share their last cell.
+    assert {(200, 5016), (300, 49 * 24), (500, 40)} <= {(r["copies"], r["bytes"]) for r in rows}
     pinned = dowse_json("pinned", recording)
     assert 490 <= pinned["bands"][0]["blocks"]["blocks"] <= 510
     assert "(:)*" in pinned["paths"][0]["text"] and pinned["paths"][0]["objects"] >= 490

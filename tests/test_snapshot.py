@@ -79,7 +79,7 @@ def test_roots_have_names_without_debug_information(flags):
     # A static program has no index of its unwind tables.
     frame = "stack" if "-static" in flags else "frame of hold_in_frame"
     assert found.pop(2008) == [f"<{frame}, thread keeper>"]
-    assert found.pop(2088)[0].startswith("<anonymous mapping at 0x")
+    assert found.pop(2088) == ["<anonymous mappings>[i]"]
     assert found == {2024: ["<register r13, thread sleeper>"], 2040: ["t_scratch"],
                      2056: ["g_pair+8"], 2072: ["g_table"]}
     assert sum(paths("it.dowse", "size = 2120").values()) == 700

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/ranges.h"
 #include "capture/engine_threads.h"
 #include "capture/live.h"
 #include "heaps/ghc/safe_point.h"
@@ -26,6 +27,7 @@ struct allocator_signs {
     struct range libc;
     struct ghc_meeting haskell;
     struct meeting *meeting; /* that one, or NULL */
+    uint64_t unwanted_bytes; /* of memory that need not be copied */
 };
 
 static bool changes_mappings(int64_t call)
@@ -79,6 +81,9 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid,
         if (untracked_is_libc(module))
             signs->libc = module->range;
     source->ledger = find_ledger(running);
+    SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
+    ghc_list_unused(running, &unwanted);
+    signs->unwanted_bytes = ranges_size(&unwanted);
     /* A process that waits for dowse comes no nearer to a safe point. */
     const struct ledger_header *header = source->ledger ? source->ledger->header : NULL;
     if (!header || (header->request != LEDGER_ENDING && !(header->gate & LEDGER_AWAITED)))
@@ -131,7 +136,7 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
                                     struct allocator_signs *signs,
                                     const struct source_options *options)
 {
-    SCOPED(bytes_unmap) struct bytes room = target_copy_make_room(pid);
+    SCOPED(bytes_unmap) struct bytes room = target_copy_make_room(pid, signs->unwanted_bytes);
     uint64_t start_us = clock_us(CLOCK_MONOTONIC);
     struct stop_rule rule = {.is_busy = is_in_allocator,
                              .context = signs,
@@ -144,7 +149,9 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
     if (source->is_held)
         return NULL;
     struct target *stopped = TAKE(source->target);
-    error = target_copy(stopped, &room, &source->target);
+    SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
+    ghc_list_unused(stopped, &unwanted);
+    error = target_copy(stopped, &unwanted, &room, &source->target);
     target_destroy(stopped);
     source->pause_us = clock_us(CLOCK_MONOTONIC) - start_us - signs->haskell.meeting.waited_us;
     return error;

@@ -205,7 +205,6 @@ static int export_main(int argc, char **argv)
         cli_usage_error(&export_command, "choose a --format");
     if (weight && format->write_chosen != write_folded)
         cli_usage_error(&export_command, "--measure is for --format folded");
-    export.reading.takes_ghc_profiles = format->write_chosen == write_hp;
     if (export.key && format->write_chosen != write_hp)
         cli_usage_error(&export_command, "--by is for --format hp");
     if (!path && format->write == pprof_write && isatty(STDOUT_FILENO))

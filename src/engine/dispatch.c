@@ -121,6 +121,15 @@ static void note_system_call(struct engine_thread *thread, const struct block *b
     thread->abandoned.done = block->count - 1;
 }
 
+/* Goes on at rip as an indirect branch does. */
+static void aim(struct engine_thread *thread, enum arrival arrival)
+{
+    thread->spills[RAX] = thread->registers[RAX];
+    thread->spills[RCX] = thread->registers[RCX];
+    thread->registers[RAX] = thread->rip;
+    thread->resume = (uintptr_t)cache.tables[arrival][thread->rip % TABLE_ENTRIES];
+}
+
 void dispatch(struct engine_thread *thread)
 {
     enum departure kind = thread->departure & ((1 << DEPARTURE_BITS) - 1);
@@ -130,6 +139,12 @@ void dispatch(struct engine_thread *thread)
     case DEPARTURE_CALLOUT:
         if (likely(run_callout(thread)))
             return;
+        /* Leaving the cache would cost a fence, and so a wait for all that the callout has stored.
+         */
+        if (likely(!thread->has_signal && !thread->pinned)) {
+            aim(thread, arrival);
+            return;
+        }
         break;
     case DEPARTURE_EXIT:
         thread->rip = cache_exit(number)->target;
@@ -173,10 +188,7 @@ void dispatch_resume(struct engine_thread *thread, enum arrival arrival)
     while (thread->has_signal)
         arrival = signal_frame_deliver(thread, arrival);
     cache_enter(thread);
-    thread->spills[RAX] = thread->registers[RAX];
-    thread->spills[RCX] = thread->registers[RCX];
-    thread->registers[RAX] = thread->rip;
-    thread->resume = (uintptr_t)cache.tables[arrival][thread->rip % TABLE_ENTRIES];
+    aim(thread, arrival);
 }
 
 uint64_t dispatch_interrupt(struct engine_thread *thread, uint64_t host_address)

@@ -265,8 +265,10 @@ static void translate_indirect(struct translation *t, const struct instruction *
 static void translate_loop(struct translation *t, const struct instruction *instruction,
                            enum arrival arrival)
 {
-    if (instruction->is_narrow)
-        put_byte(t, 0x67);
+    /* On AMD's processors, a rep prefix changes the condition. */
+    for (const uint8_t *byte = instruction->bytes; *byte != instruction->opcode; byte++)
+        if (*byte == 0x67 || *byte == 0xf2 || *byte == 0xf3)
+            put_byte(t, *byte);
     put_byte(t, instruction->opcode);
     uint8_t *distance = t->code.next++;
     add_exit(t, ALWAYS, instruction->address + instruction->length, ARRIVAL_PLAIN);

@@ -34,6 +34,9 @@ static struct block_leaf *leaf_for(struct block_table *table, uint64_t address)
     struct block_leaf *leaf = private_allocate(leaf_pages(table) * PAGE_BYTES);
     if (!leaf)
         return NULL;
+    if (range_contains(table->dense, address))
+        RAW_SYSCALL(madvise, (long)leaf + PAGE_BYTES, (leaf_pages(table) - 1) * PAGE_BYTES,
+                    MADV_HUGEPAGE);
     /* It is listed before any block can be put in it. The loser of a race stays listed, empty. */
     leaf->base_address = align_down(address, 1U << BLOCK_LEAF_SHIFT);
     leaf->older = table->newest;

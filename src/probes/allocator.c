@@ -96,6 +96,7 @@ static void remove_block(const struct request *request, struct heap_block *block
 
 static bool find_block(const struct request *request, uint64_t address, struct heap_block *out)
 {
+    block_table_prefetch(&heap_blocks, address);
     out->slot = slots_find(address);
     if (unlikely(!out->slot.end || !peek(out->slot, address, &out->live)))
         return false;
@@ -115,6 +116,10 @@ static bool make_block(const struct request *request, uint64_t kept_bytes, struc
                                                                      client->bytes_after);
     out->live.address = align_up(out->slot.start + client->bytes_before, alignment);
     out->live.size_bytes = bytes;
+    uint64_t upcoming = heap_thread(request->thread)->slots.upcoming + client->bytes_before;
+    __builtin_prefetch((void *)upcoming, true);
+    __builtin_prefetch(
+        block_table_find(&heap_blocks, level_of(out->slot, out->live.address), upcoming), true);
     kept_bytes = align_down(kept_bytes, LEAST_ALIGNMENT);
     if (out->slot.end && slot_is_small(out->slot) && (request->zeroes || clears_leftovers))
         memset((char *)out->live.address + kept_bytes, 0,

@@ -1,8 +1,9 @@
 #include "probes/check.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
+#include <sys/mman.h>
 
+#include "base/syscall.h"
 #include "engine/buffers.h"
 #include "probes/allocator.h"
 #include "probes/check_code.h"
@@ -27,7 +28,7 @@ static struct range bytes_of(const struct heap_block *block)
 
 static void allocated(struct engine_thread *thread, const struct heap_block *block)
 {
-    (void)thread;
+    __builtin_prefetch(shadow_of(heap_thread(thread)->slots.upcoming), true);
     struct range bytes = bytes_of(block);
     if (unlikely(!slot_is_small(block->slot))) {
         shadow_set((struct range){block->slot.start, bytes.start}, true);
@@ -48,7 +49,7 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
         slots_unmap(block->slot);
     struct freed_block freed = {block->live.address, block->live.size_bytes, block->live.site,
                                 block->live.site ? heap_site(thread, LEDGER_PLACE) : 0, releaser};
-    quarantine_add(&own->door, &own->heap.slots, &freed);
+    quarantine_add(&own->door, &freed);
 }
 
 static void refused(struct engine_thread *thread, uint64_t address, const char *releaser)
@@ -70,9 +71,13 @@ static bool start(const char *settings, const char *executable, char *const *arg
 {
     static struct allocator_client client = {
         .allocated = allocated, .released = released, .refused = refused, .mismatched = mismatched};
-    if (!heap_start(settings, executable, arguments, forbid_new_chunks) ||
+    if (!heap_start(settings, executable, arguments,
+                    (struct slots_client){forbid_new_chunks, true}) ||
         !heap_map_table(SHADOW_RANGE))
         return false;
+    RAW_SYSCALL(madvise, (long)shadow_of(SLOTS_DENSE.start),
+                (SLOTS_DENSE.end - SLOTS_DENSE.start) / 8, MADV_HUGEPAGE);
+    shadow_set((struct range){SLOTS_START, SLOTS_START + SLOTS_CHUNK_BYTES}, true);
     check_options = process_ledger.control->check;
     quarantine_bytes = check_options.quarantine_bytes;
     client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
@@ -119,7 +124,7 @@ static void thread_started(struct engine_thread *thread)
 
 static void after_fork(struct engine_thread *thread, bool in_child)
 {
-    if (!in_child || !heap_reopen(thread))
+    if (!heap_after_fork(thread, in_child))
         return;
     check_errors_forget();
     process_publish();
@@ -183,7 +188,7 @@ const struct probe check_probe = {
     .before_instruction = check_code_before_instruction,
     .module_loaded = module_loaded,
     .module_unloaded = heap_module_unloaded,
-    .before_fork = process_before_fork,
+    .before_fork = heap_before_fork,
     .after_fork = after_fork,
     .thread_started = thread_started,
     .before_system_call = before_system_call,

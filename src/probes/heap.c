@@ -31,13 +31,14 @@ static bool refuse(void)
 }
 
 bool heap_start(const char *settings, const char *executable, char *const *arguments,
-                void (*on_new_chunks)(struct range, uint64_t))
+                struct slots_client client)
 {
     extern const char __ehdr_start[], _end[];
     if (!process_open(settings, executable, arguments))
         return false;
-    if (!slots_init(on_new_chunks) || !block_table_init(&heap_blocks, 0))
+    if (!slots_init(client) || !block_table_init(&heap_blocks, 0))
         return refuse();
+    heap_blocks.dense = SLOTS_DENSE;
     struct ledger_layout *layout = &process_ledger.header->layout;
     layout->leaves_address = (uintptr_t)&heap_blocks.newest;
     layout->tracker =
@@ -214,9 +215,16 @@ static void count_inherited(const struct live_block *block)
     process_ledger.header->inherited_blocks++;
 }
 
-bool heap_reopen(struct engine_thread *thread)
+void heap_before_fork(void)
 {
-    if (!process_reopen())
+    process_before_fork();
+    slots_lock();
+}
+
+bool heap_after_fork(struct engine_thread *thread, bool in_child)
+{
+    slots_unlock();
+    if (!in_child || !process_reopen())
         return false;
     struct ledger_header *header = process_ledger.header;
     header->inherited_blocks = 0;

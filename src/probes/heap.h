@@ -31,7 +31,7 @@ extern struct block_table heap_blocks;
 /** process_open, and the heap. If there is no room for that, it says so. The probe then calls
  *  process_publish. */
 bool heap_start(const char *settings, const char *executable, char *const *arguments,
-                void (*on_new_chunks)(struct range, uint64_t));
+                struct slots_client client);
 
 /** Maps zeros that are no roots at a fixed place, or says that it cannot. There is one such table.
  */
@@ -42,9 +42,11 @@ void heap_module_unloaded(struct engine_module *module);
 void heap_thread_started(struct engine_thread *thread);
 void heap_ending(struct engine_thread *thread, const struct engine_ending *ending);
 
-/** In the child of a fork: makes its ledger and counts the blocks that it has inherited. If that
- *  works, the probe calls process_publish. */
-bool heap_reopen(struct engine_thread *thread);
+void heap_before_fork(void);
+
+/** In the child, makes its ledger and counts the blocks that it has inherited. Returns whether
+ * there is such a ledger, for the probe to complete and to publish. */
+bool heap_after_fork(struct engine_thread *thread, bool in_child);
 
 bool heap_enter_slow(struct heap_thread *own);
 

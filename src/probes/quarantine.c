@@ -30,14 +30,15 @@ bool quarantine_has_released;
 
 static void put_spare(struct quarantine_batch *batch)
 {
-    batch->count = batch->bytes = 0;
+    atomic_store_explicit(&batch->count, 0, memory_order_relaxed);
+    batch->bytes = 0;
     batch->next = spare_batches;
     spare_batches = batch;
 }
 
 static struct quarantine_batch *take_spare(void)
 {
-    engine_lock();
+    slots_lock();
     if (!spare_batches) {
         struct quarantine_batch *many = engine_allocate(BATCHES_AT_ONCE * sizeof *many);
         for (struct quarantine_batch *batch = many; batch < many + BATCHES_AT_ONCE; batch++) {
@@ -47,7 +48,7 @@ static struct quarantine_batch *take_spare(void)
     }
     struct quarantine_batch *batch = spare_batches;
     spare_batches = TAKE(batch->next);
-    engine_unlock();
+    slots_unlock();
     return batch;
 }
 
@@ -62,26 +63,24 @@ static struct quarantine_batch *take_overdue(struct queue *queue)
     return batch;
 }
 
-static void enqueue(struct queue *queue, struct quarantine_batch *batch, struct slot_cache *cache)
+static void enqueue(struct queue *queue, struct quarantine_batch *batch)
 {
-    engine_lock();
+    slots_lock();
     *(queue->oldest ? &queue->newest->next : &queue->oldest) = batch;
     queue->newest = batch;
     queue->bytes += batch->bytes;
     while ((batch = take_overdue(queue))) {
-        uint32_t count = batch->count;
-        batch->count = 0;
-        engine_unlock();
-        while (count--)
-            slots_give(cache, slots_find(batch->blocks[count].address));
-        engine_lock();
+        for (uint32_t i = 0, count = batch->count; i < count; i++)
+            slots_give_back(batch->blocks[i].address);
         put_spare(batch);
     }
-    engine_unlock();
+    slots_unlock();
+    /* The next to leave has long been out of the processor's caches. */
+    for (size_t i = 0; i < sizeof *batch; i += 64)
+        __builtin_prefetch((char *)queue->oldest + i);
 }
 
-void quarantine_add(struct quarantine_door *door, struct slot_cache *cache,
-                    const struct freed_block *block)
+void quarantine_add(struct quarantine_door *door, const struct freed_block *block)
 {
     bool is_large = block->size_bytes >= LARGE_BYTES;
     if (unlikely(!door->open))
@@ -95,14 +94,16 @@ void quarantine_add(struct quarantine_door *door, struct slot_cache *cache,
                         ? LARGE_BYTES
                         : max_u64(block->size_bytes, LEAST_CHARGE_BYTES);
     if (unlikely(is_large))
-        enqueue(&large_blocks, batch, cache);
+        enqueue(&large_blocks, batch);
     else if (unlikely(count == BATCH_BLOCKS || batch->bytes > quarantine_bytes / 16))
-        enqueue(&small_blocks, TAKE(door->open), cache);
+        enqueue(&small_blocks, TAKE(door->open));
 }
 
 void quarantine_each(void (*visit)(void *, const struct freed_block *), void *context)
 {
+    slots_lock();
     for (const struct quarantine_batch *batch = newest_batch; batch; batch = batch->older)
         for (uint32_t i = 0, count = batch->count; i < count; i++)
             visit(context, &batch->blocks[i]);
+    slots_unlock();
 }

@@ -21,9 +21,7 @@ extern uint64_t quarantine_bytes;
 /** Whether any block has left, so that a slot without a block may once have had one. */
 extern bool quarantine_has_released;
 
-/** Slots that leave go to @cache. */
-void quarantine_add(struct quarantine_door *door, struct slot_cache *cache,
-                    const struct freed_block *block);
+void quarantine_add(struct quarantine_door *door, const struct freed_block *block);
 
-/** Visits every block, under the engine's lock. */
+/** Visits every block, under the lock of the slots. */
 void quarantine_each(void (*visit)(void *context, const struct freed_block *block), void *context);

@@ -6,6 +6,8 @@
 
 #define SLOTS_START (UINT64_C(1) << 44)
 #define SLOTS_BYTES (UINT64_C(1) << 41)
+/** Where small slots lie once there are many of them, so that huge pages pay. */
+#define SLOTS_DENSE ((struct range){SLOTS_START + (64 << 20), SLOTS_START + SLOTS_BYTES / 2})
 
 enum {
     /* A chunk holds small slots of one size, or belongs to one large slot. */
@@ -13,7 +15,7 @@ enum {
     SLOTS_CHUNK_BYTES = 1 << SLOTS_CHUNK_SHIFT,
     SLOTS_CHUNK_COUNT = SLOTS_BYTES >> SLOTS_CHUNK_SHIFT,
     SLOTS_SMALL_BYTES_MAX = 64 << 10,
-    SLOTS_SMALL_CLASSES = 48,
+    SLOTS_SMALL_CLASSES = 80,
     /* A larger slot is mapped only while it is in use. */
     SLOTS_KEPT_BYTES_MAX = 32 << 20,
     SLOTS_CACHED = 64,
@@ -22,13 +24,23 @@ enum {
 
 /** The free small slots that one thread has at hand. A zeroed one is empty. */
 struct slot_cache {
+    uint64_t upcoming; /* a slot that will soon be taken, of the size that was taken last */
     uint32_t counts[SLOTS_SMALL_CLASSES];
     uint64_t starts[SLOTS_SMALL_CLASSES][SLOTS_CACHED];
 };
 
-/** Reserves the range. @on_new_chunks is told, under the engine's lock, of chunks that come into
- * use for slots of @slot_bytes. */
-bool slots_init(void (*on_new_chunks)(struct range chunks, uint64_t slot_bytes));
+struct slots_client {
+    /** Under the lock: these chunks come into use, at first for slots of @slot_bytes. */
+    void (*on_new_chunks)(struct range chunks, uint64_t slot_bytes);
+    bool lets_chunks_change_size; /* once all their slots are free */
+};
+
+/** Reserves the range. */
+bool slots_init(struct slots_client client);
+
+/** It does not nest, and is taken after the engine's. It must be held over a fork. */
+void slots_lock(void);
+void slots_unlock(void);
 
 static inline bool slots_contain(uint64_t address)
 {
@@ -50,7 +62,11 @@ static inline bool slot_is_kept(struct range slot)
 struct range slots_take(struct slot_cache *cache, uint64_t bytes);
 void slots_give(struct slot_cache *cache, struct range slot);
 
-/** Takes the memory from a slot that is not kept, ahead of slots_give. Touching it then faults. */
+/** Under the lock: frees the slot that holds @address for any thread to take. */
+void slots_give_back(uint64_t address);
+
+/** Takes the memory from a slot that is not kept, before it is given back. Touching it then faults.
+ */
 void slots_unmap(struct range slot);
 
 /** The slot, in use or not, that holds @address. Empty if there is none. */

@@ -31,7 +31,8 @@ static const struct allocator_client client = {.bytes_after = 8,
 
 static bool start(const char *settings, const char *executable, char *const *arguments)
 {
-    if (!heap_start(settings, executable, arguments, usage_counts_add_chunks) ||
+    if (!heap_start(settings, executable, arguments,
+                    (struct slots_client){usage_counts_add_chunks, false}) ||
         !usage_counts_start())
         return false;
     allocator_start(&client);
@@ -81,9 +82,9 @@ static void thread_started(struct engine_thread *thread)
 
 static void after_fork(struct engine_thread *thread, bool in_child)
 {
+    heap_after_fork(thread, in_child);
     if (!in_child)
         return;
-    heap_reopen(thread);
     usage_counts_restart(thread);
     if (process_has_ledger)
         process_publish();
@@ -119,7 +120,7 @@ const struct probe usage_probe = {
     .before_instruction = usage_code_before_instruction,
     .module_loaded = module_loaded,
     .module_unloaded = heap_module_unloaded,
-    .before_fork = process_before_fork,
+    .before_fork = heap_before_fork,
     .after_fork = after_fork,
     .thread_started = thread_started,
     .before_system_call = before_system_call,

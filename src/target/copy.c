@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/parallel.h"
+#include "base/ranges.h"
 #include "target/modules.h"
 
 enum {
@@ -58,10 +59,11 @@ static void populate_slice(void *context, size_t slice)
             min_u64(SLICE_BYTES, room->count - slice * SLICE_BYTES), MADV_POPULATE_WRITE);
 }
 
-struct bytes target_copy_make_room(pid_t pid)
+struct bytes target_copy_make_room(pid_t pid, uint64_t unwanted_bytes)
 {
     AUTO(free) char *status = memory_format("/proc/%d/status", pid);
     uint64_t kilobytes = read_figure(status, "\nRssAnon:", 0) + read_figure(status, "\nVmSwap:", 0);
+    kilobytes -= min_u64(kilobytes, unwanted_bytes >> 10);
     uint64_t bytes = align_up((kilobytes << 10) + (64 << 10), PAGE_BYTES);
     /* The graph needs about as much again. */
     struct bytes room = bytes < spare_bytes() / 2 ? bytes_map_memory(bytes) : (struct bytes){0};
@@ -127,7 +129,8 @@ static void copy_destroy(struct target *target)
     free(copy);
 }
 
-static void plan_mapping(struct copy *copy, const struct target_mapping *mapping)
+static void plan_mapping(struct copy *copy, const struct target_mapping *mapping,
+                         const struct range_vector *unwanted)
 {
     SCOPED(range_vector_deinit) struct range_vector used = {0};
     bool is_data = target_mapping_is_data(mapping);
@@ -138,6 +141,8 @@ static void plan_mapping(struct copy *copy, const struct target_mapping *mapping
     else if (is_data ||
              (mapping->readable && copy->in_files[mapping - copy->target.mappings.items].count))
         target_used_ranges(copy->stopped, mapping->range, &used);
+    if (unwanted->count)
+        ranges_subtract(&used, unwanted);
     VECTOR_EACH (range, &used) {
         piece_vector_push(&copy->pieces, (struct piece){*range, copy->used_bytes});
         copy->used_bytes += range->end - range->start;
@@ -186,7 +191,8 @@ static bool grow_room(struct bytes *room, uint64_t bytes)
     return start != MAP_FAILED;
 }
 
-struct error *target_copy(struct target *stopped, struct bytes *room, struct target **out)
+struct error *target_copy(struct target *stopped, const struct range_vector *unwanted,
+                          struct bytes *room, struct target **out)
 {
     static const struct target_operations operations = {target_read_views, copy_used_ranges,
                                                         copy_destroy, copy_view};
@@ -206,7 +212,7 @@ struct error *target_copy(struct target *stopped, struct bytes *room, struct tar
     }
     map_module_files(copy, stopped);
     VECTOR_EACH (mapping, &target->mappings)
-        plan_mapping(copy, mapping);
+        plan_mapping(copy, mapping, unwanted);
     if (!grow_room(&copy->room, copy->used_bytes))
         return error_errno("cannot copy the memory of process %d", target->pid);
     parallel_for(align_up(copy->used_bytes, SLICE_BYTES) / SLICE_BYTES, copy_slice, copy);

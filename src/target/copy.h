@@ -5,9 +5,11 @@
 
 /** Memory for the copy of process @pid, with its pages in place: getting them takes as long as the
  *  copy does, and the process need not wait for that. None if the machine, or dowse's control
- *  group, cannot spare so much. The caller unmaps it. */
-struct bytes target_copy_make_room(pid_t pid);
+ *  group, cannot spare so much. It is smaller by @unwanted_bytes. The caller unmaps it. */
+struct bytes target_copy_make_room(pid_t pid, uint64_t unwanted_bytes);
 
 /** Copies all that the program has written into @room, which it takes over, on all cores. The rest
- *  of each module comes from its file. The copy stays valid after the process has ended. */
-struct error *target_copy(struct target *stopped, struct bytes *room, struct target **out);
+ *  of each module comes from its file. The copy stays valid after the process has ended. The set
+ *  @unwanted reads as zeros in it. */
+struct error *target_copy(struct target *stopped, const struct range_vector *unwanted,
+                          struct bytes *room, struct target **out);

@@ -161,7 +161,7 @@ UNIT_TEST(a_mutated_chunk_is_refused_or_safe_to_report)
         AUTO(free)
         char *text = PRINTED(summary_print(out, loaded, &(struct report_style){0});
                              recording_json_report(out, loaded));
-        assert_contains(text, "Allocated");
+        assert_contains(text, loaded->costs.are_counted ? "instruction" : "Allocated");
     }
     assert_in_range(accepted, rounds / 10, rounds * 9 / 10);
 }

@@ -106,6 +106,14 @@ void ghc_blocks_deinit(struct ghc_blocks *blocks)
     range_vector_deinit(&blocks->unused);
 }
 
+void ghc_list_unused(const struct target *target, struct range_vector *out)
+{
+    SCOPED(ghc_blocks_deinit) struct ghc_blocks blocks;
+    ghc_blocks_read(&blocks, target, ghc_find_heap(target));
+    VECTOR_EACH (range, &blocks.unused)
+        target_used_ranges(target, *range, out);
+}
+
 static int compare_to_part(const void *key, const void *item)
 {
     uint64_t address = *(const uint64_t *)key;

@@ -26,5 +26,9 @@ struct ghc_blocks {
 void ghc_blocks_read(struct ghc_blocks *blocks, const struct target *target, struct range heap);
 void ghc_blocks_deinit(struct ghc_blocks *blocks);
 
+/** Appends the memory of the target that GHC has written and no longer uses, as a set. After a
+ * major collection that is half of the heap. */
+void ghc_list_unused(const struct target *target, struct range_vector *out);
+
 /** The closure of the compact region that holds @address, or else @address. */
 uint64_t ghc_blocks_owner(const struct ghc_blocks *blocks, uint64_t address);

@@ -4,7 +4,8 @@
 #include <xxhash.h>
 
 enum {
-    SHOWN_CHARACTERS = 60
+    SHOWN_CHARACTERS = 60,
+    MOST_SHARED_CELLS = 256,
 };
 
 struct hasher {
@@ -29,7 +30,7 @@ enum role {
 enum cell_state {
     CELL_UNSEEN,
     CELL_IS_TAIL,
-    CELL_TAKEN
+    CELL_IS_SHARED /* the tail of several */
 };
 
 static enum role role_of(const struct ghc_memory *memory, const struct ghc_info *info)
@@ -115,19 +116,21 @@ static uint32_t character_of(struct hasher *hasher, uint32_t cell, uint64_t *byt
     return known - 1;
 }
 
-/* A String that is partly unevaluated, or that shares its tail with an earlier one, is no copy. */
+/* A tail that Strings share counts for none of them. One that is partly unevaluated, or that shares
+ * a long tail, is no copy. */
 static void add_string(struct hasher *hasher, uint32_t first)
 {
     hasher->text.count = 0;
-    uint64_t bytes = 0, rest = 0;
-    uint32_t cell = first;
+    uint64_t bytes = 0, rest = 0, shared_bytes = 0;
+    uint32_t cell = first, shared_cells = 0;
     for (; role_at(hasher, cell) == ROLE_CELL; cell = field_of(hasher, cell, 1, &rest)) {
-        uint32_t code = character_of(hasher, cell, &bytes);
-        if (code == NO_INDEX || hasher->cell_states[cell] == CELL_TAKEN)
+        shared_cells += shared_cells || hasher->cell_states[cell] == CELL_IS_SHARED;
+        uint64_t *sum = shared_cells ? &shared_bytes : &bytes;
+        uint32_t code = character_of(hasher, cell, sum);
+        if (code == NO_INDEX || shared_cells > MOST_SHARED_CELLS)
             return;
-        hasher->cell_states[cell] = CELL_TAKEN;
         u32_vector_push(&hasher->text, code);
-        bytes += hasher->join->sizes[cell];
+        *sum += hasher->join->sizes[cell];
     }
     const struct ghc_info *end =
         cell == NO_INDEX ? ghc_info_of(hasher->reader->memory, rest) : NULL;
@@ -156,7 +159,7 @@ void ghc_add_contents(const struct join *join, const struct ghc_marks *marks,
         u32_vector_push(&cells, number);
         uint32_t tail = field_of(&hasher, number, 1, &unused);
         if (tail != NO_INDEX)
-            cell_states[tail] = CELL_IS_TAIL;
+            cell_states[tail] = cell_states[tail] == CELL_UNSEEN ? CELL_IS_TAIL : CELL_IS_SHARED;
     }
     VECTOR_EACH (cell, &cells)
         if (cell_states[*cell] == CELL_UNSEEN)

@@ -168,8 +168,8 @@ static void disturb(int number, siginfo_t *info, void *pointer)
     static __thread char scratch[512];
     memset(scratch, ++count, sizeof scratch - count % 2);
     const char *rip = (const char *)((ucontext_t *)pointer)->uc_mcontext.gregs[REG_RIP];
-    Dl_info module;
-    stray_addresses += (rip < __executable_start || rip >= etext) && !dladdr(rip, &module);
+    struct dl_find_object module;
+    stray_addresses += (rip < __executable_start || rip >= etext) && _dl_find_object((void *)rip, &module) != 0;
 }
 
 __attribute__((noinline)) static uint64_t mix(uint64_t value, const char *text)

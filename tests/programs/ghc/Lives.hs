@@ -1,4 +1,4 @@
--- For a profiled build. Main.makeRead makes 1,000 values that are read before the first census,
+-- For -prof -O0. Main.makeRead makes 1,000 values that are read before the first census,
 -- Main.makeUnread 2,000 that never are, and after that census Main.makeLater 500. It waits after
 -- each of two censuses. Where GHC has eras, the first two kinds are of era 1 and the last of era 2.
 {-# LANGUAGE CPP #-}
@@ -12,21 +12,21 @@ import Moment
 import GHC.Profiling.Eras (incrementUserEra)
 #endif
 
-data Read' = Read' !Int
-data Unread = Unread !Int
-data Later = Later !Int
+data Read' = Read' Int
+data Unread = Unread Int
+data Later = Later Int
 
 {-# NOINLINE makeRead #-}
 makeRead :: Int -> IO Read'
-makeRead n = return $! Read' n
+makeRead n = return (Read' n)
 
 {-# NOINLINE makeUnread #-}
 makeUnread :: Int -> IO Unread
-makeUnread n = return $! Unread n
+makeUnread n = return (Unread n)
 
 {-# NOINLINE makeLater #-}
 makeLater :: Int -> IO Later
-makeLater n = return $! Later n
+makeLater n = return (Later n)
 
 {-# NOINLINE look #-}
 look :: Read' -> IO ()

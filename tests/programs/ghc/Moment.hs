@@ -1,5 +1,6 @@
 -- Lets a test look at the heap exactly as GHC's own profiler has just seen it.
 {-# LANGUAGE MagicHash #-}
+{-# OPTIONS_GHC -O -fno-prof-auto #-}
 module Moment (censusAndWait, sayReady) where
 
 import Foreign.C
