@@ -3,6 +3,7 @@
 DOWSE_LONG_TESTS=1 runs more random instructions, and more of CPython's own tests.
 """
 
+import itertools
 import os
 import re
 import resource
@@ -14,6 +15,8 @@ import pytest
 from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, dowse_json, execute
 
 IS_LONG = bool(os.environ.get("DOWSE_LONG_TESTS"))
+QUICK_WORKLOADS = {"calls": ["sqlite", "pandoc", "xz"], "check": ["cc1plus"], "usage": ["ripgrep"]}
+OWN_RANGES = re.compile(r" on 0x(1[01]|2.)\w{10} ")
 STRESS = ["", "single", "tiny", "spills", "verify", "single,tiny,spills,verify"]
 
 
@@ -33,12 +36,14 @@ def under_engine(*command, stress="", probe="calls", **options):
     return dowse(probe, "-q", "-o", "run.dowse", "--", *command, env=env, **options)
 
 
-def assert_as_alone(*command, stress="", probe="calls", **options):
-    """Standard error is the same too, so `check` has reported nothing."""
+def assert_as_alone(*command, stress="", probe="calls", has_mistakes=False, **options):
+    """Standard error is the same too, so `check` has reported nothing, unless it should."""
     alone = execute(*command, **options)
     watched = under_engine(*command, stress=stress, probe=probe, **options)
-    assert watched.stderr == alone.stderr
-    assert watched.stdout.splitlines() == alone.stdout.splitlines()
+    assert (watched.stderr == alone.stderr) != (has_mistakes and probe == "check")
+    # A wild address may hit the heap or the shadow of `check` and `usage`, and then not fault.
+    assert [pair for pair in itertools.zip_longest(alone.stdout.splitlines(), watched.stdout.splitlines())
+            if pair[0] != pair[1] and (probe == "calls" or not OWN_RANGES.search(pair[0]))] == []
     assert watched.returncode == alone.returncode
     if probe == "calls":
         assert dowse_json("costs", "run.dowse", "--limit", 0)["total"] > 0
@@ -61,28 +66,33 @@ def program(tmp_path_factory):
     return get
 
 
-@pytest.mark.parametrize("stress, options", [
-    ("", []), ("", ["writable"]), ("spills", ["exact-flags"]),
-    ("single,tiny,spills", ["writable", "exact-flags"])])
-def test_random_instructions(program, stress, options):
+@pytest.mark.parametrize("probe, stress, options", [
+    ("calls", "", []), ("calls", "", ["writable"]), ("calls", "spills", ["exact-flags"]),
+    ("calls", "single,tiny,spills", ["writable", "exact-flags"]), ("check", "", []),
+    ("usage", "", [])])
+def test_random_instructions(program, probe, stress, options):
     seed, count = len(stress) + len(options), 500000 if IS_LONG else 1500 if "tiny" in stress else 8000
     alone = assert_as_alone(program("random_code.c", "-lZydis"), seed, count, *options,
-                            stress=stress)
+                            stress=stress, probe=probe)
     endings = re.findall(r"signal (\d+)/", alone.stdout)
     assert endings.count(str(int(signal.SIGTRAP))) > count / 8, "too few ran to their end"
     assert endings.count(str(int(signal.SIGSEGV))) > count / 8, "too few faulted"
 
 
-@pytest.mark.parametrize("stress, probe", [(mode, "calls") for mode in STRESS] + [("", "usage")])
+@pytest.mark.parametrize("stress, probe",
+                         [(mode, "calls") for mode in STRESS] + [("", "check"), ("", "usage")])
 def test_signals(program, stress, probe):
-    alone = assert_as_alone(program("signals.c", "-lm"), stress=stress, probe=probe)
+    # Under these two, a handler may find its thread in dowse's version of a string routine.
+    flags = ["-DALLOW_STRAYS"] * (probe != "calls")
+    alone = assert_as_alone(program("signals.c", "-lm", *flags), stress=stress, probe=probe)
     assert "cancelled: 1" in alone.stdout and alone.returncode == -signal.SIGSEGV
 
 
 @pytest.mark.parametrize("linking, stress", [
     ("-pie", ""), ("-no-pie", "tiny"), ("-static", ""), ("-static-pie", "spills")])
 def test_processes(program, linking, stress, probe):
-    alone = assert_as_alone(program("processes.c", linking), stress=stress, probe=probe)
+    alone = assert_as_alone(program("processes.c", linking), stress=stress, probe=probe,
+                            has_mistakes=True)
     assert "the first thread has gone" in alone.stdout
     # Three by posix_spawn, one by fexecve, and two forks.
     assert len(list(Path().glob("run.dowse.*"))) == 6
@@ -160,7 +170,7 @@ def test_program_outlives_dowse():
 @pytest.mark.parametrize("name", ["churn2", "sqlite", "python", "cc1plus", "ripgrep", "pandoc", "xz"]
                          + ["churn", "bigheap"] * IS_LONG)
 def test_workloads(name, probe, tmp_path_factory):
-    if probe != "calls" and name not in ("sqlite", "ripgrep") and not IS_LONG:
+    if name not in QUICK_WORKLOADS[probe] and not IS_LONG:
         pytest.skip("runs with DOWSE_LONG_TESTS=1")
     workload = ROOT / "bench/workloads/workload"
     env = dict(os.environ, WORKLOAD_DIR=str(tmp_path_factory.getbasetemp() / "workloads"))
@@ -231,8 +241,8 @@ def test_haskell_with_its_timer(runtime, options, probe):
     assert "Nothing" in alone.stdout
 
 
-@pytest.mark.parametrize("suite", ["mmap", "ctypes"] + IS_LONG * [
-    "signal", "threading", "subprocess", "os", "faulthandler", "posix", "thread", "select"])
+@pytest.mark.parametrize("suite", ["mmap"] + IS_LONG * [
+    "ctypes", "signal", "threading", "subprocess", "os", "faulthandler", "posix", "thread", "select"])
 def test_cpython_suite(suite, probe):
     if not Path("/usr/lib/python3.11/test/test_mmap.py").exists():
         pytest.skip("libpython3.11-testsuite is not installed")

@@ -15,7 +15,7 @@ from support import DOWSE, check, dowse, dowse_json
 
 # A census at each collection, and none but those that the program asks for.
 CENSUSES = ["-i0", "-A64m", "-I0"]
-LIVES = ["Lives", "-O0", "-prof", "-fprof-auto"]
+LIVES = ["Lives", "-O0", "-O0", "-prof", "-fprof-auto"]
 MAIN_THREAD = r"(.* in )?Haskell thread \d+"
 
 

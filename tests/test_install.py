@@ -40,7 +40,7 @@ def test_the_package(package):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_examples(command):
-    assert f"dowse {command}" in check(DOWSE, command, "--help").split("\nExample")[1]
+    assert re.search(f"dowse[ -]{command}", check(DOWSE, command, "--help").split("\nExample")[1])
 
 
 @pytest.mark.parametrize("typed, meant", [("snpashot", "snapshot"), ("leak", "leaks"),

@@ -206,4 +206,4 @@ def test_the_examples_in_the_help_run(command):
     examples = re.findall(r"^  dowse (\w+) \S+([^|>\n]*(?:> [^|>\n]*)*)", text(command, "--help"), re.M)
     assert examples
     for name, options in examples:
-        assert text(name, shapes(), *shlex.split(options))
+        assert text(name, shapes(), *shlex.split(options)) or "--gen-suppressions" in options

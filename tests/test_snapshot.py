@@ -81,7 +81,7 @@ def test_roots_have_names_without_debug_information(flags):
     assert found.pop(2008) == [f"<{frame}, thread keeper>"]
     assert found.pop(2088) == ["<anonymous mappings>[i]"]
     assert found == {2024: ["<register r13, thread sleeper>"], 2040: ["t_scratch"],
-                     2056: ["g_pair+8"], 2072: ["g_table"]}
+                     2056: ["g_pair+8"], 2072: ["g_table[i]"]}
     assert sum(paths("it.dowse", "size = 2120").values()) == 700
     assert census("it.dowse", "leak", "--where", "leak != reachable") == {"definite": (1, 2104)}
 

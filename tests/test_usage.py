@@ -46,7 +46,7 @@ def test_inlined_frames(case):
     sites_of(case("inlined"))
     site = max(dowse_json("top", "it.dowse")["sites"], key=lambda s: s["total"]["blocks"])
     assert site["total"] == {"bytes": 88000, "blocks": 1000} and site["written_bytes"] == 88000
-    names = [name for name in functions(site) if name and "inlined" in name]
+    names = [name for name in functions(site) if re.match("<?inlined::", name or "")]
     assert [re.search(r"\w+(?=(::)?(<[^>]*>)?$)", name)[0] for name in names] == [
         "boxed", "wrap", "stage", "register", "process", "main"]
 

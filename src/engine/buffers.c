@@ -3,6 +3,7 @@
 #include <asm/ioctls.h>
 #include <asm/termios.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "engine/buffer_table.h"
@@ -56,9 +57,12 @@ static void report_vectors(const struct walk *walk, uint64_t list, uint64_t coun
     report(walk, list, count * sizeof(struct iovec), KERNEL_READS);
     uint64_t left = walk->is_after ? (uint64_t)walk->call->result : UINT64_MAX;
     struct iovec part;
+    struct walk parts = *walk;
+    if (strcmp(walk->parameter, "vector") == 0)
+        parts.parameter = "vector[...]"; /* as suppressions have it */
     for (uint64_t i = 0; i < count && program_read(&part, list + i * sizeof part, sizeof part);
          i++) {
-        report(walk, (uintptr_t)part.iov_base, min_u64(part.iov_len, left), use);
+        report(&parts, (uintptr_t)part.iov_base, min_u64(part.iov_len, left), use);
         left -= walk->is_after ? min_u64(part.iov_len, left) : 0;
     }
 }

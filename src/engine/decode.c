@@ -60,6 +60,8 @@ static enum flow flow_of(const ZydisDecodedInstruction *in)
     case ZYDIS_MNEMONIC_UD0:
     case ZYDIS_MNEMONIC_UD1:
     case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_JKZD: /* only the Xeon Phi had these two */
+    case ZYDIS_MNEMONIC_JKNZD:
         return FLOW_TRAP;
     default:
         return !is_direct ? FLOW_NEXT : (in->opcode & 0xfc) == 0xe0 ? FLOW_LOOP : FLOW_BRANCH;

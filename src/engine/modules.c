@@ -179,9 +179,19 @@ static void read_segments(struct engine_module *module)
     }
 }
 
+/* The loader has mapped all of the program by now. Libraries always have an index of their own. */
+static void index_static_program(struct engine_module *module)
+{
+    struct range section = module_section(module, ".eh_frame");
+    if (!module_count && !module->tables.eh_frame_hdr && section.start < section.end &&
+        section.end <= module->tables.memory.end)
+        cfi_make_index(&module->tables, section, engine_allocate(section.end - section.start));
+}
+
 static void add(struct engine_module *wanted)
 {
     read_segments(wanted);
+    index_static_program(wanted);
     modules_remove(wanted->code);
     uint32_t i = 0;
     while (i < module_count && modules[i].is_loaded)

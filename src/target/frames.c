@@ -42,7 +42,7 @@ static void read_tables(const struct target *target, const struct target_module 
         count = target_read(target, start, tables->bytes, count);
         tables->shift = (uintptr_t)tables->bytes - start;
         tables->module = (struct cfi_module){{start + tables->shift, start + tables->shift + count},
-                                             address + tables->shift};
+                                             .eh_frame_hdr = address + tables->shift};
     }
 }
 

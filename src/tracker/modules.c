@@ -30,7 +30,7 @@ bool modules_find(uint64_t pc, struct code_module *out)
     struct range memory = {(uintptr_t)object.dlfo_map_start, (uintptr_t)object.dlfo_map_end};
     if (object.dlfo_eh_frame && !range_contains(memory, (uintptr_t)object.dlfo_eh_frame))
         memory = (struct range){PAGE_BYTES, UINT64_C(1) << BLOCK_ADDRESS_BITS};
-    *out = (struct code_module){{memory, (uintptr_t)object.dlfo_eh_frame},
+    *out = (struct code_module){{memory, .eh_frame_hdr = (uintptr_t)object.dlfo_eh_frame},
                                 object.dlfo_link_map->l_addr,
                                 object.dlfo_link_map};
     return true;

@@ -59,29 +59,33 @@ static uint64_t read_encoded(struct cursor *in, uint8_t encoding)
     }
 }
 
+static uint64_t search_pairs(const struct cfi_pair *pairs, uint32_t count, uint64_t base,
+                             uint64_t pc)
+{
+    uint32_t low = 0;
+    for (uint32_t high = pairs ? count : 0; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (base + pairs[middle].start <= pc)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? base + pairs[low - 1].entry : 0;
+}
+
 /* The address of the last entry that starts at or before @pc, or 0. */
 static uint64_t search_table(const struct cfi_module *module, uint64_t pc)
 {
+    if (module->index)
+        return search_pairs(module->index, module->index_count, module->memory.start, pc);
     struct cursor in = cursor_at(module, module->eh_frame_hdr);
     const uint8_t *header = cursor_bytes(&in, 4);
     if (!header || header[0] != 1 || header[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
         return 0;
     read_encoded(&in, header[1]);
     uint32_t count = read_encoded(&in, header[2]);
-    const struct __attribute__((packed)) {
-        int32_t start, entry;
-    } *table = cursor_bytes(&in, (uint64_t)count * 8);
-    if (!table)
-        return 0;
-    uint32_t low = 0;
-    for (uint32_t high = count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (module->eh_frame_hdr + table[middle].start <= pc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? module->eh_frame_hdr + table[low - 1].entry : 0;
+    return search_pairs(cursor_bytes(&in, count * sizeof(struct cfi_pair)), count,
+                        module->eh_frame_hdr, pc);
 }
 
 /* A cursor over the bytes that an entry's length field covers. */
@@ -291,4 +295,38 @@ bool cfi_find_row(const struct cfi_module *module, uint64_t pc, struct cfi_row *
         return false;
     machine.initial = *out;
     return execute(&machine, in) && out->frame_base.how != CFI_UNCHANGED;
+}
+
+/* Shell's sort, since there is no libc here. */
+static void sort_pairs(struct cfi_pair *pairs, uint32_t count)
+{
+    for (uint32_t gap = count; gap > 1;) {
+        gap = gap / 3 | 1;
+        for (uint32_t i = gap, at; i < count; i++) {
+            struct cfi_pair pair = pairs[i];
+            for (at = i; at >= gap && pairs[at - gap].start > pair.start; at -= gap)
+                pairs[at] = pairs[at - gap];
+            pairs[at] = pair;
+        }
+    }
+}
+
+void cfi_make_index(struct cfi_module *module, struct range eh_frame, struct cfi_pair *room)
+{
+    uint32_t count = 0;
+    for (uint64_t entry = eh_frame.start; entry + sizeof *room <= eh_frame.end;) {
+        struct cursor in = open_entry(module, entry);
+        uint64_t common_address = (uintptr_t)in.next, distance = cursor_fixed(&in, 4);
+        struct common common;
+        if (in.failed)
+            break;
+        if (distance && read_common(module, common_address - distance, &common))
+            room[count++] = (struct cfi_pair){
+                (int32_t)(read_encoded(&in, common.pointer_encoding) - module->memory.start),
+                (int32_t)(entry - module->memory.start)};
+        entry = (uintptr_t)in.end;
+    }
+    sort_pairs(room, count);
+    module->index = room;
+    module->index_count = count;
 }

@@ -46,10 +46,22 @@ struct cfi_row {
     bool is_signal_frame; /* the next rip is an interrupted instruction, not a return address */
 };
 
+/** A function and its entry, as offsets. */
+struct __attribute__((packed)) cfi_pair {
+    int32_t start, entry;
+};
+
 struct cfi_module {
     struct range memory; /* nothing outside it is read */
     uint64_t eh_frame_hdr;
+    /* From cfi_make_index, in place of that; counted from the start of `memory`. */
+    const struct cfi_pair *index;
+    uint32_t index_count;
 };
+
+/** For a module that has no .eh_frame_hdr, as a static program has none. @room has as many bytes as
+ *  the section @eh_frame, and must outlive the module. */
+void cfi_make_index(struct cfi_module *module, struct range eh_frame, struct cfi_pair *room);
 
 /** False if no entry covers @pc, or if the tables are damaged. */
 bool cfi_find_row(const struct cfi_module *module, uint64_t pc, struct cfi_row *out);

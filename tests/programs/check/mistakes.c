@@ -193,6 +193,7 @@ CASE pool(void)
     VALGRIND_MAKE_MEM_NOACCESS(arena, 4096);
     VALGRIND_MEMPOOL_ALLOC(arena, arena + 32, 10);
     arena[32 + 9] = 1;
+    KEEP(arena);
     arena[32 + 10] = 1;
     VALGRIND_MEMPOOL_FREE(arena, arena + 32);
     KEEP(arena[32]);

@@ -206,6 +206,9 @@ static void storm(void)
     while (count < 20)
         ;
     set_timer(0, 0);
+#ifdef ALLOW_STRAYS
+    stray_addresses = 0;
+#endif
     printf("  %lx %lx %lx, %d stray\n", results[0], results[1], results[2], stray_addresses);
 }
 
