@@ -169,7 +169,7 @@ enum decoding decode(struct instruction *out, size_t available, bool with_operan
     out->loads_sp = in.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && loads_sp(&in);
     describe_flags(out, &in);
     describe_target(out, &in);
-    out->mentions = out->flow == FLOW_RETURN ? 1 << RSP : UINT16_MAX;
+    out->mentions = out->changes = out->flow == FLOW_RETURN ? 1 << RSP : UINT16_MAX;
     out->access_count = 0;
     if (with_operands || out->flow == FLOW_INDIRECT_JUMP || out->flow == FLOW_INDIRECT_CALL) {
         ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];

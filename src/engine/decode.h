@@ -90,6 +90,7 @@ struct instruction {
 
     /* Without operands, there are no accesses and every register counts as mentioned. */
     uint16_t mentions; /* a bit for each general register that it reads or writes */
+    uint16_t changes;  /* those that it may write */
     uint8_t access_count;
     struct access accesses[2];
     struct place operand; /* of an indirect jump or call */

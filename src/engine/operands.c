@@ -191,12 +191,19 @@ void operands_describe(struct instruction *out, const ZydisDecodedInstruction *i
                        const ZydisDecodedOperand *operands)
 {
     out->mentions = in->mnemonic == ZYDIS_MNEMONIC_XLAT ? 1 << RAX : 0;
+    out->changes = 0;
     for (const ZydisDecodedOperand *operand = operands; operand < operands + in->operand_count;
          operand++) {
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
             out->mentions |= register_bit(operand->reg.value);
+            if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+                out->changes |= register_bit(operand->reg.value);
+        }
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
             continue;
+        if (operand->visibility ==
+            ZYDIS_OPERAND_VISIBILITY_HIDDEN) /* as a string's pointer moves */
+            out->changes |= register_bit(operand->mem.base);
         out->mentions |= register_bit(operand->mem.base) | register_bit(operand->mem.index);
         bool is_access =
             operand->mem.type == ZYDIS_MEMOP_TYPE_MEM || operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB;

@@ -134,8 +134,12 @@ static void add_string(struct hasher *hasher, uint32_t first)
     }
     const struct ghc_info *end =
         cell == NO_INDEX ? ghc_info_of(hasher->reader->memory, rest) : NULL;
-    if (end && ghc_is_constructor(end->type) && end->pointers_end == end->header_end)
-        add_content(hasher, first, hasher->text.items, hasher->text.count, sizeof(uint32_t), bytes);
+    if (!end)
+        return;
+    /* A tail in the program's own data, such as a literal, is known by its address. */
+    if (!ghc_is_constructor(end->type) || end->pointers_end != end->header_end)
+        u32_vector_push(&hasher->text, (uint32_t)rest | 1U << 31);
+    add_content(hasher, first, hasher->text.items, hasher->text.count, sizeof(uint32_t), bytes);
 }
 
 void ghc_add_contents(const struct join *join, const struct ghc_marks *marks,
