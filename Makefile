@@ -44,6 +44,17 @@ test-ghc:
 build/ghc/%/ghc:
 	tools/get-ghc $* $(@D)
 
+# Each of the readers under libFuzzer. FUZZ picks some.
+FUZZ_SECONDS ?= 300
+fuzz:
+	@tools/deps build test fuzz
+	@$(MAKE) --no-print-directory all
+	@test -e build/fuzzer/build.ninja || CC=clang meson setup build/fuzzer -Dtests=true -Dfuzzer=true \
+	    -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dwerror=false \
+	    -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
+	@ninja -C build/fuzzer tests/fuzz/fuzz
+	$(PYTHON) tests/fuzzing.py $(FUZZ_SECONDS) $(FUZZ)
+
 lint:
 	@tools/deps build test lint
 	@$(MAKE) --no-print-directory units
@@ -66,4 +77,4 @@ deb:
 clean:
 	rm -rf build
 
-.PHONY: all deps demo units sanitized test test-ghc lint bench install deb clean
+.PHONY: all deps demo units sanitized test test-ghc fuzz lint bench install deb clean

@@ -29,7 +29,7 @@ subdir('src/engine')
 subdir('src/probes')
 
 core = static_library('core', sources, include_directories: include, dependencies: libraries)
-dowse = executable('dowse', cli_sources, include_directories: include, link_with: core,
+dowse = executable('dowse', 'src/cli/main.c', include_directories: include, link_with: core,
                    dependencies: libraries, install: true)
 
 custom_target(output: 'dowse-valgrind', command: ['ln', '-sf', 'dowse', '@OUTPUT@'], depends: dowse,
@@ -59,4 +59,5 @@ executable('dowse-engine', engine_sources, probe_sources, stack_sources, ledger_
 subdir('packaging')
 if get_option('tests')
   subdir('tests/unit')
+  subdir('tests/fuzz')
 endif

@@ -224,7 +224,7 @@ def test_an_unknown_version_is_tried_and_said_to_be():
 
 
 def test_an_unknown_version_that_does_not_fit_is_refused():
-    version = "9.99" if VERSION < (9, 6) else "8.0"
+    version = "9.99" if VERSION <= (9, 6) else "8.0"
     with started(with_version(compiled("Zoo"), version)) as process:
         result = dowse("snapshot", "-o", "it.dowse", process.pid)
     assert result.returncode == 1 and f"does not know GHC {version}" in result.stderr

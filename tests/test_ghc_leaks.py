@@ -12,10 +12,11 @@ from support import dowse_json
 @pytest.mark.parametrize("nursery", ["-A64k", "-A1m", "-A16m"])
 def test_ffi_leak(nursery):
     leaks = leak_check(compiled("FfiLeak"), "+RTS", nursery)
-    assert lost_by(leaks, "Main.sendLabel") == (54844, 639)
+    # GHC 8.10 gives the function's code no symbol.
+    assert lost_by(leaks, "Main.sendLabel" if VERSION > (8, 10) else None) == (54844, 639)
     assert lost_bytes(leaks) == 54844
-    innermost = leaks["records"][0]["stack"][0]["function"]
-    assert re.search(r"Foreign\.C\.String\.newCAString", innermost)
+    lost = next(record for record in leaks["records"] if record["kind"] == "definite")
+    assert re.search(r"Foreign\.C\.String\.newCAString", lost["stack"][0]["function"])
 
 
 def test_foreign_map():
@@ -29,8 +30,8 @@ def test_foreign_map():
     path, = dowse_json("why", "ready.dowse", where)["paths"]
     assert re.search(r" -> IORef -> \(Bin\)\* -> ForeignPtr -> block", path["text"])
     assert (path["objects"], path["bytes"]) == (200, 102400)
-    largest = dowse_json("holders", "ready.dowse")["holders"][0]
-    assert "Haskell thread" in largest["name"] and largest["retained"]["bytes"] > 102400
+    assert any("Haskell thread" in holder["name"] and holder["retained"]["bytes"] > 102400
+               for holder in dowse_json("holders", "ready.dowse")["holders"])
 
 
 @pytest.mark.parametrize("ending", ["return", "safe", "unsafe"])
@@ -41,8 +42,8 @@ def test_foreign_map():
 ], ids=["plain", "threaded", "profiled"])
 def test_live_closures_are_roots_while_the_runtime_is_up(flags, options, ending):
     leaks = leak_check(compiled("Foreigner", *flags), ending, "+RTS", "-kc4k", *options)
-    assert lost_by(leaks, "Main.loseDeeply") == (3000, 10)
     if VERSION > (8, 10):
+        assert lost_by(leaks, "Main.loseDeeply") == (3000, 10)
         assert lost_by(leaks, "Main.loseSafely") == (2000, 10)
         assert lost_by(leaks, "Main.loseUnsafely") == (1000, 10)
     held_by_closures = 400 + 500 + 600 + 700

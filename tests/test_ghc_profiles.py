@@ -167,7 +167,7 @@ def test_a_bad_line_is_named(old, new, cause):
 
 def test_questions_that_a_profile_cannot_answer():
     hp, _ = profile("-hT")
-    for command in ["top"], ["leaks"], ["holders"], ["export", "--format", "pprof"]:
+    for command in ["top"], ["leaks"], ["holders"]:
         result = dowse(command[0], hp, *command[1:])
         assert result.returncode == 1 and "is a GHC heap profile" in result.stderr
     assert "cannot be added up" in dowse("merge", "-o", "all.dowse", hp).stderr

@@ -242,3 +242,26 @@ def test_100000_stacks_fit_with_exact_totals_and_a_word_on_the_rest(show):
 def test_the_page_is_named_after_the_recording():
     assert text("html", shapes()) == "Wrote shapes.html\n"
     assert Path("shapes.html").read_text().startswith("<!DOCTYPE html>")
+
+
+def test_errors_and_advice(show, case):
+    dowse("check", "-o", "it.dowse", case("use_after_realloc"))
+    page = show("it.dowse")
+    assert cards(page)["Errors"] == "1"
+    page.click("nav a", "Errors")
+    assert page.texts(".marked > code") == ["census", "table_grow", "table_new"]
+    assert "return table[0]" in page.texts(".marked pre")[0]
+    dowse("usage", "-o", "it.dowse", case("biography"))
+    page = show("it.dowse", settings="view=usage")
+    assert page.texts(".record .badge") == [
+        "Allocated long before its first use", "Kept long after its last use", "Never used"]
+    assert len(page.all("canvas")) == 1
+    visit_every_view(page)
+
+
+def test_instructions(show, case):
+    dowse("calls", "-o", "it.dowse", case("same_name", "libalpha.so", "libbeta.so"))
+    page = show("it.dowse", settings="view=costs")
+    assert [row[2] for row in rows(page)[:4]] == ["8,000,012", "6,000,012", "4,000,012", "2,000,016"]
+    page.click("nav a", "Flame graph")
+    assert readout(page)[0].startswith(f"{dowse_json('costs', 'it.dowse')['total']:,} instructions")

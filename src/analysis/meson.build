@@ -1,13 +1,8 @@
-sources += files('frames.c', 'function_name.c', 'groups.c', 'site_tree.c', 'totals.c')
-sources += files('filter.c', 'matcher.c')
-sources += files('leak_kinds.c')
-sources += files('distinct_names.c')
-sources += files('census.c', 'classes.c', 'difference.c', 'dominators.c', 'holder_tree.c',
-                 'inspection.c', 'path_text.c', 'retainers.c', 'semi_nca.c', 'shapes.c',
-                 'sharing.c', 'shortest_paths.c')
-sources += files('duplicates.c', 'pinned.c', 'thunk_chains.c')
-sources += files('series_bands.c')
-sources += files('moments.c')
-sources += files('cost_changes.c', 'cost_rows.c')
-sources += files('code_union.c', 'merge.c', 'outliers.c')
-sources += files('advice.c')
+sources += files(
+  'advice.c', 'census.c', 'classes.c', 'code_union.c', 'cost_changes.c', 'cost_rows.c',
+  'difference.c', 'distinct_names.c', 'dominators.c', 'duplicates.c', 'filter.c', 'frames.c',
+  'function_name.c', 'groups.c', 'holder_tree.c', 'inspection.c', 'leak_kinds.c', 'matcher.c',
+  'merge.c', 'moments.c', 'outliers.c', 'path_text.c', 'pinned.c', 'retainers.c', 'semi_nca.c',
+  'series_bands.c', 'shapes.c', 'sharing.c', 'shortest_paths.c', 'site_tree.c', 'thunk_chains.c',
+  'totals.c',
+)

@@ -4,55 +4,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 
 enum {
     MOST_EDITS = 2
 };
-
-extern const struct command recover_command;
-extern const struct command run_command, check_command, usage_command, valgrind_command;
-extern const struct command errors_command, advice_command;
-extern const struct command calls_command, costs_command;
-extern const struct command snapshot_command, watch_command;
-extern const struct command report_command, top_command, leaks_command;
-extern const struct command why_command, holders_command, census_command, diff_command;
-extern const struct command explore_command, thunks_command, duplicates_command, pinned_command;
-extern const struct command html_command, export_command, merge_command;
-extern const struct command sym_command, demangle_command;
-
-// clang-format off
-static const struct command *const commands[] = {
-    &run_command,
-    &check_command,
-    &usage_command,
-    &calls_command,
-    &snapshot_command,
-    &watch_command,
-    &recover_command,
-    &report_command,
-    &top_command,
-    &leaks_command,
-    &errors_command,
-    &advice_command,
-    &costs_command,
-    &why_command,
-    &holders_command,
-    &census_command,
-    &diff_command,
-    &explore_command,
-    &thunks_command,
-    &duplicates_command,
-    &pinned_command,
-    &html_command,
-    &export_command,
-    &merge_command,
-    &sym_command,
-    &demangle_command,
-    &valgrind_command,
-    NULL,
-};
-// clang-format on
 
 static void print_help(FILE *out)
 {
@@ -115,9 +71,8 @@ static int dispatch(int argc, char **argv)
         puts("dowse " DOWSE_VERSION);
         return 0;
     }
-    for (const struct command *const *command = commands; *command; command++)
-        if (strcmp(name, (*command)->name) == 0)
-            return (*command)->main(argc, argv);
+    if (commands_find(name))
+        return commands_find(name)->main(argc, argv);
     refuse(name);
     return EXIT_USAGE;
 }
@@ -126,7 +81,7 @@ int main(int argc, char **argv)
 {
     /* dowse-valgrind is a link to this program, and so may be one called valgrind. */
     if (strstr(program_invocation_short_name, "valgrind"))
-        return valgrind_command.main(argc, argv);
+        return commands_find("valgrind")->main(argc, argv);
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

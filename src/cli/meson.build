@@ -1,24 +1,9 @@
-cli_sources = files(
-  'cli.c',
-  'leaks.c',
-  'main.c',
-  'progress.c',
-  'reading.c',
-  'recorder.c',
-  'recover.c',
-  'report.c',
-  'run.c',
-  'series.c',
-  'snapshot.c',
-  'watch.c',
-  'top.c',
+sources += files(
+  'advice.c', 'calls.c', 'census.c', 'check.c', 'cli.c', 'commands.c', 'costs.c', 'demangle.c',
+  'diff.c', 'diff_costs.c', 'duplicates.c', 'errors.c', 'explore.c', 'explorer.c', 'export.c',
+  'holders.c', 'html.c', 'inspecting.c', 'leaks.c', 'lines.c', 'merge.c', 'pinned.c', 'progress.c',
+  'reading.c', 'recorder.c', 'recover.c', 'report.c', 'run.c', 'series.c', 'snapshot.c', 'sym.c',
+  'sym_annotate.c', 'sym_sources.c', 'thunks.c', 'top.c', 'usage.c', 'valgrind.c',
+  'valgrind_options.c', 'watch.c', 'why.c',
 )
-cli_sources += files('demangle.c', 'lines.c', 'sym.c', 'sym_annotate.c', 'sym_sources.c')
-cli_sources += files('export.c', 'html.c')
-cli_sources += files('census.c', 'diff.c', 'duplicates.c', 'holders.c', 'inspecting.c', 'pinned.c',
-                     'thunks.c', 'why.c')
-cli_sources += files('explore.c', 'explorer.c')
 libraries += dependency('libedit')
-cli_sources += files('calls.c', 'costs.c', 'diff_costs.c')
-cli_sources += files('merge.c')
-cli_sources += files('advice.c', 'check.c', 'errors.c', 'usage.c', 'valgrind.c', 'valgrind_options.c')

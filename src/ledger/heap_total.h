@@ -44,7 +44,8 @@ __attribute__((noinline, unused)) static void heap_total_add_slow(struct ledger_
     }
     if (grant > credit)
         RELAXED_STORE(ledger->credits[thread].bytes, grant);
-    uint64_t reserved = ledger->reserved_bytes += bytes + grant - credit;
+    uint64_t more = bytes + grant - credit;
+    uint64_t reserved = atomic_fetch_add(&ledger->reserved_bytes, more) + more;
     if (grant < credit)
         RELAXED_STORE(ledger->credits[thread].bytes, grant);
     if (reserved <= peak)

@@ -51,9 +51,10 @@ static struct usage_slot *slot_of(uint64_t address)
 void usage_counts_share_clock(struct engine_thread *thread)
 {
     struct usage_thread *own = usage_thread(thread);
+    uint64_t more = own->clock - own->shared_clock;
     if (process_has_ledger)
-        own->clock = own->shared_clock = process_ledger.header->instructions +=
-            own->clock - own->shared_clock;
+        own->clock = own->shared_clock =
+            atomic_fetch_add(&process_ledger.header->instructions, more) + more;
 }
 
 void usage_counts_attach(struct engine_thread *thread)

@@ -6,6 +6,8 @@
 #include "analysis/totals.h"
 #include "base/gzip.h"
 #include "report/html_charts.h"
+#include "report/html_costs.h"
+#include "report/html_findings.h"
 #include "report/html_holders.h"
 #include "report/html_profile.h"
 #include "report/snapshot_page.h"
@@ -70,6 +72,9 @@ static void write_data(FILE *out, const struct html_content *content, unsigned t
     recording_json_members(json, recording);
     recording_json_report_members(json, recording);
     json_end_object(json);
+    html_write_findings(&writer);
+    if (recording->costs.are_counted)
+        html_write_costs(&writer);
     if (recording->sites.count || (recording->leaks_checked && !content->holders))
         html_write_profile(&writer);
     html_write_charts(&writer);

@@ -1,3 +1,5 @@
-tracker_sources = files('ending.c', 'exec.c', 'exports.c', 'malloc.c', 'modules.c', 'new.c',
-                        'signals.c', 'stack_host.c', 'threads.c', 'tracker.c')
-tracker_sources += files('entry_points.c', 'foreign.c', 'mappings.c', 'pools.c', 'sampler.c')
+tracker_sources = files(
+  'ending.c', 'entry_points.c', 'exec.c', 'exports.c', 'foreign.c', 'malloc.c', 'mappings.c',
+  'modules.c', 'new.c', 'pools.c', 'sampler.c', 'signals.c', 'stack_host.c', 'threads.c',
+  'tracker.c',
+)

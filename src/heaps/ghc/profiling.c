@@ -16,6 +16,7 @@ enum {
 
     /* Under -hb the history is a state, the census of creation and the census of last use. */
     CENSUS_BITS = 30,
+    MOST_USER_ERAS = 4096,
 };
 
 struct profile {
@@ -97,11 +98,13 @@ static bool is_used(uint64_t history)
     return history >> (2 * CENSUS_BITS) == 1;
 }
 
+/* Code from GHC 9.10 puts the user's era where an unused closure has no last use. */
 static bool is_biography(uint64_t history)
 {
     uint32_t created = census_at(history, CENSUS_BITS), last_use = census_at(history, 0);
     return created &&
-           (is_used(history) ? last_use >= created : history == (uint64_t)created << CENSUS_BITS);
+           (is_used(history) ? last_use >= created
+                             : history - ((uint64_t)created << CENSUS_BITS) < MOST_USER_ERAS);
 }
 
 static bool is_era(uint64_t history)

@@ -53,7 +53,7 @@ function chartAxis(highest, units, names, mostTicks = 6) {
 }
 
 /** @param {number[]} times @param {Layer[]} layers @param {Trace[]} lines */
-function chartConfiguration(times, layers, lines) {
+function chartConfiguration(times, layers, lines, inInstructions = false) {
   const stacked = layers.map((layer, index) => ({
     data: layer.bytes.map((y, at) => ({ x: times[at], y })),
     backgroundColor: layer.colour,
@@ -78,7 +78,9 @@ function chartConfiguration(times, layers, lines) {
     ...traces.flatMap(trace => trace.data.map(point => point.y)),
   );
   const end = times[times.length - 1];
-  const x = chartAxis(end, [1, 1e3, 1e6, 60e6, 3600e6], ["µs", "ms", "s", "min", "h"], 10);
+  const x = inInstructions
+    ? chartAxis(end, [1, 1e3, 1e6, 1e9], ["", "thousand", "million", "billion"])
+    : chartAxis(end, [1, 1e3, 1e6, 60e6, 3600e6], ["µs", "ms", "s", "min", "h"], 10);
   const y = chartAxis(
     1.05 * highest,
     [0, 10, 20, 30, 40].map(bits => 2 ** bits),
@@ -112,9 +114,10 @@ function drawCursor({ ctx, chartArea, scales }, time) {
  * With `moved`, it has a cursor that a click or the arrow keys put on a moment.
  * @param {number[]} times
  * @param {Layer[]} layers
- * @param {{lines?: Trace[], at?: number, moved?: (at: number) => void}} options
+ * @param {{lines?: Trace[], at?: number, moved?: (at: number) => void,
+ *          inInstructions?: boolean}} options
  */
-function stackedChart(times, layers, { lines = [], at = 0, moved } = {}) {
+function stackedChart(times, layers, { lines = [], at = 0, moved, inInstructions } = {}) {
   const canvas = element("canvas", { role: "img", "aria-label": "Memory over time" });
   const box = element("div.chart", {}, canvas);
   /** @type {Chart} */
@@ -123,7 +126,8 @@ function stackedChart(times, layers, { lines = [], at = 0, moved } = {}) {
     const plugins = moved
       ? [{ afterDraw: (/** @type {Chart} */ c) => drawCursor(c, times[at]) }]
       : [];
-    chart = new Chart(canvas, { ...chartConfiguration(times, layers, lines), plugins });
+    const configuration = chartConfiguration(times, layers, lines, inInstructions);
+    chart = new Chart(canvas, { ...configuration, plugins });
     return () => chart.destroy();
   });
   if (!moved) return box;

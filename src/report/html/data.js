@@ -19,6 +19,8 @@
  * @property {boolean} peak_shares_approximate
  * @property {?Record<LeakKind, Amount>} leaks
  * @property {?{bytes: number, parts: Record<string, number>}} resident
+ * @property {?number} error_count
+ * @property {?{timeline: Record<"instructions" | "lag" | "use" | "drag" | "void", number>[]}} usage
  * @property {?number} sample_bytes
  * @property {?string} why_unchecked
  * @property {{advice: ?string}[]} modules
@@ -98,6 +100,18 @@
 /** @typedef {{old: string, mixes_sizes: boolean, differences: Difference[]}} Comparison */
 
 /**
+ * An error, or a piece of advice.
+ * @typedef {object} Finding
+ * @property {string} title
+ * @property {string} heading
+ * @property {string} detail
+ * @property {{caption: string, stack: number}[]} parts
+ */
+
+/** @typedef {{stack: number, self: number, inclusive: number, calls: number}} FunctionCost */
+/** @typedef {{total: number, functions: FunctionCost[], stacks: Weighted[]}} Costs */
+
+/**
  * @typedef {object} Packed
  * @property {string} version
  * @property {string} command
@@ -108,6 +122,9 @@
  * @property {{texts: string[], frames: number[][], nodes: number[], callers: number[]}} stacks
  * @property {{allocators: string[], sites: number[][], leaks: Leak[],
  *             mappings: Weighted[], pools: Weighted[]}} [profile]
+ * @property {Finding[]} [errors]
+ * @property {Finding[]} [advice]
+ * @property {Costs} [costs]
  * @property {Bands[]} charts
  * @property {Snapshot} [snapshot]
  * @property {Comparison} [comparison]

@@ -35,6 +35,9 @@ function flameMeasures() {
     const stacks = data.profile ? data.profile[key] : [];
     return stacks.length ? [{ key, title, write: textSize, stacks: () => stacks }] : [];
   };
+  const { costs } = data;
+  const write = (/** @type {number} */ count) => textCounted(count, "instruction");
+  if (costs) return [{ key: "costs", title: "instructions", write, stacks: () => costs.stacks }];
   return [
     ...ofSites("peak", "at the peak"),
     ...ofSites("total", "allocated"),
@@ -95,7 +98,8 @@ function flameBoxElement({ node, left, width }, zoomed, test) {
   box.className =
     `${frame ? `${frame.role} shade${frame.id % 3}` : "note"} ${state} ` +
     (node.depth < zoomed.depth ? "above" : "");
-  box.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${node.depth * FLAME_ROW_PIXELS}px`;
+  const top = node.depth * FLAME_ROW_PIXELS;
+  box.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${top}px`;
   if (width * innerWidth > 36) fill(box, frame ? frame.label : "all");
   return box;
 }
@@ -213,14 +217,19 @@ function flameLegend(measure, tree) {
 function flameView() {
   const measures = flameMeasures();
   const measure = chosen("measure", measures);
-  const tree = flameTree(measure.key, Boolean(setting("inverted")), Boolean(setting("runtime")));
+  const allFrames = Boolean(setting("runtime") || data.costs);
+  const tree = flameTree(measure.key, Boolean(setting("inverted")), allFrames);
   return searchableView(
     [
       choiceControl("measure", "Width", measures),
       switchControl("inverted", "Inverted", { zoom: "" }),
-      switchControl("runtime", "Runtime frames", { zoom: "" }),
+      !data.costs && switchControl("runtime", "Runtime frames", { zoom: "" }),
     ],
     "Search the functions",
-    () => [flameLegend(measure, tree), ...flameGraph(measure, tree)],
+    () => [
+      flameLegend(measure, tree),
+      data.costs && hint("A function's callees are shared out among its callers in proportion."),
+      ...flameGraph(measure, tree),
+    ],
   );
 }

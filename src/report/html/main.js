@@ -14,10 +14,16 @@ function availableViews() {
     overview: { leaks },
     snapshot,
     comparison,
+    errors,
+    advice,
+    costs,
   } = data;
   return [
     { key: "summary", title: "Summary", draw: summaryView },
     comparison && { key: "compare", title: "Comparison", draw: () => compareView(comparison) },
+    errors && { key: "errors", title: "Errors", draw: () => errorsView(errors) },
+    advice && { key: "usage", title: "Usage", draw: () => usageView(advice) },
+    costs && { key: "costs", title: "Functions", draw: () => costsView(costs) },
     charts.length > 0 && { key: "time", title: "Over time", draw: timeView },
     flameMeasures().length > 0 && { key: "flame", title: "Flame graph", draw: flameView },
     sites.length > 0 && { key: "sites", title: "Sites", draw: sitesView },
@@ -98,7 +104,8 @@ function drawPage(views) {
   const scrolled = scrollY;
   for (const undo of undoView) undo();
   document.documentElement.dataset.theme = isDark() ? "dark" : "light";
-  document.title = textVisible(`${pathBase(data.overview.process.executable || data.file)} · ${view.title} · dowse`);
+  const program = pathBase(data.overview.process.executable || data.file);
+  document.title = textVisible(`${program} · ${view.title} · dowse`);
   const main = element("main", { tabindex: -1 }, pageWarnings(view), view.draw());
   fill(document.body, pageHeader(views, view), main, pageFooter(view));
   undoView = whenShown.splice(0).flatMap(show => show() || []);

@@ -3,7 +3,8 @@ page_libraries = files('/usr/share/javascript/chart.js/chart.min.js',
                        '/usr/share/nodejs/d3-hierarchy/dist/d3-hierarchy.min.js')
 page_scripts = files('data.js', 'text.js', 'state.js', 'elements.js', 'table.js', 'stack.js',
                      'chart.js', 'time.js', 'flame_tree.js', 'flame.js', 'sites.js', 'leaks.js',
-                     'holders.js', 'census.js', 'compare.js', 'summary.js', 'main.js')
+                     'holders.js', 'census.js', 'compare.js', 'findings.js', 'costs.js',
+                     'summary.js', 'main.js')
 
 embed = find_program(meson.project_source_root() / 'tools/embed')
 foreach name, inputs : {'html_style': files('style.css'),

@@ -86,6 +86,7 @@ function summaryCards() {
   return element(
     "div.cards",
     {},
+    errorsCard(),
     (profile || overview.leaks) && lostCard(),
     profile ? profileCards() : charts.length > 0 && seriesCards(charts[0]),
     snapshot &&
@@ -293,6 +294,8 @@ function summaryView() {
     summaryEnding(),
     summaryCards(),
     comparison && comparisonPanel(comparison),
+    ...findingsPanels(),
+    data.costs && costsPanel(data.costs),
     leaksPanel(),
     timePanel(),
     element(

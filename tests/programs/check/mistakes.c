@@ -147,7 +147,8 @@ CASE partial_loads(void)
 __attribute__((target("avx2"))) CASE masked(void)
 {
     int *block = (int *)make(12);
-    _mm256_maskstore_epi32(block, _mm256_setr_epi32(-1, -1, -1, 0, 0, 0, 0, 0), _mm256_set1_epi32(1));
+    _mm256_maskstore_epi32(block, _mm256_setr_epi32(-1, -1, -1, 0, 0, 0, 0, 0),
+                           _mm256_set1_epi32(1));
     KEEP(block);
     _mm256_maskstore_epi32(block, _mm256_setr_epi32(0, 0, 0, 0, -1, 0, 0, 0), _mm256_set1_epi32(1));
     drop(block);
@@ -244,6 +245,13 @@ CASE busy_thread(void)
     KEEP(make(555));
 }
 
+CASE waits(void)
+{
+    char byte;
+    KEEP(write(STDOUT_FILENO, "ready\n", 6));
+    KEEP(read(STDIN_FILENO, &byte, 1));
+}
+
 int main(int argc, char **argv)
 {
 #define RUN(name)                    \
@@ -268,6 +276,7 @@ int main(int argc, char **argv)
         RUN(masked);
         RUN(forked);
         RUN(killed);
+        RUN(waits);
         RUN(contracts);
         RUN(pool);
         RUN(own_allocator);

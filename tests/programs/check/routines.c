@@ -1,4 +1,5 @@
-/* Calls each string routine on random blocks that are exactly large enough, and prints the results. */
+/* Calls each string routine on random blocks that are exactly large enough, and prints the results.
+ */
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -166,6 +166,13 @@ CASE killed(void)
     raise(SIGKILL);
 }
 
+CASE waits(void)
+{
+    char byte;
+    KEEP(write(STDOUT_FILENO, "ready\n", 6));
+    KEEP(read(STDIN_FILENO, &byte, 1));
+}
+
 int main(int argc, char **argv)
 {
 #define RUN(name)                    \
@@ -186,6 +193,7 @@ int main(int argc, char **argv)
         RUN(copies);
         RUN(forked);
         RUN(killed);
+        RUN(waits);
     }
     return 0;
 }

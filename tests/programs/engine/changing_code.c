@@ -25,7 +25,8 @@ enum {
 
 static uint8_t *map(void *at, int protection)
 {
-    return mmap(at, 2 * PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
+    return mmap(at, 2 * PAGE, protection, MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1,
+                0);
 }
 
 /* mov $value, %eax; ret */

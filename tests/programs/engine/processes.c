@@ -60,7 +60,8 @@ static void write_file(const char *path, const char *text, mode_t mode)
 static void spawn(const char *path)
 {
     pid_t child;
-    int error = posix_spawn(&child, path, NULL, NULL, (char *[]){"name", "child", NULL}, environment);
+    int error =
+        posix_spawn(&child, path, NULL, NULL, (char *[]){"name", "child", NULL}, environment);
     if (error)
         printf("%s: %s\n", path, strerror(error));
     else
@@ -77,9 +78,9 @@ static void spawn_all(const char *self)
     write_file("orphan", "#!/no/such/interpreter\n", 0755);
     write_file("text", "echo no first line\n", 0755);
     write_file("plain", line, 0644);
-    for (const char *const *path = (const char *const[]){"/proc/self/exe", "./script", "./nested",
-                                                         "./loop", "./orphan", "./text", "./plain",
-                                                         "./missing", ".", NULL};
+    for (const char *const *path =
+             (const char *const[]){"/proc/self/exe", "./script", "./nested", "./loop", "./orphan",
+                                   "./text", "./plain", "./missing", ".", NULL};
          *path; path++)
         spawn(*path);
 }
@@ -124,7 +125,8 @@ static void fork_beside_thread(const char *self)
         abort();
     waitpid(child, NULL, 0);
     if ((child = fork()) == 0)
-        _exit(fexecve(open(self, O_RDONLY | O_CLOEXEC), (char *[]){"by fd", "child", NULL}, environment));
+        _exit(fexecve(open(self, O_RDONLY | O_CLOEXEC), (char *[]){"by fd", "child", NULL},
+                      environment));
     reap("fexecve", child);
     stop = 1;
     pthread_join(thread, NULL);

@@ -49,7 +49,8 @@ static uint64_t random_value(void)
     case 3:
         return (uintptr_t)LOW_DATA + random_word() % PAGE;
     case 4:
-        return ends_indirectly ? (uintptr_t)CODE + PADDING + random_word() % 64 : -random_word() % 3;
+        return ends_indirectly ? (uintptr_t)CODE + PADDING + random_word() % 64
+                               : -random_word() % 3;
     default:
         return (uintptr_t)DATA + random_word() % PAGE / 16 * 16;
     }
@@ -58,14 +59,15 @@ static uint64_t random_value(void)
 static bool is_deterministic(const ZydisDecodedInstruction *in)
 {
     static const ZydisInstructionCategory left_out[] = {
-        ZYDIS_CATEGORY_SYSTEM,   ZYDIS_CATEGORY_SYSCALL,  ZYDIS_CATEGORY_SYSRET,
-        ZYDIS_CATEGORY_INTERRUPT, ZYDIS_CATEGORY_RDRAND,  ZYDIS_CATEGORY_RDSEED,
-        ZYDIS_CATEGORY_RDPID,    ZYDIS_CATEGORY_RDPRU,    ZYDIS_CATEGORY_RDWRFSGS,
-        ZYDIS_CATEGORY_XSAVE,    ZYDIS_CATEGORY_XSAVEOPT, ZYDIS_CATEGORY_PKU,
-        ZYDIS_CATEGORY_SEGOP,    ZYDIS_CATEGORY_VTX,      ZYDIS_CATEGORY_MPX,
-        ZYDIS_CATEGORY_WAITPKG,  ZYDIS_CATEGORY_AMX_TILE, ZYDIS_CATEGORY_UINTR};
-    static const char *const names[] = {"cpuid",  "popf",   "iret",  "fxsave", "fnstenv", "fnsave",
-                                        "fxrstor", "xbegin", "monitor", "mwait",  "mcommit"};
+        ZYDIS_CATEGORY_SYSTEM,    ZYDIS_CATEGORY_SYSCALL,  ZYDIS_CATEGORY_SYSRET,
+        ZYDIS_CATEGORY_INTERRUPT, ZYDIS_CATEGORY_RDRAND,   ZYDIS_CATEGORY_RDSEED,
+        ZYDIS_CATEGORY_RDPID,     ZYDIS_CATEGORY_RDPRU,    ZYDIS_CATEGORY_RDWRFSGS,
+        ZYDIS_CATEGORY_XSAVE,     ZYDIS_CATEGORY_XSAVEOPT, ZYDIS_CATEGORY_PKU,
+        ZYDIS_CATEGORY_SEGOP,     ZYDIS_CATEGORY_VTX,      ZYDIS_CATEGORY_MPX,
+        ZYDIS_CATEGORY_WAITPKG,   ZYDIS_CATEGORY_AMX_TILE, ZYDIS_CATEGORY_UINTR};
+    static const char *const names[] = {"cpuid",   "popf",   "iret",    "fxsave",
+                                        "fnstenv", "fnsave", "fxrstor", "xbegin",
+                                        "monitor", "mwait",  "mcommit"};
     for (size_t i = 0; i < sizeof left_out / sizeof *left_out; i++)
         if (in->meta.category == left_out[i])
             return false;
@@ -83,8 +85,9 @@ static bool is_deterministic(const ZydisDecodedInstruction *in)
 /* Plain random bytes would seldom be a vector instruction, or be relative to rip. */
 static void draw_bytes(uint8_t bytes[24])
 {
-    static const char *const starts[] = {"", "", "\x48", "\x4d", "\x0f", "\x66\x0f", "\xf3", "\xf2",
-                                         "\xc5", "\xc4\xe2", "\xc4\x43", "\x62\xf1", "\x62\x92", "\x67", "\xff"};
+    static const char *const starts[] = {"",         "",         "\x48",     "\x4d", "\x0f",
+                                         "\x66\x0f", "\xf3",     "\xf2",     "\xc5", "\xc4\xe2",
+                                         "\xc4\x43", "\x62\xf1", "\x62\x92", "\x67", "\xff"};
     for (int i = 0; i < 24; i++)
         bytes[i] = random_word();
     const char *start = starts[random_word() % (sizeof starts / sizeof *starts)];
@@ -174,7 +177,8 @@ static void set_up(void)
     static char stack[1 << 17];
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
     struct sigaction action = {.sa_sigaction = on_end, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    for (const int *number = (const int[]){SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, 0}; *number; number++)
+    for (const int *number = (const int[]){SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, 0}; *number;
+         number++)
         sigaction(*number, &action, NULL);
     action.sa_sigaction = on_start;
     sigaction(SIGUSR1, &action, NULL);
@@ -187,7 +191,8 @@ static void set_up(void)
     __asm__("xgetbv" : "=a"(enabled) : "c"(0) : "rdx");
     for (int state = 2; state < 8; state++)
         if (enabled >> state & 1 && state != 3 && state != 4)
-            __cpuid_count(0xd, state, components[state].bytes, components[state].offset, unused, unused);
+            __cpuid_count(0xd, state, components[state].bytes, components[state].offset, unused,
+                          unused);
 }
 
 static void write_try(const ZydisDecoder *decoder)

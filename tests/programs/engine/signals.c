@@ -25,7 +25,8 @@ static int ends[2];
 
 static void handle(int number, handler *function, int flags)
 {
-    sigaction(number, &(struct sigaction){.sa_sigaction = function, .sa_flags = SA_SIGINFO | flags}, NULL);
+    sigaction(number, &(struct sigaction){.sa_sigaction = function, .sa_flags = SA_SIGINFO | flags},
+              NULL);
 }
 
 static void set_timer(long us, int repeats)
@@ -169,7 +170,8 @@ static void disturb(int number, siginfo_t *info, void *pointer)
     memset(scratch, ++count, sizeof scratch - count % 2);
     const char *rip = (const char *)((ucontext_t *)pointer)->uc_mcontext.gregs[REG_RIP];
     struct dl_find_object module;
-    stray_addresses += (rip < __executable_start || rip >= etext) && _dl_find_object((void *)rip, &module) != 0;
+    stray_addresses +=
+        (rip < __executable_start || rip >= etext) && _dl_find_object((void *)rip, &module) != 0;
 }
 
 __attribute__((noinline)) static uint64_t mix(uint64_t value, const char *text)

@@ -1,0 +1,126 @@
+"""Makes the inputs of tests/fuzz with dowse itself, and runs libFuzzer on them for `make fuzz`:
+
+    fuzzing.py SECONDS [TARGET...]
+"""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from recorded import mistakes, waste
+from snapshots import gcore, ready, snapshot
+from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, execute
+
+EDITED = ["recording", "ledger", "core", "glibc", "ghc", "elf"]
+TARGETS = EDITED + ["eh_frame", "filter", "suppressions", "link_map", "hp", "eventlog", "names"]
+MISTAKES = ["other_thread", "bad_frees", "buffers", "overlap", "own_allocator"]
+WASTES = ["freed_late", "unread_fields", "small_reallocs"]
+
+
+def keep_ledger(command, *program):
+    """A copy of the ledger of a program, while that waits."""
+    folder = Path(f"{command}.folder").resolve()
+    folder.mkdir()
+    with ready(DOWSE, command, "-q", "-o", "/dev/null", "--", *program,
+               env=dict(os.environ, DOWSE_TMPDIR=str(folder)), stderr=subprocess.DEVNULL):
+        check("cp", "--sparse=always", next(folder.glob("*/ledger.*")), f"{command}.ledger")
+
+
+def make_recordings():
+    dowse("check", "-o", "check.dowse", "--", mistakes(), *MISTAKES)
+    dowse("usage", "-o", "usage.dowse", "--", waste(), *WASTES)
+    dowse("calls", "-o", "calls.dowse", "--collect-in", "main", "--", waste(), "clean")
+    dowse("run", "-o", "run.dowse", "--", waste(), "clean")
+    check(DOWSE, "merge", "-o", "merged.dowse", "check.dowse", "run.dowse")
+    keep_ledger("run", waste(), *WASTES, "waits")
+    keep_ledger("usage", waste(), *WASTES, "waits")
+    keep_ledger("check", mistakes(), *MISTAKES, "waits")
+
+
+def make_heaps():
+    source = ROOT / "tests/cases/retained_cache.c"
+    with ready(build(source)) as process:
+        snapshot(process.pid, name="snapshot.dowse")
+        gcore(process.pid).rename("c.core")
+    check("ghc", "-v0", "-O", "-rtsopts", "-eventlog", "-outputdir", "objects",
+          PROGRAMS / "GraphWaste.hs", "-o", "haskell")
+    with ready("./haskell", "+RTS", "-A64k") as process:
+        snapshot(process.pid, name="haskell.dowse")
+        check(DOWSE, "watch", "-q", "-i", "0.01", "-n", "3", "-o", "watch.dowse", process.pid)
+        gcore(process.pid).rename("haskell.core")
+    check("./haskell", "+RTS", "-hT", "-i0", "-A2m", "-l-a")
+
+
+def seeds():
+    """From each target to its first inputs."""
+    program = build(ROOT / "examples/leaky.c", "-O2", "-Wl,-Map=ld.map", output="program")
+    build(ROOT / "examples/leaky.c", "-O2", "-fuse-ld=lld", "-Wl,-Map=lld.map", output="other")
+    check("objcopy", "-O", "binary", "--only-section=.eh_frame", program, "eh_frame")
+    entries = dowse("check", "-q", "-o", "/dev/null", "--gen-suppressions", "--", mistakes(), *MISTAKES)
+    generated = entries.stderr[entries.stderr.index("{\n"):]
+    rng = random.Random(1)
+    names = [name for name in check("nm", "--format=just-symbols", "haskell").split() if "z" in name]
+    found = {
+        "eh_frame": [Path("eh_frame").read_bytes()],
+        "filter": [b"size > 4k and not (site ~ 'a.*b' or era = 1..3)", b'type = "x y" or age < 1.5s'],
+        "suppressions": [generated[:generated.index("}\n") + 2].encode(), b"# c\nleak:ma*n$\n",
+                         b"{\nn\nMemcheck:Leak\nmatch-leak-kinds: all\n...\nsrc:m*.c:3\nobj:*\n}\n"],
+        "link_map": [Path(name).read_bytes() for name in ("ld.map", "lld.map")],
+        "hp": [Path("haskell.hp").read_bytes()[:8000]],
+        "eventlog": [Path("haskell.eventlog").read_bytes()[:30000]],
+        "names": [name.encode() for name in rng.sample(names, 8)] + [
+            b"main.isra.0.cold@@V2", b"==1==    by 0x1091B6: ??? (in /bin/prog)", b"./p(f+0x1c)[0x55]"],
+    }
+    return found | {target: [bytes([which, which]) + rng.randbytes(14) for which in range(7)]
+                    for target in EDITED}
+
+
+def prepare():
+    """Fills the current folder. Each target gets a folder of seeds."""
+    make_recordings()
+    make_heaps()
+    for target, inputs in seeds().items():
+        Path(target + ".seeds").mkdir()
+        for number, data in enumerate(inputs):
+            Path(f"{target}.seeds/{number}").write_bytes(data)
+
+
+def workplace(source, target, folder):
+    """A target changes its base files in place, so each has copies."""
+    folder.mkdir(exist_ok=True)
+    wanted = {"ledger": "*.ledger", "core": "c.core", "glibc": "c.core", "ghc": "haskell.core",
+              "elf": "program"}.get(target, "*.dowse")
+    check("cp", "--sparse=always", *source.glob(wanted), folder)
+    return {"cwd": folder, "env": dict(os.environ, DOWSE_FUZZ_TARGET=target)}
+
+
+def fuzz(seconds, target):
+    result = execute(BUILD / "fuzzer/tests/fuzz/fuzz", f"-max_total_time={seconds}", "-timeout=20",
+                     "-rss_limit_mb=3000", "-close_fd_mask=3", "-print_final_stats=1",
+                     *["-max_len=96"] * (target in EDITED), Path(f"{target}.seeds").resolve(),
+                     timeout=None, **workplace(Path.cwd(), target, Path(f"{target}.run")))
+    Path(f"{target}.log").write_text(result.stderr, errors="replace")
+    runs = result.stderr.partition("number_of_executed_units:")[2].split()[:1]
+    print(f"{target}: {'ok' if not result.returncode else 'FAILED'}, {''.join(runs)} inputs", flush=True)
+    return result.returncode
+
+
+def main(seconds, *targets):
+    folder = BUILD / "fuzzing"
+    if not (folder / "names.seeds").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        os.chdir(folder)
+        prepare()
+    os.chdir(folder)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        if any(list(pool.map(lambda target: fuzz(seconds, target), targets or TARGETS))):
+            sys.exit(f"See the logs and the crash files in {folder}.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
