@@ -60,20 +60,25 @@ def seeds():
     program = build(ROOT / "examples/leaky.c", "-O2", "-Wl,-Map=ld.map", output="program")
     build(ROOT / "examples/leaky.c", "-O2", "-fuse-ld=lld", "-Wl,-Map=lld.map", output="other")
     check("objcopy", "-O", "binary", "--only-section=.eh_frame", program, "eh_frame")
-    entries = dowse("check", "-q", "-o", "/dev/null", "--gen-suppressions", "--", mistakes(), *MISTAKES)
+    entries = dowse("check", "-q", "-o", "/dev/null", "--gen-suppressions", "--", mistakes(),
+                    *MISTAKES)
     generated = entries.stderr[entries.stderr.index("{\n"):]
     rng = random.Random(1)
-    names = [name for name in check("nm", "--format=just-symbols", "haskell").split() if "z" in name]
+    names = [name
+             for name in check("nm", "--format=just-symbols", "haskell").split() if "z" in name]
     found = {
         "eh_frame": [Path("eh_frame").read_bytes()],
-        "filter": [b"size > 4k and not (site ~ 'a.*b' or era = 1..3)", b'type = "x y" or age < 1.5s'],
+        "filter": [b"size > 4k and not (site ~ 'a.*b' or era = 1..3)",
+                   b'type = "x y" or age < 1.5s'],
         "suppressions": [generated[:generated.index("}\n") + 2].encode(), b"# c\nleak:ma*n$\n",
-                         b"{\nn\nMemcheck:Leak\nmatch-leak-kinds: all\n...\nsrc:m*.c:3\nobj:*\n}\n"],
+                         b"{\nn\nMemcheck:Leak\nmatch-leak-kinds: all\n"
+                         b"...\nsrc:m*.c:3\nobj:*\n}\n"],
         "link_map": [Path(name).read_bytes() for name in ("ld.map", "lld.map")],
         "hp": [Path("haskell.hp").read_bytes()[:8000]],
         "eventlog": [Path("haskell.eventlog").read_bytes()[:30000]],
         "names": [name.encode() for name in rng.sample(names, 8)] + [
-            b"main.isra.0.cold@@V2", b"==1==    by 0x1091B6: ??? (in /bin/prog)", b"./p(f+0x1c)[0x55]"],
+            b"main.isra.0.cold@@V2", b"==1==    by 0x1091B6: ??? (in /bin/prog)",
+            b"./p(f+0x1c)[0x55]"],
     }
     return found | {target: [bytes([which, which]) + rng.randbytes(14) for which in range(7)]
                     for target in EDITED}
@@ -105,7 +110,8 @@ def fuzz(seconds, target):
                      timeout=None, **workplace(Path.cwd(), target, Path(f"{target}.run")))
     Path(f"{target}.log").write_text(result.stderr, errors="replace")
     runs = result.stderr.partition("number_of_executed_units:")[2].split()[:1]
-    print(f"{target}: {'ok' if not result.returncode else 'FAILED'}, {''.join(runs)} inputs", flush=True)
+    print(f"{target}: {'ok' if not result.returncode else 'FAILED'}, {''.join(runs)} inputs",
+          flush=True)
     return result.returncode
 
 

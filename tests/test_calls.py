@@ -97,7 +97,8 @@ def test_rust_counts_as_in_callgrind():
 
 def test_rows_add_up(plain):
     total = dowse_json("costs", plain)["total"]
-    for options, key in [([], "functions"), (["--inlined"], "functions"), (["--by", "line"], "lines"),
+    for options, key in [([], "functions"), (["--inlined"], "functions"),
+                         (["--by", "line"], "lines"),
                          (["--by", "module"], "modules"), (["--instructions"], "instructions")]:
         listed = dowse_json("costs", plain, *options)[key]
         assert sum(row["self"] for row in listed) == total
@@ -233,7 +234,8 @@ def test_functions_in_stripped_code_are_told_apart(flows, plain, tables):
 
 
 def test_text(plain):
-    assert re.search(r"4,000,0\d\d +\d+% .* 1  catcher  flows.cpp:\d+", check(DOWSE, "report", plain))
+    assert re.search(r"4,000,0\d\d +\d+% .* 1  catcher  flows.cpp:\d+",
+                     check(DOWSE, "report", plain))
     graph = check(DOWSE, "costs", plain, "--function", "leaf")
     assert re.search(r"89    <- fibonacci", graph)
     source = check(DOWSE, "costs", plain, "--function", "tail_target", "--source")

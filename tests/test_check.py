@@ -25,7 +25,8 @@ def top(stack):
 
 
 @pytest.mark.parametrize("name, expected, places", [
-    ("use_after_realloc", ("use-after-free", "read", 4, 0, 8), ["census", "table_new", "table_grow"]),
+    ("use_after_realloc", ("use-after-free", "read", 4, 0, 8),
+     ["census", "table_new", "table_grow"]),
     ("overflow_by_one", ("overflow", "write", 1, 10, 10), ["copy_word", "copy_word", None]),
     ("double_free", ("double-free", None, None, 0, 72),
      ["request_close", "request_open", "request_fail"]),
@@ -44,7 +45,8 @@ def test_a_clean_program_and_the_leak_check(case):
     assert dowse_json("top", "it.dowse")["total"] == {"bytes": 90300, "blocks": 600}
     errors_of(case("leak_kinds"))
     totals = dowse_json("leaks", "it.dowse")["totals"]
-    assert [totals[kind]["bytes"] for kind in ("definite", "indirect", "possible")] == [412, 320, 256]
+    assert [totals[kind]["bytes"] for kind in ("definite", "indirect", "possible")] == [
+        412, 320, 256]
 
 
 @pytest.mark.parametrize("seed, level", [(1, "-O0"), (2, "-O2")])
@@ -54,7 +56,8 @@ def test_the_matrix_of_planted_errors(seed, level):
     program = build(Path("matrix.c").resolve(), level, "-fno-builtin", "-w")
     found = {}
     for error in errors_of(program)[0]:
-        found.setdefault(next(f for f in functions(error) if f.startswith("plant_")), []).append(error)
+        found.setdefault(next(f for f in functions(error) if f.startswith("plant_")),
+                         []).append(error)
     for plant in plants:
         errors = found.get(plant.name, [])
         assert {e["kind"] for e in errors} == {plant.kind} - {"clean"}, plant
@@ -147,7 +150,8 @@ def test_stop_on_error_leaves_a_core_for_gdb(name):
 @pytest.mark.parametrize("probe", ["check", "usage"])
 @pytest.mark.parametrize("flags", [[], ["-static"], ["-D_FORTIFY_SOURCE=2"]])
 def test_the_string_routines_and_the_allocator_do_as_libcs_do(probe, flags):
-    for command in [build("check/routines.c", "-O1", "-fno-builtin", *flags)], [mistakes(), "contracts"]:
+    routines = build("check/routines.c", "-O1", "-fno-builtin", *flags)
+    for command in [routines], [mistakes(), "contracts"]:
         result = dowse(probe, "-q", "--", *command)
         assert (result.returncode, result.stderr) == (0, "")
         assert result.stdout == check(*command)
@@ -163,8 +167,8 @@ def test_operators():
     assert (errors, result.stdout) == ([], check(program))
 
 
-@pytest.mark.parametrize("library", ["libjemalloc.so.2", "libmimalloc.so.2", "libtcmalloc_minimal.so.4",
-                                     "libjemalloc_pic.a"])
+@pytest.mark.parametrize("library", [
+    "libjemalloc.so.2", "libmimalloc.so.2", "libtcmalloc_minimal.so.4", "libjemalloc_pic.a"])
 def test_other_allocators(library):
     program = mistakes(f"-l:{library}", "-lm")
     errors, _ = errors_of(program, "other_thread", "unrolled", "contracts")

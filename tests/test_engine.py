@@ -42,7 +42,8 @@ def assert_as_alone(*command, stress="", probe="calls", has_mistakes=False, **op
     watched = under_engine(*command, stress=stress, probe=probe, **options)
     assert (watched.stderr == alone.stderr) != (has_mistakes and probe == "check")
     # A wild address may hit the heap or the shadow of `check` and `usage`, and then not fault.
-    assert [pair for pair in itertools.zip_longest(alone.stdout.splitlines(), watched.stdout.splitlines())
+    assert [pair for pair in itertools.zip_longest(alone.stdout.splitlines(),
+                                                   watched.stdout.splitlines())
             if pair[0] != pair[1] and (probe == "calls" or not OWN_RANGES.search(pair[0]))] == []
     assert watched.returncode == alone.returncode
     if probe == "calls":
@@ -71,7 +72,8 @@ def program(tmp_path_factory):
     ("calls", "single,tiny,spills", ["writable", "exact-flags"]), ("check", "", []),
     ("usage", "", [])])
 def test_random_instructions(program, probe, stress, options):
-    seed, count = len(stress) + len(options), 500000 if IS_LONG else 1500 if "tiny" in stress else 8000
+    seed = len(stress) + len(options)
+    count = 500000 if IS_LONG else 1500 if "tiny" in stress else 8000
     alone = assert_as_alone(program("random_code.c", "-lZydis"), seed, count, *options,
                             stress=stress, probe=probe)
     endings = re.findall(r"signal (\d+)/", alone.stdout)
@@ -167,7 +169,8 @@ def test_program_outlives_dowse():
     assert result.stdout == "forked\nexecuted\n"
 
 
-@pytest.mark.parametrize("name", ["churn2", "sqlite", "python", "cc1plus", "ripgrep", "pandoc", "xz"]
+@pytest.mark.parametrize("name",
+                         ["churn2", "sqlite", "python", "cc1plus", "ripgrep", "pandoc", "xz"]
                          + ["churn", "bigheap"] * IS_LONG)
 def test_workloads(name, probe, tmp_path_factory):
     if name not in QUICK_WORKLOADS[probe] and not IS_LONG:
@@ -189,7 +192,8 @@ def test_bash(probe):
 
 def test_git(probe):
     need("git")
-    env = dict(os.environ, GIT_AUTHOR_DATE="2020-01-01 00:00Z", GIT_COMMITTER_DATE="2020-01-01 00:00Z")
+    env = dict(os.environ, GIT_AUTHOR_DATE="2020-01-01 00:00Z",
+               GIT_COMMITTER_DATE="2020-01-01 00:00Z")
     assert_as_alone("sh", "-ec", """
         rm -rf r; git init -qb main r; cd r; seq 5000 >f; git add f
         git -c user.name=n -c user.email=e commit -qm first
@@ -200,8 +204,8 @@ def test_perl(probe):
     need("perl")
     assert_as_alone("perl", "-e", """
         $SIG{ALRM} = sub { die "late\\n" }; eval { kill ALRM => $$; 1 while 1 }; print $@;
-        my %h = map { $_ => $_ ** 2 } 1 .. 9999; print scalar(grep /^1.*1$/, values %h), `echo x`;""",
-        probe=probe)
+        my %h = map { $_ => $_ ** 2 } 1 .. 9999;
+        print scalar(grep /^1.*1$/, values %h), `echo x`;""", probe=probe)
 
 
 def test_make_running_gcc(probe):
@@ -242,7 +246,8 @@ def test_haskell_with_its_timer(runtime, options, probe):
 
 
 @pytest.mark.parametrize("suite", ["mmap"] + IS_LONG * [
-    "ctypes", "signal", "threading", "subprocess", "os", "faulthandler", "posix", "thread", "select"])
+    "ctypes", "signal", "threading", "subprocess", "os", "faulthandler", "posix", "thread",
+    "select"])
 def test_cpython_suite(suite, probe):
     if not Path("/usr/lib/python3.11/test/test_mmap.py").exists():
         pytest.skip("libpython3.11-testsuite is not installed")

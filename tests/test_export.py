@@ -54,7 +54,8 @@ class TestPprof:
         _, rows = pprof_top(profile, "-sample_index=lost_space")
         assert (rows["make"], rows["from_right"]) == ((6000, 6000), (0, 5000))
         assert rows["(cut at the depth limit)"] == (0, 300)
-        _, lines = pprof_top(profile, "-sample_index=lost_space", "-lines", "-tagfocus=thread=^[23]$")
+        _, lines = pprof_top(profile, "-sample_index=lost_space", "-lines",
+                             "-tagfocus=thread=^[23]$")
         assert [(name.split("/")[-1], flat) for name, (flat, _) in lines.items() if flat] == [
             ("report_shapes.c:47", 1400)]
 

@@ -158,7 +158,8 @@ def test_diff_matches_names_across_a_rebuild(tracked):
 
 
 def test_diff_keeps_functions_of_one_name_apart(case, tracked):
-    check(DOWSE, "run", "-q", "-o", "same.dowse", "--", case("same_name", "libalpha.so", "libbeta.so"))
+    check(DOWSE, "run", "-q", "-o", "same.dowse", "--",
+          case("same_name", "libalpha.so", "libbeta.so"))
     rows = dowse_json("diff", tracked, "same.dowse")["rows"]
     assert {row["detail"]: row["bytes"] for row in rows if row["key"] == "prepare"} == {
         "reader.c": 1111, "writer.c": 2222}

@@ -262,6 +262,7 @@ def test_errors_and_advice(show, case):
 def test_instructions(show, case):
     dowse("calls", "-o", "it.dowse", case("same_name", "libalpha.so", "libbeta.so"))
     page = show("it.dowse", settings="view=costs")
-    assert [row[2] for row in rows(page)[:4]] == ["8,000,012", "6,000,012", "4,000,012", "2,000,016"]
+    assert [row[2] for row in rows(page)[:4]] == [
+        "8,000,012", "6,000,012", "4,000,012", "2,000,016"]
     page.click("nav a", "Flame graph")
     assert readout(page)[0].startswith(f"{dowse_json('costs', 'it.dowse')['total']:,} instructions")

@@ -29,7 +29,8 @@ def test_the_package(package):
 
     program = build("run_endings.c", "-include", prefix / "include/dowse.h")
     for command in "run", "check":
-        assert execute(prefix / "bin/dowse", command, "-o", command, program, "exit").returncode == 3
+        assert execute(prefix / "bin/dowse", command, "-o", command, program,
+                       "exit").returncode == 3
         assert dowse_json("leaks", command)["totals"]["definite"] == amount(100, 1)
 
     for name in "dowse", *(f"dowse-{command}" for command in COMMANDS):
@@ -55,7 +56,8 @@ def test_a_program_in_place_of_a_command_suggests_run():
 
 
 @pytest.mark.parametrize("words, expected", [
-    (["sna"], "snapshot"), (["run", "--error-e"], "--error-exitcode"), (["run", "--qu"], "--quiet")])
+    (["sna"], "snapshot"), (["run", "--error-e"], "--error-exitcode"),
+    (["run", "--qu"], "--quiet")])
 def test_completion(words, expected):
     environment = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
     script = (f"source {ROOT}/packaging/dowse.bash; COMP_WORDS=(dowse {' '.join(words)}); "

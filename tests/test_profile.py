@@ -48,7 +48,8 @@ def test_peak_maximum_and_lifetime():
 def test_the_peak_is_exact_with_many_threads():
     recording = record(build("run_counters.c", "-O2"), "threads")
     top = dowse_json("top", recording)
-    loaders = sum(s["total"]["bytes"] for s in top["sites"] if "ld-linux" in s["stack"][0]["module"])
+    loaders = sum(
+        s["total"]["bytes"] for s in top["sites"] if "ld-linux" in s["stack"][0]["module"])
     assert top["peak"]["bytes"] == 40 * 100 * 200 + loaders
     assert site_total(recording, "brief") == amount(4_000_000, 40_000)
     assert site_total(recording, "in_thread", "end") == amount(0, 0)

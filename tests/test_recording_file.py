@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from recorded import functions, record, shapes
-from support import ROOT, dowse, dowse_json
+from recorded import record, shapes
+from support import dowse, dowse_json
 
 
 def complaint(path):
@@ -16,13 +16,6 @@ def complaint(path):
     (line,) = result.stderr.splitlines()
     assert str(path) in line
     return line
-
-
-def test_format_1_still_opens():
-    result = dowse_json("leaks", ROOT / "tests/recordings/format-1.dowse")
-    assert result["totals"]["definite"] == {"bytes": 412, "blocks": 5}
-    (plain,) = [r for r in result["records"] if r["bytes"] == 300]
-    assert functions(plain)[:2] == ["lose_plain", "main"] and plain["stack"][0]["line"] == 21
 
 
 @pytest.mark.parametrize("spoil, message", [

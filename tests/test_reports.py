@@ -203,7 +203,8 @@ def test_usage_errors(arguments, complaint):
 
 @pytest.mark.parametrize("command", ["report", "top", "leaks"])
 def test_the_examples_in_the_help_run(command):
-    examples = re.findall(r"^  dowse (\w+) \S+([^|>\n]*(?:> [^|>\n]*)*)", text(command, "--help"), re.M)
+    examples = re.findall(r"^  dowse (\w+) \S+([^|>\n]*(?:> [^|>\n]*)*)", text(command, "--help"),
+                          re.M)
     assert examples
     for name, options in examples:
         assert text(name, shapes(), *shlex.split(options)) or "--gen-suppressions" in options

@@ -51,11 +51,13 @@ def test_mappings_by_call_site():
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pic")], ids=str)
 def test_the_header_reports_pools_and_eras(flags):
     assert check(service(*flags), "pools") == "0\n"
-    assert check(DOWSE, "run", "--snapshot=exit", "-o", "it.dowse", service(*flags), "pools") == "1\n"
+    assert check(DOWSE, "run", "--snapshot=exit", "-o", "it.dowse", service(*flags),
+                 "pools") == "1\n"
     pool, = dowse_json("top", "it.dowse", "--pools")["sites"]
     assert (pool["total"], pool["end"]) == (amount(8000, 1000), amount(3200, 400))
     assert functions(pool)[0] == "carve"
-    rows = dowse_json("census", "it.dowse", "--by=era", "--where=size = 8000 or size = 1000")["rows"]
+    rows = dowse_json("census", "it.dowse", "--by=era",
+                      "--where=size = 8000 or size = 1000")["rows"]
     assert {row["key"]: row["bytes"] for row in rows} == {"0": 8000, "1": 1000}
 
 

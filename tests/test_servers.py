@@ -74,5 +74,6 @@ def test_nginx_with_workers():
     workers = [dowse_json("report", path)
                for path in Path().glob("it.dowse.*")]
     assert [worker["process"]["exit_status"] for worker in workers] == [0, 0]
-    assert sum(worker["total"]["blocks"] - worker["inherited"]["blocks"] for worker in workers) > 2000
+    assert sum(
+        worker["total"]["blocks"] - worker["inherited"]["blocks"] for worker in workers) > 2000
     assert all(worker["leaks"] for worker in workers)

@@ -38,7 +38,8 @@ def test_top_shows_growth_while_the_program_runs():
         for rounds, pid in enumerate([child_of(process), process.pid], 1):
             grow(process)
             first = dowse_json("top", pid)["sites"][0]
-            assert (functions(first)[0], first["end"]) == ("grow", amount(rounds * 10**6, rounds * 1000))
+            assert (functions(first)[0], first["end"]) == (
+                "grow", amount(rounds * 10**6, rounds * 1000))
         report = dowse_json("report", process.pid)
         assert report["process"]["ending"] == "running"
         assert report["resident"]["parts"]["live_blocks"] == pytest.approx(2e6, rel=0.01)
@@ -73,7 +74,8 @@ def test_top_refreshes_on_a_terminal():
 
 
 def test_profiles_are_exported_at_intervals():
-    with waiting(service(), "growing", options=["--export-every=0.05", "-o", "it.dowse"]) as process:
+    with waiting(service(), "growing",
+                 options=["--export-every=0.05", "-o", "it.dowse"]) as process:
         grow(process)
         count = len(list(Path().glob("*.pprof")))
         later = Path(f"it.{count + 2:06}.pprof")

@@ -1,4 +1,4 @@
-"""`dowse-valgrind` does in a script what `valgrind` does, and the files for other tools are sound."""
+"""`dowse-valgrind` does in a script what `valgrind` does; its XML and SARIF are sound."""
 
 import json
 import os
@@ -11,13 +11,14 @@ from recorded import hostile_names, mistakes, text, waste
 from support import BUILD, ROOT, check, dowse, execute
 
 STAND_IN = BUILD / "dowse-valgrind"
-PHRASES = r"(?m)^==\d+== +((?:Invalid|Mismatched|Address|Block|in use|total heap|All heap|ERROR SUM" \
-          r"|\w+ lost:|still reach|Syscall).*)"
+PHRASES = r"(?m)^==\d+== +((?:Invalid|Mismatched|Address|Block|in use|total heap|All heap" \
+          r"|ERROR SUM|\w+ lost:|still reach|Syscall).*)"
 
 
 def phrases(tool, *arguments):
     result = execute(tool, *arguments)
-    return [re.sub(r"0x\w+", "", line) for line in re.findall(PHRASES, result.stderr)], result.returncode
+    lines = re.findall(PHRASES, result.stderr)
+    return [re.sub(r"0x\w+", "", line) for line in lines], result.returncode
 
 
 @pytest.mark.parametrize("name", ["use_after_realloc", "overflow_by_one", "double_free",
@@ -40,9 +41,11 @@ def test_quiet_and_the_word_on_uninitialised_values(case):
 
 
 @pytest.mark.parametrize("options, status", [
-    ([], 0), (["--leak-check=full"], 9), (["--leak-check=full", "--errors-for-leak-kinds=none"], 0)])
+    ([], 0), (["--leak-check=full"], 9),
+    (["--leak-check=full", "--errors-for-leak-kinds=none"], 0)])
 def test_leaks_fail_only_a_full_check(case, options, status):
-    assert execute(STAND_IN, "--error-exitcode=9", *options, case("leak_kinds")).returncode == status
+    assert execute(STAND_IN, "--error-exitcode=9", *options,
+                   case("leak_kinds")).returncode == status
 
 
 @pytest.mark.parametrize("flag", ["--track-fds=yes", "--tool=helgrind", "--malloc-fill=0xaa",
@@ -67,13 +70,15 @@ def test_children_and_the_first_error():
     script = ["sh", "-c", f"{mistakes()} overlap; true"]
     assert "overlap in" not in execute(STAND_IN, *script).stderr
     assert "overlap in" in execute(STAND_IN, "--trace-children=yes", *script).stderr
-    result = execute(STAND_IN, "--exit-on-first-error=yes", "--error-exitcode=5", mistakes(), "bad_frees")
+    result = execute(STAND_IN, "--exit-on-first-error=yes", "--error-exitcode=5", mistakes(),
+                     "bad_frees")
     assert (result.returncode, result.stderr.count("Invalid free")) == (5, 1)
 
 
 def test_ctest_counts_the_defects(case):
     tests = "".join(f"add_test(NAME {name} COMMAND {case(name)})\n" for name in (
-        "use_after_realloc", "overflow_by_one", "double_free", "mismatched_delete", "clean_strings"))
+        "use_after_realloc", "overflow_by_one", "double_free", "mismatched_delete",
+        "clean_strings"))
     Path("CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\ninclude(CTest)\n" + tests
         + f"add_test(NAME leak COMMAND {mistakes()} own_allocator)\n")
@@ -88,9 +93,11 @@ def test_ctest_counts_the_defects(case):
 
 def test_meson_wrapper(case):
     Path("meson.build").write_text("project('p')\n" + "".join(
-        f"test('{name}', find_program('{case(name)}'))\n" for name in ("double_free", "clean_strings")))
+        f"test('{name}', find_program('{case(name)}'))\n"
+        for name in ("double_free", "clean_strings")))
     check("meson", "setup", "out")
-    output = execute("meson", "test", "-C", "out", f"--wrapper={STAND_IN} --error-exitcode=1").stdout
+    output = execute("meson", "test", "-C", "out",
+                     f"--wrapper={STAND_IN} --error-exitcode=1").stdout
     assert re.search(r"double_free +FAIL", output) and re.search(r"clean_strings +OK", output)
 
 
@@ -105,7 +112,8 @@ def test_the_other_tools_write_their_files():
 
 def outline(element):
     """The tags, in order, without the frames and what holds only text."""
-    inner = [outline(child) for child in element if element.tag not in ("stack", "preamble", "vargv")]
+    inner = [outline(child) for child in element
+             if element.tag not in ("stack", "preamble", "vargv")]
     return element.tag, inner
 
 
@@ -119,7 +127,8 @@ def test_the_xml_has_the_shape_of_memchecks():
     assert outline(ours) == outline(theirs)
     for path in "protocolversion", "error/kind", "error/what", "error/xwhat/leakedbytes":
         assert [e.text for e in ours.findall(path)] == [e.text for e in theirs.findall(path)] != []
-    assert [e.tag for e in ours.find("error/stack/frame")] == ["ip", "obj", "fn", "dir", "file", "line"]
+    assert [e.tag for e in ours.find("error/stack/frame")] == [
+        "ip", "obj", "fn", "dir", "file", "line"]
 
 
 def test_names_stay_text_in_xml_and_sarif():
@@ -133,12 +142,15 @@ def test_sarif():
         dowse("check", "-o", "it.dowse", "--", mistakes(), "long_ago", "busy_thread")
         (run,) = json.loads(text("export", Path("it.dowse").resolve(), "--format", "sarif",
                                  cwd=ROOT))["runs"]
-        assert {r["ruleId"] for r in run["results"]} <= {r["id"] for r in run["tool"]["driver"]["rules"]}
+        assert {r["ruleId"] for r in run["results"]} <= {
+            r["id"] for r in run["tool"]["driver"]["rules"]}
         return run["results"]
 
     error, leak = results()
     assert (error["ruleId"], leak["ruleId"]) == ("use-after-free", "leak-definite")
     assert error["locations"][0]["physicalLocation"]["artifactLocation"] == {
         "uri": "tests/programs/check/mistakes.c", "uriBaseId": "SRCROOT"}
-    assert [stack["message"]["text"] for stack in error["stacks"]] == ["The error", "Freed", "Allocated"]
-    assert [r["partialFingerprints"] for r in results()] == [r["partialFingerprints"] for r in (error, leak)]
+    assert [stack["message"]["text"] for stack in error["stacks"]] == [
+        "The error", "Freed", "Allocated"]
+    assert [r["partialFingerprints"] for r in results()] == [
+        r["partialFingerprints"] for r in (error, leak)]

@@ -119,7 +119,8 @@ def test_a_line_hides_what_it_does_in_leak_sanitizer():
         **os.environ, "LSAN_OPTIONS": "suppressions=it.supp:fast_unwind_on_malloc=0"}).stderr
     if "Suppressions used" not in log:
         pytest.skip(f"LeakSanitizer cannot run here: {log[:200]}")
-    used = {f"leak:{name}": int(size) for size, name in re.findall(r"^ +\d+ +(\d+) (.+)", log, re.M)}
+    used = {f"leak:{name}": int(size)
+            for size, name in re.findall(r"^ +\d+ +(\d+) (.+)", log, re.M)}
     assert used == {name: size for name, size in hidden_by_name(result).items() if size}
 
 

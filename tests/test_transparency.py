@@ -8,8 +8,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from recorded import amount, child_of, functions, leaks, wait_until, waiting
-from support import DOWSE, build, dowse, dowse_json, execute
+from recorded import amount, functions, leaks, wait_until, waiting
+from support import build, dowse, dowse_json, execute
 
 
 def plugin(name, size, *flags):

@@ -121,7 +121,8 @@ def test_the_counts_of_sqlite_are_dhats():
     own = [key for key in theirs if any(name.startswith("sqlite3") for name in key)]
     assert len(own) > 30
     for key in own:
-        assert [ours[key][k] for k in ("tb", "tbk", "wb")] == [theirs[key][k] for k in ("tb", "tbk", "wb")], key
+        for figure in "tb", "tbk", "wb":
+            assert ours[key][figure] == theirs[key][figure], key
         # Valgrind's memcmp reads a word that differs twice, and its strrchr and strspn reread.
         assert ours[key]["rb"] == pytest.approx(theirs[key]["rb"], rel=0.25), key
 

@@ -91,7 +91,7 @@ static const char *haskell_lacks(const struct inspection *inspection, enum field
     switch (field) {
     case FIELD_SRC:
         return unless(has_sources(inspection),
-                      "a program built with -finfo-table-map (GHC 9.2 or later) or with -g");
+                      "a program built with -finfo-table-map (GHC 9.6 or later) or with -g");
     case FIELD_CC:
         return unless(snapshot->object_costs.count, "a program built with -prof");
     case FIELD_BIOGRAPHY:

@@ -1,4 +1,5 @@
-/* Which sites held the heap as time went on, in bounded memory: as a run grows, moments thin out. */
+/* Which sites held the heap as time went on, in bounded memory: as a run grows, moments thin out.
+ */
 #pragma once
 
 #include "ledger/reader.h"

@@ -116,8 +116,7 @@ static bool apply(struct unwind_frame *frame, const struct cfi_rule *rule, uint6
         *value = frame->registers[rule->base] + rule->offset;
         return true;
     case CFI_AT_EXPRESSION:
-        return evaluate(frame, rule, frame_base, value) &&
-               read_word(frame, *value, value);
+        return evaluate(frame, rule, frame_base, value) && read_word(frame, *value, value);
     case CFI_IS_EXPRESSION:
         return evaluate(frame, rule, frame_base, value);
     default:

@@ -12,8 +12,8 @@ struct other_memory {
 
 struct unwind_frame {
     uint64_t registers[CFI_REGISTER_COUNT];
-    bool interrupted;      /* rip is the next instruction to run, not a return address */
-    struct range readable; /* see stack_memory_read */
+    bool interrupted;                 /* rip is the next instruction to run, not a return address */
+    struct range readable;            /* see stack_memory_read */
     const struct other_memory *other; /* NULL for a frame of this process */
 };
 

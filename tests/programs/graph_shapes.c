@@ -9,12 +9,27 @@
 #define PAYLOADS 40
 #endif
 
-struct link { struct link *next; };
-struct tree { struct tree *left, *right; char *leaf; };
-struct item { struct item *before, *after; char *text; };
-struct queue { struct item *head, *tail; };
-struct folder { struct folder **children; char *name; };
-struct pair { char *own, *common; };
+struct link {
+    struct link *next;
+};
+struct tree {
+    struct tree *left, *right;
+    char *leaf;
+};
+struct item {
+    struct item *before, *after;
+    char *text;
+};
+struct queue {
+    struct item *head, *tail;
+};
+struct folder {
+    struct folder **children;
+    char *name;
+};
+struct pair {
+    char *own, *common;
+};
 
 struct link *g_list;
 struct tree *g_tree, *g_small;

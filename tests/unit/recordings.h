@@ -96,12 +96,16 @@ static inline struct recording *random_recording(uint64_t seed_value, uint32_t s
         stack_node_vector_push(
             &recording->stacks,
             (struct stack_node){random_below(seed, recording->locations.count), caller});
-        site_vector_push(&recording->sites,
-                         (struct site){random_below(seed, i + 1), random_below(seed, 3),
-                                       random_below(seed, ALLOCATOR_COUNT), random_amount(seed),
-                                       random_amount(seed), random_amount(seed),
-                                       random_amount(seed), random_number(seed, 50),
-                                       random_number(seed, 20)});
+        site_vector_push(&recording->sites, (struct site){random_below(seed, i + 1),
+                                                          random_below(seed, 3),
+                                                          random_below(seed, ALLOCATOR_COUNT),
+                                                          random_amount(seed),
+                                                          random_amount(seed),
+                                                          random_amount(seed),
+                                                          random_amount(seed),
+                                                          random_number(seed, 50),
+                                                          random_number(seed, 20),
+                                                          {0}});
         leak_vector_push(&recording->leaks,
                          (struct leak){random_below(seed, i + 1),
                                        random_below(seed, LEAK_KIND_COUNT), random_amount(seed)});
