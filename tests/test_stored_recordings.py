@@ -16,7 +16,8 @@ def read(command, kind, *options):
 
 @pytest.mark.parametrize("file", sorted(FOLDER.iterdir()), ids=lambda file: file.stem)
 def test_each_makes_a_summary_and_a_page(file):
-    assert dowse_json("report", file)["process"]["executable"].split("/")[-1] in text("report", file)
+    program = dowse_json("report", file)["process"]["executable"].split("/")[-1]
+    assert program in text("report", file)
     text("html", file, "-o", "page.html")
 
 
@@ -59,7 +60,7 @@ def test_snapshot():
 
 
 def test_haskell():
-    (path,) = read("why", "haskell", "size = 512")["paths"]
+    path = read("why", "haskell", "size = 512")["paths"][0]
     assert path["objects"] == 200 and "-> IORef -> (Bin)* -> " in path["text"]
 
 

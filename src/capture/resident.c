@@ -147,7 +147,8 @@ void resident_find(const struct target *target, const struct ledger_copy *ledger
     struct error *error =
         residency_read(threads->count ? threads->items[0].tid : target->pid, &residency);
     struct split split = {target, ledger, &graph, .out = out};
-    if (!error && !(error = tracked_heap_read(&heap, ledger, &split.places))) {
+    error = error ?: tracked_heap_read(&heap, ledger, &split.places);
+    if (!error) {
         out->split.kernel_bytes = residency.kernel_bytes;
         out->mapped_by_site = memory_sparse_array(ledger->counts[LEDGER_SITES], sizeof(uint64_t));
         split.left = residency.pages;

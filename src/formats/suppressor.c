@@ -244,12 +244,10 @@ static bool stack_matches(const struct suppressor *suppressor,
         if (patterns[*next].kind == PATTERN_GAP) {
             after_gap = ++next;
             retry = depth;
-        } else if (depth == suppressor->stack.count) {
-            return false;
-        } else if (frame_matches(suppressor, depth, *next)) {
+        } else if (depth < suppressor->stack.count && frame_matches(suppressor, depth, *next)) {
             next++;
             depth++;
-        } else if (after_gap) {
+        } else if (depth < suppressor->stack.count && after_gap) {
             next = after_gap;
             depth = ++retry;
         } else {

@@ -180,7 +180,8 @@ static void reset_counters(struct ledger_writer *writer)
         writer->threads[i].change_count = 0;
     struct ledger_header *header = writer->header;
     writer->claimed[LEDGER_ERRORS] = 1;
-    header->dropped_errors = header->asked_error = 0;
+    header->dropped_errors = 0;
+    header->asked_error = 0;
     for (unsigned i = 0; i < LEDGER_ARRAY_COUNT; i++)
         header->arrays[i].count = writer->claimed[i];
     header->forked = true;
@@ -222,7 +223,10 @@ void ledger_writer_publish(struct ledger_writer *writer)
     struct ledger_header *header = writer->header;
     header->pid = RAW_SYSCALL(getpid, 0);
     header->parent_pid = RAW_SYSCALL(getppid, 0);
-    header->start_us = header->clock_us = header->peak_time_us = writer->control->clock_us;
+    uint64_t now_us = writer->control->clock_us;
+    header->start_us = now_us;
+    header->clock_us = now_us;
+    header->peak_time_us = now_us;
     header->stamp = max_u64(header->stamp, ledger_stamp_at(header->start_us));
     header->gate &= ~(LEDGER_RISEN | LEDGER_AWAITED);
     header->mark_bytes = writer->control->watches_peak;

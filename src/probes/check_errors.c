@@ -117,7 +117,7 @@ static uint32_t circumstance_of(uint64_t address)
 static void set_name(char out[24], const char *name)
 {
     if (name)
-        memcpy(out, name, min_u64(strlen(name), 23));
+        memcpy(out, name, min_u64(strlen(name) + 1, 23));
 }
 
 static struct ledger_error *error_at(uint32_t number)

@@ -33,7 +33,7 @@ static bool refuse(void)
 bool heap_start(const char *settings, const char *executable, char *const *arguments,
                 struct slots_client client)
 {
-    extern const char __ehdr_start[], _end[];
+    extern const char _end[];
     if (!process_open(settings, executable, arguments))
         return false;
     if (!slots_init(client) || !block_table_init(&heap_blocks, 0))

@@ -87,9 +87,10 @@ static inline uint32_t heap_site(struct engine_thread *thread, enum ledger_alloc
 uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *frame,
                             enum ledger_allocator allocator);
 
+extern const char __ehdr_start[], __etext[]; /* from the linker */
+
 /** Whether @address is in the engine's executable, as probes/routines.h is. */
 static inline bool heap_is_own_code(uint64_t address)
 {
-    extern const char __ehdr_start[], __etext[];
     return range_contains((struct range){(uintptr_t)__ehdr_start, (uintptr_t)__etext}, address);
 }
