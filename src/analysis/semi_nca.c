@@ -6,8 +6,8 @@ enum {
     /* Edges are sorted by target in two passes: into blocks, and then each block in the cache. */
     BLOCK_BITS = 13,
     BLOCK_NODES = 1 << BLOCK_BITS,
-    PREFETCH_STEP = 6,
-    PREFETCH_LEVELS = 5
+    BATCH_EDGES = 128,
+    MOST_FETCHED_STEPS = 64
 };
 
 /* A node of the link-eval forest: the least semidominator from it up to its ancestor, exclusive. */
@@ -52,18 +52,26 @@ static void sort_edges(const struct other_edge_vector *edges, struct other_edge 
         sorted[ends.items[edges->items[i].to >> shift & mask]++] = edges->items[i];
 }
 
-/* The nearer an edge's turn, the further up the path from its source is fetched. */
-static inline void prefetch_paths(const struct link *links, const struct other_edge *edges)
+/* One path is a chain of cache misses, so those of many edges are fetched side by side. */
+static void fetch_paths(const struct link *links, const struct other_edge *edges, size_t count)
 {
-#pragma GCC unroll 8
-    for (unsigned level = 0; level < PREFETCH_LEVELS; level++) {
-        const struct other_edge *edge = &edges[(PREFETCH_LEVELS - level) * PREFETCH_STEP];
-        uint32_t node = edge->from;
-        for (unsigned i = 0; i < level; i++) {
-            node &= -(uint32_t)(node > edge->to); /* the path ends there; node 0 is in the cache */
-            node = links[node].ancestor;
+    struct other_edge open[BATCH_EDGES];
+    size_t open_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        open[open_count] = edges[i];
+        open_count += edges[i].from > edges[i].to;
+        __builtin_prefetch(&links[edges[i].from > edges[i].to ? edges[i].from : 0]);
+    }
+    for (unsigned step = 0; open_count && step < MOST_FETCHED_STEPS; step++) {
+        size_t kept = 0;
+        for (size_t i = 0; i < open_count; i++) {
+            struct other_edge next = {links[open[i].from].ancestor, open[i].to};
+            __builtin_prefetch(&links[next.from]);
+            open[kept] = next;
+            kept += next.from > next.to;
         }
-        __builtin_prefetch(&links[node & -(uint32_t)(node > edge->to)]);
+        open_count = kept;
+        __asm__ volatile(""); /* gcc drops a function that only prefetches */
     }
 }
 
@@ -75,8 +83,8 @@ static void settle_block(struct forest *forest, const uint32_t *parents, struct 
     for (uint32_t node = nodes.end; node-- > nodes.start;) {
         uint32_t semi = parents[node];
         for (; next < count && edges[next].to == node; next++) {
-            if (next + PREFETCH_LEVELS * PREFETCH_STEP < count)
-                prefetch_paths(links, &edges[next]);
+            if (next % BATCH_EDGES == 0)
+                fetch_paths(links, &edges[next], min_u64(BATCH_EDGES, count - next));
             uint32_t from = edges[next].from;
             semi = min_u64(semi, from <= node ? from : evaluate(forest, from, node));
         }
