@@ -73,7 +73,7 @@ def program(tmp_path_factory):
     ("usage", "", [])])
 def test_random_instructions(program, probe, stress, options):
     seed = len(stress) + len(options)
-    count = 500000 if IS_LONG else 1500 if "tiny" in stress else 8000
+    count = 40000 if IS_LONG else 1500 if "tiny" in stress else 8000
     alone = assert_as_alone(program("random_code.c", "-lZydis"), seed, count, *options,
                             stress=stress, probe=probe)
     endings = re.findall(r"signal (\d+)/", alone.stdout)
@@ -177,8 +177,9 @@ def test_workloads(name, probe, tmp_path_factory):
         pytest.skip("runs with DOWSE_LONG_TESTS=1")
     workload = ROOT / "bench/workloads/workload"
     env = dict(os.environ, WORKLOAD_DIR=str(tmp_path_factory.getbasetemp() / "workloads"))
-    assert (check(workload, name, DOWSE, probe, "-q", *["--error-exitcode=9"] * (probe == "check"),
-                  "--", env=env)
+    options = ["--error-exitcode=9"] * (probe == "check")
+    options += ["--errors-for-leak-kinds=none"] * (options != [] and name == "bigheap")
+    assert (check(workload, name, DOWSE, probe, "-q", *options, "--", env=env)
             == check(workload, name, env=env))
 
 

@@ -9,6 +9,7 @@ from support import dowse, dowse_json
     ("site = from_right", [3000, 2000]),
     ("site = make and not site = from_right", [1000]),
     ("site ~ '^from_(left|right)$' AND bytes = 1k..2.5k", [2000]),
+    ("site ~ '^(^|x)?[]{+[:alpha:]]{3,40}_(r[a-z]+)+$'", [3000, 2000]),
     ("site = from", []),
     ("site = copy_name or site = compare and blocks > 1", [28]),
     ("(site = copy_name or site = compare) and blocks <= 1", [500, 28]),
@@ -40,6 +41,14 @@ def test_a_bad_filter_is_shown_with_the_place_and_the_fields():
     assert result.returncode == 2 and not result.stdout
     assert "\n  true and sight = main\n           ^\n" in result.stderr
     assert "site, module, thread" in result.stderr
+
+
+@pytest.mark.parametrize("pattern, cause", [
+    ("a" + "+" * 80, "more than 500 characters"), ("(a{255}){255}", "more than 500 characters"),
+    ("(" * 30000, "more than 64 deep"), (r"(\b|\B|\<|\>)*{9}", "repeats an anchor")])
+def test_a_pattern_that_would_take_too_long_is_refused(pattern, cause):
+    assert cause in dowse("top", shapes(), "--where", f"site ~ '{pattern}'").stderr
+    assert cause in dowse("run", "--children", pattern, "true").stderr
 
 
 @pytest.mark.parametrize("command, where, need", [

@@ -5,6 +5,7 @@
 
 #include "analysis/totals.h"
 #include "base/buffer.h"
+#include "base/pattern.h"
 
 enum {
     CONTEXT_BYTES = 60 /* of the filter, shown on each side of a fault */
@@ -254,14 +255,11 @@ static struct error *finish_text(const struct parser *parser, const char *at,
     const struct field_info *field = &fields[test->field];
     if (comparison == COMPARE_PATTERN) {
         regex_t *pattern = arena_allocate(&parser->filter->arena, sizeof *pattern);
-        int problem = regcomp(pattern, test->text, REG_EXTENDED | REG_NOSUB);
-        if (!problem) {
-            test->pattern = pattern;
-            return NULL;
-        }
-        char why[128];
-        regerror(problem, pattern, why, sizeof why);
-        return fault(parser, at, "not a regular expression: %s", why);
+        AUTO(error_destroy) struct error *error = pattern_compile(pattern, test->text);
+        if (error)
+            return fault(parser, at, "not a regular expression: %s", error->message);
+        test->pattern = pattern;
+        return NULL;
     }
     if (comparison != COMPARE_EQUAL && comparison != COMPARE_UNEQUAL)
         return fault(parser, at, "text is compared with =, != or ~");

@@ -1,5 +1,3 @@
-sources += files('arena.c', 'buffer.c', 'bytes.c', 'error.c', 'map.c', 'memory.c', 'strings.c')
+sources += files('arena.c', 'buffer.c', 'bytes.c', 'error.c', 'gzip.c', 'map.c', 'memory.c',
+                 'parallel.c', 'pattern.c', 'ranges.c', 'strings.c')
 libraries += dependency('libxxhash')
-sources += files('parallel.c')
-sources += files('ranges.c')
-sources += files('gzip.c')

@@ -51,7 +51,8 @@ static void note_allocator(struct recording *recording, const struct ledger_head
     else if (header->layout.malloc_is_bypassed)
         caveats_note(recording, &recording->warnings,
                      "%s has its own allocator linked in (%s), whose blocks are not recorded. Link "
-                     "the allocator as a shared library, or use the C library's.",
+                     "the allocator as a shared library, or use 'dowse check', which finds it by "
+                     "its symbols.",
                      name, own ? own : "it defines malloc");
     else if (own && !header->layout.own_heap.end)
         caveats_note(recording, &recording->warnings,

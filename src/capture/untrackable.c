@@ -55,7 +55,8 @@ static const char *linkage_of(const char *path, bool under_engine)
     VECTOR_EACH (segment, &file->segments)
         if (segment->p_type == PT_INTERP)
             return NULL;
-    return "is statically linked, so the tracker cannot be loaded into it. Link it dynamically";
+    return "is statically linked, so the tracker cannot be loaded into it. Link it dynamically, or "
+           "use 'dowse check'";
 }
 
 char *untrackable_explain(const char *program, bool under_engine)

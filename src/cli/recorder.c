@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/pattern.h"
 #include "formats/finding.h"
 #include "ledger/layout.h"
 #include "report/errors_report.h"
@@ -68,9 +69,11 @@ static void choose_children(struct recorder *recorder, const char *which)
     const char *pattern = strcmp(which, "all") == 0 ? "" : strcmp(which, "none") == 0 ? "/" : which;
     if (recorder->options.children)
         cli_usage_error(recorder->command, "give --children once, and join names with '|'");
-    if (regcomp(&recorder->children, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+    struct error *error = pattern_compile(&recorder->children, pattern);
+    if (error)
         cli_usage_error(recorder->command,
-                        "--children takes all, none or a regular expression, not '%s'", which);
+                        "--children takes all, none or a regular expression, not '%s': %s", which,
+                        error->message);
     recorder->options.children = &recorder->children;
 }
 

@@ -70,13 +70,23 @@ static bool is_readable(struct chunk_walk *walk, uint64_t address)
     return range_contains(walk->window->held, address);
 }
 
+/* What a mapping lacks is its end: a core is cut short, or a file is. */
+static uint64_t end_of_gap(const struct target *target, uint64_t address)
+{
+    VECTOR_EACH (mapping, &target->mappings)
+        if (address < mapping->range.end)
+            return align_up(
+                address < mapping->range.start ? mapping->range.start : mapping->range.end, 16);
+    return UINT64_MAX;
+}
+
 /* The first likely chunk from @address on, or the run's end. */
 static uint64_t find_footing(struct chunk_walk *walk, const struct chunk_run *run, uint64_t address)
 {
     for (struct chunk_run rest = *run; address < run->range.end; address += 16) {
         rest.range.start = address;
         if (!is_readable(walk, address))
-            address = align_up(address + 1, PAGE_BYTES) - 16;
+            address = end_of_gap(walk->window->target, address) - 16;
         else if (chunk_walk_is_likely(walk, &rest))
             return address;
     }

@@ -107,6 +107,10 @@ void fuzz_ledger(struct bytes input)
         errors_print(stdout, recording, SIZE_MAX, &(struct report_style){0});
     }
     base_restore(&bases[which]);
+    if (cache.modules.count > 32) { /* each edit of a module's identity opens it anew */
+        module_cache_deinit(&cache);
+        cache = (struct module_cache){0};
+    }
 }
 
 static void snapshot_core(struct base *base, const char *path, struct bytes edits, bool near_ends)
