@@ -34,6 +34,13 @@ def test_foreign_map():
                for holder in dowse_json("holders", "ready.dowse")["holders"])
 
 
+def test_no_capability_hides_a_leak_after_the_shutdown():
+    """Which capability ran last, and so what its registers hold, differs from run to run."""
+    program = compiled("Foreigner", "-threaded")
+    for _ in range(30):
+        assert lost_bytes(leak_check(program, "return", "+RTS", "-kc4k", "-N2")) == 8200
+
+
 @pytest.mark.parametrize("ending", ["return", "safe", "unsafe"])
 @pytest.mark.parametrize("flags, options", [
     ([], []),

@@ -77,6 +77,15 @@ def test_four_ranks_of_which_one_leaks(mpi_program):
         "job.2.dowse", options=near)
 
 
+def test_calls_under_mpirun(mpi_program):
+    pattern = "job.%q{OMPI_COMM_WORLD_RANK}.dowse"
+    assert check(*MPIRUN, DOWSE, "calls", "-q", "-o", pattern, "--", mpi_program) == "6\n"
+    files = [f"job.{rank}.dowse" for rank in range(4)]
+    totals = [dowse_json("costs", file, "--limit", 0)["total"] for file in files]
+    assert min(totals) > 0
+    assert dowse_json("costs", merge(*files), "--limit", 0)["total"] == sum(totals)
+
+
 def costs(*files, options=()):
     sums = Counter()
     for file in files:

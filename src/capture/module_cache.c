@@ -87,6 +87,12 @@ struct known_module *module_cache_open_loaded(struct module_cache *cache,
                                        .live_path = module->live_path};
     AUTO(error_destroy)
     struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
+    /* The process may have ended since it was copied. The build ID vouches for the file. */
+    if (error && identity.live_path && identity.build_id_bytes) {
+        identity.live_path = NULL;
+        error_destroy(error);
+        error = symbolizer_open(&identity, search, &known->symbolizer);
+    }
     if (error)
         known->failure =
             memory_format("Its functions and variables have no names: %s.", error->message);

@@ -68,6 +68,19 @@ static void drop_edges(struct heap_graph *graph, const struct address_index *ind
     }
 }
 
+/* A runtime that has shut down no longer lists its capabilities, but may not have freed them. */
+static void drop_from_unlisted(struct heap_graph *graph, const struct address_index *index,
+                               const struct ghc_runtime *runtime, const struct target *target)
+{
+    for (uint32_t block = 0; block < heap_graph_count(graph); block++) {
+        struct range registers = saved_registers(runtime, graph->addresses.items[block]);
+        uint64_t bytes = graph->sizes.items[block];
+        if (bytes > registers.end - registers.start && bytes < PAGE_BYTES &&
+            ghc_is_capability(runtime, target, registers.start))
+            drop_edges(graph, index, target, registers);
+    }
+}
+
 void ghc_drop_leftovers(struct snapshot *snapshot, const struct ghc_runtime *runtime,
                         const struct target *target)
 {
@@ -78,6 +91,8 @@ void ghc_drop_leftovers(struct snapshot *snapshot, const struct ghc_runtime *run
         range_vector_push(&areas, saved_registers(runtime, *capability));
         drop_edges(&snapshot->graph, &index, target, saved_registers(runtime, *capability));
     }
+    if (!runtime->stable_pointers.end && runtime->build.layout->is_threaded)
+        drop_from_unlisted(&snapshot->graph, &index, runtime, target);
     if (runtime->stable_pointers.end && ghc_is_at_safe_point(runtime, target))
         list_spill_areas(runtime, target, &areas);
     drop_roots(snapshot, &areas);

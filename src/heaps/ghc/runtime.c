@@ -59,15 +59,20 @@ static uint32_t type_of_info(const struct target *target, uint64_t info)
 }
 
 /* It begins with the table of a black hole, and has a block of the heap to allocate from. */
-static bool is_capability(const struct search *search, uint64_t address, uint32_t number)
+bool ghc_is_capability(const struct ghc_runtime *runtime, const struct target *target,
+                       uint64_t address)
 {
-    const struct ghc_layout *layout = search->runtime->build.layout;
-    const struct target *target = search->target;
     return target_find_mapping(target, address) &&
            type_of_info(target, target_word(target, address)) == GHC_BLACKHOLE &&
-           range_contains(search->runtime->heap,
-                          target_word(target, address + layout->capability.nursery)) &&
-           (uint32_t)target_word(target, address + layout->capability.number) == number;
+           range_contains(runtime->heap,
+                          target_word(target, address + runtime->build.layout->capability.nursery));
+}
+
+static bool is_capability(const struct search *search, uint64_t address, uint32_t number)
+{
+    uint64_t place = address + search->runtime->build.layout->capability.number;
+    return ghc_is_capability(search->runtime, search->target, address) &&
+           (uint32_t)target_word(search->target, place) == number;
 }
 
 /* The only capability of a program is a static variable. */

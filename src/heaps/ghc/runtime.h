@@ -17,6 +17,9 @@ struct ghc_runtime {
 struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *target);
 void ghc_runtime_deinit(struct ghc_runtime *runtime);
 
+bool ghc_is_capability(const struct ghc_runtime *runtime, const struct target *target,
+                       uint64_t address);
+
 /** Says that @part of the runtime is not as its version should have it. */
 struct error *ghc_runtime_mismatch(const struct ghc_runtime *runtime, const char *part);
 
