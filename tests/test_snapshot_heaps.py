@@ -3,6 +3,7 @@ and cores that cannot be read, or only in part."""
 
 import os
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -139,6 +140,19 @@ def test_a_core_from_the_kernel_whole_and_cut():
         if result.returncode == 0:
             counts.add(census("it.dowse", "size")["1160"][0])
     assert max(counts) == 100 and min(counts) < 100
+
+
+@pytest.mark.parametrize("size", [1 << 44, 0x6262626262626260])
+def test_a_core_that_claims_huge_mappings(case, size):
+    with ready(case("retained_cache")) as process:
+        whole = gcore(process.pid).read_bytes()
+    (table,), (count,) = struct.unpack_from("Q", whole, 32), struct.unpack_from("H", whole, 56)
+    for number in range(count):
+        data = bytearray(whole)
+        struct.pack_into("Q", data, table + 56 * number + 40, size)  # p_memsz
+        Path("huge").write_bytes(data)
+        result = dowse("snapshot", "-q", "-o", "it.dowse", "huge")
+        assert result.returncode in (0, 1) and "out of memory" not in result.stderr
 
 
 def test_a_cut_core_from_gcore_has_its_blocks_but_no_names(case):

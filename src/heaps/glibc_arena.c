@@ -67,12 +67,11 @@ static bool find_start(const struct target *target, uint64_t bins, struct glibc_
 
 bool glibc_arena_find_main(const struct target *target, struct range data, struct glibc_arena *out)
 {
-    size_t count = (data.end - data.start) / 8;
-    AUTO(free) uint64_t *words = NEW_ARRAY(uint64_t, count);
-    count = target_read(target, data.start, words, count * 8) / 8;
-    for (size_t i = count; i-- > 1;) {
+    SCOPED(u64_vector_deinit) struct u64_vector words = target_read_words(target, data);
+    for (size_t i = words.count; i-- > 1;) {
         uint64_t last = data.start + (i - 1) * 8;
-        if (is_empty_bin(last, &words[i - 1]) && find_start(target, last + 16 - BINS_BYTES, out))
+        if (is_empty_bin(last, &words.items[i - 1]) &&
+            find_start(target, last + 16 - BINS_BYTES, out))
             return true;
     }
     return false;

@@ -32,6 +32,19 @@ const struct target_mapping *target_find_mapping(const struct target *target, ui
                    sizeof(struct target_mapping), compare_to_mapping);
 }
 
+struct u64_vector target_read_words(const struct target *target, struct range range)
+{
+    struct u64_vector words = {0};
+    for (size_t wanted = 0, count = 0; count == wanted && range.end - range.start >= 8;) {
+        wanted = min_u64((range.end - range.start) / 8, 1 << 17);
+        u64_vector_reserve(&words, wanted);
+        count = target_read(target, range.start, words.items + words.count, wanted * 8) / 8;
+        words.count += count;
+        range.start += count * 8;
+    }
+    return words;
+}
+
 void target_set_path(struct target *target, struct target_mapping *mapping, const char *text)
 {
     static const char suffix[] = " (deleted)";

@@ -107,6 +107,10 @@ static inline void target_used_ranges(const struct target *target, struct range 
 /** The word at @address, or 0 if it cannot be read. */
 uint64_t target_word(const struct target *target, uint64_t address);
 
+/** The words of @range, as far as they can be read. Memory follows those, and not the size that a
+ *  core claims. */
+struct u64_vector target_read_words(const struct target *target, struct range range);
+
 /** The mapping that holds @address, or NULL. */
 const struct target_mapping *target_find_mapping(const struct target *target, uint64_t address);
 

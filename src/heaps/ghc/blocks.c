@@ -1,5 +1,7 @@
 #include "heaps/ghc/blocks.h"
 
+#define LARGEST_HEAP_BYTES (UINT64_C(1) << 40) /* what the runtime reserves */
+
 enum {
     BLOCKS_IN_ALL = GHC_MEGABLOCK_BYTES / GHC_BLOCK_BYTES,
     USABLE_BLOCKS = BLOCKS_IN_ALL - GHC_FIRST_BLOCK,
@@ -41,6 +43,7 @@ struct range ghc_find_heap(const struct target *target)
         while (i + 1 < target->mappings.count && is_megablocks(&mappings[i + 1]) &&
                mappings[i + 1].range.start == run.end)
             run.end = mappings[++i].range.end;
+        run.end = run.start + min_u64(run.end - run.start, LARGEST_HEAP_BYTES);
         uint64_t count = min_u64((run.end - run.start) / GHC_MEGABLOCK_BYTES, MOST_PROBES);
         for (uint64_t probe = 0; probe < count; probe++)
             if (has_descriptors(target, run.start + probe * GHC_MEGABLOCK_BYTES))

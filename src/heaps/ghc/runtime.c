@@ -16,10 +16,9 @@ struct search {
 static void read_segment(const struct target *target, struct range range,
                          struct data_segment_vector *out)
 {
-    range = (struct range){align_up(range.start, 8), align_down(range.end, 8)};
-    uint64_t *words = NEW_ARRAY(uint64_t, (range.end - range.start) / 8);
-    size_t bytes = target_read(target, range.start, words, range.end - range.start);
-    data_segment_vector_push(out, (struct data_segment){range.start, words, bytes / 8});
+    range.start = min_u64(align_up(range.start, 8), range.end);
+    struct u64_vector words = target_read_words(target, range);
+    data_segment_vector_push(out, (struct data_segment){range.start, words.items, words.count});
 }
 
 void ghc_read_data(const struct target *target, struct range module, bool whole,
