@@ -55,7 +55,7 @@ static void make_records(void *context, struct range objects)
         *next++ = first[object + 1] - first[object];
         for (uint32_t edge = first[object]; edge < first[object + 1]; edge++) {
             if (edge + UINT64_C(2) * PREFETCH_STEP < graph->edges.count)
-                __builtin_prefetch(&first[edge_object(edges[edge + 2 * PREFETCH_STEP])]);
+                prefetch(&first[edge_object(edges[edge + 2 * PREFETCH_STEP])]);
             *next++ = record_of(graph, edge_object(edges[edge]));
         }
     }
@@ -81,8 +81,8 @@ static inline void enter(struct walk *walk, struct visit visit)
     visit_vector_reserve(&walk->visits, count);
     for (uint32_t i = count; i--;) {
         uint32_t place = record[RECORD_TARGETS + i];
-        __builtin_prefetch(&walk->records[place]);
-        __builtin_prefetch(&walk->records[place + RECORD_TARGETS + 1]);
+        prefetch(&walk->records[place]);
+        prefetch(&walk->records[place + RECORD_TARGETS + 1]);
         if (!is_other_edge(walk, position, place))
             walk->visits.items[walk->visits.count++] =
                 (struct visit){position, place, first_edge + i};
@@ -99,8 +99,8 @@ static void descend(struct walk *walk, uint32_t object, uint32_t parent, uint32_
         struct visit visit = visits->items[--visits->count];
         if (visits->count > VISITS_AHEAD) {
             uint32_t later = visits->items[visits->count - VISITS_AHEAD].place;
-            __builtin_prefetch(&walk->records[later]);
-            __builtin_prefetch(&walk->seen[later / RECORD_TARGETS / 64]);
+            prefetch(&walk->records[later]);
+            prefetch(&walk->seen[later / RECORD_TARGETS / 64]);
         }
         if (!is_other_edge(walk, visit.from, visit.place))
             enter(walk, visit);
@@ -205,7 +205,7 @@ static void number_targets(void *context, struct range range)
     struct other_edge *edges = walk->others.items;
     for (size_t i = range.start; i < range.end; i++) {
         if (i + 2 * PREFETCH_STEP < range.end)
-            __builtin_prefetch(&walk->records[edges[i + 2 * PREFETCH_STEP].to + RECORD_POSITION]);
+            prefetch(&walk->records[edges[i + 2 * PREFETCH_STEP].to + RECORD_POSITION]);
         uint32_t to = walk->records[edges[i].to + RECORD_POSITION];
         edges[i].to = same_rank(walk->rank_starts, edges[i].from, to) ? to : edges[i].from;
     }

@@ -32,8 +32,8 @@ static void spread(struct marking *shared, struct u32_vector *put_off)
     for (; marking.next < marking.end; marking.next++) {
         const uint32_t *waiting = &marking.queue[marking.next];
         if (marking.next + 2 * PREFETCH_STEP < marking.end) {
-            __builtin_prefetch(&first[waiting[2 * PREFETCH_STEP]]);
-            __builtin_prefetch(edges + first[waiting[PREFETCH_STEP]]);
+            prefetch(&first[waiting[2 * PREFETCH_STEP]]);
+            prefetch(edges + first[waiting[PREFETCH_STEP]]);
         }
         for (uint32_t i = first[*waiting], end = first[*waiting + 1]; i < end; i++) {
             if (likely(!(edges[i] & EDGE_INTERIOR)) || !put_off)

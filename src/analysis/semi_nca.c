@@ -60,18 +60,17 @@ static void fetch_paths(const struct link *links, const struct other_edge *edges
     for (size_t i = 0; i < count; i++) {
         open[open_count] = edges[i];
         open_count += edges[i].from > edges[i].to;
-        __builtin_prefetch(&links[edges[i].from > edges[i].to ? edges[i].from : 0]);
+        prefetch(&links[edges[i].from > edges[i].to ? edges[i].from : 0]);
     }
     for (unsigned step = 0; open_count && step < MOST_FETCHED_STEPS; step++) {
         size_t kept = 0;
         for (size_t i = 0; i < open_count; i++) {
             struct other_edge next = {links[open[i].from].ancestor, open[i].to};
-            __builtin_prefetch(&links[next.from]);
+            prefetch(&links[next.from]);
             open[kept] = next;
             kept += next.from > next.to;
         }
         open_count = kept;
-        __asm__ volatile(""); /* gcc drops a function that only prefetches */
     }
 }
 

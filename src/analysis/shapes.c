@@ -125,18 +125,18 @@ static inline void prefetch_node(const struct builder *builder, uint32_t node)
     const struct snapshot *snapshot = builder->snapshot;
     const struct object_tree *tree = builder->shapes->tree;
     uint32_t object = tree->objects[node], parent = tree->parents[node];
-    __builtin_prefetch(snapshot->graph.sizes.items + object);
+    prefetch(snapshot->graph.sizes.items + object);
     if (snapshot->object_types.count)
-        __builtin_prefetch(snapshot->object_types.items + object);
+        prefetch(snapshot->object_types.items + object);
     else if (snapshot->graph.sites.count)
-        __builtin_prefetch(snapshot->graph.sites.items + object);
+        prefetch(snapshot->graph.sites.items + object);
     if (parent & TREE_TOP || tree->edges[node] == NO_INDEX || snapshot->runtime)
         return;
     if (snapshot->edge_labels.count) {
-        __builtin_prefetch(snapshot->edge_labels.items + tree->edges[node]);
+        prefetch(snapshot->edge_labels.items + tree->edges[node]);
     } else if (snapshot->graph.edge_words.count) {
-        __builtin_prefetch(snapshot->graph.edge_words.items + tree->edges[node]);
-        __builtin_prefetch(snapshot->graph.first_edges + tree->objects[parent]);
+        prefetch(snapshot->graph.edge_words.items + tree->edges[node]);
+        prefetch(snapshot->graph.first_edges + tree->objects[parent]);
     }
 }
 
@@ -290,9 +290,12 @@ void shapes_init(struct shapes *shapes, const struct inspection *inspection,
     for (; builder.batch_start < tree->count; builder.batch_start += BATCH_NODES) {
         uint32_t count = min_u64(BATCH_NODES, tree->count - builder.batch_start);
         parallel_ranges(count, gather, &builder);
-        for (uint32_t i = 0; i < count; i++)
-            if (is_needed(&builder, builder.batch_start + i))
-                place_node(&builder, builder.batch_start + i, batch[i]);
+        for (uint32_t i = 0, node = builder.batch_start; i < count; i++, node++) {
+            if (i + PREFETCH_STEP < count)
+                prefetch(by_position + (tree->parents[node + PREFETCH_STEP] & ~TREE_TOP));
+            if (is_needed(&builder, node))
+                place_node(&builder, node, batch[i]);
+        }
     }
     map_deinit(&builder.moves);
     map_deinit(&builder.children);

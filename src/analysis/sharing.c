@@ -96,8 +96,8 @@ static void spread(struct regions *regions, uint32_t start, uint32_t holder, uin
     queue[0] = start;
     for (size_t next = 0, end = 1; next < end; next++) {
         if (next + 2 * PREFETCH_STEP < end) {
-            __builtin_prefetch(&first[queue[next + 2 * PREFETCH_STEP]]);
-            __builtin_prefetch(&links[first[queue[next + PREFETCH_STEP]]]);
+            prefetch(&first[queue[next + 2 * PREFETCH_STEP]]);
+            prefetch(&links[first[queue[next + PREFETCH_STEP]]]);
         }
         for (uint32_t i = first[queue[next]]; i < first[queue[next] + 1]; i++) {
             uint32_t *known = &regions->holders[links[i]], joint = join(regions, *known, holder);

@@ -58,13 +58,13 @@ static inline enum path_grade edge_grade(const struct snapshot *snapshot, uint32
 static inline void prefetch_ahead(const struct snapshot *snapshot, const uint32_t *waiting)
 {
     const uint32_t *first = snapshot->graph.first_edges;
-    __builtin_prefetch(&first[waiting[2 * PREFETCH_STEP]]);
+    prefetch(&first[waiting[2 * PREFETCH_STEP]]);
     uint32_t edge = first[waiting[PREFETCH_STEP]];
-    __builtin_prefetch(snapshot->graph.edges.items + edge);
+    prefetch(snapshot->graph.edges.items + edge);
     if (snapshot->edge_labels.count)
-        __builtin_prefetch(snapshot->edge_labels.items + edge);
+        prefetch(snapshot->edge_labels.items + edge);
     if (snapshot->runtime && snapshot->object_types.count)
-        __builtin_prefetch(snapshot->object_types.items + waiting[PREFETCH_STEP]);
+        prefetch(snapshot->object_types.items + waiting[PREFETCH_STEP]);
 }
 
 static void expand_part(void *context, size_t index)

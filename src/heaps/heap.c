@@ -46,7 +46,7 @@ static void resolve_batch(struct part *part)
     u32_vector_reserve(&part->edges, part->batch_count);
     for (size_t i = 0; i < part->batch_count; i++) {
         if (i + 16 < part->batch_count)
-            __builtin_prefetch(address_index_cell(index, part->batch[i + 16].value));
+            prefetch(address_index_cell(index, part->batch[i + 16].value));
         const struct candidate *candidate = &part->batch[i];
         uint32_t edge = address_index_find(index, candidate->value);
         if (edge == NO_INDEX || edge_object(edge) == candidate->source)

@@ -34,8 +34,8 @@ static inline void block_table_prefetch(const struct block_table *table, uint64_
 {
     uint64_t slot = address % (UINT64_C(1) << BLOCK_ADDRESS_BITS) >> BLOCK_LEAF_SHIFT;
     uintptr_t leaf = (uintptr_t)atomic_load_explicit(&table->leaves[slot], memory_order_relaxed);
-    __builtin_prefetch((void *)(leaf + 8 * block_word_index(1, address)));
-    __builtin_prefetch((void *)(leaf + 8 * block_word_index(2, address)));
+    prefetch((void *)(leaf + 8 * block_word_index(1, address)));
+    prefetch((void *)(leaf + 8 * block_word_index(2, address)));
 }
 
 /** The entry for a block, ready to be written, or NULL if there is no memory. */

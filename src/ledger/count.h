@@ -22,7 +22,7 @@ ledger_count_apart(struct ledger_writer *writer, uint32_t thread, uint32_t site,
 {
     struct ledger_header *header = writer->header;
     struct ledger_thread *own = &writer->threads[thread];
-    __builtin_prefetch(&writer->sites[site], true);
+    prefetch(&writer->sites[site]);
     uint32_t count = own->change_count % LEDGER_CHANGES;
     own->changes[count] = (struct ledger_change){
         size_bytes, RELAXED_LOAD(header->peak_bytes), RELAXED_LOAD(header->clock_us), site, kind,

@@ -117,9 +117,8 @@ static bool make_block(const struct request *request, uint64_t kept_bytes, struc
     out->live.address = align_up(out->slot.start + client->bytes_before, alignment);
     out->live.size_bytes = bytes;
     uint64_t upcoming = heap_thread(request->thread)->slots.upcoming + client->bytes_before;
-    __builtin_prefetch((void *)upcoming, true);
-    __builtin_prefetch(
-        block_table_find(&heap_blocks, level_of(out->slot, out->live.address), upcoming), true);
+    prefetch((void *)upcoming);
+    prefetch(block_table_find(&heap_blocks, level_of(out->slot, out->live.address), upcoming));
     kept_bytes = align_down(kept_bytes, LEAST_ALIGNMENT);
     if (out->slot.end && slot_is_small(out->slot) && (request->zeroes || clears_leftovers))
         memset((char *)out->live.address + kept_bytes, 0,

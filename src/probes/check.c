@@ -28,7 +28,7 @@ static struct range bytes_of(const struct heap_block *block)
 
 static void allocated(struct engine_thread *thread, const struct heap_block *block)
 {
-    __builtin_prefetch(shadow_of(heap_thread(thread)->slots.upcoming), true);
+    prefetch(shadow_of(heap_thread(thread)->slots.upcoming));
     struct range bytes = bytes_of(block);
     if (unlikely(!slot_is_small(block->slot))) {
         shadow_set((struct range){block->slot.start, bytes.start}, true);

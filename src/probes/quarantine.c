@@ -77,7 +77,7 @@ static void enqueue(struct queue *queue, struct quarantine_batch *batch)
     slots_unlock();
     /* The next to leave has long been out of the processor's caches. */
     for (size_t i = 0; i < sizeof *batch; i += 64)
-        __builtin_prefetch((char *)queue->oldest + i);
+        prefetch((char *)queue->oldest + i);
 }
 
 void quarantine_add(struct quarantine_door *door, const struct freed_block *block)

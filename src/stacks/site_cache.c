@@ -120,7 +120,7 @@ uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
     uint64_t tag = shape_tag(caller, allocator);
     struct shape *set = shape_set(sites, caller, tag);
     for (unsigned way = 1; way < SHAPE_WAYS; way++)
-        __builtin_prefetch(&sites->offsets[set[way].first]);
+        prefetch(&sites->offsets[set[way].first]);
     for (unsigned way = 1; way < SHAPE_WAYS; way++) {
         uint32_t site = shape_applies(&set[way], caller, tag)
                             ? shape_find_site(sites, &set[way], caller)

@@ -137,11 +137,11 @@ static void prefetch_targets(const struct walk *walk, uint32_t object, size_t *f
     size_t end = min_u64(first + PREFETCH_EDGES, graph->edges.count);
     for (size_t edge = max_u64(first, *fetched); edge < end; edge++) {
         uint32_t target = edge_object(graph->edges.items[edge]);
-        __builtin_prefetch(&walk->object_views[target]);
-        __builtin_prefetch(&walk->owned_inside[target / 64]);
+        prefetch(&walk->object_views[target]);
+        prefetch(&walk->owned_inside[target / 64]);
         if (target > object) {
-            __builtin_prefetch(&graph->sizes.items[target]);
-            __builtin_prefetch(&walk->waiting[target / 64]);
+            prefetch(&graph->sizes.items[target]);
+            prefetch(&walk->waiting[target / 64]);
         }
     }
     *fetched = end;

@@ -130,7 +130,7 @@ static void spread(struct marker *marker)
         marker->waiting = spent;
         for (size_t i = 0; i < level.count; i++) {
             if (i + PREFETCH_STEP < level.count)
-                __builtin_prefetch(ghc_words(marker->memory, level.items[i + PREFETCH_STEP]));
+                prefetch(ghc_words(marker->memory, level.items[i + PREFETCH_STEP]));
             trace(marker, level.items[i]);
         }
     }
