@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import pytest
 from fuzzing import EDITED, TARGETS, prepare, workplace
-from support import BUILD, execute
+from support import BUILD, build, execute
 
 
 def test_every_reader_survives_mutated_input():
@@ -16,3 +17,13 @@ def test_every_reader_survives_mutated_input():
                          **workplace(Path.cwd(), target, Path(f"{target}.run")))
         assert (result.returncode, result.stderr[-9:]) == (0, "survived\n"), (
             target, result.stderr[-3000:])
+
+
+@pytest.mark.parametrize("command, where", [
+    ("run", "shared"), ("run", "private"), ("calls", "shared"), ("check", "shared"),
+    ("usage", "shared")])
+def test_a_program_that_overwrites_dowses_tables(command, where):
+    program = build("run_scribble.c")
+    for seed in range(8):
+        result = execute(BUILD / "sanitized/dowse", command, "-o", "it.dowse", program, seed, where)
+        assert result.returncode == 0 and "exited with status 0" in result.stderr, result.stderr

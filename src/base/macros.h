@@ -82,5 +82,5 @@ static inline bool range_contains(struct range range, uint64_t address)
 /** Never faults. gcc drops the call of a function that does nothing but __builtin_prefetch. */
 static inline void prefetch(const void *address)
 {
-    __asm__ volatile("prefetcht0 %a0" : : "p"(address));
+    __asm__ volatile("prefetcht0 (%0)" : : "r"(address));
 }

@@ -1,7 +1,5 @@
 #include "engine/hooks.h"
 
-#include <string.h>
-
 #include "engine/cache.h"
 #include "engine/engine.h"
 #include "engine/message.h"
@@ -15,7 +13,6 @@ struct hook {
     uint64_t address, replacement;
     callout_function *function;
     const void *data;
-    bool is_return; /* this stays when the code goes, since threads remember it */
 };
 
 static struct hook *hooks;
@@ -46,9 +43,7 @@ static struct hook *open_hook(uint64_t address)
 static void set_hook(struct hook wanted)
 {
     engine_lock();
-    struct hook *hook = open_hook(wanted.address);
-    wanted.is_return = hook->is_return;
-    *hook = wanted;
+    *open_hook(wanted.address) = wanted;
     engine_unlock();
 }
 
@@ -61,50 +56,6 @@ void hooks_replace(uint64_t address, uint64_t replacement)
 {
     modules_add_engine();
     set_hook((struct hook){.address = address, .replacement = replacement});
-}
-
-/* The stack keeps the real return address, so it is the code there that gets a hook. */
-static void watch_return_address(struct engine_thread *thread, uint64_t address)
-{
-    uint64_t *known = &thread->known_returns[hash_u64(address) % KNOWN_RETURNS];
-    if (likely(*known == address))
-        return;
-    engine_lock();
-    if (!find(address) || !find(address)->is_return)
-        open_hook(address)->is_return = true;
-    engine_unlock();
-    *known = address;
-}
-
-uint64_t *hooks_await_return(struct engine_thread *thread, callout_function *function)
-{
-    uint64_t sp = thread->registers[RSP], address = *(const uint64_t *)sp;
-    watch_return_address(thread, address);
-    struct awaited_return *awaited = thread->awaited;
-    /* A tail call keeps both the stack pointer and the address. Anything else there is stale. */
-    while (thread->awaited_count && awaited[thread->awaited_count - 1].sp == sp + 8 &&
-           awaited[thread->awaited_count - 1].address != address)
-        thread->awaited_count--;
-    if (thread->awaited_count == AWAITED_RETURNS_MAX)
-        memmove(awaited, awaited + 1, --thread->awaited_count * sizeof *awaited);
-    awaited += thread->awaited_count++;
-    awaited->sp = sp + 8;
-    awaited->address = address;
-    awaited->function = function;
-    return awaited->words;
-}
-
-static void on_return(struct engine_thread *thread, const void *unused)
-{
-    (void)unused;
-    uint64_t sp = thread->registers[RSP], address = thread->rip;
-    for (unsigned i = thread->awaited_count; i--;) {
-        if (thread->awaited[i].sp != sp || thread->awaited[i].address != address)
-            continue;
-        struct awaited_return awaited = thread->awaited[i];
-        thread->awaited_count = i;
-        awaited.function(thread, awaited.words);
-    }
 }
 
 static void on_hook(struct engine_thread *thread, const void *data)
@@ -123,8 +74,6 @@ uint64_t hooks_emit(struct emitter *code, uint64_t address)
     const struct hook *hook = find(address);
     if (!hook)
         return 0;
-    if (hook->is_return)
-        emit_callout(code, on_return, NULL, 0);
     if (hook->function)
         emit_callout(code, on_hook, hook, sizeof *hook);
     return hook->replacement;
@@ -134,5 +83,5 @@ void hooks_remove(struct range range)
 {
     for (struct hook *hook = hooks; hook_count && hook < hooks + hook_count; hook++)
         if (range_contains(range, hook->address))
-            *hook = (struct hook){.address = hook->address, .is_return = hook->is_return};
+            *hook = (struct hook){.address = hook->address};
 }

@@ -13,11 +13,6 @@ void hooks_add(uint64_t address, callout_function *function, const void *data);
  *  probe's: the engine's own executable is a module like any other. */
 void hooks_replace(uint64_t address, uint64_t replacement);
 
-/** From a hook at a function's first instruction: calls @function once, when this call returns,
- * with the four words that the result points to. A call that is left by an exception or longjmp is
- *  forgotten. */
-uint64_t *hooks_await_return(struct engine_thread *thread, callout_function *function);
-
 /* For the engine, under its lock. */
 
 bool hooks_exist_at(uint64_t address);

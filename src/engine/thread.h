@@ -33,8 +33,6 @@ enum {
     THREAD_PROBE_OFFSET = 16384,
     THREAD_STACKS_BYTES = 320 << 10, /* the engine's, just below the record */
     SIGNAL_MAX = 64,
-    AWAITED_RETURNS_MAX = 32,
-    KNOWN_RETURNS = 512,
     FLAGS_ARITHMETIC = 0x8d5,
 };
 
@@ -55,12 +53,6 @@ struct held_signal {
     uint64_t mask; /* the program's, when it came */
     uint64_t error_code, trap_number, fault_address;
     bool is_fault;
-};
-
-struct awaited_return {
-    uint64_t sp, address; /* just after the return */
-    callout_function *function;
-    uint64_t words[4];
 };
 
 struct engine_thread {
@@ -98,14 +90,11 @@ struct engine_thread {
     bool is_leaving, clears_handlers;
     uint64_t start_mask;
     struct range exec_memory;
-    unsigned awaited_count;
 
     /* From here on, nothing is cleared when the record is used again. */
     _Atomic uint32_t is_free;
     struct engine_thread *older;
     struct signal_action own_actions[SIGNAL_MAX + 1];
-    struct awaited_return awaited[AWAITED_RETURNS_MAX];
-    uint64_t known_returns[KNOWN_RETURNS];
 };
 
 /** Every record ever made, newest first, including free ones. Changed under the engine's lock. */
