@@ -69,12 +69,13 @@ struct source walk_source(const struct walk *walk, uint32_t object)
 {
     const struct heap_graph *graph = walk->graph;
     uint32_t first = graph->first_edges[object];
+    bool has_edges = graph->edges.count;
     return (struct source){.address = graph->addresses.items[object],
                            .bytes = graph->sizes.items[object],
                            .object = object,
                            .count = graph->first_edges[object + 1] - first,
-                           .words = graph->edge_words.items + first,
-                           .edges = graph->edges.items + first,
+                           .words = has_edges ? graph->edge_words.items + first : NULL,
+                           .edges = has_edges ? graph->edges.items + first : NULL,
                            .labels = walk->edge_labels + first};
 }
 

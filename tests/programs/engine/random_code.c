@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define CODE ((uint8_t *)0x200000000)
 #define DATA ((uint64_t *)0x200010000)
@@ -76,6 +77,9 @@ static bool is_deterministic(const ZydisDecodedInstruction *in)
             return false;
     bool loads_segment = in->opcode_map ? in->mnemonic == ZYDIS_MNEMONIC_POP : in->opcode == 0x8e;
     bool is_branch = in->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE || in->raw.imm[0].is_relative;
+    /* Processors disagree on whether this is a pause or an exchange. */
+    if (in->mnemonic == ZYDIS_MNEMONIC_PAUSE && in->raw.rex.B)
+        return false;
     return !loads_segment && in->meta.branch_type != ZYDIS_BRANCH_TYPE_FAR &&
            in->encoding != ZYDIS_INSTRUCTION_ENCODING_MVEX &&
            !(is_branch && (in->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE)) &&
@@ -158,6 +162,10 @@ static void on_end(int number, siginfo_t *info, void *pointer)
 {
     mcontext_t *machine = &((ucontext_t *)pointer)->uc_mcontext;
     greg_t *registers = machine->gregs;
+    if (number == SIGALRM) {
+        puts("endless");
+        siglongjmp(done, 1);
+    }
     /* The processor faults at a branch to an impossible address, and the engine at its target. */
     if (ends_indirectly &&
         (registers[REG_TRAPNO] == GENERAL_PROTECTION || (uint64_t)registers[REG_RIP] >> 47)) {
@@ -177,8 +185,8 @@ static void set_up(void)
     static char stack[1 << 17];
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
     struct sigaction action = {.sa_sigaction = on_end, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    for (const int *number = (const int[]){SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, 0}; *number;
-         number++)
+    for (const int *number = (const int[]){SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGALRM, 0};
+         *number; number++)
         sigaction(*number, &action, NULL);
     action.sa_sigaction = on_start;
     sigaction(SIGUSR1, &action, NULL);
@@ -225,6 +233,7 @@ int main(int argc, char **argv)
         write_try(&decoder);
         if (!is_writable)
             mprotect(CODE, PAGE, PROT_READ | PROT_EXEC);
+        alarm(10);
         if (!sigsetjmp(done, 1))
             raise(SIGUSR1);
     }
