@@ -1,12 +1,11 @@
 """Makes recordings with `dowse run`, and picks figures out of them."""
 
 import contextlib
-import functools
 import subprocess
 import time
 from pathlib import Path
 
-from support import DOWSE, ROOT, build, check, dowse, dowse_json
+from support import DOWSE, ROOT, build, check, dowse, dowse_json, shared
 
 
 def record(*command, name="it.dowse"):
@@ -14,7 +13,7 @@ def record(*command, name="it.dowse"):
     return Path(name).resolve()
 
 
-@functools.cache
+@shared
 def shapes():
     """A recording of report_shapes.c, made once and never changed."""
     return record(build("report_shapes.c"), name="shapes.dowse")
@@ -65,19 +64,19 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-@functools.cache
+@shared
 def service(*flags):
     return build("run_service.c", "-O2", "-rdynamic", f"-I{ROOT}/include", *flags,
                  output="service" + "".join(flags))
 
 
-@functools.cache
+@shared
 def hostile_names():
     """A recording of html_names.c, which has symbols but no DWARF to name its functions."""
     return record(build("html_names.c", "-g0"), "<b>#1\n", name="names.dowse")
 
 
-@functools.cache
+@shared
 def phases():
     return record(build("html_phases.c"), name="phases.dowse")
 
@@ -94,12 +93,12 @@ def heap_profile(name="it.hp", scale=1):
     return name
 
 
-@functools.cache
+@shared
 def mistakes(*flags):
     return build("check/mistakes.c", "-O2", "-fno-builtin", "-w", *flags,
                  output="mistakes" + "".join(flags).replace("/", "_"))
 
 
-@functools.cache
+@shared
 def waste():
     return build("check/waste.c", "-O1", "-fno-builtin")

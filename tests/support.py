@@ -1,7 +1,10 @@
 """Runs the real command, and builds the programs that it is tried on."""
 
+import contextlib
+import functools
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -33,6 +36,17 @@ def dowse(*arguments, **options):
 
 def dowse_json(*arguments, **options):
     return json.loads(check(DOWSE, *arguments, "--json", **options))
+
+
+def shared(make):
+    """Runs make once for each set of arguments, in a folder that belongs to no test."""
+    @functools.cache
+    @functools.wraps(make)
+    def made(*arguments):
+        with contextlib.chdir(tempfile.mkdtemp(prefix=make.__name__, dir=Path.cwd().parent)):
+            return make(*arguments)
+
+    return made
 
 
 def build(source, *flags, output=None, compiler=None):

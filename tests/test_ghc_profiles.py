@@ -1,6 +1,5 @@
 """GHC's .hp files and eventlogs: read whole and cut short, and .hp written."""
 
-import functools
 import re
 import struct
 from collections import Counter
@@ -8,20 +7,20 @@ from pathlib import Path
 
 import pytest
 from recorded import shapes, text
-from support import PROGRAMS, check, dowse, dowse_json
+from support import PROGRAMS, check, dowse, dowse_json, shared
 
 KEYS = {"c": "cc", "m": "module", "d": "constructor", "y": "type", "r": "holder",
         "b": "biography", "T": "type"}
 
 
-@functools.cache
+@shared
 def program():
     check("ghc", "-v0", "-O", "-prof", "-fprof-auto", "-eventlog", "-rtsopts", "-outputdir", ".",
           PROGRAMS / "HeapShapes.hs", "-o", "shapes")
     return Path("shapes").resolve()
 
 
-@functools.cache
+@shared
 def profile(*flags):
     """The .hp file and the eventlog of one run."""
     check(program(), 'a "word"', "+RTS", *flags, "-i0", "-A16m", "-l")

@@ -1,6 +1,5 @@
 """`dowse merge`, and `dowse run` under mpirun."""
 
-import functools
 import os
 import shutil
 from collections import Counter
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from recorded import functions, record, text
-from support import DOWSE, build, check, dowse, dowse_json
+from support import DOWSE, build, check, dowse, dowse_json, shared
 
 # This machine alone, through shared memory and loopback.
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
@@ -16,12 +15,12 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none
           "--mca", "oob_tcp_if_include", "lo", "-n", "4"]
 
 
-@functools.cache
+@shared
 def program():
     return build("merge_ranks.c", "-O1")
 
 
-@functools.cache
+@shared
 def fleet():
     return [record(program(), rank, name=f"worker{rank}.dowse") for rank in range(4)]
 

@@ -1,13 +1,12 @@
 """Suppression files, with Valgrind and LeakSanitizer as the judges of what an entry hides."""
 
-import functools
 import os
 import re
 from pathlib import Path
 
 import pytest
 from recorded import record, text
-from support import build, dowse, dowse_json, execute
+from support import build, dowse, dowse_json, execute, shared
 
 INLINED, ARRAY, COPY, OBJECT, GROWN, ALIGNED, KEPT = 1, 2, 4, 8, 16, 256, 512
 LOST = INLINED + ARRAY + COPY + OBJECT + GROWN + ALIGNED
@@ -18,12 +17,12 @@ SHIPPED = [
 ]
 
 
-@functools.cache
+@shared
 def program():
     return build("suppress_leaks.cpp", "-O1")
 
 
-@functools.cache
+@shared
 def recording():
     return record(program(), name="leaks.dowse")
 

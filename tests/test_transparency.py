@@ -1,6 +1,5 @@
 """A program under `dowse run` does what it does alone, in situations that trouble trackers."""
 
-import functools
 import os
 import resource
 import shutil
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from recorded import amount, functions, leaks, wait_until, waiting
-from support import build, dowse, dowse_json, execute
+from support import build, dowse, dowse_json, execute, shared
 
 
 def plugin(name, size, *flags):
@@ -17,7 +16,7 @@ def plugin(name, size, *flags):
                  *flags, output=f"lib{name}.so")
 
 
-@functools.cache
+@shared
 def situations():
     plugin("first", 11)
     plugin("second", 22)
