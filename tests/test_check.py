@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from error_matrix import generate
-from recorded import functions, leaks, mistakes, text
+from recorded import child_of, functions, leaks, mistakes, text
 from support import DOWSE, PROGRAMS, build, check, dowse, dowse_json, execute
 
 
@@ -199,8 +199,7 @@ def test_snapshot_and_why(case):
     with subprocess.Popen([DOWSE, "check", "-q", "--", case("retained_cache")], text=True,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == "ready\n"
-        pid = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
-        check(DOWSE, "snapshot", "-o", "it.dowse", pid)
+        check(DOWSE, "snapshot", "-o", "it.dowse", child_of(process))
     path = dowse_json("why", "it.dowse", "size = 4096")["paths"][0]
     assert (path["text"], path["objects"]) == ("g_cache->store->newest(->older)*->body", 250)
 

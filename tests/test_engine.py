@@ -12,7 +12,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, dowse_json, execute
+from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, dowse_json, execute, shared
 
 IS_LONG = bool(os.environ.get("DOWSE_LONG_TESTS"))
 QUICK_WORKLOADS = {"calls": ["sqlite", "pandoc", "xz"], "check": ["cc1plus"], "usage": ["ripgrep"]}
@@ -53,25 +53,16 @@ def assert_as_alone(*command, stress="", probe="calls", has_mistakes=False, **op
     return alone
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    folder, built = tmp_path_factory.mktemp("engine"), {}
-
-    def get(source, *flags):
-        if (source, flags) not in built:
-            output = folder / str(len(built)) / Path(source).stem
-            output.parent.mkdir()
-            built[source, flags] = build(f"engine/{source}", "-O2", *flags, output=output)
-        return built[source, flags]
-
-    return get
+@shared
+def program(source, *flags):
+    return build(f"engine/{source}", "-O2", *flags)
 
 
 @pytest.mark.parametrize("probe, stress, options", [
     ("calls", "", []), ("calls", "", ["writable"]), ("calls", "spills", ["exact-flags"]),
     ("calls", "single,tiny,spills", ["writable", "exact-flags"]), ("check", "", []),
     ("usage", "", [])])
-def test_random_instructions(program, probe, stress, options):
+def test_random_instructions(probe, stress, options):
     seed = len(stress) + len(options)
     count = 40000 if IS_LONG else 1500 if "tiny" in stress else 8000
     alone = assert_as_alone(program("random_code.c", "-lZydis"), seed, count, *options,
@@ -83,7 +74,7 @@ def test_random_instructions(program, probe, stress, options):
 
 @pytest.mark.parametrize("stress, probe",
                          [(mode, "calls") for mode in STRESS] + [("", "check"), ("", "usage")])
-def test_signals(program, stress, probe):
+def test_signals(stress, probe):
     # Under these two, a handler may find its thread in dowse's version of a string routine.
     flags = ["-DALLOW_STRAYS"] * (probe != "calls")
     alone = assert_as_alone(program("signals.c", "-lm", *flags), stress=stress, probe=probe)
@@ -92,7 +83,7 @@ def test_signals(program, stress, probe):
 
 @pytest.mark.parametrize("linking, stress", [
     ("-pie", ""), ("-no-pie", "tiny"), ("-static", ""), ("-static-pie", "spills")])
-def test_processes(program, linking, stress, probe):
+def test_processes(linking, stress, probe):
     alone = assert_as_alone(program("processes.c", linking), stress=stress, probe=probe,
                             has_mistakes=True)
     assert "the first thread has gone" in alone.stdout
@@ -101,7 +92,7 @@ def test_processes(program, linking, stress, probe):
 
 
 @pytest.mark.parametrize("stress", ["", "single,tiny"])
-def test_changing_code(program, stress):
+def test_changing_code(stress):
     libraries = [program("changing_code.c", "-shared", "-fPIC", f"-DANSWER={n}") for n in (1, 2)]
     alone = assert_as_alone(program("changing_code.c", "-z", "execstack"), *libraries,
                             stress=stress)
@@ -109,7 +100,7 @@ def test_changing_code(program, stress):
 
 
 @pytest.mark.parametrize("stress", STRESS[1:])
-def test_stress_modes_change_no_count(program, stress):
+def test_stress_modes_change_no_count(stress):
     def own_counts(mode):
         flows = program("flows.cpp")
         assert under_engine(flows, stress=mode).returncode == 0
@@ -119,7 +110,7 @@ def test_stress_modes_change_no_count(program, stress):
     assert own_counts(stress) == own_counts("")
 
 
-def test_unsupported_instruction_is_named_and_the_recording_kept(program):
+def test_unsupported_instruction_is_named_and_the_recording_kept():
     result = under_engine(program("unsupported.c"))
     assert result.returncode == -signal.SIGILL
     assert re.search(r"instruction at \S+/unsupported\+0x\w+ \(bytes 65 48 8b 04 25 00 00 00 00\)",
@@ -129,7 +120,7 @@ def test_unsupported_instruction_is_named_and_the_recording_kept(program):
     assert "cannot run the instruction" in costs["warnings"][0]
 
 
-def test_core_file_has_the_programs_registers(program):
+def test_core_file_has_the_programs_registers():
     need("gdb")
     if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
         pytest.skip("core files do not go to ./core here")

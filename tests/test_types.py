@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from recorded import child_of
 from support import DOWSE, PROGRAMS, build, check, dowse_json, execute
 
 SECRET = PROGRAMS / "types_secret.c"
@@ -24,8 +25,7 @@ def waiting(program, tracked):
         while (line := process.stdout.readline()) != "ready\n":
             size, path, type_name = line.rstrip("\n").split("\t")
             marks.append((int(size), path, type_name))
-        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
-        yield children.read_text().split()[0] if tracked else process.pid, marks
+        yield child_of(process) if tracked else process.pid, marks
 
 
 def take(program, tracked=True):
