@@ -11,23 +11,28 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from recorded import mistakes, waste
+from recorded import child_of, mistakes, service, waste
 from snapshots import gcore, ready, snapshot
 from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, execute
 
-EDITED = ["recording", "ledger", "core", "glibc", "ghc", "elf"]
+EDITED = ["recording", "ledger", "costs", "blocks", "core", "glibc", "ghc", "elf"]
 TARGETS = EDITED + ["eh_frame", "filter", "suppressions", "link_map", "hp", "eventlog", "names"]
 MISTAKES = ["other_thread", "bad_frees", "buffers", "overlap", "own_allocator"]
 WASTES = ["freed_late", "unread_fields", "small_reallocs"]
 
 
 def keep_ledger(command, *program):
-    """A copy of the ledger of a program, while that waits."""
+    """Copies of a program's ledger and of the tables that go with it, while the program waits."""
     folder = Path(f"{command}.folder").resolve()
     folder.mkdir()
     with ready(DOWSE, command, "-q", "-o", "/dev/null", "--", *program,
-               env=dict(os.environ, DOWSE_TMPDIR=str(folder)), stderr=subprocess.DEVNULL):
+               env=dict(os.environ, DOWSE_TMPDIR=str(folder)),
+               stderr=subprocess.DEVNULL) as process:
         check("cp", "--sparse=always", next(folder.glob("*/ledger.*")), f"{command}.ledger")
+        if command == "calls":
+            check("cp", "--sparse=always", *folder.glob("*/costs.*"), ".")
+        if command == "run":
+            gcore(child_of(process)).rename("run.core")
 
 
 def make_recordings():
@@ -36,8 +41,9 @@ def make_recordings():
     dowse("calls", "-o", "calls.dowse", "--collect-in", "main", "--", waste(), "clean")
     dowse("run", "-o", "run.dowse", "--", waste(), "clean")
     check(DOWSE, "merge", "-o", "merged.dowse", "check.dowse", "run.dowse")
-    keep_ledger("run", waste(), *WASTES, "waits")
+    keep_ledger("run", service(), "mixed")
     keep_ledger("usage", waste(), *WASTES, "waits")
+    keep_ledger("calls", waste(), *WASTES, "waits")
     keep_ledger("check", mistakes(), *MISTAKES, "waits")
 
 
@@ -97,17 +103,20 @@ def prepare():
 def workplace(source, target, folder):
     """A target changes its base files in place, so each has copies."""
     folder.mkdir(exist_ok=True)
-    wanted = {"ledger": "*.ledger", "core": "c.core", "glibc": "c.core", "ghc": "haskell.core",
-              "elf": "program"}.get(target, "*.dowse")
-    check("cp", "--sparse=always", *source.glob(wanted), folder)
+    wanted = {"ledger": "*.ledger", "costs": "calls.ledger costs.[0-9]*",
+              "blocks": "run.ledger run.core", "core": "c.core", "glibc": "c.core",
+              "ghc": "haskell.core", "elf": "program"}.get(target, "*.dowse")
+    for pattern in wanted.split():
+        check("cp", "--sparse=always", *source.glob(pattern), folder)
     return {"cwd": folder, "env": dict(os.environ, DOWSE_FUZZ_TARGET=target)}
 
 
 def fuzz(seconds, target):
     result = execute(BUILD / "fuzzer/tests/fuzz/fuzz", f"-max_total_time={seconds}", "-timeout=20",
                      "-rss_limit_mb=3000", "-close_fd_mask=3", "-print_final_stats=1",
-                     *["-max_len=96"] * (target in EDITED), Path(f"{target}.seeds").resolve(),
-                     timeout=None, **workplace(Path.cwd(), target, Path(f"{target}.run")))
+                     *["-max_len=96", "-len_control=0"] * (target in EDITED),
+                     Path(f"{target}.seeds").resolve(), timeout=None,
+                     **workplace(Path.cwd(), target, Path(f"{target}.run")))
     Path(f"{target}.log").write_text(result.stderr, errors="replace")
     runs = result.stderr.partition("number_of_executed_units:")[2].split()[:1]
     print(f"{target}: {'ok' if not result.returncode else 'FAILED'}, {''.join(runs)} inputs",

@@ -11,7 +11,8 @@ def test_every_reader_survives_mutated_input():
     prepare()
     for target in TARGETS:
         usual = 2 if target in EDITED else 200
-        rounds = {"recording": 25, "ledger": 8, "elf": 30}.get(target, usual)
+        rounds = {"recording": 25, "ledger": 8, "costs": 8, "blocks": 30,
+                  "elf": 30}.get(target, usual)
         seeds = sorted(Path(f"{target}.seeds").resolve().iterdir())
         result = execute(BUILD / "sanitized/tests/fuzz/fuzz", rounds, *seeds,
                          **workplace(Path.cwd(), target, Path(f"{target}.run")))

@@ -16,7 +16,7 @@ static uint64_t word_at(const struct base *base, uint64_t place)
     return word;
 }
 
-static void list_places(struct base *base, struct range range)
+void base_list_places(struct base *base, struct range range)
 {
     for (uint64_t place = range.start; place + 8 <= range.end; place += 8)
         if (word_at(base, place))
@@ -26,7 +26,7 @@ static void list_places(struct base *base, struct range range)
 struct base base_over(void *start, size_t count)
 {
     struct base base = {start, count, .places = {0}};
-    list_places(&base, (struct range){0, count});
+    base_list_places(&base, (struct range){0, count});
     return base;
 }
 
@@ -38,7 +38,7 @@ struct base base_map(const char *path)
     if (base.start == MAP_FAILED)
         fuzz_require(error_errno("%s", path));
     for (off_t start = 0, end; (start = lseek(fd, start, SEEK_DATA)) >= 0; start = end)
-        list_places(&base, (struct range){start, end = lseek(fd, start, SEEK_HOLE)});
+        base_list_places(&base, (struct range){start, end = lseek(fd, start, SEEK_HOLE)});
     return base;
 }
 

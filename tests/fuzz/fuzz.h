@@ -25,6 +25,7 @@ struct base {
 
 struct base base_map(const char *path);
 struct base base_over(void *start, size_t count);
+void base_list_places(struct base *base, struct range range);
 
 /** Each edit takes 8 bytes of @edits. With @near_ends, only the first and last places change. */
 void base_edit(struct base *base, struct bytes edits, bool near_ends);
@@ -32,6 +33,8 @@ void base_restore(struct base *base);
 
 void fuzz_recording(struct bytes input);
 void fuzz_ledger(struct bytes input);
+void fuzz_costs(struct bytes input);
+void fuzz_blocks(struct bytes input);
 void fuzz_core(struct bytes input);
 void fuzz_glibc(struct bytes input);
 void fuzz_ghc(struct bytes input);

@@ -5,6 +5,7 @@
 #include "capture/snapshot_recording.h"
 #include "capture/watched.h"
 #include "fuzz.h"
+#include "ledger/cost_reader.h"
 #include "recording/container.h"
 #include "recording/validate.h"
 #include "report/errors_report.h"
@@ -87,15 +88,11 @@ static void require_valid(const struct recording *recording)
         fuzz_require(error_new("dowse made a recording that it would refuse, for %s", invalid));
 }
 
-void fuzz_ledger(struct bytes input)
+/* @base maps the ledger, or a file that is read with it. */
+static void record_ledger(const char *path, struct base *base, struct bytes edits)
 {
-    static const char *const paths[] = {"run.ledger", "check.ledger", "usage.ledger"};
-    static struct base bases[ARRAY_COUNT(paths)];
-    size_t which = input.count ? input.start[0] % ARRAY_COUNT(paths) : 0;
-    if (!bases[which].start)
-        bases[which] = base_map(paths[which]);
-    base_edit(&bases[which], bytes_slice(input, 1, input.count - 1), false);
-    struct ledger *ledger = ledger_open(paths[which]);
+    base_edit(base, edits, false);
+    struct ledger *ledger = ledger_open(path);
     if (ledger) {
         ledger->header->pid = getpid();
         AUTO(watched_destroy)
@@ -106,11 +103,33 @@ void fuzz_ledger(struct bytes input)
         summary_print(stdout, recording, &(struct report_style){0});
         errors_print(stdout, recording, SIZE_MAX, &(struct report_style){0});
     }
-    base_restore(&bases[which]);
+    base_restore(base);
     if (cache.modules.count > 32) { /* each edit of a module's identity opens it anew */
         module_cache_deinit(&cache);
         cache = (struct module_cache){0};
     }
+}
+
+void fuzz_ledger(struct bytes input)
+{
+    static const char *const paths[] = {"./run.ledger", "./check.ledger", "./usage.ledger"};
+    static struct base bases[ARRAY_COUNT(paths)];
+    size_t which = input.count ? input.start[0] % ARRAY_COUNT(paths) : 0;
+    if (!bases[which].start)
+        bases[which] = base_map(paths[which]);
+    record_ledger(paths[which], &bases[which], bytes_slice(input, 1, input.count - 1));
+}
+
+void fuzz_costs(struct bytes input)
+{
+    static struct base base;
+    if (!base.start) {
+        struct ledger *ledger = ledger_open("./calls.ledger");
+        AUTO(free) char *path = cost_file_path(ledger);
+        base = base_map(path);
+        ledger_close(ledger);
+    }
+    record_ledger("./calls.ledger", &base, input);
 }
 
 static void snapshot_core(struct base *base, const char *path, struct bytes edits, bool near_ends)

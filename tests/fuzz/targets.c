@@ -118,6 +118,8 @@ static const struct {
 } targets[] = {
     {"recording", fuzz_recording},
     {"ledger", fuzz_ledger},
+    {"costs", fuzz_costs},
+    {"blocks", fuzz_blocks},
     {"eh_frame", fuzz_eh_frame},
     {"core", fuzz_core},
     {"glibc", fuzz_glibc},

@@ -114,6 +114,15 @@ PART void mappings(void)
     scrub();
 }
 
+/* Has mappings, and live blocks of every order of size, when it is ready. */
+PART void mixed(void)
+{
+    mappings();
+    for (size_t bytes = 8; bytes < MEGABYTES(1); bytes += bytes / 4)
+        KEEP(take(bytes));
+    growing();
+}
+
 PART static char *carve(char *pool, int index)
 {
     dowse_pool_allocated(pool + 8 * index, 8);
