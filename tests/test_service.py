@@ -85,7 +85,8 @@ def test_profiles_are_exported_at_intervals():
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_a_signal_arrives_once(send):
-    with waiting(service(), "counts_signals", start_new_session=True) as process:
+    env = dict(os.environ, LD_PRELOAD=str(build("run_slow_fork.c", "-shared", "-fPIC")))
+    with waiting(service(), "counts_signals", start_new_session=True, env=env) as process:
         send(process.pid, signal.SIGTERM)
         assert process.stdout.read() == "signals: 1\n"
 

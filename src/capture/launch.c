@@ -1,10 +1,10 @@
 #include "capture/launch.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -88,9 +88,11 @@ static char *preload_list(const char *preload, const struct run_folder *folder)
     return others && *others ? memory_format("%s:%s", preload, others) : memory_string(preload);
 }
 
+/* Waits on @failure_fd for the relay to exist, or a signal to the group would come twice. */
 static _Noreturn void become_program(char *const *command, const char *preload,
                                      const sigset_t *mask, int failure_fd)
 {
+    (void)!read(failure_fd, &(char){0}, 1);
     launch_finish();
     sigprocmask(SIG_SETMASK, mask, NULL);
     if (bell_folder)
@@ -116,7 +118,7 @@ struct error *launch_program(char *const *command, const char *preload, struct r
                              pid_t *out)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_new("cannot start %s: %s", command[0], strerror(errno));
     AUTO(close) int failure_fd = ends[0];
     sigset_t all, found_mask;
@@ -125,20 +127,25 @@ struct error *launch_program(char *const *command, const char *preload, struct r
     bell_folder = folder;
     catch_signals();
     pid_t pid = fork();
-    if (pid == 0)
+    if (pid == 0) {
+        close(failure_fd);
         become_program(command, preload, &found_mask, ends[1]);
+    }
     int code = errno;
     close(ends[1]);
+    if (pid > 0)
+        relay = relay_start(pid);
+    shutdown(failure_fd, SHUT_WR);
     bool has_failed = pid < 0 || read(failure_fd, &code, sizeof code) == sizeof code;
     child = has_failed ? 0 : pid;
-    if (child)
-        relay = relay_start(child);
     sigemptyset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (has_failed) {
         launch_finish();
-        if (pid > 0)
+        if (pid > 0) {
+            relay_stop(&relay);
             waitpid(pid, NULL, 0);
+        }
         errno = code;
         return error_errno("cannot run %s", command[0]);
     }
