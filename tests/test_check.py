@@ -2,12 +2,12 @@
 
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 from error_matrix import generate
 from recorded import child_of, functions, leaks, mistakes, text
+from snapshots import ready
 from support import DOWSE, PROGRAMS, build, check, dowse, dowse_json, execute
 
 
@@ -196,9 +196,7 @@ def test_haskell_callers(case):
 
 
 def test_snapshot_and_why(case):
-    with subprocess.Popen([DOWSE, "check", "-q", "--", case("retained_cache")], text=True,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline() == "ready\n"
+    with ready(DOWSE, "check", "-q", "--", case("retained_cache")) as process:
         check(DOWSE, "snapshot", "-o", "it.dowse", child_of(process))
     path = dowse_json("why", "it.dowse", "size = 4096")["paths"][0]
     assert (path["text"], path["objects"]) == ("g_cache->store->newest(->older)*->body", 250)
