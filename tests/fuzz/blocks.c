@@ -1,9 +1,9 @@
 /* The leak check, on a core of a tracked process whose table of live blocks is edited. */
 #include "base/ranges.h"
-#include "capture/leak_check.h"
+#include "capture/snapshot/leak_check.h"
 #include "fuzz.h"
 #include "heaps/tracked.h"
-#include "names/elf_file.h"
+#include "names/elf/elf_file.h"
 #include "target/core.h"
 
 static const char core_path[] = "run.core";

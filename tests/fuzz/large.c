@@ -2,14 +2,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "capture/snapshot_recording.h"
-#include "capture/watched.h"
+#include "capture/run/watched.h"
+#include "capture/snapshot/snapshot_recording.h"
 #include "fuzz.h"
-#include "ledger/cost_reader.h"
+#include "ledger/reader/cost_reader.h"
 #include "recording/container.h"
 #include "recording/validate.h"
-#include "report/errors_report.h"
-#include "report/summary.h"
+#include "report/findings/errors_report.h"
+#include "report/profile/summary.h"
 
 static const struct {
     const char *file, *commands[12];

@@ -2,16 +2,16 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analysis/filter.h"
+#include "analysis/filter/filter.h"
 #include "cli/commands.h"
-#include "formats/backtrace.h"
-#include "formats/suppressor.h"
+#include "formats/suppress/suppressor.h"
 #include "fuzz.h"
-#include "names/demangle.h"
-#include "names/eh_frame.h"
-#include "names/explain.h"
+#include "names/demangle/demangle.h"
+#include "names/demangle/explain.h"
+#include "names/elf/eh_frame.h"
 #include "names/link_map.h"
 #include "recording/file.h"
+#include "sym/backtrace.h"
 #include "unwind/short_rule.h"
 
 void fuzz_require(struct error *error)

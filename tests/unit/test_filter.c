@@ -1,6 +1,6 @@
-#include "analysis/frames.h"
-#include "analysis/function_name.h"
-#include "analysis/matcher.h"
+#include "analysis/filter/matcher.h"
+#include "analysis/sites/frames.h"
+#include "analysis/sites/function_name.h"
 #include "recordings.h"
 
 static bool accepts(const struct recording *recording, const char *text, struct subject subject)

@@ -1,11 +1,11 @@
 /* The parts of a leak check against naive versions, on seeded random input. */
 #include <string.h>
 
-#include "analysis/leak_kinds.h"
+#include "analysis/graph/leak_kinds.h"
 #include "base/ranges.h"
 #include "heaps/address_index.h"
-#include "ledger/block_layout.h"
-#include "ledger/heap_total.h"
+#include "ledger/layout/block_layout.h"
+#include "ledger/layout/heap_total.h"
 #include "unit.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analysis/holder_tree.h"
-#include "analysis/retainers.h"
+#include "analysis/graph/holder_tree.h"
+#include "analysis/graph/retainers.h"
 
 #include "recording/file.h"
 #include "recording/packed.h"

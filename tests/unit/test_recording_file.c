@@ -5,8 +5,8 @@
 #include "recording/file.h"
 #include "recording/table.h"
 #include "recordings.h"
-#include "report/recording_json.h"
-#include "report/summary.h"
+#include "report/profile/recording_json.h"
+#include "report/profile/summary.h"
 
 static const char path[] = "unit.dowse", other_path[] = "other.dowse";
 

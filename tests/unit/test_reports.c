@@ -1,8 +1,8 @@
-#include "analysis/function_name.h"
+#include "analysis/sites/function_name.h"
 #include "recordings.h"
-#include "report/leaks_text.h"
-#include "report/summary.h"
-#include "report/top_text.h"
+#include "report/findings/leaks_text.h"
+#include "report/profile/summary.h"
+#include "report/profile/top_text.h"
 
 static void assert_shortened(const char *name, size_t most_bytes, const char *expected)
 {

@@ -1,9 +1,0 @@
-/* Makes the code of blocks and gates. Needs the engine's lock, and room in the cache. */
-#pragma once
-
-#include "engine/cache.h"
-
-struct block *translate_block(uint64_t address, bool is_entry, bool is_repeat);
-
-/** A gate that passes every other address on to @next. */
-struct block *translate_gate(uint64_t address, enum arrival arrival, const uint8_t *next);

@@ -1,0 +1,244 @@
+#include "engine/cache/cache.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/syscall.h"
+#include "engine/cache/links.h"
+#include "engine/cache/translate.h"
+#include "engine/engine.h"
+#include "engine/message.h"
+#include "engine/x86/emit.h"
+#include "ledger/writer/private_memory.h"
+
+/* The cache holds the hot code, the cold code and then the literals. Within 2 GB of it lie most of
+ * the modules that are loaded later, and so the data that their code reaches through rip. */
+enum {
+    AREA_BYTES = 128 << 20,
+    BLOCKS_MAX = 1 << 20,
+    MARKS_MAX = 8 * BLOCKS_MAX,
+    CODE_BYTES = 2 * AREA_BYTES + BLOCKS_MAX * sizeof(uint64_t),
+    SHARED_CODE_BYTES = 128,
+    BLOCK_BYTES_MAX = UINT16_MAX,
+    TINY_BLOCKS_MAX = 1500,
+    BUCKETS = 2 * TABLE_ENTRIES, /* they share a huge page with the tables */
+};
+
+struct cache cache;
+
+static void fill_tables(void)
+{
+    for (unsigned arrival = 0; arrival < ARRIVAL_COUNT; arrival++)
+        for (unsigned i = 0; i < TABLE_ENTRIES; i++)
+            atomic_store_explicit(&cache.tables[arrival][i], cache.miss_code[arrival],
+                                  memory_order_relaxed);
+}
+
+static void make_empty(void)
+{
+    cache.hot = cache.start + SHARED_CODE_BYTES;
+    cache.cold = cache.start + AREA_BYTES;
+    cache.literal = (uint64_t *)(cache.start + 2 * AREA_BYTES);
+    cache.block_count = 1;
+    cache.mark_count = 0;
+    memset(cache.buckets, 0, BUCKETS * sizeof *cache.buckets);
+    private_map_clear(&cache.by_page);
+}
+
+void cache_init(void)
+{
+    cache.blocks = engine_allocate_huge(BLOCKS_MAX * sizeof *cache.blocks);
+    cache.marks = engine_allocate(MARKS_MAX * sizeof *cache.marks);
+    cache.tables = engine_allocate_huge((ARRIVAL_COUNT + 1) * sizeof *cache.tables);
+    cache.buckets = (uint32_t *)cache.tables[ARRIVAL_COUNT];
+    cache.start = engine_allocate_huge(CODE_BYTES);
+    if (RAW_SYSCALL(mprotect, (long)cache.start, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC))
+        message_fatal("this system allows no memory that is both writable and executable");
+    RAW_SYSCALL(madvise, (long)cache.start + 2 * AREA_BYTES, CODE_BYTES - 2 * AREA_BYTES,
+                MADV_NOHUGEPAGE);
+
+    struct emitter code = {.next = cache.start};
+    cache.departure_code = code.next;
+    emit_unary(&code, OP_JUMP_TO, THREAD_FIELD(switch_enter));
+    for (unsigned arrival = 0; arrival < ARRIVAL_COUNT; arrival++) {
+        cache.miss_code[arrival] = code.next;
+        emit_departure(&code, departure_of(DEPARTURE_MISS, arrival));
+    }
+    fill_tables();
+    make_empty();
+}
+
+bool cache_contains(uint64_t host_address)
+{
+    return host_address - (uintptr_t)cache.start < 2 * AREA_BYTES;
+}
+
+struct block *cache_block_at(uint64_t host_address)
+{
+    uint32_t offset = cache_offset((const uint8_t *)host_address);
+    uint32_t low = 0, high = cache.block_count;
+    while (high - low > 1) {
+        uint32_t middle = low + (high - low) / 2;
+        const struct block *block = &cache.blocks[middle];
+        if ((offset < AREA_BYTES ? block->hot : block->cold) <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low ? &cache.blocks[low] : NULL;
+}
+
+bool cache_has_room(void)
+{
+    if (cache.block_count + 2 > (engine.stress.tiny ? TINY_BLOCKS_MAX : BLOCKS_MAX) ||
+        cache.mark_count + BLOCK_INSTRUCTIONS_MAX > MARKS_MAX ||
+        cache_offset(cache.hot) + 2 * BLOCK_BYTES_MAX > AREA_BYTES ||
+        cache_offset(cache.cold) + 2 * BLOCK_BYTES_MAX > 2 * AREA_BYTES)
+        cache.is_full = true;
+    return !cache.is_full;
+}
+
+struct block *cache_add_block(uint64_t address)
+{
+    struct block *block = &cache.blocks[cache.block_count++];
+    *block = (struct block){
+        .address = address,
+        .hot = cache_offset(cache.hot),
+        .cold = cache_offset(cache.cold),
+        .first_mark = cache.mark_count,
+    };
+    return block;
+}
+
+/* Neighbouring code has neighbouring buckets, which a hash would scatter over memory. */
+static uint32_t *bucket_of(uint64_t address)
+{
+    return &cache.buckets[address / 8 % BUCKETS];
+}
+
+static void list_block(struct block *block)
+{
+    block->next_in_bucket = *bucket_of(block->address);
+    *bucket_of(block->address) = block - cache.blocks;
+}
+
+struct block *cache_find_block(uint64_t address, enum arrival arrival)
+{
+    bool (*enters_function)(uint64_t) = engine.probe->enters_function;
+    bool is_entry = enters_function && (arrival == ARRIVAL_CALL ||
+                                        (arrival == ARRIVAL_JUMP && enters_function(address)));
+    bool is_repeat = cache.was_flushed;
+    for (uint32_t *link = bucket_of(address); *link; link = &cache.blocks[*link].next_in_bucket) {
+        struct block *known = &cache.blocks[*link];
+        if (known->address != address || known->is_gate || known->is_entry != is_entry)
+            continue;
+        if (!known->is_dead)
+            return known;
+        *link = known->next_in_bucket;
+        is_repeat = true;
+        break;
+    }
+    struct block *block = translate_block(address, is_entry, is_repeat);
+    list_block(block);
+    uint32_t neighbour = map_find(&cache.by_page, address / PAGE_BYTES, 0);
+    block->next_on_page = neighbour == NO_INDEX ? 0 : neighbour;
+    engine_map_set(&cache.by_page, address / PAGE_BYTES, 0, block - cache.blocks);
+    return block;
+}
+
+struct block *cache_find_gate(uint64_t address, enum arrival arrival)
+{
+    for (uint32_t number = *bucket_of(address); number;
+         number = cache.blocks[number].next_in_bucket) {
+        struct block *known = &cache.blocks[number];
+        if (known->address == address && known->is_gate && known->exits[0].arrival == arrival)
+            return known;
+    }
+    uint8_t *_Atomic *chain = &cache.tables[arrival][address % TABLE_ENTRIES];
+    struct block *gate = translate_gate(address, arrival, *chain);
+    list_block(gate);
+    *chain = cache.start + gate->hot;
+    return gate;
+}
+
+static void invalidate_on_page(uint64_t page, struct range range)
+{
+    uint32_t first = map_find(&cache.by_page, page, 0);
+    if (first == NO_INDEX)
+        return;
+    for (uint32_t *link = &first; *link;) {
+        struct block *block = &cache.blocks[*link];
+        if (block->address < range.end && range.start < block->address + block->source_bytes)
+            links_kill(block);
+        if (block->is_dead)
+            *link = block->next_on_page;
+        else
+            link = &block->next_on_page;
+    }
+    engine_map_set(&cache.by_page, page, 0, first);
+}
+
+void cache_invalidate(struct range range)
+{
+    /* A block is listed under its first page, and may reach into the next. */
+    uint64_t first = range.start / PAGE_BYTES;
+    for (uint64_t page = first - (first > 0); page * PAGE_BYTES < range.end; page++)
+        invalidate_on_page(page, range);
+}
+
+void cache_invalidate_all(void)
+{
+    for (uint32_t i = 1; i < cache.block_count; i++)
+        if (!cache.blocks[i].is_gate)
+            links_kill(&cache.blocks[i]);
+}
+
+static bool cache_is_deserted(void)
+{
+    for (const struct engine_thread *thread = threads; thread; thread = thread->older)
+        if (thread->in_cache)
+            return false;
+    return true;
+}
+
+/* The lock is dropped between attempts, since other threads need it on their way out. */
+static void try_to_flush(void)
+{
+    engine_lock();
+    if (cache.is_full && !cache.is_flushing) {
+        cache.is_flushing = true;
+        fill_tables();
+        for (uint32_t i = 1; i < cache.block_count; i++)
+            links_kill(&cache.blocks[i]);
+    }
+    if (cache.is_full && cache_is_deserted()) {
+        make_empty();
+        cache.is_flushing = false;
+        cache.was_flushed = true;
+        cache.is_full = false;
+    }
+    engine_unlock();
+    if (cache.is_full)
+        RAW_SYSCALL(sched_yield, 0);
+}
+
+void cache_enter(struct engine_thread *thread)
+{
+    /* Both are sequentially consistent: either this thread sees the cache full, or the one that
+     * flushes sees this one inside. */
+    for (thread->in_cache = true; unlikely(cache.is_full); thread->in_cache = true) {
+        thread->in_cache = false;
+        try_to_flush();
+    }
+}
+
+void cache_leave(struct engine_thread *thread)
+{
+    if (thread->pinned) {
+        engine_lock();
+        links_unpin(&cache.blocks[thread->pinned]);
+        thread->pinned = 0;
+        engine_unlock();
+    }
+    atomic_store_explicit(&thread->in_cache, false, memory_order_release);
+}

@@ -1,0 +1,42 @@
+/* The engine as a whole: how it starts, and the state that all its parts share. */
+#pragma once
+
+#include "base/map.h"
+#include "engine/probe.h"
+
+/** Ways to make rare paths common, named in the program's DOWSE_ENGINE_STRESS. */
+struct stress {
+    bool single; /* one instruction to a block */
+    bool tiny;   /* a cache that is always about to fill */
+    bool spills; /* flags are never dead, and nothing is within reach of rip */
+    bool verify; /* all code may change */
+};
+
+struct engine {
+    const struct probe *probe;
+    struct stress stress;
+    const char *probe_name, *settings; /* handed on at exec */
+    char own_path[4096], executable[4096];
+    uint64_t own_fs_base; /* Zydis reads its stack canary there */
+    _Atomic uint64_t lock_owner;
+    _Atomic uint32_t lock_word;
+    uint32_t lock_depth;
+};
+
+extern struct engine engine;
+
+/** Runs the program under @probe. @argv is the engine's own: see ledger/layout/command.h. */
+_Noreturn void engine_run(const struct probe *probe, int argc, char **argv);
+
+/** The one lock, over the cache, modules, hooks, threads and signal actions. It nests. */
+void engine_lock(void);
+void engine_unlock(void);
+
+/** Zeroed pages that are never roots. Ends the process if there are none. */
+void *engine_allocate(size_t bytes);
+
+/** The same, for a table that fills from its start: what is used comes in huge pages. */
+void *engine_allocate_huge(size_t bytes);
+
+/** Sets the value for a key. Ends the process if there is no memory. */
+void engine_map_set(struct map *map, uint64_t key, uint32_t subkey, uint32_t value);

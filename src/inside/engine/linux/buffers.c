@@ -1,0 +1,157 @@
+#include "engine/linux/buffers.h"
+
+#include <asm/ioctls.h>
+#include <asm/termios.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "engine/linux/buffer_table.h"
+
+enum {
+    TEXT_BYTES_MAX = 128 << 10 /* the kernel's limit for one argument */
+};
+
+struct walk {
+    struct engine_thread *thread;
+    const struct system_call *call;
+    buffer_visitor *visit;
+    bool is_after;
+    const char *name, *parameter;
+};
+
+static void report(const struct walk *walk, uint64_t address, uint64_t bytes, unsigned use)
+{
+    struct range range = {address, address + min_u64(bytes, UINT64_MAX - address)};
+    for (unsigned one = KERNEL_READS; one <= KERNEL_WRITES && address && bytes; one++)
+        if (use & one)
+            walk->visit(walk->thread, &(struct system_call_buffer){walk->name, walk->parameter,
+                                                                   range, one == KERNEL_WRITES});
+}
+
+/* With its NUL, or with the first byte that cannot be read. */
+static void report_text(const struct walk *walk, uint64_t address)
+{
+    uint64_t bytes = 0;
+    for (char c = 1; address && c && bytes < TEXT_BYTES_MAX;)
+        if (!program_read(&c, address + bytes++, 1))
+            break;
+    report(walk, address, bytes, KERNEL_READS);
+}
+
+static void report_texts(const struct walk *walk, uint64_t list)
+{
+    uint64_t bytes = 0;
+    for (uint64_t text = 1; list && text; bytes += 8) {
+        if (!program_read(&text, list + bytes, 8))
+            text = 0;
+        report_text(walk, text);
+    }
+    report(walk, list, bytes, KERNEL_READS);
+}
+
+static void report_vectors(const struct walk *walk, uint64_t list, uint64_t count, unsigned use)
+{
+    if (count > IOV_MAX)
+        return;
+    report(walk, list, count * sizeof(struct iovec), KERNEL_READS);
+    uint64_t left = walk->is_after ? (uint64_t)walk->call->result : UINT64_MAX;
+    struct iovec part;
+    struct walk parts = *walk;
+    if (strcmp(walk->parameter, "vector") == 0)
+        parts.parameter = "vector[...]"; /* as suppressions have it */
+    for (uint64_t i = 0; i < count && program_read(&part, list + i * sizeof part, sizeof part);
+         i++) {
+        report(&parts, (uintptr_t)part.iov_base, min_u64(part.iov_len, left), use);
+        left -= walk->is_after ? min_u64(part.iov_len, left) : 0;
+    }
+}
+
+static void report_message(const struct walk *walk, uint64_t address, unsigned use)
+{
+    struct msghdr message;
+    report(walk, address, sizeof message, KERNEL_READS);
+    if (!program_read(&message, address, sizeof message))
+        return;
+    report(walk, (uintptr_t)message.msg_name, message.msg_namelen, use);
+    report(walk, (uintptr_t)message.msg_control, message.msg_controllen, use);
+    report_vectors(walk, (uintptr_t)message.msg_iov, message.msg_iovlen, use);
+}
+
+/* Many requests that claim to take a pointer take a number, so only common ones are trusted. */
+static void report_ioctl(const struct walk *walk, uint64_t address)
+{
+    static const struct {
+        uint32_t request;
+        uint8_t bytes, use;
+    } known[] = {
+        {TCGETS, sizeof(struct termios), KERNEL_WRITES},
+        {TCSETS, sizeof(struct termios), KERNEL_READS},
+        {TCSETSW, sizeof(struct termios), KERNEL_READS},
+        {TCSETSF, sizeof(struct termios), KERNEL_READS},
+        {TIOCGWINSZ, sizeof(struct winsize), KERNEL_WRITES},
+        {TIOCSWINSZ, sizeof(struct winsize), KERNEL_READS},
+        {FIONREAD, sizeof(int), KERNEL_WRITES},
+        {FIONBIO, sizeof(int), KERNEL_READS},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(known); i++)
+        if (known[i].request == (uint32_t)walk->call->arguments[1])
+            report(walk, address, known[i].bytes, known[i].use);
+}
+
+static uint64_t plain_bytes(const struct walk *walk, const struct buffer_rule *rule)
+{
+    const long *arguments = walk->call->arguments;
+    /* A count may be an int, with anything in the upper half of its register. */
+    uint64_t count = (uint32_t)arguments[rule->counter];
+    uint32_t length = 0;
+    switch (rule->extent) {
+    case EXTENT_RETURNED:
+        return (walk->is_after ? min_u64(count, walk->call->result) : count) * rule->bytes;
+    case EXTENT_COUNTED:
+        return count * rule->bytes;
+    case EXTENT_POINTED:
+        return program_read(&length, arguments[rule->counter], sizeof length) ? length : 0;
+    case EXTENT_BITS:
+        return align_up((uint32_t)arguments[0], 8) / 8;
+    default:
+        return rule->bytes;
+    }
+}
+
+static void walk_rules(struct walk walk)
+{
+    const struct call_rules *call = buffer_table_find(walk.call->number);
+    for (size_t i = 0; call && i < ARRAY_COUNT(call->rules) && call->rules[i].extent; i++) {
+        const struct buffer_rule *rule = &call->rules[i];
+        uint64_t address = walk.call->arguments[rule->argument];
+        walk.name = call->name;
+        walk.parameter = rule->parameter;
+        if (rule->extent == EXTENT_TEXT)
+            report_text(&walk, address);
+        else if (rule->extent == EXTENT_TEXTS)
+            report_texts(&walk, address);
+        else if (rule->extent == EXTENT_VECTORS)
+            report_vectors(&walk, address, (uint32_t)walk.call->arguments[rule->counter],
+                           rule->use);
+        else if (rule->extent == EXTENT_MESSAGE)
+            report_message(&walk, address, rule->use);
+        else if (rule->extent == EXTENT_IOCTL)
+            report_ioctl(&walk, address);
+        else
+            report(&walk, address, plain_bytes(&walk, rule), rule->use);
+    }
+}
+
+void buffers_each_offered(struct engine_thread *thread, const struct system_call *call,
+                          buffer_visitor *visit)
+{
+    walk_rules((struct walk){thread, call, visit, .is_after = false});
+}
+
+void buffers_each_used(struct engine_thread *thread, const struct system_call *call,
+                       buffer_visitor *visit)
+{
+    if (call->result >= 0)
+        walk_rules((struct walk){thread, call, visit, .is_after = true});
+}

@@ -1,0 +1,144 @@
+#include "engine/linux/exec.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/syscall.h"
+#include "engine/engine.h"
+#include "engine/linux/own_link.h"
+#include "engine/load/image.h"
+#include "engine/message.h"
+#include "engine/x86/switch.h"
+#include "ledger/layout/command.h"
+
+enum {
+    PATH_BYTES = 4096,
+    NOT_FOLLOWED = 1,
+};
+
+struct request {
+    int folder, flags;
+    uint64_t path, arguments, environment;
+    bool is_relative;           /* to `folder`, which is a real descriptor */
+    char given[PATH_BYTES];     /* what to open */
+    char name[PATH_BYTES + 32]; /* what the program is told that it was run as */
+};
+
+/* Minus one if the list cannot be read. */
+static long count_list(uint64_t list)
+{
+    long count = 0;
+    for (uint64_t item; list; count++) {
+        if (!program_read(&item, list + 8 * count, sizeof item))
+            return -1;
+        if (!item)
+            break;
+    }
+    return count;
+}
+
+static bool read_names(struct request *request)
+{
+    if (!program_read_text(request->given, request->path, sizeof request->given))
+        return false;
+    request->is_relative = request->folder != AT_FDCWD && request->given[0] != '/';
+    struct message prefix = {0};
+    if (request->is_relative) {
+        message_add(&prefix, "/dev/fd/");
+        message_add_number(&prefix, request->folder, 10);
+        message_add(&prefix, request->given[0] ? "/" : "");
+    }
+    memcpy(request->name, prefix.text, prefix.length);
+    memcpy(request->name + prefix.length, request->given, strlen(request->given) + 1);
+    return true;
+}
+
+/* The descriptor is to survive the exec. */
+static int open_request(const struct request *request)
+{
+    const char *path = request->given;
+    if (own_link_is_at(request->path))
+        path = engine.executable;
+    else if (!*path && (request->flags & AT_EMPTY_PATH))
+        path = request->name;
+    int follow = request->flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0;
+    return (int)RAW_SYSCALL(openat, request->folder, (long)path, O_RDONLY | O_NONBLOCK | follow);
+}
+
+static bool can_follow(const struct request *request, int fd)
+{
+    struct launch launch;
+    if ((request->flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) || !launch_open(&launch, fd))
+        return false;
+    launch_close(&launch);
+    /* The kernel refuses a script that its interpreter would not be able to open. */
+    return !launch.prefix_count || !request->is_relative ||
+           !(RAW_SYSCALL(fcntl, request->folder, F_GETFD) & FD_CLOEXEC);
+}
+
+void exec_release(struct engine_thread *thread)
+{
+    struct range memory = thread->exec_memory;
+    if (memory.start)
+        RAW_SYSCALL(munmap, memory.start, memory.end - memory.start);
+    thread->exec_memory = (struct range){0};
+}
+
+static long execute_engine(struct engine_thread *thread, const struct request *request, int fd)
+{
+    long count = count_list(request->arguments), variables = count_list(request->environment);
+    uint64_t bytes = 8 * (ENGINE_ARGUMENT_PROGRAM + count + variables + 2);
+    if (count < 0 || variables < 0)
+        return NOT_FOLLOWED;
+    long address =
+        RAW_SYSCALL(mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address < 0)
+        return address;
+    thread->exec_memory = (struct range){address, address + bytes};
+    struct message descriptor = {0}, count_text = {0};
+    message_add_number(&descriptor, fd, 10);
+    message_add_number(&count_text, count ? count : 1, 10);
+    const char **argv = (const char **)address;
+    argv[0] = engine.own_path;
+    argv[ENGINE_ARGUMENT_PROBE] = engine.probe_name;
+    argv[ENGINE_ARGUMENT_SETTINGS] = engine.settings;
+    argv[ENGINE_ARGUMENT_DESCRIPTOR] = descriptor.text;
+    argv[ENGINE_ARGUMENT_PATH] = request->name;
+    argv[ENGINE_ARGUMENT_COUNT] = count_text.text;
+    argv[ENGINE_ARGUMENT_PROGRAM] = ""; /* what the kernel gives a program that has no arguments */
+    program_read(argv + ENGINE_ARGUMENT_PROGRAM, request->arguments, 8 * count);
+    program_read(argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1), request->environment,
+                 8 * variables);
+    long result = switch_system_call(SYS_execve, (const long[6]){(long)engine.own_path, address});
+    exec_release(thread);
+    return result;
+}
+
+static void announce(const char *path)
+{
+    if (engine.probe->exec)
+        engine.probe->exec(path);
+}
+
+long exec_call(struct engine_thread *thread, const struct system_call *call)
+{
+    bool is_at = call->number == SYS_execveat;
+    const long *arguments = call->arguments + is_at;
+    struct request request = {.folder = is_at ? (int)call->arguments[0] : AT_FDCWD,
+                              .flags = is_at ? (int)arguments[3] : 0,
+                              .path = arguments[0],
+                              .arguments = arguments[1],
+                              .environment = arguments[2]};
+    if (!read_names(&request))
+        return switch_system_call(call->number, call->arguments);
+    announce(request.name);
+    int fd = open_request(&request);
+    long result =
+        fd >= 0 && can_follow(&request, fd) ? execute_engine(thread, &request, fd) : NOT_FOLLOWED;
+    RAW_SYSCALL(close, fd);
+    if (result != SYSTEM_CALL_RESTART)
+        result = switch_system_call(call->number, call->arguments);
+    announce(NULL);
+    return result;
+}

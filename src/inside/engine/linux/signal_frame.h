@@ -1,0 +1,20 @@
+/* The program's side of signals: frames on its stack, just as the kernel makes and reads them. */
+#pragma once
+
+#include "engine/cache/cache.h"
+
+/** For each register, its place in a ucontext. */
+extern const uint8_t signal_frame_slots[REGISTER_COUNT];
+
+/** Acts on the held signal, for a thread that was about to reach rip by @arrival. Returns how it
+ *  reaches the new rip. */
+enum arrival signal_frame_deliver(struct engine_thread *thread, enum arrival arrival);
+
+/** Does rt_sigreturn, with all signals blocked. Returns how the thread reaches the new rip. */
+enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask);
+
+long signal_frame_sigaltstack(struct engine_thread *thread, const long arguments[6]);
+
+/** Ends the process by @info's signal. A core file shows @thread's own registers. This does not
+ *  call the probe's `ending`. */
+_Noreturn void signal_frame_die(struct engine_thread *thread, const siginfo_t *info);

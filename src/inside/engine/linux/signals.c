@@ -1,0 +1,260 @@
+#include "engine/linux/signals.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/syscall.h"
+#include "engine/cache/dispatch.h"
+#include "engine/engine.h"
+#include "engine/linux/signal_frame.h"
+#include "engine/message.h"
+#include "engine/x86/switch.h"
+#include "engine/x86/vectors.h"
+
+#define FAULT_SIGNALS                                                                     \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | \
+     SIGNAL_BIT(SIGTRAP))
+#define UNCATCHABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
+
+enum {
+    ACTION_RESTORER = 0x04000000,
+    TRAP_INVALID_OPCODE = 6,
+    TRAP_PAGE_FAULT = 14,
+    PAGE_FAULT_USER_FETCH = 0x14,
+};
+
+static struct signal_action process_actions[SIGNAL_MAX + 1];
+
+bool signals_default_is_fatal(int number)
+{
+    return !(SIGNAL_BIT(number) & (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
+                                   SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) |
+                                   SIGNAL_BIT(SIGTTOU)));
+}
+
+bool signals_block(uint64_t *mask)
+{
+    const uint64_t all = UINT64_MAX;
+    return switch_system_call(SYS_rt_sigprocmask,
+                              (const long[6]){SIG_SETMASK, (long)&all, (long)mask, 8}) == 0;
+}
+
+void signals_set_mask(uint64_t mask)
+{
+    RAW_SYSCALL(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, 8);
+}
+
+void signals_queue(const siginfo_t *info)
+{
+    RAW_SYSCALL(rt_tgsigqueueinfo, RAW_SYSCALL(getpid, 0), RAW_SYSCALL(gettid, 0), info->si_signo,
+                (long)info);
+}
+
+void signals_raise_fault(struct engine_thread *thread, int number, int code, uint64_t address)
+{
+    uint64_t mask;
+    if (!signals_block(&mask))
+        return;
+    bool is_fetch = number == SIGSEGV && code != SI_KERNEL;
+    thread->signal = (struct held_signal){
+        .info = {.si_signo = number, .si_code = code},
+        .mask = mask,
+        .trap_number = is_fetch ? TRAP_PAGE_FAULT : TRAP_INVALID_OPCODE,
+        .error_code = is_fetch ? PAGE_FAULT_USER_FETCH | (code == SEGV_ACCERR) : 0,
+        .fault_address = is_fetch ? address : 0,
+        .is_fault = true,
+    };
+    thread->signal.info.si_addr = (void *)address;
+    thread->has_signal = true;
+    signals_set_mask(mask | ~FAULT_SIGNALS);
+}
+
+static uint64_t *mask_of(ucontext_t *context)
+{
+    return (uint64_t *)&context->uc_sigmask;
+}
+
+/* Faults stay unblocked: the kernel kills a thread that has one while it is blocked. */
+static void hold(struct engine_thread *thread, const siginfo_t *info, ucontext_t *context,
+                 bool is_fault)
+{
+    const greg_t *registers = context->uc_mcontext.gregs;
+    thread->signal = (struct held_signal){
+        *info,   *mask_of(context), registers[REG_ERR], registers[REG_TRAPNO], registers[REG_CR2],
+        is_fault};
+    thread->has_signal = true;
+    *mask_of(context) |= ~FAULT_SIGNALS;
+}
+
+static _Noreturn void fail_inside(int number, uint64_t pc, const siginfo_t *info)
+{
+    extern const char __ehdr_start[];
+    if (number == SIGTRAP)
+        message_fatal("the program has set the trap flag, to step through its own code");
+    if (number == SIGBUS)
+        message_fatal("a file with code was cut short, or the run's folder is full");
+    struct message message = {0};
+    message_add(&message, "signal ");
+    message_add_number(&message, number, 10);
+    message_add(&message, cache_contains(pc) ? " at cache+0x" : " at engine+0x");
+    message_add_number(
+        &message, pc - (cache_contains(pc) ? (uintptr_t)cache.start : (uintptr_t)__ehdr_start), 16);
+    message_add(&message, " on 0x");
+    message_add_number(&message, (uintptr_t)info->si_addr, 16);
+    message_add(&message, ", after the program's ");
+    message_add_place(&message, thread_current()->rip);
+    message_fatal(message.text);
+}
+
+/* Finds the program's instruction, and sets rip. NULL if @pc is in code that should not fault. */
+static const struct mark *locate(struct engine_thread *thread, uint64_t pc)
+{
+    engine_lock();
+    const struct block *block = cache_contains(pc) ? cache_block_at(pc) : NULL;
+    engine_unlock();
+    uint64_t address = block ? block->address : 0;
+    for (unsigned i = 0; block && i < block->count; i++) {
+        const struct mark *mark = &cache.marks[block->first_mark + i];
+        if (cache_offset((const uint8_t *)pc) - block->hot - mark->start < mark->bytes) {
+            thread->rip = address;
+            thread->abandoned.note = block->note;
+            thread->abandoned.done = i;
+            return mark;
+        }
+        address += mark->source_bytes;
+    }
+    return NULL;
+}
+
+/* If another signal is held, that one goes first, and the fault will happen again. */
+static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *context)
+{
+    greg_t *registers = context->uc_mcontext.gregs;
+    uint64_t pc = registers[REG_RIP];
+    bool is_after = info->si_signo == SIGTRAP;
+    const struct mark *mark = info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE
+                                  ? NULL
+                                  : locate(thread, pc - is_after);
+    if (!mark) {
+        bool may_skip = engine.probe->skip_fault && !is_after && cache_contains(pc);
+        if (!may_skip || !(registers[REG_RIP] = (greg_t)engine.probe->skip_fault(pc)))
+            fail_inside(info->si_signo, pc, info);
+        return;
+    }
+    for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
+        if (mark->borrowed >> reg & 1)
+            registers[signal_frame_slots[reg]] = thread->spills[reg];
+    if (mark->flags_saved)
+        registers[REG_EFL] = thread_merge_flags(thread, registers[REG_EFL]);
+    if (is_after && !thread->has_signal)
+        thread->rip += mark->source_bytes;
+    else
+        thread->abandoned.is_set = true;
+    if ((uintptr_t)info->si_addr == pc)
+        info->si_addr = (void *)thread->rip;
+    if (!thread->has_signal)
+        hold(thread, info, context, true);
+    thread->departure = DEPARTURE_FAULT;
+    registers[REG_RIP] = (greg_t)switch_enter;
+}
+
+static bool is_between(uint64_t pc, const void *start, const void *end)
+{
+    return range_contains((struct range){(uintptr_t)start, (uintptr_t)end}, pc);
+}
+
+/* Returns where the thread goes on, so as to notice the signal soon. */
+static uint64_t interrupt(struct engine_thread *thread, uint64_t pc)
+{
+    if (cache_contains(pc))
+        return dispatch_interrupt(thread, pc);
+    thread->is_unarmed = true;
+    if (is_between(pc, switch_resume, switch_resume_end))
+        return (uintptr_t)switch_rearm;
+    if (is_between(pc, switch_system_call, switch_system_call_made))
+        return (uintptr_t)switch_system_call_restart;
+    return pc;
+}
+
+/* A crash handler may send its own thread the very siginfo of a fault. */
+static bool is_fault(const siginfo_t *info, uint64_t pc)
+{
+    return (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS) && info->si_code > 0 &&
+           pc != (uintptr_t)switch_system_call_made &&
+           (info->si_signo != SIGTRAP || info->si_code <= TRAP_TRACE || info->si_code == SI_KERNEL);
+}
+
+static void on_signal(int number, siginfo_t *info, ucontext_t *context)
+{
+    __builtin_ia32_writeeflags_u64(0); /* the kernel leaves the alignment check on */
+    struct engine_thread *thread = thread_current();
+    greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
+    vectors_learn(context->uc_mcontext.fpregs);
+    if (is_fault(info, *pc)) {
+        if (is_between(*pc, switch_guarded, switch_guarded_failed))
+            *pc = (greg_t)switch_guarded_failed;
+        else
+            on_fault(thread, info, context);
+    } else if (thread->has_signal) {
+        signals_queue(info);
+        *mask_of(context) |= SIGNAL_BIT(number);
+    } else {
+        hold(thread, info, context, false);
+        *pc = interrupt(thread, *pc);
+    }
+}
+
+void signals_set_action(struct engine_thread *thread, int number, struct signal_action action)
+{
+    thread->actions[number] = action;
+    struct signal_action own = {
+        .handler = action.handler,
+        .flags = (action.flags & (SA_RESTART | SA_NOCLDSTOP | SA_NOCLDWAIT)) | SA_SIGINFO |
+                 SA_ONSTACK | ACTION_RESTORER,
+        .restorer = (uintptr_t)switch_restorer,
+        .mask = UINT64_MAX,
+    };
+    if (action.handler > HANDLER_IGNORE ||
+        (action.handler == HANDLER_DEFAULT && signals_default_is_fatal(number)))
+        own.handler = (uintptr_t)on_signal;
+    RAW_SYSCALL(rt_sigaction, number, (long)&own, 0, 8);
+}
+
+long signals_rt_sigaction(struct engine_thread *thread, const long arguments[6])
+{
+    int number = (int)arguments[0];
+    struct signal_action wanted;
+    if (arguments[3] != 8)
+        return -EINVAL;
+    if (arguments[1] && !program_read(&wanted, arguments[1], sizeof wanted))
+        return -EFAULT;
+    if (number < 1 || number > SIGNAL_MAX || (arguments[1] && (SIGNAL_BIT(number) & UNCATCHABLE)))
+        return -EINVAL;
+    engine_lock();
+    struct signal_action old = thread->actions[number];
+    if (arguments[1]) {
+        wanted.mask &= ~UNCATCHABLE;
+        wanted.flags &= SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART |
+                        SA_NODEFER | SA_RESETHAND | ACTION_RESTORER;
+        signals_set_action(thread, number, wanted);
+    }
+    engine_unlock();
+    return !arguments[2] || program_write(arguments[2], &old, sizeof old) ? 0 : -EFAULT;
+}
+
+void signals_init(struct engine_thread *thread)
+{
+    thread->actions = process_actions;
+    for (int number = 1; number <= SIGNAL_MAX; number++) {
+        struct signal_action *action = &process_actions[number];
+        RAW_SYSCALL(rt_sigaction, number, 0, (long)action, 8);
+        /* Setting an action that ignores a signal would discard one that is pending. */
+        if (action->handler == HANDLER_DEFAULT && signals_default_is_fatal(number))
+            signals_set_action(thread, number, *action);
+    }
+}
+
+void signals_after_fork(struct engine_thread *thread)
+{
+    thread->actions = memmove(process_actions, thread->actions, sizeof process_actions);
+}

@@ -1,0 +1,137 @@
+#include "engine/linux/system_calls.h"
+
+#include <asm/prctl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include "engine/engine.h"
+#include "engine/linux/clone.h"
+#include "engine/linux/exec.h"
+#include "engine/linux/mappings.h"
+#include "engine/linux/own_link.h"
+#include "engine/linux/signal_frame.h"
+#include "engine/linux/signals.h"
+#include "engine/message.h"
+#include "engine/x86/switch.h"
+
+enum {
+    SYSCALL_INSTRUCTION_BYTES = 2,
+    ARCH_SHADOW_STACK_ENABLE = 0x5001,
+};
+
+static long pass_on(const struct system_call *call)
+{
+    return switch_system_call(call->number, call->arguments);
+}
+
+/* The handler's mask builds on the one that the call waited with. The kernel gives only the one to
+ * go back to. It has read @mask by now, so that is known to be there. */
+static long wait_with_mask(struct engine_thread *thread, const struct system_call *call,
+                           uint64_t mask)
+{
+    long result = pass_on(call);
+    if (result != -EINTR || !thread->has_signal || !mask)
+        return result;
+    if (call->number == SYS_pselect6 && !program_read(&mask, mask, sizeof mask))
+        return result;
+    thread->has_waiting_mask = mask && program_read(&thread->waiting_mask, mask, sizeof mask);
+    return result;
+}
+
+static long arch_prctl(const struct system_call *call)
+{
+    struct message message = {0};
+    switch (call->arguments[0]) {
+    case ARCH_GET_GS:
+        return program_write(call->arguments[1], &(uint64_t){0}, 8) ? 0 : -EFAULT;
+    case ARCH_SET_GS:
+        message_add(&message, "The program asked to set %gs, which the engine needs for itself.");
+        message_warn(&message);
+        return -EPERM;
+    case ARCH_SHADOW_STACK_ENABLE:
+        return -EOPNOTSUPP;
+    default:
+        return pass_on(call);
+    }
+}
+
+static long perform(struct engine_thread *thread, const struct system_call *call)
+{
+    const long *arguments = call->arguments;
+    switch (call->number) {
+    case SYS_mmap:
+    case SYS_munmap:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_mremap:
+    case SYS_madvise:
+    case SYS_shmat:
+    case SYS_mlockall:
+        return mappings_call(*call);
+    case SYS_rt_sigaction:
+        return signals_rt_sigaction(thread, arguments);
+    case SYS_sigaltstack:
+        return signal_frame_sigaltstack(thread, arguments);
+    case SYS_rt_sigsuspend:
+        return wait_with_mask(thread, call, arguments[0]);
+    case SYS_ppoll:
+        return wait_with_mask(thread, call, arguments[3]);
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+        return wait_with_mask(thread, call, arguments[4]);
+    case SYS_pselect6:
+        return wait_with_mask(thread, call, arguments[5]);
+    case SYS_clone:
+    case SYS_clone3:
+    case SYS_fork:
+    case SYS_vfork:
+        return clone_call(thread, *call);
+    case SYS_exit:
+    case SYS_exit_group:
+        return clone_exit(thread, call);
+    case SYS_execve:
+    case SYS_execveat:
+        return exec_call(thread, call);
+    case SYS_readlink:
+    case SYS_readlinkat:
+    case SYS_open:
+    case SYS_openat:
+    case SYS_stat:
+    case SYS_newfstatat:
+    case SYS_statx:
+        return own_link_call(*call);
+    case SYS_arch_prctl:
+        return arch_prctl(call);
+    case SYS_rseq: /* the kernel would look for the program's addresses, and see the cache's */
+        return -ENOSYS;
+    default:
+        return pass_on(call);
+    }
+}
+
+enum arrival system_calls_run(struct engine_thread *thread)
+{
+    uint64_t *r = thread->registers, mask;
+    struct system_call call = {
+        (int)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}, SYSTEM_CALL_RESTART};
+    if (call.number == SYS_rt_sigreturn) {
+        if (signals_block(&mask))
+            return signal_frame_return(thread, mask);
+    } else if (!thread->has_signal) {
+        r[RCX] = thread->rip;
+        r[R11] = thread->rflags;
+        if (engine.probe->before_system_call)
+            engine.probe->before_system_call(thread, &call);
+        call.result = perform(thread, &call);
+    }
+    if (call.result == SYSTEM_CALL_RESTART) {
+        thread->rip -= SYSCALL_INSTRUCTION_BYTES;
+        thread->abandoned.is_set = true;
+        return ARRIVAL_PLAIN;
+    }
+    r[RAX] = call.result;
+    if (engine.probe->after_system_call)
+        engine.probe->after_system_call(thread, &call);
+    return ARRIVAL_PLAIN;
+}

@@ -1,0 +1,283 @@
+#include "engine/load/modules.h"
+
+#include <dwarf.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/syscall.h"
+#include "engine/cache/regions.h"
+#include "engine/engine.h"
+#include "engine/load/image.h"
+#include "engine/message.h"
+
+enum {
+    MODULES_MAX = 1 << 13
+};
+
+static struct engine_module modules[MODULES_MAX];
+static _Atomic uint32_t module_count, last_found;
+
+struct engine_module *modules_find(uint64_t address)
+{
+    uint32_t count = module_count, i = atomic_load_explicit(&last_found, memory_order_relaxed);
+    for (uint32_t tried = 0; tried < count; tried++, i = i + 1 < count ? i + 1 : 0) {
+        if (modules[i].is_loaded && range_contains(modules[i].code, address)) {
+            if (tried)
+                atomic_store_explicit(&last_found, i, memory_order_relaxed);
+            return &modules[i];
+        }
+    }
+    return NULL;
+}
+
+/* Every linker writes this header, followed by pairs of a function and its entry, in order. */
+struct search_table {
+    uint8_t version, frame_encoding, count_encoding, table_encoding;
+    uint32_t frame, count;
+    int32_t pairs[][2];
+};
+
+struct range module_function_around(const struct engine_module *module, uint64_t address)
+{
+    const struct search_table *table = (const struct search_table *)module->tables.eh_frame_hdr;
+    struct search_table header;
+    if (!table || !program_read(&header, (uintptr_t)table, sizeof header) || header.version != 1 ||
+        header.count_encoding != DW_EH_PE_udata4 ||
+        header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
+        (uintptr_t)&table->pairs[header.count] > module->tables.memory.end)
+        return (struct range){0};
+    int64_t wanted = address - (uintptr_t)table;
+    uint32_t low = 0, high = header.count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (table->pairs[middle][0] <= wanted)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low)
+        return (struct range){0};
+    return (struct range){(uintptr_t)table + table->pairs[low - 1][0],
+                          low < header.count ? (uintptr_t)table + table->pairs[low][0]
+                                             : module->code.end};
+}
+
+bool module_has_function_at(const struct engine_module *module, uint64_t address)
+{
+    struct cfi_row row;
+    return module_function_around(module, address).start == address &&
+           cfi_find_row(&module->tables, address, &row) && row.frame_base.how == CFI_IS_REGISTER &&
+           row.frame_base.base == CFI_RSP && row.frame_base.offset == 8;
+}
+
+static struct cursor file_part(struct cursor file, uint64_t offset, uint64_t bytes)
+{
+    cursor_bytes(&file, offset);
+    const void *start = cursor_bytes(&file, bytes);
+    return cursor_over(start, start ? bytes : 0);
+}
+
+static const Elf64_Shdr *section_at(const struct engine_module *module, unsigned index)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)module->file.start;
+    uint64_t offset = header->e_shoff + index * sizeof(Elf64_Shdr);
+    return index < header->e_shnum
+               ? (const Elf64_Shdr *)file_part(module->file, offset, sizeof(Elf64_Shdr)).start
+               : NULL;
+}
+
+static struct cursor section_bytes(const struct engine_module *module, const Elf64_Shdr *section)
+{
+    return section ? file_part(module->file, section->sh_offset, section->sh_size)
+                   : (struct cursor){0};
+}
+
+static const char *string_at(struct cursor strings, uint32_t offset)
+{
+    cursor_bytes(&strings, offset);
+    return cursor_string(&strings);
+}
+
+struct range module_section(const struct engine_module *module, const char *name)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)module->file.start;
+    struct cursor names = section_bytes(module, section_at(module, header->e_shstrndx));
+    const Elf64_Shdr *section;
+    for (unsigned i = 0; (section = section_at(module, i)); i++) {
+        const char *own = string_at(names, section->sh_name);
+        if (own && strcmp(own, name) == 0)
+            return (struct range){module->bias + section->sh_addr,
+                                  module->bias + section->sh_addr + section->sh_size};
+    }
+    return (struct range){0};
+}
+
+void module_each_symbol(struct engine_module *module,
+                        void (*visit)(struct engine_module *, const struct module_symbol *))
+{
+    const Elf64_Shdr *section;
+    for (unsigned i = 0; (section = section_at(module, i)); i++) {
+        struct cursor names = section_bytes(module, section_at(module, section->sh_link));
+        if ((section->sh_type != SHT_DYNSYM && section->sh_type != SHT_SYMTAB) ||
+            !cursor_remaining(&names) || names.end[-1])
+            continue;
+        struct cursor in = section_bytes(module, section);
+        for (const Elf64_Sym *symbol; (symbol = cursor_bytes(&in, sizeof *symbol));)
+            if (symbol->st_shndx != SHN_UNDEF && symbol->st_name < cursor_remaining(&names))
+                visit(module, &(struct module_symbol){
+                                  (const char *)names.start + symbol->st_name,
+                                  module->bias + symbol->st_value, symbol->st_size,
+                                  ELF64_ST_TYPE(symbol->st_info), section->sh_type == SHT_DYNSYM});
+    }
+}
+
+static struct cursor segments_of(struct cursor file)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)file_part(file, 0, sizeof *header).start;
+    return header && image_is_loadable(header)
+               ? file_part(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr))
+               : (struct cursor){0};
+}
+
+static void read_build_id(struct engine_module *module, const Elf64_Phdr *segment)
+{
+    struct cursor in = file_part(module->file, segment->p_offset, segment->p_filesz);
+    for (const Elf64_Nhdr *note;
+         segment->p_align <= 4 && (note = cursor_bytes(&in, sizeof *note));) {
+        const char *name = cursor_bytes(&in, align_up(note->n_namesz, 4));
+        const void *bytes = cursor_bytes(&in, align_up(note->n_descsz, 4));
+        if (bytes && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
+            memcmp(name, "GNU", 4) == 0 && note->n_descsz <= sizeof module->build_id) {
+            module->build_id_bytes = note->n_descsz;
+            memcpy(module->build_id, bytes, note->n_descsz);
+        }
+    }
+}
+
+static void widen(struct range *range, uint64_t start, uint64_t bytes)
+{
+    range->start = range->end ? min_u64(range->start, start) : start;
+    range->end = max_u64(range->end, start + bytes);
+}
+
+static void read_segments(struct engine_module *module)
+{
+    struct cursor in = segments_of(module->file);
+    for (const Elf64_Phdr *segment; (segment = cursor_bytes(&in, sizeof *segment));) {
+        uint64_t start = module->bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD)
+            widen(&module->tables.memory, start, segment->p_memsz);
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+            widen(&module->code, start, segment->p_memsz);
+        if (segment->p_type == PT_GNU_EH_FRAME)
+            module->tables.eh_frame_hdr = start;
+        if (segment->p_type == PT_NOTE)
+            read_build_id(module, segment);
+    }
+}
+
+/* The loader has mapped all of the program by now. Libraries always have an index of their own. */
+static void index_static_program(struct engine_module *module)
+{
+    struct range section = module_section(module, ".eh_frame");
+    if (!module_count && !module->tables.eh_frame_hdr && section.start < section.end &&
+        section.end <= module->tables.memory.end)
+        cfi_make_index(&module->tables, section, engine_allocate(section.end - section.start));
+}
+
+static void add(struct engine_module *wanted)
+{
+    read_segments(wanted);
+    index_static_program(wanted);
+    modules_remove(wanted->code);
+    uint32_t i = 0;
+    while (i < module_count && modules[i].is_loaded)
+        i++;
+    if (i == MODULES_MAX)
+        return;
+    modules[i] = *wanted;
+    modules[i].is_loaded = true;
+    module_count += i == module_count;
+    if (engine.probe->module_loaded)
+        engine.probe->module_loaded(&modules[i]);
+    modules[i].file = (struct cursor){0};
+}
+
+static bool find_bias(struct engine_module *module, uint64_t address, uint64_t offset)
+{
+    struct cursor in = segments_of(module->file);
+    for (const Elf64_Phdr *segment; (segment = cursor_bytes(&in, sizeof *segment));) {
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            align_down(segment->p_offset, PAGE_BYTES) == offset) {
+            module->bias = address - align_down(segment->p_vaddr, PAGE_BYTES);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct cursor map_file(int fd)
+{
+    struct stat status;
+    if (RAW_SYSCALL(fstat, fd, (long)&status) != 0 || !S_ISREG(status.st_mode))
+        return (struct cursor){0};
+    long address = RAW_SYSCALL(mmap, 0, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    return address < 0 ? (struct cursor){0} : cursor_over((void *)address, status.st_size);
+}
+
+static void add_file(struct engine_module *module, int fd)
+{
+    image_path_of(fd, module->path, sizeof module->path);
+    add(module);
+}
+
+void modules_add_mapping(uint64_t address, int fd, uint64_t offset, bool is_loader)
+{
+    struct engine_module module = {.is_loader = is_loader, .file = map_file(fd)};
+    if (find_bias(&module, address, offset)) {
+        const struct engine_module *known = modules_find(address);
+        if (!known || known->bias != module.bias)
+            add_file(&module, fd);
+    }
+    RAW_SYSCALL(munmap, (long)module.file.start, cursor_remaining(&module.file));
+}
+
+void modules_add_vdso(uint64_t address)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)address;
+    uint64_t bytes = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
+    regions_map((struct range){address, align_up(address + bytes, PAGE_BYTES)}, PROT_EXEC, false);
+    add(&(struct engine_module){
+        .bias = address, .file = cursor_over(header, bytes), .path = "linux-vdso.so.1"});
+}
+
+void modules_add_engine(void)
+{
+    extern const char __ehdr_start[], __etext[];
+    struct range own = {(uintptr_t)__ehdr_start, align_up((uintptr_t)__etext, PAGE_BYTES)};
+    engine_lock();
+    if (!regions_is_executable(own.start)) {
+        regions_map(own, PROT_EXEC, false);
+        long fd = RAW_SYSCALL(open, (long)engine.own_path, O_RDONLY | O_CLOEXEC);
+        struct engine_module module = {.is_engine = true, .bias = own.start, .file = map_file(fd)};
+        if (module.file.start)
+            add_file(&module, fd);
+        RAW_SYSCALL(munmap, (long)module.file.start, cursor_remaining(&module.file));
+        RAW_SYSCALL(close, fd);
+    }
+    engine_unlock();
+}
+
+void modules_remove(struct range range)
+{
+    for (struct engine_module *module = modules; module < modules + module_count; module++) {
+        if (!module->is_loaded || module->code.start < range.start || module->code.end > range.end)
+            continue;
+        if (engine.probe->module_unloaded)
+            engine.probe->module_unloaded(module);
+        module->is_loaded = false;
+    }
+}

@@ -1,0 +1,139 @@
+/* From the engine's own `main` to the program's first instruction. */
+#include <asm/hwcap2.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/syscall.h"
+#include "engine/cache/dispatch.h"
+#include "engine/engine.h"
+#include "engine/linux/signals.h"
+#include "engine/load/loader.h"
+#include "engine/message.h"
+#include "engine/x86/switch.h"
+#include "engine/x86/vectors.h"
+#include "ledger/layout/command.h"
+
+#define STRESS_VARIABLE "DOWSE_ENGINE_STRESS="
+
+enum {
+    EXIT_CANNOT_RUN = 126,
+    INITIAL_RFLAGS = 0x202,
+};
+
+static struct launch launch;
+static struct start_values values;
+
+static uint64_t parse_number(const char *text)
+{
+    uint64_t value = 0;
+    while (*text >= '0' && *text <= '9')
+        value = value * 10 + (*text++ - '0');
+    return value;
+}
+
+static bool has_word(const char *text, const char *word)
+{
+    for (; *text; text++)
+        if (strncmp(text, word, strlen(word)) == 0)
+            return true;
+    return false;
+}
+
+static void read_stress(void)
+{
+    for (char **variable = values.environment; *variable; variable++)
+        if (strncmp(*variable, STRESS_VARIABLE, strlen(STRESS_VARIABLE)) == 0)
+            engine.stress =
+                (struct stress){has_word(*variable, "single"), has_word(*variable, "tiny"),
+                                has_word(*variable, "spills"), has_word(*variable, "verify")};
+}
+
+/* The arguments move down by one, over their count, to make room for the NULL that ends them. */
+static void read_command(int argc, char **argv)
+{
+    uint64_t count = argc > ENGINE_ARGUMENT_PROGRAM ? parse_number(argv[ENGINE_ARGUMENT_COUNT]) : 0;
+    if (!count || count > (uint64_t)argc - ENGINE_ARGUMENT_PROGRAM)
+        message_exit(ENGINE_FILE_NAME " is a part of dowse, and is not run by hand", 2);
+    engine.probe_name = argv[ENGINE_ARGUMENT_PROBE];
+    engine.settings = argv[ENGINE_ARGUMENT_SETTINGS];
+    values.path = argv[ENGINE_ARGUMENT_PATH];
+    values.arguments =
+        memmove(&argv[ENGINE_ARGUMENT_COUNT], &argv[ENGINE_ARGUMENT_PROGRAM], count * sizeof *argv);
+    values.arguments[count] = NULL;
+    values.environment = values.arguments + count + 1;
+    values.stack_top = (uintptr_t)(argv - 1);
+    char **own_environment = argv + argc + 1;
+    while (*own_environment)
+        own_environment++;
+    values.auxiliary = (const Elf64_auxv_t *)(own_environment + 1);
+}
+
+static bool has_segment_base_instructions(void)
+{
+    for (const Elf64_auxv_t *entry = values.auxiliary; entry->a_type != AT_NULL; entry++)
+        if (entry->a_type == AT_HWCAP2)
+            return entry->a_un.a_val & HWCAP2_FSGSBASE;
+    return false;
+}
+
+static _Noreturn void run_alone(int fd)
+{
+    RAW_SYSCALL(execve, (long)values.path, (long)values.arguments, (long)values.environment);
+    RAW_SYSCALL(execveat, fd, (long)"", (long)values.arguments, (long)values.environment,
+                AT_EMPTY_PATH);
+    struct message message = {0};
+    message_add(&message, "cannot run ");
+    message_add(&message, values.path);
+    message_add(&message,
+                ": it, or the interpreter that it names, is not a program that you can run");
+    message_exit(message.text, EXIT_CANNOT_RUN);
+}
+
+static void open_program(const char *descriptor)
+{
+    int fd = *descriptor == '-' ? (int)RAW_SYSCALL(open, (long)values.path, O_RDONLY | O_NONBLOCK)
+                                : (int)parse_number(descriptor);
+    RAW_SYSCALL(fcntl, fd, F_SETFD, FD_CLOEXEC);
+    if (!launch_open(&launch, fd))
+        run_alone(fd);
+    image_path_of(launch.program.fd, engine.executable, sizeof engine.executable);
+    RAW_SYSCALL(readlink, (long)"/proc/self/exe", (long)engine.own_path,
+                sizeof engine.own_path - 1);
+    const struct probe *probe = engine.probe;
+    if (probe->start && !probe->start(engine.settings, engine.executable, values.arguments))
+        run_alone(fd);
+    RAW_SYSCALL(close, fd);
+}
+
+static void begin(struct engine_thread *thread)
+{
+    engine_lock();
+    cache_init();
+    if (engine.probe->thread_created)
+        engine.probe->thread_created(thread, NULL);
+    loader_load(&launch, &values, thread);
+    engine_unlock();
+    launch_close(&launch);
+    thread->rflags = INITIAL_RFLAGS;
+    thread_set_fs_base(0);
+    vectors_reset();
+    signals_init(thread);
+    if (engine.probe->thread_started)
+        engine.probe->thread_started(thread);
+    dispatch_resume(thread, ARRIVAL_CALL);
+}
+
+void engine_run(const struct probe *probe, int argc, char **argv)
+{
+    engine.probe = probe;
+    read_command(argc, argv);
+    read_stress();
+    if (!has_segment_base_instructions())
+        message_exit("the engine needs Linux 5.9 and a processor with FSGSBASE", EXIT_CANNOT_RUN);
+    engine.own_fs_base = thread_fs_base();
+    thread_adopt(thread_create(NULL));
+    open_program(argv[ENGINE_ARGUMENT_DESCRIPTOR]);
+    decode_init();
+    vectors_init();
+    switch_start(begin);
+}

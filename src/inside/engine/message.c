@@ -1,0 +1,69 @@
+#include "engine/message.h"
+
+#include <string.h>
+#include <sys/uio.h>
+
+#include "base/syscall.h"
+#include "engine/engine.h"
+#include "engine/load/modules.h"
+
+enum {
+    EXIT_ENGINE_FAILED = 125
+};
+
+void message_add(struct message *message, const char *text)
+{
+    while (*text && message->length < sizeof message->text - 1)
+        message->text[message->length++] = *text++;
+}
+
+void message_add_number(struct message *message, uint64_t value, unsigned base)
+{
+    char digits[24] = {0}, *first = digits + sizeof digits - 1;
+    do
+        *--first = "0123456789abcdef"[value % base];
+    while (value /= base);
+    message_add(message, first);
+}
+
+void message_add_place(struct message *message, uint64_t address)
+{
+    const struct engine_module *module = modules_find(address);
+    if (module) {
+        message_add(message, module->path);
+        message_add(message, "+");
+    }
+    message_add(message, "0x");
+    message_add_number(message, module ? address - module->bias : address, 16);
+}
+
+static void print(const char *text)
+{
+    struct iovec parts[] = {{"dowse: ", 7}, {(char *)text, strlen(text)}, {"\n", 1}};
+    RAW_SYSCALL(writev, 2, (long)parts, ARRAY_COUNT(parts));
+}
+
+void message_warn(const struct message *message)
+{
+    print(message->text);
+    if (engine.probe->warn)
+        engine.probe->warn(message->text);
+}
+
+void message_exit(const char *text, int status)
+{
+    print(text);
+    for (;;)
+        RAW_SYSCALL(exit_group, status);
+}
+
+void message_fatal(const char *text)
+{
+    struct message message = {0};
+    message_add(&message, "The engine failed: ");
+    message_add(&message, text);
+    message_add(&message, ".");
+    if (engine.probe->warn)
+        engine.probe->warn(message.text);
+    message_exit(message.text, EXIT_ENGINE_FAILED);
+}

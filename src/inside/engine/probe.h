@@ -1,0 +1,92 @@
+/* What a probe gives the engine. docs/engine.md explains how to write one.
+ *
+ * A probe runs inside the program, on the engine's stack, with the program's %fs and the upper
+ * halves of its vector registers still in place. It may call nothing in libc but what
+ * engine/strings.c defines. Every function below may be NULL. */
+#pragma once
+
+#include "engine/thread.h"
+#include "engine/x86/decode.h"
+
+struct emitter;
+struct engine_module;
+
+enum {
+    BLOCK_INSTRUCTIONS_MAX = 32,
+    /* The most code that a probe may add to one instruction, in each of the hot and cold areas. */
+    PROBE_CODE_BYTES_MAX = 1536,
+};
+
+/** A run of instructions that is entered at its first, and of which only the last can branch. */
+struct block_plan {
+    struct instruction instructions[BLOCK_INSTRUCTIONS_MAX];
+    unsigned count;
+    bool is_entry;  /* this translation is the one that calls arrive at; see `enters_function` */
+    bool is_repeat; /* the address may have been translated before, and that was thrown away */
+
+    /* For the probe to set. */
+    bool jump_is_call; /* the closing jump, or the taken side of the closing branch, is a call */
+    uint64_t note;     /* comes back in `abandoned` */
+};
+
+struct system_call {
+    long number;
+    long arguments[6];
+    long result; /* or minus the error number */
+};
+
+/** Why a process ends. */
+struct engine_ending {
+    int signal; /* or 0 */
+    int status;
+    bool is_fault; /* the instruction at rip raised the signal */
+    uint64_t fault_address;
+};
+
+struct probe {
+    /** The size of the probe's part of each thread, at %gs:THREAD_PROBE_OFFSET. */
+    size_t thread_bytes;
+    /** Fill in each instruction's `accesses` and `mentions`, which doubles the cost of decoding. */
+    bool wants_operands;
+
+    /** Before anything is loaded. With false, the program runs without the engine. */
+    bool (*start)(const char *settings, const char *executable, char *const *arguments);
+
+    /* These run under the engine's lock. */
+
+    /** Adds code before, or after, instruction @index. Nothing comes after one that branches. */
+    void (*before_instruction)(struct emitter *code, struct block_plan *plan, unsigned index);
+    void (*after_instruction)(struct emitter *code, struct block_plan *plan, unsigned index);
+    /** Whether an indirect jump to @address is a tail call. With this function, an address has one
+     *  translation for calls and signals, and another for all other ways of reaching it. */
+    bool (*enters_function)(uint64_t address);
+    /** Before any of its code runs, and perhaps before all of its data is mapped. */
+    void (*module_loaded)(struct engine_module *module);
+    void (*module_unloaded)(struct engine_module *module);
+    /** @parent is NULL for the first thread. The new thread is not running yet. */
+    void (*thread_created)(struct engine_thread *thread, struct engine_thread *parent);
+    void (*thread_destroyed)(struct engine_thread *thread);
+    /** Around a fork. The child has only @thread: `thread_destroyed` is not called for the rest. */
+    void (*before_fork)(void);
+    void (*after_fork)(struct engine_thread *thread, bool in_child);
+
+    /* These run in the thread concerned, which then holds the program's own registers. */
+
+    void (*thread_started)(struct engine_thread *thread);
+    /** A block was left by a signal after only its first @done instructions. */
+    void (*abandoned)(struct engine_thread *thread, uint64_t note, unsigned done);
+    /** A call that a signal restarts has a `before` for each attempt, and one `after`. */
+    void (*before_system_call)(struct engine_thread *thread, const struct system_call *call);
+    void (*after_system_call)(struct engine_thread *thread, const struct system_call *call);
+    /** A handler is about to run. If it returns, the result comes back: 0 if it has moved rip. */
+    uint64_t (*signal_entered)(struct engine_thread *thread);
+    void (*signal_returned)(struct engine_thread *thread, uint64_t word);
+    /** The probe's own code has faulted at @host_address. Returns where to go on, or 0. */
+    uint64_t (*skip_fault)(uint64_t host_address);
+    /** The process is about to become @path; with NULL, that has failed. */
+    void (*exec)(const char *path);
+    /** The engine has printed @sentence, about something that it cannot do. */
+    void (*warn)(const char *sentence);
+    /** The process is about to exit, or to die of a signal. Its other threads still run. */
+    void (*ending)(struct engine_thread *thread, const struct engine_ending *ending);
+};

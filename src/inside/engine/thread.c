@@ -1,0 +1,108 @@
+#include "engine/thread.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/syscall.h"
+#include "engine/engine.h"
+#include "engine/x86/switch.h"
+#include "unwind/step.h"
+
+/* Below the record, from the bottom: a guard page, the engine's stack and its stack for signals. */
+enum {
+    SIGNAL_STACK_BYTES = 64 << 10,
+    BELOW_RECORD_BYTES = PAGE_BYTES + THREAD_STACKS_BYTES,
+};
+
+#define CHECK_OFFSET(field, offset) \
+    _Static_assert(offsetof(struct engine_thread, field) == (offset), #offset)
+CHECK_OFFSET(rflags, THREAD_RFLAGS);
+CHECK_OFFSET(resume, THREAD_RESUME);
+CHECK_OFFSET(stack_top, THREAD_STACK_TOP);
+CHECK_OFFSET(self, THREAD_SELF);
+CHECK_OFFSET(has_signal, THREAD_HAS_SIGNAL);
+CHECK_OFFSET(is_unarmed, THREAD_IS_UNARMED);
+CHECK_OFFSET(xmm, THREAD_XMM);
+_Static_assert(sizeof(struct engine_thread) <= THREAD_PROBE_OFFSET, "the probe's part follows");
+
+struct engine_thread *_Atomic threads;
+
+static struct engine_thread *take_record(void)
+{
+    for (struct engine_thread *thread = threads; thread; thread = thread->older)
+        if (thread->is_free)
+            return thread;
+    char *memory =
+        engine_allocate(BELOW_RECORD_BYTES + THREAD_PROBE_OFFSET + engine.probe->thread_bytes);
+    RAW_SYSCALL(mprotect, (long)memory, PAGE_BYTES, PROT_NONE);
+    struct engine_thread *thread = (struct engine_thread *)(memory + BELOW_RECORD_BYTES);
+    thread->older = threads;
+    threads = thread;
+    return thread;
+}
+
+struct engine_thread *thread_create(const struct engine_thread *parent)
+{
+    struct engine_thread *thread = take_record();
+    memset(thread, 0, offsetof(struct engine_thread, is_free));
+    thread->is_free = false;
+    thread->self = thread;
+    thread->stack_top = (uintptr_t)thread - SIGNAL_STACK_BYTES;
+    thread->switch_enter = (uintptr_t)switch_enter;
+    thread->signal_stack.ss_flags = SS_DISABLE;
+    if (parent) {
+        memcpy(thread->registers, parent->registers, sizeof thread->registers);
+        memcpy(thread->xmm, parent->xmm, sizeof thread->xmm);
+        thread->rflags = parent->rflags;
+        thread->rip = parent->rip;
+        thread->actions = parent->actions;
+    }
+    return thread;
+}
+
+void thread_adopt(struct engine_thread *thread)
+{
+    __asm__ volatile("wrgsbase %0" : : "r"(thread) : "memory");
+    thread->tid = RAW_SYSCALL(gettid, 0);
+    stack_t stack = {.ss_sp = (void *)thread->stack_top, .ss_size = SIGNAL_STACK_BYTES};
+    RAW_SYSCALL(sigaltstack, (long)&stack);
+}
+
+void thread_return(struct engine_thread *thread, uint64_t value)
+{
+    thread->registers[RAX] = value;
+    thread->rip = *(const uint64_t *)thread->registers[RSP];
+    thread->registers[RSP] += 8;
+}
+
+void thread_unwind_frame(const struct engine_thread *thread, struct unwind_frame *out)
+{
+    static const uint8_t order[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP};
+    *out = (struct unwind_frame){.interrupted = true};
+    for (unsigned i = 0; i < REGISTER_COUNT; i++)
+        out->registers[i] = thread->registers[i < ARRAY_COUNT(order) ? order[i] : i];
+    out->registers[CFI_RIP] = thread->rip;
+}
+
+bool program_read(void *to, uint64_t address, size_t bytes)
+{
+    return switch_copy(to, (const void *)address, bytes);
+}
+
+bool program_write(uint64_t address, const void *from, size_t bytes)
+{
+    return switch_copy((void *)address, from, bytes);
+}
+
+bool program_read_text(char *to, uint64_t address, size_t capacity)
+{
+    for (size_t done = 0; done < capacity;) {
+        size_t end = min_u64(capacity, done + 256 - (address + done) % 256);
+        if (!program_read(to + done, address + done, end - done))
+            return false;
+        while (done < end)
+            if (!to[done++])
+                return true;
+    }
+    return false;
+}

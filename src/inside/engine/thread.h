@@ -1,0 +1,155 @@
+/* One thread of the program. %gs points at its record. */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "base/macros.h"
+#include "engine/x86/offsets.h"
+
+/** In the order of the instruction set. */
+enum reg {
+    NO_REGISTER = -1,
+    RAX,
+    RCX,
+    RDX,
+    RBX,
+    RSP,
+    RBP,
+    RSI,
+    RDI,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    REGISTER_COUNT
+};
+
+enum {
+    THREAD_PROBE_OFFSET = 16384,
+    THREAD_STACKS_BYTES = 320 << 10, /* the engine's, just below the record */
+    SIGNAL_MAX = 64,
+    FLAGS_ARITHMETIC = 0x8d5,
+};
+
+struct engine_thread;
+
+/** C code that translated code calls. It sees the program's registers in @thread and may change
+ *  them. If it changes rip, the program goes on from there. */
+typedef void callout_function(struct engine_thread *thread, const void *data);
+
+/** As rt_sigaction takes it. */
+struct signal_action {
+    uint64_t handler, flags, restorer, mask;
+};
+
+/** A signal that the kernel has delivered to the engine, and the engine not yet to the program. */
+struct held_signal {
+    siginfo_t info;
+    uint64_t mask; /* the program's, when it came */
+    uint64_t error_code, trap_number, fault_address;
+    bool is_fault;
+};
+
+struct engine_thread {
+    /* The program's, whenever the engine or a callout runs. Its %fs stays in the processor. */
+    uint64_t registers[REGISTER_COUNT];
+    uint64_t rflags, rip;
+
+    uint64_t resume; /* where in the cache to go on */
+    uint64_t stack_top, switch_enter;
+    struct engine_thread *self;
+    uint32_t departure;       /* why the cache was left: see engine/cache/cache.h */
+    volatile bool has_signal; /* in `signal` */
+    volatile bool is_unarmed; /* and nothing yet makes the thread leave the cache for it */
+    uint32_t saved_flags;     /* as lahf and seto leave them in eax */
+    /* The program's values of borrowed registers. During a callout, the borrower's. */
+    uint64_t spills[REGISTER_COUNT];
+    _Alignas(16) uint8_t xmm[16][16];
+
+    _Atomic uint32_t in_cache;
+    uint32_t pinned; /* a block, or 0 */
+    struct {
+        uint64_t note;
+        uint32_t done;
+        bool is_set;
+    } abandoned;
+
+    struct held_signal signal;
+    bool has_waiting_mask; /* the current system call replaces the mask */
+    uint64_t waiting_mask;
+    stack_t signal_stack;          /* the program's */
+    struct signal_action *actions; /* by number; the process's, or a guest's `own_actions` */
+
+    uint32_t tid;
+    bool is_guest; /* a vfork child or the like: another process, in this one's memory */
+    bool is_leaving, clears_handlers;
+    uint64_t start_mask;
+    struct range exec_memory;
+
+    /* From here on, nothing is cleared when the record is used again. */
+    _Atomic uint32_t is_free;
+    struct engine_thread *older;
+    struct signal_action own_actions[SIGNAL_MAX + 1];
+};
+
+/** Every record ever made, newest first, including free ones. Changed under the engine's lock. */
+extern struct engine_thread *_Atomic threads;
+
+static inline struct engine_thread *thread_current(void)
+{
+    struct engine_thread *thread;
+    __asm__ volatile("mov %%gs:%c1, %0" : "=r"(thread) : "i"(THREAD_SELF));
+    return thread;
+}
+
+/** The probe's own `thread_bytes`. They are zero at first, and kept when a record is used again. */
+static inline void *thread_probe_area(struct engine_thread *thread)
+{
+    return (char *)thread + THREAD_PROBE_OFFSET;
+}
+
+static inline uint64_t thread_fs_base(void)
+{
+    uint64_t base;
+    __asm__ volatile("rdfsbase %0" : "=r"(base));
+    return base;
+}
+
+static inline void thread_set_fs_base(uint64_t base)
+{
+    __asm__ volatile("wrfsbase %0" : : "r"(base) : "memory");
+}
+
+/** Puts the flags that translated code has saved back into @rflags. */
+static inline uint64_t thread_merge_flags(const struct engine_thread *thread, uint64_t rflags)
+{
+    uint64_t saved = (thread->saved_flags >> 8 & 0xd5) | (thread->saved_flags & 1) << 11;
+    return (rflags & ~(uint64_t)FLAGS_ARITHMETIC) | saved;
+}
+
+/** A record with a copy of the registers of @parent, if there is one. Needs the engine's lock,
+ *  except for the first. */
+struct engine_thread *thread_create(const struct engine_thread *parent);
+
+/** Makes @thread the caller's: its %gs, and its stack for signals. */
+void thread_adopt(struct engine_thread *thread);
+
+/** At a function's first instruction: returns @value without running the function. */
+void thread_return(struct engine_thread *thread, uint64_t value);
+
+struct unwind_frame;
+
+/** The program's registers, for unwind_step. */
+void thread_unwind_frame(const struct engine_thread *thread, struct unwind_frame *out);
+
+/** Copies from or to the program's memory. False if some of it is not accessible. */
+bool program_read(void *to, uint64_t address, size_t bytes);
+bool program_write(uint64_t address, const void *from, size_t bytes);
+
+/** False if the text cannot be read or does not fit. */
+bool program_read_text(char *to, uint64_t address, size_t capacity);

@@ -1,0 +1,11 @@
+/* The bytes that an access really touches, worked out from a thread's registers. */
+#pragma once
+
+#include "engine/x86/decode.h"
+
+typedef void access_visitor(struct engine_thread *thread, const struct access *access,
+                            struct range bytes);
+
+/** For a callout before the instruction: visits each run of bytes, for an access of any shape. */
+void access_each_range(struct engine_thread *thread, const struct access *access,
+                       access_visitor *visit);

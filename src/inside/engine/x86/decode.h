@@ -1,0 +1,111 @@
+/* What the engine and its probes need to know about one instruction. */
+#pragma once
+
+#include "engine/thread.h"
+
+enum {
+    INSTRUCTION_BYTES_MAX = 15
+};
+
+/** The operand that a ModRM byte describes: memory, or a register. */
+struct place {
+    int64_t displacement; /* the whole address, if there is no base and no index */
+    int8_t base, index;   /* enum reg */
+    uint8_t scale_shift;
+    uint8_t segment; /* its prefix, or 0 */
+    bool is_narrow;  /* the address has 32 bits */
+    bool is_register;
+};
+
+enum {
+    SEGMENT_FS = 0x64,
+    SEGMENT_GS = 0x65
+};
+
+/** Only for ACCESS_PLAIN do `place` and `bytes` say it all: for the rest, see engine/x86/access.h.
+ */
+enum access_shape {
+    ACCESS_PLAIN,
+    ACCESS_REPEATED,    /* rep: rcx elements of `bytes` */
+    ACCESS_WHILE_SAME,  /* repe cmps and scas */
+    ACCESS_UNTIL_SAME,  /* repne cmps and scas */
+    ACCESS_MASKED,      /* the lanes that the mask selects */
+    ACCESS_PACKED,      /* compress and expand: as many lanes as it selects */
+    ACCESS_BROADCAST,   /* all of it, if the mask selects anything */
+    ACCESS_GATHERED,    /* and scattered: `place.index` is a vector register */
+    ACCESS_BIT_STRING,  /* bt and its kin: register `mask` holds a bit number */
+    ACCESS_TRANSLATION, /* xlat: al is the index */
+};
+
+enum mask_kind {
+    MASK_OPMASK,
+    MASK_VECTOR, /* the top bit of each lane */
+    MASK_MMX,
+};
+
+struct access {
+    struct place place; /* by the registers before the instruction */
+    uint16_t bytes;
+    uint8_t shape;
+    bool reads, writes;
+    bool is_stack; /* implied by push, pop, call, ret, enter or leave */
+    bool is_scan;  /* scas, not cmps */
+    uint8_t lane_bytes, lane_count, index_bytes;
+    uint8_t mask, mask_kind;
+};
+
+enum flow {
+    FLOW_NEXT,
+    FLOW_TRAP, /* int3, ud2, hlt: goes on only if a handler makes it */
+    FLOW_SYSTEM_CALL,
+    FLOW_JUMP,
+    FLOW_BRANCH,
+    FLOW_LOOP, /* loop and jrcxz, which have only short forms */
+    FLOW_CALL,
+    FLOW_INDIRECT_JUMP,
+    FLOW_INDIRECT_CALL,
+    FLOW_RETURN,
+};
+
+enum repeat {
+    REPEAT_NONE,
+    REPEAT_ALWAYS,
+    REPEAT_WHILE_SAME,
+    REPEAT_UNTIL_SAME
+};
+
+struct instruction {
+    uint64_t address;
+    uint64_t target; /* of a direct branch or a rip-relative operand; what a return pops besides */
+    uint8_t bytes[INSTRUCTION_BYTES_MAX], length;
+    uint16_t mnemonic; /* a ZydisMnemonic */
+    uint8_t flow, repeat;
+    uint8_t opcode;
+    uint8_t modrm_offset; /* if it has an operand relative to rip; else 0 */
+    bool extends_base, extends_index, is_narrow;
+    bool loads_sp; /* gives rsp a value that may lie on another stack */
+
+    /* The six arithmetic flags. */
+    bool reads_flags, touches_flags, replaces_flags;
+    bool flags_are_dead; /* before it: the block replaces them before it reads them */
+
+    /* Without operands, there are no accesses and every register counts as mentioned. */
+    uint16_t mentions; /* a bit for each general register that it reads or writes */
+    uint16_t changes;  /* those that it may write */
+    uint8_t access_count;
+    struct access accesses[2];
+    struct place operand; /* of an indirect jump or call */
+};
+
+enum decoding {
+    DECODED,
+    DECODING_CUT_SHORT,
+    DECODING_UNKNOWN,
+    DECODING_UNSUPPORTED,
+};
+
+void decode_init(void);
+
+/** Decodes the first @available of @out->bytes, which came from @out->address. %fs must be the
+ *  engine's own. */
+enum decoding decode(struct instruction *out, size_t available, bool with_operands);

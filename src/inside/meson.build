@@ -1,0 +1,31 @@
+process_sources = unwind_sources + ledger_writer_sources + files(
+  'process/stacks/site_cache.c', 'process/stacks/walker.c',
+)
+tracker_sources = files(
+  'tracker/ending.c', 'tracker/entry_points.c', 'tracker/exec.c', 'tracker/exports.c',
+  'tracker/foreign.c', 'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
+  'tracker/new.c', 'tracker/pools.c', 'tracker/sampler.c', 'tracker/signals.c',
+  'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
+)
+engine_sources = files(
+  'engine/cache/cache.c', 'engine/cache/dispatch.c', 'engine/cache/fetch.c', 'engine/cache/hooks.c',
+  'engine/cache/links.c', 'engine/cache/regions.c', 'engine/cache/translate.c',
+  'engine/engine.c',
+  'engine/linux/buffer_table.c', 'engine/linux/buffers.c', 'engine/linux/clone.c',
+  'engine/linux/exec.c', 'engine/linux/mappings.c', 'engine/linux/own_link.c',
+  'engine/linux/signal_frame.c', 'engine/linux/signals.c', 'engine/linux/system_calls.c',
+  'engine/load/image.c', 'engine/load/loader.c', 'engine/load/modules.c', 'engine/load/start.c',
+  'engine/message.c', 'engine/strings.c', 'engine/thread.c',
+  'engine/x86/access.c', 'engine/x86/cpuid.c', 'engine/x86/decode.c', 'engine/x86/emit.c',
+  'engine/x86/operands.c', 'engine/x86/switch.S', 'engine/x86/vectors.c',
+  'probes/calls/calls.c', 'probes/calls/calls_code.c', 'probes/calls/calls_file.c',
+  'probes/calls/calls_modules.c', 'probes/calls/calls_stack.c',
+  'probes/check/check.c', 'probes/check/check_code.c', 'probes/check/check_errors.c',
+  'probes/check/check_pools.c', 'probes/check/check_requests.c', 'probes/check/quarantine.c',
+  'probes/check/shadow.c',
+  'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',
+  'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
+  'probes/heap/stack_host.c',
+  'probes/main.c', 'probes/process.c',
+  'probes/usage/usage.c', 'probes/usage/usage_code.c', 'probes/usage/usage_counts.c',
+)

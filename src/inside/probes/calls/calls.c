@@ -1,0 +1,119 @@
+#include "probes/calls/calls.h"
+
+#include <fcntl.h>
+
+#include "base/syscall.h"
+#include "engine/message.h"
+#include "probes/calls/calls_code.h"
+#include "probes/calls/calls_file.h"
+#include "probes/calls/calls_modules.h"
+#include "probes/calls/calls_stack.h"
+#include "probes/process.h"
+
+static bool start(const char *settings, const char *executable, char *const *arguments)
+{
+    if (!process_open(settings, executable, arguments) || !calls_file_open())
+        return false;
+    calls_are_limited = process_ledger.control->limits_collection;
+    process_publish();
+    return true;
+}
+
+static void attach(struct engine_thread *thread)
+{
+    calls_thread(thread)->area = calls_file_attach(thread);
+    struct cost_area *area = thread_probe_area(thread);
+    area->clocks[0] += !area->thread_count;
+}
+
+static void thread_created(struct engine_thread *thread, struct engine_thread *parent)
+{
+    (void)parent;
+    attach(thread);
+    calls_stack_reset(thread);
+    calls_thread(thread)->is_collecting = false;
+}
+
+static void read_name(struct engine_thread *thread)
+{
+    struct message path = {0};
+    message_add(&path, "/proc/self/task/");
+    message_add_number(&path, thread->tid, 10);
+    message_add(&path, "/comm");
+    char *name = ((struct cost_area *)thread_probe_area(thread))->name;
+    long fd = RAW_SYSCALL(open, (long)path.text, O_RDONLY | O_CLOEXEC);
+    long length = RAW_SYSCALL(read, fd, (long)name, sizeof((struct cost_area *)0)->name);
+    RAW_SYSCALL(close, fd);
+    if (length > 0)
+        name[length - 1] = 0;
+}
+
+static void thread_started(struct engine_thread *thread)
+{
+    struct cost_area *area = thread_probe_area(thread);
+    area->tid = area->thread_count++ ? 0 : thread->tid;
+    read_name(thread);
+}
+
+static void thread_destroyed(struct engine_thread *thread)
+{
+    calls_stack_close_all(thread);
+    read_name(thread);
+    calls_file_detach(calls_thread(thread)->area);
+}
+
+/* The child counts from nothing, within the calls that it has inherited. */
+static void after_fork(struct engine_thread *thread, bool in_child)
+{
+    if (!in_child)
+        return;
+    calls_stack_detach(thread);
+    calls_file_reopen(process_reopen());
+    attach(thread);
+    calls_stack_attach(thread);
+    thread_started(thread);
+    if (process_has_ledger)
+        process_publish();
+}
+
+static uint64_t signal_entered(struct engine_thread *thread)
+{
+    uint32_t site = calls_thread(thread)->site;
+    calls_thread(thread)->site = COST_ROOT_SITE;
+    return site;
+}
+
+static void signal_returned(struct engine_thread *thread, uint64_t site)
+{
+    calls_thread(thread)->site = site && site < COST_SLOTS_END ? site : COST_ROOT_SITE;
+}
+
+static void ending(struct engine_thread *thread, const struct engine_ending *how)
+{
+    for (struct engine_thread *other = threads; other; other = other->older)
+        if (!other->is_free)
+            read_name(other);
+    struct unwind_frame frame;
+    thread_unwind_frame(thread, &frame);
+    process_ending(thread, how, &frame);
+}
+
+const struct probe calls_probe = {
+    .thread_bytes = CALLS_THREAD_BYTES,
+    .start = start,
+    .before_instruction = calls_before_instruction,
+    .after_instruction = calls_after_instruction,
+    .enters_function = calls_enters_function,
+    .module_loaded = calls_module_loaded,
+    .thread_created = thread_created,
+    .thread_destroyed = thread_destroyed,
+    .before_fork = process_before_fork,
+    .after_fork = after_fork,
+    .thread_started = thread_started,
+    .abandoned = calls_abandoned,
+    .signal_entered = signal_entered,
+    .signal_returned = signal_returned,
+    .exec = process_exec,
+    .warn = process_warn,
+    .ending = ending,
+};

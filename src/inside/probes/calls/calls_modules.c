@@ -1,0 +1,69 @@
+#include "probes/calls/calls_modules.h"
+
+#include "engine/engine.h"
+#include "probes/calls/calls_file.h"
+#include "probes/process.h"
+
+static const char *const stub_sections[] = {".plt", ".plt.got", ".plt.sec", ".iplt"};
+
+bool calls_are_limited;
+static struct map collected_frames;
+
+/* The function around the last jump. Most jumps stay within it. */
+static struct range last_function;
+
+static struct range *stubs_of(const struct engine_module *module)
+{
+    _Static_assert(sizeof module->probe_words >=
+                       sizeof(uint64_t) + ARRAY_COUNT(stub_sections) * sizeof(struct range),
+                   "the ranges follow the module's number");
+    return (struct range *)&module->probe_words[PROCESS_MODULE_WORD + 1];
+}
+
+static void ask_where_to_collect(uint32_t number)
+{
+    calls_file->answer_count = 0;
+    process_ledger.header->asked_module = number;
+    ledger_writer_ring(&process_ledger);
+    ledger_writer_wait(&process_ledger, &process_ledger.header->asked_module, number);
+    for (uint32_t i = 0; i < min_u64(calls_file->answer_count, COST_ANSWERS_MAX); i++)
+        engine_map_set(&collected_frames, ledger_frame(number, calls_file->answers[i]), 0, 0);
+}
+
+void calls_module_loaded(struct engine_module *module)
+{
+    process_module_loaded(module);
+    last_function = (struct range){0};
+    for (size_t i = 0; i < ARRAY_COUNT(stub_sections); i++)
+        stubs_of(module)[i] = module_section(module, stub_sections[i]);
+    if (calls_are_limited && module->probe_words[PROCESS_MODULE_WORD])
+        ask_where_to_collect(module->probe_words[PROCESS_MODULE_WORD]);
+}
+
+enum stub_kind calls_stub_at(const struct engine_module *module, uint64_t address)
+{
+    for (size_t i = 0; module && i < ARRAY_COUNT(stub_sections); i++)
+        if (range_contains(stubs_of(module)[i], address))
+            return i == 0 ? STUB_FOR_CALLER : STUB_FOR_ITSELF;
+    return STUB_NONE;
+}
+
+bool calls_collects_in(uint64_t frame)
+{
+    return map_find(&collected_frames, frame, 0) != NO_INDEX;
+}
+
+bool calls_enters_function(uint64_t address)
+{
+    const struct engine_module *module = modules_find(address);
+    return module && (calls_stub_at(module, address) || module_has_function_at(module, address) ||
+                      calls_collects_in(process_frame(module, address)));
+}
+
+bool calls_jump_is_call(const struct engine_module *module, uint64_t from, uint64_t to)
+{
+    if (module && !range_contains(last_function, from))
+        last_function = module_function_around(module, from);
+    bool stays = module && range_contains(last_function, to);
+    return stays ? calls_stub_at(module, to) : calls_enters_function(to);
+}

@@ -1,0 +1,200 @@
+#include "probes/check/check.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/syscall.h"
+#include "engine/linux/buffers.h"
+#include "probes/check/check_code.h"
+#include "probes/check/check_errors.h"
+#include "probes/check/shadow.h"
+#include "probes/heap/allocator.h"
+#include "probes/heap/redirect.h"
+#include "probes/heap/routines.h"
+
+struct check_options check_options;
+
+/* In small slots, all but the live blocks is forbidden. So is the way into the next chunk. */
+static void forbid_new_chunks(struct range chunks, uint64_t slot_bytes)
+{
+    if (slot_bytes <= SLOTS_SMALL_BYTES_MAX)
+        shadow_set((struct range){chunks.start, chunks.end + PAGE_BYTES}, true);
+}
+
+static struct range bytes_of(const struct heap_block *block)
+{
+    return (struct range){block->live.address, block->live.address + block->live.size_bytes};
+}
+
+static void allocated(struct engine_thread *thread, const struct heap_block *block)
+{
+    prefetch(shadow_of(heap_thread(thread)->slots.upcoming));
+    struct range bytes = bytes_of(block);
+    if (unlikely(!slot_is_small(block->slot))) {
+        shadow_set((struct range){block->slot.start, bytes.start}, true);
+        shadow_set(
+            (struct range){bytes.end, min_u64(block->slot.end, bytes.end + SLOTS_CHUNK_BYTES)},
+            true);
+    }
+    shadow_set(bytes, false);
+}
+
+static void released(struct engine_thread *thread, const struct heap_block *block,
+                     const char *releaser)
+{
+    struct check_thread *own = check_thread(thread);
+    if (likely(slot_is_kept(block->slot)))
+        shadow_set(bytes_of(block), true);
+    else
+        slots_unmap(block->slot);
+    struct freed_block freed = {block->live.address, block->live.size_bytes, block->live.site,
+                                block->live.site ? heap_site(thread, LEDGER_PLACE) : 0, releaser};
+    quarantine_add(&own->door, &freed);
+}
+
+static void refused(struct engine_thread *thread, uint64_t address, const char *releaser)
+{
+    check_errors_report(
+        thread, heap_caller_frame(thread),
+        (struct mistake){LEDGER_INVALID_FREE, .address = address, .routine = releaser});
+}
+
+static void mismatched(struct engine_thread *thread, const struct heap_block *block,
+                       const char *releaser)
+{
+    check_errors_report(
+        thread, heap_caller_frame(thread),
+        (struct mistake){LEDGER_MISMATCH, .address = block->live.address, .routine = releaser});
+}
+
+static bool start(const char *settings, const char *executable, char *const *arguments)
+{
+    static struct allocator_client client = {
+        .allocated = allocated, .released = released, .refused = refused, .mismatched = mismatched};
+    if (!heap_start(settings, executable, arguments,
+                    (struct slots_client){forbid_new_chunks, true}) ||
+        !heap_map_table(SHADOW_RANGE))
+        return false;
+    RAW_SYSCALL(madvise, (long)shadow_of(SLOTS_DENSE.start),
+                (SLOTS_DENSE.end - SLOTS_DENSE.start) / 8, MADV_HUGEPAGE);
+    shadow_set((struct range){SLOTS_START, SLOTS_START + SLOTS_CHUNK_BYTES}, true);
+    check_options = process_ledger.control->check;
+    quarantine_bytes = check_options.quarantine_bytes;
+    client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
+    allocator_start(&client);
+    process_ledger.header->checks_errors = true;
+    process_publish();
+    return true;
+}
+
+static void on_routine(struct engine_thread *thread, const void *unused)
+{
+    (void)unused;
+    const uint64_t *r = thread->registers;
+    uint64_t routine, end = r[RSI] + min_u64(r[RDX], UINT64_MAX - r[RSI]);
+    struct unwind_frame frame = heap_program_frame(thread, &routine);
+    struct mistake mistake = {LEDGER_OVERLAP, .address = r[RSI], .size_bytes = r[RDX],
+                              .source_address = r[RCX], .routine = redirect_name(routine)};
+    if ((uint32_t)r[RDI] != ROUTINE_OVERLAP) {
+        mistake.kind = LEDGER_WILD;
+        mistake.access = (uint32_t)r[RDI] == ROUTINE_READ ? LEDGER_READ : LEDGER_WRITE;
+        mistake.address = shadow_find((struct range){r[RSI], end});
+        mistake.size_bytes = end - mistake.address;
+    }
+    if (mistake.size_bytes)
+        check_errors_report(thread, frame, mistake);
+}
+
+static void module_loaded(struct engine_module *module)
+{
+    heap_module_loaded(module);
+    allocator_module_loaded(module);
+    redirect_module_loaded(module, on_routine);
+}
+
+static void thread_started(struct engine_thread *thread)
+{
+    struct check_thread *own = check_thread(thread);
+    heap_thread_started(thread);
+    own->muted = 0;
+    for (unsigned bytes = 1; bytes <= CHECK_MASKED_BYTES_MAX; bytes++)
+        for (unsigned lead = 0; lead < 8; lead++)
+            own->masks[bytes][lead] = ((UINT64_C(1) << bytes) - 1) << lead;
+}
+
+static void after_fork(struct engine_thread *thread, bool in_child)
+{
+    if (!heap_after_fork(thread, in_child))
+        return;
+    check_errors_forget();
+    process_publish();
+}
+
+static void report_buffer(struct engine_thread *thread, const struct system_call_buffer *buffer,
+                          uint64_t bad_address)
+{
+    if (bad_address >= buffer->bytes.end)
+        return;
+    struct unwind_frame frame;
+    thread_unwind_frame(thread, &frame);
+    check_errors_report(
+        thread, frame,
+        (struct mistake){LEDGER_WILD, buffer->is_written ? LEDGER_WRITE : LEDGER_READ, bad_address,
+                         buffer->bytes.end - bad_address, .system_call = buffer->call,
+                         .parameter = buffer->parameter});
+}
+
+static void check_buffer(struct engine_thread *thread, const struct system_call_buffer *buffer)
+{
+    report_buffer(thread, buffer, shadow_find(buffer->bytes));
+}
+
+static void before_system_call(struct engine_thread *thread, const struct system_call *call)
+{
+    buffers_each_offered(thread, call, check_buffer);
+}
+
+static void check_is_mapped(struct engine_thread *thread, const struct system_call_buffer *buffer)
+{
+    uint64_t address = buffer->bytes.start;
+    if (shadow_find(buffer->bytes) < buffer->bytes.end)
+        return;
+    for (char byte; address < buffer->bytes.end && program_read(&byte, address, 1);)
+        address = align_down(address, PAGE_BYTES) + PAGE_BYTES;
+    report_buffer(thread, buffer, address);
+}
+
+static void after_system_call(struct engine_thread *thread, const struct system_call *call)
+{
+    if (call->result == -EFAULT)
+        buffers_each_offered(thread, call, check_is_mapped);
+    uint64_t start = call->number == SYS_mmap ? call->result : call->arguments[0];
+    if (shadow_covers_all && (call->number == SYS_mmap || call->number == SYS_munmap) &&
+        call->result >= 0)
+        shadow_set((struct range){start, align_up(start + call->arguments[1], PAGE_BYTES)}, false);
+}
+
+static void ending(struct engine_thread *thread, const struct engine_ending *how)
+{
+    if (how->is_fault && (how->signal == SIGSEGV || how->signal == SIGBUS))
+        check_code_report_fault(thread, how);
+    heap_ending(thread, how);
+}
+
+const struct probe check_probe = {
+    .thread_bytes = sizeof(struct check_thread),
+    .wants_operands = true,
+    .start = start,
+    .before_instruction = check_code_before_instruction,
+    .module_loaded = module_loaded,
+    .module_unloaded = heap_module_unloaded,
+    .before_fork = heap_before_fork,
+    .after_fork = after_fork,
+    .thread_started = thread_started,
+    .before_system_call = before_system_call,
+    .after_system_call = after_system_call,
+    .skip_fault = check_code_skip_fault,
+    .exec = process_exec,
+    .warn = process_warn,
+    .ending = ending,
+};

@@ -1,0 +1,25 @@
+/* The probe of `dowse check`. docs/check.md says how it works. */
+#pragma once
+
+#include "probes/check/quarantine.h"
+#include "probes/heap/heap.h"
+
+enum {
+    CHECK_MASKED_BYTES_MAX = 32
+};
+
+struct check_thread {
+    struct heap_thread heap;
+    struct quarantine_door door;
+    int64_t muted; /* by a client request, while it is not 0 */
+    /* The shadow bits of an access, by its size and its address modulo 8. */
+    uint64_t masks[CHECK_MASKED_BYTES_MAX + 1][8];
+};
+
+static inline struct check_thread *check_thread(struct engine_thread *thread)
+{
+    return thread_probe_area(thread);
+}
+
+extern struct check_options check_options;
+extern const struct probe check_probe;

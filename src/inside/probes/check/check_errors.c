@@ -1,0 +1,218 @@
+#include "probes/check/check_errors.h"
+
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/syscall.h"
+#include "engine/engine.h"
+#include "engine/linux/signal_frame.h"
+#include "ledger/writer/private_memory.h"
+#include "probes/check/check.h"
+#include "probes/check/check_pools.h"
+#include "probes/check/check_requests.h"
+#include "probes/check/shadow.h"
+#include "probes/heap/allocator.h"
+
+enum {
+    /* Mistakes are the same if they share this many frames, as in Memcheck. */
+    KEY_FRAMES = 4,
+    FARTHEST_BYTES = 4096,
+};
+
+static struct map errors_by_key;
+
+/* The block that is nearest to an address. One that is live has no releaser. */
+struct search {
+    uint64_t address, distance;
+    struct freed_block block;
+};
+
+static void consider(void *context, const struct freed_block *block)
+{
+    struct search *search = context;
+    uint64_t end = block->address + block->size_bytes;
+    uint64_t distance = search->address >= end             ? search->address - end + 1
+                        : search->address < block->address ? block->address - search->address
+                                                           : 0;
+    if (distance < search->distance)
+        *search = (struct search){search->address, distance, *block};
+}
+
+static void consider_live_blocks(struct search *search, uint64_t reach_bytes)
+{
+    uint64_t address = align_down(search->address - reach_bytes, 16);
+    while (address <= search->address + reach_bytes) {
+        struct range slot = slots_find(address);
+        struct live_block live;
+        if (slot.end && allocator_find(slot, &live))
+            consider(search,
+                     &(struct freed_block){live.address, live.size_bytes, .site = live.site});
+        address = max_u64(slot.end, address + 16);
+    }
+}
+
+/* Once slots are used again, an empty one may be what the program is after, and not a neighbour. */
+static struct search find_block(uint64_t address)
+{
+    uint64_t reach = quarantine_has_released ? 2 * check_options.red_zone_bytes : FARTHEST_BYTES;
+    struct search search = {address, reach + 1, .block = {0}};
+    if (slots_contain(address)) {
+        struct range slot = slots_find(address);
+        struct live_block live;
+        if (slot.end && allocator_find(slot, &live))
+            search.distance = UINT64_MAX;
+        consider_live_blocks(&search, reach);
+        if (search.distance)
+            quarantine_each(consider, &search);
+    }
+    if (search.block.address && (search.distance || search.block.releaser))
+        return search;
+    struct search within = {address, 2 * check_options.red_zone_bytes + 1, .block = {0}};
+    check_pools_each(consider, &within);
+    return within.block.address ? within : search;
+}
+
+static void classify(struct ledger_error *error, uint64_t bad_address)
+{
+    struct search found = find_block(bad_address);
+    bool is_freed = found.block.releaser, is_access = error->kind == LEDGER_WILD;
+    if (found.block.site && (is_access || !found.distance || found.block.address == bad_address)) {
+        error->block_address = found.block.address;
+        error->block_bytes = found.block.size_bytes;
+        error->allocated_site = found.block.site;
+        error->freed_site = found.block.freed_site;
+        if (is_freed)
+            memcpy(error->releaser, found.block.releaser, strlen(found.block.releaser));
+    }
+    if (error->kind == LEDGER_INVALID_FREE && is_freed && found.block.address == bad_address)
+        error->kind = LEDGER_DOUBLE_FREE;
+    else if (is_access && is_freed)
+        error->kind = LEDGER_USE_AFTER_FREE;
+    else if (is_access && found.block.address && found.distance)
+        error->kind = bad_address < found.block.address ? LEDGER_UNDERFLOW : LEDGER_OVERFLOW;
+    else if (is_access && !error->signal && (found.block.address || !slots_contain(bad_address)) &&
+             shadow_find((struct range){bad_address, bad_address + 1}) == bad_address)
+        error->kind = LEDGER_NO_ACCESS;
+}
+
+static uint64_t key_of(uint32_t site, const struct mistake *mistake)
+{
+    uint64_t key = hash_u64(mistake->kind << 8 | mistake->access) + (uintptr_t)mistake->parameter;
+    uint32_t node = process_ledger.sites[site].node;
+    for (unsigned i = 0; i < KEY_FRAMES && !ledger_is_end(node); i++) {
+        key = hash_u64(key ^ process_ledger.nodes[node].frame);
+        node = process_ledger.nodes[node].caller;
+    }
+    return key;
+}
+
+/* One place may both overflow a block and use a freed one. This is cheap, unlike find_block. */
+static uint32_t circumstance_of(uint64_t address)
+{
+    struct range slot = slots_find(address);
+    struct live_block live;
+    return slot.end && allocator_find(slot, &live) ? 1 + (address < live.address) : 0;
+}
+
+static void set_name(char out[24], const char *name)
+{
+    if (name)
+        memcpy(out, name, min_u64(strlen(name) + 1, 23));
+}
+
+static struct ledger_error *error_at(uint32_t number)
+{
+    return ledger_writer_item(&process_ledger, LEDGER_ERRORS, number);
+}
+
+/* Returns whether dowse has reported it. */
+static bool add_error(uint32_t number, uint32_t site, const struct mistake *mistake)
+{
+    struct ledger_header *header = process_ledger.header;
+    struct ledger_error *error = error_at(number);
+    *error = (struct ledger_error){.time_us = header->clock_us,
+                                   .address = mistake->address,
+                                   .size_bytes = mistake->size_bytes,
+                                   .source_address = mistake->source_address,
+                                   .site = site,
+                                   .kind = mistake->kind,
+                                   .access = mistake->access,
+                                   .signal = mistake->signal};
+    set_name(error->routine, mistake->routine);
+    set_name(error->system_call, mistake->system_call);
+    set_name(error->parameter, mistake->parameter);
+    classify(error, mistake->address + mistake->good_bytes);
+    error->count = 1;
+    header->asked_error = number;
+    ledger_writer_ring(&process_ledger);
+    ledger_writer_wait(&process_ledger, &header->asked_error, number);
+    error->is_suppressed = header->asked_error == LEDGER_SUPPRESSED;
+    return !error->is_suppressed;
+}
+
+static bool count_error(uint32_t site, const struct mistake *mistake)
+{
+    uint64_t key = key_of(site, mistake);
+    uint32_t circumstance = circumstance_of(mistake->address + mistake->good_bytes);
+    uint32_t number = map_find(&errors_by_key, key, circumstance);
+    if (number != NO_INDEX) {
+        error_at(number)->count++;
+    } else if (process_ledger.claimed[LEDGER_ERRORS] >= process_ledger.capacities[LEDGER_ERRORS]) {
+        process_ledger.header->dropped_errors++;
+    } else if ((number = ledger_writer_claim(&process_ledger, LEDGER_ERRORS, 1))) {
+        engine_map_set(&errors_by_key, key, circumstance, number);
+        return add_error(number, site, mistake);
+    }
+    return false;
+}
+
+/* A debugger does not know our routines, so it finds the thread in the call of one. */
+static _Noreturn void stop(struct engine_thread *thread, const struct unwind_frame *frame)
+{
+    static const uint8_t order[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP};
+    if (heap_is_own_code(thread->rip)) {
+        for (unsigned i = 0; i < REGISTER_COUNT; i++)
+            thread->registers[i < ARRAY_COUNT(order) ? order[i] : i] = frame->registers[i];
+        thread->rip = unwind_frame_pc(frame);
+    }
+    heap_thread(thread)->is_exiting = false;
+    heap_ending(thread, &(struct engine_ending){.signal = SIGABRT});
+    struct rlimit limit = {0};
+    RAW_SYSCALL(getrlimit, RLIMIT_CORE, (long)&limit);
+    limit.rlim_cur = limit.rlim_max;
+    RAW_SYSCALL(setrlimit, RLIMIT_CORE, (long)&limit);
+    signal_frame_die(thread, &(siginfo_t){.si_signo = SIGABRT, .si_code = SI_TKILL});
+}
+
+void check_errors_report(struct engine_thread *thread, struct unwind_frame frame,
+                         struct mistake mistake)
+{
+    struct heap_thread *own = heap_thread(thread);
+    if (check_thread(thread)->muted ||
+        (mistake.access && check_requests_mute(mistake.address + mistake.good_bytes)))
+        return;
+    bool was_busy = own->busy, is_new = false;
+    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, LEDGER_PLACE) : 0;
+    heap_leave(own);
+    if (site) {
+        engine_lock();
+        is_new = count_error(site, &mistake);
+        engine_unlock();
+    }
+    if (is_new && check_options.stops_on_error && !mistake.signal)
+        stop(thread, &frame);
+    own->busy = was_busy;
+}
+
+uint64_t check_errors_count(void)
+{
+    uint64_t count = 0;
+    for (uint32_t i = 1; process_has_ledger && i < process_ledger.claimed[LEDGER_ERRORS]; i++)
+        count += error_at(i)->is_suppressed ? 0 : error_at(i)->count;
+    return count;
+}
+
+void check_errors_forget(void)
+{
+    private_map_clear(&errors_by_key);
+}

@@ -1,0 +1,30 @@
+/* For `check`: finds the block that a mistake is about, and keeps each distinct one in the ledger.
+ */
+#pragma once
+
+#include "engine/thread.h"
+#include "ledger/layout/error_layout.h"
+#include "unwind/step.h"
+
+struct mistake {
+    /* LEDGER_WILD for any access, and LEDGER_INVALID_FREE for any release that frees nothing: the
+     * block that is found decides which it really is. */
+    enum ledger_error_kind kind;
+    enum ledger_access access;
+    uint64_t address, size_bytes;
+    uint64_t good_bytes; /* before the first forbidden one */
+    uint64_t source_address;
+    const char *routine, *system_call, *parameter; /* or NULL */
+    int signal;
+};
+
+/** Counts the mistake that the program makes at @frame. If it is new, waits until dowse has shown
+ *  it, and with --stop-on-error does not return. */
+void check_errors_report(struct engine_thread *thread, struct unwind_frame frame,
+                         struct mistake mistake);
+
+/** How often the program has made mistakes that are not suppressed. */
+uint64_t check_errors_count(void);
+
+/** In the child of a fork. */
+void check_errors_forget(void);

@@ -1,0 +1,188 @@
+#include "probes/check/check_requests.h"
+
+#include <string.h>
+
+#include "engine/cache/cache.h"
+#include "engine/engine.h"
+#include "engine/x86/emit.h"
+#include "probes/check/check.h"
+#include "probes/check/check_errors.h"
+#include "probes/check/check_pools.h"
+#include "probes/check/shadow.h"
+
+enum request {
+    RUNNING_ON_VALGRIND = 0x1001,
+    COUNT_ERRORS = 0x1201,
+    MALLOCLIKE_BLOCK = 0x1301,
+    FREELIKE_BLOCK,
+    CREATE_MEMPOOL,
+    DESTROY_MEMPOOL,
+    MEMPOOL_ALLOC,
+    MEMPOOL_FREE,
+    MEMPOOL_TRIM,
+    MOVE_MEMPOOL,
+    MEMPOOL_CHANGE,
+    MEMPOOL_EXISTS,
+    RESIZEINPLACE_BLOCK,
+    STACK_REGISTER = 0x1501,
+    CHANGE_ERR_DISABLEMENT = 0x1801,
+    MAKE_MEM_NOACCESS = 'M' << 24 | 'C' << 16,
+    MAKE_MEM_UNDEFINED,
+    MAKE_MEM_DEFINED,
+    CHECK_MEM_IS_ADDRESSABLE = MAKE_MEM_NOACCESS + 4,
+    CHECK_MEM_IS_DEFINED,
+    ENABLE_ADDR_ERROR_REPORTING_IN_RANGE = MAKE_MEM_NOACCESS + 13,
+    DISABLE_ADDR_ERROR_REPORTING_IN_RANGE,
+};
+
+enum {
+    MUTED_RANGES = 64
+};
+
+/* Forbidding memory costs an eighth of its size. A larger range is a mere reservation. */
+#define LARGEST_FORBIDDEN_BYTES (UINT64_C(4) << 30)
+
+static struct range muted[MUTED_RANGES];
+
+bool check_requests_mute(uint64_t address)
+{
+    for (size_t i = 0; i < MUTED_RANGES; i++)
+        if (range_contains(muted[i], address))
+            return true;
+    return false;
+}
+
+static void mute(struct range bytes, bool is_muted)
+{
+    for (struct range *range = muted; range < muted + MUTED_RANGES; range++) {
+        if (is_muted && !range->end) {
+            *range = bytes;
+            return;
+        }
+        if (!is_muted && range->start < bytes.end && bytes.start < range->end)
+            *range = (struct range){0};
+    }
+}
+
+/* Nothing would allow a part of the stack again when its function returns. */
+void check_requests_mark(struct engine_thread *thread, struct range bytes, bool is_forbidden)
+{
+    struct range stack = {thread->registers[RSP] - PAGE_BYTES, heap_thread(thread)->stack_top};
+    bool is_on_stack = stack.end - stack.start < UINT32_MAX && range_contains(stack, bytes.start);
+    if (is_forbidden && (bytes.end - bytes.start - 1 >= LARGEST_FORBIDDEN_BYTES || is_on_stack))
+        return;
+    if (is_forbidden && !slots_contain(bytes.start) && !shadow_covers_all) {
+        shadow_covers_all = true;
+        cache_invalidate_all();
+    }
+    if (shadow_covers_all || slots_contain(bytes.start))
+        shadow_set(bytes, is_forbidden);
+}
+
+static struct range range_at(const uint64_t *words)
+{
+    return (struct range){words[0], words[0] + words[1]};
+}
+
+/* Returns the answer, and may describe a mistake. */
+static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
+                      struct mistake *mistake)
+{
+    static uint64_t stack_count;
+    uint64_t request = words[0];
+    bool has_pool = request == MEMPOOL_FREE || request == MEMPOOL_CHANGE;
+    switch (request) {
+    case RUNNING_ON_VALGRIND:
+        return 1;
+    case COUNT_ERRORS:
+        return check_errors_count();
+    case STACK_REGISTER: /* a change of stack needs no notice */
+        return ++stack_count;
+    case CHANGE_ERR_DISABLEMENT:
+        check_thread(thread)->muted += (int64_t)words[1];
+        break;
+    case MALLOCLIKE_BLOCK:
+        if (words[1])
+            check_pools_allocate(thread, 0, range_at(&words[1]), words[3]);
+        break;
+    case MEMPOOL_ALLOC:
+        check_pools_allocate(thread, words[1], range_at(&words[2]), 0);
+        break;
+    case FREELIKE_BLOCK:
+    case MEMPOOL_FREE:
+    case RESIZEINPLACE_BLOCK:
+    case MEMPOOL_CHANGE:
+        if (words[1] && !check_pools_free(thread, has_pool ? words[1] : 0, words[1 + has_pool]))
+            *mistake = (struct mistake){LEDGER_INVALID_FREE, .address = words[1 + has_pool]};
+        else if (request == MEMPOOL_CHANGE)
+            check_pools_allocate(thread, words[1], range_at(&words[3]), 0);
+        else if (request == RESIZEINPLACE_BLOCK)
+            check_pools_allocate(thread, 0, (struct range){words[1], words[1] + words[3]},
+                                 words[4]);
+        break;
+    case CREATE_MEMPOOL:
+        check_pools_create(words[1], words[2]);
+        break;
+    case DESTROY_MEMPOOL:
+    case MEMPOOL_TRIM:
+        check_pools_trim(thread, words[1],
+                         request == MEMPOOL_TRIM ? range_at(&words[2]) : (struct range){0});
+        break;
+    case MOVE_MEMPOOL:
+        check_pools_rename(words[1], words[2]);
+        break;
+    case MEMPOOL_EXISTS:
+        return check_pools_exists(words[1]);
+    case MAKE_MEM_NOACCESS:
+    case MAKE_MEM_UNDEFINED:
+    case MAKE_MEM_DEFINED:
+        check_requests_mark(thread, range_at(&words[1]), request == MAKE_MEM_NOACCESS);
+        return UINT64_MAX;
+    case CHECK_MEM_IS_ADDRESSABLE:
+    case CHECK_MEM_IS_DEFINED: {
+        struct range bytes = range_at(&words[1]);
+        uint64_t address = shadow_find(bytes);
+        if (address < bytes.end)
+            *mistake = (struct mistake){LEDGER_WILD, LEDGER_READ, address,
+                                        .size_bytes = bytes.end - address};
+        return mistake->address;
+    }
+    case ENABLE_ADDR_ERROR_REPORTING_IN_RANGE:
+    case DISABLE_ADDR_ERROR_REPORTING_IN_RANGE:
+        mute(range_at(&words[1]), request == DISABLE_ADDR_ERROR_REPORTING_IN_RANGE);
+        return 1;
+    default:
+        break;
+    }
+    return thread->registers[RDX];
+}
+
+/* rax points at the request and its arguments, and rdx holds the default answer. */
+static void on_request(struct engine_thread *thread, const void *unused)
+{
+    (void)unused;
+    uint64_t words[6];
+    struct mistake mistake = {0};
+    if (!program_read(words, thread->registers[RAX], sizeof words))
+        return;
+    engine_lock();
+    thread->registers[RDX] = serve(thread, words, &mistake);
+    engine_unlock();
+    struct unwind_frame frame;
+    thread_unwind_frame(thread, &frame);
+    if (mistake.address)
+        check_errors_report(thread, frame, mistake);
+    thread->rip += 3; /* the rest of the block may need to be translated anew */
+}
+
+/* Four rotations of rdi that add up to nothing, and then xchg %rbx, %rbx. */
+void check_requests_before_instruction(struct emitter *code, const struct instruction *instruction)
+{
+    static const uint8_t sequence[] = {0x48, 0xc1, 0xc7, 3,    0x48, 0xc1, 0xc7, 13,   0x48, 0xc1,
+                                       0xc7, 61,   0x48, 0xc1, 0xc7, 51,   0x48, 0x87, 0xdb};
+    uint8_t found[sizeof sequence];
+    if (unlikely(instruction->length == 3 && instruction->bytes[1] == 0x87) &&
+        program_read(found, instruction->address + 3 - sizeof found, sizeof found) &&
+        memcmp(found, sequence, sizeof found) == 0)
+        emit_callout(code, on_request, NULL, 0);
+}

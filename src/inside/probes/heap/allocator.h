@@ -1,0 +1,39 @@
+/* Answers the program's calls of its allocator from probes/heap/slots.h, and counts them in the
+ * ledger. The functions are found by their symbols, in whichever module defines them. */
+#pragma once
+
+#include "probes/heap/heap.h"
+
+struct heap_block {
+    struct live_block live;
+    struct range slot;
+};
+
+/** What a probe does about blocks. Each function runs between heap_enter and heap_leave, at the
+ * first instruction of the function that the program called; `live.site` is 0 if the ledger is
+ * closed. */
+struct allocator_client {
+    uint32_t bytes_before, bytes_after; /* the least room that a slot has around its block */
+    /* A block keeps its site across realloc, and stays where it is if it fits. */
+    bool follows_blocks;
+
+    void (*allocated)(struct engine_thread *thread, const struct heap_block *block);
+    /** The slot is the client's now, to pass to slots_give. @releaser is such as "free". */
+    void (*released)(struct engine_thread *thread, const struct heap_block *block,
+                     const char *releaser);
+    /** In place of those two, for a block that is followed. The client is done with the old slot.
+     */
+    void (*resized)(struct engine_thread *thread, const struct heap_block *old,
+                    const struct heap_block *block);
+    /** No block starts at @address, and the call has done nothing. */
+    void (*refused)(struct engine_thread *thread, uint64_t address, const char *releaser);
+    /** Before `released`, if @releaser is not the one for the block's allocator. May be NULL. */
+    void (*mismatched)(struct engine_thread *thread, const struct heap_block *block,
+                       const char *releaser);
+};
+
+void allocator_start(const struct allocator_client *client);
+void allocator_module_loaded(struct engine_module *module);
+
+/** The live block in @slot, if there is one. */
+bool allocator_find(struct range slot, struct live_block *out);

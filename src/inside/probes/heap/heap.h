@@ -1,0 +1,96 @@
+/* What `check` and `usage` share: each thread's place in the ledger, sites, the table of live
+ * blocks and the ending. The functions that have the signature of a member of `struct probe` can
+ * serve as that member. */
+#pragma once
+
+#include "ledger/writer/block_table.h"
+#include "probes/heap/slots.h"
+#include "probes/process.h"
+#include "process/stacks/site_cache.h"
+
+/** The start of a thread's probe area. */
+struct heap_thread {
+    volatile bool busy;
+    bool is_described;
+    uint32_t index; /* in the ledger's threads */
+    uint64_t newest_block, stack_top;
+    struct site_cache *sites;
+    const struct unwind_frame *known_caller; /* during heap_site_of_frame */
+    bool is_exiting, has_flushed; /* the second if it called exit, which flushes the streams */
+    struct unwind_frame exit_caller;
+    struct slot_cache slots;
+};
+
+static inline struct heap_thread *heap_thread(struct engine_thread *thread)
+{
+    return thread_probe_area(thread);
+}
+
+extern struct block_table heap_blocks;
+
+/** process_open, and the heap. If there is no room for that, it says so. The probe then calls
+ *  process_publish. */
+bool heap_start(const char *settings, const char *executable, char *const *arguments,
+                struct slots_client client);
+
+/** Maps zeros that are no roots at a fixed place, or says that it cannot. There is one such table.
+ */
+bool heap_map_table(struct range range);
+
+void heap_module_loaded(struct engine_module *module);
+void heap_module_unloaded(struct engine_module *module);
+void heap_thread_started(struct engine_thread *thread);
+void heap_ending(struct engine_thread *thread, const struct engine_ending *ending);
+
+void heap_before_fork(void);
+
+/** In the child, makes its ledger and counts the blocks that it has inherited. Returns whether
+ * there is such a ledger, for the probe to complete and to publish. */
+bool heap_after_fork(struct engine_thread *thread, bool in_child);
+
+bool heap_enter_slow(struct heap_thread *own);
+
+/** Keeps dowse from reading the table until heap_leave, which is to be called in any case. Returns
+ *  whether the ledger may be written. */
+static inline bool heap_enter(struct heap_thread *own)
+{
+    bool is_open =
+        likely(own->is_described && process_has_ledger && !process_ledger.header->gate) ||
+        heap_enter_slow(own);
+    own->busy = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    return is_open;
+}
+
+static inline void heap_leave(struct heap_thread *own)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    own->busy = false;
+}
+
+/** At a function's first instruction: the frame of its caller. */
+struct unwind_frame heap_caller_frame(const struct engine_thread *thread);
+
+/** The thread's frame; within one of probes/heap/routines.h, that of its caller. Then *@routine is
+ * the routine's address, and otherwise 0. */
+struct unwind_frame heap_program_frame(const struct engine_thread *thread, uint64_t *routine);
+
+/* These need a heap_enter that returned true. They give 0 if there is no room. */
+
+/** At a function's first instruction: the site of the call. */
+static inline uint32_t heap_site(struct engine_thread *thread, enum ledger_allocator allocator)
+{
+    struct caller caller = {thread->registers[RSP] + 8, thread->registers[RBP]};
+    return site_cache_find(heap_thread(thread)->sites, caller, allocator);
+}
+
+uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *frame,
+                            enum ledger_allocator allocator);
+
+extern const char __ehdr_start[], __etext[]; /* from the linker */
+
+/** Whether @address is in the engine's executable, as probes/heap/routines.h is. */
+static inline bool heap_is_own_code(uint64_t address)
+{
+    return range_contains((struct range){(uintptr_t)__ehdr_start, (uintptr_t)__etext}, address);
+}

@@ -1,0 +1,80 @@
+#include "probes/heap/redirect.h"
+
+#include <elf.h>
+#include <string.h>
+
+#include "engine/cache/hooks.h"
+#include "probes/heap/routines.h"
+
+enum {
+    ROUTINES_MAX = 64
+};
+
+static struct survey {
+    bool is_libc, has_resolvers;
+    uint64_t chk_fail, lower_case_table;
+    uint64_t resolvers[ROUTINES_MAX], functions[ROUTINES_MAX];
+} survey;
+
+static void consider(struct engine_module *module, const struct module_symbol *symbol)
+{
+    (void)module;
+    const char *name = symbol->name;
+    if ((symbol->type != STT_FUNC && symbol->type != STT_GNU_IFUNC) || !name[0] || name[1] == 'Z')
+        return;
+    survey.is_libc |= strcmp(name, "__libc_start_main") == 0;
+    if (strcmp(name, "__chk_fail") == 0)
+        survey.chk_fail = symbol->address;
+    if (strcmp(name, "__ctype_tolower_loc") == 0)
+        survey.lower_case_table = symbol->address;
+    for (size_t i = 0; routines[i].name; i++) {
+        if (*name != *routines[i].name || strcmp(name, routines[i].name) != 0)
+            continue;
+        survey.has_resolvers |= symbol->type == STT_GNU_IFUNC;
+        (symbol->type == STT_FUNC ? survey.functions : survey.resolvers)[i] = symbol->address;
+    }
+}
+
+static void resolve(struct engine_thread *thread, const void *routine)
+{
+    thread_return(thread, (uintptr_t)((const struct routine *)routine)->function);
+}
+
+/* Another C library than glibc has other locales, and compares letters one by one. */
+static bool needs_locale(const char *name)
+{
+    return strncmp(name, "strcase", 7) == 0 || strncmp(name, "strncase", 8) == 0;
+}
+
+/* glibc's memcpy and memmove are the same code, so it is their resolvers that tell them apart. */
+void redirect_module_loaded(struct engine_module *module, callout_function *on_tell)
+{
+    if (module->is_engine)
+        return;
+    memset(&survey, 0, sizeof survey);
+    module_each_symbol(module, consider);
+    if (!survey.is_libc)
+        return;
+    if (!routine_settings.lower_case_table) {
+        routine_settings.chk_fail = (void (*)(void))survey.chk_fail;
+        routine_settings.lower_case_table = (const int32_t **(*)(void))survey.lower_case_table;
+        modules_add_engine();
+        hooks_add((uintptr_t)routines_tell, on_tell, NULL);
+    }
+    for (size_t i = 0; routines[i].name; i++) {
+        if (needs_locale(routines[i].name) && !(survey.lower_case_table && survey.has_resolvers))
+            continue;
+        if (survey.resolvers[i])
+            hooks_add(survey.resolvers[i], resolve, &routines[i]);
+        else if (survey.functions[i] && !survey.has_resolvers)
+            hooks_replace(survey.functions[i], (uintptr_t)routines[i].function);
+    }
+}
+
+const char *redirect_name(uint64_t address)
+{
+    const struct routine *routine = routines;
+    while (routine->name && (uintptr_t)routine->function != address)
+        routine++;
+    return routine->name;
+}

@@ -1,0 +1,532 @@
+#include "probes/heap/routines.h"
+
+#include <emmintrin.h>
+#include <locale.h>
+#include <wchar.h>
+
+#include "probes/check/shadow.h"
+
+/* A routine tells of its own caller, so all that it is made of is inlined. */
+#define PART __attribute__((always_inline)) static inline
+#define ROUTINE __attribute__((noipa)) static
+
+typedef uint64_t loose_u64 __attribute__((aligned(1), may_alias));
+typedef uint32_t loose_u32 __attribute__((aligned(1), may_alias));
+
+enum {
+    WORTH_REP_BYTES = 512
+};
+
+struct routine_settings routine_settings;
+
+__attribute__((noipa)) void routines_tell(enum routine_event event, uint64_t start, uint64_t bytes,
+                                          uint64_t source, uint64_t return_address)
+{
+    __asm__ volatile("" : : "r"(event), "r"(start), "r"(bytes), "r"(source), "r"(return_address));
+}
+
+void routines_free_runtime(int status, void (*exit_now)(int))
+{
+    if (routine_settings.free_cxx_runtime)
+        routine_settings.free_cxx_runtime();
+    routine_settings.free_c_runtime();
+    exit_now(status);
+}
+
+PART void tell(enum routine_event event, const void *start, size_t bytes, const void *source)
+{
+    routines_tell(event, (uintptr_t)start, bytes, (uintptr_t)source,
+                  (uintptr_t)__builtin_return_address(0));
+    __asm__ volatile(""); /* no tail call: the routine's frame gives its name */
+}
+
+PART void touch(enum routine_event event, const void *start, size_t bytes)
+{
+    if (routine_settings.counts_usage ? bytes && slots_contain((uintptr_t)start)
+                                      : unlikely(!shadow_allows((uintptr_t)start, bytes)))
+        tell(event, start, bytes, NULL);
+}
+
+PART void touch_copy(void *to, const void *from, size_t bytes)
+{
+    if (!routine_settings.counts_usage) {
+        touch(ROUTINE_READ, from, bytes);
+        touch(ROUTINE_WRITE, to, bytes);
+    } else if (bytes && (slots_contain((uintptr_t)to) || slots_contain((uintptr_t)from) ||
+                         routine_settings.counts_copies)) {
+        tell(ROUTINE_COPY, to, bytes, from);
+    }
+}
+
+/* Compilers copy a struct to itself with memcpy. */
+PART void forbid_overlap(void *to, const void *from, size_t bytes)
+{
+    uint64_t distance = (const char *)to > (const char *)from ? (uintptr_t)to - (uintptr_t)from
+                                                              : (uintptr_t)from - (uintptr_t)to;
+    if (unlikely(distance < bytes) && distance && !routine_settings.counts_usage)
+        tell(ROUTINE_OVERLAP, to, bytes, from);
+}
+
+PART __m128i load(const void *from)
+{
+    return _mm_loadu_si128(from);
+}
+
+PART void move_short(char *to, const char *from, size_t n)
+{
+    if (n >= 16) {
+        __m128i first = load(from), last = load(from + n - 16);
+        _mm_storeu_si128((void *)to, first);
+        _mm_storeu_si128((void *)(to + n - 16), last);
+    } else if (n >= 8) {
+        uint64_t first = *(const loose_u64 *)from, last = *(const loose_u64 *)(from + n - 8);
+        *(loose_u64 *)to = first;
+        *(loose_u64 *)(to + n - 8) = last;
+    } else if (n >= 4) {
+        uint32_t first = *(const loose_u32 *)from, last = *(const loose_u32 *)(from + n - 4);
+        *(loose_u32 *)to = first;
+        *(loose_u32 *)(to + n - 4) = last;
+    } else if (n) {
+        char first = from[0], middle = from[n / 2], last = from[n - 1];
+        to[0] = first, to[n / 2] = middle, to[n - 1] = last;
+    }
+}
+
+PART void move(char *to, const char *from, size_t n)
+{
+    if (n <= 32) {
+        move_short(to, from, n);
+    } else if ((uintptr_t)to - (uintptr_t)from < n) {
+        __m128i first = load(from);
+        for (; n > 16; n -= 16)
+            _mm_storeu_si128((void *)(to + n - 16), load(from + n - 16));
+        _mm_storeu_si128((void *)to, first);
+    } else if (n >= WORTH_REP_BYTES && (uintptr_t)from - (uintptr_t)to >= 64) {
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(n) : : "memory");
+    } else {
+        __m128i last = load(from + n - 16);
+        for (size_t i = 0; i < n - 16; i += 16)
+            _mm_storeu_si128((void *)(to + i), load(from + i));
+        _mm_storeu_si128((void *)(to + n - 16), last);
+    }
+}
+
+PART void fill(char *to, int c, size_t n)
+{
+    touch(ROUTINE_WRITE, to, n);
+    __m128i pattern[2] = {_mm_set1_epi8((char)c), _mm_set1_epi8((char)c)};
+    if (n <= 32) {
+        move_short(to, (const char *)pattern, n);
+    } else if (n >= WORTH_REP_BYTES) {
+        __asm__ volatile("rep stosb" : "+D"(to), "+c"(n) : "a"(c) : "memory");
+    } else {
+        for (size_t i = 0; i < n - 16; i += 16)
+            _mm_storeu_si128((void *)(to + i), pattern[0]);
+        _mm_storeu_si128((void *)(to + n - 16), pattern[0]);
+    }
+}
+
+PART char *copy(char *to, const char *from, size_t n)
+{
+    forbid_overlap(to, from, n);
+    touch_copy(to, from, n);
+    move(to, from, n);
+    return to;
+}
+
+/* The offset of the first @a or @b, or else @most. Aligned loads cross into no other page. */
+PART size_t scan(const char *text, int a, int b, size_t most)
+{
+    size_t lead = (uintptr_t)text % 16;
+    for (size_t done = 0; done < most; done += 16 - lead, lead = 0) {
+        __m128i part = _mm_load_si128((const void *)(text + done - lead));
+        unsigned found = _mm_movemask_epi8(_mm_cmpeq_epi8(part, _mm_set1_epi8((char)a)) |
+                                           _mm_cmpeq_epi8(part, _mm_set1_epi8((char)b)));
+        if (found >> lead)
+            return min_u64(done + __builtin_ctz(found >> lead), most);
+    }
+    return most;
+}
+
+PART size_t find(const char *text, int a, int b, size_t most)
+{
+    size_t offset = scan(text, a, b, most);
+    touch(ROUTINE_READ, text, offset + (offset < most));
+    return offset;
+}
+
+PART size_t length(const char *text, size_t most)
+{
+    return find(text, 0, 0, most);
+}
+
+PART void read_both(const void *a, const void *b, size_t bytes)
+{
+    touch(ROUTINE_READ, a, bytes);
+    touch(ROUTINE_READ, b, bytes);
+}
+
+PART void check_room(size_t n, size_t room)
+{
+    if (unlikely(n > room) && routine_settings.chk_fail)
+        routine_settings.chk_fail();
+}
+
+ROUTINE void *exact_memcpy(void *to, const void *from, size_t n)
+{
+    return copy(to, from, n);
+}
+
+ROUTINE void *exact_memcpy_chk(void *to, const void *from, size_t n, size_t room)
+{
+    check_room(n, room);
+    return copy(to, from, n);
+}
+
+ROUTINE void *exact_mempcpy(void *to, const void *from, size_t n)
+{
+    return copy(to, from, n) + n;
+}
+
+ROUTINE void *exact_mempcpy_chk(void *to, const void *from, size_t n, size_t room)
+{
+    check_room(n, room);
+    return copy(to, from, n) + n;
+}
+
+ROUTINE void *exact_memmove(void *to, const void *from, size_t n)
+{
+    touch_copy(to, from, n);
+    move(to, from, n);
+    return to;
+}
+
+ROUTINE void *exact_memmove_chk(void *to, const void *from, size_t n, size_t room)
+{
+    check_room(n, room);
+    touch_copy(to, from, n);
+    move(to, from, n);
+    return to;
+}
+
+ROUTINE void *exact_memset(void *to, int c, size_t n)
+{
+    fill(to, c, n);
+    return to;
+}
+
+ROUTINE void *exact_memset_chk(void *to, int c, size_t n, size_t room)
+{
+    check_room(n, room);
+    fill(to, c, n);
+    return to;
+}
+
+/* It reads up to the first difference: programs compare a short string with a longer prefix. */
+ROUTINE int exact_memcmp(const uint8_t *a, const uint8_t *b, size_t n)
+{
+    size_t i = 0;
+    for (unsigned same; n - i >= 16; i += 16) {
+        if ((same = _mm_movemask_epi8(_mm_cmpeq_epi8(load(a + i), load(b + i)))) != 0xffff) {
+            i += __builtin_ctz(~same);
+            break;
+        }
+    }
+    while (i < n && a[i] == b[i])
+        i++;
+    read_both(a, b, i + (i < n));
+    return i < n ? a[i] - b[i] : 0;
+}
+
+ROUTINE const char *exact_memchr(const char *text, int c, size_t n)
+{
+    size_t offset = find(text, c, c, n);
+    return offset < n ? text + offset : NULL;
+}
+
+ROUTINE const char *exact_rawmemchr(const char *text, int c)
+{
+    return text + find(text, c, c, SIZE_MAX);
+}
+
+ROUTINE const char *exact_memrchr(const char *text, int c, size_t n)
+{
+    size_t end = n;
+    while (end >= 16 &&
+           !_mm_movemask_epi8(_mm_cmpeq_epi8(load(text + end - 16), _mm_set1_epi8((char)c))))
+        end -= 16;
+    while (end && text[end - 1] != (char)c)
+        end--;
+    size_t first = end ? end - 1 : 0;
+    touch(ROUTINE_READ, text + first, n - first);
+    return end ? text + first : NULL;
+}
+
+ROUTINE size_t exact_strlen(const char *text)
+{
+    return length(text, SIZE_MAX);
+}
+
+ROUTINE size_t exact_strnlen(const char *text, size_t most)
+{
+    return length(text, most);
+}
+
+ROUTINE const char *exact_strchrnul(const char *text, int c)
+{
+    return text + find(text, c, 0, SIZE_MAX);
+}
+
+ROUTINE const char *exact_strchr(const char *text, int c)
+{
+    text += find(text, c, 0, SIZE_MAX);
+    return *text == (char)c ? text : NULL;
+}
+
+ROUTINE const char *exact_strrchr(const char *text, int c)
+{
+    for (size_t end = length(text, SIZE_MAX) + 1; end--;)
+        if (text[end] == (char)c)
+            return text + end;
+    return NULL;
+}
+
+/* Returns where the NUL went. */
+PART char *copy_text(char *to, const char *from)
+{
+    size_t n = scan(from, 0, 0, SIZE_MAX);
+    return copy(to, from, n + 1) + n;
+}
+
+PART char *copy_padded(char *to, const char *from, size_t most)
+{
+    size_t n = scan(from, 0, 0, most), taken = n + (n < most);
+    fill(copy(to, from, taken) + taken, 0, most - taken);
+    return to + n;
+}
+
+ROUTINE char *exact_strcpy(char *to, const char *from)
+{
+    copy_text(to, from);
+    return to;
+}
+
+ROUTINE char *exact_stpcpy(char *to, const char *from)
+{
+    return copy_text(to, from);
+}
+
+ROUTINE char *exact_strncpy(char *to, const char *from, size_t most)
+{
+    copy_padded(to, from, most);
+    return to;
+}
+
+ROUTINE char *exact_stpncpy(char *to, const char *from, size_t most)
+{
+    return copy_padded(to, from, most);
+}
+
+ROUTINE char *exact_strcat(char *to, const char *from)
+{
+    copy_text(to + length(to, SIZE_MAX), from);
+    return to;
+}
+
+ROUTINE char *exact_strncat(char *to, const char *from, size_t most)
+{
+    size_t n = scan(from, 0, 0, most), taken = n + (n < most);
+    fill(copy(to + length(to, SIZE_MAX), from, taken) + taken, 0, n == most);
+    return to;
+}
+
+/* @lower may be NULL. */
+PART int compare(const uint8_t *a, const uint8_t *b, size_t most, const int32_t *lower)
+{
+    size_t i = 0;
+    while (i < most && a[i] && (a[i] == b[i] || (lower && lower[a[i]] == lower[b[i]])))
+        i++;
+    read_both(a, b, i + (i < most));
+    return i == most ? 0 : lower ? lower[a[i]] - lower[b[i]] : a[i] - b[i];
+}
+
+ROUTINE int exact_strcmp(const uint8_t *a, const uint8_t *b)
+{
+    return compare(a, b, SIZE_MAX, NULL);
+}
+
+ROUTINE int exact_strncmp(const uint8_t *a, const uint8_t *b, size_t most)
+{
+    return compare(a, b, most, NULL);
+}
+
+ROUTINE int exact_strcasecmp(const uint8_t *a, const uint8_t *b)
+{
+    return compare(a, b, SIZE_MAX, *routine_settings.lower_case_table());
+}
+
+ROUTINE int exact_strncasecmp(const uint8_t *a, const uint8_t *b, size_t most)
+{
+    return compare(a, b, most, *routine_settings.lower_case_table());
+}
+
+ROUTINE int exact_strcasecmp_l(const uint8_t *a, const uint8_t *b, locale_t locale)
+{
+    return compare(a, b, SIZE_MAX, locale->__ctype_tolower);
+}
+
+ROUTINE int exact_strncasecmp_l(const uint8_t *a, const uint8_t *b, size_t most, locale_t locale)
+{
+    return compare(a, b, most, locale->__ctype_tolower);
+}
+
+PART size_t span(const uint8_t *text, const uint8_t *set, bool is_within)
+{
+    uint64_t members[4] = {!is_within};
+    for (size_t i = length((const char *)set, SIZE_MAX); i--;)
+        members[set[i] / 64] |= UINT64_C(1) << set[i] % 64;
+    size_t n = 0;
+    while ((members[text[n] / 64] >> text[n] % 64 & 1) == is_within)
+        n++;
+    touch(ROUTINE_READ, text, n + 1);
+    return n;
+}
+
+ROUTINE size_t exact_strspn(const uint8_t *text, const uint8_t *set)
+{
+    return span(text, set, true);
+}
+
+ROUTINE size_t exact_strcspn(const uint8_t *text, const uint8_t *set)
+{
+    return span(text, set, false);
+}
+
+ROUTINE const uint8_t *exact_strpbrk(const uint8_t *text, const uint8_t *set)
+{
+    text += span(text, set, false);
+    return *text ? text : NULL;
+}
+
+ROUTINE const char *exact_strstr(const char *text, const char *wanted)
+{
+    size_t n = length(wanted, SIZE_MAX), at = 0, same = 0;
+    for (; n; at++) {
+        at += scan(text + at, *wanted, 0, SIZE_MAX);
+        for (same = 0; same < n && text[at + same] == wanted[same];)
+            same++;
+        if (same == n || !text[at + same])
+            break;
+    }
+    touch(ROUTINE_READ, text, at + same + (same < n));
+    return same == n ? text + at : NULL;
+}
+
+PART size_t find_wide(const wchar_t *text, wchar_t a, wchar_t b, size_t most)
+{
+    size_t n = 0;
+    while (n < most && text[n] != a && text[n] != b)
+        n++;
+    touch(ROUTINE_READ, text, (n + (n < most)) * sizeof *text);
+    return n;
+}
+
+PART int compare_wide(const wchar_t *a, const wchar_t *b, size_t most, bool ends_at_nul)
+{
+    size_t i = 0;
+    while (i < most && a[i] == b[i] && (a[i] || !ends_at_nul))
+        i++;
+    read_both(a, b, (i + (i < most)) * sizeof *a);
+    return i == most ? 0 : (a[i] > b[i]) - (a[i] < b[i]);
+}
+
+PART wchar_t *fill_wide(wchar_t *to, wchar_t c, size_t n)
+{
+    touch(ROUTINE_WRITE, to, n * sizeof *to);
+    for (size_t i = 0; i < n; i++)
+        to[i] = c;
+    return to;
+}
+
+ROUTINE size_t exact_wcslen(const wchar_t *text)
+{
+    return find_wide(text, 0, 0, SIZE_MAX);
+}
+
+ROUTINE size_t exact_wcsnlen(const wchar_t *text, size_t most)
+{
+    return find_wide(text, 0, 0, most);
+}
+
+ROUTINE const wchar_t *exact_wcschr(const wchar_t *text, wchar_t c)
+{
+    text += find_wide(text, c, 0, SIZE_MAX);
+    return *text == c ? text : NULL;
+}
+
+ROUTINE const wchar_t *exact_wcsrchr(const wchar_t *text, wchar_t c)
+{
+    for (size_t end = find_wide(text, 0, 0, SIZE_MAX) + 1; end--;)
+        if (text[end] == c)
+            return text + end;
+    return NULL;
+}
+
+ROUTINE const wchar_t *exact_wmemchr(const wchar_t *text, wchar_t c, size_t n)
+{
+    size_t offset = find_wide(text, c, c, n);
+    return offset < n ? text + offset : NULL;
+}
+
+ROUTINE int exact_wcscmp(const wchar_t *a, const wchar_t *b)
+{
+    return compare_wide(a, b, SIZE_MAX, true);
+}
+
+ROUTINE int exact_wcsncmp(const wchar_t *a, const wchar_t *b, size_t most)
+{
+    return compare_wide(a, b, most, true);
+}
+
+ROUTINE int exact_wmemcmp(const wchar_t *a, const wchar_t *b, size_t n)
+{
+    return compare_wide(a, b, n, false);
+}
+
+ROUTINE wchar_t *exact_wcscpy(wchar_t *to, const wchar_t *from)
+{
+    size_t n = 0;
+    while (from[n++])
+        ;
+    return (wchar_t *)copy((char *)to, (const char *)from, n * sizeof *to);
+}
+
+ROUTINE wchar_t *exact_wmemset(wchar_t *to, wchar_t c, size_t n)
+{
+    return fill_wide(to, c, n);
+}
+
+ROUTINE wchar_t *exact_wmemset_chk(wchar_t *to, wchar_t c, size_t n, size_t room)
+{
+    check_room(n, room);
+    return fill_wide(to, c, n);
+}
+
+// clang-format off
+#define ALIAS(name, function) {name, (void (*)(void))exact_##function}
+#define NAMED(function) ALIAS(#function, function)
+
+const struct routine routines[] = {
+    NAMED(memcpy), NAMED(mempcpy), NAMED(memmove), NAMED(memset), NAMED(memcmp), NAMED(memchr),
+    NAMED(rawmemchr), NAMED(memrchr), NAMED(strlen), NAMED(strnlen), NAMED(strchrnul), NAMED(strchr),
+    NAMED(strrchr), NAMED(strcpy), NAMED(stpcpy), NAMED(strncpy), NAMED(stpncpy), NAMED(strcat),
+    NAMED(strncat), NAMED(strcmp), NAMED(strncmp), NAMED(strcasecmp), NAMED(strncasecmp),
+    NAMED(strcasecmp_l), NAMED(strncasecmp_l), NAMED(strspn), NAMED(strcspn), NAMED(strpbrk),
+    NAMED(strstr), NAMED(wcslen), NAMED(wcsnlen), NAMED(wcschr), NAMED(wcsrchr), NAMED(wmemchr),
+    NAMED(wcscmp), NAMED(wcsncmp), NAMED(wmemcmp), NAMED(wcscpy), NAMED(wmemset),
+    ALIAS("__memcpy_chk", memcpy_chk), ALIAS("__mempcpy_chk", mempcpy_chk),
+    ALIAS("__memmove_chk", memmove_chk), ALIAS("__memset_chk", memset_chk),
+    ALIAS("__wmemset_chk", wmemset_chk), ALIAS("__memcmpeq", memcmp), ALIAS("bcmp", memcmp),
+    {0},
+};
+// clang-format on

@@ -1,0 +1,38 @@
+/* Exact versions of libc's string routines, whose own read past the ends of blocks on purpose.
+ *
+ * They run in the program's place: translated, on its stack, and with no code of the probe's added.
+ * Each tells the probe of the bytes that it really needs. */
+#pragma once
+
+#include "engine/load/modules.h"
+
+enum routine_event {
+    ROUTINE_READ,
+    ROUTINE_WRITE,
+    ROUTINE_COPY,    /* under `usage`, for both sides of a copy */
+    ROUTINE_OVERLAP, /* under `check`, of a copy that allows none */
+};
+
+/** Does nothing: the probe has a hook here, which finds the arguments in the registers. Under
+ *  `check` it hears only of forbidden bytes, and under `usage` only of the heap. */
+void routines_tell(enum routine_event event, uint64_t start, uint64_t bytes, uint64_t source,
+                   uint64_t return_address);
+
+struct routine {
+    const char *name;
+    void (*function)(void);
+};
+
+/** Ends with a NULL name. Of several names for one function, the usual one comes first. */
+extern const struct routine routines[];
+
+extern struct routine_settings {
+    bool counts_usage, counts_copies;
+    /* The program's own. */
+    void (*chk_fail)(void);
+    const int32_t **(*lower_case_table)(void);
+    void (*free_cxx_runtime)(void), (*free_c_runtime)(void);
+} routine_settings;
+
+/** Has the program's libraries release what they keep, and goes on to @exit_now. */
+void routines_free_runtime(int status, void (*exit_now)(int));

@@ -1,0 +1,315 @@
+#include "probes/heap/slots.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/syscall.h"
+#include "engine/engine.h"
+
+/* Sizes rise by 16 bytes up to 256, and from there by eight steps for each doubling. */
+enum {
+    EVEN_CLASSES = 16,
+    CLASS_COUNT = EVEN_CLASSES + 8 * 32,
+    BATCH = SLOTS_CACHED / 2,
+    LOOK_AHEAD = 3,
+    SPARSE_BYTES = 16 << 20, /* of small slots, before the first in SLOTS_DENSE */
+    GROWTH_BYTES = 2 << 20,
+    CHUNK_WORDS = SLOTS_CHUNK_BYTES / 16 / 64,
+    WORTH_LISTING_SHARE = 8,
+    SPINS = 256,
+};
+
+/* Chunk 0 is not used, so that 0 can end a list. */
+struct chunk {
+    uint32_t first; /* of a large slot's chunks */
+    uint32_t class_plus_one;
+    uint32_t next, previous; /* in its class's list, or among the empty ones */
+    uint32_t free_count;
+    bool is_listed;
+    uint64_t *free_bits; /* for each small slot */
+};
+
+/* A chunk of small slots is listed once a good part of it is free, and gives out its slots in order
+ * of address. So blocks that are allocated together lie together, as do their entries in all
+ * tables. A large slot is listed while it is free. */
+static struct size_class {
+    uint64_t bytes, reciprocal;
+    uint32_t capacity; /* of a chunk */
+    uint32_t oldest, newest;
+    uint32_t open, open_word; /* the chunk that is giving out slots, and how far it has come */
+} classes[CLASS_COUNT];
+
+static struct chunk *chunks;
+static uint32_t empty_chunks;
+static uint64_t small_end = SLOTS_START + SLOTS_CHUNK_BYTES,
+                large_end = SLOTS_START + SLOTS_BYTES / 2;
+static struct slots_client client;
+static _Atomic bool is_locked;
+
+void slots_lock(void)
+{
+    for (unsigned tries = 0; atomic_exchange_explicit(&is_locked, true, memory_order_acquire);) {
+        while (atomic_load_explicit(&is_locked, memory_order_relaxed)) {
+            if (++tries % SPINS == 0)
+                RAW_SYSCALL(sched_yield, 0);
+            __builtin_ia32_pause();
+        }
+    }
+}
+
+void slots_unlock(void)
+{
+    atomic_store_explicit(&is_locked, false, memory_order_release);
+}
+
+static unsigned class_for(uint64_t bytes)
+{
+    if (bytes <= 16 * EVEN_CLASSES)
+        return (bytes - 1) / 16;
+    unsigned top = 63 - __builtin_clzll(bytes - 1);
+    return EVEN_CLASSES + 8 * (top - 8) + ((bytes - 1) >> (top - 3) & 7);
+}
+
+static bool map(struct range range, int protection, int flags)
+{
+    return RAW_SYSCALL(mmap, range.start, range.end - range.start, protection,
+                       MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0) == (long)range.start;
+}
+
+bool slots_init(struct slots_client wanted)
+{
+    client = wanted;
+    for (unsigned i = 0; i < CLASS_COUNT; i++) {
+        unsigned step = i - EVEN_CLASSES;
+        classes[i].bytes =
+            i < EVEN_CLASSES ? 16 * (i + 1) : (UINT64_C(9) + step % 8) << (step / 8 + 5);
+        classes[i].reciprocal = slots_reciprocal(classes[i].bytes);
+        classes[i].capacity = SLOTS_CHUNK_BYTES / classes[i].bytes;
+    }
+    if (!map((struct range){SLOTS_START, SLOTS_START + SLOTS_BYTES}, PROT_NONE,
+             MAP_NORESERVE | MAP_FIXED_NOREPLACE))
+        return false;
+    RAW_SYSCALL(madvise, SLOTS_START, SLOTS_BYTES, MADV_DONTDUMP);
+    chunks = engine_allocate(SLOTS_CHUNK_COUNT * sizeof *chunks);
+    return map((struct range){SLOTS_START, SLOTS_START + SPARSE_BYTES}, PROT_READ | PROT_WRITE,
+               MAP_FIXED);
+}
+
+static uint32_t number_of(uint64_t address)
+{
+    return (address - SLOTS_START) >> SLOTS_CHUNK_SHIFT;
+}
+
+static uint64_t start_of(uint32_t chunk)
+{
+    return SLOTS_START + ((uint64_t)chunk << SLOTS_CHUNK_SHIFT);
+}
+
+static void assign(struct range range, unsigned class)
+{
+    for (uint32_t i = number_of(range.start); i < number_of(range.end); i++) {
+        chunks[i].first = number_of(range.start);
+        chunks[i].class_plus_one = class + 1;
+    }
+}
+
+static void list(struct size_class *class, uint32_t number)
+{
+    chunks[number].is_listed = true;
+    chunks[number].next = 0;
+    chunks[number].previous = class->newest;
+    *(class->newest ? &chunks[class->newest].next : &class->oldest) = number;
+    class->newest = number;
+}
+
+static uint32_t unlist(struct size_class *class, uint32_t number)
+{
+    struct chunk *chunk = &chunks[number];
+    chunk->is_listed = false;
+    *(chunk->previous ? &chunks[chunk->previous].next : &class->oldest) = chunk->next;
+    *(chunk->next ? &chunks[chunk->next].previous : &class->newest) = chunk->previous;
+    return number;
+}
+
+/* 0 if there is no memory. */
+static uint32_t add_chunk(unsigned class)
+{
+    static uint64_t *bits, *bits_end;
+    if (small_end == SLOTS_START + SPARSE_BYTES)
+        small_end = SLOTS_DENSE.start;
+    if (small_end >= SLOTS_DENSE.start && small_end % GROWTH_BYTES == 0) {
+        if (small_end == SLOTS_DENSE.end ||
+            !map((struct range){small_end, small_end + GROWTH_BYTES}, PROT_READ | PROT_WRITE,
+                 MAP_FIXED))
+            return 0;
+        RAW_SYSCALL(madvise, small_end, GROWTH_BYTES, MADV_HUGEPAGE);
+    }
+    if (bits == bits_end) {
+        bits = engine_allocate(SLOTS_CACHED * CHUNK_WORDS * sizeof *bits);
+        bits_end = bits + SLOTS_CACHED * CHUNK_WORDS;
+    }
+    struct range range = {small_end, small_end + SLOTS_CHUNK_BYTES};
+    small_end = range.end;
+    chunks[number_of(range.start)].free_bits = bits;
+    bits += CHUNK_WORDS;
+    client.on_new_chunks(range, classes[class].bytes);
+    return number_of(range.start);
+}
+
+static uint32_t take_empty_chunk(unsigned class)
+{
+    uint32_t number = empty_chunks ? empty_chunks : add_chunk(class),
+             count = classes[class].capacity;
+    if (!number)
+        return 0;
+    empty_chunks = empty_chunks ? chunks[number].next : 0;
+    assign((struct range){start_of(number), start_of(number + 1)}, class);
+    chunks[number].free_count = count;
+    memset(chunks[number].free_bits, 0xff, count / 64 * sizeof(uint64_t));
+    if (count % 64)
+        chunks[number].free_bits[count / 64] = (UINT64_C(1) << count % 64) - 1;
+    return number;
+}
+
+static void settle(struct size_class *class, uint32_t number)
+{
+    struct chunk *chunk = &chunks[number];
+    if (!chunk->is_listed && chunk->free_count > class->capacity / WORTH_LISTING_SHARE)
+        list(class, number);
+    if (chunk->free_count == class->capacity && client.lets_chunks_change_size) {
+        unlist(class, number);
+        chunk->next = empty_chunks;
+        empty_chunks = number;
+    }
+}
+
+/* The next word of the open chunk that has free slots, or NULL if there is no memory. */
+static uint64_t *find_free_word(struct size_class *class)
+{
+    for (;;) {
+        for (; class->open && class->open_word * 64 < class->capacity; class->open_word++)
+            if (chunks[class->open].free_bits[class->open_word])
+                return &chunks[class->open].free_bits[class->open_word];
+        if (class->open)
+            settle(class, class->open);
+        class->open =
+            class->oldest ? unlist(class, class->oldest) : take_empty_chunk(class - classes);
+        class->open_word = 0;
+        if (!class->open)
+            return NULL;
+    }
+}
+
+static void refill(struct slot_cache *cache, unsigned number)
+{
+    struct size_class *class = &classes[number];
+    uint64_t starts[BATCH], *word;
+    uint32_t count = 0, wanted = min_u64(BATCH, class->capacity / 4);
+    slots_lock();
+    while (count < wanted && (word = find_free_word(class))) {
+        starts[count++] =
+            start_of(class->open) + (class->open_word * 64 + __builtin_ctzll(*word)) * class->bytes;
+        *word &= *word - 1;
+        chunks[class->open].free_count--;
+    }
+    slots_unlock();
+    for (uint32_t i = 0; i < count; i++)
+        cache->starts[number][count - 1 - i] = starts[i];
+    cache->counts[number] = count;
+}
+
+static uint64_t large_bytes(unsigned class)
+{
+    return align_up(classes[class].bytes, SLOTS_CHUNK_BYTES);
+}
+
+/* Without MAP_NORESERVE, the kernel refuses the sizes that it would refuse to malloc. */
+static struct range take_large(unsigned class)
+{
+    slots_lock();
+    uint32_t known = classes[class].oldest;
+    uint64_t start = known ? start_of(known) : large_end;
+    struct range slot = {start, start + large_bytes(class)};
+    if (!slots_contain(slot.end) ||
+        (!(known && slot_is_kept(slot)) && !map(slot, PROT_READ | PROT_WRITE, MAP_FIXED))) {
+        slot = (struct range){0};
+    } else if (known) {
+        unlist(&classes[class], known);
+    } else {
+        large_end = slot.end;
+        assign(slot, class);
+        client.on_new_chunks(slot, classes[class].bytes);
+    }
+    slots_unlock();
+    return slot;
+}
+
+struct range slots_take(struct slot_cache *cache, uint64_t bytes)
+{
+    if (unlikely(bytes > SLOTS_SMALL_BYTES_MAX))
+        return bytes < SLOTS_BYTES / 2 ? take_large(class_for(bytes)) : (struct range){0};
+    unsigned class = class_for(bytes);
+    if (unlikely(!cache->counts[class]))
+        refill(cache, class);
+    if (unlikely(!cache->counts[class]))
+        return (struct range){0};
+    uint32_t left = --cache->counts[class];
+    uint64_t start = cache->starts[class][left];
+    cache->upcoming = cache->starts[class][left - min_u64(left, LOOK_AHEAD)];
+    return (struct range){start, start + classes[class].bytes};
+}
+
+void slots_unmap(struct range slot)
+{
+    map(slot, PROT_NONE, MAP_FIXED | MAP_NORESERVE);
+}
+
+void slots_give_back(uint64_t address)
+{
+    uint32_t number = chunks[number_of(address)].first;
+    struct size_class *class = &classes[chunks[number].class_plus_one - 1];
+    if (likely(class->bytes <= SLOTS_SMALL_BYTES_MAX)) {
+        uint64_t index = (address - start_of(number)) * class->reciprocal >> SLOTS_RECIPROCAL_SHIFT;
+        chunks[number].free_bits[index / 64] |= UINT64_C(1) << index % 64;
+        chunks[number].free_count++;
+        if (number != class->open)
+            settle(class, number);
+        return;
+    }
+    struct range slot = slots_find(address);
+    if (!slot_is_kept(slot))
+        slots_unmap(slot);
+    else if (RAW_SYSCALL(madvise, slot.start, slot.end - slot.start, MADV_DONTNEED) != 0)
+        memset((void *)slot.start, 0, slot.end - slot.start); /* the program has locked it */
+    list(class, number);
+}
+
+void slots_give(struct slot_cache *cache, struct range slot)
+{
+    unsigned class = class_for(slot.end - slot.start);
+    if (likely(slot_is_small(slot) && cache->counts[class] < SLOTS_CACHED)) {
+        cache->starts[class][cache->counts[class]++] = slot.start;
+        return;
+    }
+    slots_lock();
+    slots_give_back(slot.start);
+    while (slot_is_small(slot) && cache->counts[class] > BATCH)
+        slots_give_back(cache->starts[class][--cache->counts[class]]);
+    slots_unlock();
+}
+
+struct range slots_find(uint64_t address)
+{
+    const struct chunk *chunk = &chunks[number_of(address)];
+    if (unlikely(!slots_contain(address) || !chunk->class_plus_one))
+        return (struct range){0};
+    unsigned class = chunk->class_plus_one - 1;
+    uint64_t base = start_of(chunk->first);
+    if (unlikely(class >= SLOTS_SMALL_CLASSES))
+        return (struct range){base, base + large_bytes(class)};
+    uint64_t bytes = classes[class].bytes;
+    uint64_t start =
+        base + ((address - base) * classes[class].reciprocal >> SLOTS_RECIPROCAL_SHIFT) * bytes;
+    return start + bytes <= base + SLOTS_CHUNK_BYTES ? (struct range){start, start + bytes}
+                                                     : (struct range){0};
+}

@@ -1,0 +1,22 @@
+/* The engine's side of process/stacks/host.h. */
+#include "probes/heap/heap.h"
+#include "probes/process.h"
+
+struct stack_host stack_host = {.ledger = &process_ledger};
+
+bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
+{
+    const struct engine_module *module = modules_find(pc);
+    if (!module)
+        return false;
+    *frame = module->is_engine ? 0 : process_frame(module, pc);
+    *tables = module->tables;
+    return true;
+}
+
+struct ledger_stack stack_host_walk_in_full(struct walker *walker)
+{
+    const struct heap_thread *own = heap_thread(thread_current());
+    return walker_walk_in_full(walker, own->known_caller ? *own->known_caller
+                                                         : heap_caller_frame(thread_current()));
+}

@@ -1,0 +1,131 @@
+#include "probes/usage/usage.h"
+
+#include "engine/linux/buffers.h"
+#include "engine/message.h"
+#include "ledger/writer/count.h"
+#include "probes/heap/redirect.h"
+#include "probes/heap/routines.h"
+#include "probes/usage/usage_code.h"
+#include "probes/usage/usage_counts.h"
+
+static void refused(struct engine_thread *thread, uint64_t address, const char *releaser)
+{
+    static _Atomic bool has_warned;
+    (void)thread, (void)address;
+    if (atomic_exchange(&has_warned, true))
+        return;
+    struct message message = {0};
+    message_add(&message, "The program gave ");
+    message_add(&message, releaser);
+    message_add(&message, " an address that is no live block. 'dowse check' says where.");
+    message_warn(&message);
+}
+
+/* As with glibc, a pointer just past a block is not one to the next. */
+static const struct allocator_client client = {.bytes_after = 8,
+                                               .follows_blocks = true,
+                                               .allocated = usage_counts_allocated,
+                                               .released = usage_counts_released,
+                                               .resized = usage_counts_resized,
+                                               .refused = refused};
+
+static bool start(const char *settings, const char *executable, char *const *arguments)
+{
+    if (!heap_start(settings, executable, arguments,
+                    (struct slots_client){usage_counts_add_chunks, false}) ||
+        !usage_counts_start())
+        return false;
+    allocator_start(&client);
+    routine_settings.counts_usage = true;
+    routine_settings.counts_copies = process_ledger.control->counts_copies;
+    process_ledger.header->counts_usage = true;
+    process_publish();
+    return true;
+}
+
+static void count_copy(struct engine_thread *thread, uint64_t bytes)
+{
+    struct heap_thread *own = heap_thread(thread);
+    uint64_t routine;
+    struct unwind_frame frame = heap_program_frame(thread, &routine);
+    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, LEDGER_COPY) : 0;
+    if (site)
+        ledger_count_apart(&process_ledger, own->index, site, LEDGER_ALLOCATED, bytes, 1);
+    heap_leave(own);
+}
+
+static void on_routine(struct engine_thread *thread, const void *unused)
+{
+    (void)unused;
+    const uint64_t *r = thread->registers;
+    enum routine_event event = (uint32_t)r[RDI];
+    if (event == ROUTINE_COPY)
+        usage_counts_touch(thread, (struct range){r[RCX], r[RCX] + r[RDX]}, false, r[R8] - 1);
+    usage_counts_touch(thread, (struct range){r[RSI], r[RSI] + r[RDX]}, event != ROUTINE_READ,
+                       r[R8] - 1);
+    if (unlikely(routine_settings.counts_copies) && event == ROUTINE_COPY)
+        count_copy(thread, r[RDX]);
+}
+
+static void module_loaded(struct engine_module *module)
+{
+    heap_module_loaded(module);
+    allocator_module_loaded(module);
+    redirect_module_loaded(module, on_routine);
+}
+
+static void thread_started(struct engine_thread *thread)
+{
+    heap_thread_started(thread);
+    usage_counts_attach(thread);
+}
+
+static void after_fork(struct engine_thread *thread, bool in_child)
+{
+    heap_after_fork(thread, in_child);
+    if (!in_child)
+        return;
+    usage_counts_restart(thread);
+    if (process_has_ledger)
+        process_publish();
+}
+
+static void before_system_call(struct engine_thread *thread, const struct system_call *call)
+{
+    (void)call;
+    usage_counts_share_clock(thread);
+}
+
+static void count_buffer(struct engine_thread *thread, const struct system_call_buffer *buffer)
+{
+    usage_counts_touch(thread, buffer->bytes, buffer->is_written, thread->rip - 1);
+}
+
+static void after_system_call(struct engine_thread *thread, const struct system_call *call)
+{
+    usage_counts_share_clock(thread);
+    buffers_each_used(thread, call, count_buffer);
+}
+
+static void ending(struct engine_thread *thread, const struct engine_ending *how)
+{
+    usage_counts_share_clock(thread);
+    heap_ending(thread, how);
+}
+
+const struct probe usage_probe = {
+    .thread_bytes = sizeof(struct usage_thread),
+    .wants_operands = true,
+    .start = start,
+    .before_instruction = usage_code_before_instruction,
+    .module_loaded = module_loaded,
+    .module_unloaded = heap_module_unloaded,
+    .before_fork = heap_before_fork,
+    .after_fork = after_fork,
+    .thread_started = thread_started,
+    .before_system_call = before_system_call,
+    .after_system_call = after_system_call,
+    .exec = process_exec,
+    .warn = process_warn,
+    .ending = ending,
+};

@@ -1,0 +1,254 @@
+#include "probes/usage/usage_counts.h"
+
+#include <string.h>
+
+#include "engine/engine.h"
+#include "ledger/writer/private_memory.h"
+#include "probes/usage/usage.h"
+
+enum {
+    /* A thread's clock runs at most about this far ahead of the ledger's, while it allocates. */
+    UNSHARED_INSTRUCTIONS = 1 << 16,
+    CLAIMED_UNITS = 1024,
+    /* The end of what is used is known to one part in this many. */
+    TAIL_STEPS = 8,
+};
+
+static struct usage_chunk *chunks;
+static struct usage_slot *slots;
+
+bool usage_counts_start(void)
+{
+    chunks = engine_allocate(SLOTS_CHUNK_COUNT * sizeof *chunks);
+    slots = ledger_writer_item(&process_ledger, LEDGER_SLOTS, 0);
+    return ledger_writer_claim(&process_ledger, LEDGER_SLOTS, 1);
+}
+
+static struct usage_chunk *chunk_of(uint64_t address)
+{
+    return &chunks[(address - SLOTS_START) >> SLOTS_CHUNK_SHIFT];
+}
+
+/* One more than there are, for the bytes that a chunk has left over. */
+void usage_counts_add_chunks(struct range range, uint64_t slot_bytes)
+{
+    bool is_small = slot_bytes <= SLOTS_SMALL_BYTES_MAX;
+    uint32_t count = is_small ? SLOTS_CHUNK_BYTES / slot_bytes + 1 : 1;
+    uint64_t first =
+        process_has_ledger ? ledger_writer_claim(&process_ledger, LEDGER_SLOTS, count) : 0;
+    uint64_t factor = is_small ? slots_reciprocal(slot_bytes) : 0;
+    for (uint64_t start = range.start; first && start < range.end; start += SLOTS_CHUNK_BYTES)
+        *chunk_of(start) =
+            (struct usage_chunk){factor, (first << SLOTS_RECIPROCAL_SHIFT) - start * factor};
+}
+
+static struct usage_slot *slot_of(uint64_t address)
+{
+    const struct usage_chunk *chunk = chunk_of(address);
+    return &slots[(address * chunk->factor + chunk->addend) >> SLOTS_RECIPROCAL_SHIFT];
+}
+
+void usage_counts_share_clock(struct engine_thread *thread)
+{
+    struct usage_thread *own = usage_thread(thread);
+    uint64_t more = own->clock - own->shared_clock;
+    if (process_has_ledger)
+        own->clock = own->shared_clock =
+            atomic_fetch_add(&process_ledger.header->instructions, more) + more;
+}
+
+void usage_counts_attach(struct engine_thread *thread)
+{
+    usage_thread(thread)->chunks = chunks;
+    usage_thread(thread)->slots = slots;
+    usage_counts_share_clock(thread);
+}
+
+/* Zeroed, apart from its `units`; NULL if there is no room. */
+static struct usage_tally *claim(struct usage_thread *own, size_t bytes)
+{
+    uint32_t units = align_up(bytes, USAGE_UNIT_BYTES) / USAGE_UNIT_BYTES;
+    if (own->units.end - own->units.next < units) {
+        uint32_t first = process_ledger.header->gate & LEDGER_STOPPED
+                             ? 0
+                             : ledger_writer_claim(&process_ledger, LEDGER_TALLIES, CLAIMED_UNITS);
+        if (!first)
+            return NULL;
+        own->units = (struct ledger_supply){first, first + CLAIMED_UNITS, CLAIMED_UNITS};
+    }
+    struct usage_tally *tally =
+        ledger_writer_item(&process_ledger, LEDGER_TALLIES, own->units.next);
+    own->units.next += units;
+    tally->units = units;
+    return tally;
+}
+
+static uint32_t counted_bytes_of(const struct ledger_site *site)
+{
+    uint64_t bytes = site->first_bytes_plus_one - 1;
+    return bytes <= USAGE_COUNTED_BYTES_MAX && !site->has_mixed_sizes ? bytes : 0;
+}
+
+/* Another thread may still have a block that was counted before the sizes became mixed. */
+static struct usage_tally *add_tally(struct usage_thread *own, uint32_t site)
+{
+    uint64_t bytes = process_ledger.sites[site].first_bytes_plus_one - 1;
+    bytes = bytes <= USAGE_COUNTED_BYTES_MAX ? bytes : 0;
+    if (!own->course)
+        own->course = (struct usage_course *)claim(own, sizeof *own->course);
+    struct usage_tally *tally = claim(own, sizeof *tally + (bytes + 1) * sizeof *tally->steps);
+    if (!tally || !own->course)
+        return NULL;
+    tally->counted_bytes = bytes;
+    tally->site = site;
+    return own->tallies[site] = tally;
+}
+
+static struct usage_tally *tally_of(struct usage_thread *own, uint32_t site)
+{
+    return likely(own->tallies[site]) ? own->tallies[site] : add_tally(own, site);
+}
+
+void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool is_write,
+                        uint64_t pc)
+{
+    if (!slots_contain(bytes.start))
+        return;
+    struct usage_thread *own = usage_thread(thread);
+    struct usage_slot *slot = slot_of(bytes.start);
+    uint64_t offset = bytes.start - slot->start, size = slot->size_bytes;
+    struct usage_tally *tally = slot->site && offset < size ? tally_of(own, slot->site) : NULL;
+    if (unlikely(!tally))
+        return;
+    uint64_t end = offset + min_u64(bytes.end - bytes.start, size - offset);
+    if (!slot->used_bytes)
+        slot->first_time = own->clock;
+    if (end > slot->used_bytes)
+        slot->used_bytes =
+            size < USAGE_LEAST_TAILED_BYTES ? size : min_u64(size, end + size / TAIL_STEPS);
+    slot->last_time = own->clock;
+    slot->last_frame = process_frame(modules_find(pc), pc);
+    tally->bytes[is_write] += end - offset;
+    if (slot->counted_bytes && end <= tally->counted_bytes) {
+        tally->steps[offset][is_write]++;
+        tally->steps[end][is_write]--;
+    }
+}
+
+static struct usage_slot *begin_life(const struct live_block *block, uint64_t now)
+{
+    struct usage_slot *slot = slot_of(block->address);
+    if (unlikely(!block->site || slot == slots))
+        return NULL;
+    struct ledger_site *site = &process_ledger.sites[block->site];
+    if (unlikely(site->first_bytes_plus_one != block->size_bytes + 1)) {
+        if (!site->first_bytes_plus_one)
+            site->first_bytes_plus_one = block->size_bytes + 1;
+        else if (!site->has_mixed_sizes)
+            site->has_mixed_sizes = true;
+    }
+    *slot = (struct usage_slot){.start = block->address,
+                                .site = block->site,
+                                .counted_bytes = counted_bytes_of(site),
+                                .size_bytes = block->size_bytes,
+                                .born_time = now};
+    return slot;
+}
+
+static void note_time(struct engine_thread *thread)
+{
+    static uint64_t seen_peak;
+    struct usage_thread *own = usage_thread(thread);
+    if (unlikely(own->clock - own->shared_clock > UNSHARED_INSTRUCTIONS))
+        usage_counts_share_clock(thread);
+    if (process_has_ledger && process_ledger.header->peak_bytes != seen_peak) {
+        seen_peak = process_ledger.header->peak_bytes;
+        process_ledger.header->peak_instructions = own->clock;
+    }
+}
+
+void usage_counts_allocated(struct engine_thread *thread, const struct heap_block *block)
+{
+    note_time(thread);
+    begin_life(&block->live, usage_thread(thread)->clock);
+}
+
+/* Returns the tally that the life was added to, or NULL. */
+static struct usage_tally *end_life(struct engine_thread *thread, const struct heap_block *block)
+{
+    struct usage_thread *own = usage_thread(thread);
+    struct usage_slot *slot = slot_of(block->live.address);
+    struct usage_tally *tally = block->live.site && slot->site ? tally_of(own, slot->site) : NULL;
+    if (tally && usage_add_life(tally, own->course, slot, own->clock))
+        tally->freed_site = heap_site(thread, LEDGER_PLACE);
+    slot->site = slot->used_bytes = 0;
+    return tally;
+}
+
+void usage_counts_released(struct engine_thread *thread, const struct heap_block *block,
+                           const char *releaser)
+{
+    (void)releaser;
+    note_time(thread);
+    end_life(thread, block);
+    slots_give(&heap_thread(thread)->slots, block->slot);
+}
+
+/* A block that is resized is still wanted, so its life so far has no drag, and it is not void. */
+void usage_counts_resized(struct engine_thread *thread, const struct heap_block *old,
+                          const struct heap_block *block)
+{
+    note_time(thread);
+    uint64_t now = usage_thread(thread)->clock;
+    uint64_t old_bytes = old->live.size_bytes, bytes = block->live.size_bytes;
+    struct usage_slot *slot = slot_of(old->live.address), before = *slot;
+    slot->first_time = slot->used_bytes ? slot->first_time : now;
+    slot->last_time = now;
+    slot->used_bytes = old_bytes;
+    struct usage_tally *tally = end_life(thread, old);
+    if (tally) {
+        tally->moved_bytes += min_u64(old_bytes, bytes);
+        tally->small_growths += bytes > old_bytes && bytes - old_bytes < old_bytes / 8;
+    }
+    if (old->slot.start != block->slot.start)
+        slots_give(&heap_thread(thread)->slots, old->slot);
+    if ((slot = begin_life(&block->live, now)) && before.used_bytes) {
+        slot->first_time = slot->last_time = now;
+        slot->last_frame = before.last_frame;
+        slot->used_bytes = min_u64(before.used_bytes, bytes);
+    }
+}
+
+static void inherit(const struct live_block *block)
+{
+    if (block->site < process_ledger.claimed[LEDGER_SITES])
+        begin_life(block, 0);
+}
+
+static void wipe(enum ledger_array array)
+{
+    memset(ledger_writer_item(&process_ledger, array, 0), 0,
+           process_ledger.claimed[array] * ledger_item_bytes(array));
+}
+
+void usage_counts_restart(struct engine_thread *thread)
+{
+    static struct usage_slot nowhere;
+    for (struct engine_thread *other = threads; other; other = other->older) {
+        struct usage_thread *own = usage_thread(other);
+        private_discard(own->tallies, sizeof own->tallies);
+        own->clock = own->shared_clock = 0;
+        own->course = NULL;
+        own->units = (struct ledger_supply){0};
+    }
+    if (process_has_ledger) {
+        wipe(LEDGER_SLOTS);
+        wipe(LEDGER_TALLIES);
+        process_ledger.header->instructions = process_ledger.header->peak_instructions = 0;
+        block_table_each(&heap_blocks, inherit);
+    } else {
+        private_discard(chunks, SLOTS_CHUNK_COUNT * sizeof *chunks);
+        slots = &nowhere;
+    }
+    usage_counts_attach(thread);
+}

@@ -1,0 +1,20 @@
+/* What the walker needs from the tracker or the engine. Each of them defines all of this. */
+#pragma once
+
+#include "ledger/writer/site_index.h"
+#include "unwind/cfi.h"
+
+struct walker;
+
+extern __attribute__((visibility("hidden"))) struct stack_host {
+    struct ledger_writer *ledger;
+    uint32_t depth_limit;
+    _Atomic uint32_t unload_count; /* whatever was learnt about an address before one is void */
+} stack_host;
+
+/** Sets the ledger_frame of @pc, or 0 for dowse's own code, and the tables of its module. Outside
+ *  every module it sets nothing and returns false. */
+bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables);
+
+/** For a walk that needs every register: walker_walk_in_full, from the same caller. */
+struct ledger_stack stack_host_walk_in_full(struct walker *walker);

@@ -1,0 +1,134 @@
+/* Enters a block in the table and the counters, and takes it out again. The caller has entered
+ * with thread_enter. A block is entered after the allocator gives it and taken out before the
+ * allocator has it back, so no other thread can hold its address meanwhile. */
+#pragma once
+
+#include <errno.h>
+
+#include "ledger/writer/count.h"
+#include "tracker/sampler.h"
+#include "tracker/threads.h"
+
+enum {
+    GLIBC_CHUNK_FLAGS = 7,
+    GLIBC_CHUNK_IS_MAPPED = 2,
+};
+
+/** The size and flags of the chunk that holds a block of glibc's. */
+static inline uint64_t glibc_chunk_word(const void *block)
+{
+    return ((const uint64_t *)block)[-1];
+}
+
+__attribute__((always_inline)) static inline void
+record_count(uint32_t thread, enum ledger_change_kind kind, const struct live_block *block)
+{
+    if (unlikely(tracker.sample_bytes))
+        sampler_count(thread, kind, *block);
+    else
+        ledger_count(&tracker.ledger, thread, block->site, kind, block->size_bytes);
+}
+
+__attribute__((always_inline)) static inline void record_count_free(struct thread_state *thread,
+                                                                    const struct live_block *block)
+{
+    record_count(thread->index,
+                 block->address == thread->newest_block ? LEDGER_FREED_SOON : LEDGER_FREED, block);
+}
+
+/** The site of an allocation, or 0 if it is not to be recorded. */
+__attribute__((always_inline)) static inline uint32_t record_site(struct thread_state *thread,
+                                                                  size_t size, struct caller caller,
+                                                                  enum ledger_allocator allocator)
+{
+    if (unlikely(tracker.sample_bytes) && !sampler_takes(size))
+        return 0;
+    return site_cache_find(&thread->sites, caller, allocator);
+}
+
+__attribute__((noinline, unused)) static void record_count_stale(struct thread_state *thread,
+                                                                 struct live_block stale)
+{
+    record_count_free(thread, &stale);
+}
+
+/** Puts @block in the table without counting it. */
+__attribute__((always_inline)) static inline bool record_put(struct thread_state *thread,
+                                                             const struct live_block *block)
+{
+    uint64_t extent =
+        tracker.is_glibc ? glibc_chunk_word((void *)block->address) : block->size_bytes;
+    unsigned level = block_level_for(extent);
+    uint64_t *entry = block_table_entry(&tracker.blocks, level, block->address);
+    if (unlikely(!entry)) {
+        ledger_writer_stop(&tracker.ledger, ENOMEM);
+        return false;
+    }
+    if (unlikely(*entry)) /* its free went past the tracker */
+        record_count_stale(thread, block_entry_unpack(level, entry, block->address));
+    block_entry_store(entry, level, block);
+    return true;
+}
+
+/** Does nothing if @pointer is NULL or @site is 0. */
+__attribute__((always_inline)) static inline void
+record_allocation(struct thread_state *thread, uint32_t site, void *pointer, size_t size_bytes)
+{
+    struct ledger_header *ledger = tracker.ledger.header;
+    struct live_block block = {(uintptr_t)pointer, size_bytes, site, RELAXED_LOAD(ledger->stamp)};
+    if (unlikely(!pointer || !site) || !record_put(thread, &block))
+        return;
+    thread->newest_block = block.address;
+    record_count(thread->index, LEDGER_ALLOCATED, &block);
+}
+
+/** Takes a block out of the table without counting it. False if it is not there. */
+__attribute__((always_inline)) static inline bool record_take(void *pointer, struct live_block *out)
+{
+    if (likely(tracker.is_glibc)) {
+        block_table_prefetch(&tracker.blocks, (uintptr_t)pointer);
+        unsigned level = block_level_for(glibc_chunk_word(pointer));
+        if (likely(block_table_take_from(&tracker.blocks, level, (uintptr_t)pointer, out)))
+            return true;
+    }
+    struct live_block found = {0};
+    bool is_there = block_table_take(&tracker.blocks, (uintptr_t)pointer, &found);
+    *out = found;
+    return is_there;
+}
+
+__attribute__((always_inline)) static inline void record_free(struct thread_state *thread,
+                                                              void *pointer)
+{
+    struct live_block block;
+    if (likely(record_take(pointer, &block)))
+        record_count_free(thread, &block);
+}
+
+/** A realloc counts as a free and a new allocation, also if the block stays where it is. */
+struct resize {
+    uint32_t site;
+    bool was_known;
+    struct live_block before;
+};
+
+__attribute__((always_inline)) static inline struct resize
+record_resize_begin(struct thread_state *thread, void *old, size_t size, struct caller caller,
+                    enum ledger_allocator allocator)
+{
+    struct resize resize = {.site = record_site(thread, size, caller, allocator)};
+    resize.was_known = old && record_take(old, &resize.before);
+    return resize;
+}
+
+/** Also wipes the old address, which the stack must not keep. */
+__attribute__((always_inline)) static inline void
+record_resize_end(struct thread_state *thread, struct resize *resize, void *block, size_t size)
+{
+    if (resize->was_known && !block && size)
+        record_put(thread, &resize->before);
+    else if (resize->was_known)
+        record_count_free(thread, &resize->before);
+    record_allocation(thread, resize->site, block, size);
+    *(volatile uint64_t *)&resize->before.address = 0;
+}

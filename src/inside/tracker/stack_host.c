@@ -1,0 +1,29 @@
+/* The tracker's side of process/stacks/host.h. */
+#include "process/stacks/walker.h"
+#include "tracker/exports.h"
+#include "tracker/modules.h"
+#include "tracker/tracker.h"
+
+struct stack_host stack_host = {.ledger = &tracker.ledger};
+
+bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
+{
+    struct code_module module;
+    if (!modules_find(pc, &module))
+        return false;
+    *frame = module.link_map == exports_own_module()
+                 ? 0
+                 : ledger_frame(modules_index(&module), pc - module.bias);
+    *tables = module.tables;
+    return true;
+}
+
+/* Starts from here, not from the caller, to know every register. */
+struct ledger_stack stack_host_walk_in_full(struct walker *walker)
+{
+    struct unwind_frame frame;
+    unwind_frame_here(&frame);
+    struct ledger_stack stack = walker_walk_in_full(walker, frame);
+    __asm__ volatile("" : : : "memory"); /* no tail call: the walk reads this frame */
+    return stack;
+}

@@ -1,0 +1,72 @@
+/* The tracker's state for the whole process, how it starts, and how it goes on after a fork. */
+#pragma once
+
+#include <signal.h>
+
+#include "ledger/writer/block_table.h"
+#include "ledger/writer/writer.h"
+
+/** Thread-local without a call into the loader, which might allocate. */
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+/** The allocator that the program would have used alone. */
+struct next_allocator {
+    void *(*malloc)(size_t);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void (*free)(void *);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*valloc)(size_t);
+    void *(*pvalloc)(size_t);
+    size_t (*malloc_usable_size)(void *);
+};
+
+struct tracker {
+    struct next_allocator next;
+    bool is_glibc; /* the allocator is, so each block has a header and is never wrapped twice */
+    bool clears_leftovers;
+    uint64_t sample_bytes; /* or 0 */
+    struct range loader;
+    struct block_table blocks;
+    struct ledger_writer ledger;
+    pid_t pid;
+};
+
+extern __attribute__((visibility("hidden"))) struct tracker tracker;
+
+enum tracker_phase {
+    TRACKER_UNSTARTED,
+    TRACKER_STARTING,
+    TRACKER_RECORDING,
+    TRACKER_OFF, /* there is no ledger: every call is only passed on */
+};
+
+/** The kernel zeroes this page in a child, however it was forked, so that a child never writes to
+ *  its parent's ledger. */
+extern struct tracker_page {
+    _Alignas(4096) _Atomic uint32_t phase;
+} tracker_page;
+
+bool tracker_start(void);
+
+/** Starts the tracker, in this process, if it has not been yet. Returns whether it records. Either
+ *  way the next definitions are known afterwards. */
+static inline bool tracker_ready(void)
+{
+    return likely(tracker_page.phase == TRACKER_RECORDING) || tracker_start();
+}
+
+/** Makes the next definitions known, and no more. Safe in the child of a vfork. */
+void tracker_find_next(void);
+
+/** Whether this process has the ledger. False in a vfork child, which only borrows the memory. */
+bool tracker_owns_ledger(void);
+
+/** The value of a variable in @environment, or NULL. */
+const char *tracker_getenv(char *const *environment, const char *name);
+
+/** Blocks every signal for this thread, and returns the mask as it was. */
+uint64_t tracker_block_signals(void);
+void tracker_restore_signals(uint64_t mask);

@@ -1,0 +1,365 @@
+/* What a watched process and dowse share: one control page for a whole run, and one ledger for
+ * each process. Both are files in the run's folder, which DOWSE_RUN names.
+ *
+ * The program can overwrite any of this, so dowse checks all that it reads. Tracker and dowse come
+ * from one build, so the layout is no stored format. */
+#pragma once
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "ledger/layout/error_layout.h"
+#include "ledger/layout/usage_layout.h"
+
+#define LEDGER_VARIABLE "DOWSE_RUN"
+#define LEDGER_FOLDER_PREFIX "dowse." /* then dowse's process ID, a dot and random letters */
+#define LEDGER_CONTROL_NAME "control"
+#define LEDGER_PREFIX "ledger."    /* then the ledger's number */
+#define LEDGER_EXEC_PREFIX "exec." /* then a process ID: a link to what it went on to run */
+#define LEDGER_MAGIC UINT64_C(0x316c2d6573776f64)
+
+enum {
+    LEDGER_DEPTH_MAX = 4096,
+    LEDGER_MODULES_MAX = 1 << 14,
+    LEDGER_CREDITORS = 32, /* later threads count in the shared total alone */
+    LEDGER_CHANGES = 16,
+    LEDGER_SITE_BITS = 24,
+    LEDGER_STAMP_BITS = 20,
+    LEDGER_ERAS_MAX = 4096,
+    /* dowse wakes up this often at the least, to move the clock. */
+    LEDGER_LONGEST_TICK_US = 10000,
+};
+
+struct ledger_control {
+    uint64_t magic;
+    /* dowse holds a robust mutex while it serves, so the kernel marks it if dowse dies. The second
+     * is for the copy of dowse that stays behind for a daemon. */
+    pthread_mutex_t serving[2];
+    uint32_t dowse_pid;
+    uint32_t depth_limit;
+    uint32_t keep_leftovers;
+    uint32_t limits_collection; /* `calls` counts only within the functions that dowse names */
+    uint64_t sample_bytes;      /* or 0, to record every block */
+    uint32_t watches_peak;      /* each ledger starts with a mark */
+    uint32_t skips_execs;       /* only the first program is watched, and its forks */
+    uint32_t counts_usage, counts_copies;
+    struct check_options check;
+    _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
+    _Atomic uint32_t ledger_count;
+    /* Forks and execs whose ledgers have yet to appear, and the time of the last one. */
+    _Atomic uint32_t expected_count;
+    _Atomic uint64_t expected_us;
+    _Atomic uint32_t failed_pid, failed_errno; /* the last process that could not make a ledger */
+    _Atomic uint64_t clock_us;                 /* since the run began */
+};
+
+static inline bool ledger_is_served(const struct ledger_control *control)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(control->serving); i++) {
+        int word = __atomic_load_n(&control->serving[i].__data.__lock, __ATOMIC_ACQUIRE);
+        if (word & FUTEX_TID_MASK && !(word & FUTEX_OWNER_DIED))
+            return control->magic == LEDGER_MAGIC;
+    }
+    return false;
+}
+
+/** A stamp is a time in milliseconds, in LEDGER_STAMP_BITS: exact for a minute, and from then on
+ *  to one part in 32,768. */
+static inline uint32_t ledger_stamp_at(uint64_t time_us)
+{
+    uint64_t ms = time_us / 1000;
+    unsigned shift = ms >> 16 ? 48 - __builtin_clzll(ms) : 0;
+    return (shift << 15) + (ms >> shift);
+}
+
+static inline uint64_t ledger_stamp_time_us(uint32_t stamp)
+{
+    unsigned shift = stamp >> 16 ? (stamp >> 15) - 1 : 0;
+    return ((uint64_t)(stamp - (shift << 15)) << shift) * 1000;
+}
+
+/* The arrays of a ledger. Index 0 of each is unused. */
+
+struct ledger_module {
+    uint8_t is_loader;
+    uint8_t build_id[62];
+    uint8_t build_id_bytes;
+    char path[4024];
+    _Atomic uint64_t ready;
+};
+
+enum ledger_change_kind {
+    LEDGER_ALLOCATED,
+    LEDGER_FREED,
+    LEDGER_FREED_SOON, /* before the thread allocated another */
+};
+
+/** An allocation or a free that its site's counters do not show yet. */
+struct ledger_change {
+    uint64_t size_bytes;
+    uint64_t peak_bytes, time_us;     /* the heap's peak and the clock just before */
+    uint32_t site : LEDGER_SITE_BITS; /* 0 once it has been applied */
+    uint32_t kind : 32 - LEDGER_SITE_BITS;
+    uint32_t blocks;
+};
+
+struct ledger_thread {
+    uint64_t busy_address; /* of a byte that is set while the thread is inside the tracker */
+    uint32_t tid;
+    uint32_t reused; /* an earlier thread counted here too */
+    char name[16];
+    /* It frees another's blocks, or another frees its own, so its changes do not wait. */
+    bool shares_blocks;
+    struct range signal_stack; /* the tracker's, if it gave the thread one */
+    uint8_t gap[72];           /* other threads read the above */
+    uint64_t change_count;
+    struct ledger_change changes[LEDGER_CHANGES];
+    uint8_t last_gap[56];
+};
+
+/** A frame is a module and an address in its file, or module 0 and a runtime address. */
+static inline uint64_t ledger_frame(uint32_t module, uint64_t address)
+{
+    return (uint64_t)module << 48 | (address << 16 >> 16);
+}
+
+static inline uint32_t ledger_frame_module(uint64_t frame)
+{
+    return frame >> 48;
+}
+
+static inline uint64_t ledger_frame_address(uint64_t frame)
+{
+    return frame << 16 >> 16;
+}
+
+/** Values of `caller` that end a stack. */
+#define LEDGER_COMPLETE (NO_INDEX - 1)
+#define LEDGER_CUT (NO_INDEX - 2)
+#define LEDGER_BROKEN (NO_INDEX - 3)
+
+static inline bool ledger_is_end(uint32_t caller)
+{
+    return caller >= LEDGER_BROKEN && caller <= LEDGER_COMPLETE;
+}
+
+/** Each thread keeps a tree of its own, so one stack may appear once for each. */
+struct ledger_node {
+    uint64_t frame;
+    uint32_t caller; /* an earlier node or an end; 0 in a node that is not in use */
+    uint32_t site;   /* for the process alone: the first site with this stack, and its allocator */
+};
+
+/** In the order of the recording's `enum allocator`. */
+enum ledger_allocator {
+    LEDGER_MALLOC,
+    LEDGER_CALLOC,
+    LEDGER_REALLOC,
+    LEDGER_REALLOCARRAY,
+    LEDGER_POSIX_MEMALIGN,
+    LEDGER_ALIGNED_ALLOC,
+    LEDGER_MEMALIGN,
+    LEDGER_VALLOC,
+    LEDGER_PVALLOC,
+    LEDGER_NEW,
+    LEDGER_NEW_ARRAY,
+    /* From here on, sites are no part of the heap's totals. */
+    LEDGER_MMAP,
+    LEDGER_MREMAP,
+    LEDGER_BRK,
+    LEDGER_POOL,
+    LEDGER_COPY,
+    LEDGER_PLACE, /* a stack that something else refers to, such as that of a free */
+    LEDGER_ALLOCATOR_COUNT
+};
+
+static inline bool ledger_is_mapping(uint32_t allocator)
+{
+    return allocator >= LEDGER_MMAP && allocator <= LEDGER_BRK;
+}
+
+/** One thread's allocations from one stack. That thread updates it without atomic instructions;
+ *  other threads that free its blocks use the `remote` counters. The usual case touches only the
+ *  first cache line. */
+struct ledger_site {
+    uint64_t total_bytes, total_blocks;
+    uint64_t kept_bytes; /* allocated, less what the owner freed */
+    _Atomic uint64_t remote_bytes;
+    uint64_t maximum_bytes;
+    uint64_t seen_peak;   /* the heap's peak when this site last changed */
+    uint64_t lifetime_us; /* the times of the frees less the times of the allocations */
+    uint32_t kept_blocks; /* block counts wrap: only their difference has a meaning */
+    uint16_t thread;
+    uint16_t allocator;
+
+    uint64_t peak_bytes; /* live at seen_peak */
+    uint32_t peak_blocks, maximum_blocks;
+    uint64_t short_lived;
+    _Atomic uint64_t remote_lifetime_us;
+    _Atomic uint32_t remote_blocks;
+    uint32_t node;
+    /* Under `usage`: the size of its first block, plus one, and whether another had another. */
+    uint64_t first_bytes_plus_one;
+    uint8_t has_mixed_sizes;
+    uint8_t unused[15];
+};
+
+_Static_assert(sizeof(struct ledger_site) == 128, "a site is two cache lines");
+
+enum ledger_array {
+    LEDGER_MODULES,
+    LEDGER_THREADS,
+    LEDGER_NODES,
+    LEDGER_SITES,
+    LEDGER_ERRORS,
+    LEDGER_SLOTS, /* this and the next have room only under `usage` */
+    LEDGER_TALLIES,
+    LEDGER_ARRAY_COUNT
+};
+
+static inline size_t ledger_item_bytes(enum ledger_array array)
+{
+    const size_t bytes[] = {sizeof(struct ledger_module),
+                            sizeof(struct ledger_thread),
+                            sizeof(struct ledger_node),
+                            sizeof(struct ledger_site),
+                            sizeof(struct ledger_error),
+                            sizeof(struct usage_slot),
+                            USAGE_UNIT_BYTES};
+    return bytes[array];
+}
+
+static inline uint32_t ledger_most_items(enum ledger_array array)
+{
+    const uint32_t most[] = {LEDGER_MODULES_MAX,    UINT16_MAX, 1U << 26, 1U << LEDGER_SITE_BITS,
+                             LEDGER_ERRORS_MAX + 1, 1U << 29,   1U << 27};
+    return most[array];
+}
+
+/** Bits of `gate`. A thread that enters the tracker looks at them. */
+enum {
+    LEDGER_HOLD = 1,    /* wait, on this futex: dowse wants the table of live blocks at rest */
+    LEDGER_STOPPED = 2, /* record no more: there was no room */
+    LEDGER_RISEN = 4,   /* the peak has reached `mark_bytes`: set the next bit, and wait */
+    LEDGER_AWAITED = 8, /* a thread waits for dowse to take a snapshot and move the mark */
+};
+
+enum ledger_request {
+    LEDGER_NO_REQUEST,
+    LEDGER_ENDING, /* set by the process, which then waits on this futex */
+    LEDGER_SERVED, /* set by dowse */
+};
+
+/** The thread that ends the process, as it was before it called exit or got the signal. */
+struct ledger_ending {
+    uint32_t tid;
+    uint32_t by_signal, code;
+    uint32_t interrupted; /* at any instruction, so all registers and the red zone count */
+    uint64_t thread_pointer;
+    uint64_t registers[17];
+    uint64_t vector_words[32];
+};
+
+/** Facts about the allocator and the process that dowse needs for a leak check. */
+struct ledger_layout {
+    uint64_t leaves_address;   /* of the pointer to the newest `struct block_leaf` */
+    uint64_t areas_address;    /* of the pointer to the newest `struct private_area` */
+    uint64_t mappings_address; /* of the `struct direct_mapping_table` */
+    struct range tracker, libc, allocator;
+    uint64_t break_start;
+    uint32_t malloc_is_bypassed; /* an earlier module than the tracker defines malloc */
+    uint32_t asked_usable_size;
+    char allocator_path[256];
+
+    /* Under `check` and `usage`, which have a heap of their own; else zeros. `tracker` is then the
+     * engine's executable. */
+    struct range own_heap, own_table;
+    /* A thread's %gs points at its record, which starts with the registers by their numbers in the
+     * instruction set, rflags and rip. The engine's stack lies just below. */
+    uint32_t engine_stack_bytes, spills_offset;
+    uint32_t has_allocator_hooks;
+};
+
+struct ledger_header {
+    _Atomic uint64_t magic; /* written last */
+    uint32_t pid, parent_pid;
+    uint32_t forked; /* else made by exec */
+    uint32_t stopped_errno;
+    uint64_t start_us;
+    uint64_t sample_bytes;
+    uint64_t inherited_bytes, inherited_blocks;
+    struct {
+        uint64_t offset;
+        _Atomic uint32_t count; /* handed out, perhaps more than are in use */
+    } arrays[LEDGER_ARRAY_COUNT];
+    struct ledger_layout layout;
+
+    _Atomic uint32_t request;
+    struct ledger_ending ending;
+
+    /* Read at every allocation, and seldom written. The gaps keep cache lines apart. */
+    uint8_t first_gap[128];
+    _Atomic uint32_t gate;
+    _Atomic uint32_t stamp;
+    _Atomic uint64_t clock_us;
+    _Atomic uint64_t peak_bytes;
+    _Atomic uint64_t peak_time_us;
+    _Atomic uint64_t mark_bytes; /* or 0 */
+
+    uint8_t second_gap[128];
+    _Atomic uint64_t reserved_bytes; /* live, and the credits: see heap_total.h */
+    struct {
+        uint8_t gap[120];
+        _Atomic uint64_t bytes;
+    } credits[LEDGER_CREDITORS];
+
+    uint8_t third_gap[128];
+    char executable[4096];
+    uint32_t arguments_bytes;
+    char arguments[8192];          /* each ends in a NUL; those that do not fit are left out */
+    uint32_t costs_number;         /* under `calls`: see cost_layout.h; else 0 */
+    _Atomic uint32_t asked_module; /* the process waits on this futex for dowse to clear it */
+    uint32_t checks_errors, counts_usage;
+    _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
+    _Atomic uint32_t asked_error;    /* a futex, which dowse sets to an `enum ledger_verdict` */
+    _Atomic uint64_t instructions;   /* under `usage`; each thread adds its own now and then */
+    uint64_t peak_instructions;
+    uint32_t engine_warning_bytes;
+    char engine_warnings[4096]; /* sentences, kept like the arguments */
+
+    /* The first stamp of each era after era 0. */
+    uint32_t era_count;
+    uint32_t era_stamps[LEDGER_ERAS_MAX];
+};
+
+/** Makes later blocks differ in their stamps from all earlier ones. The era that follows
+ *  LEDGER_ERAS_MAX others never ends. */
+static inline void ledger_start_era(struct ledger_header *header)
+{
+    uint32_t count = header->era_count;
+    if (count >= LEDGER_ERAS_MAX)
+        return;
+    header->era_stamps[count] = ++header->stamp;
+    header->era_count = count + 1;
+}
+
+/** Memory that the program, or with a site of 0 its allocator, took straight from the kernel. */
+struct direct_mapping {
+    struct range range;
+    uint32_t site;
+    uint32_t is_counted; /* as a block: of the pieces of one mapping, one is */
+};
+
+/** In the program's private memory. The highest mapping comes first. */
+struct direct_mapping_table {
+    struct direct_mapping *items;
+    uint64_t count, capacity;
+};
+
+/** The start of each mapping that holds the tracker's private data. These are never roots. */
+struct private_area {
+    struct private_area *older;
+    uint64_t bytes;
+    _Atomic uint64_t used_bytes;
+};

@@ -1,0 +1,49 @@
+/* Reads the counts of a process under `dowse calls`, while it runs or after it is gone. */
+#pragma once
+
+#include "base/vector.h"
+#include "ledger/layout/cost_layout.h"
+#include "ledger/reader/reader.h"
+
+/** Each instruction of a record ran @count times. */
+struct cost_count {
+    uint32_t record, thread;
+    uint64_t count;
+};
+
+struct cost_call {
+    uint32_t site, callee; /* records; the site is NO_INDEX for the kernel */
+    uint32_t thread;
+    uint64_t calls, recursive_calls, inclusive;
+};
+
+struct cost_thread {
+    uint32_t tid;
+    char name[16];
+};
+
+DEFINE_VECTOR(cost_count_vector, struct cost_count)
+DEFINE_VECTOR(cost_call_vector, struct cost_call)
+DEFINE_VECTOR(cost_thread_vector, struct cost_thread)
+
+/** All that is not zero, in the order of the threads. Every index is in range. */
+struct cost_copy {
+    struct cost_record *records;
+    uint32_t record_count;
+    struct cost_thread_vector threads;
+    struct cost_count_vector counts;
+    struct cost_call_vector calls;
+};
+
+/** NULL if the process counts no costs. The caller frees it. */
+char *cost_file_path(const struct ledger *ledger);
+
+struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger);
+void cost_copy_deinit(struct cost_copy *copy);
+
+/** Appends the frames of the functions among the records from *@next on, and moves that past them.
+ */
+void cost_file_new_functions(const struct ledger *ledger, uint32_t *next, struct u64_vector *out);
+
+/** Answers the ledger's `asked_module`, and lets the process go on. */
+void cost_file_answer(struct ledger *ledger, const struct u64_vector *entries);

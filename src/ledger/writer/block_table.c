@@ -1,0 +1,93 @@
+#include "ledger/writer/block_table.h"
+
+#include <sys/mman.h>
+
+#include "base/syscall.h"
+#include "ledger/writer/private_memory.h"
+
+enum {
+    /* Once this many pages in a row are in use, the next as many are made in one system call,
+     * which is far cheaper than a fault for each. */
+    RUN_PAGES = 32
+};
+
+bool block_table_init(struct block_table *table, uint64_t least_extent_bytes)
+{
+    table->finest_level = block_level_for(least_extent_bytes);
+    void *leaves =
+        private_allocate(sizeof *table->leaves << (BLOCK_ADDRESS_BITS - BLOCK_LEAF_SHIFT));
+    __sync_bool_compare_and_swap(&table->leaves, NULL, leaves);
+    return table->leaves != NULL;
+}
+
+static uint64_t leaf_pages(const struct block_table *table)
+{
+    return 2 * block_level_words(table->finest_level) / BLOCK_PAGE_WORDS;
+}
+
+static struct block_leaf *leaf_for(struct block_table *table, uint64_t address)
+{
+    struct block_leaf *_Atomic *slot = &table->leaves[address >> BLOCK_LEAF_SHIFT];
+    struct block_leaf *known = *slot;
+    if (known)
+        return known;
+    struct block_leaf *leaf = private_allocate(leaf_pages(table) * PAGE_BYTES);
+    if (!leaf)
+        return NULL;
+    if (range_contains(table->dense, address))
+        RAW_SYSCALL(madvise, (long)leaf + PAGE_BYTES, (leaf_pages(table) - 1) * PAGE_BYTES,
+                    MADV_HUGEPAGE);
+    /* It is listed before any block can be put in it. The loser of a race stays listed, empty. */
+    leaf->base_address = align_down(address, 1U << BLOCK_LEAF_SHIFT);
+    leaf->older = table->newest;
+    while (!atomic_compare_exchange_weak(&table->newest, &leaf->older, leaf))
+        ;
+    return atomic_compare_exchange_strong(slot, &known, leaf) ? leaf : known;
+}
+
+static bool follows_a_run(const struct block_leaf *leaf, uint64_t page)
+{
+    for (uint64_t earlier = page - RUN_PAGES; earlier < page; earlier++)
+        if (!leaf->touched[earlier])
+            return false;
+    return true;
+}
+
+uint64_t *block_table_entry_slow(struct block_table *table, unsigned level, uint64_t address)
+{
+    struct block_leaf *leaf = address >> BLOCK_ADDRESS_BITS ? NULL : leaf_for(table, address);
+    if (!leaf)
+        return NULL;
+    uint64_t word = block_word_index(level, address), page = word / BLOCK_PAGE_WORDS;
+    uint64_t *page_words = (uint64_t *)leaf + page * BLOCK_PAGE_WORDS;
+    if (page % RUN_PAGES == 0 && follows_a_run(leaf, page))
+        RAW_SYSCALL(madvise, (long)page_words, RUN_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
+    else /* A write first, or the kernel would fault twice: for the read, then for the write. */
+        __atomic_fetch_or((uint64_t *)leaf + word, 0, __ATOMIC_RELAXED);
+    leaf->touched[page] = 1;
+    return (uint64_t *)leaf + word;
+}
+
+bool block_table_take(struct block_table *table, uint64_t address, struct live_block *out)
+{
+    for (unsigned level = table->finest_level; level < BLOCK_LEVEL_COUNT; level++)
+        if (block_table_take_from(table, level, address, out))
+            return true;
+    return false;
+}
+
+void block_table_each(const struct block_table *table,
+                      void (*visit)(const struct live_block *block))
+{
+    static struct live_block blocks[BLOCK_PAGE_WORDS]; /* too large for a small thread's stack */
+    for (const struct block_leaf *leaf = table->newest; leaf; leaf = leaf->older) {
+        for (uint64_t page = 0; page < leaf_pages(table); page++) {
+            if (!leaf->touched[page])
+                continue;
+            const uint64_t *words = (const uint64_t *)leaf + page * BLOCK_PAGE_WORDS;
+            size_t count = block_page_unpack(leaf->base_address, page, words, blocks);
+            for (size_t i = 0; i < count; i++)
+                visit(&blocks[i]);
+        }
+    }
+}

@@ -1,0 +1,16 @@
+# What both worlds use.
+unwind_sources = files(
+  'unwind/cfi.c', 'unwind/ghc_stack.c', 'unwind/short_rule.c', 'unwind/stack_memory.c',
+  'unwind/step.c',
+)
+ledger_writer_sources = files(
+  'ledger/writer/block_table.c', 'ledger/writer/count.c', 'ledger/writer/private_memory.c',
+  'ledger/writer/site_index.c', 'ledger/writer/writer.c',
+)
+sources = unwind_sources + files(
+  'base/arena.c', 'base/buffer.c', 'base/bytes.c', 'base/error.c', 'base/gzip.c', 'base/map.c',
+  'base/memory.c', 'base/parallel.c', 'base/pattern.c', 'base/ranges.c', 'base/strings.c',
+  'ledger/reader/cost_reader.c', 'ledger/reader/reader.c',
+)
+subdir('inside')
+subdir('outside')

@@ -1,0 +1,340 @@
+#include "analysis/costs/cost_rows.h"
+
+#include "analysis/filter/matcher.h"
+#include "analysis/sites/function_name.h"
+
+/* What a function that is not inlined needs besides its row. */
+struct extent {
+    uint64_t own; /* with what is inlined into it */
+    uint64_t outgoing;
+};
+
+DEFINE_VECTOR(extent_vector, struct extent)
+
+struct builder {
+    const struct recording *recording;
+    const struct cost_query *query;
+    struct map identities, rows_by_identity;
+    struct cost_row_vector rows;
+    struct extent_vector extents;
+    struct u32_vector row_identities;
+    uint64_t *thread_totals;
+    /* Neighbours mostly have one row. */
+    struct identity last_identity;
+    uint32_t last_row;
+};
+
+static uint32_t row_at(struct builder *builder, struct stack_place place, uint32_t thread)
+{
+    struct identity identity = place_identity(builder->recording, place, builder->query->grain);
+    if (builder->rows.count && identity_equal(identity, builder->last_identity) &&
+        builder->rows.items[builder->last_row].thread == thread)
+        return builder->last_row;
+    uint32_t number =
+        map_intern(&builder->identities, identity.key, identity.subkey, builder->identities.count);
+    uint32_t row = map_intern(&builder->rows_by_identity, number, thread, builder->rows.count);
+    if (row == builder->rows.count) {
+        cost_row_vector_push(&builder->rows, (struct cost_row){.place = place, .thread = thread});
+        extent_vector_push(&builder->extents, (struct extent){0});
+        u32_vector_push(&builder->row_identities, number);
+    }
+    builder->last_identity = identity;
+    return builder->last_row = row;
+}
+
+static struct stack_place counted_place(const struct builder *builder, uint32_t stack)
+{
+    return builder->query->with_inlined ? (struct stack_place){stack, 0}
+                                        : cost_outer_place(builder->recording, stack);
+}
+
+/* A function that is inlined into itself counts once. */
+static void add_to_inlined(struct builder *builder, uint32_t stack, uint32_t thread, uint64_t cost)
+{
+    const struct recording *recording = builder->recording;
+    for (struct stack_place place = counted_place(builder, stack);
+         place_is_inlined(recording, place); place.position++) {
+        const struct frame *frame = place_frame(recording, place), *inner = frame - place.position;
+        while (inner->function != frame->function)
+            inner++;
+        uint32_t row = row_at(builder, place, thread);
+        builder->rows.items[row].inclusive += inner == frame ? cost : 0;
+    }
+}
+
+static void add_instruction(struct builder *builder, const struct instruction_cost *cost)
+{
+    uint32_t row = row_at(builder, counted_place(builder, cost->stack), cost->thread);
+    builder->rows.items[row].self += cost->count;
+    if (builder->query->grain != GRAIN_FUNCTION) {
+        builder->rows.items[row].inclusive += cost->count;
+        return;
+    }
+    add_to_inlined(builder, cost->stack, cost->thread, cost->count);
+    row = row_at(builder, cost_outer_place(builder->recording, cost->stack), cost->thread);
+    builder->extents.items[row].own += cost->count;
+}
+
+static void add_calls_to(struct cost_row *row, const struct call_cost *call)
+{
+    row->inclusive += call->inclusive;
+    row->calls += call->calls;
+    row->recursive_calls += call->recursive_calls;
+}
+
+static void add_call(struct builder *builder, const struct call_cost *call)
+{
+    enum grain grain = builder->query->grain;
+    if (grain == GRAIN_MODULE || (grain != GRAIN_FUNCTION && call->site == NO_INDEX))
+        return;
+    struct stack_place place = grain == GRAIN_FUNCTION
+                                   ? cost_outer_place(builder->recording, call->callee)
+                                   : counted_place(builder, call->site);
+    uint32_t row = row_at(builder, place, call->thread);
+    add_calls_to(&builder->rows.items[row], call);
+}
+
+/* Only for functions that have a row, whichever callees are selected. */
+static void add_outgoing(struct builder *builder, const struct call_cost *call)
+{
+    struct stack_place place = cost_outer_place(builder->recording, call->site);
+    struct identity identity = place_identity(builder->recording, place, GRAIN_FUNCTION);
+    uint32_t row =
+        map_find(&builder->rows_by_identity,
+                 map_find(&builder->identities, identity.key, identity.subkey), call->thread);
+    if (row == NO_INDEX)
+        return;
+    builder->extents.items[row].outgoing += call->inclusive;
+    add_to_inlined(builder, call->site, call->thread, call->inclusive);
+}
+
+/* Code that is reached by jumps, as Haskell's is, has no calls that measure it. */
+static void settle(struct builder *builder, size_t index)
+{
+    struct cost_row *row = &builder->rows.items[index];
+    const struct extent *extent = &builder->extents.items[index];
+    if (row->inclusive < extent->own)
+        row->inclusive = extent->own + extent->outgoing;
+    row->inclusive = min_u64(row->inclusive, builder->thread_totals[row->thread]);
+}
+
+static void join_threads(struct builder *builder, struct cost_row_vector *out)
+{
+    AUTO(free) uint32_t *places_plus_one = NEW_ARRAY(uint32_t, builder->identities.count);
+    for (size_t i = 0; i < builder->rows.count; i++) {
+        const struct cost_row *row = &builder->rows.items[i];
+        uint32_t *place = &places_plus_one[builder->row_identities.items[i]];
+        if (!*place || builder->query->by_thread)
+            *place =
+                1 + cost_row_vector_push(out, (struct cost_row){.place = row->place,
+                                                                .thread = builder->query->by_thread
+                                                                              ? row->thread
+                                                                              : NO_INDEX});
+        struct cost_row *sum = &out->items[*place - 1];
+        sum->self += row->self;
+        sum->inclusive += row->inclusive;
+        sum->calls += row->calls;
+        sum->recursive_calls += row->recursive_calls;
+    }
+}
+
+static void builder_deinit(struct builder *builder)
+{
+    map_deinit(&builder->identities);
+    map_deinit(&builder->rows_by_identity);
+    cost_row_vector_deinit(&builder->rows);
+    extent_vector_deinit(&builder->extents);
+    u32_vector_deinit(&builder->row_identities);
+    free(builder->thread_totals);
+}
+
+void cost_rows_build(const struct recording *recording, const struct cost_query *query,
+                     struct cost_row_vector *out)
+{
+    const struct costs *costs = &recording->costs;
+    SCOPED(builder_deinit)
+    struct builder builder = {recording, query,
+                              .thread_totals = NEW_ARRAY(uint64_t, recording->threads.count)};
+    VECTOR_EACH (cost, &costs->instructions) {
+        builder.thread_totals[cost->thread] += cost->count;
+        if (!query->instructions || query->instructions[cost - costs->instructions.items])
+            add_instruction(&builder, cost);
+    }
+    VECTOR_EACH (call, &costs->calls)
+        if (!query->calls || query->calls[call - costs->calls.items])
+            add_call(&builder, call);
+    VECTOR_EACH (call, &costs->calls)
+        if (query->grain == GRAIN_FUNCTION && call->site != NO_INDEX)
+            add_outgoing(&builder, call);
+    for (size_t i = 0; i < builder.rows.count; i++)
+        settle(&builder, i);
+    join_threads(&builder, out);
+}
+
+static uint64_t figure_of(const struct cost_row *row, enum cost_order order)
+{
+    const uint64_t figures[] = {row->self, row->inclusive, row->calls, 0};
+    return figures[order];
+}
+
+static int compare_rows(const void *first, const void *second, void *order)
+{
+    const struct cost_row *a = first, *b = second;
+    enum cost_order by = *(const enum cost_order *)order;
+    return compare_u64(figure_of(b, by), figure_of(a, by))
+               ?: compare_u64(a->place.stack, b->place.stack)
+               ?: compare_u64(b->place.position, a->place.position)
+               ?: compare_u64(a->thread, b->thread);
+}
+
+void cost_rows_sort(struct cost_row_vector *rows, enum cost_order order)
+{
+    if (rows->count)
+        qsort_r(rows->items, rows->count, sizeof *rows->items, compare_rows, &order);
+}
+
+static uint32_t function_at(const struct recording *recording, struct stack_place place)
+{
+    return stack_is_end(place.stack) ? NO_INDEX : place_frame(recording, place)->function;
+}
+
+static int compare_links(const void *first, const void *second)
+{
+    const struct cost_link *a = first, *b = second;
+    return compare_u64(b->sum.inclusive, a->sum.inclusive)
+               ?: compare_u64(b->sum.calls, a->sum.calls)
+               ?: compare_u64(a->sum.place.stack, b->sum.place.stack)
+               ?: compare_u64(a->caller.stack, b->caller.stack);
+}
+
+static void sum_links(struct cost_graph *graph, bool by_thread)
+{
+    const struct recording *recording = graph->recording;
+    SCOPED(map_deinit) struct map known = {0};
+    VECTOR_EACH (call, &recording->costs.calls) {
+        struct cost_link link = {.sum = {.place = cost_outer_place(recording, call->callee),
+                                         .thread = by_thread ? call->thread : NO_INDEX},
+                                 .caller = call->site == NO_INDEX
+                                               ? (struct stack_place){STACK_COMPLETE, 0}
+                                               : cost_outer_place(recording, call->site)};
+        uint64_t key = (uint64_t)function_at(recording, link.caller) << 32 |
+                       function_at(recording, link.sum.place);
+        uint32_t index = map_intern(&known, key, link.sum.thread, graph->links.count);
+        if (index == graph->links.count)
+            cost_link_vector_push(&graph->links, link);
+        add_calls_to(&graph->links.items[index].sum, call);
+    }
+    VECTOR_SORT(&graph->links, compare_links);
+}
+
+/* Returns, for each link, the next with the same callee or caller. */
+static uint32_t *chain_links(const struct cost_graph *graph, struct map *firsts, bool to)
+{
+    uint32_t *next = NEW_ARRAY(uint32_t, graph->links.count);
+    AUTO(free) uint32_t *lasts = NEW_ARRAY(uint32_t, graph->links.count);
+    for (uint32_t i = 0; i < graph->links.count; i++) {
+        const struct cost_link *link = &graph->links.items[i];
+        uint32_t first =
+            map_intern(firsts, function_at(graph->recording, to ? link->sum.place : link->caller),
+                       link->sum.thread, i);
+        if (first != i)
+            next[lasts[first]] = i;
+        lasts[first] = i;
+        next[i] = NO_INDEX;
+    }
+    return next;
+}
+
+void cost_graph_init(struct cost_graph *graph, const struct recording *recording, bool by_thread)
+{
+    *graph = (struct cost_graph){.recording = recording};
+    sum_links(graph, by_thread);
+    graph->next_to = chain_links(graph, &graph->to, true);
+    graph->next_from = chain_links(graph, &graph->from, false);
+}
+
+void cost_graph_deinit(struct cost_graph *graph)
+{
+    cost_link_vector_deinit(&graph->links);
+    map_deinit(&graph->to);
+    map_deinit(&graph->from);
+    free(graph->next_to);
+    free(graph->next_from);
+}
+
+uint32_t cost_graph_first(const struct cost_graph *graph, const struct cost_row *row, bool to)
+{
+    return map_find(to ? &graph->to : &graph->from, function_at(graph->recording, row->place),
+                    row->thread);
+}
+
+static bool *choose_functions(const struct recording *recording, const char *name)
+{
+    bool *chosen = NEW_ARRAY(bool, recording->functions.count);
+    VECTOR_EACH (function, &recording->functions) {
+        const char *own = recording_text(recording, function->name);
+        const char *symbol = recording_text(recording, function->symbol);
+        uint64_t offset;
+        chosen[function - recording->functions.items] =
+            !name || (own && name_is_chosen(own, name)) ||
+            (symbol && name_is_chosen(symbol, name)) ||
+            (name_is_offset_in(name, module_path(recording, function->module), &offset) &&
+             offset == function->start);
+    }
+    return chosen;
+}
+
+static bool has_chosen_frame(const struct recording *recording, const bool *chosen, uint32_t stack)
+{
+    for (struct stack_place place = {stack, 0}; place.stack == stack;
+         place = place_caller(recording, place))
+        if (chosen[place_frame(recording, place)->function])
+            return true;
+    return false;
+}
+
+/* The matcher judges sites, so each run of instructions with the same frames becomes one. */
+static uint32_t site_for(struct recording *view, uint32_t stack, uint32_t thread)
+{
+    const struct site *last = view->sites.count ? &view->sites.items[view->sites.count - 1] : NULL;
+    if (last && last->thread == thread &&
+        place_frame(view, (struct stack_place){last->stack, 0}) ==
+            place_frame(view, (struct stack_place){stack, 0}))
+        return view->sites.count - 1;
+    return site_vector_push(&view->sites, (struct site){.stack = stack, .thread = thread});
+}
+
+struct error *cost_selection_init(struct cost_selection *selection,
+                                  const struct recording *recording, const struct filter *filter,
+                                  const char *name, enum grain grain)
+{
+    const struct costs *costs = &recording->costs;
+    size_t count = costs->instructions.count + costs->calls.count;
+    selection->instructions = NEW_ARRAY(bool, count);
+    selection->calls = selection->instructions + costs->instructions.count;
+    struct recording view = *recording;
+    view.sites = (struct site_vector){0};
+    SCOPED(u32_vector_deinit) struct u32_vector sites = {0};
+    VECTOR_EACH (cost, &costs->instructions)
+        u32_vector_push(&sites, site_for(&view, cost->stack, cost->thread));
+    VECTOR_EACH (call, &costs->calls) {
+        bool by_callee = grain == GRAIN_FUNCTION || call->site == NO_INDEX;
+        u32_vector_push(&sites,
+                        site_for(&view, by_callee ? call->callee : call->site, call->thread));
+    }
+    AUTO(free) struct site *owned = view.sites.items;
+    AUTO(matcher_destroy) struct matcher *matcher = NULL;
+    uint32_t fields = FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_MODULE) | FIELD_BIT(FIELD_THREAD);
+    struct error *error = filter ? matcher_create(filter, &view, fields, &matcher) : NULL;
+    AUTO(free) bool *chosen = choose_functions(recording, name);
+    for (size_t i = 0; !error && i < count; i++)
+        selection->instructions[i] =
+            has_chosen_frame(recording, chosen, owned[sites.items[i]].stack) &&
+            (!matcher || matcher_accepts(matcher, &(struct subject){.site = sites.items[i]}));
+    return error;
+}
+
+void cost_selection_deinit(struct cost_selection *selection)
+{
+    free(selection->instructions);
+}

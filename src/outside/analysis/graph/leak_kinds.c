@@ -1,0 +1,116 @@
+#include "analysis/graph/leak_kinds.h"
+
+#include <string.h>
+
+#include "base/bits.h"
+
+enum {
+    /* Marking is bound by cache misses. A queue, unlike a stack, says what will be needed next. */
+    PREFETCH_STEP = 12
+};
+
+struct marking {
+    const struct heap_graph *graph;
+    uint64_t *seen;
+    uint32_t *queue;
+    size_t next, end;
+};
+
+/* Without a branch, which would be a guess. The queue has one spare place. */
+static inline void visit(struct marking *marking, uint32_t object)
+{
+    marking->queue[marking->end] = object;
+    marking->end += !bits_has(marking->seen, object);
+    bits_add(marking->seen, object);
+}
+
+/* Visits all that the queue leads to. With @put_off, interior edges are only noted there. */
+static void spread(struct marking *shared, struct u32_vector *put_off)
+{
+    struct marking marking = *shared;
+    const uint32_t *first = marking.graph->first_edges, *edges = marking.graph->edges.items;
+    for (; marking.next < marking.end; marking.next++) {
+        const uint32_t *waiting = &marking.queue[marking.next];
+        if (marking.next + 2 * PREFETCH_STEP < marking.end) {
+            prefetch(&first[waiting[2 * PREFETCH_STEP]]);
+            prefetch(edges + first[waiting[PREFETCH_STEP]]);
+        }
+        for (uint32_t i = first[*waiting], end = first[*waiting + 1]; i < end; i++) {
+            if (likely(!(edges[i] & EDGE_INTERIOR)) || !put_off)
+                visit(&marking, edge_object(edges[i]));
+            else if (!bits_has(marking.seen, edge_object(edges[i])))
+                u32_vector_push(put_off, edge_object(edges[i]));
+        }
+    }
+    *shared = marking;
+}
+
+static void label(const struct marking *marking, size_t from, uint8_t *kinds, enum leak_kind kind)
+{
+    for (size_t i = from; i < marking->end; i++)
+        kinds[marking->queue[i]] = kind;
+}
+
+/* Of objects that each reach what no earlier one does, the last has nothing lost above it. Nor,
+ * going back, has any other that the later ones do not reach. */
+static void mark_lost(struct marking *marking, uint8_t *kinds)
+{
+    uint32_t count = heap_graph_count(marking->graph);
+    size_t first_lost = marking->end;
+    SCOPED(u32_vector_deinit) struct u32_vector heads = {0};
+    for (uint32_t object = 0; object < count && marking->end < count; object++) {
+        if (!bits_has(marking->seen, object)) {
+            u32_vector_push(&heads, object);
+            visit(marking, object);
+            spread(marking, NULL);
+        }
+    }
+    label(marking, first_lost, kinds, LEAK_INDIRECT);
+    for (size_t i = first_lost; i < marking->end; i++)
+        bits_remove(marking->seen, marking->queue[i]);
+    marking->next = marking->end = first_lost;
+    while (heads.count) {
+        uint32_t head = heads.items[--heads.count];
+        if (!bits_has(marking->seen, head)) {
+            kinds[head] = LEAK_DEFINITE;
+            visit(marking, head);
+            spread(marking, NULL);
+        }
+    }
+}
+
+uint8_t *leak_kinds_find(const struct heap_graph *graph)
+{
+    uint32_t count = heap_graph_count(graph);
+    uint8_t *kinds = memset(NEW_ARRAY(uint8_t, count), LEAK_REACHABLE, count);
+    AUTO(free) uint64_t *seen = bits_create(count);
+    AUTO(free) uint32_t *queue = NEW_ARRAY(uint32_t, (size_t)count + 1);
+    struct marking marking = {.graph = graph, .seen = seen, .queue = queue};
+
+    SCOPED(u32_vector_deinit) struct u32_vector put_off = {0};
+    VECTOR_EACH (root, &graph->roots) {
+        if (root->edge & EDGE_INTERIOR)
+            u32_vector_push(&put_off, edge_object(root->edge));
+        else
+            visit(&marking, root->edge);
+    }
+    spread(&marking, &put_off);
+
+    size_t reachable = marking.end;
+    VECTOR_EACH (object, &put_off)
+        visit(&marking, *object);
+    spread(&marking, NULL);
+    label(&marking, reachable, kinds, LEAK_POSSIBLE);
+
+    mark_lost(&marking, kinds);
+    return kinds;
+}
+
+uint8_t *leak_kinds_of_unreached(const struct heap_graph *graph, uint64_t *reached)
+{
+    uint32_t count = heap_graph_count(graph);
+    uint8_t *kinds = memset(NEW_ARRAY(uint8_t, count), LEAK_REACHABLE, count);
+    AUTO(free) uint32_t *queue = NEW_ARRAY(uint32_t, (size_t)count + 1);
+    mark_lost(&(struct marking){.graph = graph, .seen = reached, .queue = queue}, kinds);
+    return kinds;
+}

@@ -1,0 +1,417 @@
+#include "analysis/merge/merge.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "analysis/merge/code_union.h"
+#include "analysis/merge/outliers.h"
+#include "analysis/sites/groups.h"
+#include "base/buffer.h"
+
+enum {
+    MOST_NOTES = 10
+};
+
+/* A warning or a remark, and the processes that have it. */
+struct note {
+    uint32_t text, first_share, share_count;
+    bool is_warning;
+};
+
+DEFINE_VECTOR(note_vector, struct note)
+
+struct merge {
+    struct recording *sum;
+    struct code_union code;
+    struct map threads, sites, mapping_sites, pool_sites, copy_sites, errors;
+    struct map leaks, suppressed_leaks, suppressions, notes_by_text;
+    struct map instructions, calls;
+    struct map processes; /* by start, ID and host, to notice one that is given twice */
+    struct note_vector notes;
+    size_t with_heap_graphs;
+};
+
+struct merge *merge_create(void)
+{
+    struct merge *merge = NEW(struct merge);
+    merge->code.sum = merge->sum = recording_create();
+    return merge;
+}
+
+void merge_destroy(struct merge *merge)
+{
+    recording_destroy(merge->sum);
+    code_union_deinit(&merge->code);
+    map_deinit(&merge->threads);
+    map_deinit(&merge->sites);
+    map_deinit(&merge->mapping_sites);
+    map_deinit(&merge->pool_sites);
+    map_deinit(&merge->copy_sites);
+    map_deinit(&merge->errors);
+    map_deinit(&merge->leaks);
+    map_deinit(&merge->suppressed_leaks);
+    map_deinit(&merge->suppressions);
+    map_deinit(&merge->notes_by_text);
+    map_deinit(&merge->instructions);
+    map_deinit(&merge->calls);
+    map_deinit(&merge->processes);
+    note_vector_deinit(&merge->notes);
+    free(merge);
+}
+
+static void renumber_string(struct merge *merge, const struct recording *process, uint32_t *string)
+{
+    *string = code_union_string(&merge->code, process, *string);
+}
+
+static void renumber_strings(struct merge *merge, struct recording *process)
+{
+    struct u32_vector *lists[] = {&process->process.arguments, &process->warnings,
+                                  &process->remarks};
+    for (size_t i = 0; i < ARRAY_COUNT(lists); i++)
+        VECTOR_EACH (string, lists[i])
+            renumber_string(merge, process, string);
+    renumber_string(merge, process, &process->process.executable);
+    renumber_string(merge, process, &process->process.placement.rank);
+    renumber_string(merge, process, &process->process.placement.host);
+    renumber_string(merge, process, &process->why_unchecked);
+    VECTOR_EACH (thread, &process->threads)
+        renumber_string(merge, process, &thread->name);
+    VECTOR_EACH (error, &process->errors) {
+        uint32_t *texts[] = {&error->routine, &error->system_call, &error->parameter,
+                             &error->releaser};
+        for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
+            renumber_string(merge, process, texts[i]);
+    }
+    VECTOR_EACH (entry, &process->suppressions) {
+        renumber_string(merge, process, &entry->name);
+        renumber_string(merge, process, &entry->file);
+    }
+}
+
+/* The threads with one number in all processes are one, which keeps a name that they agree on. */
+static uint32_t add_thread(struct merge *merge, struct thread thread)
+{
+    struct thread_vector *threads = &merge->sum->threads;
+    uint32_t index = map_intern(&merge->threads, thread.number, 0, threads->count);
+    if (index == threads->count)
+        thread_vector_push(threads, (struct thread){.number = thread.number, .name = thread.name});
+    else if (threads->items[index].name != thread.name)
+        threads->items[index].name = NO_STRING;
+    return index;
+}
+
+static void renumber_plus_one(const struct renumbering *to, uint32_t *stack_plus_one)
+{
+    *stack_plus_one = *stack_plus_one ? to->stacks[*stack_plus_one - 1] + 1 : 0;
+}
+
+void merge_renumber(struct merge *merge, struct recording *process)
+{
+    SCOPED(renumbering_deinit) struct renumbering to = code_union_add(&merge->code, process);
+    renumber_strings(merge, process);
+    AUTO(free) uint32_t *threads = NEW_ARRAY(uint32_t, process->threads.count);
+    for (size_t i = 0; i < process->threads.count; i++)
+        threads[i] = add_thread(merge, process->threads.items[i]);
+    struct site_vector *lists[] = {&process->sites, &process->mapping_sites, &process->pool_sites,
+                                   &process->copy_sites};
+    for (size_t i = 0; i < ARRAY_COUNT(lists); i++) {
+        VECTOR_EACH (site, lists[i]) {
+            site->stack = to.stacks[site->stack];
+            site->thread = threads[site->thread];
+            renumber_plus_one(&to, &site->usage.last_use_plus_one);
+            renumber_plus_one(&to, &site->usage.freed_plus_one);
+        }
+    }
+    VECTOR_EACH (error, &process->errors) {
+        error->thread = threads[error->thread];
+        error->stack = to.stacks[error->stack];
+        error->allocated_stack = to.stacks[error->allocated_stack];
+        error->freed_stack = to.stacks[error->freed_stack];
+    }
+    process->usage.offsets.count = 0;
+    VECTOR_EACH (cost, &process->costs.instructions) {
+        cost->stack = to.stacks[cost->stack];
+        cost->thread = threads[cost->thread];
+    }
+    VECTOR_EACH (call, &process->costs.calls) {
+        call->site = call->site == NO_INDEX ? NO_INDEX : to.stacks[call->site];
+        call->callee = to.stacks[call->callee];
+        call->thread = threads[call->thread];
+    }
+    series_deinit(&process->series);
+    process->series = (struct series){0};
+}
+
+static uint32_t add_site(struct site_vector *sites, struct map *indexes, const struct site *site)
+{
+    uint32_t index = map_intern(indexes, (uint64_t)site->thread << 32 | site->stack,
+                                site->allocator, sites->count);
+    if (index == sites->count)
+        return site_vector_push(sites, *site);
+    struct group sum = group_of_site(&sites->items[index]), more = group_of_site(site);
+    group_add(&sum, &more);
+    sites->items[index] = sum.sum;
+    return index;
+}
+
+static void add_leaks(struct leak_vector *sum, struct map *indexes, const struct leak_vector *leaks,
+                      const uint32_t *sites)
+{
+    VECTOR_EACH (leak, leaks) {
+        uint32_t index = map_intern(indexes, sites[leak->site], leak->kind, sum->count);
+        if (index == sum->count)
+            leak_vector_push(sum, (struct leak){.site = sites[leak->site], .kind = leak->kind});
+        amount_add(&sum->items[index].amount, leak->amount);
+    }
+}
+
+static void add_costs(struct merge *merge, const struct costs *costs)
+{
+    struct costs *sum = &merge->sum->costs;
+    sum->are_counted |= costs->are_counted;
+    VECTOR_EACH (cost, &costs->instructions) {
+        uint32_t index =
+            map_intern(&merge->instructions, cost->stack, cost->thread, sum->instructions.count);
+        if (index == sum->instructions.count)
+            instruction_cost_vector_push(&sum->instructions, *cost);
+        else
+            sum->instructions.items[index].count += cost->count;
+    }
+    VECTOR_EACH (call, &costs->calls) {
+        uint32_t index = map_intern(&merge->calls, (uint64_t)call->site << 32 | call->callee,
+                                    call->thread, sum->calls.count);
+        if (index == sum->calls.count) {
+            call_cost_vector_push(&sum->calls, *call);
+            continue;
+        }
+        sum->calls.items[index].calls += call->calls;
+        sum->calls.items[index].recursive_calls += call->recursive_calls;
+        sum->calls.items[index].inclusive += call->inclusive;
+    }
+}
+
+static void add_errors(struct merge *merge, const struct memory_error_vector *errors)
+{
+    struct memory_error_vector *sum = &merge->sum->errors;
+    VECTOR_EACH (error, errors) {
+        uint32_t allocated = error->has_block ? error->allocated_stack : NO_INDEX;
+        uint32_t index = map_intern(&merge->errors, (uint64_t)allocated << 32 | error->stack,
+                                    error->kind * MEMORY_ACCESS_COUNT + error->access, sum->count);
+        if (index == sum->count)
+            memory_error_vector_push(sum, *error);
+        else
+            sum->items[index].count += error->count;
+    }
+}
+
+static void add_suppressions(struct merge *merge, const struct suppression_vector *entries)
+{
+    struct suppression_vector *sum = &merge->sum->suppressions;
+    VECTOR_EACH (entry, entries) {
+        uint32_t index = map_intern(&merge->suppressions, (uint64_t)entry->name << 32 | entry->file,
+                                    entry->line, sum->count);
+        if (index == sum->count) {
+            suppression_vector_push(sum, *entry);
+            continue;
+        }
+        amount_add(&sum->items[index].leaks, entry->leaks);
+        sum->items[index].errors += entry->errors;
+    }
+}
+
+static void add_notes(struct merge *merge, const struct u32_vector *texts, bool is_warning)
+{
+    VECTOR_EACH (text, texts) {
+        uint32_t index = map_intern(&merge->notes_by_text, *text, is_warning, merge->notes.count);
+        if (index == merge->notes.count)
+            note_vector_push(&merge->notes,
+                             (struct note){*text, merge->sum->shares.count, 0, is_warning});
+        merge->notes.items[index].share_count++;
+    }
+}
+
+static void add_process(struct merge *merge, const struct recording *process)
+{
+    struct recording *sum = merge->sum;
+    const struct process_info *from = &process->process;
+    if (!sum->shares.count) {
+        VECTOR_EACH (argument, &from->arguments)
+            u32_vector_push(&sum->process.arguments, *argument);
+        sum->process.executable = from->executable;
+        sum->process.start_unix_us = from->start_unix_us;
+        sum->why_unchecked = process->why_unchecked;
+    }
+    sum->process.start_unix_us = min_u64(sum->process.start_unix_us, from->start_unix_us);
+    sum->process.duration_us = max_u64(sum->process.duration_us, from->duration_us);
+    sum->process.depth_limit = max_u64(sum->process.depth_limit, from->depth_limit);
+    amount_add(&sum->inherited, process->inherited);
+    amount_add(&sum->peak, process->peak);
+    sum->peak_shares_approximate |= process->peak_shares_approximate;
+    sum->sample_bytes = max_u64(sum->sample_bytes, process->sample_bytes);
+    sum->errors_checked |= process->errors_checked;
+    sum->usage.is_counted |= process->usage.is_counted;
+    sum->usage.instructions = max_u64(sum->usage.instructions, process->usage.instructions);
+    sum->leaks_checked |= process->leaks_checked;
+    map_intern(&merge->processes, from->start_unix_us ^ hash_u64(from->pid), from->placement.host,
+               0);
+}
+
+struct error *merge_add(struct merge *merge, struct recording *process, const char *file)
+{
+    struct recording *sum = merge->sum;
+    if (sum->shares.count && sum->costs.are_counted != process->costs.are_counted)
+        return error_new("of %s and %s, one counts instructions and the other memory; merge each "
+                         "kind by itself",
+                         recording_text(sum, sum->shares.items[0].file), file);
+    if (sum->shares.count && sum->usage.is_counted != process->usage.is_counted)
+        return error_new("of %s and %s, only one is from 'dowse usage'; merge each kind by itself",
+                         recording_text(sum, sum->shares.items[0].file), file);
+    merge->with_heap_graphs += process->snapshots.count || process->series.censuses.count;
+    merge_renumber(merge, process);
+    add_process(merge, process);
+    AUTO(free) uint32_t *sites = NEW_ARRAY(uint32_t, process->sites.count);
+    for (size_t i = 0; i < process->sites.count; i++)
+        sites[i] = add_site(&sum->sites, &merge->sites, &process->sites.items[i]);
+    VECTOR_EACH (site, &process->mapping_sites)
+        add_site(&sum->mapping_sites, &merge->mapping_sites, site);
+    VECTOR_EACH (site, &process->pool_sites)
+        add_site(&sum->pool_sites, &merge->pool_sites, site);
+    add_leaks(&sum->leaks, &merge->leaks, &process->leaks, sites);
+    add_leaks(&sum->suppressed_leaks, &merge->suppressed_leaks, &process->suppressed_leaks, sites);
+    VECTOR_EACH (site, &process->copy_sites)
+        add_site(&sum->copy_sites, &merge->copy_sites, site);
+    add_errors(merge, &process->errors);
+    add_costs(merge, &process->costs);
+    add_suppressions(merge, &process->suppressions);
+    add_notes(merge, &process->warnings, true);
+    add_notes(merge, &process->remarks, false);
+
+    const struct process_info *from = &process->process;
+    struct share share = {strings_intern(&sum->strings, file),
+                          from->executable,
+                          from->placement,
+                          from->pid,
+                          from->ending,
+                          from->ending_code,
+                          .leaks_checked = process->leaks_checked};
+    outliers_measure(sum, process, &share);
+    share_vector_push(&sum->shares, share);
+    return NULL;
+}
+
+PRINTF_LIKE(3, 4)
+static void say(struct recording *sum, struct u32_vector *list, const char *format, ...)
+{
+    SCOPED(buffer_deinit) struct buffer sentence = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&sentence, format, arguments);
+    va_end(arguments);
+    u32_vector_push(list, strings_intern(&sum->strings, buffer_text(&sentence)));
+}
+
+static void write_notes(struct merge *merge, bool are_warnings)
+{
+    struct recording *sum = merge->sum;
+    struct u32_vector *list = are_warnings ? &sum->warnings : &sum->remarks;
+    size_t count = 0;
+    VECTOR_EACH (note, &merge->notes) {
+        if (note->is_warning != are_warnings || ++count > MOST_NOTES)
+            continue;
+        const char *text = recording_text(sum, note->text);
+        const char *file = recording_text(sum, sum->shares.items[note->first_share].file);
+        if (note->share_count == sum->shares.count)
+            say(sum, list, "%s", text);
+        else if (note->share_count == 1)
+            say(sum, list, "%s: %s", file, text);
+        else
+            say(sum, list, "%s and %u more: %s", file, note->share_count - 1, text);
+    }
+    if (count > MOST_NOTES)
+        say(sum, list, "There are %zu more like these; --process shows those of one process.",
+            count - MOST_NOTES);
+}
+
+static void warn_of_unchecked(struct recording *sum)
+{
+    const struct share *first = NULL;
+    size_t count = 0;
+    VECTOR_EACH (share, &sum->shares)
+        if (!share->leaks_checked && count++ == 0)
+            first = share;
+    if (first && sum->leaks_checked)
+        say(sum, &sum->warnings,
+            "%zu of the %zu processes had no leak check (%s%s), so the leaks are the others'.",
+            count, sum->shares.count, recording_text(sum, first->file), count > 1 ? ", ..." : "");
+}
+
+static void remark_on_builds(struct recording *sum)
+{
+    SCOPED(map_deinit) struct map firsts = {0};
+    for (uint32_t i = 0; i < sum->modules.count; i++) {
+        uint32_t path = sum->modules.items[i].path;
+        if (path && map_intern(&firsts, path, 0, i) != i && map_intern(&firsts, path, 1, i) == i)
+            say(sum, &sum->remarks,
+                "The processes ran different builds of %s, whose sites are kept apart.",
+                recording_text(sum, path));
+    }
+}
+
+struct recording *merge_finish(struct merge *merge)
+{
+    struct recording *sum = merge->sum;
+    size_t repeats = sum->shares.count - merge->processes.count;
+    if (repeats)
+        say(sum, &sum->warnings,
+            "%zu of the %zu recordings repeat%s a process that is there already, and count%s "
+            "again.",
+            repeats, sum->shares.count, repeats == 1 ? "s" : "", repeats == 1 ? "s" : "");
+    warn_of_unchecked(sum);
+    write_notes(merge, true);
+    write_notes(merge, false);
+    remark_on_builds(sum);
+    if (merge->with_heap_graphs)
+        say(sum, &sum->remarks,
+            "Snapshots and censuses are not merged: they stay in the processes' own files.");
+    outliers_find(sum);
+    return sum;
+}
+
+enum naming {
+    BY_RANK,
+    BY_FILE,
+    BY_FILE_NAME,
+    BY_PID,
+    NAMING_COUNT
+};
+
+static bool is_named(const struct recording *sum, const struct share *share, enum naming naming,
+                     const char *which)
+{
+    char pid[16];
+    snprintf(pid, sizeof pid, "%u", share->pid);
+    const char *file = recording_text(sum, share->file);
+    const char *names[NAMING_COUNT] = {recording_text(sum, share->placement.rank), file,
+                                       path_base(file), pid};
+    return names[naming] && strcmp(names[naming], which) == 0;
+}
+
+struct error *merge_find_share(const struct recording *sum, const char *which, uint32_t *out)
+{
+    if (!sum->shares.count)
+        return error_new("--process is for a recording that 'dowse merge' made");
+    for (unsigned naming = 0; naming < NAMING_COUNT; naming++) {
+        size_t count = 0;
+        VECTOR_EACH (share, &sum->shares)
+            if (is_named(sum, share, naming, which) && count++ == 0)
+                *out = share - sum->shares.items;
+        if (count == 1)
+            return NULL;
+        if (count)
+            return error_new("'%s' names %zu processes; give a file or an ID, as 'dowse report "
+                             "--json' lists them",
+                             which, count);
+    }
+    return error_new("no process has the rank, file or ID '%s'", which);
+}

@@ -1,0 +1,244 @@
+#include "capture/import/costs.h"
+
+#include <string.h>
+
+#include "analysis/sites/frames.h"
+#include "analysis/sites/function_name.h"
+#include "capture/import/caveats.h"
+#include "ledger/reader/cost_reader.h"
+#include "names/elf/symbol_table.h"
+
+/* Where nothing says where functions begin, a stretch of code ends at a gap of this much that did
+ * not run: the larger, if it began at the target of a call. */
+enum {
+    GAP_IN_STRETCH_BYTES = 256,
+    GAP_IN_FUNCTION_BYTES = 4096,
+};
+
+struct used_record {
+    uint64_t frame;
+    uint32_t record;
+};
+
+DEFINE_VECTOR(used_record_vector, struct used_record)
+
+struct import {
+    struct recording *recording;
+    struct cost_copy copy;
+    struct used_record_vector used; /* by address */
+    struct u64_vector frames;       /* of every instruction, by address; a stack is its index */
+    uint32_t *first_stacks;         /* for each record that is used */
+};
+
+static int compare_used(const void *a, const void *b)
+{
+    return compare_u64(((const struct used_record *)a)->frame,
+                       ((const struct used_record *)b)->frame);
+}
+
+static void find_used_records(struct import *import)
+{
+    const struct cost_copy *copy = &import->copy;
+    AUTO(free) bool *is_used = NEW_ARRAY(bool, copy->record_count);
+    VECTOR_EACH (count, &copy->counts)
+        is_used[count->record] = true;
+    VECTOR_EACH (call, &copy->calls) {
+        is_used[call->callee] = true;
+        if (call->site != NO_INDEX)
+            is_used[call->site] = true;
+    }
+    for (uint32_t i = 0; i < copy->record_count; i++)
+        if (is_used[i])
+            used_record_vector_push(&import->used, (struct used_record){copy->records[i].frame, i});
+    VECTOR_SORT(&import->used, compare_used);
+}
+
+/* Blocks come in order and overlap a little, so the place is near the end. */
+static uint32_t insert_frame(struct u64_vector *frames, uint64_t frame)
+{
+    size_t place = frames->count;
+    while (place && frames->items[place - 1] >= frame)
+        place--;
+    if (place < frames->count && frames->items[place] == frame)
+        return place;
+    u64_vector_push(frames, frame);
+    for (size_t i = frames->count - 1; i > place; i--)
+        frames->items[i] = frames->items[i - 1];
+    frames->items[place] = frame;
+    return place;
+}
+
+/* Nothing later goes before the first instruction of a record, so its place is final. */
+static void list_instructions(struct import *import)
+{
+    VECTOR_EACH (used, &import->used) {
+        const struct cost_record *record = &import->copy.records[used->record];
+        uint64_t frame = record->frame;
+        import->first_stacks[used->record] = insert_frame(&import->frames, frame);
+        for (unsigned i = 1; i < record->count; i++)
+            insert_frame(&import->frames, frame += cost_record_length(record, i - 1));
+    }
+}
+
+static void name_instructions(struct import *import, struct namer *namer)
+{
+    const struct u64_vector *frames = &import->frames;
+    AUTO(free) bool *is_entry = NEW_ARRAY(bool, frames->count);
+    VECTOR_EACH (call, &import->copy.calls)
+        is_entry[import->first_stacks[call->callee]] = true;
+    location_vector_reserve(&import->recording->locations, frames->count);
+    stack_node_vector_reserve(&import->recording->stacks, frames->count);
+    size_t stretch = 0;
+    for (size_t i = 0; i < frames->count; i++) {
+        uint64_t most_gap = is_entry[stretch] ? GAP_IN_FUNCTION_BYTES : GAP_IN_STRETCH_BYTES;
+        if (is_entry[i] || (i && frames->items[i] - frames->items[i - 1] > most_gap))
+            stretch = i;
+        bool has_function;
+        uint32_t location = namer_add_instruction(
+            namer, frames->items[i], ledger_frame_address(frames->items[stretch]), &has_function);
+        stack_node_vector_push(&import->recording->stacks,
+                               (struct stack_node){location, STACK_COMPLETE});
+        if (has_function && i + 1 < frames->count)
+            stretch = i + 1;
+    }
+}
+
+static void spread(const struct import *import, const struct cost_count *count, uint64_t *sums)
+{
+    const struct cost_record *record = &import->copy.records[count->record];
+    uint32_t stack = import->first_stacks[count->record];
+    uint64_t frame = record->frame;
+    for (unsigned i = 0; i < record->count; frame += cost_record_length(record, i++)) {
+        while (import->frames.items[stack] != frame)
+            stack++;
+        sums[stack] += count->count;
+    }
+}
+
+static void add_instruction_costs(struct import *import)
+{
+    struct instruction_cost_vector *costs = &import->recording->costs.instructions;
+    instruction_cost_vector_reserve(costs, import->frames.count);
+    AUTO(free) uint64_t *sums = NEW_ARRAY(uint64_t, import->frames.count);
+    const struct cost_count_vector *counts = &import->copy.counts;
+    for (size_t i = 0; i < counts->count;) {
+        uint32_t thread = counts->items[i].thread;
+        for (; i < counts->count && counts->items[i].thread == thread; i++)
+            spread(import, &counts->items[i], sums);
+        for (uint32_t stack = 0; stack < import->frames.count; sums[stack++] = 0)
+            if (sums[stack])
+                instruction_cost_vector_push(costs,
+                                             (struct instruction_cost){stack, thread, sums[stack]});
+    }
+}
+
+static void add_calls_and_threads(struct import *import)
+{
+    struct recording *recording = import->recording;
+    VECTOR_EACH (call, &import->copy.calls)
+        call_cost_vector_push(
+            &recording->costs.calls,
+            (struct call_cost){call->site == NO_INDEX ? NO_INDEX : import->first_stacks[call->site],
+                               import->first_stacks[call->callee], call->thread, call->calls,
+                               call->recursive_calls, call->inclusive});
+    VECTOR_EACH (thread, &import->copy.threads)
+        thread_vector_push(&recording->threads,
+                           (struct thread){recording->threads.count + 1, thread->tid,
+                                           strings_intern(&recording->strings,
+                                                          *thread->name ? thread->name : NULL)});
+}
+
+static void import_deinit(struct import *import)
+{
+    cost_copy_deinit(&import->copy);
+    used_record_vector_deinit(&import->used);
+    u64_vector_deinit(&import->frames);
+    free(import->first_stacks);
+}
+
+void costs_import(struct recording *recording, const struct ledger *ledger, struct namer *namer)
+{
+    SCOPED(import_deinit) struct import import = {.recording = recording};
+    recording->costs.are_counted = true;
+    AUTO(error_destroy) struct error *error = cost_copy_init(&import.copy, ledger);
+    if (error) {
+        caveats_note(recording, &recording->warnings, "Nothing was counted: %s.", error->message);
+        return;
+    }
+    import.first_stacks = NEW_ARRAY(uint32_t, import.copy.record_count);
+    find_used_records(&import);
+    list_instructions(&import);
+    name_instructions(&import, namer);
+    add_instruction_costs(&import);
+    add_calls_and_threads(&import);
+}
+
+void costs_read_ahead(const struct ledger *ledger, const struct known_module_vector *modules,
+                      uint32_t *next)
+{
+    SCOPED(u64_vector_deinit) struct u64_vector frames = {0};
+    cost_file_new_functions(ledger, next, &frames);
+    VECTOR_EACH (frame, &frames) {
+        uint32_t number = ledger_frame_module(*frame);
+        const struct known_module *module = number < modules->count ? modules->items[number] : NULL;
+        if (module && module->symbolizer)
+            symbolizer_lookup(module->symbolizer, ledger_frame_address(*frame));
+    }
+}
+
+void costs_conclude(struct recording *recording, const struct ledger_header *header,
+                    const struct text_vector *names)
+{
+    recording->why_unchecked =
+        strings_intern(&recording->strings, "'dowse calls' does not watch the heap");
+    if (header->request != LEDGER_NO_REQUEST) {
+        recording->process.ending = header->ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
+        recording->process.ending_code = header->ending.code & 0xff;
+    }
+    if (!names->count)
+        return;
+    SCOPED(buffer_deinit) struct buffer list = {0};
+    VECTOR_EACH (name, names)
+        buffer_format(&list, "%s'%s'", list.count ? " or " : "", *name);
+    if (recording->costs.instructions.count)
+        caveats_note(recording, &recording->remarks, "Only what ran within %s is counted.",
+                     buffer_text(&list));
+    else
+        caveats_note(recording, &recording->warnings,
+                     "Nothing is counted: no function called %s was entered. One that is inlined "
+                     "has no entry.",
+                     buffer_text(&list));
+}
+
+static void find_by_symbol(struct symbolizer *symbolizer, const struct text_vector *names,
+                           struct u64_vector *entries)
+{
+    struct module_files files = symbolizer_files(symbolizer);
+    SCOPED(symbol_table_deinit) struct symbol_table table = {0};
+    symbol_table_add(&table, files.module);
+    symbol_table_add(&table, files.debug);
+    symbol_table_add(&table, files.embedded);
+    VECTOR_EACH (entry, &table.by_address) {
+        const struct symbol *symbol = &table.symbols.items[entry->value];
+        const char *decoded = symbol->type == STT_FUNC || symbol->type == STT_NOTYPE
+                                  ? symbolizer_decode(symbolizer, symbol->name)
+                                  : NULL;
+        VECTOR_EACH (name, names)
+            if (decoded && (name_is_chosen(decoded, *name) || strcmp(symbol->name, *name) == 0))
+                u64_vector_push(entries, entry->range.start);
+    }
+}
+
+void costs_answer(struct ledger *ledger, struct known_module *module,
+                  const struct text_vector *names)
+{
+    SCOPED(u64_vector_deinit) struct u64_vector entries = {0};
+    if (module && module->symbolizer)
+        find_by_symbol(module->symbolizer, names, &entries);
+    VECTOR_EACH (name, names) {
+        uint64_t offset;
+        if (module && name_is_offset_in(*name, module->path, &offset))
+            u64_vector_push(&entries, offset);
+    }
+    cost_file_answer(ledger, &entries);
+}

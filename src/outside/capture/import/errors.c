@@ -1,0 +1,108 @@
+#include "capture/import/errors.h"
+
+#include <inttypes.h>
+
+#include "analysis/sites/frames.h"
+#include "base/buffer.h"
+
+enum {
+    SIGNATURE_CALLS = 4
+};
+
+static const char *text_or_empty(const struct recording *recording, uint32_t string)
+{
+    return string ? recording_text(recording, string) : "";
+}
+
+static void append_calls(struct buffer *out, const struct recording *recording, uint32_t stack,
+                         unsigned calls)
+{
+    for (struct stack_place place = {stack, 0}; calls && !stack_is_end(place.stack);
+         place = place_caller(recording, place)) {
+        const struct frame *frame = place_frame(recording, place);
+        const struct location *location = place_location(recording, place);
+        if (frame->line)
+            buffer_format(out, "\n%s:%u", text_or_empty(recording, frame->file), frame->line);
+        else
+            buffer_format(out, "\n%s+%" PRIx64, module_path(recording, location->module) ?: "",
+                          location->offset);
+        calls -= !place_is_inlined(recording, place);
+    }
+}
+
+static uint32_t signature_of(struct strings *signatures, const struct recording *recording,
+                             const struct memory_error *error)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    buffer_format(&text, "%u %u %s %s", error->kind, error->access,
+                  text_or_empty(recording, error->routine),
+                  text_or_empty(recording, error->parameter));
+    append_calls(&text, recording, error->stack, SIGNATURE_CALLS);
+    if (error->has_block)
+        append_calls(&text, recording, error->allocated_stack, 1);
+    return strings_intern(signatures, buffer_text(&text));
+}
+
+bool errors_is_new(struct strings *signatures, const struct recording *recording,
+                   const struct memory_error *error)
+{
+    size_t count = signatures->texts.count;
+    return signature_of(signatures, recording, error) > count;
+}
+
+static uint32_t intern(const struct import *import, const char *name)
+{
+    return strings_intern(&import->recording->strings, *name ? name : NULL);
+}
+
+static struct memory_error name_error(struct import *import, const struct ledger_error *raw)
+{
+    uint64_t start_us = import->ledger->header.start_us;
+    struct site place = import_site(import, raw->site);
+    struct memory_error error = {
+        .kind = raw->kind,
+        .access = raw->access,
+        .count = raw->count,
+        .time_us = max_u64(raw->time_us, start_us) - start_us,
+        .thread = place.thread,
+        .stack = place.stack,
+        .address = raw->address,
+        .size_bytes = raw->size_bytes,
+        .source_address = raw->source_address,
+        .routine = intern(import, raw->routine),
+        .system_call = intern(import, raw->system_call),
+        .parameter = intern(import, raw->parameter),
+        .signal = raw->signal,
+        .has_block = raw->allocated_site,
+        .is_freed = raw->freed_site,
+    };
+    if (error.has_block) {
+        struct site origin = import_site(import, raw->allocated_site);
+        error.block_address = raw->block_address;
+        error.block_bytes = raw->block_bytes;
+        error.allocator = origin.allocator;
+        error.allocated_stack = origin.stack;
+    }
+    if (error.is_freed) {
+        error.releaser = intern(import, raw->releaser);
+        error.freed_stack = import_site(import, raw->freed_site).stack;
+    }
+    return error;
+}
+
+void errors_import(struct import *import, struct range numbers)
+{
+    struct memory_error_vector *errors = &import->recording->errors;
+    SCOPED(strings_deinit) struct strings signatures = {0};
+    import->recording->errors_checked = true;
+    for (uint64_t i = numbers.start; i < numbers.end; i++) {
+        if (!import->ledger->errors[i].count)
+            continue;
+        struct memory_error error = name_error(import, &import->ledger->errors[i]);
+        uint32_t index = signature_of(&signatures, import->recording, &error) - 1;
+        if (index == errors->count)
+            memory_error_vector_push(errors, error);
+        else
+            errors->items[index].count += error.count;
+    }
+}

@@ -1,0 +1,115 @@
+#include "capture/import/module_cache.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static uint64_t changed_ns(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec
+                                    : 0;
+}
+
+static bool is_same(const struct known_module *a, const struct known_module *b)
+{
+    return strcmp(a->path, b->path) == 0 && a->changed_ns == b->changed_ns &&
+           strcmp(a->build_id ? a->build_id : "", b->build_id ? b->build_id : "") == 0;
+}
+
+/* The path is as the process sees it, perhaps under another root or among other mounts. */
+static void open_file(struct known_module *known, const struct ledger_module *module, uint32_t pid,
+                      const struct debug_search *search)
+{
+    struct module_identity identity = {.path = module->path,
+                                       .build_id = module->build_id,
+                                       .build_id_bytes = module->build_id_bytes};
+    AUTO(error_destroy)
+    struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
+    if (!error)
+        return;
+    AUTO(free) char *inside = memory_format("/proc/%u/root%s", pid, module->path);
+    identity.path = inside;
+    AUTO(error_destroy)
+    struct error *again = symbolizer_open(&identity, search, &known->symbolizer);
+    if (again)
+        known->failure = memory_format("Frames have no names: %s.", error->message);
+}
+
+static void known_module_destroy(struct known_module *module)
+{
+    if (module->symbolizer)
+        symbolizer_destroy(module->symbolizer);
+    free(module->path);
+    free(module->build_id);
+    free(module->failure);
+    free(module);
+}
+
+/* Returns whether the module is new, and so has yet to be opened. */
+static bool intern(struct module_cache *cache, const char *path, struct bytes build_id,
+                   struct known_module **out)
+{
+    struct known_module *fresh = *out = NEW(struct known_module);
+    fresh->path = memory_string(path);
+    fresh->build_id = build_id.count ? bytes_hex(build_id) : NULL;
+    fresh->changed_ns = fresh->build_id ? 0 : changed_ns(path);
+    VECTOR_EACH (known, &cache->modules) {
+        if (is_same(*known, fresh)) {
+            known_module_destroy(fresh);
+            *out = *known;
+            return false;
+        }
+    }
+    known_module_vector_push(&cache->modules, fresh);
+    return strchr(path, '/');
+}
+
+struct known_module *module_cache_open(struct module_cache *cache,
+                                       const struct ledger_module *module, uint32_t pid)
+{
+    struct known_module *known;
+    if (intern(cache, module->path, (struct bytes){module->build_id, module->build_id_bytes},
+               &known))
+        open_file(known, module, pid, cache->search);
+    return known;
+}
+
+struct known_module *module_cache_open_loaded(struct module_cache *cache,
+                                              const struct target_module *module,
+                                              const struct debug_search *search)
+{
+    struct known_module *known;
+    if (!intern(cache, module->path, module->build_id, &known))
+        return known;
+    struct module_identity identity = {.path = module->path,
+                                       .build_id = module->build_id.start,
+                                       .build_id_bytes = module->build_id.count,
+                                       .live_path = module->live_path};
+    AUTO(error_destroy)
+    struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
+    /* The process may have ended since it was copied. The build ID vouches for the file. */
+    if (error && identity.live_path && identity.build_id_bytes) {
+        identity.live_path = NULL;
+        error_destroy(error);
+        error = symbolizer_open(&identity, search, &known->symbolizer);
+    }
+    if (error)
+        known->failure =
+            memory_format("Its functions and variables have no names: %s.", error->message);
+    return known;
+}
+
+void module_cache_deinit(struct module_cache *cache)
+{
+    VECTOR_EACH (module, &cache->modules)
+        known_module_destroy(*module);
+    known_module_vector_deinit(&cache->modules);
+}
+
+struct module_traits known_module_traits(struct known_module *module)
+{
+    if (!module->has_traits && module->symbolizer)
+        module->traits = symbolizer_traits(module->symbolizer);
+    module->has_traits = true;
+    return module->traits;
+}

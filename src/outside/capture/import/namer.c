@@ -1,0 +1,256 @@
+#include "capture/import/namer.h"
+
+#include <string.h>
+
+#include "names/demangle/ghc_symbol.h"
+#include "names/dwarf/debug_info.h"
+
+/* One of the recording's modules. */
+struct named_module {
+    struct known_module *known;
+    struct map inlined_functions; /* by name and where they are declared */
+};
+
+DEFINE_VECTOR(named_module_vector, struct named_module)
+
+struct namer {
+    struct recording *recording;
+    const struct ledger_copy *ledger;
+    const struct known_module_vector *ledger_modules;
+    struct named_module_vector modules;
+    struct map modules_by_known, functions_by_start, locations_by_offset, locations_by_frame;
+    struct map stacks_by_node;
+    uint32_t *stacks_plus_one; /* for each node of the ledger */
+    struct u32_vector unnamed_nodes;
+    /* Of the last instruction, whose frames the next one mostly shares. */
+    struct source_frame_vector last_frames;
+    uint64_t last_start;
+    struct range same_place; /* as ledger frames */
+    struct code_place last_place;
+};
+
+struct namer *namer_create(struct recording *recording, const struct ledger_copy *ledger,
+                           const struct known_module_vector *modules)
+{
+    struct namer *namer = NEW(struct namer);
+    namer->recording = recording;
+    namer->ledger = ledger;
+    namer->ledger_modules = modules;
+    namer->stacks_plus_one = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_NODES]);
+    stack_node_vector_reserve(&recording->stacks, ledger->counts[LEDGER_NODES]);
+    return namer;
+}
+
+static uint32_t intern(struct namer *namer, const char *text)
+{
+    return strings_intern(&namer->recording->strings, text);
+}
+
+void namer_destroy(struct namer *namer)
+{
+    for (size_t i = 0; i < namer->modules.count; i++) {
+        const struct known_module *known = namer->modules.items[i].known;
+        namer->recording->modules.items[i].advice = intern(
+            namer, known->symbolizer ? symbolizer_advice(known->symbolizer) : known->failure);
+        map_deinit(&namer->modules.items[i].inlined_functions);
+    }
+    named_module_vector_deinit(&namer->modules);
+    map_deinit(&namer->modules_by_known);
+    map_deinit(&namer->functions_by_start);
+    map_deinit(&namer->locations_by_offset);
+    map_deinit(&namer->locations_by_frame);
+    map_deinit(&namer->stacks_by_node);
+    free(namer->stacks_plus_one);
+    u32_vector_deinit(&namer->unnamed_nodes);
+    source_frame_vector_deinit(&namer->last_frames);
+    free(namer);
+}
+
+static uint32_t module_of(struct namer *namer, uint64_t frame)
+{
+    uint32_t number = ledger_frame_module(frame);
+    struct known_module *known =
+        number < namer->ledger_modules->count ? namer->ledger_modules->items[number] : NULL;
+    if (!known)
+        return NO_INDEX;
+    uint32_t module =
+        map_intern(&namer->modules_by_known, (uintptr_t)known, 0, namer->modules.count);
+    if (module == namer->modules.count) {
+        named_module_vector_push(&namer->modules, (struct named_module){.known = known});
+        module_vector_push(&namer->recording->modules,
+                           (struct module){.path = intern(namer, known->path),
+                                           .build_id = intern(namer, known->build_id)});
+    }
+    return module;
+}
+
+/* Code whose function has no known start is a function of its own at each address. */
+static uint32_t function_of(struct namer *namer, const struct source_frame *frame,
+                            const struct location *location, uint64_t start)
+{
+    struct function_vector *functions = &namer->recording->functions;
+    uint32_t function;
+    if (frame->inlined) {
+        uint64_t key = (uint64_t)intern(namer, frame->function) << 32;
+        function = map_intern(&namer->modules.items[location->module].inlined_functions,
+                              key | intern(namer, frame->declared_file), frame->declared_line,
+                              functions->count);
+    } else {
+        function = map_intern(&namer->functions_by_start, start ? start : location->offset,
+                              location->module, functions->count);
+    }
+    if (function == functions->count)
+        function_vector_push(functions, (struct function){
+                                            .name = intern(namer, frame->function),
+                                            .symbol = intern(namer, frame->symbol),
+                                            .module = location->module,
+                                            .start = frame->inlined ? 0 : start,
+                                            .file = intern(namer, frame->declared_file),
+                                            .line = frame->declared_line,
+                                        });
+    return function;
+}
+
+static struct code_place look_up(const struct namer *namer, uint32_t module, uint64_t offset)
+{
+    static const struct source_frame unknown = {0};
+    struct symbolizer *symbolizer =
+        module == NO_INDEX ? NULL : namer->modules.items[module].known->symbolizer;
+    return symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){&unknown, 1, 0};
+}
+
+static uint32_t add_location(struct namer *namer, uint32_t module, uint64_t offset,
+                             struct code_place place)
+{
+    struct recording *recording = namer->recording;
+    struct location location = {module, offset, recording->frames.count, place.frame_count};
+    for (const struct source_frame *frame = place.frames; frame < place.frames + place.frame_count;
+         frame++)
+        frame_vector_push(&recording->frames,
+                          (struct frame){function_of(namer, frame, &location, place.function_start),
+                                         intern(namer, frame->file), frame->line});
+    return location_vector_push(&recording->locations, location);
+}
+
+static bool repeats_last_instruction(const struct namer *namer, struct code_place place)
+{
+    if (place.function_start != namer->last_start || place.frame_count != namer->last_frames.count)
+        return false;
+    for (size_t i = 0; i < place.frame_count; i++) {
+        const struct source_frame *a = &place.frames[i], *b = &namer->last_frames.items[i];
+        if (a->line != b->line || a->file != b->file || a->function != b->function ||
+            a->declared_line != b->declared_line)
+            return false;
+    }
+    return true;
+}
+
+static void look_up_stretch(struct namer *namer, uint32_t module, uint64_t frame)
+{
+    uint64_t offset = ledger_frame_address(frame);
+    struct symbolizer *symbolizer =
+        module == NO_INDEX ? NULL : namer->modules.items[module].known->symbolizer;
+    namer->last_place = look_up(namer, module, offset);
+    uint64_t end = symbolizer ? symbolizer_same_until(symbolizer, offset) : 0;
+    namer->same_place = (struct range){frame, frame + (max_u64(end, offset) - offset)};
+}
+
+uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t assumed_start,
+                               bool *has_function)
+{
+    struct location_vector *locations = &namer->recording->locations;
+    bool is_known = range_contains(namer->same_place, frame);
+    uint32_t module =
+        is_known ? locations->items[locations->count - 1].module : module_of(namer, frame);
+    uint64_t offset = ledger_frame_address(frame);
+    if (!is_known)
+        look_up_stretch(namer, module, frame);
+    struct code_place place = namer->last_place;
+    *has_function = place.function_start;
+    place.function_start = *has_function ? place.function_start : assumed_start;
+    if (repeats_last_instruction(namer, place) &&
+        locations->items[locations->count - 1].module == module) {
+        struct location next = locations->items[locations->count - 1];
+        next.offset = offset;
+        return location_vector_push(locations, next);
+    }
+    namer->last_start = place.function_start;
+    namer->last_frames.count = 0;
+    for (size_t i = 0; i < place.frame_count; i++)
+        source_frame_vector_push(&namer->last_frames, place.frames[i]);
+    return add_location(namer, module, offset, place);
+}
+
+uint32_t namer_location(struct namer *namer, uint64_t frame)
+{
+    uint32_t location = map_find(&namer->locations_by_frame, frame, 0);
+    if (location != NO_INDEX)
+        return location;
+    uint32_t module = module_of(namer, frame), fresh = namer->recording->locations.count;
+    location = map_intern(&namer->locations_by_offset, ledger_frame_address(frame), module, fresh);
+    if (location == fresh)
+        add_location(namer, module, ledger_frame_address(frame),
+                     look_up(namer, module, ledger_frame_address(frame)));
+    return map_intern(&namer->locations_by_frame, frame, 0, location);
+}
+
+static uint32_t stack_end(uint32_t end)
+{
+    return end == LEDGER_COMPLETE ? STACK_COMPLETE : end == LEDGER_CUT ? STACK_CUT : STACK_BROKEN;
+}
+
+/* Most nodes lie just after their caller, and those need no entry in the map. */
+static uint32_t intern_node(struct namer *namer, struct stack_node node)
+{
+    struct stack_node_vector *stacks = &namer->recording->stacks;
+    size_t next = (size_t)node.caller + 1;
+    if (next < stacks->count && stacks->items[next].caller == node.caller &&
+        stacks->items[next].location == node.location)
+        return next;
+    uint32_t stack = next == stacks->count ? next
+                                           : map_intern(&namer->stacks_by_node, node.location,
+                                                        node.caller, stacks->count);
+    return stack == stacks->count ? stack_node_vector_push(stacks, node) : stack;
+}
+
+static uint32_t outer_function(const struct recording *recording, uint32_t location)
+{
+    const struct location *place = &recording->locations.items[location];
+    return recording->frames.items[place->first_frame + place->frame_count - 1].function;
+}
+
+/* A Haskell function that calls C often still has a frame of its own on the Haskell stack. */
+static bool repeats_haskell_frame(const struct recording *recording, uint32_t location,
+                                  uint32_t caller)
+{
+    uint32_t function = outer_function(recording, location);
+    if (stack_is_end(caller) ||
+        outer_function(recording, recording->stacks.items[caller].location) != function)
+        return false;
+    const char *symbol = recording_text(recording, recording->functions.items[function].symbol);
+    struct ghc_symbol parts;
+    return symbol && ghc_symbol_parse((struct text_span){symbol, strlen(symbol)}, false, &parts);
+}
+
+uint32_t namer_stack(struct namer *namer, uint32_t node)
+{
+    const struct ledger_node *nodes = namer->ledger->nodes;
+    struct u32_vector *unnamed = &namer->unnamed_nodes;
+    for (; !ledger_is_end(node) && !namer->stacks_plus_one[node]; node = nodes[node].caller)
+        u32_vector_push(unnamed, node);
+    uint32_t stack = ledger_is_end(node) ? stack_end(node) : namer->stacks_plus_one[node] - 1;
+    while (unnamed->count) {
+        node = unnamed->items[--unnamed->count];
+        uint32_t location = namer_location(namer, nodes[node].frame);
+        if (repeats_haskell_frame(namer->recording, location, stack))
+            stack = namer->recording->stacks.items[stack].caller;
+        stack = intern_node(namer, (struct stack_node){location, stack});
+        namer->stacks_plus_one[node] = stack + 1;
+    }
+    return stack;
+}
+
+uint32_t namer_lone_frame(struct namer *namer, uint64_t frame)
+{
+    return intern_node(namer, (struct stack_node){namer_location(namer, frame), STACK_COMPLETE});
+}

@@ -1,0 +1,31 @@
+/* Gives a recording the modules, functions, locations and stacks for a ledger's raw frames, each
+ * once. */
+#pragma once
+
+#include "capture/import/module_cache.h"
+#include "ledger/reader/reader.h"
+#include "recording/recording.h"
+
+struct namer;
+
+/** @modules has an item, perhaps NULL, for each module of @ledger. All must outlive the namer. */
+struct namer *namer_create(struct recording *recording, const struct ledger_copy *ledger,
+                           const struct known_module_vector *modules);
+
+/** Also gives each module its advice, which the lookups may have added to. */
+void namer_destroy(struct namer *namer);
+DEFINE_CLEANUP(namer_destroy, struct namer)
+
+/** The location of a frame from ledger_frame. */
+uint32_t namer_location(struct namer *namer, uint64_t frame);
+
+/** A new location, for callers that ask about each instruction once and in order. If nothing says
+ *  where its function begins, that is taken to be @assumed_start, and *@has_function is false. */
+uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t assumed_start,
+                               bool *has_function);
+
+/** The stack for a node of the ledger that is in use. */
+uint32_t namer_stack(struct namer *namer, uint32_t node);
+
+/** A stack of that one frame, whose callers are left out. */
+uint32_t namer_lone_frame(struct namer *namer, uint64_t frame);

@@ -1,0 +1,114 @@
+#include "capture/run/live.h"
+
+#include <string.h>
+
+#include "base/buffer.h"
+
+static bool is_run_file(const struct target_mapping *mapping, const char *name)
+{
+    return mapping->shared && !mapping->file_offset && !mapping->deleted &&
+           strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX) &&
+           strncmp(basename(mapping->path), name, strlen(name)) == 0;
+}
+
+struct ledger *live_find_ledger(const struct target *target)
+{
+    VECTOR_EACH (mapping, &target->mappings) {
+        /* dowse maps the headers alone. */
+        if (!is_run_file(mapping, LEDGER_PREFIX) ||
+            !target_find_mapping(target, mapping->range.end) ||
+            target_find_mapping(target, mapping->range.end)->inode != mapping->inode)
+            continue;
+        AUTO(free) char *path = memory_format("/proc/%d/root%s", target->pid, mapping->path);
+        struct ledger *ledger = ledger_open(path);
+        if (ledger)
+            return ledger;
+    }
+    return NULL;
+}
+
+/* 0 unless the target is a `dowse run`. */
+static pid_t program_of(const struct target *target)
+{
+    VECTOR_EACH (mapping, &target->mappings) {
+        if (!is_run_file(mapping, LEDGER_CONTROL_NAME))
+            continue;
+        AUTO(free)
+        char *path = memory_format("/proc/%d/task/%d/children", target->pid, target->pid);
+        SCOPED(buffer_deinit) struct buffer children = {0};
+        error_destroy(buffer_read_file(&children, path));
+        return (pid_t)strtol(buffer_text(&children), NULL, 10);
+    }
+    return 0;
+}
+
+static struct error *find_ledger(pid_t pid, struct ledger **out, pid_t *program)
+{
+    AUTO(target_destroy) struct target *target = NULL;
+    struct error *error = target_open_process(pid, &target);
+    if (!error && !(*out = live_find_ledger(target)))
+        *program = program_of(target);
+    return error;
+}
+
+struct error *live_open(pid_t pid, struct live **out)
+{
+    struct ledger *ledger = NULL;
+    pid_t program = 0;
+    struct error *error = find_ledger(pid, &ledger, &program);
+    if (program)
+        error = find_ledger(program, &ledger, &program);
+    if (error)
+        return error;
+    if (!ledger)
+        return error_new("process %d is not running under 'dowse run'; 'dowse snapshot %d' reads "
+                         "the heap of any process",
+                         pid, pid);
+    *out = live_create(ledger);
+    return NULL;
+}
+
+struct live *live_create(struct ledger *ledger)
+{
+    static const struct snapshot_plan no_snapshots = {0};
+    struct live *live = NEW(struct live);
+    live->watched = watched_create(ledger, &live->cache, &no_snapshots, ledger->header->clock_us);
+    return live;
+}
+
+void live_destroy(struct live *live)
+{
+    watched_destroy(live->watched);
+    module_cache_deinit(&live->cache);
+    free(live);
+}
+
+bool live_is_running(const struct live *live)
+{
+    struct ledger *ledger = NULL;
+    pid_t program;
+    error_destroy(find_ledger(live->watched->pid, &ledger, &program));
+    bool is_same = ledger && ledger->inode == live->watched->ledger->inode;
+    if (ledger)
+        ledger_close(ledger);
+    return is_same;
+}
+
+struct error *live_record(struct live *live, bool explains_resident, struct recording **out)
+{
+    bool is_running = live_is_running(live);
+    struct error *error = watched_record_so_far(live->watched,
+                                                is_running ? "the process is still running"
+                                                           : "dowse was not there at the end",
+                                                explains_resident && is_running, out);
+    if (error)
+        return error;
+    const struct ledger_header *header = live->watched->ledger->header;
+    struct process_info *process = &(*out)->process;
+    process->ending = is_running ? ENDING_RUNNING : ENDING_UNKNOWN;
+    if (!is_running && header->request != LEDGER_NO_REQUEST) {
+        process->ending = header->ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
+        process->ending_code = header->ending.code & 0xff;
+    }
+    return NULL;
+}

@@ -1,0 +1,484 @@
+#include "capture/run/run.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/import/caveats.h"
+#include "capture/import/costs.h"
+#include "capture/import/errors.h"
+#include "capture/run/engine_command.h"
+#include "capture/run/exporter.h"
+#include "capture/run/launch.h"
+#include "capture/run/output_path.h"
+#include "capture/run/untrackable.h"
+#include "capture/run/watched.h"
+#include "formats/suppress/suppressor.h"
+#include "ledger/reader/cost_reader.h"
+#include "recording/file.h"
+
+#define TRACKER_FILE "libdowse-tracker.so"
+
+enum {
+    SHORTEST_TICK_US = 1000,
+    TICKS_PER_RUN = 100,
+    /* A program that has no ledger by then will never have one. */
+    START_WAIT_US = 1000000,
+    EXPECTED_WAIT_US = 200000,
+};
+
+DEFINE_VECTOR(watched_vector, struct watched *)
+DEFINE_VECTOR(poll_vector, struct pollfd)
+
+struct run {
+    const struct run_options *options;
+    struct run_folder *folder;
+    struct module_cache cache;
+    uint64_t start_us, start_unix_us;
+    struct watched_vector processes;
+    struct poll_vector polls;
+    uint32_t looked_at_bell;
+    uint64_t exported_us;
+    uint32_t export_count;
+    bool export_has_failed;
+
+    pid_t first_pid;
+    bool first_has_ended, has_warned;
+    uint64_t first_end_us;
+    int wait_status;
+    struct recording *first_recording; /* held back until the others are done */
+    bool is_silent;                    /* it is the copy that stays behind */
+};
+
+static uint64_t run_time_us(const struct run *run)
+{
+    return clock_us(CLOCK_MONOTONIC) - run->start_us;
+}
+
+static void warn(const struct run *run, const char *sentence)
+{
+    if (!run->is_silent)
+        run->options->on_warning(run->options->context, sentence);
+}
+
+static void save(const struct run *run, struct recording *recording, bool is_first)
+{
+    suppressor_hide_leaks(&run->options->suppressions, recording);
+    suppressor_hide_errors(&run->options->suppressions, recording);
+    AUTO(free) char *path = NULL;
+    AUTO(error_destroy)
+    struct error *error = run->options->saves_nothing
+                              ? NULL
+                              : output_path_save(run->options->output, is_first, recording, &path);
+    struct run_result result = {recording, is_first, path, error ? error->message : NULL};
+    if (!run->is_silent)
+        run->options->on_result(run->options->context, &result);
+}
+
+void run_note_ending(struct recording *recording, int wait_status)
+{
+    recording->process.ending = WIFSIGNALED(wait_status) ? ENDING_SIGNAL : ENDING_EXIT;
+    recording->process.ending_code =
+        WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static bool is_first(const struct run *run, const struct watched *watched)
+{
+    return watched->pid == run->first_pid && !run->first_recording;
+}
+
+static const char *why_unseen(const struct run *run, const struct watched *watched)
+{
+    if (!is_first(run, watched))
+        return "the process ended without notice, as it does when SIGKILL ends it";
+    if (WIFSIGNALED(run->wait_status) && WTERMSIG(run->wait_status) == SIGKILL)
+        return "SIGKILL ends a process at once";
+    return "the process ended without going through the C library";
+}
+
+/* Of a process that never asked to end. */
+static struct error *record_unchecked(const struct run *run, struct watched *watched, bool is_gone,
+                                      struct recording **out)
+{
+    AUTO(free) char *program = run_folder_unfollowed_program(run->folder, watched->pid);
+    const char *why = program   ? "the process went on to run another program"
+                      : is_gone ? why_unseen(run, watched)
+                                : "the process was still running";
+    struct error *error = watched_record_so_far(watched, why, !is_gone && !program, out);
+    if (error)
+        return error;
+    (*out)->process.ending = program ? ENDING_EXEC : is_gone ? ENDING_UNKNOWN : ENDING_RUNNING;
+    if ((*out)->costs.are_counted)
+        costs_conclude(*out, watched->ledger->header, &run->options->collected_functions);
+    if (program) {
+        AUTO(free) char *sentence = untrackable_explain(program, run->options->probe);
+        caveats_note(*out, &(*out)->warnings, "%s", sentence);
+    }
+    return NULL;
+}
+
+static void conclude(struct run *run, struct watched *watched, bool is_gone)
+{
+    if (watched->is_ignored)
+        return;
+    AUTO(recording_destroy) struct recording *recording = TAKE(watched->recording);
+    AUTO(error_destroy)
+    struct error *error = recording ? NULL : record_unchecked(run, watched, is_gone, &recording);
+    if (error) {
+        AUTO(free)
+        char *sentence =
+            memory_format("The counters of process %d are gone: %s.", watched->pid, error->message);
+        warn(run, sentence);
+        return;
+    }
+    recording->process.start_unix_us = run->start_unix_us + watched->start_us;
+    recording->process.depth_limit = run->options->depth_limit;
+    if (!is_first(run, watched)) {
+        save(run, recording, false);
+        snapshotter_take_back(watched->snapshotter, recording);
+        return;
+    }
+    if (recording->process.ending != ENDING_EXEC)
+        run_note_ending(recording, run->wait_status);
+    run->first_recording = TAKE(recording);
+}
+
+static void forget(struct watched **place)
+{
+    AUTO(free) char *costs = cost_file_path((*place)->ledger);
+    if (costs)
+        unlink(costs);
+    unlink((*place)->ledger->path);
+    watched_destroy(TAKE(*place));
+}
+
+static void watch(struct run *run, struct ledger *ledger)
+{
+    struct watched *fresh =
+        watched_create(ledger, &run->cache, &run->options->snapshots, run_time_us(run));
+    VECTOR_EACH (earlier, &run->processes) {
+        if (!*earlier || (*earlier)->pid != fresh->pid || (*earlier)->recording ||
+            ledger->header->forked)
+            continue;
+        fresh->earlier_program = TAKE((*earlier)->earlier_program);
+        if (!fresh->earlier_program && !(*earlier)->ledger->header->forked)
+            fresh->earlier_program = memory_string((*earlier)->executable->path);
+        forget(earlier);
+    }
+    const regex_t *chosen = run->options->children;
+    fresh->is_ignored = chosen && !is_first(run, fresh) &&
+                        regexec(chosen, basename(fresh->executable->path), 0, NULL, 0) != 0;
+    watched_vector_push(&run->processes, fresh);
+}
+
+static bool is_watched(const struct run *run, ino_t inode)
+{
+    VECTOR_EACH (watched, &run->processes)
+        if (*watched && (*watched)->ledger->inode == inode)
+            return true;
+    return false;
+}
+
+/* In the order of their making, since an exec replaces the process's earlier ledger. */
+static void find_new_ledgers(struct run *run)
+{
+    uint32_t bell = run->folder->control->doorbell;
+    if (bell == run->looked_at_bell)
+        return;
+    run->looked_at_bell = bell;
+    AUTO(free) struct dirent **entries = NULL;
+    int count = run_folder_list_ledgers(run->folder->path, &entries);
+    for (int i = 0; i < count; i++) {
+        AUTO(free) struct dirent *entry = entries[i];
+        AUTO(free) char *path = memory_format("%s/%s", run->folder->path, entry->d_name);
+        struct ledger *ledger = is_watched(run, entry->d_ino) ? NULL : ledger_open(path);
+        if (ledger)
+            watch(run, ledger);
+    }
+}
+
+/* Sets an item of `polls` for each process. A debugger may keep the first from dowse for a while.
+ */
+static void poll_endings(struct run *run)
+{
+    if (!run->first_has_ended && (run->first_has_ended = launch_reap(&run->wait_status)))
+        run->first_end_us = run_time_us(run);
+    run->polls.count = 0;
+    VECTOR_EACH (watched, &run->processes)
+        poll_vector_push(&run->polls, (struct pollfd){.fd = (*watched)->pidfd, .events = POLLIN});
+    if (run->polls.count > 1 || run->first_has_ended)
+        poll(run->polls.items, run->polls.count, 0);
+    for (size_t i = 0; i < run->polls.count; i++) {
+        struct pollfd *state = &run->polls.items[i];
+        if (is_first(run, run->processes.items[i]))
+            state->revents = run->first_has_ended;
+        else if (state->fd < 0)
+            state->revents = true;
+    }
+}
+
+static void serve_error(const struct run *run, struct watched *watched)
+{
+    if (watched->ledger->header->asked_error - 1 >= LEDGER_ERRORS_MAX)
+        return;
+    AUTO(recording_destroy) struct recording *recording = watched_record_new_error(watched);
+    recording->process.start_unix_us = run->start_unix_us + watched->start_us;
+    suppressor_hide_errors(&run->options->suppressions, recording);
+    bool is_reported = recording->errors.count && !watched->is_ignored;
+    if (is_reported && errors_is_new(&watched->shown_errors, recording, recording->errors.items) &&
+        run->options->on_error && !run->is_silent)
+        run->options->on_error(run->options->context, recording);
+    ledger_judge_error(watched->ledger, is_reported ? LEDGER_REPORTED : LEDGER_SUPPRESSED);
+}
+
+/* Endings come before new ledgers, or a process that ran another program and then ended might be
+ * concluded with its old ledger. Returns whether any ledger is new. */
+static bool serve_once(struct run *run)
+{
+    run->folder->control->clock_us = run_time_us(run);
+    poll_endings(run);
+    find_new_ledgers(run);
+    bool has_new = run->processes.count > run->polls.count;
+    size_t kept = 0;
+    for (size_t i = 0; i < run->processes.count; i++) {
+        struct watched **watched = &run->processes.items[i];
+        if (*watched && i < run->polls.count && run->polls.items[i].revents) {
+            conclude(run, *watched, true);
+            forget(watched);
+        } else if (*watched) {
+            watched_name_collected(*watched, &run->options->collected_functions);
+            serve_error(run, *watched);
+            watched_serve(*watched, run_time_us(run));
+            run->processes.items[kept++] = *watched;
+        }
+    }
+    run->processes.count = kept;
+    return has_new;
+}
+
+static char *explain_no_ledger(const struct run *run)
+{
+    const struct ledger_control *control = run->folder->control;
+    if (!control->failed_pid)
+        return untrackable_explain(run->options->command[0], run->options->probe);
+    return memory_format("Nothing was recorded of process %u: it could not keep its counters in %s "
+                         "(%s). " RUN_FOLDER_VARIABLE " names another folder.",
+                         control->failed_pid, run_folder_parent(),
+                         strerror((int)control->failed_errno));
+}
+
+/* So that nobody waits an hour for an empty profile. */
+static void warn_if_unwatched(struct run *run)
+{
+    if (run->has_warned || run->first_has_ended || run_time_us(run) < START_WAIT_US)
+        return;
+    run->has_warned = true;
+    VECTOR_EACH (watched, &run->processes)
+        if (is_first(run, *watched))
+            return;
+    AUTO(free) char *sentence = explain_no_ledger(run);
+    warn(run, sentence);
+}
+
+/* A failure is told once, and the next round tries again. */
+static void export_if_due(struct run *run)
+{
+    uint64_t interval_us = run->options->export_interval_us;
+    if (!interval_us || run_time_us(run) < run->exported_us + interval_us)
+        return;
+    run->exported_us = run_time_us(run) / interval_us * interval_us;
+    run->export_count++;
+    VECTOR_EACH (watched, &run->processes) {
+        if ((*watched)->recording || (*watched)->is_ignored)
+            continue;
+        AUTO(error_destroy)
+        struct error *error = exporter_write(*watched, run->options->output,
+                                             is_first(run, *watched), run->export_count);
+        if (error && !run->export_has_failed)
+            warn(run, error->message);
+        run->export_has_failed |= error != NULL;
+    }
+}
+
+static void serve(struct run *run, bool until_all_end)
+{
+    for (;;) {
+        const struct ledger_control *control = run->folder->control;
+        uint32_t heard = control->doorbell;
+        bool expects_more =
+            control->expected_count && run_time_us(run) - control->expected_us < EXPECTED_WAIT_US;
+        if (serve_once(run))
+            continue;
+        if (run->first_has_ended && !expects_more && heard == control->doorbell &&
+            (!until_all_end || !run->processes.count || launch_is_interrupted()))
+            return;
+        warn_if_unwatched(run);
+        export_if_due(run);
+        uint64_t tick_us = max_u64(run_time_us(run) / TICKS_PER_RUN, SHORTEST_TICK_US);
+        run_folder_wait(run->folder, heard, min_u64(tick_us, LEDGER_LONGEST_TICK_US));
+    }
+}
+
+static struct recording *record_unwatched(const struct run *run)
+{
+    struct recording *recording = recording_create();
+    struct process_info *process = &recording->process;
+    *process = (struct process_info){
+        .pid = run->first_pid,
+        .parent_pid = getpid(),
+        .executable = strings_intern(&recording->strings, run->options->command[0]),
+        .start_unix_us = run->start_unix_us,
+        .duration_us = run->first_end_us,
+        .depth_limit = run->options->depth_limit,
+    };
+    for (char *const *argument = run->options->command; *argument; argument++)
+        u32_vector_push(&process->arguments, strings_intern(&recording->strings, *argument));
+    run_note_ending(recording, run->wait_status);
+    recording->why_unchecked = strings_intern(&recording->strings, "nothing was recorded");
+    AUTO(free) char *sentence = explain_no_ledger(run);
+    caveats_note(recording, &recording->warnings, "%s", sentence);
+    return recording;
+}
+
+/* Saves what there is of each process that is left, and keeps those that are still running. */
+static void conclude_the_rest(struct run *run)
+{
+    size_t kept = 0;
+    VECTOR_EACH (watched, &run->processes) {
+        bool is_ending = (*watched)->recording != NULL;
+        conclude(run, *watched, false);
+        if (is_ending)
+            forget(watched);
+        else
+            run->processes.items[kept++] = *watched;
+    }
+    run->processes.count = kept;
+}
+
+static void run_deinit(struct run *run)
+{
+    VECTOR_EACH (watched, &run->processes)
+        watched_destroy(*watched);
+    watched_vector_deinit(&run->processes);
+    poll_vector_deinit(&run->polls);
+    module_cache_deinit(&run->cache);
+    if (run->first_recording)
+        recording_destroy(run->first_recording);
+    if (run->folder)
+        run_folder_destroy(run->folder);
+}
+
+static void close_to_null(int fd)
+{
+    AUTO(close) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(null, fd);
+}
+
+/* The caller of dowse expects it to end with the first process, as a daemon's starter does. A copy
+ * of dowse serves the others, and replaces each one's recording when it ends. */
+static void stay_behind(struct run *run)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return;
+    pid_t copy = fork();
+    if (copy == 0) {
+        setsid();
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            close_to_null(fd);
+        run->is_silent = true;
+        run_folder_take_over(run->folder);
+        close(ends[1]);
+        serve(run, true);
+        conclude_the_rest(run);
+        run_folder_destroy(run->folder);
+        _exit(0);
+    }
+    close(ends[1]);
+    AUTO(close) int taken_over = ends[0];
+    char byte;
+    if (copy > 0 && read(taken_over, &byte, 1) == 0) {
+        launch_finish();
+        free(run->folder->path);
+        free(TAKE(run->folder));
+    }
+}
+
+static struct error *check_output(const struct run_options *options)
+{
+    if (options->saves_nothing)
+        return NULL;
+    struct output_name name = {options->output, options->command[0], getpid(), true};
+    AUTO(free) char *path = NULL;
+    struct error *error = output_path_expand(&name, &path);
+    return error ? error : recording_check_path(path);
+}
+
+static struct error *launch_engine(struct run *run)
+{
+    SCOPED(engine_command_deinit) struct engine_command command;
+    struct error *error = engine_command_init(&command, run->options->command, run->options->probe,
+                                              run->folder->path);
+    return error ? error
+                 : launch_program((char *const *)command.words.items, NULL, run->folder,
+                                  &run->first_pid);
+}
+
+static struct error *start(struct run *run, struct run_outcome *outcome)
+{
+    const struct run_options *options = run->options;
+    AUTO(free) char *tracker = NULL;
+    struct error *error;
+    if ((error = check_output(options)) || (error = launch_find_own_file(TRACKER_FILE, &tracker)) ||
+        (error = run_folder_create(&run->folder)))
+        return error;
+    run->folder->control->depth_limit = options->depth_limit;
+    run->folder->control->sample_bytes = options->sample_bytes;
+    run->folder->control->limits_collection = options->collected_functions.count > 0;
+    run->folder->control->keep_leftovers = options->keep_leftovers;
+    run->folder->control->watches_peak = options->snapshots.at_peak;
+    run->folder->control->skips_execs = options->skips_execs;
+    run->folder->control->check = options->check;
+    run->folder->control->counts_usage = options->probe && strcmp(options->probe, "usage") == 0;
+    run->folder->control->counts_copies = options->counts_copies;
+    run->start_us = clock_us(CLOCK_MONOTONIC);
+    run->start_unix_us = clock_us(CLOCK_REALTIME);
+    error = options->probe
+                ? launch_engine(run)
+                : launch_program(options->command, tracker, run->folder, &run->first_pid);
+    outcome->could_not_run = error && error->code;
+    /* The other end of a pipe must see the program close it. */
+    if (!error && !(options->output && (strncmp(options->output, "/dev/", 5) == 0 ||
+                                        strncmp(options->output, "/proc/", 6) == 0))) {
+        close_to_null(STDIN_FILENO);
+        close_to_null(STDOUT_FILENO);
+    }
+    return error;
+}
+
+struct error *run_program(const struct run_options *options, struct run_outcome *outcome)
+{
+    const struct debug_search search = {.directories = options->debug_folders.items,
+                                        .directory_count = options->debug_folders.count};
+    SCOPED(run_deinit) struct run run = {.options = options, .cache.search = &search};
+    struct error *error = start(&run, outcome);
+    if (error)
+        return error;
+    serve(&run, options->waits_for_all);
+    outcome->wait_status = run.wait_status;
+    conclude_the_rest(&run);
+    if (!run.first_recording) {
+        run.first_recording = record_unwatched(&run);
+    } else if (run.folder->control->failed_pid) {
+        AUTO(free) char *sentence = explain_no_ledger(&run);
+        caveats_note(run.first_recording, &run.first_recording->warnings, "%s", sentence);
+    }
+    save(&run, run.first_recording, true);
+    if (run.processes.count && !options->waits_for_all)
+        stay_behind(&run);
+    launch_finish();
+    return NULL;
+}

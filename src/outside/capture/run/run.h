@@ -1,0 +1,53 @@
+/* Runs a program, and makes a recording of it and of each process that it starts. */
+#pragma once
+
+#include <regex.h>
+
+#include "capture/snapshot/snapshotter.h"
+#include "formats/suppress/suppressions.h"
+#include "recording/recording.h"
+
+/** A recording that is complete. */
+struct run_result {
+    const struct recording *recording;
+    bool is_first;       /* of the process that dowse started */
+    const char *path;    /* where it was saved, or NULL */
+    const char *failure; /* why it could not be saved, or NULL */
+};
+
+struct run_options {
+    char *const *command;
+    const char *probe;  /* the engine's, as probes/main.c names it; NULL for the tracker */
+    const char *output; /* a pattern as output_path_expand takes it, or NULL */
+    struct text_vector debug_folders;
+    struct text_vector collected_functions; /* `calls` counts only within these, if any */
+    uint32_t depth_limit;
+    uint64_t sample_bytes; /* or 0, to record every block */
+    bool keep_leftovers;
+    struct suppressions suppressions;
+    struct check_options check;
+    bool counts_copies; /* `usage` also records who copies how much */
+    struct snapshot_plan snapshots;
+    uint64_t export_interval_us; /* or 0 */
+    const regex_t *children;     /* the programs to record besides the first, or NULL for all */
+    bool skips_execs;            /* only the first program is watched, and its forks */
+    bool saves_nothing;
+    bool waits_for_all; /* else a copy of dowse stays behind for processes that outlive the first */
+
+    /* The first process's result comes last. */
+    void (*on_result)(void *context, const struct run_result *result);
+    void (*on_warning)(void *context, const char *sentence);
+    /* A mistake that is not suppressed is made for the first time, and its thread waits.
+     * @recording has only that error and the process's description. May be NULL. */
+    void (*on_error)(void *context, const struct recording *recording);
+    void *context;
+};
+
+struct run_outcome {
+    int wait_status;
+    bool could_not_run; /* the error is that of the exec */
+};
+
+struct error *run_program(const struct run_options *options, struct run_outcome *outcome);
+
+void run_note_ending(struct recording *recording, int wait_status);

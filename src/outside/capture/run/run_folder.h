@@ -1,0 +1,43 @@
+/* The folder in memory where the processes of one run keep their ledgers, and its control page. */
+#pragma once
+
+#include <dirent.h>
+
+#include "base/error.h"
+#include "ledger/layout/layout.h"
+
+/** Names another place for the folder than /dev/shm. */
+#define RUN_FOLDER_VARIABLE "DOWSE_TMPDIR"
+
+struct run_folder {
+    char *path;
+    struct ledger_control *control;
+};
+
+/** The folder that holds the folder of each run. */
+const char *run_folder_parent(void);
+
+/** The calling thread serves the run until it ends or destroys the folder. */
+struct error *run_folder_create(struct run_folder **out);
+
+/** Removes the folder with all that is in it. Processes that are left run on unwatched. */
+void run_folder_destroy(struct run_folder *folder);
+DEFINE_CLEANUP(run_folder_destroy, struct run_folder)
+
+/** Removes a folder that nobody serves. */
+void run_folder_remove(const char *path);
+
+/** The ledgers of a folder in the order of their making, as scandir gives them. */
+int run_folder_list_ledgers(const char *path, struct dirent ***entries);
+
+/** In a forked child of the process that serves: serves as well, so that the other may end. */
+void run_folder_take_over(struct run_folder *folder);
+
+/** Wakes run_folder_wait. Safe in a signal handler. */
+void run_folder_ring(struct run_folder *folder);
+
+/** Waits until the doorbell is no longer @heard, for @most_us at the longest. */
+void run_folder_wait(struct run_folder *folder, uint32_t heard, uint64_t most_us);
+
+/** What @pid went on to run, if the tracker never started there; or NULL. The caller frees it. */
+char *run_folder_unfollowed_program(const struct run_folder *folder, uint32_t pid);

@@ -1,0 +1,252 @@
+#include "capture/run/watched.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <unistd.h>
+
+#include "capture/import/caveats.h"
+#include "capture/import/costs.h"
+#include "capture/import/errors.h"
+#include "capture/import/profile.h"
+#include "capture/import/site_fields.h"
+#include "capture/import/usage.h"
+#include "capture/run/placement.h"
+#include "capture/snapshot/leak_check.h"
+#include "capture/snapshot/resident.h"
+#include "ledger/layout/heap_total.h"
+
+static struct known_module *open_executable(struct watched *watched)
+{
+    struct ledger_module program = {0};
+    memcpy(program.path, watched->ledger->header->executable, sizeof program.path - 1);
+    return module_cache_open(watched->cache, &program, watched->pid);
+}
+
+struct watched *watched_create(struct ledger *ledger, struct module_cache *cache,
+                               const struct snapshot_plan *plan, uint64_t now_us)
+{
+    struct watched *watched = NEW(struct watched);
+    watched->ledger = ledger;
+    watched->cache = cache;
+    watched->pid = (pid_t)ledger->header->pid;
+    watched->pidfd = pidfd_open(watched->pid, 0);
+    AUTO(free) char *statm = memory_format("/proc/%d/statm", watched->pid);
+    watched->statm_fd = open(statm, O_RDONLY | O_CLOEXEC);
+    watched->rank = placement_read_rank(watched->pid);
+    watched->start_us = min_u64(ledger->header->start_us, now_us);
+    watched->executable = open_executable(watched);
+    watched->snapshotter = snapshotter_create(plan, ledger, cache);
+    known_module_vector_push(&watched->modules, NULL);
+    return watched;
+}
+
+void watched_destroy(struct watched *watched)
+{
+    snapshotter_destroy(watched->snapshotter);
+    ledger_close(watched->ledger);
+    close_cleanup(&watched->pidfd);
+    close_cleanup(&watched->statm_fd);
+    known_module_vector_deinit(&watched->modules);
+    timeline_deinit(&watched->timeline);
+    free(watched->rank);
+    strings_deinit(&watched->shown_errors);
+    history_deinit(&watched->history);
+    free(watched->earlier_program);
+    if (watched->recording)
+        recording_destroy(watched->recording);
+    free(watched);
+}
+
+static struct sample read_memory(const struct watched *watched, uint64_t now_us)
+{
+    char text[128] = "";
+    const char *second =
+        pread(watched->statm_fd, text, sizeof text - 1, 0) > 0 ? strchr(text, ' ') : NULL;
+    return (struct sample){max_u64(now_us, watched->start_us) - watched->start_us,
+                           heap_total_live_bytes(watched->ledger->header),
+                           second ? strtoull(second, NULL, 10) * PAGE_BYTES : 0};
+}
+
+static void open_new_modules(struct watched *watched)
+{
+    uint32_t count =
+        min_u64(watched->ledger->header->arrays[LEDGER_MODULES].count, LEDGER_MODULES_MAX);
+    struct ledger_module module;
+    while (watched->modules.count < count &&
+           ledger_read_module(watched->ledger, watched->modules.count, &module))
+        known_module_vector_push(&watched->modules,
+                                 module_cache_open(watched->cache, &module, watched->pid));
+}
+
+static void open_last_modules(struct watched *watched, const struct ledger_copy *copy)
+{
+    for (size_t i = watched->modules.count; i < copy->counts[LEDGER_MODULES]; i++)
+        known_module_vector_push(
+            &watched->modules,
+            copy->modules[i].ready
+                ? module_cache_open(watched->cache, &copy->modules[i], watched->pid)
+                : NULL);
+}
+
+/* What was learnt from the process's memory, with the ledger's numbers for the sites. */
+struct findings {
+    const char *why_unchecked; /* NULL if the leaks are known */
+    struct leak_vector leaks;
+    struct resident_findings resident;
+};
+
+static void findings_deinit(struct findings *findings)
+{
+    leak_vector_deinit(&findings->leaks);
+    free(findings->resident.mapped_by_site);
+}
+
+static struct recording *make_recording(struct watched *watched, const struct ledger_copy *copy,
+                                        const struct findings *findings, struct sample last)
+{
+    struct recording *recording = snapshotter_hand_over(watched->snapshotter);
+    profile_describe_process(recording, &copy->header);
+    placement_describe(recording, watched->rank);
+    recording->process.duration_us = last.time_us;
+    SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
+    AUTO(free) uint32_t *sites = profile_import(&import);
+    if (copy->header.costs_number)
+        costs_import(recording, watched->ledger, import.namer);
+    if (copy->header.checks_errors)
+        errors_import(&import, (struct range){1, copy->counts[LEDGER_ERRORS]});
+    if (copy->header.counts_usage) {
+        usage_import(&import, watched->ledger, sites);
+        site_fields_name(recording, watched->cache);
+    }
+    snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
+    recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
+    recording->leaks_checked = !findings->why_unchecked;
+    recording->why_unchecked = strings_intern(&recording->strings, findings->why_unchecked);
+    VECTOR_EACH (leak, &findings->leaks)
+        leak_vector_push(&recording->leaks,
+                         (struct leak){sites[leak->site], leak->kind, leak->amount});
+    resident_import(recording, &findings->resident, copy, sites);
+    timeline_copy_to(&watched->timeline, last, recording);
+    history_copy_to(&watched->history, sites, copy->counts[LEDGER_SITES], recording);
+    caveats_add(recording, copy, watched->executable);
+    if (watched->earlier_program)
+        caveats_note(recording, &recording->remarks,
+                     "The process began as %s. This profile starts at its last exec.",
+                     watched->earlier_program);
+    return recording;
+}
+
+struct error *watched_record_so_far(struct watched *watched, const char *why_unchecked,
+                                    bool explains_resident, struct recording **out)
+{
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
+    struct error *error = ledger_copy_create(watched->ledger, &copy);
+    if (error)
+        return error;
+    SCOPED(findings_deinit) struct findings findings = {.why_unchecked = why_unchecked};
+    AUTO(target_destroy) struct target *running = NULL;
+    if (explains_resident)
+        error_destroy(target_open_process(watched->pid, &running));
+    if (running)
+        resident_find(running, copy, &findings.resident);
+    open_last_modules(watched, copy);
+    *out = make_recording(watched, copy, &findings, read_memory(watched, copy->header.clock_us));
+    return NULL;
+}
+
+/* The process goes on as soon as its heap has been read, while its frames get their names. */
+static struct error *check_and_record(struct watched *watched, struct sample last)
+{
+    SCOPED(standstill_end) struct standstill standstill;
+    struct error *error = standstill_begin(&standstill, watched->ledger, watched->pid,
+                                           (pid_t)watched->ledger->header->ending.tid);
+    if (error)
+        return error;
+    open_last_modules(watched, standstill.copy);
+    SCOPED(findings_deinit) struct findings findings = {0};
+    resident_find(standstill.target, standstill.copy, &findings.resident);
+    bool is_approximate = false;
+    AUTO(error_destroy)
+    struct error *unchecked =
+        leak_check_run(&standstill, &watched->modules, &findings.leaks, &is_approximate);
+    findings.why_unchecked = unchecked ? unchecked->message : NULL;
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
+    standstill_end(&standstill);
+    ledger_answer(watched->ledger);
+    watched->recording = make_recording(watched, copy, &findings, last);
+    if (is_approximate)
+        caveats_note(watched->recording, &watched->recording->warnings,
+                     "The program ended while Haskell code was running, so the leak check is "
+                     "approximate: a block that only that code knew of may be called lost.");
+    if (standstill.is_unsettled && !unchecked)
+        caveats_note(watched->recording, &watched->recording->warnings,
+                     "A thread was inside the allocator at the end. What its block points to may "
+                     "be called lost.");
+    return NULL;
+}
+
+static void serve_ending(struct watched *watched, struct sample last)
+{
+    struct ledger_ending ending = watched->ledger->header->ending;
+    AUTO(error_destroy) struct error *error = check_and_record(watched, last);
+    if (error) {
+        ledger_answer(watched->ledger);
+        AUTO(error_destroy)
+        struct error *unread =
+            watched_record_so_far(watched, error->message, false, &watched->recording);
+        if (unread)
+            return;
+    }
+    watched->recording->process.ending = ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
+    watched->recording->process.ending_code = ending.code & 0xff;
+}
+
+struct recording *watched_record_new_error(struct watched *watched)
+{
+    uint32_t number = watched->ledger->header->asked_error;
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
+    struct recording *recording = recording_create();
+    error_destroy(ledger_copy_create(watched->ledger, &copy));
+    if (!copy || number >= copy->counts[LEDGER_ERRORS])
+        return recording;
+    open_last_modules(watched, copy);
+    profile_describe_process(recording, &copy->header);
+    SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
+    errors_import(&import, (struct range){number, number + 1});
+    return recording;
+}
+
+void watched_name_collected(struct watched *watched, const struct text_vector *names)
+{
+    uint32_t module = watched->ledger->header->asked_module;
+    if (!module)
+        return;
+    open_new_modules(watched);
+    costs_answer(watched->ledger,
+                 module < watched->modules.count ? watched->modules.items[module] : NULL, names);
+}
+
+void watched_serve(struct watched *watched, uint64_t now_us)
+{
+    bool asks_to_end = watched->ledger->header->request == LEDGER_ENDING;
+    if (watched->recording || watched->is_ignored) {
+        if (asks_to_end)
+            ledger_answer(watched->ledger);
+        return;
+    }
+    ledger_set_clock(watched->ledger, now_us);
+    open_new_modules(watched);
+    struct sample reading = read_memory(watched, now_us);
+    snapshotter_serve(watched->snapshotter, asks_to_end);
+    if (asks_to_end && watched->ledger->header->costs_number) {
+        ledger_answer(watched->ledger); /* its counts are read when all its threads are gone */
+    } else if (asks_to_end) {
+        serve_ending(watched, reading);
+    } else {
+        if (watched->ledger->header->costs_number && !watched->ledger->header->forked)
+            costs_read_ahead(watched->ledger, &watched->modules, &watched->read_ahead_to);
+        timeline_add(&watched->timeline, reading);
+        history_serve(&watched->history, watched->ledger, reading.time_us);
+    }
+}

@@ -1,0 +1,51 @@
+/* One process of a run, from when its ledger appears until it has a recording. */
+#pragma once
+
+#include "capture/import/module_cache.h"
+#include "capture/run/history.h"
+#include "capture/run/timeline.h"
+#include "capture/snapshot/snapshotter.h"
+#include "ledger/reader/reader.h"
+
+struct watched {
+    struct ledger *ledger;
+    struct module_cache *cache;
+    pid_t pid;
+    int pidfd; /* readable once it has ended; negative if it was gone at the start */
+    int statm_fd;
+    uint64_t start_us; /* on the run's clock */
+    struct known_module *executable;
+    struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
+    uint32_t read_ahead_to;             /* see costs_read_ahead */
+    struct timeline timeline;
+    struct history history;
+    struct snapshotter *snapshotter;
+    char *rank;                  /* in its MPI job, or NULL */
+    bool is_ignored;             /* it is to have no recording */
+    char *earlier_program;       /* what the process ran before an exec, or NULL */
+    struct strings shown_errors; /* their signatures */
+    struct recording *recording; /* once it has asked to end */
+};
+
+/** Takes over @ledger. */
+struct watched *watched_create(struct ledger *ledger, struct module_cache *cache,
+                               const struct snapshot_plan *plan, uint64_t now_us);
+void watched_destroy(struct watched *watched);
+DEFINE_CLEANUP(watched_destroy, struct watched)
+
+/** Moves its clock, samples its memory, and opens the modules that are new. If it has asked to end,
+ *  checks it for leaks, lets it go and makes its recording. */
+void watched_serve(struct watched *watched, uint64_t now_us);
+
+/** The process's description, and the one error that it is waiting with, if that can be read. */
+struct recording *watched_record_new_error(struct watched *watched);
+
+/** If the process is waiting to hear which functions of a new module have these @names, tells it.
+ */
+void watched_name_collected(struct watched *watched, const struct text_vector *names);
+
+/** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. The
+ *  process is never stopped, but @explains_resident takes time that follows the size of its heap.
+ */
+struct error *watched_record_so_far(struct watched *watched, const char *why_unchecked,
+                                    bool explains_resident, struct recording **out);

@@ -1,0 +1,156 @@
+#include "capture/snapshot/leak_check.h"
+
+#include <string.h>
+
+#include "analysis/graph/leak_kinds.h"
+#include "heaps/ghc/ghc.h"
+#include "heaps/ghc/leftovers.h"
+#include "heaps/tracked.h"
+#include "ledger/layout/counters.h"
+
+static void set_ending_thread(struct heap *heap, const struct ledger_ending *ending)
+{
+    struct root_thread ender = {ending->tid, ending->registers[7], ending->thread_pointer,
+                                .has_red_zone = ending->interrupted};
+    memcpy(ender.registers, ending->registers, sizeof ender.registers);
+    memcpy(ender.vector_words, ending->vector_words, sizeof ender.vector_words);
+    VECTOR_EACH (thread, &heap->threads) {
+        if (thread->tid == ending->tid) {
+            *thread = ender;
+            return;
+        }
+    }
+    root_thread_vector_push(&heap->threads, ender);
+}
+
+/* Only the frames of a handler that is still running count. */
+static void exclude_signal_stacks(struct heap *heap, const struct ledger_copy *ledger)
+{
+    for (uint32_t i = 1; i < ledger->counts[LEDGER_THREADS]; i++) {
+        struct range dead = ledger->threads[i].signal_stack;
+        VECTOR_EACH (thread, &heap->threads)
+            if (range_contains(dead, thread->sp))
+                dead.end = thread->sp - (thread->has_red_zone ? RED_ZONE_BYTES : 0);
+        range_vector_push(&heap->not_roots, dead);
+    }
+}
+
+static uint8_t *find_origins(const struct ledger_copy *ledger,
+                             const struct known_module_vector *modules)
+{
+    uint8_t *origins = NEW_ARRAY(uint8_t, ledger->counts[LEDGER_SITES]);
+    for (uint32_t site = 0; site < ledger->counts[LEDGER_SITES]; site++) {
+        if (!ledger->sites[site].total_blocks || !ledger_site_live_blocks(&ledger->sites[site]))
+            continue;
+        uint32_t module = ledger_site_module(ledger, site);
+        if (module && ledger->modules[module].is_loader)
+            origins[site] = ORIGIN_LOADER;
+        else if (modules->items[module] && known_module_traits(modules->items[module]).is_rust)
+            origins[site] = ORIGIN_RUST;
+    }
+    return origins;
+}
+
+struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
+                                   const struct known_module_vector *modules)
+{
+    const struct ledger_header *header = &standstill->copy->header;
+    if (header->gate & LEDGER_STOPPED)
+        return error_new("the recording had stopped");
+    heap->target = standstill->target;
+    heap_add_threads(heap);
+    if (header->request == LEDGER_ENDING)
+        set_ending_thread(heap, &header->ending);
+    range_vector_push(&heap->not_roots, ghc_find_heap(heap->target));
+    exclude_signal_stacks(heap, standstill->copy);
+    AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
+    heap->site_origins = origins;
+    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
+    struct error *error = tracked_heap_read(heap, standstill->copy, &places);
+    error = error ? error : heap_scan(heap);
+    heap->site_origins = NULL;
+
+    /* Memory that could not be read counted as zeros. */
+    uint64_t word;
+    if (target_read(heap->target, header->layout.leaves_address, &word, sizeof word))
+        return error;
+    if (error)
+        error_destroy(error);
+    return error_new("the process was killed while dowse read its heap");
+}
+
+/* Once the runtime has shut down, no closure is alive. */
+static struct error *join_closures(struct snapshot *snapshot, struct target *target,
+                                   const struct heap *heap, bool *is_approximate)
+{
+    SCOPED(ghc_runtime_deinit) struct ghc_runtime runtime;
+    struct error *error = ghc_runtime_find(&runtime, target);
+    if (error || !runtime.heap.end)
+        return error;
+    ghc_drop_leftovers(snapshot, &runtime, target);
+    if (!runtime.stable_pointers.end)
+        return NULL;
+    struct ghc_outcome outcome = {0};
+    error = ghc_join(snapshot, &runtime, heap, NULL, &outcome);
+    *is_approximate = outcome.is_approximate || outcome.undecodable_count;
+    return error;
+}
+
+/* GHC's runtime loses a few blocks of its own as it shuts down. */
+static bool is_ghc_runtime_site(const struct ledger_copy *ledger,
+                                const struct known_module_vector *modules, uint32_t site)
+{
+    struct known_module *module = modules->items[ledger_site_module(ledger, site)];
+    if (!module || !module->symbolizer || !known_module_traits(module).has_ghc_runtime)
+        return false;
+    uint64_t frame = ledger->nodes[ledger->sites[site].node].frame;
+    struct code_place place = symbolizer_lookup(module->symbolizer, ledger_frame_address(frame));
+    const char *function = place.frames->function;
+    return function && strcmp(function, "stgMallocBytes") == 0;
+}
+
+static void excuse_ghc_runtime(const struct ledger_copy *ledger,
+                               const struct known_module_vector *modules, struct amount *sums)
+{
+    for (uint32_t site = 0; site < ledger->counts[LEDGER_SITES]; site++) {
+        struct amount *kinds = &sums[(size_t)site * LEAK_KIND_COUNT];
+        for (unsigned kind = 0; kind < LEAK_REACHABLE; kind++) {
+            if (kinds[kind].blocks && is_ghc_runtime_site(ledger, modules, site)) {
+                amount_add(&kinds[LEAK_REACHABLE], kinds[kind]);
+                kinds[kind] = (struct amount){0};
+            }
+        }
+    }
+}
+
+struct error *leak_check_run(const struct standstill *standstill,
+                             const struct known_module_vector *modules, struct leak_vector *out,
+                             bool *is_approximate)
+{
+    if (standstill->copy->header.layout.malloc_is_bypassed)
+        return error_new("the program has its own allocator");
+    const struct ledger_layout *layout = &standstill->copy->header.layout;
+    if (layout->own_heap.end && !layout->has_allocator_hooks)
+        return error_new("no allocator was found");
+    if (standstill->copy->header.sample_bytes)
+        return error_new("only a sample of the blocks was recorded");
+    SCOPED(snapshot_deinit) struct snapshot snapshot = {0};
+    struct heap_graph *graph = &snapshot.graph;
+    SCOPED(heap_deinit) struct heap heap = {.graph = graph};
+    struct error *error = leak_check_read_heap(&heap, standstill, modules);
+    if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))
+        return error;
+
+    AUTO(free) uint8_t *kinds = leak_kinds_find(graph);
+    size_t cell_count = (size_t)standstill->copy->counts[LEDGER_SITES] * LEAK_KIND_COUNT;
+    AUTO(free) struct amount *sums = memory_sparse_array(cell_count, sizeof *sums);
+    for (uint32_t object = 0; object < graph->sites.count; object++)
+        if (graph->sites.items[object] != NO_INDEX)
+            amount_add(&sums[graph->sites.items[object] * LEAK_KIND_COUNT + kinds[object]],
+                       (struct amount){graph->sizes.items[object], 1});
+    excuse_ghc_runtime(standstill->copy, modules, sums);
+    for (size_t i = 0; i < cell_count; i++)
+        if (sums[i].blocks)
+            leak_vector_push(out, (struct leak){i / LEAK_KIND_COUNT, i % LEAK_KIND_COUNT, sums[i]});
+    return NULL;
+}

@@ -1,0 +1,172 @@
+#include "capture/snapshot/resident.h"
+
+#include <string.h>
+
+#include "base/ranges.h"
+#include "heaps/ghc/blocks.h"
+#include "heaps/roots.h"
+#include "heaps/tracked.h"
+#include "ledger/layout/heap_total.h"
+#include "target/residency.h"
+
+enum {
+    /* glibc maps larger blocks by themselves, unless the program has freed such blocks before. */
+    LEAST_MAPPED_CHUNK_BYTES = 64 << 10
+};
+
+/* Each use in turn takes its share of the pages that are left. */
+struct split {
+    const struct target *target;
+    const struct ledger_copy *ledger;
+    const struct heap_graph *graph;
+    struct tracked_places places;
+    struct range_vector left;
+    struct resident_findings *out;
+};
+
+static uint64_t take(struct split *split, struct range_vector *use)
+{
+    ranges_normalise(use);
+    uint64_t bytes = ranges_subtract(&split->left, use);
+    range_vector_deinit(use);
+    return bytes;
+}
+
+static bool is_file(const struct target *target, const struct target_mapping *mapping)
+{
+    (void)target;
+    return mapping->path[0] == '/' && strncmp(mapping->path, "/dev/zero", 9) != 0;
+}
+
+static bool is_stack(const struct target *target, const struct target_mapping *mapping)
+{
+    return strcmp(mapping->path, "[stack]") == 0 || roots_has_guard(target, mapping);
+}
+
+static uint64_t take_mappings(struct split *split, bool (*is_of_use)(const struct target *,
+                                                                     const struct target_mapping *))
+{
+    struct range_vector use = {0};
+    VECTOR_EACH (mapping, &split->target->mappings)
+        if (is_of_use(split->target, mapping))
+            range_vector_push(&use, mapping->range);
+    return take(split, &use);
+}
+
+static void measure_mapping_sites(struct split *split)
+{
+    size_t cursor = 0;
+    VECTOR_EACH (mapping, &split->places.mappings)
+        split->out->mapped_by_site[mapping->site] +=
+            ranges_overlap(&split->left, mapping->range, &cursor);
+}
+
+static void name_trapping_site(struct resident *parts, const uint64_t *trapped, uint32_t count)
+{
+    for (uint32_t site = 0; site < count; site++) {
+        parts->trapped_bytes += trapped[site];
+        if (trapped[site] > trapped[parts->trapping_site])
+            parts->trapping_site = site;
+    }
+}
+
+/* @held is the allocator's resident memory. */
+static void split_allocator(struct split *split, const struct range_vector *held)
+{
+    const struct ledger_header *header = &split->ledger->header;
+    const struct heap_graph *graph = split->graph;
+    struct resident *result = &split->out->split;
+    uint64_t *parts = result->parts, held_bytes = ranges_size(held), previous_end = 0;
+    uint32_t site_count = split->ledger->counts[LEDGER_SITES];
+    AUTO(free) uint64_t *trapped = memory_sparse_array(site_count, sizeof *trapped);
+    bool is_glibc = header->layout.allocator.start == header->layout.libc.start;
+    size_t cursor = 0;
+    for (uint32_t i = 0; !header->sample_bytes && i < heap_graph_count(graph); i++) {
+        uint64_t start = graph->addresses.items[i], size = graph->sizes.items[i];
+        uint64_t end = start + (is_glibc ? max_u64(align_up(size + 8, 16), 32) : size);
+        if (start > previous_end)
+            trapped[graph->sites.items[i]] +=
+                ranges_overlap(held, (struct range){previous_end, start}, &cursor);
+        parts[RESIDENT_LIVE] += ranges_overlap(held, (struct range){start, start + size}, &cursor);
+        parts[RESIDENT_OVERHEAD] +=
+            ranges_overlap(held, (struct range){start + size, end}, &cursor);
+        previous_end = end;
+    }
+    if (header->sample_bytes)
+        parts[RESIDENT_LIVE] = heap_total_live_bytes(header);
+    parts[RESIDENT_LIVE] = min_u64(parts[RESIDENT_LIVE], held_bytes);
+    parts[RESIDENT_OVERHEAD] = min_u64(parts[RESIDENT_OVERHEAD], held_bytes - parts[RESIDENT_LIVE]);
+    parts[RESIDENT_FREE] = held_bytes - parts[RESIDENT_LIVE] - parts[RESIDENT_OVERHEAD];
+    name_trapping_site(result, trapped, site_count);
+}
+
+static void take_allocator(struct split *split)
+{
+    struct range_vector *use = &split->places.allocator;
+    for (uint32_t i = 0; i < heap_graph_count(split->graph); i++) {
+        uint64_t start = split->graph->addresses.items[i], size = split->graph->sizes.items[i];
+        if (size >= LEAST_MAPPED_CHUNK_BYTES)
+            range_vector_push(use, (struct range){align_down(start - 1, PAGE_BYTES),
+                                                  align_up(start + size, PAGE_BYTES)});
+    }
+    SCOPED(range_vector_deinit) struct range_vector held = {0};
+    VECTOR_EACH (range, &split->left)
+        range_vector_push(&held, *range);
+    take(split, use);
+    ranges_subtract(&held, &split->left);
+    split_allocator(split, &held);
+}
+
+static void split_all(struct split *split)
+{
+    uint64_t *parts = split->out->split.parts;
+    struct range_vector use = {0};
+    parts[RESIDENT_DOWSE] = take(split, &split->places.dowse);
+    measure_mapping_sites(split);
+    parts[RESIDENT_FILES] = take_mappings(split, is_file);
+    range_vector_push(&use, ghc_find_heap(split->target));
+    parts[RESIDENT_GHC] = take(split, &use);
+    take_allocator(split);
+    VECTOR_EACH (mapping, &split->places.mappings)
+        range_vector_push(&use, mapping->range);
+    parts[RESIDENT_MAPPINGS] = take(split, &use);
+    parts[RESIDENT_STACKS] = take_mappings(split, is_stack);
+    parts[RESIDENT_OTHER] = ranges_size(&split->left);
+}
+
+void resident_find(const struct target *target, const struct ledger_copy *ledger,
+                   struct resident_findings *out)
+{
+    if (ledger->header.gate & LEDGER_STOPPED || ledger->header.layout.own_heap.end)
+        return;
+    SCOPED(residency_deinit) struct residency residency = {0};
+    SCOPED(heap_graph_deinit) struct heap_graph graph = {0};
+    SCOPED(heap_deinit) struct heap heap = {.target = target, .graph = &graph};
+    const struct target_thread_vector *threads = &target->threads;
+    AUTO(error_destroy)
+    struct error *error =
+        residency_read(threads->count ? threads->items[0].tid : target->pid, &residency);
+    struct split split = {target, ledger, &graph, .out = out};
+    error = error ?: tracked_heap_read(&heap, ledger, &split.places);
+    if (!error) {
+        out->split.kernel_bytes = residency.kernel_bytes;
+        out->mapped_by_site = memory_sparse_array(ledger->counts[LEDGER_SITES], sizeof(uint64_t));
+        split.left = residency.pages;
+        split_all(&split);
+        residency.pages = split.left;
+    }
+    tracked_places_deinit(&split.places);
+}
+
+void resident_import(struct recording *recording, const struct resident_findings *findings,
+                     const struct ledger_copy *ledger, const uint32_t *sites)
+{
+    if (!findings->mapped_by_site)
+        return;
+    recording->resident = findings->split;
+    if (findings->split.trapped_bytes)
+        recording->resident.trapping_site = sites[findings->split.trapping_site];
+    for (uint32_t i = 0; i < ledger->counts[LEDGER_SITES]; i++)
+        if (ledger->sites[i].total_blocks && ledger_is_mapping(ledger->sites[i].allocator))
+            u64_vector_push(&recording->mapping_resident_bytes, findings->mapped_by_site[i]);
+}

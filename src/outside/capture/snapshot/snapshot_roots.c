@@ -1,0 +1,320 @@
+#include "capture/snapshot/snapshot_roots.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "heaps/untracked.h"
+#include "names/elf/elf_file.h"
+#include "target/frames.h"
+#include "target/thread_locals.h"
+
+enum {
+    /* So many pointers so close together are taken for an array, and share a name. */
+    LEAST_ARRAY_ROOTS = 32,
+    LONGEST_ARRAY_GAP_BYTES = 1024,
+    CONTROL_BLOCK_BYTES = 2304, /* glibc's `struct pthread`, which has the values of its keys */
+    FIRST_VECTOR_REGISTER = 17,
+};
+
+/* The variable, frame or mapping that a root lies in. */
+struct place {
+    struct range range; /* all roots in here share it */
+    uint32_t holder;
+    uint32_t stem;   /* the text of its first word; other words add their offset from `origin` */
+    uint64_t origin; /* or 0 if they do not */
+    bool is_weak;
+};
+
+struct root_namer {
+    const struct snapshot_job *job;
+    const struct target *target;
+    struct target_frame_vector frames; /* those with some stack, by address */
+    struct thread_locals_vector locals;
+    struct map threads_by_tid;
+    struct buffer text;
+};
+
+static uint32_t intern(struct root_namer *namer, const char *format, ...) PRINTF_LIKE(2, 3);
+static uint32_t intern(struct root_namer *namer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    namer->text.count = 0;
+    buffer_vformat(&namer->text, format, arguments);
+    va_end(arguments);
+    return strings_intern(&namer->job->recording->strings, buffer_text(&namer->text));
+}
+
+static const struct target_thread *thread_of(const struct root_namer *namer, uint32_t tid)
+{
+    uint32_t index = map_find(&namer->threads_by_tid, tid, 0);
+    return index == NO_INDEX ? NULL : &namer->target->threads.items[index];
+}
+
+/* "<WHAT DETAIL, thread worker>". A thread that was never named has the name of the process. */
+static uint32_t name_in_thread(struct root_namer *namer, const char *what, const char *detail,
+                               uint32_t tid)
+{
+    const struct target_thread *thread = thread_of(namer, tid);
+    if (tid == (uint32_t)namer->target->pid)
+        return intern(namer, "<%s%s, main thread>", what, detail);
+    const struct target_thread *first = thread_of(namer, namer->target->pid);
+    if (thread && thread->name[0] && (!first || strcmp(thread->name, first->name) != 0))
+        return intern(namer, "<%s%s, thread %s>", what, detail, thread->name);
+    return intern(namer, "<%s%s, thread %" PRIu32 ">", what, detail, tid);
+}
+
+static struct root_name name_register(struct root_namer *namer, const struct heap_root *root)
+{
+    static const char *const names[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi",
+                                        "rbp", "rsp", "r8",  "r9",  "r10", "r11",
+                                        "r12", "r13", "r14", "r15", "rip"};
+    AUTO(free)
+    char *name = root->address < FIRST_VECTOR_REGISTER
+                     ? memory_string(names[root->address])
+                     : memory_format("xmm%" PRIu64, root->address - FIRST_VECTOR_REGISTER);
+    uint32_t text = name_in_thread(namer, "register ", name, root->tid);
+    return (struct root_name){.holder = text, .text = text};
+}
+
+static struct place plain_place(struct range range, uint32_t name)
+{
+    return (struct place){.range = range, .holder = name, .stem = name};
+}
+
+static struct range word_at(uint64_t address)
+{
+    return (struct range){address, address + 8};
+}
+
+/* For bsearch among items that start with their range. */
+static int compare_to_range(const void *key, const void *item)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct range *range = item;
+    return address < range->start ? -1 : address >= range->end;
+}
+
+static int compare_to_frame(const void *key, const void *item)
+{
+    return compare_to_range(key, &((const struct target_frame *)item)->stack);
+}
+
+static bool is_in_tracker(const struct root_namer *namer, const struct target_frame *frame)
+{
+    const struct ledger_copy *counters = namer->job->source->counters;
+    return counters && range_contains(counters->header.layout.tracker, frame->pc);
+}
+
+static bool find_frame(struct root_namer *namer, uint64_t address, struct place *out)
+{
+    const struct target_frame *frame =
+        namer->frames.count ? bsearch(&address, namer->frames.items, namer->frames.count,
+                                      sizeof *frame, compare_to_frame)
+                            : NULL;
+    if (!frame)
+        return false;
+    /* The frames in which a thread waits lie over dead ones, and leave much of those unwritten. */
+    struct range range = frame->stack;
+    bool is_weak =
+        is_in_tracker(namer, frame) || untracked_is_libc(&namer->job->modules.items[frame->module]);
+    while (is_in_tracker(namer, frame) && frame + 1 < namer->frames.items + namer->frames.count &&
+           frame[1].stack.start == frame->stack.end)
+        frame++;
+    const struct target_module *module = &namer->job->modules.items[frame->module];
+    struct symbolizer *symbolizer = namer->job->files.items[frame->module]->symbolizer;
+    uint64_t offset = frame->pc - module->bias;
+    struct code_place code =
+        symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){0};
+    const char *function = code.frame_count ? code.frames[code.frame_count - 1].function : NULL;
+    AUTO(free)
+    char *unnamed = memory_format("%s+0x%" PRIx64, basename(module->path),
+                                  code.function_start ? code.function_start : offset);
+    *out = plain_place(range, name_in_thread(namer, "frame of ", function ? function : unnamed,
+                                             namer->target->threads.items[frame->thread].tid));
+    out->is_weak = is_weak;
+    return true;
+}
+
+static bool find_tls_symbol(const struct elf_file *file, uint32_t table, uint64_t offset,
+                            struct elf_symbol *out)
+{
+    struct elf_symbols symbols = file ? elf_file_symbols(file, table) : (struct elf_symbols){0};
+    for (size_t i = 0; i < symbols.count; i++) {
+        *out = elf_symbols_get(&symbols, i);
+        if (out->type == STT_TLS && out->section != SHN_UNDEF &&
+            offset - out->address < out->size_bytes)
+            return true;
+    }
+    return false;
+}
+
+static bool find_thread_local(struct root_namer *namer, uint64_t address, struct place *out)
+{
+    const struct thread_locals *block =
+        namer->locals.count ? bsearch(&address, namer->locals.items, namer->locals.count,
+                                      sizeof *block, compare_to_range)
+                            : NULL;
+    if (!block)
+        return false;
+    const struct known_module *file = namer->job->files.items[block->module];
+    struct module_files files =
+        file->symbolizer ? symbolizer_files(file->symbolizer) : (struct module_files){0};
+    uint64_t offset = address - block->range.start;
+    struct elf_symbol symbol;
+    if (!find_tls_symbol(files.module, SHT_SYMTAB, offset, &symbol) &&
+        !find_tls_symbol(files.debug, SHT_SYMTAB, offset, &symbol) &&
+        !find_tls_symbol(files.module, SHT_DYNSYM, offset, &symbol)) {
+        *out =
+            plain_place(block->range, intern(namer, "<thread-locals of %s>", basename(file->path)));
+    } else {
+        uint64_t start = block->range.start + symbol.address;
+        *out = plain_place((struct range){start, start + symbol.size_bytes},
+                           intern(namer, "%s", symbolizer_decode(file->symbolizer, symbol.name)));
+    }
+    out->origin = out->range.start;
+    return true;
+}
+
+static bool find_global(struct root_namer *namer, uint64_t address, struct place *out)
+{
+    uint32_t index = target_module_find(&namer->job->modules, address);
+    if (index == NO_INDEX)
+        return false;
+    const struct target_module *module = &namer->job->modules.items[index];
+    struct symbolizer *symbolizer = namer->job->files.items[index]->symbolizer;
+    struct variable variable;
+    if (symbolizer && symbolizer_variable(symbolizer, address - module->bias, &variable) &&
+        variable.size_bytes) {
+        uint64_t start = module->bias + variable.start;
+        *out = plain_place((struct range){start, start + variable.size_bytes},
+                           intern(namer, "%s", variable.name));
+        out->origin = start;
+    } else {
+        *out = plain_place(word_at(address), intern(namer, "%s+0x%" PRIx64, basename(module->path),
+                                                    address - module->bias));
+    }
+    return true;
+}
+
+static bool find_control_block(struct root_namer *namer, uint64_t address, struct place *out)
+{
+    VECTOR_EACH (thread, &namer->target->threads) {
+        struct range block = {thread->registers.fs_base,
+                              thread->registers.fs_base + CONTROL_BLOCK_BYTES};
+        if (range_contains(block, address)) {
+            *out = plain_place(block, name_in_thread(namer, "control block", "", thread->tid));
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct place find_place(struct root_namer *namer, const struct heap_root *root)
+{
+    uint64_t address = root->address;
+    struct place place;
+    if (find_thread_local(namer, address, &place) || find_frame(namer, address, &place) ||
+        find_global(namer, address, &place) || find_control_block(namer, address, &place))
+        return place;
+    if (root->kind == ROOT_STACK) {
+        /* Below the stack pointer there are mostly leftovers of calls that have returned. */
+        const struct target_thread *thread = thread_of(namer, root->tid);
+        place = plain_place(word_at(address), name_in_thread(namer, "stack", "", root->tid));
+        place.is_weak = thread && address < thread->registers.rsp;
+        return place;
+    }
+    const struct target_mapping *mapping = target_find_mapping(namer->target, address);
+    if (strcmp(mapping->path, "[stack]") == 0) {
+        place = plain_place(mapping->range, name_in_thread(namer, "stack", "", namer->target->pid));
+        place.is_weak = !thread_of(namer, namer->target->pid); /* it has ended */
+        return place;
+    }
+    uint64_t end = min_u64(align_up(address + 1, PAGE_BYTES), mapping->range.end);
+    /* The main thread's blocks share a mapping with others, so each word near one is looked up. */
+    bool has_threads = false;
+    VECTOR_EACH (thread, &namer->target->threads)
+        has_threads |= range_contains(mapping->range, thread->registers.fs_base);
+    struct range range = has_threads ? word_at(address) : (struct range){address, end};
+    if (mapping->path[0] && mapping->path[0] != '[')
+        return plain_place(range, intern(namer, "<mapping of %s>", mapping->path));
+    /* They merge and move as a program grows, so they are one holder. */
+    return (struct place){
+        .range = range,
+        .holder = intern(namer, "<anonymous mappings>"),
+        .stem = intern(namer, "<anonymous mapping at 0x%" PRIx64 ">", mapping->range.start)};
+}
+
+/* Without a symbol, only the spacing of the roots shows where an array in a module's data ends. */
+static size_t count_array(struct root_namer *namer, const struct heap_root *first,
+                          const struct heap_root *end, const struct place *place)
+{
+    uint32_t module = target_module_find(&namer->job->modules, first->address);
+    if (!place->origin && module == NO_INDEX)
+        return 0;
+    const struct heap_root *root = first + 1;
+    for (; root < end && root->kind != ROOT_REGISTER &&
+           root->address - root[-1].address <= LONGEST_ARRAY_GAP_BYTES;
+         root++) {
+        const struct target_module *home = &namer->job->modules.items[place->origin ? 0 : module];
+        struct symbolizer *symbolizer =
+            place->origin ? NULL : namer->job->files.items[module]->symbolizer;
+        struct variable variable;
+        if (!range_contains(place->origin ? place->range : home->range, root->address) ||
+            (symbolizer && symbolizer_variable(symbolizer, root->address - home->bias, &variable)))
+            break;
+    }
+    return root - first >= LEAST_ARRAY_ROOTS ? (size_t)(root - first) : 0;
+}
+
+static int compare_frames(const void *left, const void *right)
+{
+    return compare_u64(((const struct target_frame *)left)->stack.start,
+                       ((const struct target_frame *)right)->stack.start);
+}
+
+static void survey_threads(struct root_namer *namer)
+{
+    VECTOR_EACH (thread, &namer->target->threads)
+        map_intern(&namer->threads_by_tid, thread->tid, 0, thread - namer->target->threads.items);
+    target_list_thread_locals(namer->target, &namer->job->modules, &namer->locals);
+    target_list_frames(namer->target, &namer->job->modules, &namer->frames);
+    size_t kept = 0;
+    VECTOR_EACH (frame, &namer->frames)
+        if (frame->stack.start < frame->stack.end)
+            namer->frames.items[kept++] = *frame;
+    namer->frames.count = kept;
+    VECTOR_SORT(&namer->frames, compare_frames);
+}
+
+void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapshot)
+{
+    struct root_namer namer = {.job = job, .target = job->source->target};
+    survey_threads(&namer);
+    const struct heap_root_vector *roots = &snapshot->graph.roots;
+    root_name_vector_reserve(&snapshot->root_names, roots->count);
+    struct place place = {0};
+    for (size_t i = 0; i < roots->count; i = snapshot->root_names.count) {
+        const struct heap_root *root = &roots->items[i];
+        if (root->kind == ROOT_REGISTER) {
+            root_name_vector_push(&snapshot->root_names, name_register(&namer, root));
+            continue;
+        }
+        if (!range_contains(place.range, root->address))
+            place = find_place(&namer, root);
+        size_t count = count_array(&namer, root, roots->items + roots->count, &place);
+        const char *stem = recording_text(job->recording, place.stem);
+        struct root_name name = {
+            .holder = place.holder, .text = place.stem, .is_weak = place.is_weak};
+        if (count)
+            name.text = intern(&namer, "%s[i]", stem);
+        else if (place.origin && place.origin != root->address)
+            name.text = intern(&namer, "%s+%" PRIu64, stem, root->address - place.origin);
+        for (count = max_u64(count, 1); count > 0; count--)
+            root_name_vector_push(&snapshot->root_names, name);
+    }
+    target_frame_vector_deinit(&namer.frames);
+    thread_locals_vector_deinit(&namer.locals);
+    map_deinit(&namer.threads_by_tid);
+    buffer_deinit(&namer.text);
+}

@@ -1,0 +1,216 @@
+#include "capture/snapshot/snapshot_source.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/ranges.h"
+#include "capture/run/live.h"
+#include "capture/snapshot/engine_threads.h"
+#include "heaps/ghc/safe_point.h"
+#include "heaps/untracked.h"
+#include "target/copy.h"
+#include "target/core.h"
+
+enum {
+    CODE_SEGMENT_32_BIT = 0x23,
+    SAFE_POINT_PATIENCE_US = 2000000,
+};
+
+/* What tells whether a thread is half-way through changing the heap. */
+struct allocator_signs {
+    struct ledger_copy *counters; /* of a tracked process, whose threads each have a flag */
+    struct range libc;
+    struct ghc_meeting haskell;
+    struct meeting *meeting; /* that one, or NULL */
+    uint64_t unwanted_bytes; /* of memory that need not be copied */
+};
+
+static bool changes_mappings(int64_t call)
+{
+    return call == SYS_brk || call == SYS_mmap || call == SYS_munmap || call == SYS_mremap ||
+           call == SYS_mprotect || call == SYS_madvise;
+}
+
+/* A stripped C library does not tell which of its code is malloc's. A thread that waits in the
+ * kernel, even for one of malloc's locks, has left the heap in order. */
+static bool is_in_allocator(void *context, struct target *target,
+                            const struct target_thread *thread)
+{
+    const struct allocator_signs *signs = context;
+    int64_t call = (int64_t)thread->registers.orig_rax;
+    if (!signs->counters)
+        return range_contains(signs->libc, thread->registers.rip) &&
+               (call < 0 || changes_mappings(call));
+    for (uint32_t i = 1; i < signs->counters->counts[LEDGER_THREADS]; i++) {
+        const struct ledger_thread *record = &signs->counters->threads[i];
+        uint8_t is_busy = false;
+        if (record->tid == (uint32_t)thread->tid && record->busy_address)
+            target_read(target, record->busy_address, &is_busy, 1);
+        if (is_busy)
+            return true;
+    }
+    return false;
+}
+
+/* NULL unless a `dowse run` is recording every block of the process. */
+static struct ledger *find_ledger(const struct target *target)
+{
+    struct ledger *ledger = live_find_ledger(target);
+    if (ledger && (ledger->header->gate & LEDGER_STOPPED ||
+                   ledger->header->layout.malloc_is_bypassed || ledger->header->sample_bytes))
+        ledger_close(TAKE(ledger));
+    return ledger;
+}
+
+/* All that can be done before the process stops. */
+static struct error *prepare(struct snapshot_source *source, pid_t pid,
+                             struct allocator_signs *signs)
+{
+    AUTO(target_destroy) struct target *running = NULL;
+    struct error *error = target_open_process(pid, &running);
+    if (error)
+        return error;
+    SCOPED(target_module_vector_deinit) struct target_module_vector modules = {0};
+    target_list_modules(running, &modules);
+    VECTOR_EACH (module, &modules)
+        if (untracked_is_libc(module))
+            signs->libc = module->range;
+    source->ledger = find_ledger(running);
+    SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
+    ghc_list_unused(running, &unwanted);
+    signs->unwanted_bytes = ranges_size(&unwanted);
+    /* A process that waits for dowse comes no nearer to a safe point. */
+    const struct ledger_header *header = source->ledger ? source->ledger->header : NULL;
+    if (!header || (header->request != LEDGER_ENDING && !(header->gate & LEDGER_AWAITED)))
+        signs->meeting = ghc_meeting_init(&signs->haskell, running, SAFE_POINT_PATIENCE_US);
+    return source->ledger ? ledger_copy_create(source->ledger, &signs->counters) : NULL;
+}
+
+/* A thread that waits for the leak check counts as it was before it called exit. */
+static void rewind_ending_thread(struct target *target, const struct ledger_header *header)
+{
+    const uint64_t *was = header->ending.registers;
+    VECTOR_EACH (thread, &target->threads) {
+        struct user_regs_struct *r = &thread->registers;
+        unsigned long long *by_number[] = {&r->rax, &r->rdx, &r->rcx, &r->rbx, &r->rsi, &r->rdi,
+                                           &r->rbp, &r->rsp, &r->r8,  &r->r9,  &r->r10, &r->r11,
+                                           &r->r12, &r->r13, &r->r14, &r->r15, &r->rip};
+        if (header->request != LEDGER_ENDING || header->ending.tid != (uint32_t)thread->tid)
+            continue;
+        for (size_t i = 0; i < ARRAY_COUNT(by_number); i++)
+            *by_number[i] = was[i];
+        r->rip -= !header->ending.interrupted; /* into the call, which may end its function */
+    }
+}
+
+static struct error *read_stopped(struct snapshot_source *source, struct allocator_signs *signs,
+                                  const struct source_options *options)
+{
+    struct target *target = source->target;
+    if (target->threads.items[0].registers.cs == CODE_SEGMENT_32_BIT)
+        return error_new("process %d is a 32-bit program; dowse reads only x86-64", target->pid);
+    /* It may have run another program since. */
+    if (source->ledger)
+        ledger_close(source->ledger);
+    source->ledger = find_ledger(target);
+    struct error *error =
+        source->ledger ? ledger_copy_create(source->ledger, &source->counters) : NULL;
+    struct allocator_signs now = {.counters = source->counters, .libc = signs->libc};
+    VECTOR_EACH (thread, &target->threads)
+        source->is_unsettled |= is_in_allocator(&now, target, thread);
+    if (error || !source->ledger)
+        return error;
+    engine_threads_restore(target, &source->counters->header.layout);
+    rewind_ending_thread(target, &source->counters->header);
+    if (options->starts_era)
+        ledger_start_era(source->ledger->header);
+    return NULL;
+}
+
+static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
+                                    struct allocator_signs *signs,
+                                    const struct source_options *options)
+{
+    SCOPED(bytes_unmap) struct bytes room = target_copy_make_room(pid, signs->unwanted_bytes);
+    uint64_t start_us = clock_us(CLOCK_MONOTONIC);
+    struct stop_rule rule = {.is_busy = is_in_allocator,
+                             .context = signs,
+                             .period_us = options->period_us,
+                             .meeting = signs->meeting};
+    struct error *error = target_stop_process_by(pid, &rule, &source->target);
+    if (error || (error = read_stopped(source, signs, options)))
+        return error;
+    source->is_held = !room.count;
+    if (source->is_held)
+        return NULL;
+    struct target *stopped = TAKE(source->target);
+    SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
+    ghc_list_unused(stopped, &unwanted);
+    error = target_copy(stopped, &unwanted, &room, &source->target);
+    target_destroy(stopped);
+    source->pause_us = clock_us(CLOCK_MONOTONIC) - start_us - signs->haskell.meeting.waited_us;
+    return error;
+}
+
+/* /proc shows a process's memory only through a thread that is alive, as the main one need not be.
+ * 0 if there is none. */
+static pid_t find_live_thread(pid_t pid)
+{
+    AUTO(free) char *pattern = memory_format("/proc/%d/task/*", pid);
+    SCOPED(globfree) glob_t tasks = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &tasks);
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        AUTO(free) char *link = memory_format("%s/exe", tasks.gl_pathv[i]);
+        char letter;
+        if (readlink(link, &letter, 1) >= 0 || errno == EACCES)
+            return atoi(basename(tasks.gl_pathv[i]));
+    }
+    return 0;
+}
+
+struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
+                                   const struct source_options *options)
+{
+    *source = (struct snapshot_source){0};
+    struct allocator_signs signs = {0};
+    pid_t thread = find_live_thread(pid);
+    struct error *error = prepare(source, thread ? thread : pid, &signs);
+    /* Ctrl-Z must not suspend dowse while it holds the process. */
+    sigset_t suspend, before;
+    sigemptyset(&suspend);
+    sigaddset(&suspend, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &suspend, &before);
+    error = error ? error : pause_and_copy(source, thread ? thread : pid, &signs, options);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    ghc_meeting_deinit(&signs.haskell);
+    if (signs.counters)
+        ledger_copy_destroy(signs.counters);
+    if (!error && !source->is_held)
+        source->target->pid = pid;
+    if (error)
+        error->code = find_live_thread(pid) ? 0 : ESRCH;
+    return error;
+}
+
+struct error *snapshot_source_open_core(struct snapshot_source *source, const char *path,
+                                        const char *sysroot)
+{
+    *source = (struct snapshot_source){.is_core = true};
+    return target_salvage_core(path, sysroot, &source->target);
+}
+
+void snapshot_source_deinit(struct snapshot_source *source)
+{
+    if (source->target)
+        target_destroy(source->target);
+    if (source->counters)
+        ledger_copy_destroy(source->counters);
+    if (source->ledger)
+        ledger_close(source->ledger);
+    *source = (struct snapshot_source){0};
+}

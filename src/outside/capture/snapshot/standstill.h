@@ -1,0 +1,20 @@
+/* A tracked process at rest: no thread runs, and none is half-way through an allocation. */
+#pragma once
+
+#include "ledger/reader/reader.h"
+#include "target/target.h"
+
+struct standstill {
+    struct ledger *ledger;
+    struct target *target;
+    struct ledger_copy *copy;
+    bool is_unsettled; /* a thread would not leave the allocator, so a block may be missing */
+};
+
+/** Stops process @pid, whose ledger is @ledger. @waiting_tid is a thread of it that is waiting for
+ *  an answer, or 0; if it is the only one, no ptrace is needed, and the target lists no thread. */
+struct error *standstill_begin(struct standstill *standstill, struct ledger *ledger, pid_t pid,
+                               pid_t waiting_tid);
+
+/** Lets the process go on, and releases the target and any copy that was not taken out. */
+void standstill_end(struct standstill *standstill);

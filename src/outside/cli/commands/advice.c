@@ -1,0 +1,40 @@
+/* dowse advice */
+#include "cli/reading.h"
+#include "report/findings/usage_report.h"
+
+enum {
+    TEXT_FINDINGS = 15
+};
+
+extern const struct command advice_command;
+
+static int advice_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        READING_OPTIONS, {"limit", required_argument, NULL, OPTION_LIMIT}, {0}};
+    SCOPED(reading_deinit) struct reading reading = {.command = &advice_command};
+    reading_next_option(&reading, argc, argv, options);
+    struct error *error = reading_open(&reading, argc, argv);
+    if (!error && !reading.recording->usage.is_counted)
+        error = error_new("%s has no reads and writes: 'dowse usage -- PROGRAM' records them",
+                          reading.file);
+    if (!error && reading.json)
+        usage_json_advice(stdout, reading.recording, reading_limit(&reading, TEXT_FINDINGS));
+    else if (!error)
+        usage_print_advice(stdout, reading.recording, reading_limit(&reading, TEXT_FINDINGS),
+                           &reading.style);
+    return cli_finish(error);
+}
+
+const struct command advice_command = {
+    .name = "advice",
+    .summary = "List the sites that waste memory, from what 'dowse usage' counted",
+    .help = "Usage: dowse advice FILE [OPTIONS]\n\n"
+            "Lists memory that is never used or never read, mostly unused, allocated early,\n"
+            "freed late, short-lived, or grown in small steps. The largest saving comes first.\n\n"
+            "  --limit N|all    Show the first N; JSON is complete without it\n" READING_HELP
+            "\nExamples:\n"
+            "  dowse advice compiler.dowse\n"
+            "  dowse advice compiler.dowse --json | jq '.advice[0].stack[0]'\n",
+    .main = advice_main,
+};

@@ -1,0 +1,177 @@
+/* dowse costs */
+#include "cli/reading.h"
+#include "report/costs/costs_source.h"
+
+enum {
+    OPTION_SORT = OPTION_FIRST_FREE,
+    OPTION_FUNCTION,
+    OPTION_GRAPH,
+    OPTION_SOURCE,
+    OPTION_INSTRUCTIONS,
+    OPTION_INLINED,
+    OPTION_THREADS,
+};
+
+enum {
+    TEXT_ROWS = 25,
+    TEXT_GRAPHS = 5,
+    TEXT_SOURCES = 3
+};
+
+extern const struct command costs_command;
+
+struct request {
+    struct reading reading;
+    struct cost_query query;
+    enum cost_order order;
+    const char *function;
+    bool has_order, has_graph, has_source;
+};
+
+static void take_option(struct request *request, int option)
+{
+    static const char *const orders[] = {"self", "inclusive", "calls", "address", NULL};
+    if (option == OPTION_SORT)
+        request->order = cli_choice(&costs_command, "--sort", optarg, orders);
+    else if (option == OPTION_FUNCTION)
+        request->function = optarg;
+    else if (option == OPTION_INSTRUCTIONS)
+        request->reading.grouping.grain = GRAIN_STACK;
+    request->has_order |= option == OPTION_SORT;
+    request->has_graph |= option == OPTION_GRAPH;
+    request->has_source |= option == OPTION_SOURCE;
+    request->query.with_inlined |= option == OPTION_INLINED;
+    request->query.by_thread |= option == OPTION_THREADS;
+}
+
+static void settle_request(struct request *request)
+{
+    enum grain grain = request->query.grain = request->reading.grouping.grain;
+    if (request->reading.grouping.depth > 1)
+        cli_usage_error(&costs_command,
+                        "costs have a call graph and no stacks, so --depth can only "
+                        "be 1; --graph shows callers and callees");
+    if ((request->has_graph || request->has_source) && grain != GRAIN_FUNCTION)
+        cli_usage_error(&costs_command, "--graph and --source are for rows of functions");
+    if (request->has_source && request->reading.json) {
+        request->has_source = false;
+        grain = request->query.grain = GRAIN_LINE;
+    }
+    request->has_graph |= request->function && grain == GRAIN_FUNCTION && !request->has_source;
+    if (request->function && grain == GRAIN_STACK && !request->has_order)
+        request->order = COST_BY_ADDRESS;
+}
+
+static void select_rows(const struct request *request, struct cost_query query,
+                        struct cost_row_vector *rows)
+{
+    const struct reading *reading = &request->reading;
+    SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
+    if (reading->filter || request->function)
+        reading_check_usage(reading,
+                            cost_selection_init(&selection, reading->recording, reading->filter,
+                                                request->function, query.grain));
+    query.instructions = selection.instructions;
+    query.calls = selection.calls;
+    cost_rows_build(reading->recording, &query, rows);
+}
+
+static void print_text(const struct request *request, const struct cost_listing *listing)
+{
+    SCOPED(page_deinit)
+    struct page page = page_init(request->reading.recording, &request->reading.style);
+    page_warnings(&page);
+    costs_page_totals(&page, listing);
+    if (request->has_source) {
+        SCOPED(cost_row_vector_deinit) struct cost_row_vector lines = {0};
+        struct cost_query by_line = request->query;
+        by_line.grain = GRAIN_LINE;
+        select_rows(request, by_line, &lines);
+        costs_page_source(&page, listing, &lines);
+    } else {
+        costs_page_rows(&page, listing);
+    }
+    page_advice(&page);
+    if (!request->function)
+        page_next(&page, "One function, line by line", "costs", "--source --function NAME");
+    page_write(&page, stdout);
+}
+
+static struct error *print_costs(const struct request *request)
+{
+    const struct reading *reading = &request->reading;
+    if (!reading->recording->costs.are_counted)
+        return error_new("%s has no instruction counts: 'dowse calls -- PROGRAM' records them",
+                         reading->style.path);
+    struct cost_listing listing = {.query = &request->query,
+                                   .is_selection = reading->filter || request->function};
+    select_rows(request, request->query, &listing.rows);
+    AUTO(free) struct cost_row *owned = listing.rows.items;
+    if (request->function && !reading->filter && !listing.rows.count)
+        return error_new("no function called '%s' ran; * and ? are wildcards", request->function);
+    cost_rows_sort(&listing.rows, request->order);
+    size_t for_text = request->function     ? SIZE_MAX
+                      : request->has_source ? TEXT_SOURCES
+                      : request->has_graph  ? TEXT_GRAPHS
+                                            : TEXT_ROWS;
+    listing.shown = min_u64(listing.rows.count, reading_limit(reading, for_text));
+    SCOPED(cost_graph_deinit) struct cost_graph graph = {0};
+    if (request->has_graph) {
+        cost_graph_init(&graph, reading->recording, request->query.by_thread);
+        listing.graph = &graph;
+    }
+    if (reading->json)
+        costs_json(stdout, reading->recording, &listing);
+    else
+        print_text(request, &listing);
+    return NULL;
+}
+
+static int costs_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        READING_OPTIONS,
+        LISTING_OPTIONS,
+        {"sort", required_argument, NULL, OPTION_SORT},
+        {"function", required_argument, NULL, OPTION_FUNCTION},
+        {"graph", no_argument, NULL, OPTION_GRAPH},
+        {"source", no_argument, NULL, OPTION_SOURCE},
+        {"instructions", no_argument, NULL, OPTION_INSTRUCTIONS},
+        {"inlined", no_argument, NULL, OPTION_INLINED},
+        {"threads", no_argument, NULL, OPTION_THREADS},
+        {0}};
+    struct request request = {
+        .reading = {.command = &costs_command, .grouping.grain = GRAIN_FUNCTION}};
+    for (int option; (option = reading_next_option(&request.reading, argc, argv, options)) != -1;)
+        take_option(&request, option);
+    settle_request(&request);
+    struct error *error = reading_open(&request.reading, argc, argv);
+    if (!error)
+        error = print_costs(&request);
+    reading_deinit(&request.reading);
+    return cli_finish(error);
+}
+
+const struct command costs_command = {
+    .name = "costs",
+    .summary = "List where the instructions went",
+    .help = "Usage: dowse costs FILE [OPTIONS]\n\n"
+            "Lists what 'dowse calls' counted: each function's own instructions, those with all\n"
+            "that it called, and its calls.\n\n"
+            "  --by KEY         function (the default), line or module\n"
+            "  --instructions   Each instruction, with its offset; --by stack is the same\n"
+            "  --graph          Show each function's callers and callees\n"
+            "  --source         Show each function's source, with the cost of each line\n"
+            "  --function NAME  Only functions of this name, with their callers and callees. It\n"
+            "                   may have * and ?, or be FILE+0xOFFSET\n"
+            "  --inlined        Give inlined functions rows of their own\n"
+            "  --threads        Keep threads apart\n"
+            "  --sort MEASURE   self (the default), inclusive, calls or address\n"
+            "  --where FILTER   Only what matches: a filter can test site, module and thread\n"
+            "  --limit N|all    Show the first N rows; JSON is complete without it\n" READING_HELP
+            "\nExamples:\n"
+            "  dowse costs run.dowse --sort inclusive\n"
+            "  dowse costs run.dowse --function parse --source\n"
+            "  dowse costs run.dowse --threads --where 'module = libz' --json\n",
+    .main = costs_main,
+};

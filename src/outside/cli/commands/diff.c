@@ -1,0 +1,354 @@
+/* dowse diff */
+#include <string.h>
+
+#include "cli/diff_costs.h"
+#include "cli/inspecting.h"
+#include "cli/progress.h"
+#include "cli/series.h"
+#include "report/profile/summary.h"
+#include "report/snapshot/census_report.h"
+
+enum {
+    OPTION_KEYS = OPTION_FIRST_FREE,
+    OPTION_MEASURE,
+    OPTION_FAIL_ABOVE
+};
+
+enum {
+    TEXT_ROWS = 20,
+    ROWS_OF_SEVERAL_TABLES = 8,
+    MOST_TABLES = 3
+};
+
+extern const struct command diff_command;
+
+static const char *const measure_names[] = {"peak", "total", "end", NULL};
+
+/* The old or the new: a snapshot, or else the sites of a run. */
+struct side {
+    struct reading reading;
+    struct inspection inspection;
+    bool is_snapshot;
+    struct census censuses[MOST_TABLES];
+};
+
+struct comparison {
+    struct reading options;
+    struct census keys;
+    enum measure measure;
+    bool has_measure;
+    double most_percent; /* of growth in instructions; negative for any */
+    size_t table_count;
+    struct side old, new;
+};
+
+/* NULL unless it is a census of a series. */
+static const struct series *series_of(const struct side *side)
+{
+    const struct series *series = &side->reading.recording->series;
+    return series->censuses.count ? series : NULL;
+}
+
+static bool is_ghc_profile(const struct side *side)
+{
+    return side->reading.recording->series.is_ghc_profile;
+}
+
+static void side_deinit(struct side *side)
+{
+    for (size_t i = 0; i < MOST_TABLES; i++)
+        census_deinit(&side->censuses[i]);
+    inspection_deinit(&side->inspection);
+    side->reading.filter = NULL;
+    reading_deinit(&side->reading);
+}
+
+static void comparison_deinit(struct comparison *comparison)
+{
+    side_deinit(&comparison->old);
+    side_deinit(&comparison->new);
+    reading_deinit(&comparison->options);
+}
+
+static struct error *open_side(const struct comparison *comparison, struct side *side,
+                               const struct side *other)
+{
+    const struct recording *recording = side->reading.recording;
+    side->is_snapshot = recording->snapshots.count && !comparison->has_measure &&
+                        (other->reading.recording->snapshots.count || series_of(other) ||
+                         side->reading.chose_snapshot || !recording->sites.count);
+    if (series_of(side) && comparison->has_measure)
+        return error_new("%s has only censuses, so --measure does not apply; try %s@peak",
+                         side->reading.file, side->reading.file);
+    if (side->is_snapshot)
+        return inspecting_open(&side->reading, &side->inspection, 0);
+    if (recording->snapshots.count && !recording->sites.count)
+        return error_new("%s has no allocation sites for --measure: its process was not started "
+                         "with 'dowse run'",
+                         side->reading.file);
+    return NULL;
+}
+
+static bool can_answer(const struct side *side, enum field field)
+{
+    if (series_of(side))
+        return FIELD_BIT(field) & series_fields(series_of(side)) && field != FIELD_HOLDER;
+    if (!side->is_snapshot)
+        return FIELD_BIT(field) & CENSUS_SITE_FIELDS;
+    AUTO(error_destroy) struct error *error = inspection_check(&side->inspection, FIELD_BIT(field));
+    return !error;
+}
+
+static void add_table(struct comparison *comparison, struct census keys)
+{
+    keys.site_depth = comparison->options.grouping.depth;
+    comparison->old.censuses[comparison->table_count] = keys;
+    comparison->new.censuses[comparison->table_count++] = keys;
+}
+
+/* Without --by, text has a table for each of the most telling keys, and JSON for the first. */
+static void choose_tables(struct comparison *comparison)
+{
+    static const enum field wanted[] = {FIELD_CONSTRUCTOR, FIELD_SITE, FIELD_TYPE, FIELD_SIZE,
+                                        FIELD_HOLDER};
+    if (comparison->keys.key_count) {
+        add_table(comparison, comparison->keys);
+        return;
+    }
+    if (is_ghc_profile(&comparison->new)) {
+        enum field field = series_default_key(series_of(&comparison->new));
+        add_table(comparison, (struct census){.fields = {field}, .key_count = 1});
+        return;
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(wanted); i++) {
+        bool is_haskell = comparison->old.censuses[0].fields[0] == FIELD_CONSTRUCTOR;
+        if (can_answer(&comparison->old, wanted[i]) && can_answer(&comparison->new, wanted[i]) &&
+            !(wanted[i] == FIELD_TYPE && is_haskell) &&
+            !(comparison->table_count && (comparison->options.json || wanted[i] == FIELD_SIZE)))
+            add_table(comparison, (struct census){.fields = {wanted[i]}, .key_count = 1});
+    }
+    if (!comparison->table_count)
+        add_table(comparison, (struct census){.fields = {FIELD_SITE}, .key_count = 1});
+}
+
+static struct error *count_side(const struct comparison *comparison, struct side *side)
+{
+    struct reading *reading = &side->reading;
+    if (series_of(side)) {
+        for (size_t i = 0; i < comparison->table_count; i++)
+            series_count(reading, &side->censuses[i]);
+        return NULL;
+    }
+    SCOPED(selection_deinit) struct selection selection = {0};
+    struct error *error = NULL;
+    if (side->is_snapshot)
+        error = inspecting_select(reading, &side->inspection, reading->filter, &selection);
+    else
+        reading_bind_filter(reading, SITE_FIELDS);
+    for (size_t i = 0; !error && i < comparison->table_count; i++) {
+        struct census *census = &side->censuses[i];
+        uint32_t fields = census_fields(census);
+        if (!side->is_snapshot && fields & ~CENSUS_SITE_FIELDS)
+            return error_new("cannot compare by '%s': it needs a heap snapshot in both files, and "
+                             "no --measure; runs compare by site, src, module or thread",
+                             field_name(__builtin_ctz(fields & ~CENSUS_SITE_FIELDS)));
+        if (!side->is_snapshot)
+            census_add_sites(census, reading->recording, comparison->measure, reading->matcher);
+        else if (!(error = inspecting_require(reading, &side->inspection, fields, "compare by")))
+            census_add_objects(census, &side->inspection, selection.objects);
+    }
+    if (side->is_snapshot) {
+        snapshot_deinit(side->inspection.snapshot);
+        inspection_deinit(&side->inspection);
+    }
+    return error;
+}
+
+static const struct snapshot *snapshot_of(const struct side *side)
+{
+    return side->is_snapshot ? &side->reading.recording->snapshots.items[side->reading.snapshot]
+                             : NULL;
+}
+
+static bool has_usable_sizes(const struct side *side)
+{
+    return side->is_snapshot && snapshot_of(side)->usable_sizes;
+}
+
+static void print_side(const struct comparison *comparison, const struct side *side,
+                       const char *title)
+{
+    static const char *const moments[] = {"at its peak", "allocated in all", "at its end"};
+    SCOPED(page_deinit) struct page page = page_init(side->reading.recording, &side->reading.style);
+    page_format(&page, INK_STRONG, "%s  ", title);
+    if (side->is_snapshot) {
+        snapshot_page_title(&page, side->reading.snapshot);
+    } else if (series_of(side)) {
+        series_page_title(&page, side->reading.snapshot);
+    } else {
+        summary_append_command(&page);
+        page_format(&page, INK_PLAIN, " %s: %s\n", moments[comparison->measure],
+                    text_amount(side->censuses[0].total).text);
+    }
+    page_warnings(&page);
+    page_write(&page, stdout);
+}
+
+static void print_text(const struct comparison *comparison)
+{
+    const struct side *old = &comparison->old, *new = &comparison->new;
+    print_side(comparison, old, "Old");
+    print_side(comparison, new, "New");
+    SCOPED(page_deinit) struct page page = page_init(new->reading.recording, &new->reading.style);
+    if (has_usable_sizes(old) != has_usable_sizes(new))
+        page_format(&page, INK_DOUBTFUL,
+                    "Warning: one side has the sizes that were asked for, and "
+                    "the other has them as malloc rounds them up.\n");
+    struct change whole = {.old = old->censuses[0].total, .new = new->censuses[0].total};
+    page_format(&page, INK_PLAIN, "%s %s bytes", new->reading.filter ? "Of what matches:" : "    ",
+                text_change(change_bytes(&whole)).text);
+    if (!is_ghc_profile(old) && !is_ghc_profile(new))
+        page_format(&page, INK_PLAIN, ", %s %ss", text_change(change_blocks(&whole)).text,
+                    new->is_snapshot ? snapshot_noun(snapshot_of(new))
+                    : series_of(new) ? "object"
+                                     : "block");
+    page_format(&page, INK_PLAIN, "\n");
+    SCOPED(buffer_deinit) struct buffer next = {0};
+    size_t limit = reading_limit(&comparison->options,
+                                 comparison->table_count > 1 ? ROWS_OF_SEVERAL_TABLES : TEXT_ROWS);
+    for (size_t i = 0; i < comparison->table_count; i++) {
+        SCOPED(change_vector_deinit) struct change_vector changes = {0};
+        census_compare(&old->censuses[i], &new->censuses[i], &changes);
+        page_format(&page, INK_PLAIN, "\n");
+        changes_text(&page, &new->censuses[i], &changes, limit);
+        if (!next.count && changes.count && change_bytes(changes.items) > 0)
+            census_append_filter(&next, &new->censuses[i], changes.items[0].keys[0]);
+    }
+    if (next.count && new->is_snapshot)
+        page_next(&page, "Why what grew is alive", "why", buffer_text(&next));
+    else if (!new->is_snapshot && !series_of(new) && !comparison->has_measure)
+        page_format(&page, INK_PLAIN, "\nTo compare their peaks, add --measure peak.\n");
+    page_write(&page, stdout);
+}
+
+static void write_side(struct json *json, const char *key, const struct side *side)
+{
+    json_begin_object(json, key);
+    recording_json_members(json, side->reading.recording);
+    if (side->is_snapshot)
+        snapshot_json_members(json, side->reading.recording, side->reading.snapshot);
+    if (series_of(side))
+        series_json_moment(json, series_of(side), side->reading.snapshot);
+    json_amount(json, "total", side->censuses[0].total);
+    json_end_object(json);
+}
+
+static void print_json(const struct comparison *comparison)
+{
+    SCOPED(change_vector_deinit) struct change_vector changes = {0};
+    census_compare(comparison->old.censuses, comparison->new.censuses, &changes);
+    struct json *json = &(struct json){.out = stdout};
+    json_begin_object(json, NULL);
+    write_side(json, "old", &comparison->old);
+    write_side(json, "new", &comparison->new);
+    changes_json(json, comparison->new.censuses, &changes, reading_limit(&comparison->options, 0));
+    json_end_object(json);
+}
+
+static struct error *compare_heaps(struct comparison *comparison)
+{
+    struct side *old = &comparison->old, *new = &comparison->new;
+    struct error *error = open_side(comparison, old, new);
+    if (error || (error = open_side(comparison, new, old)))
+        return error;
+    choose_tables(comparison);
+    if ((error = count_side(comparison, old)) || (error = count_side(comparison, new)))
+        return error;
+    progress_end();
+    (comparison->options.json ? print_json : print_text)(comparison);
+    return NULL;
+}
+
+static struct error *compare(struct comparison *comparison)
+{
+    const struct reading *old = &comparison->old.reading, *new = &comparison->new.reading;
+    if (!old->recording->costs.are_counted && !new->recording->costs.are_counted &&
+        comparison->most_percent < 0)
+        return compare_heaps(comparison);
+    if (comparison->has_measure || comparison->keys.key_count)
+        cli_usage_error(&diff_command, "instructions are compared by function: --by and --measure "
+                                       "are for heaps");
+    return diff_costs(old, new, comparison->most_percent);
+}
+
+/* One operand stands for its first snapshot and its last, or the chosen one. */
+static struct error *load_sides(struct comparison *comparison, char **operands, int count)
+{
+    struct reading *old = &comparison->old.reading, *new = &comparison->new.reading;
+    *old = *new = comparison->options;
+    struct error *error = reading_load(old, operands[0]);
+    if (error || (error = reading_load(new, operands[count - 1])) || count == 2)
+        return error;
+    const struct series *series = series_of(&comparison->old);
+    if ((series ? series->censuses.count : new->recording->snapshots.count) < 2)
+        cli_usage_error(&diff_command, "name an old recording and a new one, or one that has "
+                                       "several snapshots");
+    old->snapshot = 0;
+    return NULL;
+}
+
+static int diff_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        READING_OPTIONS,
+        WHERE_OPTION,
+        {"by", required_argument, NULL, OPTION_KEYS},
+        {"measure", required_argument, NULL, OPTION_MEASURE},
+        {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
+        {"depth", required_argument, NULL, OPTION_DEPTH},
+        {"limit", required_argument, NULL, OPTION_LIMIT},
+        {0}};
+    SCOPED(comparison_deinit)
+    struct comparison comparison = {.options = {&diff_command, .takes_ghc_profiles = true},
+                                    .measure = MEASURE_END,
+                                    .most_percent = -1};
+    struct reading *reading = &comparison.options;
+    for (int option; (option = reading_next_option(reading, argc, argv, options)) != -1;) {
+        comparison.has_measure |= option == OPTION_MEASURE;
+        if (option == OPTION_MEASURE)
+            comparison.measure = cli_choice(&diff_command, "--measure", optarg, measure_names);
+        else if (option == OPTION_FAIL_ABOVE)
+            comparison.most_percent = diff_costs_parse_limit(&diff_command, optarg);
+        else
+            reading_check_usage(reading, inspecting_parse_keys(optarg, &comparison.keys));
+    }
+    if (argc - optind != 1 && argc - optind != 2)
+        cli_usage_error(&diff_command, "name an old recording and a new one");
+    struct error *error = load_sides(&comparison, argv + optind, argc - optind);
+    return inspecting_finish(error ? error : compare(&comparison));
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "Show what grew between two snapshots or runs",
+    .help =
+        "Usage: dowse diff OLD NEW [OPTIONS]\n"
+        "       dowse diff FILE [OPTIONS]\n\n"
+        "Compares two snapshots by site, type and holder, or two runs by what each site had\n"
+        "live at the end. They are matched by name, so the program may have been rebuilt.\n"
+        "FILE@2 is a file's second snapshot; one FILE stands for its first and its last.\n"
+        "Two recordings of 'dowse calls' are compared by each function's instructions.\n\n"
+        "  --fail-above N   Exit with 1 if the instructions rose by more than N per cent\n"
+        "  --by KEY[,KEY]   Compare by one or two keys of 'dowse census'\n"
+        "  --where FILTER   Count only what matches, on both sides\n"
+        "  --measure WHAT   Compare runs by what was live at the end or the peak, or by the\n"
+        "                   total allocated\n"
+        "  --depth N        Name a site by N functions, with its callers\n"
+        "  --limit N|all    Show the N largest changes; JSON is complete without it\n" READING_HELP
+        "\nExamples:\n"
+        "  dowse diff monday.dowse tuesday.dowse\n"
+        "  dowse diff server.dowse@2 server.dowse@5 --by holder,type\n"
+        "  dowse diff before.dowse after.dowse --measure peak\n"
+        "  dowse diff main.dowse branch.dowse --fail-above 2 --where 'module = myapp'\n",
+    .main = diff_main,
+};

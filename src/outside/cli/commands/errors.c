@@ -1,0 +1,42 @@
+/* dowse errors */
+#include "cli/reading.h"
+#include "report/findings/errors_report.h"
+
+enum {
+    TEXT_ERRORS = 20
+};
+
+extern const struct command errors_command;
+
+static int errors_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        READING_OPTIONS, {"limit", required_argument, NULL, OPTION_LIMIT}, {0}};
+    SCOPED(reading_deinit) struct reading reading = {.command = &errors_command};
+    reading_next_option(&reading, argc, argv, options);
+    struct error *error = reading_open(&reading, argc, argv);
+    if (error)
+        return cli_finish(error);
+    if (!reading.recording->errors_checked)
+        return cli_finish(error_new(
+            "%s has no check for errors: 'dowse check -- PROGRAM' records one", reading.file));
+    size_t limit = reading_limit(&reading, TEXT_ERRORS);
+    if (reading.json)
+        errors_json(stdout, reading.recording, limit);
+    else
+        errors_print(stdout, reading.recording, limit, &reading.style);
+    return 0;
+}
+
+const struct command errors_command = {
+    .name = "errors",
+    .summary = "List the memory errors that 'dowse check' found",
+    .help = "Usage: dowse errors FILE [OPTIONS]\n\n"
+            "Lists each mistake once, oldest first: what was done and where, which block it was\n"
+            "about, and who allocated and freed that block.\n\n"
+            "  --limit N|all    Show the first N; JSON is complete without it\n" READING_HELP
+            "\nExamples:\n"
+            "  dowse errors parser.4711.dowse\n"
+            "  dowse errors parser.4711.dowse --json | jq '.errors[].kind'\n",
+    .main = errors_main,
+};

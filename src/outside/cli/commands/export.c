@@ -1,0 +1,246 @@
+/* dowse export */
+#include <unistd.h>
+
+#include "analysis/census/series_bands.h"
+#include "analysis/sites/totals.h"
+#include "cli/inspecting.h"
+#include "cli/progress.h"
+#include "formats/export/callgrind.h"
+#include "formats/export/dhat.h"
+#include "formats/export/folded.h"
+#include "formats/export/heapsnapshot.h"
+#include "formats/export/hp_export.h"
+#include "formats/export/massif.h"
+#include "formats/export/pprof.h"
+#include "formats/export/sarif.h"
+#include "formats/valgrind/valgrind_xml.h"
+#include "recording/output.h"
+#include "report/profile/summary.h"
+
+enum {
+    OPTION_FORMAT = OPTION_FIRST_FREE,
+    OPTION_MEASURE
+};
+
+enum weight {
+    WEIGHT_PEAK,
+    WEIGHT_TOTAL,
+    WEIGHT_END,
+    WEIGHT_ALLOCATIONS,
+    WEIGHT_LOST
+};
+
+struct export
+{
+    struct reading reading;
+    enum weight weight;
+    const char *key; /* of --by, or NULL */
+    FILE *out;
+};
+
+struct format {
+    const char *name;
+    /** NULL if the recording has what the format needs. Else what it lacks, and how to get it. */
+    const char *(*lack)(const struct recording *recording);
+    /** One of these two is set. */
+    void (*write)(FILE *out, const struct recording *recording);
+    struct error *(*write_chosen)(struct export *export);
+};
+
+extern const struct command export_command;
+
+static const char *lack_profile(const struct recording *recording)
+{
+    return recording_has_profile(recording)
+               ? NULL
+               : "no allocation sites: 'dowse run -- PROGRAM' records them";
+}
+
+static const char *lack_findings(const struct recording *recording)
+{
+    return recording->leaks_checked || recording->errors_checked
+               ? NULL
+               : "no check for leaks or errors: 'dowse check -- PROGRAM' records both";
+}
+
+static const char *lack_costs(const struct recording *recording)
+{
+    return recording->costs.are_counted
+               ? NULL
+               : "no instruction counts: 'dowse calls -- PROGRAM' records them";
+}
+
+static const char *lack_time(const struct recording *recording)
+{
+    if (recording->shares.count)
+        return "the sums of several processes, with no one course in time: export one's own file";
+    return recording->series.censuses.count || recording->timeline.count
+               ? NULL
+               : "no heap over time: 'dowse run -- PROGRAM' or 'dowse watch PID' records it";
+}
+
+static const char *lack_snapshot(const struct recording *recording)
+{
+    return recording->snapshots.count ? NULL
+                                      : "no heap snapshot: 'dowse snapshot PID' or 'dowse run "
+                                        "--snapshot exit -- PROGRAM' records one";
+}
+
+static struct error *write_heapsnapshot(struct export *export)
+{
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    struct error *error =
+        inspecting_open(&export->reading, &inspection, SNAPSHOT_POINTERS | SNAPSHOT_LABELS);
+    if (error || (error = inspection_prepare(&inspection, 0, FIELD_BIT(FIELD_LEAK))))
+        return error;
+    progress_end();
+    heapsnapshot_write(export->out, &inspection);
+    return NULL;
+}
+
+static struct error *write_folded(struct export *export)
+{
+    static const enum measure measures[] = {[WEIGHT_PEAK] = MEASURE_PEAK,
+                                            [WEIGHT_TOTAL] = MEASURE_TOTAL,
+                                            [WEIGHT_END] = MEASURE_END,
+                                            [WEIGHT_ALLOCATIONS] = MEASURE_ALLOCATIONS};
+    const struct recording *recording = export->reading.recording;
+    if (export->weight == WEIGHT_LOST && !recording->leaks_checked)
+        return error_new("%s has no leak check: 'dowse run -- PROGRAM' makes one when the program "
+                         "ends",
+                         export->reading.style.path);
+    AUTO(free) struct amount *lost = totals_lost_by_site(recording);
+    SCOPED(folded_stack_vector_deinit) struct folded_stack_vector stacks = {0};
+    VECTOR_EACH (site, &recording->sites) {
+        uint64_t weight = export->weight == WEIGHT_LOST
+                              ? lost[stacks.count].bytes
+                              : measure_of(site, measures[export->weight]);
+        folded_stack_vector_push(&stacks, (struct folded_stack){site->stack, weight});
+    }
+    folded_write(export->out, recording, &stacks);
+    return NULL;
+}
+
+static struct error *write_hp(struct export *export)
+{
+    const struct series *series = &export->reading.recording->series;
+    enum band_key key = BAND_TYPE;
+    struct error *error =
+        series->censuses.count ? series_choose_key(series, export->key, &key) : NULL;
+    if (!series->censuses.count && export->key)
+        return error_new("--by needs censuses, as 'dowse watch' takes them");
+    if (error)
+        return error;
+    summary_print_warnings(stderr, export->reading.recording, &(struct report_style){0});
+    hp_export_write(export->out, export->reading.recording, key);
+    return NULL;
+}
+
+static const struct format formats[] = {
+    {"callgrind", lack_costs, .write = callgrind_write},
+    {"dhat", lack_profile, .write = dhat_write},
+    {"folded", lack_profile, .write_chosen = write_folded},
+    {"heapsnapshot", lack_snapshot, .write_chosen = write_heapsnapshot},
+    {"hp", lack_time, .write_chosen = write_hp},
+    {"massif", lack_time, .write = massif_write},
+    {"pprof", lack_profile, .write = pprof_write},
+    {"sarif", lack_findings, .write = sarif_write},
+    {"valgrind-xml", lack_findings, .write = valgrind_xml_write},
+};
+
+static const struct format *choose_format(const char *name)
+{
+    const char *names[ARRAY_COUNT(formats) + 1] = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
+        names[i] = formats[i].name;
+    return &formats[cli_choice(&export_command, "--format", name, names)];
+}
+
+static struct error *write_format(struct export *export, const struct format *format,
+                                  const char *path)
+{
+    const char *lack = format->lack(export->reading.recording);
+    if (lack)
+        return error_new("cannot export %s: %s has %s", format->name, export->reading.style.path,
+                         lack);
+    AUTO(output_destroy) struct output *output = NULL;
+    struct error *error = NULL;
+    if (path && ((error = reading_check_output(&export->reading, path)) ||
+                 (error = output_open(path, &output))))
+        return error;
+    export->out = output ? output_stream(output) : stdout;
+    if (format->write)
+        format->write(export->out, export->reading.recording);
+    else
+        error = format->write_chosen(export);
+    return error || !output ? error : output_commit(output);
+}
+
+static int export_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"format", required_argument, NULL, OPTION_FORMAT},
+                                            {"measure", required_argument, NULL, OPTION_MEASURE},
+                                            {"by", required_argument, NULL, OPTION_BY},
+                                            {"process", required_argument, NULL, OPTION_PROCESS},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {0}};
+    static const char *const weights[] = {"peak", "total", "end", "allocations", "lost", NULL};
+    struct export export = {.reading = {&export_command, .takes_ghc_profiles = true}};
+    const struct format *format = NULL;
+    const char *path = NULL, *weight = NULL;
+    for (int option;
+         (option = cli_next_option(&export_command, argc, argv, "o:", options)) != -1;) {
+        if (option == OPTION_FORMAT)
+            format = choose_format(optarg);
+        else if (option == OPTION_MEASURE)
+            weight = optarg;
+        else if (option == OPTION_BY)
+            export.key = optarg;
+        else if (option == OPTION_PROCESS)
+            export.reading.style.process = optarg;
+        else
+            path = optarg;
+    }
+    if (!format)
+        cli_usage_error(&export_command, "choose a --format");
+    if (weight && format->write_chosen != write_folded)
+        cli_usage_error(&export_command, "--measure is for --format folded");
+    if (export.key && format->write_chosen != write_hp)
+        cli_usage_error(&export_command, "--by is for --format hp");
+    if (!path && format->write == pprof_write && isatty(STDOUT_FILENO))
+        cli_usage_error(&export_command, "pprof's format is not text: name a file with -o");
+    export.weight =
+        weight ? cli_choice(&export_command, "--measure", weight, weights) : WEIGHT_PEAK;
+    struct error *error = reading_open(&export.reading, argc, argv);
+    if (!error)
+        error = write_format(&export, format, path);
+    reading_deinit(&export.reading);
+    return inspecting_finish(error);
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "Write a recording in the format of another tool",
+    .help =
+        "Usage: dowse export FILE --format NAME [-o OUT] [OPTIONS]\n\n"
+        "Formats, and what opens them:\n"
+        "  callgrind      callgrind_annotate, KCachegrind\n"
+        "  dhat           Valgrind's dh_view.html\n"
+        "  folded         flamegraph.pl, inferno, speedscope\n"
+        "  heapsnapshot   The Memory panel of Chromium's DevTools; FILE@2 is the second snapshot\n"
+        "  hp             GHC's hp2ps\n"
+        "  massif         ms_print, massif-visualizer\n"
+        "  pprof          go tool pprof\n"
+        "  sarif          Code scanning services: errors and leaks\n"
+        "  valgrind-xml   IDEs and CI plug-ins that read Memcheck's XML\n"
+        "\n"
+        "  -o, --output OUT    Where to write; standard output without it\n"
+        "  --measure MEASURE   For folded: peak (the default), total, end or lost bytes, or\n"
+        "                      allocations\n"
+        "  --by KEY            For hp: what tells bands apart, as in 'dowse census'\n"
+        "  --process WHICH     In a merged recording, one process: its rank, file or ID\n"
+        "\nExamples:\n"
+        "  dowse export server.dowse --format pprof -o heap.pb.gz\n"
+        "  dowse export server.dowse --format folded --measure lost | flamegraph.pl >lost.svg\n",
+    .main = export_main,
+};

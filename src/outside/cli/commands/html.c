@@ -1,0 +1,152 @@
+/* dowse html */
+#include "report/html/html.h"
+
+#include <string.h>
+
+#include "cli/inspecting.h"
+#include "cli/progress.h"
+#include "recording/output.h"
+
+enum {
+    OPTION_NO_SOURCE = OPTION_FIRST_FREE
+};
+
+extern const struct command html_command;
+
+/* A recording, with the censuses of it. */
+struct side {
+    struct reading reading;
+    struct inspection inspection;
+    struct html_tables tables;
+};
+
+static void side_deinit(struct side *side)
+{
+    html_tables_deinit(&side->tables);
+    inspection_deinit(&side->inspection);
+    reading_deinit(&side->reading);
+}
+
+static struct error *count_side(struct side *side, bool is_compared)
+{
+    struct recording *recording = side->reading.recording;
+    struct error *error = NULL;
+    if (recording->snapshots.count &&
+        !(error = inspecting_open(&side->reading, &side->inspection, 0)))
+        error = html_tables_add_snapshot(&side->tables, &side->inspection);
+    if (is_compared)
+        html_tables_add_recording(&side->tables, recording);
+    return error;
+}
+
+static struct error *count_old(struct side *old, const char *operand, const char *path)
+{
+    struct error *error = reading_load(&old->reading, operand);
+    if (error || (error = reading_check_output(&old->reading, path)) ||
+        (error = count_side(old, true)) || !old->inspection.snapshot)
+        return error;
+    snapshot_deinit(old->inspection.snapshot);
+    inspection_deinit(&old->inspection);
+    return NULL;
+}
+
+static struct error *write_page(struct side *new, struct html_content content, const char *path)
+{
+    SCOPED(holder_tree_deinit) struct holder_tree holders = {0};
+    struct error *error = NULL;
+    if (new->inspection.snapshot) {
+        if ((error = inspection_prepare_dominators(&new->inspection)) ||
+            (inspecting_is_about_snapshot(&new->reading) &&
+             (error = inspection_adopt_leaks(&new->inspection))))
+            return error;
+        holder_tree_init(&holders, &new->inspection, NULL);
+        content.holders = &holders;
+    }
+    AUTO(output_destroy) struct output *output = NULL;
+    if ((error = output_open(path, &output)))
+        return error;
+    progress_stage("Writing the page");
+    html_write(output_stream(output), &content);
+    return output_commit(output);
+}
+
+/* In the current folder: server.4711.dowse gives server.4711.html. */
+static char *default_path(const char *file)
+{
+    const char *name = path_base(file), *extension = strrchr(name, '.');
+    size_t length =
+        extension && strcmp(extension, ".dowse") == 0 ? (size_t)(extension - name) : strlen(name);
+    return memory_format("%.*s.html", (int)length, name);
+}
+
+static struct error *make_page(char **operands, int count, const char *chosen_path,
+                               bool quotes_source)
+{
+    SCOPED(side_deinit) struct side old = {.reading = {&html_command, .takes_ghc_profiles = true}};
+    SCOPED(side_deinit) struct side new = old;
+    struct error *error = reading_load(&new.reading, operands[count - 1]);
+    if (error)
+        return error;
+    AUTO(free)
+    char *path = chosen_path ? memory_string(chosen_path) : default_path(new.reading.file);
+    if ((error = reading_check_output(&new.reading, path)) ||
+        (count == 2 && (error = count_old(&old, operands[0], path))) ||
+        (error = count_side(&new, count == 2)))
+        return error;
+    struct html_content content = {new.reading.recording, path_base(new.reading.operand),
+                                   quotes_source, .tables = &new.tables};
+    if (count == 2) {
+        if (!html_tables_can_compare(&old.tables, &new.tables))
+            return error_new("%s and %s have nothing in common to compare: name two runs, two "
+                             "snapshots or two heap profiles of one kind",
+                             operands[0], operands[1]);
+        content.old_tables = &old.tables;
+        content.old_file = path_base(old.reading.operand);
+        if (strcmp(content.old_file, content.file) == 0) {
+            content.old_file = old.reading.operand;
+            content.file = new.reading.operand;
+        }
+    }
+    if ((error = write_page(&new, content, path)))
+        return error;
+    progress_end();
+    if (!chosen_path)
+        printf("Wrote %s\n", path);
+    return NULL;
+}
+
+static int html_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"no-source", no_argument, NULL, OPTION_NO_SOURCE},
+                                            {0}};
+    const char *path = NULL;
+    bool quotes_source = true;
+    for (int option; (option = cli_next_option(&html_command, argc, argv, "o:", options)) != -1;) {
+        if (option == OPTION_NO_SOURCE)
+            quotes_source = false;
+        else
+            path = optarg;
+    }
+    if (argc - optind != 1 && argc - optind != 2)
+        cli_usage_error(&html_command, "name a recording, or an old one and a new one");
+    return inspecting_finish(make_page(argv + optind, argc - optind, path, quotes_source));
+}
+
+const struct command html_command = {
+    .name = "html",
+    .summary = "Write a report as one page that opens offline",
+    .help = "Usage: dowse html FILE [-o PAGE] [OPTIONS]\n"
+            "       dowse html OLD NEW [-o PAGE] [OPTIONS]\n\n"
+            "Writes one HTML file with every view that the recording has data for: memory over\n"
+            "time, a flame graph, sites, leaks, holders and censuses. FILE may also be a .hp file\n"
+            "or an eventlog of GHC's; FILE@2 is a file's second snapshot. With two files, the\n"
+            "page is of the new one, and compares it with the old.\n\n"
+            "  -o, --output PAGE   Where to write; by default FILE's name with .html, here\n"
+            "  --no-source         Quote no lines of the program's source files\n"
+            "\nExamples:\n"
+            "  dowse html server.dowse -o report.html\n"
+            "  dowse html monday.dowse tuesday.dowse\n"
+            "  dowse html server.eventlog\n",
+    .main = html_main,
+};

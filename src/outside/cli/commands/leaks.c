@@ -1,0 +1,238 @@
+/* dowse leaks */
+#include <string.h>
+
+#include "base/bits.h"
+#include "cli/inspecting.h"
+#include "cli/progress.h"
+#include "formats/suppress/suppressor.h"
+#include "report/findings/leaks_text.h"
+#include "report/snapshot/snapshot_report.h"
+
+enum {
+    OPTION_SORT = OPTION_FIRST_FREE,
+    OPTION_KINDS,
+    OPTION_SUPPRESSIONS,
+    OPTION_NO_SUPPRESSIONS,
+    OPTION_GEN_SUPPRESSIONS
+};
+
+enum {
+    TEXT_RECORDS = 20,
+    ALL_KINDS = (1 << LEAK_KIND_COUNT) - 1,
+    LOST_KINDS = ALL_KINDS & ~(1 << LEAK_REACHABLE)
+};
+
+struct request {
+    enum measure measure;
+    unsigned kinds; /* 0 if the user chose none */
+    struct suppressions suppressions;
+    bool restores, generates;
+};
+
+extern const struct command leaks_command;
+
+static void request_deinit(struct request *request)
+{
+    suppressions_deinit(&request->suppressions);
+}
+
+static unsigned parse_kinds(char *list)
+{
+    if (strcmp(list, "all") == 0)
+        return ALL_KINDS;
+    unsigned kinds = 0;
+    while (list)
+        kinds |= 1U << cli_choice(&leaks_command, "--kinds", strsep(&list, ","), leak_kind_names);
+    return kinds;
+}
+
+static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
+{
+    bool filters_kinds = reading->filter && (reading->filter->fields & FIELD_BIT(FIELD_LEAK));
+    return kinds ? kinds : reading->json || filters_kinds ? ALL_KINDS : LOST_KINDS;
+}
+
+static void print_leaks(const struct reading *reading, const struct leak_vector *leaks,
+                        const struct request *request)
+{
+    const struct recording *recording = reading->recording;
+    unsigned wanted = wanted_kinds(reading, request->kinds);
+    SCOPED(entry_writer_deinit) struct entry_writer writer = {.out = stdout};
+    SCOPED(roles_deinit) struct roles roles = roles_init(recording, reading->style.all_frames);
+    SCOPED(grouper_deinit)
+    struct grouper grouper = {.roles = &roles, .grouping = reading_grouping(reading)};
+    VECTOR_EACH (leak, leaks) {
+        if (leak->site == NO_INDEX || !(wanted >> leak->kind & 1) ||
+            !reading_selects(reading, leak->site, leak->amount, leak->kind))
+            continue;
+        struct finding finding = finding_of_leak(recording, leak);
+        if (request->generates)
+            entry_writer_add(&writer, recording, &finding);
+        else
+            grouper_add(&grouper, group_of_leak(recording, leak));
+    }
+    if (request->generates)
+        return;
+    struct listing listing =
+        listing_rank(&grouper, request->measure, reading_limit(reading, TEXT_RECORDS));
+    listing.filtered = reading->filter || request->kinds;
+    if (reading->json)
+        recording_json_leaks(stdout, recording, &listing);
+    else
+        leaks_text_print(stdout, recording, &listing, &reading->style);
+}
+
+/* Blocks without stacks are listed by their sizes. */
+static void print_untracked(const struct reading *reading, const struct inspection *inspection,
+                            const uint64_t *selected, unsigned kinds)
+{
+    uint32_t count = heap_graph_count(&inspection->snapshot->graph);
+    AUTO(free) uint64_t *listed = bits_create(count);
+    for (uint32_t object = 0; object < count; object++)
+        if (kinds >> inspection->leak_kinds[object] & 1 &&
+            (!selected || bits_has(selected, object)) &&
+            !snapshot_is_closure(inspection->snapshot, object))
+            bits_add(listed, object);
+    SCOPED(census_deinit) struct census records = {{FIELD_LEAK, FIELD_SIZE}, .key_count = 2};
+    census_add_objects(&records, inspection, listed);
+    census_rank(&records);
+    progress_end();
+    size_t limit = reading_limit(reading, TEXT_RECORDS);
+    if (reading->json)
+        snapshot_leaks_json(stdout, inspection, &records, limit);
+    else
+        snapshot_leaks_print(stdout, inspection, &records, limit, &reading->style);
+}
+
+static bool filters_objects(const struct reading *reading)
+{
+    return reading->filter && reading->filter->fields & ~(SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
+}
+
+static void drop_suppressed(const struct recording *recording, struct leak_vector *leaks)
+{
+    SCOPED(map_deinit) struct map hidden = {0};
+    VECTOR_EACH (leak, &recording->suppressed_leaks)
+        map_intern(&hidden, leak->site, leak->kind, 0);
+    size_t kept = 0;
+    VECTOR_EACH (leak, leaks)
+        if (map_find(&hidden, leak->site, leak->kind) == NO_INDEX)
+            leaks->items[kept++] = *leak;
+    leaks->count = kept;
+}
+
+static struct error *check_snapshot(struct reading *reading, const struct request *request)
+{
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    SCOPED(selection_deinit) struct selection selection = {0};
+    struct error *error = inspecting_open(reading, &inspection, 0);
+    if (error || (error = inspection_adopt_leaks(&inspection)))
+        return error;
+    bool is_untracked = inspection.snapshot->usable_sizes;
+    if (is_untracked && (request->suppressions.entries.count || request->generates))
+        return error_new("%s has no stacks, which suppressions need; start the program with "
+                         "'dowse run'",
+                         reading->file);
+    suppressor_hide_leaks(&request->suppressions, reading->recording);
+    if (!is_untracked && !filters_objects(reading))
+        reading_bind_filter(reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
+    else if ((error = inspecting_select(reading, &inspection, reading->filter, &selection)))
+        return error;
+    if (is_untracked) {
+        print_untracked(reading, &inspection, selection.objects,
+                        wanted_kinds(reading, request->kinds));
+        return NULL;
+    }
+    SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
+    inspection_list_leaks(&inspection, selection.objects, &leaks);
+    drop_suppressed(reading->recording, &leaks);
+    SCOPED(page_deinit) struct page title = page_init(reading->recording, &reading->style);
+    if (!reading->json && !request->generates)
+        snapshot_page_title(&title, reading->snapshot);
+    inspecting_write(&title);
+    print_leaks(reading, &leaks, request);
+    return NULL;
+}
+
+static void parse_options(struct reading *reading, struct request *request, int argc, char **argv)
+{
+    static const struct option options[] = {
+        READING_OPTIONS,
+        LISTING_OPTIONS,
+        SNAPSHOT_OPTION,
+        {"sort", required_argument, NULL, OPTION_SORT},
+        {"kinds", required_argument, NULL, OPTION_KINDS},
+        {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS},
+        {"no-suppressions", no_argument, NULL, OPTION_NO_SUPPRESSIONS},
+        {"gen-suppressions", no_argument, NULL, OPTION_GEN_SUPPRESSIONS},
+        {0}};
+    static const char *const measures[] = {"bytes", "blocks", NULL};
+    for (int option; (option = reading_next_option(reading, argc, argv, options)) != -1;) {
+        if (option == OPTION_SORT)
+            request->measure = cli_choice(&leaks_command, "--sort", optarg, measures)
+                                   ? MEASURE_END_BLOCKS
+                                   : MEASURE_END;
+        else if (option == OPTION_KINDS)
+            request->kinds |= parse_kinds(optarg);
+        else if (option == OPTION_SUPPRESSIONS)
+            reading_check_usage(reading, suppressions_read(&request->suppressions, optarg));
+        request->restores |= option == OPTION_NO_SUPPRESSIONS;
+        request->generates |= option == OPTION_GEN_SUPPRESSIONS;
+    }
+    if (request->generates && reading->json)
+        cli_usage_error(&leaks_command, "--gen-suppressions prints entries, and not JSON");
+}
+
+static int leaks_main(int argc, char **argv)
+{
+    SCOPED(reading_deinit) struct reading reading = {.command = &leaks_command};
+    SCOPED(request_deinit) struct request request = {.measure = MEASURE_END};
+    parse_options(&reading, &request, argc, argv);
+    struct error *error = reading_open(&reading, argc, argv);
+    if (error)
+        return cli_finish(error);
+    struct recording *recording = reading.recording;
+    if (recording->snapshots.count &&
+        (reading.chose_snapshot || !recording->leaks_checked || filters_objects(&reading)))
+        return inspecting_finish(check_snapshot(&reading, &request));
+    if (request.generates && !recording->leaks_checked)
+        return cli_finish(error_new("%s has no leak check", reading.file));
+    if (request.restores)
+        suppressor_restore_leaks(recording);
+    suppressor_hide_leaks(&request.suppressions, recording);
+    reading_bind_filter(&reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
+    print_leaks(&reading, &recording->leaks, &request);
+    return 0;
+}
+
+const struct command leaks_command = {
+    .name = "leaks",
+    .summary = "List what was lost, and where it was allocated",
+    .help =
+        "Usage: dowse leaks FILE [OPTIONS]\n\n"
+        "Lists the blocks that were live at the end or in a snapshot, by kind and site, the\n"
+        "largest first.\n\n"
+        "  definite    No pointer to the block is left\n"
+        "  indirect    Only lost blocks point to it; fix the definite leaks first\n"
+        "  possible    It is reached only through a pointer into the middle of a block\n"
+        "  reachable   The program could still have freed it\n\n"
+        "  --kinds LIST     Some of those, with commas, or all; text leaves out reachable\n"
+        "                   blocks unless they are asked for\n"
+        "  --sort MEASURE   bytes (the default) or blocks\n"
+        "  --suppressions FILE\n"
+        "                   Hide what Valgrind's or LeakSanitizer's entries match; may be "
+        "repeated\n"
+        "  --no-suppressions\n"
+        "                   Bring back what the suppressions of the run hid\n"
+        "  --gen-suppressions\n"
+        "                   Print entries that would hide the leaks, in place of the "
+        "leaks\n" LISTING_HELP SNAPSHOT_HELP READING_HELP
+        "\nA filter can test leak, site, module, thread, and a site's leaked bytes and blocks.\n"
+        "In a snapshot it can test each block, with the fields of 'dowse why'.\n"
+        "\nExamples:\n"
+        "  dowse leaks server.dowse\n"
+        "  dowse leaks server.dowse --kinds reachable --by function\n"
+        "  dowse leaks server.dowse --gen-suppressions --where 'module ~ libssl' >ssl.supp\n"
+        "  dowse leaks server.dowse --where 'leak = definite and site ~ ^parse_' --json\n",
+    .main = leaks_main,
+};

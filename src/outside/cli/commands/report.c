@@ -1,0 +1,63 @@
+/* dowse report */
+#include "capture/run/live.h"
+#include "cli/inspecting.h"
+#include "cli/progress.h"
+#include "report/profile/summary.h"
+#include "report/snapshot/series_report.h"
+#include "report/snapshot/snapshot_report.h"
+
+extern const struct command report_command;
+
+static struct error *report_snapshot(const struct reading *reading)
+{
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    struct error *error = inspecting_open(reading, &inspection, 0);
+    if (error || (error = inspection_adopt_leaks(&inspection)) ||
+        (error = inspection_prepare_dominators(&inspection)))
+        return error;
+    progress_end();
+    inspection.announce = NULL;
+    if (reading->json)
+        snapshot_report_json(stdout, &inspection);
+    else
+        snapshot_report_print(stdout, &inspection, &reading->style);
+    return NULL;
+}
+
+static int report_main(int argc, char **argv)
+{
+    static const struct option options[] = {READING_OPTIONS, SNAPSHOT_OPTION, {0}};
+    SCOPED(reading_deinit)
+    struct reading reading = {&report_command, .takes_ghc_profiles = true, .takes_processes = true};
+    reading_next_option(&reading, argc, argv, options);
+    struct error *error = reading_open(&reading, argc, argv);
+    if (!error && reading.live)
+        error = live_record(reading.live, true, &reading.recording);
+    if (error)
+        return cli_finish(error);
+    if (inspecting_is_about_snapshot(&reading))
+        return inspecting_finish(report_snapshot(&reading));
+    if (reading.recording->series.censuses.count && reading.json)
+        series_report_json(stdout, reading.recording, reading.snapshot);
+    else if (reading.recording->series.censuses.count)
+        series_report_print(stdout, reading.recording, reading.snapshot, &reading.style);
+    else if (reading.json)
+        recording_json_report(stdout, reading.recording);
+    else
+        summary_print(stdout, reading.recording, &reading.style);
+    return 0;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "Summarise a recording: totals, the largest leaks and the peak",
+    .help =
+        "Usage: dowse report FILE|PID [OPTIONS]\n\n"
+        "Says how the process ended, what it allocated, what it lost and where the memory\n"
+        "was at its peak. This is the summary that 'dowse run' prints. For a snapshot, it says\n"
+        "what is lost, who holds the rest and what that is made of.\n\n" SNAPSHOT_HELP READING_HELP
+        "\nExamples:\n"
+        "  dowse report server.4711.dowse\n"
+        "  dowse report server.4711.dowse --json | jq .peak.bytes\n",
+    .main = report_main,
+};

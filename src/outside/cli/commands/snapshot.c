@@ -1,0 +1,159 @@
+/* dowse snapshot */
+#include <string.h>
+
+#include "capture/snapshot/snapshot_recording.h"
+#include "cli/cli.h"
+#include "cli/progress.h"
+#include "recording/file.h"
+#include "report/page.h"
+#include "report/profile/summary.h"
+
+extern const struct command snapshot_command;
+
+enum {
+    OPTION_CONTENTS = 0x100,
+    OPTION_SYSROOT,
+    OPTION_DEBUG_DIRECTORY,
+    LARGEST_PID = 1 << 22,
+};
+
+struct request {
+    const char *operand, *output;
+    bool quiet;
+    struct snapshot_options options;
+    struct debug_search search;
+    struct text_vector directories;
+};
+
+static void parse(struct request *request, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"contents", no_argument, NULL, OPTION_CONTENTS},
+        {"sysroot", required_argument, NULL, OPTION_SYSROOT},
+        {"debug-dir", required_argument, NULL, OPTION_DEBUG_DIRECTORY},
+        {0},
+    };
+    for (int option;
+         (option = cli_next_option(&snapshot_command, argc, argv, "o:q", options)) != -1;) {
+        if (option == 'o')
+            request->output = optarg;
+        else if (option == OPTION_SYSROOT)
+            request->search.sysroot = optarg;
+        else if (option == OPTION_DEBUG_DIRECTORY)
+            text_vector_push(&request->directories, optarg);
+        request->quiet |= option == 'q';
+        request->options.keeps_data |= option == OPTION_CONTENTS;
+    }
+    if (argc - optind != 1)
+        cli_usage_error(&snapshot_command, "name one process ID or one core file");
+    request->operand = argv[optind];
+    request->search.directories = request->directories.items;
+    request->search.directory_count = request->directories.count;
+    request->options.search = &request->search;
+    request->options.on_stage = request->quiet ? NULL : progress_stage;
+}
+
+static struct error *open_source(const struct request *request, struct snapshot_source *source)
+{
+    const char *operand = request->operand;
+    if (!cli_is_number(operand))
+        return snapshot_source_open_core(source, operand, request->search.sysroot);
+    if (strlen(operand) > 7 || atoi(operand) > LARGEST_PID)
+        return error_new("there is no process %s", operand);
+    if (!request->quiet)
+        progress_stage("Copying the process");
+    return snapshot_source_copy(source, atoi(operand),
+                                &(struct source_options){.starts_era = true});
+}
+
+static void print_summary(const struct recording *recording, const struct snapshot_source *source,
+                          const struct report_style *style)
+{
+    const struct snapshot *snapshot = recording->snapshots.items;
+    uint64_t bytes = 0;
+    VECTOR_EACH (size, &snapshot->graph.sizes)
+        bytes += *size;
+    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    page_format(&page, INK_STRONG, "dowse: ");
+    text_append_safe(&page.text,
+                     basename(recording_text(recording, recording->process.executable)));
+    page_format(
+        &page, INK_PLAIN, " (pid %u) holds %s in %s", recording->process.pid, text_size(bytes).text,
+        text_counted(snapshot->graph.sizes.count, snapshot->runtime ? "object" : "block").text);
+    if (source->is_held)
+        page_format(&page, INK_PLAIN, "; it was paused throughout, for lack of memory to copy it");
+    else if (!source->is_core)
+        page_format(&page, INK_PLAIN, "; it was paused for %s",
+                    text_duration(source->pause_us).text);
+    page_format(&page, INK_PLAIN, ".\n");
+    page_warnings(&page);
+    if (!snapshot->usable_sizes)
+        page_format(&page, INK_PLAIN,
+                    "This ends era %zu. What it allocates from now on is of era %zu.\n",
+                    snapshot->era_stamps.count, snapshot->era_stamps.count + 1);
+    else if (!snapshot->runtime)
+        page_format(&page, INK_PLAIN,
+                    "Sizes are as malloc rounds them. Under 'dowse run' they are "
+                    "exact, and blocks have stacks and ages.\n");
+    page_next(&page, "Who holds it", "holders", "");
+    page_write(&page, stderr);
+}
+
+static struct error *take(const struct request *request)
+{
+    struct error *error = snapshot_recording_check_path(request->output);
+    SCOPED(module_cache_deinit) struct module_cache cache = {0};
+    SCOPED(snapshot_source_deinit) struct snapshot_source source = {0};
+    AUTO(recording_destroy) struct recording *recording = NULL;
+    if (error || (error = open_source(request, &source)) ||
+        (error = snapshot_recording_create(&source, &request->options, &cache, &recording)))
+        return error;
+    target_destroy(TAKE(source.target));
+    if (!request->quiet)
+        progress_stage("Writing the file");
+    AUTO(free) char *path = NULL;
+    if ((error = snapshot_recording_path(recording, request->output, &path)) ||
+        (error = recording_save(recording, path)))
+        return error;
+    progress_end();
+    struct report_style style = {.colour = cli_wants_colour(stderr), .path = path};
+    if (request->quiet)
+        summary_print_warnings(stderr, recording, &style);
+    else
+        print_summary(recording, &source, &style);
+    return NULL;
+}
+
+static int snapshot_main(int argc, char **argv)
+{
+    struct request request = {0};
+    parse(&request, argc, argv);
+    struct error *error = take(&request);
+    progress_end();
+    text_vector_deinit(&request.directories);
+    return cli_finish(error);
+}
+
+const struct command snapshot_command = {
+    .name = "snapshot",
+    .summary = "Save the heap graph of a running process or a core file",
+    .help =
+        "Usage: dowse snapshot [OPTIONS] PID|CORE\n\n"
+        "Pauses the process for one copy of its memory, and saves its live objects, the pointers\n"
+        "between them and their names, for 'dowse holders', 'why', 'census', 'leaks' and 'diff'.\n"
+        "Any process that uses glibc's malloc will do. One under 'dowse run' also gives exact\n"
+        "sizes, allocation stacks and ages, and each snapshot of it starts a new era.\n\n"
+        "Options:\n"
+        "  -o, --output FILE    Where it goes (default: PROG.PID.dowse, or PROG.PID.N.dowse for a\n"
+        "                       later or tracked one). %p is the process ID, %q{VAR} a variable\n"
+        "  -q, --quiet          Print only warnings\n"
+        "  --contents           Save the objects' bytes too. They may hold secrets\n"
+        "  --sysroot DIR        Where a core's program and libraries are, under their own paths\n"
+        "  --debug-dir DIR      Look for debug files here too\n\n"
+        "Examples:\n"
+        "  dowse snapshot -o server.dowse $(pidof server) && dowse holders server.dowse\n"
+        "  dowse snapshot -o crash.dowse core.4711\n",
+    .main = snapshot_main,
+};

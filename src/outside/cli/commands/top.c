@@ -1,0 +1,229 @@
+/* dowse top */
+#include <unistd.h>
+
+#include "analysis/sites/advice.h"
+#include "capture/run/live.h"
+#include "cli/reading.h"
+#include "report/profile/recording_json.h"
+#include "report/profile/top_text.h"
+
+#define CLEAR_SCREEN "\033[H\033[2J"
+
+enum {
+    OPTION_SORT = OPTION_FIRST_FREE,
+    OPTION_TREE,
+    OPTION_MAPPINGS,
+    OPTION_POOLS,
+    OPTION_COPIES,
+    OPTION_ONLY,
+    OPTION_THRESHOLD,
+    OPTION_ONCE,
+};
+
+enum {
+    TEXT_STACKS = 5,
+    TEXT_ROWS = 20,
+    TEXT_BRANCHES = 8,
+    TEXT_TREE_DEPTH = 6,
+    TEXT_LEAST_SHARE = 50 /* a node under one part in this many is left out of the tree */
+};
+
+extern const struct command top_command;
+
+struct request {
+    enum measure measure;
+    bool as_tree;
+    int instead; /* OPTION_MAPPINGS, OPTION_POOLS or OPTION_COPIES, or 0 for the heap */
+    enum site_class only;
+    double least_percent; /* of a node of the tree, or below 0 */
+};
+
+static struct tree_options choose_tree(const struct reading *reading, const struct request *request,
+                                       const struct group *selected)
+{
+    enum measure measure = request->measure;
+    struct tree_options tree = {.grouping = reading->grouping, .measure = measure};
+    if (!tree.grouping.depth)
+        tree.grouping.depth = reading->json ? WHOLE_STACK : TEXT_TREE_DEPTH;
+    tree.most_roots = tree.most_callers = reading_limit(reading, TEXT_BRANCHES);
+    if (!reading->json && !reading->has_limit && measure != MEASURE_LIFETIME)
+        tree.least = max_u64(measure_of(&selected->sum, measure) / TEXT_LEAST_SHARE, 1);
+    if (request->least_percent >= 0)
+        tree.least =
+            (uint64_t)((double)measure_of(&selected->sum, measure) * request->least_percent / 100);
+    return tree;
+}
+
+static void print_top(const struct reading *reading, const struct request *request)
+{
+    const struct recording *recording = reading->recording;
+    SCOPED(roles_deinit) struct roles roles = roles_init(recording, reading->style.all_frames);
+    SCOPED(grouper_deinit)
+    struct grouper grouper = {.roles = &roles, .grouping = reading_grouping(reading)};
+    SCOPED(u32_vector_deinit) struct u32_vector selected = {0};
+    for (uint32_t i = 0; i < recording->sites.count; i++) {
+        const struct site *site = &recording->sites.items[i];
+        if (reading_selects(reading, i, site->total, SUBJECT_UNKNOWN) &&
+            advice_site_is(site, request->only)) {
+            u32_vector_push(&selected, i);
+            grouper_add(&grouper, group_of_site(site));
+        }
+    }
+    size_t limit = reading_limit(reading, grouper.grouping.depth == 1 ? TEXT_ROWS : TEXT_STACKS);
+    struct listing listing = listing_rank(&grouper, request->measure, limit);
+    listing.filtered = reading->filter || request->only;
+    SCOPED(tree_node_vector_deinit) struct tree_node_vector tree = {0};
+    if (request->as_tree) {
+        struct tree_options options = choose_tree(reading, request, &listing.matched);
+        site_tree_build(&roles, &selected, &options, &tree);
+        listing.tree = &tree;
+    }
+    if (reading->json)
+        recording_json_top(stdout, recording, &listing);
+    else
+        top_text_print(stdout, recording, &listing, &reading->style);
+}
+
+/* Their "peak" is what they held when the heap had its peak. */
+static void replace_sites(struct recording *recording, struct site_vector *others)
+{
+    site_vector_deinit(&recording->sites);
+    recording->sites = *others;
+    *others = (struct site_vector){0};
+    recording->leaks.count = recording->sample_bytes = recording->usage.is_counted = 0;
+    recording->peak = recording->inherited = (struct amount){0};
+    VECTOR_EACH (site, &recording->sites)
+        amount_add(&recording->peak, site->peak);
+}
+
+static void answer(struct reading *reading, const struct request *request)
+{
+    struct recording *recording = reading->recording;
+    if (request->instead) {
+        replace_sites(recording, request->instead == OPTION_POOLS    ? &recording->pool_sites
+                                 : request->instead == OPTION_COPIES ? &recording->copy_sites
+                                                                     : &recording->mapping_sites);
+        reading->style.path = NULL; /* the next commands are about the heap */
+    }
+    reading_bind_filter(reading, SITE_FIELDS);
+    print_top(reading, request);
+}
+
+static struct error *follow(struct reading *reading, const struct request *request, bool refreshes)
+{
+    if (refreshes && reading->grouping.grain == GRAIN_STACK && !reading->grouping.depth &&
+        !request->as_tree)
+        reading->grouping.grain = GRAIN_LINE; /* a table fits on the screen */
+    do {
+        struct error *error = live_record(reading->live, false, &reading->recording);
+        if (error)
+            return error;
+        if (refreshes)
+            fputs(CLEAR_SCREEN, stdout);
+        answer(reading, request);
+        fflush(stdout);
+        if (reading->matcher)
+            matcher_destroy(TAKE(reading->matcher));
+        recording_destroy(TAKE(reading->recording));
+    } while (refreshes && sleep(1) == 0 && live_is_running(reading->live));
+    return NULL;
+}
+
+static double parse_percent(const char *text)
+{
+    char *end;
+    double percent = strtod(text, &end);
+    if (end == text || end[*end == '%'] || !(percent >= 0 && percent <= 100))
+        cli_usage_error(&top_command, "--threshold takes a percentage, such as 0.5, not '%s'",
+                        text);
+    return percent;
+}
+
+static struct error *check_request(const struct reading *reading, const struct request *request)
+{
+    const struct recording *recording = reading->recording;
+    if (recording && request->instead == OPTION_COPIES && !recording->copy_sites.count)
+        return error_new("%s has no copies: 'dowse usage --copies -- PROGRAM' records them",
+                         reading->file);
+    if (recording && (request->measure >= MEASURE_READ || request->only) &&
+        !recording->usage.is_counted)
+        return error_new("%s has no reads and writes: 'dowse usage -- PROGRAM' records them",
+                         reading->file);
+    return NULL;
+}
+
+static int top_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        READING_OPTIONS,
+        LISTING_OPTIONS,
+        {"sort", required_argument, NULL, OPTION_SORT},
+        {"tree", no_argument, NULL, OPTION_TREE},
+        {"mappings", no_argument, NULL, OPTION_MAPPINGS},
+        {"pools", no_argument, NULL, OPTION_POOLS},
+        {"copies", no_argument, NULL, OPTION_COPIES},
+        {"only", required_argument, NULL, OPTION_ONLY},
+        {"threshold", required_argument, NULL, OPTION_THRESHOLD},
+        {"once", no_argument, NULL, OPTION_ONCE},
+        {0}};
+    static const char *const measures[] = {
+        "peak",    "total",    "end", "maximum", "allocations", "short-lived", "lifetime", "read",
+        "written", "accessed", "lag", "use",     "drag",        "void",        NULL};
+    static const char *const classes[] = {"all", "short-lived", "zero-access", "low-access", NULL};
+    SCOPED(reading_deinit)
+    struct reading reading = {.command = &top_command, .takes_processes = true};
+    struct request request = {.measure = MEASURE_PEAK, .least_percent = -1};
+    bool has_measure = false, is_once = false;
+    for (int option; (option = reading_next_option(&reading, argc, argv, options)) != -1;) {
+        if (option == OPTION_SORT)
+            request.measure = cli_choice(&top_command, "--sort", optarg, measures);
+        if (option == OPTION_ONLY)
+            request.only = cli_choice(&top_command, "--only", optarg, classes);
+        if (option == OPTION_THRESHOLD)
+            request.least_percent = parse_percent(optarg);
+        if (option == OPTION_MAPPINGS || option == OPTION_POOLS || option == OPTION_COPIES)
+            request.instead = option;
+        has_measure |= option == OPTION_SORT;
+        request.as_tree |= option == OPTION_TREE;
+        is_once |= option == OPTION_ONCE;
+    }
+    struct error *error = reading_open(&reading, argc, argv);
+    if (error || (error = check_request(&reading, &request)))
+        return cli_finish(error);
+    if (!has_measure && request.instead == OPTION_COPIES)
+        request.measure = MEASURE_TOTAL;
+    else if (!has_measure && (reading.live || request.instead))
+        request.measure = reading.live ? MEASURE_END : MEASURE_MAXIMUM;
+    if (reading.live)
+        return cli_finish(
+            follow(&reading, &request, !is_once && !reading.json && isatty(STDOUT_FILENO)));
+    answer(&reading, &request);
+    return 0;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "List the sites that allocate the most",
+    .help = "Usage: dowse top FILE|PID [OPTIONS]\n\n"
+            "Lists where memory was allocated, the largest first. For a process under\n"
+            "'dowse run' it lists what is live now, without stopping it, and on a terminal it\n"
+            "refreshes each second.\n\n"
+            "  --sort MEASURE   peak (the default), total, end or maximum bytes; allocations,\n"
+            "                   short-lived or lifetime. After 'dowse usage' also read, written\n"
+            "                   or accessed bytes, and lag, use, drag or void\n"
+            "  --only CLASS     After 'dowse usage': short-lived, zero-access or low-access sites\n"
+            "  --tree           Show each site with its callers beneath it; --depth and --limit\n"
+            "                   then bound the levels and the branches\n"
+            "  --threshold PERCENT\n"
+            "                   Leave smaller nodes out of the tree (default 2, for text)\n"
+            "  --copies         List who copies how much, after 'dowse usage --copies', instead\n"
+            "  --mappings       List the program's own calls of mmap, mremap and brk instead\n"
+            "  --pools          List what its pools gave out, as dowse.h reports it, instead\n"
+            "  --once           Do not refresh\n" LISTING_HELP READING_HELP
+            "\nA filter can test site, module, thread, and a site's total bytes and blocks.\n"
+            "\nExamples:\n"
+            "  dowse top server.dowse --tree\n"
+            "  dowse top server.dowse --by line --sort allocations\n"
+            "  dowse top server.dowse --where 'module = libxml2 and bytes > 1m' --json\n",
+    .main = top_main,
+};

@@ -1,0 +1,120 @@
+/* dowse why */
+#include <string.h>
+
+#include "cli/inspecting.h"
+#include "cli/progress.h"
+#include "report/snapshot/why_report.h"
+
+enum {
+    OPTION_FROM = OPTION_FIRST_FREE,
+    TEXT_PATHS = 10
+};
+
+extern const struct command why_command;
+
+/* @from names roots, or is a filter for objects. */
+static struct error *find_starts(const struct reading *reading, struct inspection *inspection,
+                                 const char *from, uint64_t **roots, struct selection *sources)
+{
+    if ((*roots = roots_named(inspection, from)))
+        return NULL;
+    AUTO(filter_destroy) struct filter *filter = NULL;
+    struct error *error = filter_parse(from, &filter);
+    if (!error)
+        return inspecting_select(reading, inspection, filter, sources);
+    progress_end();
+    if (strpbrk(from, "=<>~"))
+        cli_usage_error(&why_command, "--from: %s.", error->message);
+    cli_usage_error(&why_command,
+                    "--from takes a filter or a root, and no root that points into the heap is "
+                    "called '%s'; 'dowse holders' lists them",
+                    from);
+}
+
+static void print_text(const struct reading *reading, const struct inspection *inspection,
+                       struct retainers *retainers)
+{
+    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
+    size_t limit = reading_limit(reading, TEXT_PATHS);
+    why_text(&page, retainers, limit);
+    page_advice(&page);
+    if (!retainers->matched.blocks)
+        page_next(&page, "What there is", "census", "");
+    else if (!retainers->all.count && retainers->is_from_roots)
+        page_next(&page, "The leaks", "leaks", "");
+    else if (retainers->all.count > limit)
+        page_next(&page, "Who retains the most", "holders", "");
+    else
+        page_next(&page, "To walk from object to object", "explore", "");
+    inspecting_write(&page);
+}
+
+static void print_json(const struct reading *reading, const struct inspection *inspection,
+                       struct retainers *retainers)
+{
+    struct json json = inspecting_json(inspection);
+    json_amount(&json, "matched", retainers->matched);
+    json_amount(&json, "unreached", retainers->unreached);
+    why_json_paths(&json, retainers, reading_limit(reading, 0));
+    json_end_object(&json);
+}
+
+static struct error *answer(const struct reading *reading, const char *from)
+{
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    SCOPED(selection_deinit) struct selection targets = {0}, sources = {0};
+    AUTO(free) uint64_t *roots = NULL;
+    struct error *error = inspecting_open(reading, &inspection, SNAPSHOT_LABELS);
+    if (error || (error = inspecting_select(reading, &inspection, reading->filter, &targets)) ||
+        (from && (error = find_starts(reading, &inspection, from, &roots, &sources))))
+        return error;
+    if (sources.objects && !sources.amount.blocks)
+        return error_new("no object matches --from '%s'", from);
+    SCOPED(retainers_deinit) struct retainers retainers;
+    retainers_init(&retainers, &inspection, &targets,
+                   (struct path_ends){.roots = roots, .sources = sources.objects});
+    (reading->json ? print_json : print_text)(reading, &inspection, &retainers);
+    return NULL;
+}
+
+static int why_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        INSPECTING_OPTIONS, {"from", required_argument, NULL, OPTION_FROM}, {0}};
+    SCOPED(reading_deinit) struct reading reading = {.command = &why_command};
+    const char *from = NULL;
+    while (reading_next_option(&reading, argc, argv, options) != -1)
+        from = optarg;
+    if (argc - optind < 2)
+        cli_usage_error(&why_command,
+                        "name a recording and a filter, such as 'size >= 4k' or 'true'");
+
+    /* An address alone is a filter, and so are the words of one that was not quoted. */
+    SCOPED(buffer_deinit) struct buffer filter = {0};
+    if (strncasecmp(argv[optind + 1], "0x", 2) == 0)
+        buffer_format(&filter, "address = ");
+    for (int i = optind + 1; i < argc; i++)
+        buffer_format(&filter, "%s%s", i > optind + 1 ? " " : "", argv[i]);
+    reading_parse_filter(&reading, buffer_text(&filter));
+    struct error *error = reading_load(&reading, argv[optind]);
+    return inspecting_finish(error ? error : answer(&reading, from));
+}
+
+const struct command why_command = {
+    .name = "why",
+    .summary = "Show the paths from roots that keep chosen objects alive",
+    .help =
+        "Usage: dowse why FILE FILTER [OPTIONS]\n\n"
+        "Finds a shortest path from a root to each object of a snapshot that the filter\n"
+        "matches, and prefers pointers with known types. Paths that read the same are counted\n"
+        "together, and lists and trees fold into (->next)*. Without types, [+8] is the pointer\n"
+        "at that offset. An address alone is a filter too.\n\n"
+        "  --from START     Start at the root of that name, or at the objects that a filter\n"
+        "                   matches\n" INSPECTING_HELP "\nA filter can test:\n" OBJECT_FIELDS_HELP
+        "\nExamples:\n"
+        "  dowse why server.dowse 'site = buffer_new and age > 1min'\n"
+        "  dowse why server.dowse 'size >= 4k' --from g_cache\n"
+        "  dowse why server.dowse 'constructor = Session' --limit 3\n"
+        "  dowse why server.dowse 0x55d0c8a4b2a0\n",
+    .main = why_main,
+};

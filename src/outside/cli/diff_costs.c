@@ -1,0 +1,171 @@
+#include "cli/diff_costs.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "analysis/costs/cost_changes.h"
+#include "report/costs/costs_report.h"
+#include "report/profile/recording_json.h"
+#include "report/profile/summary.h"
+#include "report/snapshot/census_report.h"
+
+enum {
+    TEXT_ROWS = 20,
+    COLUMNS = 15
+};
+
+double diff_costs_parse_limit(const struct command *command, const char *text)
+{
+    char *end;
+    double percent = strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(percent) || percent < 0)
+        cli_usage_error(command, "--fail-above takes a percentage, such as 2 or 0.5%%, not '%s'",
+                        text);
+    return percent;
+}
+
+static void side_init(struct cost_side *side, const struct reading *reading)
+{
+    *side = (struct cost_side){.recording = reading->recording};
+    SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
+    if (reading->filter)
+        reading_check_usage(reading, cost_selection_init(&selection, reading->recording,
+                                                         reading->filter, NULL, GRAIN_FUNCTION));
+    struct cost_query query = {
+        .grain = GRAIN_FUNCTION, .instructions = selection.instructions, .calls = selection.calls};
+    cost_rows_build(reading->recording, &query, &side->rows);
+    cost_rows_sort(&side->rows, COST_BY_ADDRESS);
+    VECTOR_EACH (row, &side->rows)
+        side->total += row->self;
+}
+
+static void side_deinit(struct cost_side *side)
+{
+    cost_row_vector_deinit(&side->rows);
+}
+
+static double percent_of(uint64_t old, uint64_t new)
+{
+    return old == new ? 0 : 100 * ((double)new - (double)old) / (double)old;
+}
+
+static void print_side(const struct reading *reading, const struct cost_side *side,
+                       const char *title)
+{
+    SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
+    page_format(&page, INK_STRONG, "%s  ", title);
+    summary_append_command(&page);
+    page_format(&page, INK_PLAIN, ": %s%s\n", text_counted(side->total, "instruction").text,
+                reading->filter ? " in what matches" : "");
+    page_warnings(&page);
+    page_write(&page, stdout);
+}
+
+/* A page names the functions of one recording, so each run of rows from one side is a page. */
+static const struct cost_change *print_changes(const struct reading *reading,
+                                               const struct cost_change *change,
+                                               const struct cost_change *end)
+{
+    SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
+    for (bool is_new = change->new; change < end && (change->new != NULL) == is_new; change++) {
+        const struct cost_row none = {0}, *old = change->old ?: &none, *new = change->new ?: &none;
+        page_format(&page, cost_change_self(change) > 0 ? INK_BAD : INK_GOOD, "%*s ", COLUMNS,
+                    text_change(cost_change_self(change)).text);
+        page_format(
+            &page, INK_PLAIN, "%*s %*s %*s  ", COLUMNS, text_count(old->self).text, COLUMNS,
+            text_count(new->self).text, COLUMNS,
+            old->calls == new->calls ? "" : text_change((int64_t)(new->calls - old->calls)).text);
+        page_frame(&page, is_new ? new->place : old->place, GRAIN_FUNCTION, INK_PLAIN);
+        page_format(&page, INK_PLAIN, "\n");
+    }
+    page_write(&page, stdout);
+    return change;
+}
+
+static void print_text(const struct reading *const readings[2], const struct cost_side sides[2],
+                       const struct cost_change_vector *changes)
+{
+    print_side(readings[0], &sides[0], "Old");
+    print_side(readings[1], &sides[1], "New");
+    printf("     %s instructions (%+.2f%%)\n",
+           text_change((int64_t)(sides[1].total - sides[0].total)).text,
+           percent_of(sides[0].total, sides[1].total));
+    size_t shown = min_u64(changes->count, reading_limit(readings[1], TEXT_ROWS));
+    if (!shown)
+        return;
+    printf("\n%*s %*s %*s %*s  function\n", COLUMNS, "change", COLUMNS, "old self", COLUMNS,
+           "new self", COLUMNS, "calls");
+    for (const struct cost_change *change = changes->items; change < changes->items + shown;)
+        change = print_changes(readings[change->new != NULL], change, changes->items + shown);
+    if (shown < changes->count)
+        printf("\n... and %s more.\n", text_count(changes->count - shown).text);
+}
+
+static void write_figures(struct json *json, const char *key, const struct cost_row *row)
+{
+    json_begin_object(json, key);
+    json_number(json, "self", row ? row->self : 0);
+    json_number(json, "inclusive", row ? row->inclusive : 0);
+    json_number(json, "calls", row ? row->calls : 0);
+    json_end_object(json);
+}
+
+static void write_change(struct json *json, int64_t change)
+{
+    AUTO(free) char *text = memory_format("%lld", (long long)change);
+    json_raw(json, "change", text);
+}
+
+static void print_json(const struct cost_side sides[2], const struct cost_change_vector *changes,
+                       size_t limit)
+{
+    struct json *json = &(struct json){.out = stdout};
+    json_begin_object(json, NULL);
+    for (unsigned i = 0; i < 2; i++) {
+        json_begin_object(json, i ? "new" : "old");
+        recording_json_members(json, sides[i].recording);
+        json_number(json, "total", sides[i].total);
+        json_end_object(json);
+    }
+    write_change(json, (int64_t)(sides[1].total - sides[0].total));
+    json_begin_array(json, "functions");
+    for (size_t i = 0; i < min_u64(changes->count, limit); i++) {
+        const struct cost_change *change = &changes->items[i];
+        json_begin_object(json, NULL);
+        costs_json_place(json, sides[change->new != NULL].recording,
+                         (change->new ?: change->old)->place, GRAIN_FUNCTION);
+        write_change(json, cost_change_self(change));
+        write_figures(json, "old", change->old);
+        write_figures(json, "new", change->new);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
+struct error *diff_costs(const struct reading *old, const struct reading *new, double most_percent)
+{
+    const struct reading *const readings[] = {old, new};
+    for (unsigned i = 0; i < 2; i++)
+        if (!readings[i]->recording->costs.are_counted)
+            return error_new("%s has no instruction counts to compare: 'dowse calls -- PROGRAM' "
+                             "records them",
+                             readings[i]->style.path);
+    struct cost_side sides[2];
+    side_init(&sides[0], old);
+    side_init(&sides[1], new);
+    SCOPED(cost_change_vector_deinit) struct cost_change_vector changes = {0};
+    cost_changes_find(&sides[0], &sides[1], &changes);
+    if (new->json)
+        print_json(sides, &changes, reading_limit(new, 0));
+    else
+        print_text(readings, sides, &changes);
+    fflush(stdout);
+    double percent = percent_of(sides[0].total, sides[1].total);
+    side_deinit(&sides[0]);
+    side_deinit(&sides[1]);
+    return most_percent >= 0 && percent > most_percent
+               ? error_new("the instructions rose by %.2f%%, and --fail-above allows %g%%", percent,
+                           most_percent)
+               : NULL;
+}

@@ -1,0 +1,224 @@
+#include "formats/export/sarif.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "analysis/sites/groups.h"
+#include "analysis/sites/totals.h"
+#include "report/findings/errors_report.h"
+#include "report/json.h"
+
+enum {
+    FINGERPRINT_FRAMES = 4
+};
+
+static const char *const leak_rules[LEAK_REACHABLE][2] = {{"leak-definite", "Definitely lost"},
+                                                          {"leak-indirect", "Indirectly lost"},
+                                                          {"leak-possible", "Possibly lost"}};
+
+struct writer {
+    struct json json;
+    const struct recording *recording;
+    struct roles roles;
+    char *root; /* ends in a slash */
+};
+
+static void write_uri(struct json *json, const char *scheme, const char *path)
+{
+    SCOPED(buffer_deinit) struct buffer uri = {0};
+    buffer_format(&uri, "%s", scheme);
+    for (const uint8_t *c = (const uint8_t *)path; *c; c++)
+        buffer_format(&uri, isalnum(*c) || strchr("/-._~", *c) ? "%c" : "%%%02X", *c);
+    json_string(json, "uri", buffer_text(&uri));
+}
+
+/* Braces would be taken for the places of arguments. */
+static void write_message(struct json *json, const char *key, const char *text)
+{
+    SCOPED(buffer_deinit) struct buffer doubled = {0};
+    for (; *text; text++)
+        buffer_format(&doubled, *text == '{' || *text == '}' ? "%1$c%1$c" : "%1$c", *text);
+    json_begin_object(json, key);
+    json_string(json, "text", buffer_text(&doubled));
+    json_end_object(json);
+}
+
+static void write_location(struct writer *writer, const char *key, struct stack_place place)
+{
+    struct json *json = &writer->json;
+    const struct recording *recording = writer->recording;
+    const struct frame *frame = place_frame(recording, place);
+    const char *name = recording_text(recording, place_function(recording, place)->name);
+    const char *path = frame->line
+                           ? recording_text(recording, frame->file)
+                           : module_path(recording, place_location(recording, place)->module);
+    json_begin_object(json, key);
+    if (path) {
+        size_t root_bytes =
+            strncmp(path, writer->root, strlen(writer->root)) == 0 ? strlen(writer->root) : 0;
+        json_begin_object(json, "physicalLocation");
+        json_begin_object(json, "artifactLocation");
+        write_uri(json, path[root_bytes] == '/' ? "file://" : "", path + root_bytes);
+        if (root_bytes)
+            json_string(json, "uriBaseId", "SRCROOT");
+        json_end_object(json);
+        if (frame->line) {
+            json_begin_object(json, "region");
+            json_number(json, "startLine", frame->line);
+            json_end_object(json);
+        }
+        json_end_object(json);
+    }
+    if (name) {
+        json_begin_array(json, "logicalLocations");
+        json_begin_object(json, NULL);
+        json_string(json, "fullyQualifiedName", name);
+        json_string(json, "kind", "function");
+        json_end_object(json);
+        json_end_array(json);
+    }
+    json_end_object(json);
+}
+
+static void write_stack(struct writer *writer, const char *title, uint32_t stack)
+{
+    struct json *json = &writer->json;
+    json_begin_object(json, NULL);
+    write_message(json, "message", title);
+    json_begin_array(json, "frames");
+    for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
+         place = place_caller(writer->recording, place)) {
+        json_begin_object(json, NULL);
+        write_location(writer, "location", place);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}
+
+/* It has names and no lines, so that it lasts while the code around it is edited. */
+static void write_fingerprint(struct writer *writer, const char *rule, struct stack_place place)
+{
+    const struct recording *recording = writer->recording;
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    buffer_format(&text, "%s", rule);
+    for (unsigned i = 0; i < FINGERPRINT_FRAMES && !stack_is_end(place.stack); i++) {
+        buffer_format(&text, "\n%s",
+                      recording_text(recording, place_function(recording, place)->name) ?: "");
+        place = place_caller(recording, place);
+    }
+    AUTO(free)
+    char *hash = memory_format("%016" PRIx64, (uint64_t)XXH64(text.items, text.count, 0));
+    json_begin_object(&writer->json, "partialFingerprints");
+    json_string(&writer->json, "callers/v1", hash);
+    json_end_object(&writer->json);
+}
+
+/* Leaves the result, and its array of stacks, open. */
+static void begin_result(struct writer *writer, const char *rule, const char *text, uint32_t stack)
+{
+    struct json *json = &writer->json;
+    struct stack_place owner = roles_owner(&writer->roles, stack);
+    json_begin_object(json, NULL);
+    json_string(json, "ruleId", rule);
+    json_string(json, "level", rule == leak_rules[LEAK_POSSIBLE][0] ? "warning" : "error");
+    write_message(json, "message", text);
+    json_begin_array(json, "locations");
+    write_location(writer, NULL, owner);
+    json_end_array(json);
+    write_fingerprint(writer, rule, owner);
+    json_begin_array(json, "stacks");
+}
+
+static void write_error(struct writer *writer, const struct memory_error *error)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    buffer_format(&text, "%s: ", errors_title(error->kind));
+    errors_append_action(&text, writer->recording, error);
+    if (error->has_block || error->kind != MEMORY_OVERLAP)
+        buffer_format(&text, ". ");
+    errors_append_whereabouts(&text, error);
+    buffer_push(&text, '.');
+    begin_result(writer, memory_error_kind_name(error->kind), buffer_text(&text), error->stack);
+    write_stack(writer, "The error", error->stack);
+    if (error->is_freed)
+        write_stack(writer, "Freed", error->freed_stack);
+    if (error->has_block)
+        write_stack(writer, "Allocated", error->allocated_stack);
+    json_end_array(&writer->json);
+    json_number(&writer->json, "occurrenceCount", max_u64(error->count, 1));
+    json_end_object(&writer->json);
+}
+
+static void write_leaks(struct writer *writer)
+{
+    SCOPED(grouper_deinit)
+    struct grouper grouper = {.roles = &writer->roles,
+                              .grouping = {GRAIN_STACK, WHOLE_STACK, true}};
+    VECTOR_EACH (leak, &writer->recording->leaks)
+        if (leak->kind != LEAK_REACHABLE)
+            grouper_add(&grouper, group_of_leak(writer->recording, leak));
+    groups_rank(grouper.groups.items, grouper.groups.count, MEASURE_END, SIZE_MAX);
+    VECTOR_EACH (group, &grouper.groups) {
+        AUTO(free)
+        char *text = memory_format("%s: %s in %s.", leak_rules[group->kind][1],
+                                   text_counted(group->sum.end.bytes, "byte").text,
+                                   text_counted(group->sum.end.blocks, "block").text);
+        begin_result(writer, leak_rules[group->kind][0], text, group->sum.stack);
+        write_stack(writer, "Allocated", group->sum.stack);
+        json_end_array(&writer->json);
+        json_end_object(&writer->json);
+    }
+}
+
+static void write_tool(struct json *json)
+{
+    json_begin_object(json, "tool");
+    json_begin_object(json, "driver");
+    json_string(json, "name", "dowse");
+    json_string(json, "version", DOWSE_VERSION);
+    json_begin_array(json, "rules");
+    for (size_t i = 0; i < MEMORY_ERROR_KIND_COUNT + LEAK_REACHABLE; i++) {
+        bool is_leak = i >= MEMORY_ERROR_KIND_COUNT;
+        json_begin_object(json, NULL);
+        json_string(json, "id",
+                    is_leak ? leak_rules[i - MEMORY_ERROR_KIND_COUNT][0]
+                            : memory_error_kind_name(i));
+        write_message(json, "shortDescription",
+                      is_leak ? leak_rules[i - MEMORY_ERROR_KIND_COUNT][1] : errors_title(i));
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+    json_end_object(json);
+}
+
+void sarif_write(FILE *out, const struct recording *recording)
+{
+    AUTO(free) char *here = getcwd(NULL, 0);
+    AUTO(free) char *root = memory_format("%s/", here && here[1] ? here : "");
+    struct writer writer = {{.out = out}, recording, roles_init(recording, false), root};
+    struct json *json = &writer.json;
+    json_begin_object(json, NULL);
+    json_string(json, "version", "2.1.0");
+    json_begin_array(json, "runs");
+    json_begin_object(json, NULL);
+    write_tool(json);
+    json_begin_object(json, "originalUriBaseIds");
+    json_begin_object(json, "SRCROOT");
+    write_uri(json, "file://", root);
+    json_end_object(json);
+    json_end_object(json);
+    json_begin_array(json, "results");
+    VECTOR_EACH (error, &recording->errors)
+        write_error(&writer, error);
+    write_leaks(&writer);
+    json_end_array(json);
+    json_end_object(json);
+    json_end_array(json);
+    json_end_object(json);
+    roles_deinit(&writer.roles);
+}

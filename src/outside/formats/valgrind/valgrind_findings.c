@@ -1,0 +1,175 @@
+#include "formats/valgrind/valgrind_findings.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/sites/totals.h"
+#include "report/text.h"
+
+static const char *callee_named(const char *name)
+{
+    static const char *const operators[][2] = {{"new", "operator new(unsigned long)"},
+                                               {"new[]", "operator new[](unsigned long)"},
+                                               {"delete", "operator delete(void*)"},
+                                               {"delete[]", "operator delete[](void*)"},
+                                               {"pool", NULL},
+                                               {"its pool", NULL}};
+    for (size_t i = 0; name && i < ARRAY_COUNT(operators); i++)
+        if (strcmp(name, operators[i][0]) == 0)
+            return operators[i][1];
+    return name;
+}
+
+static struct buffer *add_part(struct valgrind_finding *finding, const char *callee, uint32_t stack)
+{
+    finding->parts[finding->part_count] =
+        (struct valgrind_part){.callee = callee_named(callee), .stack = stack};
+    return &finding->parts[finding->part_count++].text;
+}
+
+static const char *describe_action(struct buffer *out, const struct recording *recording,
+                                   const struct memory_error *error)
+{
+    if (error->system_call) {
+        buffer_format(out, "Syscall param ");
+        text_append_safe(out, recording_text(recording, error->system_call));
+        buffer_push(out, '(');
+        text_append_safe(out, recording_text(recording, error->parameter) ?: "");
+        buffer_format(out, ") points to unaddressable byte(s)");
+        return "SyscallParam";
+    }
+    if (error->kind == MEMORY_OVERLAP) {
+        buffer_format(out, "Source and destination overlap in ");
+        text_append_safe(out, recording_text(recording, error->routine) ?: "memcpy");
+        buffer_format(out, "(0x%" PRIx64 ", 0x%" PRIx64 ", %" PRIu64 ")", error->address,
+                      error->source_address, error->size_bytes);
+        return "Overlap";
+    }
+    if (error->kind == MEMORY_MISMATCH) {
+        buffer_format(out, "Mismatched free() / delete / delete []");
+        return "MismatchedFree";
+    }
+    if (error->access == MEMORY_UNTOUCHED) {
+        buffer_format(out, "Invalid free() / delete / delete[] / realloc()");
+        return "InvalidFree";
+    }
+    if (error->access == MEMORY_EXECUTE) {
+        buffer_format(out, "Jump to the invalid address stated on the next line");
+        return "InvalidJump";
+    }
+    buffer_format(out, "Invalid %s of size %" PRIu64, memory_access_name(error->access),
+                  max_u64(error->size_bytes, 1));
+    return error->access == MEMORY_READ ? "InvalidRead" : "InvalidWrite";
+}
+
+struct valgrind_finding valgrind_describe_error(const struct recording *recording,
+                                                const struct memory_error *error)
+{
+    struct valgrind_finding finding = {0};
+    finding.kind =
+        describe_action(add_part(&finding, recording_text(recording, error->routine), error->stack),
+                        recording, error);
+    if (error->kind == MEMORY_OVERLAP)
+        return finding;
+    if (!error->has_block) {
+        buffer_format(add_part(&finding, NULL, STACK_COMPLETE),
+                      "Address 0x%" PRIx64 " is not stack'd, malloc'd or (recently) free'd",
+                      error->address);
+        return finding;
+    }
+    const char *allocator = allocator_names[error->allocator];
+    int64_t offset = memory_error_offset(error);
+    bool is_after = offset >= 0 && (uint64_t)offset >= error->block_bytes;
+    buffer_format(
+        error->is_freed
+            ? add_part(&finding, recording_text(recording, error->releaser), error->freed_stack)
+            : add_part(&finding, allocator, error->allocated_stack),
+        "Address 0x%" PRIx64 " is %s bytes %s a block of size %s %s", error->address,
+        text_count(offset < 0 ? -(uint64_t)offset : offset - (is_after ? error->block_bytes : 0))
+            .text,
+        offset < 0 ? "before"
+        : is_after ? "after"
+                   : "inside",
+        text_count(error->block_bytes).text, error->is_freed ? "free'd" : "alloc'd");
+    if (error->is_freed)
+        buffer_format(add_part(&finding, allocator, error->allocated_stack),
+                      "Block was alloc'd at");
+    return finding;
+}
+
+struct valgrind_finding valgrind_describe_leak(const struct group_vector *records, size_t index)
+{
+    static const char *const kinds[LEAK_KIND_COUNT][2] = {
+        {"Leak_DefinitelyLost", "definitely lost"},
+        {"Leak_IndirectlyLost", "indirectly lost"},
+        {"Leak_PossiblyLost", "possibly lost"},
+        {"Leak_StillReachable", "still reachable"}};
+    const struct group *record = &records->items[index];
+    struct valgrind_finding finding = {.kind = kinds[record->kind][0]};
+    const char *allocator =
+        allocator_names[record->sum.allocator == NO_INDEX ? 0 : record->sum.allocator];
+    buffer_format(add_part(&finding, allocator, record->sum.stack),
+                  "%s bytes in %s blocks are %s in loss record %s of %s",
+                  text_count(record->sum.end.bytes).text, text_count(record->sum.end.blocks).text,
+                  kinds[record->kind][1], text_count(index + 1).text,
+                  text_count(records->count).text);
+    return finding;
+}
+
+void valgrind_finding_deinit(struct valgrind_finding *finding)
+{
+    for (unsigned i = 0; i < finding->part_count; i++)
+        buffer_deinit(&finding->parts[i].text);
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+    return compare_u64(a->sum.end.bytes, b->sum.end.bytes)
+               ?: compare_u64(a->sum.stack, b->sum.stack) ?: compare_u64(a->kind, b->kind);
+}
+
+struct group_vector valgrind_list_leaks(const struct recording *recording,
+                                        const struct valgrind_style *style)
+{
+    SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
+    SCOPED(grouper_deinit)
+    struct grouper grouper = {.roles = &roles, .grouping = {GRAIN_STACK, style->most_calls, false}};
+    VECTOR_EACH (leak, &recording->leaks)
+        grouper_add(&grouper, group_of_leak(recording, leak));
+    struct group_vector records = grouper.groups;
+    grouper.groups = (struct group_vector){0};
+    VECTOR_SORT(&records, compare_sizes);
+    return records;
+}
+
+struct amount valgrind_count_errors(const struct recording *recording,
+                                    const struct valgrind_style *style)
+{
+    struct amount count = {totals_of(recording).errors, recording->errors.count};
+    SCOPED(group_vector_deinit) struct group_vector records = valgrind_list_leaks(recording, style);
+    VECTOR_EACH (record, &records)
+        if (style->leak_check == LEAK_CHECK_FULL && style->failing_kinds >> record->kind & 1)
+            amount_add(&count, (struct amount){1, 1});
+    return count;
+}
+
+struct valgrind_walk valgrind_walk_of(const struct valgrind_part *part,
+                                      const struct valgrind_style *style)
+{
+    return (struct valgrind_walk){{part->stack, 0}, style->most_calls - (part->callee != NULL)};
+}
+
+bool valgrind_walk_next(struct valgrind_walk *walk, const struct recording *recording,
+                        struct stack_place *out)
+{
+    if (!walk->calls_left || stack_is_end(walk->place.stack))
+        return false;
+    *out = walk->place;
+    const char *name = recording_text(recording, place_function(recording, *out)->name);
+    walk->calls_left -= !place_is_inlined(recording, *out);
+    if (name && strcmp(name, "main") == 0)
+        walk->calls_left = 0;
+    walk->place = place_caller(recording, *out);
+    return true;
+}

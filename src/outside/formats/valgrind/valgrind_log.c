@@ -1,0 +1,177 @@
+#include "formats/valgrind/valgrind_log.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/sites/totals.h"
+#include "formats/valgrind/valgrind_text.h"
+#include "report/text.h"
+
+PRINTF_LIKE(2, 3) static void line(const struct valgrind_log *log, const char *format, ...)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&text, format, arguments);
+    va_end(arguments);
+    fprintf(log->out, "==%u== %s\n", log->recording->process.pid, buffer_text(&text));
+}
+
+static void blank(const struct valgrind_log *log)
+{
+    line(log, "%s", "");
+}
+
+/* With -q, Valgrind prints nothing at all for a clean program, and scripts rely on that. */
+void valgrind_log_greeting(const struct valgrind_log *log, bool warns_of_undefined)
+{
+    if (log->style->verbosity < 1)
+        return;
+    SCOPED(buffer_deinit) struct buffer command = {0};
+    text_append_command(&command, log->recording);
+    line(log, "dowse " DOWSE_VERSION ", standing in for Valgrind");
+    if (warns_of_undefined)
+        line(log, "dowse does not track uninitialised values, so their uses are not reported.");
+    line(log, "Command: %s", buffer_text(&command));
+    blank(log);
+}
+
+static void print_finding(const struct valgrind_log *log, struct valgrind_finding *finding)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    for (struct valgrind_part *part = finding->parts; part < finding->parts + finding->part_count;
+         part++) {
+        line(log, "%s%s", part == finding->parts ? "" : " ", buffer_text(&part->text));
+        const char *word = part->callee ? "by" : "at";
+        if (part->callee) {
+            text.count = 0;
+            text_append_safe(&text, part->callee);
+            line(log, "   at 0x0: %s (in dowse)", buffer_text(&text));
+        }
+        struct valgrind_walk walk = valgrind_walk_of(part, log->style);
+        for (struct stack_place place; valgrind_walk_next(&walk, log->recording, &place);
+             word = "by") {
+            text.count = 0;
+            valgrind_append_frame(&text, log->recording, place);
+            line(log, "   %s %s", word, buffer_text(&text));
+        }
+    }
+    blank(log);
+    valgrind_finding_deinit(finding);
+}
+
+void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error)
+{
+    struct valgrind_finding finding = valgrind_describe_error(log->recording, error);
+    print_finding(log, &finding);
+}
+
+static void print_amount(const struct valgrind_log *log, const char *label, struct amount amount)
+{
+    line(log, "%s %s bytes in %s blocks", label, text_count(amount.bytes).text,
+         text_count(amount.blocks).text);
+}
+
+static void print_warnings(const struct valgrind_log *log)
+{
+    const struct recording *recording = log->recording;
+    VECTOR_EACH (warning, &recording->warnings) {
+        SCOPED(buffer_deinit) struct buffer text = {0};
+        text_append_safe(&text, recording_text(recording, *warning));
+        line(log, "Warning: %s", buffer_text(&text));
+    }
+    uint32_t code = recording->process.ending_code;
+    if (recording->process.ending == ENDING_SIGNAL)
+        line(log, "Process terminating with default action of signal %u (SIG%s)", code,
+             sigabbrev_np((int)code) ?: "RT");
+}
+
+static struct suppression count_suppressed(const struct recording *recording, uint64_t *contexts)
+{
+    struct suppression sum = {0};
+    VECTOR_EACH (entry, &recording->suppressions) {
+        amount_add(&sum.leaks, entry->leaks);
+        sum.errors += entry->errors;
+        *contexts += entry->errors > 0;
+    }
+    return sum;
+}
+
+static void print_leak_summary(const struct valgrind_log *log, const struct totals *totals,
+                               struct amount suppressed)
+{
+    static const char *const labels[LEAK_KIND_COUNT] = {
+        "   definitely lost:", "   indirectly lost:", "     possibly lost:", "   still reachable:"};
+    if (!totals->end.blocks) {
+        line(log, "All heap blocks were freed -- no leaks are possible");
+    } else if (!log->recording->leaks_checked) {
+        line(log, "No leak check was possible: %s",
+             recording_text(log->recording, log->recording->why_unchecked));
+    } else {
+        line(log, "LEAK SUMMARY:");
+        for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
+            print_amount(log, labels[kind], totals->leaks[kind]);
+        print_amount(log, "        suppressed:", suppressed);
+        if (log->style->leak_check == LEAK_CHECK_SUMMARY)
+            line(log, "Rerun with --leak-check=full to see details of leaked memory");
+    }
+    blank(log);
+}
+
+void valgrind_log_summary(const struct valgrind_log *log)
+{
+    const struct recording *recording = log->recording;
+    struct totals totals = totals_of(recording);
+    bool is_quiet = log->style->verbosity < 1;
+    print_warnings(log);
+    if (!is_quiet) {
+        blank(log);
+        line(log, "HEAP SUMMARY:");
+        print_amount(log, "    in use at exit:", totals.end);
+        line(log, "  total heap usage: %s allocs, %s frees, %s bytes allocated",
+             text_count(totals.total.blocks).text,
+             text_count(totals.total.blocks - totals.end.blocks).text,
+             text_count(totals.total.bytes).text);
+        blank(log);
+    }
+    SCOPED(group_vector_deinit)
+    struct group_vector records = valgrind_list_leaks(recording, log->style);
+    for (size_t i = 0; i < records.count; i++) {
+        if (!valgrind_shows(log->style, records.items[i].kind))
+            continue;
+        struct valgrind_finding finding = valgrind_describe_leak(&records, i);
+        print_finding(log, &finding);
+    }
+    if (is_quiet)
+        return;
+    uint64_t contexts = 0;
+    struct suppression suppressed = count_suppressed(recording, &contexts);
+    if (log->style->leak_check != LEAK_CHECK_NO)
+        print_leak_summary(log, &totals, suppressed.leaks);
+    struct amount errors = valgrind_count_errors(recording, log->style);
+    line(log,
+         "ERROR SUMMARY: %" PRIu64 " errors from %" PRIu64 " contexts (suppressed: %" PRIu64
+         " from %" PRIu64 ")",
+         errors.bytes, errors.blocks, suppressed.errors, contexts);
+}
+
+void valgrind_log_profile(const struct valgrind_log *log)
+{
+    const struct recording *recording = log->recording;
+    struct totals totals = totals_of(recording);
+    print_warnings(log);
+    if (log->style->verbosity < 1)
+        return;
+    if (recording->costs.are_counted) {
+        line(log, "Events    : Ir");
+        line(log, "Collected : %" PRIu64, costs_total(&recording->costs));
+        blank(log);
+        line(log, "I   refs:      %s", text_count(costs_total(&recording->costs)).text);
+    } else if (recording->usage.is_counted) {
+        print_amount(log, "Total:    ", totals.total);
+        print_amount(log, "At t-gmax:", recording->peak);
+        print_amount(log, "At t-end: ", totals.end);
+        line(log, "Reads:     %s bytes", text_count(totals.usage.read_bytes).text);
+        line(log, "Writes:    %s bytes", text_count(totals.usage.written_bytes).text);
+    }
+}

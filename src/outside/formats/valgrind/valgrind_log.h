@@ -1,0 +1,22 @@
+/* The text that Valgrind prints, in the phrases that CTest and scripts look for. */
+#pragma once
+
+#include <stdio.h>
+
+#include "formats/valgrind/valgrind_findings.h"
+
+struct valgrind_log {
+    FILE *out;
+    const struct recording *recording;
+    const struct valgrind_style *style;
+};
+
+/** @warns_of_undefined adds the line that says that uninitialised values are not tracked. */
+void valgrind_log_greeting(const struct valgrind_log *log, bool warns_of_undefined);
+void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error);
+
+/** Memcheck's closing text: warnings, the heap, the leaks and the count of errors. */
+void valgrind_log_summary(const struct valgrind_log *log);
+
+/** The closing text of Callgrind, DHAT or Massif, by what the recording has. */
+void valgrind_log_profile(const struct valgrind_log *log);

@@ -1,0 +1,20 @@
+/* The heap of a process under the tracker: its objects are those in the table of live blocks. */
+#pragma once
+
+#include "heaps/heap.h"
+#include "ledger/reader/reader.h"
+
+DEFINE_VECTOR(direct_mapping_vector, struct direct_mapping)
+
+/** Whose the memory outside the blocks is. */
+struct tracked_places {
+    struct range_vector dowse, allocator;  /* sets, as in base/ranges.h */
+    struct direct_mapping_vector mappings; /* the program's own, by address */
+};
+
+/** Fills the graph's objects and @places, which starts zeroed, and adds the allocator's and the
+ *  tracker's memory to `not_roots`. @ledger was copied while the target was stopped. */
+struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *ledger,
+                                struct tracked_places *places);
+
+void tracked_places_deinit(struct tracked_places *places);

@@ -1,0 +1,115 @@
+#include "names/dwarf/dwarf_names.h"
+
+#include <string.h>
+
+#include "names/demangle/demangle.h"
+#include "names/range_index.h"
+
+enum {
+    LONGEST_CHAIN = 16, /* of origins; a real one has three links at most */
+    DEEPEST_PATH = 64,
+};
+
+/* The entries that lend their names to those within, by the offsets of their children. */
+struct container_table {
+    struct range_index spans; /* the value is the distance back to the entry itself */
+};
+
+struct function_names dwarf_names_gather(struct line_context *lines, struct dwarf_place entry)
+{
+    struct function_names names = {0};
+    struct dwarf_entry fields;
+    for (int link = 0; link < LONGEST_CHAIN && dwarf_place_read(entry, &fields); link++) {
+        if (!names.name)
+            names.name = dwarf_unit_string(entry.unit, dwarf_get(&fields, FIELD_NAME));
+        if (!names.linkage_name)
+            names.linkage_name =
+                dwarf_unit_string(entry.unit, dwarf_get(&fields, FIELD_LINKAGE_NAME));
+        if (!names.declared_at.file && dwarf_has(&fields, FIELD_DECL_FILE))
+            names.declared_at.file =
+                dwarf_lines_file(lines, entry.unit, fields.values[FIELD_DECL_FILE].number);
+        if (!names.declared_at.line)
+            names.declared_at.line = dwarf_get(&fields, FIELD_DECL_LINE).number;
+        names.declaration = entry;
+        entry = dwarf_unit_follow(entry.unit, dwarf_get(&fields, FIELD_ORIGIN));
+    }
+    return names;
+}
+
+static bool is_container(uint32_t tag)
+{
+    return tag == DW_TAG_namespace || tag == DW_TAG_structure_type || tag == DW_TAG_class_type ||
+           tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type || tag == DW_TAG_subprogram ||
+           tag == DW_TAG_module;
+}
+
+/* Keeps only the containers that have a function somewhere within. */
+static void list_containers(struct dwarf_unit *unit, struct range_index *spans)
+{
+    SCOPED(u32_vector_deinit) struct u32_vector open = {0};
+    struct cursor in = dwarf_unit_cursor(unit, unit->root);
+    uint64_t last_function = 0;
+    for (struct dwarf_entry entry; dwarf_unit_next(unit, &in, 1U << FIELD_DWO_ID, &entry);) {
+        uint64_t next = cursor_offset(&in);
+        if (entry.tag == DW_TAG_subprogram)
+            last_function = entry.offset;
+        if (entry.has_children) {
+            struct indexed_range span = {.range = {next, unit->end}, .value = next - entry.offset};
+            u32_vector_push(&open,
+                            is_container(entry.tag) ? range_index_push(spans, span) : NO_INDEX);
+        } else if (!entry.tag && open.count) {
+            uint32_t closed = open.items[--open.count];
+            if (closed >= spans->count)
+                continue;
+            spans->items[closed].range.end = next;
+            if (last_function < spans->items[closed].range.start)
+                spans->count = closed;
+        }
+    }
+    range_index_sort(spans);
+}
+
+static struct dwarf_place find_container(struct dwarf_place entry)
+{
+    struct dwarf_unit *unit = entry.unit;
+    if (!unit)
+        return entry;
+    if (!unit->containers) {
+        SCOPED(range_index_deinit) struct range_index spans = {0};
+        list_containers(unit, &spans);
+        unit->containers = arena_allocate(&unit->file->arena, sizeof *unit->containers);
+        unit->containers->spans.count = spans.count;
+        unit->containers->spans.items =
+            arena_copy(&unit->file->arena, spans.items, spans.count * sizeof *spans.items);
+    }
+    const struct indexed_range *span = range_index_find(&unit->containers->spans, entry.offset);
+    return span ? (struct dwarf_place){unit, span->range.start - span->value}
+                : (struct dwarf_place){0};
+}
+
+static void append_path(struct line_context *lines, struct dwarf_place inner, unsigned depth,
+                        struct buffer *out)
+{
+    struct dwarf_place container = find_container(inner);
+    struct dwarf_entry entry;
+    if (depth == DEEPEST_PATH || !dwarf_place_read(container, &entry))
+        return;
+    struct function_names names = dwarf_names_gather(lines, container);
+    bool is_function = entry.tag == DW_TAG_subprogram;
+    if (!is_function || !names.linkage_name || !demangle_name(names.linkage_name, false, out)) {
+        append_path(lines, names.declaration, depth + 1, out);
+        if (names.name)
+            buffer_append(out, names.name, strlen(names.name));
+        else if (entry.tag == DW_TAG_namespace)
+            buffer_format(out, "(anonymous namespace)");
+        else
+            buffer_format(out, "{unnamed type}");
+    }
+    buffer_append(out, "::", 2);
+}
+
+void dwarf_names_path(struct line_context *lines, struct dwarf_place declaration,
+                      struct buffer *out)
+{
+    append_path(lines, declaration, 0, out);
+}

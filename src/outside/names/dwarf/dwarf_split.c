@@ -1,0 +1,132 @@
+#include "names/dwarf/dwarf_split.h"
+
+#include <string.h>
+
+static void split_file_deinit(struct split_file *file)
+{
+    if (file->dwarf)
+        dwarf_file_deinit(file->dwarf);
+    free(file->dwarf);
+    elf_file_destroy(file->elf);
+}
+
+/* Keeps @file if it has the unit, and otherwise releases it. */
+static struct dwarf_unit *adopt(struct split_files *files, struct split_file file,
+                                struct dwarf_unit *skeleton)
+{
+    dwarf_file_list_units(file.dwarf);
+    VECTOR_EACH (unit, &file.dwarf->units) {
+        struct dwarf_entry root;
+        if (dwarf_unit_root(unit, &root) && unit->dwo_id == skeleton->dwo_id) {
+            unit->skeleton = skeleton;
+            split_file_vector_push(&files->opened, file);
+            return unit;
+        }
+    }
+    split_file_deinit(&file);
+    return NULL;
+}
+
+static uint64_t read_at(struct bytes table, uint64_t offset, unsigned width)
+{
+    struct cursor in = bytes_cursor(table, offset);
+    return cursor_fixed(&in, width);
+}
+
+/* The section that a column of the package's index describes, or DWARF_SECTION_COUNT. */
+static enum dwarf_section column_section(uint64_t column_id, uint64_t index_version)
+{
+    switch (column_id) {
+    case 1:
+        return DWARF_INFO;
+    case 3:
+        return DWARF_ABBREV;
+    case 6:
+        return DWARF_STR_OFFSETS;
+    case 8:
+        return index_version == 5 ? DWARF_RNGLISTS : DWARF_SECTION_COUNT;
+    default:
+        return DWARF_SECTION_COUNT;
+    }
+}
+
+/* The index is a hash table of unit IDs, then the offsets and the sizes of each unit's part of
+ * each section: DWARF 5, section 7.3.5. */
+static struct dwarf_unit *find_in_package(struct split_files *files, struct dwarf_unit *skeleton)
+{
+    struct elf_file *package = files->package;
+    struct bytes index = elf_file_contents(package, elf_file_section(package, ".debug_cu_index"));
+    uint64_t version = read_at(index, 0, 2), columns = read_at(index, 4, 4);
+    uint64_t units = read_at(index, 8, 4), slots = read_at(index, 12, 4);
+    if (columns > 16 || slots > index.count / 12)
+        return NULL;
+    uint64_t id = skeleton->dwo_id, row = 0;
+    for (uint64_t tries = 0, slot = id; tries < slots && !row; tries++, slot += id >> 32 | 1)
+        if (read_at(index, 16 + 8 * (slot & (slots - 1)), 8) == id)
+            row = read_at(index, 16 + 8 * slots + 4 * (slot & (slots - 1)), 4);
+    if (!row)
+        return NULL;
+    struct split_file file = {.dwarf = NEW(struct dwarf_file)};
+    dwarf_file_find_sections(file.dwarf, package, ".dwo");
+    for (uint64_t column = 0; column < columns; column++) {
+        uint64_t heading = 16 + 12 * slots + 4 * column;
+        enum dwarf_section section = column_section(read_at(index, heading, 4), version);
+        if (section != DWARF_SECTION_COUNT)
+            file.dwarf->sections[section] = bytes_slice(
+                file.dwarf->sections[section], read_at(index, heading + 4 * columns * row, 4),
+                read_at(index, heading + 4 * columns * (units + row), 4));
+    }
+    return adopt(files, file, skeleton);
+}
+
+static void seek_package(struct split_files *files, const struct debug_finder *finder)
+{
+    files->package_sought = true;
+    AUTO(free) char *name = memory_format("%s.dwp", finder->module_path);
+    SCOPED(strings_deinit) struct strings paths = {0};
+    debug_files_list_split(finder, NULL, name, &paths);
+    for (size_t i = 0; i < paths.texts.count && !files->package; i++)
+        error_destroy(elf_file_open(paths.texts.items[i], &files->package));
+}
+
+static struct dwarf_unit *find_in_file(struct split_files *files, const char *path,
+                                       struct dwarf_unit *skeleton)
+{
+    struct split_file file = {0};
+    error_destroy(elf_file_open(path, &file.elf));
+    if (!file.elf)
+        return NULL;
+    file.dwarf = NEW(struct dwarf_file);
+    dwarf_file_find_sections(file.dwarf, file.elf, ".dwo");
+    /* gcc gives each type unit a section of the same name, before that of the main unit. */
+    VECTOR_EACH (section, &file.elf->sections)
+        if (strcmp(section->name, ".debug_info.dwo") == 0)
+            file.dwarf->sections[DWARF_INFO] = elf_file_contents(file.elf, section);
+    return adopt(files, file, skeleton);
+}
+
+struct dwarf_unit *split_files_find(struct split_files *files, const struct debug_finder *finder,
+                                    struct dwarf_unit *skeleton, const struct dwarf_entry *root)
+{
+    if (!files->package_sought)
+        seek_package(files, finder);
+    struct dwarf_unit *unit = files->package ? find_in_package(files, skeleton) : NULL;
+    const char *name = dwarf_unit_string(skeleton, dwarf_get(root, FIELD_DWO_NAME));
+    if (unit || !name)
+        return unit;
+    SCOPED(strings_deinit) struct strings paths = {0};
+    debug_files_list_split(finder, dwarf_unit_string(skeleton, skeleton->comp_dir), name, &paths);
+    for (size_t i = 0; i < paths.texts.count && !unit; i++)
+        unit = find_in_file(files, paths.texts.items[i], skeleton);
+    if (!unit && !files->missing)
+        files->missing = name;
+    return unit;
+}
+
+void split_files_deinit(struct split_files *files)
+{
+    VECTOR_EACH (file, &files->opened)
+        split_file_deinit(file);
+    split_file_vector_deinit(&files->opened);
+    elf_file_destroy(files->package);
+}

@@ -1,0 +1,220 @@
+#include "names/elf/debug_files.h"
+
+#include <errno.h>
+#include <libdeflate.h>
+#include <libgen.h>
+#include <string.h>
+
+#include "names/elf/debuginfod.h"
+
+static const char system_directory[] = "/usr/lib/debug";
+
+/* What makes a file the right one. */
+struct wanted {
+    struct bytes id;
+    struct bytes (*read_id)(struct elf_file *file);
+    const struct elf_file *module; /* or NULL */
+    uint32_t crc;                  /* used if there is no ID */
+};
+
+static const char *sysroot(const struct debug_finder *finder)
+{
+    return finder->search->sysroot ? finder->search->sysroot : "";
+}
+
+PRINTF_LIKE(2, 3) static void add_path(struct strings *paths, const char *format, ...)
+{
+    SCOPED(buffer_deinit) struct buffer path = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&path, format, arguments);
+    va_end(arguments);
+    strings_intern(paths, buffer_text(&path));
+}
+
+/* The directory of the file itself, at the end of any links. */
+static char *directory_of(const char *root, const char *path)
+{
+    AUTO(free) char *real = *root ? NULL : realpath(path, NULL);
+    if (!real)
+        real = memory_string(path);
+    return memory_string(dirname(real));
+}
+
+static const char *last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static void add_by_build_id(const struct debug_finder *finder, struct bytes id, struct strings *out)
+{
+    if (id.count < 2)
+        return;
+    AUTO(free) char *hex = bytes_hex(id);
+    for (size_t i = 0; i < finder->search->directory_count; i++)
+        add_path(out, "%s/.build-id/%.2s/%s.debug", finder->search->directories[i], hex, hex + 2);
+    add_path(out, "%s%s/.build-id/%.2s/%s.debug", sysroot(finder), system_directory, hex, hex + 2);
+}
+
+static void add_by_name(const struct debug_finder *finder, const char *name, struct strings *out)
+{
+    const char *root = sysroot(finder);
+    AUTO(free) char *directory = directory_of(root, finder->module_path);
+    for (size_t i = 0; i < finder->search->directory_count; i++) {
+        add_path(out, "%s/%s", finder->search->directories[i], name);
+        add_path(out, "%s/%s/%s", finder->search->directories[i], directory, name);
+    }
+    add_path(out, "%s%s/%s", root, directory, name);
+    add_path(out, "%s%s/.debug/%s", root, directory, name);
+    add_path(out, "%s%s%s/%s", root, system_directory, directory, name);
+}
+
+static struct bytes read_build_id(struct elf_file *file)
+{
+    return file->build_id;
+}
+
+static bool adds_names(const struct elf_file *file, const struct elf_file *module)
+{
+    return !module || elf_file_section(file, ".debug_info") ||
+           (elf_file_section(file, ".symtab") && !elf_file_section(module, ".symtab"));
+}
+
+static struct elf_file *try_file(struct debug_finder *finder, const char *path,
+                                 const struct wanted *wanted)
+{
+    AUTO(elf_file_destroy) struct elf_file *file = NULL;
+    AUTO(error_destroy) struct error *error = elf_file_open(path, &file);
+    if (error) {
+        if (error->code != ENOENT && error->code != ENOTDIR)
+            buffer_format(&finder->refusals, "; %s", error->message);
+        return NULL;
+    }
+    struct bytes id = wanted->read_id(file);
+    if (wanted->id.count && !bytes_equal(id, wanted->id)) {
+        AUTO(free) char *hex = bytes_hex(id);
+        buffer_format(&finder->refusals, "; refused %s, which is of another build (build ID %s)",
+                      path, id.count ? hex : "missing");
+    } else if (!adds_names(file, wanted->module)) {
+        if (file->damage)
+            buffer_format(&finder->refusals, "; %s %s", path, file->damage);
+    } else if (!wanted->id.count &&
+               libdeflate_crc32(0, file->image.start, file->image.count) != wanted->crc) {
+        buffer_format(&finder->refusals,
+                      "; refused %s, which is of another build (its checksum differs)", path);
+    } else {
+        return TAKE(file);
+    }
+    return NULL;
+}
+
+static struct elf_file *try_all(struct debug_finder *finder, const struct strings *paths,
+                                const struct wanted *wanted)
+{
+    VECTOR_EACH (path, &paths->texts) {
+        struct elf_file *file = try_file(finder, *path, wanted);
+        if (file)
+            return file;
+    }
+    AUTO(free) char *download = NULL;
+    AUTO(error_destroy) struct error *error = debuginfod_fetch(wanted->id, &download);
+    if (error)
+        buffer_format(&finder->refusals, "; %s", error->message);
+    return download ? try_file(finder, download, wanted) : NULL;
+}
+
+struct elf_file *debug_files_find(struct debug_finder *finder, struct bytes build_id,
+                                  const struct elf_file *module)
+{
+    struct wanted wanted = {.id = build_id, .read_id = read_build_id, .module = module};
+    SCOPED(strings_deinit) struct strings paths = {0};
+    add_by_build_id(finder, build_id, &paths);
+    const struct elf_section *link = module ? elf_file_section(module, ".gnu_debuglink") : NULL;
+    if (link) {
+        struct cursor in = bytes_cursor(link->stored, 0);
+        const char *name = cursor_string(&in);
+        cursor_bytes(&in, -cursor_offset(&in) % 4);
+        wanted.crc = cursor_fixed(&in, 4);
+        if (!in.failed)
+            add_by_name(finder, name, &paths);
+    }
+    /* The build ID proves a match, so the usual names are worth a try without a link. */
+    if (build_id.count) {
+        const char *name = last_part(finder->module_path);
+        AUTO(free) char *usual = memory_format("%s.debug", name);
+        add_by_name(finder, usual, &paths);
+        for (size_t i = 0; i < finder->search->directory_count; i++)
+            add_path(&paths, "%s/%s", finder->search->directories[i], name);
+    }
+    return try_all(finder, &paths, &wanted);
+}
+
+/* Reads .debug_sup, the standard form of the link, which both of its ends have. */
+static struct bytes read_standard_link(struct elf_file *file, const char **name)
+{
+    struct cursor in = bytes_cursor(elf_file_contents(file, elf_file_section(file, ".debug_sup")),
+                                    3); /* the version, and which end this is */
+    *name = cursor_string(&in);
+    uint64_t count = cursor_varint(&in);
+    const uint8_t *checksum = cursor_bytes(&in, count);
+    return (struct bytes){checksum, checksum ? count : 0};
+}
+
+static struct bytes read_supplement_id(struct elf_file *file)
+{
+    const char *name;
+    struct bytes checksum = read_standard_link(file, &name);
+    return checksum.count ? checksum : file->build_id;
+}
+
+static struct bytes read_supplement_link(struct elf_file *file, const char **name)
+{
+    const struct elf_section *link = elf_file_section(file, ".gnu_debugaltlink");
+    if (!link)
+        return read_standard_link(file, name);
+    struct cursor in = bytes_cursor(link->stored, 0);
+    *name = cursor_string(&in);
+    return (struct bytes){in.next, cursor_remaining(&in)};
+}
+
+const char *debug_files_supplement_name(struct elf_file *file)
+{
+    const char *name;
+    read_supplement_link(file, &name);
+    return name && *name ? name : NULL;
+}
+
+struct elf_file *debug_files_find_supplement(struct debug_finder *finder, struct elf_file *file)
+{
+    const char *name;
+    struct wanted wanted = {.id = read_supplement_link(file, &name), .read_id = read_supplement_id};
+    SCOPED(strings_deinit) struct strings paths = {0};
+    AUTO(free) char *directory = directory_of("", file->path);
+    if (name[0] == '/')
+        add_path(&paths, "%s%s", sysroot(finder), name);
+    else
+        add_path(&paths, "%s/%s", directory, name);
+    add_by_build_id(finder, wanted.id, &paths);
+    /* A debug package that was unpacked somewhere else keeps its layout. */
+    const char *packaged = strstr(name, "/.dwz/");
+    for (size_t i = 0; packaged && i < finder->search->directory_count; i++)
+        add_path(&paths, "%s%s", finder->search->directories[i], packaged);
+    add_path(&paths, "%s/%s", directory, last_part(name));
+    add_by_name(finder, last_part(name), &paths);
+    return try_all(finder, &paths, &wanted);
+}
+
+void debug_files_list_split(const struct debug_finder *finder, const char *directory,
+                            const char *name, struct strings *out)
+{
+    AUTO(free)
+    char *path = name[0] == '/' || !directory ? memory_string(name)
+                                              : memory_format("%s/%s", directory, name);
+    add_path(out, "%s", path);
+    if (path[0] == '/')
+        add_path(out, "%s%s", sysroot(finder), path);
+    if (name[0] != '/')
+        add_by_name(finder, name, out);
+    add_by_name(finder, last_part(name), out);
+}

@@ -1,0 +1,125 @@
+#include "names/elf/section_cache.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/arena.h"
+#include "base/vector.h"
+
+enum {
+    SMALLEST_ENTRY_BYTES = 128 << 10, /* a smaller section inflates as fast as it is found */
+    CACHE_LIMIT_BYTES = 1 << 30,
+};
+
+struct cache_entry {
+    const char *name;
+    uint64_t size_bytes, used_at;
+};
+
+DEFINE_VECTOR(cache_entry_vector, struct cache_entry)
+
+/* NULL if a section of @count bytes is not to be cached. */
+static char *cache_directory(size_t count)
+{
+    if (count < SMALLEST_ENTRY_BYTES || count > CACHE_LIMIT_BYTES / 2)
+        return NULL;
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (cache && cache[0] == '/')
+        return memory_format("%s/dowse/sections", cache);
+    return home && home[0] == '/' ? memory_format("%s/.cache/dowse/sections", home) : NULL;
+}
+
+static char *entry_path(const char *directory, struct bytes compressed)
+{
+    XXH128_hash_t hash = XXH3_128bits(compressed.start, compressed.count);
+    return memory_format("%s/%016" PRIx64 "%016" PRIx64, directory, hash.high64, hash.low64);
+}
+
+/* Seeded with the name, so that the right contents under a wrong name fail too. */
+static uint64_t checksum(const char *path, struct bytes contents)
+{
+    const char *name = basename(path);
+    return XXH3_64bits_withSeed(contents.start, contents.count, XXH3_64bits(name, strlen(name)));
+}
+
+struct bytes section_cache_find(struct bytes compressed, size_t count)
+{
+    AUTO(free) char *directory = cache_directory(count);
+    if (!directory)
+        return (struct bytes){0};
+    AUTO(free) char *path = entry_path(directory, compressed);
+    struct bytes entry;
+    error_destroy(bytes_map_file(path, &entry));
+    struct cursor in = bytes_cursor(entry, count);
+    uint64_t stored = cursor_fixed(&in, sizeof stored);
+    if (in.failed || stored != checksum(path, bytes_slice(entry, 0, count)))
+        bytes_unmap(&entry);
+    else
+        utimensat(AT_FDCWD, path, NULL, 0);
+    return entry;
+}
+
+static void make_directories(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+}
+
+static int compare_newest_first(const void *a, const void *b)
+{
+    return compare_u64(((const struct cache_entry *)b)->used_at,
+                       ((const struct cache_entry *)a)->used_at);
+}
+
+static void make_room(const char *directory, uint64_t needed_bytes)
+{
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return;
+    SCOPED(arena_deinit) struct arena names = {0};
+    SCOPED(cache_entry_vector_deinit) struct cache_entry_vector entries = {0};
+    for (struct dirent *file; (file = readdir(listing));) {
+        struct stat status;
+        if (fstatat(dirfd(listing), file->d_name, &status, 0) != 0 || !S_ISREG(status.st_mode))
+            continue;
+        const char *name = arena_string(&names, file->d_name, strlen(file->d_name));
+        cache_entry_vector_push(&entries,
+                                (struct cache_entry){name, status.st_size, status.st_mtime});
+    }
+    VECTOR_SORT(&entries, compare_newest_first);
+    VECTOR_EACH (entry, &entries) {
+        needed_bytes += entry->size_bytes;
+        if (needed_bytes > CACHE_LIMIT_BYTES)
+            unlinkat(dirfd(listing), entry->name, 0);
+    }
+    closedir(listing);
+}
+
+void section_cache_store(struct bytes compressed, struct bytes contents)
+{
+    AUTO(free) char *directory = cache_directory(contents.count);
+    if (!directory)
+        return;
+    AUTO(free) char *path = entry_path(directory, compressed);
+    AUTO(free) char *temporary = memory_format("%s.XXXXXX", path);
+    make_directories(path);
+    AUTO(close) int fd = mkostemp(temporary, O_CLOEXEC);
+    if (fd < 0)
+        return;
+    make_room(directory, contents.count);
+    uint64_t sum = checksum(path, contents);
+    struct iovec parts[] = {{(void *)contents.start, contents.count}, {&sum, sizeof sum}};
+    if (writev(fd, parts, 2) != (ssize_t)(contents.count + sizeof sum) ||
+        rename(temporary, path) != 0)
+        unlink(temporary);
+}

@@ -1,0 +1,25 @@
+/* The text and JSON of `dowse costs`, and the costs in a summary. */
+#pragma once
+
+#include "analysis/costs/cost_rows.h"
+#include "report/page.h"
+
+struct cost_listing {
+    const struct cost_query *query;
+    struct cost_row_vector rows; /* in order */
+    size_t shown;
+    const struct cost_graph *graph; /* or NULL: callers and callees go with each row */
+    bool is_selection;
+};
+
+/** The total, and the functions that cost the most. */
+void costs_page_summary(struct page *page);
+
+void costs_page_totals(struct page *page, const struct cost_listing *listing);
+void costs_page_rows(struct page *page, const struct cost_listing *listing);
+void costs_json(FILE *out, const struct recording *recording, const struct cost_listing *listing);
+
+/** The members that name a row's place. */
+struct json;
+void costs_json_place(struct json *json, const struct recording *recording,
+                      struct stack_place place, enum grain grain);

@@ -1,0 +1,234 @@
+#include "report/findings/errors_report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/sites/totals.h"
+#include "report/findings/suppressions_report.h"
+#include "report/profile/recording_json.h"
+#include "report/profile/summary.h"
+#include "report/stack_json.h"
+#include "report/stack_text.h"
+
+enum {
+    SUMMARY_LINES = 5,
+    ACCESS_FRAMES = 10,
+    BLOCK_FRAMES = 6,
+    NULL_PAGE_BYTES = 65536,
+};
+
+const char *errors_title(enum memory_error_kind kind)
+{
+    static const char *const titles[MEMORY_ERROR_KIND_COUNT] = {
+        "Use after free",   "Heap overflow", "Heap underflow",
+        "Double free",      "Invalid free",  "Mismatched release",
+        "Overlapping copy", "Wild access",   "Forbidden access"};
+    return titles[kind];
+}
+
+static void append_string(struct buffer *out, const char *before, const struct recording *recording,
+                          uint32_t string)
+{
+    if (!string)
+        return;
+    buffer_format(out, "%s", before);
+    text_append_safe(out, recording_text(recording, string));
+}
+
+void errors_append_action(struct buffer *out, const struct recording *recording,
+                          const struct memory_error *error)
+{
+    if (error->kind == MEMORY_OVERLAP)
+        buffer_format(out, "%s from 0x%" PRIx64 " to 0x%" PRIx64,
+                      text_counted(error->size_bytes, "byte").text, error->source_address,
+                      error->address);
+    else if (error->kind == MEMORY_MISMATCH)
+        buffer_format(out, "a block from %s is released", allocator_names[error->allocator]);
+    else if (error->access == MEMORY_UNTOUCHED)
+        buffer_format(out, "release");
+    else if (error->access == MEMORY_EXECUTE)
+        buffer_format(out, "jump");
+    else
+        buffer_format(out, "%s%s%s", memory_access_name(error->access),
+                      error->size_bytes ? " of " : "",
+                      error->size_bytes ? text_counted(error->size_bytes, "byte").text : "");
+    append_string(out, " by ", recording, error->routine);
+    append_string(out, " by the system call ", recording, error->system_call);
+    append_string(out, ", through its ", recording, error->parameter);
+    if (error->signal)
+        buffer_format(out, ", which raised SIG%s", sigabbrev_np((int)error->signal) ?: "?");
+}
+
+void errors_append_whereabouts(struct buffer *out, const struct memory_error *error)
+{
+    if (!error->has_block && error->kind == MEMORY_OVERLAP)
+        return;
+    buffer_format(out, "0x%" PRIx64 " ", error->address);
+    if (!error->has_block) {
+        buffer_format(out, "%s",
+                      error->kind == MEMORY_NO_ACCESS
+                          ? "is in memory that the program has forbidden"
+                      : error->address < NULL_PAGE_BYTES ? "is a null pointer, or close to one"
+                                                         : "is in no live or lately freed block");
+        return;
+    }
+    int64_t offset = memory_error_offset(error);
+    bool is_after =
+        offset >= 0 && (uint64_t)offset >= error->block_bytes && (offset || error->access);
+    uint64_t distance =
+        offset < 0 ? -(uint64_t)offset : offset - (is_after ? error->block_bytes : 0);
+    buffer_format(out, "is %s %s a block of %s", text_counted(distance, "byte").text,
+                  offset < 0 ? "before"
+                  : is_after ? "after"
+                             : "inside",
+                  text_counted(error->block_bytes, "byte").text);
+    if (error->kind == MEMORY_OVERFLOW && !is_after)
+        buffer_format(out, ", and the access ends %s past it",
+                      text_counted(offset + error->size_bytes - error->block_bytes, "byte").text);
+}
+
+static void print_error(struct page *page, const struct memory_error *error)
+{
+    const struct recording *recording = page->recording;
+    page_format(page, INK_BAD, "%s", errors_title(error->kind));
+    page_format(page, INK_PLAIN, ": ");
+    errors_append_action(&page->text, recording, error);
+    if (!error->system_call)
+        stack_text_origin_whole(page, error->stack, NO_INDEX);
+    if (recording->threads.items[error->thread].number != 1)
+        page_format(page, INK_PLAIN, ", in thread %u",
+                    recording->threads.items[error->thread].number);
+    if (error->count > 1)
+        page_format(page, INK_PLAIN, ", %s", text_counted(error->count, "time").text);
+    page_format(page, INK_PLAIN, "\n");
+    stack_text_print_whole(page, error->stack, ACCESS_FRAMES);
+    if (error->has_block || error->kind != MEMORY_OVERLAP) {
+        page_format(page, INK_PLAIN, "  ");
+        errors_append_whereabouts(&page->text, error);
+        page_format(page, INK_PLAIN, ".\n");
+    }
+    if (error->is_freed) {
+        page_format(page, INK_PLAIN, "  Freed");
+        append_string(&page->text, " by ", recording, error->releaser);
+        page_format(page, INK_PLAIN, ":\n");
+        stack_text_print_whole(page, error->freed_stack, BLOCK_FRAMES);
+    }
+    if (error->has_block) {
+        page_format(page, INK_PLAIN, "  Allocated");
+        stack_text_origin_whole(page, error->allocated_stack, error->allocator);
+        page_format(page, INK_PLAIN, ":\n");
+        stack_text_print_whole(page, error->allocated_stack, BLOCK_FRAMES);
+    }
+}
+
+void errors_print_as_found(FILE *out, const struct recording *recording,
+                           const struct report_style *style)
+{
+    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    page_format(&page, INK_STRONG, "dowse: ");
+    page_format(&page, INK_PLAIN, "an error in ");
+    summary_append_command(&page);
+    page_format(&page, INK_PLAIN, "\n");
+    print_error(&page, recording->errors.items);
+    page_format(&page, INK_PLAIN, "\n");
+    page_write(&page, out);
+}
+
+static void print_count(struct page *page)
+{
+    const struct recording *recording = page->recording;
+    struct totals totals = totals_of(recording);
+    if (!recording->errors.count) {
+        page_format(page, INK_GOOD, "No memory errors were found.");
+    } else {
+        page_format(page, INK_BAD, "Errors           %s",
+                    text_counted(recording->errors.count, "mistake").text);
+        if (totals.errors > recording->errors.count)
+            page_format(page, INK_PLAIN, ", made %s", text_counted(totals.errors, "time").text);
+    }
+    page_format(page, INK_PLAIN, "\n");
+}
+
+void errors_page_summary(struct page *page)
+{
+    const struct memory_error_vector *errors = &page->recording->errors;
+    if (!page->recording->errors_checked)
+        return;
+    print_count(page);
+    for (size_t i = 0; i < min_u64(errors->count, SUMMARY_LINES); i++) {
+        page_format(page, INK_PLAIN, "  %-20s", errors_title(errors->items[i].kind));
+        page_frame(page, roles_owner(&page->roles, errors->items[i].stack), GRAIN_LINE, INK_PLAIN);
+        page_format(page, INK_PLAIN, "\n");
+    }
+    if (errors->count > SUMMARY_LINES)
+        page_format(page, INK_PLAIN, "  ... and %s more\n",
+                    text_count(errors->count - SUMMARY_LINES).text);
+}
+
+void errors_print(FILE *out, const struct recording *recording, size_t limit,
+                  const struct report_style *style)
+{
+    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    page_warnings(&page);
+    print_count(&page);
+    suppressions_print(&page, SIZE_MAX);
+    for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++) {
+        page_format(&page, INK_PLAIN, "\n");
+        print_error(&page, &recording->errors.items[i]);
+    }
+    if (recording->errors.count > limit)
+        page_format(&page, INK_PLAIN, "\n... and %s more.\n",
+                    text_count(recording->errors.count - limit).text);
+    page_advice(&page);
+    if (recording->errors.count > limit)
+        page_next(&page, "All of them", "errors", "--limit all");
+    else
+        page_next(&page, "What was lost", "leaks", "");
+    page_write(&page, out);
+}
+
+static void write_error(struct json *json, struct stack_json *stacks,
+                        const struct memory_error *error)
+{
+    const struct recording *recording = stacks->recording;
+    json_begin_object(json, NULL);
+    json_string(json, "kind", memory_error_kind_name(error->kind));
+    json_string(json, "access", memory_access_name(error->access));
+    json_number_if(json, "size", error->size_bytes, error->size_bytes);
+    json_address(json, "address", error->address);
+    if (error->has_block)
+        json_signed(json, "offset", memory_error_offset(error));
+    else
+        json_null(json, "offset");
+    json_number_if(json, "block_size", error->has_block, error->block_bytes);
+    json_number(json, "count", error->count);
+    json_number(json, "thread", recording->threads.items[error->thread].number);
+    json_number(json, "time_us", error->time_us);
+    json_string(json, "routine", recording_text(recording, error->routine));
+    json_string(json, "system_call", recording_text(recording, error->system_call));
+    json_string(json, "parameter", recording_text(recording, error->parameter));
+    json_number_if(json, "signal", error->signal, error->signal);
+    json_string(json, "allocator", error->has_block ? allocator_names[error->allocator] : NULL);
+    json_string(json, "releaser", recording_text(recording, error->releaser));
+    stack_json_members(stacks, json, (struct stack_place){error->stack, 0});
+    stack_json_whole(stacks, json, "allocated",
+                     error->has_block ? error->allocated_stack : NO_INDEX);
+    stack_json_whole(stacks, json, "freed", error->is_freed ? error->freed_stack : NO_INDEX);
+    json_end_object(json);
+}
+
+void errors_json(FILE *out, const struct recording *recording, size_t limit)
+{
+    struct json *json = &(struct json){.out = out};
+    SCOPED(stack_json_deinit)
+    struct stack_json stacks = {.recording = recording,
+                                .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
+    json_begin_object(json, NULL);
+    recording_json_members(json, recording);
+    json_begin_array(json, "errors");
+    for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++)
+        write_error(json, &stacks, &recording->errors.items[i]);
+    json_end_array(json);
+    suppressions_write_json(json, recording);
+    json_end_object(json);
+}

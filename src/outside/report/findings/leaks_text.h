@@ -1,0 +1,16 @@
+/* Leaks, for a person. */
+#pragma once
+
+#include "analysis/sites/totals.h"
+#include "report/page.h"
+#include "report/profile/listing.h"
+
+/** The total of each kind, or why there was no leak check. */
+void leaks_text_totals(struct page *page, const struct totals *totals);
+
+/** The shown records, each with at most @most_frames frames, and a count of the others. */
+void leaks_text_records(struct page *page, const struct listing *listing, size_t most_frames);
+
+/** The whole text of `dowse leaks`. */
+void leaks_text_print(FILE *out, const struct recording *recording, const struct listing *listing,
+                      const struct report_style *style);

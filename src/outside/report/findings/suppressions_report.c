@@ -1,0 +1,78 @@
+#include "report/findings/suppressions_report.h"
+
+#include "report/profile/recording_json.h"
+
+static struct suppression total_of(const struct recording *recording)
+{
+    struct suppression total = {0};
+    VECTOR_EACH (entry, &recording->suppressions) {
+        amount_add(&total.leaks, entry->leaks);
+        total.errors += entry->errors;
+    }
+    return total;
+}
+
+static int compare_entries(const void *first, const void *second)
+{
+    const struct suppression *a = first, *b = second;
+    int order = compare_u64(b->errors, a->errors);
+    order = order ? order : compare_u64(b->leaks.bytes, a->leaks.bytes);
+    return order ? order : compare_u64(a->line, b->line);
+}
+
+static void print_hidden(struct page *page, const struct suppression *entry)
+{
+    if (entry->errors)
+        page_format(page, INK_PLAIN, "%s%s", text_counted(entry->errors, "error").text,
+                    entry->leaks.blocks ? " and " : "");
+    if (entry->leaks.blocks || !entry->errors)
+        page_format(page, INK_PLAIN, "%s in %s", text_counted(entry->leaks.bytes, "byte").text,
+                    text_counted(entry->leaks.blocks, "block").text);
+}
+
+void suppressions_print(struct page *page, size_t most)
+{
+    const struct suppression_vector *entries = &page->recording->suppressions;
+    if (!entries->count)
+        return;
+    SCOPED(suppression_vector_deinit) struct suppression_vector used = {0};
+    VECTOR_EACH (entry, entries)
+        if (entry->errors || entry->leaks.blocks)
+            suppression_vector_push(&used, *entry);
+    VECTOR_SORT(&used, compare_entries);
+    struct suppression total = total_of(page->recording);
+    page_format(page, INK_PLAIN, "Suppressed       ");
+    print_hidden(page, &total);
+    page_format(page, INK_PLAIN, ", by %s of %s entr%s\n", text_count(used.count).text,
+                text_count(entries->count).text, entries->count == 1 ? "y" : "ies");
+    for (size_t i = 0; i < min_u64(used.count, most); i++) {
+        page_format(page, INK_PLAIN, "  ");
+        print_hidden(page, &used.items[i]);
+        page_format(page, INK_PLAIN, "  ");
+        page_string(page, used.items[i].name);
+        page_format(page, INK_PLAIN, "  ");
+        page_string(page, used.items[i].file);
+        page_format(page, INK_PLAIN, ":%u\n", used.items[i].line);
+    }
+    if (used.count > most)
+        page_format(page, INK_PLAIN, "  ... and %s more\n", text_count(used.count - most).text);
+}
+
+void suppressions_write_json(struct json *json, const struct recording *recording)
+{
+    if (recording->leaks_checked)
+        json_amount(json, "suppressed", total_of(recording).leaks);
+    else
+        json_null(json, "suppressed");
+    json_begin_array(json, "suppressions");
+    VECTOR_EACH (entry, &recording->suppressions) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", recording_text(recording, entry->name));
+        json_string(json, "file", recording_text(recording, entry->file));
+        json_number(json, "line", entry->line);
+        json_amount(json, "leaks", entry->leaks);
+        json_number(json, "errors", entry->errors);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}

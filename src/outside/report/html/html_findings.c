@@ -1,0 +1,94 @@
+#include "report/html/html_findings.h"
+
+#include "report/findings/errors_report.h"
+#include "report/findings/usage_report.h"
+
+enum {
+    MOST_FINDINGS = 500
+};
+
+static void write_part(struct html_writer *writer, const char *caption, uint32_t stack)
+{
+    json_begin_object(&writer->json, NULL);
+    json_string(&writer->json, "caption", caption);
+    json_number(&writer->json, "stack", html_stack(writer, (struct stack_place){stack, 0}));
+    json_end_object(&writer->json);
+}
+
+/* Leaves the finding, and its array of parts, open. */
+static void begin_finding(struct json *json, const char *title, const char *heading,
+                          const char *detail)
+{
+    json_begin_object(json, NULL);
+    json_string(json, "title", title);
+    json_string(json, "heading", heading);
+    json_string(json, "detail", detail);
+    json_begin_array(json, "parts");
+}
+
+static void end_finding(struct json *json)
+{
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void write_error(struct html_writer *writer, const struct memory_error *error)
+{
+    SCOPED(buffer_deinit) struct buffer action = {0}, whereabouts = {0};
+    errors_append_action(&action, writer->recording, error);
+    if (error->count > 1)
+        buffer_format(&action, ", %s", text_counted(error->count, "time").text);
+    errors_append_whereabouts(&whereabouts, error);
+    begin_finding(&writer->json, errors_title(error->kind), buffer_text(&action),
+                  buffer_text(&whereabouts));
+    write_part(writer, "", error->stack);
+    if (error->is_freed)
+        write_part(writer, "Freed", error->freed_stack);
+    if (error->has_block)
+        write_part(writer, "Allocated", error->allocated_stack);
+    end_finding(&writer->json);
+}
+
+static void write_advice(struct html_writer *writer, const struct advice *advice)
+{
+    const struct site *site = &advice->group.sum;
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    usage_append_advice(&text, writer->recording, advice);
+    begin_finding(&writer->json, usage_advice_title(advice->kind), text_amount(site->total).text,
+                  buffer_text(&text));
+    write_part(writer, "", site->stack);
+    if (advice->kind == ADVICE_FREED_LATE && site->usage.last_use_plus_one)
+        write_part(writer, "Last used", site->usage.last_use_plus_one - 1);
+    if (advice->kind == ADVICE_FREED_LATE && site->usage.freed_plus_one)
+        write_part(writer, "Freed", site->usage.freed_plus_one - 1);
+    end_finding(&writer->json);
+}
+
+static size_t count_shown(struct html_writer *writer, size_t count, const char *command)
+{
+    size_t shown = min_u64(count, html_limit(writer, MOST_FINDINGS));
+    if (shown < count)
+        html_left_out(writer, "The last %s of what 'dowse %s' lists.",
+                      text_count(count - shown).text, command);
+    return shown;
+}
+
+void html_write_findings(struct html_writer *writer)
+{
+    const struct recording *recording = writer->recording;
+    if (recording->errors_checked) {
+        json_begin_array(&writer->json, "errors");
+        for (size_t i = 0, shown = count_shown(writer, recording->errors.count, "errors");
+             i < shown; i++)
+            write_error(writer, &recording->errors.items[i]);
+        json_end_array(&writer->json);
+    }
+    if (recording->usage.is_counted) {
+        SCOPED(advice_vector_deinit) struct advice_vector all = {0};
+        advice_find(&writer->roles, &all);
+        json_begin_array(&writer->json, "advice");
+        for (size_t i = 0, shown = count_shown(writer, all.count, "advice"); i < shown; i++)
+            write_advice(writer, &all.items[i]);
+        json_end_array(&writer->json);
+    }
+}

@@ -1,0 +1,28 @@
+/* The --json output of `report`, `top` and `leaks`. docs/reports.md gives every member. */
+#pragma once
+
+#include "report/json.h"
+#include "report/profile/listing.h"
+
+void json_amount(struct json *json, const char *key, struct amount amount);
+
+/** The members "ending", "exit_status" and "signal"; and "rank" and "host". */
+void recording_json_ending(struct json *json, enum ending ending, uint32_t code);
+void recording_json_placement(struct json *json, const struct recording *recording,
+                              struct placement placement);
+
+/** The members "process" and "warnings", which every reading command gives. */
+void recording_json_members(struct json *json, const struct recording *recording);
+
+/** The member @key, with an amount for each kind of leak, and "why_unchecked". */
+void recording_json_leak_totals(struct json *json, const char *key,
+                                const struct recording *recording);
+
+/** The members that `report` gives besides those two. */
+void recording_json_report_members(struct json *json, const struct recording *recording);
+
+void recording_json_report(FILE *out, const struct recording *recording);
+void recording_json_top(FILE *out, const struct recording *recording,
+                        const struct listing *listing);
+void recording_json_leaks(FILE *out, const struct recording *recording,
+                          const struct listing *listing);

@@ -1,0 +1,216 @@
+#include "report/snapshot/holders_report.h"
+
+#include <string.h>
+
+enum {
+    NAME_BYTES = 100,
+    /* After so many holders, text stops at one that is this much smaller than its least row. */
+    LEAST_HOLDERS = 5,
+    SMALL_HOLDER_SHARE = 10
+};
+
+struct printer {
+    struct page *page;
+    struct json *json;
+    const struct holder_tree *tree;
+    const struct inspection *inspection;
+    struct holders_cut cut;
+    struct path_writer writer;
+    struct buffer text;
+    int bytes_columns, count_columns;
+};
+
+static void printer_deinit(struct printer *printer)
+{
+    path_writer_deinit(&printer->writer);
+    buffer_deinit(&printer->text);
+}
+
+static const char *path_of(struct printer *printer, const struct holder_row *row, uint32_t depth)
+{
+    printer->text.count = 0;
+    path_append(&printer->writer, &printer->text, row->shape, depth);
+    return buffer_text(&printer->text);
+}
+
+static void print_figures(struct printer *printer, struct amount amount, uint32_t level)
+{
+    page_format(printer->page, level ? INK_PLAIN : INK_STRONG, "%*s", printer->bytes_columns,
+                text_count(amount.bytes).text);
+    page_format(printer->page, INK_FAINT, " %4s",
+                text_percent(amount.bytes, printer->tree->total.bytes).text);
+    page_format(printer->page, INK_PLAIN, "  %*s  %*s", printer->count_columns,
+                text_count(amount.blocks).text, (int)level * 2, "");
+}
+
+static void print_objects(struct printer *printer, const struct holder_row *row)
+{
+    struct page *page = printer->page;
+    if (row->own.blocks > 1)
+        page_format(page, INK_PLAIN, "%s × ", text_count(row->own.blocks).text);
+    page_object(page, printer->inspection, holder_row_shape(printer->tree, row)->example, true);
+    if (row->own.blocks && row->least_bytes == row->most_bytes)
+        page_format(page, INK_FAINT, ", %s", text_size(row->most_bytes).text);
+    else if (row->own.blocks)
+        page_format(page, INK_FAINT, ", %s to %s", text_size(row->least_bytes).text,
+                    text_size(row->most_bytes).text);
+    page_format(page, INK_PLAIN, "\n");
+}
+
+static void print_step(struct printer *printer, const struct holder_row *row)
+{
+    const struct shape *shape = holder_row_shape(printer->tree, row);
+    const char *text =
+        holder_row_has_step(printer->tree, row) ? path_of(printer, row, shape->depth) : "";
+    if (!*text)
+        return;
+    text_append_clipped(&printer->page->text, text,
+                        printer->page->style->all_frames ? SIZE_MAX : NAME_BYTES);
+    page_format(printer->page, INK_PLAIN, "  ");
+}
+
+static void print_children(struct printer *printer, const struct holder_row *row, uint32_t level)
+{
+    struct amount rest = {0};
+    uint32_t hidden = 0;
+    for (uint32_t i = 0; i < row->child_count; i++) {
+        const struct holder_row *child = holder_row_at(printer->tree, row->first_child + i);
+        if (holder_row_shape(printer->tree, child)->depth > printer->cut.depth)
+            return;
+        if (i >= printer->cut.children || child->retained.bytes < printer->cut.least_bytes) {
+            amount_add(&rest, child->retained);
+            hidden++;
+            continue;
+        }
+        print_figures(printer, child->retained, level);
+        print_step(printer, child);
+        print_objects(printer, child);
+        print_children(printer, child, level + 1);
+    }
+    if (hidden && hidden < row->child_count && rest.bytes >= printer->cut.least_bytes) {
+        print_figures(printer, rest, level);
+        page_format(printer->page, INK_FAINT, "and %s\n", text_counted(hidden, "smaller row").text);
+    }
+}
+
+/* A holder with one pointer shares a line with what that points to. */
+static void print_holder(struct printer *printer, const struct holder_row *row)
+{
+    struct page *page = printer->page;
+    const struct holder *holder = holder_of_row(printer->tree, row);
+    const struct holder_row *only = holder_row_joined(&printer->writer, printer->tree, row);
+    const char *name = holder_name(printer->tree, holder);
+    bool is_joined = only && printer->cut.depth;
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    text_append_clipped(&text, is_joined ? path_of(printer, only, 1) : name,
+                        page->style->all_frames ? SIZE_MAX : 2 * NAME_BYTES);
+    print_figures(printer, row->retained, 0);
+    page_format(page, INK_PLAIN, "%s", holder->sharer_count ? "shared by " : "");
+    page_format(page, holder->rank == RANK_LOST ? INK_BAD : INK_STRONG, "%s", buffer_text(&text));
+    page_format(page, INK_PLAIN, "%s%s", holder->rank == RANK_WEAK ? " (weak)" : "",
+                is_joined ? "  " : "\n");
+    if (is_joined)
+        print_objects(printer, only);
+    print_children(printer, is_joined ? only : row, 1);
+}
+
+struct holders_cut holders_cut_for_text(const struct holder_tree *tree)
+{
+    return (struct holders_cut){
+        .holders = 10, .children = 5, .depth = 10, .least_bytes = tree->total.bytes / 50};
+}
+
+void holders_text(struct page *page, const struct holder_tree *tree, struct holders_cut cut)
+{
+    const struct inspection *inspection = tree->shapes.inspection;
+    if (!tree->holder_count) {
+        page_format(page, INK_PLAIN, "There is no %s to show.\n",
+                    snapshot_noun(inspection->snapshot));
+        return;
+    }
+    SCOPED(printer_deinit)
+    struct printer printer = {
+        .page = page,
+        .tree = tree,
+        .inspection = inspection,
+        .cut = cut,
+        .writer.shapes = &tree->shapes,
+        .bytes_columns = max_u64(strlen(text_count(tree->total.bytes).text), strlen("Retained")),
+        .count_columns = max_u64(strlen(text_count(tree->total.blocks).text), strlen("Objects"))};
+    page_format(page, INK_FAINT, "%*s       %*s  Holder\n", printer.bytes_columns, "Retained",
+                printer.count_columns, inspection->snapshot->runtime ? "Objects" : "Blocks");
+    struct amount rest = tree->total;
+    size_t shown = 0;
+    for (; shown < min_u64(tree->holder_count, cut.holders); shown++) {
+        const struct holder_row *row = holder_row_at(tree, shown);
+        if (shown >= LEAST_HOLDERS && row->retained.bytes < cut.least_bytes / SMALL_HOLDER_SHARE)
+            break;
+        print_holder(&printer, row);
+        rest =
+            (struct amount){rest.bytes - row->retained.bytes, rest.blocks - row->retained.blocks};
+    }
+    if (rest.blocks) {
+        print_figures(&printer, rest, 0);
+        page_format(page, INK_FAINT, "and %s\n",
+                    text_counted(tree->holder_count - shown, "smaller holder").text);
+    }
+}
+
+static void write_children(struct printer *printer, const struct holder_row *row)
+{
+    struct json *json = printer->json;
+    json_begin_array(json, "children");
+    for (uint32_t i = 0; i < row->child_count && i < printer->cut.children; i++) {
+        const struct holder_row *child = holder_row_at(printer->tree, row->first_child + i);
+        const struct shape *shape = holder_row_shape(printer->tree, child);
+        if (shape->depth > printer->cut.depth || child->retained.bytes < printer->cut.least_bytes)
+            break;
+        json_begin_object(json, NULL);
+        json_string(json, "name", path_of(printer, child, 1));
+        json_amount(json, "retained", child->retained);
+        json_amount(json, "own", child->own);
+        json_begin_object(json, "example");
+        snapshot_json_object(json, printer->inspection, shape->example);
+        json_end_object(json);
+        write_children(printer, child);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void holders_json(struct json *json, const struct holder_tree *tree, struct holders_cut cut)
+{
+    static const char *const ranks[] = {"root", "root", "weak", "lost"};
+    const struct inspection *inspection = tree->shapes.inspection;
+    SCOPED(printer_deinit)
+    struct printer printer = {NULL, json, tree, inspection, cut, .writer.shapes = &tree->shapes};
+    json_begin_array(json, "holders");
+    for (uint32_t i = 0; i < tree->holder_count && i < cut.holders; i++) {
+        const struct holder_row *row = holder_row_at(tree, i);
+        const struct holder *holder = holder_of_row(tree, row);
+        json_begin_object(json, NULL);
+        json_string(json, "name", holder_name(tree, holder));
+        json_string(json, "kind", holder->sharer_count ? "shared" : ranks[holder->rank]);
+        json_begin_array(json, "shared_by");
+        for (uint32_t j = 0; j < holder->sharer_count && j < MOST_SHARERS; j++)
+            json_string(
+                json, NULL,
+                holder_name(tree, &inspection->dominators.holders.items[holder->sharers[j]]));
+        json_end_array(json);
+        json_amount(json, "retained", row->retained);
+        write_children(&printer, row);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void holders_append_next(const struct holder_tree *tree, struct buffer *out)
+{
+    for (uint32_t i = 0; i < tree->holder_count; i++) {
+        const struct holder *holder = holder_of_row(tree, holder_row_at(tree, i));
+        if (holder->rank != RANK_LOST) {
+            filter_append_quoted(out, FIELD_HOLDER, holder_name(tree, holder));
+            return;
+        }
+    }
+}

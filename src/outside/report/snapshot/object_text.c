@@ -1,0 +1,100 @@
+#include "report/snapshot/object_text.h"
+
+#include <inttypes.h>
+
+#include "analysis/graph/path_text.h"
+#include "report/stack_text.h"
+
+enum {
+    STEP_BYTES = 60,
+    MOST_FRAMES = 6,
+    DUMP_BYTES = 256,
+    LINE_BYTES = 16
+};
+
+void object_text_list(struct page *page, const struct inspection *inspection,
+                      const struct listed_object *items, struct range range)
+{
+    const struct heap_graph *graph = &inspection->snapshot->graph;
+    if (range.start < range.end)
+        page_format(page, INK_FAINT, "%4s  %14s %9s %9s\n", "", "Address", "Size", "Retains");
+    SCOPED(buffer_deinit) struct buffer step = {0};
+    for (size_t i = range.start; i < range.end; i++, step.count = 0) {
+        uint32_t object = items[i].object;
+        page_format(page, INK_STRONG, "%4zu", i + 1);
+        page_format(page, INK_PLAIN, "  %#14" PRIx64 " %9s %9s  ", graph->addresses.items[object],
+                    text_size(graph->sizes.items[object]).text,
+                    text_size(inspection_value(inspection, object, FIELD_RETAINED)).text);
+        if (items[i].step < STEP_FROM_CLOSURE)
+            step_append_pointer(page->recording, &step, items[i].step);
+        text_append_clipped(&page->text, buffer_text(&step), STEP_BYTES);
+        page_format(page, INK_PLAIN, "%s", step.count ? "  " : "");
+        page_object(page, inspection, object, false);
+        page_format(page, INK_PLAIN, "\n");
+    }
+}
+
+static void print_origin(struct page *page, const struct inspection *inspection, uint32_t object)
+{
+    uint64_t era = inspection_value(inspection, object, FIELD_ERA);
+    uint64_t age = inspection_value(inspection, object, FIELD_AGE);
+    uint64_t costs = inspection_value(inspection, object, FIELD_CC);
+    if (era != SUBJECT_UNKNOWN)
+        page_format(page, INK_PLAIN, "Made in era %" PRIu64 "%s%s%s\n", era,
+                    age == SUBJECT_UNKNOWN ? "" : ", ",
+                    age == SUBJECT_UNKNOWN ? "" : text_duration(age).text,
+                    age == SUBJECT_UNKNOWN ? "" : " before the snapshot");
+    for (size_t depth = 0; costs < NO_INDEX && depth < MOST_FRAMES; depth++) {
+        const struct cost_centre *centre = &inspection->snapshot->cost_centres.items[costs];
+        page_format(page, INK_PLAIN, "    ");
+        page_string(page, centre->name);
+        page_format(page, INK_PLAIN, "\n");
+        costs = centre->caller;
+    }
+    uint32_t site = snapshot_site(inspection->snapshot, object);
+    if (site == NO_INDEX)
+        return;
+    struct group group = group_of_site(&page->recording->sites.items[site]);
+    stack_text_print(page, &group, (struct grouping){.grain = GRAIN_STACK, .depth = WHOLE_STACK},
+                     MOST_FRAMES);
+}
+
+void object_text_describe(struct page *page, const struct inspection *inspection, uint32_t object)
+{
+    const struct snapshot *snapshot = inspection->snapshot;
+    uint32_t position = inspection->dominators.positions[object];
+    page_format(page, INK_STRONG, "%#" PRIx64, snapshot->graph.addresses.items[object]);
+    page_format(page, INK_PLAIN, "  %s  ", text_size(snapshot->graph.sizes.items[object]).text);
+    page_object(page, inspection, object, false);
+    page_format(page, INK_PLAIN, "\nIt retains %s. Its holder is ",
+                snapshot_amount(snapshot, inspection->retained[position]).text);
+    page_string(page, inspection->dominators.holders.items[inspection->holders[position]].name);
+    page_format(page, INK_PLAIN, ".\n");
+    print_origin(page, inspection, object);
+}
+
+void object_text_dump(struct page *page, const struct snapshot *snapshot, uint32_t object)
+{
+    const uint8_t *bytes = (const uint8_t *)snapshot->data.items;
+    for (uint32_t before = 0; before < object; before++)
+        bytes += snapshot->graph.sizes.items[before];
+    uint64_t size = snapshot->graph.sizes.items[object];
+    size_t shown = page->style->all_frames ? size : min_u64(size, DUMP_BYTES);
+    for (size_t line = 0; line < shown; line += LINE_BYTES) {
+        char letters[LINE_BYTES + 1] = {0};
+        page_format(page, INK_FAINT, "%+6zd ", (ssize_t)line);
+        for (size_t i = 0; i < LINE_BYTES; i++) {
+            page_format(page, INK_PLAIN, "%s", i % 8 ? " " : "  ");
+            if (line + i >= shown) {
+                page_format(page, INK_PLAIN, "  ");
+                continue;
+            }
+            uint8_t byte = bytes[line + i];
+            page_format(page, INK_PLAIN, "%02x", byte);
+            letters[i] = (char)(byte >= ' ' && byte <= '~' ? byte : '.');
+        }
+        page_format(page, INK_PLAIN, "  %s\n", letters);
+    }
+    if (shown < size)
+        page_format(page, INK_FAINT, "... and %s\n", text_counted(size - shown, "more byte").text);
+}

@@ -1,0 +1,225 @@
+#include "report/snapshot/series_report.h"
+
+#include <string.h>
+
+#include "report/profile/summary.h"
+#include "report/snapshot/census_report.h"
+
+enum {
+    MOST_BANDS = 8,
+    CHART_COLUMNS = 24,
+    KEY_BYTES = 70,
+};
+
+static const struct band_filter all_bands;
+
+static struct census census_at(const struct recording *recording, size_t index, enum field field)
+{
+    struct census census = {.fields = {field}, .key_count = 1};
+    census_add_bands(&census, recording, index, &all_bands);
+    census_rank(&census);
+    return census;
+}
+
+void series_page_title(struct page *page, size_t index)
+{
+    const struct series *series = &page->recording->series;
+    summary_append_command(page);
+    page_format(page, INK_PLAIN, ", census %zu of %zu, at %s: %s\n", index + 1,
+                series->censuses.count, text_duration(series->censuses.items[index].time_us).text,
+                text_size(series_bytes(series, index)).text);
+}
+
+void series_json_moment(struct json *json, const struct series *series, size_t index)
+{
+    json_begin_object(json, "census");
+    json_number(json, "number", index + 1);
+    json_number(json, "of", series->censuses.count);
+    json_number(json, "time_us", series->censuses.items[index].time_us);
+    json_end_object(json);
+}
+
+/* The bytes of one key, or of the whole heap. */
+struct course {
+    struct census_key key;
+    uint64_t columns[CHART_COLUMNS]; /* the most in each share of the censuses */
+    uint64_t most, chosen;
+};
+
+DEFINE_VECTOR(course_vector, struct course)
+
+struct chart {
+    struct strings names;
+    struct map by_key;
+    struct course_vector courses;
+    struct course whole;
+    size_t column_count;
+};
+
+static void chart_deinit(struct chart *chart)
+{
+    strings_deinit(&chart->names);
+    map_deinit(&chart->by_key);
+    course_vector_deinit(&chart->courses);
+}
+
+static void course_add(struct course *course, size_t column, uint64_t bytes, bool is_chosen)
+{
+    course->columns[column] = max_u64(course->columns[column], bytes);
+    course->most = max_u64(course->most, bytes);
+    course->chosen = is_chosen ? bytes : course->chosen;
+}
+
+static int compare_courses(const void *left, const void *right)
+{
+    const struct course *a = left, *b = right;
+    return a->most != b->most ? compare_u64(b->most, a->most)
+                              : compare_u64(a->key.name, b->key.name);
+}
+
+static void chart_fill(struct chart *chart, const struct recording *recording, size_t chosen)
+{
+    const struct series *series = &recording->series;
+    enum field field = series_default_key(series);
+    size_t count = series->censuses.count;
+    chart->column_count = min_u64(count, CHART_COLUMNS);
+    for (size_t index = 0; index < count; index++) {
+        SCOPED(census_deinit) struct census census = census_at(recording, index, field);
+        size_t column = index * chart->column_count / count;
+        course_add(&chart->whole, column, census.total.bytes, index == chosen);
+        VECTOR_EACH (row, &census.rows) {
+            struct census_key key = {
+                strings_intern(&chart->names, strings_get(&census.strings, row->keys[0].name)),
+                strings_intern(&chart->names, strings_get(&census.strings, row->keys[0].detail))};
+            uint32_t place = map_intern(&chart->by_key, key.name, key.detail, chart->courses.count);
+            if (place == chart->courses.count)
+                course_vector_push(&chart->courses, (struct course){.key = key});
+            course_add(&chart->courses.items[place], column, row->amount.bytes, index == chosen);
+        }
+    }
+    VECTOR_SORT(&chart->courses, compare_courses);
+}
+
+static void print_course(struct page *page, const struct chart *chart, const struct course *course)
+{
+    page_format(page, INK_PLAIN, "%10s  %10s  ", text_size(course->chosen).text,
+                text_size(course->most).text);
+    for (size_t i = 0; i < chart->column_count; i++)
+        page_format(page, INK_PLAIN, "%s",
+                    course->columns[i] ? text_bar(course->columns[i], course->most) : " ");
+    page_format(page, INK_PLAIN, "%*s",
+                (int)(max_u64(chart->column_count, strlen("Course")) - chart->column_count + 2),
+                "");
+}
+
+static void print_chart(struct page *page, size_t index)
+{
+    const struct series *series = &page->recording->series;
+    SCOPED(chart_deinit) struct chart chart = {0};
+    chart_fill(&chart, page->recording, index);
+    enum field field = series_default_key(series);
+    AUTO(free)
+    char *moment =
+        memory_format("At %s", text_duration(series->censuses.items[index].time_us).text);
+    page_format(page, INK_FAINT, "%10s  %10s  %-*s  By %s\n", moment, "Most",
+                (int)chart.column_count, "Course", field_name(field));
+    print_course(page, &chart, &chart.whole);
+    page_format(page, INK_STRONG, "the whole heap\n");
+    for (size_t i = 0; i < min_u64(chart.courses.count, MOST_BANDS); i++) {
+        struct census_key key = chart.courses.items[i].key;
+        print_course(page, &chart, &chart.courses.items[i]);
+        page_name(page, strings_get(&chart.names, key.name), KEY_BYTES);
+        page_format(page, INK_PLAIN, "%s", field == FIELD_SIZE ? " B" : key.detail ? "  (" : "");
+        if (key.detail) {
+            page_name(page, strings_get(&chart.names, key.detail), KEY_BYTES);
+            page_format(page, INK_PLAIN, ")");
+        }
+        page_format(page, INK_PLAIN, "\n");
+    }
+    if (chart.courses.count > MOST_BANDS)
+        page_format(page, INK_FAINT, "and %s\n",
+                    text_counted(chart.courses.count - MOST_BANDS, "smaller band").text);
+}
+
+static void print_biography(struct page *page, size_t index)
+{
+    const struct band_vector *bands = &page->recording->series.bands;
+    SCOPED(band_filter_deinit) struct band_filter closures = {NEW_ARRAY(bool, bands->count)};
+    for (size_t i = 0; i < bands->count; i++) {
+        const char *use = recording_text(page->recording, bands->items[i].keys[BAND_BIOGRAPHY]);
+        closures.accepted[i] = use && strcmp(use, "(malloc)") != 0;
+    }
+    page_format(page, INK_PLAIN,
+                "\nThe biography so far. The censuses that it numbers are GHC's own (+RTS -i).\n");
+    for (size_t key_count = 1; key_count <= 2; key_count++) {
+        SCOPED(census_deinit)
+        struct census census = {
+            .fields = {key_count == 1 ? FIELD_BIOGRAPHY : FIELD_IDLE, FIELD_CONSTRUCTOR},
+            .key_count = key_count};
+        census_add_bands(&census, page->recording, index, &closures);
+        census_rank(&census);
+        page_format(page, INK_PLAIN, "\n");
+        census_text(page, &census, MOST_BANDS);
+    }
+}
+
+void series_report_print(FILE *out, const struct recording *recording, size_t index,
+                         const struct report_style *style)
+{
+    const struct series *series = &recording->series;
+    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    page_format(&page, INK_STRONG, "dowse: ");
+    summary_append_command(&page);
+    if (series->is_ghc_profile)
+        page_format(&page, INK_PLAIN, ", as GHC profiled its heap\n");
+    else
+        summary_append_ending(&page);
+    page_warnings(&page);
+    size_t count = series->censuses.count;
+    page_format(&page, INK_PLAIN, "%s %s, from %s to %s.\n\n", text_count(count).text,
+                count == 1 ? "census" : "censuses",
+                text_duration(series->censuses.items[0].time_us).text,
+                text_duration(series->censuses.items[count - 1].time_us).text);
+    print_chart(&page, index);
+    bool has_biography = series_has_key(series, BAND_IDLE);
+    if (has_biography)
+        print_biography(&page, index);
+    VECTOR_EACH (remark, &recording->remarks) {
+        page_format(&page, INK_PLAIN, "\n");
+        page_string(&page, *remark);
+        page_format(&page, INK_PLAIN, "\n");
+    }
+    if (has_biography)
+        page_next(&page, "By cost centre", "census", "--by biography,cc");
+    else
+        page_next(&page, count > 1 ? "What grew" : "All the bands", count > 1 ? "diff" : "census",
+                  "");
+    page_write(&page, out);
+}
+
+static void write_census(struct json *json, const char *key, const struct recording *recording,
+                         size_t index, enum field field)
+{
+    SCOPED(census_deinit) struct census census = census_at(recording, index, field);
+    json_begin_object(json, key);
+    json_number(json, "time_us", recording->series.censuses.items[index].time_us);
+    census_json(json, &census, SIZE_MAX);
+    json_end_object(json);
+}
+
+void series_report_json(FILE *out, const struct recording *recording, size_t index)
+{
+    const struct series *series = &recording->series;
+    struct json *json = &(struct json){.out = out};
+    json_begin_object(json, NULL);
+    recording_json_members(json, recording);
+    series_json_moment(json, series, index);
+    if (series_has_key(series, BAND_IDLE))
+        write_census(json, "biography", recording, index, FIELD_IDLE);
+    enum field field = series_default_key(series);
+    json_begin_array(json, "censuses");
+    for (size_t i = 0; i < series->censuses.count; i++)
+        write_census(json, NULL, recording, i, field);
+    json_end_array(json);
+    json_end_object(json);
+}

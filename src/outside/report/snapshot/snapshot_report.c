@@ -1,0 +1,120 @@
+#include "report/snapshot/snapshot_report.h"
+
+#include "report/findings/leaks_text.h"
+#include "report/snapshot/census_report.h"
+#include "report/snapshot/haskell_report.h"
+#include "report/snapshot/holders_report.h"
+
+enum {
+    MOST_ROWS = 5,
+    /* A shorter chain of thunks is no news. */
+    LEAST_THUNKS = 100
+};
+
+static struct holders_cut cut_for(const struct holder_tree *tree)
+{
+    return (struct holders_cut){MOST_ROWS, 2, 8, tree->total.bytes / 10 + 1};
+}
+
+static void take_census(struct census *census, const struct inspection *inspection)
+{
+    *census = (struct census){.fields = {inspection_default_key(inspection)}, .key_count = 1};
+    census_add_objects(census, inspection, NULL);
+    census_rank(census);
+}
+
+static void print_long_thunks(struct page *page, const struct inspection *inspection)
+{
+    SCOPED(thunk_chains_vector_deinit) struct thunk_chains_vector chains = {0};
+    thunk_chains_find(inspection, &chains);
+    if (!chains.count || chains.items[0].longest.blocks < LEAST_THUNKS)
+        return;
+    page_format(page, INK_PLAIN, "\n");
+    thunks_text(page, inspection, &chains, 1);
+}
+
+void snapshot_report_print(FILE *out, const struct inspection *inspection,
+                           const struct report_style *style)
+{
+    SCOPED(page_deinit) struct page page = page_init(inspection->recording, style);
+    struct totals totals = totals_of(page.recording);
+    page_format(&page, INK_STRONG, "dowse: ");
+    snapshot_page_begin(&page, inspection);
+    if (inspection->snapshot->runtime) {
+        page_string(&page, inspection->snapshot->runtime);
+        page_format(&page, INK_PLAIN, ". Of the malloc heap:\n");
+    }
+    leaks_text_totals(&page, &totals);
+    SCOPED(holder_tree_deinit) struct holder_tree tree;
+    holder_tree_init(&tree, inspection, NULL);
+    page_format(&page, INK_PLAIN, "\n");
+    holders_text(&page, &tree, cut_for(&tree));
+    SCOPED(census_deinit) struct census census;
+    take_census(&census, inspection);
+    page_format(&page, INK_PLAIN, "\n");
+    census_text(&page, &census, MOST_ROWS);
+    if (inspection->snapshot->runtime)
+        print_long_thunks(&page, inspection);
+    page_advice(&page);
+    page_next(&page, "Who holds what, in full", "holders", "");
+    page_write(&page, out);
+}
+
+void snapshot_report_json(FILE *out, const struct inspection *inspection)
+{
+    struct json *json = &(struct json){.out = out};
+    snapshot_json_begin(json, inspection);
+    if (inspection->snapshot->usable_sizes) {
+        recording_json_leak_totals(json, "leaks", inspection->recording);
+        snapshot_json_list(json, inspection->recording);
+    } else {
+        recording_json_report_members(json, inspection->recording);
+    }
+    SCOPED(holder_tree_deinit) struct holder_tree tree;
+    holder_tree_init(&tree, inspection, NULL);
+    holders_json(json, &tree, cut_for(&tree));
+    json_end_object(json);
+}
+
+void snapshot_leaks_print(FILE *out, const struct inspection *inspection,
+                          const struct census *records, size_t limit,
+                          const struct report_style *style)
+{
+    SCOPED(page_deinit) struct page page = page_init(inspection->recording, style);
+    struct totals totals = totals_of(inspection->recording);
+    snapshot_page_begin(&page, inspection);
+    leaks_text_totals(&page, &totals);
+    if (records->rows.count) {
+        page_format(&page, INK_PLAIN, "\n");
+        census_text(&page, records, limit);
+        page_format(&page, INK_PLAIN,
+                    "\nTo see where they were allocated, start the program with 'dowse run'.\n");
+        page_next(&page, "How the lost blocks hang together", "holders",
+                  "--where 'leak != reachable'");
+    } else {
+        page_next(&page, "Who holds what is reachable", "holders", "");
+    }
+    page_write(&page, out);
+}
+
+void snapshot_leaks_json(FILE *out, const struct inspection *inspection,
+                         const struct census *records, size_t limit)
+{
+    struct json *json = &(struct json){.out = out};
+    snapshot_json_begin(json, inspection);
+    recording_json_leak_totals(json, "totals", inspection->recording);
+    json_amount(json, "selected", records->total);
+    json_begin_array(json, "records");
+    for (size_t i = 0; i < records->rows.count && i < limit; i++) {
+        const struct census_row *row = &records->rows.items[i];
+        json_begin_object(json, NULL);
+        json_string(json, "kind", strings_get(&records->strings, row->keys[0].name));
+        json_number(json, "bytes", row->amount.bytes);
+        json_number(json, "blocks", row->amount.blocks);
+        json_number(json, "size", row->amount.bytes / row->amount.blocks);
+        json_raw(json, "stack", "[]");
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+}

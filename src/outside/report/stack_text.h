@@ -1,0 +1,19 @@
+/* A stack as lines of a page, with what would distract folded away. */
+#pragma once
+
+#include "analysis/sites/groups.h"
+#include "report/page.h"
+
+/** Writes the frames that the sites of @group share, innermost first. The first of the program's
+ *  own is marked and quoted. After @most_frames the rest is counted, but the marked frame is always
+ *  shown. With the style's all_frames nothing is folded or left out. */
+void stack_text_print(struct page *page, const struct group *group, struct grouping grouping,
+                      size_t most_frames);
+
+/** Writes ", from NAME": what the owner of a whole stack called, such as malloc, strdup or
+ *  std::vector<int>::push_back. Nothing if the sites of @group may differ in that. */
+void stack_text_origin(struct page *page, const struct group *group, struct grouping grouping);
+
+/** The same two for one whole stack. @allocator may be NO_INDEX. */
+void stack_text_print_whole(struct page *page, uint32_t stack, size_t most_frames);
+void stack_text_origin_whole(struct page *page, uint32_t stack, uint32_t allocator);

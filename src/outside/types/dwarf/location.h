@@ -1,0 +1,43 @@
+/* Where a variable is, by its DWARF location. Only the forms that name storage are understood: a
+ * value that the debugger would have to compute holds nothing alive. */
+#pragma once
+
+#include "target/target.h"
+#include "types/dwarf/die.h"
+
+enum {
+    MOST_PIECES = 16
+};
+
+enum piece_kind {
+    PIECE_MEMORY,
+    PIECE_REGISTER,
+    PIECE_CONSTANT,
+};
+
+struct piece {
+    enum piece_kind kind;
+    uint64_t offset, bytes; /* within the variable; all the rest of it if UINT32_MAX */
+    uint64_t where;         /* an address, a register's DWARF number, or the constant */
+};
+
+struct location {
+    struct piece pieces[MOST_PIECES];
+    unsigned count;
+    bool is_thread_local;
+};
+
+/** Zeroed, it gives the addresses of static variables as the file has them. */
+struct location_context {
+    const struct target *target;
+    uint64_t bias, thread_block;
+
+    /* For a frame only. */
+    const uint64_t *registers;
+    uint32_t known_registers; /* a bit for each */
+    uint64_t file_pc, cfa, frame_base;
+};
+
+/** False if no part of the variable is anywhere. */
+bool location_evaluate(Dwarf_Attribute *attribute, const struct location_context *context,
+                       struct location *out);

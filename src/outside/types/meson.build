@@ -1,0 +1,8 @@
+sources += files(
+  'allocated.c',
+  'dwarf/dwarf_open.c', 'dwarf/location.c', 'dwarf/mentions.c', 'dwarf/module.c', 'dwarf/unit.c',
+  'guess.c',
+  'languages/cxx.c', 'languages/cxx_containers.c', 'languages/rust.c', 'languages/rust_pointers.c',
+  'languages/storage.c',
+  'pointers.c', 'shape.c', 'spelling.c', 'type.c', 'types.c', 'variables.c', 'vtables.c', 'walk.c',
+)

@@ -1,0 +1,354 @@
+#include "types/shape.h"
+
+#include "types/languages/cxx.h"
+#include "types/languages/rust.h"
+#include "types/pointers.h"
+
+enum {
+    MOST_UNROLLED_SLOTS = 4 /* `child[2]` is quicker to follow as two pointers */
+};
+
+struct place shape_start(struct walk *walk)
+{
+    struct shape *shape = arena_allocate(&walk->arena, sizeof *shape);
+    shape_vector_push(&walk->shapes, shape);
+    return (struct place){walk, shape, .text = TEXT_NOTHING};
+}
+
+struct shape *shape_of(struct walk *walk, struct type *type, uint32_t text)
+{
+    uint32_t index = map_intern(&walk->shape_by_text, (uintptr_t)type, text, walk->shapes.count);
+    if (index == walk->shapes.count) {
+        struct place place = shape_start(walk);
+        place.type = type;
+        place.text = text;
+        place.is_last = text == TEXT_ARROW || text == TEXT_NOTHING;
+        place.is_named = !place.is_last;
+        shape_add(place);
+    }
+    return walk->shapes.items[index];
+}
+
+struct slot *shape_add_slot(struct place place, follow_function *follow)
+{
+    struct slot slot = {follow, place.offset, place.type->bytes,
+                        place.text == TEXT_ARROW ? TEXT_NOTHING : place.text, .type = place.type};
+    size_t index = slot_vector_push(&place.shape->slots, slot);
+    return &place.shape->slots.items[index];
+}
+
+struct place place_part(struct place place, struct member part)
+{
+    place.type = part.type;
+    place.offset += part.offset;
+    place.depth++;
+    return place;
+}
+
+struct place place_named(struct place place, const char *name)
+{
+    place.text = walk_text(place.walk, "%s%s%s", strings_get(&place.walk->texts, place.text),
+                           place.text == TEXT_ARROW ? "" : ".", name);
+    return place;
+}
+
+bool shape_covers(const struct shape *shape, uint64_t offset)
+{
+    VECTOR_EACH (slot, &shape->slots)
+        if (offset >= slot->offset && offset - slot->offset < slot->bytes)
+            return true;
+    return false;
+}
+
+/* Older C says `items[1]` where it means `items[]`. */
+static bool is_flexible(const struct type *array)
+{
+    return array->dialect != DIALECT_RUST && array->count <= 1;
+}
+
+bool shape_is_open(struct type *type)
+{
+    for (unsigned depth = 0; depth < DEEPEST_NESTING && type->kind == TYPE_STRUCT; depth++) {
+        const struct member_vector *members = type_members(type);
+        if (!members->count)
+            return false;
+        type = members->items[members->count - 1].type;
+    }
+    return type->kind == TYPE_ARRAY && is_flexible(type);
+}
+
+/* The shape of the value alone, as if it started a block. */
+static struct shape *separate_shape(struct place place)
+{
+    place.shape = shape_start(place.walk).shape;
+    place.offset = 0;
+    place.is_last = false;
+    shape_add(place);
+    return place.shape;
+}
+
+static void follow_array(struct walk *walk, struct slot *slot, struct spot spot)
+{
+    uint64_t bytes =
+        min_u64(slot->bytes, spot.source->bytes - min_u64(spot.at, spot.source->bytes));
+    walk_elements(walk, spot.source, slot->inner, type_target(slot->type)->bytes,
+                  (struct range){spot.at, spot.at + bytes});
+}
+
+static void add_array(struct place place)
+{
+    struct place element = place_part(place, (struct member){.type = type_target(place.type)});
+    if (element.type->kind == TYPE_SCALAR)
+        return;
+    element.text =
+        place.text == TEXT_ARROW
+            ? TEXT_ELEMENT
+            : walk_text(place.walk, "%s[i]", strings_get(&place.walk->texts, place.text));
+    struct shape *inner = separate_shape(element);
+    bool is_open = place.is_last && is_flexible(place.type);
+    if (!inner->slots.count)
+        return;
+    if (!is_open && place.type->count * inner->slots.count <= MOST_UNROLLED_SLOTS) {
+        for (uint64_t i = 0; i < place.type->count; i++) {
+            VECTOR_EACH (slot, &inner->slots) {
+                size_t copy = slot_vector_push(&place.shape->slots, *slot);
+                place.shape->slots.items[copy].offset += place.offset + i * element.type->bytes;
+            }
+        }
+        return;
+    }
+    struct slot *slot = shape_add_slot(place, follow_array);
+    slot->inner = inner;
+    if (is_open)
+        slot->bytes = UINT64_MAX;
+}
+
+/* Only the object's vtable knows where a virtual base is. */
+static void follow_virtual_base(struct walk *walk, struct slot *slot, struct spot spot)
+{
+    uint64_t vtable;
+    if (!spot_word(walk, spot, 0, &vtable) || !program_module(&walk->program, vtable))
+        return;
+    uint64_t at = spot.at + target_word(walk->program.target, vtable - slot->fields[0]);
+    if (at < spot.source->bytes)
+        walk_shape(walk, spot.source, slot->inner, at);
+}
+
+static void add_virtual_base(struct place place, const struct member *base)
+{
+    struct shape *inner = separate_shape(place_part(place, *base));
+    if (!inner->slots.count)
+        return;
+    struct slot *slot = shape_add_slot(place, follow_virtual_base);
+    slot->bytes = UINT64_MAX;
+    slot->inner = inner;
+    slot->fields[0] = base->offset;
+}
+
+static struct place member_place(struct place place, const struct member *member)
+{
+    const char *name = member->name;
+    if (name && place.type->dialect == DIALECT_RUST)
+        name = rust_member_name(place.type, name);
+    else if (name && place.type->dialect == DIALECT_CXX)
+        name = cxx_member_name(place.type, name);
+    place.is_named = name;
+    return place_part(name ? place_named(place, name) : place, *member);
+}
+
+static void add_members(struct place place)
+{
+    const struct member_vector *members = type_members(place.type);
+    bool is_last = place.is_last;
+    VECTOR_EACH (member, members) {
+        place.is_last = is_last && member == &members->items[members->count - 1];
+        if (member->is_virtual)
+            add_virtual_base(place, member);
+        else if (member->type->kind != TYPE_SCALAR)
+            shape_add(member_place(place, member));
+    }
+}
+
+/* Several members may be pointers here. They bear the union's name, if it has one, and lead on if
+ * they agree on the type. */
+static void follow_union_pointer(struct walk *walk, const struct slot *slot,
+                                 const struct source *source, uint32_t edge, struct type *type)
+{
+    struct pointer pointer = pointer_at(walk, slot, source, edge);
+    pointer.type = type;
+    if (!slot->fields[0])
+        pointer.label = &walk->spare_label;
+    pointers_follow(walk, pointer);
+}
+
+/* Nothing says which member of a union is in use. A word is given to a member only if no other one
+ * could have put it there. */
+static void follow_union_word(struct walk *walk, struct slot *slot, struct spot spot, uint32_t edge)
+{
+    struct slot *chosen = NULL;
+    unsigned candidates = 0;
+    bool are_pointers = true, agree = true;
+    uint64_t offset = source_edge_at(spot.source, edge) - spot.at;
+    VECTOR_EACH (member, &slot->inner->slots) {
+        bool is_pointer = member->follow == pointers_follow_plain;
+        if (offset < member->offset || offset - member->offset >= member->bytes ||
+            (is_pointer && !pointers_may_be(walk, member, spot.source, edge)))
+            continue;
+        are_pointers &= is_pointer;
+        agree &= !chosen || type_equals(chosen->type, member->type);
+        chosen = member;
+        candidates++;
+    }
+    if (candidates == 1)
+        walk_shape(walk, spot.source, &(struct shape){{chosen, 1, 1}}, spot.at);
+    else if (candidates && are_pointers)
+        follow_union_pointer(walk, slot, spot.source, edge,
+                             agree ? type_target(chosen->type) : NULL);
+}
+
+static void follow_union(struct walk *walk, struct slot *slot, struct spot spot)
+{
+    for (uint32_t edge = spot.edge; source_edge_at(spot.source, edge) < spot.at + slot->bytes;
+         edge++)
+        if (!spot.source->labels[edge])
+            follow_union_word(walk, slot, spot, edge);
+}
+
+static void add_union(struct place place)
+{
+    struct place members = place;
+    members.shape = shape_start(place.walk).shape;
+    members.offset = 0;
+    members.is_last = false;
+    add_members(members);
+    if (!members.shape->slots.count)
+        return;
+    struct slot *slot = shape_add_slot(place, follow_union);
+    slot->inner = members.shape;
+    slot->fields[0] = place.is_named;
+}
+
+struct condition {
+    uint64_t tag_offset, value_offset;
+    unsigned tag_bytes;
+    struct range values;
+};
+
+static void follow_if(struct walk *walk, struct slot *slot, struct spot spot)
+{
+    const struct condition *condition = slot->details;
+    uint64_t tag;
+    if (walk_read(walk, spot.source, spot.at + condition->tag_offset, condition->tag_bytes, &tag) &&
+        range_contains(condition->values, tag))
+        walk_shape(walk, spot.source, slot->inner, spot.at + condition->value_offset);
+}
+
+void shape_add_if(struct place whole, uint64_t offset, unsigned bytes, struct range values,
+                  struct place value)
+{
+    struct shape *inner = separate_shape(value);
+    if (!inner->slots.count)
+        return;
+    struct condition condition = {offset, value.offset - whole.offset, bytes, values};
+    struct slot *slot = shape_add_slot(whole, follow_if);
+    slot->inner = inner;
+    slot->details = arena_copy(&whole.walk->arena, &condition, sizeof condition);
+}
+
+/* A variant of a Rust enum. The one without a tag has its own data in the tag's place. */
+struct variant {
+    bool has_tag;
+    uint64_t tag;
+    struct shape *shape;
+};
+
+DEFINE_VECTOR(variant_vector, struct variant)
+
+static void follow_enum(struct walk *walk, struct slot *slot, struct spot spot)
+{
+    const struct variant *variants = slot->details, *chosen = NULL;
+    uint64_t tag = 0, tag_bytes = slot->fields[1];
+    if (tag_bytes && !walk_read(walk, spot.source, spot.at + slot->fields[0], tag_bytes, &tag))
+        return;
+    for (const struct variant *variant = variants; variant < variants + slot->fields[2]; variant++)
+        if (variant->has_tag ? variant->tag == tag : !chosen)
+            chosen = variant;
+    if (chosen)
+        walk_shape(walk, spot.source, chosen->shape, spot.at);
+}
+
+static bool read_variant(struct place place, Dwarf_Die *die, uint64_t tag_bytes,
+                         struct variant *out)
+{
+    Dwarf_Die child;
+    Dwarf_Attribute attribute;
+    Dwarf_Block wide;
+    struct member member;
+    if (dwarf_tag(die) != DW_TAG_variant || dwarf_child(die, &child) ||
+        !type_read_member(place.type, &child, &member))
+        return false;
+    out->has_tag = dwarf_attr(die, DW_AT_discr_value, &attribute);
+    out->tag = die_number(die, DW_AT_discr_value, 0);
+    if (out->has_tag && dwarf_formblock(&attribute, &wide) == 0)
+        memcpy(&out->tag, wide.data, min_u64(wide.length, 8));
+    if (tag_bytes < 8)
+        out->tag &= (UINT64_C(1) << 8 * tag_bytes) - 1;
+    member.name = dwarf_diename(&member.type->die);
+    out->shape = separate_shape(member_place(place, &member));
+    return true;
+}
+
+static void add_enum(struct place place, Dwarf_Die *part)
+{
+    Dwarf_Die tag_die;
+    struct member tag = {0};
+    if (die_follow(part, DW_AT_discr, &tag_die) && !type_read_member(place.type, &tag_die, &tag))
+        return;
+    uint64_t tag_bytes = tag.type ? min_u64(tag.type->bytes, 8) : 0;
+    SCOPED(variant_vector_deinit) struct variant_vector variants = {0};
+    bool has_slots = false;
+    DIE_EACH_CHILD (child, part) {
+        struct variant variant;
+        if (read_variant(place, &child, tag_bytes, &variant)) {
+            variant_vector_push(&variants, variant);
+            has_slots |= variant.shape->slots.count > 0;
+        }
+    }
+    if (!has_slots)
+        return;
+    struct slot *slot = shape_add_slot(place, follow_enum);
+    slot->details =
+        arena_copy(&place.walk->arena, variants.items, variants.count * sizeof *variants.items);
+    slot->fields[0] = tag.offset;
+    slot->fields[1] = tag_bytes;
+    slot->fields[2] = variants.count;
+}
+
+static void add_rust_struct(struct place place)
+{
+    if (rust_add(place))
+        return;
+    add_members(place);
+    DIE_EACH_CHILD (child, &place.type->die)
+        if (dwarf_tag(&child) == DW_TAG_variant_part)
+            add_enum(place, &child);
+}
+
+void shape_add(struct place place)
+{
+    struct type *type = place.type;
+    if (!type || place.depth > DEEPEST_NESTING || (type->bytes < 8 && !shape_is_open(type)))
+        return;
+    if (type->kind == TYPE_POINTER && type->dialect == DIALECT_RUST)
+        rust_add_pointer(place);
+    else if (type->kind == TYPE_POINTER)
+        pointers_add(place, pointers_follow_plain);
+    else if (type->kind == TYPE_ARRAY)
+        add_array(place);
+    else if (type->kind == TYPE_STRUCT && type->dialect == DIALECT_RUST)
+        add_rust_struct(place);
+    else if (type->kind == TYPE_STRUCT && (type->dialect == DIALECT_C || !cxx_add(place)))
+        add_members(place);
+    else if (type->kind == TYPE_UNION && type->dialect != DIALECT_RUST) /* MaybeUninit is one */
+        add_union(place);
+}

@@ -1,8 +1,0 @@
-/* The code that the probe adds to each block. These are members of its `struct probe`. */
-#pragma once
-
-#include "engine/emit.h"
-
-void calls_before_instruction(struct emitter *code, struct block_plan *plan, unsigned index);
-void calls_after_instruction(struct emitter *code, struct block_plan *plan, unsigned index);
-void calls_abandoned(struct engine_thread *thread, uint64_t note, unsigned done);

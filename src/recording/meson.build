@@ -1,6 +1,0 @@
-sources += files('recording.c')
-sources += files('container.c', 'file.c', 'output.c', 'table.c', 'validate.c')
-libraries += dependency('libzstd')
-sources += files('heap_graph.c', 'snapshot.c')
-sources += files('packed.c', 'snapshot_file.c')
-sources += files('series.c')

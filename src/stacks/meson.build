@@ -1,1 +1,0 @@
-stack_sources = files('site_cache.c', 'walker.c')
