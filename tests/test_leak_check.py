@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from recorded import amount, child_of, functions, leaks, record, text, waiting
-from support import ROOT, build, dowse, dowse_json, execute
+from support import DOWSE, ROOT, build, check, dowse, dowse_json, execute
 
 LEVELS = ["-O0", "-O2"]
 
@@ -151,3 +151,25 @@ def test_figures_equal_memchecks():
     lost = dowse_json("leaks", recording)["totals"]["definite"]
     assert lost == amount(*figures(r"definitely lost: (\S+) bytes in (\S+) blocks"))
     assert lost["blocks"] == 16
+
+
+def test_the_verdict_is_the_same_on_one_core_as_on_all():
+    Path("a.c").write_text("""#include <stdlib.h>
+        void **lists[3];
+        int main(void) {
+            for (int i = 0; i < 300000; i++) {
+                void **node = calloc(3, 8);
+                node[2] = lists[i % 3];
+                lists[i % 3] = node;
+            }
+            lists[1] += 1;
+            lists[2] = NULL;
+        }""")
+    program = build(Path("a.c").resolve())
+    cores = sorted(os.sched_getaffinity(0))
+    for count in {1, len(cores)}:
+        check("taskset", "-c", ",".join(map(str, cores[:count])),
+              DOWSE, "run", "-o", "it.dowse", program)
+        totals = dowse_json("leaks", "it.dowse")["totals"]
+        assert {kind: totals[kind]["blocks"] for kind in totals} == {
+            "definite": 1, "indirect": 99999, "possible": 100000, "reachable": 100000}

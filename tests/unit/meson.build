@@ -4,6 +4,7 @@ units = [
   'filter',
   'heap_graph',
   'heap',
+  'heap_scan',
   'recording_file',
   'reports',
 ]

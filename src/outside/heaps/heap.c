@@ -1,9 +1,9 @@
 /* The conservative scan: any aligned word whose value lies in an object is a pointer to it. */
 #include "heaps/heap.h"
 
-#include <pthread.h>
 #include <string.h>
 
+#include "base/parallel.h"
 #include "heaps/address_index.h"
 #include "heaps/interior.h"
 #include "heaps/roots.h"
@@ -15,7 +15,7 @@ enum {
     LONGEST_GAP_BYTES = 4096,
     /* From here on it pays to ask which pages of a block were ever written. */
     LARGE_OBJECT_BYTES = 256 << 10,
-    OBJECTS_WORTH_A_THREAD = 100000,
+    PART_OBJECTS = 1 << 16, /* one job's share of the heap */
     FIRST_VECTOR_REGISTER = 17,
     SIEVE_PAGES = 1 << 18,
 };
@@ -27,23 +27,35 @@ struct candidate {
     uint32_t source, word;
 };
 
+/* What the words of a run of objects point to. */
+struct found_edges {
+    struct u32_vector edges, edge_words;
+    struct interior_vector interiors;
+};
+
+struct object_scan {
+    const struct heap *heap;
+    const struct address_index *index;
+    uint32_t part_objects;
+    struct found_edges *found; /* for each part */
+};
+
 /* The scan of a run of objects, by one thread. */
-struct part {
+struct scan_part {
     const struct heap *heap;
     const struct address_index *index;
     struct range objects;
     struct window *window;
-    struct u32_vector edges, edge_words;
-    struct interior_vector interiors;
+    struct found_edges found;
     size_t batch_count;
     struct candidate batch[2 * BATCH_WORDS];
 };
 
-static void resolve_batch(struct part *part)
+static void resolve_batch(struct scan_part *part)
 {
     const struct address_index *index = part->index;
     uint32_t *edge_counts = part->heap->graph->first_edges + 1;
-    u32_vector_reserve(&part->edges, part->batch_count);
+    u32_vector_reserve(&part->found.edges, part->batch_count);
     for (size_t i = 0; i < part->batch_count; i++) {
         if (i + 16 < part->batch_count)
             prefetch(address_index_cell(index, part->batch[i + 16].value));
@@ -53,12 +65,12 @@ static void resolve_batch(struct part *part)
             continue;
         if (unlikely(edge & EDGE_INTERIOR) &&
             interior_may_own(part->heap, edge_object(edge), candidate->value))
-            interior_vector_push(&part->interiors,
+            interior_vector_push(&part->found.interiors,
                                  (struct interior_pointer){candidate->value, edge_object(edge),
-                                                           part->edges.count, false});
+                                                           part->found.edges.count, false});
         if (part->heap->detailed)
-            u32_vector_push(&part->edge_words, candidate->word);
-        part->edges.items[part->edges.count++] = edge;
+            u32_vector_push(&part->found.edge_words, candidate->word);
+        part->found.edges.items[part->found.edges.count++] = edge;
         edge_counts[candidate->source]++;
     }
     part->batch_count = 0;
@@ -73,7 +85,8 @@ static inline struct range words_of(const struct heap *heap, uint32_t object)
 }
 
 /* How far to read from @address, to get the objects that follow closely in the same call. */
-static uint64_t read_ahead(const struct part *part, uint32_t object, uint64_t address, uint64_t end)
+static uint64_t read_ahead(const struct scan_part *part, uint32_t object, uint64_t address,
+                           uint64_t end)
 {
     /* In a dense heap a few looks far ahead settle it. */
     for (uint32_t stride = 256; stride > 0; stride /= 16) {
@@ -88,7 +101,7 @@ static uint64_t read_ahead(const struct part *part, uint32_t object, uint64_t ad
     return end;
 }
 
-static inline void scan_words(struct part *part, uint32_t object, struct range range)
+static inline void scan_words(struct scan_part *part, uint32_t object, struct range range)
 {
     struct window *window = part->window;
     const struct range span = part->index->span;
@@ -115,12 +128,18 @@ static inline void scan_words(struct part *part, uint32_t object, struct range r
     }
 }
 
-static void *scan_part(void *argument)
+static void scan_part(void *context, size_t number)
 {
-    struct part *part = argument;
+    const struct object_scan *scan = context;
+    AUTO(free) struct scan_part *part = NEW(struct scan_part);
+    part->heap = scan->heap;
+    part->index = scan->index;
+    part->objects.start = number * scan->part_objects;
+    part->objects.end =
+        min_u64(part->objects.start + scan->part_objects, heap_graph_count(scan->heap->graph));
     SCOPED(range_vector_deinit) struct range_vector used = {0};
     AUTO(free) struct window *window = part->window = window_create(part->heap->target);
-    u32_vector_reserve(&part->edges, part->objects.end - part->objects.start);
+    u32_vector_reserve(&part->found.edges, part->objects.end - part->objects.start);
     for (uint32_t object = part->objects.start; object < part->objects.end; object++) {
         struct range range = words_of(part->heap, object);
         if (likely(range.end < range.start + LARGE_OBJECT_BYTES)) {
@@ -133,7 +152,7 @@ static void *scan_part(void *argument)
             scan_words(part, object, *piece);
     }
     resolve_batch(part);
-    return NULL;
+    scan->found[number] = part->found;
 }
 
 static void append_all(struct u32_vector *to, struct u32_vector *from)
@@ -149,40 +168,31 @@ static void append_all(struct u32_vector *to, struct u32_vector *from)
     u32_vector_deinit(from);
 }
 
-static void gather_part(struct heap_graph *graph, struct part *part,
+static void gather_part(struct heap_graph *graph, struct found_edges *found,
                         struct interior_vector *interiors)
 {
-    VECTOR_EACH (pointer, &part->interiors) {
+    VECTOR_EACH (pointer, &found->interiors) {
         pointer->place += graph->edges.count;
         interior_vector_push(interiors, *pointer);
     }
-    interior_vector_deinit(&part->interiors);
-    append_all(&graph->edges, &part->edges);
-    append_all(&graph->edge_words, &part->edge_words);
+    interior_vector_deinit(&found->interiors);
+    append_all(&graph->edges, &found->edges);
+    append_all(&graph->edge_words, &found->edge_words);
 }
 
+/* The parts are gathered in order, so it does not matter which thread scanned which. */
 static void scan_objects(const struct heap *heap, const struct address_index *index,
                          struct interior_vector *interiors)
 {
     struct heap_graph *graph = heap->graph;
     uint32_t count = heap_graph_count(graph);
-    uint32_t middle = count < OBJECTS_WORTH_A_THREAD ? count : count / 2;
+    uint32_t part_objects = heap->part_objects ? heap->part_objects : PART_OBJECTS;
+    size_t part_count = ((size_t)count + part_objects - 1) / part_objects;
     graph->first_edges = NEW_ARRAY(uint32_t, (size_t)count + 1);
-    AUTO(free) struct part *parts = NEW_ARRAY(struct part, 2);
-    for (unsigned i = 0; i < 2; i++) {
-        parts[i].heap = heap;
-        parts[i].index = index;
-        parts[i].objects = i ? (struct range){middle, count} : (struct range){0, middle};
-    }
-    pthread_t second;
-    bool is_parallel = middle < count && pthread_create(&second, NULL, scan_part, &parts[1]) == 0;
-    scan_part(&parts[0]);
-    if (is_parallel)
-        pthread_join(second, NULL);
-    else
-        scan_part(&parts[1]);
-    gather_part(graph, &parts[0], interiors);
-    gather_part(graph, &parts[1], interiors);
+    AUTO(free) struct found_edges *found = NEW_ARRAY(struct found_edges, part_count);
+    parallel_for(part_count, scan_part, &(struct object_scan){heap, index, part_objects, found});
+    for (size_t i = 0; i < part_count; i++)
+        gather_part(graph, &found[i], interiors);
     for (uint32_t object = 0; object < count; object++)
         graph->first_edges[object + 1] += graph->first_edges[object];
 }

@@ -33,6 +33,7 @@ struct heap {
     struct range_vector not_roots; /* the allocator's memory, and dowse's; in any order */
     const uint8_t *site_origins;   /* an `enum origin` for each site, or NULL */
     enum origin origin;            /* of every object, if that is NULL */
+    uint32_t part_objects; /* how many objects a thread takes at a time; 0 for the default */
     bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */
     bool detailed;    /* keep what only a snapshot needs */
 };
@@ -40,7 +41,8 @@ struct heap {
 /** Lists the target's threads as roots. */
 void heap_add_threads(struct heap *heap);
 
-/** Finds the graph's roots and edges, on both cores if the heap is large. */
+/** Finds the graph's roots and edges, on all cores if the heap is large. The result is the same on
+ *  any number of them. */
 struct error *heap_scan(struct heap *heap);
 
 /** Releases what the heap owns, which is neither the target nor the graph. */

@@ -23,7 +23,7 @@ static bool is_stack_of(const struct target *target, const struct target_mapping
            thread->sp < thread->thread_pointer;
 }
 
-struct search {
+struct root_search {
     const struct heap *heap;
     struct range_vector holes; /* by start */
     size_t next_hole;
@@ -35,7 +35,7 @@ struct search {
     bool *occupied;
 };
 
-static void add_used(struct search *search, const struct target_mapping *mapping,
+static void add_used(struct root_search *search, const struct target_mapping *mapping,
                      struct root_range root)
 {
     search->used.count = 0;
@@ -48,7 +48,7 @@ static void add_used(struct search *search, const struct target_mapping *mapping
 }
 
 /* Ranges must come in order of address. */
-static void add_around_holes(struct search *search, const struct target_mapping *mapping,
+static void add_around_holes(struct root_search *search, const struct target_mapping *mapping,
                              struct root_range root)
 {
     uint64_t next = root.range.start, end = root.range.end;
@@ -66,7 +66,7 @@ static void add_around_holes(struct search *search, const struct target_mapping 
     }
 }
 
-static void add_mapping(struct search *search, size_t index)
+static void add_mapping(struct root_search *search, size_t index)
 {
     const struct target *target = search->heap->target;
     const struct target_mapping *mapping = &target->mappings.items[index];
@@ -84,7 +84,7 @@ static void add_mapping(struct search *search, size_t index)
     add_around_holes(search, mapping, (struct root_range){range, ROOT_MEMORY, 0});
 }
 
-static void place_threads(struct search *search)
+static void place_threads(struct root_search *search)
 {
     const struct target *target = search->heap->target;
     VECTOR_EACH (thread, &search->heap->threads) {
@@ -107,7 +107,7 @@ void roots_find_ranges(const struct heap *heap, struct root_range_vector *out)
     size_t count = heap->target->mappings.count;
     AUTO(free) const struct root_thread **owners = NEW_ARRAY(const struct root_thread *, count);
     AUTO(free) bool *occupied = NEW_ARRAY(bool, count);
-    struct search search = {.heap = heap, .out = out, .owners = owners, .occupied = occupied};
+    struct root_search search = {.heap = heap, .out = out, .owners = owners, .occupied = occupied};
     VECTOR_EACH (hole, &heap->not_roots)
         range_vector_push(&search.holes, *hole);
     ranges_normalise(&search.holes);

@@ -13,7 +13,7 @@ enum {
     CODE_AFTER_BYTES = 128,
 };
 
-struct piece {
+struct module_piece {
     uint64_t address;
     struct bytes bytes;
 };
@@ -25,7 +25,7 @@ bool ghc_read_text(const struct target *target, uint64_t address, char *out, siz
 
 /* The address that a `mov $ADDRESS, reg` or a `lea OFFSET(%rip), reg` gives, if its opcode is at
  * @at. Otherwise 0. */
-static inline uint64_t loaded_address(struct piece code, size_t at)
+static inline uint64_t loaded_address(struct module_piece code, size_t at)
 {
     const uint8_t *opcode = code.bytes.start + at;
     int32_t operand;
@@ -41,7 +41,7 @@ static inline uint64_t loaded_address(struct piece code, size_t at)
     return code.address + at + 6 + operand;
 }
 
-static uint64_t find_use(struct piece code, uint64_t address)
+static uint64_t find_use(struct module_piece code, uint64_t address)
 {
     for (size_t at = 0; at < code.bytes.count; at++)
         if (loaded_address(code, at) == address)
@@ -49,7 +49,7 @@ static uint64_t find_use(struct piece code, uint64_t address)
     return 0;
 }
 
-static uint64_t find_heading(struct piece data)
+static uint64_t find_heading(struct module_piece data)
 {
     static const char heading[] = " [(\"GHC RTS\", \"YES\")";
     const uint8_t *found = memmem(data.bytes.start, data.bytes.count, heading, strlen(heading));
@@ -69,7 +69,7 @@ static uint64_t search(const struct target *target, struct range module, uint64_
         for (uint64_t end = mapping->range.end; end > mapping->range.start;) {
             uint64_t start = end - min_u64(end - mapping->range.start, PIECE_BYTES);
             size_t count = target_read(target, start, buffer, end - start + OVERLAP_BYTES);
-            struct piece piece = {start, {buffer, count}};
+            struct module_piece piece = {start, {buffer, count}};
             uint64_t found = heading ? find_use(piece, heading) : find_heading(piece);
             if (found)
                 return found;
@@ -92,7 +92,7 @@ static bool identify_module(const struct target *target, struct range module, st
     if (!use)
         return false;
     uint8_t buffer[CODE_BEFORE_BYTES + CODE_AFTER_BYTES];
-    struct piece code = {use - CODE_BEFORE_BYTES, {buffer, 0}};
+    struct module_piece code = {use - CODE_BEFORE_BYTES, {buffer, 0}};
     code.bytes.count = target_read(target, code.address, buffer, sizeof buffer);
 
     *out = (struct ghc_build){.module = module};

@@ -20,7 +20,7 @@ struct hasher {
     struct u32_vector text;
 };
 
-enum role {
+enum content_role {
     ROLE_OTHER,
     ROLE_BYTES,
     ROLE_CELL,
@@ -33,7 +33,7 @@ enum cell_state {
     CELL_IS_SHARED /* the tail of several */
 };
 
-static enum role role_of(const struct ghc_memory *memory, const struct ghc_info *info)
+static enum content_role role_of(const struct ghc_memory *memory, const struct ghc_info *info)
 {
     char name[32];
     if (info && info->type == GHC_ARR_WORDS)
@@ -45,7 +45,7 @@ static enum role role_of(const struct ghc_memory *memory, const struct ghc_info 
     return strcmp(name, "ghc-prim:GHC.Types.:") == 0 ? ROLE_CELL : ROLE_OTHER;
 }
 
-static enum role role_at(const struct hasher *hasher, uint32_t number)
+static enum content_role role_at(const struct hasher *hasher, uint32_t number)
 {
     return number == NO_INDEX ? ROLE_OTHER
                               : hasher->roles[hasher->join->types[number] - hasher->first_type];
@@ -155,7 +155,7 @@ void ghc_add_contents(const struct join *join, const struct ghc_marks *marks,
     SCOPED(u32_vector_deinit) struct u32_vector cells = {0};
     for (uint32_t number = 0; number < join->count; number++) {
         uint64_t unused = 0;
-        enum role role = role_at(&hasher, number);
+        enum content_role role = role_at(&hasher, number);
         if (role == ROLE_BYTES)
             add_bytes(&hasher, number);
         if (role != ROLE_CELL || character_of(&hasher, number, &unused) == NO_INDEX)

@@ -8,7 +8,7 @@ enum {
     FIRST_STABLE_POINTERS = 8,
 };
 
-struct search {
+struct runtime_search {
     struct ghc_runtime *runtime;
     const struct target *target;
 };
@@ -67,7 +67,7 @@ bool ghc_is_capability(const struct ghc_runtime *runtime, const struct target *t
                           target_word(target, address + runtime->build.layout->capability.nursery));
 }
 
-static bool is_capability(const struct search *search, uint64_t address, uint32_t number)
+static bool is_capability(const struct runtime_search *search, uint64_t address, uint32_t number)
 {
     uint64_t place = address + search->runtime->build.layout->capability.number;
     return ghc_is_capability(search->runtime, search->target, address) &&
@@ -75,7 +75,8 @@ static bool is_capability(const struct search *search, uint64_t address, uint32_
 }
 
 /* The only capability of a program is a static variable. */
-static void find_static_capability(const struct search *search, const struct data_segment *data)
+static void find_static_capability(const struct runtime_search *search,
+                                   const struct data_segment *data)
 {
     struct ghc_runtime *runtime = search->runtime;
     size_t nursery = runtime->build.layout->capability.nursery / 8;
@@ -86,7 +87,7 @@ static void find_static_capability(const struct search *search, const struct dat
 }
 
 /* Whether a variable with this value may point to memory from malloc. */
-static bool may_be_allocated(const struct search *search, uint64_t value)
+static bool may_be_allocated(const struct runtime_search *search, uint64_t value)
 {
     if (value % 8 != 0 || range_contains(search->runtime->heap, value) ||
         range_contains(search->runtime->build.module, value))
@@ -95,7 +96,7 @@ static bool may_be_allocated(const struct search *search, uint64_t value)
     return mapping && mapping->writable && mapping->path[0] != '/';
 }
 
-static void extend_capabilities(const struct search *search, uint64_t array)
+static void extend_capabilities(const struct runtime_search *search, uint64_t array)
 {
     struct u64_vector *known = &search->runtime->capabilities;
     for (uint32_t number = 0;; number++) {
@@ -108,7 +109,8 @@ static void extend_capabilities(const struct search *search, uint64_t array)
 }
 
 /* Their array is static in some versions, and allocated in others. */
-static void find_listed_capabilities(const struct search *search, const struct data_segment *data)
+static void find_listed_capabilities(const struct runtime_search *search,
+                                     const struct data_segment *data)
 {
     const struct u64_vector *known = &search->runtime->capabilities;
     for (size_t i = 0; i < data->count; i++) {
@@ -120,7 +122,7 @@ static void find_listed_capabilities(const struct search *search, const struct d
     }
 }
 
-static bool is_closure(const struct search *search, uint64_t pointer)
+static bool is_closure(const struct runtime_search *search, uint64_t pointer)
 {
     if (range_contains(search->runtime->heap, pointer))
         return true;
@@ -130,7 +132,7 @@ static bool is_closure(const struct search *search, uint64_t pointer)
 }
 
 /* An entry is a closure, or a link of the free list, which one NULL ends. */
-static bool is_stable_table(const struct search *search, struct range table)
+static bool is_stable_table(const struct runtime_search *search, struct range table)
 {
     size_t count = (table.end - table.start) / 8, nulls = 0;
     AUTO(free) uint64_t *entries = NEW_ARRAY(uint64_t, count);
@@ -147,7 +149,7 @@ static bool is_stable_table(const struct search *search, struct range table)
 
 /* A part of the table may link to a later part, so each size is tried whatever the last one gave.
  * Tables that it has outgrown, and its free list, look like smaller ones. */
-static void try_stable_table(const struct search *search, uint64_t start)
+static void try_stable_table(const struct runtime_search *search, uint64_t start)
 {
     const struct target_mapping *mapping = target_find_mapping(search->target, start);
     size_t statics = 0;
@@ -170,7 +172,7 @@ static void try_stable_table(const struct search *search, uint64_t start)
 }
 
 /* The runtime frees them as it shuts down, and free overwrites the number of the first. */
-static bool has_generations(const struct search *search)
+static bool has_generations(const struct runtime_search *search)
 {
     SCOPED(ghc_blocks_deinit) struct ghc_blocks blocks;
     ghc_blocks_read(&blocks, search->target, search->runtime->heap);
@@ -200,7 +202,7 @@ struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *targe
 
     SCOPED(ghc_data_deinit) struct data_segment_vector data = {0};
     ghc_read_data(target, runtime->build.module, false, &data);
-    struct search search = {runtime, target};
+    struct runtime_search search = {runtime, target};
     VECTOR_EACH (segment, &data)
         for (size_t i = 0; i < segment->count; i++)
             if (may_be_allocated(&search, segment->words[i]))

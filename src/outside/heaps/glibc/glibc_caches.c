@@ -22,7 +22,7 @@ static const struct cache_layout layouts[] = {
     {LARGEST_CACHE_BYTES, 2, MOST_BINS, true} /* from 2.42 */
 };
 
-struct search {
+struct cache_search {
     const struct target *target;
     struct heap_graph *graph;
     uint8_t *is_free;        /* for each object */
@@ -37,7 +37,8 @@ static int compare_addresses(const void *left, const void *right)
 
 /* The object at @address, if it is not known to be free and has @usable_bytes, which 0 leaves open.
  */
-static uint32_t find_block(const struct search *search, uint64_t address, uint64_t usable_bytes)
+static uint32_t find_block(const struct cache_search *search, uint64_t address,
+                           uint64_t usable_bytes)
 {
     const struct u64_vector *addresses = &search->graph->addresses;
     if (address % 16 != 0 ||
@@ -53,13 +54,13 @@ static uint32_t find_block(const struct search *search, uint64_t address, uint64
     return !usable_bytes || search->graph->sizes.items[object] == usable_bytes ? object : NO_INDEX;
 }
 
-static void mark_free(struct search *search, uint32_t object)
+static void mark_free(struct cache_search *search, uint32_t object)
 {
     search->is_free[object] = true;
     u32_vector_push(&search->found, object);
 }
 
-static void unmark_from(struct search *search, size_t count)
+static void unmark_from(struct cache_search *search, size_t count)
 {
     while (search->found.count > count)
         search->is_free[search->found.items[--search->found.count]] = false;
@@ -72,7 +73,7 @@ struct free_list {
 };
 
 /* Returns the block whose link is broken, or 0. */
-static uint64_t follow_links(struct search *search, struct free_list list, bool are_mixed)
+static uint64_t follow_links(struct cache_search *search, struct free_list list, bool are_mixed)
 {
     uint64_t address = 0;
     for (uint32_t object = list.first; object != NO_INDEX;) {
@@ -89,7 +90,7 @@ static uint64_t follow_links(struct search *search, struct free_list list, bool 
 /* Marks the blocks of a list, and returns whether it is whole. From glibc 2.32 on each link is
  * mixed with its own address. The wrong reading may lead to a block by chance, but hardly to an
  * end. */
-static bool follow_list(struct search *search, struct free_list list)
+static bool follow_list(struct cache_search *search, struct free_list list)
 {
     size_t before = search->found.count;
     if (!follow_links(search, list, true))
@@ -116,7 +117,7 @@ struct cache_reading {
     bool has_entries; /* some list is not empty */
 };
 
-static struct cache_reading follow_cache(struct search *search, uint32_t cache,
+static struct cache_reading follow_cache(struct cache_search *search, uint32_t cache,
                                          const struct cache_layout *layout)
 {
     uint8_t bytes[LARGEST_CACHE_BYTES] = {0};
@@ -145,7 +146,7 @@ static struct cache_reading follow_cache(struct search *search, uint32_t cache,
 
 /* A block that no thread claims is a cache only if all its counts are right: a child of fork has
  * the caches of threads that it lacks. */
-static void try_cache(struct search *search, uint32_t object, bool is_claimed)
+static void try_cache(struct cache_search *search, uint32_t object, bool is_claimed)
 {
     for (size_t i = 0; i < ARRAY_COUNT(layouts); i++) {
         if (search->graph->sizes.items[object] - layouts[i].usable_bytes > MOST_SLACK_BYTES ||
@@ -162,7 +163,7 @@ static void try_cache(struct search *search, uint32_t object, bool is_claimed)
     }
 }
 
-static void follow_fastbins(struct search *search, struct range heads)
+static void follow_fastbins(struct cache_search *search, struct range heads)
 {
     for (unsigned bin = 0; bin < (heads.end - heads.start) / 8; bin++) {
         uint64_t chunk = target_word(search->target, heads.start + bin * UINT64_C(8));
@@ -191,7 +192,7 @@ uint64_t glibc_caches_remove(const struct target *target, const struct glibc_are
     if (!graph->addresses.count)
         return 0;
     AUTO(free) uint8_t *is_free = memory_sparse_array(graph->addresses.count, 1);
-    struct search search = {.target = target, .graph = graph, .is_free = is_free};
+    struct cache_search search = {.target = target, .graph = graph, .is_free = is_free};
     VECTOR_EACH (arena, arenas)
         follow_fastbins(&search, arena->fastbins);
     VECTOR_EACH (block, thread_locals) {
