@@ -68,7 +68,7 @@ static size_t string_bytes(size_t address)
     DEFINE_HEAD(name)                                                                              \
     {                                                                                              \
         return foreign_allocate(&(struct foreign_call){next_##name, {a, b, c, d}}, size, CALLER(), \
-                                LEDGER_##allocator);                                               \
+                                ALLOCATOR_##allocator);                                            \
     }
 
 #define DEFINE_RESIZES(name, size)                                                                \

@@ -20,7 +20,7 @@ static bool is_inner_call(struct caller caller)
 
 /* The thread is not marked busy during the call, since an exception would leave it so. */
 void *foreign_allocate(const struct foreign_call *call, size_t size, struct caller caller,
-                       enum ledger_allocator allocator)
+                       enum allocator allocator)
 {
     if (is_inner_call(caller))
         return make_call(call);
@@ -44,7 +44,7 @@ void *foreign_resize(const struct foreign_call *call, size_t size, struct caller
     if (!thread)
         return make_call(call);
     struct resize resize =
-        record_resize_begin(thread, (void *)call->arguments[0], size, caller, LEDGER_REALLOC);
+        record_resize_begin(thread, (void *)call->arguments[0], size, caller, ALLOCATOR_REALLOC);
     void *block = make_call(call);
     record_resize_end(thread, &resize, block, size);
     thread_leave(thread);
@@ -56,7 +56,7 @@ void foreign_note_resize(void *block, size_t size, struct caller caller)
     struct thread_state *thread = thread_enter();
     if (!thread)
         return;
-    struct resize resize = record_resize_begin(thread, block, size, caller, LEDGER_REALLOC);
+    struct resize resize = record_resize_begin(thread, block, size, caller, ALLOCATOR_REALLOC);
     record_resize_end(thread, &resize, block, size);
     thread_leave(thread);
 }

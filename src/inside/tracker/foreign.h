@@ -13,7 +13,7 @@ struct foreign_call {
 
 /** The call may throw. */
 void *foreign_allocate(const struct foreign_call *call, size_t size, struct caller caller,
-                       enum ledger_allocator allocator);
+                       enum allocator allocator);
 
 /** The first argument is the old block, as for realloc. */
 void *foreign_resize(const struct foreign_call *call, size_t size, struct caller caller);

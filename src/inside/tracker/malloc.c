@@ -48,7 +48,7 @@ __attribute__((noinline)) static void *recorded_malloc(size_t size)
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.malloc(size);
-    struct new_request request = new_take_request(size, LEDGER_MALLOC);
+    struct new_request request = new_take_request(size, ALLOCATOR_MALLOC);
     uint32_t site = record_site(thread, request.asked_bytes, CALLER(), request.allocator);
     return finish(thread, site, tracker.next.malloc(size), request.asked_bytes);
 }
@@ -66,7 +66,7 @@ __attribute__((noinline)) static void *recorded_calloc(size_t nmemb, size_t size
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.calloc(nmemb, size);
-    uint32_t site = record_site(thread, nmemb * size, CALLER(), LEDGER_CALLOC);
+    uint32_t site = record_site(thread, nmemb * size, CALLER(), ALLOCATOR_CALLOC);
     void *block = tracker.next.calloc(nmemb, size);
     record_allocation(thread, site, block, nmemb * size);
     thread_leave(thread);
@@ -103,8 +103,7 @@ EXPORTED void free(void *ptr)
         recorded_free(ptr, (uintptr_t)__builtin_return_address(0));
 }
 
-__attribute__((noinline)) static void *reallocate(void *old, size_t size,
-                                                  enum ledger_allocator allocator)
+__attribute__((noinline)) static void *reallocate(void *old, size_t size, enum allocator allocator)
 {
     struct thread_state *thread = thread_enter();
     if (unlikely(!thread))
@@ -120,8 +119,9 @@ __attribute__((noinline)) static void *reallocate(void *old, size_t size,
 
 EXPORTED void *realloc(void *ptr, size_t size)
 {
-    return sampler_has_passed(ptr) && sampler_passes(size) ? tracker.next.realloc(ptr, size)
-                                                           : reallocate(ptr, size, LEDGER_REALLOC);
+    return sampler_has_passed(ptr) && sampler_passes(size)
+               ? tracker.next.realloc(ptr, size)
+               : reallocate(ptr, size, ALLOCATOR_REALLOC);
 }
 
 EXPORTED void *reallocarray(void *ptr, size_t nmemb, size_t size)
@@ -133,29 +133,28 @@ EXPORTED void *reallocarray(void *ptr, size_t nmemb, size_t size)
     /* libc's would call the realloc that the program defines, and so must this. */
     if (tracker_ready() && tracker.ledger.header->layout.malloc_is_bypassed)
         return realloc(ptr, size);
-    return reallocate(ptr, size, LEDGER_REALLOCARRAY);
+    return reallocate(ptr, size, ALLOCATOR_REALLOCARRAY);
 }
 
-static void *call_aligned(enum ledger_allocator allocator, size_t alignment, size_t size,
-                          int *result)
+static void *call_aligned(enum allocator allocator, size_t alignment, size_t size, int *result)
 {
     void *block = NULL;
     switch (allocator) {
-    case LEDGER_POSIX_MEMALIGN:
+    case ALLOCATOR_POSIX_MEMALIGN:
         *result = tracker.next.posix_memalign(&block, alignment, size);
         return *result == 0 ? block : NULL;
-    case LEDGER_ALIGNED_ALLOC:
+    case ALLOCATOR_ALIGNED_ALLOC:
         return tracker.next.aligned_alloc(alignment, size);
-    case LEDGER_MEMALIGN:
+    case ALLOCATOR_MEMALIGN:
         return tracker.next.memalign(alignment, size);
-    case LEDGER_VALLOC:
+    case ALLOCATOR_VALLOC:
         return tracker.next.valloc(size);
     default:
         return tracker.next.pvalloc(size);
     }
 }
 
-static void *allocate_aligned(enum ledger_allocator allocator, size_t alignment, size_t size,
+static void *allocate_aligned(enum allocator allocator, size_t alignment, size_t size,
                               struct caller caller, int *result)
 {
     struct thread_state *thread = thread_enter();
@@ -165,13 +164,14 @@ static void *allocate_aligned(enum ledger_allocator allocator, size_t alignment,
     uint32_t site = record_site(thread, request.asked_bytes, caller, request.allocator);
     void *block = call_aligned(allocator, alignment, size, result);
     return finish(thread, site, block,
-                  allocator == LEDGER_PVALLOC ? align_up(size, PAGE_BYTES) : request.asked_bytes);
+                  allocator == ALLOCATOR_PVALLOC ? align_up(size, PAGE_BYTES)
+                                                 : request.asked_bytes);
 }
 
 EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
     int result = 0;
-    void *block = allocate_aligned(LEDGER_POSIX_MEMALIGN, alignment, size, CALLER(), &result);
+    void *block = allocate_aligned(ALLOCATOR_POSIX_MEMALIGN, alignment, size, CALLER(), &result);
     if (result == 0)
         *memptr = block;
     return result;
@@ -179,22 +179,22 @@ EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size)
 
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
-    return allocate_aligned(LEDGER_ALIGNED_ALLOC, alignment, size, CALLER(), NULL);
+    return allocate_aligned(ALLOCATOR_ALIGNED_ALLOC, alignment, size, CALLER(), NULL);
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
-    return allocate_aligned(LEDGER_MEMALIGN, alignment, size, CALLER(), NULL);
+    return allocate_aligned(ALLOCATOR_MEMALIGN, alignment, size, CALLER(), NULL);
 }
 
 EXPORTED void *valloc(size_t size)
 {
-    return allocate_aligned(LEDGER_VALLOC, 0, size, CALLER(), NULL);
+    return allocate_aligned(ALLOCATOR_VALLOC, 0, size, CALLER(), NULL);
 }
 
 EXPORTED void *pvalloc(size_t size)
 {
-    return allocate_aligned(LEDGER_PVALLOC, 0, size, CALLER(), NULL);
+    return allocate_aligned(ALLOCATOR_PVALLOC, 0, size, CALLER(), NULL);
 }
 
 /* A program that asks may keep pointers past the size that it requested. */

@@ -101,7 +101,7 @@ static void cut_out(const struct thread_state *thread, struct range range)
 
 /* Notes that @range is now mapped by @caller, or if that is NULL that it is about to be unmapped.
  * A signal handler that interrupts this goes unnoted. */
-static void note(struct range range, const struct caller *caller, enum ledger_allocator allocator)
+static void note(struct range range, const struct caller *caller, enum allocator allocator)
 {
     if (range.start >= range.end || wants_lock || !tracker_ready())
         return;
@@ -151,7 +151,7 @@ void *mmap_plain(void *addr, size_t len, int prot, int flags, int fd, off_t offs
 {
     tracker_find_next();
     void *start = next_mmap(addr, len, prot, flags, fd, offset);
-    note(pages_at(start, len), &CALLER(), LEDGER_MMAP);
+    note(pages_at(start, len), &CALLER(), ALLOCATOR_MMAP);
     return start;
 }
 
@@ -161,7 +161,7 @@ EXPORTED void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off_t
 EXPORTED int munmap(void *addr, size_t len)
 {
     tracker_find_next();
-    note(pages_at(addr, len), NULL, LEDGER_MMAP);
+    note(pages_at(addr, len), NULL, ALLOCATOR_MMAP);
     return next_munmap(addr, len);
 }
 
@@ -174,16 +174,16 @@ EXPORTED void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...
     va_end(rest);
     tracker_find_next();
     struct range old = flags & MREMAP_DONTUNMAP ? (struct range){0} : pages_at(addr, old_len);
-    note(old, NULL, LEDGER_MREMAP);
+    note(old, NULL, ALLOCATOR_MREMAP);
     void *start = next_mremap(addr, old_len, new_len, flags, wanted);
-    note(start == MAP_FAILED ? old : pages_at(start, new_len), &CALLER(), LEDGER_MREMAP);
+    note(start == MAP_FAILED ? old : pages_at(start, new_len), &CALLER(), ALLOCATOR_MREMAP);
     return start;
 }
 
 static void note_break(uint64_t before, uint64_t after, struct caller caller)
 {
-    note((struct range){before, after}, &caller, LEDGER_BRK);
-    note((struct range){after, before}, NULL, LEDGER_BRK);
+    note((struct range){before, after}, &caller, ALLOCATOR_BRK);
+    note((struct range){after, before}, NULL, ALLOCATOR_BRK);
 }
 
 EXPORTED void *sbrk(intptr_t delta)

@@ -4,15 +4,15 @@
 #include "tracker/foreign.h"
 
 /* Every form takes a size or a pointer, then at most two more words. */
-#define EACH_NEW(X)                                         \
-    X(_Znwm, LEDGER_NEW, false)                             \
-    X(_ZnwmRKSt9nothrow_t, LEDGER_NEW, false)               \
-    X(_ZnwmSt11align_val_t, LEDGER_NEW, true)               \
-    X(_ZnwmSt11align_val_tRKSt9nothrow_t, LEDGER_NEW, true) \
-    X(_Znam, LEDGER_NEW_ARRAY, false)                       \
-    X(_ZnamRKSt9nothrow_t, LEDGER_NEW_ARRAY, false)         \
-    X(_ZnamSt11align_val_t, LEDGER_NEW_ARRAY, true)         \
-    X(_ZnamSt11align_val_tRKSt9nothrow_t, LEDGER_NEW_ARRAY, true)
+#define EACH_NEW(X)                                            \
+    X(_Znwm, ALLOCATOR_NEW, false)                             \
+    X(_ZnwmRKSt9nothrow_t, ALLOCATOR_NEW, false)               \
+    X(_ZnwmSt11align_val_t, ALLOCATOR_NEW, true)               \
+    X(_ZnwmSt11align_val_tRKSt9nothrow_t, ALLOCATOR_NEW, true) \
+    X(_Znam, ALLOCATOR_NEW_ARRAY, false)                       \
+    X(_ZnamRKSt9nothrow_t, ALLOCATOR_NEW_ARRAY, false)         \
+    X(_ZnamSt11align_val_t, ALLOCATOR_NEW_ARRAY, true)         \
+    X(_ZnamSt11align_val_tRKSt9nothrow_t, ALLOCATOR_NEW_ARRAY, true)
 
 #define EACH_DELETE(X)                     \
     X(_ZdlPv)                              \
@@ -36,7 +36,7 @@ struct next_operator {
 THREAD_LOCAL struct new_request new_request;
 
 /* One operator may be built on another. The first is the program's. */
-static inline void note_request(size_t size, size_t alignment, enum ledger_allocator allocator)
+static inline void note_request(size_t size, size_t alignment, enum allocator allocator)
 {
     if (!new_request.padded_bytes || new_request.asked_bytes != size)
         new_request = (struct new_request){size, align_up(max_u64(size, 1), alignment), allocator};
@@ -44,7 +44,7 @@ static inline void note_request(size_t size, size_t alignment, enum ledger_alloc
 
 __attribute__((noinline)) static void *call_allocators(size_t size, size_t second, size_t third,
                                                        const struct next_operator *next,
-                                                       enum ledger_allocator allocator)
+                                                       enum allocator allocator)
 {
     return foreign_allocate(&(struct foreign_call){next->function, {size, second, third}}, size,
                             CALLER(), allocator);

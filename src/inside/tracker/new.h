@@ -10,14 +10,14 @@
  *  alignment. Its new[] jumps to its new, so the stack does not tell them apart either. */
 struct new_request {
     size_t asked_bytes, padded_bytes;
-    enum ledger_allocator allocator;
+    enum allocator allocator;
 };
 
 /** The operator that is on its way to malloc, or zeros. */
 extern THREAD_LOCAL struct new_request new_request;
 
 /** The request behind a call of @allocator for @size bytes. */
-static inline struct new_request new_take_request(size_t size, enum ledger_allocator allocator)
+static inline struct new_request new_take_request(size_t size, enum allocator allocator)
 {
     if (size != new_request.padded_bytes || !size)
         return (struct new_request){size, size, allocator};

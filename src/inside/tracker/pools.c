@@ -65,8 +65,8 @@ void dowse_listen(enum dowse_request request, const void *address, size_t bytes)
         ledger_writer_stop(&tracker.ledger, ENOMEM);
     else if (request == DOWSE_POOL_ALLOCATED && address)
         hand_out(thread,
-                 &(struct live_block){start, bytes,
-                                      site_cache_find(&thread->sites, CALLER(), LEDGER_POOL), 0});
+                 &(struct live_block){
+                     start, bytes, site_cache_find(&thread->sites, CALLER(), ALLOCATOR_POOL), 0});
     else if (request == DOWSE_POOL_FREED)
         take_back(thread, start);
     else if (request == DOWSE_POOL_RESET)

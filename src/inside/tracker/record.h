@@ -39,7 +39,7 @@ __attribute__((always_inline)) static inline void record_count_free(struct threa
 /** The site of an allocation, or 0 if it is not to be recorded. */
 __attribute__((always_inline)) static inline uint32_t record_site(struct thread_state *thread,
                                                                   size_t size, struct caller caller,
-                                                                  enum ledger_allocator allocator)
+                                                                  enum allocator allocator)
 {
     if (unlikely(tracker.sample_bytes) && !sampler_takes(size))
         return 0;
@@ -114,7 +114,7 @@ struct resize {
 
 __attribute__((always_inline)) static inline struct resize
 record_resize_begin(struct thread_state *thread, void *old, size_t size, struct caller caller,
-                    enum ledger_allocator allocator)
+                    enum allocator allocator)
 {
     struct resize resize = {.site = record_site(thread, size, caller, allocator)};
     resize.was_known = old && record_take(old, &resize.before);

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "base/macros.h"
+#include "ledger/layout/kinds.h"
 
 enum {
     LEDGER_ERRORS_MAX = 10000
@@ -15,27 +15,6 @@ struct check_options {
     bool stops_on_error;
     bool allows_partial_loads;
     bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
-};
-
-/** In the order of the recording's `enum memory_error_kind`. */
-enum ledger_error_kind {
-    LEDGER_USE_AFTER_FREE,
-    LEDGER_OVERFLOW,
-    LEDGER_UNDERFLOW,
-    LEDGER_DOUBLE_FREE,
-    LEDGER_INVALID_FREE,
-    LEDGER_MISMATCH,
-    LEDGER_OVERLAP,
-    LEDGER_WILD,
-    LEDGER_NO_ACCESS,
-};
-
-/** In the order of the recording's `enum memory_access`. */
-enum ledger_access {
-    LEDGER_UNTOUCHED,
-    LEDGER_READ,
-    LEDGER_WRITE,
-    LEDGER_EXECUTE,
 };
 
 /** The header's `asked_error` is the number of a new error until dowse answers with one of these.

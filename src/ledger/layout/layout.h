@@ -151,34 +151,6 @@ struct ledger_node {
     uint32_t site;   /* for the process alone: the first site with this stack, and its allocator */
 };
 
-/** In the order of the recording's `enum allocator`. */
-enum ledger_allocator {
-    LEDGER_MALLOC,
-    LEDGER_CALLOC,
-    LEDGER_REALLOC,
-    LEDGER_REALLOCARRAY,
-    LEDGER_POSIX_MEMALIGN,
-    LEDGER_ALIGNED_ALLOC,
-    LEDGER_MEMALIGN,
-    LEDGER_VALLOC,
-    LEDGER_PVALLOC,
-    LEDGER_NEW,
-    LEDGER_NEW_ARRAY,
-    /* From here on, sites are no part of the heap's totals. */
-    LEDGER_MMAP,
-    LEDGER_MREMAP,
-    LEDGER_BRK,
-    LEDGER_POOL,
-    LEDGER_COPY,
-    LEDGER_PLACE, /* a stack that something else refers to, such as that of a free */
-    LEDGER_ALLOCATOR_COUNT
-};
-
-static inline bool ledger_is_mapping(uint32_t allocator)
-{
-    return allocator >= LEDGER_MMAP && allocator <= LEDGER_BRK;
-}
-
 /** One thread's allocations from one stack. That thread updates it without atomic instructions;
  *  other threads that free its blocks use the `remote` counters. The usual case touches only the
  *  first cache line. */

@@ -2,22 +2,13 @@
  * is counted in instructions. Freestanding. */
 #pragma once
 
-#include "base/macros.h"
+#include "ledger/layout/kinds.h"
 
 enum {
     USAGE_UNIT_BYTES = 64,
     USAGE_COUNTED_BYTES_MAX = 1024, /* larger blocks have no counts for each offset */
     USAGE_LEAST_TAILED_BYTES = 256, /* smaller blocks are taken to be used to their end */
     USAGE_MOMENTS = 128,
-};
-
-/** In the order of the recording's `enum phase`. */
-enum usage_phase {
-    USAGE_LAG,
-    USAGE_USE,
-    USAGE_DRAG,
-    USAGE_VOID,
-    USAGE_PHASE_COUNT
 };
 
 /** One for each slot of the heap. */
@@ -36,8 +27,8 @@ struct usage_tally {
     uint32_t site;     /* 0 in a `struct usage_course` */
     uint32_t units;
     uint64_t lifetime;
-    __uint128_t phases[USAGE_PHASE_COUNT], unused_tail; /* bytes times time */
-    uint64_t moved_bytes, small_growths;                /* by realloc */
+    __uint128_t phases[PHASE_COUNT], unused_tail; /* bytes times time */
+    uint64_t moved_bytes, small_growths;          /* by realloc */
     /* Of the block that dragged most. A block that is still live has no `freed_site`. */
     __uint128_t worst_drag;
     uint64_t last_frame;
@@ -52,13 +43,13 @@ struct usage_course {
     uint64_t unused[2];
     uint32_t site, units;
     uint32_t shift;
-    uint64_t changes[USAGE_MOMENTS + 1][USAGE_PHASE_COUNT]; /* in bytes, since the moment before */
+    uint64_t changes[USAGE_MOMENTS + 1][PHASE_COUNT]; /* in bytes, since the moment before */
 };
 
 static inline void usage_course_halve(struct usage_course *course)
 {
     for (unsigned i = 1; i <= USAGE_MOMENTS; i++)
-        for (unsigned phase = 0; phase < USAGE_PHASE_COUNT; phase++)
+        for (unsigned phase = 0; phase < PHASE_COUNT; phase++)
             course->changes[i][phase] = 2 * i <= USAGE_MOMENTS ? course->changes[2 * i - 1][phase] +
                                                                      course->changes[2 * i][phase]
                                                                : 0;
@@ -71,7 +62,7 @@ static inline uint64_t usage_course_moment(const struct usage_course *course, ui
 }
 
 static inline void usage_add_phase(struct usage_tally *tally, struct usage_course *course,
-                                   enum usage_phase phase, struct range time, uint64_t bytes)
+                                   enum phase phase, struct range time, uint64_t bytes)
 {
     tally->phases[phase] += (__uint128_t)bytes * (time.end - time.start);
     course->changes[usage_course_moment(course, time.start)][phase] += bytes;
@@ -88,14 +79,14 @@ static inline bool usage_add_life(struct usage_tally *tally, struct usage_course
         usage_course_halve(course);
     tally->lifetime += now - born;
     if (!slot->used_bytes) {
-        usage_add_phase(tally, course, USAGE_VOID, (struct range){born, now}, bytes);
+        usage_add_phase(tally, course, PHASE_VOID, (struct range){born, now}, bytes);
         return false;
     }
     uint64_t first = min_u64(max_u64(slot->first_time, born), now);
     uint64_t last = min_u64(max_u64(slot->last_time, first), now);
-    usage_add_phase(tally, course, USAGE_LAG, (struct range){born, first}, bytes);
-    usage_add_phase(tally, course, USAGE_USE, (struct range){first, last}, bytes);
-    usage_add_phase(tally, course, USAGE_DRAG, (struct range){last, now}, bytes);
+    usage_add_phase(tally, course, PHASE_LAG, (struct range){born, first}, bytes);
+    usage_add_phase(tally, course, PHASE_USE, (struct range){first, last}, bytes);
+    usage_add_phase(tally, course, PHASE_DRAG, (struct range){last, now}, bytes);
     if (slot->used_bytes <= bytes / 2)
         tally->unused_tail += (__uint128_t)(bytes - slot->used_bytes) * (now - born);
     __uint128_t drag = (__uint128_t)bytes * (now - last);

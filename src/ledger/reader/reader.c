@@ -152,7 +152,7 @@ void ledger_read_live_bytes(const struct ledger *ledger, struct u64_vector *out)
               (ssize_t)sizeof *piece;
         for (ssize_t i = 0; i < got && out->count < count; i++)
             u64_vector_push(out,
-                            piece[i].allocator >= LEDGER_MMAP
+                            piece[i].allocator >= ALLOCATOR_MMAP
                                 ? OUTSIDE_THE_HEAP
                                 : min_u64(ledger_site_live_bytes(&piece[i]), piece[i].total_bytes));
     }
@@ -203,7 +203,7 @@ bool ledger_site_is_sound(const struct ledger_copy *copy, uint32_t site)
         return false;
     const struct ledger_site *raw = &copy->sites[site];
     return raw->node < copy->counts[LEDGER_NODES] && copy->nodes[raw->node].caller &&
-           raw->thread < copy->counts[LEDGER_THREADS] && raw->allocator < LEDGER_ALLOCATOR_COUNT;
+           raw->thread < copy->counts[LEDGER_THREADS] && raw->allocator <= ALLOCATOR_PLACE;
 }
 
 static void check_errors(struct ledger_copy *copy)
@@ -214,11 +214,11 @@ static void check_errors(struct ledger_copy *copy)
         TERMINATE(error->releaser);
         TERMINATE(error->system_call);
         TERMINATE(error->parameter);
-        if (!ledger_site_is_sound(copy, error->site) || error->kind > LEDGER_NO_ACCESS ||
-            error->access > LEDGER_EXECUTE)
+        if (!ledger_site_is_sound(copy, error->site) || error->kind >= MEMORY_ERROR_KIND_COUNT ||
+            error->access >= MEMORY_ACCESS_COUNT)
             error->count = 0;
         if (!ledger_site_is_sound(copy, error->allocated_site) ||
-            copy->sites[error->allocated_site].allocator == LEDGER_PLACE)
+            copy->sites[error->allocated_site].allocator == ALLOCATOR_PLACE)
             error->allocated_site = 0;
         if (!error->allocated_site || !ledger_site_is_sound(copy, error->freed_site))
             error->freed_site = 0;
@@ -231,7 +231,7 @@ static void check_sites(struct ledger_copy *copy)
         struct ledger_site *site = &copy->sites[i];
         if (!site->total_blocks)
             continue;
-        if (ledger_site_is_sound(copy, i) && site->allocator != LEDGER_PLACE) {
+        if (ledger_site_is_sound(copy, i) && site->allocator != ALLOCATOR_PLACE) {
             settle_counters(site);
         } else {
             site->total_blocks = 0;

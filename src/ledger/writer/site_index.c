@@ -75,7 +75,7 @@ static uint32_t intern_stack(struct site_index *index, struct ledger_writer *wri
 }
 
 uint32_t site_index_intern(struct site_index *index, struct ledger_writer *writer,
-                           const struct ledger_stack *stack, enum ledger_allocator allocator)
+                           const struct ledger_stack *stack, enum allocator allocator)
 {
     uint32_t node = intern_stack(index, writer, stack);
     if (!node)

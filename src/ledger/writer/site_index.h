@@ -30,4 +30,4 @@ struct site_index {
 
 /** 0 if there is no room, which also stops the recording. */
 uint32_t site_index_intern(struct site_index *index, struct ledger_writer *writer,
-                           const struct ledger_stack *stack, enum ledger_allocator allocator);
+                           const struct ledger_stack *stack, enum allocator allocator);

@@ -2,27 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-
-enum memory_error_kind {
-    MEMORY_USE_AFTER_FREE,
-    MEMORY_OVERFLOW,
-    MEMORY_UNDERFLOW,
-    MEMORY_DOUBLE_FREE,
-    MEMORY_INVALID_FREE,
-    MEMORY_MISMATCH,
-    MEMORY_OVERLAP,
-    MEMORY_WILD,      /* in no block and beside none: mostly it ends in a fault */
-    MEMORY_NO_ACCESS, /* the program itself had marked it so, by a client request */
-    MEMORY_ERROR_KIND_COUNT
-};
-
-enum memory_access {
-    MEMORY_UNTOUCHED, /* a release, or an overlap */
-    MEMORY_READ,
-    MEMORY_WRITE,
-    MEMORY_EXECUTE,
-    MEMORY_ACCESS_COUNT
-};
+#include "ledger/layout/kinds.h"
 
 /** The details are those of the first time. The fields for text hold strings, or NO_STRING. */
 struct memory_error {

@@ -70,27 +70,6 @@ struct stack_node {
     uint32_t caller; /* an earlier node, or one of the ends */
 };
 
-/** The function that the innermost frame of a site called. */
-enum allocator {
-    ALLOCATOR_MALLOC,
-    ALLOCATOR_CALLOC,
-    ALLOCATOR_REALLOC,
-    ALLOCATOR_REALLOCARRAY,
-    ALLOCATOR_POSIX_MEMALIGN,
-    ALLOCATOR_ALIGNED_ALLOC,
-    ALLOCATOR_MEMALIGN,
-    ALLOCATOR_VALLOC,
-    ALLOCATOR_PVALLOC,
-    ALLOCATOR_NEW,
-    ALLOCATOR_NEW_ARRAY,
-    ALLOCATOR_MMAP,
-    ALLOCATOR_MREMAP,
-    ALLOCATOR_BRK,
-    ALLOCATOR_POOL,
-    ALLOCATOR_COPY,
-    ALLOCATOR_COUNT
-};
-
 enum leak_kind {
     LEAK_DEFINITE,
     LEAK_INDIRECT,

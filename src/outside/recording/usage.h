@@ -3,14 +3,7 @@
 #pragma once
 
 #include "base/vector.h"
-
-enum phase {
-    PHASE_LAG,  /* allocated, and not yet used */
-    PHASE_USE,  /* from the first use to the last */
-    PHASE_DRAG, /* no longer used, and not yet freed */
-    PHASE_VOID, /* never used */
-    PHASE_COUNT
-};
+#include "ledger/layout/kinds.h"
 
 static inline const char *phase_name(enum phase phase)
 {

@@ -48,7 +48,8 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
     else
         slots_unmap(block->slot);
     struct freed_block freed = {block->live.address, block->live.size_bytes, block->live.site,
-                                block->live.site ? heap_site(thread, LEDGER_PLACE) : 0, releaser};
+                                block->live.site ? heap_site(thread, ALLOCATOR_PLACE) : 0,
+                                releaser};
     quarantine_add(&own->door, &freed);
 }
 
@@ -56,7 +57,7 @@ static void refused(struct engine_thread *thread, uint64_t address, const char *
 {
     check_errors_report(
         thread, heap_caller_frame(thread),
-        (struct mistake){LEDGER_INVALID_FREE, .address = address, .routine = releaser});
+        (struct mistake){MEMORY_INVALID_FREE, .address = address, .routine = releaser});
 }
 
 static void mismatched(struct engine_thread *thread, const struct heap_block *block,
@@ -64,7 +65,7 @@ static void mismatched(struct engine_thread *thread, const struct heap_block *bl
 {
     check_errors_report(
         thread, heap_caller_frame(thread),
-        (struct mistake){LEDGER_MISMATCH, .address = block->live.address, .routine = releaser});
+        (struct mistake){MEMORY_MISMATCH, .address = block->live.address, .routine = releaser});
 }
 
 static bool start(const char *settings, const char *executable, char *const *arguments)
@@ -93,11 +94,11 @@ static void on_routine(struct engine_thread *thread, const void *unused)
     const uint64_t *r = thread->registers;
     uint64_t routine, end = r[RSI] + min_u64(r[RDX], UINT64_MAX - r[RSI]);
     struct unwind_frame frame = heap_program_frame(thread, &routine);
-    struct mistake mistake = {LEDGER_OVERLAP, .address = r[RSI], .size_bytes = r[RDX],
+    struct mistake mistake = {MEMORY_OVERLAP, .address = r[RSI], .size_bytes = r[RDX],
                               .source_address = r[RCX], .routine = redirect_name(routine)};
     if ((uint32_t)r[RDI] != ROUTINE_OVERLAP) {
-        mistake.kind = LEDGER_WILD;
-        mistake.access = (uint32_t)r[RDI] == ROUTINE_READ ? LEDGER_READ : LEDGER_WRITE;
+        mistake.kind = MEMORY_WILD;
+        mistake.access = (uint32_t)r[RDI] == ROUTINE_READ ? MEMORY_READ : MEMORY_WRITE;
         mistake.address = shadow_find((struct range){r[RSI], end});
         mistake.size_bytes = end - mistake.address;
     }
@@ -139,7 +140,7 @@ static void report_buffer(struct engine_thread *thread, const struct system_call
     thread_unwind_frame(thread, &frame);
     check_errors_report(
         thread, frame,
-        (struct mistake){LEDGER_WILD, buffer->is_written ? LEDGER_WRITE : LEDGER_READ, bad_address,
+        (struct mistake){MEMORY_WILD, buffer->is_written ? MEMORY_WRITE : MEMORY_READ, bad_address,
                          buffer->bytes.end - bad_address, .system_call = buffer->call,
                          .parameter = buffer->parameter});
 }

@@ -61,7 +61,7 @@ static void check_range(struct engine_thread *thread, const struct access *acces
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
     check_errors_report(thread, frame,
-                        (struct mistake){LEDGER_WILD, access->writes ? LEDGER_WRITE : LEDGER_READ,
+                        (struct mistake){MEMORY_WILD, access->writes ? MEMORY_WRITE : MEMORY_READ,
                                          bytes.start, bytes.end - bytes.start,
                                          .good_bytes = bad_address - bytes.start});
 }
@@ -203,7 +203,7 @@ static void blame(struct engine_thread *thread, const struct access *access, str
     fault.is_reported = shadow_find(bytes) < bytes.end;
     if (access->shape != ACCESS_PLAIN && fault.address)
         bytes.start = fault.address;
-    fault.mistake.access = access->writes ? LEDGER_WRITE : LEDGER_READ;
+    fault.mistake.access = access->writes ? MEMORY_WRITE : MEMORY_READ;
     fault.mistake.address = bytes.start;
     fault.mistake.size_bytes = bytes.end - bytes.start;
 }
@@ -226,9 +226,9 @@ void check_code_report_fault(struct engine_thread *thread, const struct engine_e
     engine_lock();
     fault.address = ending->fault_address;
     fault.mistake =
-        (struct mistake){LEDGER_WILD, .routine = redirect_name(routine), .signal = ending->signal};
+        (struct mistake){MEMORY_WILD, .routine = redirect_name(routine), .signal = ending->signal};
     if (fetch_instruction(thread->rip, true, &instruction) != DECODED) {
-        fault.mistake.access = LEDGER_EXECUTE;
+        fault.mistake.access = MEMORY_EXECUTE;
         fault.mistake.address = thread->rip;
         frame = frame_before_jump(thread, frame);
         instruction.access_count = 0;

@@ -75,7 +75,7 @@ static struct search find_block(uint64_t address)
 static void classify(struct ledger_error *error, uint64_t bad_address)
 {
     struct search found = find_block(bad_address);
-    bool is_freed = found.block.releaser, is_access = error->kind == LEDGER_WILD;
+    bool is_freed = found.block.releaser, is_access = error->kind == MEMORY_WILD;
     if (found.block.site && (is_access || !found.distance || found.block.address == bad_address)) {
         error->block_address = found.block.address;
         error->block_bytes = found.block.size_bytes;
@@ -84,15 +84,15 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
         if (is_freed)
             memcpy(error->releaser, found.block.releaser, strlen(found.block.releaser));
     }
-    if (error->kind == LEDGER_INVALID_FREE && is_freed && found.block.address == bad_address)
-        error->kind = LEDGER_DOUBLE_FREE;
+    if (error->kind == MEMORY_INVALID_FREE && is_freed && found.block.address == bad_address)
+        error->kind = MEMORY_DOUBLE_FREE;
     else if (is_access && is_freed)
-        error->kind = LEDGER_USE_AFTER_FREE;
+        error->kind = MEMORY_USE_AFTER_FREE;
     else if (is_access && found.block.address && found.distance)
-        error->kind = bad_address < found.block.address ? LEDGER_UNDERFLOW : LEDGER_OVERFLOW;
+        error->kind = bad_address < found.block.address ? MEMORY_UNDERFLOW : MEMORY_OVERFLOW;
     else if (is_access && !error->signal && (found.block.address || !slots_contain(bad_address)) &&
              shadow_find((struct range){bad_address, bad_address + 1}) == bad_address)
-        error->kind = LEDGER_NO_ACCESS;
+        error->kind = MEMORY_NO_ACCESS;
 }
 
 static uint64_t key_of(uint32_t site, const struct mistake *mistake)
@@ -192,7 +192,7 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
         (mistake.access && check_requests_mute(mistake.address + mistake.good_bytes)))
         return;
     bool was_busy = own->busy, is_new = false;
-    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, LEDGER_PLACE) : 0;
+    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, ALLOCATOR_PLACE) : 0;
     heap_leave(own);
     if (site) {
         engine_lock();

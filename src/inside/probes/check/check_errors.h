@@ -7,10 +7,10 @@
 #include "unwind/step.h"
 
 struct mistake {
-    /* LEDGER_WILD for any access, and LEDGER_INVALID_FREE for any release that frees nothing: the
+    /* MEMORY_WILD for any access, and MEMORY_INVALID_FREE for any release that frees nothing: the
      * block that is found decides which it really is. */
-    enum ledger_error_kind kind;
-    enum ledger_access access;
+    enum memory_error_kind kind;
+    enum memory_access access;
     uint64_t address, size_bytes;
     uint64_t good_bytes; /* before the first forbidden one */
     uint64_t source_address;

@@ -61,7 +61,7 @@ void check_pools_rename(uint64_t pool, uint64_t name)
     engine_map_set(&pools_by_name, pool, 0, other - pools);
 }
 
-static uint32_t site_here(struct engine_thread *thread, enum ledger_allocator allocator)
+static uint32_t site_here(struct engine_thread *thread, enum allocator allocator)
 {
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
@@ -83,7 +83,7 @@ static void end_piece(struct engine_thread *thread, struct piece *piece, bool by
         if (piece->is_in_table)
             block_table_take(&heap_blocks, block->address, &(struct live_block){0});
         count(thread, piece, LEDGER_FREED);
-        block->freed_site = site_here(thread, LEDGER_PLACE);
+        block->freed_site = site_here(thread, ALLOCATOR_PLACE);
     }
     heap_leave(heap_thread(thread));
     block->releaser = "its pool";
@@ -124,7 +124,7 @@ static void record(struct engine_thread *thread, struct piece *piece)
         slots_contain(live.address) ? NULL : block_table_entry(&heap_blocks, level, live.address);
     piece->is_in_table = entry && !*entry;
     live.site = piece->block.site =
-        site_here(thread, piece->is_in_table ? LEDGER_MALLOC : LEDGER_POOL);
+        site_here(thread, piece->is_in_table ? ALLOCATOR_MALLOC : ALLOCATOR_POOL);
     if (live.site && piece->is_in_table)
         block_entry_store(entry, level, &live);
     if (live.site)

@@ -113,7 +113,7 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
     case RESIZEINPLACE_BLOCK:
     case MEMPOOL_CHANGE:
         if (words[1] && !check_pools_free(thread, has_pool ? words[1] : 0, words[1 + has_pool]))
-            *mistake = (struct mistake){LEDGER_INVALID_FREE, .address = words[1 + has_pool]};
+            *mistake = (struct mistake){MEMORY_INVALID_FREE, .address = words[1 + has_pool]};
         else if (request == MEMPOOL_CHANGE)
             check_pools_allocate(thread, words[1], range_at(&words[3]), 0);
         else if (request == RESIZEINPLACE_BLOCK)
@@ -143,7 +143,7 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
         struct range bytes = range_at(&words[1]);
         uint64_t address = shadow_find(bytes);
         if (address < bytes.end)
-            *mistake = (struct mistake){LEDGER_WILD, LEDGER_READ, address,
+            *mistake = (struct mistake){MEMORY_WILD, MEMORY_READ, address,
                                         .size_bytes = bytes.end - address};
         return mistake->address;
     }

@@ -160,11 +160,11 @@ static void allocate(const struct request *request)
     answer(request, block.live.address);
 }
 
-static enum family family_of(enum ledger_allocator allocator)
+static enum family family_of(enum allocator allocator)
 {
-    return allocator == LEDGER_NEW         ? FAMILY_NEW
-           : allocator == LEDGER_NEW_ARRAY ? FAMILY_NEW_ARRAY
-                                           : FAMILY_MALLOC;
+    return allocator == ALLOCATOR_NEW         ? FAMILY_NEW
+           : allocator == ALLOCATOR_NEW_ARRAY ? FAMILY_NEW_ARRAY
+                                              : FAMILY_MALLOC;
 }
 
 static void check_family(const struct request *request, const struct heap_block *block)
@@ -259,7 +259,7 @@ static bool read_request(struct request *request)
         __builtin_mul_overflow(request->bytes, *argument(request->thread, function->count),
                                &request->bytes))
         request->bytes = UINT64_MAX;
-    if (function->allocator == LEDGER_PVALLOC && request->bytes < SLOTS_BYTES)
+    if (function->allocator == ALLOCATOR_PVALLOC && request->bytes < SLOTS_BYTES)
         request->bytes = align_up(request->bytes, PAGE_BYTES);
     if (function->flags) {
         uint64_t flags = *argument(request->thread, function->flags);

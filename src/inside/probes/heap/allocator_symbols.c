@@ -10,38 +10,38 @@
     {                                          \
         name, .pointer = 1, .releaser = "free" \
     }
-#define RESIZES(name, ...)                                                                \
-    {                                                                                     \
-        name, LEDGER_REALLOC, .pointer = 1, .size = 2, .releaser = "realloc", __VA_ARGS__ \
+#define RESIZES(name, ...)                                                                   \
+    {                                                                                        \
+        name, ALLOCATOR_REALLOC, .pointer = 1, .size = 2, .releaser = "realloc", __VA_ARGS__ \
     }
 
 /* A module has an allocator if it defines the first two with one prefix. */
 static const struct allocator_function functions[] = {
-    {"malloc", LEDGER_MALLOC, .size = 1},
+    {"malloc", ALLOCATOR_MALLOC, .size = 1},
     FREES("free"),
-    {"calloc", LEDGER_CALLOC, .count = 1, .size = 2, .zeroes = true},
+    {"calloc", ALLOCATOR_CALLOC, .count = 1, .size = 2, .zeroes = true},
     RESIZES("realloc", .frees_at_zero = true),
-    {"reallocarray", LEDGER_REALLOCARRAY, .pointer = 1, .count = 2, .size = 3,
+    {"reallocarray", ALLOCATOR_REALLOCARRAY, .pointer = 1, .count = 2, .size = 3,
      .frees_at_zero = true, .releaser = "realloc"},
-    {"posix_memalign", LEDGER_POSIX_MEMALIGN, .result = 1, .alignment = 2, .size = 3},
-    {"memalign", LEDGER_MEMALIGN, .alignment = 1, .size = 2},
-    {"aligned_alloc", LEDGER_ALIGNED_ALLOC, .alignment = 1, .size = 2},
-    {"valloc", LEDGER_VALLOC, .size = 1, .is_paged = true},
-    {"pvalloc", LEDGER_PVALLOC, .size = 1, .is_paged = true},
+    {"posix_memalign", ALLOCATOR_POSIX_MEMALIGN, .result = 1, .alignment = 2, .size = 3},
+    {"memalign", ALLOCATOR_MEMALIGN, .alignment = 1, .size = 2},
+    {"aligned_alloc", ALLOCATOR_ALIGNED_ALLOC, .alignment = 1, .size = 2},
+    {"valloc", ALLOCATOR_VALLOC, .size = 1, .is_paged = true},
+    {"pvalloc", ALLOCATOR_PVALLOC, .size = 1, .is_paged = true},
     {"malloc_usable_size", .pointer = 1},
     FREES("free_sized"),
     FREES("free_aligned_sized"),
     /* jemalloc */
-    {"mallocx", LEDGER_MALLOC, .size = 1, .flags = 2},
+    {"mallocx", ALLOCATOR_MALLOC, .size = 1, .flags = 2},
     RESIZES("rallocx", .flags = 3),
     {"xallocx", .pointer = 1},
     {"sallocx", .pointer = 1},
     FREES("dallocx"),
     FREES("sdallocx"),
     /* mimalloc and tcmalloc */
-    {"zalloc", LEDGER_CALLOC, .size = 1, .zeroes = true},
-    {"malloc_aligned", LEDGER_MEMALIGN, .size = 1, .alignment = 2},
-    {"zalloc_aligned", LEDGER_MEMALIGN, .size = 1, .alignment = 2, .zeroes = true},
+    {"zalloc", ALLOCATOR_CALLOC, .size = 1, .zeroes = true},
+    {"malloc_aligned", ALLOCATOR_MEMALIGN, .size = 1, .alignment = 2},
+    {"zalloc_aligned", ALLOCATOR_MEMALIGN, .size = 1, .alignment = 2, .zeroes = true},
     RESIZES("realloc_aligned", .alignment = 3),
     {"usable_size", .pointer = 1},
     {"malloc_size", .pointer = 1},
@@ -56,12 +56,12 @@ enum {
 
 /* By the starts of their mangled names. */
 static const struct allocator_function operators[] = {
-    {"_ZnwmSt11align_val_t", LEDGER_NEW, .size = 1, .alignment = 2},
-    {"_ZnamSt11align_val_t", LEDGER_NEW_ARRAY, .size = 1, .alignment = 2},
-    {"_Znwm", LEDGER_NEW, .size = 1},
-    {"_Znam", LEDGER_NEW_ARRAY, .size = 1},
-    {"_ZdlPv", LEDGER_NEW, .pointer = 1, .releaser = "delete"},
-    {"_ZdaPv", LEDGER_NEW_ARRAY, .pointer = 1, .releaser = "delete[]"},
+    {"_ZnwmSt11align_val_t", ALLOCATOR_NEW, .size = 1, .alignment = 2},
+    {"_ZnamSt11align_val_t", ALLOCATOR_NEW_ARRAY, .size = 1, .alignment = 2},
+    {"_Znwm", ALLOCATOR_NEW, .size = 1},
+    {"_Znam", ALLOCATOR_NEW_ARRAY, .size = 1},
+    {"_ZdlPv", ALLOCATOR_NEW, .pointer = 1, .releaser = "delete"},
+    {"_ZdaPv", ALLOCATOR_NEW_ARRAY, .pointer = 1, .releaser = "delete[]"},
 };
 
 /* Other endings are those of placement forms. */

@@ -14,7 +14,7 @@ enum family {
  *  `releaser` gives its size. */
 struct allocator_function {
     const char *name;
-    uint8_t allocator; /* an `enum ledger_allocator`: of its blocks, or of those that it frees */
+    uint8_t allocator; /* an `enum allocator`: of its blocks, or of those that it frees */
     /* Which argument holds each, counting from 1; 0 if none does. */
     uint8_t pointer, size, count, alignment, flags, result;
     bool zeroes, is_paged, frees_at_zero;

@@ -91,7 +91,7 @@ struct unwind_frame heap_program_frame(const struct engine_thread *thread, uint6
 }
 
 uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *frame,
-                            enum ledger_allocator allocator)
+                            enum allocator allocator)
 {
     if (frame->interrupted) {
         struct ledger_stack stack = walker_walk_in_full(&own->sites->walker, *frame);

@@ -78,14 +78,14 @@ struct unwind_frame heap_program_frame(const struct engine_thread *thread, uint6
 /* These need a heap_enter that returned true. They give 0 if there is no room. */
 
 /** At a function's first instruction: the site of the call. */
-static inline uint32_t heap_site(struct engine_thread *thread, enum ledger_allocator allocator)
+static inline uint32_t heap_site(struct engine_thread *thread, enum allocator allocator)
 {
     struct caller caller = {thread->registers[RSP] + 8, thread->registers[RBP]};
     return site_cache_find(heap_thread(thread)->sites, caller, allocator);
 }
 
 uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *frame,
-                            enum ledger_allocator allocator);
+                            enum allocator allocator);
 
 extern const char __ehdr_start[], __etext[]; /* from the linker */
 

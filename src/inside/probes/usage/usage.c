@@ -48,7 +48,7 @@ static void count_copy(struct engine_thread *thread, uint64_t bytes)
     struct heap_thread *own = heap_thread(thread);
     uint64_t routine;
     struct unwind_frame frame = heap_program_frame(thread, &routine);
-    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, LEDGER_COPY) : 0;
+    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, ALLOCATOR_COPY) : 0;
     if (site)
         ledger_count_apart(&process_ledger, own->index, site, LEDGER_ALLOCATED, bytes, 1);
     heap_leave(own);

@@ -180,7 +180,7 @@ static struct usage_tally *end_life(struct engine_thread *thread, const struct h
     struct usage_slot *slot = slot_of(block->live.address);
     struct usage_tally *tally = block->live.site && slot->site ? tally_of(own, slot->site) : NULL;
     if (tally && usage_add_life(tally, own->course, slot, own->clock))
-        tally->freed_site = heap_site(thread, LEDGER_PLACE);
+        tally->freed_site = heap_site(thread, ALLOCATOR_PLACE);
     slot->site = slot->used_bytes = 0;
     return tally;
 }

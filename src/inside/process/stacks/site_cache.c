@@ -95,7 +95,7 @@ static void remember_shape(struct site_cache *sites, struct shape *set, struct s
 }
 
 static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
-                             enum ledger_allocator allocator)
+                             enum allocator allocator)
 {
     struct ledger_stack stack = walker_walk(&sites->walker, caller);
     uint32_t site = site_index_intern(&sites->index, stack_host.ledger, &stack, allocator);
@@ -109,7 +109,7 @@ static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
 }
 
 uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
-                              enum ledger_allocator allocator)
+                              enum allocator allocator)
 {
     if (sites->unload_count != stack_host.unload_count) {
         sites->unload_count = stack_host.unload_count;

@@ -48,9 +48,9 @@ void site_cache_start(void);
 void site_cache_adopt(struct site_cache *sites, uint64_t stack_top);
 
 uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
-                              enum ledger_allocator allocator);
+                              enum allocator allocator);
 
-static inline uint64_t shape_tag(struct caller caller, enum ledger_allocator allocator)
+static inline uint64_t shape_tag(struct caller caller, enum allocator allocator)
 {
     return caller_pc(caller) | (uint64_t)allocator << 56;
 }
@@ -94,7 +94,7 @@ shape_find_site(const struct site_cache *sites, const struct shape *shape, struc
 
 /** The site in the ledger, or 0 if there is no room for it. */
 __attribute__((always_inline)) static inline uint32_t
-site_cache_find(struct site_cache *sites, struct caller caller, enum ledger_allocator allocator)
+site_cache_find(struct site_cache *sites, struct caller caller, enum allocator allocator)
 {
     uint64_t tag = shape_tag(caller, allocator);
     const struct shape *shape = shape_set(sites, caller, tag);

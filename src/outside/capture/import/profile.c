@@ -69,10 +69,11 @@ static void name_site(struct import *import, const struct ledger_site *raw, stru
     const struct ledger_node *nodes = import->ledger->nodes;
     uint32_t node = raw->node;
     site->allocator = raw->allocator;
-    for (const char *symbol; raw->allocator < LEDGER_MMAP && !ledger_is_end(nodes[node].caller) &&
-                             (symbol = runtime_operator_new(import, node));
+    for (const char *symbol;
+         raw->allocator < ALLOCATOR_MMAP && !ledger_is_end(nodes[node].caller) &&
+         (symbol = runtime_operator_new(import, node));
          node = nodes[node].caller)
-        if (raw->allocator != LEDGER_NEW_ARRAY)
+        if (raw->allocator != ALLOCATOR_NEW_ARRAY)
             site->allocator = symbol[3] == 'a' ? ALLOCATOR_NEW_ARRAY : ALLOCATOR_NEW;
     site->stack = namer_stack(import->namer, node);
     site->thread = thread_of(import, raw);
@@ -137,7 +138,7 @@ uint32_t *profile_import(struct import *import)
             site_vector_push(
                 &recording->copy_sites,
                 (struct site){site.stack, site.thread, site.allocator, .total = site.total});
-        } else if (ledger_is_mapping(site.allocator)) {
+        } else if (allocator_is_mapping(site.allocator)) {
             site_vector_push(&recording->mapping_sites, site);
         } else {
             recording->peak.blocks += site.peak.blocks;

@@ -167,6 +167,6 @@ void resident_import(struct recording *recording, const struct resident_findings
     if (findings->split.trapped_bytes)
         recording->resident.trapping_site = sites[findings->split.trapping_site];
     for (uint32_t i = 0; i < ledger->counts[LEDGER_SITES]; i++)
-        if (ledger->sites[i].total_blocks && ledger_is_mapping(ledger->sites[i].allocator))
+        if (ledger->sites[i].total_blocks && allocator_is_mapping(ledger->sites[i].allocator))
             u64_vector_push(&recording->mapping_resident_bytes, findings->mapped_by_site[i]);
 }

@@ -1,0 +1,63 @@
+/* The kinds of things that a ledger and a recording both speak of. Recordings store these values,
+ * so a new one goes at the end of its list. Freestanding. */
+#pragma once
+
+#include "base/macros.h"
+
+/** The function that the innermost frame of a site called. */
+enum allocator {
+    ALLOCATOR_MALLOC,
+    ALLOCATOR_CALLOC,
+    ALLOCATOR_REALLOC,
+    ALLOCATOR_REALLOCARRAY,
+    ALLOCATOR_POSIX_MEMALIGN,
+    ALLOCATOR_ALIGNED_ALLOC,
+    ALLOCATOR_MEMALIGN,
+    ALLOCATOR_VALLOC,
+    ALLOCATOR_PVALLOC,
+    ALLOCATOR_NEW,
+    ALLOCATOR_NEW_ARRAY,
+    /* From here on, sites are no part of the heap's totals. */
+    ALLOCATOR_MMAP,
+    ALLOCATOR_MREMAP,
+    ALLOCATOR_BRK,
+    ALLOCATOR_POOL,
+    ALLOCATOR_COPY,
+    ALLOCATOR_COUNT,
+    /* In a ledger alone: a stack that something else refers to, such as that of a free. */
+    ALLOCATOR_PLACE = ALLOCATOR_COUNT,
+};
+
+static inline bool allocator_is_mapping(uint32_t allocator)
+{
+    return allocator >= ALLOCATOR_MMAP && allocator <= ALLOCATOR_BRK;
+}
+
+enum memory_error_kind {
+    MEMORY_USE_AFTER_FREE,
+    MEMORY_OVERFLOW,
+    MEMORY_UNDERFLOW,
+    MEMORY_DOUBLE_FREE,
+    MEMORY_INVALID_FREE,
+    MEMORY_MISMATCH,
+    MEMORY_OVERLAP,
+    MEMORY_WILD,      /* in no block and beside none: mostly it ends in a fault */
+    MEMORY_NO_ACCESS, /* the program itself had marked it so, by a client request */
+    MEMORY_ERROR_KIND_COUNT
+};
+
+enum memory_access {
+    MEMORY_UNTOUCHED, /* a release, or an overlap */
+    MEMORY_READ,
+    MEMORY_WRITE,
+    MEMORY_EXECUTE,
+    MEMORY_ACCESS_COUNT
+};
+
+enum phase {
+    PHASE_LAG,  /* allocated, and not yet used */
+    PHASE_USE,  /* from the first use to the last */
+    PHASE_DRAG, /* no longer used, and not yet freed */
+    PHASE_VOID, /* never used */
+    PHASE_COUNT
+};
