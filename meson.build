@@ -5,6 +5,9 @@ project('dowse', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-mpopcnt',
                       '-DDOWSE_VERSION="@0@"'.format(meson.project_version()), language: 'c')
+if get_option('b_sanitize') != 'none'
+  add_project_arguments('-DCHECKS_INVARIANTS=true', language: 'c')
+endif
 # Each world sees its own folder and what both share, so neither can include the other.
 inside = include_directories('src', 'src/inside', 'include')
 include = include_directories('src', 'src/outside', 'include')

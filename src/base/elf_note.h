@@ -1,4 +1,5 @@
-/* The notes of an ELF file, as a note section or segment holds them. */
+/* The notes of an ELF file, as a note section or segment holds them. Of libc it needs only
+ * strcmp, so both worlds use it. */
 #pragma once
 
 #include <elf.h>

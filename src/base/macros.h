@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "arch/x86_64/sizes.h"
+
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ARRAY_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -12,7 +14,6 @@
 
 /** The value of an index that refers to nothing. */
 #define NO_INDEX UINT32_MAX
-#define PAGE_BYTES ((uint64_t)4096)
 
 /** `AUTO(thing_destroy) struct thing *t = ...` destroys t, unless NULL, at the end of its scope.
  *  The type's header says DEFINE_CLEANUP(thing_destroy, struct thing). */

@@ -3,9 +3,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/memory.h"
 
 enum {
-    MOST_THREADS = 8,
     RUN_NUMBERS = 1 << 14
 };
 
@@ -24,13 +26,19 @@ static void *work(void *argument)
     return NULL;
 }
 
+size_t parallel_thread_count(void)
+{
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        return CPU_COUNT(&cores);
+    return sysconf(_SC_NPROCESSORS_ONLN); /* The machine has more cores than the set has bits. */
+}
+
 void parallel_for(size_t count, void (*job)(void *context, size_t index), void *context)
 {
     struct jobs jobs = {.job = job, .context = context, .count = count};
-    cpu_set_t cores;
-    size_t wanted = sched_getaffinity(0, sizeof cores, &cores) ? MOST_THREADS : CPU_COUNT(&cores);
-    wanted = min_u64(min_u64(wanted, MOST_THREADS), count);
-    pthread_t threads[MOST_THREADS];
+    size_t wanted = min_u64(parallel_thread_count(), count);
+    AUTO(free) pthread_t *threads = NEW_ARRAY(pthread_t, wanted);
     size_t started = 0;
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, work, &jobs) == 0)
         started++;

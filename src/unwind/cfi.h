@@ -2,23 +2,8 @@
  * Freestanding, without state, and safe in a signal handler. */
 #pragma once
 
+#include "arch/x86_64/registers.h"
 #include "base/macros.h"
-
-/** DWARF's numbers for the x86-64 registers. */
-enum {
-    CFI_RAX = 0,
-    CFI_RDX = 1,
-    CFI_RCX = 2,
-    CFI_RBX = 3,
-    CFI_RSI = 4,
-    CFI_RDI = 5,
-    CFI_RBP = 6,
-    CFI_RSP = 7,
-    CFI_R8 = 8,
-    CFI_R12 = 12,
-    CFI_RIP = 16,
-    CFI_REGISTER_COUNT
-};
 
 enum cfi_how {
     CFI_UNCHANGED,

@@ -4,30 +4,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "arch/x86_64/registers.h"
 #include "base/macros.h"
 #include "engine/x86/offsets.h"
-
-/** In the order of the instruction set. */
-enum reg {
-    NO_REGISTER = -1,
-    RAX,
-    RCX,
-    RDX,
-    RBX,
-    RSP,
-    RBP,
-    RSI,
-    RDI,
-    R8,
-    R9,
-    R10,
-    R11,
-    R12,
-    R13,
-    R14,
-    R15,
-    REGISTER_COUNT
-};
 
 enum {
     THREAD_PROBE_OFFSET = 16384,

@@ -11,10 +11,6 @@ enum origin {
     ORIGIN_LOADER,
 };
 
-enum {
-    RED_ZONE_BYTES = 128 /* below the stack pointer */
-};
-
 /** A thread, with only the registers that may hold a live pointer. */
 struct root_thread {
     uint32_t tid;

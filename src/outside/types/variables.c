@@ -10,7 +10,6 @@
 enum {
     CALLEE_SAVED = 1 << CFI_RBX | 1 << CFI_RBP | 1 << CFI_RSP | 0xf << CFI_R12,
     ALL_REGISTERS = 0xffff,
-    RED_ZONE_BYTES = 128,
     DEEPEST_SCOPE = 1024,
 };
 

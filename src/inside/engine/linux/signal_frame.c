@@ -13,7 +13,6 @@
 #define STACK_AUTODISARM INT32_MIN
 
 enum {
-    RED_ZONE_BYTES = 128,
     LEAST_STACK_BYTES = 2048,
     CONTEXT_FLAGS = 7, /* it has an xsave area, and a stack segment to be restored */
     FLAG_RESUME = 0x10000,

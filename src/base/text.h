@@ -1,0 +1,40 @@
+/* How a text starts and ends. Freestanding. */
+#pragma once
+
+#include "base/macros.h"
+
+/** The rest of @text, or NULL if it does not start with @prefix. */
+static inline const char *after_prefix(const char *text, const char *prefix)
+{
+    for (; *prefix; text++, prefix++)
+        if (*text != *prefix)
+            return NULL;
+    return text;
+}
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return after_prefix(text, prefix) != NULL;
+}
+
+/** @prefixes ends with NULL. */
+static inline bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+static inline bool ends_with(const char *text, const char *suffix)
+{
+    size_t length = __builtin_strlen(text), suffix_length = __builtin_strlen(suffix);
+    return length >= suffix_length && starts_with(text + length - suffix_length, suffix);
+}
+
+/** The value in an @entry of the form "name=value", or NULL if it has another name. */
+static inline const char *value_if_named(const char *entry, const char *name)
+{
+    const char *rest = after_prefix(entry, name);
+    return rest && *rest == '=' ? rest + 1 : NULL;
+}
