@@ -1,5 +1,7 @@
 #include "heaps/address_index.h"
 
+#include "base/search.h"
+
 static size_t region_count(const struct address_index *index)
 {
     return ((index->span.end - index->span.start) >> INDEX_REGION_SHIFT) + 1;
@@ -61,14 +63,8 @@ void address_index_deinit(struct address_index *index)
 
 static uint32_t search(const struct heap_graph *graph, struct range objects, uint64_t address)
 {
-    while (objects.start < objects.end) {
-        uint64_t middle = (objects.start + objects.end) / 2;
-        if (end_of(graph, middle) > address)
-            objects.end = middle;
-        else
-            objects.start = middle + 1;
-    }
-    return objects.start;
+    return objects.start +
+           LOWER_BOUND(i, objects.end - objects.start, end_of(graph, objects.start + i) <= address);
 }
 
 uint32_t address_index_find_inside(const struct address_index *index, uint64_t address)

@@ -16,7 +16,6 @@ enum {
     /* From here on it pays to ask which pages of a block were ever written. */
     LARGE_OBJECT_BYTES = 256 << 10,
     PART_OBJECTS = 1 << 16, /* one job's share of the heap */
-    FIRST_VECTOR_REGISTER = 17,
     SIEVE_PAGES = 1 << 18,
 };
 
@@ -234,14 +233,14 @@ static inline void add_root(struct root_scan *scan, struct heap_root root, uint6
 static void scan_registers(struct root_scan *scan, const struct root_thread *thread)
 {
     struct heap_root root = {.kind = ROOT_REGISTER, .tid = thread->tid};
-    for (root.address = 0; root.address < ARRAY_COUNT(thread->registers); root.address++)
+    for (root.address = 0; root.address < REGISTER_COUNT; root.address++)
         add_root(scan, root, thread->registers[root.address]);
     for (size_t i = 0; i < ARRAY_COUNT(thread->vector_words); i++) {
-        root.address = FIRST_VECTOR_REGISTER + i / 2;
+        root.address = CFI_REGISTER_COUNT + i / 2;
         add_root(scan, root, thread->vector_words[i]);
     }
     /* A thread owns the block that it runs on, though it points to the middle. */
-    root.address = 7;
+    root.address = CFI_RSP;
     root.edge = address_index_find(scan->index, thread->sp);
     if (root.edge != NO_INDEX) {
         root.edge = edge_object(root.edge);
@@ -327,10 +326,8 @@ void heap_add_threads(struct heap *heap)
 {
     VECTOR_EACH (thread, &heap->target->threads) {
         const struct user_regs_struct *r = &thread->registers;
-        struct root_thread root = {thread->tid, r->rsp, r->fs_base, true,
-                                   .registers = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
-                                                 r->rbp, r->rsp, r->r8, r->r9, r->r10, r->r11,
-                                                 r->r12, r->r13, r->r14, r->r15}};
+        struct root_thread root = {thread->tid, r->rsp, r->fs_base, .has_red_zone = true};
+        dwarf_registers_from_ptrace(root.registers, *r);
         /* No vector register survives a call, so in a system call they hold only leftovers. */
         if ((int64_t)r->orig_rax < 0)
             memcpy(root.vector_words, thread->vector_words, sizeof root.vector_words);

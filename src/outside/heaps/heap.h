@@ -1,6 +1,7 @@
 /* What a kind of heap tells the scanner, besides the objects that it puts in the graph. */
 #pragma once
 
+#include "arch/x86_64/registers.h"
 #include "recording/heap_graph.h"
 #include "target/target.h"
 
@@ -16,8 +17,8 @@ struct root_thread {
     uint32_t tid;
     uint64_t sp, thread_pointer;
     bool has_red_zone;
-    uint64_t registers[17];    /* by DWARF number */
-    uint64_t vector_words[32]; /* xmm0 to xmm15 */
+    uint64_t registers[CFI_REGISTER_COUNT]; /* by DWARF number */
+    uint64_t vector_words[32];              /* xmm0 to xmm15 */
 };
 
 DEFINE_VECTOR(root_thread_vector, struct root_thread)

@@ -57,8 +57,7 @@ struct error *join_begin(struct join *join, struct snapshot *snapshot, uint64_t 
     join->blocks = (struct heap_graph){
         .addresses = graph->addresses, .sizes = graph->sizes, .first_edges = graph->first_edges};
     address_index_init(&join->index, &join->blocks);
-    while (join->first < old_count && graph->addresses.items[join->first] < address)
-        join->first++;
+    join->first = heap_graph_first_from(graph, address);
 
     graph->addresses = opened_u64(&join->blocks.addresses, join->first, count);
     graph->sizes = opened_u64(&join->blocks.sizes, join->first, count);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "base/text.h"
 #include "heaps/glibc/glibc_arena.h"
 #include "heaps/glibc/glibc_caches.h"
 #include "target/thread_locals.h"
@@ -28,13 +29,13 @@ struct pass {
 bool untracked_is_libc(const struct target_module *module)
 {
     const char *name = basename(module->path);
-    return strncmp(name, "libc.so.", 8) == 0 || strncmp(name, "libc-2.", 7) == 0;
+    return starts_with(name, "libc.so.") || starts_with(name, "libc-2.");
 }
 
 static bool is_anonymous(const struct target_mapping *mapping)
 {
     return !mapping->shared && (!mapping->path[0] || strcmp(mapping->path, "[heap]") == 0 ||
-                                strncmp(mapping->path, "[anon:", 6) == 0);
+                                starts_with(mapping->path, "[anon:"));
 }
 
 /* The end of the anonymous mappings that follow each other from @mapping on. */

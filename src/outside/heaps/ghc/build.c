@@ -2,6 +2,8 @@
  * them into the tails of longer ones, so they are found through the code that prints them. */
 #include "heaps/ghc/build.h"
 
+#include "base/text.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -102,7 +104,7 @@ static bool identify_module(const struct target *target, struct range module, st
         uint64_t address = loaded_address(code, at);
         if (!range_contains(module, address) || !ghc_read_text(target, address, text, sizeof text))
             continue;
-        if (strncmp(text, "rts", 3) == 0)
+        if (starts_with(text, "rts"))
             memcpy(way, text, sizeof way);
         else if (!text[strspn(text, "0123456789.")] && sscanf(text, "%3u.%2u", &major, &minor) == 2)
             memcpy(out->version, text, sizeof out->version);

@@ -1,6 +1,7 @@
 #include "heaps/ghc/ghc.h"
 
 #include "base/parallel.h"
+#include "base/search.h"
 #include "heaps/ghc/contents.h"
 #include "heaps/ghc/names.h"
 #include "heaps/ghc/profiling.h"
@@ -54,19 +55,6 @@ static inline void add_edges(struct joiner *joiner, struct u32_vector *edges, ui
     }
 }
 
-static size_t first_edge_from(const struct weak_edge_vector *extras, uint64_t address)
-{
-    size_t low = 0;
-    for (size_t high = extras->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (extras->items[middle].source < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static void describe_part(void *context, size_t part)
 {
     struct joiner *joiner = context;
@@ -75,7 +63,8 @@ static void describe_part(void *context, size_t part)
     struct join *join = &joiner->join;
     SCOPED(ghc_reader_deinit) struct ghc_reader reader = {.memory = &joiner->memory};
     size_t cell = part * PART_CELLS, end = min_u64(cell + PART_CELLS, marks->cell_count);
-    size_t extra = first_edge_from(extras, marks->span.start + cell * CELL_BYTES);
+    uint64_t start = marks->span.start + cell * CELL_BYTES;
+    size_t extra = LOWER_BOUND(i, extras->count, extras->items[i].source < start);
     uint32_t number = marks->before[cell];
     struct u32_vector edges = {0};
     u32_vector_reserve(&edges, marks->before[end] - number);

@@ -1,5 +1,7 @@
 #include "heaps/ghc/names.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -41,7 +43,7 @@ static uint32_t intern(const struct ghc_names *names, const char *text)
 static bool is_runtime_code(const struct source_frame *frame)
 {
     return frame->symbol &&
-           (strncmp(frame->symbol, "stg_", 4) == 0 || strncmp(frame->symbol, "__stg_", 6) == 0);
+           (starts_with(frame->symbol, "stg_") || starts_with(frame->symbol, "__stg_"));
 }
 
 static void find_origin(const struct ghc_names *names, uint64_t code, struct info_origin *out)
