@@ -25,6 +25,13 @@ static inline struct cursor bytes_cursor(struct bytes bytes, uint64_t offset)
     return in;
 }
 
+/** The unsigned integer of @width bytes at @offset, or 0 if that is outside. */
+static inline uint64_t bytes_number(struct bytes bytes, uint64_t offset, size_t width)
+{
+    struct cursor in = bytes_cursor(bytes, offset);
+    return cursor_fixed(&in, width);
+}
+
 /** The text at @offset in a table of strings. NULL if it is outside, or if the table is cut. */
 static inline const char *bytes_string(struct bytes table, uint64_t offset)
 {

@@ -1,38 +1,22 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 
 #include "base/buffer.h"
 
-static PRINTF_LIKE(1, 0) char *describe(const char *format, va_list arguments, const char *cause)
-{
-    struct buffer text = {0};
-    buffer_vformat(&text, format, arguments);
-    if (cause)
-        buffer_format(&text, ": %s", cause);
-    return buffer_text(&text);
-}
-
 struct error *error_new(const char *format, ...)
 {
     struct error *error = NEW(struct error);
-    va_list arguments;
-    va_start(arguments, format);
-    error->message = describe(format, arguments, NULL);
-    va_end(arguments);
+    error->message = FORMAT_ARGUMENTS(format);
     return error;
 }
 
 struct error *error_errno(const char *format, ...)
 {
     int code = errno;
-    struct error *error = NEW(struct error);
-    va_list arguments;
-    va_start(arguments, format);
-    error->message = describe(format, arguments, strerror(code));
-    va_end(arguments);
+    AUTO(free) char *subject = FORMAT_ARGUMENTS(format);
+    struct error *error = error_new("%s: %s", subject, strerror(code));
     error->code = code;
     return error;
 }
@@ -42,10 +26,8 @@ struct error *error_context(struct error *error, const char *format, ...)
     if (!error)
         return NULL;
     AUTO(free) char *cause = error->message;
-    va_list arguments;
-    va_start(arguments, format);
-    error->message = describe(format, arguments, cause);
-    va_end(arguments);
+    AUTO(free) char *context = FORMAT_ARGUMENTS(format);
+    error->message = memory_format("%s: %s", context, cause);
     return error;
 }
 

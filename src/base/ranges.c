@@ -1,9 +1,6 @@
 #include "base/ranges.h"
 
-static int compare_starts(const void *left, const void *right)
-{
-    return compare_u64(((const struct range *)left)->start, ((const struct range *)right)->start);
-}
+DEFINE_ORDER(compare_starts, struct range, start)
 
 void ranges_append(struct range_vector *ranges, struct range range)
 {

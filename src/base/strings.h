@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "base/vector.h"
 
 /** The number that stands for NULL. */
@@ -24,6 +25,12 @@ uint32_t strings_intern_bytes(struct strings *strings, const char *text, size_t 
 static inline const char *strings_get(const struct strings *strings, uint32_t number)
 {
     return number == NO_STRING ? NULL : strings->texts.items[number - 1];
+}
+
+/** The table's own copy of @text, with a NUL after it. */
+static inline const char *strings_keep(struct strings *strings, const char *text, size_t length)
+{
+    return strings_get(strings, strings_intern_bytes(strings, text, length));
 }
 
 void strings_deinit(struct strings *strings);

@@ -17,10 +17,10 @@ static inline bool starts_with(const char *text, const char *prefix)
     return after_prefix(text, prefix) != NULL;
 }
 
-/** @prefixes ends with NULL. */
+/** @prefixes ends with NULL. A @text that is NULL starts with none. */
 static inline bool starts_with_any(const char *text, const char *const *prefixes)
 {
-    for (; *prefixes; prefixes++)
+    for (; text && *prefixes; prefixes++)
         if (starts_with(text, *prefixes))
             return true;
     return false;
@@ -37,4 +37,14 @@ static inline const char *value_if_named(const char *entry, const char *name)
 {
     const char *rest = after_prefix(entry, name);
     return rest && *rest == '=' ? rest + 1 : NULL;
+}
+
+/** What follows the last slash, or all of a path that has none. */
+static inline const char *path_base(const char *path)
+{
+    const char *base = path;
+    for (; *path; path++)
+        if (*path == '/')
+            base = path + 1;
+    return base;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "base/search.h"
 
 /** Defines `struct name` with name_reserve, name_push and name_deinit. */
 #define DEFINE_VECTOR(name, type)                                                                \

@@ -1,9 +1,8 @@
 /* The formats are those of the Linux Standard Base ("Exception Frames") and DWARF 5, 6.4. */
 #include "unwind/cfi.h"
 
-#include <dwarf.h>
-
-#include "base/cursor.h"
+#include "base/eh_encoding.h"
+#include "base/search.h"
 
 enum {
     REMEMBERED_ROWS = 3 /* compilers nest DW_CFA_remember_state one deep */
@@ -36,41 +35,14 @@ static struct cursor cursor_at(const struct cfi_module *module, uint64_t address
 static uint64_t read_encoded(struct cursor *in, uint8_t encoding)
 {
     uint64_t base = (encoding & 0x70) == DW_EH_PE_pcrel ? (uintptr_t)in->next : 0;
-    switch (encoding & 0x0f) {
-    case DW_EH_PE_absptr:
-    case DW_EH_PE_udata8:
-    case DW_EH_PE_sdata8:
-        return base + cursor_fixed(in, 8);
-    case DW_EH_PE_uleb128:
-        return base + cursor_varint(in);
-    case DW_EH_PE_sleb128:
-        return base + cursor_signed_varint(in);
-    case DW_EH_PE_udata2:
-        return base + cursor_fixed(in, 2);
-    case DW_EH_PE_sdata2:
-        return base + (int16_t)cursor_fixed(in, 2);
-    case DW_EH_PE_udata4:
-        return base + cursor_fixed(in, 4);
-    case DW_EH_PE_sdata4:
-        return base + (int32_t)cursor_fixed(in, 4);
-    default:
-        in->failed = true;
-        return 0;
-    }
+    return base + eh_read_number(in, encoding, sizeof(void *));
 }
 
 static uint64_t search_pairs(const struct cfi_pair *pairs, uint32_t count, uint64_t base,
                              uint64_t pc)
 {
-    uint32_t low = 0;
-    for (uint32_t high = pairs ? count : 0; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (base + pairs[middle].start <= pc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? base + pairs[low - 1].entry : 0;
+    size_t started = LOWER_BOUND(i, pairs ? count : 0, base + pairs[i].start <= pc);
+    return started ? base + pairs[started - 1].entry : 0;
 }
 
 /* The address of the last entry that starts at or before @pc, or 0. */

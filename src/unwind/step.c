@@ -7,7 +7,7 @@
 
 /* The operations are those that compilers, linkers and hand-written assembly put in .eh_frame.
  * Any other one breaks the stack there. */
-struct evaluation {
+struct cfi_evaluation {
     struct cursor in;
     uint64_t stack[16];
     unsigned depth;
@@ -19,20 +19,20 @@ static bool read_word(struct unwind_frame *frame, uint64_t address, uint64_t *ou
                         : stack_memory_read(&frame->readable, address, out);
 }
 
-static void push(struct evaluation *state, uint64_t value)
+static void push(struct cfi_evaluation *state, uint64_t value)
 {
     state->in.failed |= state->depth == ARRAY_COUNT(state->stack);
     if (!state->in.failed)
         state->stack[state->depth++] = value;
 }
 
-static uint64_t pop(struct evaluation *state)
+static uint64_t pop(struct cfi_evaluation *state)
 {
     state->in.failed |= state->depth == 0;
     return state->in.failed ? 0 : state->stack[--state->depth];
 }
 
-static uint64_t combine(struct evaluation *state, uint8_t opcode)
+static uint64_t combine(struct cfi_evaluation *state, uint8_t opcode)
 {
     uint64_t right = pop(state), left = pop(state);
     switch (opcode) {
@@ -56,7 +56,7 @@ static uint64_t combine(struct evaluation *state, uint8_t opcode)
     }
 }
 
-static void operate(struct evaluation *state, struct unwind_frame *frame, uint8_t opcode)
+static void operate(struct cfi_evaluation *state, struct unwind_frame *frame, uint8_t opcode)
 {
     struct cursor *in = &state->in;
     uint64_t value = 0;
@@ -91,7 +91,7 @@ static void operate(struct evaluation *state, struct unwind_frame *frame, uint8_
 static bool evaluate(struct unwind_frame *frame, const struct cfi_rule *rule, uint64_t frame_base,
                      uint64_t *out)
 {
-    struct evaluation state = {
+    struct cfi_evaluation state = {
         cursor_over(rule->expression, rule->expression_bytes), {frame_base}, 1};
     while (!state.in.failed && cursor_remaining(&state.in))
         operate(&state, frame, cursor_fixed(&state.in, 1));

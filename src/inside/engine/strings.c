@@ -5,7 +5,7 @@
 
 #define SHARED_WITH_ZYDIS __attribute__((visibility("default")))
 
-typedef uint8_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint8_t loose_vector __attribute__((vector_size(16), aligned(1), may_alias));
 
 enum {
     WORTH_REP_BYTES = 512
@@ -17,8 +17,9 @@ SHARED_WITH_ZYDIS void *memcpy(void *dest, const void *src, size_t n)
     const uint8_t *from = src;
     if (n >= WORTH_REP_BYTES)
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(n) : : "memory");
-    for (; n >= sizeof(chunk); n -= sizeof(chunk), to += sizeof(chunk), from += sizeof(chunk))
-        *(chunk *)to = *(const chunk *)from;
+    for (; n >= sizeof(loose_vector);
+         n -= sizeof(loose_vector), to += sizeof(loose_vector), from += sizeof(loose_vector))
+        *(loose_vector *)to = *(const loose_vector *)from;
     while (n--)
         *to++ = *from++;
     return dest;
@@ -28,8 +29,9 @@ void *memmove(void *dest, const void *src, size_t n)
 {
     if ((uintptr_t)dest - (uintptr_t)src >= n)
         return memcpy(dest, src, n);
-    for (; n >= sizeof(chunk); n -= sizeof(chunk))
-        ((chunk *)((uint8_t *)dest + n))[-1] = ((const chunk *)((const uint8_t *)src + n))[-1];
+    for (; n >= sizeof(loose_vector); n -= sizeof(loose_vector))
+        ((loose_vector *)((uint8_t *)dest + n))[-1] =
+            ((const loose_vector *)((const uint8_t *)src + n))[-1];
     while (n--)
         ((uint8_t *)dest)[n] = ((const uint8_t *)src)[n];
     return dest;
@@ -40,8 +42,8 @@ SHARED_WITH_ZYDIS void *memset(void *s, int c, size_t n)
     uint8_t *to = s;
     if (n >= WORTH_REP_BYTES)
         __asm__ volatile("rep stosb" : "+D"(to), "+c"(n) : "a"(c) : "memory");
-    for (; n >= sizeof(chunk); n -= sizeof(chunk), to += sizeof(chunk))
-        *(chunk *)to = (chunk){0} + (uint8_t)c;
+    for (; n >= sizeof(loose_vector); n -= sizeof(loose_vector), to += sizeof(loose_vector))
+        *(loose_vector *)to = (loose_vector){0} + (uint8_t)c;
     while (n--)
         *to++ = c;
     return s;

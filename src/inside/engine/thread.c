@@ -77,11 +77,8 @@ void thread_return(struct engine_thread *thread, uint64_t value)
 
 void thread_unwind_frame(const struct engine_thread *thread, struct unwind_frame *out)
 {
-    static const uint8_t order[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP};
     *out = (struct unwind_frame){.interrupted = true};
-    for (unsigned i = 0; i < REGISTER_COUNT; i++)
-        out->registers[i] = thread->registers[i < ARRAY_COUNT(order) ? order[i] : i];
-    out->registers[CFI_RIP] = thread->rip;
+    dwarf_registers_from_machine(out->registers, thread->registers, thread->rip);
 }
 
 bool program_read(void *to, uint64_t address, size_t bytes)

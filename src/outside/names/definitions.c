@@ -56,11 +56,6 @@ static void visit_symbols(struct query *query, symbol_visitor *visit)
             visit_table(query, each[i], SHT_SYMTAB, visit);
 }
 
-static const char *keep(struct definitions *found, const char *text, size_t length)
-{
-    return strings_get(&found->text, strings_intern_bytes(&found->text, text, length));
-}
-
 /* Whether @decoded is the name, but for a return type, template arguments and parameters. */
 static bool is_called(const struct query *query, const char *decoded)
 {
@@ -231,12 +226,8 @@ PRINTF_LIKE(3, 4)
 static void add_reason(struct definitions *found, struct definition *definition, const char *format,
                        ...)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&text, format, arguments);
-    va_end(arguments);
-    text_vector_push(&definition->reasons, keep(found, text.items, text.count));
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    text_vector_push(&definition->reasons, strings_keep(&found->text, text, strlen(text)));
 }
 
 static bool has_binding(const struct definition *definition, const char *binding)

@@ -18,16 +18,6 @@ struct map_reader {
     const char *wrapped_name; /* a section's name that filled its line, with the indent */
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static const char *keep(struct link_map *map, const char *text, size_t length)
-{
-    return strings_get(&map->text, strings_intern_bytes(&map->text, text, length));
-}
-
 /* Reads a hexadecimal word that starts with @prefix, and steps over it. */
 static bool take_number(char **next, const char *prefix, uint64_t *out)
 {
@@ -84,7 +74,8 @@ static void add_symbol(struct map_reader *reader, const char *name, struct range
     drop_suffixes(&text);
     if (starts_with(reader->part.name, ".plt"))
         buffer_format(&text, "@plt");
-    struct link_item symbol = {range, keep(reader->map, buffer_text(&text), text.count),
+    struct link_item symbol = {range,
+                               strings_keep(&reader->map->text, buffer_text(&text), text.count),
                                reader->part.object, range.end > range.start};
     link_item_vector_push(&reader->map->symbols.list, symbol);
 }
@@ -139,10 +130,11 @@ static void add_section(struct map_reader *reader, const char *name, struct rang
                         strcmp(name, ".tbss") != 0;
     if (!reader->is_loaded)
         return;
-    link_item_vector_push(&map->sections.list, (struct link_item){
-                                                   .range = range,
-                                                   .name = keep(map, name, strlen(name)),
-                                               });
+    link_item_vector_push(&map->sections.list,
+                          (struct link_item){
+                              .range = range,
+                              .name = strings_keep(&map->text, name, strlen(name)),
+                          });
     map->extent.start = min_u64(map->extent.start, range.start);
     map->extent.end = max_u64(map->extent.end, range.end);
 }
@@ -153,9 +145,10 @@ static void add_part(struct map_reader *reader, const char *name, const char *ob
     finish_part(reader);
     if (!reader->is_loaded || range.start >= range.end)
         return;
-    reader->part = (struct link_item){.range = range,
-                                      .name = keep(reader->map, name, strlen(name)),
-                                      .object = keep(reader->map, object, strlen(object))};
+    reader->part =
+        (struct link_item){.range = range,
+                           .name = strings_keep(&reader->map->text, name, strlen(name)),
+                           .object = strings_keep(&reader->map->text, object, strlen(object))};
     link_item_vector_push(&reader->map->parts.list, reader->part);
 }
 
@@ -189,7 +182,7 @@ static void read_gnu_line(struct map_reader *reader, char *line)
     size_t indent = strspn(line, " ");
     if (starts_with(line, "OUTPUT(") && strrchr(line, ' ')) {
         line += strlen("OUTPUT(");
-        reader->map->output = keep(reader->map, line, strrchr(line, ' ') - line);
+        reader->map->output = strings_keep(&reader->map->text, line, strrchr(line, ' ') - line);
         return;
     }
     if (indent < 2) {

@@ -90,11 +90,7 @@ static struct evidence weigh(const struct space_module *module,
     return evidence;
 }
 
-static int compare_sightings(const void *a, const void *b)
-{
-    return compare_u64(((const struct sighting *)a)->address,
-                       ((const struct sighting *)b)->address);
-}
+DEFINE_ORDER(compare_sightings, struct sighting, address)
 
 static void drop_repeats(struct sighting_vector *sightings)
 {

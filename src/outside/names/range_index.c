@@ -54,15 +54,7 @@ void range_index_sort(struct range_index *index)
 /* How many entries start at or before @address. */
 static uint32_t count_started(const struct range_index *index, uint64_t address)
 {
-    size_t low = 0, high = index->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (index->items[middle].range.start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, index->count, index->items[i].range.start <= address);
 }
 
 const struct indexed_range *range_index_find(const struct range_index *index, uint64_t address)

@@ -164,12 +164,8 @@ void container_writer_destroy(struct container_writer *writer)
 
 struct error *container_damaged(const struct container *container, const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer how = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&how, format, arguments);
-    va_end(arguments);
-    return error_new("%s: the recording is damaged: %s", container->path, buffer_text(&how));
+    AUTO(free) char *how = FORMAT_ARGUMENTS(format);
+    return error_new("%s: the recording is damaged: %s", container->path, how);
 }
 
 static struct error *cannot_read(const char *path)

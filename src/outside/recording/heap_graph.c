@@ -2,15 +2,7 @@
 
 uint32_t heap_graph_first_from(const struct heap_graph *graph, uint64_t address)
 {
-    uint32_t low = 0;
-    for (uint32_t high = heap_graph_count(graph); low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (graph->addresses.items[middle] < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, heap_graph_count(graph), graph->addresses.items[i] < address);
 }
 
 void heap_graph_deinit(struct heap_graph *graph)

@@ -79,7 +79,7 @@ static const struct chunk_name list_chunk = {"SNAP", 0};
             TABLE_LAYOUT(*((struct snapshot *)0)->member.items, columns), SNAPSHOT_##part \
     }
 
-static const struct table {
+static const struct snapshot_table {
     const char *tag;
     size_t offset;
     struct table_layout layout;
@@ -160,7 +160,7 @@ static struct table_rows array_rows(const struct snapshot *snapshot, size_t arra
                                .count = graph->first_edges ? graph->addresses.count + 1 : 0};
 }
 
-struct piece {
+struct array_piece {
     struct chunk_name name;
     struct numbers numbers;
     uint64_t limit;
@@ -168,10 +168,10 @@ struct piece {
     struct error *error;
 };
 
-DEFINE_VECTOR(piece_vector, struct piece)
+DEFINE_VECTOR(array_piece_vector, struct array_piece)
 
-static void add_pieces(struct piece_vector *pieces, const struct snapshot *snapshot, size_t index,
-                       size_t array, uint64_t limit)
+static void add_pieces(struct array_piece_vector *pieces, const struct snapshot *snapshot,
+                       size_t index, size_t array, uint64_t limit)
 {
     struct table_rows rows = array_rows(snapshot, array);
     const struct array *kind = &arrays[array];
@@ -179,8 +179,8 @@ static void add_pieces(struct piece_vector *pieces, const struct snapshot *snaps
         struct numbers numbers = {(char *)rows.items + first * kind->width_bytes,
                                   min_u64(PIECE_NUMBERS, rows.count - first), kind->width_bytes,
                                   kind->packing};
-        piece_vector_push(pieces,
-                          (struct piece){.name = name_of(kind->tag, index, first / PIECE_NUMBERS),
+        array_piece_vector_push(
+            pieces, (struct array_piece){.name = name_of(kind->tag, index, first / PIECE_NUMBERS),
                                          .numbers = numbers,
                                          .limit = limit});
     }
@@ -196,13 +196,14 @@ static struct error *first_error(struct error *first, struct error *next)
 
 static void seal_piece(void *pieces, size_t index)
 {
-    struct piece *piece = (struct piece *)pieces + index;
+    struct array_piece *piece = (struct array_piece *)pieces + index;
     SCOPED(buffer_deinit) struct buffer payload = {0};
     packed_encode(piece->numbers, &payload);
     piece->error = container_seal(payload.items, payload.count, &piece->sealed);
 }
 
-static struct error *write_pieces(struct container_writer *writer, struct piece_vector *pieces)
+static struct error *write_pieces(struct container_writer *writer,
+                                  struct array_piece_vector *pieces)
 {
     enum {
         BATCH = 32
@@ -212,7 +213,7 @@ static struct error *write_pieces(struct container_writer *writer, struct piece_
         size_t count = min_u64(BATCH, pieces->count - first);
         parallel_for(count, seal_piece, pieces->items + first);
         for (size_t i = first; i < first + count; i++) {
-            struct piece *piece = &pieces->items[i];
+            struct array_piece *piece = &pieces->items[i];
             error = first_error(error, piece->error);
             if (!error)
                 error = container_write_sealed(writer, piece->name, &piece->sealed);
@@ -226,7 +227,7 @@ static struct error *write_snapshot(struct container_writer *writer,
                                     const struct snapshot *snapshot, size_t index)
 {
     uint32_t lengths[ARRAY_COUNT(arrays)];
-    SCOPED(piece_vector_deinit) struct piece_vector pieces = {0};
+    SCOPED(array_piece_vector_deinit) struct array_piece_vector pieces = {0};
     for (size_t i = 0; i < ARRAY_COUNT(arrays); i++) {
         lengths[i] = array_rows(snapshot, i).count;
         add_pieces(&pieces, snapshot, index, i, 0);
@@ -274,15 +275,15 @@ struct error *snapshot_file_list(struct recording *recording)
     return error;
 }
 
-struct reader {
+struct snapshot_reader {
     const struct recording *recording;
     struct snapshot *snapshot;
     size_t index;
     uint32_t lengths[ARRAY_COUNT(arrays)];
-    struct piece_vector pieces;
+    struct array_piece_vector pieces;
 };
 
-static bool has_fitting_length(const struct reader *reader, size_t array)
+static bool has_fitting_length(const struct snapshot_reader *reader, size_t array)
 {
     uint64_t objects = reader->snapshot->total_objects, length = reader->lengths[array];
     if (array == EDGES)
@@ -294,7 +295,7 @@ static bool has_fitting_length(const struct reader *reader, size_t array)
     return length == (arrays[array].part == SNAPSHOT_LABELS ? reader->lengths[EDGES] : objects);
 }
 
-static struct error *read_lengths(struct reader *reader)
+static struct error *read_lengths(struct snapshot_reader *reader)
 {
     const struct container *file = reader->recording->file;
     struct table_rows rows = {0};
@@ -315,7 +316,7 @@ static struct error *read_lengths(struct reader *reader)
     return NULL;
 }
 
-static uint64_t limit_of(const struct reader *reader, const struct array *array)
+static uint64_t limit_of(const struct snapshot_reader *reader, const struct array *array)
 {
     const uint64_t limits[] = {
         [BOUND_NONE] = array->width_bytes == 8 ? UINT64_MAX : UINT64_C(1) << 32,
@@ -332,16 +333,16 @@ static uint64_t limit_of(const struct reader *reader, const struct array *array)
 
 static void read_piece(void *context, size_t index)
 {
-    const struct reader *reader = context;
+    const struct snapshot_reader *reader = context;
     const struct container *file = reader->recording->file;
-    struct piece *piece = &reader->pieces.items[index];
+    struct array_piece *piece = &reader->pieces.items[index];
     SCOPED(buffer_deinit) struct buffer payload = {0};
     piece->error = container_read(file, piece->name, &payload);
     if (!piece->error && !packed_decode(&payload, piece->numbers, piece->limit))
         piece->error = container_damaged(file, "its %.4s array is malformed", piece->name.tag);
 }
 
-static bool follows_in_order(const struct piece *piece)
+static bool follows_in_order(const struct array_piece *piece)
 {
     const struct numbers *numbers = &piece->numbers;
     if (numbers->packing != PACKING_ASCENDING || piece->name.instance % (1 << PIECE_BITS) == 0)
@@ -351,7 +352,7 @@ static bool follows_in_order(const struct piece *piece)
     return numbers->width_bytes == 8 ? wide[-1] <= wide[0] : narrow[-1] <= narrow[0];
 }
 
-static struct error *read_arrays(struct reader *reader, unsigned parts)
+static struct error *read_arrays(struct snapshot_reader *reader, unsigned parts)
 {
     for (size_t i = 0; i < ARRAY_COUNT(arrays); i++) {
         if (!(arrays[i].part & parts))
@@ -372,11 +373,11 @@ static struct error *read_arrays(struct reader *reader, unsigned parts)
             error = container_damaged(reader->recording->file, "its %.4s array is out of order",
                                       piece->name.tag);
     }
-    piece_vector_deinit(&reader->pieces);
+    array_piece_vector_deinit(&reader->pieces);
     return error;
 }
 
-static struct error *read_data(const struct reader *reader)
+static struct error *read_data(const struct snapshot_reader *reader)
 {
     const struct container *file = reader->recording->file;
     struct snapshot *snapshot = reader->snapshot;
@@ -401,7 +402,7 @@ struct error *recording_read_snapshot(struct recording *recording, size_t index,
     if (!parts)
         return NULL;
     snapshot->parts_read |= parts;
-    struct reader reader = {.recording = recording, .snapshot = snapshot, .index = index};
+    struct snapshot_reader reader = {.recording = recording, .snapshot = snapshot, .index = index};
     struct error *error = read_lengths(&reader);
     for (size_t i = 0; !error && i < ARRAY_COUNT(tables); i++) {
         struct table_rows rows = {0};

@@ -73,15 +73,8 @@ struct heap_usage {
 /** The places in `offsets` of the rows of @stack. */
 static inline struct range usage_offsets_of(const struct heap_usage *usage, uint32_t stack)
 {
-    size_t low = 0;
-    for (size_t high = usage->offsets.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (usage->offsets.items[middle].stack < stack)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    struct range rows = {low, low};
+    size_t first = LOWER_BOUND(i, usage->offsets.count, usage->offsets.items[i].stack < stack);
+    struct range rows = {first, first};
     while (rows.end < usage->offsets.count && usage->offsets.items[rows.end].stack == stack)
         rows.end++;
     return rows;

@@ -78,12 +78,8 @@ static struct recursion find_recursion(const struct page *page, const struct sho
 
 static PRINTF_LIKE(2, 3) void print_note(struct page *page, const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer note = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&note, format, arguments);
-    va_end(arguments);
-    page_format(page, INK_FAINT, "    ... %s", buffer_text(&note));
+    AUTO(free) char *note = FORMAT_ARGUMENTS(format);
+    page_format(page, INK_FAINT, "    ... %s", note);
     page_format(page, INK_PLAIN, "\n");
 }
 

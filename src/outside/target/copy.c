@@ -14,21 +14,20 @@ enum {
 };
 
 /* A run of pages that the program has written. */
-struct piece {
+struct copied_run {
     struct range range;
     uint64_t offset; /* in the room */
 };
 
-DEFINE_VECTOR(piece_vector, struct piece)
-DEFINE_VECTOR(bytes_vector, struct bytes)
+DEFINE_VECTOR(copied_run_vector, struct copied_run)
 
 struct copy {
     struct target target;
     const struct target *stopped; /* only while the copy is made */
     struct bytes room;
     uint64_t used_bytes;
-    struct piece_vector pieces; /* by address */
-    struct bytes *in_files;     /* for each mapping, its part of a module's file, or none */
+    struct copied_run_vector pieces; /* by address */
+    struct bytes *in_files;          /* for each mapping, its part of a module's file, or none */
     struct bytes_vector files;
 };
 
@@ -72,25 +71,21 @@ struct bytes target_copy_make_room(pid_t pid, uint64_t unwanted_bytes)
 }
 
 /* The first piece that ends after @place, which is an address or else an offset in the room. */
-static const struct piece *find_piece(const struct copy *copy, uint64_t place, bool is_address)
+static const struct copied_run *find_piece(const struct copy *copy, uint64_t place, bool is_address)
 {
-    size_t low = 0;
-    for (size_t high = copy->pieces.count; low < high;) {
-        const struct piece *middle = &copy->pieces.items[(low + high) / 2];
-        uint64_t start = is_address ? middle->range.start : middle->offset;
-        if (start + (middle->range.end - middle->range.start) > place)
-            high = middle - copy->pieces.items;
-        else
-            low = middle - copy->pieces.items + 1;
-    }
-    return &copy->pieces.items[low];
+    const struct copied_run *pieces = copy->pieces.items;
+    if (is_address)
+        return &pieces[LOWER_BOUND(i, copy->pieces.count, pieces[i].range.end <= place)];
+    return &pieces[LOWER_BOUND(i, copy->pieces.count,
+                               pieces[i].offset + (pieces[i].range.end - pieces[i].range.start) <=
+                                   place)];
 }
 
 static struct bytes copy_view(const struct target *target, uint64_t address)
 {
     static uint64_t zeros[ZERO_BYTES / 8];
     const struct copy *copy = (const struct copy *)target;
-    const struct piece *piece = find_piece(copy, address, true);
+    const struct copied_run *piece = find_piece(copy, address, true);
     bool has_piece = piece < copy->pieces.items + copy->pieces.count;
     if (has_piece && piece->range.start <= address)
         return bytes_slice(copy->room, piece->offset + (address - piece->range.start),
@@ -111,7 +106,7 @@ static void copy_used_ranges(const struct target *target, struct range range,
                              struct range_vector *out)
 {
     const struct copy *copy = (const struct copy *)target;
-    for (const struct piece *piece = find_piece(copy, range.start, true);
+    for (const struct copied_run *piece = find_piece(copy, range.start, true);
          piece < copy->pieces.items + copy->pieces.count && piece->range.start < range.end; piece++)
         range_vector_push(out, (struct range){max_u64(piece->range.start, range.start),
                                               min_u64(piece->range.end, range.end)});
@@ -124,7 +119,7 @@ static void copy_destroy(struct target *target)
         bytes_unmap(file);
     bytes_vector_deinit(&copy->files);
     free(copy->in_files);
-    piece_vector_deinit(&copy->pieces);
+    copied_run_vector_deinit(&copy->pieces);
     bytes_unmap(&copy->room);
     free(copy);
 }
@@ -144,7 +139,7 @@ static void plan_mapping(struct copy *copy, const struct target_mapping *mapping
     if (unwanted->count)
         ranges_subtract(&used, unwanted);
     VECTOR_EACH (range, &used) {
-        piece_vector_push(&copy->pieces, (struct piece){*range, copy->used_bytes});
+        copied_run_vector_push(&copy->pieces, (struct copied_run){*range, copy->used_bytes});
         copy->used_bytes += range->end - range->start;
     }
 }
@@ -173,7 +168,7 @@ static void copy_slice(void *context, size_t slice)
 {
     const struct copy *copy = context;
     uint64_t offset = slice * SLICE_BYTES, end = min_u64(offset + SLICE_BYTES, copy->used_bytes);
-    for (const struct piece *piece = find_piece(copy, offset, false); offset < end; piece++) {
+    for (const struct copied_run *piece = find_piece(copy, offset, false); offset < end; piece++) {
         uint64_t stop = min_u64(end, piece->offset + (piece->range.end - piece->range.start));
         for (; offset < stop; offset += offset < stop ? PAGE_BYTES : 0)
             offset += target_read(copy->stopped, piece->range.start + (offset - piece->offset),

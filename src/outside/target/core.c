@@ -15,7 +15,6 @@ struct backing {
 };
 
 DEFINE_VECTOR(backing_vector, struct backing)
-DEFINE_VECTOR(bytes_vector, struct bytes)
 DEFINE_CLEANUP(elf_end, Elf)
 
 struct core {
@@ -153,11 +152,7 @@ static void add_files(struct core *core, struct bytes note)
     map_deinit(&by_start);
 }
 
-static int compare_backings(const void *a, const void *b)
-{
-    return compare_u64(((const struct backing *)a)->mapping.range.start,
-                       ((const struct backing *)b)->mapping.range.start);
-}
+DEFINE_ORDER(compare_backings, struct backing, mapping.range.start)
 
 /* None unless the file starts as the first mapping of it does in the core. */
 static struct bytes map_same_file(struct core *core, const struct backing *first,

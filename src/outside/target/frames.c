@@ -80,14 +80,9 @@ static void note_saves(struct unwind_frame state, struct cfi_row row, uint64_t *
 static void unwind_thread(struct unwinder *unwinder, uint32_t thread,
                           struct target_frame_vector *out)
 {
-    const struct user_regs_struct *r = &unwinder->target->threads.items[thread].registers;
     const struct other_memory memory = {read_word, unwinder->target};
-    struct unwind_frame state = {
-        .registers = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8, r->r9,
-                      r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip},
-        .interrupted = true,
-        .other = &memory,
-    };
+    struct unwind_frame state = {.interrupted = true, .other = &memory};
+    dwarf_registers_from_ptrace(state.registers, unwinder->target->threads.items[thread].registers);
     uint64_t saved_at[CFI_REGISTER_COUNT] = {0};
     for (unsigned signal_frames = 0; signal_frames < MOST_SIGNAL_FRAMES;) {
         uint64_t pc = unwind_frame_pc(&state), sp = state.registers[CFI_RSP];

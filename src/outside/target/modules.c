@@ -108,18 +108,8 @@ const Elf64_Phdr *target_module_segment(const struct target_module *module, uint
     return NULL;
 }
 
-static int compare_to_module(const void *key, const void *item)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct target_module *module = item;
-    return address < module->range.start ? -1 : address >= module->range.end;
-}
-
 uint32_t target_module_find(const struct target_module_vector *modules, uint64_t address)
 {
-    const struct target_module *module =
-        modules->count
-            ? bsearch(&address, modules->items, modules->count, sizeof *module, compare_to_module)
-            : NULL;
+    const struct target_module *module = VECTOR_FIND_RANGE(modules, range, address);
     return module ? (uint32_t)(module - modules->items) : NO_INDEX;
 }

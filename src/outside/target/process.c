@@ -30,18 +30,18 @@ enum {
 };
 
 /* How a thread came to stop. */
-struct hold {
+struct thread_stop {
     int signal;        /* that the stop intercepted, or 0 */
     bool is_suspended; /* by job control, so it must not run */
 };
 
-DEFINE_VECTOR(hold_vector, struct hold)
+DEFINE_VECTOR(thread_stop_vector, struct thread_stop)
 
 struct process {
     struct target target;
     pid_t reader; /* a thread that is alive: a main thread that has ended has no memory */
     int pagemap, memory;
-    struct hold_vector holds; /* one for each thread */
+    struct thread_stop_vector holds; /* one for each thread */
     struct stop_rule rule;
 };
 
@@ -87,7 +87,7 @@ static void process_destroy(struct target *target)
     }
     close_cleanup(&process->pagemap);
     close_cleanup(&process->memory);
-    hold_vector_deinit(&process->holds);
+    thread_stop_vector_deinit(&process->holds);
     free(process);
 }
 
@@ -231,8 +231,8 @@ static void collect_thread(struct process *process, pid_t tid)
     target_thread_vector_push(&process->target.threads, thread);
     bool is_signal = stop.si_status >> 8 == 0;
     bool is_interrupt = !is_signal && (stop.si_status & 0xff) == SIGTRAP;
-    hold_vector_push(&process->holds,
-                     (struct hold){is_signal ? stop.si_status : 0, !is_signal && !is_interrupt});
+    thread_stop_vector_push(&process->holds, (struct thread_stop){is_signal ? stop.si_status : 0,
+                                                                  !is_signal && !is_interrupt});
     if (is_interrupt)
         restart_interrupted_call(tid, &thread.registers, process->rule.period_us);
 }
@@ -268,12 +268,12 @@ static struct error *stop_new_threads(struct process *process, struct map *seen)
 static void put_main_thread_first(struct process *process)
 {
     struct target_thread *threads = process->target.threads.items;
-    struct hold *holds = process->holds.items;
+    struct thread_stop *holds = process->holds.items;
     for (size_t i = 1; i < process->target.threads.count; i++) {
         if (threads[i].tid != process->target.pid)
             continue;
         struct target_thread thread = threads[0];
-        struct hold hold = holds[0];
+        struct thread_stop hold = holds[0];
         threads[0] = threads[i], holds[0] = holds[i];
         threads[i] = thread, holds[i] = hold;
     }
@@ -308,7 +308,7 @@ static bool nudge_busy_threads(struct process *process)
     size_t kept = 0;
     for (size_t i = 0; i < target->threads.count; i++) {
         struct target_thread thread = target->threads.items[i];
-        struct hold hold = process->holds.items[i];
+        struct thread_stop hold = process->holds.items[i];
         if (!hold.is_suspended && process->rule.is_busy(process->rule.context, target, &thread) &&
             ptrace(PTRACE_CONT, thread.tid, 0, (long)hold.signal) == 0) {
             u32_vector_push(&running, thread.tid);

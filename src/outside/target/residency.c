@@ -46,8 +46,8 @@ static void add_pages(int pagemap, const struct mapping_use *use, struct range_v
 
 static uint64_t field_bytes(const char *line, const char *name)
 {
-    size_t length = strlen(name);
-    return strncmp(line, name, length) == 0 ? strtoull(line + length, NULL, 10) << 10 : 0;
+    const char *kilobytes = after_prefix(line, name);
+    return kilobytes ? strtoull(kilobytes, NULL, 10) << 10 : 0;
 }
 
 struct error *residency_read(pid_t pid, struct residency *out)
@@ -64,7 +64,7 @@ struct error *residency_read(pid_t pid, struct residency *out)
     for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n"));) {
         use.resident_bytes += field_bytes(line, "Rss:");
         use.shared_bytes += field_bytes(line, "Shared_Clean:") + field_bytes(line, "Shared_Dirty:");
-        if (strncmp(line, "VmFlags:", 8) == 0) { /* a mapping's last line */
+        if (starts_with(line, "VmFlags:")) { /* a mapping's last line */
             add_pages(pagemap, &use, &out->pages);
             out->kernel_bytes += use.resident_bytes;
             use = (struct mapping_use){0};

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 void target_destroy(struct target *target)
 {
     struct target common = *target;
@@ -17,19 +19,9 @@ uint64_t target_word(const struct target *target, uint64_t address)
     return target_read(target, address, &word, sizeof word) == sizeof word ? word : 0;
 }
 
-static int compare_to_mapping(const void *key, const void *item)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct target_mapping *mapping = item;
-    return address < mapping->range.start ? -1 : address >= mapping->range.end;
-}
-
 const struct target_mapping *target_find_mapping(const struct target *target, uint64_t address)
 {
-    if (!target->mappings.count)
-        return NULL;
-    return bsearch(&address, target->mappings.items, target->mappings.count,
-                   sizeof(struct target_mapping), compare_to_mapping);
+    return VECTOR_FIND_RANGE(&target->mappings, range, address);
 }
 
 struct u64_vector target_read_words(const struct target *target, struct range range)
@@ -63,11 +55,6 @@ size_t target_read_views(const struct target *target, uint64_t address, void *ou
         done += count;
     }
     return done;
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 bool target_mapping_is_data(const struct target_mapping *mapping)

@@ -30,6 +30,7 @@ struct target_mapping {
     bool deleted; /* the file has been removed or replaced; the path has no " (deleted)" */
 };
 
+DEFINE_VECTOR(bytes_vector, struct bytes)
 DEFINE_VECTOR(target_thread_vector, struct target_thread)
 DEFINE_VECTOR(target_mapping_vector, struct target_mapping)
 

@@ -13,7 +13,7 @@ enum {
 };
 
 /* How to find a module's block from a thread pointer. Zeroed, it is unknown. */
-struct placement {
+struct block_placement {
     int64_t offset; /* below the thread pointer, if positive */
     uint64_t id;    /* its place in the thread's table of blocks */
 };
@@ -33,8 +33,8 @@ static uint64_t first_link_map(const struct target *target, const struct target_
     return 0;
 }
 
-static struct placement read_placement(const struct target *target, uint64_t link_map,
-                                       const struct target_module *module)
+static struct block_placement read_placement(const struct target *target, uint64_t link_map,
+                                             const struct target_module *module)
 {
     const Elf64_Phdr *tls = target_module_segment(module, PT_TLS);
     uint64_t words[LINK_MAP_WORDS];
@@ -42,12 +42,13 @@ static struct placement read_placement(const struct target *target, uint64_t lin
     for (size_t i = 0; i + MODULE_ID_WORD < count; i++)
         if (words[i] == module->bias + tls->p_vaddr && words[i + 1] == tls->p_filesz &&
             words[i + 2] == tls->p_memsz)
-            return (struct placement){(int64_t)words[i + OFFSET_WORD], words[i + MODULE_ID_WORD]};
-    return (struct placement){0};
+            return (struct block_placement){(int64_t)words[i + OFFSET_WORD],
+                                            words[i + MODULE_ID_WORD]};
+    return (struct block_placement){0};
 }
 
 static void place_modules(const struct target *target, const struct target_module_vector *modules,
-                          struct placement *out)
+                          struct block_placement *out)
 {
     uint64_t link_map = 0;
     for (size_t i = 0; !link_map && i < modules->count; i++)
@@ -63,7 +64,8 @@ static void place_modules(const struct target *target, const struct target_modul
 
 /* Without a loader's list there is one block, the executable's, which the ABI puts right below the
  * thread pointer. */
-static void place_static_program(const struct target_module_vector *modules, struct placement *out)
+static void place_static_program(const struct target_module_vector *modules,
+                                 struct block_placement *out)
 {
     size_t count = 0, last = 0;
     for (size_t i = 0; i < modules->count; i++)
@@ -78,7 +80,7 @@ static void place_static_program(const struct target_module_vector *modules, str
 
 /* The table has two words for each module, and its length two words before its start. */
 static uint64_t find_block(const struct target *target, uint64_t thread_pointer,
-                           struct placement placement)
+                           struct block_placement placement)
 {
     if (placement.offset > 0)
         return thread_pointer - placement.offset;
@@ -87,17 +89,14 @@ static uint64_t find_block(const struct target *target, uint64_t thread_pointer,
     return is_listed ? target_word(target, table + 16 * placement.id) : 0;
 }
 
-static int compare_blocks(const void *left, const void *right)
-{
-    return compare_u64(((const struct thread_locals *)left)->range.start,
-                       ((const struct thread_locals *)right)->range.start);
-}
+DEFINE_ORDER(compare_blocks, struct thread_locals, range.start)
 
 void target_list_thread_locals(const struct target *target,
                                const struct target_module_vector *modules,
                                struct thread_locals_vector *out)
 {
-    AUTO(free) struct placement *placements = NEW_ARRAY(struct placement, modules->count);
+    AUTO(free)
+    struct block_placement *placements = NEW_ARRAY(struct block_placement, modules->count);
     place_modules(target, modules, placements);
     place_static_program(modules, placements);
     for (uint32_t module = 0; module < modules->count; module++) {

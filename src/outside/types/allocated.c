@@ -8,9 +8,9 @@ struct allocated_types {
     struct type_vector found;
 };
 
-struct search {
+struct allocation_search {
     struct program *program;
-    struct module *module;
+    struct typed_module *module;
     uint64_t file_pc, bytes;
     struct type *type;
     bool is_ambiguous;
@@ -31,7 +31,7 @@ void allocated_types_destroy(struct allocated_types *types)
     free(types);
 }
 
-static void consider(struct search *search, Dwarf_Die *die, bool is_pointer)
+static void consider(struct allocation_search *search, Dwarf_Die *die, bool is_pointer)
 {
     struct type *type = program_type_of(search->program, search->module, die);
     if (type && is_pointer)
@@ -44,7 +44,7 @@ static void consider(struct search *search, Dwarf_Die *die, bool is_pointer)
 
 /* The innermost scope that has a candidate decides. Parameters were there before the call, so they
  * tell nothing. */
-static void search_scope(struct search *search, Dwarf_Die *scope, unsigned depth)
+static void search_scope(struct allocation_search *search, Dwarf_Die *scope, unsigned depth)
 {
     DIE_EACH_CHILD (child, scope) {
         int tag = dwarf_tag(&child);
@@ -69,8 +69,8 @@ struct type *allocated_type(struct allocated_types *types, uint32_t module, uint
 {
     uint32_t index = map_intern(&types->by_call, file_pc << 16 | bytes, module, types->found.count);
     if (index == types->found.count) {
-        struct search search = {&types->program, &types->program.modules[module], file_pc, bytes,
-                                .type = NULL};
+        struct allocation_search search = {&types->program, &types->program.modules[module],
+                                           file_pc, bytes, .type = NULL};
         Dwarf_Die function;
         if (module_function(search.module, file_pc, &function))
             search_scope(&search, &function, 0);

@@ -62,7 +62,7 @@ static void list_embedders(struct type *inner, struct embedder_vector *out)
 {
     if (inner->dialect == DIALECT_C)
         module_find_c_definitions(inner->module);
-    const struct definition_vector *definitions =
+    const struct type_definition_vector *definitions =
         inner->dialect == DIALECT_C ? &inner->module->definitions
                                     : &module_unit(inner->module, &inner->die)->definitions;
     for (size_t i = 0; i < definitions->count; i++) {
@@ -97,8 +97,8 @@ static bool may_fit(const struct walk *walk, uint64_t size, uint64_t bytes)
 }
 
 /* Whether each plain pointer of a value at @at is null or leads to where its pointee could be. */
-static bool pointers_are_sound(struct walk *walk, const struct source *source,
-                               const struct shape *shape, uint64_t at)
+static bool pointers_are_sound(struct walk *walk, const struct edge_source *source,
+                               const struct type_shape *shape, uint64_t at)
 {
     VECTOR_EACH (slot, &shape->slots) {
         struct spot spot = {source, at + slot->offset, 0};
@@ -116,8 +116,8 @@ static bool pointers_are_sound(struct walk *walk, const struct source *source,
 
 /* How many pointers to the start of a block lie where values of this shape have none, if they
  * follow each other from @start on. */
-static uint32_t count_strays(const struct source *source, const struct shape *shape, uint64_t start,
-                             uint64_t stride)
+static uint32_t count_strays(const struct edge_source *source, const struct type_shape *shape,
+                             uint64_t start, uint64_t stride)
 {
     uint32_t strays = 0;
     for (uint32_t edge = 0; edge < source->count; edge++) {
@@ -128,8 +128,8 @@ static uint32_t count_strays(const struct source *source, const struct shape *sh
     return strays;
 }
 
-static bool repeats_vtable(const struct walk *walk, const struct source *source, uint64_t start,
-                           uint64_t stride)
+static bool repeats_vtable(const struct walk *walk, const struct edge_source *source,
+                           uint64_t start, uint64_t stride)
 {
     uint64_t first, second;
     return walk_read(walk, source, start, 8, &first) &&
@@ -137,7 +137,7 @@ static bool repeats_vtable(const struct walk *walk, const struct source *source,
 }
 
 /* An array may follow a header that holds no pointer, such as its length or an allocator's note. */
-static bool may_be_array(struct walk *walk, const struct source *source, struct type *type,
+static bool may_be_array(struct walk *walk, const struct edge_source *source, struct type *type,
                          uint64_t start)
 {
     uint64_t stride = type->bytes, count = (source->bytes - start) / stride;
@@ -152,7 +152,7 @@ static bool may_be_array(struct walk *walk, const struct source *source, struct 
         if (!has_later_edges && (may_fit(walk, source->bytes, stride) || type_is_link(type)))
             return false;
     }
-    const struct shape *shape = shape_of(walk, type, TEXT_ELEMENT);
+    const struct type_shape *shape = shape_of(walk, type, TEXT_ELEMENT);
     if (count_strays(source, shape, start, stride) > (count >= LONG_ARRAY ? source->count / 4 : 0))
         return false;
     /* An array of pointers is often longer than its contents. */
@@ -164,7 +164,7 @@ static bool may_be_array(struct walk *walk, const struct source *source, struct 
 }
 
 /* Counts the structs that could be the block, and leaves one of them in @out. */
-static unsigned find_outers(struct walk *walk, const struct source *source, struct type *inner,
+static unsigned find_outers(struct walk *walk, const struct edge_source *source, struct type *inner,
                             uint64_t offset, struct embedder *out)
 {
     unsigned count = 0;
@@ -197,7 +197,7 @@ struct range guess_counted_array(const struct walk *walk, uint32_t object, const
 }
 
 /* At the start of a block, the pointee may also just be followed by data of no type. */
-static bool is_convincing(struct walk *walk, const struct source *source, struct type *inner,
+static bool is_convincing(struct walk *walk, const struct edge_source *source, struct type *inner,
                           struct embedder embedder)
 {
     return embedder.offset ||
@@ -214,7 +214,7 @@ struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, 
         guess.elements = guess_counted_array(walk, object, type, offset);
     if (guess.elements.end)
         return guess;
-    struct source source = walk_source(walk, object);
+    struct edge_source source = walk_source(walk, object);
     bool is_array = may_be_array(walk, &source, type, offset);
     bool is_held = !offset || type_is_link(type);
     struct embedder embedder = {0};
@@ -231,6 +231,6 @@ struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, 
 
 bool guess_is_sound(struct walk *walk, uint32_t object, struct type *type, uint64_t offset)
 {
-    struct source source = walk_source(walk, object);
+    struct edge_source source = walk_source(walk, object);
     return pointers_are_sound(walk, &source, shape_of(walk, type, TEXT_ARROW), offset);
 }

@@ -79,7 +79,7 @@ static void follow_bare(struct walk *walk, const struct pointer *pointer)
     if (pointer->hold != HOLD_PLAIN) {
         walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
     } else {
-        const struct shape *shape = walk_view_of(walk, object)->shape;
+        const struct type_shape *shape = walk_view_of(walk, object)->shape;
         if (pointer->offset && shape && shape->slots.count)
             return;
         *pointer->label = pointer->text;
@@ -210,7 +210,7 @@ void pointers_follow(struct walk *walk, struct pointer pointer)
 }
 
 struct pointer pointer_at(const struct walk *walk, const struct slot *slot,
-                          const struct source *source, uint32_t edge)
+                          const struct edge_source *source, uint32_t edge)
 {
     return (struct pointer){
         .offset = walk_edge_offset(walk, source, edge),
@@ -223,7 +223,7 @@ struct pointer pointer_at(const struct walk *walk, const struct slot *slot,
         .is_local = source->is_local};
 }
 
-struct slot *pointers_add(struct place place, follow_function *follow)
+struct slot *pointers_add(struct value_place place, follow_function *follow)
 {
     if (place.text == TEXT_ARROW)
         place.text = walk_text(place.walk, "[0]");
@@ -233,7 +233,7 @@ struct slot *pointers_add(struct place place, follow_function *follow)
 /* The slot remembers the view of a block that its pointee fills, which is the usual case. */
 void pointers_follow_plain(struct walk *walk, struct slot *slot, struct spot spot)
 {
-    const struct source *source = spot.source;
+    const struct edge_source *source = spot.source;
     const struct view *usual = slot->view;
     uint32_t object = edge_object(source->edges[spot.edge]);
     if (source_edge_at(source, spot.edge) != spot.at)
@@ -256,7 +256,7 @@ void pointers_follow_plain(struct walk *walk, struct slot *slot, struct spot spo
         slot->view = view;
 }
 
-bool pointers_may_be(struct walk *walk, const struct slot *slot, const struct source *source,
+bool pointers_may_be(struct walk *walk, const struct slot *slot, const struct edge_source *source,
                      uint32_t edge)
 {
     struct type *type = type_target(slot->type);

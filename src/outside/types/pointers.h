@@ -7,7 +7,7 @@
 
 #include "types/shape.h"
 
-enum hold {
+enum pointer_hold {
     HOLD_PLAIN,
     HOLD_OWNER,
     HOLD_WEAK,
@@ -20,7 +20,7 @@ struct pointer {
     uint32_t *edge, *label;
     uint32_t text;
     uint32_t source, source_view; /* the pointer is void if its own block gets another view */
-    enum hold hold : 8;
+    enum pointer_hold hold : 8;
     bool has_arrow; /* members follow "->", not "." */
     bool is_local;
 };
@@ -30,16 +30,16 @@ void pointers_destroy(struct pointers *pointers);
 
 /** A plain pointer at @edge, labelled as the slot is. */
 struct pointer pointer_at(const struct walk *walk, const struct slot *slot,
-                          const struct source *source, uint32_t edge);
+                          const struct edge_source *source, uint32_t edge);
 
 void pointers_follow(struct walk *walk, struct pointer pointer);
 
 /** Adds the slot of a pointer, plain or smart. */
-struct slot *pointers_add(struct place place, follow_function *follow);
+struct slot *pointers_add(struct value_place place, follow_function *follow);
 follow_function pointers_follow_plain;
 
 /** Whether the plain pointer of @slot could be what makes @edge. */
-bool pointers_may_be(struct walk *walk, const struct slot *slot, const struct source *source,
+bool pointers_may_be(struct walk *walk, const struct slot *slot, const struct edge_source *source,
                      uint32_t edge);
 
 /** Follows the pointers that have waited, and all that they lead to. */

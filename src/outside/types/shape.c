@@ -8,18 +8,18 @@ enum {
     MOST_UNROLLED_SLOTS = 4 /* `child[2]` is quicker to follow as two pointers */
 };
 
-struct place shape_start(struct walk *walk)
+struct value_place shape_start(struct walk *walk)
 {
-    struct shape *shape = arena_allocate(&walk->arena, sizeof *shape);
-    shape_vector_push(&walk->shapes, shape);
-    return (struct place){walk, shape, .text = TEXT_NOTHING};
+    struct type_shape *shape = arena_allocate(&walk->arena, sizeof *shape);
+    type_shape_vector_push(&walk->shapes, shape);
+    return (struct value_place){walk, shape, .text = TEXT_NOTHING};
 }
 
-struct shape *shape_of(struct walk *walk, struct type *type, uint32_t text)
+struct type_shape *shape_of(struct walk *walk, struct type *type, uint32_t text)
 {
     uint32_t index = map_intern(&walk->shape_by_text, (uintptr_t)type, text, walk->shapes.count);
     if (index == walk->shapes.count) {
-        struct place place = shape_start(walk);
+        struct value_place place = shape_start(walk);
         place.type = type;
         place.text = text;
         place.is_last = text == TEXT_ARROW || text == TEXT_NOTHING;
@@ -29,7 +29,7 @@ struct shape *shape_of(struct walk *walk, struct type *type, uint32_t text)
     return walk->shapes.items[index];
 }
 
-struct slot *shape_add_slot(struct place place, follow_function *follow)
+struct slot *shape_add_slot(struct value_place place, follow_function *follow)
 {
     struct slot slot = {follow, place.offset, place.type->bytes,
                         place.text == TEXT_ARROW ? TEXT_NOTHING : place.text, .type = place.type};
@@ -37,7 +37,7 @@ struct slot *shape_add_slot(struct place place, follow_function *follow)
     return &place.shape->slots.items[index];
 }
 
-struct place place_part(struct place place, struct member part)
+struct value_place place_part(struct value_place place, struct member part)
 {
     place.type = part.type;
     place.offset += part.offset;
@@ -45,14 +45,14 @@ struct place place_part(struct place place, struct member part)
     return place;
 }
 
-struct place place_named(struct place place, const char *name)
+struct value_place place_named(struct value_place place, const char *name)
 {
     place.text = walk_text(place.walk, "%s%s%s", strings_get(&place.walk->texts, place.text),
                            place.text == TEXT_ARROW ? "" : ".", name);
     return place;
 }
 
-bool shape_covers(const struct shape *shape, uint64_t offset)
+bool shape_covers(const struct type_shape *shape, uint64_t offset)
 {
     VECTOR_EACH (slot, &shape->slots)
         if (offset >= slot->offset && offset - slot->offset < slot->bytes)
@@ -78,7 +78,7 @@ bool shape_is_open(struct type *type)
 }
 
 /* The shape of the value alone, as if it started a block. */
-static struct shape *separate_shape(struct place place)
+static struct type_shape *separate_shape(struct value_place place)
 {
     place.shape = shape_start(place.walk).shape;
     place.offset = 0;
@@ -95,16 +95,17 @@ static void follow_array(struct walk *walk, struct slot *slot, struct spot spot)
                   (struct range){spot.at, spot.at + bytes});
 }
 
-static void add_array(struct place place)
+static void add_array(struct value_place place)
 {
-    struct place element = place_part(place, (struct member){.type = type_target(place.type)});
+    struct value_place element =
+        place_part(place, (struct member){.type = type_target(place.type)});
     if (element.type->kind == TYPE_SCALAR)
         return;
     element.text =
         place.text == TEXT_ARROW
             ? TEXT_ELEMENT
             : walk_text(place.walk, "%s[i]", strings_get(&place.walk->texts, place.text));
-    struct shape *inner = separate_shape(element);
+    struct type_shape *inner = separate_shape(element);
     bool is_open = place.is_last && is_flexible(place.type);
     if (!inner->slots.count)
         return;
@@ -134,9 +135,9 @@ static void follow_virtual_base(struct walk *walk, struct slot *slot, struct spo
         walk_shape(walk, spot.source, slot->inner, at);
 }
 
-static void add_virtual_base(struct place place, const struct member *base)
+static void add_virtual_base(struct value_place place, const struct member *base)
 {
-    struct shape *inner = separate_shape(place_part(place, *base));
+    struct type_shape *inner = separate_shape(place_part(place, *base));
     if (!inner->slots.count)
         return;
     struct slot *slot = shape_add_slot(place, follow_virtual_base);
@@ -145,7 +146,7 @@ static void add_virtual_base(struct place place, const struct member *base)
     slot->fields[0] = base->offset;
 }
 
-static struct place member_place(struct place place, const struct member *member)
+static struct value_place member_place(struct value_place place, const struct member *member)
 {
     const char *name = member->name;
     if (name && place.type->dialect == DIALECT_RUST)
@@ -156,7 +157,7 @@ static struct place member_place(struct place place, const struct member *member
     return place_part(name ? place_named(place, name) : place, *member);
 }
 
-static void add_members(struct place place)
+static void add_members(struct value_place place)
 {
     const struct member_vector *members = type_members(place.type);
     bool is_last = place.is_last;
@@ -172,7 +173,7 @@ static void add_members(struct place place)
 /* Several members may be pointers here. They bear the union's name, if it has one, and lead on if
  * they agree on the type. */
 static void follow_union_pointer(struct walk *walk, const struct slot *slot,
-                                 const struct source *source, uint32_t edge, struct type *type)
+                                 const struct edge_source *source, uint32_t edge, struct type *type)
 {
     struct pointer pointer = pointer_at(walk, slot, source, edge);
     pointer.type = type;
@@ -200,7 +201,7 @@ static void follow_union_word(struct walk *walk, struct slot *slot, struct spot 
         candidates++;
     }
     if (candidates == 1)
-        walk_shape(walk, spot.source, &(struct shape){{chosen, 1, 1}}, spot.at);
+        walk_shape(walk, spot.source, &(struct type_shape){{chosen, 1, 1}}, spot.at);
     else if (candidates && are_pointers)
         follow_union_pointer(walk, slot, spot.source, edge,
                              agree ? type_target(chosen->type) : NULL);
@@ -214,9 +215,9 @@ static void follow_union(struct walk *walk, struct slot *slot, struct spot spot)
             follow_union_word(walk, slot, spot, edge);
 }
 
-static void add_union(struct place place)
+static void add_union(struct value_place place)
 {
-    struct place members = place;
+    struct value_place members = place;
     members.shape = shape_start(place.walk).shape;
     members.offset = 0;
     members.is_last = false;
@@ -228,7 +229,7 @@ static void add_union(struct place place)
     slot->fields[0] = place.is_named;
 }
 
-struct condition {
+struct variant_condition {
     uint64_t tag_offset, value_offset;
     unsigned tag_bytes;
     struct range values;
@@ -236,20 +237,20 @@ struct condition {
 
 static void follow_if(struct walk *walk, struct slot *slot, struct spot spot)
 {
-    const struct condition *condition = slot->details;
+    const struct variant_condition *condition = slot->details;
     uint64_t tag;
     if (walk_read(walk, spot.source, spot.at + condition->tag_offset, condition->tag_bytes, &tag) &&
         range_contains(condition->values, tag))
         walk_shape(walk, spot.source, slot->inner, spot.at + condition->value_offset);
 }
 
-void shape_add_if(struct place whole, uint64_t offset, unsigned bytes, struct range values,
-                  struct place value)
+void shape_add_if(struct value_place whole, uint64_t offset, unsigned bytes, struct range values,
+                  struct value_place value)
 {
-    struct shape *inner = separate_shape(value);
+    struct type_shape *inner = separate_shape(value);
     if (!inner->slots.count)
         return;
-    struct condition condition = {offset, value.offset - whole.offset, bytes, values};
+    struct variant_condition condition = {offset, value.offset - whole.offset, bytes, values};
     struct slot *slot = shape_add_slot(whole, follow_if);
     slot->inner = inner;
     slot->details = arena_copy(&whole.walk->arena, &condition, sizeof condition);
@@ -259,7 +260,7 @@ void shape_add_if(struct place whole, uint64_t offset, unsigned bytes, struct ra
 struct variant {
     bool has_tag;
     uint64_t tag;
-    struct shape *shape;
+    struct type_shape *shape;
 };
 
 DEFINE_VECTOR(variant_vector, struct variant)
@@ -277,7 +278,7 @@ static void follow_enum(struct walk *walk, struct slot *slot, struct spot spot)
         walk_shape(walk, spot.source, chosen->shape, spot.at);
 }
 
-static bool read_variant(struct place place, Dwarf_Die *die, uint64_t tag_bytes,
+static bool read_variant(struct value_place place, Dwarf_Die *die, uint64_t tag_bytes,
                          struct variant *out)
 {
     Dwarf_Die child;
@@ -298,7 +299,7 @@ static bool read_variant(struct place place, Dwarf_Die *die, uint64_t tag_bytes,
     return true;
 }
 
-static void add_enum(struct place place, Dwarf_Die *part)
+static void add_enum(struct value_place place, Dwarf_Die *part)
 {
     Dwarf_Die tag_die;
     struct member tag = {0};
@@ -324,7 +325,7 @@ static void add_enum(struct place place, Dwarf_Die *part)
     slot->fields[2] = variants.count;
 }
 
-static void add_rust_struct(struct place place)
+static void add_rust_struct(struct value_place place)
 {
     if (rust_add(place))
         return;
@@ -334,7 +335,7 @@ static void add_rust_struct(struct place place)
             add_enum(place, &child);
 }
 
-void shape_add(struct place place)
+void shape_add(struct value_place place)
 {
     struct type *type = place.type;
     if (!type || place.depth > DEEPEST_NESTING || (type->bytes < 8 && !shape_is_open(type)))

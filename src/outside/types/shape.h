@@ -4,9 +4,9 @@
 #include "types/walk.h"
 
 /** A value within the shape that is being built. */
-struct place {
+struct value_place {
     struct walk *walk;
-    struct shape *shape;
+    struct type_shape *shape;
     struct type *type;
     uint64_t offset;
     uint32_t text; /* how a user would get to it: "->config.name" */
@@ -16,30 +16,30 @@ struct place {
 };
 
 /** The shape of a @type whose labels start with @text. */
-struct shape *shape_of(struct walk *walk, struct type *type, uint32_t text);
+struct type_shape *shape_of(struct walk *walk, struct type *type, uint32_t text);
 
 /** The start of a new, empty shape. */
-struct place shape_start(struct walk *walk);
+struct value_place shape_start(struct walk *walk);
 
 /** Adds the slots of the value. */
-void shape_add(struct place place);
+void shape_add(struct value_place place);
 
 /** Adds one slot that covers the value. Valid until the shape next grows. */
-struct slot *shape_add_slot(struct place place, follow_function *follow);
+struct slot *shape_add_slot(struct value_place place, follow_function *follow);
 
 /** Adds a value that is there only while the number of @bytes at @offset within @whole lies in
  *  @values. */
-void shape_add_if(struct place whole, uint64_t offset, unsigned bytes, struct range values,
-                  struct place value);
+void shape_add_if(struct value_place whole, uint64_t offset, unsigned bytes, struct range values,
+                  struct value_place value);
 
 /** A part of the value that needs no text of its own. It may have no type. */
-struct place place_part(struct place place, struct member part);
+struct value_place place_part(struct value_place place, struct member part);
 
 /** The same place after ".name" or "->name". */
-struct place place_named(struct place place, const char *name);
+struct value_place place_named(struct value_place place, const char *name);
 
 /** Whether some slot covers the byte at @offset. */
-bool shape_covers(const struct shape *shape, uint64_t offset);
+bool shape_covers(const struct type_shape *shape, uint64_t offset);
 
 /** Whether the type ends in a flexible array. */
 bool shape_is_open(struct type *type);

@@ -4,11 +4,11 @@ void program_init(struct program *program, const struct types_input *input)
 {
     static const struct debug_search standard_places;
     *program = (struct program){input->target, input->modules,
-                                .modules = NEW_ARRAY(struct module, input->modules->count)};
+                                .modules = NEW_ARRAY(struct typed_module, input->modules->count)};
     for (size_t i = 0; i < input->modules->count; i++)
-        program->modules[i] = (struct module){.loaded = &input->modules->items[i],
-                                              .symbolizer = input->symbolizers[i],
-                                              .search = input->search ?: &standard_places};
+        program->modules[i] = (struct typed_module){.loaded = &input->modules->items[i],
+                                                    .symbolizer = input->symbolizers[i],
+                                                    .search = input->search ?: &standard_places};
 }
 
 void program_deinit(struct program *program)
@@ -23,14 +23,14 @@ void program_deinit(struct program *program)
     arena_deinit(&program->arena);
 }
 
-struct module *program_module(const struct program *program, uint64_t address)
+struct typed_module *program_module(const struct program *program, uint64_t address)
 {
     uint32_t index = target_module_find(program->loaded, address);
     return index == NO_INDEX ? NULL : &program->modules[index];
 }
 
 /* Makes the type of @die, unless it is known. Returns whether it is new. */
-static bool intern(struct program *program, struct module *module, Dwarf_Die *die,
+static bool intern(struct program *program, struct typed_module *module, Dwarf_Die *die,
                    struct type **out)
 {
     uint32_t index =
@@ -112,7 +112,7 @@ static void read_type(struct type *type)
     }
 }
 
-struct type *program_type(struct program *program, struct module *module, Dwarf_Die die)
+struct type *program_type(struct program *program, struct typed_module *module, Dwarf_Die die)
 {
     const char *alias = NULL;
     for (unsigned depth = 0; depth < DEEPEST_NESTING; depth++) {
@@ -136,18 +136,19 @@ struct type *program_type(struct program *program, struct module *module, Dwarf_
     return type->definition ? type->definition : type;
 }
 
-struct type *program_type_of(struct program *program, struct module *module, Dwarf_Die *die)
+struct type *program_type_of(struct program *program, struct typed_module *module, Dwarf_Die *die)
 {
     Dwarf_Die type;
     return die_follow(die, DW_AT_type, &type) ? program_type(program, module, type) : NULL;
 }
 
-struct type *program_find_type(struct program *program, struct module *first, const char *name)
+struct type *program_find_type(struct program *program, struct typed_module *first,
+                               const char *name)
 {
     uint64_t key = name_key(0, name);
     bool is_unique = first->dialect == DIALECT_CXX && !strstr(name, "(anonymous");
-    struct module *module = first;
-    const struct definition *found = module_definition(first, key, is_unique);
+    struct typed_module *module = first;
+    const struct type_definition *found = module_definition(first, key, is_unique);
     for (size_t i = 0; !found && i < program->loaded->count; i++)
         found = module_definition(module = &program->modules[i], key, is_unique);
     return found && found->key ? program_type(program, module, found->die) : NULL;

@@ -25,7 +25,7 @@ DEFINE_VECTOR(member_vector, struct member)
 
 struct type {
     struct program *program;
-    struct module *module;
+    struct typed_module *module;
     Dwarf_Die die;
     enum type_kind kind;
     enum dialect dialect;
@@ -49,7 +49,7 @@ DEFINE_VECTOR(type_vector, struct type *)
 struct program {
     const struct target *target;
     const struct target_module_vector *loaded;
-    struct module *modules; /* one for each of those */
+    struct typed_module *modules; /* one for each of those */
     struct type_vector types;
     struct map type_by_die;
     struct arena arena;
@@ -59,16 +59,17 @@ void program_init(struct program *program, const struct types_input *input);
 void program_deinit(struct program *program);
 
 /** The module that holds a runtime address, or NULL. */
-struct module *program_module(const struct program *program, uint64_t address);
+struct typed_module *program_module(const struct program *program, uint64_t address);
 
 /** The type that @die describes. */
-struct type *program_type(struct program *program, struct module *module, Dwarf_Die die);
+struct type *program_type(struct program *program, struct typed_module *module, Dwarf_Die die);
 
 /** The type of @die, which is a variable, a member or a parameter. */
-struct type *program_type_of(struct program *program, struct module *module, Dwarf_Die *die);
+struct type *program_type_of(struct program *program, struct typed_module *module, Dwarf_Die *die);
 
 /** The one definition of a qualified @name, from @first if it is there, or NULL. */
-struct type *program_find_type(struct program *program, struct module *first, const char *name);
+struct type *program_find_type(struct program *program, struct typed_module *first,
+                               const char *name);
 
 /** What a pointer points to, or an array's element. */
 struct type *type_target(struct type *type);

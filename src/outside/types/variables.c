@@ -8,7 +8,6 @@
 #include "types/spelling.h"
 
 enum {
-    CALLEE_SAVED = 1 << CFI_RBX | 1 << CFI_RBP | 1 << CFI_RSP | 0xf << CFI_R12,
     ALL_REGISTERS = 0xffff,
     DEEPEST_SCOPE = 1024,
 };
@@ -22,7 +21,7 @@ struct root_word {
 
 /* A variable that holds roots, one for each edge of its source. */
 struct rooted_variable {
-    struct source source;
+    struct edge_source source;
     const struct root_word *roots;
     uint32_t name, tid;
 };
@@ -44,18 +43,14 @@ struct variables {
 
 /* Where the variables that are being read belong. */
 struct home {
-    struct module *module;
+    struct typed_module *module;
     struct location_context context;
     const struct target_frame *frame; /* or NULL */
     uint32_t tid;
     bool is_rust;
 };
 
-static int compare_words(const void *left, const void *right)
-{
-    return compare_u64(((const struct root_word *)left)->address,
-                       ((const struct root_word *)right)->address);
-}
+DEFINE_ORDER(compare_words, struct root_word, address)
 
 /* A library that dlopen loaded has its thread-local variables in a block. */
 static void add_block_words(struct variables *variables, struct range block)
@@ -64,7 +59,7 @@ static void add_block_words(struct variables *variables, struct range block)
     uint32_t object = address_index_next(&(struct address_index){.graph = graph}, block.start);
     if (object == heap_graph_count(graph) || graph->addresses.items[object] > block.start)
         return;
-    struct source source = walk_source(variables->walk, object);
+    struct edge_source source = walk_source(variables->walk, object);
     for (uint32_t edge = 0; edge < source.count; edge++) {
         uint64_t address = source.address + source_edge_at(&source, edge);
         if (range_contains(block, address))
@@ -73,19 +68,9 @@ static void add_block_words(struct variables *variables, struct range block)
     }
 }
 
-static int compare_to_block(const void *key, const void *item)
-{
-    struct range block = ((const struct thread_locals *)item)->range;
-    return range_contains(block, *(const uint64_t *)key)
-               ? 0
-               : compare_u64(*(const uint64_t *)key, block.start);
-}
-
 static bool is_in_thread_block(const struct variables *variables, uint64_t address)
 {
-    const struct thread_locals_vector *blocks = &variables->thread_blocks;
-    return blocks->count &&
-           bsearch(&address, blocks->items, blocks->count, sizeof *blocks->items, compare_to_block);
+    return VECTOR_FIND_RANGE(&variables->thread_blocks, range, address) != NULL;
 }
 
 struct variables *variables_create(struct walk *walk)
@@ -123,15 +108,7 @@ void variables_destroy(struct variables *variables)
 
 static size_t first_word_from(const struct variables *variables, uint64_t address)
 {
-    size_t low = 0, high = variables->words.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (variables->words.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, variables->words.count, variables->words.items[i].address < address);
 }
 
 static bool holds_words(const struct variables *variables, struct range range)
@@ -147,7 +124,8 @@ static void take_root(struct variables *variables, struct root_word word, uint64
     u32_vector_push(&variables->root_words, offset / 8);
 }
 
-static void take_memory(struct variables *variables, uint64_t address, const struct piece *piece)
+static void take_memory(struct variables *variables, uint64_t address,
+                        const struct location_piece *piece)
 {
     size_t end = first_word_from(variables, address + align_down(piece->bytes, 8));
     for (size_t i = first_word_from(variables, address); i < end; i++) {
@@ -157,7 +135,7 @@ static void take_memory(struct variables *variables, uint64_t address, const str
 }
 
 static void take_piece(struct variables *variables, const struct home *home,
-                       const struct piece *piece)
+                       const struct location_piece *piece)
 {
     if (piece->kind == PIECE_MEMORY)
         take_memory(variables, piece->where, piece);
@@ -173,11 +151,11 @@ static void take_piece(struct variables *variables, const struct home *home,
 }
 
 static const struct scattered *gather_value(struct walk *walk, const struct home *home,
-                                            const struct location *location)
+                                            const struct variable_location *location)
 {
     struct scattered *value = arena_allocate(&walk->arena, sizeof *value);
     for (unsigned i = 0; i < location->count; i++) {
-        const struct piece *piece = &location->pieces[i];
+        const struct location_piece *piece = &location->pieces[i];
         uint64_t bytes = piece->bytes;
         uint64_t word =
             piece->kind == PIECE_REGISTER ? home->frame->registers[piece->where] : piece->where;
@@ -193,7 +171,7 @@ static const struct scattered *gather_value(struct walk *walk, const struct home
 
 /* Of `app::CACHE::{constant#0}::{closure#0}::VAL`, which thread_local! makes, the user wrote the
  * first part. */
-static uint32_t variable_name(struct walk *walk, struct module *module, Dwarf_Die *die,
+static uint32_t variable_name(struct walk *walk, struct typed_module *module, Dwarf_Die *die,
                               Dwarf_Die *function)
 {
     SCOPED(buffer_deinit) struct buffer name = {0}, spelling = {0};
@@ -208,7 +186,7 @@ static uint32_t variable_name(struct walk *walk, struct module *module, Dwarf_Di
     return strings_intern(&walk->texts, buffer_text(&spelling));
 }
 
-static struct rooted_variable *keep_variable(struct variables *variables, struct source source)
+static struct rooted_variable *keep_variable(struct variables *variables, struct edge_source source)
 {
     struct arena *arena = &variables->walk->arena;
     size_t count = variables->roots.count;
@@ -232,12 +210,12 @@ static void follow_variable(struct variables *variables, const struct home *home
 {
     struct walk *walk = variables->walk;
     Dwarf_Attribute attribute;
-    struct location location;
+    struct variable_location location;
     if (!dwarf_attr(die, DW_AT_location, &attribute) || !dwarf_diename(die) ||
         !location_evaluate(&attribute, &home->context, &location))
         return;
     struct type *type = program_type_of(&walk->program, home->module, die);
-    struct piece *first = location.pieces;
+    struct location_piece *first = location.pieces;
     bool is_whole = first->kind == PIECE_MEMORY && first->bytes == UINT32_MAX && !first->offset;
     if (!type || type->kind == TYPE_SCALAR ||
         (!is_whole && type->bytes > LARGEST_SCATTERED_BYTES) ||
@@ -245,7 +223,7 @@ static void follow_variable(struct variables *variables, const struct home *home
          (location.is_thread_local || program_module(&walk->program, first->where))))
         return;
     variables->roots.count = variables->root_words.count = 0;
-    for (struct piece *piece = first; piece < first + location.count; piece++) {
+    for (struct location_piece *piece = first; piece < first + location.count; piece++) {
         piece->offset = min_u64(piece->offset, type->bytes);
         piece->bytes = min_u64(piece->bytes, type->bytes - piece->offset);
         take_piece(variables, home, piece);
@@ -253,16 +231,17 @@ static void follow_variable(struct variables *variables, const struct home *home
     if (!variables->roots.count)
         return;
     struct rooted_variable *variable = keep_variable(
-        variables, (struct source){.address = is_whole ? first->where : 0,
-                                   .bytes = type->bytes,
-                                   .value = is_whole ? NULL : gather_value(walk, home, &location),
-                                   .is_local = function});
+        variables,
+        (struct edge_source){.address = is_whole ? first->where : 0,
+                             .bytes = type->bytes,
+                             .value = is_whole ? NULL : gather_value(walk, home, &location),
+                             .is_local = function});
     variable->name = variable_name(walk, home->module, die, function);
     variable->tid = home->tid;
     walk_shape(walk, &variable->source, shape_of(walk, type, variable->name), 0);
 }
 
-static struct home home_in(struct variables *variables, struct module *module)
+static struct home home_in(struct variables *variables, struct typed_module *module)
 {
     return (struct home){module,
                          .context = {variables->walk->program.target, module->loaded->bias}};
@@ -273,7 +252,7 @@ static void follow_globals(struct variables *variables)
 {
     SCOPED(map_deinit) struct map seen = {0};
     VECTOR_EACH (word, &variables->words) {
-        struct module *module = program_module(&variables->walk->program, word->address);
+        struct typed_module *module = program_module(&variables->walk->program, word->address);
         Dwarf_Die die;
         if (!module || !module_variable_before(module, word->address, &die))
             continue;
@@ -356,12 +335,12 @@ static void follow_frame(struct variables *variables, const struct target_frame 
     home.is_rust = in_rust;
     home.tid = program->target->threads.items[frame->thread].tid;
     context->registers = frame->registers;
-    context->known_registers = frame->is_interrupted ? ALL_REGISTERS : CALLEE_SAVED;
+    context->known_registers = frame->is_interrupted ? ALL_REGISTERS : CFI_CALLEE_SAVED;
     context->file_pc = frame->pc - context->bias;
     context->cfa = frame->stack.end > frame->stack.start ? frame->stack.end : 0;
     Dwarf_Die function;
     Dwarf_Attribute attribute;
-    struct location base;
+    struct variable_location base;
     if (!may_hold_roots(variables, &home) || !module_function(home.module, frame->pc, &function) ||
         (die_dialect(&function, DIALECT_C) == DIALECT_RUST) != in_rust)
         return;

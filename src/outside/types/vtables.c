@@ -33,7 +33,7 @@ void vtables_destroy(struct vtables *vtables)
     free(vtables);
 }
 
-static bool find_function_class(struct walk *walk, struct module *module, uint64_t address,
+static bool find_function_class(struct walk *walk, struct typed_module *module, uint64_t address,
                                 struct dynamic_type *out)
 {
     Dwarf_Die function, parent;
@@ -47,7 +47,7 @@ static bool find_function_class(struct walk *walk, struct module *module, uint64
 /* Whether the symbol at @address is of a member of the class that the demangler calls @name. */
 static bool is_member_of(struct walk *walk, uint64_t address, const char *name)
 {
-    struct module *module = program_module(&walk->program, address);
+    struct typed_module *module = program_module(&walk->program, address);
     struct range extent;
     const char *symbol = module ? module_symbol(module, address, &extent) : NULL;
     SCOPED(buffer_deinit) struct buffer function = {0};
@@ -68,7 +68,7 @@ static bool is_called(struct type *type, const char *name)
 
 /* By way of one of its own virtual functions, which needs only their unit, and works for classes
  * whose names are not unique. Failing that, by name. */
-static struct type *find_class(struct walk *walk, struct module *module, struct range vtable,
+static struct type *find_class(struct walk *walk, struct typed_module *module, struct range vtable,
                                const char *name)
 {
     vtable.end = min_u64(vtable.end, vtable.start + 8 * MOST_FUNCTIONS_TRIED);
@@ -84,7 +84,7 @@ static struct type *find_class(struct walk *walk, struct module *module, struct 
 
 static const char *symbol_at(struct walk *walk, uint64_t address, struct range *extent)
 {
-    struct module *module = program_module(&walk->program, address);
+    struct typed_module *module = program_module(&walk->program, address);
     return module ? module_symbol(module, address, extent) : NULL;
 }
 
@@ -104,7 +104,7 @@ static char *symbol_from_type_info(struct walk *walk, uint64_t pointer)
     return memory_format("_ZTV%s", name + (name[0] == '*'));
 }
 
-static bool read_vtable(struct walk *walk, struct module *module, uint64_t pointer,
+static bool read_vtable(struct walk *walk, struct typed_module *module, uint64_t pointer,
                         struct dynamic_type *out)
 {
     static const char title[] = "vtable for ";
@@ -128,7 +128,7 @@ static bool read_vtable(struct walk *walk, struct module *module, uint64_t point
 }
 
 /* rustc describes each vtable as a variable. The linker may have merged those that are alike. */
-static bool read_rust_vtable(struct walk *walk, struct module *module, uint64_t pointer,
+static bool read_rust_vtable(struct walk *walk, struct typed_module *module, uint64_t pointer,
                              struct dynamic_type *out)
 {
     SCOPED(die_vector_deinit) struct die_vector variables = {0};
@@ -149,7 +149,7 @@ static bool read_rust_vtable(struct walk *walk, struct module *module, uint64_t 
 static const struct dynamic_type *ask(struct walk *walk, uint64_t pointer, enum question question)
 {
     struct vtables *vtables = walk->vtables;
-    struct module *module = program_module(&walk->program, pointer);
+    struct typed_module *module = program_module(&walk->program, pointer);
     if (!module)
         return NULL;
     uint32_t index =

@@ -29,7 +29,7 @@ void walk_deinit(struct walk *walk)
 {
     VECTOR_EACH (shape, &walk->shapes)
         slot_vector_deinit(&(*shape)->slots);
-    shape_vector_deinit(&walk->shapes);
+    type_shape_vector_deinit(&walk->shapes);
     view_vector_deinit(&walk->views);
     visit_vector_deinit(&walk->stack);
     map_deinit(&walk->view_by_role);
@@ -45,12 +45,8 @@ void walk_deinit(struct walk *walk)
 
 uint32_t walk_text(struct walk *walk, const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&text, format, arguments);
-    va_end(arguments);
-    return strings_intern(&walk->texts, buffer_text(&text));
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    return strings_intern(&walk->texts, text);
 }
 
 struct view *walk_view(struct walk *walk, const void *subject, unsigned role, uint64_t offset)
@@ -65,18 +61,18 @@ struct view *walk_view(struct walk *walk, const void *subject, unsigned role, ui
     return walk->views.items[number];
 }
 
-struct source walk_source(const struct walk *walk, uint32_t object)
+struct edge_source walk_source(const struct walk *walk, uint32_t object)
 {
     const struct heap_graph *graph = walk->graph;
     uint32_t first = graph->first_edges[object];
     bool has_edges = graph->edges.count;
-    return (struct source){.address = graph->addresses.items[object],
-                           .bytes = graph->sizes.items[object],
-                           .object = object,
-                           .count = graph->first_edges[object + 1] - first,
-                           .words = has_edges ? graph->edge_words.items + first : NULL,
-                           .edges = has_edges ? graph->edges.items + first : NULL,
-                           .labels = walk->edge_labels + first};
+    return (struct edge_source){.address = graph->addresses.items[object],
+                                .bytes = graph->sizes.items[object],
+                                .object = object,
+                                .count = graph->first_edges[object + 1] - first,
+                                .words = has_edges ? graph->edge_words.items + first : NULL,
+                                .edges = has_edges ? graph->edges.items + first : NULL,
+                                .labels = walk->edge_labels + first};
 }
 
 static bool is_better(const struct view *view, const struct view *old)
@@ -95,7 +91,7 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
     if (old->rank) {
         if (!is_better(view, old) || (is_doubtful && old->rank >= RANK_EXACT))
             return old->name == view->name && old->offset == view->offset;
-        struct source source = walk_source(walk, object);
+        struct edge_source source = walk_source(walk, object);
         memset(source.labels, 0, source.count * sizeof *source.labels);
         walk->waiting[object / 64] &= ~(UINT64_C(1) << (object % 64));
     }
@@ -112,7 +108,7 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
 static void visit(struct walk *walk, uint32_t object, struct range extent)
 {
     const struct view *view = walk_view_of(walk, object);
-    struct source source = walk_source(walk, object);
+    struct edge_source source = walk_source(walk, object);
     if (!source.count)
         return;
     if (view->visit)
@@ -167,7 +163,7 @@ void walk_finish_visits(struct walk *walk)
     }
 }
 
-void walk_shape(struct walk *walk, const struct source *source, const struct shape *shape,
+void walk_shape(struct walk *walk, const struct edge_source *source, const struct type_shape *shape,
                 uint64_t at)
 {
     VECTOR_EACH (slot, &shape->slots) {
@@ -178,12 +174,12 @@ void walk_shape(struct walk *walk, const struct source *source, const struct sha
     }
 }
 
-void walk_elements(struct walk *walk, const struct source *source, const struct shape *shape,
-                   uint64_t stride, struct range extent)
+void walk_elements(struct walk *walk, const struct edge_source *source,
+                   const struct type_shape *shape, uint64_t stride, struct range extent)
 {
     if (!shape->slots.count || !stride)
         return;
-    struct source part = *source;
+    struct edge_source part = *source;
     for (uint32_t edge = source_edge_from(source, extent.start); edge < source->count;) {
         uint64_t at = source_edge_at(source, edge);
         at -= (at - extent.start) % stride;
@@ -198,8 +194,8 @@ void walk_elements(struct walk *walk, const struct source *source, const struct 
     }
 }
 
-bool walk_read(const struct walk *walk, const struct source *source, uint64_t at, unsigned bytes,
-               uint64_t *out)
+bool walk_read(const struct walk *walk, const struct edge_source *source, uint64_t at,
+               unsigned bytes, uint64_t *out)
 {
     *out = 0;
     if (bytes > 8 || at > source->bytes || bytes > source->bytes - at)
@@ -210,7 +206,7 @@ bool walk_read(const struct walk *walk, const struct source *source, uint64_t at
     return !memchr(source->value->is_known + at, false, bytes);
 }
 
-uint64_t walk_edge_offset(const struct walk *walk, const struct source *source, uint32_t edge)
+uint64_t walk_edge_offset(const struct walk *walk, const struct edge_source *source, uint32_t edge)
 {
     uint64_t address;
     uint32_t object = source->edges[edge];

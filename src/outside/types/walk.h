@@ -32,7 +32,7 @@ struct scattered {
 };
 
 /** An object or a variable, with its edges in the order of their words. */
-struct source {
+struct edge_source {
     uint64_t address, bytes;
     const struct scattered *value; /* or NULL, if it is at the address */
     uint32_t object;               /* NO_INDEX for a variable */
@@ -44,7 +44,7 @@ struct source {
 
 /** Where a slot is in a source, and the first edge within it. */
 struct spot {
-    const struct source *source;
+    const struct edge_source *source;
     uint64_t at;
     uint32_t edge;
 };
@@ -60,13 +60,13 @@ struct slot {
     uint64_t fields[3];
     view_function *find_view;
     struct view *view;
-    struct shape *inner;
+    struct type_shape *inner;
     const void *details;
 };
 
 DEFINE_VECTOR(slot_vector, struct slot)
 
-struct shape {
+struct type_shape {
     struct slot_vector slots;
 };
 
@@ -80,8 +80,8 @@ enum rank {
 };
 
 /** What is visited of an object depends on the view: for elements, the range of their offsets. */
-typedef void visit_function(struct walk *walk, const struct source *source, const struct view *view,
-                            struct range extent);
+typedef void visit_function(struct walk *walk, const struct edge_source *source,
+                            const struct view *view, struct range extent);
 
 struct view {
     uint32_t number;
@@ -89,12 +89,12 @@ struct view {
     uint32_t name;     /* a text, or NO_STRING */
     struct type *type; /* of the one value at `offset`; NULL for elements and storage */
     uint64_t offset, stride;
-    struct shape *shape;
+    struct type_shape *shape;
     visit_function *visit; /* NULL for one shape at `offset` */
 };
 
 /** The ways to see a type. With it and an offset, one identifies a view. */
-enum role {
+enum view_role {
     ROLE_VALUE, /* plus the rank */
     ROLE_REFERENT = ROLE_VALUE + RANK_STORAGE,
     ROLE_ARRAY = ROLE_REFERENT + RANK_STORAGE,
@@ -111,7 +111,7 @@ struct visit {
 };
 
 DEFINE_VECTOR(view_vector, struct view *)
-DEFINE_VECTOR(shape_vector, struct shape *)
+DEFINE_VECTOR(type_shape_vector, struct type_shape *)
 DEFINE_VECTOR(visit_vector, struct visit)
 
 struct walk {
@@ -122,7 +122,7 @@ struct walk {
 
     struct strings texts;
     struct view_vector views; /* the first has no rank, and stands for none */
-    struct shape_vector shapes;
+    struct type_shape_vector shapes;
     struct map view_by_role, shape_by_text;
 
     uint32_t *object_views, *edge_labels;
@@ -177,22 +177,22 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
 /** Visits the objects that were claimed, and those that they lead to. */
 void walk_finish_visits(struct walk *walk);
 
-struct source walk_source(const struct walk *walk, uint32_t object);
+struct edge_source walk_source(const struct walk *walk, uint32_t object);
 
 /** Follows the slots of a value at @at. */
-void walk_shape(struct walk *walk, const struct source *source, const struct shape *shape,
+void walk_shape(struct walk *walk, const struct edge_source *source, const struct type_shape *shape,
                 uint64_t at);
 
 /** The same for each value of @stride bytes within @extent. */
-void walk_elements(struct walk *walk, const struct source *source, const struct shape *shape,
-                   uint64_t stride, struct range extent);
+void walk_elements(struct walk *walk, const struct edge_source *source,
+                   const struct type_shape *shape, uint64_t stride, struct range extent);
 
 /** Reads a number of up to 8 bytes. False if it is not known. */
-bool walk_read(const struct walk *walk, const struct source *source, uint64_t at, unsigned bytes,
-               uint64_t *out);
+bool walk_read(const struct walk *walk, const struct edge_source *source, uint64_t at,
+               unsigned bytes, uint64_t *out);
 
 /** How far into its object @edge points. */
-uint64_t walk_edge_offset(const struct walk *walk, const struct source *source, uint32_t edge);
+uint64_t walk_edge_offset(const struct walk *walk, const struct edge_source *source, uint32_t edge);
 
 /** Labels an edge that owns its object. */
 void walk_label_owner(struct walk *walk, uint32_t *edge, uint32_t *label, uint32_t text);
@@ -202,20 +202,12 @@ void walk_label_owner(struct walk *walk, uint32_t *edge, uint32_t *label, uint32
 bool walk_mark_if_moved(struct walk *walk, struct spot spot, uint64_t field);
 
 /** The first edge at or after @at, or the count. */
-static inline uint32_t source_edge_from(const struct source *source, uint64_t at)
+static inline uint32_t source_edge_from(const struct edge_source *source, uint64_t at)
 {
-    uint32_t low = 0, high = source->count;
-    while (low < high) {
-        uint32_t middle = (low + high) / 2;
-        if (source->words[middle] * UINT64_C(8) < at)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, source->count, source->words[i] * UINT64_C(8) < at);
 }
 
-static inline uint64_t source_edge_at(const struct source *source, uint32_t edge)
+static inline uint64_t source_edge_at(const struct edge_source *source, uint32_t edge)
 {
     return edge < source->count ? source->words[edge] * UINT64_C(8) : UINT64_MAX;
 }

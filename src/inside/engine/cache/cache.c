@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/search.h"
 #include "base/syscall.h"
 #include "engine/cache/links.h"
 #include "engine/cache/translate.h"
@@ -76,16 +77,10 @@ bool cache_contains(uint64_t host_address)
 struct block *cache_block_at(uint64_t host_address)
 {
     uint32_t offset = cache_offset((const uint8_t *)host_address);
-    uint32_t low = 0, high = cache.block_count;
-    while (high - low > 1) {
-        uint32_t middle = low + (high - low) / 2;
-        const struct block *block = &cache.blocks[middle];
-        if ((offset < AREA_BYTES ? block->hot : block->cold) <= offset)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low ? &cache.blocks[low] : NULL;
+    const struct block *blocks = cache.blocks + 1; /* Number 0 is unused. */
+    size_t started = LOWER_BOUND(i, cache.block_count - 1,
+                                 (offset < AREA_BYTES ? blocks[i].hot : blocks[i].cold) <= offset);
+    return started ? &cache.blocks[started] : NULL;
 }
 
 bool cache_has_room(void)

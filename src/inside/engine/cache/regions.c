@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/search.h"
 #include "engine/cache/cache.h"
 #include "engine/cache/hooks.h"
 #include "engine/engine.h"
@@ -24,15 +25,7 @@ static struct range_set executable, writable, shared;
 /* The first range that ends after @address. */
 static size_t set_search(const struct range_set *set, uint64_t address)
 {
-    size_t low = 0, high = set->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (set->items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, set->count, set->items[i].end <= address);
 }
 
 static bool set_overlaps(const struct range_set *set, struct range range)

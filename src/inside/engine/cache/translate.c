@@ -231,7 +231,7 @@ static void push_return_address(struct translation *t, uint64_t address)
 
 static void load_target(struct translation *t, const struct instruction *instruction)
 {
-    struct place operand = instruction->operand;
+    struct operand_place operand = instruction->operand;
     if (instruction->flow == FLOW_RETURN) {
         put_byte(t, 0x58); /* pop rax */
         if (instruction->target)

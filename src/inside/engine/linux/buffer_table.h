@@ -3,7 +3,7 @@
 
 #include "base/macros.h"
 
-enum extent {
+enum buffer_extent {
     EXTENT_NONE,
     EXTENT_FIXED,    /* `bytes` */
     EXTENT_TEXT,     /* up to a NUL */

@@ -12,7 +12,7 @@ enum {
     TEXT_BYTES_MAX = 128 << 10 /* the kernel's limit for one argument */
 };
 
-struct walk {
+struct buffer_walk {
     struct engine_thread *thread;
     const struct system_call *call;
     buffer_visitor *visit;
@@ -20,7 +20,7 @@ struct walk {
     const char *name, *parameter;
 };
 
-static void report(const struct walk *walk, uint64_t address, uint64_t bytes, unsigned use)
+static void report(const struct buffer_walk *walk, uint64_t address, uint64_t bytes, unsigned use)
 {
     struct range range = {address, address + min_u64(bytes, UINT64_MAX - address)};
     for (unsigned one = KERNEL_READS; one <= KERNEL_WRITES && address && bytes; one++)
@@ -30,7 +30,7 @@ static void report(const struct walk *walk, uint64_t address, uint64_t bytes, un
 }
 
 /* With its NUL, or with the first byte that cannot be read. */
-static void report_text(const struct walk *walk, uint64_t address)
+static void report_text(const struct buffer_walk *walk, uint64_t address)
 {
     uint64_t bytes = 0;
     for (char c = 1; address && c && bytes < TEXT_BYTES_MAX;)
@@ -39,7 +39,7 @@ static void report_text(const struct walk *walk, uint64_t address)
     report(walk, address, bytes, KERNEL_READS);
 }
 
-static void report_texts(const struct walk *walk, uint64_t list)
+static void report_texts(const struct buffer_walk *walk, uint64_t list)
 {
     uint64_t bytes = 0;
     for (uint64_t text = 1; list && text; bytes += 8) {
@@ -50,14 +50,15 @@ static void report_texts(const struct walk *walk, uint64_t list)
     report(walk, list, bytes, KERNEL_READS);
 }
 
-static void report_vectors(const struct walk *walk, uint64_t list, uint64_t count, unsigned use)
+static void report_vectors(const struct buffer_walk *walk, uint64_t list, uint64_t count,
+                           unsigned use)
 {
     if (count > IOV_MAX)
         return;
     report(walk, list, count * sizeof(struct iovec), KERNEL_READS);
     uint64_t left = walk->is_after ? (uint64_t)walk->call->result : UINT64_MAX;
     struct iovec part;
-    struct walk parts = *walk;
+    struct buffer_walk parts = *walk;
     if (strcmp(walk->parameter, "vector") == 0)
         parts.parameter = "vector[...]"; /* as suppressions have it */
     for (uint64_t i = 0; i < count && program_read(&part, list + i * sizeof part, sizeof part);
@@ -67,7 +68,7 @@ static void report_vectors(const struct walk *walk, uint64_t list, uint64_t coun
     }
 }
 
-static void report_message(const struct walk *walk, uint64_t address, unsigned use)
+static void report_message(const struct buffer_walk *walk, uint64_t address, unsigned use)
 {
     struct msghdr message;
     report(walk, address, sizeof message, KERNEL_READS);
@@ -79,7 +80,7 @@ static void report_message(const struct walk *walk, uint64_t address, unsigned u
 }
 
 /* Many requests that claim to take a pointer take a number, so only common ones are trusted. */
-static void report_ioctl(const struct walk *walk, uint64_t address)
+static void report_ioctl(const struct buffer_walk *walk, uint64_t address)
 {
     static const struct {
         uint32_t request;
@@ -99,7 +100,7 @@ static void report_ioctl(const struct walk *walk, uint64_t address)
             report(walk, address, known[i].bytes, known[i].use);
 }
 
-static uint64_t plain_bytes(const struct walk *walk, const struct buffer_rule *rule)
+static uint64_t plain_bytes(const struct buffer_walk *walk, const struct buffer_rule *rule)
 {
     const long *arguments = walk->call->arguments;
     /* A count may be an int, with anything in the upper half of its register. */
@@ -119,7 +120,7 @@ static uint64_t plain_bytes(const struct walk *walk, const struct buffer_rule *r
     }
 }
 
-static void walk_rules(struct walk walk)
+static void walk_rules(struct buffer_walk walk)
 {
     const struct call_rules *call = buffer_table_find(walk.call->number);
     for (size_t i = 0; call && i < ARRAY_COUNT(call->rules) && call->rules[i].extent; i++) {
@@ -146,12 +147,12 @@ static void walk_rules(struct walk walk)
 void buffers_each_offered(struct engine_thread *thread, const struct system_call *call,
                           buffer_visitor *visit)
 {
-    walk_rules((struct walk){thread, call, visit, .is_after = false});
+    walk_rules((struct buffer_walk){thread, call, visit, .is_after = false});
 }
 
 void buffers_each_used(struct engine_thread *thread, const struct system_call *call,
                        buffer_visitor *visit)
 {
     if (call->result >= 0)
-        walk_rules((struct walk){thread, call, visit, .is_after = true});
+        walk_rules((struct buffer_walk){thread, call, visit, .is_after = true});
 }

@@ -12,14 +12,14 @@
 #include "engine/x86/switch.h"
 
 /** Any of the four calls, as clone or clone3. */
-struct request {
+struct clone_request {
     struct system_call call;
     struct clone_args arguments; /* for clone, only the flags */
     uint64_t sp;                 /* the child's, or 0 for the parent's */
     uint64_t mask;
 };
 
-static long read_request(struct request *request)
+static long read_request(struct clone_request *request)
 {
     struct system_call *call = &request->call;
     if (call->number == SYS_fork || call->number == SYS_vfork) {
@@ -43,7 +43,7 @@ static long read_request(struct request *request)
 }
 
 /* The kernel starts the child on the engine's stack, or with 0 on a copy of this one. */
-static void set_kernel_stack(struct request *request, uint64_t top)
+static void set_kernel_stack(struct clone_request *request, uint64_t top)
 {
     request->arguments.stack_size = top ? PAGE_BYTES : 0;
     request->arguments.stack = top - request->arguments.stack_size;
@@ -79,7 +79,7 @@ static void forget_other_threads(struct engine_thread *thread)
     signals_after_fork(thread);
 }
 
-static long fork_process(struct engine_thread *thread, struct request *request)
+static long fork_process(struct engine_thread *thread, struct clone_request *request)
 {
     set_kernel_stack(request, 0);
     engine_lock();
@@ -110,7 +110,7 @@ static void start_child(struct engine_thread *thread)
 }
 
 static struct engine_thread *create_child(struct engine_thread *thread,
-                                          const struct request *request)
+                                          const struct clone_request *request)
 {
     uint64_t flags = request->arguments.flags;
     engine_lock();
@@ -130,7 +130,7 @@ static struct engine_thread *create_child(struct engine_thread *thread,
     return child;
 }
 
-static long share_memory(struct engine_thread *thread, struct request *request)
+static long share_memory(struct engine_thread *thread, struct clone_request *request)
 {
     struct engine_thread *child = create_child(thread, request);
     bool frees_itself = !child->is_guest;
@@ -147,7 +147,7 @@ static long share_memory(struct engine_thread *thread, struct request *request)
 
 long clone_call(struct engine_thread *thread, struct system_call call)
 {
-    struct request request = {.call = call};
+    struct clone_request request = {.call = call};
     long result = read_request(&request);
     if (result < 0)
         return result;

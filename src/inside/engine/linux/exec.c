@@ -17,7 +17,7 @@ enum {
     NOT_FOLLOWED = 1,
 };
 
-struct request {
+struct exec_request {
     int folder, flags;
     uint64_t path, arguments, environment;
     bool is_relative;           /* to `folder`, which is a real descriptor */
@@ -38,7 +38,7 @@ static long count_list(uint64_t list)
     return count;
 }
 
-static bool read_names(struct request *request)
+static bool read_names(struct exec_request *request)
 {
     if (!program_read_text(request->given, request->path, sizeof request->given))
         return false;
@@ -55,7 +55,7 @@ static bool read_names(struct request *request)
 }
 
 /* The descriptor is to survive the exec. */
-static int open_request(const struct request *request)
+static int open_request(const struct exec_request *request)
 {
     const char *path = request->given;
     if (own_link_is_at(request->path))
@@ -66,9 +66,9 @@ static int open_request(const struct request *request)
     return (int)RAW_SYSCALL(openat, request->folder, (long)path, O_RDONLY | O_NONBLOCK | follow);
 }
 
-static bool can_follow(const struct request *request, int fd)
+static bool can_follow(const struct exec_request *request, int fd)
 {
-    struct launch launch;
+    struct program_launch launch;
     if ((request->flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) || !launch_open(&launch, fd))
         return false;
     launch_close(&launch);
@@ -85,7 +85,7 @@ void exec_release(struct engine_thread *thread)
     thread->exec_memory = (struct range){0};
 }
 
-static long execute_engine(struct engine_thread *thread, const struct request *request, int fd)
+static long execute_engine(struct engine_thread *thread, const struct exec_request *request, int fd)
 {
     long count = count_list(request->arguments), variables = count_list(request->environment);
     uint64_t bytes = 8 * (ENGINE_ARGUMENT_PROGRAM + count + variables + 2);
@@ -125,11 +125,11 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
 {
     bool is_at = call->number == SYS_execveat;
     const long *arguments = call->arguments + is_at;
-    struct request request = {.folder = is_at ? (int)call->arguments[0] : AT_FDCWD,
-                              .flags = is_at ? (int)arguments[3] : 0,
-                              .path = arguments[0],
-                              .arguments = arguments[1],
-                              .environment = arguments[2]};
+    struct exec_request request = {.folder = is_at ? (int)call->arguments[0] : AT_FDCWD,
+                                   .flags = is_at ? (int)arguments[3] : 0,
+                                   .path = arguments[0],
+                                   .arguments = arguments[1],
+                                   .environment = arguments[2]};
     if (!read_names(&request))
         return switch_system_call(call->number, call->arguments);
     announce(request.name);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/syscall.h"
+#include "base/text.h"
 #include "engine/engine.h"
 #include "engine/message.h"
 #include "engine/x86/switch.h"
@@ -12,7 +13,7 @@
 bool own_link_is_at(uint64_t path)
 {
     char text[32];
-    if (!path || !program_read_text(text, path, sizeof text) || strncmp(text, "/proc/", 6) != 0)
+    if (!path || !program_read_text(text, path, sizeof text) || !starts_with(text, "/proc/"))
         return false;
     struct message by_number = {0};
     message_add_number(&by_number, RAW_SYSCALL(getpid, 0), 10);

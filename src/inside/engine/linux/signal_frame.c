@@ -40,10 +40,6 @@ struct signal_frame {
     siginfo_t info;
 };
 
-const uint8_t signal_frame_slots[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                      REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                      REG_R12, REG_R13, REG_R14, REG_R15};
-
 static bool is_within(const stack_t *stack, uint64_t sp)
 {
     return sp - 1 - (uintptr_t)stack->ss_sp < stack->ss_size;
@@ -90,7 +86,7 @@ static struct context context_of(const struct engine_thread *thread, uint64_t ve
                               .mask = signal->mask};
     greg_t *slots = context.machine.gregs;
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
-        slots[signal_frame_slots[reg]] = thread->registers[reg];
+        slots[register_facts[reg].context_index] = thread->registers[reg];
     slots[REG_RIP] = thread->rip;
     slots[REG_EFL] =
         thread->rflags | (signal->is_fault && signal->info.si_signo != SIGTRAP ? FLAG_RESUME : 0);
@@ -240,7 +236,7 @@ enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask)
     }
     const greg_t *slots = context.machine.gregs;
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
-        thread->registers[reg] = slots[signal_frame_slots[reg]];
+        thread->registers[reg] = slots[register_facts[reg].context_index];
     thread->rip = slots[REG_RIP];
     thread->rflags = (thread->rflags & ~FLAGS_RESTORED) | (slots[REG_EFL] & FLAGS_RESTORED);
     set_signal_stack(thread, context.stack);

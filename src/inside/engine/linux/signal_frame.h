@@ -3,9 +3,6 @@
 
 #include "engine/cache/cache.h"
 
-/** For each register, its place in a ucontext. */
-extern const uint8_t signal_frame_slots[REGISTER_COUNT];
-
 /** Acts on the held signal, for a thread that was about to reach rip by @arrival. Returns how it
  *  reaches the new rip. */
 enum arrival signal_frame_deliver(struct engine_thread *thread, enum arrival arrival);

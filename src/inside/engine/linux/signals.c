@@ -143,7 +143,7 @@ static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *
     }
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
         if (mark->borrowed >> reg & 1)
-            registers[signal_frame_slots[reg]] = thread->spills[reg];
+            registers[register_facts[reg].context_index] = thread->spills[reg];
     if (mark->flags_saved)
         registers[REG_EFL] = thread_merge_flags(thread, registers[REG_EFL]);
     if (is_after && !thread->has_signal)

@@ -54,7 +54,7 @@ static bool read_headers(struct image *image)
                         header->e_phoff);
 }
 
-static bool open_interpreter(struct launch *launch)
+static bool open_interpreter(struct program_launch *launch)
 {
     for (unsigned i = 0; i < launch->program.header.e_phnum; i++) {
         const Elf64_Phdr *segment = &launch->program.segments[i];
@@ -76,7 +76,7 @@ static bool is_blank(char c)
 }
 
 /* The interpreter, and all the rest of the line as one argument. Returns the first, or NULL. */
-static const char *parse_script_line(struct launch *launch, char *line)
+static const char *parse_script_line(struct program_launch *launch, char *line)
 {
     char *end = line, *limit = line + SCRIPT_LINE_BYTES - 1;
     while (end < limit && *end && *end != '\n')
@@ -99,7 +99,7 @@ static const char *parse_script_line(struct launch *launch, char *line)
     return launch->prefix[launch->prefix_count++] = name;
 }
 
-static bool follow_scripts(struct launch *launch)
+static bool follow_scripts(struct program_launch *launch)
 {
     for (unsigned depth = 0; is_plainly_executable(launch->program.fd); depth++) {
         if (read_headers(&launch->program))
@@ -117,7 +117,7 @@ static bool follow_scripts(struct launch *launch)
     return false;
 }
 
-bool launch_open(struct launch *launch, int fd)
+bool launch_open(struct program_launch *launch, int fd)
 {
     launch->program.fd = (int)RAW_SYSCALL(fcntl, fd, F_DUPFD_CLOEXEC, 0);
     launch->interpreter.fd = -1;
@@ -128,7 +128,7 @@ bool launch_open(struct launch *launch, int fd)
     return false;
 }
 
-void launch_close(const struct launch *launch)
+void launch_close(const struct program_launch *launch)
 {
     RAW_SYSCALL(close, launch->program.fd);
     RAW_SYSCALL(close, launch->interpreter.fd);

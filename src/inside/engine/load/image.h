@@ -17,7 +17,7 @@ struct image {
     Elf64_Phdr segments[SEGMENTS_MAX];
 };
 
-struct launch {
+struct program_launch {
     struct image program, interpreter; /* the interpreter's fd is -1 in a static program */
     /* If it is a script: the arguments that go before its path, last first. */
     const char *prefix[2 * SCRIPT_DEPTH_MAX];
@@ -32,5 +32,5 @@ void image_path_of(int fd, char *out, size_t capacity);
 
 /** Follows `#!` lines from @fd, which stays the caller's. False if the kernel would refuse the
  *  file, or would do what the engine cannot: grant privileges, or run another format. */
-bool launch_open(struct launch *launch, int fd);
-void launch_close(const struct launch *launch);
+bool launch_open(struct program_launch *launch, int fd);
+void launch_close(const struct program_launch *launch);

@@ -151,7 +151,7 @@ static void put_list(struct layout *layout, char **list)
     put_word(layout, 0);
 }
 
-static void put_arguments(struct layout *layout, const struct launch *launch,
+static void put_arguments(struct layout *layout, const struct program_launch *launch,
                           const struct start_values *values)
 {
     put_word(layout, 0);
@@ -165,7 +165,7 @@ static void put_arguments(struct layout *layout, const struct launch *launch,
 }
 
 struct mapped {
-    const struct launch *launch;
+    const struct program_launch *launch;
     const struct start_values *values;
     struct loaded program, interpreter;
 };
@@ -221,7 +221,7 @@ static void describe_process(struct prctl_mm_map *map, const struct mapped *mapp
     RAW_SYSCALL(prctl, PR_SET_NAME, (long)name);
 }
 
-void loader_load(const struct launch *launch, const struct start_values *values,
+void loader_load(const struct program_launch *launch, const struct start_values *values,
                  struct engine_thread *thread)
 {
     struct mapped mapped = {launch, values, .program = map_image(&launch->program, false)};

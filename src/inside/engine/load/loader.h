@@ -12,7 +12,7 @@ struct start_values {
 };
 
 /** Leaves @thread at the first instruction. */
-void loader_load(const struct launch *launch, const struct start_values *values,
+void loader_load(const struct program_launch *launch, const struct start_values *values,
                  struct engine_thread *thread);
 
 /** How far down the stack can grow, if @address is on the process's own; or else @address. */

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/elf_note.h"
+#include "base/search.h"
 #include "base/syscall.h"
 #include "engine/cache/regions.h"
 #include "engine/engine.h"
@@ -50,14 +52,7 @@ struct range module_function_around(const struct engine_module *module, uint64_t
         (uintptr_t)&table->pairs[header.count] > module->tables.memory.end)
         return (struct range){0};
     int64_t wanted = address - (uintptr_t)table;
-    uint32_t low = 0, high = header.count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (table->pairs[middle][0] <= wanted)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = LOWER_BOUND(i, header.count, table->pairs[i][0] <= wanted);
     if (!low)
         return (struct range){0};
     return (struct range){(uintptr_t)table + table->pairs[low - 1][0],
@@ -144,16 +139,11 @@ static struct cursor segments_of(struct cursor file)
 
 static void read_build_id(struct engine_module *module, const Elf64_Phdr *segment)
 {
-    struct cursor in = file_part(module->file, segment->p_offset, segment->p_filesz);
-    for (const Elf64_Nhdr *note;
-         segment->p_align <= 4 && (note = cursor_bytes(&in, sizeof *note));) {
-        const char *name = cursor_bytes(&in, align_up(note->n_namesz, 4));
-        const void *bytes = cursor_bytes(&in, align_up(note->n_descsz, 4));
-        if (bytes && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
-            memcmp(name, "GNU", 4) == 0 && note->n_descsz <= sizeof module->build_id) {
-            module->build_id_bytes = note->n_descsz;
-            memcpy(module->build_id, bytes, note->n_descsz);
-        }
+    struct cursor notes = file_part(module->file, segment->p_offset, segment->p_filesz);
+    struct bytes id = elf_note_build_id((struct bytes){notes.next, cursor_remaining(&notes)});
+    if (id.count && id.count <= sizeof module->build_id) {
+        module->build_id_bytes = id.count;
+        memcpy(module->build_id, id.start, id.count);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/syscall.h"
+#include "base/text.h"
 #include "engine/cache/dispatch.h"
 #include "engine/engine.h"
 #include "engine/linux/signals.h"
@@ -20,7 +21,7 @@ enum {
     INITIAL_RFLAGS = 0x202,
 };
 
-static struct launch launch;
+static struct program_launch launch;
 static struct start_values values;
 
 static uint64_t parse_number(const char *text)
@@ -34,7 +35,7 @@ static uint64_t parse_number(const char *text)
 static bool has_word(const char *text, const char *word)
 {
     for (; *text; text++)
-        if (strncmp(text, word, strlen(word)) == 0)
+        if (starts_with(text, word))
             return true;
     return false;
 }
@@ -42,7 +43,7 @@ static bool has_word(const char *text, const char *word)
 static void read_stress(void)
 {
     for (char **variable = values.environment; *variable; variable++)
-        if (strncmp(*variable, STRESS_VARIABLE, strlen(STRESS_VARIABLE)) == 0)
+        if (starts_with(*variable, STRESS_VARIABLE))
             engine.stress =
                 (struct stress){has_word(*variable, "single"), has_word(*variable, "tiny"),
                                 has_word(*variable, "spills"), has_word(*variable, "verify")};

@@ -4,14 +4,15 @@
 
 #include "engine/x86/vectors.h"
 
-static uint64_t address_with(const struct engine_thread *thread, struct place place, uint64_t index)
+static uint64_t address_with(const struct engine_thread *thread, struct operand_place place,
+                             uint64_t index)
 {
     uint64_t address = place.displacement + (index << place.scale_shift) +
                        (place.base == NO_REGISTER ? 0 : thread->registers[place.base]);
     return (place.is_narrow ? (uint32_t)address : address) + (place.segment ? thread_fs_base() : 0);
 }
 
-static uint64_t address_of(const struct engine_thread *thread, struct place place)
+static uint64_t address_of(const struct engine_thread *thread, struct operand_place place)
 {
     return address_with(thread, place,
                         place.index == NO_REGISTER ? 0 : thread->registers[place.index]);

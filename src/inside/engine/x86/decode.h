@@ -8,7 +8,7 @@ enum {
 };
 
 /** The operand that a ModRM byte describes: memory, or a register. */
-struct place {
+struct operand_place {
     int64_t displacement; /* the whole address, if there is no base and no index */
     int8_t base, index;   /* enum reg */
     uint8_t scale_shift;
@@ -44,7 +44,7 @@ enum mask_kind {
 };
 
 struct access {
-    struct place place; /* by the registers before the instruction */
+    struct operand_place place; /* by the registers before the instruction */
     uint16_t bytes;
     uint8_t shape;
     bool reads, writes;
@@ -94,7 +94,7 @@ struct instruction {
     uint16_t changes;  /* those that it may write */
     uint8_t access_count;
     struct access accesses[2];
-    struct place operand; /* of an indirect jump or call */
+    struct operand_place operand; /* of an indirect jump or call */
 };
 
 enum decoding {

@@ -27,7 +27,8 @@ void emit_bytes(struct emitter *code, const void *bytes, size_t count)
     code->next += count;
 }
 
-static uint8_t *put_prefixes(uint8_t *out, unsigned opcode, unsigned reg, struct place place)
+static uint8_t *put_prefixes(uint8_t *out, unsigned opcode, unsigned reg,
+                             struct operand_place place)
 {
     if (opcode & LOCKED_OPCODE)
         *out++ = 0xf0;
@@ -45,7 +46,7 @@ static uint8_t *put_prefixes(uint8_t *out, unsigned opcode, unsigned reg, struct
     return out;
 }
 
-static uint8_t *put_operands(uint8_t *out, unsigned reg, struct place place)
+static uint8_t *put_operands(uint8_t *out, unsigned reg, struct operand_place place)
 {
     unsigned modrm = (reg & 7) << 3, base = place.base & 7;
     if (place.is_register) {
@@ -68,7 +69,7 @@ static uint8_t *put_operands(uint8_t *out, unsigned reg, struct place place)
     return mode == 2 ? put_32(out, place.displacement) : out;
 }
 
-void emit(struct emitter *code, unsigned opcode, enum reg reg, struct place place)
+void emit(struct emitter *code, unsigned opcode, enum reg reg, struct operand_place place)
 {
     uint8_t *out = put_prefixes(code->next, opcode, reg, place);
     if (opcode & 0xff00)
@@ -77,12 +78,13 @@ void emit(struct emitter *code, unsigned opcode, enum reg reg, struct place plac
     code->next = put_operands(out, reg, place);
 }
 
-void emit_unary(struct emitter *code, unsigned opcode, struct place place)
+void emit_unary(struct emitter *code, unsigned opcode, struct operand_place place)
 {
     emit(code, opcode, opcode >> 16 & 7, place);
 }
 
-void emit_immediate(struct emitter *code, unsigned opcode, struct place place, int32_t value)
+void emit_immediate(struct emitter *code, unsigned opcode, struct operand_place place,
+                    int32_t value)
 {
     if ((opcode & 0xffff) == 0x81 && fits_8(value))
         opcode |= 0x83 | IMMEDIATE_8;
@@ -101,7 +103,7 @@ void emit_constant(struct emitter *code, enum reg reg, uint64_t value)
     code->next += is_wide ? 8 : 4;
 }
 
-void emit_address(struct emitter *code, enum reg reg, struct place place)
+void emit_address(struct emitter *code, enum reg reg, struct operand_place place)
 {
     bool has_segment = place.segment;
     place.segment = 0;
@@ -144,7 +146,7 @@ void emit_switch_area(struct emitter *code)
     code->other = next;
 }
 
-static struct place spill_of(enum reg reg)
+static struct operand_place spill_of(enum reg reg)
 {
     return in_thread(at(NO_REGISTER, offsetof(struct engine_thread, spills) + 8 * reg));
 }

@@ -78,24 +78,24 @@ enum condition {
     ALWAYS = 16,
 };
 
-static inline struct place in_register(enum reg reg)
+static inline struct operand_place in_register(enum reg reg)
 {
-    return (struct place){.base = reg, .is_register = true};
+    return (struct operand_place){.base = reg, .is_register = true};
 }
 
-static inline struct place at_indexed(enum reg base, enum reg index, unsigned scale_shift,
-                                      int32_t displacement)
+static inline struct operand_place at_indexed(enum reg base, enum reg index, unsigned scale_shift,
+                                              int32_t displacement)
 {
-    return (struct place){displacement, base, index, .scale_shift = scale_shift};
+    return (struct operand_place){displacement, base, index, .scale_shift = scale_shift};
 }
 
-static inline struct place at(enum reg base, int32_t displacement)
+static inline struct operand_place at(enum reg base, int32_t displacement)
 {
     return at_indexed(base, NO_REGISTER, 0, displacement);
 }
 
 /** The same place, counted from the running thread's record. */
-static inline struct place in_thread(struct place place)
+static inline struct operand_place in_thread(struct operand_place place)
 {
     place.segment = SEGMENT_GS;
     return place;
@@ -104,21 +104,22 @@ static inline struct place in_thread(struct place place)
 #define THREAD_FIELD(field) in_thread(at(NO_REGISTER, offsetof(struct engine_thread, field)))
 
 /** @offset bytes, plus @base unless that is NO_REGISTER, into the probe's part of the thread. */
-static inline struct place in_probe_area(enum reg base, int32_t offset)
+static inline struct operand_place in_probe_area(enum reg base, int32_t offset)
 {
     return in_thread(at(base, THREAD_PROBE_OFFSET + offset));
 }
 
 void emit_bytes(struct emitter *code, const void *bytes, size_t count);
-void emit(struct emitter *code, unsigned opcode, enum reg reg, struct place place);
-void emit_unary(struct emitter *code, unsigned opcode, struct place place);
-void emit_immediate(struct emitter *code, unsigned opcode, struct place place, int32_t value);
+void emit(struct emitter *code, unsigned opcode, enum reg reg, struct operand_place place);
+void emit_unary(struct emitter *code, unsigned opcode, struct operand_place place);
+void emit_immediate(struct emitter *code, unsigned opcode, struct operand_place place,
+                    int32_t value);
 
 /** Loads any value, and leaves the flags alone. */
 void emit_constant(struct emitter *code, enum reg reg, uint64_t value);
 
 /** Loads the address that an access's @place stands for, and leaves the flags alone. */
-void emit_address(struct emitter *code, enum reg reg, struct place place);
+void emit_address(struct emitter *code, enum reg reg, struct operand_place place);
 
 /** Jumps to @target in either area. With NULL, pass the result to emit_land later. */
 uint8_t *emit_jump(struct emitter *code, enum condition condition, const uint8_t *target);

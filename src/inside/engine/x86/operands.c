@@ -22,12 +22,14 @@ static bool is_implied_stack(const ZydisDecodedOperand *operand)
            operand->mem.segment == ZYDIS_REGISTER_SS;
 }
 
-static struct place place_of(const struct instruction *out, const ZydisDecodedOperand *operand)
+static struct operand_place place_of(const struct instruction *out,
+                                     const ZydisDecodedOperand *operand)
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
-        return (struct place){.base = general_register(operand->reg.value), .is_register = true};
+        return (struct operand_place){.base = general_register(operand->reg.value),
+                                      .is_register = true};
     const ZydisDecodedOperandMem *memory = &operand->mem;
-    struct place place = {
+    struct operand_place place = {
         .displacement = memory->disp.value,
         .base = general_register(memory->base),
         .index = general_register(memory->index),

@@ -23,12 +23,12 @@ static struct {
     unsigned lane;
 } block;
 
-static struct place at_slot(uint32_t slot)
+static struct operand_place at_slot(uint32_t slot)
 {
     return in_probe_area(NO_REGISTER, (int32_t)slot);
 }
 
-static struct place clock_lane(unsigned lane)
+static struct operand_place clock_lane(unsigned lane)
 {
     return at_slot(offsetof(struct cost_area, clocks) + lane * sizeof(uint64_t));
 }
@@ -76,14 +76,14 @@ static void end_counting(struct emitter *code, uint8_t *skip)
         emit_land(code, skip);
 }
 
-static void count_one(struct emitter *code, struct place counter)
+static void count_one(struct emitter *code, struct operand_place counter)
 {
     uint8_t *skip = begin_counting(code);
     emit_unary(code, OP_INC | WIDE, counter);
     end_counting(code, skip);
 }
 
-static void add_without_flags(struct emitter *code, struct place counter, int32_t amount)
+static void add_without_flags(struct emitter *code, struct operand_place counter, int32_t amount)
 {
     emit(code, OP_LOAD | WIDE, RAX, counter);
     emit(code, OP_LEA | WIDE, RAX, at(RAX, amount));
@@ -93,7 +93,7 @@ static void add_without_flags(struct emitter *code, struct place counter, int32_
 static void count_block(struct emitter *code, const struct block_plan *plan, unsigned index)
 {
     const struct instruction *next = &plan->instructions[index];
-    struct place counter =
+    struct operand_place counter =
         block.stub == STUB_FOR_CALLER ? EDGE(RCX, stub_instructions) : at_slot(block.slot);
     int32_t amount = block.stub == STUB_FOR_CALLER ? (int32_t)plan->count : 1;
     if (block.stub == STUB_FOR_CALLER) {
@@ -130,7 +130,7 @@ static void look_up_edge(struct emitter *code, uint32_t function)
     emit_switch_area(code);
     emit(code, OP_LEA, RCX, at(RAX, calls_bucket_offset(function)));
     emit(code, OP_LOAD_WORD, RCX, in_register(RCX));
-    struct place bucket = at_slot(offsetof(struct cost_area, buckets));
+    struct operand_place bucket = at_slot(offsetof(struct cost_area, buckets));
     bucket.index = RCX;
     bucket.scale_shift = 2;
     emit(code, OP_LOAD, RCX, bucket);

@@ -25,7 +25,7 @@ static struct map needs_exact_test;
 
 static bool is_checked(const struct access *access)
 {
-    const struct place *place = &access->place;
+    const struct operand_place *place = &access->place;
     if (access->is_stack || place->base == RSP || place->segment)
         return false;
     return place->base != NO_REGISTER || place->index != NO_REGISTER || shadow_covers_all;

@@ -22,7 +22,7 @@ enum {
 struct counting {
     int8_t offset, slot, work; /* the registers that the inline code uses */
     uint8_t count;
-    struct part {
+    struct grouped_access {
         uint16_t start; /* from the lowest address of all */
         uint16_t bytes : 14;
         bool reads : 1, writes : 1;
@@ -51,8 +51,8 @@ static void on_new_use(struct engine_thread *thread, const void *data)
     const struct counting *counting = data;
     const struct usage_slot *slot = (const struct usage_slot *)thread->spills[counting->slot];
     uint64_t start = slot->start + thread->spills[counting->offset];
-    for (const struct part *part = counting->parts; part < counting->parts + counting->count;
-         part++)
+    for (const struct grouped_access *part = counting->parts;
+         part < counting->parts + counting->count; part++)
         count_range(thread, &(struct access){.reads = part->reads, .writes = part->writes},
                     (struct range){start + part->start, start + part->start + part->bytes});
 }
@@ -85,7 +85,7 @@ _Static_assert(sizeof(struct usage_chunk) == 1 << 4 && sizeof(struct usage_slot)
 static uint8_t *emit_tally(struct emitter *code, const struct counting *c)
 {
     int32_t bytes[2] = {0};
-    for (const struct part *part = c->parts; part < c->parts + c->count; part++)
+    for (const struct grouped_access *part = c->parts; part < c->parts + c->count; part++)
         for (int side = !part->reads; side <= part->writes; side++)
             bytes[side] += part->bytes;
     for (int side = 0; side < 2; side++)
@@ -93,7 +93,7 @@ static uint8_t *emit_tally(struct emitter *code, const struct counting *c)
             emit_immediate(code, OP_ADD_VALUE | WIDE, at(c->work, 8 * side), bytes[side]);
     emit(code, OP_CMP, c->offset, SLOT(c->slot, counted_bytes));
     uint8_t *uncounted = emit_jump(code, IF_NOT_BELOW, NULL);
-    for (const struct part *part = c->parts; part < c->parts + c->count; part++) {
+    for (const struct grouped_access *part = c->parts; part < c->parts + c->count; part++) {
         for (int side = !part->reads; side <= part->writes; side++) {
             int32_t steps = (int32_t)offsetof(struct usage_tally, steps[part->start][side]);
             emit_unary(code, OP_INC, at_indexed(c->work, c->offset, 3, steps));
@@ -105,13 +105,13 @@ static uint8_t *emit_tally(struct emitter *code, const struct counting *c)
 
 static bool may_reach_heap(const struct access *access)
 {
-    const struct place *place = &access->place;
+    const struct operand_place *place = &access->place;
     return !access->is_stack && place->base != RSP && !place->segment && !place->is_narrow &&
            (place->base != NO_REGISTER || place->index != NO_REGISTER) &&
            (access->reads || access->writes);
 }
 
-static uint16_t registers_of(struct place place)
+static uint16_t registers_of(struct operand_place place)
 {
     return (place.base == NO_REGISTER ? 0 : 1 << place.base) |
            (place.index == NO_REGISTER ? 0 : 1 << place.index);
@@ -119,7 +119,7 @@ static uint16_t registers_of(struct place place)
 
 static bool is_near(const struct access *first, const struct access *other)
 {
-    const struct place *a = &first->place, *b = &other->place;
+    const struct operand_place *a = &first->place, *b = &other->place;
     return other->shape == ACCESS_PLAIN && may_reach_heap(other) && a->base == b->base &&
            a->index == b->index && a->scale_shift == b->scale_shift &&
            (uint64_t)(b->displacement - a->displacement + GROUP_BYTES_MAX) < 2 * GROUP_BYTES_MAX;
@@ -127,8 +127,9 @@ static bool is_near(const struct access *first, const struct access *other)
 
 /* Returns the group that starts at an access. Sets the place of its lowest address, how far it
  * reaches from there, and its last instruction. */
-static struct counting gather(const struct block_plan *plan, unsigned index, struct place *place,
-                              int32_t *reach_bytes, uint64_t *last_address)
+static struct counting gather(const struct block_plan *plan, unsigned index,
+                              struct operand_place *place, int32_t *reach_bytes,
+                              uint64_t *last_address)
 {
     const struct access *members[GROUP_MAX], first = {.place = *place};
     struct counting c = {0};
@@ -147,14 +148,15 @@ static struct counting gather(const struct block_plan *plan, unsigned index, str
             break;
     }
     for (unsigned i = 0; i < c.count; i++) {
-        c.parts[i] = (struct part){members[i]->place.displacement - place->displacement,
-                                   members[i]->bytes, members[i]->reads, members[i]->writes};
+        c.parts[i] =
+            (struct grouped_access){members[i]->place.displacement - place->displacement,
+                                    members[i]->bytes, members[i]->reads, members[i]->writes};
         *reach_bytes = (int32_t)max_u64(*reach_bytes, c.parts[i].start + c.parts[i].bytes);
     }
     return c;
 }
 
-static void emit_count(struct emitter *code, struct place place)
+static void emit_count(struct emitter *code, struct operand_place place)
 {
     int32_t reach_bytes = 0;
     uint64_t address = 0;

@@ -22,7 +22,7 @@ static const struct {
     {UINT64_MAX, "over a day"},
 };
 
-struct namer {
+struct census_namer {
     struct census *census;
     const struct recording *recording;
     const struct snapshot *snapshot; /* or NULL */
@@ -33,7 +33,7 @@ struct namer {
     struct u64_vector keys;
 };
 
-static void namer_deinit(struct namer *namer)
+static void namer_deinit(struct census_namer *namer)
 {
     roles_deinit(&namer->roles);
     buffer_deinit(&namer->name);
@@ -48,7 +48,7 @@ static void put(struct buffer *out, const char *text)
 }
 
 /* No line and no folder, which a rebuild would change. */
-static void name_site(struct namer *namer, struct stack_place place)
+static void name_site(struct census_namer *namer, struct stack_place place)
 {
     const struct recording *recording = namer->recording;
     const struct function *function = place_function(recording, place);
@@ -68,7 +68,7 @@ static void name_site(struct namer *namer, struct stack_place place)
     }
 }
 
-static void name_by_site(struct namer *namer, enum field field, uint32_t site)
+static void name_by_site(struct census_namer *namer, enum field field, uint32_t site)
 {
     const struct recording *recording = namer->recording;
     struct stack_place place = classes_site_place(namer->classes, recording, site);
@@ -85,7 +85,7 @@ static void name_by_site(struct namer *namer, enum field field, uint32_t site)
 }
 
 /* Innermost first, as GHC's -hc has it. */
-static void name_costs(struct namer *namer, uint32_t index)
+static void name_costs(struct census_namer *namer, uint32_t index)
 {
     const struct cost_centre *centres = namer->snapshot->cost_centres.items;
     if (centres[index].src)
@@ -96,7 +96,7 @@ static void name_costs(struct namer *namer, uint32_t index)
     }
 }
 
-static void name_info(struct namer *namer, const struct object_type *type)
+static void name_info(struct census_namer *namer, const struct object_type *type)
 {
     const struct recording *recording = namer->recording;
     buffer_format(&namer->name, "0x%" PRIx64, type->info_address);
@@ -106,7 +106,7 @@ static void name_info(struct namer *namer, const struct object_type *type)
         buffer_format(&namer->detail, ", %s", recording_text(recording, type->src));
 }
 
-static void name_value(struct namer *namer, enum field field, uint64_t value)
+static void name_value(struct census_namer *namer, enum field field, uint64_t value)
 {
     static const char *const uses[USE_COUNT] = {unknown, "unused", "used"};
     if (value >= OTHER_HEAP) {
@@ -142,7 +142,7 @@ static void name_value(struct namer *namer, enum field field, uint64_t value)
     }
 }
 
-static struct census_key key_of(struct namer *namer, size_t key, uint64_t value)
+static struct census_key key_of(struct census_namer *namer, size_t key, uint64_t value)
 {
     uint32_t place = map_intern(&namer->known, value, key, namer->keys.count);
     if (place == namer->keys.count) {
@@ -156,7 +156,7 @@ static struct census_key key_of(struct namer *namer, size_t key, uint64_t value)
     return (struct census_key){namer->keys.items[place] >> 32, namer->keys.items[place]};
 }
 
-static uint32_t add_values(struct namer *namer, const uint64_t *values, struct amount amount)
+static uint32_t add_values(struct census_namer *namer, const uint64_t *values, struct amount amount)
 {
     struct census_key keys[MOST_CENSUS_KEYS] = {0};
     for (size_t i = 0; i < namer->census->key_count; i++)
@@ -212,22 +212,22 @@ static uint64_t value_of(const struct inspection *inspection, uint32_t object, e
     return others & FIELD_BIT(field) ? OTHER_HEAP : SUBJECT_UNKNOWN;
 }
 
-struct tally {
+struct census_tally {
     uint64_t values[MOST_CENSUS_KEYS];
     struct amount amount;
 };
 
-DEFINE_VECTOR(tally_vector, struct tally)
+DEFINE_VECTOR(census_tally_vector, struct census_tally)
 
 static void count_objects(const struct census *census, const struct inspection *inspection,
-                          const uint64_t *counted, struct tally_vector *tallies)
+                          const uint64_t *counted, struct census_tally_vector *tallies)
 {
     const struct heap_graph *graph = &inspection->snapshot->graph;
     SCOPED(map_deinit) struct map seconds = {0}, by_values = {0};
     for (uint32_t object = 0; object < heap_graph_count(graph); object++) {
         if (counted && !bits_has(counted, object))
             continue;
-        struct tally tally = {.values = {value_of(inspection, object, census->fields[0])}};
+        struct census_tally tally = {.values = {value_of(inspection, object, census->fields[0])}};
         uint32_t second = 0;
         if (census->key_count > 1) {
             tally.values[1] = value_of(inspection, object, census->fields[1]);
@@ -235,8 +235,8 @@ static void count_objects(const struct census *census, const struct inspection *
         }
         uint32_t index = map_find(&by_values, tally.values[0], second);
         if (unlikely(index == NO_INDEX))
-            index =
-                map_intern(&by_values, tally.values[0], second, tally_vector_push(tallies, tally));
+            index = map_intern(&by_values, tally.values[0], second,
+                               census_tally_vector_push(tallies, tally));
         amount_add(&tallies->items[index].amount, (struct amount){graph->sizes.items[object], 1});
     }
 }
@@ -245,11 +245,12 @@ void census_add_objects(struct census *census, const struct inspection *inspecti
                         const uint64_t *counted)
 {
     inspection_announce(inspection, "Counting the objects");
-    SCOPED(tally_vector_deinit) struct tally_vector tallies = {0};
+    SCOPED(census_tally_vector_deinit) struct census_tally_vector tallies = {0};
     count_objects(census, inspection, counted, &tallies);
     SCOPED(namer_deinit)
-    struct namer namer = {census, inspection->recording, inspection->snapshot, &inspection->classes,
-                          .roles = roles_init(inspection->recording, false)};
+    struct census_namer namer = {census, inspection->recording, inspection->snapshot,
+                                 &inspection->classes,
+                                 .roles = roles_init(inspection->recording, false)};
     VECTOR_EACH (tally, &tallies)
         add_values(&namer, tally->values, tally->amount);
 }
@@ -258,15 +259,16 @@ struct census_key *census_name_objects(struct census *census, const struct inspe
                                        const struct u32_vector *objects)
 {
     SCOPED(namer_deinit)
-    struct namer namer = {census, inspection->recording, inspection->snapshot, &inspection->classes,
-                          .roles = roles_init(inspection->recording, false)};
+    struct census_namer namer = {census, inspection->recording, inspection->snapshot,
+                                 &inspection->classes,
+                                 .roles = roles_init(inspection->recording, false)};
     struct census_key *keys = NEW_ARRAY(struct census_key, objects->count);
     for (size_t i = 0; i < objects->count; i++)
         keys[i] = key_of(&namer, 0, value_of(inspection, objects->items[i], census->fields[0]));
     return keys;
 }
 
-static uint32_t add_site(struct namer *namer, uint32_t site, struct amount amount)
+static uint32_t add_site(struct census_namer *namer, uint32_t site, struct amount amount)
 {
     uint64_t src = classes_line(namer->classes, site)->src, values[MOST_CENSUS_KEYS];
     for (size_t key = 0; key < MOST_CENSUS_KEYS; key++)
@@ -280,7 +282,8 @@ void census_add_sites(struct census *census, struct recording *recording, enum m
     SCOPED(classes_deinit) struct classes classes;
     classes_init(&classes, recording, NULL);
     SCOPED(namer_deinit)
-    struct namer namer = {census, recording, NULL, &classes, .roles = roles_init(recording, false)};
+    struct census_namer namer = {census, recording, NULL, &classes,
+                                 .roles = roles_init(recording, false)};
     for (uint32_t i = 0; i < recording->sites.count; i++) {
         const struct site *site = &recording->sites.items[i];
         struct amount amount = measure == MEASURE_PEAK    ? site->peak
@@ -299,7 +302,8 @@ uint32_t *census_rows_of_sites(struct census *census, struct recording *recordin
     SCOPED(classes_deinit) struct classes classes;
     classes_init(&classes, recording, NULL);
     SCOPED(namer_deinit)
-    struct namer namer = {census, recording, NULL, &classes, .roles = roles_init(recording, false)};
+    struct census_namer namer = {census, recording, NULL, &classes,
+                                 .roles = roles_init(recording, false)};
     uint32_t *rows = NEW_ARRAY(uint32_t, recording->sites.count);
     for (uint32_t i = 0; i < recording->sites.count; i++)
         rows[i] = add_site(&namer, i, (struct amount){0});

@@ -2,18 +2,19 @@
 
 #include <string.h>
 
-struct comparison {
+struct census_comparison {
     struct strings texts; /* of both censuses */
     struct map ambiguous; /* a name and the number of its key */
     struct map keys, rows;
 };
 
-static uint32_t common(struct comparison *comparison, const struct census *census, uint32_t string)
+static uint32_t common(struct census_comparison *comparison, const struct census *census,
+                       uint32_t string)
 {
     return strings_intern(&comparison->texts, strings_get(&census->strings, string));
 }
 
-static void find_ambiguous(struct comparison *comparison, const struct census *census)
+static void find_ambiguous(struct census_comparison *comparison, const struct census *census)
 {
     SCOPED(map_deinit) struct map details = {0};
     VECTOR_EACH (row, &census->rows) {
@@ -25,7 +26,7 @@ static void find_ambiguous(struct comparison *comparison, const struct census *c
     }
 }
 
-static struct change *change_of(struct comparison *comparison, const struct census *census,
+static struct change *change_of(struct census_comparison *comparison, const struct census *census,
                                 const struct census_row *row, struct change_vector *changes)
 {
     uint32_t numbers[MOST_CENSUS_KEYS] = {0};
@@ -55,7 +56,7 @@ static int compare_changes(const void *left, const void *right)
 
 void census_compare(const struct census *old, const struct census *new, struct change_vector *out)
 {
-    struct comparison comparison = {0};
+    struct census_comparison comparison = {0};
     find_ambiguous(&comparison, old);
     find_ambiguous(&comparison, new);
     VECTOR_EACH (row, &old->rows)

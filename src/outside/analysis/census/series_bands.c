@@ -90,11 +90,7 @@ static void name_uses(struct recording *to, const struct snapshot *snapshot,
     }
 }
 
-static int compare_rows(const void *left, const void *right)
-{
-    return compare_u64(((const struct series_row *)left)->band,
-                       ((const struct series_row *)right)->band);
-}
+DEFINE_ORDER(compare_rows, struct series_row, band)
 
 struct error *series_add_snapshot(struct recording *to, struct recording *from, size_t index)
 {

@@ -8,7 +8,7 @@
 
 #define HEIGHT_OPEN NO_INDEX
 
-struct search {
+struct chain_search {
     const struct snapshot *snapshot;
     uint64_t *is_thunk;          /* by object; cleared as chains are taken */
     uint32_t *heights, *nexts;   /* by object */
@@ -22,8 +22,8 @@ static bool find_thunks(const struct inspection *inspection, uint64_t *is_thunk)
     for (size_t i = 0; i < snapshot->types.count; i++) {
         const char *closure =
             recording_text(inspection->recording, snapshot->types.items[i].closure);
-        by_type[i] = closure && (strncmp(closure, "THUNK", strlen("THUNK")) == 0 ||
-                                 strcmp(closure, "AP") == 0 || strcmp(closure, "AP_STACK") == 0);
+        by_type[i] = closure && (starts_with(closure, "THUNK") || strcmp(closure, "AP") == 0 ||
+                                 strcmp(closure, "AP_STACK") == 0);
     }
     bool any = false;
     for (uint32_t object = 0; object < snapshot->object_types.count; object++) {
@@ -36,7 +36,7 @@ static bool find_thunks(const struct inspection *inspection, uint64_t *is_thunk)
     return any;
 }
 
-static void settle(struct search *search, uint32_t object)
+static void settle(struct chain_search *search, uint32_t object)
 {
     const struct heap_graph *graph = &search->snapshot->graph;
     uint32_t below = 0;
@@ -53,7 +53,7 @@ static void settle(struct search *search, uint32_t object)
 }
 
 /* A thunk is on the stack to be opened, and once open, to be settled. */
-static void measure_from(struct search *search, uint32_t start, struct u32_vector *stack)
+static void measure_from(struct chain_search *search, uint32_t start, struct u32_vector *stack)
 {
     const uint32_t to_settle = UINT32_C(1) << 31;
     const struct heap_graph *graph = &search->snapshot->graph;
@@ -72,7 +72,7 @@ static void measure_from(struct search *search, uint32_t start, struct u32_vecto
 }
 
 /* Its member is found by majority vote. */
-static struct thunk_chains take_chain(struct search *search, uint32_t head)
+static struct thunk_chains take_chain(struct chain_search *search, uint32_t head)
 {
     const uint32_t *types = search->snapshot->object_types.items;
     struct thunk_chains chain = {.head = head, .member = head, .chain_count = 1};
@@ -88,11 +88,6 @@ static struct thunk_chains take_chain(struct search *search, uint32_t head)
     return chain;
 }
 
-static int compare_descending(const void *left, const void *right)
-{
-    return compare_u64(*(const uint64_t *)right, *(const uint64_t *)left);
-}
-
 static int compare_chains(const void *left, const void *right)
 {
     const struct thunk_chains *a = left, *b = right;
@@ -100,10 +95,10 @@ static int compare_chains(const void *left, const void *right)
     return order ? order : compare_u64(a->head, b->head);
 }
 
-static void take_chains(struct search *search, struct thunk_chains_vector *out)
+static void take_chains(struct chain_search *search, struct thunk_chains_vector *out)
 {
     SCOPED(map_deinit) struct map by_type = {0};
-    VECTOR_SORT(&search->by_height, compare_descending);
+    VECTOR_SORT(&search->by_height, order_u64_falling);
     VECTOR_EACH (entry, &search->by_height) {
         struct thunk_chains chain = take_chain(search, (uint32_t)*entry);
         if (chain.longest.blocks < 2)
@@ -135,7 +130,7 @@ void thunk_chains_find(const struct inspection *inspection, struct thunk_chains_
     AUTO(free) uint32_t *heights = NEW_ARRAY(uint32_t, count);
     AUTO(free) uint32_t *nexts = NEW_ARRAY(uint32_t, count);
     SCOPED(u32_vector_deinit) struct u32_vector stack = {0};
-    struct search search = {inspection->snapshot, is_thunk, heights, nexts, {0}};
+    struct chain_search search = {inspection->snapshot, is_thunk, heights, nexts, {0}};
     for (uint32_t object = 0; object < count; object++)
         if (bits_has(is_thunk, object))
             measure_from(&search, object, &stack);

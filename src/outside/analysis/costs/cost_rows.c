@@ -4,19 +4,19 @@
 #include "analysis/sites/function_name.h"
 
 /* What a function that is not inlined needs besides its row. */
-struct extent {
+struct function_extent {
     uint64_t own; /* with what is inlined into it */
     uint64_t outgoing;
 };
 
-DEFINE_VECTOR(extent_vector, struct extent)
+DEFINE_VECTOR(function_extent_vector, struct function_extent)
 
-struct builder {
+struct cost_row_builder {
     const struct recording *recording;
     const struct cost_query *query;
     struct map identities, rows_by_identity;
     struct cost_row_vector rows;
-    struct extent_vector extents;
+    struct function_extent_vector extents;
     struct u32_vector row_identities;
     uint64_t *thread_totals;
     /* Neighbours mostly have one row. */
@@ -24,7 +24,7 @@ struct builder {
     uint32_t last_row;
 };
 
-static uint32_t row_at(struct builder *builder, struct stack_place place, uint32_t thread)
+static uint32_t row_at(struct cost_row_builder *builder, struct stack_place place, uint32_t thread)
 {
     struct identity identity = place_identity(builder->recording, place, builder->query->grain);
     if (builder->rows.count && identity_equal(identity, builder->last_identity) &&
@@ -35,21 +35,22 @@ static uint32_t row_at(struct builder *builder, struct stack_place place, uint32
     uint32_t row = map_intern(&builder->rows_by_identity, number, thread, builder->rows.count);
     if (row == builder->rows.count) {
         cost_row_vector_push(&builder->rows, (struct cost_row){.place = place, .thread = thread});
-        extent_vector_push(&builder->extents, (struct extent){0});
+        function_extent_vector_push(&builder->extents, (struct function_extent){0});
         u32_vector_push(&builder->row_identities, number);
     }
     builder->last_identity = identity;
     return builder->last_row = row;
 }
 
-static struct stack_place counted_place(const struct builder *builder, uint32_t stack)
+static struct stack_place counted_place(const struct cost_row_builder *builder, uint32_t stack)
 {
     return builder->query->with_inlined ? (struct stack_place){stack, 0}
                                         : cost_outer_place(builder->recording, stack);
 }
 
 /* A function that is inlined into itself counts once. */
-static void add_to_inlined(struct builder *builder, uint32_t stack, uint32_t thread, uint64_t cost)
+static void add_to_inlined(struct cost_row_builder *builder, uint32_t stack, uint32_t thread,
+                           uint64_t cost)
 {
     const struct recording *recording = builder->recording;
     for (struct stack_place place = counted_place(builder, stack);
@@ -62,7 +63,7 @@ static void add_to_inlined(struct builder *builder, uint32_t stack, uint32_t thr
     }
 }
 
-static void add_instruction(struct builder *builder, const struct instruction_cost *cost)
+static void add_instruction(struct cost_row_builder *builder, const struct instruction_cost *cost)
 {
     uint32_t row = row_at(builder, counted_place(builder, cost->stack), cost->thread);
     builder->rows.items[row].self += cost->count;
@@ -82,7 +83,7 @@ static void add_calls_to(struct cost_row *row, const struct call_cost *call)
     row->recursive_calls += call->recursive_calls;
 }
 
-static void add_call(struct builder *builder, const struct call_cost *call)
+static void add_call(struct cost_row_builder *builder, const struct call_cost *call)
 {
     enum grain grain = builder->query->grain;
     if (grain == GRAIN_MODULE || (grain != GRAIN_FUNCTION && call->site == NO_INDEX))
@@ -95,7 +96,7 @@ static void add_call(struct builder *builder, const struct call_cost *call)
 }
 
 /* Only for functions that have a row, whichever callees are selected. */
-static void add_outgoing(struct builder *builder, const struct call_cost *call)
+static void add_outgoing(struct cost_row_builder *builder, const struct call_cost *call)
 {
     struct stack_place place = cost_outer_place(builder->recording, call->site);
     struct identity identity = place_identity(builder->recording, place, GRAIN_FUNCTION);
@@ -109,16 +110,16 @@ static void add_outgoing(struct builder *builder, const struct call_cost *call)
 }
 
 /* Code that is reached by jumps, as Haskell's is, has no calls that measure it. */
-static void settle(struct builder *builder, size_t index)
+static void settle(struct cost_row_builder *builder, size_t index)
 {
     struct cost_row *row = &builder->rows.items[index];
-    const struct extent *extent = &builder->extents.items[index];
+    const struct function_extent *extent = &builder->extents.items[index];
     if (row->inclusive < extent->own)
         row->inclusive = extent->own + extent->outgoing;
     row->inclusive = min_u64(row->inclusive, builder->thread_totals[row->thread]);
 }
 
-static void join_threads(struct builder *builder, struct cost_row_vector *out)
+static void join_threads(struct cost_row_builder *builder, struct cost_row_vector *out)
 {
     AUTO(free) uint32_t *places_plus_one = NEW_ARRAY(uint32_t, builder->identities.count);
     for (size_t i = 0; i < builder->rows.count; i++) {
@@ -138,12 +139,12 @@ static void join_threads(struct builder *builder, struct cost_row_vector *out)
     }
 }
 
-static void builder_deinit(struct builder *builder)
+static void builder_deinit(struct cost_row_builder *builder)
 {
     map_deinit(&builder->identities);
     map_deinit(&builder->rows_by_identity);
     cost_row_vector_deinit(&builder->rows);
-    extent_vector_deinit(&builder->extents);
+    function_extent_vector_deinit(&builder->extents);
     u32_vector_deinit(&builder->row_identities);
     free(builder->thread_totals);
 }
@@ -153,8 +154,8 @@ void cost_rows_build(const struct recording *recording, const struct cost_query 
 {
     const struct costs *costs = &recording->costs;
     SCOPED(builder_deinit)
-    struct builder builder = {recording, query,
-                              .thread_totals = NEW_ARRAY(uint64_t, recording->threads.count)};
+    struct cost_row_builder builder = {
+        recording, query, .thread_totals = NEW_ARRAY(uint64_t, recording->threads.count)};
     VECTOR_EACH (cost, &costs->instructions) {
         builder.thread_totals[cost->thread] += cost->count;
         if (!query->instructions || query->instructions[cost - costs->instructions.items])

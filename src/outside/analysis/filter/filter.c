@@ -69,7 +69,7 @@ const char *field_needs(enum field field)
     return fields[field].needs;
 }
 
-enum comparison {
+enum filter_relation {
     COMPARE_UNEQUAL,
     COMPARE_AT_MOST,
     COMPARE_AT_LEAST,
@@ -83,7 +83,7 @@ enum comparison {
 /* The longer come first, so that the first to match is the right one. */
 static const char *const operators[COMPARE_COUNT] = {"!=", "<=", ">=", "=", "<", ">", "~"};
 
-struct parser {
+struct filter_parser {
     const char *text, *next;
     unsigned nesting;
     struct filter *filter;
@@ -94,7 +94,7 @@ static void append_list(struct buffer *out, const char *word, size_t index, bool
     buffer_format(out, "%s%s", index == 0 ? "" : last ? " or " : index % 10 ? ", " : ",\n  ", word);
 }
 
-static PRINTF_LIKE(3, 4) struct error *fault(const struct parser *parser, const char *at,
+static PRINTF_LIKE(3, 4) struct error *fault(const struct filter_parser *parser, const char *at,
                                              const char *format, ...)
 {
     SCOPED(buffer_deinit) struct buffer message = {0};
@@ -116,7 +116,7 @@ static PRINTF_LIKE(3, 4) struct error *fault(const struct parser *parser, const 
     return error_new("bad filter: %s", buffer_text(&message));
 }
 
-static const char *skip_spaces(struct parser *parser)
+static const char *skip_spaces(struct filter_parser *parser)
 {
     while (isspace((unsigned char)*parser->next))
         parser->next++;
@@ -128,7 +128,7 @@ static size_t word_length(const char *text)
     return strcspn(text, " \t\n\v\f\r()=!<>~'\"");
 }
 
-static bool accept_word(struct parser *parser, const char *word)
+static bool accept_word(struct filter_parser *parser, const char *word)
 {
     size_t length = word_length(skip_spaces(parser));
     if (length != strlen(word) || strncasecmp(parser->next, word, length) != 0)
@@ -137,15 +137,15 @@ static bool accept_word(struct parser *parser, const char *word)
     return true;
 }
 
-static bool accept_symbol(struct parser *parser, const char *symbol)
+static bool accept_symbol(struct filter_parser *parser, const char *symbol)
 {
-    if (strncmp(skip_spaces(parser), symbol, strlen(symbol)) != 0)
+    if (!starts_with(skip_spaces(parser), symbol))
         return false;
     parser->next += strlen(symbol);
     return true;
 }
 
-static size_t emit(struct parser *parser, struct filter_step step)
+static size_t emit(struct filter_parser *parser, struct filter_step step)
 {
     return filter_step_vector_push(&parser->filter->steps, step);
 }
@@ -217,8 +217,8 @@ static bool read_range(const char *text, enum value_type type, struct filter_tes
            (!*high || read_number(high, type, &test->most));
 }
 
-static struct error *finish_numbers(const struct parser *parser, const char *at,
-                                    enum comparison comparison, struct filter_test *test)
+static struct error *finish_numbers(const struct filter_parser *parser, const char *at,
+                                    enum filter_relation comparison, struct filter_test *test)
 {
     const struct field_info *field = &fields[test->field];
     if (comparison == COMPARE_PATTERN)
@@ -249,8 +249,8 @@ static struct error *finish_numbers(const struct parser *parser, const char *at,
     return NULL;
 }
 
-static struct error *finish_text(const struct parser *parser, const char *at,
-                                 enum comparison comparison, struct filter_test *test)
+static struct error *finish_text(const struct filter_parser *parser, const char *at,
+                                 enum filter_relation comparison, struct filter_test *test)
 {
     const struct field_info *field = &fields[test->field];
     if (comparison == COMPARE_PATTERN) {
@@ -277,7 +277,7 @@ static struct error *finish_text(const struct parser *parser, const char *at,
 }
 
 /* In quotes, a backslash is special only before the quote, so patterns need no doubling. */
-static struct error *parse_value(struct parser *parser, const char **out)
+static struct error *parse_value(struct filter_parser *parser, const char **out)
 {
     const char *start = skip_spaces(parser);
     SCOPED(buffer_deinit) struct buffer value = {0};
@@ -305,7 +305,7 @@ static struct error *parse_value(struct parser *parser, const char **out)
     return NULL;
 }
 
-static struct error *parse_comparison(struct parser *parser)
+static struct error *parse_comparison(struct filter_parser *parser)
 {
     const char *start = skip_spaces(parser);
     struct filter_test test = {0};
@@ -316,7 +316,7 @@ static struct error *parse_comparison(struct parser *parser)
                      (int)min_u64(word_length(start), CONTEXT_BYTES), start);
     if (test.field == FIELD_COUNT)
         return fault(parser, start, "expected a field");
-    enum comparison comparison = 0;
+    enum filter_relation comparison = 0;
     while (comparison < COMPARE_COUNT && !accept_symbol(parser, operators[comparison]))
         comparison++;
     if (comparison == COMPARE_COUNT)
@@ -342,9 +342,9 @@ static struct error *parse_comparison(struct parser *parser)
     return NULL;
 }
 
-static struct error *parse_chain(struct parser *parser, bool of_alternatives);
+static struct error *parse_chain(struct filter_parser *parser, bool of_alternatives);
 
-static struct error *parse_term(struct parser *parser)
+static struct error *parse_term(struct filter_parser *parser)
 {
     const char *start = skip_spaces(parser);
     bool truth = accept_word(parser, "true");
@@ -371,7 +371,7 @@ static struct error *parse_term(struct parser *parser)
 
 /* Alternatives joined by `or`, or terms joined by `and`. The first that decides jumps to the end.
  */
-static struct error *parse_chain(struct parser *parser, bool of_alternatives)
+static struct error *parse_chain(struct filter_parser *parser, bool of_alternatives)
 {
     SCOPED(u32_vector_deinit) struct u32_vector jumps = {0};
     struct filter_step jump = {of_alternatives ? STEP_JUMP_IF_TRUE : STEP_JUMP_IF_FALSE, 0};
@@ -391,7 +391,7 @@ static struct error *parse_chain(struct parser *parser, bool of_alternatives)
 struct error *filter_parse(const char *text, struct filter **out)
 {
     AUTO(filter_destroy) struct filter *filter = NEW(struct filter);
-    struct parser parser = {.text = text, .next = text, .filter = filter};
+    struct filter_parser parser = {.text = text, .next = text, .filter = filter};
     struct error *error = parse_chain(&parser, true);
     if (error)
         return error;

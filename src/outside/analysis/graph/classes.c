@@ -15,7 +15,7 @@ static bool is_wrapper(const struct recording *recording, struct stack_place pla
         const char *found = strcasestr(name, words[i]);
         /* Not `ItemAllocator`, nor `preallocate`. */
         if (found && !(found[1] == 'A' && found > name) &&
-            strncmp(found + strlen(words[i]), "at", 2) != 0)
+            !starts_with(found + strlen(words[i]), "at"))
             return true;
     }
     return false;

@@ -20,19 +20,19 @@ enum {
 };
 
 /* An edge that is still to be followed, from a position to a record. */
-struct visit {
+struct pending_edge {
     uint32_t from, place, edge;
 };
 
-DEFINE_VECTOR(visit_vector, struct visit)
+DEFINE_VECTOR(pending_edge_vector, struct pending_edge)
 
-struct walk {
+struct dominator_walk {
     const struct snapshot *snapshot;
     const struct heap_graph *graph;
     struct dominators *out;
     uint32_t *records;
     uint64_t *seen; /* by half of a record's place */
-    struct visit_vector visits;
+    struct pending_edge_vector visits;
     struct other_edge_vector others;        /* they lead to records until the walk has ended */
     uint64_t *has_forward_edge, *is_parent; /* by position, in the finished tree */
     struct holding_vector holdings;
@@ -46,7 +46,7 @@ static inline uint32_t record_of(const struct heap_graph *graph, uint32_t object
 
 static void make_records(void *context, struct range objects)
 {
-    const struct walk *walk = context;
+    const struct dominator_walk *walk = context;
     const struct heap_graph *graph = walk->graph;
     const uint32_t *first = graph->first_edges, *edges = graph->edges.items;
     uint32_t *next = walk->records + record_of(graph, objects.start);
@@ -62,7 +62,7 @@ static void make_records(void *context, struct range objects)
 }
 
 /* Returns whether the edge leads to an object that the search has been to, and notes it if so. */
-static inline bool is_other_edge(struct walk *walk, uint32_t from, uint32_t place)
+static inline bool is_other_edge(struct dominator_walk *walk, uint32_t from, uint32_t place)
 {
     if (!bits_has(walk->seen, place / RECORD_TARGETS))
         return false;
@@ -70,7 +70,7 @@ static inline bool is_other_edge(struct walk *walk, uint32_t from, uint32_t plac
     return true;
 }
 
-static inline void enter(struct walk *walk, struct visit visit)
+static inline void enter(struct dominator_walk *walk, struct pending_edge visit)
 {
     uint32_t *record = &walk->records[visit.place];
     uint32_t object = record[RECORD_OBJECT], count = record[RECORD_COUNT];
@@ -78,25 +78,26 @@ static inline void enter(struct walk *walk, struct visit visit)
     uint32_t position = object_tree_add(&walk->out->tree, object, visit.from, visit.edge);
     record[RECORD_POSITION] = position;
     bits_add(walk->seen, visit.place / RECORD_TARGETS);
-    visit_vector_reserve(&walk->visits, count);
+    pending_edge_vector_reserve(&walk->visits, count);
     for (uint32_t i = count; i--;) {
         uint32_t place = record[RECORD_TARGETS + i];
         prefetch(&walk->records[place]);
         prefetch(&walk->records[place + RECORD_TARGETS + 1]);
         if (!is_other_edge(walk, position, place))
             walk->visits.items[walk->visits.count++] =
-                (struct visit){position, place, first_edge + i};
+                (struct pending_edge){position, place, first_edge + i};
     }
 }
 
 /* Every edge of an object goes on the stack at once, so that on the way back, at least, the search
  * knows what it will need. */
-static void descend(struct walk *walk, uint32_t object, uint32_t parent, uint32_t root)
+static void descend(struct dominator_walk *walk, uint32_t object, uint32_t parent, uint32_t root)
 {
-    struct visit_vector *visits = &walk->visits;
-    visit_vector_push(visits, (struct visit){parent, record_of(walk->graph, object), root});
+    struct pending_edge_vector *visits = &walk->visits;
+    pending_edge_vector_push(visits,
+                             (struct pending_edge){parent, record_of(walk->graph, object), root});
     while (visits->count) {
-        struct visit visit = visits->items[--visits->count];
+        struct pending_edge visit = visits->items[--visits->count];
         if (visits->count > VISITS_AHEAD) {
             uint32_t later = visits->items[visits->count - VISITS_AHEAD].place;
             prefetch(&walk->records[later]);
@@ -130,7 +131,7 @@ static int compare_holdings(const void *left, const void *right)
 }
 
 /* Holders with typed roots are numbered first, and so are named first among sharers. */
-static void list_holdings(struct walk *walk)
+static void list_holdings(struct dominator_walk *walk)
 {
     const struct snapshot *snapshot = walk->snapshot;
     struct holder_vector *holders = &walk->out->holders;
@@ -152,7 +153,7 @@ static void list_holdings(struct walk *walk)
 }
 
 /* Until the tree is finished, a holder's node has the holder in place of an edge. */
-static void walk_from_roots(struct walk *walk)
+static void walk_from_roots(struct dominator_walk *walk)
 {
     struct object_tree *tree = &walk->out->tree;
     struct holding *holding = walk->holdings.items;
@@ -170,7 +171,7 @@ static void walk_from_roots(struct walk *walk)
     }
 }
 
-static void walk_from_lost(struct walk *walk, struct strings *strings)
+static void walk_from_lost(struct dominator_walk *walk, struct strings *strings)
 {
     uint32_t count = heap_graph_count(walk->graph), position = NO_INDEX;
     AUTO(free) uint64_t *reached = bits_create(count);
@@ -192,7 +193,7 @@ static void walk_from_lost(struct walk *walk, struct strings *strings)
 
 static void note_positions(void *context, struct range objects)
 {
-    const struct walk *walk = context;
+    const struct dominator_walk *walk = context;
     for (uint32_t object = objects.start; object < objects.end; object++)
         walk->out->positions[object] =
             walk->records[record_of(walk->graph, object) + RECORD_POSITION];
@@ -201,7 +202,7 @@ static void note_positions(void *context, struct range objects)
 /* An edge into an earlier rank becomes a loop, which means nothing. */
 static void number_targets(void *context, struct range range)
 {
-    const struct walk *walk = context;
+    const struct dominator_walk *walk = context;
     struct other_edge *edges = walk->others.items;
     for (size_t i = range.start; i < range.end; i++) {
         if (i + 2 * PREFETCH_STEP < range.end)
@@ -215,7 +216,7 @@ static void number_targets(void *context, struct range range)
  * dominator that the search came to too late, and such an edge leads to a later node. */
 static void find_direct_edges(void *context, struct range objects)
 {
-    const struct walk *walk = context;
+    const struct dominator_walk *walk = context;
     const struct heap_graph *graph = walk->graph;
     const struct object_tree *tree = &walk->out->tree;
     const uint32_t *positions = walk->out->positions;
@@ -234,7 +235,7 @@ static void find_direct_edges(void *context, struct range objects)
     }
 }
 
-static void find_direct_roots(const struct walk *walk)
+static void find_direct_roots(const struct dominator_walk *walk)
 {
     const struct heap_graph *graph = walk->graph;
     const struct object_tree *tree = &walk->out->tree;
@@ -251,7 +252,7 @@ static void find_direct_roots(const struct walk *walk)
     }
 }
 
-static void arrange_by_dominators(struct walk *walk)
+static void arrange_by_dominators(struct dominator_walk *walk)
 {
     struct object_tree *tree = &walk->out->tree;
     AUTO(free) uint64_t *has_forward_edge = walk->has_forward_edge = bits_create(tree->count);
@@ -282,11 +283,11 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
     *out = (struct dominators){.positions = NEW_ARRAY(uint32_t, count)};
     object_tree_init(&out->tree, most_nodes);
     object_tree_add(&out->tree, NO_INDEX, 0, NO_INDEX);
-    struct walk walk = {.snapshot = snapshot,
-                        .graph = graph,
-                        .out = out,
-                        .records = NEW_ARRAY(uint32_t, places + RECORD_TARGETS),
-                        .seen = bits_create(places / RECORD_TARGETS)};
+    struct dominator_walk walk = {.snapshot = snapshot,
+                                  .graph = graph,
+                                  .out = out,
+                                  .records = NEW_ARRAY(uint32_t, places + RECORD_TARGETS),
+                                  .seen = bits_create(places / RECORD_TARGETS)};
     other_edge_vector_reserve(&walk.others, graph->edges.count + graph->roots.count + count);
     parallel_ranges(count, make_records, &walk);
     list_holdings(&walk);
@@ -296,7 +297,7 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
     parallel_ranges(walk.others.count, number_targets, &walk);
     free(walk.records);
     free(walk.seen);
-    visit_vector_deinit(&walk.visits);
+    pending_edge_vector_deinit(&walk.visits);
 
     arrange_by_dominators(&walk);
     sharing_hang_tops(out, &(struct sharing){graph, strings, &walk.holdings, walk.rank_starts});

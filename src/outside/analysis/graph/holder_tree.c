@@ -8,7 +8,7 @@ enum {
     MOST_BRIDGE_NODES = 1000
 };
 
-static bool lacks_step(const struct shapes *shapes, const struct shape *shape)
+static bool lacks_step(const struct shapes *shapes, const struct path_shape *shape)
 {
     return shape->depth && shape->step == STEP_INDIRECT &&
            !snapshot_is_closure(shapes->inspection->snapshot, shape->example);
@@ -74,13 +74,11 @@ static void bridge_gaps(struct shapes *shapes)
     object_tree_deinit(&found.tree);
 }
 
-#include <string.h>
-
 /* A shape is a row, except that blocks known only by their sizes share one if they come by the same
  * step and retain nothing. */
 static void make_rows(struct holder_tree *tree)
 {
-    const struct shape_vector *shapes = &tree->shapes.all;
+    const struct path_shape_vector *shapes = &tree->shapes.all;
     AUTO(free) bool *is_parent = NEW_ARRAY(bool, shapes->count);
     AUTO(free) uint32_t *rows = NEW_ARRAY(uint32_t, shapes->count);
     SCOPED(map_deinit) struct map leaves = {0};
@@ -88,7 +86,7 @@ static void make_rows(struct holder_tree *tree)
         if (shape->parent != NO_INDEX)
             is_parent[shape->parent] = true;
     for (uint32_t i = 0; i < shapes->count; i++) {
-        const struct shape *shape = &shapes->items[i];
+        const struct path_shape *shape = &shapes->items[i];
         uint32_t parent = shape->parent == NO_INDEX ? NO_INDEX : rows[shape->parent];
         rows[i] = tree->rows.count;
         if (!is_parent[i] && shape->first_loop == NO_INDEX &&
@@ -155,7 +153,7 @@ const char *holder_name(const struct holder_tree *tree, const struct holder *hol
 
 bool holder_row_has_step(const struct holder_tree *tree, const struct holder_row *row)
 {
-    const struct shape *shape = holder_row_shape(tree, row);
+    const struct path_shape *shape = holder_row_shape(tree, row);
     return shape->step != STEP_FROM_CLOSURE &&
            !(shape->step == STEP_INDIRECT && shape->depth == 1) &&
            !snapshot_is_closure(tree->shapes.inspection->snapshot, shape->example);
@@ -175,5 +173,5 @@ const struct holder_row *holder_row_joined(struct path_writer *writer,
     SCOPED(buffer_deinit) struct buffer path = {0};
     path_append(writer, &path, only->shape, 1);
     const char *name = holder_name(tree, holder);
-    return strncmp(buffer_text(&path), name, strlen(name)) == 0 ? only : NULL;
+    return starts_with(buffer_text(&path), name) ? only : NULL;
 }

@@ -41,8 +41,8 @@ static inline const struct holder_row *holder_row_at(const struct holder_tree *t
     return &tree->rows.items[tree->order[place]];
 }
 
-static inline const struct shape *holder_row_shape(const struct holder_tree *tree,
-                                                   const struct holder_row *row)
+static inline const struct path_shape *holder_row_shape(const struct holder_tree *tree,
+                                                        const struct holder_row *row)
 {
     return &tree->shapes.all.items[row->shape];
 }

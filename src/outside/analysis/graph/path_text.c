@@ -13,11 +13,6 @@ enum {
 
 static const char arrow[] = " -> ";
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 void object_append_name(const struct inspection *inspection, struct buffer *out, uint32_t object)
 {
     const struct snapshot *snapshot = inspection->snapshot;
@@ -160,7 +155,7 @@ static bool add_short_loops(struct path_writer *writer, uint32_t shape, struct w
 static void add_long_loop(struct path_writer *writer, uint32_t shape, const struct loop *loop,
                           struct ways *ways)
 {
-    const struct shape *all = writer->shapes->all.items;
+    const struct path_shape *all = writer->shapes->all.items;
     uint32_t count = all[loop->from].depth - all[shape].depth, passed[MOST_LOOP_STEPS];
     if (count >= MOST_LOOP_STEPS) {
         ways_add(ways, strings_intern(&writer->texts, "..."));
@@ -172,7 +167,7 @@ static void add_long_loop(struct path_writer *writer, uint32_t shape, const stru
     SCOPED(buffer_deinit) struct buffer text = {0};
     struct ways parts = {0};
     for (uint32_t i = 0; i <= count; i++) {
-        const struct shape *next = &all[passed[i]];
+        const struct path_shape *next = &all[passed[i]];
         uint32_t step = intern_step(writer, i < count ? next->step : loop->step, next->example);
         struct ways inner = {0};
         if (i < count && add_short_loops(writer, passed[i], &inner))
@@ -234,7 +229,7 @@ static void append_shape(struct path_writer *writer, struct buffer *out, uint32_
                          struct ways *open)
 {
     const struct inspection *inspection = writer->shapes->inspection;
-    const struct shape *shape = &writer->shapes->all.items[index];
+    const struct path_shape *shape = &writer->shapes->all.items[index];
     struct ways own = ways_of(writer, index);
     uint32_t step = shape->step;
     if (shape->depth == 1) {
@@ -267,7 +262,7 @@ static void append_shape(struct path_writer *writer, struct buffer *out, uint32_
 static void append_down_to(struct path_writer *writer, struct buffer *out, uint32_t shape,
                            uint32_t depth, struct ways *open)
 {
-    const struct shape *last = &writer->shapes->all.items[shape];
+    const struct path_shape *last = &writer->shapes->all.items[shape];
     if (last->depth > depth)
         append_down_to(writer, out, last->parent, depth, open);
     append_shape(writer, out, shape, open);

@@ -36,7 +36,7 @@ static void append_literally(const struct shapes *shapes, struct buffer *out, ui
 /* Whether the objects of the shape all lie at the end of one short sequence of steps. */
 static bool is_literal(struct retainers *retainers, struct path_writer *writer, uint32_t index)
 {
-    const struct shape *shape = &retainers->shapes.all.items[index];
+    const struct path_shape *shape = &retainers->shapes.all.items[index];
     const struct shortest_paths *paths = &retainers->paths;
     uint32_t most = shape->depth + MOST_UNROLLED_STEPS;
     uint32_t length = length_of(&paths->tree, shape->last, most);
@@ -60,7 +60,7 @@ static void list_retainers(struct retainers *retainers)
     SCOPED(strings_deinit) struct strings folded = {0};
     SCOPED(u32_vector_deinit) struct u32_vector numbers = {0}, uses = {0};
     SCOPED(buffer_deinit) struct buffer text = {0};
-    const struct shape_vector *shapes = &retainers->shapes.all;
+    const struct path_shape_vector *shapes = &retainers->shapes.all;
     for (uint32_t i = 0; i < shapes->count; i++) {
         text.count = 0;
         if (shapes->items[i].amount.blocks)
@@ -72,7 +72,7 @@ static void list_retainers(struct retainers *retainers)
         uses.items[number - 1]++;
     }
     for (uint32_t i = 0; i < shapes->count; i++) {
-        const struct shape *shape = &shapes->items[i];
+        const struct path_shape *shape = &shapes->items[i];
         if (!shape->amount.blocks)
             continue;
         text.count = 0;

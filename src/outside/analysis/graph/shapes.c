@@ -17,12 +17,12 @@ enum {
 
 /* What the tree's order scatters over memory, gathered by all cores ahead of the one that needs it.
  */
-struct sighting {
+struct step_sighting {
     uint32_t step, class;
     uint64_t size;
 };
 
-struct builder {
+struct shape_builder {
     struct shapes *shapes;
     const struct snapshot *snapshot;
     const uint64_t *counted; /* by object */
@@ -31,7 +31,7 @@ struct builder {
     struct map moves;    /* from a step, a class and a shape to the next shape */
     struct map children; /* from a shape and a class to its first such child */
     uint32_t batch_start;
-    struct sighting *batch;
+    struct step_sighting *batch;
 };
 
 uint32_t step_of_edge(const struct snapshot *snapshot, uint32_t source, uint32_t edge)
@@ -114,13 +114,13 @@ static uint64_t *find_needed(const struct object_tree *tree, const uint64_t *cou
     return needed;
 }
 
-static inline bool is_needed(const struct builder *builder, uint32_t node)
+static inline bool is_needed(const struct shape_builder *builder, uint32_t node)
 {
     return builder->needed ? bits_has(builder->needed, node)
                            : builder->shapes->tree->objects[node] != NO_INDEX;
 }
 
-static inline void prefetch_node(const struct builder *builder, uint32_t node)
+static inline void prefetch_node(const struct shape_builder *builder, uint32_t node)
 {
     const struct snapshot *snapshot = builder->snapshot;
     const struct object_tree *tree = builder->shapes->tree;
@@ -142,36 +142,37 @@ static inline void prefetch_node(const struct builder *builder, uint32_t node)
 
 static void gather(void *context, struct range part)
 {
-    const struct builder *builder = context;
+    const struct shape_builder *builder = context;
     const struct shapes *shapes = builder->shapes;
     for (uint32_t i = part.start; i < part.end; i++) {
         uint32_t node = builder->batch_start + i, object = shapes->tree->objects[node];
         if (i + PREFETCH_STEP < part.end && is_needed(builder, node + PREFETCH_STEP))
             prefetch_node(builder, node + PREFETCH_STEP);
         if (is_needed(builder, node))
-            builder->batch[i] =
-                (struct sighting){shapes_step_at(shapes, node),
-                                  class_of(&shapes->inspection->classes, builder->snapshot, object),
-                                  builder->snapshot->graph.sizes.items[object]};
+            builder->batch[i] = (struct step_sighting){
+                shapes_step_at(shapes, node),
+                class_of(&shapes->inspection->classes, builder->snapshot, object),
+                builder->snapshot->graph.sizes.items[object]};
     }
 }
 
-static uint32_t add_shape(struct shapes *shapes, uint32_t parent, struct sighting seen,
+static uint32_t add_shape(struct shapes *shapes, uint32_t parent, struct step_sighting seen,
                           uint32_t object)
 {
-    struct shape shape = {.parent = parent,
-                          .step = seen.step,
-                          .class = seen.class,
-                          .depth = parent == NO_INDEX ? 0 : shapes->all.items[parent].depth + 1,
-                          .example = object,
-                          .first_loop = NO_INDEX,
-                          .least_bytes = UINT64_MAX};
-    return shape_vector_push(&shapes->all, shape);
+    struct path_shape shape = {.parent = parent,
+                               .step = seen.step,
+                               .class = seen.class,
+                               .depth =
+                                   parent == NO_INDEX ? 0 : shapes->all.items[parent].depth + 1,
+                               .example = object,
+                               .first_loop = NO_INDEX,
+                               .least_bytes = UINT64_MAX};
+    return path_shape_vector_push(&shapes->all, shape);
 }
 
 /* An array, a container's inner node or a Haskell closure may come twice on a path for no deeper
  * reason than that two containers are built alike. */
-static bool is_generic(const struct builder *builder, const struct shape *shape)
+static bool is_generic(const struct shape_builder *builder, const struct path_shape *shape)
 {
     const struct recording *recording = builder->shapes->inspection->recording;
     const char *type =
@@ -183,8 +184,8 @@ static bool is_generic(const struct builder *builder, const struct shape *shape)
 }
 
 /* Untyped nodes of one list may differ in their size or in the line that made them, not in both. */
-static bool continues_list(const struct builder *builder, const struct shape *shape,
-                           struct sighting seen, uint32_t object)
+static bool continues_list(const struct shape_builder *builder, const struct path_shape *shape,
+                           struct step_sighting seen, uint32_t object)
 {
     if (seen.step != shape->step || class_kind(seen.class) == CLASS_TYPE ||
         class_kind(shape->class) == CLASS_TYPE)
@@ -197,10 +198,10 @@ static bool continues_list(const struct builder *builder, const struct shape *sh
 }
 
 /* The shape that a step from @from goes back to, or NO_INDEX. */
-static uint32_t find_loop(const struct builder *builder, uint32_t from, struct sighting seen,
-                          uint32_t object)
+static uint32_t find_loop(const struct shape_builder *builder, uint32_t from,
+                          struct step_sighting seen, uint32_t object)
 {
-    const struct shape *all = builder->shapes->all.items;
+    const struct path_shape *all = builder->shapes->all.items;
     if (all[from].depth && (all[from].class == seen.class || all[from].depth >= MOST_DEPTH ||
                             continues_list(builder, &all[from], seen, object)))
         return from;
@@ -218,25 +219,26 @@ static uint32_t find_loop(const struct builder *builder, uint32_t from, struct s
 }
 
 /* The items of a doubly linked list all hang from its head, but only two of them directly. */
-static uint32_t find_sibling(struct builder *builder, uint32_t from, struct sighting seen)
+static uint32_t find_sibling(struct shape_builder *builder, uint32_t from,
+                             struct step_sighting seen)
 {
     uint32_t first = map_intern(&builder->children, from, seen.class, builder->shapes->all.count);
     if (first == builder->shapes->all.count)
         return NO_INDEX;
-    struct shape *sibling = &builder->shapes->all.items[first];
+    struct path_shape *sibling = &builder->shapes->all.items[first];
     if (seen.step != STEP_INDIRECT && sibling->step != STEP_INDIRECT && !sibling->is_mixed)
         return NO_INDEX;
     sibling->is_mixed = true;
     return first;
 }
 
-static uint32_t make_move(struct builder *builder, uint32_t from, struct sighting seen,
+static uint32_t make_move(struct shape_builder *builder, uint32_t from, struct step_sighting seen,
                           uint32_t object)
 {
     struct shapes *shapes = builder->shapes;
     uint32_t to = find_loop(builder, from, seen, object);
     if (to != NO_INDEX) {
-        struct shape *shape = &shapes->all.items[to];
+        struct path_shape *shape = &shapes->all.items[to];
         bool is_too_deep = to == from && shape->depth >= MOST_DEPTH;
         struct loop loop = {from, is_too_deep ? STEP_INDIRECT : seen.step, shape->first_loop};
         if (seen.step != STEP_INDIRECT)
@@ -247,16 +249,17 @@ static uint32_t make_move(struct builder *builder, uint32_t from, struct sightin
     return map_intern(&builder->moves, (uint64_t)seen.step << 32 | seen.class, from, to);
 }
 
-static uint32_t start_of(struct builder *builder, uint32_t top)
+static uint32_t start_of(struct shape_builder *builder, uint32_t top)
 {
     struct shapes *shapes = builder->shapes;
     uint32_t start = map_intern(&builder->moves, top, NO_INDEX, shapes->all.count);
     if (start == shapes->all.count)
-        add_shape(shapes, NO_INDEX, (struct sighting){.step = top & ~TREE_TOP}, NO_INDEX);
+        add_shape(shapes, NO_INDEX, (struct step_sighting){.step = top & ~TREE_TOP}, NO_INDEX);
     return start;
 }
 
-static inline void place_node(struct builder *builder, uint32_t node, struct sighting seen)
+static inline void place_node(struct shape_builder *builder, uint32_t node,
+                              struct step_sighting seen)
 {
     const struct object_tree *tree = builder->shapes->tree;
     uint32_t parent = tree->parents[node], object = tree->objects[node];
@@ -267,7 +270,7 @@ static inline void place_node(struct builder *builder, uint32_t node, struct sig
     builder->by_position[node] = to;
     if (builder->counted && !bits_has(builder->counted, object))
         return;
-    struct shape *shape = &builder->shapes->all.items[to];
+    struct path_shape *shape = &builder->shapes->all.items[to];
     shape->first = shape->amount.blocks ? shape->first : node;
     shape->last = node;
     shape->least_bytes = min_u64(shape->least_bytes, seen.size);
@@ -284,9 +287,10 @@ void shapes_init(struct shapes *shapes, const struct inspection *inspection,
     AUTO(free) uint64_t *needed = counted ? find_needed(tree, counted) : NULL;
     AUTO(free) uint32_t *by_position = NEW_ARRAY(uint32_t, tree->count);
     AUTO(free)
-    struct sighting *batch = NEW_ARRAY(struct sighting, min_u64(tree->count, BATCH_NODES));
-    struct builder builder = {shapes, inspection->snapshot, counted,
-                              needed, by_position,          .batch = batch};
+    struct step_sighting *batch =
+        NEW_ARRAY(struct step_sighting, min_u64(tree->count, BATCH_NODES));
+    struct shape_builder builder = {shapes, inspection->snapshot, counted,
+                                    needed, by_position,          .batch = batch};
     for (; builder.batch_start < tree->count; builder.batch_start += BATCH_NODES) {
         uint32_t count = min_u64(BATCH_NODES, tree->count - builder.batch_start);
         parallel_ranges(count, gather, &builder);
@@ -303,7 +307,7 @@ void shapes_init(struct shapes *shapes, const struct inspection *inspection,
 
 void shapes_deinit(struct shapes *shapes)
 {
-    shape_vector_deinit(&shapes->all);
+    path_shape_vector_deinit(&shapes->all);
     loop_vector_deinit(&shapes->loops);
     free(TAKE(shapes->root_steps));
 }

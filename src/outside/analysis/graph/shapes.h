@@ -14,7 +14,7 @@
 #define STEP_UNKNOWN (NO_INDEX - 1) /* a word at an offset that was not recorded */
 #define STEP_INDIRECT NO_INDEX      /* no one pointer: several paths meet here */
 
-struct shape {
+struct path_shape {
     uint32_t parent; /* NO_INDEX for a start, whose `step` is what its tops hang from */
     uint32_t step, class, depth;
     bool is_mixed;    /* some of its objects come by other steps */
@@ -33,13 +33,13 @@ struct loop {
     uint32_t next; /* loop to the same shape, or NO_INDEX */
 };
 
-DEFINE_VECTOR(shape_vector, struct shape)
+DEFINE_VECTOR(path_shape_vector, struct path_shape)
 DEFINE_VECTOR(loop_vector, struct loop)
 
 struct shapes {
     const struct inspection *inspection;
     const struct object_tree *tree;
-    struct shape_vector all; /* each after its parent */
+    struct path_shape_vector all; /* each after its parent */
     struct loop_vector loops;
     uint32_t *root_steps; /* by root */
 };

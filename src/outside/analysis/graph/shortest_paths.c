@@ -15,17 +15,17 @@ enum {
     BINS = 512
 };
 
-struct arrival {
+struct path_arrival {
     uint32_t object, parent, edge, depth;
 };
 
-DEFINE_VECTOR(arrival_vector, struct arrival)
+DEFINE_VECTOR(path_arrival_vector, struct path_arrival)
 
-struct part {
-    struct arrival_vector by_grade[PATH_GRADE_COUNT];
+struct search_part {
+    struct path_arrival_vector by_grade[PATH_GRADE_COUNT];
 };
 
-struct search {
+struct path_search {
     const struct snapshot *snapshot;
     const uint64_t *targets;
     size_t missing; /* targets */
@@ -34,11 +34,11 @@ struct search {
     enum path_grade grade;
     uint32_t depth;     /* of the nodes being added */
     struct range nodes; /* being expanded */
-    struct arrival_vector ordered;
-    struct part put_off, parts[PARTS];
+    struct path_arrival_vector ordered;
+    struct search_part put_off, parts[PARTS];
 };
 
-static inline void arrive(struct search *search, struct arrival arrival)
+static inline void arrive(struct path_search *search, struct path_arrival arrival)
 {
     if (bits_has(search->seen, arrival.object))
         return;
@@ -69,12 +69,12 @@ static inline void prefetch_ahead(const struct snapshot *snapshot, const uint32_
 
 static void expand_part(void *context, size_t index)
 {
-    struct search *search = context;
+    struct path_search *search = context;
     const struct snapshot *snapshot = search->snapshot;
     const uint32_t *first = snapshot->graph.first_edges, *objects = search->tree.objects;
     const uint32_t *edges = snapshot->graph.edges.items, depth = search->depth;
     const enum path_grade least = search->grade;
-    struct part part = search->parts[index]; /* a copy, which shares no cache line */
+    struct search_part part = search->parts[index]; /* a copy, which shares no cache line */
     uint32_t start = search->nodes.start + index * PART_NODES;
     for (uint32_t node = start, end = min_u64(start + PART_NODES, search->nodes.end); node < end;
          node++) {
@@ -84,29 +84,29 @@ static void expand_part(void *context, size_t index)
         for (uint32_t edge = first[source], last = first[source + 1]; edge < last; edge++) {
             uint32_t target = edge_object(edges[edge]);
             if (!bits_has(search->seen, target))
-                arrival_vector_push(
+                path_arrival_vector_push(
                     &part.by_grade[max_u64(edge_grade(snapshot, source, edge), least)],
-                    (struct arrival){target, node, edge, depth});
+                    (struct path_arrival){target, node, edge, depth});
         }
     }
     search->parts[index] = part;
 }
 
-static void take_in(struct search *search, struct part *part)
+static void take_in(struct path_search *search, struct search_part *part)
 {
     for (enum path_grade grade = search->grade; grade < PATH_GRADE_COUNT; grade++) {
-        struct arrival_vector *arrivals = &part->by_grade[grade];
+        struct path_arrival_vector *arrivals = &part->by_grade[grade];
         for (size_t i = 0; i < arrivals->count; i++) {
             if (grade == search->grade)
                 arrive(search, arrivals->items[i]);
             else
-                arrival_vector_push(&search->put_off.by_grade[grade], arrivals->items[i]);
+                path_arrival_vector_push(&search->put_off.by_grade[grade], arrivals->items[i]);
         }
         arrivals->count = 0;
     }
 }
 
-static void expand(struct search *search, struct range level)
+static void expand(struct path_search *search, struct range level)
 {
     for (; level.start < level.end && search->missing; level.start = search->nodes.end) {
         search->nodes =
@@ -122,7 +122,7 @@ static void expand(struct search *search, struct range level)
 }
 
 /* Then the level, and whatever reads the tree later, goes through memory once and in order. */
-static void order_level(struct search *search, struct range level)
+static void order_level(struct path_search *search, struct range level)
 {
     struct object_tree *tree = &search->tree;
     const uint32_t *objects = tree->objects + level.start;
@@ -137,11 +137,11 @@ static void order_level(struct search *search, struct range level)
         return;
     for (size_t bin = 0; bin < BINS; bin++)
         starts[bin + 1] += starts[bin];
-    arrival_vector_reserve(&search->ordered, count);
-    struct arrival *ordered = search->ordered.items;
+    path_arrival_vector_reserve(&search->ordered, count);
+    struct path_arrival *ordered = search->ordered.items;
     for (size_t node = level.start; node < level.end; node++)
         ordered[starts[tree->objects[node] >> shift]++] =
-            (struct arrival){tree->objects[node], tree->parents[node], tree->edges[node], 0};
+            (struct path_arrival){tree->objects[node], tree->parents[node], tree->edges[node], 0};
     tree->count = level.start;
     for (size_t i = 0; i < count; i++)
         object_tree_add(tree, ordered[i].object, ordered[i].parent, ordered[i].edge);
@@ -149,7 +149,7 @@ static void order_level(struct search *search, struct range level)
 
 static int compare_arrivals(const void *left, const void *right)
 {
-    const struct arrival *a = left, *b = right;
+    const struct path_arrival *a = left, *b = right;
     if (a->depth != b->depth)
         return compare_u64(a->depth, b->depth);
     return a->parent != b->parent ? compare_u64(a->parent, b->parent)
@@ -157,7 +157,7 @@ static int compare_arrivals(const void *left, const void *right)
 }
 
 /* Drops those that a better grade has reached since, and orders the others by depth. */
-static void prepare_waiting(const struct search *search, struct arrival_vector *waiting)
+static void prepare_waiting(const struct path_search *search, struct path_arrival_vector *waiting)
 {
     size_t kept = 0;
     bool is_ordered = true;
@@ -172,9 +172,9 @@ static void prepare_waiting(const struct search *search, struct arrival_vector *
         VECTOR_SORT(waiting, compare_arrivals);
 }
 
-static void search_grade(struct search *search)
+static void search_grade(struct path_search *search)
 {
-    struct arrival_vector *waiting = &search->put_off.by_grade[search->grade];
+    struct path_arrival_vector *waiting = &search->put_off.by_grade[search->grade];
     prepare_waiting(search, waiting);
     uint32_t level_start = search->tree.count;
     for (size_t next = 0; search->missing;) {
@@ -195,7 +195,7 @@ static void search_grade(struct search *search)
 }
 
 /* Of equal paths, that from a global is the best to show, and that from a register the worst. */
-static void start_at_roots(struct search *search, const uint64_t *chosen)
+static void start_at_roots(struct path_search *search, const uint64_t *chosen)
 {
     const struct snapshot *snapshot = search->snapshot;
     for (uint32_t rank = 0; rank <= ROOT_MEMORY; rank++) {
@@ -208,16 +208,17 @@ static void start_at_roots(struct search *search, const uint64_t *chosen)
                                     : name->is_typed             ? PATH_TYPED
                                     : root->edge & EDGE_INTERIOR ? PATH_INTERIOR
                                                                  : PATH_CONSERVATIVE;
-            arrival_vector_push(&search->put_off.by_grade[grade],
-                                (struct arrival){edge_object(root->edge), TREE_TOP, i, 0});
+            path_arrival_vector_push(
+                &search->put_off.by_grade[grade],
+                (struct path_arrival){edge_object(root->edge), TREE_TOP, i, 0});
         }
     }
 }
 
-static void part_deinit(struct part *part)
+static void part_deinit(struct search_part *part)
 {
     for (size_t grade = 0; grade < PATH_GRADE_COUNT; grade++)
-        arrival_vector_deinit(&part->by_grade[grade]);
+        path_arrival_vector_deinit(&part->by_grade[grade]);
 }
 
 void shortest_paths_find(const struct snapshot *snapshot, struct path_ends ends,
@@ -225,7 +226,7 @@ void shortest_paths_find(const struct snapshot *snapshot, struct path_ends ends,
 {
     uint32_t count = heap_graph_count(&snapshot->graph);
     AUTO(free) uint64_t *seen = bits_create(count);
-    struct search search = {.snapshot = snapshot, .targets = ends.targets, .seen = seen};
+    struct path_search search = {.snapshot = snapshot, .targets = ends.targets, .seen = seen};
     search.missing = ends.targets ? 0 : count;
     for (size_t word = 0; ends.targets && word <= count / 64; word++)
         search.missing += __builtin_popcountll(ends.targets[word]);
@@ -234,14 +235,14 @@ void shortest_paths_find(const struct snapshot *snapshot, struct path_ends ends,
         start_at_roots(&search, ends.roots);
     for (uint32_t object = 0; ends.sources && object < count; object++)
         if (bits_has(ends.sources, object))
-            arrival_vector_push(&search.put_off.by_grade[PATH_TYPED],
-                                (struct arrival){object, TREE_TOP, NO_INDEX, 0});
+            path_arrival_vector_push(&search.put_off.by_grade[PATH_TYPED],
+                                     (struct path_arrival){object, TREE_TOP, NO_INDEX, 0});
     for (; search.grade < PATH_GRADE_COUNT; search.grade++) {
         search_grade(&search);
         out->grade_ends[search.grade] = search.tree.count;
     }
     out->tree = search.tree;
-    arrival_vector_deinit(&search.ordered);
+    path_arrival_vector_deinit(&search.ordered);
     part_deinit(&search.put_off);
     for (size_t i = 0; i < PARTS; i++)
         part_deinit(&search.parts[i]);

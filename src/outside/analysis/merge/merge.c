@@ -303,12 +303,8 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
 PRINTF_LIKE(3, 4)
 static void say(struct recording *sum, struct u32_vector *list, const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer sentence = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&sentence, format, arguments);
-    va_end(arguments);
-    u32_vector_push(list, strings_intern(&sum->strings, buffer_text(&sentence)));
+    AUTO(free) char *sentence = FORMAT_ARGUMENTS(format);
+    u32_vector_push(list, strings_intern(&sum->strings, sentence));
 }
 
 static void write_notes(struct merge *merge, bool are_warnings)

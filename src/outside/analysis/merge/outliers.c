@@ -13,19 +13,19 @@ static const unsigned least_excess_percent[SHARE_MEASURE_COUNT] = {
     [SHARE_OWN_LOST] = 0, [SHARE_LOST] = 5,   [SHARE_PEAK] = 25,
     [SHARE_END] = 25,     [SHARE_TOTAL] = 25, [SHARE_INSTRUCTIONS] = 25};
 
-struct tally {
+struct process_tally {
     uint64_t total;
     uint64_t *by_stack; /* or NULL */
 };
 
-static void count(struct tally *tally, uint32_t stack, uint64_t figure)
+static void count(struct process_tally *tally, uint32_t stack, uint64_t figure)
 {
     tally->total += figure;
     if (tally->by_stack)
         tally->by_stack[stack] += figure;
 }
 
-static void count_leaks(struct tally *tally, const struct recording *sum,
+static void count_leaks(struct process_tally *tally, const struct recording *sum,
                         const struct recording *part, bool only_own)
 {
     SCOPED(roles_deinit) struct roles roles = roles_init(sum, false);
@@ -38,7 +38,7 @@ static void count_leaks(struct tally *tally, const struct recording *sum,
 }
 
 /* @part, which may be @sum itself, has its numbers. */
-static void count_measure(struct tally *tally, const struct recording *sum,
+static void count_measure(struct process_tally *tally, const struct recording *sum,
                           const struct recording *part, enum share_measure measure)
 {
     if (measure <= SHARE_LOST) {
@@ -59,20 +59,15 @@ void outliers_measure(const struct recording *sum, const struct recording *proce
                       struct share *share)
 {
     for (unsigned measure = 0; measure < SHARE_MEASURE_COUNT; measure++) {
-        struct tally tally = {0};
+        struct process_tally tally = {0};
         count_measure(&tally, sum, process, measure);
         share->figures[measure] = measure == SHARE_PEAK ? process->peak.bytes : tally.total;
     }
 }
 
-static int compare_values(const void *a, const void *b)
-{
-    return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static uint64_t sort_for_median(struct u64_vector *values)
 {
-    VECTOR_SORT(values, compare_values);
+    VECTOR_SORT(values, order_u64_rising);
     return values->items[(values->count - 1) / 2];
 }
 
@@ -128,8 +123,8 @@ void outlier_locate(struct outlier *outlier, const struct recording *sum,
 {
     AUTO(free) uint64_t *own = NEW_ARRAY(uint64_t, sum->stacks.count);
     AUTO(free) uint64_t *all = NEW_ARRAY(uint64_t, sum->stacks.count);
-    count_measure(&(struct tally){.by_stack = own}, sum, process, outlier->measure);
-    count_measure(&(struct tally){.by_stack = all}, sum, sum, outlier->measure);
+    count_measure(&(struct process_tally){.by_stack = own}, sum, process, outlier->measure);
+    count_measure(&(struct process_tally){.by_stack = all}, sum, sum, outlier->measure);
     size_t other_count = max_u64(outliers_spread(&sum->shares, outlier->measure).count, 2) - 1;
     for (uint32_t stack = 0; stack < sum->stacks.count; stack++) {
         uint64_t others = (all[stack] - own[stack]) / other_count;

@@ -63,8 +63,8 @@ static bool is_runtimes_own(struct roles *roles, uint32_t stack)
     const char *module = module_path(recording, place_location(recording, innermost)->module);
     const char *name = recording_text(recording, place_function(recording, innermost)->name);
     module = module ? path_base(module) : "";
-    bool is_in_libc = strncmp(module, "libc.so", 7) == 0 || strncmp(module, "ld-linux", 8) == 0 ||
-                      (name && strncmp(name, "_IO_", 4) == 0);
+    bool is_in_libc = starts_with(module, "libc.so") || starts_with(module, "ld-linux") ||
+                      (name && starts_with(name, "_IO_"));
     return is_in_libc && !(name && (strstr(name, "dup") || strstr(name, "asprintf")));
 }
 

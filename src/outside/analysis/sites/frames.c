@@ -17,21 +17,7 @@ struct identity place_identity(const struct recording *recording, struct stack_p
     return (struct identity){(uint64_t)place.position << 32 | location, 0};
 }
 
-const char *path_base(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static bool starts_with_any(const char *text, const char *const *words)
-{
-    for (; text && *words; words++)
-        if (strncmp(text, *words, strlen(*words)) == 0)
-            return true;
-    return false;
-}
 
 static bool contains_any(const char *text, const char *const *words)
 {

@@ -96,6 +96,3 @@ static inline const char *module_path(const struct recording *recording, uint32_
     return module == NO_INDEX ? NULL
                               : recording_text(recording, recording->modules.items[module].path);
 }
-
-/** What follows the last slash. */
-const char *path_base(const char *path);

@@ -3,11 +3,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* The length of the token at @text, which holds brackets that pair with nothing if it is over 1. */
 static size_t token_length(const char *text)
 {

@@ -1,7 +1,7 @@
 #include "analysis/sites/site_tree.h"
 
 /* A site on its way up the tree. The members of one node form a list. */
-struct member {
+struct climbing_site {
     struct stack_place place;
     uint32_t next;
 };
@@ -13,16 +13,16 @@ struct pending_node {
 
 DEFINE_VECTOR(pending_vector, struct pending_node)
 
-struct builder {
+struct site_tree_builder {
     struct roles *roles;
     const struct tree_options *options;
     const uint32_t *sites;
-    struct member *members;        /* one for each of the sites */
+    struct climbing_site *members; /* one for each of the sites */
     struct pending_vector pending; /* the next to be written is last */
 };
 
 /* Moves each member of the list to the node of its frame, and queues those nodes. */
-static void split(struct builder *builder, uint32_t first_member, uint32_t depth)
+static void split(struct site_tree_builder *builder, uint32_t first_member, uint32_t depth)
 {
     const struct recording *recording = builder->roles->recording;
     const struct tree_options *options = builder->options;
@@ -31,7 +31,7 @@ static void split(struct builder *builder, uint32_t first_member, uint32_t depth
     SCOPED(group_vector_deinit) struct group_vector groups = {0};
     SCOPED(u32_vector_deinit) struct u32_vector lists = {0};
     for (uint32_t at = first_member, next; at != NO_INDEX; at = next) {
-        struct member *member = &builder->members[at];
+        struct climbing_site *member = &builder->members[at];
         next = member->next;
         struct group site = group_of_site(&recording->sites.items[builder->sites[at]]);
         site.place = member->place =
@@ -72,10 +72,10 @@ static void split(struct builder *builder, uint32_t first_member, uint32_t depth
 void site_tree_build(struct roles *roles, const struct u32_vector *sites,
                      const struct tree_options *options, struct tree_node_vector *out)
 {
-    AUTO(free) struct member *members = NEW_ARRAY(struct member, sites->count);
+    AUTO(free) struct climbing_site *members = NEW_ARRAY(struct climbing_site, sites->count);
     for (size_t i = 0; i < sites->count; i++)
         members[i].next = i + 1 < sites->count ? i + 1 : NO_INDEX;
-    struct builder builder = {roles, options, sites->items, members, {0}};
+    struct site_tree_builder builder = {roles, options, sites->items, members, {0}};
     split(&builder, sites->count ? 0 : NO_INDEX, 0);
     while (builder.pending.count) {
         struct pending_node next = builder.pending.items[--builder.pending.count];

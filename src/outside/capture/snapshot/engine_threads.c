@@ -1,8 +1,6 @@
 #include "capture/snapshot/engine_threads.h"
 
-enum {
-    REGISTERS = 16
-};
+#include "arch/x86_64/registers.h"
 
 /* What the engine has put aside goes where the upper vector registers were. Those count as roots
  * unless the thread is in a system call, when the record has all that matters. */
@@ -10,20 +8,21 @@ static void restore(const struct target *target, const struct ledger_layout *lay
                     struct target_thread *thread)
 {
     struct user_regs_struct *r = &thread->registers;
-    unsigned long long *in_order[] = {&r->rax, &r->rcx, &r->rdx, &r->rbx, &r->rsp,    &r->rbp,
-                                      &r->rsi, &r->rdi, &r->r8,  &r->r9,  &r->r10,    &r->r11,
-                                      &r->r12, &r->r13, &r->r14, &r->r15, &r->eflags, &r->rip};
-    uint64_t record[ARRAY_COUNT(in_order)], *aside = &thread->vector_words[REGISTERS];
-    if (target_read(target, r->gs_base, record, sizeof record) != sizeof record)
+    struct {
+        uint64_t registers[REGISTER_COUNT], rflags, rip;
+    } record; /* how the engine's record of a thread starts */
+    uint64_t *aside = &thread->vector_words[REGISTER_COUNT];
+    if (target_read(target, r->gs_base, &record, sizeof record) != sizeof record)
         return;
-    target_read(target, r->gs_base + layout->spills_offset, aside, REGISTERS * sizeof *aside);
+    target_read(target, r->gs_base + layout->spills_offset, aside, REGISTER_COUNT * sizeof *aside);
     if (r->gs_base - r->rsp > layout->engine_stack_bytes)
         return;
-    for (size_t i = 0; i < ARRAY_COUNT(in_order); i++) {
-        if (i < REGISTERS)
-            thread->vector_words[i] = *in_order[i];
-        *in_order[i] = record[i];
+    for (enum reg reg = RAX; reg < REGISTER_COUNT; reg++) {
+        thread->vector_words[reg] = *ptrace_register(r, reg);
+        *ptrace_register(r, reg) = record.registers[reg];
     }
+    r->eflags = record.rflags;
+    r->rip = record.rip;
 }
 
 void engine_threads_restore(struct target *target, const struct ledger_layout *layout)

@@ -35,7 +35,7 @@ static uint64_t take(struct split *split, struct range_vector *use)
 static bool is_file(const struct target *target, const struct target_mapping *mapping)
 {
     (void)target;
-    return mapping->path[0] == '/' && strncmp(mapping->path, "/dev/zero", 9) != 0;
+    return mapping->path[0] == '/' && !starts_with(mapping->path, "/dev/zero");
 }
 
 static bool is_stack(const struct target *target, const struct target_mapping *mapping)

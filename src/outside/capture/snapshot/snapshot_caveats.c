@@ -52,7 +52,7 @@ static const char *find_other_allocator(const struct snapshot_job *job)
             return known_module_traits(file).own_allocator;
         /* Older loaders have a malloc for their own start, and the tracker passes each call on. */
         if (file->symbolizer && !untracked_is_libc(&job->modules.items[i]) &&
-            strncmp(name, "ld-", 3) != 0 && !strstr(name, "dowse-tracker") &&
+            !starts_with(name, "ld-") && !strstr(name, "dowse-tracker") &&
             elf_segments_export(symbolizer_file(file->symbolizer), "malloc"))
             return name;
     }

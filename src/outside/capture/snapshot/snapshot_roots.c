@@ -17,7 +17,7 @@ enum {
 };
 
 /* The variable, frame or mapping that a root lies in. */
-struct place {
+struct root_place {
     struct range range; /* all roots in here share it */
     uint32_t holder;
     uint32_t stem;   /* the text of its first word; other words add their offset from `origin` */
@@ -31,18 +31,13 @@ struct root_namer {
     struct target_frame_vector frames; /* those with some stack, by address */
     struct thread_locals_vector locals;
     struct map threads_by_tid;
-    struct buffer text;
 };
 
 static uint32_t intern(struct root_namer *namer, const char *format, ...) PRINTF_LIKE(2, 3);
 static uint32_t intern(struct root_namer *namer, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    namer->text.count = 0;
-    buffer_vformat(&namer->text, format, arguments);
-    va_end(arguments);
-    return strings_intern(&namer->job->recording->strings, buffer_text(&namer->text));
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    return strings_intern(&namer->job->recording->strings, text);
 }
 
 static const struct target_thread *thread_of(const struct root_namer *namer, uint32_t tid)
@@ -66,38 +61,22 @@ static uint32_t name_in_thread(struct root_namer *namer, const char *what, const
 
 static struct root_name name_register(struct root_namer *namer, const struct heap_root *root)
 {
-    static const char *const names[] = {"rax", "rdx", "rcx", "rbx", "rsi", "rdi",
-                                        "rbp", "rsp", "r8",  "r9",  "r10", "r11",
-                                        "r12", "r13", "r14", "r15", "rip"};
     AUTO(free)
     char *name = root->address < FIRST_VECTOR_REGISTER
-                     ? memory_string(names[root->address])
+                     ? memory_string(dwarf_register_names[root->address])
                      : memory_format("xmm%" PRIu64, root->address - FIRST_VECTOR_REGISTER);
     uint32_t text = name_in_thread(namer, "register ", name, root->tid);
     return (struct root_name){.holder = text, .text = text};
 }
 
-static struct place plain_place(struct range range, uint32_t name)
+static struct root_place plain_place(struct range range, uint32_t name)
 {
-    return (struct place){.range = range, .holder = name, .stem = name};
+    return (struct root_place){.range = range, .holder = name, .stem = name};
 }
 
 static struct range word_at(uint64_t address)
 {
     return (struct range){address, address + 8};
-}
-
-/* For bsearch among items that start with their range. */
-static int compare_to_range(const void *key, const void *item)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct range *range = item;
-    return address < range->start ? -1 : address >= range->end;
-}
-
-static int compare_to_frame(const void *key, const void *item)
-{
-    return compare_to_range(key, &((const struct target_frame *)item)->stack);
 }
 
 static bool is_in_tracker(const struct root_namer *namer, const struct target_frame *frame)
@@ -106,12 +85,9 @@ static bool is_in_tracker(const struct root_namer *namer, const struct target_fr
     return counters && range_contains(counters->header.layout.tracker, frame->pc);
 }
 
-static bool find_frame(struct root_namer *namer, uint64_t address, struct place *out)
+static bool find_frame(struct root_namer *namer, uint64_t address, struct root_place *out)
 {
-    const struct target_frame *frame =
-        namer->frames.count ? bsearch(&address, namer->frames.items, namer->frames.count,
-                                      sizeof *frame, compare_to_frame)
-                            : NULL;
+    const struct target_frame *frame = VECTOR_FIND_RANGE(&namer->frames, stack, address);
     if (!frame)
         return false;
     /* The frames in which a thread waits lie over dead ones, and leave much of those unwritten. */
@@ -149,12 +125,9 @@ static bool find_tls_symbol(const struct elf_file *file, uint32_t table, uint64_
     return false;
 }
 
-static bool find_thread_local(struct root_namer *namer, uint64_t address, struct place *out)
+static bool find_thread_local(struct root_namer *namer, uint64_t address, struct root_place *out)
 {
-    const struct thread_locals *block =
-        namer->locals.count ? bsearch(&address, namer->locals.items, namer->locals.count,
-                                      sizeof *block, compare_to_range)
-                            : NULL;
+    const struct thread_locals *block = VECTOR_FIND_RANGE(&namer->locals, range, address);
     if (!block)
         return false;
     const struct known_module *file = namer->job->files.items[block->module];
@@ -176,7 +149,7 @@ static bool find_thread_local(struct root_namer *namer, uint64_t address, struct
     return true;
 }
 
-static bool find_global(struct root_namer *namer, uint64_t address, struct place *out)
+static bool find_global(struct root_namer *namer, uint64_t address, struct root_place *out)
 {
     uint32_t index = target_module_find(&namer->job->modules, address);
     if (index == NO_INDEX)
@@ -197,7 +170,7 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct place
     return true;
 }
 
-static bool find_control_block(struct root_namer *namer, uint64_t address, struct place *out)
+static bool find_control_block(struct root_namer *namer, uint64_t address, struct root_place *out)
 {
     VECTOR_EACH (thread, &namer->target->threads) {
         struct range block = {thread->registers.fs_base,
@@ -210,10 +183,10 @@ static bool find_control_block(struct root_namer *namer, uint64_t address, struc
     return false;
 }
 
-static struct place find_place(struct root_namer *namer, const struct heap_root *root)
+static struct root_place find_place(struct root_namer *namer, const struct heap_root *root)
 {
     uint64_t address = root->address;
-    struct place place;
+    struct root_place place;
     if (find_thread_local(namer, address, &place) || find_frame(namer, address, &place) ||
         find_global(namer, address, &place) || find_control_block(namer, address, &place))
         return place;
@@ -239,7 +212,7 @@ static struct place find_place(struct root_namer *namer, const struct heap_root 
     if (mapping->path[0] && mapping->path[0] != '[')
         return plain_place(range, intern(namer, "<mapping of %s>", mapping->path));
     /* They merge and move as a program grows, so they are one holder. */
-    return (struct place){
+    return (struct root_place){
         .range = range,
         .holder = intern(namer, "<anonymous mappings>"),
         .stem = intern(namer, "<anonymous mapping at 0x%" PRIx64 ">", mapping->range.start)};
@@ -247,7 +220,7 @@ static struct place find_place(struct root_namer *namer, const struct heap_root 
 
 /* Without a symbol, only the spacing of the roots shows where an array in a module's data ends. */
 static size_t count_array(struct root_namer *namer, const struct heap_root *first,
-                          const struct heap_root *end, const struct place *place)
+                          const struct heap_root *end, const struct root_place *place)
 {
     uint32_t module = target_module_find(&namer->job->modules, first->address);
     if (!place->origin && module == NO_INDEX)
@@ -267,11 +240,7 @@ static size_t count_array(struct root_namer *namer, const struct heap_root *firs
     return root - first >= LEAST_ARRAY_ROOTS ? (size_t)(root - first) : 0;
 }
 
-static int compare_frames(const void *left, const void *right)
-{
-    return compare_u64(((const struct target_frame *)left)->stack.start,
-                       ((const struct target_frame *)right)->stack.start);
-}
+DEFINE_ORDER(compare_frames, struct target_frame, stack.start)
 
 static void survey_threads(struct root_namer *namer)
 {
@@ -293,7 +262,7 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
     survey_threads(&namer);
     const struct heap_root_vector *roots = &snapshot->graph.roots;
     root_name_vector_reserve(&snapshot->root_names, roots->count);
-    struct place place = {0};
+    struct root_place place = {0};
     for (size_t i = 0; i < roots->count; i = snapshot->root_names.count) {
         const struct heap_root *root = &roots->items[i];
         if (root->kind == ROOT_REGISTER) {
@@ -316,5 +285,4 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
     target_frame_vector_deinit(&namer.frames);
     thread_locals_vector_deinit(&namer.locals);
     map_deinit(&namer.threads_by_tid);
-    buffer_deinit(&namer.text);
 }

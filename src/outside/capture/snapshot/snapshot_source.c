@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "arch/x86_64/registers.h"
 #include "base/clock.h"
 #include "base/ranges.h"
 #include "capture/run/live.h"
@@ -94,17 +95,12 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid,
 /* A thread that waits for the leak check counts as it was before it called exit. */
 static void rewind_ending_thread(struct target *target, const struct ledger_header *header)
 {
-    const uint64_t *was = header->ending.registers;
     VECTOR_EACH (thread, &target->threads) {
-        struct user_regs_struct *r = &thread->registers;
-        unsigned long long *by_number[] = {&r->rax, &r->rdx, &r->rcx, &r->rbx, &r->rsi, &r->rdi,
-                                           &r->rbp, &r->rsp, &r->r8,  &r->r9,  &r->r10, &r->r11,
-                                           &r->r12, &r->r13, &r->r14, &r->r15, &r->rip};
         if (header->request != LEDGER_ENDING || header->ending.tid != (uint32_t)thread->tid)
             continue;
-        for (size_t i = 0; i < ARRAY_COUNT(by_number); i++)
-            *by_number[i] = was[i];
-        r->rip -= !header->ending.interrupted; /* into the call, which may end its function */
+        dwarf_registers_to_ptrace(header->ending.registers, &thread->registers);
+        if (!header->ending.interrupted)
+            thread->registers.rip--; /* into the call, which may end its function */
     }
 }
 

@@ -13,7 +13,7 @@ enum space {
     SPACE_FUNCTION
 };
 
-struct writer {
+struct callgrind_writer {
     FILE *out;
     const struct recording *recording;
     struct distinct_names names;
@@ -31,8 +31,8 @@ static void write_text(FILE *out, const char *text)
     fputs(buffer_text(&safe), out);
 }
 
-static void write_name(struct writer *writer, const char *key, enum space space, uint32_t number,
-                       const char *text)
+static void write_name(struct callgrind_writer *writer, const char *key, enum space space,
+                       uint32_t number, const char *text)
 {
     size_t known = writer->defined.count;
     fprintf(writer->out, "%s=(%u)", key, number + 1);
@@ -44,12 +44,12 @@ static void write_name(struct writer *writer, const char *key, enum space space,
     fputc('\n', writer->out);
 }
 
-static void write_file(struct writer *writer, const char *key, uint32_t file)
+static void write_file(struct callgrind_writer *writer, const char *key, uint32_t file)
 {
     write_name(writer, key, SPACE_FILE, file, recording_text(writer->recording, file));
 }
 
-static void write_function(struct writer *writer, uint32_t function, bool is_callee)
+static void write_function(struct callgrind_writer *writer, uint32_t function, bool is_callee)
 {
     const struct recording *recording = writer->recording;
     uint32_t module = recording->functions.items[function].module;
@@ -62,7 +62,7 @@ static void write_function(struct writer *writer, uint32_t function, bool is_cal
 }
 
 /* The readers add up functions of one name, even copies of one definition at two addresses. */
-static void name_functions(struct writer *writer)
+static void name_functions(struct callgrind_writer *writer)
 {
     const struct recording *recording = writer->recording;
     SCOPED(map_deinit) struct map takers = {0};
@@ -85,7 +85,7 @@ static void name_functions(struct writer *writer)
 }
 
 /* Inlined code stands at the line that it is inlined at, so a function is one row of its file. */
-static const struct frame *move_to(struct writer *writer, uint32_t stack)
+static const struct frame *move_to(struct callgrind_writer *writer, uint32_t stack)
 {
     const struct frame *frame =
         place_frame(writer->recording, cost_outer_place(writer->recording, stack));
@@ -101,7 +101,7 @@ static const struct frame *move_to(struct writer *writer, uint32_t stack)
     return frame;
 }
 
-static void write_position(const struct writer *writer, uint32_t stack)
+static void write_position(const struct callgrind_writer *writer, uint32_t stack)
 {
     struct stack_place place = cost_outer_place(writer->recording, stack);
     fprintf(writer->out, "0x%" PRIx64 " %u", place_location(writer->recording, place)->offset,
@@ -109,7 +109,7 @@ static void write_position(const struct writer *writer, uint32_t stack)
 }
 
 /* callgrind_annotate takes the cost of a call with a count of 0 for the caller's own. */
-static void write_call(struct writer *writer, const struct call_cost *call)
+static void write_call(struct callgrind_writer *writer, const struct call_cost *call)
 {
     move_to(writer, call->site);
     struct stack_place callee = cost_outer_place(writer->recording, call->callee);
@@ -121,12 +121,9 @@ static void write_call(struct writer *writer, const struct call_cost *call)
     fprintf(writer->out, " %" PRIu64 "\n", call->inclusive);
 }
 
-static int compare_sites(const void *a, const void *b)
-{
-    return compare_u64(((const struct call_cost *)a)->site, ((const struct call_cost *)b)->site);
-}
+DEFINE_ORDER(compare_sites, struct call_cost, site)
 
-static void write_costs(struct writer *writer)
+static void write_costs(struct callgrind_writer *writer)
 {
     const struct recording *recording = writer->recording;
     AUTO(free) uint64_t *counts = NEW_ARRAY(uint64_t, recording->stacks.count);
@@ -158,12 +155,13 @@ void callgrind_write(FILE *out, const struct recording *recording)
         write_text(out, recording_text(recording, *argument));
     }
     fprintf(out, "\npart: 1\n\npositions: instr line\nevents: Ir\nsummary: %" PRIu64 "\n", total);
-    struct writer writer = {out,
-                            recording,
-                            distinct_names_init(recording),
-                            .function_names = NEW_ARRAY(uint32_t, recording->functions.count),
-                            .function_files = NEW_ARRAY(uint32_t, recording->functions.count),
-                            .function = NO_INDEX};
+    struct callgrind_writer writer = {
+        out,
+        recording,
+        distinct_names_init(recording),
+        .function_names = NEW_ARRAY(uint32_t, recording->functions.count),
+        .function_files = NEW_ARRAY(uint32_t, recording->functions.count),
+        .function = NO_INDEX};
     name_functions(&writer);
     write_costs(&writer);
     fprintf(out, "\ntotals: %" PRIu64 "\n", total);

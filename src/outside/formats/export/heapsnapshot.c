@@ -27,63 +27,63 @@ static const char meta[] =
     "\"location_fields\":[\"object_index\",\"script_id\",\"line\",\"column\"]}";
 
 /* A pointer from a holder's node. */
-struct hold {
+struct holder_pointer {
     uint32_t holder, name, object;
     bool is_weak;
 };
 
-DEFINE_VECTOR(hold_vector, struct hold)
+DEFINE_VECTOR(holder_pointer_vector, struct holder_pointer)
 
 /* The nodes are the root, the holders and the objects, in that order. */
-struct writer {
+struct heapsnapshot_writer {
     struct json json;
     const struct inspection *inspection;
     const struct snapshot *snapshot;
     struct strings strings; /* the file's string 0 is empty */
     struct strings holders;
-    struct hold_vector holds; /* by holder */
+    struct holder_pointer_vector holds; /* by holder */
     struct map object_names, step_names;
 };
 
-static void writer_deinit(struct writer *writer)
+static void writer_deinit(struct heapsnapshot_writer *writer)
 {
     strings_deinit(&writer->strings);
     strings_deinit(&writer->holders);
-    hold_vector_deinit(&writer->holds);
+    holder_pointer_vector_deinit(&writer->holds);
     map_deinit(&writer->object_names);
     map_deinit(&writer->step_names);
 }
 
 static int compare_holds(const void *left, const void *right)
 {
-    const struct hold *a = left, *b = right;
+    const struct holder_pointer *a = left, *b = right;
     return compare_u64(a->holder, b->holder) ?: compare_u64(a->object, b->object);
 }
 
-static void list_holds(struct writer *writer)
+static void list_holds(struct heapsnapshot_writer *writer)
 {
     const struct recording *recording = writer->inspection->recording;
     const struct snapshot *snapshot = writer->snapshot;
     for (size_t i = 0; i < snapshot->graph.roots.count; i++) {
         const struct root_name *name = &snapshot->root_names.items[i];
-        hold_vector_push(
+        holder_pointer_vector_push(
             &writer->holds,
-            (struct hold){
+            (struct holder_pointer){
                 strings_intern(&writer->holders, recording_text(recording, name->holder) ?: "?"),
                 strings_intern(&writer->strings, recording_text(recording, name->text)),
                 edge_object(snapshot->graph.roots.items[i].edge), name->is_weak});
     }
     for (uint32_t object = 0; object < heap_graph_count(&snapshot->graph); object++)
         if (writer->inspection->leak_kinds[object] == LEAK_DEFINITE)
-            hold_vector_push(&writer->holds,
-                             (struct hold){strings_intern(&writer->holders, "(lost)"),
-                                           strings_intern(&writer->strings, "lost"), object,
-                                           false});
+            holder_pointer_vector_push(
+                &writer->holds,
+                (struct holder_pointer){strings_intern(&writer->holders, "(lost)"),
+                                        strings_intern(&writer->strings, "lost"), object, false});
     VECTOR_SORT(&writer->holds, compare_holds);
 }
 
 /* DevTools groups objects by name, so a block of which nothing is known goes by its size. */
-static uint32_t object_name(struct writer *writer, uint32_t object)
+static uint32_t object_name(struct heapsnapshot_writer *writer, uint32_t object)
 {
     const struct snapshot *snapshot = writer->snapshot;
     const struct object_type *type = snapshot_type(snapshot, object);
@@ -101,8 +101,8 @@ static uint32_t object_name(struct writer *writer, uint32_t object)
                       strings_intern(&writer->strings, buffer_text(&text)));
 }
 
-static void write_node(struct writer *writer, size_t index, uint32_t name, uint64_t bytes,
-                       size_t edge_count)
+static void write_node(struct heapsnapshot_writer *writer, size_t index, uint32_t name,
+                       uint64_t bytes, size_t edge_count)
 {
     const uint64_t fields[NODE_FIELDS] = {index ? NODE_OBJECT : NODE_SYNTHETIC, name, 2 * index + 1,
                                           bytes, edge_count};
@@ -110,7 +110,7 @@ static void write_node(struct writer *writer, size_t index, uint32_t name, uint6
         json_number(&writer->json, NULL, fields[i]);
 }
 
-static void write_nodes(struct writer *writer)
+static void write_nodes(struct heapsnapshot_writer *writer)
 {
     const struct heap_graph *graph = &writer->snapshot->graph;
     size_t holder_count = writer->holders.texts.count;
@@ -132,14 +132,15 @@ static void write_nodes(struct writer *writer)
 }
 
 /* The target is given by the place of its first field in "nodes". */
-static void write_edge(struct writer *writer, unsigned type, uint32_t name_or_index, size_t node)
+static void write_edge(struct heapsnapshot_writer *writer, unsigned type, uint32_t name_or_index,
+                       size_t node)
 {
     json_number(&writer->json, NULL, type);
     json_number(&writer->json, NULL, name_or_index);
     json_number(&writer->json, NULL, node * NODE_FIELDS);
 }
 
-static uint32_t step_name(struct writer *writer, uint32_t step)
+static uint32_t step_name(struct heapsnapshot_writer *writer, uint32_t step)
 {
     uint32_t name = map_find(&writer->step_names, step, 0);
     if (name != NO_INDEX)
@@ -151,7 +152,7 @@ static uint32_t step_name(struct writer *writer, uint32_t step)
         strings_intern(&writer->strings, text.count ? buffer_text(&text) : "(storage)"));
 }
 
-static void write_edges(struct writer *writer)
+static void write_edges(struct heapsnapshot_writer *writer)
 {
     const struct heap_graph *graph = &writer->snapshot->graph;
     size_t first_object = 1 + writer->holders.texts.count;
@@ -177,7 +178,8 @@ static void write_edges(struct writer *writer)
 void heapsnapshot_write(FILE *out, const struct inspection *inspection)
 {
     SCOPED(writer_deinit)
-    struct writer writer = {{.out = out}, inspection, .snapshot = inspection->snapshot};
+    struct heapsnapshot_writer writer = {
+        {.out = out}, inspection, .snapshot = inspection->snapshot};
     list_holds(&writer);
     const struct heap_graph *graph = &inspection->snapshot->graph;
     size_t holder_count = writer.holders.texts.count;

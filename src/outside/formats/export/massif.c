@@ -15,7 +15,7 @@ enum {
     DETAILED_EVERY = 10
 };
 
-struct writer {
+struct massif_writer {
     FILE *out;
     const struct recording *recording;
     struct roles roles;
@@ -34,7 +34,7 @@ static void write_line_end(FILE *out, struct buffer *text)
     putc('\n', out);
 }
 
-static void begin_snapshot(struct writer *writer, uint64_t time_us, uint64_t bytes,
+static void begin_snapshot(struct massif_writer *writer, uint64_t time_us, uint64_t bytes,
                            const char *tree)
 {
     fprintf(writer->out,
@@ -53,7 +53,7 @@ static size_t count_children(const struct tree_node_vector *tree, size_t first, 
 }
 
 /* The tree of a moment is that of a recording whose sites end with what they had then. */
-static uint64_t build_tree(struct writer *writer, const struct moment *moment,
+static uint64_t build_tree(struct massif_writer *writer, const struct moment *moment,
                            struct tree_node_vector *tree)
 {
     SCOPED(site_vector_deinit) struct site_vector sites = {0};
@@ -78,7 +78,7 @@ static uint64_t build_tree(struct writer *writer, const struct moment *moment,
     return listed_bytes;
 }
 
-static void write_tree(struct writer *writer, const struct moment *moment)
+static void write_tree(struct massif_writer *writer, const struct moment *moment)
 {
     const struct recording *recording = writer->recording;
     SCOPED(tree_node_vector_deinit) struct tree_node_vector tree = {0};
@@ -102,7 +102,7 @@ static void write_tree(struct writer *writer, const struct moment *moment)
         fprintf(writer->out, " n0: %" PRIu64 " in places that were not recorded\n", unlisted);
 }
 
-static void write_profile(struct writer *writer)
+static void write_profile(struct massif_writer *writer)
 {
     const struct moment_vector *moments = &writer->moments.all;
     for (size_t i = 0; i < moments->count; i++) {
@@ -117,7 +117,7 @@ static void write_profile(struct writer *writer)
     }
 }
 
-static void write_bands(struct writer *writer, const struct census *census)
+static void write_bands(struct massif_writer *writer, const struct census *census)
 {
     fprintf(writer->out, "n%zu: %" PRIu64 " (live objects, by %s)\n", census->rows.count,
             census->total.bytes, field_name(census->fields[0]));
@@ -129,7 +129,7 @@ static void write_bands(struct writer *writer, const struct census *census)
     }
 }
 
-static void write_series(struct writer *writer)
+static void write_series(struct massif_writer *writer)
 {
     const struct series *series = &writer->recording->series;
     size_t largest = series_largest_census(series);
@@ -151,8 +151,8 @@ void massif_write(FILE *out, const struct recording *recording)
     fputs("desc: --time-unit=ms\ncmd: ", out);
     write_line_end(out, &command);
     fputs("time_unit: ms\n", out);
-    struct writer writer = {out, recording, roles_init(recording, true), moments_init(recording),
-                            0};
+    struct massif_writer writer = {out, recording, roles_init(recording, true),
+                                   moments_init(recording), 0};
     (recording->series.censuses.count ? write_series : write_profile)(&writer);
     roles_deinit(&writer.roles);
     moments_deinit(&writer.moments);

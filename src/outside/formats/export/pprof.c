@@ -13,7 +13,7 @@ enum {
     LOST_VALUE_COUNT = 2 /* the last */
 };
 
-struct writer {
+struct pprof_writer {
     const struct recording *recording;
     struct buffer packed;
     struct strings strings; /* numbered from 1, as pprof's are after its empty one */
@@ -30,14 +30,14 @@ struct writer {
         pack(writer, &part_);                                  \
     } while (0)
 
-static void pack(struct writer *writer, const Pprof__Profile *part)
+static void pack(struct pprof_writer *writer, const Pprof__Profile *part)
 {
     struct buffer *packed = &writer->packed;
     buffer_reserve(packed, pprof__profile__get_packed_size(part));
     packed->count += pprof__profile__pack(part, (uint8_t *)packed->items + packed->count);
 }
 
-static int64_t intern(struct writer *writer, const char *text)
+static int64_t intern(struct pprof_writer *writer, const char *text)
 {
     if (!text || !*text)
         return 0;
@@ -46,12 +46,12 @@ static int64_t intern(struct writer *writer, const char *text)
     return strings_intern(&writer->strings, buffer_text(&safe));
 }
 
-static int64_t intern_recorded(struct writer *writer, uint32_t string)
+static int64_t intern_recorded(struct pprof_writer *writer, uint32_t string)
 {
     return intern(writer, recording_text(writer->recording, string));
 }
 
-static void pack_sample_types(struct writer *writer, size_t count)
+static void pack_sample_types(struct pprof_writer *writer, size_t count)
 {
     static const char *const types[VALUE_COUNT] = {"alloc_objects", "alloc_space",  "inuse_objects",
                                                    "inuse_space",   "peak_objects", "peak_space",
@@ -65,7 +65,7 @@ static void pack_sample_types(struct writer *writer, size_t count)
 }
 
 /* Addresses are those of the module's file. pprof takes the first mapping for the program. */
-static void pack_mappings(struct writer *writer, bool of_program)
+static void pack_mappings(struct pprof_writer *writer, bool of_program)
 {
     const struct recording *recording = writer->recording;
     VECTOR_EACH (module, &recording->modules) {
@@ -83,8 +83,8 @@ static void pack_mappings(struct writer *writer, bool of_program)
 }
 
 /* A line has no file of its own, so a function is listed once for each file that it has code of. */
-static uint32_t function_id(struct writer *writer, const char *name, const struct function *known,
-                            uint32_t file)
+static uint32_t function_id(struct pprof_writer *writer, const char *name,
+                            const struct function *known, uint32_t file)
 {
     Pprof__Function function = PPROF__FUNCTION__INIT;
     function.name = intern(writer, name);
@@ -99,7 +99,7 @@ static uint32_t function_id(struct writer *writer, const char *name, const struc
     return function.id;
 }
 
-static void pack_location(struct writer *writer, uint32_t stack, uint32_t id)
+static void pack_location(struct pprof_writer *writer, uint32_t stack, uint32_t id)
 {
     const struct recording *recording = writer->recording;
     const struct location *known = place_location(recording, (struct stack_place){stack, 0});
@@ -124,7 +124,7 @@ static void pack_location(struct writer *writer, uint32_t stack, uint32_t id)
     PACK_ONE(writer, locations, location);
 }
 
-static void pack_end_location(struct writer *writer, uint32_t end, uint32_t id)
+static void pack_end_location(struct pprof_writer *writer, uint32_t end, uint32_t id)
 {
     Pprof__Line line = PPROF__LINE__INIT;
     line.function = function_id(writer, stack_end_name(end), &(struct function){0}, NO_STRING);
@@ -135,7 +135,7 @@ static void pack_end_location(struct writer *writer, uint32_t end, uint32_t id)
     PACK_ONE(writer, locations, location);
 }
 
-static uint32_t location_id(struct writer *writer, uint32_t stack)
+static uint32_t location_id(struct pprof_writer *writer, uint32_t stack)
 {
     uint32_t key = stack_is_end(stack) ? stack : writer->recording->stacks.items[stack].location;
     uint32_t fresh = writer->locations.count + 1;
@@ -145,7 +145,7 @@ static uint32_t location_id(struct writer *writer, uint32_t stack)
     return id;
 }
 
-static void pack_samples(struct writer *writer, size_t value_count)
+static void pack_samples(struct pprof_writer *writer, size_t value_count)
 {
     const struct recording *recording = writer->recording;
     AUTO(free) struct amount *lost = totals_lost_by_site(recording);
@@ -176,7 +176,7 @@ static void pack_samples(struct writer *writer, size_t value_count)
     }
 }
 
-static void pack_rest(struct writer *writer)
+static void pack_rest(struct pprof_writer *writer)
 {
     const struct recording *recording = writer->recording;
     const struct process_info *process = &recording->process;
@@ -199,7 +199,7 @@ static void pack_rest(struct writer *writer)
     pack(writer, &profile);
 }
 
-static void writer_deinit(struct writer *writer)
+static void writer_deinit(struct pprof_writer *writer)
 {
     buffer_deinit(&writer->packed);
     strings_deinit(&writer->strings);
@@ -211,7 +211,7 @@ static void writer_deinit(struct writer *writer)
 void pprof_write(FILE *out, const struct recording *recording)
 {
     SCOPED(writer_deinit)
-    struct writer writer = {.recording = recording, .names = distinct_names_init(recording)};
+    struct pprof_writer writer = {.recording = recording, .names = distinct_names_init(recording)};
     size_t value_count = VALUE_COUNT - (recording->leaks_checked ? 0 : LOST_VALUE_COUNT);
     pack_sample_types(&writer, value_count);
     pack_mappings(&writer, true);

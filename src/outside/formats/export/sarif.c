@@ -19,7 +19,7 @@ static const char *const leak_rules[LEAK_REACHABLE][2] = {{"leak-definite", "Def
                                                           {"leak-indirect", "Indirectly lost"},
                                                           {"leak-possible", "Possibly lost"}};
 
-struct writer {
+struct sarif_writer {
     struct json json;
     const struct recording *recording;
     struct roles roles;
@@ -46,7 +46,7 @@ static void write_message(struct json *json, const char *key, const char *text)
     json_end_object(json);
 }
 
-static void write_location(struct writer *writer, const char *key, struct stack_place place)
+static void write_location(struct sarif_writer *writer, const char *key, struct stack_place place)
 {
     struct json *json = &writer->json;
     const struct recording *recording = writer->recording;
@@ -57,8 +57,7 @@ static void write_location(struct writer *writer, const char *key, struct stack_
                            : module_path(recording, place_location(recording, place)->module);
     json_begin_object(json, key);
     if (path) {
-        size_t root_bytes =
-            strncmp(path, writer->root, strlen(writer->root)) == 0 ? strlen(writer->root) : 0;
+        size_t root_bytes = starts_with(path, writer->root) ? strlen(writer->root) : 0;
         json_begin_object(json, "physicalLocation");
         json_begin_object(json, "artifactLocation");
         write_uri(json, path[root_bytes] == '/' ? "file://" : "", path + root_bytes);
@@ -83,7 +82,7 @@ static void write_location(struct writer *writer, const char *key, struct stack_
     json_end_object(json);
 }
 
-static void write_stack(struct writer *writer, const char *title, uint32_t stack)
+static void write_stack(struct sarif_writer *writer, const char *title, uint32_t stack)
 {
     struct json *json = &writer->json;
     json_begin_object(json, NULL);
@@ -100,7 +99,8 @@ static void write_stack(struct writer *writer, const char *title, uint32_t stack
 }
 
 /* It has names and no lines, so that it lasts while the code around it is edited. */
-static void write_fingerprint(struct writer *writer, const char *rule, struct stack_place place)
+static void write_fingerprint(struct sarif_writer *writer, const char *rule,
+                              struct stack_place place)
 {
     const struct recording *recording = writer->recording;
     SCOPED(buffer_deinit) struct buffer text = {0};
@@ -118,7 +118,8 @@ static void write_fingerprint(struct writer *writer, const char *rule, struct st
 }
 
 /* Leaves the result, and its array of stacks, open. */
-static void begin_result(struct writer *writer, const char *rule, const char *text, uint32_t stack)
+static void begin_result(struct sarif_writer *writer, const char *rule, const char *text,
+                         uint32_t stack)
 {
     struct json *json = &writer->json;
     struct stack_place owner = roles_owner(&writer->roles, stack);
@@ -133,7 +134,7 @@ static void begin_result(struct writer *writer, const char *rule, const char *te
     json_begin_array(json, "stacks");
 }
 
-static void write_error(struct writer *writer, const struct memory_error *error)
+static void write_error(struct sarif_writer *writer, const struct memory_error *error)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
     buffer_format(&text, "%s: ", errors_title(error->kind));
@@ -153,7 +154,7 @@ static void write_error(struct writer *writer, const struct memory_error *error)
     json_end_object(&writer->json);
 }
 
-static void write_leaks(struct writer *writer)
+static void write_leaks(struct sarif_writer *writer)
 {
     SCOPED(grouper_deinit)
     struct grouper grouper = {.roles = &writer->roles,
@@ -200,7 +201,7 @@ void sarif_write(FILE *out, const struct recording *recording)
 {
     AUTO(free) char *here = getcwd(NULL, 0);
     AUTO(free) char *root = memory_format("%s/", here && here[1] ? here : "");
-    struct writer writer = {{.out = out}, recording, roles_init(recording, false), root};
+    struct sarif_writer writer = {{.out = out}, recording, roles_init(recording, false), root};
     struct json *json = &writer.json;
     json_begin_object(json, NULL);
     json_string(json, "version", "2.1.0");

@@ -49,7 +49,7 @@ bool hp_recognises(struct bytes file)
 /* `-hc` chooses the breakdown, and `-hcNAME` what is counted. */
 static void read_runtime_flag(struct ghc_profile *profile, const char *flag)
 {
-    if (strncmp(flag, "-h", 2) != 0)
+    if (!starts_with(flag, "-h"))
         return;
     int letter = flag[2] == 'T' ? 'T' : flag[2] ? tolower((unsigned char)flag[2]) : 'c';
     const char *letters = BREAKDOWN_LETTERS, *found = strchr(letters, letter);

@@ -82,7 +82,7 @@ void finding_append_inlined_name(struct buffer *out, const char *function)
     SCOPED(buffer_deinit) struct buffer path = {0};
     name_append_path(&path, function);
     const char *last = buffer_text(&path);
-    for (const char *at = last; *at && strncmp(last, "operator", strlen("operator")) != 0; at++)
+    for (const char *at = last; *at && !starts_with(last, "operator"); at++)
         if (*at == ':' || *at == ' ')
             last = at + 1;
     buffer_append(out, last, strlen(last));

@@ -12,7 +12,7 @@ enum {
     MOST_LINE_DIGITS = 9
 };
 
-struct parser {
+struct suppression_parser {
     struct suppressions *out;
     const char *path;
     struct text_lines lines;
@@ -20,13 +20,12 @@ struct parser {
     struct suppression_entry entry;
 };
 
-static const char *keep(struct parser *parser, struct span text)
+static const char *keep(struct suppression_parser *parser, struct span text)
 {
-    struct strings *strings = &parser->out->strings;
-    return strings_get(strings, strings_intern_bytes(strings, text.start, text.length));
+    return strings_keep(&parser->out->strings, text.start, text.length);
 }
 
-static bool next_line(struct parser *parser)
+static bool next_line(struct suppression_parser *parser)
 {
     while (text_lines_next(&parser->lines, &parser->line))
         if (parser->line.start[0] != '#')
@@ -34,13 +33,13 @@ static bool next_line(struct parser *parser)
     return false;
 }
 
-static struct error *expected(const struct parser *parser, const char *what)
+static struct error *expected(const struct suppression_parser *parser, const char *what)
 {
     return error_new("%s:%zu: expected %s, not '%.*s'", parser->path, parser->lines.number, what,
                      SPAN_QUOTED(parser->line));
 }
 
-static struct error *next_line_of_entry(struct parser *parser)
+static struct error *next_line_of_entry(struct suppression_parser *parser)
 {
     if (next_line(parser) && !span_is(parser->line, "{"))
         return NULL;
@@ -60,7 +59,7 @@ static bool take_key(struct span *line, const char *key)
     return true;
 }
 
-static void add_frame(struct parser *parser, enum pattern_kind kind, struct span glob,
+static void add_frame(struct suppression_parser *parser, enum pattern_kind kind, struct span glob,
                       uint32_t line)
 {
     struct suppressions *out = parser->out;
@@ -73,13 +72,13 @@ static void add_frame(struct parser *parser, enum pattern_kind kind, struct span
     parser->entry.frame_count++;
 }
 
-static void add_gap(struct parser *parser)
+static void add_gap(struct suppression_parser *parser)
 {
     add_frame(parser, PATTERN_GAP, (struct span){"", 0}, 0);
 }
 
 /* "FILE" or "FILE:LINE" */
-static bool add_source(struct parser *parser, struct span text)
+static bool add_source(struct suppression_parser *parser, struct span text)
 {
     struct span file = span_split(&text, ':');
     if (text.length > MOST_LINE_DIGITS)
@@ -95,7 +94,7 @@ static bool add_source(struct parser *parser, struct span text)
 }
 
 /* A symbol's version, as in pthread_create@@GLIBC_2.34, is no part of its name here. */
-static struct error *read_frame(struct parser *parser)
+static struct error *read_frame(struct suppression_parser *parser)
 {
     struct span rest = parser->line;
     if (span_is(rest, "..."))
@@ -117,7 +116,7 @@ static const char *find_word(struct span word, const char *const *words)
 }
 
 /* "TOOL,TOOL:KIND" */
-static struct error *read_kind(struct parser *parser)
+static struct error *read_kind(struct suppression_parser *parser)
 {
     static const char *const kinds[] = {
         "Leak",     "Addr1",   "Addr2",        "Addr4",         "Addr8",      "Addr16",
@@ -137,7 +136,7 @@ static struct error *read_kind(struct parser *parser)
     return NULL;
 }
 
-static struct error *read_leak_kinds(struct parser *parser, struct span list)
+static struct error *read_leak_kinds(struct suppression_parser *parser, struct span list)
 {
     parser->entry.leak_kinds = span_is(list, "all") ? ALL_LEAK_KINDS : 0;
     if (span_is(list, "all") || span_is(list, "none"))
@@ -156,7 +155,7 @@ static struct error *read_leak_kinds(struct parser *parser, struct span list)
 }
 
 /* Between the kind and the frames. Ends at the first line that is not for it. */
-static struct error *read_detail(struct parser *parser)
+static struct error *read_detail(struct suppression_parser *parser)
 {
     const char *kind = parser->entry.kind;
     struct span rest = parser->line;
@@ -172,7 +171,7 @@ static struct error *read_detail(struct parser *parser)
     return error ? error : next_line_of_entry(parser);
 }
 
-static struct error *read_braces(struct parser *parser)
+static struct error *read_braces(struct suppression_parser *parser)
 {
     struct error *error = next_line_of_entry(parser);
     if (error)
@@ -194,7 +193,7 @@ static struct error *read_braces(struct parser *parser)
 }
 
 /* The pattern matches anywhere in the text, unless ^ or $ ties it to an end. */
-static void add_sanitizer_pattern(struct parser *parser, struct span pattern)
+static void add_sanitizer_pattern(struct suppression_parser *parser, struct span pattern)
 {
     bool at_start = span_take(&pattern, "^");
     bool at_end = pattern.length && pattern.start[pattern.length - 1] == '$';
@@ -205,7 +204,7 @@ static void add_sanitizer_pattern(struct parser *parser, struct span pattern)
     add_frame(parser, PATTERN_ANYTHING, (struct span){glob, strlen(glob)}, 0);
 }
 
-static struct error *read_sanitizer_line(struct parser *parser)
+static struct error *read_sanitizer_line(struct suppression_parser *parser)
 {
     static const char *const other_sanitizers[] = {"interceptor_name",
                                                    "interceptor_via_fun",
@@ -239,9 +238,9 @@ struct error *suppressions_read(struct suppressions *suppressions, const char *p
         return error;
     if (text.count && memchr(text.items, '\0', text.count))
         return error_new("%s is not text in UTF-8: it has zero bytes, as UTF-16 does", path);
-    struct parser parser = {suppressions, path,
-                            .lines =
-                                text_lines_over((struct bytes){(uint8_t *)text.items, text.count})};
+    struct suppression_parser parser = {
+        suppressions, path,
+        .lines = text_lines_over((struct bytes){(uint8_t *)text.items, text.count})};
     const char *file = keep(&parser, (struct span){path, strlen(path)});
     while (next_line(&parser)) {
         parser.entry = (struct suppression_entry){.file = file,

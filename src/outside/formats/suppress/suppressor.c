@@ -175,7 +175,7 @@ static uint32_t learn_frame(struct suppressor *suppressor, struct stack_place pl
         facts.names[2] = facts.inlined_name = buffer_text(&last_name);
         facts.names[3] = "UnknownInlinedFun"; /* where Valgrind cannot follow the DWARF */
     }
-    if (name && strncmp(name, "__libc_start_", strlen("__libc_start_")) == 0)
+    if (name && starts_with(name, "__libc_start_"))
         facts.names[3] = "(below main)";
     find_matches(suppressor, &facts);
     return index;

@@ -9,12 +9,8 @@
 
 PRINTF_LIKE(2, 3) static void line(const struct valgrind_log *log, const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&text, format, arguments);
-    va_end(arguments);
-    fprintf(log->out, "==%u== %s\n", log->recording->process.pid, buffer_text(&text));
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    fprintf(log->out, "==%u== %s\n", log->recording->process.pid, text);
 }
 
 static void blank(const struct valgrind_log *log)

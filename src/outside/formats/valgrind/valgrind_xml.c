@@ -22,7 +22,7 @@ static void element(const struct document *document, unsigned indent, const char
     text_append_safe(&safe, text);
     fprintf(document->out, "%*s<%s>", (int)indent, "", name);
     for (const char *c = buffer_text(&safe); *c; c++) {
-        if (strncmp(c, "\xef\xbf", 2) == 0 && (uint8_t)c[2] >= 0xbe)
+        if (starts_with(c, "\xef\xbf") && (uint8_t)c[2] >= 0xbe)
             fputs("&#xFFFD;", document->out), c += 2;
         else if (strchr("<>&", *c))
             fputs(*c == '<' ? "&lt;" : *c == '>' ? "&gt;" : "&amp;", document->out);

@@ -151,7 +151,7 @@ void explain_symbol_name(const char *symbol, bool in_haskell, struct buffer *out
             buffer_format(out, "%s\n", rust_marks[i].words);
     for (size_t i = 0; i < ARRAY_COUNT(cxx_prefixes); i++)
         if ((language || stem[0] != '_' || stem[1] != 'Z') &&
-            strncmp(stem, cxx_prefixes[i].mark, strlen(cxx_prefixes[i].mark)) == 0)
+            starts_with(stem, cxx_prefixes[i].mark))
             buffer_format(out, "%s\n", cxx_prefixes[i].words);
     explain_suffixes(parts, out);
 }

@@ -49,8 +49,7 @@ void ghc_binding_format(const struct symbol_table *table, const struct elf_file 
     if (!ghc_symbol_parse(demangle_split(unnumbered(table, file, entry)).stem, true, &parts))
         return;
     static const char worker[] = "zdw";
-    if (parts.name.length > strlen(worker) &&
-        strncmp(parts.name.start, worker, strlen(worker)) == 0)
+    if (parts.name.length > strlen(worker) && starts_with(parts.name.start, worker))
         parts.name = (struct text_span){parts.name.start + strlen(worker),
                                         parts.name.length - strlen(worker)};
     ghc_symbol_format(&parts, out);

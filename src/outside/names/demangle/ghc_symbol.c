@@ -119,7 +119,7 @@ static bool looks_like_haskell(const char *module, const char *name, bool suffix
 {
     if (name[0] == '$' || strchr(module, '.') || strcmp(module + (module[0] == ':'), "Main") == 0)
         return true;
-    if (strncmp(module, "Paths_", strlen("Paths_")) == 0)
+    if (starts_with(module, "Paths_"))
         return true; /* Cabal makes one for each package */
     bool is_word = is_word_letter(name[0]), has_lower_case = !module[1];
     for (; *name; name++)

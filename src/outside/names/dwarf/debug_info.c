@@ -9,7 +9,7 @@
 #include "names/range_index.h"
 
 /* A function that has code, or a call that was inlined into one. */
-struct scope {
+struct code_scope {
     uint64_t offset; /* of its entry */
     uint32_t caller; /* the scope that it was inlined into, or NO_INDEX */
     uint32_t call_file, call_line;
@@ -22,19 +22,19 @@ struct scope_range {
 };
 
 /* Its ranges come first, then those of the calls inlined into it, each after its caller's. */
-struct function {
+struct function_ranges {
     uint32_t first_range, end_range;
 };
 
-DEFINE_VECTOR(scope_vector, struct scope)
+DEFINE_VECTOR(code_scope_vector, struct code_scope)
 DEFINE_VECTOR(scope_range_vector, struct scope_range)
-DEFINE_VECTOR(function_vector, struct function)
+DEFINE_VECTOR(function_ranges_vector, struct function_ranges)
 
 struct unit_index {
     struct dwarf_unit *entries; /* the unit itself or its split half; NULL until indexed */
-    struct scope_vector scopes;
+    struct code_scope_vector scopes;
     struct scope_range_vector ranges;
-    struct function_vector functions;
+    struct function_ranges_vector functions;
     struct range_index functions_by_address;
 };
 
@@ -52,7 +52,7 @@ struct debug_info {
     struct strings names;
     struct range_vector scratch;
     /* Of the last lookup. A function may have thousands of scopes, and callers go in order. */
-    const struct function *last_function;
+    const struct function_ranges *last_function;
     struct range same_scope;
     uint32_t last_scope;
     uint64_t same_until;
@@ -102,9 +102,9 @@ void debug_info_destroy(struct debug_info *info)
     if (!info)
         return;
     for (size_t i = 0; i < info->dwarf.units.count; i++) {
-        scope_vector_deinit(&info->indexes[i].scopes);
+        code_scope_vector_deinit(&info->indexes[i].scopes);
         scope_range_vector_deinit(&info->indexes[i].ranges);
-        function_vector_deinit(&info->indexes[i].functions);
+        function_ranges_vector_deinit(&info->indexes[i].functions);
         range_index_deinit(&info->indexes[i].functions_by_address);
     }
     free(info->indexes);
@@ -141,7 +141,7 @@ static struct open_entry add_scope(struct debug_info *info, struct unit_index *i
     /* An inlined call with no code of its own can still be the caller of one that has some. */
     if (!info->scratch.count && (is_function || !entry->has_children))
         return (struct open_entry){NO_INDEX, NO_INDEX};
-    struct scope scope = {
+    struct code_scope scope = {
         .offset = entry->offset,
         .caller = is_function ? NO_INDEX : outer_scope,
         .call_file =
@@ -149,11 +149,11 @@ static struct open_entry add_scope(struct debug_info *info, struct unit_index *i
         .call_line = dwarf_get(entry, FIELD_CALL_LINE).number,
         .names = NO_INDEX,
     };
-    struct open_entry opened = {scope_vector_push(&index->scopes, scope), NO_INDEX};
+    struct open_entry opened = {code_scope_vector_push(&index->scopes, scope), NO_INDEX};
     uint32_t first = index->ranges.count;
     if (is_function)
-        opened.function = function_vector_push(
-            &index->functions, (struct function){first, first + info->scratch.count});
+        opened.function = function_ranges_vector_push(
+            &index->functions, (struct function_ranges){first, first + info->scratch.count});
     VECTOR_EACH (range, &info->scratch) {
         scope_range_vector_push(
             &index->ranges,
@@ -246,7 +246,7 @@ static struct source_frame name_function(struct debug_info *info, struct dwarf_p
 
 /* All the inlined copies of a function share the names of their origin. */
 static struct source_frame name_scope(struct debug_info *info, struct dwarf_unit *unit,
-                                      struct scope *scope)
+                                      struct code_scope *scope)
 {
     if (scope->names != NO_INDEX)
         return info->named.items[scope->names];
@@ -264,7 +264,7 @@ static struct source_frame name_scope(struct debug_info *info, struct dwarf_unit
 }
 
 static uint32_t innermost_scope(struct debug_info *info, const struct unit_index *index,
-                                const struct function *function, uint64_t address)
+                                const struct function_ranges *function, uint64_t address)
 {
     if (function == info->last_function && range_contains(info->same_scope, address))
         return info->last_scope;
@@ -300,11 +300,11 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
             source_frame_vector_push(out, (struct source_frame){.file = at.file, .line = at.line});
         return 0;
     }
-    const struct function *function = &index->functions.items[found->value];
+    const struct function_ranges *function = &index->functions.items[found->value];
     uint32_t innermost = innermost_scope(info, index, function, address);
     info->same_until = min_u64(min_u64(at.end, found->range.end), info->same_scope.end);
     for (uint32_t next = innermost; next != NO_INDEX;) {
-        struct scope *scope = &index->scopes.items[next];
+        struct code_scope *scope = &index->scopes.items[next];
         struct source_frame frame = name_scope(info, index->entries, scope);
         frame.file = at.file;
         frame.line = at.line;

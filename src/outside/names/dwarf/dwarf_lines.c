@@ -298,17 +298,13 @@ struct source_line dwarf_lines_find(struct line_context *context, struct dwarf_u
     if (!sequence)
         return (struct source_line){0};
     assert(table->first_rows && table->rows);
-    size_t low = table->first_rows[sequence->value], high = table->first_rows[sequence->value + 1];
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        if (table->rows[middle].offset <= address - sequence->range.start)
-            low = middle;
-        else
-            high = middle;
-    }
-    const struct line_row *row = &table->rows[low];
-    const struct line_row *next = row + 1,
-                          *end = &table->rows[table->first_rows[sequence->value + 1]];
+    const struct line_row *first = &table->rows[table->first_rows[sequence->value]];
+    const struct line_row *end = &table->rows[table->first_rows[sequence->value + 1]];
+    uint64_t offset = address - sequence->range.start;
+    /* The first row starts the sequence, so only the later ones are searched. */
+    const struct line_row *row =
+        first + LOWER_BOUND(i, end - first - 1, first[i + 1].offset <= offset);
+    const struct line_row *next = row + 1;
     return (struct source_line){dwarf_lines_file(context, unit, row->file), row->line,
                                 next < end ? sequence->range.start + next->offset
                                            : sequence->range.end};

@@ -27,12 +27,6 @@ static struct dwarf_unit *adopt(struct split_files *files, struct split_file fil
     return NULL;
 }
 
-static uint64_t read_at(struct bytes table, uint64_t offset, unsigned width)
-{
-    struct cursor in = bytes_cursor(table, offset);
-    return cursor_fixed(&in, width);
-}
-
 /* The section that a column of the package's index describes, or DWARF_SECTION_COUNT. */
 static enum dwarf_section column_section(uint64_t column_id, uint64_t index_version)
 {
@@ -56,25 +50,25 @@ static struct dwarf_unit *find_in_package(struct split_files *files, struct dwar
 {
     struct elf_file *package = files->package;
     struct bytes index = elf_file_contents(package, elf_file_section(package, ".debug_cu_index"));
-    uint64_t version = read_at(index, 0, 2), columns = read_at(index, 4, 4);
-    uint64_t units = read_at(index, 8, 4), slots = read_at(index, 12, 4);
+    uint64_t version = bytes_number(index, 0, 2), columns = bytes_number(index, 4, 4);
+    uint64_t units = bytes_number(index, 8, 4), slots = bytes_number(index, 12, 4);
     if (columns > 16 || slots > index.count / 12)
         return NULL;
     uint64_t id = skeleton->dwo_id, row = 0;
     for (uint64_t tries = 0, slot = id; tries < slots && !row; tries++, slot += id >> 32 | 1)
-        if (read_at(index, 16 + 8 * (slot & (slots - 1)), 8) == id)
-            row = read_at(index, 16 + 8 * slots + 4 * (slot & (slots - 1)), 4);
+        if (bytes_number(index, 16 + 8 * (slot & (slots - 1)), 8) == id)
+            row = bytes_number(index, 16 + 8 * slots + 4 * (slot & (slots - 1)), 4);
     if (!row)
         return NULL;
     struct split_file file = {.dwarf = NEW(struct dwarf_file)};
     dwarf_file_find_sections(file.dwarf, package, ".dwo");
     for (uint64_t column = 0; column < columns; column++) {
         uint64_t heading = 16 + 12 * slots + 4 * column;
-        enum dwarf_section section = column_section(read_at(index, heading, 4), version);
+        enum dwarf_section section = column_section(bytes_number(index, heading, 4), version);
         if (section != DWARF_SECTION_COUNT)
             file.dwarf->sections[section] = bytes_slice(
-                file.dwarf->sections[section], read_at(index, heading + 4 * columns * row, 4),
-                read_at(index, heading + 4 * columns * (units + row), 4));
+                file.dwarf->sections[section], bytes_number(index, heading + 4 * columns * row, 4),
+                bytes_number(index, heading + 4 * columns * (units + row), 4));
     }
     return adopt(files, file, skeleton);
 }

@@ -449,19 +449,14 @@ const char *dwarf_unit_string(const struct dwarf_unit *unit, struct dwarf_value 
     }
 }
 
-static int compare_to_unit(const void *key, const void *item)
-{
-    uint64_t offset = *(const uint64_t *)key;
-    const struct dwarf_unit *unit = item;
-    return offset < unit->start ? -1 : offset >= unit->end;
-}
-
 static struct dwarf_place place_in_file(struct dwarf_file *file, uint64_t offset)
 {
     if (!file || !file->units.count)
         return (struct dwarf_place){0};
+    struct dwarf_unit *units = file->units.items;
+    size_t at = LOWER_BOUND(i, file->units.count, units[i].end <= offset);
     struct dwarf_unit *unit =
-        bsearch(&offset, file->units.items, file->units.count, sizeof *unit, compare_to_unit);
+        at < file->units.count && units[at].start <= offset ? &units[at] : NULL;
     struct dwarf_entry root;
     if (unit && !unit->abbreviations)
         dwarf_unit_root(unit, &root);

@@ -24,12 +24,8 @@ static const char *sysroot(const struct debug_finder *finder)
 
 PRINTF_LIKE(2, 3) static void add_path(struct strings *paths, const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer path = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&path, format, arguments);
-    va_end(arguments);
-    strings_intern(paths, buffer_text(&path));
+    AUTO(free) char *path = FORMAT_ARGUMENTS(format);
+    strings_intern(paths, path);
 }
 
 /* The directory of the file itself, at the end of any links. */
@@ -39,12 +35,6 @@ static char *directory_of(const char *root, const char *path)
     if (!real)
         real = memory_string(path);
     return memory_string(dirname(real));
-}
-
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }
 
 static void add_by_build_id(const struct debug_finder *finder, struct bytes id, struct strings *out)
@@ -141,7 +131,7 @@ struct elf_file *debug_files_find(struct debug_finder *finder, struct bytes buil
     }
     /* The build ID proves a match, so the usual names are worth a try without a link. */
     if (build_id.count) {
-        const char *name = last_part(finder->module_path);
+        const char *name = path_base(finder->module_path);
         AUTO(free) char *usual = memory_format("%s.debug", name);
         add_by_name(finder, usual, &paths);
         for (size_t i = 0; i < finder->search->directory_count; i++)
@@ -200,8 +190,8 @@ struct elf_file *debug_files_find_supplement(struct debug_finder *finder, struct
     const char *packaged = strstr(name, "/.dwz/");
     for (size_t i = 0; packaged && i < finder->search->directory_count; i++)
         add_path(&paths, "%s%s", finder->search->directories[i], packaged);
-    add_path(&paths, "%s/%s", directory, last_part(name));
-    add_by_name(finder, last_part(name), &paths);
+    add_path(&paths, "%s/%s", directory, path_base(name));
+    add_by_name(finder, path_base(name), &paths);
     return try_all(finder, &paths, &wanted);
 }
 
@@ -216,5 +206,5 @@ void debug_files_list_split(const struct debug_finder *finder, const char *direc
         add_path(out, "%s%s", sysroot(finder), path);
     if (name[0] != '/')
         add_by_name(finder, name, out);
-    add_by_name(finder, last_part(name), out);
+    add_by_name(finder, path_base(name), out);
 }

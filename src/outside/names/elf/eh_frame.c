@@ -1,31 +1,7 @@
 #include "names/elf/eh_frame.h"
 
-#include <dwarf.h>
-
+#include "base/eh_encoding.h"
 #include "base/map.h"
-
-/* The number in a pointer of @encoding, before any base is added. */
-static uint64_t read_number(struct cursor *in, uint8_t encoding, unsigned word_bytes)
-{
-    switch (encoding & 0x0f) {
-    case DW_EH_PE_absptr:
-        return cursor_fixed(in, word_bytes);
-    case DW_EH_PE_uleb128:
-        return cursor_varint(in);
-    case DW_EH_PE_sleb128:
-        return cursor_signed_varint(in);
-    case DW_EH_PE_udata2:
-        return cursor_fixed(in, 2);
-    case DW_EH_PE_sdata2:
-        return (int16_t)cursor_fixed(in, 2);
-    case DW_EH_PE_udata4:
-        return cursor_fixed(in, 4);
-    case DW_EH_PE_sdata4:
-        return (int32_t)cursor_fixed(in, 4);
-    default:
-        return cursor_fixed(in, 8);
-    }
-}
 
 /* The encoding of addresses in the descriptions that share this common entry. */
 static uint8_t read_common_entry(struct cursor *in, unsigned word_bytes)
@@ -42,7 +18,7 @@ static uint8_t read_common_entry(struct cursor *in, unsigned word_bytes)
         if (*letter == 'R')
             return cursor_fixed(in, 1);
         if (*letter == 'P')
-            read_number(in, cursor_fixed(in, 1), word_bytes);
+            eh_read_number(in, cursor_fixed(in, 1), word_bytes);
         else if (*letter == 'L')
             cursor_fixed(in, 1);
     }
@@ -69,8 +45,8 @@ void eh_frame_index(const struct elf_file *file, struct range_index *out)
         uint32_t encoding = map_find(&encodings, offset + 4 - distance_to_common, 0);
         bool relative = (encoding & 0x70) == DW_EH_PE_pcrel;
         uint64_t start = relative ? section->addresses.start + cursor_offset(&in) : 0;
-        start += read_number(&in, encoding, file->word_bytes);
-        uint64_t size = read_number(&in, encoding, file->word_bytes);
+        start += eh_read_number(&in, encoding, file->word_bytes);
+        uint64_t size = eh_read_number(&in, encoding, file->word_bytes);
         if (encoding != NO_INDEX && !in.failed && elf_file_is_code(file, start))
             range_index_add(out, (struct range){start, start + size}, 0);
     }

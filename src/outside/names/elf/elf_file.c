@@ -116,7 +116,7 @@ void elf_file_destroy(struct elf_file *file)
 
 static bool has_old_compression(const struct elf_section *section)
 {
-    return strncmp(section->name, ".zdebug", strlen(".zdebug")) == 0;
+    return starts_with(section->name, ".zdebug");
 }
 
 struct elf_section *elf_file_section(const struct elf_file *file, const char *name)

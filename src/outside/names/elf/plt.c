@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "base/text.h"
 
 struct relocations {
     struct plt_entry_vector callees; /* their ranges are unset */
@@ -14,8 +15,7 @@ struct relocations {
 
 bool plt_is_section(const struct elf_section *section)
 {
-    return strncmp(section->name, ".plt", strlen(".plt")) == 0 ||
-           strcmp(section->name, ".iplt") == 0;
+    return starts_with(section->name, ".plt") || strcmp(section->name, ".iplt") == 0;
 }
 
 static void read_relocations(const struct elf_file *file, const struct elf_section *section,

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "names/elf/elf_segments.h"
 
 static const struct {
@@ -81,7 +82,7 @@ static bool may_call(const struct elf_file *file, const char *prefix)
     struct elf_symbols symbols = elf_file_symbols(file, SHT_DYNSYM);
     for (size_t i = 0; i < symbols.count; i++) {
         struct elf_symbol symbol = elf_symbols_get(&symbols, i);
-        if (symbol.section == SHN_UNDEF && strncmp(symbol.name, prefix, strlen(prefix)) == 0)
+        if (symbol.section == SHN_UNDEF && starts_with(symbol.name, prefix))
             return true;
     }
     return symbols.count <= 1;

@@ -11,18 +11,18 @@ enum {
     CALLS_COLUMNS = 11,
 };
 
-struct table {
+struct cost_table {
     struct page *page;
     const struct cost_listing *listing;
     uint64_t total;
     int width; /* of a count of instructions */
 };
 
-static struct table table_of(struct page *page, const struct cost_listing *listing)
+static struct cost_table table_of(struct page *page, const struct cost_listing *listing)
 {
     uint64_t total = costs_total(&page->recording->costs);
     int width = snprintf(NULL, 0, "%s", text_count(total).text);
-    return (struct table){page, listing, total, width < 9 ? 9 : width};
+    return (struct cost_table){page, listing, total, width < 9 ? 9 : width};
 }
 
 static uint64_t selected_total(const struct cost_listing *listing)
@@ -51,14 +51,14 @@ void costs_page_totals(struct page *page, const struct cost_listing *listing)
     page_format(page, INK_PLAIN, "\n");
 }
 
-static void print_cost(const struct table *table, uint64_t cost, bool is_there)
+static void print_cost(const struct cost_table *table, uint64_t cost, bool is_there)
 {
     page_format(table->page, INK_PLAIN, "%*s %4s  ", table->width,
                 is_there ? text_count(cost).text : "",
                 is_there ? text_percent(cost, table->total).text : "");
 }
 
-static void print_heading(const struct table *table)
+static void print_heading(const struct cost_table *table)
 {
     static const char *const subjects[] = {"instruction", "function", "line", "module"};
     const struct cost_query *query = table->listing->query;
@@ -70,7 +70,7 @@ static void print_heading(const struct table *table)
                 subjects[query->grain]);
 }
 
-static void print_figures(const struct table *table, const struct cost_row *row, bool has_self)
+static void print_figures(const struct cost_table *table, const struct cost_row *row, bool has_self)
 {
     const struct cost_query *query = table->listing->query;
     print_cost(table, row->self, has_self);
@@ -104,7 +104,7 @@ static void print_address(struct page *page, struct stack_place place)
                 offset < start ? '-' : '+', offset < start ? start - offset : offset - start);
 }
 
-static void print_row(const struct table *table, const struct cost_row *row)
+static void print_row(const struct cost_table *table, const struct cost_row *row)
 {
     struct page *page = table->page;
     enum grain grain = table->listing->query->grain;
@@ -117,7 +117,7 @@ static void print_row(const struct table *table, const struct cost_row *row)
     end_line(page, row);
 }
 
-static void print_links(const struct table *table, const struct cost_row *row, bool to)
+static void print_links(const struct cost_table *table, const struct cost_row *row, bool to)
 {
     const struct cost_graph *graph = table->listing->graph;
     const uint32_t *next = to ? graph->next_to : graph->next_from;
@@ -141,7 +141,7 @@ static void print_links(const struct table *table, const struct cost_row *row, b
 
 void costs_page_rows(struct page *page, const struct cost_listing *listing)
 {
-    struct table table = table_of(page, listing);
+    struct cost_table table = table_of(page, listing);
     if (!listing->rows.count)
         return;
     print_heading(&table);

@@ -18,7 +18,7 @@ struct costly_line {
 DEFINE_VECTOR(costly_line_vector, struct costly_line)
 
 /** A source file that is being printed from its start towards its end. */
-struct printer {
+struct source_printer {
     struct page *page;
     struct buffer text;
     char *rest; /* NULL at the end, or if there is no file */
@@ -31,7 +31,7 @@ static int compare_lines(const void *first, const void *second)
     return compare_u64(a->file, b->file) ?: compare_u64(a->line, b->line);
 }
 
-static char *take_line(struct printer *printer)
+static char *take_line(struct source_printer *printer)
 {
     printer->next_line++;
     char *line = strsep(&printer->rest, "\n");
@@ -40,7 +40,7 @@ static char *take_line(struct printer *printer)
     return line;
 }
 
-static void print_line(struct printer *printer, const struct cost_row *row)
+static void print_line(struct source_printer *printer, const struct cost_row *row)
 {
     struct page *page = printer->page;
     uint64_t called = row ? row->inclusive - min_u64(row->self, row->inclusive) : 0;
@@ -56,7 +56,7 @@ static void print_line(struct printer *printer, const struct cost_row *row)
     page_format(page, INK_PLAIN, "\n");
 }
 
-static void open_file(struct printer *printer, uint32_t file)
+static void open_file(struct source_printer *printer, uint32_t file)
 {
     const struct recording *recording = printer->page->recording;
     uint64_t changed_unix_us = 0;
@@ -75,7 +75,7 @@ static void open_file(struct printer *printer, uint32_t file)
 }
 
 /* Prints the lines up to @line that lie near the last costly one, or near @line. */
-static void advance(struct printer *printer, uint32_t line, bool is_first)
+static void advance(struct source_printer *printer, uint32_t line, bool is_first)
 {
     for (unsigned i = 0;
          !is_first && i < CONTEXT_LINES && printer->rest && printer->next_line < line; i++)
@@ -94,7 +94,7 @@ static void advance(struct printer *printer, uint32_t line, bool is_first)
 
 static void print_lines(struct page *page, const struct costly_line_vector *lines)
 {
-    struct printer printer = {.page = page};
+    struct source_printer printer = {.page = page};
     VECTOR_EACH (line, lines) {
         bool is_first = line == lines->items || line[-1].file != line->file;
         if (is_first)

@@ -19,14 +19,14 @@ struct entry {
 
 DEFINE_VECTOR(entry_vector, struct entry)
 
-struct chart {
+struct html_chart {
     const char *key;
     struct strings names;
     struct u64_vector times, totals; /* by moment */
     struct entry_vector entries;
 };
 
-static void chart_deinit(struct chart *chart)
+static void chart_deinit(struct html_chart *chart)
 {
     strings_deinit(&chart->names);
     u64_vector_deinit(&chart->times);
@@ -47,7 +47,7 @@ static int compare_bands(const void *left, const void *right)
 
 /* By the mean of a band plus its height, so that a spike is not lost. The caller frees the array.
  */
-static struct ranked_band *rank_bands(const struct chart *chart)
+static struct ranked_band *rank_bands(const struct html_chart *chart)
 {
     size_t count = chart->names.texts.count;
     struct ranked_band *ranked = NEW_ARRAY(struct ranked_band, count);
@@ -66,7 +66,7 @@ static struct ranked_band *rank_bands(const struct chart *chart)
     return ranked;
 }
 
-static void write_bands(struct html_writer *writer, const struct chart *chart)
+static void write_bands(struct html_writer *writer, const struct html_chart *chart)
 {
     size_t count = chart->names.texts.count, moments = chart->times.count;
     size_t shown = min_u64(count, MOST_BANDS);
@@ -91,7 +91,7 @@ static void write_bands(struct html_writer *writer, const struct chart *chart)
     json_number(json, "rest_bands", count - shown);
 }
 
-static void write_chart(struct html_writer *writer, const struct chart *chart)
+static void write_chart(struct html_writer *writer, const struct html_chart *chart)
 {
     struct json *json = &writer->json;
     json_begin_object(json, NULL);
@@ -102,7 +102,7 @@ static void write_chart(struct html_writer *writer, const struct chart *chart)
     json_end_object(json);
 }
 
-static uint32_t name_band(struct chart *chart, const struct census *census, uint32_t row)
+static uint32_t name_band(struct html_chart *chart, const struct census *census, uint32_t row)
 {
     struct census_key key = census->rows.items[row].keys[0];
     const char *name = strings_get(&census->strings, key.name);
@@ -120,7 +120,7 @@ static void write_run_chart(struct html_writer *writer, const struct moments *mo
     if (census.rows.count < 2 && (keys.fields[0] != FIELD_SITE || keys.site_depth > 1))
         return;
     AUTO(free) uint32_t *bands = NEW_ARRAY(uint32_t, census.rows.count);
-    SCOPED(chart_deinit) struct chart chart = {.key = key};
+    SCOPED(chart_deinit) struct html_chart chart = {.key = key};
     VECTOR_EACH (moment, &moments->all) {
         uint32_t index = u64_vector_push(&chart.times, moment->time_us);
         u64_vector_push(&chart.totals, moment->bytes);
@@ -175,7 +175,7 @@ static void write_series_chart(struct html_writer *writer, const struct u32_vect
                                enum field field)
 {
     const struct series *series = &writer->recording->series;
-    SCOPED(chart_deinit) struct chart chart = {.key = field_name(field)};
+    SCOPED(chart_deinit) struct html_chart chart = {.key = field_name(field)};
     VECTOR_EACH (chosen, censuses) {
         SCOPED(census_deinit) struct census census = {.fields = {field}, .key_count = 1};
         census_add_bands(&census, writer->recording, *chosen, &(struct band_filter){0});

@@ -1,7 +1,5 @@
 #include "report/html/html_holders.h"
 
-#include <string.h>
-
 #include "report/profile/recording_json.h"
 #include "report/text.h"
 
@@ -43,18 +41,13 @@ static const char *path_of(struct lister *lister, const struct holder_row *row, 
     return buffer_text(&lister->text);
 }
 
-static int compare_falling(const void *left, const void *right)
-{
-    return compare_u64(*(const uint64_t *)right, *(const uint64_t *)left);
-}
-
 /* What a row must retain to be among the @most largest. */
 static uint64_t least_bytes(const struct holder_tree *tree, size_t most)
 {
     SCOPED(u64_vector_deinit) struct u64_vector sizes = {0};
     VECTOR_EACH (row, &tree->rows)
         u64_vector_push(&sizes, row->retained.bytes);
-    VECTOR_SORT(&sizes, compare_falling);
+    VECTOR_SORT(&sizes, order_u64_falling);
     return sizes.count > most ? sizes.items[most - 1] : 0;
 }
 

@@ -38,12 +38,8 @@ void html_writer_deinit(struct html_writer *writer)
 
 void html_left_out(struct html_writer *writer, const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer sentence = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&sentence, format, arguments);
-    va_end(arguments);
-    strings_intern(&writer->left_out, buffer_text(&sentence));
+    AUTO(free) char *sentence = FORMAT_ARGUMENTS(format);
+    strings_intern(&writer->left_out, sentence);
 }
 
 void html_name(struct html_writer *writer, const char *key, const char *name, size_t most_bytes)

@@ -36,11 +36,7 @@ void process_tree_add(struct process_tree *tree, const struct recording *recordi
     process_row_vector_push(&tree->rows, row);
 }
 
-static int compare_pids(const void *left, const void *right)
-{
-    return compare_u64(((const struct process_row *)left)->pid,
-                       ((const struct process_row *)right)->pid);
-}
+DEFINE_ORDER(compare_pids, struct process_row, pid)
 
 static size_t parent_of(const struct process_row_vector *rows, size_t child)
 {

@@ -231,10 +231,7 @@ void shares_write_json(struct json *json, const struct recording *recording)
         json_string(json, "executable", recording_text(recording, share->executable));
         recording_json_ending(json, share->ending, share->ending_code);
         for (unsigned i = 0; i < SHARE_MEASURE_COUNT; i++) {
-            if (share_has(share, i))
-                json_number(json, measures[i].key, share->figures[i]);
-            else
-                json_null(json, measures[i].key);
+            json_number_if(json, measures[i].key, share_has(share, i), share->figures[i]);
         }
         json_end_object(json);
     }

@@ -117,10 +117,7 @@ void census_json(struct json *json, const struct census *census, size_t limit)
         const struct census_row *row = &census->rows.items[i];
         json_begin_object(json, NULL);
         write_keys(json, census, row->keys);
-        if (has_count(row->amount))
-            json_number(json, "count", row->amount.blocks);
-        else
-            json_null(json, "count");
+        json_number_if(json, "count", has_count(row->amount), row->amount.blocks);
         json_number(json, "bytes", row->amount.bytes);
         json_end_object(json);
     }
@@ -194,13 +191,6 @@ void changes_text(struct page *page, const struct census *new, const struct chan
     }
 }
 
-static void write_signed(struct json *json, const char *key, int64_t value)
-{
-    char text[32];
-    snprintf(text, sizeof text, "%lld", (long long)value);
-    json_raw(json, key, text);
-}
-
 void changes_json(struct json *json, const struct census *new, const struct change_vector *changes,
                   size_t limit)
 {
@@ -210,8 +200,8 @@ void changes_json(struct json *json, const struct census *new, const struct chan
         const struct change *change = &changes->items[i];
         json_begin_object(json, NULL);
         write_keys(json, change->census, change->keys);
-        write_signed(json, "count", change_blocks(change));
-        write_signed(json, "bytes", change_bytes(change));
+        json_signed(json, "count", change_blocks(change));
+        json_signed(json, "bytes", change_bytes(change));
         json_amount(json, "old", change->old);
         json_amount(json, "new", change->new);
         json_end_object(json);

@@ -9,7 +9,7 @@ enum {
     SMALL_HOLDER_SHARE = 10
 };
 
-struct printer {
+struct holder_printer {
     struct page *page;
     struct json *json;
     const struct holder_tree *tree;
@@ -20,20 +20,21 @@ struct printer {
     int bytes_columns, count_columns;
 };
 
-static void printer_deinit(struct printer *printer)
+static void printer_deinit(struct holder_printer *printer)
 {
     path_writer_deinit(&printer->writer);
     buffer_deinit(&printer->text);
 }
 
-static const char *path_of(struct printer *printer, const struct holder_row *row, uint32_t depth)
+static const char *path_of(struct holder_printer *printer, const struct holder_row *row,
+                           uint32_t depth)
 {
     printer->text.count = 0;
     path_append(&printer->writer, &printer->text, row->shape, depth);
     return buffer_text(&printer->text);
 }
 
-static void print_figures(struct printer *printer, struct amount amount, uint32_t level)
+static void print_figures(struct holder_printer *printer, struct amount amount, uint32_t level)
 {
     page_format(printer->page, level ? INK_PLAIN : INK_STRONG, "%*s", printer->bytes_columns,
                 text_count(amount.bytes).text);
@@ -43,7 +44,7 @@ static void print_figures(struct printer *printer, struct amount amount, uint32_
                 text_count(amount.blocks).text, (int)level * 2, "");
 }
 
-static void print_objects(struct printer *printer, const struct holder_row *row)
+static void print_objects(struct holder_printer *printer, const struct holder_row *row)
 {
     struct page *page = printer->page;
     if (row->own.blocks > 1)
@@ -57,9 +58,9 @@ static void print_objects(struct printer *printer, const struct holder_row *row)
     page_format(page, INK_PLAIN, "\n");
 }
 
-static void print_step(struct printer *printer, const struct holder_row *row)
+static void print_step(struct holder_printer *printer, const struct holder_row *row)
 {
-    const struct shape *shape = holder_row_shape(printer->tree, row);
+    const struct path_shape *shape = holder_row_shape(printer->tree, row);
     const char *text =
         holder_row_has_step(printer->tree, row) ? path_of(printer, row, shape->depth) : "";
     if (!*text)
@@ -69,7 +70,8 @@ static void print_step(struct printer *printer, const struct holder_row *row)
     page_format(printer->page, INK_PLAIN, "  ");
 }
 
-static void print_children(struct printer *printer, const struct holder_row *row, uint32_t level)
+static void print_children(struct holder_printer *printer, const struct holder_row *row,
+                           uint32_t level)
 {
     struct amount rest = {0};
     uint32_t hidden = 0;
@@ -94,7 +96,7 @@ static void print_children(struct printer *printer, const struct holder_row *row
 }
 
 /* A holder with one pointer shares a line with what that points to. */
-static void print_holder(struct printer *printer, const struct holder_row *row)
+static void print_holder(struct holder_printer *printer, const struct holder_row *row)
 {
     struct page *page = printer->page;
     const struct holder *holder = holder_of_row(printer->tree, row);
@@ -129,7 +131,7 @@ void holders_text(struct page *page, const struct holder_tree *tree, struct hold
         return;
     }
     SCOPED(printer_deinit)
-    struct printer printer = {
+    struct holder_printer printer = {
         .page = page,
         .tree = tree,
         .inspection = inspection,
@@ -156,13 +158,13 @@ void holders_text(struct page *page, const struct holder_tree *tree, struct hold
     }
 }
 
-static void write_children(struct printer *printer, const struct holder_row *row)
+static void write_children(struct holder_printer *printer, const struct holder_row *row)
 {
     struct json *json = printer->json;
     json_begin_array(json, "children");
     for (uint32_t i = 0; i < row->child_count && i < printer->cut.children; i++) {
         const struct holder_row *child = holder_row_at(printer->tree, row->first_child + i);
-        const struct shape *shape = holder_row_shape(printer->tree, child);
+        const struct path_shape *shape = holder_row_shape(printer->tree, child);
         if (shape->depth > printer->cut.depth || child->retained.bytes < printer->cut.least_bytes)
             break;
         json_begin_object(json, NULL);
@@ -183,7 +185,8 @@ void holders_json(struct json *json, const struct holder_tree *tree, struct hold
     static const char *const ranks[] = {"root", "root", "weak", "lost"};
     const struct inspection *inspection = tree->shapes.inspection;
     SCOPED(printer_deinit)
-    struct printer printer = {NULL, json, tree, inspection, cut, .writer.shapes = &tree->shapes};
+    struct holder_printer printer = {NULL,       json, tree,
+                                     inspection, cut,  .writer.shapes = &tree->shapes};
     json_begin_array(json, "holders");
     for (uint32_t i = 0; i < tree->holder_count && i < cut.holders; i++) {
         const struct holder_row *row = holder_row_at(tree, i);

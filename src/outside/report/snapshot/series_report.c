@@ -48,7 +48,7 @@ struct course {
 
 DEFINE_VECTOR(course_vector, struct course)
 
-struct chart {
+struct series_chart {
     struct strings names;
     struct map by_key;
     struct course_vector courses;
@@ -56,7 +56,7 @@ struct chart {
     size_t column_count;
 };
 
-static void chart_deinit(struct chart *chart)
+static void chart_deinit(struct series_chart *chart)
 {
     strings_deinit(&chart->names);
     map_deinit(&chart->by_key);
@@ -77,7 +77,7 @@ static int compare_courses(const void *left, const void *right)
                               : compare_u64(a->key.name, b->key.name);
 }
 
-static void chart_fill(struct chart *chart, const struct recording *recording, size_t chosen)
+static void chart_fill(struct series_chart *chart, const struct recording *recording, size_t chosen)
 {
     const struct series *series = &recording->series;
     enum field field = series_default_key(series);
@@ -100,7 +100,8 @@ static void chart_fill(struct chart *chart, const struct recording *recording, s
     VECTOR_SORT(&chart->courses, compare_courses);
 }
 
-static void print_course(struct page *page, const struct chart *chart, const struct course *course)
+static void print_course(struct page *page, const struct series_chart *chart,
+                         const struct course *course)
 {
     page_format(page, INK_PLAIN, "%10s  %10s  ", text_size(course->chosen).text,
                 text_size(course->most).text);
@@ -115,7 +116,7 @@ static void print_course(struct page *page, const struct chart *chart, const str
 static void print_chart(struct page *page, size_t index)
 {
     const struct series *series = &page->recording->series;
-    SCOPED(chart_deinit) struct chart chart = {0};
+    SCOPED(chart_deinit) struct series_chart chart = {0};
     chart_fill(&chart, page->recording, index);
     enum field field = series_default_key(series);
     AUTO(free)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "base/text.h"
 
 /** Entries, types and wrappers that nest deeper than this are left out. */
 enum {
@@ -48,9 +49,4 @@ static inline Dwarf_Die die_declaration(Dwarf_Die die)
 static inline bool tag_is_aggregate(int tag)
 {
     return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
-}
-
-static inline bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
 }

@@ -1,19 +1,17 @@
 #include "types/dwarf/location.h"
 
-enum {
-    GENERAL_REGISTERS = 16
-};
+#include "arch/x86_64/registers.h"
 
 /* The descriptions that name storage never need more than one value on DWARF's stack. */
-struct evaluation {
+struct location_evaluation {
     Dwarf_Attribute *attribute;
     const struct location_context *context;
-    struct location *location;
-    struct piece piece;
+    struct variable_location *location;
+    struct location_piece piece;
     bool has_value, is_lost;
 };
 
-static void push(struct evaluation *state, uint64_t value, bool is_known)
+static void push(struct location_evaluation *state, uint64_t value, bool is_known)
 {
     state->is_lost |= state->has_value || !is_known;
     state->has_value = true;
@@ -22,23 +20,23 @@ static void push(struct evaluation *state, uint64_t value, bool is_known)
 
 static bool is_known(const struct location_context *context, uint64_t number)
 {
-    return number < GENERAL_REGISTERS && context->known_registers >> number & 1;
+    return number < REGISTER_COUNT && context->known_registers >> number & 1;
 }
 
-static void push_register(struct evaluation *state, uint64_t number, uint64_t offset)
+static void push_register(struct location_evaluation *state, uint64_t number, uint64_t offset)
 {
     bool known = is_known(state->context, number);
     push(state, known ? state->context->registers[number] + offset : 0, known);
 }
 
-static void name_register(struct evaluation *state, uint64_t number)
+static void name_register(struct location_evaluation *state, uint64_t number)
 {
     push(state, number, is_known(state->context, number));
     state->piece.kind = PIECE_REGISTER;
 }
 
 /* An entry of .debug_addr. */
-static void push_indexed(struct evaluation *state, const Dwarf_Op *op, uint64_t bias)
+static void push_indexed(struct location_evaluation *state, const Dwarf_Op *op, uint64_t bias)
 {
     Dwarf_Attribute entry;
     Dwarf_Addr value = 0;
@@ -47,17 +45,17 @@ static void push_indexed(struct evaluation *state, const Dwarf_Op *op, uint64_t 
     push(state, value + bias, found);
 }
 
-static void end_piece(struct evaluation *state, uint64_t bytes)
+static void end_piece(struct location_evaluation *state, uint64_t bytes)
 {
-    struct location *location = state->location;
+    struct variable_location *location = state->location;
     state->piece.bytes = bytes;
     if (state->has_value && !state->is_lost && location->count < MOST_PIECES)
         location->pieces[location->count++] = state->piece;
-    state->piece = (struct piece){.offset = state->piece.offset + bytes};
+    state->piece = (struct location_piece){.offset = state->piece.offset + bytes};
     state->has_value = state->is_lost = false;
 }
 
-static void operate(struct evaluation *state, const Dwarf_Op *op)
+static void operate(struct location_evaluation *state, const Dwarf_Op *op)
 {
     const struct location_context *context = state->context;
     switch (op->atom) {
@@ -107,7 +105,7 @@ static void operate(struct evaluation *state, const Dwarf_Op *op)
 }
 
 bool location_evaluate(Dwarf_Attribute *attribute, const struct location_context *context,
-                       struct location *out)
+                       struct variable_location *out)
 {
     Dwarf_Op *ops;
     size_t count;
@@ -115,7 +113,8 @@ bool location_evaluate(Dwarf_Attribute *attribute, const struct location_context
     out->is_thread_local = false;
     if (dwarf_getlocation_addr(attribute, context->file_pc, &ops, &count, 1) != 1)
         return false;
-    struct evaluation state = {.attribute = attribute, .context = context, .location = out};
+    struct location_evaluation state = {
+        .attribute = attribute, .context = context, .location = out};
     for (size_t i = 0; i < count; i++)
         operate(&state, &ops[i]);
     end_piece(&state, UINT32_MAX);

@@ -15,14 +15,14 @@ enum piece_kind {
     PIECE_CONSTANT,
 };
 
-struct piece {
+struct location_piece {
     enum piece_kind kind;
     uint64_t offset, bytes; /* within the variable; all the rest of it if UINT32_MAX */
     uint64_t where;         /* an address, a register's DWARF number, or the constant */
 };
 
-struct location {
-    struct piece pieces[MOST_PIECES];
+struct variable_location {
+    struct location_piece pieces[MOST_PIECES];
     unsigned count;
     bool is_thread_local;
 };
@@ -40,4 +40,4 @@ struct location_context {
 
 /** False if no part of the variable is anywhere. */
 bool location_evaluate(Dwarf_Attribute *attribute, const struct location_context *context,
-                       struct location *out);
+                       struct variable_location *out);

@@ -6,18 +6,18 @@ enum {
     MOST_DESCRIPTIONS = 256 /* that are kept of one address */
 };
 
-static struct module_files files_of(struct module *module)
+static struct module_files files_of(struct typed_module *module)
 {
     return module->symbolizer ? symbolizer_files(module->symbolizer) : (struct module_files){0};
 }
 
-static struct elf_file *dwarf_file_of(struct module *module)
+static struct elf_file *dwarf_file_of(struct typed_module *module)
 {
     struct module_files files = files_of(module);
     return (struct elf_file *)(files.debug ?: files.module);
 }
 
-static bool open_supplement(struct module *module, struct elf_file *file)
+static bool open_supplement(struct typed_module *module, struct elf_file *file)
 {
     struct debug_finder finder = {.search = module->search, .module_path = module->loaded->path};
     module->supplement = debug_files_find_supplement(&finder, file);
@@ -29,7 +29,7 @@ static bool open_supplement(struct module *module, struct elf_file *file)
     return module->shared.dwarf;
 }
 
-static void list_units(struct module *module, Dwarf *dwarf)
+static void list_units(struct typed_module *module, Dwarf *dwarf)
 {
     Dwarf_Die root, split;
     uint8_t kind;
@@ -44,7 +44,7 @@ static void list_units(struct module *module, Dwarf *dwarf)
     }
 }
 
-static void open_dwarf(struct module *module)
+static void open_dwarf(struct typed_module *module)
 {
     if (module->has_dwarf)
         return;
@@ -61,14 +61,14 @@ static void open_dwarf(struct module *module)
     range_index_sort(&module->code);
 }
 
-void module_deinit(struct module *module)
+void module_deinit(struct typed_module *module)
 {
     VECTOR_EACH (unit, &module->units)
         unit_destroy(*unit);
     unit_vector_deinit(&module->units);
     map_deinit(&module->unit_by_cu);
     map_deinit(&module->definition_by_key);
-    definition_vector_deinit(&module->definitions);
+    type_definition_vector_deinit(&module->definitions);
     static_variable_vector_deinit(&module->variables);
     static_variable_vector_deinit(&module->thread_locals);
     map_deinit(&module->variable_by_address);
@@ -81,7 +81,7 @@ void module_deinit(struct module *module)
     elf_file_destroy(module->supplement);
 }
 
-const char *module_symbol(struct module *module, uint64_t address, struct range *extent)
+const char *module_symbol(struct typed_module *module, uint64_t address, struct range *extent)
 {
     if (!module->has_symbols) {
         module->has_symbols = true;
@@ -113,18 +113,18 @@ static bool are_alike(Dwarf_Die a, Dwarf_Die b)
     return has_a == has_b;
 }
 
-static void add_definition(struct module *module, const struct definition *definition)
+static void add_definition(struct typed_module *module, const struct type_definition *definition)
 {
-    struct definition_vector *all = &module->definitions;
+    struct type_definition_vector *all = &module->definitions;
     uint32_t index = map_intern(&module->definition_by_key, definition->key, 0, all->count);
     if (index == all->count)
-        definition_vector_push(all, *definition);
+        type_definition_vector_push(all, *definition);
     else if (all->items[index].key && !are_alike(all->items[index].die, definition->die))
         all->items[index].key = 0;
 }
 
 /* The symbol at the start of the thread-local block: "" if there is none, NULL if unknown. */
-static const char *first_thread_local(struct module *module)
+static const char *first_thread_local(struct typed_module *module)
 {
     if (module->first_thread_local)
         return module->first_thread_local;
@@ -138,7 +138,7 @@ static const char *first_thread_local(struct module *module)
 }
 
 /* The linker leaves a thread-local variable that it has discarded at offset 0. */
-static bool is_discarded(struct module *module, struct static_variable *variable)
+static bool is_discarded(struct typed_module *module, struct static_variable *variable)
 {
     Dwarf_Attribute attribute;
     const char *name =
@@ -148,7 +148,7 @@ static bool is_discarded(struct module *module, struct static_variable *variable
     return name && first && !strstr(first, name);
 }
 
-static void add_variable(struct module *module, struct static_variable *variable)
+static void add_variable(struct typed_module *module, struct static_variable *variable)
 {
     if (variable->is_thread_local) {
         if (!is_discarded(module, variable))
@@ -161,7 +161,7 @@ static void add_variable(struct module *module, struct static_variable *variable
             break;
 }
 
-struct unit *module_unit(struct module *module, Dwarf_Die *die)
+struct unit *module_unit(struct typed_module *module, Dwarf_Die *die)
 {
     uint32_t index = map_intern(&module->unit_by_cu, (uintptr_t)die->cu, 0, module->units.count);
     if (index == module->units.count) {
@@ -177,7 +177,7 @@ struct unit *module_unit(struct module *module, Dwarf_Die *die)
     return module->units.items[index];
 }
 
-bool module_function(struct module *module, uint64_t address, Dwarf_Die *out)
+bool module_function(struct typed_module *module, uint64_t address, Dwarf_Die *out)
 {
     open_dwarf(module);
     address -= module->loaded->bias;
@@ -210,7 +210,7 @@ static struct range data_of(const struct elf_file *file)
 }
 
 /* A split unit keeps its addresses elsewhere, so it is read at once. */
-static void find_mentions(struct module *module)
+static void find_mentions(struct typed_module *module)
 {
     module->has_mentions = true;
     open_dwarf(module);
@@ -234,22 +234,14 @@ static void find_mentions(struct module *module)
 }
 
 /* How many mentions are at or before an address in the file. */
-static size_t count_mentions(struct module *module, uint64_t address)
+static size_t count_mentions(struct typed_module *module, uint64_t address)
 {
     if (!module->has_mentions)
         find_mentions(module);
-    size_t low = 0, high = module->mentions.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (module->mentions.items[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, module->mentions.count, module->mentions.items[i].address <= address);
 }
 
-bool module_variable_before(struct module *module, uint64_t address, Dwarf_Die *out)
+bool module_variable_before(struct typed_module *module, uint64_t address, Dwarf_Die *out)
 {
     for (size_t i = count_mentions(module, address - module->loaded->bias); i > 0; i--) {
         struct mention mention = module->mentions.items[i - 1];
@@ -263,7 +255,7 @@ bool module_variable_before(struct module *module, uint64_t address, Dwarf_Die *
     return false;
 }
 
-void module_variables_at(struct module *module, uint64_t address, struct die_vector *out)
+void module_variables_at(struct typed_module *module, uint64_t address, struct die_vector *out)
 {
     address -= module->loaded->bias;
     for (size_t i = count_mentions(module, address);
@@ -274,7 +266,7 @@ void module_variables_at(struct module *module, uint64_t address, struct die_vec
         die_vector_push(out, module->variables.items[index].die);
 }
 
-void module_find_thread_locals(struct module *module)
+void module_find_thread_locals(struct typed_module *module)
 {
     if (module->has_thread_locals)
         return;
@@ -285,7 +277,7 @@ void module_find_thread_locals(struct module *module)
             module_unit(module, root);
 }
 
-void module_find_c_definitions(struct module *module)
+void module_find_c_definitions(struct typed_module *module)
 {
     open_dwarf(module);
     VECTOR_EACH (root, &module->roots)
@@ -293,7 +285,8 @@ void module_find_c_definitions(struct module *module)
             module_unit(module, root);
 }
 
-const struct definition *module_definition(struct module *module, uint64_t key, bool is_unique)
+const struct type_definition *module_definition(struct typed_module *module, uint64_t key,
+                                                bool is_unique)
 {
     open_dwarf(module);
     while (module->roots_searched < module->roots.count &&
@@ -303,13 +296,14 @@ const struct definition *module_definition(struct module *module, uint64_t key, 
     return index == NO_INDEX ? NULL : &module->definitions.items[index];
 }
 
-bool module_parent(struct module *module, Dwarf_Die *die, Dwarf_Die *out)
+bool module_parent(struct typed_module *module, Dwarf_Die *die, Dwarf_Die *out)
 {
     Dwarf_Die declaration = die_declaration(*die);
     return unit_parent(module_unit(module, &declaration), &declaration, out);
 }
 
-static void append_name(struct module *module, Dwarf_Die *die, unsigned depth, struct buffer *out)
+static void append_name(struct typed_module *module, Dwarf_Die *die, unsigned depth,
+                        struct buffer *out)
 {
     Dwarf_Die parent;
     if (depth < DEEPEST_NESTING && module_parent(module, die, &parent) &&
@@ -323,7 +317,7 @@ static void append_name(struct module *module, Dwarf_Die *die, unsigned depth, s
     buffer_format(out, "%s", name);
 }
 
-void module_qualified_name(struct module *module, Dwarf_Die *die, struct buffer *out)
+void module_qualified_name(struct typed_module *module, Dwarf_Die *die, struct buffer *out)
 {
     append_name(module, die, 0, out);
 }

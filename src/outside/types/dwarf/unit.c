@@ -72,27 +72,28 @@ struct scan {
     bool is_c;
 };
 
-struct place {
+struct scope_place {
     uint32_t scope;
     unsigned depth;
     uint64_t key;
     bool in_function;
 };
 
-static char *scan_children(struct scan *scan, Dwarf_Die *parent, struct place place);
+static char *scan_children(struct scan *scan, Dwarf_Die *parent, struct scope_place place);
 
 static void scan_variable(struct unit *unit, Dwarf_Die *die)
 {
     Dwarf_Attribute attribute;
     Dwarf_Block block;
-    struct location location;
+    struct variable_location location;
     if (dwarf_formblock(dwarf_attr(die, DW_AT_location, &attribute), &block) || !block.length)
         return;
     uint8_t first = block.data[0];
     if (first == DW_OP_fbreg || (first >= DW_OP_lit0 && first <= DW_OP_breg31) ||
         !location_evaluate(&attribute, &(struct location_context){0}, &location))
         return;
-    for (struct piece *piece = location.pieces; piece < location.pieces + location.count; piece++)
+    for (struct location_piece *piece = location.pieces; piece < location.pieces + location.count;
+         piece++)
         if (piece->kind == PIECE_MEMORY && (piece->where || location.is_thread_local))
             static_variable_vector_push(
                 &unit->variables,
@@ -105,7 +106,8 @@ static void scan_typedef(struct unit *unit, Dwarf_Die *die)
     const char *name = dwarf_diename(die);
     if (name && die_follow(die, DW_AT_type, &named) && dwarf_tag(&named) == DW_TAG_structure_type &&
         !dwarf_hasattr(&named, DW_AT_name))
-        definition_vector_push(&unit->definitions, (struct definition){*die, name_key(1, name)});
+        type_definition_vector_push(&unit->definitions,
+                                    (struct type_definition){*die, name_key(1, name)});
 }
 
 /* The key of the scope that @die is declared in, which has been scanned already. */
@@ -120,17 +122,17 @@ static uint64_t declared_scope_key(const struct unit *unit, Dwarf_Die *die, unsi
                     name ? name : "(anonymous namespace)");
 }
 
-static char *scan_scope(struct scan *scan, Dwarf_Die *die, struct place place)
+static char *scan_scope(struct scan *scan, Dwarf_Die *die, struct scope_place place)
 {
     struct unit *unit = scan->unit;
-    place.scope =
-        scope_vector_push(&unit->scopes, (struct scope){die->addr, UINT32_MAX, place.scope});
+    place.scope = unit_scope_vector_push(&unit->scopes,
+                                         (struct unit_scope){die->addr, UINT32_MAX, place.scope});
     char *end = scan_children(scan, die, place);
     unit->scopes.items[place.scope].bytes = end ? end - (char *)die->addr : 1;
     return end;
 }
 
-static char *scan_aggregate(struct scan *scan, Dwarf_Die *die, struct place place)
+static char *scan_aggregate(struct scan *scan, Dwarf_Die *die, struct scope_place place)
 {
     bool is_defined = dwarf_hasattr(die, DW_AT_byte_size);
     if (!is_defined && !dwarf_haschildren(die))
@@ -140,11 +142,12 @@ static char *scan_aggregate(struct scan *scan, Dwarf_Die *die, struct place plac
         place.key = declared_scope_key(scan->unit, die, 0);
     place.key = name_key(place.key, name ? name : "");
     if (name && is_defined && !place.in_function)
-        definition_vector_push(&scan->unit->definitions, (struct definition){*die, place.key});
+        type_definition_vector_push(&scan->unit->definitions,
+                                    (struct type_definition){*die, place.key});
     return scan->is_c ? NULL : scan_scope(scan, die, place);
 }
 
-static char *scan_function(struct scan *scan, Dwarf_Die *die, struct place place)
+static char *scan_function(struct scan *scan, Dwarf_Die *die, struct scope_place place)
 {
     struct unit *unit = scan->unit;
     if (dwarf_hasattr(die, DW_AT_declaration) && !place.in_function && place.scope != NO_INDEX)
@@ -156,7 +159,7 @@ static char *scan_function(struct scan *scan, Dwarf_Die *die, struct place place
 }
 
 /* Returns where the entry's children end, or NULL if they were not read. */
-static char *scan_entry(struct scan *scan, Dwarf_Die *die, int tag, struct place place)
+static char *scan_entry(struct scan *scan, Dwarf_Die *die, int tag, struct scope_place place)
 {
     if (tag_is_aggregate(tag))
         return scan_aggregate(scan, die, place);
@@ -184,7 +187,7 @@ static char *scan_entry(struct scan *scan, Dwarf_Die *die, int tag, struct place
 
 /* Goes on from the end of each child's children, so that no entry is read twice: without
  * DW_AT_sibling, which only gcc writes, libdw would read it once for each of its ancestors. */
-static char *scan_children(struct scan *scan, Dwarf_Die *parent, struct place place)
+static char *scan_children(struct scan *scan, Dwarf_Die *parent, struct scope_place place)
 {
     Dwarf_Die die, next;
     if (++place.depth > DEEPEST_NESTING || dwarf_child(parent, &die))
@@ -202,33 +205,26 @@ struct unit *unit_scan(Dwarf_Die root)
     struct unit *unit = NEW(struct unit);
     unit->root = root;
     struct scan scan = {unit, die_dialect(&root, DIALECT_CXX) == DIALECT_C};
-    scan_children(&scan, &root, (struct place){.scope = NO_INDEX});
+    scan_children(&scan, &root, (struct scope_place){.scope = NO_INDEX});
     range_index_sort(&unit->code);
     return unit;
 }
 
 void unit_destroy(struct unit *unit)
 {
-    scope_vector_deinit(&unit->scopes);
+    unit_scope_vector_deinit(&unit->scopes);
     die_vector_deinit(&unit->functions);
     range_index_deinit(&unit->code);
-    definition_vector_deinit(&unit->definitions);
+    type_definition_vector_deinit(&unit->definitions);
     static_variable_vector_deinit(&unit->variables);
     free(unit);
 }
 
 bool unit_parent(const struct unit *unit, const Dwarf_Die *die, Dwarf_Die *out)
 {
-    const struct scope *scopes = unit->scopes.items;
-    size_t low = 0, high = unit->scopes.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (scopes[middle].start < die->addr)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (uint32_t at = low - 1; at != NO_INDEX; at = scopes[at].parent) {
+    const struct unit_scope *scopes = unit->scopes.items;
+    size_t started = LOWER_BOUND(i, unit->scopes.count, scopes[i].start < die->addr);
+    for (uint32_t at = started - 1; at != NO_INDEX; at = scopes[at].parent) {
         if ((char *)die->addr - (char *)scopes[at].start < scopes[at].bytes) {
             *out = (Dwarf_Die){.addr = scopes[at].start, .cu = die->cu};
             return true;

@@ -13,13 +13,13 @@ enum dialect {
 };
 
 /** A namespace, aggregate or function, by the bytes that it and its children take. */
-struct scope {
+struct unit_scope {
     void *start;
     uint32_t bytes;
     uint32_t parent; /* or NO_INDEX */
 };
 
-struct definition {
+struct type_definition {
     Dwarf_Die die; /* an aggregate, or in C the typedef that names one */
     uint64_t key;  /* see name_key */
 };
@@ -31,17 +31,17 @@ struct static_variable {
     bool is_thread_local;
 };
 
-DEFINE_VECTOR(scope_vector, struct scope)
+DEFINE_VECTOR(unit_scope_vector, struct unit_scope)
 DEFINE_VECTOR(die_vector, Dwarf_Die)
-DEFINE_VECTOR(definition_vector, struct definition)
+DEFINE_VECTOR(type_definition_vector, struct type_definition)
 DEFINE_VECTOR(static_variable_vector, struct static_variable)
 
 struct unit {
     Dwarf_Die root;
-    struct scope_vector scopes; /* by start */
+    struct unit_scope_vector scopes; /* by start */
     struct die_vector functions;
     struct range_index code; /* its values index the functions */
-    struct definition_vector definitions;
+    struct type_definition_vector definitions;
     struct static_variable_vector variables;
 };
 

@@ -56,7 +56,7 @@ static void own_value(struct walk *walk, const struct slot *slot, struct pointer
         pointers_follow(walk, pointer);
 }
 
-static struct slot *add_smart_pointer(struct place place, follow_function *follow)
+static struct slot *add_smart_pointer(struct value_place place, follow_function *follow)
 {
     struct slot *slot = pointers_add(place, follow);
     slot->details = type_argument(place.type, 0);
@@ -74,7 +74,7 @@ static void follow_unique(struct walk *walk, struct slot *slot, struct spot spot
 }
 
 /* A deleter that has a state comes first in libstdc++, and last in libc++. */
-static void add_unique(struct place place)
+static void add_unique(struct value_place place)
 {
     uint64_t field = cxx_is_llvm(place.type) ? 0 : place.type->bytes - 8;
     add_smart_pointer(place, follow_unique)->fields[0] = field;
@@ -84,7 +84,7 @@ static void add_unique(struct place place)
 static void own_counts(struct walk *walk, struct slot *slot, struct spot spot, uint32_t value)
 {
     uint32_t edge = spot_edge(spot, 8);
-    struct source counts = walk_source(walk, edge_object(spot.source->edges[edge]));
+    struct edge_source counts = walk_source(walk, edge_object(spot.source->edges[edge]));
     for (uint32_t i = 0; i < counts.count; i++) {
         if (edge_object(counts.edges[i]) != value)
             continue;
@@ -99,7 +99,7 @@ static void own_counts(struct walk *walk, struct slot *slot, struct spot spot, u
 /* A shared or weak pointer is the address of the value, and then that of the counts. */
 static void follow_shared(struct walk *walk, struct slot *slot, struct spot spot)
 {
-    const struct source *source = spot.source;
+    const struct edge_source *source = spot.source;
     uint32_t value = spot_edge(spot, 0), counts = spot_edge(spot, 8);
     if (value == NO_INDEX)
         return;
@@ -114,7 +114,7 @@ static void follow_shared(struct walk *walk, struct slot *slot, struct spot spot
         own_counts(walk, slot, spot, edge_object(*pointer.edge));
 }
 
-static void add_shared(struct place place)
+static void add_shared(struct value_place place)
 {
     add_smart_pointer(place, follow_shared);
 }
@@ -138,14 +138,14 @@ static void follow_weak(struct walk *walk, struct slot *slot, struct spot spot)
     pointers_follow(walk, pointer);
 }
 
-static void add_weak(struct place place)
+static void add_weak(struct value_place place)
 {
     uint32_t locked = place_named(place, "lock()").text;
     add_smart_pointer(place, follow_weak)->fields[0] = locked;
 }
 
 /* The block of make_shared, when only its vtable tells what it is. libc++ counts owners from -1. */
-static void add_shared_block(struct place place)
+static void add_shared_block(struct value_place place)
 {
     struct member value = either_field(place.type, "_M_storage", "__storage_");
     uint64_t one_owner = !cxx_is_llvm(place.type);
@@ -153,7 +153,7 @@ static void add_shared_block(struct place place)
     shape_add_if(place, 8, 4, (struct range){one_owner, INT32_MAX}, place_part(place, value));
 }
 
-static void add_optional(struct place place)
+static void add_optional(struct value_place place)
 {
     struct member engaged = either_field(place.type, "_M_engaged", "__engaged_");
     struct member value = {.type = type_argument(place.type, 0)};
@@ -162,14 +162,14 @@ static void add_optional(struct place place)
                      place_part(place_named(place, "value()"), value));
 }
 
-static struct place place_numbered(struct place place, unsigned index)
+static struct value_place place_numbered(struct value_place place, unsigned index)
 {
     AUTO(free) char *name = memory_format("get<%u>()", index);
     return place_named(place, name);
 }
 
 /* The alternatives are a chain of unions, each of one alternative and the rest. */
-static void add_variant(struct place place)
+static void add_variant(struct value_place place)
 {
     struct member index = either_field(place.type, "_M_index", "__index");
     struct member rest = either_field(place.type, "_M_u", "__data");
@@ -184,7 +184,7 @@ static void add_variant(struct place place)
 }
 
 /* Each element is in a base class of its own, whose first argument is its index. */
-static void add_tuple(struct place place)
+static void add_tuple(struct value_place place)
 {
     const char *name = cxx_standard_name(place.type);
     if (!name || place.depth > DEEPEST_NESTING)
@@ -267,7 +267,7 @@ static void follow_llvm_function(struct walk *walk, struct slot *slot, struct sp
         own_callable(walk, slot, spot, slot->fields[0], callable);
 }
 
-static void add_function(struct place place)
+static void add_function(struct value_place place)
 {
     struct member buffer = type_field(place.type, "__buf_");
     if (!cxx_is_llvm(place.type))
@@ -276,27 +276,27 @@ static void add_function(struct place place)
         shape_add_slot(place, follow_llvm_function)->fields[0] = buffer.type->bytes;
 }
 
-static void add_array(struct place place)
+static void add_array(struct value_place place)
 {
     shape_add(place_part(place, either_field(place.type, "_M_elems", "__elems_")));
 }
 
-static void add_adaptor(struct place place)
+static void add_adaptor(struct value_place place)
 {
     shape_add(place_part(place, type_field(place.type, "c")));
 }
 
-static void add_atomic(struct place place)
+static void add_atomic(struct value_place place)
 {
     shape_add(place_part(place, (struct member){.type = type_argument(place.type, 0)}));
 }
 
-static void add_reference_wrapper(struct place place)
+static void add_reference_wrapper(struct value_place place)
 {
     shape_add(place_part(place, either_field(place.type, "_M_data", "__f_")));
 }
 
-static void add_view(struct place place)
+static void add_view(struct value_place place)
 {
     struct member data = either_field(place.type, "_M_str", "__data");
     shape_add(place_part(place, data.type ? data : either_field(place.type, "_M_ptr", "__data_")));
@@ -324,7 +324,7 @@ static const struct cxx_class wrappers[] = {
     {0},
 };
 
-static bool add_listed(struct place place, const char *name, const struct cxx_class *class)
+static bool add_listed(struct value_place place, const char *name, const struct cxx_class *class)
 {
     while (class->name && !starts_with(name, class->name))
         class ++;
@@ -342,7 +342,7 @@ static bool is_iterator(struct type *type)
     return memmem(name, strcspn(name, "<"), "_iter", strlen("_iter"));
 }
 
-bool cxx_add(struct place place)
+bool cxx_add(struct value_place place)
 {
     const char *name = cxx_standard_name(place.type);
     return name && (add_listed(place, name, cxx_containers) || add_listed(place, name, wrappers) ||

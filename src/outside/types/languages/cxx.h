@@ -4,7 +4,7 @@
 #include "types/shape.h"
 
 /** Adds the slots of a standard class. False if it is to be read as any other struct. */
-bool cxx_add(struct place place);
+bool cxx_add(struct value_place place);
 
 /** The name of a member in a path. */
 const char *cxx_member_name(struct type *owner, const char *name);
@@ -12,7 +12,7 @@ const char *cxx_member_name(struct type *owner, const char *name);
 /** A standard class, and how to add its slots. Lists of them end with a null name. */
 struct cxx_class {
     const char *name;
-    void (*add)(struct place place);
+    void (*add)(struct value_place place);
 };
 
 extern const struct cxx_class cxx_containers[];

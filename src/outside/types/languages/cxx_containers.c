@@ -17,7 +17,7 @@ static uint64_t field_offset(struct type *type, const char *gnu, const char *llv
     return field.type ? field.offset : UINT64_MAX;
 }
 
-static void add_container(struct place place, follow_function *follow, uint64_t field)
+static void add_container(struct value_place place, follow_function *follow, uint64_t field)
 {
     if (field != UINT64_MAX && type_argument(place.type, 0))
         shape_add_slot(place, follow)->fields[0] = field;
@@ -48,7 +48,7 @@ static void follow_string(struct walk *walk, struct slot *slot, struct spot spot
     storage_own(walk, slot, spot, field, slot->view, (struct range){0, length});
 }
 
-static void add_string(struct place place)
+static void add_string(struct value_place place)
 {
     struct slot *slot = shape_add_slot(place, follow_string);
     slot->fields[1] = cxx_is_llvm(place.type);
@@ -70,7 +70,7 @@ static void follow_bits(struct walk *walk, struct slot *slot, struct spot spot)
     storage_own(walk, slot, spot, slot->fields[0], buffer_view(walk, slot), (struct range){0});
 }
 
-static void add_vector(struct place place)
+static void add_vector(struct value_place place)
 {
     bool is_bits = starts_with(cxx_standard_name(place.type), "vector<bool,");
     add_container(place, is_bits ? follow_bits : follow_vector,
@@ -90,7 +90,7 @@ static void own_chunks(struct walk *walk, struct slot *slot, struct spot spot, s
     uint32_t object = storage_own(walk, slot, spot, slot->fields[0], map_view, (struct range){0});
     if (object == NO_INDEX)
         return;
-    struct source map = walk_source(walk, object);
+    struct edge_source map = walk_source(walk, object);
     struct slot entry = {.bytes = 8, .text = TEXT_NOTHING};
     uint64_t at = chunks.first_entry - map.address;
     for (uint64_t start = 0; start <= chunks.used.end && at < map.bytes;
@@ -155,7 +155,7 @@ static void follow_llvm_deque(struct walk *walk, struct slot *slot, struct spot 
     own_chunks(walk, slot, spot, (struct chunks){words[FIRST_ENTRY], per_chunk * stride, used});
 }
 
-static void add_deque(struct place place)
+static void add_deque(struct value_place place)
 {
     add_container(place, cxx_is_llvm(place.type) ? follow_llvm_deque : follow_gnu_deque,
                   field_offset(place.type, "_M_map", "__map_"));
@@ -173,7 +173,7 @@ static struct view *node_view(struct walk *walk, struct type *container, struct 
     struct view *view = storage_view(walk, container, ROLE_NODE, "node");
     if (view->shape)
         return view;
-    struct place node = shape_start(walk);
+    struct value_place node = shape_start(walk);
     node.type = container;
     view->shape = node.shape;
     storage_add_links(node, layout.field, layout.count, layout.nodes);
@@ -218,23 +218,24 @@ static struct view *hash_nodes(struct walk *walk, struct type *container)
     return node_view(walk, container, (struct node_layout){header_bytes, 0, 1, hash_nodes});
 }
 
-static void add_links(struct place place, uint64_t field, unsigned count, view_function *nodes)
+static void add_links(struct value_place place, uint64_t field, unsigned count,
+                      view_function *nodes)
 {
     if (field != UINT64_MAX)
         storage_add_links(place, field, count, nodes);
 }
 
-static void add_list(struct place place)
+static void add_list(struct value_place place)
 {
     add_links(place, field_offset(place.type, "_M_next", "__prev_"), 2, list_nodes);
 }
 
-static void add_forward_list(struct place place)
+static void add_forward_list(struct value_place place)
 {
     add_links(place, field_offset(place.type, "_M_next", "__next_"), 1, forward_nodes);
 }
 
-static void add_tree(struct place place)
+static void add_tree(struct value_place place)
 {
     add_links(place, field_offset(place.type, "_M_parent", "__begin_node_"),
               cxx_is_llvm(place.type) ? 2 : 3, tree_nodes);
@@ -245,7 +246,7 @@ static void follow_buckets(struct walk *walk, struct slot *slot, struct spot spo
 {
     struct view *view = storage_view(walk, slot->type, ROLE_INDEX, "buckets");
     if (!view->shape) {
-        struct place bucket = shape_start(walk);
+        struct value_place bucket = shape_start(walk);
         bucket.type = slot->type;
         storage_add_links(bucket, 0, 1, hash_nodes);
         view->shape = bucket.shape;
@@ -256,7 +257,7 @@ static void follow_buckets(struct walk *walk, struct slot *slot, struct spot spo
         storage_own_elements(walk, slot, spot, slot->fields[0], view, count);
 }
 
-static void add_hash_table(struct place place)
+static void add_hash_table(struct value_place place)
 {
     uint64_t buckets = field_offset(place.type, "_M_buckets", "__bucket_list_");
     add_container(place, follow_buckets, buckets);

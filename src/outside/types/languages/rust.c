@@ -24,7 +24,7 @@ const char *rust_member_name(struct type *owner, const char *name)
 }
 
 /* Adds a slot with the offsets of up to three fields, if the type has them all. */
-static struct slot *add_with_fields(struct place place, follow_function *follow,
+static struct slot *add_with_fields(struct value_place place, follow_function *follow,
                                     const char *const names[3])
 {
     uint64_t offsets[3] = {0};
@@ -58,7 +58,7 @@ static void follow_vec(struct walk *walk, struct slot *slot, struct spot spot)
     storage_own_elements(walk, slot, spot, slot->fields[0], buffer_view(walk, slot), length);
 }
 
-static void add_vec(struct place place)
+static void add_vec(struct value_place place)
 {
     add_with_fields(place, follow_vec, (const char *[3]){"pointer", "len"});
 }
@@ -82,7 +82,7 @@ static void follow_deque(struct walk *walk, struct slot *slot, struct spot spot)
         visit_vector_push(&walk->stack, (struct visit){object, view->number, wrapped});
 }
 
-static void add_deque(struct place place)
+static void add_deque(struct value_place place)
 {
     uint64_t capacity = type_field(place.type, "cap").offset;
     struct slot *slot =
@@ -93,8 +93,8 @@ static void add_deque(struct place place)
 
 /* The extent starts at the control bytes, and is as long as there are buckets. The buckets lie
  * before the control bytes, in reverse. */
-static void visit_table(struct walk *walk, const struct source *source, const struct view *view,
-                        struct range extent)
+static void visit_table(struct walk *walk, const struct edge_source *source,
+                        const struct view *view, struct range extent)
 {
     for (uint32_t edge = 0; source_edge_at(source, edge) < extent.start;) {
         uint64_t bucket = (extent.start - 1 - source_edge_at(source, edge)) / view->stride, control;
@@ -120,7 +120,7 @@ static void follow_table(struct walk *walk, struct slot *slot, struct spot spot)
         struct view *view = slot->view = storage_view(walk, slot->type, ROLE_BUFFER, "table");
         struct type *entry = type_argument(type_field(slot->type, "table").type, 0);
         if (entry && entry->bytes && !view->shape) {
-            struct place start = shape_start(walk);
+            struct value_place start = shape_start(walk);
             storage_add_entry(start, type_field(entry, "__0"),
                               unless_unit(type_field(entry, "__1")));
             view->shape = start.shape;
@@ -134,7 +134,7 @@ static void follow_table(struct walk *walk, struct slot *slot, struct spot spot)
         storage_own(walk, slot, spot, slot->fields[0], slot->view, (struct range){0, mask + 1});
 }
 
-static void add_table(struct place place)
+static void add_table(struct value_place place)
 {
     add_with_fields(place, follow_table, (const char *[3]){"ctrl", "bucket_mask"});
 }
@@ -143,8 +143,8 @@ static void add_table(struct place place)
  * goes on with its children. Its shape has a slot for each array, and its extent ends at its
  * height.
  */
-static void visit_btree(struct walk *walk, const struct source *source, const struct view *view,
-                        struct range extent)
+static void visit_btree(struct walk *walk, const struct edge_source *source,
+                        const struct view *view, struct range extent)
 {
     uint64_t length;
     if (!walk_read(walk, source, view->shape->slots.items->fields[0], 2, &length))
@@ -162,7 +162,7 @@ static void visit_btree(struct walk *walk, const struct source *source, const st
     }
 }
 
-static void add_btree_array(struct place node, const char *name, struct type *element,
+static void add_btree_array(struct value_place node, const char *name, struct type *element,
                             uint32_t text)
 {
     struct member array = type_field(node.type, name);
@@ -192,7 +192,7 @@ static struct view *btree_nodes(struct walk *walk, struct type *map)
     struct view *view = storage_view(walk, map, ROLE_NODE, "node");
     if (view->shape)
         return view;
-    struct place node = shape_start(walk);
+    struct value_place node = shape_start(walk);
     view->shape = node.shape;
     node.type = type_argument(type_field(optional_field(map, "root"), "node").type, 0);
     struct type *value = unless_unit((struct member){.type = type_argument(node.type, 1)}).type;
@@ -216,7 +216,7 @@ static void follow_btree(struct walk *walk, struct slot *slot, struct spot spot)
         storage_own(walk, slot, spot, slot->fields[0], slot->view, (struct range){0, height});
 }
 
-static void add_btree(struct place place)
+static void add_btree(struct value_place place)
 {
     struct type *root = optional_field(place.type, "root");
     uint64_t offset = type_field(place.type, "root").offset;
@@ -234,7 +234,7 @@ static struct view *list_nodes(struct walk *walk, struct type *list)
     struct type *type = type_argument(optional_field(list, "head"), 0);
     if (view->shape || !type)
         return view;
-    struct place node = shape_start(walk);
+    struct value_place node = shape_start(walk);
     node.type = list;
     view->shape = node.shape;
     view->stride = type->bytes;
@@ -244,7 +244,7 @@ static struct view *list_nodes(struct walk *walk, struct type *list)
     return view;
 }
 
-static void add_list(struct place place)
+static void add_list(struct value_place place)
 {
     storage_add_links(place, type_field(place.type, "head").offset, 1, list_nodes);
     storage_add_links(place, type_field(place.type, "tail").offset, 1, list_nodes);
@@ -264,7 +264,7 @@ static struct range once_done(struct type *type)
     return (struct range){0, 1};
 }
 
-static void add_once(struct place place)
+static void add_once(struct value_place place)
 {
     struct member once = type_field(place.type, "once"), value = {0};
     VECTOR_EACH (member, type_members(place.type))
@@ -275,7 +275,7 @@ static void add_once(struct place place)
 }
 
 /* Static storage is zeros until its value is made, so it needs no test. */
-static void add_lazy_static(struct place place)
+static void add_lazy_static(struct value_place place)
 {
     VECTOR_EACH (member, type_members(place.type)) {
         struct member part = *member;
@@ -287,7 +287,7 @@ static void add_lazy_static(struct place place)
 
 static const struct {
     const char *name;
-    void (*add)(struct place place);
+    void (*add)(struct value_place place);
 } standard_types[] = {
     {"alloc::vec::Vec<", add_vec},
     {"alloc::string::String", add_vec},
@@ -304,7 +304,7 @@ static const struct {
     {"lazy_static::lazy::Lazy<", add_lazy_static},
 };
 
-bool rust_add(struct place place)
+bool rust_add(struct value_place place)
 {
     const char *name = type_name(place.type);
     if (rust_add_pointer(place))

@@ -4,10 +4,10 @@
 #include "types/shape.h"
 
 /** Adds the slots of a pointer or a standard type. False if it is to be read as any other. */
-bool rust_add(struct place place);
+bool rust_add(struct value_place place);
 
 /** The same for references, raw pointers, Box, Rc, Arc and Weak alone. */
-bool rust_add_pointer(struct place place);
+bool rust_add_pointer(struct value_place place);
 
 /** The name of a field or variant in a path. NULL for those of the standard library, which a user
  *  never writes: `Mutex<Option<Box<T>>>` adds nothing. */

@@ -16,7 +16,7 @@ enum form {
 /* What a pointer, thin or wide, leads to. */
 struct referent {
     enum form form;
-    enum hold hold;
+    enum pointer_hold hold;
     bool has_counts;      /* they come before the value */
     struct type *pointer; /* the thin one */
     bool has_type;
@@ -80,7 +80,8 @@ static void follow_pointer(struct walk *walk, struct slot *slot, struct spot spo
 }
 
 /* @type is a pointer, or the struct that rustc writes for a wide one. */
-static bool add_pointer(struct place place, struct type *type, enum hold hold, bool has_counts)
+static bool add_pointer(struct value_place place, struct type *type, enum pointer_hold hold,
+                        bool has_counts)
 {
     struct referent referent = {ONE_VALUE, hold, has_counts, .pointer = type};
     if (!type)
@@ -98,7 +99,7 @@ static bool add_pointer(struct place place, struct type *type, enum hold hold, b
     return true;
 }
 
-bool rust_add_pointer(struct place place)
+bool rust_add_pointer(struct value_place place)
 {
     const char *name = type_name(place.type);
     bool is_weak = starts_with(name, "alloc::rc::Weak<") || starts_with(name, "alloc::sync::Weak<");

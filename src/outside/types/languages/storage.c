@@ -13,13 +13,13 @@ uint32_t storage_array_name(struct walk *walk, struct type *element)
     return cache->name;
 }
 
-static void visit_elements(struct walk *walk, const struct source *source, const struct view *view,
-                           struct range extent)
+static void visit_elements(struct walk *walk, const struct edge_source *source,
+                           const struct view *view, struct range extent)
 {
     walk_elements(walk, source, view->shape, view->stride, extent);
 }
 
-struct view *storage_array_view(struct walk *walk, struct type *element, enum role role)
+struct view *storage_array_view(struct walk *walk, struct type *element, enum view_role role)
 {
     struct view *view = walk_view(walk, element, role, 0);
     if (!view->rank) {
@@ -32,7 +32,7 @@ struct view *storage_array_view(struct walk *walk, struct type *element, enum ro
     return view;
 }
 
-struct view *storage_view(struct walk *walk, struct type *container, enum role role,
+struct view *storage_view(struct walk *walk, struct type *container, enum view_role role,
                           const char *part)
 {
     struct view *view = walk_view(walk, container, role, 0);
@@ -49,7 +49,7 @@ struct view *storage_view(struct walk *walk, struct type *container, enum role r
 uint32_t storage_own(struct walk *walk, const struct slot *slot, struct spot spot, uint64_t field,
                      const struct view *view, struct range extent)
 {
-    const struct source *source = spot.source;
+    const struct edge_source *source = spot.source;
     uint32_t first = spot_edge(spot, field);
     if (first == NO_INDEX)
         return NO_INDEX;
@@ -80,7 +80,7 @@ uint32_t storage_own_elements(struct walk *walk, const struct slot *slot, struct
 /* The last node may lead back to the container itself, at the start of the block that holds it. */
 static void follow_link(struct walk *walk, struct slot *slot, struct spot spot)
 {
-    const struct source *source = spot.source;
+    const struct edge_source *source = spot.source;
     if (!slot->view)
         slot->view = slot->find_view(walk, slot->type);
     uint32_t object = edge_object(source->edges[spot.edge]);
@@ -96,7 +96,8 @@ static void follow_link(struct walk *walk, struct slot *slot, struct spot spot)
     source->labels[spot.edge] = slot->text;
 }
 
-void storage_add_links(struct place place, uint64_t field, unsigned count, view_function *nodes)
+void storage_add_links(struct value_place place, uint64_t field, unsigned count,
+                       view_function *nodes)
 {
     for (unsigned i = 0; i < count; i++) {
         struct slot *slot = shape_add_slot(place, follow_link);
@@ -106,7 +107,7 @@ void storage_add_links(struct place place, uint64_t field, unsigned count, view_
     }
 }
 
-void storage_add_entry(struct place start, struct member key, struct member value)
+void storage_add_entry(struct value_place start, struct member key, struct member value)
 {
     bool is_rust = key.type && key.type->dialect == DIALECT_RUST;
     start.text =
