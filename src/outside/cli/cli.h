@@ -1,7 +1,6 @@
 /* What the commands share. Each command is a file that defines one `struct command`. */
 #pragma once
 
-#include <getopt.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -13,15 +12,23 @@ enum {
 struct command {
     const char *name;
     const char *summary; /* one line, for `dowse --help` */
-    const char *help;    /* usage, options and examples */
+    /* Its own help is these, with the options after the first. */
+    const char *help, *notes /* or NULL */, *examples;
+    bool runs_program; /* the first operand ends the options */
     /** argv[0] is the command's name. Returns the exit status. */
     int (*main)(int argc, char **argv);
 };
 
-/** The next option, as getopt_long gives it. Serves `-h` and `--help`, and ends the process on an
- *  unknown option or a missing value. A leading '+' in @letters stops at the first operand. */
-int cli_next_option(const struct command *command, int argc, char **argv, const char *letters,
-                    const struct option *options);
+extern const struct command recover_command;
+extern const struct command run_command, check_command, usage_command, valgrind_command;
+extern const struct command errors_command, advice_command;
+extern const struct command calls_command, costs_command;
+extern const struct command snapshot_command, watch_command;
+extern const struct command report_command, top_command, leaks_command;
+extern const struct command why_command, holders_command, census_command, diff_command;
+extern const struct command explore_command, thunks_command, duplicates_command, pinned_command;
+extern const struct command html_command, export_command, merge_command;
+extern const struct command sym_command, demangle_command;
 
 /** Prints the complaint and where to find help, and exits with EXIT_USAGE. */
 _Noreturn void cli_usage_error(const struct command *command, const char *format, ...)
@@ -33,24 +40,8 @@ bool cli_is_number(const char *text);
 /** An @error, which may be NULL, is a usage error. */
 void cli_check_usage(const struct command *command, struct error *error);
 
-/** The decimal value of @option. Outside @least to @most it is a usage error. */
-uint64_t cli_number(const struct command *command, const char *option, const char *text,
-                    uint64_t least, uint64_t most);
-
-/** The same for a number of bytes, which may have a unit: 512k. */
-uint64_t cli_size(const struct command *command, const char *option, const char *text,
-                  uint64_t least, uint64_t most);
-
-/** A time in microseconds, from seconds such as "0.5", or with a unit: ms, s, m or h. Anything
- * else, or less than a millisecond, is a usage error that says what @option @takes. */
-uint64_t cli_duration(const struct command *command, const char *option, const char *text,
-                      const char *takes);
-
-/** The place of @text in @choices, which end with NULL. Any other text is a usage error. */
-unsigned cli_choice(const struct command *command, const char *option, const char *text,
-                    const char *const *choices);
-
-/** Prints and destroys @error. Returns the exit status: 0 for NULL, otherwise 1. */
+/** Ends any progress line, and prints and destroys @error. Returns the exit status: 0 for NULL,
+ *  otherwise 1. */
 int cli_finish(struct error *error);
 
 /** Whether @stream is a terminal and NO_COLOR is unset. */

@@ -2,17 +2,6 @@
 
 #include <string.h>
 
-extern const struct command recover_command;
-extern const struct command run_command, check_command, usage_command, valgrind_command;
-extern const struct command errors_command, advice_command;
-extern const struct command calls_command, costs_command;
-extern const struct command snapshot_command, watch_command;
-extern const struct command report_command, top_command, leaks_command;
-extern const struct command why_command, holders_command, census_command, diff_command;
-extern const struct command explore_command, thunks_command, duplicates_command, pinned_command;
-extern const struct command html_command, export_command, merge_command;
-extern const struct command sym_command, demangle_command;
-
 // clang-format off
 const struct command *const commands[] = {
     &run_command,

@@ -1,6 +1,5 @@
 #include "cli/diff_costs.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "analysis/costs/cost_changes.h"
@@ -14,23 +13,14 @@ enum {
     COLUMNS = 15
 };
 
-double diff_costs_parse_limit(const struct command *command, const char *text)
-{
-    char *end;
-    double percent = strtod(text, &end);
-    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(percent) || percent < 0)
-        cli_usage_error(command, "--fail-above takes a percentage, such as 2 or 0.5%%, not '%s'",
-                        text);
-    return percent;
-}
-
 static void side_init(struct cost_side *side, const struct reading *reading)
 {
     *side = (struct cost_side){.recording = reading->recording};
     SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
     if (reading->filter)
-        reading_check_usage(reading, cost_selection_init(&selection, reading->recording,
-                                                         reading->filter, NULL, GRAIN_FUNCTION));
+        cli_check_usage(reading->command,
+                        cost_selection_init(&selection, reading->recording, reading->filter, NULL,
+                                            GRAIN_FUNCTION));
     struct cost_query query = {
         .grain = GRAIN_FUNCTION, .instructions = selection.instructions, .calls = selection.calls};
     cost_rows_build(reading->recording, &query, &side->rows);

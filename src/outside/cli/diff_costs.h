@@ -3,9 +3,6 @@
 
 #include "cli/reading.h"
 
-/** The value of --fail-above, in per cent. Anything else is a usage error. */
-double diff_costs_parse_limit(const struct command *command, const char *text);
-
 /** Prints the comparison. It is an error if the total has grown by more than @most_percent, unless
  *  that is negative. */
 struct error *diff_costs(const struct reading *old, const struct reading *new, double most_percent);

@@ -190,11 +190,14 @@ static struct error *go_up(struct explorer *explorer, struct page *page, const c
     return NULL;
 }
 
-static struct error *refuse(const char *verb, struct error *lack)
+/* Prepares the @fields. If the snapshot cannot answer one, the error begins "cannot @verb". */
+static struct error *require(struct explorer *explorer, uint32_t fields, const char *verb)
 {
-    struct error *error = error_new("cannot %s %s", verb, lack->message);
-    error_destroy(lack);
-    return error;
+    struct error *error = inspection_prepare(explorer->inspection, 0, fields);
+    if (error)
+        return error;
+    AUTO(error_destroy) struct error *lack = inspection_check(explorer->inspection, fields);
+    return lack ? error_new("cannot %s %s", verb, lack->message) : NULL;
 }
 
 /* An empty @text leaves @out as it is. */
@@ -205,12 +208,11 @@ static struct error *select_objects(struct explorer *explorer, const char *text,
     if (!*text)
         return NULL;
     struct error *error = filter_parse(text, &filter);
-    if (error || (error = inspection_prepare(explorer->inspection, 0, filter->fields)))
-        return error;
-    if ((error = inspection_check(explorer->inspection, filter->fields)))
-        return refuse("filter by", error);
-    *out = inspection_select(explorer->inspection, filter);
-    return NULL;
+    if (!error)
+        error = require(explorer, filter->fields, "filter by");
+    if (!error)
+        *out = inspection_select(explorer->inspection, filter);
+    return error;
 }
 
 static struct error *find(struct explorer *explorer, struct page *page, const char *operand)
@@ -266,10 +268,10 @@ static struct error *print_census(struct explorer *explorer, struct page *page, 
     struct error *error = inspecting_parse_keys(keys, &census);
     if (!census.key_count)
         census.fields[census.key_count++] = inspection_default_key(explorer->inspection);
-    if (error || (error = inspection_prepare(explorer->inspection, 0, census_fields(&census))))
+    if (!error)
+        error = require(explorer, census_fields(&census), "group by");
+    if (error)
         return error;
-    if ((error = inspection_check(explorer->inspection, census_fields(&census))))
-        return refuse("group by", error);
     census_add_objects(&census, explorer->inspection, counted);
     census_rank(&census);
     census_text(page, &census, MOST_ROWS);

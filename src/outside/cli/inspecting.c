@@ -29,7 +29,6 @@ struct error *inspecting_require(const struct reading *reading, struct inspectio
     struct error *error = inspection_prepare(inspection, 0, fields);
     if (error || !(error = inspection_check(inspection, fields)))
         return error;
-    progress_end();
     cli_usage_error(reading->command, "cannot %s %s.", verb, error->message);
 }
 
@@ -95,17 +94,28 @@ struct error *inspecting_parse_keys(char *text, struct census *census)
     return NULL;
 }
 
-int inspecting_finish(struct error *error)
+void inspecting_take_keys(void *census, struct cli_value value)
 {
-    progress_end();
-    return cli_finish(error);
+    cli_check_usage(value.command, inspecting_parse_keys(value.text, census));
 }
 
-int inspecting_main(const struct command *command, int argc, char **argv,
-                    const struct option *options, struct error *(*answer)(const struct reading *))
+void inspecting_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own)
 {
-    SCOPED(reading_deinit) struct reading reading = {.command = command};
-    reading_next_option(&reading, argc, argv, options);
-    struct error *error = reading_open(&reading, argc, argv);
-    return inspecting_finish(error ? error : answer(&reading));
+    const struct cli_option options[] = {
+        reading_limit_option(reading, NULL), reading_snapshot_option(reading), {.group = own}, {0}};
+    reading_parse(reading, argc, argv, options);
+}
+
+int inspecting_answer(struct reading *reading, int argc, char **argv, unsigned parts,
+                      struct error *(*answer)(const struct reading *, struct inspection *,
+                                              const uint64_t *selected))
+{
+    SCOPED(inspection_deinit) struct inspection inspection = {0};
+    SCOPED(selection_deinit) struct selection selection = {0};
+    struct error *error = reading_open(reading, argc, argv);
+    if (!error)
+        error = inspecting_open(reading, &inspection, parts);
+    if (!error)
+        error = inspecting_select(reading, &inspection, reading->filter, &selection);
+    return cli_finish(error ? error : answer(reading, &inspection, selection.objects));
 }

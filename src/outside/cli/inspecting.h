@@ -5,19 +5,6 @@
 #include "cli/reading.h"
 #include "report/snapshot/snapshot_page.h"
 
-/* clang-format off */
-#define INSPECTING_OPTIONS                                  \
-    READING_OPTIONS,                                        \
-    SNAPSHOT_OPTION,                                        \
-    {"limit", required_argument, NULL, OPTION_LIMIT}
-
-#define WHERE_OPTION {"where", required_argument, NULL, OPTION_WHERE}
-/* clang-format on */
-
-#define INSPECTING_HELP                                                                  \
-    "  --limit N|all    Show the N largest; JSON is complete without it\n" SNAPSHOT_HELP \
-        READING_HELP
-
 #define OBJECT_FIELDS_HELP                                                           \
     "  size address retained holder leak type      of any object\n"                  \
     "  site module thread src era age              of a process under 'dowse run'\n" \
@@ -52,9 +39,14 @@ struct json inspecting_json(const struct inspection *inspection);
 /** Adds the keys of a --by, which are fields, with commas between. */
 struct error *inspecting_parse_keys(char *text, struct census *census);
 
-/** Ends the progress line, and then does as cli_finish. */
-int inspecting_finish(struct error *error);
+/** A `take` for --by, which does that to a census. */
+void inspecting_take_keys(void *census, struct cli_value value);
 
-/** All of a command that takes one recording and has no option of its own. */
-int inspecting_main(const struct command *command, int argc, char **argv,
-                    const struct option *options, struct error *(*answer)(const struct reading *));
+/** As reading_parse, with --limit and --snapshot too. @own may be NULL. */
+void inspecting_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own);
+
+/** Opens the only operand's snapshot with its @parts, and asks for the @answer about the objects
+ *  that --where selects, which are NULL for all. Returns the exit status. */
+int inspecting_answer(struct reading *reading, int argc, char **argv, unsigned parts,
+                      struct error *(*answer)(const struct reading *, struct inspection *,
+                                              const uint64_t *selected));

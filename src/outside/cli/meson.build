@@ -7,6 +7,6 @@ sources += files(
   'commands/recover.c', 'commands/report.c', 'commands/run.c', 'commands/snapshot.c',
   'commands/sym.c', 'commands/thunks.c', 'commands/top.c', 'commands/usage.c',
   'commands/valgrind.c', 'commands/watch.c', 'commands/why.c',
-  'diff_costs.c', 'explorer.c', 'inspecting.c', 'progress.c', 'reading.c', 'recorder.c',
-  'series.c', 'valgrind_options.c',
+  'diff_costs.c', 'explorer.c', 'inspecting.c', 'options.c', 'progress.c', 'reading.c',
+  'recorder.c', 'series.c', 'valgrind_options.c',
 )

@@ -10,57 +10,73 @@
 #include "recording/file.h"
 #include "recording/output.h"
 
-void reading_check_usage(const struct reading *reading, struct error *error)
-{
-    cli_check_usage(reading->command, error);
-}
-
-void reading_parse_filter(struct reading *reading, const char *text)
-{
-    reading_check_usage(reading, filter_parse(text, &reading->filter));
-}
-
-int reading_next_option(struct reading *reading, int argc, char **argv,
-                        const struct option *options)
+struct cli_option reading_by_option(struct reading *reading, const char *help)
 {
     static const char *const grains[] = {"stack", "function", "line", "module", NULL};
-    const struct command *command = reading->command;
-    for (;;) {
-        int option = cli_next_option(command, argc, argv, "", options);
-        switch (option) {
-        case OPTION_JSON:
-            reading->json = true;
-            break;
-        case OPTION_ALL_FRAMES:
-            reading->style.all_frames = true;
-            break;
-        case OPTION_BY:
-            reading->grouping.grain = cli_choice(command, "--by", optarg, grains);
-            break;
-        case OPTION_DEPTH:
-            reading->grouping.depth = cli_number(command, "--depth", optarg, 1, INT32_MAX);
-            break;
-        case OPTION_WHERE:
-            if (reading->filter)
-                cli_usage_error(command, "give --where once, and join filters with 'and' or 'or'");
-            reading_parse_filter(reading, optarg);
-            break;
-        case OPTION_PROCESS:
-            reading->style.process = optarg;
-            break;
-        case OPTION_SNAPSHOT:
-            reading->snapshot_option = optarg;
-            break;
-        case OPTION_LIMIT:
-            reading->has_limit = true;
-            reading->limit = strcmp(optarg, "all") == 0
-                                 ? SIZE_MAX
-                                 : cli_number(command, "--limit", optarg, 0, UINT32_MAX);
-            break;
-        default:
-            return option;
-        }
-    }
+    return (struct cli_option){"--by KEY",
+                               help ?: "Group by stack (the default), function, line or module",
+                               .choice = &reading->grouping.grain, .choices = grains};
+}
+
+struct cli_option reading_depth_option(struct reading *reading, const char *help)
+{
+    return (struct cli_option){
+        "--depth N", help ?: "Group by N frames, from the first that is not the runtime's",
+        .count = &reading->grouping.depth, .least = 1, .most = INT32_MAX};
+}
+
+static void take_filter(void *into, struct cli_value value)
+{
+    struct filter **filter = into;
+    if (*filter)
+        cli_usage_error(value.command, "give --where once, and join filters with 'and' or 'or'");
+    cli_check_usage(value.command, filter_parse(value.text, filter));
+}
+
+struct cli_option reading_where_option(struct reading *reading, const char *help)
+{
+    return (struct cli_option){
+        "--where FILTER", help ?: "Only what matches, such as 'site ~ parse and not thread = 1'",
+        .take = take_filter, .into = &reading->filter};
+}
+
+static void take_limit(void *limit, struct cli_value value)
+{
+    *(size_t *)limit =
+        strcmp(value.text, "all") == 0 ? SIZE_MAX : options_count(value, 0, UINT32_MAX);
+}
+
+struct cli_option reading_limit_option(struct reading *reading, const char *help)
+{
+    return (struct cli_option){
+        "--limit N|all", help ?: "Show the N largest; JSON is complete without it",
+        .flag = &reading->has_limit, .take = take_limit, .into = &reading->limit};
+}
+
+struct cli_option reading_snapshot_option(struct reading *reading)
+{
+    return (struct cli_option){"--snapshot N",
+                               "Which of several: a number, first, last, peak or exit; also FILE@N",
+                               .text = &reading->snapshot_option};
+}
+
+struct cli_option reading_process_option(struct reading *reading)
+{
+    return (struct cli_option){"--process WHICH",
+                               "In a merged recording, one process: its rank, file or ID",
+                               .text = &reading->style.process};
+}
+
+void reading_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own)
+{
+    const struct cli_option options[] = {
+        {.group = own},
+        reading_process_option(reading),
+        {"--all-frames", "Show runtime and allocator frames, and whole names and paths",
+         .flag = &reading->style.all_frames},
+        {"--json", "Print JSON", .flag = &reading->json},
+        {0}};
+    options_parse(reading->command, argc, argv, options);
 }
 
 static struct error *choose_snapshot(struct reading *reading, const char *choice)
@@ -132,8 +148,8 @@ struct error *reading_load(struct reading *reading, const char *operand)
     reading->style.path = reading->operand;
     reading->style.colour = cli_wants_colour(stdout);
     const char *name = reading->style.path;
-    if (reading->takes_processes && *name && strlen(name) < 10 &&
-        !name[strspn(name, "0123456789")] && access(name, F_OK) != 0)
+    if (reading->takes_processes && cli_is_number(name) && strlen(name) < 10 &&
+        access(name, F_OK) != 0)
         return live_open(atoi(name), &reading->live);
     struct error *error = load_recording_or_profile(file, &reading->recording);
     if (!error && reading->style.process)
@@ -172,8 +188,8 @@ struct error *reading_open(struct reading *reading, int argc, char **argv)
 void reading_bind_filter(struct reading *reading, uint32_t answerable)
 {
     if (reading->filter)
-        reading_check_usage(reading, matcher_create(reading->filter, reading->recording, answerable,
-                                                    &reading->matcher));
+        cli_check_usage(reading->command, matcher_create(reading->filter, reading->recording,
+                                                         answerable, &reading->matcher));
 }
 
 bool reading_selects(const struct reading *reading, uint32_t site, struct amount amount,

@@ -3,49 +3,8 @@
 
 #include "analysis/filter/matcher.h"
 #include "analysis/sites/groups.h"
-#include "cli/cli.h"
+#include "cli/options.h"
 #include "report/style.h"
-
-enum {
-    OPTION_JSON = 256,
-    OPTION_ALL_FRAMES,
-    OPTION_BY,
-    OPTION_DEPTH,
-    OPTION_WHERE,
-    OPTION_LIMIT,
-    OPTION_SNAPSHOT,
-    OPTION_PROCESS,
-    OPTION_FIRST_FREE /* for a command's own */
-};
-
-/* clang-format off */
-#define READING_OPTIONS                                     \
-    {"json", no_argument, NULL, OPTION_JSON},               \
-    {"process", required_argument, NULL, OPTION_PROCESS},   \
-    {"all-frames", no_argument, NULL, OPTION_ALL_FRAMES}
-
-#define LISTING_OPTIONS                                     \
-    {"by", required_argument, NULL, OPTION_BY},             \
-    {"depth", required_argument, NULL, OPTION_DEPTH},       \
-    {"where", required_argument, NULL, OPTION_WHERE},       \
-    {"limit", required_argument, NULL, OPTION_LIMIT}
-
-#define SNAPSHOT_OPTION {"snapshot", required_argument, NULL, OPTION_SNAPSHOT}
-/* clang-format on */
-
-#define SNAPSHOT_HELP \
-    "  --snapshot N     Which of several: a number, first, last, peak or exit; also FILE@N\n"
-
-#define READING_HELP                                                                    \
-    "  --process WHICH  In a merged recording, one process: its rank, file or ID\n"     \
-    "  --all-frames     Show runtime and allocator frames, and whole names and paths\n" \
-    "  --json           Print JSON\n"
-
-#define LISTING_HELP                                                                    \
-    "  --by KEY         Group by stack (the default), function, line or module\n"       \
-    "  --depth N        Group by N frames, from the first that is not the runtime's\n"  \
-    "  --where FILTER   Only what matches, such as 'site ~ parse and not thread = 1'\n" \
-    "  --limit N|all    Show the N largest; JSON is complete without it\n"
 
 /** Fill in the first two members and leave the rest zeroed. */
 struct reading {
@@ -66,15 +25,16 @@ struct reading {
     size_t snapshot; /* an index, if the recording has snapshots or censuses; by default the last */
 };
 
-/** Serves the options above, and returns the next of the command's own, or -1 at the end. */
-int reading_next_option(struct reading *reading, int argc, char **argv,
-                        const struct option *options);
+/** Serves the command's @own options, and --process, --all-frames and --json. */
+void reading_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own);
 
-/** An @error, which may be NULL, is a usage error. */
-void reading_check_usage(const struct reading *reading, struct error *error);
-
-/** As --where does. */
-void reading_parse_filter(struct reading *reading, const char *text);
+/** Rows for the tables of the commands that take them. A NULL @help is the usual sentence. */
+struct cli_option reading_by_option(struct reading *reading, const char *help);
+struct cli_option reading_depth_option(struct reading *reading, const char *help);
+struct cli_option reading_where_option(struct reading *reading, const char *help);
+struct cli_option reading_limit_option(struct reading *reading, const char *help);
+struct cli_option reading_snapshot_option(struct reading *reading);
+struct cli_option reading_process_option(struct reading *reading);
 
 /** Loads FILE, or FILE@N where no file has that whole name. */
 struct error *reading_load(struct reading *reading, const char *operand);

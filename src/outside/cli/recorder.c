@@ -37,35 +37,49 @@ struct recorder recorder_defaults(const struct command *command)
     };
 }
 
-unsigned recorder_leak_kinds(const struct command *command, const char *option, char *list)
+void recorder_take_leak_kinds(void *kinds, struct cli_value value)
 {
     static const char *const names[] = {"definite", "indirect", "possible", "reachable",
                                         "all",      "none",     NULL};
-    unsigned kinds = 0;
-    for (const char *name; (name = strsep(&list, ","));) {
-        unsigned kind = cli_choice(command, option, name, names);
+    unsigned bits = 0;
+    for (char *rest = value.text; rest;) {
+        value.text = strsep(&rest, ",");
+        unsigned kind = options_choice(value, names);
         if (kind <= LEAK_KIND_COUNT)
-            kinds |= kind == LEAK_KIND_COUNT ? ~0U : 1U << kind;
+            bits |= kind == LEAK_KIND_COUNT ? ~0U : 1U << kind;
     }
-    return kinds;
+    *(unsigned *)kinds = bits;
 }
 
-static void plan_snapshots(struct recorder *recorder, char *list)
+void recorder_take_suppressions(void *suppressions, struct cli_value value)
 {
-    struct snapshot_plan *plan = &recorder->options.snapshots;
-    for (const char *when; (when = strsep(&list, ","));) {
-        if (strcmp(when, "exit") == 0)
+    cli_check_usage(value.command, suppressions_read(suppressions, value.text));
+}
+
+void recorder_take_generation(void *generates, struct cli_value value)
+{
+    static const char *const answers[] = {"no", "yes", "all", NULL};
+    *(bool *)generates = !value.text || options_choice(value, answers) != 0;
+}
+
+static void take_moments(void *into, struct cli_value value)
+{
+    struct snapshot_plan *plan = into;
+    for (char *rest = value.text; rest;) {
+        value.text = strsep(&rest, ",");
+        if (strcmp(value.text, "exit") == 0)
             plan->at_exit = true;
-        else if (strcmp(when, "peak") == 0)
+        else if (strcmp(value.text, "peak") == 0)
             plan->at_peak = true;
         else
-            plan->interval_us =
-                cli_duration(recorder->command, "--snapshot", when, "exit, peak or seconds");
+            plan->interval_us = options_duration(value, "exit, peak or seconds");
     }
 }
 
-static void choose_children(struct recorder *recorder, const char *which)
+static void take_children(void *into, struct cli_value value)
 {
+    struct recorder *recorder = into;
+    const char *which = value.text;
     const char *pattern = strcmp(which, "all") == 0 ? "" : strcmp(which, "none") == 0 ? "/" : which;
     if (recorder->options.children)
         cli_usage_error(recorder->command, "give --children once, and join names with '|'");
@@ -77,91 +91,103 @@ static void choose_children(struct recorder *recorder, const char *which)
     recorder->options.children = &recorder->children;
 }
 
-int recorder_next_option(struct recorder *recorder, int argc, char **argv,
-                         const struct option *options)
+void recorder_parse(struct recorder *recorder, int argc, char **argv, const struct cli_option *own)
 {
-    const struct command *command = recorder->command;
-    for (;;) {
-        int option = cli_next_option(command, argc, argv, "+o:q", options);
-        if (option == 'o')
-            recorder->options.output = optarg;
-        else if (option == 'q')
-            recorder->quiet = true;
-        else if (option == OPTION_STACK_DEPTH)
-            recorder->options.depth_limit =
-                cli_number(command, "--depth", optarg, 1, LEDGER_DEPTH_MAX);
-        else if (option == OPTION_ERROR_EXITCODE)
-            recorder->error_exitcode = (int)cli_number(command, "--error-exitcode", optarg, 0, 255);
-        else if (option == OPTION_LEAK_KINDS)
-            recorder->failing_leak_kinds =
-                recorder_leak_kinds(command, "--errors-for-leak-kinds", optarg);
-        else if (option == OPTION_KEEP_LEFTOVERS)
-            recorder->options.keep_leftovers = true;
-        else if (option == OPTION_DEBUG_FOLDER)
-            text_vector_push(&recorder->options.debug_folders, optarg);
-        else if (option == OPTION_CHILDREN)
-            choose_children(recorder, optarg);
-        else if (option == OPTION_SUPPRESSIONS)
-            cli_check_usage(command, suppressions_read(&recorder->options.suppressions, optarg));
-        else if (option == OPTION_GEN_SUPPRESSIONS)
-            recorder->generates_suppressions =
-                !optarg || cli_choice(command, "--gen-suppressions", optarg,
-                                      (const char *[]){"no", "yes", "all", NULL});
-        else if (option == OPTION_TAKE_SNAPSHOT)
-            plan_snapshots(recorder, optarg);
-        else if (option == OPTION_CONTENTS)
-            recorder->options.snapshots.options.keeps_data = true;
-        else if (option == OPTION_WAIT)
-            recorder->options.waits_for_all = true;
-        else
-            return option;
-    }
+    struct run_options *run = &recorder->options;
+    const struct cli_option options[] = {
+        {"-o, --output FILE",
+         "Where the recording goes (default: PROG.PID.dowse). Descendants write FILE.PID. %p is "
+         "the process ID, %q{VAR} a variable",
+         .text = &run->output},
+        {"-q, --quiet", "Print only warnings, and no summary", .flag = &recorder->quiet},
+        {.group = own},
+        {"--debug-dir FOLDER", "Also look here for separate debug files",
+         .list = &run->debug_folders},
+        {"--wait", "Wait for processes that outlive the first, such as daemons",
+         .flag = &run->waits_for_all},
+        {0}};
+    options_parse(recorder->command, argc, argv, options);
 }
 
-struct tally {
+void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
+                             const struct cli_option *own)
+{
+    struct run_options *run = &recorder->options;
+    const struct cli_option options[] = {
+        {.group = own},
+        {"--depth N", "Keep N frames of each stack (default 128, at most 4096)",
+         .count = &run->depth_limit, .least = 1, .most = LEDGER_DEPTH_MAX},
+        {"--error-exitcode N", "Exit with N if any process has an error or a definite leak",
+         .count = &recorder->error_exitcode, .most = 255},
+        {"--errors-for-leak-kinds KINDS",
+         "Which leaks count for that: all, none, or a list of definite, indirect, possible and "
+         "reachable",
+         .take = recorder_take_leak_kinds, .into = &recorder->failing_leak_kinds},
+        {"--suppressions FILE",
+         "Hide what the entries match: Valgrind's or LeakSanitizer's. May be repeated",
+         .take = recorder_take_suppressions, .into = &run->suppressions},
+        {"--gen-suppressions[=yes]", "Print an entry that would hide each thing that was reported",
+         .take = recorder_take_generation, .into = &recorder->generates_suppressions},
+        {"--keep-leftovers", "Leave old contents in new blocks; stale pointers may hide leaks",
+         .flag = &run->keep_leftovers},
+        {"--snapshot WHEN",
+         "Keep the heap graph too, for 'dowse why' and 'dowse holders': at exit, at the peak, or "
+         "every so many seconds. May be repeated",
+         .take = take_moments, .into = &run->snapshots},
+        {"--contents", "Keep the objects' bytes in each snapshot",
+         .flag = &run->snapshots.options.keeps_data},
+        {"--children WHICH",
+         "Which other processes to record: all (the default), none, or those whose program's name "
+         "matches a regular expression",
+         .take = take_children, .into = recorder},
+        {0}};
+    recorder_parse(recorder, argc, argv, options);
+}
+
+struct run_verdict {
     const struct recorder *recorder;
     struct process_tree descendants; /* printed after the first process's summary */
     struct entry_writer entries;
     bool has_errors, has_unsaved;
 };
 
-static void write_entries(struct tally *tally, const struct recording *recording)
+static void write_entries(struct run_verdict *verdict, const struct recording *recording)
 {
     VECTOR_EACH (leak, &recording->leaks) {
         struct finding finding = finding_of_leak(recording, leak);
-        if (leak->kind != LEAK_REACHABLE || tally->recorder->failing_leak_kinds >> leak->kind & 1)
-            entry_writer_add(&tally->entries, recording, &finding);
+        if (leak->kind != LEAK_REACHABLE || verdict->recorder->failing_leak_kinds >> leak->kind & 1)
+            entry_writer_add(&verdict->entries, recording, &finding);
     }
 }
 
 static void take_result(void *context, const struct run_result *result)
 {
-    struct tally *tally = context;
+    struct run_verdict *verdict = context;
     VECTOR_EACH (leak, &result->recording->leaks)
-        tally->has_errors |= tally->recorder->failing_leak_kinds >> leak->kind & 1;
-    tally->has_errors |= result->recording->errors.count > 0;
+        verdict->has_errors |= verdict->recorder->failing_leak_kinds >> leak->kind & 1;
+    verdict->has_errors |= result->recording->errors.count > 0;
     struct report_style style = {.colour = cli_wants_colour(stderr), .path = result->path};
-    if (tally->recorder->quiet)
+    if (verdict->recorder->quiet)
         summary_print_warnings(stderr, result->recording, &style);
     else if (result->is_first)
         summary_print(stderr, result->recording, &style);
     else
-        process_tree_add(&tally->descendants, result->recording, &style);
-    if (tally->recorder->generates_suppressions)
-        write_entries(tally, result->recording);
+        process_tree_add(&verdict->descendants, result->recording, &style);
+    if (verdict->recorder->generates_suppressions)
+        write_entries(verdict, result->recording);
     if (result->failure)
         fprintf(stderr, "dowse: %s\n", result->failure);
-    tally->has_unsaved |= result->failure != NULL;
+    verdict->has_unsaved |= result->failure != NULL;
 }
 
 static void print_error(void *context, const struct recording *recording)
 {
-    struct tally *tally = context;
+    struct run_verdict *verdict = context;
     errors_print_as_found(stderr, recording,
                           &(struct report_style){.colour = cli_wants_colour(stderr)});
     struct finding finding = finding_of_error(recording, recording->errors.items);
-    if (tally->recorder->generates_suppressions)
-        entry_writer_add(&tally->entries, recording, &finding);
+    if (verdict->recorder->generates_suppressions)
+        entry_writer_add(&verdict->entries, recording, &finding);
 }
 
 static void print_warning(void *context, const char *sentence)
@@ -196,29 +222,31 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     const struct snapshot_plan *plan = &recorder->options.snapshots;
     if (plan->options.keeps_data && !plan->at_exit && !plan->at_peak && !plan->interval_us)
         cli_usage_error(recorder->command, "--contents needs --snapshot");
-    struct tally tally = {.recorder = recorder, .entries = {.out = stderr}};
+    struct run_verdict verdict = {.recorder = recorder, .entries = {.out = stderr}};
     recorder->options.command = argv + optind;
     recorder->options.on_result = take_result;
     recorder->options.on_warning = print_warning;
     recorder->options.on_error = print_error;
-    recorder->options.context = &tally;
+    recorder->options.context = &verdict;
     setvbuf(stderr, NULL, _IOLBF, 0);
     struct run_outcome outcome = {0};
     struct error *error = run_program(&recorder->options, &outcome);
-    process_tree_print(stderr, &tally.descendants);
-    process_tree_deinit(&tally.descendants);
-    entry_writer_deinit(&tally.entries);
+    process_tree_print(stderr, &verdict.descendants);
+    process_tree_deinit(&verdict.descendants);
+    entry_writer_deinit(&verdict.entries);
     suppressions_deinit(&recorder->options.suppressions);
     if (recorder->options.children)
         regfree(&recorder->children);
     text_vector_deinit(&recorder->options.debug_folders);
+    text_vector_deinit(&recorder->options.collected_functions);
     if (outcome.could_not_run)
         return recorder_could_not_run(error);
     if (error)
         return cli_finish(error);
     if (WIFSIGNALED(outcome.wait_status))
         return recorder_end_as(outcome.wait_status);
-    if (tally.has_errors && recorder->error_exitcode)
+    if (verdict.has_errors && recorder->error_exitcode)
         return recorder->error_exitcode;
-    return WEXITSTATUS(outcome.wait_status) ? WEXITSTATUS(outcome.wait_status) : tally.has_unsaved;
+    return WEXITSTATUS(outcome.wait_status) ? WEXITSTATUS(outcome.wait_status)
+                                            : verdict.has_unsaved;
 }

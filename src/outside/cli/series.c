@@ -19,6 +19,6 @@ void series_count(const struct reading *reading, struct census *census)
                                                "-prof, and a biography +RTS -hb.");
     }
     SCOPED(band_filter_deinit) struct band_filter bands;
-    reading_check_usage(reading, band_filter_init(&bands, recording, reading->filter));
+    cli_check_usage(reading->command, band_filter_init(&bands, recording, reading->filter));
     census_add_bands(census, recording, reading->snapshot, &bands);
 }

@@ -31,115 +31,46 @@ static const char *const harmless[] = {
 };
 // clang-format on
 
-struct flag {
-    const char *name;
-    char *value; /* "" without one */
-};
-
-static bool is(struct flag flag, const char *name)
+static void take_quiet(void *verbosity, struct cli_value value)
 {
-    return strcmp(flag.name, name) == 0;
+    (void)value;
+    --*(int *)verbosity;
 }
 
-static bool yes(struct flag flag)
+static void take_verbose(void *verbosity, struct cli_value value)
 {
-    return cli_choice(&valgrind_command, flag.name, flag.value,
-                      (const char *[]){"no", "yes", NULL});
+    (void)value;
+    ++*(int *)verbosity;
 }
 
-static uint64_t number(struct flag flag, uint64_t least, uint64_t most)
+static void take_descriptor(void *output, struct cli_value value)
 {
-    return cli_number(&valgrind_command, flag.name, flag.value, least, most);
+    *(struct valgrind_output *)output =
+        (struct valgrind_output){.fd = (int)options_count(value, 0, INT32_MAX)};
 }
 
-static void show_kinds(struct valgrind_style *style, unsigned kinds, bool are_shown)
+/* To show the reachable is to show all, but to hide them leaves the others. */
+static void take_reachable(void *into, struct cli_value value)
 {
-    style->shown_kinds = are_shown ? style->shown_kinds | kinds : style->shown_kinds & ~kinds;
+    unsigned *kinds = into;
+    *kinds = options_yes(value) ? ~0U : *kinds & ~(1U << LEAK_REACHABLE);
 }
 
-static bool read_output_flag(struct valgrind_options *options, struct flag flag)
+static void take_possible(void *into, struct cli_value value)
 {
-    if (is(flag, "-q") || is(flag, "--quiet"))
-        options->style.verbosity--;
-    else if (is(flag, "-v") || is(flag, "--verbose"))
-        options->style.verbosity++;
-    else if (is(flag, "--log-file"))
-        options->log.pattern = flag.value;
-    else if (is(flag, "--log-fd"))
-        options->log = (struct valgrind_output){.fd = (int)number(flag, 0, INT32_MAX)};
-    else if (is(flag, "--xml"))
-        options->writes_xml = yes(flag);
-    else if (is(flag, "--xml-file"))
-        options->xml.pattern = flag.value;
-    else if (is(flag, "--xml-fd"))
-        options->xml = (struct valgrind_output){.fd = (int)number(flag, 0, INT32_MAX)};
-    else if (is(flag, "--callgrind-out-file") || is(flag, "--dhat-out-file") ||
-             is(flag, "--massif-out-file"))
-        options->profile_pattern = flag.value;
-    else if (is(flag, "--child-silent-after-fork"))
-        options->silences_forks = yes(flag);
-    else if (is(flag, "--num-callers") || is(flag, "--depth"))
-        options->style.most_calls = number(flag, 1, 500);
-    else if (is(flag, "--gen-suppressions"))
-        options->recorder.generates_suppressions = cli_choice(
-            &valgrind_command, flag.name, flag.value, (const char *[]){"no", "yes", "all", NULL});
-    else
-        return false;
-    return true;
+    unsigned *kinds = into, possible = 1U << LEAK_POSSIBLE;
+    *kinds = options_yes(value) ? *kinds | possible : *kinds & ~possible;
 }
 
-static bool read_leak_flag(struct valgrind_options *options, struct flag flag)
+static void take_red_zone(void *bytes, struct cli_value value)
 {
-    struct valgrind_style *style = &options->style;
-    if (is(flag, "--leak-check"))
-        style->leak_check =
-            min_u64(cli_choice(&valgrind_command, flag.name, flag.value,
-                               (const char *[]){"no", "summary", "full", "yes", NULL}),
-                    LEAK_CHECK_FULL);
-    else if (is(flag, "--show-leak-kinds"))
-        style->shown_kinds = recorder_leak_kinds(&valgrind_command, flag.name, flag.value);
-    else if (is(flag, "--errors-for-leak-kinds"))
-        style->failing_kinds = recorder_leak_kinds(&valgrind_command, flag.name, flag.value);
-    else if (is(flag, "--show-reachable"))
-        show_kinds(style, yes(flag) ? ~0U : 1U << LEAK_REACHABLE, yes(flag));
-    else if (is(flag, "--show-possibly-lost"))
-        show_kinds(style, 1U << LEAK_POSSIBLE, yes(flag));
-    else
-        return false;
-    return true;
+    *(uint32_t *)bytes = align_up(options_count(value, 0, 4096) + 16, 16);
 }
 
-static bool read_run_flag(struct valgrind_options *options, struct flag flag)
+static void take_origins(void *asks_for_undefined, struct cli_value value)
 {
-    struct run_options *run = &options->recorder.options;
-    if (is(flag, "--tool"))
-        options->tool = cli_choice(&valgrind_command, flag.name, flag.value, tools);
-    else if (is(flag, "--error-exitcode"))
-        options->recorder.error_exitcode = (int)(number(flag, 0, INT32_MAX) & 0xff);
-    else if (is(flag, "--exit-on-first-error"))
-        options->exits_at_once = yes(flag);
-    else if (is(flag, "--suppressions"))
-        cli_check_usage(&valgrind_command, suppressions_read(&run->suppressions, flag.value));
-    else if (is(flag, "--trace-children"))
-        run->skips_execs = !yes(flag);
-    else if (is(flag, "--partial-loads-ok"))
-        run->check.allows_partial_loads = yes(flag);
-    else if (is(flag, "--redzone-size"))
-        run->check.red_zone_bytes = align_up(number(flag, 0, 4096) + 16, 16);
-    else if (is(flag, "--freelist-vol"))
-        run->check.quarantine_bytes = number(flag, 0, UINT64_C(1) << 40);
-    else if (is(flag, "--run-libc-freeres") || is(flag, "--run-cxx-freeres"))
-        run->check.frees_runtime = yes(flag);
-    else if (is(flag, "--toggle-collect"))
-        text_vector_push(&run->collected_functions, flag.value);
-    else if (is(flag, "--extra-debuginfo-path"))
-        text_vector_push(&run->debug_folders, flag.value);
-    else if (is(flag, "--undef-value-errors") || is(flag, "--track-origins"))
-        options->asks_for_undefined =
-            yes(flag) || (is(flag, "--track-origins") && options->asks_for_undefined);
-    else
-        return false;
-    return true;
+    if (options_yes(value))
+        *(bool *)asks_for_undefined = true;
 }
 
 static bool is_harmless(const struct valgrind_options *options, const char *word)
@@ -153,7 +84,8 @@ static bool is_harmless(const struct valgrind_options *options, const char *word
 }
 
 /* "--memcheck:leak-check=full" is for that tool alone. */
-static void read_word(struct valgrind_options *options, const char *word)
+static void read_word(struct valgrind_options *options, const struct cli_option *table,
+                      const char *word)
 {
     size_t tool_bytes = strcspn(word, ":=");
     bool names_tool = word[tool_bytes] == ':' && tool_bytes > 2;
@@ -164,18 +96,15 @@ static void read_word(struct valgrind_options *options, const char *word)
     char *value = arena_string(&options->words.arena, text, strlen(text));
     bool is_ignored = is_harmless(options, text);
     free(text);
-    struct flag flag = {.name = strsep(&value, "=")};
-    flag.value = value ?: strchr(flag.name, '\0');
-    if (is(flag, "--version")) {
+    const char *name = strsep(&value, "=");
+    if (strcmp(name, "--version") == 0) {
         puts("valgrind-3.19.0 (dowse-valgrind " DOWSE_VERSION ")");
         exit(0);
     }
-    if (is(flag, "-h") || is(flag, "--help")) {
-        fputs(valgrind_command.help, stdout);
-        exit(0);
-    }
-    if (!is_ignored && !read_output_flag(options, flag) && !read_leak_flag(options, flag) &&
-        !read_run_flag(options, flag))
+    if (strcmp(name, "-h") == 0 || strcmp(name, "--help") == 0)
+        options_help(&valgrind_command, table);
+    struct cli_value given = {&valgrind_command, name, value ?: strchr(name, '\0')};
+    if (!is_ignored && !options_take(table, given))
         cli_usage_error(&valgrind_command, "%s is not supported: dowse cannot do what it asks",
                         word);
 }
@@ -220,7 +149,9 @@ static void add_settings(struct valgrind_options *options, struct text_vector *o
         add_file(options, out, ".valgrindrc");
 }
 
-void valgrind_options_read(struct valgrind_options *options, int argc, char **argv)
+/* Returns the place of the program in @argv. */
+static int read_words(struct valgrind_options *options, const struct cli_option *table, int argc,
+                      char **argv)
 {
     SCOPED(text_vector_deinit) struct text_vector words = {0};
     int first = 1;
@@ -233,17 +164,81 @@ void valgrind_options_read(struct valgrind_options *options, int argc, char **ar
         text_vector_push(&words, argv[i]);
     VECTOR_EACH (word, &words) {
         if (strncmp(*word, "--tool=", strlen("--tool=")) == 0)
-            read_word(options, *word);
+            read_word(options, table, *word);
         options->has_toggle |= strstr(*word, "toggle-collect=") != NULL;
     }
     VECTOR_EACH (word, &words)
-        read_word(options, *word);
-    first += first < argc && strcmp(argv[first], "--") == 0;
+        read_word(options, table, *word);
+    return first < argc && strcmp(argv[first], "--") == 0 ? first + 1 : first;
+}
+
+void valgrind_options_read(struct valgrind_options *options, int argc, char **argv)
+{
+    static const char *const leak_checks[] = {"no", "summary", "full", "yes", NULL};
+    struct recorder *recorder = &options->recorder;
+    struct run_options *run = &recorder->options;
+    struct valgrind_style *style = &options->style;
+    bool follows_execs = false;
+    const struct cli_option table[] = {
+        {"--tool=NAME", "memcheck (the default), callgrind, dhat or massif",
+         .choice = &options->tool, .choices = tools},
+        {"-q, --quiet", "Say less", .take = take_quiet, .into = &style->verbosity},
+        {"-v, --verbose", "Say more", .take = take_verbose, .into = &style->verbosity},
+        {"--leak-check=HOW", "no, summary (the default) or full", .choice = &style->leak_check,
+         .choices = leak_checks},
+        {"--show-leak-kinds=KINDS", "Which leaks to list", .take = recorder_take_leak_kinds,
+         .into = &style->shown_kinds},
+        {"--errors-for-leak-kinds=KINDS", "Which leaks count as errors",
+         .take = recorder_take_leak_kinds, .into = &style->failing_kinds},
+        {"--show-reachable=yes", "List every kind of leak", .take = take_reachable,
+         .into = &style->shown_kinds},
+        {"--show-possibly-lost=no", "Do not list possible leaks", .take = take_possible,
+         .into = &style->shown_kinds},
+        {"--error-exitcode=N", "Exit with N after an error", .count = &recorder->error_exitcode,
+         .most = INT32_MAX},
+        {"--exit-on-first-error=yes", "Do so at once", .yes_or_no = &options->exits_at_once},
+        {"--suppressions=FILE", "Hide what its entries match", .take = recorder_take_suppressions,
+         .into = &run->suppressions},
+        {"--gen-suppressions=all", "Print an entry for each report",
+         .take = recorder_take_generation, .into = &recorder->generates_suppressions},
+        {"--log-file=FILE", "Write the report there", .text = &options->log.pattern},
+        {"--log-fd=N", "Or to that descriptor", .take = take_descriptor, .into = &options->log},
+        {"--xml=yes", "Report in XML", .yes_or_no = &options->writes_xml},
+        {"--xml-file=FILE", "Write the XML there", .text = &options->xml.pattern},
+        {"--xml-fd=N", "Or to that descriptor", .take = take_descriptor, .into = &options->xml},
+        {"--num-callers=N", "Show N frames", .count = &style->most_calls, .least = 1, .most = 500},
+        {"--depth=N", "The same", .count = &style->most_calls, .least = 1, .most = 500},
+        {"--trace-children=yes", "Follow each exec", .yes_or_no = &follows_execs},
+        {"--child-silent-after-fork=yes", "Say nothing of forks",
+         .yes_or_no = &options->silences_forks},
+        {"--redzone-size=N", "The room on each side of a block", .take = take_red_zone,
+         .into = &run->check.red_zone_bytes},
+        {"--freelist-vol=N", "Reuse a block only after N more bytes are freed",
+         .long_count = &run->check.quarantine_bytes, .most = UINT64_C(1) << 40},
+        {"--partial-loads-ok=no", "Report an aligned read that is partly inside a block",
+         .yes_or_no = &run->check.allows_partial_loads},
+        {"--run-libc-freeres=no", "Do not have the C and C++ libraries free what they keep",
+         .yes_or_no = &run->check.frees_runtime},
+        {"--run-cxx-freeres=no", "The same", .yes_or_no = &run->check.frees_runtime},
+        {"--undef-value-errors=no", "Do not say that uninitialised values go unchecked",
+         .yes_or_no = &options->asks_for_undefined},
+        {"--track-origins=yes", "Say so", .take = take_origins,
+         .into = &options->asks_for_undefined},
+        {"--extra-debuginfo-path=DIR", "Look here for debug files", .list = &run->debug_folders},
+        {"--toggle-collect=NAME", "Count only in this function", .list = &run->collected_functions},
+        {"--callgrind-out-file=FILE", "Where the profile goes", .text = &options->profile_pattern},
+        {"--dhat-out-file=FILE", "The same", .text = &options->profile_pattern},
+        {"--massif-out-file=FILE", "The same", .text = &options->profile_pattern},
+        {0}};
+    int first = read_words(options, table, argc, argv);
+    style->leak_check = min_u64(style->leak_check, LEAK_CHECK_FULL); /* "yes" means that too */
+    recorder->error_exitcode &= 0xff;
+    run->skips_execs = !follows_execs;
     if (first == argc)
         cli_usage_error(&valgrind_command, "which program should run?");
     if (options->writes_xml && !options->xml.pattern && options->xml.fd < 0)
         cli_usage_error(&valgrind_command, "--xml=yes needs --xml-file or --xml-fd");
-    if (options->exits_at_once && !options->recorder.error_exitcode)
+    if (options->exits_at_once && !recorder->error_exitcode)
         cli_usage_error(&valgrind_command, "--exit-on-first-error needs --error-exitcode");
-    options->recorder.options.command = argv + first;
+    run->command = argv + first;
 }

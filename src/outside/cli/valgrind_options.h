@@ -27,8 +27,6 @@ struct valgrind_options {
     struct strings words;
 };
 
-extern const struct command valgrind_command;
-
 /** Reads ~/.valgrindrc, VALGRIND_OPTS, ./.valgrindrc and then @argv, and sets the command to run.
  *  Ends the process at a flag that it cannot serve. */
 void valgrind_options_read(struct valgrind_options *options, int argc, char **argv);

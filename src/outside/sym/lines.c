@@ -47,3 +47,9 @@ void lines_deinit(struct lines *lines)
 {
     buffer_deinit(&lines->input);
 }
+
+void lines_write(struct buffer *text)
+{
+    fwrite_unlocked(buffer_text(text), 1, text->count, stdout);
+    text->count = 0;
+}

@@ -16,3 +16,6 @@ struct lines {
 const char *lines_next(struct lines *lines, size_t *length);
 
 void lines_deinit(struct lines *lines);
+
+/** Writes @text to standard output, and empties it. */
+void lines_write(struct buffer *text);

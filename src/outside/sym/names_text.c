@@ -10,6 +10,13 @@ static void append(struct buffer *out, const char *words)
     buffer_append(out, words, strlen(words));
 }
 
+/* Our own @words, and then a @name that came from the program. */
+static void append_name(struct buffer *out, const char *words, const char *name)
+{
+    append(out, words);
+    text_append_safe(out, name);
+}
+
 static void append_distance(struct buffer *out, uint64_t bytes)
 {
     if (bytes)
@@ -42,10 +49,8 @@ static void append_heading(struct buffer *out, const struct answer *answer)
     if (answer->biased && answer->module->bias)
         buffer_format(out, " - 0x%" PRIx64 " (load bias, from %s) = 0x%" PRIx64,
                       answer->module->bias, answer->module->bias_source, answer->offset);
-    if (answer->origin) {
-        append(out, " in ");
-        text_append_safe(out, answer->origin);
-    }
+    if (answer->origin)
+        append_name(out, " in ", answer->origin);
     if (answer->module && answer->module->map && !answer->module->bias_source &&
         space_module_is_movable(answer->module))
         append(out, " (with no --base, taken as an address in the map)");
@@ -55,16 +60,13 @@ static void append_heading(struct buffer *out, const struct answer *answer)
 static void append_variable(struct buffer *out, const struct answer *answer)
 {
     const struct variable *variable = &answer->variable;
-    append(out, answer->uncertain ? "probably " : "");
-    text_append_safe(out, variable->name);
+    append_name(out, answer->uncertain ? "probably " : "", variable->name);
     append_distance(out, answer->offset - variable->start);
     append(out, "  [variable");
     if (variable->size_bytes)
         buffer_format(out, " of %s", text_counted(variable->size_bytes, "byte").text);
-    if (answer->section) {
-        append(out, " in ");
-        text_append_safe(out, answer->section);
-    }
+    if (answer->section)
+        append_name(out, " in ", answer->section);
     buffer_push(out, ']');
 }
 
@@ -93,14 +95,11 @@ void names_text_answer(struct buffer *out, const struct answer *answer)
         else
             append_frame(out, answer, &answer->code.frames[i]);
     }
-    if (answer->object) {
-        append(out, "  from ");
-        text_append_safe(out, answer->object);
-    }
+    if (answer->object)
+        append_name(out, "  from ", answer->object);
     if (answer->note.count) {
         AUTO(free) char *note = memory_format("%.*s", (int)answer->note.count, answer->note.items);
-        append(out, "\n    (");
-        text_append_safe(out, note);
+        append_name(out, "\n    (", note);
         buffer_push(out, ')');
     }
     buffer_push(out, '\n');
@@ -113,11 +112,9 @@ static void append_definition(struct buffer *out, const struct definition *defin
     text_append_safe(out, module->path);
     if (module->bias && !definition->thread_local)
         buffer_format(out, ", loaded at 0x%" PRIx64, definition->address + module->bias);
-    append(out, "\n    ");
-    text_append_safe(out, definition->name);
+    append_name(out, "\n    ", definition->name);
     if (strcmp(definition->name, definition->symbol) != 0) {
-        append(out, "  [");
-        text_append_safe(out, definition->symbol);
+        append_name(out, "  [", definition->symbol);
         buffer_push(out, ']');
     }
     buffer_format(out, "\n    %s%s%s", definition->binding ? definition->binding : "",
@@ -129,14 +126,10 @@ static void append_definition(struct buffer *out, const struct definition *defin
         names_text_source(
             out, &(struct source_frame){.file = definition->file, .line = definition->line});
     }
-    VECTOR_EACH (alias, &definition->aliases) {
-        append(out, alias == definition->aliases.items ? "\n    an alias of " : ", ");
-        text_append_safe(out, *alias);
-    }
-    VECTOR_EACH (reason, &definition->reasons) {
-        append(out, "\n    ");
-        text_append_safe(out, *reason);
-    }
+    VECTOR_EACH (alias, &definition->aliases)
+        append_name(out, alias == definition->aliases.items ? "\n    an alias of " : ", ", *alias);
+    VECTOR_EACH (reason, &definition->reasons)
+        append_name(out, "\n    ", *reason);
     buffer_push(out, '\n');
 }
 

@@ -325,7 +325,6 @@ static void write_frame(struct annotator *annotator, const struct log_line *line
 static void write_line(struct annotator *annotator, const struct log_line *line)
 {
     struct buffer *out = &annotator->out;
-    out->count = 0;
     if (line->frame.style == BACKTRACE_SANITIZER && line->frame.number == 0)
         annotator->added_frames = 0;
     uint32_t added_frames = annotator->added_frames;
@@ -338,7 +337,7 @@ static void write_line(struct annotator *annotator, const struct log_line *line)
     }
     if (line->frame.style != BACKTRACE_SANITIZER)
         annotator->added_frames = added_frames;
-    fwrite(buffer_text(out), 1, out->count, stdout);
+    lines_write(out);
 }
 
 static void annotator_deinit(struct annotator *annotator)

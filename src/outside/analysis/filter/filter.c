@@ -6,6 +6,7 @@
 #include "analysis/sites/totals.h"
 #include "base/buffer.h"
 #include "base/pattern.h"
+#include "base/units.h"
 
 enum {
     CONTEXT_BYTES = 60 /* of the filter, shown on each side of a fault */
@@ -150,58 +151,11 @@ static size_t emit(struct filter_parser *parser, struct filter_step step)
     return filter_step_vector_push(&parser->filter->steps, step);
 }
 
-/* What a unit multiplies by; 0 if @type has no such unit. */
-static uint64_t unit_scale(const char *unit, enum value_type type)
-{
-    static const struct {
-        const char *name;
-        uint64_t microseconds;
-    } times[] = {{"us", 1},       {"ms", 1000},      {"s", 1000000},   {"", 1000000},
-                 {"m", 60000000}, {"min", 60000000}, {"h", 3600000000}};
-    if (type == VALUE_TIME) {
-        for (size_t i = 0; i < ARRAY_COUNT(times); i++)
-            if (strcasecmp(unit, times[i].name) == 0)
-                return times[i].microseconds;
-        return 0;
-    }
-    if (!*unit || (type == VALUE_SIZE && strcasecmp(unit, "b") == 0))
-        return 1;
-    static const char prefixes[] = "kmgt";
-    const char *prefix = strchr(prefixes, tolower((unsigned char)*unit++));
-    if (!prefix || (*unit && strcasecmp(unit, "b") != 0 && strcasecmp(unit, "ib") != 0))
-        return 0;
-    return type == VALUE_SIZE ? 1ULL << 10 * (prefix - prefixes + 1) : 0;
-}
-
-/* A fraction needs a unit, and is rounded down to whole bytes or microseconds. */
 static bool read_number(const char *text, enum value_type type, uint64_t *out)
 {
-    bool hexadecimal = strncasecmp(text, "0x", 2) == 0;
-    text += hexadecimal ? 2 : 0;
-    __uint128_t value = 0, divisor = 1;
-    bool fraction = false, any = false;
-    for (; value <= UINT64_MAX && divisor <= UINT64_MAX; text++) {
-        int digit = tolower((unsigned char)*text);
-        if (digit == '.' && any && !fraction && !hexadecimal) {
-            fraction = true;
-        } else if (hexadecimal ? isxdigit(digit) : isdigit(digit)) {
-            value =
-                value * (hexadecimal ? 16 : 10) + (digit <= '9' ? digit - '0' : digit - 'a' + 10);
-            divisor *= fraction ? 10 : 1;
-            any = true;
-        } else {
-            uint64_t scale = unit_scale(text, type);
-            *out = value * scale / divisor;
-            return any && scale && value * scale / divisor <= UINT64_MAX &&
-                   (scale > 1 || value % divisor == 0);
-        }
-    }
-    return false;
-}
-
-bool filter_read_size(const char *text, uint64_t *bytes)
-{
-    return read_number(text, VALUE_SIZE, bytes);
+    return type == VALUE_TIME   ? units_read_duration(text, out)
+           : type == VALUE_SIZE ? units_read_size(text, out)
+                                : units_read_count(text, out);
 }
 
 /* `5`, `2..5`, `2..` or `..5`. */

@@ -76,6 +76,3 @@ struct filter {
 struct error *filter_parse(const char *text, struct filter **out);
 void filter_destroy(struct filter *filter);
 DEFINE_CLEANUP(filter_destroy, struct filter)
-
-/** A size as a filter takes it, such as "4k" or "1.5m". */
-bool filter_read_size(const char *text, uint64_t *bytes);

@@ -6,14 +6,12 @@ enum {
     TEXT_FINDINGS = 15
 };
 
-extern const struct command advice_command;
-
 static int advice_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        READING_OPTIONS, {"limit", required_argument, NULL, OPTION_LIMIT}, {0}};
     SCOPED(reading_deinit) struct reading reading = {.command = &advice_command};
-    reading_next_option(&reading, argc, argv, options);
+    const struct cli_option options[] = {
+        reading_limit_option(&reading, "Show the first N; JSON is complete without it"), {0}};
+    reading_parse(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (!error && !reading.recording->usage.is_counted)
         error = error_new("%s has no reads and writes: 'dowse usage -- PROGRAM' records them",
@@ -31,10 +29,8 @@ const struct command advice_command = {
     .summary = "List the sites that waste memory, from what 'dowse usage' counted",
     .help = "Usage: dowse advice FILE [OPTIONS]\n\n"
             "Lists memory that is never used or never read, mostly unused, allocated early,\n"
-            "freed late, short-lived, or grown in small steps. The largest saving comes first.\n\n"
-            "  --limit N|all    Show the first N; JSON is complete without it\n" READING_HELP
-            "\nExamples:\n"
-            "  dowse advice compiler.dowse\n"
-            "  dowse advice compiler.dowse --json | jq '.advice[0].stack[0]'\n",
+            "freed late, short-lived, or grown in small steps. The largest saving comes first.\n",
+    .examples = "  dowse advice compiler.dowse\n"
+                "  dowse advice compiler.dowse --json | jq '.advice[0].stack[0]'\n",
     .main = advice_main,
 };

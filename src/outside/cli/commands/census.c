@@ -4,11 +4,8 @@
 #include "report/snapshot/census_report.h"
 
 enum {
-    OPTION_KEYS = OPTION_FIRST_FREE,
     TEXT_ROWS = 20
 };
-
-extern const struct command census_command;
 
 static void print_next(struct page *page, const struct census *census)
 {
@@ -47,6 +44,18 @@ static struct error *count_snapshot(const struct reading *reading, struct census
     return NULL;
 }
 
+/* For a recording that has no snapshot. */
+static void print_json(const struct reading *reading, const struct census *census)
+{
+    struct json *json = &(struct json){.out = stdout};
+    json_begin_object(json, NULL);
+    recording_json_members(json, reading->recording);
+    if (reading->recording->series.censuses.count)
+        series_json_moment(json, &reading->recording->series, reading->snapshot);
+    census_json(json, census, reading_limit(reading, TEXT_ROWS));
+    json_end_object(json);
+}
+
 /* A run without a snapshot still knows what each site had live at its end. */
 static void count_run(struct reading *reading, struct census *census)
 {
@@ -56,11 +65,7 @@ static void count_run(struct reading *reading, struct census *census)
     census_add_sites(census, reading->recording, MEASURE_END, reading->matcher);
     census_rank(census);
     if (reading->json) {
-        struct json *json = &(struct json){.out = stdout};
-        json_begin_object(json, NULL);
-        recording_json_members(json, reading->recording);
-        census_json(json, census, reading_limit(reading, TEXT_ROWS));
-        json_end_object(json);
+        print_json(reading, census);
         return;
     }
     SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
@@ -79,12 +84,7 @@ static void count_series(const struct reading *reading, struct census *census)
     series_count(reading, census);
     census_rank(census);
     if (reading->json) {
-        struct json *json = &(struct json){.out = stdout};
-        json_begin_object(json, NULL);
-        recording_json_members(json, reading->recording);
-        series_json_moment(json, series, reading->snapshot);
-        census_json(json, census, reading_limit(reading, TEXT_ROWS));
-        json_end_object(json);
+        print_json(reading, census);
         return;
     }
     SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
@@ -97,15 +97,15 @@ static void count_series(const struct reading *reading, struct census *census)
 
 static int census_main(int argc, char **argv)
 {
-    static const struct option options[] = {INSPECTING_OPTIONS,
-                                            WHERE_OPTION,
-                                            {"by", required_argument, NULL, OPTION_KEYS},
-                                            {"depth", required_argument, NULL, OPTION_DEPTH},
-                                            {0}};
     SCOPED(reading_deinit) struct reading reading = {&census_command, .takes_ghc_profiles = true};
     SCOPED(census_deinit) struct census census = {0};
-    while (reading_next_option(&reading, argc, argv, options) != -1)
-        reading_check_usage(&reading, inspecting_parse_keys(optarg, &census));
+    const struct cli_option options[] = {
+        {"--by KEY[,KEY]", "One or two of the fields below", .take = inspecting_take_keys,
+         .into = &census},
+        reading_where_option(&reading, "Count only the objects that match"),
+        reading_depth_option(&reading, "Name a site by N functions, with its callers"),
+        {0}};
+    inspecting_parse(&reading, argc, argv, options);
     census.site_depth = reading.grouping.depth;
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
@@ -115,7 +115,7 @@ static int census_main(int argc, char **argv)
         return 0;
     }
     if (reading.recording->snapshots.count || census_fields(&census) & ~CENSUS_SITE_FIELDS)
-        return inspecting_finish(count_snapshot(&reading, &census));
+        return cli_finish(count_snapshot(&reading, &census));
     count_run(&reading, &census);
     return 0;
 }
@@ -126,13 +126,10 @@ const struct command census_command = {
     .help = "Usage: dowse census FILE [--by KEY[,KEY]] [OPTIONS]\n\n"
             "Groups the objects of a snapshot, the largest group first. Without --by it takes the\n"
             "first that the snapshot has of constructor, site, type and size. A run without a\n"
-            "snapshot gives what was live at its end, by site, src, module or thread.\n\n"
-            "  --by KEY[,KEY]   One or two of the fields below\n"
-            "  --where FILTER   Count only the objects that match\n"
-            "  --depth N        Name a site by N functions, with its callers\n" INSPECTING_HELP
-            "\nThe keys, and the fields of a filter:\n" OBJECT_FIELDS_HELP "\nExamples:\n"
-            "  dowse census server.dowse --by type\n"
-            "  dowse census server.dowse --by site,holder --where 'era = 1'\n"
-            "  dowse census server.dowse --by src --where 'closure ~ ^THUNK'\n",
+            "snapshot gives what was live at its end, by site, src, module or thread.\n",
+    .notes = "The keys, and the fields of a filter:\n" OBJECT_FIELDS_HELP,
+    .examples = "  dowse census server.dowse --by type\n"
+                "  dowse census server.dowse --by site,holder --where 'era = 1'\n"
+                "  dowse census server.dowse --by src --where 'closure ~ ^THUNK'\n",
     .main = census_main,
 };

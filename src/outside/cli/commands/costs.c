@@ -3,24 +3,12 @@
 #include "report/costs/costs_source.h"
 
 enum {
-    OPTION_SORT = OPTION_FIRST_FREE,
-    OPTION_FUNCTION,
-    OPTION_GRAPH,
-    OPTION_SOURCE,
-    OPTION_INSTRUCTIONS,
-    OPTION_INLINED,
-    OPTION_THREADS,
-};
-
-enum {
     TEXT_ROWS = 25,
     TEXT_GRAPHS = 5,
     TEXT_SOURCES = 3
 };
 
-extern const struct command costs_command;
-
-struct request {
+struct costs_request {
     struct reading reading;
     struct cost_query query;
     enum cost_order order;
@@ -28,23 +16,7 @@ struct request {
     bool has_order, has_graph, has_source;
 };
 
-static void take_option(struct request *request, int option)
-{
-    static const char *const orders[] = {"self", "inclusive", "calls", "address", NULL};
-    if (option == OPTION_SORT)
-        request->order = cli_choice(&costs_command, "--sort", optarg, orders);
-    else if (option == OPTION_FUNCTION)
-        request->function = optarg;
-    else if (option == OPTION_INSTRUCTIONS)
-        request->reading.grouping.grain = GRAIN_STACK;
-    request->has_order |= option == OPTION_SORT;
-    request->has_graph |= option == OPTION_GRAPH;
-    request->has_source |= option == OPTION_SOURCE;
-    request->query.with_inlined |= option == OPTION_INLINED;
-    request->query.by_thread |= option == OPTION_THREADS;
-}
-
-static void settle_request(struct request *request)
+static void settle_request(struct costs_request *request)
 {
     enum grain grain = request->query.grain = request->reading.grouping.grain;
     if (request->reading.grouping.depth > 1)
@@ -62,21 +34,21 @@ static void settle_request(struct request *request)
         request->order = COST_BY_ADDRESS;
 }
 
-static void select_rows(const struct request *request, struct cost_query query,
+static void select_rows(const struct costs_request *request, struct cost_query query,
                         struct cost_row_vector *rows)
 {
     const struct reading *reading = &request->reading;
     SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
     if (reading->filter || request->function)
-        reading_check_usage(reading,
-                            cost_selection_init(&selection, reading->recording, reading->filter,
-                                                request->function, query.grain));
+        cli_check_usage(reading->command,
+                        cost_selection_init(&selection, reading->recording, reading->filter,
+                                            request->function, query.grain));
     query.instructions = selection.instructions;
     query.calls = selection.calls;
     cost_rows_build(reading->recording, &query, rows);
 }
 
-static void print_text(const struct request *request, const struct cost_listing *listing)
+static void print_text(const struct costs_request *request, const struct cost_listing *listing)
 {
     SCOPED(page_deinit)
     struct page page = page_init(request->reading.recording, &request->reading.style);
@@ -97,7 +69,7 @@ static void print_text(const struct request *request, const struct cost_listing 
     page_write(&page, stdout);
 }
 
-static struct error *print_costs(const struct request *request)
+static struct error *print_costs(const struct costs_request *request)
 {
     const struct reading *reading = &request->reading;
     if (!reading->recording->costs.are_counted)
@@ -129,26 +101,37 @@ static struct error *print_costs(const struct request *request)
 
 static int costs_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        READING_OPTIONS,
-        LISTING_OPTIONS,
-        {"sort", required_argument, NULL, OPTION_SORT},
-        {"function", required_argument, NULL, OPTION_FUNCTION},
-        {"graph", no_argument, NULL, OPTION_GRAPH},
-        {"source", no_argument, NULL, OPTION_SOURCE},
-        {"instructions", no_argument, NULL, OPTION_INSTRUCTIONS},
-        {"inlined", no_argument, NULL, OPTION_INLINED},
-        {"threads", no_argument, NULL, OPTION_THREADS},
-        {0}};
-    struct request request = {
+    static const char *const orders[] = {"self", "inclusive", "calls", "address", NULL};
+    struct costs_request request = {
         .reading = {.command = &costs_command, .grouping.grain = GRAIN_FUNCTION}};
-    for (int option; (option = reading_next_option(&request.reading, argc, argv, options)) != -1;)
-        take_option(&request, option);
+    struct reading *reading = &request.reading;
+    const struct cli_option options[] = {
+        reading_by_option(reading, "function (the default), line or module"),
+        {"--instructions", "Each instruction, with its offset; --by stack is the same",
+         .choice = &reading->grouping.grain, .chosen = GRAIN_STACK},
+        {"--graph", "Show each function's callers and callees", .flag = &request.has_graph},
+        {"--source", "Show each function's source, with the cost of each line",
+         .flag = &request.has_source},
+        {"--function NAME",
+         "Only functions of this name, with their callers and callees. It may have * and ?, or be "
+         "FILE+0xOFFSET",
+         .text = &request.function},
+        {"--inlined", "Give inlined functions rows of their own",
+         .flag = &request.query.with_inlined},
+        {"--threads", "Keep threads apart", .flag = &request.query.by_thread},
+        {"--sort MEASURE", "self (the default), inclusive, calls or address",
+         .flag = &request.has_order, .choice = &request.order, .choices = orders},
+        reading_depth_option(reading, "Can only be 1, since costs have no stacks"),
+        reading_where_option(reading,
+                             "Only what matches: a filter can test site, module and thread"),
+        reading_limit_option(reading, "Show the first N rows; JSON is complete without it"),
+        {0}};
+    reading_parse(reading, argc, argv, options);
     settle_request(&request);
-    struct error *error = reading_open(&request.reading, argc, argv);
+    struct error *error = reading_open(reading, argc, argv);
     if (!error)
         error = print_costs(&request);
-    reading_deinit(&request.reading);
+    reading_deinit(reading);
     return cli_finish(error);
 }
 
@@ -157,21 +140,9 @@ const struct command costs_command = {
     .summary = "List where the instructions went",
     .help = "Usage: dowse costs FILE [OPTIONS]\n\n"
             "Lists what 'dowse calls' counted: each function's own instructions, those with all\n"
-            "that it called, and its calls.\n\n"
-            "  --by KEY         function (the default), line or module\n"
-            "  --instructions   Each instruction, with its offset; --by stack is the same\n"
-            "  --graph          Show each function's callers and callees\n"
-            "  --source         Show each function's source, with the cost of each line\n"
-            "  --function NAME  Only functions of this name, with their callers and callees. It\n"
-            "                   may have * and ?, or be FILE+0xOFFSET\n"
-            "  --inlined        Give inlined functions rows of their own\n"
-            "  --threads        Keep threads apart\n"
-            "  --sort MEASURE   self (the default), inclusive, calls or address\n"
-            "  --where FILTER   Only what matches: a filter can test site, module and thread\n"
-            "  --limit N|all    Show the first N rows; JSON is complete without it\n" READING_HELP
-            "\nExamples:\n"
-            "  dowse costs run.dowse --sort inclusive\n"
-            "  dowse costs run.dowse --function parse --source\n"
-            "  dowse costs run.dowse --threads --where 'module = libz' --json\n",
+            "that it called, and its calls.\n",
+    .examples = "  dowse costs run.dowse --sort inclusive\n"
+                "  dowse costs run.dowse --function parse --source\n"
+                "  dowse costs run.dowse --threads --where 'module = libz' --json\n",
     .main = costs_main,
 };

@@ -1,189 +1,17 @@
 /* dowse demangle */
-#include "names/demangle/demangle.h"
-
-#include <ctype.h>
-#include <string.h>
-
-#include "cli/cli.h"
-#include "names/demangle/explain.h"
-#include "report/text.h"
-#include "sym/lines.h"
-
-enum {
-    OPTION_EXPLAIN = 256,
-    OPTION_HASKELL
-};
-
-enum {
-    /* A word this long that starts like a symbol is no accident, so its failure is reported. */
-    REMARKABLE_BYTES = 1024,
-    QUOTED_CHARACTERS = 40
-};
-
-struct demangler {
-    bool explain, in_haskell;
-    struct buffer symbol, decoded, out;
-};
-
-extern const struct command demangle_command;
-
-static bool starts_like_mangled(const char *text, size_t length)
-{
-    return length > 2 && text[0] == '_' && (text[1] == 'Z' || text[1] == 'R');
-}
-
-static void complain(const char *symbol, size_t length)
-{
-    SCOPED(buffer_deinit) struct buffer start = {0};
-    text_append_clipped(&start, symbol, QUOTED_CHARACTERS);
-    fprintf(stderr, "dowse: left %s as it is: ", buffer_text(&start));
-    if (length > LONGEST_SYMBOL_BYTES)
-        fprintf(stderr, "it has %s, and the limit is %s\n", text_counted(length, "byte").text,
-                text_count(LONGEST_SYMBOL_BYTES).text);
-    else
-        fputs("it is damaged, nested too deeply, or stands for more than a megabyte\n", stderr);
-}
-
-/* Leaves the word in `symbol`, and what it stands for in `decoded`. */
-static bool decode(struct demangler *demangler, const char *word, size_t length)
-{
-    demangler->symbol.count = demangler->decoded.count = 0;
-    buffer_append(&demangler->symbol, word, length);
-    const char *symbol = buffer_text(&demangler->symbol);
-    if (!demangle_name(symbol, demangler->in_haskell, &demangler->decoded))
-        return false;
-    struct symbol_parts parts = demangle_split(symbol);
-    for (struct text_span rest = parts.clones; rest.length;) {
-        size_t step;
-        demangle_clone_meaning(rest, &step);
-        buffer_format(&demangler->decoded, " [clone %.*s]", (int)step, rest.start);
-        rest = (struct text_span){rest.start + step, rest.length - step};
-    }
-    buffer_append(&demangler->decoded, parts.version, strlen(parts.version));
-    return true;
-}
-
-/* Explains the word that decode was last given. False if there is nothing to say. */
-static bool explain(struct demangler *demangler)
-{
-    SCOPED(buffer_deinit) struct buffer lines = {0};
-    explain_symbol_name(buffer_text(&demangler->symbol), demangler->in_haskell, &lines);
-    if (!lines.count)
-        return false;
-    struct buffer *out = &demangler->out;
-    text_append_safe(out, demangler->symbol.items);
-    if (demangler->decoded.count) {
-        buffer_format(out, " is ");
-        text_append_safe(out, buffer_text(&demangler->decoded));
-    }
-    for (char *rest = buffer_text(&lines); rest && *rest;) {
-        buffer_format(out, "\n    ");
-        text_append_safe(out, strsep(&rest, "\n"));
-    }
-    buffer_push(out, '\n');
-    return true;
-}
-
-static bool is_word_letter(char letter)
-{
-    return isalnum((unsigned char)letter) || letter == '_';
-}
-
-/* The length of the word at @text. A symbol may also hold dots and dollars, but ends in no dot. */
-static size_t measure_word(const char *text, const char *end, bool as_symbol)
-{
-    const char *next = text;
-    while (next < end && (is_word_letter(*next) || (as_symbol && (*next == '.' || *next == '$'))))
-        next++;
-    while (next > text && next[-1] == '.')
-        next--;
-    return next - text;
-}
-
-/* False if the word is not a symbol, and nothing was written. */
-static bool serve_word(struct demangler *demangler, const char *word, size_t length)
-{
-    bool decoded = memchr(word, '_', length) && decode(demangler, word, length);
-    if (!decoded && length > REMARKABLE_BYTES && starts_like_mangled(word, length))
-        complain(demangler->symbol.items, length);
-    if (demangler->explain)
-        return (decoded || !decode(demangler, word, length)) && explain(demangler);
-    if (decoded)
-        buffer_append(&demangler->out, demangler->decoded.items, demangler->decoded.count);
-    return decoded;
-}
-
-static void serve_text(struct demangler *demangler, const char *text, size_t length)
-{
-    const char *end = text + length;
-    const char *failed_end = text; /* up to here, only the words between the dots are tried */
-    for (size_t step; text < end; text += step) {
-        step = 1;
-        if (is_word_letter(*text)) {
-            size_t whole = text < failed_end ? 0 : measure_word(text, end, true);
-            step = measure_word(text, end, false);
-            if (whole > step && serve_word(demangler, text, whole)) {
-                step = whole;
-                continue;
-            }
-            failed_end = whole ? text + whole : failed_end;
-            if (serve_word(demangler, text, step))
-                continue;
-        }
-        if (!demangler->explain)
-            buffer_append(&demangler->out, text, step);
-    }
-}
-
-static void serve_argument(struct demangler *demangler, const char *name)
-{
-    if (!demangler->explain) {
-        serve_text(demangler, name, strlen(name));
-        buffer_push(&demangler->out, '\n');
-        return;
-    }
-    decode(demangler, name, strlen(name));
-    if (explain(demangler))
-        return;
-    text_append_safe(&demangler->out, name);
-    buffer_format(&demangler->out, "\n    %s\n",
-                  starts_like_mangled(name, strlen(name))
-                      ? "it starts like a mangled name, but is cut, damaged or past the limits"
-                      : "not a name that a compiler made");
-}
-
-static void write_output(struct demangler *demangler)
-{
-    fwrite(buffer_text(&demangler->out), 1, demangler->out.count, stdout);
-    demangler->out.count = 0;
-}
-
-static void demangler_deinit(struct demangler *demangler)
-{
-    buffer_deinit(&demangler->symbol);
-    buffer_deinit(&demangler->decoded);
-    buffer_deinit(&demangler->out);
-}
+#include "cli/options.h"
+#include "sym/demangler.h"
 
 static int demangle_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"explain", no_argument, NULL, OPTION_EXPLAIN},
-                                            {"haskell", no_argument, NULL, OPTION_HASKELL},
-                                            {0}};
-    SCOPED(demangler_deinit) struct demangler demangler = {0};
-    for (int option; (option = cli_next_option(&demangle_command, argc, argv, "", options)) != -1;)
-        *(option == OPTION_EXPLAIN ? &demangler.explain : &demangler.in_haskell) = true;
-    for (int i = optind; i < argc; i++) {
-        serve_argument(&demangler, argv[i]);
-        write_output(&demangler);
-    }
-    SCOPED(lines_deinit) struct lines lines = {0};
-    size_t length;
-    for (const char *line; optind == argc && (line = lines_next(&lines, &length));) {
-        serve_text(&demangler, line, length);
-        write_output(&demangler);
-    }
-    return cli_finish(lines.error);
+    bool explain = false, in_haskell = false;
+    const struct cli_option options[] = {
+        {"--explain", "Say what each name that a compiler made stands for", .flag = &explain},
+        {"--haskell", "Also decode Haskell names that could be C's, such as DB_open_info",
+         .flag = &in_haskell},
+        {0}};
+    options_parse(&demangle_command, argc, argv, options);
+    return cli_finish(demangler_serve(argv + optind, explain, in_haskell));
 }
 
 const struct command demangle_command = {
@@ -191,11 +19,8 @@ const struct command demangle_command = {
     .summary = "Decode the symbols of C++, Rust and Haskell",
     .help = "Usage: dowse demangle [OPTIONS] [NAME...]\n\n"
             "Decodes each NAME. With none, copies standard input with its symbols decoded and\n"
-            "all other text as it was.\n\n"
-            "  --explain   Say what each name that a compiler made stands for\n"
-            "  --haskell   Also decode Haskell names that could be C's, such as DB_open_info\n"
-            "\nExamples:\n"
-            "  nm server | dowse demangle\n"
-            "  dowse demangle --explain GHCziBase_zdszddmmin_info parse.isra.0.cold\n",
+            "all other text as it was.\n",
+    .examples = "  nm server | dowse demangle\n"
+                "  dowse demangle --explain GHCziBase_zdszddmmin_info parse.isra.0.cold\n",
     .main = demangle_main,
 };

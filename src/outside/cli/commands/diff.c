@@ -1,6 +1,4 @@
 /* dowse diff */
-#include <string.h>
-
 #include "cli/diff_costs.h"
 #include "cli/inspecting.h"
 #include "cli/progress.h"
@@ -9,52 +7,44 @@
 #include "report/snapshot/census_report.h"
 
 enum {
-    OPTION_KEYS = OPTION_FIRST_FREE,
-    OPTION_MEASURE,
-    OPTION_FAIL_ABOVE
-};
-
-enum {
     TEXT_ROWS = 20,
     ROWS_OF_SEVERAL_TABLES = 8,
     MOST_TABLES = 3
 };
 
-extern const struct command diff_command;
-
 static const char *const measure_names[] = {"peak", "total", "end", NULL};
 
 /* The old or the new: a snapshot, or else the sites of a run. */
-struct side {
+struct diff_side {
     struct reading reading;
     struct inspection inspection;
     bool is_snapshot;
     struct census censuses[MOST_TABLES];
 };
 
-struct comparison {
+struct diff_request {
     struct reading options;
     struct census keys;
     enum measure measure;
     bool has_measure;
     double most_percent; /* of growth in instructions; negative for any */
     size_t table_count;
-    struct side old, new;
+    struct diff_side old, new;
 };
 
 /* NULL unless it is a census of a series. */
-static const struct series *series_of(const struct side *side)
+static const struct series *series_of(const struct diff_side *side)
 {
     const struct series *series = &side->reading.recording->series;
     return series->censuses.count ? series : NULL;
 }
 
-static bool is_ghc_profile(const struct side *side)
+static bool is_ghc_profile(const struct diff_side *side)
 {
     return side->reading.recording->series.is_ghc_profile;
 }
 
-static void side_deinit(struct side *side)
+static void side_deinit(struct diff_side *side)
 {
     for (size_t i = 0; i < MOST_TABLES; i++)
         census_deinit(&side->censuses[i]);
@@ -63,21 +53,21 @@ static void side_deinit(struct side *side)
     reading_deinit(&side->reading);
 }
 
-static void comparison_deinit(struct comparison *comparison)
+static void request_deinit(struct diff_request *request)
 {
-    side_deinit(&comparison->old);
-    side_deinit(&comparison->new);
-    reading_deinit(&comparison->options);
+    side_deinit(&request->old);
+    side_deinit(&request->new);
+    reading_deinit(&request->options);
 }
 
-static struct error *open_side(const struct comparison *comparison, struct side *side,
-                               const struct side *other)
+static struct error *open_side(const struct diff_request *request, struct diff_side *side,
+                               const struct diff_side *other)
 {
     const struct recording *recording = side->reading.recording;
-    side->is_snapshot = recording->snapshots.count && !comparison->has_measure &&
+    side->is_snapshot = recording->snapshots.count && !request->has_measure &&
                         (other->reading.recording->snapshots.count || series_of(other) ||
                          side->reading.chose_snapshot || !recording->sites.count);
-    if (series_of(side) && comparison->has_measure)
+    if (series_of(side) && request->has_measure)
         return error_new("%s has only censuses, so --measure does not apply; try %s@peak",
                          side->reading.file, side->reading.file);
     if (side->is_snapshot)
@@ -89,7 +79,7 @@ static struct error *open_side(const struct comparison *comparison, struct side 
     return NULL;
 }
 
-static bool can_answer(const struct side *side, enum field field)
+static bool can_answer(const struct diff_side *side, enum field field)
 {
     if (series_of(side))
         return FIELD_BIT(field) & series_fields(series_of(side)) && field != FIELD_HOLDER;
@@ -99,43 +89,43 @@ static bool can_answer(const struct side *side, enum field field)
     return !error;
 }
 
-static void add_table(struct comparison *comparison, struct census keys)
+static void add_table(struct diff_request *request, struct census keys)
 {
-    keys.site_depth = comparison->options.grouping.depth;
-    comparison->old.censuses[comparison->table_count] = keys;
-    comparison->new.censuses[comparison->table_count++] = keys;
+    keys.site_depth = request->options.grouping.depth;
+    request->old.censuses[request->table_count] = keys;
+    request->new.censuses[request->table_count++] = keys;
 }
 
 /* Without --by, text has a table for each of the most telling keys, and JSON for the first. */
-static void choose_tables(struct comparison *comparison)
+static void choose_tables(struct diff_request *request)
 {
     static const enum field wanted[] = {FIELD_CONSTRUCTOR, FIELD_SITE, FIELD_TYPE, FIELD_SIZE,
                                         FIELD_HOLDER};
-    if (comparison->keys.key_count) {
-        add_table(comparison, comparison->keys);
+    if (request->keys.key_count) {
+        add_table(request, request->keys);
         return;
     }
-    if (is_ghc_profile(&comparison->new)) {
-        enum field field = series_default_key(series_of(&comparison->new));
-        add_table(comparison, (struct census){.fields = {field}, .key_count = 1});
+    if (is_ghc_profile(&request->new)) {
+        enum field field = series_default_key(series_of(&request->new));
+        add_table(request, (struct census){.fields = {field}, .key_count = 1});
         return;
     }
     for (size_t i = 0; i < ARRAY_COUNT(wanted); i++) {
-        bool is_haskell = comparison->old.censuses[0].fields[0] == FIELD_CONSTRUCTOR;
-        if (can_answer(&comparison->old, wanted[i]) && can_answer(&comparison->new, wanted[i]) &&
+        bool is_haskell = request->old.censuses[0].fields[0] == FIELD_CONSTRUCTOR;
+        if (can_answer(&request->old, wanted[i]) && can_answer(&request->new, wanted[i]) &&
             !(wanted[i] == FIELD_TYPE && is_haskell) &&
-            !(comparison->table_count && (comparison->options.json || wanted[i] == FIELD_SIZE)))
-            add_table(comparison, (struct census){.fields = {wanted[i]}, .key_count = 1});
+            !(request->table_count && (request->options.json || wanted[i] == FIELD_SIZE)))
+            add_table(request, (struct census){.fields = {wanted[i]}, .key_count = 1});
     }
-    if (!comparison->table_count)
-        add_table(comparison, (struct census){.fields = {FIELD_SITE}, .key_count = 1});
+    if (!request->table_count)
+        add_table(request, (struct census){.fields = {FIELD_SITE}, .key_count = 1});
 }
 
-static struct error *count_side(const struct comparison *comparison, struct side *side)
+static struct error *count_side(const struct diff_request *request, struct diff_side *side)
 {
     struct reading *reading = &side->reading;
     if (series_of(side)) {
-        for (size_t i = 0; i < comparison->table_count; i++)
+        for (size_t i = 0; i < request->table_count; i++)
             series_count(reading, &side->censuses[i]);
         return NULL;
     }
@@ -145,7 +135,7 @@ static struct error *count_side(const struct comparison *comparison, struct side
         error = inspecting_select(reading, &side->inspection, reading->filter, &selection);
     else
         reading_bind_filter(reading, SITE_FIELDS);
-    for (size_t i = 0; !error && i < comparison->table_count; i++) {
+    for (size_t i = 0; !error && i < request->table_count; i++) {
         struct census *census = &side->censuses[i];
         uint32_t fields = census_fields(census);
         if (!side->is_snapshot && fields & ~CENSUS_SITE_FIELDS)
@@ -153,7 +143,7 @@ static struct error *count_side(const struct comparison *comparison, struct side
                              "no --measure; runs compare by site, src, module or thread",
                              field_name(__builtin_ctz(fields & ~CENSUS_SITE_FIELDS)));
         if (!side->is_snapshot)
-            census_add_sites(census, reading->recording, comparison->measure, reading->matcher);
+            census_add_sites(census, reading->recording, request->measure, reading->matcher);
         else if (!(error = inspecting_require(reading, &side->inspection, fields, "compare by")))
             census_add_objects(census, &side->inspection, selection.objects);
     }
@@ -164,18 +154,18 @@ static struct error *count_side(const struct comparison *comparison, struct side
     return error;
 }
 
-static const struct snapshot *snapshot_of(const struct side *side)
+static const struct snapshot *snapshot_of(const struct diff_side *side)
 {
     return side->is_snapshot ? &side->reading.recording->snapshots.items[side->reading.snapshot]
                              : NULL;
 }
 
-static bool has_usable_sizes(const struct side *side)
+static bool has_usable_sizes(const struct diff_side *side)
 {
     return side->is_snapshot && snapshot_of(side)->usable_sizes;
 }
 
-static void print_side(const struct comparison *comparison, const struct side *side,
+static void print_side(const struct diff_request *request, const struct diff_side *side,
                        const char *title)
 {
     static const char *const moments[] = {"at its peak", "allocated in all", "at its end"};
@@ -187,18 +177,18 @@ static void print_side(const struct comparison *comparison, const struct side *s
         series_page_title(&page, side->reading.snapshot);
     } else {
         summary_append_command(&page);
-        page_format(&page, INK_PLAIN, " %s: %s\n", moments[comparison->measure],
+        page_format(&page, INK_PLAIN, " %s: %s\n", moments[request->measure],
                     text_amount(side->censuses[0].total).text);
     }
     page_warnings(&page);
     page_write(&page, stdout);
 }
 
-static void print_text(const struct comparison *comparison)
+static void print_text(const struct diff_request *request)
 {
-    const struct side *old = &comparison->old, *new = &comparison->new;
-    print_side(comparison, old, "Old");
-    print_side(comparison, new, "New");
+    const struct diff_side *old = &request->old, *new = &request->new;
+    print_side(request, old, "Old");
+    print_side(request, new, "New");
     SCOPED(page_deinit) struct page page = page_init(new->reading.recording, &new->reading.style);
     if (has_usable_sizes(old) != has_usable_sizes(new))
         page_format(&page, INK_DOUBTFUL,
@@ -214,9 +204,9 @@ static void print_text(const struct comparison *comparison)
                                      : "block");
     page_format(&page, INK_PLAIN, "\n");
     SCOPED(buffer_deinit) struct buffer next = {0};
-    size_t limit = reading_limit(&comparison->options,
-                                 comparison->table_count > 1 ? ROWS_OF_SEVERAL_TABLES : TEXT_ROWS);
-    for (size_t i = 0; i < comparison->table_count; i++) {
+    size_t limit = reading_limit(&request->options,
+                                 request->table_count > 1 ? ROWS_OF_SEVERAL_TABLES : TEXT_ROWS);
+    for (size_t i = 0; i < request->table_count; i++) {
         SCOPED(change_vector_deinit) struct change_vector changes = {0};
         census_compare(&old->censuses[i], &new->censuses[i], &changes);
         page_format(&page, INK_PLAIN, "\n");
@@ -226,12 +216,12 @@ static void print_text(const struct comparison *comparison)
     }
     if (next.count && new->is_snapshot)
         page_next(&page, "Why what grew is alive", "why", buffer_text(&next));
-    else if (!new->is_snapshot && !series_of(new) && !comparison->has_measure)
+    else if (!new->is_snapshot && !series_of(new) && !request->has_measure)
         page_format(&page, INK_PLAIN, "\nTo compare their peaks, add --measure peak.\n");
     page_write(&page, stdout);
 }
 
-static void write_side(struct json *json, const char *key, const struct side *side)
+static void write_side(struct json *json, const char *key, const struct diff_side *side)
 {
     json_begin_object(json, key);
     recording_json_members(json, side->reading.recording);
@@ -243,53 +233,53 @@ static void write_side(struct json *json, const char *key, const struct side *si
     json_end_object(json);
 }
 
-static void print_json(const struct comparison *comparison)
+static void print_json(const struct diff_request *request)
 {
     SCOPED(change_vector_deinit) struct change_vector changes = {0};
-    census_compare(comparison->old.censuses, comparison->new.censuses, &changes);
+    census_compare(request->old.censuses, request->new.censuses, &changes);
     struct json *json = &(struct json){.out = stdout};
     json_begin_object(json, NULL);
-    write_side(json, "old", &comparison->old);
-    write_side(json, "new", &comparison->new);
-    changes_json(json, comparison->new.censuses, &changes, reading_limit(&comparison->options, 0));
+    write_side(json, "old", &request->old);
+    write_side(json, "new", &request->new);
+    changes_json(json, request->new.censuses, &changes, reading_limit(&request->options, 0));
     json_end_object(json);
 }
 
-static struct error *compare_heaps(struct comparison *comparison)
+static struct error *compare_heaps(struct diff_request *request)
 {
-    struct side *old = &comparison->old, *new = &comparison->new;
-    struct error *error = open_side(comparison, old, new);
-    if (error || (error = open_side(comparison, new, old)))
+    struct diff_side *old = &request->old, *new = &request->new;
+    struct error *error = open_side(request, old, new);
+    if (error || (error = open_side(request, new, old)))
         return error;
-    choose_tables(comparison);
-    if ((error = count_side(comparison, old)) || (error = count_side(comparison, new)))
+    choose_tables(request);
+    if ((error = count_side(request, old)) || (error = count_side(request, new)))
         return error;
     progress_end();
-    (comparison->options.json ? print_json : print_text)(comparison);
+    (request->options.json ? print_json : print_text)(request);
     return NULL;
 }
 
-static struct error *compare(struct comparison *comparison)
+static struct error *compare(struct diff_request *request)
 {
-    const struct reading *old = &comparison->old.reading, *new = &comparison->new.reading;
+    const struct reading *old = &request->old.reading, *new = &request->new.reading;
     if (!old->recording->costs.are_counted && !new->recording->costs.are_counted &&
-        comparison->most_percent < 0)
-        return compare_heaps(comparison);
-    if (comparison->has_measure || comparison->keys.key_count)
+        request->most_percent < 0)
+        return compare_heaps(request);
+    if (request->has_measure || request->keys.key_count)
         cli_usage_error(&diff_command, "instructions are compared by function: --by and --measure "
                                        "are for heaps");
-    return diff_costs(old, new, comparison->most_percent);
+    return diff_costs(old, new, request->most_percent);
 }
 
 /* One operand stands for its first snapshot and its last, or the chosen one. */
-static struct error *load_sides(struct comparison *comparison, char **operands, int count)
+static struct error *load_sides(struct diff_request *request, char **operands, int count)
 {
-    struct reading *old = &comparison->old.reading, *new = &comparison->new.reading;
-    *old = *new = comparison->options;
+    struct reading *old = &request->old.reading, *new = &request->new.reading;
+    *old = *new = request->options;
     struct error *error = reading_load(old, operands[0]);
     if (error || (error = reading_load(new, operands[count - 1])) || count == 2)
         return error;
-    const struct series *series = series_of(&comparison->old);
+    const struct series *series = series_of(&request->old);
     if ((series ? series->censuses.count : new->recording->snapshots.count) < 2)
         cli_usage_error(&diff_command, "name an old recording and a new one, or one that has "
                                        "several snapshots");
@@ -299,56 +289,42 @@ static struct error *load_sides(struct comparison *comparison, char **operands, 
 
 static int diff_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        READING_OPTIONS,
-        WHERE_OPTION,
-        {"by", required_argument, NULL, OPTION_KEYS},
-        {"measure", required_argument, NULL, OPTION_MEASURE},
-        {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
-        {"depth", required_argument, NULL, OPTION_DEPTH},
-        {"limit", required_argument, NULL, OPTION_LIMIT},
+    SCOPED(request_deinit)
+    struct diff_request request = {.options = {&diff_command, .takes_ghc_profiles = true},
+                                   .measure = MEASURE_END,
+                                   .most_percent = -1};
+    struct reading *reading = &request.options;
+    const struct cli_option options[] = {
+        {"--fail-above N", "Exit with 1 if the instructions rose by more than N per cent",
+         .percent = &request.most_percent, .example = "2 or 0.5%"},
+        {"--by KEY[,KEY]", "Compare by one or two keys of 'dowse census'",
+         .take = inspecting_take_keys, .into = &request.keys},
+        reading_where_option(reading, "Count only what matches, on both sides"),
+        {"--measure WHAT",
+         "Compare runs by what was live at the end or the peak, or by the total allocated",
+         .flag = &request.has_measure, .choice = &request.measure, .choices = measure_names},
+        reading_depth_option(reading, "Name a site by N functions, with its callers"),
+        reading_limit_option(reading, "Show the N largest changes; JSON is complete without it"),
         {0}};
-    SCOPED(comparison_deinit)
-    struct comparison comparison = {.options = {&diff_command, .takes_ghc_profiles = true},
-                                    .measure = MEASURE_END,
-                                    .most_percent = -1};
-    struct reading *reading = &comparison.options;
-    for (int option; (option = reading_next_option(reading, argc, argv, options)) != -1;) {
-        comparison.has_measure |= option == OPTION_MEASURE;
-        if (option == OPTION_MEASURE)
-            comparison.measure = cli_choice(&diff_command, "--measure", optarg, measure_names);
-        else if (option == OPTION_FAIL_ABOVE)
-            comparison.most_percent = diff_costs_parse_limit(&diff_command, optarg);
-        else
-            reading_check_usage(reading, inspecting_parse_keys(optarg, &comparison.keys));
-    }
+    reading_parse(reading, argc, argv, options);
     if (argc - optind != 1 && argc - optind != 2)
         cli_usage_error(&diff_command, "name an old recording and a new one");
-    struct error *error = load_sides(&comparison, argv + optind, argc - optind);
-    return inspecting_finish(error ? error : compare(&comparison));
+    struct error *error = load_sides(&request, argv + optind, argc - optind);
+    return cli_finish(error ? error : compare(&request));
 }
 
 const struct command diff_command = {
     .name = "diff",
     .summary = "Show what grew between two snapshots or runs",
-    .help =
-        "Usage: dowse diff OLD NEW [OPTIONS]\n"
-        "       dowse diff FILE [OPTIONS]\n\n"
-        "Compares two snapshots by site, type and holder, or two runs by what each site had\n"
-        "live at the end. They are matched by name, so the program may have been rebuilt.\n"
-        "FILE@2 is a file's second snapshot; one FILE stands for its first and its last.\n"
-        "Two recordings of 'dowse calls' are compared by each function's instructions.\n\n"
-        "  --fail-above N   Exit with 1 if the instructions rose by more than N per cent\n"
-        "  --by KEY[,KEY]   Compare by one or two keys of 'dowse census'\n"
-        "  --where FILTER   Count only what matches, on both sides\n"
-        "  --measure WHAT   Compare runs by what was live at the end or the peak, or by the\n"
-        "                   total allocated\n"
-        "  --depth N        Name a site by N functions, with its callers\n"
-        "  --limit N|all    Show the N largest changes; JSON is complete without it\n" READING_HELP
-        "\nExamples:\n"
-        "  dowse diff monday.dowse tuesday.dowse\n"
-        "  dowse diff server.dowse@2 server.dowse@5 --by holder,type\n"
-        "  dowse diff before.dowse after.dowse --measure peak\n"
-        "  dowse diff main.dowse branch.dowse --fail-above 2 --where 'module = myapp'\n",
+    .help = "Usage: dowse diff OLD NEW [OPTIONS]\n"
+            "       dowse diff FILE [OPTIONS]\n\n"
+            "Compares two snapshots by site, type and holder, or two runs by what each site had\n"
+            "live at the end. They are matched by name, so the program may have been rebuilt.\n"
+            "FILE@2 is a file's second snapshot; one FILE stands for its first and its last.\n"
+            "Two recordings of 'dowse calls' are compared by each function's instructions.\n",
+    .examples = "  dowse diff monday.dowse tuesday.dowse\n"
+                "  dowse diff server.dowse@2 server.dowse@5 --by holder,type\n"
+                "  dowse diff before.dowse after.dowse --measure peak\n"
+                "  dowse diff main.dowse branch.dowse --fail-above 2 --where 'module = myapp'\n",
     .main = diff_main,
 };

@@ -6,8 +6,6 @@ enum {
     TEXT_VALUES = 20
 };
 
-extern const struct command duplicates_command;
-
 static void print_text(const struct reading *reading, const struct inspection *inspection,
                        const struct duplicate_vector *duplicates)
 {
@@ -27,45 +25,42 @@ static void print_text(const struct reading *reading, const struct inspection *i
     inspecting_write(&page);
 }
 
-static struct error *answer(const struct reading *reading)
+static struct error *answer(const struct reading *reading, struct inspection *inspection,
+                            const uint64_t *selected)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    SCOPED(selection_deinit) struct selection selection = {0};
-    struct error *error =
-        inspecting_open(reading, &inspection, SNAPSHOT_POINTERS | SNAPSHOT_DATA | SNAPSHOT_DETAILS);
-    if (error || (error = inspecting_select(reading, &inspection, reading->filter, &selection)))
-        return error;
-    if (!inspection.snapshot->runtime && !inspection.snapshot->data.count)
+    if (!inspection->snapshot->runtime && !inspection->snapshot->data.count)
         return error_new("%s has no data to compare: take the snapshot with --contents",
                          reading->file);
     SCOPED(duplicate_vector_deinit) struct duplicate_vector duplicates = {0};
-    duplicates_find(&inspection, selection.objects, &duplicates);
+    duplicates_find(inspection, selected, &duplicates);
     if (!reading->json) {
-        print_text(reading, &inspection, &duplicates);
+        print_text(reading, inspection, &duplicates);
         return NULL;
     }
-    struct json json = inspecting_json(&inspection);
-    duplicates_json(&json, &inspection, &duplicates, reading_limit(reading, TEXT_VALUES));
+    struct json json = inspecting_json(inspection);
+    duplicates_json(&json, inspection, &duplicates, reading_limit(reading, TEXT_VALUES));
     json_end_object(&json);
     return NULL;
 }
 
 static int duplicates_main(int argc, char **argv)
 {
-    static const struct option options[] = {INSPECTING_OPTIONS, WHERE_OPTION, {0}};
-    return inspecting_main(&duplicates_command, argc, argv, options, answer);
+    SCOPED(reading_deinit) struct reading reading = {.command = &duplicates_command};
+    const struct cli_option options[] = {
+        reading_where_option(&reading, "Compare only the objects that match"), {0}};
+    inspecting_parse(&reading, argc, argv, options);
+    return inspecting_answer(&reading, argc, argv,
+                             SNAPSHOT_POINTERS | SNAPSHOT_DATA | SNAPSHOT_DETAILS, answer);
 }
 
 const struct command duplicates_command = {
     .name = "duplicates",
     .summary = "List the strings and byte arrays that a snapshot holds more than once",
-    .help =
-        "Usage: dowse duplicates FILE [OPTIONS]\n\n"
-        "Lists equal data by the memory that its copies waste. Every snapshot of a Haskell\n"
-        "program has hashes of its Strings and byte arrays. One taken with --contents also\n"
-        "compares the malloc blocks that hold no pointer, and shows how each value begins.\n\n"
-        "  --where FILTER   Compare only the objects that match\n" INSPECTING_HELP "\nExamples:\n"
-        "  dowse duplicates server.dowse\n"
-        "  dowse duplicates server.dowse --where 'holder = g_cache and size > 1k'\n",
+    .help = "Usage: dowse duplicates FILE [OPTIONS]\n\n"
+            "Lists equal data by the memory that its copies waste. Every snapshot of a Haskell\n"
+            "program has hashes of its Strings and byte arrays. One taken with --contents also\n"
+            "compares the malloc blocks that hold no pointer, and shows how each value begins.\n",
+    .examples = "  dowse duplicates server.dowse\n"
+                "  dowse duplicates server.dowse --where 'holder = g_cache and size > 1k'\n",
     .main = duplicates_main,
 };

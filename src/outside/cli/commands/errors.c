@@ -6,14 +6,12 @@ enum {
     TEXT_ERRORS = 20
 };
 
-extern const struct command errors_command;
-
 static int errors_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        READING_OPTIONS, {"limit", required_argument, NULL, OPTION_LIMIT}, {0}};
     SCOPED(reading_deinit) struct reading reading = {.command = &errors_command};
-    reading_next_option(&reading, argc, argv, options);
+    const struct cli_option options[] = {
+        reading_limit_option(&reading, "Show the first N; JSON is complete without it"), {0}};
+    reading_parse(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
@@ -33,10 +31,8 @@ const struct command errors_command = {
     .summary = "List the memory errors that 'dowse check' found",
     .help = "Usage: dowse errors FILE [OPTIONS]\n\n"
             "Lists each mistake once, oldest first: what was done and where, which block it was\n"
-            "about, and who allocated and freed that block.\n\n"
-            "  --limit N|all    Show the first N; JSON is complete without it\n" READING_HELP
-            "\nExamples:\n"
-            "  dowse errors parser.4711.dowse\n"
-            "  dowse errors parser.4711.dowse --json | jq '.errors[].kind'\n",
+            "about, and who allocated and freed that block.\n",
+    .examples = "  dowse errors parser.4711.dowse\n"
+                "  dowse errors parser.4711.dowse --json | jq '.errors[].kind'\n",
     .main = errors_main,
 };

@@ -6,8 +6,6 @@
 
 #include "cli/explorer.h"
 
-extern const struct command explore_command;
-
 /* libedit's callbacks take no argument of ours. */
 static const struct explorer *completing;
 static struct text_vector candidates;
@@ -49,7 +47,7 @@ static int obey(struct explorer *explorer, const char *line)
 {
     struct error *error = explorer_run(explorer, line);
     fflush(stdout);
-    return inspecting_finish(error);
+    return cli_finish(error);
 }
 
 static void converse(struct explorer *explorer)
@@ -86,18 +84,19 @@ static int follow_script(struct explorer *explorer)
 
 static int explore_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"all-frames", no_argument, NULL, OPTION_ALL_FRAMES},
-                                            {"limit", required_argument, NULL, OPTION_LIMIT},
-                                            SNAPSHOT_OPTION,
-                                            {0}};
     SCOPED(reading_deinit) struct reading reading = {.command = &explore_command};
     SCOPED(inspection_deinit) struct inspection inspection = {0};
-    reading_next_option(&reading, argc, argv, options);
+    const struct cli_option options[] = {
+        reading_limit_option(&reading, "List N objects at a time"),
+        reading_snapshot_option(&reading),
+        {"--all-frames", "Show whole names and paths", .flag = &reading.style.all_frames},
+        {0}};
+    options_parse(&explore_command, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (error || (error = inspecting_open(&reading, &inspection, SNAPSHOT_DETAILS)) ||
         (error = inspection_prepare(&inspection, 0,
                                     FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER))))
-        return inspecting_finish(error);
+        return cli_finish(error);
     SCOPED(page_deinit) struct page title = inspecting_page(&reading, &inspection);
     inspecting_write(&title);
     SCOPED(explorer_deinit) struct explorer explorer = {&reading, &inspection, .shown = 0};
@@ -115,11 +114,8 @@ const struct command explore_command = {
         "Lists objects with numbers; type one to go there. 'out' lists what the object points\n"
         "to, 'in' what points to it, 'why' its path from a root, and 'help' the other commands.\n"
         "Tab completes, and the arrow keys recall earlier lines. Commands may also come from a\n"
-        "pipe; the exit status is then 1 if any failed.\n\n"
-        "  --limit N|all    List N objects at a time\n" SNAPSHOT_HELP
-        "  --all-frames     Show whole names and paths\n"
-        "\nExamples:\n"
-        "  dowse explore server.dowse\n"
-        "  printf 'g_cache\\nretains type\\n' | dowse explore server.dowse\n",
+        "pipe; the exit status is then 1 if any failed.\n",
+    .examples = "  dowse explore server.dowse\n"
+                "  printf 'g_cache\\nretains type\\n' | dowse explore server.dowse\n",
     .main = explore_main,
 };

@@ -17,11 +17,6 @@
 #include "recording/output.h"
 #include "report/profile/summary.h"
 
-enum {
-    OPTION_FORMAT = OPTION_FIRST_FREE,
-    OPTION_MEASURE
-};
-
 enum weight {
     WEIGHT_PEAK,
     WEIGHT_TOTAL,
@@ -30,24 +25,21 @@ enum weight {
     WEIGHT_LOST
 };
 
-struct export
-{
+struct export_request {
     struct reading reading;
     enum weight weight;
     const char *key; /* of --by, or NULL */
     FILE *out;
 };
 
-struct format {
+struct export_format {
     const char *name;
     /** NULL if the recording has what the format needs. Else what it lacks, and how to get it. */
     const char *(*lack)(const struct recording *recording);
     /** One of these two is set. */
     void (*write)(FILE *out, const struct recording *recording);
-    struct error *(*write_chosen)(struct export *export);
+    struct error *(*write_chosen)(struct export_request *export);
 };
-
-extern const struct command export_command;
 
 static const char *lack_profile(const struct recording *recording)
 {
@@ -86,7 +78,7 @@ static const char *lack_snapshot(const struct recording *recording)
                                         "--snapshot exit -- PROGRAM' records one";
 }
 
-static struct error *write_heapsnapshot(struct export *export)
+static struct error *write_heapsnapshot(struct export_request *export)
 {
     SCOPED(inspection_deinit) struct inspection inspection = {0};
     struct error *error =
@@ -98,7 +90,7 @@ static struct error *write_heapsnapshot(struct export *export)
     return NULL;
 }
 
-static struct error *write_folded(struct export *export)
+static struct error *write_folded(struct export_request *export)
 {
     static const enum measure measures[] = {[WEIGHT_PEAK] = MEASURE_PEAK,
                                             [WEIGHT_TOTAL] = MEASURE_TOTAL,
@@ -121,7 +113,7 @@ static struct error *write_folded(struct export *export)
     return NULL;
 }
 
-static struct error *write_hp(struct export *export)
+static struct error *write_hp(struct export_request *export)
 {
     const struct series *series = &export->reading.recording->series;
     enum band_key key = BAND_TYPE;
@@ -136,7 +128,7 @@ static struct error *write_hp(struct export *export)
     return NULL;
 }
 
-static const struct format formats[] = {
+static const struct export_format formats[] = {
     {"callgrind", lack_costs, .write = callgrind_write},
     {"dhat", lack_profile, .write = dhat_write},
     {"folded", lack_profile, .write_chosen = write_folded},
@@ -148,15 +140,7 @@ static const struct format formats[] = {
     {"valgrind-xml", lack_findings, .write = valgrind_xml_write},
 };
 
-static const struct format *choose_format(const char *name)
-{
-    const char *names[ARRAY_COUNT(formats) + 1] = {0};
-    for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
-        names[i] = formats[i].name;
-    return &formats[cli_choice(&export_command, "--format", name, names)];
-}
-
-static struct error *write_format(struct export *export, const struct format *format,
+static struct error *write_format(struct export_request *export, const struct export_format *format,
                                   const char *path)
 {
     const char *lack = format->lack(export->reading.recording);
@@ -178,44 +162,37 @@ static struct error *write_format(struct export *export, const struct format *fo
 
 static int export_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"format", required_argument, NULL, OPTION_FORMAT},
-                                            {"measure", required_argument, NULL, OPTION_MEASURE},
-                                            {"by", required_argument, NULL, OPTION_BY},
-                                            {"process", required_argument, NULL, OPTION_PROCESS},
-                                            {"output", required_argument, NULL, 'o'},
-                                            {0}};
     static const char *const weights[] = {"peak", "total", "end", "allocations", "lost", NULL};
-    struct export export = {.reading = {&export_command, .takes_ghc_profiles = true}};
-    const struct format *format = NULL;
-    const char *path = NULL, *weight = NULL;
-    for (int option;
-         (option = cli_next_option(&export_command, argc, argv, "o:", options)) != -1;) {
-        if (option == OPTION_FORMAT)
-            format = choose_format(optarg);
-        else if (option == OPTION_MEASURE)
-            weight = optarg;
-        else if (option == OPTION_BY)
-            export.key = optarg;
-        else if (option == OPTION_PROCESS)
-            export.reading.style.process = optarg;
-        else
-            path = optarg;
-    }
-    if (!format)
+    struct export_request export = {.reading = {&export_command, .takes_ghc_profiles = true}};
+    const char *names[ARRAY_COUNT(formats) + 1] = {0}, *path = NULL;
+    for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
+        names[i] = formats[i].name;
+    unsigned chosen = NO_INDEX;
+    bool has_weight = false;
+    const struct cli_option options[] = {
+        {"--format NAME", "One of the formats above", .choice = &chosen, .choices = names},
+        {"-o, --output OUT", "Where to write; standard output without it", .text = &path},
+        {"--measure MEASURE",
+         "For folded: peak (the default), total, end or lost bytes, or allocations",
+         .flag = &has_weight, .choice = &export.weight, .choices = weights},
+        {"--by KEY", "For hp: what tells bands apart, as in 'dowse census'", .text = &export.key},
+        reading_process_option(&export.reading),
+        {0}};
+    options_parse(&export_command, argc, argv, options);
+    if (chosen == NO_INDEX)
         cli_usage_error(&export_command, "choose a --format");
-    if (weight && format->write_chosen != write_folded)
+    const struct export_format *format = &formats[chosen];
+    if (has_weight && format->write_chosen != write_folded)
         cli_usage_error(&export_command, "--measure is for --format folded");
     if (export.key && format->write_chosen != write_hp)
         cli_usage_error(&export_command, "--by is for --format hp");
     if (!path && format->write == pprof_write && isatty(STDOUT_FILENO))
         cli_usage_error(&export_command, "pprof's format is not text: name a file with -o");
-    export.weight =
-        weight ? cli_choice(&export_command, "--measure", weight, weights) : WEIGHT_PEAK;
     struct error *error = reading_open(&export.reading, argc, argv);
     if (!error)
         error = write_format(&export, format, path);
     reading_deinit(&export.reading);
-    return inspecting_finish(error);
+    return cli_finish(error);
 }
 
 const struct command export_command = {
@@ -232,14 +209,8 @@ const struct command export_command = {
         "  massif         ms_print, massif-visualizer\n"
         "  pprof          go tool pprof\n"
         "  sarif          Code scanning services: errors and leaks\n"
-        "  valgrind-xml   IDEs and CI plug-ins that read Memcheck's XML\n"
-        "\n"
-        "  -o, --output OUT    Where to write; standard output without it\n"
-        "  --measure MEASURE   For folded: peak (the default), total, end or lost bytes, or\n"
-        "                      allocations\n"
-        "  --by KEY            For hp: what tells bands apart, as in 'dowse census'\n"
-        "  --process WHICH     In a merged recording, one process: its rank, file or ID\n"
-        "\nExamples:\n"
+        "  valgrind-xml   IDEs and CI plug-ins that read Memcheck's XML\n",
+    .examples =
         "  dowse export server.dowse --format pprof -o heap.pb.gz\n"
         "  dowse export server.dowse --format folded --measure lost | flamegraph.pl >lost.svg\n",
     .main = export_main,

@@ -2,8 +2,6 @@
 #include "cli/inspecting.h"
 #include "report/snapshot/holders_report.h"
 
-extern const struct command holders_command;
-
 static void print_holders(const struct reading *reading, const struct inspection *inspection,
                           const struct holder_tree *tree)
 {
@@ -30,25 +28,27 @@ static void print_holders(const struct reading *reading, const struct inspection
     inspecting_write(&page);
 }
 
-static struct error *answer(const struct reading *reading)
+static struct error *answer(const struct reading *reading, struct inspection *inspection,
+                            const uint64_t *selected)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    SCOPED(selection_deinit) struct selection selection = {0};
-    struct error *error = inspecting_open(reading, &inspection, 0);
-    if (error || (error = inspecting_select(reading, &inspection, reading->filter, &selection)) ||
-        (error = inspection_prepare_dominators(&inspection)))
+    struct error *error = inspection_prepare_dominators(inspection);
+    if (error)
         return error;
     SCOPED(holder_tree_deinit) struct holder_tree tree;
-    holder_tree_init(&tree, &inspection, selection.objects);
-    print_holders(reading, &inspection, &tree);
+    holder_tree_init(&tree, inspection, selected);
+    print_holders(reading, inspection, &tree);
     return NULL;
 }
 
 static int holders_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        INSPECTING_OPTIONS, WHERE_OPTION, {"depth", required_argument, NULL, OPTION_DEPTH}, {0}};
-    return inspecting_main(&holders_command, argc, argv, options, answer);
+    SCOPED(reading_deinit) struct reading reading = {.command = &holders_command};
+    const struct cli_option options[] = {
+        reading_where_option(&reading, "Count only the objects that match"),
+        reading_depth_option(&reading, "Show N levels under each holder"),
+        {0}};
+    inspecting_parse(&reading, argc, argv, options);
+    return inspecting_answer(&reading, argc, argv, 0, answer);
 }
 
 const struct command holders_command = {
@@ -57,13 +57,10 @@ const struct command holders_command = {
     .help = "Usage: dowse holders FILE [OPTIONS]\n\n"
             "Lists the roots by what each retains: the memory that would be unreachable without\n"
             "it. Under each is its dominator tree, with like objects as one row. What several\n"
-            "roots share, and so none retains, is listed under all their names.\n\n"
-            "  --where FILTER   Count only the objects that match\n"
-            "  --depth N        Show N levels under each holder\n" INSPECTING_HELP
-            "\nWithout --limit, text leaves out what is under 2% of the whole.\n"
-            "\nExamples:\n"
-            "  dowse holders server.dowse\n"
-            "  dowse holders server.dowse --where 'era = 1'\n"
-            "  dowse holders server.dowse@peak --limit all --depth 2\n",
+            "roots share, and so none retains, is listed under all their names.\n",
+    .notes = "Without --limit, text leaves out what is under 2% of the whole.\n",
+    .examples = "  dowse holders server.dowse\n"
+                "  dowse holders server.dowse --where 'era = 1'\n"
+                "  dowse holders server.dowse@peak --limit all --depth 2\n",
     .main = holders_main,
 };

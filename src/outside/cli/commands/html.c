@@ -7,27 +7,21 @@
 #include "cli/progress.h"
 #include "recording/output.h"
 
-enum {
-    OPTION_NO_SOURCE = OPTION_FIRST_FREE
-};
-
-extern const struct command html_command;
-
 /* A recording, with the censuses of it. */
-struct side {
+struct html_side {
     struct reading reading;
     struct inspection inspection;
     struct html_tables tables;
 };
 
-static void side_deinit(struct side *side)
+static void side_deinit(struct html_side *side)
 {
     html_tables_deinit(&side->tables);
     inspection_deinit(&side->inspection);
     reading_deinit(&side->reading);
 }
 
-static struct error *count_side(struct side *side, bool is_compared)
+static struct error *count_side(struct html_side *side, bool is_compared)
 {
     struct recording *recording = side->reading.recording;
     struct error *error = NULL;
@@ -39,7 +33,7 @@ static struct error *count_side(struct side *side, bool is_compared)
     return error;
 }
 
-static struct error *count_old(struct side *old, const char *operand, const char *path)
+static struct error *count_old(struct html_side *old, const char *operand, const char *path)
 {
     struct error *error = reading_load(&old->reading, operand);
     if (error || (error = reading_check_output(&old->reading, path)) ||
@@ -50,7 +44,8 @@ static struct error *count_old(struct side *old, const char *operand, const char
     return NULL;
 }
 
-static struct error *write_page(struct side *new, struct html_content content, const char *path)
+static struct error *write_page(struct html_side *new, struct html_content content,
+                                const char *path)
 {
     SCOPED(holder_tree_deinit) struct holder_tree holders = {0};
     struct error *error = NULL;
@@ -82,8 +77,9 @@ static char *default_path(const char *file)
 static struct error *make_page(char **operands, int count, const char *chosen_path,
                                bool quotes_source)
 {
-    SCOPED(side_deinit) struct side old = {.reading = {&html_command, .takes_ghc_profiles = true}};
-    SCOPED(side_deinit) struct side new = old;
+    SCOPED(side_deinit)
+    struct html_side old = {.reading = {&html_command, .takes_ghc_profiles = true}};
+    SCOPED(side_deinit) struct html_side new = old;
     struct error *error = reading_load(&new.reading, operands[count - 1]);
     if (error)
         return error;
@@ -117,20 +113,17 @@ static struct error *make_page(char **operands, int count, const char *chosen_pa
 
 static int html_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"no-source", no_argument, NULL, OPTION_NO_SOURCE},
-                                            {0}};
     const char *path = NULL;
-    bool quotes_source = true;
-    for (int option; (option = cli_next_option(&html_command, argc, argv, "o:", options)) != -1;) {
-        if (option == OPTION_NO_SOURCE)
-            quotes_source = false;
-        else
-            path = optarg;
-    }
+    bool omits_source = false;
+    const struct cli_option options[] = {
+        {"-o, --output PAGE", "Where to write; by default FILE's name with .html, here",
+         .text = &path},
+        {"--no-source", "Quote no lines of the program's source files", .flag = &omits_source},
+        {0}};
+    options_parse(&html_command, argc, argv, options);
     if (argc - optind != 1 && argc - optind != 2)
         cli_usage_error(&html_command, "name a recording, or an old one and a new one");
-    return inspecting_finish(make_page(argv + optind, argc - optind, path, quotes_source));
+    return cli_finish(make_page(argv + optind, argc - optind, path, !omits_source));
 }
 
 const struct command html_command = {
@@ -141,12 +134,9 @@ const struct command html_command = {
             "Writes one HTML file with every view that the recording has data for: memory over\n"
             "time, a flame graph, sites, leaks, holders and censuses. FILE may also be a .hp file\n"
             "or an eventlog of GHC's; FILE@2 is a file's second snapshot. With two files, the\n"
-            "page is of the new one, and compares it with the old.\n\n"
-            "  -o, --output PAGE   Where to write; by default FILE's name with .html, here\n"
-            "  --no-source         Quote no lines of the program's source files\n"
-            "\nExamples:\n"
-            "  dowse html server.dowse -o report.html\n"
-            "  dowse html monday.dowse tuesday.dowse\n"
-            "  dowse html server.eventlog\n",
+            "page is of the new one, and compares it with the old.\n",
+    .examples = "  dowse html server.dowse -o report.html\n"
+                "  dowse html monday.dowse tuesday.dowse\n"
+                "  dowse html server.eventlog\n",
     .main = html_main,
 };

@@ -4,17 +4,10 @@
 #include "base/bits.h"
 #include "cli/inspecting.h"
 #include "cli/progress.h"
+#include "cli/recorder.h"
 #include "formats/suppress/suppressor.h"
 #include "report/findings/leaks_text.h"
 #include "report/snapshot/snapshot_report.h"
-
-enum {
-    OPTION_SORT = OPTION_FIRST_FREE,
-    OPTION_KINDS,
-    OPTION_SUPPRESSIONS,
-    OPTION_NO_SUPPRESSIONS,
-    OPTION_GEN_SUPPRESSIONS
-};
 
 enum {
     TEXT_RECORDS = 20,
@@ -22,28 +15,29 @@ enum {
     LOST_KINDS = ALL_KINDS & ~(1 << LEAK_REACHABLE)
 };
 
-struct request {
+struct leaks_request {
     enum measure measure;
     unsigned kinds; /* 0 if the user chose none */
     struct suppressions suppressions;
     bool restores, generates;
 };
 
-extern const struct command leaks_command;
-
-static void request_deinit(struct request *request)
+static void request_deinit(struct leaks_request *request)
 {
     suppressions_deinit(&request->suppressions);
 }
 
-static unsigned parse_kinds(char *list)
+static void take_kinds(void *into, struct cli_value value)
 {
-    if (strcmp(list, "all") == 0)
-        return ALL_KINDS;
-    unsigned kinds = 0;
-    while (list)
-        kinds |= 1U << cli_choice(&leaks_command, "--kinds", strsep(&list, ","), leak_kind_names);
-    return kinds;
+    unsigned *kinds = into;
+    if (strcmp(value.text, "all") == 0) {
+        *kinds = ALL_KINDS;
+        return;
+    }
+    for (char *rest = value.text; rest;) {
+        value.text = strsep(&rest, ",");
+        *kinds |= 1U << options_choice(value, leak_kind_names);
+    }
 }
 
 static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
@@ -53,7 +47,7 @@ static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
 }
 
 static void print_leaks(const struct reading *reading, const struct leak_vector *leaks,
-                        const struct request *request)
+                        const struct leaks_request *request)
 {
     const struct recording *recording = reading->recording;
     unsigned wanted = wanted_kinds(reading, request->kinds);
@@ -121,7 +115,7 @@ static void drop_suppressed(const struct recording *recording, struct leak_vecto
     leaks->count = kept;
 }
 
-static struct error *check_snapshot(struct reading *reading, const struct request *request)
+static struct error *check_snapshot(struct reading *reading, const struct leaks_request *request)
 {
     SCOPED(inspection_deinit) struct inspection inspection = {0};
     SCOPED(selection_deinit) struct selection selection = {0};
@@ -154,31 +148,32 @@ static struct error *check_snapshot(struct reading *reading, const struct reques
     return NULL;
 }
 
-static void parse_options(struct reading *reading, struct request *request, int argc, char **argv)
+static void parse_options(struct reading *reading, struct leaks_request *request, int argc,
+                          char **argv)
 {
-    static const struct option options[] = {
-        READING_OPTIONS,
-        LISTING_OPTIONS,
-        SNAPSHOT_OPTION,
-        {"sort", required_argument, NULL, OPTION_SORT},
-        {"kinds", required_argument, NULL, OPTION_KINDS},
-        {"suppressions", required_argument, NULL, OPTION_SUPPRESSIONS},
-        {"no-suppressions", no_argument, NULL, OPTION_NO_SUPPRESSIONS},
-        {"gen-suppressions", no_argument, NULL, OPTION_GEN_SUPPRESSIONS},
-        {0}};
     static const char *const measures[] = {"bytes", "blocks", NULL};
-    for (int option; (option = reading_next_option(reading, argc, argv, options)) != -1;) {
-        if (option == OPTION_SORT)
-            request->measure = cli_choice(&leaks_command, "--sort", optarg, measures)
-                                   ? MEASURE_END_BLOCKS
-                                   : MEASURE_END;
-        else if (option == OPTION_KINDS)
-            request->kinds |= parse_kinds(optarg);
-        else if (option == OPTION_SUPPRESSIONS)
-            reading_check_usage(reading, suppressions_read(&request->suppressions, optarg));
-        request->restores |= option == OPTION_NO_SUPPRESSIONS;
-        request->generates |= option == OPTION_GEN_SUPPRESSIONS;
-    }
+    unsigned sort = 0;
+    const struct cli_option options[] = {
+        {"--kinds LIST",
+         "Some of those, with commas, or all; text leaves out reachable blocks unless they are "
+         "asked for",
+         .take = take_kinds, .into = &request->kinds},
+        {"--sort MEASURE", "bytes (the default) or blocks", .choice = &sort, .choices = measures},
+        {"--suppressions FILE",
+         "Hide what Valgrind's or LeakSanitizer's entries match; may be repeated",
+         .take = recorder_take_suppressions, .into = &request->suppressions},
+        {"--no-suppressions", "Bring back what the suppressions of the run hid",
+         .flag = &request->restores},
+        {"--gen-suppressions", "Print entries that would hide the leaks, in place of the leaks",
+         .flag = &request->generates},
+        reading_by_option(reading, NULL),
+        reading_depth_option(reading, NULL),
+        reading_where_option(reading, NULL),
+        reading_limit_option(reading, NULL),
+        reading_snapshot_option(reading),
+        {0}};
+    reading_parse(reading, argc, argv, options);
+    request->measure = sort == 0 ? MEASURE_END : MEASURE_END_BLOCKS;
     if (request->generates && reading->json)
         cli_usage_error(&leaks_command, "--gen-suppressions prints entries, and not JSON");
 }
@@ -186,7 +181,7 @@ static void parse_options(struct reading *reading, struct request *request, int 
 static int leaks_main(int argc, char **argv)
 {
     SCOPED(reading_deinit) struct reading reading = {.command = &leaks_command};
-    SCOPED(request_deinit) struct request request = {.measure = MEASURE_END};
+    SCOPED(request_deinit) struct leaks_request request = {0};
     parse_options(&reading, &request, argc, argv);
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
@@ -194,7 +189,7 @@ static int leaks_main(int argc, char **argv)
     struct recording *recording = reading.recording;
     if (recording->snapshots.count &&
         (reading.chose_snapshot || !recording->leaks_checked || filters_objects(&reading)))
-        return inspecting_finish(check_snapshot(&reading, &request));
+        return cli_finish(check_snapshot(&reading, &request));
     if (request.generates && !recording->leaks_checked)
         return cli_finish(error_new("%s has no leak check", reading.file));
     if (request.restores)
@@ -208,28 +203,16 @@ static int leaks_main(int argc, char **argv)
 const struct command leaks_command = {
     .name = "leaks",
     .summary = "List what was lost, and where it was allocated",
-    .help =
-        "Usage: dowse leaks FILE [OPTIONS]\n\n"
-        "Lists the blocks that were live at the end or in a snapshot, by kind and site, the\n"
-        "largest first.\n\n"
-        "  definite    No pointer to the block is left\n"
-        "  indirect    Only lost blocks point to it; fix the definite leaks first\n"
-        "  possible    It is reached only through a pointer into the middle of a block\n"
-        "  reachable   The program could still have freed it\n\n"
-        "  --kinds LIST     Some of those, with commas, or all; text leaves out reachable\n"
-        "                   blocks unless they are asked for\n"
-        "  --sort MEASURE   bytes (the default) or blocks\n"
-        "  --suppressions FILE\n"
-        "                   Hide what Valgrind's or LeakSanitizer's entries match; may be "
-        "repeated\n"
-        "  --no-suppressions\n"
-        "                   Bring back what the suppressions of the run hid\n"
-        "  --gen-suppressions\n"
-        "                   Print entries that would hide the leaks, in place of the "
-        "leaks\n" LISTING_HELP SNAPSHOT_HELP READING_HELP
-        "\nA filter can test leak, site, module, thread, and a site's leaked bytes and blocks.\n"
-        "In a snapshot it can test each block, with the fields of 'dowse why'.\n"
-        "\nExamples:\n"
+    .help = "Usage: dowse leaks FILE [OPTIONS]\n\n"
+            "Lists the blocks that were live at the end or in a snapshot, by kind and site, the\n"
+            "largest first.\n\n"
+            "  definite    No pointer to the block is left\n"
+            "  indirect    Only lost blocks point to it; fix the definite leaks first\n"
+            "  possible    It is reached only through a pointer into the middle of a block\n"
+            "  reachable   The program could still have freed it\n",
+    .notes = "A filter can test leak, site, module, thread, and a site's leaked bytes and blocks.\n"
+             "In a snapshot it can test each block, with the fields of 'dowse why'.\n",
+    .examples =
         "  dowse leaks server.dowse\n"
         "  dowse leaks server.dowse --kinds reachable --by function\n"
         "  dowse leaks server.dowse --gen-suppressions --where 'module ~ libssl' >ssl.supp\n"

@@ -2,54 +2,53 @@
 #include "analysis/merge/merge.h"
 
 #include "analysis/merge/outliers.h"
-#include "cli/cli.h"
+#include "cli/options.h"
 #include "formats/load.h"
 #include "recording/container.h"
 #include "recording/file.h"
 #include "report/profile/summary.h"
 
-extern const struct command merge_command;
-
 /* Where a process can be read again. */
-struct source {
+struct share_source {
     const char *path;
     uint32_t share; /* NO_INDEX if the file has only that process */
 };
 
-DEFINE_VECTOR(source_vector, struct source)
+DEFINE_VECTOR(share_source_vector, struct share_source)
 
-struct job {
+struct merge_job {
     struct merge *merge;
     struct container_writer *writer;
-    struct source_vector sources; /* by share */
+    struct share_source_vector sources; /* by share */
 };
 
-static void job_deinit(struct job *job)
+static void job_deinit(struct merge_job *job)
 {
     merge_destroy(job->merge);
     container_writer_destroy_cleanup(&job->writer);
-    source_vector_deinit(&job->sources);
+    share_source_vector_deinit(&job->sources);
 }
 
-static struct error *load_source(struct source source, struct recording **out)
+static struct error *load_source(struct share_source source, struct recording **out)
 {
     return source.share == NO_INDEX ? load_recording_or_profile(source.path, out)
                                     : recording_load_share(source.path, source.share, out);
 }
 
-static struct error *add_process(struct job *job, struct recording *process, struct source source,
-                                 const char *name)
+static struct error *add_process(struct merge_job *job, struct recording *process,
+                                 struct share_source source, const char *name)
 {
     struct error *error = merge_add(job->merge, process, name);
     if (error)
         return error;
-    return recording_write_share(job->writer, source_vector_push(&job->sources, source), process);
+    return recording_write_share(job->writer, share_source_vector_push(&job->sources, source),
+                                 process);
 }
 
-static struct error *add_file(struct job *job, const char *path)
+static struct error *add_file(struct merge_job *job, const char *path)
 {
     AUTO(recording_destroy) struct recording *recording = NULL;
-    struct source source = {path, NO_INDEX};
+    struct share_source source = {path, NO_INDEX};
     struct error *error = load_source(source, &recording);
     if (error)
         return error;
@@ -70,7 +69,7 @@ static struct error *add_file(struct job *job, const char *path)
 }
 
 /* Only now is it known which processes stand out, so those few are read a second time. */
-static struct error *locate_outliers(struct job *job, struct recording *sum)
+static struct error *locate_outliers(struct merge_job *job, struct recording *sum)
 {
     VECTOR_EACH (outlier, &sum->outliers) {
         AUTO(recording_destroy) struct recording *process = NULL;
@@ -85,7 +84,7 @@ static struct error *locate_outliers(struct job *job, struct recording *sum)
 
 static struct error *merge_files(char *const *paths, const char *output, bool quiet)
 {
-    SCOPED(job_deinit) struct job job = {.merge = merge_create()};
+    SCOPED(job_deinit) struct merge_job job = {.merge = merge_create()};
     struct error *error = container_writer_create(output, &job.writer);
     for (; !error && *paths; paths++)
         error = add_file(&job, *paths);
@@ -101,15 +100,13 @@ static struct error *merge_files(char *const *paths, const char *output, bool qu
 
 static int merge_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"quiet", no_argument, NULL, 'q'}, {0}};
     const char *output = NULL;
     bool quiet = false;
-    for (int option;
-         (option = cli_next_option(&merge_command, argc, argv, "o:q", options)) != -1;) {
-        output = option == 'o' ? optarg : output;
-        quiet |= option == 'q';
-    }
+    const struct cli_option options[] = {
+        {"-o, --output OUT", "Where the merged recording goes", .text = &output},
+        {"-q, --quiet", "Print only warnings, and no summary", .flag = &quiet},
+        {0}};
+    options_parse(&merge_command, argc, argv, options);
     if (!output)
         cli_usage_error(&merge_command, "name the new recording with -o");
     if (optind == argc)
@@ -122,12 +119,9 @@ const struct command merge_command = {
     .summary = "Add up the recordings of many processes, and find those that stand out",
     .help = "Usage: dowse merge -o OUT [OPTIONS] FILE...\n\n"
             "Joins sites by build ID and offset. Reading commands then show the sum, or with\n"
-            "--process one process's share. A FILE may be a merged recording, and may be OUT.\n\n"
-            "  -o, --output OUT   Where the merged recording goes\n"
-            "  -q, --quiet        Print only warnings, and no summary\n"
-            "\nExamples:\n"
-            "  mpirun -n 4 dowse run -q -o 'job.%q{OMPI_COMM_WORLD_RANK}.dowse' -- ./app\n"
-            "  dowse merge -o job.dowse job.*.dowse\n"
-            "  dowse leaks job.dowse --process 2\n",
+            "--process one process's share. A FILE may be a merged recording, and may be OUT.\n",
+    .examples = "  mpirun -n 4 dowse run -q -o 'job.%q{OMPI_COMM_WORLD_RANK}.dowse' -- ./app\n"
+                "  dowse merge -o job.dowse job.*.dowse\n"
+                "  dowse leaks job.dowse --process 2\n",
     .main = merge_main,
 };

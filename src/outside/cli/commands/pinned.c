@@ -6,27 +6,23 @@ enum {
     TEXT_PATHS = 5
 };
 
-extern const struct command pinned_command;
-
-static struct error *answer(const struct reading *reading)
+static struct error *answer(const struct reading *reading, struct inspection *inspection,
+                            const uint64_t *selected)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    struct error *error = inspecting_open(reading, &inspection, SNAPSHOT_LABELS | SNAPSHOT_DETAILS);
-    if (error)
-        return error;
-    if (!inspection.snapshot->runtime)
+    (void)selected;
+    if (!inspection->snapshot->runtime)
         return error_new("%s has no pinned blocks: it is not of a Haskell program", reading->file);
-    struct pinned_use use = pinned_measure(inspection.snapshot);
+    struct pinned_use use = pinned_measure(inspection->snapshot);
     SCOPED(retainers_deinit) struct retainers sparse;
-    retainers_init(&sparse, &inspection, &use.sparse, (struct path_ends){0});
+    retainers_init(&sparse, inspection, &use.sparse, (struct path_ends){0});
     selection_deinit(&use.sparse);
     if (reading->json) {
-        struct json json = inspecting_json(&inspection);
+        struct json json = inspecting_json(inspection);
         pinned_json(&json, &use, &sparse, reading_limit(reading, TEXT_PATHS));
         json_end_object(&json);
         return NULL;
     }
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, &inspection);
+    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
     pinned_text(&page, &use, &sparse, reading_limit(reading, TEXT_PATHS));
     page_next(&page, "All the byte arrays", "why", "'closure = ARR_WORDS'");
     inspecting_write(&page);
@@ -35,8 +31,9 @@ static struct error *answer(const struct reading *reading)
 
 static int pinned_main(int argc, char **argv)
 {
-    static const struct option options[] = {INSPECTING_OPTIONS, {0}};
-    return inspecting_main(&pinned_command, argc, argv, options, answer);
+    SCOPED(reading_deinit) struct reading reading = {.command = &pinned_command};
+    inspecting_parse(&reading, argc, argv, NULL);
+    return inspecting_answer(&reading, argc, argv, SNAPSHOT_LABELS | SNAPSHOT_DETAILS, answer);
 }
 
 const struct command pinned_command = {
@@ -46,7 +43,7 @@ const struct command pinned_command = {
         "Usage: dowse pinned FILE [OPTIONS]\n\n"
         "GHC cannot move pinned byte arrays, such as those of ByteStrings, so one small live\n"
         "array keeps a whole block. Shows how full those blocks are, and what holds the arrays\n"
-        "in the emptiest.\n\n" INSPECTING_HELP "\nExample:\n"
-        "  dowse snapshot -o server.dowse $(pidof server) && dowse pinned server.dowse\n",
+        "in the emptiest.\n",
+    .examples = "  dowse snapshot -o server.dowse $(pidof server) && dowse pinned server.dowse\n",
     .main = pinned_main,
 };

@@ -1,9 +1,7 @@
 /* dowse recover */
 #include "capture/run/recovery.h"
-#include "cli/cli.h"
+#include "cli/options.h"
 #include "report/profile/summary.h"
-
-extern const struct command recover_command;
 
 static void print_result(void *context, const struct run_result *result)
 {
@@ -15,15 +13,18 @@ static void print_result(void *context, const struct run_result *result)
 
 static int recover_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
     int status = 0;
     struct recovery_options recovery = {.on_result = print_result, .context = &status};
-    while (cli_next_option(&recover_command, argc, argv, "o:", options) != -1)
-        recovery.output = optarg;
+    const struct cli_option options[] = {{"-o, --output FILE",
+                                          "As for 'dowse run' (default: PROG.PID.dowse)",
+                                          .text = &recovery.output},
+                                         {0}};
+    options_parse(&recover_command, argc, argv, options);
     if (optind + 1 < argc)
         cli_usage_error(&recover_command, "takes at most one process ID");
     if (optind < argc)
-        recovery.dowse_pid = (pid_t)cli_number(&recover_command, "PID", argv[optind], 1, INT32_MAX);
+        recovery.dowse_pid = (pid_t)options_count(
+            (struct cli_value){&recover_command, "PID", argv[optind]}, 1, INT32_MAX);
     return cli_finish(recovery_run(&recovery)) || status;
 }
 
@@ -34,10 +35,8 @@ const struct command recover_command = {
         "Usage: dowse recover [-o FILE] [PID]\n\n"
         "If 'dowse run' is killed, the program runs on and keeps counting. This saves what it\n"
         "has counted, while it runs or after its end. PID is that of the killed dowse; without\n"
-        "it, all such runs of yours are saved.\n\n"
-        "  -o, --output FILE    As for 'dowse run' (default: PROG.PID.dowse)\n\n"
-        "Examples:\n"
-        "  dowse recover\n"
-        "  dowse recover -o server.dowse 4711\n",
+        "it, all such runs of yours are saved.\n",
+    .examples = "  dowse recover\n"
+                "  dowse recover -o server.dowse 4711\n",
     .main = recover_main,
 };

@@ -6,8 +6,6 @@
 #include "report/snapshot/series_report.h"
 #include "report/snapshot/snapshot_report.h"
 
-extern const struct command report_command;
-
 static struct error *report_snapshot(const struct reading *reading)
 {
     SCOPED(inspection_deinit) struct inspection inspection = {0};
@@ -26,17 +24,17 @@ static struct error *report_snapshot(const struct reading *reading)
 
 static int report_main(int argc, char **argv)
 {
-    static const struct option options[] = {READING_OPTIONS, SNAPSHOT_OPTION, {0}};
     SCOPED(reading_deinit)
     struct reading reading = {&report_command, .takes_ghc_profiles = true, .takes_processes = true};
-    reading_next_option(&reading, argc, argv, options);
+    const struct cli_option options[] = {reading_snapshot_option(&reading), {0}};
+    reading_parse(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (!error && reading.live)
         error = live_record(reading.live, true, &reading.recording);
     if (error)
         return cli_finish(error);
     if (inspecting_is_about_snapshot(&reading))
-        return inspecting_finish(report_snapshot(&reading));
+        return cli_finish(report_snapshot(&reading));
     if (reading.recording->series.censuses.count && reading.json)
         series_report_json(stdout, reading.recording, reading.snapshot);
     else if (reading.recording->series.censuses.count)
@@ -55,9 +53,8 @@ const struct command report_command = {
         "Usage: dowse report FILE|PID [OPTIONS]\n\n"
         "Says how the process ended, what it allocated, what it lost and where the memory\n"
         "was at its peak. This is the summary that 'dowse run' prints. For a snapshot, it says\n"
-        "what is lost, who holds the rest and what that is made of.\n\n" SNAPSHOT_HELP READING_HELP
-        "\nExamples:\n"
-        "  dowse report server.4711.dowse\n"
-        "  dowse report server.4711.dowse --json | jq .peak.bytes\n",
+        "what is lost, who holds the rest and what that is made of.\n",
+    .examples = "  dowse report server.4711.dowse\n"
+                "  dowse report server.4711.dowse --json | jq .peak.bytes\n",
     .main = report_main,
 };

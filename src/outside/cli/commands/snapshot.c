@@ -2,22 +2,17 @@
 #include <string.h>
 
 #include "capture/snapshot/snapshot_recording.h"
-#include "cli/cli.h"
+#include "cli/options.h"
 #include "cli/progress.h"
 #include "recording/file.h"
 #include "report/page.h"
 #include "report/profile/summary.h"
 
-extern const struct command snapshot_command;
-
 enum {
-    OPTION_CONTENTS = 0x100,
-    OPTION_SYSROOT,
-    OPTION_DEBUG_DIRECTORY,
     LARGEST_PID = 1 << 22,
 };
 
-struct request {
+struct snapshot_request {
     const char *operand, *output;
     bool quiet;
     struct snapshot_options options;
@@ -25,27 +20,21 @@ struct request {
     struct text_vector directories;
 };
 
-static void parse(struct request *request, int argc, char **argv)
+static void parse(struct snapshot_request *request, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"contents", no_argument, NULL, OPTION_CONTENTS},
-        {"sysroot", required_argument, NULL, OPTION_SYSROOT},
-        {"debug-dir", required_argument, NULL, OPTION_DEBUG_DIRECTORY},
-        {0},
-    };
-    for (int option;
-         (option = cli_next_option(&snapshot_command, argc, argv, "o:q", options)) != -1;) {
-        if (option == 'o')
-            request->output = optarg;
-        else if (option == OPTION_SYSROOT)
-            request->search.sysroot = optarg;
-        else if (option == OPTION_DEBUG_DIRECTORY)
-            text_vector_push(&request->directories, optarg);
-        request->quiet |= option == 'q';
-        request->options.keeps_data |= option == OPTION_CONTENTS;
-    }
+    const struct cli_option options[] = {
+        {"-o, --output FILE",
+         "Where it goes (default: PROG.PID.dowse, or PROG.PID.N.dowse for a later or tracked one). "
+         "%p is the process ID, %q{VAR} a variable",
+         .text = &request->output},
+        {"-q, --quiet", "Print only warnings", .flag = &request->quiet},
+        {"--contents", "Save the objects' bytes too. They may hold secrets",
+         .flag = &request->options.keeps_data},
+        {"--sysroot DIR", "Where a core's program and libraries are, under their own paths",
+         .text = &request->search.sysroot},
+        {"--debug-dir DIR", "Look for debug files here too", .list = &request->directories},
+        {0}};
+    options_parse(&snapshot_command, argc, argv, options);
     if (argc - optind != 1)
         cli_usage_error(&snapshot_command, "name one process ID or one core file");
     request->operand = argv[optind];
@@ -55,7 +44,8 @@ static void parse(struct request *request, int argc, char **argv)
     request->options.on_stage = request->quiet ? NULL : progress_stage;
 }
 
-static struct error *open_source(const struct request *request, struct snapshot_source *source)
+static struct error *open_source(const struct snapshot_request *request,
+                                 struct snapshot_source *source)
 {
     const char *operand = request->operand;
     if (!cli_is_number(operand))
@@ -101,7 +91,7 @@ static void print_summary(const struct recording *recording, const struct snapsh
     page_write(&page, stderr);
 }
 
-static struct error *take(const struct request *request)
+static struct error *take(const struct snapshot_request *request)
 {
     struct error *error = snapshot_recording_check_path(request->output);
     SCOPED(module_cache_deinit) struct module_cache cache = {0};
@@ -128,10 +118,9 @@ static struct error *take(const struct request *request)
 
 static int snapshot_main(int argc, char **argv)
 {
-    struct request request = {0};
+    struct snapshot_request request = {0};
     parse(&request, argc, argv);
     struct error *error = take(&request);
-    progress_end();
     text_vector_deinit(&request.directories);
     return cli_finish(error);
 }
@@ -144,16 +133,8 @@ const struct command snapshot_command = {
         "Pauses the process for one copy of its memory, and saves its live objects, the pointers\n"
         "between them and their names, for 'dowse holders', 'why', 'census', 'leaks' and 'diff'.\n"
         "Any process that uses glibc's malloc will do. One under 'dowse run' also gives exact\n"
-        "sizes, allocation stacks and ages, and each snapshot of it starts a new era.\n\n"
-        "Options:\n"
-        "  -o, --output FILE    Where it goes (default: PROG.PID.dowse, or PROG.PID.N.dowse for a\n"
-        "                       later or tracked one). %p is the process ID, %q{VAR} a variable\n"
-        "  -q, --quiet          Print only warnings\n"
-        "  --contents           Save the objects' bytes too. They may hold secrets\n"
-        "  --sysroot DIR        Where a core's program and libraries are, under their own paths\n"
-        "  --debug-dir DIR      Look for debug files here too\n\n"
-        "Examples:\n"
-        "  dowse snapshot -o server.dowse $(pidof server) && dowse holders server.dowse\n"
-        "  dowse snapshot -o crash.dowse core.4711\n",
+        "sizes, allocation stacks and ages, and each snapshot of it starts a new era.\n",
+    .examples = "  dowse snapshot -o server.dowse $(pidof server) && dowse holders server.dowse\n"
+                "  dowse snapshot -o crash.dowse core.4711\n",
     .main = snapshot_main,
 };

@@ -6,26 +6,22 @@ enum {
     TEXT_CHAINS = 5
 };
 
-extern const struct command thunks_command;
-
-static struct error *answer(const struct reading *reading)
+static struct error *answer(const struct reading *reading, struct inspection *inspection,
+                            const uint64_t *selected)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    struct error *error = inspecting_open(reading, &inspection, SNAPSHOT_LABELS);
-    if (error)
-        return error;
-    if (!inspection.snapshot->runtime)
+    (void)selected;
+    if (!inspection->snapshot->runtime)
         return error_new("%s has no thunks: it is not of a Haskell program", reading->file);
     SCOPED(thunk_chains_vector_deinit) struct thunk_chains_vector chains = {0};
-    thunk_chains_find(&inspection, &chains);
+    thunk_chains_find(inspection, &chains);
     if (reading->json) {
-        struct json json = inspecting_json(&inspection);
-        thunks_json(&json, &inspection, &chains, reading_limit(reading, TEXT_CHAINS));
+        struct json json = inspecting_json(inspection);
+        thunks_json(&json, inspection, &chains, reading_limit(reading, TEXT_CHAINS));
         json_end_object(&json);
         return NULL;
     }
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, &inspection);
-    thunks_text(&page, &inspection, &chains, reading_limit(reading, TEXT_CHAINS));
+    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
+    thunks_text(&page, inspection, &chains, reading_limit(reading, TEXT_CHAINS));
     page_next(&page, "All the thunks, chained or not", "why", "'closure ~ ^THUNK'");
     inspecting_write(&page);
     return NULL;
@@ -33,8 +29,9 @@ static struct error *answer(const struct reading *reading)
 
 static int thunks_main(int argc, char **argv)
 {
-    static const struct option options[] = {INSPECTING_OPTIONS, {0}};
-    return inspecting_main(&thunks_command, argc, argv, options, answer);
+    SCOPED(reading_deinit) struct reading reading = {.command = &thunks_command};
+    inspecting_parse(&reading, argc, argv, NULL);
+    return inspecting_answer(&reading, argc, argv, SNAPSHOT_LABELS, answer);
 }
 
 const struct command thunks_command = {
@@ -43,7 +40,7 @@ const struct command thunks_command = {
     .help = "Usage: dowse thunks FILE [OPTIONS]\n\n"
             "Finds thunks that wait on other thunks, the usual sign of a lazy accumulator. Gives\n"
             "the longest chain from each place in the source, and what holds it. Places need a\n"
-            "build with -finfo-table-map or -g.\n\n" INSPECTING_HELP "\nExample:\n"
-            "  dowse snapshot -o server.dowse $(pidof server) && dowse thunks server.dowse\n",
+            "build with -finfo-table-map or -g.\n",
+    .examples = "  dowse snapshot -o server.dowse $(pidof server) && dowse thunks server.dowse\n",
     .main = thunks_main,
 };

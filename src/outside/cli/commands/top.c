@@ -10,17 +10,6 @@
 #define CLEAR_SCREEN "\033[H\033[2J"
 
 enum {
-    OPTION_SORT = OPTION_FIRST_FREE,
-    OPTION_TREE,
-    OPTION_MAPPINGS,
-    OPTION_POOLS,
-    OPTION_COPIES,
-    OPTION_ONLY,
-    OPTION_THRESHOLD,
-    OPTION_ONCE,
-};
-
-enum {
     TEXT_STACKS = 5,
     TEXT_ROWS = 20,
     TEXT_BRANCHES = 8,
@@ -28,17 +17,23 @@ enum {
     TEXT_LEAST_SHARE = 50 /* a node under one part in this many is left out of the tree */
 };
 
-extern const struct command top_command;
+enum top_subject {
+    TOP_HEAP,
+    TOP_COPIES,
+    TOP_MAPPINGS,
+    TOP_POOLS
+};
 
-struct request {
+struct top_request {
     enum measure measure;
     bool as_tree;
-    int instead; /* OPTION_MAPPINGS, OPTION_POOLS or OPTION_COPIES, or 0 for the heap */
+    enum top_subject instead;
     enum site_class only;
     double least_percent; /* of a node of the tree, or below 0 */
 };
 
-static struct tree_options choose_tree(const struct reading *reading, const struct request *request,
+static struct tree_options choose_tree(const struct reading *reading,
+                                       const struct top_request *request,
                                        const struct group *selected)
 {
     enum measure measure = request->measure;
@@ -54,7 +49,7 @@ static struct tree_options choose_tree(const struct reading *reading, const stru
     return tree;
 }
 
-static void print_top(const struct reading *reading, const struct request *request)
+static void print_top(const struct reading *reading, const struct top_request *request)
 {
     const struct recording *recording = reading->recording;
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, reading->style.all_frames);
@@ -96,20 +91,21 @@ static void replace_sites(struct recording *recording, struct site_vector *other
         amount_add(&recording->peak, site->peak);
 }
 
-static void answer(struct reading *reading, const struct request *request)
+static void answer(struct reading *reading, const struct top_request *request)
 {
     struct recording *recording = reading->recording;
     if (request->instead) {
-        replace_sites(recording, request->instead == OPTION_POOLS    ? &recording->pool_sites
-                                 : request->instead == OPTION_COPIES ? &recording->copy_sites
-                                                                     : &recording->mapping_sites);
+        replace_sites(recording, request->instead == TOP_POOLS    ? &recording->pool_sites
+                                 : request->instead == TOP_COPIES ? &recording->copy_sites
+                                                                  : &recording->mapping_sites);
         reading->style.path = NULL; /* the next commands are about the heap */
     }
     reading_bind_filter(reading, SITE_FIELDS);
     print_top(reading, request);
 }
 
-static struct error *follow(struct reading *reading, const struct request *request, bool refreshes)
+static struct error *follow(struct reading *reading, const struct top_request *request,
+                            bool refreshes)
 {
     if (refreshes && reading->grouping.grain == GRAIN_STACK && !reading->grouping.depth &&
         !request->as_tree)
@@ -129,20 +125,10 @@ static struct error *follow(struct reading *reading, const struct request *reque
     return NULL;
 }
 
-static double parse_percent(const char *text)
-{
-    char *end;
-    double percent = strtod(text, &end);
-    if (end == text || end[*end == '%'] || !(percent >= 0 && percent <= 100))
-        cli_usage_error(&top_command, "--threshold takes a percentage, such as 0.5, not '%s'",
-                        text);
-    return percent;
-}
-
-static struct error *check_request(const struct reading *reading, const struct request *request)
+static struct error *check_request(const struct reading *reading, const struct top_request *request)
 {
     const struct recording *recording = reading->recording;
-    if (recording && request->instead == OPTION_COPIES && !recording->copy_sites.count)
+    if (recording && request->instead == TOP_COPIES && !recording->copy_sites.count)
         return error_new("%s has no copies: 'dowse usage --copies -- PROGRAM' records them",
                          reading->file);
     if (recording && (request->measure >= MEASURE_READ || request->only) &&
@@ -154,43 +140,44 @@ static struct error *check_request(const struct reading *reading, const struct r
 
 static int top_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        READING_OPTIONS,
-        LISTING_OPTIONS,
-        {"sort", required_argument, NULL, OPTION_SORT},
-        {"tree", no_argument, NULL, OPTION_TREE},
-        {"mappings", no_argument, NULL, OPTION_MAPPINGS},
-        {"pools", no_argument, NULL, OPTION_POOLS},
-        {"copies", no_argument, NULL, OPTION_COPIES},
-        {"only", required_argument, NULL, OPTION_ONLY},
-        {"threshold", required_argument, NULL, OPTION_THRESHOLD},
-        {"once", no_argument, NULL, OPTION_ONCE},
-        {0}};
     static const char *const measures[] = {
         "peak",    "total",    "end", "maximum", "allocations", "short-lived", "lifetime", "read",
         "written", "accessed", "lag", "use",     "drag",        "void",        NULL};
     static const char *const classes[] = {"all", "short-lived", "zero-access", "low-access", NULL};
     SCOPED(reading_deinit)
     struct reading reading = {.command = &top_command, .takes_processes = true};
-    struct request request = {.measure = MEASURE_PEAK, .least_percent = -1};
+    struct top_request request = {.measure = MEASURE_PEAK, .least_percent = -1};
     bool has_measure = false, is_once = false;
-    for (int option; (option = reading_next_option(&reading, argc, argv, options)) != -1;) {
-        if (option == OPTION_SORT)
-            request.measure = cli_choice(&top_command, "--sort", optarg, measures);
-        if (option == OPTION_ONLY)
-            request.only = cli_choice(&top_command, "--only", optarg, classes);
-        if (option == OPTION_THRESHOLD)
-            request.least_percent = parse_percent(optarg);
-        if (option == OPTION_MAPPINGS || option == OPTION_POOLS || option == OPTION_COPIES)
-            request.instead = option;
-        has_measure |= option == OPTION_SORT;
-        request.as_tree |= option == OPTION_TREE;
-        is_once |= option == OPTION_ONCE;
-    }
+    const struct cli_option options[] = {
+        {"--sort MEASURE",
+         "peak (the default), total, end or maximum bytes; allocations, short-lived or lifetime. "
+         "After 'dowse usage' also read, written or accessed bytes, and lag, use, drag or void",
+         .flag = &has_measure, .choice = &request.measure, .choices = measures},
+        {"--only CLASS", "After 'dowse usage': short-lived, zero-access or low-access sites",
+         .choice = &request.only, .choices = classes},
+        {"--tree",
+         "Show each site with its callers beneath it; --depth and --limit then bound the levels "
+         "and the branches",
+         .flag = &request.as_tree},
+        {"--threshold PERCENT", "Leave smaller nodes out of the tree (default 2, for text)",
+         .percent = &request.least_percent, .most = 100, .example = "0.5"},
+        {"--copies", "List who copies how much, after 'dowse usage --copies', instead",
+         .choice = &request.instead, .chosen = TOP_COPIES},
+        {"--mappings", "List the program's own calls of mmap, mremap and brk instead",
+         .choice = &request.instead, .chosen = TOP_MAPPINGS},
+        {"--pools", "List what its pools gave out, as dowse.h reports it, instead",
+         .choice = &request.instead, .chosen = TOP_POOLS},
+        {"--once", "Do not refresh", .flag = &is_once},
+        reading_by_option(&reading, NULL),
+        reading_depth_option(&reading, NULL),
+        reading_where_option(&reading, NULL),
+        reading_limit_option(&reading, NULL),
+        {0}};
+    reading_parse(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (error || (error = check_request(&reading, &request)))
         return cli_finish(error);
-    if (!has_measure && request.instead == OPTION_COPIES)
+    if (!has_measure && request.instead == TOP_COPIES)
         request.measure = MEASURE_TOTAL;
     else if (!has_measure && (reading.live || request.instead))
         request.measure = reading.live ? MEASURE_END : MEASURE_MAXIMUM;
@@ -207,23 +194,10 @@ const struct command top_command = {
     .help = "Usage: dowse top FILE|PID [OPTIONS]\n\n"
             "Lists where memory was allocated, the largest first. For a process under\n"
             "'dowse run' it lists what is live now, without stopping it, and on a terminal it\n"
-            "refreshes each second.\n\n"
-            "  --sort MEASURE   peak (the default), total, end or maximum bytes; allocations,\n"
-            "                   short-lived or lifetime. After 'dowse usage' also read, written\n"
-            "                   or accessed bytes, and lag, use, drag or void\n"
-            "  --only CLASS     After 'dowse usage': short-lived, zero-access or low-access sites\n"
-            "  --tree           Show each site with its callers beneath it; --depth and --limit\n"
-            "                   then bound the levels and the branches\n"
-            "  --threshold PERCENT\n"
-            "                   Leave smaller nodes out of the tree (default 2, for text)\n"
-            "  --copies         List who copies how much, after 'dowse usage --copies', instead\n"
-            "  --mappings       List the program's own calls of mmap, mremap and brk instead\n"
-            "  --pools          List what its pools gave out, as dowse.h reports it, instead\n"
-            "  --once           Do not refresh\n" LISTING_HELP READING_HELP
-            "\nA filter can test site, module, thread, and a site's total bytes and blocks.\n"
-            "\nExamples:\n"
-            "  dowse top server.dowse --tree\n"
-            "  dowse top server.dowse --by line --sort allocations\n"
-            "  dowse top server.dowse --where 'module = libxml2 and bytes > 1m' --json\n",
+            "refreshes each second.\n",
+    .notes = "A filter can test site, module, thread, and a site's total bytes and blocks.\n",
+    .examples = "  dowse top server.dowse --tree\n"
+                "  dowse top server.dowse --by line --sort allocations\n"
+                "  dowse top server.dowse --where 'module = libxml2 and bytes > 1m' --json\n",
     .main = top_main,
 };

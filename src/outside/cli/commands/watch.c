@@ -8,8 +8,6 @@
 #include "report/profile/summary.h"
 #include "report/snapshot/series_report.h"
 
-extern const struct command watch_command;
-
 enum {
     DEFAULT_INTERVAL_US = 1000000
 };
@@ -23,26 +21,20 @@ static void show_census(const struct recording *recording)
 
 static void parse(struct watch_options *watch, bool *quiet, int argc, char **argv)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"quiet", no_argument, NULL, 'q'},
-                                            {"interval", required_argument, NULL, 'i'},
-                                            {"count", required_argument, NULL, 'n'},
-                                            {0}};
-    for (;;) {
-        int option = cli_next_option(&watch_command, argc, argv, "+o:qi:n:", options);
-        if (option == 'o')
-            watch->output = optarg;
-        else if (option == 'i')
-            watch->interval_us = cli_duration(&watch_command, "--interval", optarg, "seconds");
-        else if (option == 'n')
-            watch->most_censuses = cli_number(&watch_command, "--count", optarg, 1, UINT32_MAX);
-        else if (option == 'q')
-            *quiet = true;
-        else if (optind < argc && !watch->pid && cli_is_number(argv[optind]) &&
-                 strcmp(argv[optind - 1], "--") != 0)
-            watch->pid = (pid_t)cli_number(&watch_command, "PID", argv[optind++], 1, INT32_MAX);
-        else
-            break;
+    const struct cli_option options[] = {
+        {"-o, --output FILE", "Where it goes (default: PROG.PID.dowse, or PROG.PID.N.dowse)",
+         .text = &watch->output},
+        {"-i, --interval SECONDS", "Between two censuses (default 1); also 250ms, 10m or 1h",
+         .duration_us = &watch->interval_us},
+        {"-n, --count N", "Take no more than N", .long_count = &watch->most_censuses, .least = 1,
+         .most = UINT32_MAX},
+        {"-q, --quiet", "Print only warnings, and no summary", .flag = quiet},
+        {0}};
+    options_parse(&watch_command, argc, argv, options);
+    if (optind < argc && cli_is_number(argv[optind]) && strcmp(argv[optind - 1], "--") != 0) {
+        struct cli_value pid = {&watch_command, "PID", argv[optind++]};
+        watch->pid = (pid_t)options_count(pid, 1, INT32_MAX);
+        options_parse(&watch_command, argc, argv, options);
     }
     if (!watch->pid == (optind == argc))
         cli_usage_error(&watch_command, "name one process ID, or a program after '--'");
@@ -86,14 +78,10 @@ const struct command watch_command = {
         "Counts the live objects of any process that 'dowse snapshot' can read, again and again,\n"
         "until it ends or you press Ctrl-C. Each census is saved at once, so a crash loses none.\n"
         "'dowse report', 'census' and 'diff' read the file. Of a Haskell program that runs with\n"
-        "+RTS -hb it keeps the biography so far.\n\n"
-        "Options:\n"
-        "  -o, --output FILE      Where it goes (default: PROG.PID.dowse, or PROG.PID.N.dowse)\n"
-        "  -i, --interval SECONDS Between two censuses (default 1); also 250ms, 10m or 1h\n"
-        "  -n, --count N          Take no more than N\n"
-        "  -q, --quiet            Print only warnings, and no summary\n\n"
-        "Examples:\n"
+        "+RTS -hb it keeps the biography so far.\n",
+    .examples =
         "  dowse watch -i 1m -o server.dowse $(pidof server)\n"
         "  dowse watch -o bio.dowse -- ./app +RTS -hb && dowse census bio.dowse --by idle,cc\n",
+    .runs_program = true,
     .main = watch_main,
 };

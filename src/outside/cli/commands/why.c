@@ -2,15 +2,11 @@
 #include <string.h>
 
 #include "cli/inspecting.h"
-#include "cli/progress.h"
 #include "report/snapshot/why_report.h"
 
 enum {
-    OPTION_FROM = OPTION_FIRST_FREE,
     TEXT_PATHS = 10
 };
-
-extern const struct command why_command;
 
 /* @from names roots, or is a filter for objects. */
 static struct error *find_starts(const struct reading *reading, struct inspection *inspection,
@@ -22,7 +18,6 @@ static struct error *find_starts(const struct reading *reading, struct inspectio
     struct error *error = filter_parse(from, &filter);
     if (!error)
         return inspecting_select(reading, inspection, filter, sources);
-    progress_end();
     if (strpbrk(from, "=<>~"))
         cli_usage_error(&why_command, "--from: %s.", error->message);
     cli_usage_error(&why_command,
@@ -79,12 +74,13 @@ static struct error *answer(const struct reading *reading, const char *from)
 
 static int why_main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        INSPECTING_OPTIONS, {"from", required_argument, NULL, OPTION_FROM}, {0}};
     SCOPED(reading_deinit) struct reading reading = {.command = &why_command};
     const char *from = NULL;
-    while (reading_next_option(&reading, argc, argv, options) != -1)
-        from = optarg;
+    const struct cli_option options[] = {
+        {"--from START", "Start at the root of that name, or at the objects that a filter matches",
+         .text = &from},
+        {0}};
+    inspecting_parse(&reading, argc, argv, options);
     if (argc - optind < 2)
         cli_usage_error(&why_command,
                         "name a recording and a filter, such as 'size >= 4k' or 'true'");
@@ -95,9 +91,9 @@ static int why_main(int argc, char **argv)
         buffer_format(&filter, "address = ");
     for (int i = optind + 1; i < argc; i++)
         buffer_format(&filter, "%s%s", i > optind + 1 ? " " : "", argv[i]);
-    reading_parse_filter(&reading, buffer_text(&filter));
+    cli_check_usage(&why_command, filter_parse(buffer_text(&filter), &reading.filter));
     struct error *error = reading_load(&reading, argv[optind]);
-    return inspecting_finish(error ? error : answer(&reading, from));
+    return cli_finish(error ? error : answer(&reading, from));
 }
 
 const struct command why_command = {
@@ -108,13 +104,11 @@ const struct command why_command = {
         "Finds a shortest path from a root to each object of a snapshot that the filter\n"
         "matches, and prefers pointers with known types. Paths that read the same are counted\n"
         "together, and lists and trees fold into (->next)*. Without types, [+8] is the pointer\n"
-        "at that offset. An address alone is a filter too.\n\n"
-        "  --from START     Start at the root of that name, or at the objects that a filter\n"
-        "                   matches\n" INSPECTING_HELP "\nA filter can test:\n" OBJECT_FIELDS_HELP
-        "\nExamples:\n"
-        "  dowse why server.dowse 'site = buffer_new and age > 1min'\n"
-        "  dowse why server.dowse 'size >= 4k' --from g_cache\n"
-        "  dowse why server.dowse 'constructor = Session' --limit 3\n"
-        "  dowse why server.dowse 0x55d0c8a4b2a0\n",
+        "at that offset. An address alone is a filter too.\n",
+    .notes = "A filter can test:\n" OBJECT_FIELDS_HELP,
+    .examples = "  dowse why server.dowse 'site = buffer_new and age > 1min'\n"
+                "  dowse why server.dowse 'size >= 4k' --from g_cache\n"
+                "  dowse why server.dowse 'constructor = Session' --limit 3\n"
+                "  dowse why server.dowse 0x55d0c8a4b2a0\n",
     .main = why_main,
 };
