@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "cli/commands.h"
 
 enum {
@@ -44,7 +45,7 @@ static void refuse(const char *typed)
     size_t least = min_u64(strlen(typed) / 2, MOST_EDITS) + 1;
     for (const struct command *const *command = commands; *command; command++) {
         const char *name = (*command)->name;
-        size_t distance = strstr(name, typed) == name ? 1 : edit_distance(typed, name);
+        size_t distance = starts_with(name, typed) ? 1 : edit_distance(typed, name);
         if (distance < least) {
             least = distance;
             nearest = name;

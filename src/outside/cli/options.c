@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "report/text.h"
 
@@ -178,7 +179,7 @@ static _Noreturn void refuse(const struct command *command, const struct cli_opt
 {
     if (code == ':')
         cli_usage_error(command, "%s needs a value", word);
-    bool is_long = strncmp(word, "--", 2) == 0;
+    bool is_long = starts_with(word, "--");
     if (is_long ? strcmp(word, "--help") == 0 : optopt == 'h')
         options_help(command, table);
     if (is_long)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "formats/text_lines.h"
 
 #define BLANKS " \t\r\n"
@@ -76,8 +77,8 @@ static void take_origins(void *asks_for_undefined, struct cli_value value)
 static bool is_harmless(const struct valgrind_options *options, const char *word)
 {
     for (size_t i = 0; i < ARRAY_COUNT(harmless); i++) {
-        size_t length = strlen(harmless[i]);
-        if (strncmp(word, harmless[i], length) == 0 && (!word[length] || word[length] == '='))
+        const char *rest = after_prefix(word, harmless[i]);
+        if (rest && (!*rest || *rest == '='))
             return true;
     }
     return strcmp(word, "--collect-atstart=no") == 0 && options->has_toggle;
@@ -163,7 +164,7 @@ static int read_words(struct valgrind_options *options, const struct cli_option 
     for (int i = 1; i < first; i++)
         text_vector_push(&words, argv[i]);
     VECTOR_EACH (word, &words) {
-        if (strncmp(*word, "--tool=", strlen("--tool=")) == 0)
+        if (starts_with(*word, "--tool="))
             read_word(options, table, *word);
         options->has_toggle |= strstr(*word, "toggle-collect=") != NULL;
     }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "sym/pasted_address.h"
 
 static const char *keep(struct strings *text, const char *start, const char *end)
@@ -12,9 +13,10 @@ static const char *keep(struct strings *text, const char *start, const char *end
     return start < end ? strings_get(text, strings_intern_bytes(text, start, end - start)) : NULL;
 }
 
+/* Passes a NULL @text on, so that steps can be chained. */
 static const char *after(const char *text, const char *prefix)
 {
-    return text && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+    return text ? after_prefix(text, prefix) : NULL;
 }
 
 static bool parse_valgrind(const char *line, struct strings *text, struct backtrace_frame *out)

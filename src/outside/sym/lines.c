@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 enum {
     READ_BYTES = 64 << 10
 };
@@ -46,6 +48,11 @@ const char *lines_next(struct lines *lines, size_t *length)
 void lines_deinit(struct lines *lines)
 {
     buffer_deinit(&lines->input);
+}
+
+const char *lines_skip_mark(const char *line)
+{
+    return after_prefix(line, "\xef\xbb\xbf") ?: line;
 }
 
 void lines_write(struct buffer *text)

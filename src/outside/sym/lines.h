@@ -17,5 +17,8 @@ const char *lines_next(struct lines *lines, size_t *length);
 
 void lines_deinit(struct lines *lines);
 
+/** @line without the byte-order mark that some editors put first. */
+const char *lines_skip_mark(const char *line);
+
 /** Writes @text to standard output, and empties it. */
 void lines_write(struct buffer *text);

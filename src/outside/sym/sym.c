@@ -107,7 +107,6 @@ static void serve_text(struct sym *sym, const char *text)
 
 static struct error *serve_input(struct sym *sym)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     SCOPED(lines_deinit) struct lines lines = {0};
     SCOPED(buffer_deinit) struct buffer copy = {0};
     size_t length;
@@ -116,9 +115,7 @@ static struct error *serve_input(struct sym *sym)
             length--;
         copy.count = 0;
         buffer_append(&copy, line, length);
-        const char *text = buffer_text(&copy);
-        if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-            text += strlen(byte_order_mark);
+        const char *text = lines_skip_mark(buffer_text(&copy));
         if (memchr(line, '\0', length))
             refuse(sym, text, "not an address: it holds NUL bytes, so it is binary or UTF-16");
         else

@@ -4,7 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/explorer.h"
+#include "sym/lines.h"
 
 /* libedit's callbacks take no argument of ours. */
 static const struct explorer *completing;
@@ -16,7 +18,7 @@ static char *next_match(const char *start, int state)
     (void)state;
     while (next_candidate < candidates.count) {
         const char *word = candidates.items[next_candidate++];
-        if (strncmp(word, start, strlen(start)) == 0 && !strpbrk(word, "\033\n\r"))
+        if (starts_with(word, start) && !strpbrk(word, "\033\n\r"))
             return memory_string(word);
     }
     return NULL;
@@ -78,7 +80,7 @@ static int follow_script(struct explorer *explorer)
     int status = 0;
     AUTO(free) char *line = NULL;
     for (size_t capacity = 0; !explorer->has_ended && getline(&line, &capacity, stdin) > 0;)
-        status |= obey(explorer, line + (strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0));
+        status |= obey(explorer, lines_skip_mark(line));
     return status;
 }
 
