@@ -323,6 +323,51 @@ UNIT_TEST(a_snapshot_that_breaks_a_rule_is_damaged)
     }
 }
 
+UNIT_TEST(each_fault_of_a_graph_breaks_its_invariant)
+{
+    for (int fault = 0; fault <= 7; fault++) {
+        uint64_t seed = 8;
+        AUTO(recording_destroy) struct recording *recording = recording_create();
+        struct heap_graph *graph = &add_random(recording, &seed, 50)->graph;
+        if (fault == 1)
+            graph->edges.items[0] = 50;
+        else if (fault == 2)
+            graph->roots.items[0].edge = 50 | EDGE_INTERIOR;
+        else if (fault == 3)
+            graph->first_edges[50]++;
+        else if (fault == 4)
+            graph->first_edges[20] = 0;
+        else if (fault == 5)
+            graph->addresses.items[20] = 0;
+        else if (fault == 6)
+            graph->sizes.count--;
+        else if (fault == 7)
+            u32_vector_push(&graph->sites, 0);
+        assert_int_equal(heap_graph_is_valid(graph), fault == 0);
+    }
+}
+
+UNIT_TEST(each_fault_of_a_dominator_tree_breaks_its_invariant)
+{
+    for (int fault = 0; fault <= 4; fault++) {
+        uint64_t seed = 8;
+        AUTO(recording_destroy) struct recording *recording = recording_create();
+        struct snapshot *snapshot = add_random(recording, &seed, 50);
+        SCOPED(dominators_deinit) struct dominators dominators;
+        assert_null(dominators_find(snapshot, &recording->strings, &dominators));
+        uint32_t node = dominators.positions[7], *parent = &dominators.tree.parents[node];
+        if (fault == 1)
+            dominators.positions[7] = dominators.positions[8];
+        else if (fault == 2)
+            *parent = node;
+        else if (fault == 3)
+            *parent = TREE_TOP | dominators.holders.count;
+        else if (fault == 4)
+            *parent = 0; /* No object is there, so only the sums show that its bytes are gone. */
+        assert_int_equal(dominators_are_valid(&dominators, &snapshot->graph), fault == 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -333,6 +378,8 @@ int main(void)
         cmocka_unit_test(packed_numbers_of_every_width_come_back),
         cmocka_unit_test(snapshots_come_back_from_a_file_one_at_a_time),
         cmocka_unit_test(a_snapshot_that_breaks_a_rule_is_damaged),
+        cmocka_unit_test(each_fault_of_a_graph_breaks_its_invariant),
+        cmocka_unit_test(each_fault_of_a_dominator_tree_breaks_its_invariant),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,6 +29,8 @@ struct block_plan {
     uint64_t note;     /* comes back in `abandoned` */
 };
 
+typedef void instruction_probe(struct emitter *code, struct block_plan *plan, unsigned index);
+
 struct system_call {
     long number;
     long arguments[6];
@@ -55,8 +57,7 @@ struct probe {
     /* These run under the engine's lock. */
 
     /** Adds code before, or after, instruction @index. Nothing comes after one that branches. */
-    void (*before_instruction)(struct emitter *code, struct block_plan *plan, unsigned index);
-    void (*after_instruction)(struct emitter *code, struct block_plan *plan, unsigned index);
+    instruction_probe *before_instruction, *after_instruction;
     /** Whether an indirect jump to @address is a tail call. With this function, an address has one
      *  translation for calls and signals, and another for all other ways of reaching it. */
     bool (*enters_function)(uint64_t address);

@@ -2,6 +2,7 @@
  * Objects are numbered densely, in order of address, and never overlap. A zeroed graph is empty. */
 #pragma once
 
+#include "base/invariant.h"
 #include "base/vector.h"
 
 /** An edge is the number of the object that it leads to, perhaps with this bit: the pointer is to
@@ -53,5 +54,9 @@ static inline uint32_t heap_graph_count(const struct heap_graph *graph)
 
 /** The first object that starts at @address or later; the count if there is none. */
 uint32_t heap_graph_first_from(const struct heap_graph *graph, uint64_t address);
+
+/** For INVARIANT: the arrays agree in length, addresses and offsets of edges never fall, and every
+ *  edge and root leads to an object. */
+bool heap_graph_is_valid(const struct heap_graph *graph);
 
 void heap_graph_deinit(struct heap_graph *graph);

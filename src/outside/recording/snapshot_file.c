@@ -422,5 +422,6 @@ struct error *recording_read_snapshot(struct recording *recording, size_t index,
             container_damaged(recording->file, "%s refers to something that is not there", invalid);
     if (error)
         snapshot_deinit(snapshot);
+    INVARIANT(heap_graph_is_valid(&snapshot->graph));
     return error;
 }

@@ -299,6 +299,14 @@ static struct error *stop_all_threads(struct process *process, struct map *seen)
     return read_mappings(process);
 }
 
+static void stop_again(struct process *process, const struct u32_vector *running)
+{
+    VECTOR_EACH (tid, running)
+        ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
+    for (size_t i = running->count; i-- > 0;)
+        collect_thread(process, running->items[i]);
+}
+
 /* Lets the busy threads run for a moment. Nothing is armed in them, so dowse may die meanwhile.
  * Returns whether there were any. */
 static bool nudge_busy_threads(struct process *process)
@@ -320,10 +328,7 @@ static bool nudge_busy_threads(struct process *process)
     target->threads.count = process->holds.count = kept;
     if (running.count)
         usleep(1);
-    VECTOR_EACH (tid, &running)
-        ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
-    for (size_t i = running.count; i-- > 0;)
-        collect_thread(process, running.items[i]);
+    stop_again(process, &running);
     return running.count;
 }
 
@@ -377,10 +382,7 @@ static void run_towards_meeting(struct process *process, uint64_t run_us)
             usleep(1);
     }
     process->rule.meeting->waited_us += clock_us(CLOCK_MONOTONIC) - start_us;
-    VECTOR_EACH (tid, &running)
-        ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
-    for (size_t i = running.count; i-- > 0;)
-        collect_thread(process, running.items[i]);
+    stop_again(process, &running);
 }
 
 static bool must_go_on(const struct process *process)

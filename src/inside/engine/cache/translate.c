@@ -3,6 +3,7 @@
 #include <Zydis/Mnemonic.h>
 #include <string.h>
 
+#include "base/invariant.h"
 #include "engine/cache/fetch.h"
 #include "engine/cache/hooks.h"
 #include "engine/cache/links.h"
@@ -17,7 +18,9 @@ struct translation {
     struct block *block;
     uint32_t number;
     struct block_plan *plan;
-    struct mark *mark; /* of the current instruction */
+    /* Of the current instruction. */
+    struct mark *mark;
+    size_t probe_hot_bytes, probe_cold_bytes;
 };
 
 static struct translation begin(uint64_t address, struct block_plan *plan)
@@ -65,9 +68,15 @@ static void align_patch(struct translation *t, unsigned lead, unsigned bytes)
         emit_bytes(&t->code, nops[room - 1], room);
 }
 
+static bool has_borrowed_only(const struct emitter *code, uint16_t registers)
+{
+    return code->borrowed == registers && !code->flags_saved;
+}
+
 static void add_exit(struct translation *t, enum condition condition, uint64_t target,
                      enum arrival arrival)
 {
+    INVARIANT(has_borrowed_only(&t->code, 0));
     unsigned place = t->block->exits[0].form != EXIT_UNUSED;
     unsigned lead = condition == ALWAYS ? 0 : 2, bytes = condition == ALWAYS ? JUMP_BYTES : 4;
     align_patch(t, lead, bytes);
@@ -78,7 +87,7 @@ static void add_exit(struct translation *t, enum condition condition, uint64_t t
         .form = condition == ALWAYS ? EXIT_JUMP : EXIT_BRANCH,
         .arrival = arrival,
     };
-    uint8_t *jump = emit_jump(&t->code, condition, NULL);
+    struct code_point jump = emit_jump(&t->code, condition);
     emit_switch_area(&t->code);
     emit_land(&t->code, jump);
     emit_departure(&t->code, departure_of(DEPARTURE_EXIT, 2 * t->number + place));
@@ -88,6 +97,7 @@ static void add_exit(struct translation *t, enum condition condition, uint64_t t
 /* The table is so aligned that the low 16 bits of the target can be moved into its address. */
 static void add_lookup(struct translation *t, enum arrival arrival)
 {
+    INVARIANT(has_borrowed_only(&t->code, LOOKUP_REGISTERS));
     align_patch(t, 0, JUMP_BYTES);
     t->block->exits[0] = (struct exit){
         .patch = cache_offset(t->code.next),
@@ -118,7 +128,7 @@ struct block *translate_gate(uint64_t address, enum arrival arrival, const uint8
 }
 
 /* Each piece is aligned, since the program may have turned on the alignment check. */
-static void compare_source(struct translation *t, const uint8_t *changed)
+static void compare_source(struct translation *t, struct code_point changed)
 {
     static const unsigned compares[] = {[1] = OP_CMP_BYTE, OP_CMP_VALUE | WORD, 0, OP_CMP_VALUE};
     uint8_t source[BLOCK_INSTRUCTIONS_MAX * INSTRUCTION_BYTES_MAX + 3], *end = source;
@@ -132,7 +142,7 @@ static void compare_source(struct translation *t, const uint8_t *changed)
         int32_t expected = 0;
         memcpy(&expected, source + done, step);
         emit_immediate(&t->code, compares[step], at(RAX, done), expected);
-        emit_jump(&t->code, IF_NOT_EQUAL, changed);
+        emit_jump_back(&t->code, IF_NOT_EQUAL, changed);
     }
 }
 
@@ -144,7 +154,7 @@ static void verify_source(struct translation *t)
     emit_borrow_flags(&t->code);
     struct emitter cold = t->code;
     emit_switch_area(&cold);
-    const uint8_t *changed = cold.next;
+    struct code_point changed = emit_here(&cold);
     emit_restore_flags(&cold);
     emit_restore(&cold, UINT16_MAX);
     emit_departure(&cold, departure_of(DEPARTURE_CHANGED, t->number));
@@ -180,26 +190,43 @@ static void copy_absolute(struct translation *t, const struct instruction *instr
     unsigned modrm = instruction->modrm_offset, rest = modrm + 5;
     open_mark(t);
     emit_bytes(&t->code, instruction->bytes, modrm);
-    put_byte(t, (instruction->bytes[modrm] & 0x38) | 4);
+    put_byte(t, (instruction->bytes[modrm] & MODRM_REGISTER_FIELD) | MODRM_HAS_SIB);
     put_byte(t, 0x25); /* no base and no index */
     put_32(t, instruction->target);
     emit_bytes(&t->code, instruction->bytes + rest, instruction->length - rest);
     close_mark(t);
 }
 
-static void copy_through_register(struct translation *t, const struct instruction *instruction)
+/* Without a probe that wants operands, the instruction must be decoded again to know them. */
+static uint16_t registers_mentioned(const struct instruction *instruction)
 {
     struct instruction whole;
-    uint16_t mentions = instruction->mentions;
-    if (mentions == UINT16_MAX && fetch_instruction(instruction->address, true, &whole) == DECODED)
-        mentions = whole.mentions;
-    unsigned choices = (1 << RBX | 1 << RBP | 1 << RSI | 1 << RDI) << 8 * instruction->extends_base;
-    enum reg base = __builtin_ctz((choices & ~mentions) ? choices & ~mentions : choices);
+    bool is_known = instruction->mentions != UINT16_MAX;
+    if (is_known || fetch_instruction(instruction->address, true, &whole) != DECODED)
+        return instruction->mentions;
+    return whole.mentions;
+}
+
+/* The copy keeps its prefixes, which decide whether its base is among the first eight registers or
+ * the last. Of each eight, these four need no SIB byte and are seldom implied by an instruction. */
+static enum reg choose_base(const struct instruction *instruction)
+{
+    unsigned choices = instruction->extends_base ? 1 << R11 | 1 << R13 | 1 << R14 | 1 << R15
+                                                 : 1 << RBX | 1 << RBP | 1 << RSI | 1 << RDI;
+    unsigned unmentioned = choices & ~registers_mentioned(instruction);
+    return __builtin_ctz(unmentioned ? unmentioned : choices);
+}
+
+/* The operand is too far from the cache for a 32-bit distance, so a borrowed register holds its
+ * address. "That register plus a 32-bit zero" is as long as "rip plus a distance", so it fits. */
+static void copy_through_register(struct translation *t, const struct instruction *instruction)
+{
+    enum reg base = choose_base(instruction);
     emit_borrow(&t->code, base);
     emit_constant(&t->code, base, instruction->target);
     uint8_t *modrm = copy(t, instruction) + instruction->modrm_offset;
-    *modrm = 0x80 | (*modrm & 0x38) | (base & 7);
-    memset(modrm + 1, 0, 4);
+    *modrm = MODRM_BASE_PLUS_32_BITS | (*modrm & MODRM_REGISTER_FIELD) | base % 8;
+    memset(modrm + 1, 0, sizeof(int32_t));
 }
 
 static void copy_relative(struct translation *t, const struct instruction *instruction)
@@ -286,6 +313,7 @@ static void translate_flow(struct translation *t, const struct instruction *inst
         add_exit(t, ALWAYS, next, ARRIVAL_PLAIN);
         break;
     case FLOW_SYSTEM_CALL:
+        INVARIANT(has_borrowed_only(&t->code, 0));
         emit_departure(&t->code, departure_of(DEPARTURE_SYSTEM_CALL, t->number));
         break;
     case FLOW_JUMP:
@@ -321,16 +349,28 @@ static void give_back_for(struct translation *t, const struct instruction *instr
     emit_restore(&t->code, needed);
 }
 
+static void add_probe_code(struct translation *t, instruction_probe *add, unsigned index)
+{
+    const uint8_t *hot = t->code.next, *cold = t->code.other;
+    t->code.in_use = 0;
+    add(&t->code, t->plan, index);
+    if (CHECKS_INVARIANTS) {
+        t->probe_hot_bytes += t->code.next - hot;
+        t->probe_cold_bytes += t->code.other - cold;
+    }
+    INVARIANT(max_u64(t->probe_hot_bytes, t->probe_cold_bytes) <= PROBE_CODE_BYTES_MAX);
+}
+
 static void translate_instruction(struct translation *t, unsigned index)
 {
     const struct probe *probe = engine.probe;
     const struct instruction *instruction = &t->plan->instructions[index];
     t->mark = &cache.marks[cache.mark_count++];
     *t->mark = (struct mark){.source_bytes = instruction->length};
+    t->probe_hot_bytes = t->probe_cold_bytes = 0;
     if (probe->before_instruction) {
         emit_restore(&t->code, probe->wants_operands ? instruction->mentions : 0);
-        t->code.in_use = 0;
-        probe->before_instruction(&t->code, t->plan, index);
+        add_probe_code(t, probe->before_instruction, index);
     }
     give_back_for(t, instruction);
     if (instruction->flow != FLOW_NEXT) {
@@ -343,12 +383,11 @@ static void translate_instruction(struct translation *t, unsigned index)
         copy_relative(t, instruction);
     else
         copy(t, instruction);
-    t->code.flags_saved &= !instruction->touches_flags;
+    if (instruction->touches_flags)
+        t->code.flags_saved = false;
     t->code.index++;
-    if (probe->after_instruction) {
-        t->code.in_use = 0;
-        probe->after_instruction(&t->code, t->plan, index);
-    }
+    if (probe->after_instruction)
+        add_probe_code(t, probe->after_instruction, index);
 }
 
 static void fall_through(struct translation *t, uint64_t target)

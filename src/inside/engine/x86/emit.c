@@ -2,8 +2,17 @@
 
 #include <string.h>
 
+#include "base/invariant.h"
 #include "engine/cache/cache.h"
 #include "engine/message.h"
+
+enum {
+    SHORT_JUMP = 0xeb,
+    LONG_JUMP = 0xe9,
+    SHORT_BRANCH = 0x70, /* plus a condition */
+    LONG_BRANCH = 0x80,  /* the same, after the escape */
+    OPCODE_ESCAPE = 0x0f,
+};
 
 static bool fits_8(int64_t value)
 {
@@ -120,23 +129,47 @@ void emit_address(struct emitter *code, enum reg reg, struct operand_place place
     }
 }
 
-uint8_t *emit_jump(struct emitter *code, enum condition condition, const uint8_t *target)
+/* Without a @target, the distance is left for emit_land. */
+static void put_jump(struct emitter *code, enum condition condition, const uint8_t *target)
 {
     if (target && fits_8(target - (code->next + 2))) {
-        *code->next++ = condition == ALWAYS ? 0xeb : 0x70 | condition;
+        *code->next++ = condition == ALWAYS ? SHORT_JUMP : SHORT_BRANCH | condition;
         *code->next = target - (code->next + 1);
-        return ++code->next;
+        code->next++;
+        return;
     }
     if (condition != ALWAYS)
-        *code->next++ = 0x0f;
-    *code->next++ = condition == ALWAYS ? 0xe9 : 0x80 | condition;
+        *code->next++ = OPCODE_ESCAPE;
+    *code->next++ = condition == ALWAYS ? LONG_JUMP : LONG_BRANCH | condition;
     code->next = put_32(code->next, target ? target - (code->next + 4) : 0);
-    return code->next;
 }
 
-void emit_land(struct emitter *code, uint8_t *jump)
+static bool has_same_loans(const struct emitter *code, struct code_point other)
 {
-    put_32(jump - 4, code->next - jump);
+    return code->borrowed == other.borrowed && code->flags_saved == other.flags_saved;
+}
+
+void emit_jump_back(struct emitter *code, enum condition condition, struct code_point target)
+{
+    INVARIANT(has_same_loans(code, target));
+    put_jump(code, condition, target.address);
+}
+
+struct code_point emit_jump(struct emitter *code, enum condition condition)
+{
+    put_jump(code, condition, NULL);
+    return emit_here(code);
+}
+
+void emit_land(struct emitter *code, struct code_point jump)
+{
+    INVARIANT(has_same_loans(code, jump));
+    put_32(jump.address - 4, code->next - jump.address);
+}
+
+bool emit_is_branch(const uint8_t *bytes, enum condition condition)
+{
+    return bytes[0] == OPCODE_ESCAPE && bytes[1] == (LONG_BRANCH | condition);
 }
 
 void emit_switch_area(struct emitter *code)
@@ -217,7 +250,7 @@ void emit_restore_flags(struct emitter *code)
 void emit_departure(struct emitter *code, uint32_t departure)
 {
     emit_immediate(code, OP_SET, THREAD_FIELD(departure), departure);
-    emit_jump(code, ALWAYS, cache.departure_code);
+    put_jump(code, ALWAYS, cache.departure_code);
 }
 
 void emit_callout(struct emitter *code, callout_function *function, const void *data, size_t bytes)

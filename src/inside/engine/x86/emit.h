@@ -3,8 +3,8 @@
  * A borrowed register keeps the program's value in the thread's record. The engine puts it back
  * before an instruction that mentions it, and at the end of the block, so a probe never does; the
  * same goes for the flags. Where two paths of a probe's code meet, both must have borrowed the
- * same things, so borrow before branching. A probe's code must not use the stack, and may fault
- * only if it has a `skip_fault`. */
+ * same things, so borrow before branching; the sanitized build checks it. A probe's code must not
+ * use the stack, and may fault only if it has a `skip_fault`. */
 #pragma once
 
 #include "engine/probe.h"
@@ -78,6 +78,14 @@ enum condition {
     ALWAYS = 16,
 };
 
+enum {
+    BRANCH_BYTES = 6,
+    /* The parts of a ModRM byte. */
+    MODRM_REGISTER_FIELD = 0x38,
+    MODRM_HAS_SIB = 4,
+    MODRM_BASE_PLUS_32_BITS = 0x80,
+};
+
 static inline struct operand_place in_register(enum reg reg)
 {
     return (struct operand_place){.base = reg, .is_register = true};
@@ -121,11 +129,27 @@ void emit_constant(struct emitter *code, enum reg reg, uint64_t value);
 /** Loads the address that an access's @place stands for, and leaves the flags alone. */
 void emit_address(struct emitter *code, enum reg reg, struct operand_place place);
 
-/** Jumps to @target in either area. With NULL, pass the result to emit_land later. */
-uint8_t *emit_jump(struct emitter *code, enum condition condition, const uint8_t *target);
+/** A point in the code, and what is borrowed there. Two that a jump joins must agree on that. */
+struct code_point {
+    uint8_t *address;
+    uint16_t borrowed;
+    bool flags_saved;
+};
 
-/** Makes an earlier jump lead here. */
-void emit_land(struct emitter *code, uint8_t *jump);
+static inline struct code_point emit_here(const struct emitter *code)
+{
+    return (struct code_point){code->next, code->borrowed, code->flags_saved};
+}
+
+/** Jumps to an earlier point in either area. */
+void emit_jump_back(struct emitter *code, enum condition condition, struct code_point target);
+
+/** Jumps to wherever the result is passed to emit_land. */
+struct code_point emit_jump(struct emitter *code, enum condition condition);
+void emit_land(struct emitter *code, struct code_point jump);
+
+/** Whether @bytes are what emit_jump writes for @condition, which is BRANCH_BYTES long. */
+bool emit_is_branch(const uint8_t *bytes, enum condition condition);
 
 /** Goes over to the cold area, for code that seldom runs, or back from it. */
 void emit_switch_area(struct emitter *code);

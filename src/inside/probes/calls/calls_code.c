@@ -62,23 +62,23 @@ static uint32_t slot_of(enum cost_kind kind, const struct instruction *instructi
 }
 
 /* What comes between these two runs only while the thread collects. It needs the flags. */
-static uint8_t *begin_counting(struct emitter *code)
+static struct code_point begin_counting(struct emitter *code)
 {
     if (!calls_are_limited)
-        return NULL;
+        return (struct code_point){0};
     emit_immediate(code, OP_CMP_BYTE, STATE(is_collecting), 0);
-    return emit_jump(code, IF_EQUAL, NULL);
+    return emit_jump(code, IF_EQUAL);
 }
 
-static void end_counting(struct emitter *code, uint8_t *skip)
+static void end_counting(struct emitter *code, struct code_point skip)
 {
-    if (skip)
+    if (skip.address)
         emit_land(code, skip);
 }
 
 static void count_one(struct emitter *code, struct operand_place counter)
 {
-    uint8_t *skip = begin_counting(code);
+    struct code_point skip = begin_counting(code);
     emit_unary(code, OP_INC | WIDE, counter);
     end_counting(code, skip);
 }
@@ -109,7 +109,7 @@ static void count_block(struct emitter *code, const struct block_plan *plan, uns
         }
         emit_borrow_flags(code);
     }
-    uint8_t *skip = begin_counting(code);
+    struct code_point skip = begin_counting(code);
     emit_immediate(code, OP_ADD_VALUE | WIDE, counter, amount);
     emit_immediate(code, OP_ADD_VALUE | WIDE, clock_lane(block.lane), (int32_t)plan->count);
     end_counting(code, skip);
@@ -125,9 +125,10 @@ static void find_edge(struct engine_thread *thread, const void *function)
 static void look_up_edge(struct emitter *code, uint32_t function)
 {
     emit_immediate(code, OP_CMP_VALUE, EDGE(RAX, callee), (int32_t)function);
-    emit_jump(code, IF_NOT_EQUAL, code->other);
-    const uint8_t *found = code->next;
+    struct code_point other_callee = emit_jump(code, IF_NOT_EQUAL);
+    struct code_point found = emit_here(code);
     emit_switch_area(code);
+    emit_land(code, other_callee);
     emit(code, OP_LEA, RCX, at(RAX, calls_bucket_offset(function)));
     emit(code, OP_LOAD_WORD, RCX, in_register(RCX));
     struct operand_place bucket = at_slot(offsetof(struct cost_area, buckets));
@@ -136,31 +137,31 @@ static void look_up_edge(struct emitter *code, uint32_t function)
     emit(code, OP_LOAD, RCX, bucket);
     emit(code, OP_CMP, RAX, EDGE(RCX, site));
     emit(code, OP_LOAD, RAX, in_register(RCX));
-    uint8_t *other_site = emit_jump(code, IF_NOT_EQUAL, NULL);
+    struct code_point other_site = emit_jump(code, IF_NOT_EQUAL);
     emit_immediate(code, OP_CMP_VALUE, EDGE(RAX, callee), (int32_t)function);
-    emit_jump(code, IF_EQUAL, found);
+    emit_jump_back(code, IF_EQUAL, found);
     emit_land(code, other_site);
     emit_callout(code, find_edge, &function, sizeof function);
-    emit_jump(code, ALWAYS, found);
+    emit_jump_back(code, ALWAYS, found);
     emit_switch_area(code);
 }
 
 /* With the edge in rax and the top frame in rcx. A recursive tail call needs no frame, so a loop of
  * them does not fill the stack. Returns the jump that it takes. */
-static uint8_t *enter_recursively(struct emitter *code, const uint8_t *push)
+static struct code_point enter_recursively(struct emitter *code, struct code_point push)
 {
     count_one(code, EDGE(RAX, recursive_calls));
     emit(code, OP_CMP | WIDE, RSP, FRAME(RCX, 0, sp));
-    uint8_t *is_tail_call = emit_jump(code, IF_EQUAL, NULL);
+    struct code_point is_tail_call = emit_jump(code, IF_EQUAL);
     emit_immediate(code, OP_ADD_VALUE, in_register(RAX), offsetof(struct cost_edge, unused));
-    const uint8_t *again = code->next;
+    struct code_point again = emit_here(code);
     emit(code, OP_LOAD | WIDE, RCX, STATE(top));
     emit_immediate(code, OP_SET, FRAME(RCX, 1, edge), COST_NO_EDGE);
     emit(code, OP_STORE, RAX, FRAME(RCX, 1, active));
     emit(code, OP_CMP | WIDE, RCX, STATE(limit));
-    emit_jump(code, IF_BELOW, push);
+    emit_jump_back(code, IF_BELOW, push);
     emit_callout(code, calls_stack_make_room, NULL, 0);
-    emit_jump(code, ALWAYS, again);
+    emit_jump_back(code, ALWAYS, again);
     return is_tail_call;
 }
 
@@ -179,19 +180,20 @@ static void enter_function(struct emitter *code, const struct instruction *first
     count_one(code, EDGE(RAX, calls));
     emit(code, OP_LOAD | WIDE, RCX, STATE(top));
     emit_immediate(code, OP_CMP_BYTE, at_slot(function), false);
-    emit_jump(code, IF_NOT_EQUAL, code->other);
+    struct code_point is_active = emit_jump(code, IF_NOT_EQUAL);
     emit_immediate(code, OP_SET_BYTE, at_slot(function), true);
     emit(code, OP_STORE, RAX, FRAME(RCX, 1, edge));
     emit_immediate(code, OP_SET, FRAME(RCX, 1, active), (int32_t)function);
     load_clock(code, RCX);
     emit(code, OP_SUB_FROM | WIDE, RCX, EDGE(RAX, inclusive));
     emit(code, OP_LOAD | WIDE, RCX, STATE(top));
-    const uint8_t *push = code->next;
+    struct code_point push = emit_here(code);
     emit_immediate(code, OP_ADD_VALUE | WIDE, in_register(RCX), sizeof(struct call_frame));
     emit(code, OP_STORE | WIDE, RSP, FRAME(RCX, 0, sp));
     emit(code, OP_STORE | WIDE, RCX, STATE(top));
     emit_switch_area(code);
-    uint8_t *without_frame = enter_recursively(code, push);
+    emit_land(code, is_active);
+    struct code_point without_frame = enter_recursively(code, push);
     emit_switch_area(code);
     emit_land(code, without_frame);
 }
@@ -202,23 +204,24 @@ static void leave_function(struct emitter *code)
     emit_borrow(code, RCX);
     emit_borrow(code, RDX);
     emit_borrow_flags(code);
-    const uint8_t *again = code->next;
+    struct code_point again = emit_here(code);
     emit(code, OP_LOAD | WIDE, RCX, STATE(top));
     emit(code, OP_CMP | WIDE, RSP, FRAME(RCX, 0, sp));
-    emit_jump(code, IF_NOT_EQUAL, code->other);
+    struct code_point other_frame = emit_jump(code, IF_NOT_EQUAL);
     load_clock(code, RDX);
-    const uint8_t *pop = code->next;
+    struct code_point pop = emit_here(code);
     emit(code, OP_LOAD, RAX, FRAME(RCX, 0, edge));
     emit(code, OP_ADD_TO | WIDE, RDX, EDGE(RAX, inclusive));
     emit(code, OP_LOAD, RAX, FRAME(RCX, 0, active));
     emit_immediate(code, OP_SET_BYTE, in_probe_area(RAX, 0), false);
     emit_immediate(code, OP_ADD_VALUE | WIDE, in_register(RCX), -(int)sizeof(struct call_frame));
     emit(code, OP_CMP | WIDE, RSP, FRAME(RCX, 0, sp));
-    emit_jump(code, IF_EQUAL, pop);
+    emit_jump_back(code, IF_EQUAL, pop);
     emit(code, OP_STORE | WIDE, RCX, STATE(top));
     emit_switch_area(code);
+    emit_land(code, other_frame);
     emit_callout(code, calls_stack_before_return, NULL, 0);
-    emit_jump(code, ALWAYS, again);
+    emit_jump_back(code, ALWAYS, again);
     emit_switch_area(code);
 }
 
@@ -306,9 +309,9 @@ void calls_after_instruction(struct emitter *code, struct block_plan *plan, unsi
                    in_register(RDX));
     emit(code, OP_LOAD | WIDE, RAX, STATE(repeat_count));
     emit(code, OP_SUB | (instruction->is_narrow ? 0 : WIDE), RAX, in_register(RCX));
-    uint8_t *was_empty = emit_jump(code, IF_EQUAL, NULL);
+    struct code_point was_empty = emit_jump(code, IF_EQUAL);
     emit(code, OP_SUB | WIDE, RAX, in_register(RDX));
-    uint8_t *skip = begin_counting(code);
+    struct code_point skip = begin_counting(code);
     emit(code, OP_ADD_TO | WIDE, RAX, at_slot(slot_of(COST_BLOCK, instruction)));
     emit(code, OP_ADD_TO | WIDE, RAX, clock_lane(0));
     end_counting(code, skip);

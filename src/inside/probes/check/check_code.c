@@ -96,13 +96,13 @@ static void on_alarm(struct engine_thread *thread, const void *unused)
 struct tests {
     struct emitter *code;
     enum reg address, shadow;
-    uint8_t *alarms[4];
+    struct code_point alarms[4];
     unsigned alarm_count;
 };
 
 static void add_alarm(struct tests *tests)
 {
-    tests->alarms[tests->alarm_count++] = emit_jump(tests->code, IF_NOT_EQUAL, NULL);
+    tests->alarms[tests->alarm_count++] = emit_jump(tests->code, IF_NOT_EQUAL);
 }
 
 static void emit_shadow_address(struct emitter *code, enum reg reg)
@@ -146,13 +146,15 @@ static void add_exact_test(struct tests *tests, const struct access *access)
     }
 }
 
-/* Only an address that is itself about to fault has no shadow. */
+/* A test faults if its address has no shadow, and then the program's own access is about to fault
+ * too. So the test counts as passed: the code goes on after the branch to the alarm, which comes
+ * right after the instruction that reads the shadow. */
 uint64_t check_code_skip_fault(uint64_t host_address)
 {
-    const uint8_t *code = (const uint8_t *)host_address;
-    for (unsigned i = 0; i <= LONGEST_TEST_BYTES; i++)
-        if (code[i] == 0x0f && code[i + 1] == (0x80 | IF_NOT_EQUAL))
-            return host_address + i + 6;
+    const uint8_t *test = (const uint8_t *)host_address;
+    for (const uint8_t *branch = test; branch <= test + LONGEST_TEST_BYTES; branch++)
+        if (emit_is_branch(branch, IF_NOT_EQUAL))
+            return (uintptr_t)branch + BRANCH_BYTES;
     return 0;
 }
 
@@ -179,12 +181,12 @@ void check_code_before_instruction(struct emitter *code, struct block_plan *plan
     }
     if (!tests.alarm_count)
         return;
-    const uint8_t *back = code->next;
+    struct code_point back = emit_here(code);
     emit_switch_area(code);
     while (tests.alarm_count)
         emit_land(code, tests.alarms[--tests.alarm_count]);
     emit_callout(code, on_alarm, NULL, 0);
-    emit_jump(code, ALWAYS, back);
+    emit_jump_back(code, ALWAYS, back);
     emit_switch_area(code);
 }
 

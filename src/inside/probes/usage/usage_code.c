@@ -58,14 +58,14 @@ static void on_new_use(struct engine_thread *thread, const void *data)
 }
 
 /* With the address in `offset`. Returns the jump that is taken outside the heap. */
-static uint8_t *emit_find_slot(struct emitter *code, const struct counting *c)
+static struct code_point emit_find_slot(struct emitter *code, const struct counting *c)
 {
     emit(code, OP_LOAD | WIDE, c->work, in_register(c->offset));
     emit_immediate(code, OP_SHIFT_RIGHT | WIDE, in_register(c->work), SLOTS_CHUNK_SHIFT);
     emit_immediate(code, OP_ADD_VALUE | WIDE, in_register(c->work),
                    -(int32_t)(SLOTS_START >> SLOTS_CHUNK_SHIFT));
     emit_immediate(code, OP_CMP_VALUE | WIDE, in_register(c->work), SLOTS_CHUNK_COUNT);
-    uint8_t *outside = emit_jump(code, IF_NOT_BELOW, NULL);
+    struct code_point outside = emit_jump(code, IF_NOT_BELOW);
     emit_immediate(code, OP_SHIFT_LEFT, in_register(c->work), 4);
     emit(code, OP_ADD | WIDE, c->work, OWN(chunks));
     emit(code, OP_LOAD | WIDE, c->slot, at(c->work, offsetof(struct usage_chunk, factor)));
@@ -82,7 +82,7 @@ _Static_assert(sizeof(struct usage_chunk) == 1 << 4 && sizeof(struct usage_slot)
                "emit_find_slot shifts by these");
 
 /* With the tally in `work`. Returns the jump that is taken if offsets are not counted. */
-static uint8_t *emit_tally(struct emitter *code, const struct counting *c)
+static struct code_point emit_tally(struct emitter *code, const struct counting *c)
 {
     int32_t bytes[2] = {0};
     for (const struct grouped_access *part = c->parts; part < c->parts + c->count; part++)
@@ -92,7 +92,7 @@ static uint8_t *emit_tally(struct emitter *code, const struct counting *c)
         if (bytes[side])
             emit_immediate(code, OP_ADD_VALUE | WIDE, at(c->work, 8 * side), bytes[side]);
     emit(code, OP_CMP, c->offset, SLOT(c->slot, counted_bytes));
-    uint8_t *uncounted = emit_jump(code, IF_NOT_BELOW, NULL);
+    struct code_point uncounted = emit_jump(code, IF_NOT_BELOW);
     for (const struct grouped_access *part = c->parts; part < c->parts + c->count; part++) {
         for (int side = !part->reads; side <= part->writes; side++) {
             int32_t steps = (int32_t)offsetof(struct usage_tally, steps[part->start][side]);
@@ -168,11 +168,11 @@ static void emit_count(struct emitter *code, struct operand_place place)
     c.slot = emit_scratch(code);
     c.work = emit_scratch(code);
     emit_address(code, c.offset, place);
-    uint8_t *outside = emit_find_slot(code, &c);
-    uint8_t *is_before = c.count > 1 ? emit_jump(code, IF_BELOW, NULL) : NULL;
+    struct code_point outside = emit_find_slot(code, &c);
+    struct code_point is_before = c.count > 1 ? emit_jump(code, IF_BELOW) : (struct code_point){0};
     emit(code, OP_LEA | WIDE, c.work, at(c.offset, reach_bytes));
     emit(code, OP_CMP | WIDE, c.work, SLOT(c.slot, used_bytes));
-    uint8_t *is_new = emit_jump(code, IF_ABOVE, NULL);
+    struct code_point is_new = emit_jump(code, IF_ABOVE);
     emit(code, OP_LOAD | WIDE, c.work, OWN(clock));
     emit(code, OP_STORE | WIDE, c.work, SLOT(c.slot, last_time));
     emit_constant(code, c.work, frame);
@@ -182,18 +182,18 @@ static void emit_count(struct emitter *code, struct operand_place place)
          in_thread(at_indexed(NO_REGISTER, c.work, 3,
                               THREAD_PROBE_OFFSET + offsetof(struct usage_thread, tallies))));
     emit(code, OP_TEST | WIDE, c.work, in_register(c.work));
-    uint8_t *has_no_tally = emit_jump(code, IF_EQUAL, NULL);
+    struct code_point has_no_tally = emit_jump(code, IF_EQUAL);
     emit_land(code, emit_tally(code, &c));
     emit_land(code, outside);
 
-    const uint8_t *back = code->next;
+    struct code_point back = emit_here(code);
     emit_switch_area(code);
     emit_land(code, is_new);
-    if (is_before)
+    if (is_before.address)
         emit_land(code, is_before);
     emit_land(code, has_no_tally);
     emit_callout(code, on_new_use, &c, offsetof(struct counting, parts[c.count]));
-    emit_jump(code, ALWAYS, back);
+    emit_jump_back(code, ALWAYS, back);
     emit_switch_area(code);
 }
 

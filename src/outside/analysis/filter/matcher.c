@@ -34,10 +34,9 @@ static bool path_matches(const char *path, const char *wanted)
 {
     size_t length = strlen(wanted), path_length = strlen(path);
     const char *base = path_base(path), *extension = strstr(base, ".so");
-    if (extension && strncmp(base, wanted, length) == 0 && base + length >= extension &&
-        base[length] == '.')
+    if (extension && starts_with(base, wanted) && base + length >= extension && base[length] == '.')
         return true;
-    return length <= path_length && strcmp(path + path_length - length, wanted) == 0 &&
+    return ends_with(path, wanted) &&
            (length == path_length || path[path_length - length - 1] == '/');
 }
 

@@ -302,6 +302,7 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
     arrange_by_dominators(&walk);
     sharing_hang_tops(out, &(struct sharing){graph, strings, &walk.holdings, walk.rank_starts});
     holding_vector_deinit(&walk.holdings);
+    INVARIANT(dominators_are_valid(out, graph));
     return NULL;
 }
 
@@ -310,6 +311,26 @@ void dominators_deinit(struct dominators *dominators)
     holder_vector_deinit(&dominators->holders);
     object_tree_deinit(&dominators->tree);
     free(TAKE(dominators->positions));
+}
+
+bool dominators_are_valid(const struct dominators *dominators, const struct heap_graph *graph)
+{
+    const struct object_tree *tree = &dominators->tree;
+    struct amount whole = {0}, under_tops = {0};
+    for (uint32_t object = 0; object < heap_graph_count(graph); object++) {
+        uint32_t node = dominators->positions[object];
+        if (node >= tree->count || tree->objects[node] != object)
+            return false;
+        uint32_t parent = tree->parents[node];
+        if (parent & TREE_TOP ? (parent & ~TREE_TOP) >= dominators->holders.count : parent >= node)
+            return false;
+        amount_add(&whole, (struct amount){graph->sizes.items[object], 1});
+    }
+    AUTO(free) struct amount *retained = dominators_retained(dominators, graph);
+    for (uint32_t node = 0; node < tree->count; node++)
+        if (tree->objects[node] != NO_INDEX && tree->parents[node] & TREE_TOP)
+            amount_add(&under_tops, retained[node]);
+    return under_tops.bytes == whole.bytes && under_tops.blocks == whole.blocks;
 }
 
 struct amount *dominators_retained(const struct dominators *dominators,

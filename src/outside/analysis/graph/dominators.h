@@ -40,6 +40,10 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
                               struct dominators *out);
 void dominators_deinit(struct dominators *dominators);
 
+/** For INVARIANT: each object has one position, after its dominator's or under a holder, and what
+ *  the tops retain adds up to the whole heap. */
+bool dominators_are_valid(const struct dominators *dominators, const struct heap_graph *graph);
+
 /** By position: what each object retains, itself included. The caller frees the array. */
 struct amount *dominators_retained(const struct dominators *dominators,
                                    const struct heap_graph *graph);

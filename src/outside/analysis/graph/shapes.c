@@ -177,8 +177,7 @@ static bool is_generic(const struct shape_builder *builder, const struct path_sh
     const struct recording *recording = builder->shapes->inspection->recording;
     const char *type =
         object_type_name(recording, snapshot_type(builder->snapshot, shape->example));
-    size_t length = type ? strlen(type) : 0;
-    return (length > 2 && strcmp(type + length - 2, "[]") == 0) ||
+    return (type && ends_with(type, "[]")) ||
            snapshot_is_closure(builder->snapshot, shape->example) ||
            (shape->step && shape->step < STEP_OFFSET && !*recording_text(recording, shape->step));
 }

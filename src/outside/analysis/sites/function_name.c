@@ -115,10 +115,10 @@ void name_append_path(struct buffer *out, const char *name)
 
 static bool ends_with_components(const char *name, const char *wanted)
 {
-    size_t length = strlen(name), wanted_length = strlen(wanted);
-    if (wanted_length > length || strcmp(name + length - wanted_length, wanted) != 0)
+    if (!ends_with(name, wanted))
         return false;
-    return length == wanted_length || strchr(":. ", name[length - wanted_length - 1]);
+    size_t before = strlen(name) - strlen(wanted);
+    return before == 0 || strchr(":. ", name[before - 1]);
 }
 
 bool name_matches(const char *name, const char *wanted)

@@ -22,6 +22,12 @@ struct totals totals_of(const struct recording *recording)
         amount_add(&totals.leaks[leak->kind], leak->amount);
     VECTOR_EACH (error, &recording->errors)
         totals.errors += error->count;
+    VECTOR_EACH (entry, &recording->suppressions) {
+        amount_add(&totals.suppressed_leaks, entry->leaks);
+        totals.suppressed_errors += entry->errors;
+        if (entry->errors)
+            totals.suppressed_contexts++;
+    }
     return totals;
 }
 

@@ -8,6 +8,8 @@ struct totals {
     uint64_t short_lived, errors;
     struct usage usage;
     struct amount leaks[LEAK_KIND_COUNT]; /* zeros unless the recording has a leak check */
+    struct amount suppressed_leaks;
+    uint64_t suppressed_errors, suppressed_contexts; /* the entries that hid an error */
 };
 
 struct totals totals_of(const struct recording *recording);

@@ -68,6 +68,7 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
     SCOPED(tracked_places_deinit) struct tracked_places places = {0};
     struct error *error = tracked_heap_read(heap, standstill->copy, &places);
     error = error ? error : heap_scan(heap);
+    INVARIANT(error || heap_graph_is_valid(heap->graph));
     heap->site_origins = NULL;
 
     /* Memory that could not be read counted as zeros. */
@@ -92,6 +93,7 @@ static struct error *join_closures(struct snapshot *snapshot, struct target *tar
         return NULL;
     struct ghc_outcome outcome = {0};
     error = ghc_join(snapshot, &runtime, heap, NULL, &outcome);
+    INVARIANT(error || heap_graph_is_valid(&snapshot->graph));
     *is_approximate = outcome.is_approximate || outcome.undecodable_count;
     return error;
 }

@@ -106,6 +106,7 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
     carry_types(job, out);
     if ((error = haskell_join_snapshot(job, &heap, out)))
         return error;
+    INVARIANT(heap_graph_is_valid(&out->graph));
     if (job->options->keeps_data)
         keep_data(source->target, out);
     return NULL;

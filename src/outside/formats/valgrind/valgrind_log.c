@@ -82,19 +82,7 @@ static void print_warnings(const struct valgrind_log *log)
              sigabbrev_np((int)code) ?: "RT");
 }
 
-static struct suppression count_suppressed(const struct recording *recording, uint64_t *contexts)
-{
-    struct suppression sum = {0};
-    VECTOR_EACH (entry, &recording->suppressions) {
-        amount_add(&sum.leaks, entry->leaks);
-        sum.errors += entry->errors;
-        *contexts += entry->errors > 0;
-    }
-    return sum;
-}
-
-static void print_leak_summary(const struct valgrind_log *log, const struct totals *totals,
-                               struct amount suppressed)
+static void print_leak_summary(const struct valgrind_log *log, const struct totals *totals)
 {
     static const char *const labels[LEAK_KIND_COUNT] = {
         "   definitely lost:", "   indirectly lost:", "     possibly lost:", "   still reachable:"};
@@ -107,7 +95,7 @@ static void print_leak_summary(const struct valgrind_log *log, const struct tota
         line(log, "LEAK SUMMARY:");
         for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
             print_amount(log, labels[kind], totals->leaks[kind]);
-        print_amount(log, "        suppressed:", suppressed);
+        print_amount(log, "        suppressed:", totals->suppressed_leaks);
         if (log->style->leak_check == LEAK_CHECK_SUMMARY)
             line(log, "Rerun with --leak-check=full to see details of leaked memory");
     }
@@ -140,15 +128,13 @@ void valgrind_log_summary(const struct valgrind_log *log)
     }
     if (is_quiet)
         return;
-    uint64_t contexts = 0;
-    struct suppression suppressed = count_suppressed(recording, &contexts);
     if (log->style->leak_check != LEAK_CHECK_NO)
-        print_leak_summary(log, &totals, suppressed.leaks);
+        print_leak_summary(log, &totals);
     struct amount errors = valgrind_count_errors(recording, log->style);
     line(log,
          "ERROR SUMMARY: %" PRIu64 " errors from %" PRIu64 " contexts (suppressed: %" PRIu64
          " from %" PRIu64 ")",
-         errors.bytes, errors.blocks, suppressed.errors, contexts);
+         errors.bytes, errors.blocks, totals.suppressed_errors, totals.suppressed_contexts);
 }
 
 void valgrind_log_profile(const struct valgrind_log *log)

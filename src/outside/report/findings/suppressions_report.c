@@ -1,16 +1,7 @@
 #include "report/findings/suppressions_report.h"
 
+#include "analysis/sites/totals.h"
 #include "report/profile/recording_json.h"
-
-static struct suppression total_of(const struct recording *recording)
-{
-    struct suppression total = {0};
-    VECTOR_EACH (entry, &recording->suppressions) {
-        amount_add(&total.leaks, entry->leaks);
-        total.errors += entry->errors;
-    }
-    return total;
-}
 
 static int compare_entries(const void *first, const void *second)
 {
@@ -20,14 +11,14 @@ static int compare_entries(const void *first, const void *second)
     return order ? order : compare_u64(a->line, b->line);
 }
 
-static void print_hidden(struct page *page, const struct suppression *entry)
+static void print_hidden(struct page *page, uint64_t errors, struct amount leaks)
 {
-    if (entry->errors)
-        page_format(page, INK_PLAIN, "%s%s", text_counted(entry->errors, "error").text,
-                    entry->leaks.blocks ? " and " : "");
-    if (entry->leaks.blocks || !entry->errors)
-        page_format(page, INK_PLAIN, "%s in %s", text_counted(entry->leaks.bytes, "byte").text,
-                    text_counted(entry->leaks.blocks, "block").text);
+    if (errors)
+        page_format(page, INK_PLAIN, "%s%s", text_counted(errors, "error").text,
+                    leaks.blocks ? " and " : "");
+    if (leaks.blocks || !errors)
+        page_format(page, INK_PLAIN, "%s in %s", text_counted(leaks.bytes, "byte").text,
+                    text_counted(leaks.blocks, "block").text);
 }
 
 void suppressions_print(struct page *page, size_t most)
@@ -40,14 +31,14 @@ void suppressions_print(struct page *page, size_t most)
         if (entry->errors || entry->leaks.blocks)
             suppression_vector_push(&used, *entry);
     VECTOR_SORT(&used, compare_entries);
-    struct suppression total = total_of(page->recording);
+    struct totals totals = totals_of(page->recording);
     page_format(page, INK_PLAIN, "Suppressed       ");
-    print_hidden(page, &total);
+    print_hidden(page, totals.suppressed_errors, totals.suppressed_leaks);
     page_format(page, INK_PLAIN, ", by %s of %s entr%s\n", text_count(used.count).text,
                 text_count(entries->count).text, entries->count == 1 ? "y" : "ies");
     for (size_t i = 0; i < min_u64(used.count, most); i++) {
         page_format(page, INK_PLAIN, "  ");
-        print_hidden(page, &used.items[i]);
+        print_hidden(page, used.items[i].errors, used.items[i].leaks);
         page_format(page, INK_PLAIN, "  ");
         page_string(page, used.items[i].name);
         page_format(page, INK_PLAIN, "  ");
@@ -61,7 +52,7 @@ void suppressions_print(struct page *page, size_t most)
 void suppressions_write_json(struct json *json, const struct recording *recording)
 {
     if (recording->leaks_checked)
-        json_amount(json, "suppressed", total_of(recording).leaks);
+        json_amount(json, "suppressed", totals_of(recording).suppressed_leaks);
     else
         json_null(json, "suppressed");
     json_begin_array(json, "suppressions");

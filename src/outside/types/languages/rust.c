@@ -14,10 +14,10 @@ enum {
 const char *rust_member_name(struct type *owner, const char *name)
 {
     static const char *const libraries[] = {
-        "std::", "core::", "alloc::", "hashbrown::", "once_cell::", "lazy_static::", "lock_api::"};
-    for (size_t i = 0; i < ARRAY_COUNT(libraries); i++)
-        if (starts_with(type_name(owner), libraries[i]))
-            return NULL;
+        "std::",       "core::",        "alloc::",    "hashbrown::",
+        "once_cell::", "lazy_static::", "lock_api::", NULL};
+    if (starts_with_any(type_name(owner), libraries))
+        return NULL;
     if (starts_with(name, "_ref__"))
         return name + strlen("_ref__");
     return starts_with(name, "__") && isdigit((unsigned char)name[2]) ? name + 2 : name;
