@@ -112,8 +112,7 @@ static void print_json(const struct cost_side sides[2], const struct cost_change
     struct json *json = &(struct json){.out = stdout};
     json_begin_object(json, NULL);
     for (unsigned i = 0; i < 2; i++) {
-        json_begin_object(json, i ? "new" : "old");
-        recording_json_members(json, sides[i].recording);
+        recording_json_begin(json, i ? "new" : "old", sides[i].recording);
         json_number(json, "total", sides[i].total);
         json_end_object(json);
     }

@@ -113,11 +113,7 @@ static bool owns(const struct pointee *block, enum origin origin, struct map *to
            is_base_class(block, top_offsets);
 }
 
-static int compare_addresses(const void *left, const void *right)
-{
-    return compare_u64(((const struct interior_pointer *)left)->address,
-                       ((const struct interior_pointer *)right)->address);
-}
+DEFINE_ORDER(compare_addresses, struct interior_pointer, address)
 
 void interior_resolve(const struct heap *heap, struct interior_vector *pointers)
 {

@@ -113,11 +113,7 @@ static void read_slice(struct table_reader *reader, const struct list_item *plac
     }
 }
 
-static int compare_bases(const void *left, const void *right)
-{
-    return compare_u64(((const struct list_item *)left)->value,
-                       ((const struct list_item *)right)->value);
-}
+DEFINE_ORDER(compare_bases, struct list_item, value)
 
 /* Both of the tracker's lists start each item with the link, and then one word of interest. */
 static bool read_list(const struct target *target, uint64_t head_address, struct item_vector *out)

@@ -116,18 +116,18 @@ static void add_if_matching(struct query *query, const struct listed_symbol *sym
     const struct elf_symbol *entry = &symbol->entry;
     if (!matches(query, entry->name))
         return;
-    struct definition_vector *list = &query->found->list;
+    struct symbol_definition_vector *list = &query->found->list;
     uint32_t index = map_intern(&query->by_address, entry->address, 0, list->count);
     if (index < list->count) {
         /* Only the static table spells out the version. */
-        struct definition *known = &list->items[index];
+        struct symbol_definition *known = &list->items[index];
         const char *version = strchr(entry->name, '@');
         if (version && !strchr(known->symbol, '@'))
             known->symbol = entry->name;
         known->superseded &= !symbol->exported || symbol->superseded;
         return;
     }
-    struct definition definition = {
+    struct symbol_definition definition = {
         .module = query->module,
         .name = symbolizer_decode(query->module->symbolizer, entry->name),
         .symbol = entry->name,
@@ -141,19 +141,19 @@ static void add_if_matching(struct query *query, const struct listed_symbol *sym
         .file = symbol->source,
     };
     definition.name = definition.name ? definition.name : entry->name;
-    definition_vector_push(list, definition);
+    symbol_definition_vector_push(list, definition);
 }
 
 static void add_from_map(struct query *query, const struct link_map *map)
 {
-    struct definition_vector *list = &query->found->list;
+    struct symbol_definition_vector *list = &query->found->list;
     VECTOR_EACH (symbol, &map->symbols.list) {
         uint64_t address = symbol->range.start;
         if (!is_called(query, symbol->name) ||
             map_intern(&query->by_address, address, 0, list->count) < list->count)
             continue;
         const struct link_item *section = link_items_find(&map->sections, address);
-        struct definition definition = {
+        struct symbol_definition definition = {
             .module = query->module,
             .name = symbol->name,
             .symbol = symbol->name,
@@ -162,7 +162,7 @@ static void add_from_map(struct query *query, const struct link_map *map)
             .kind = section && link_map_is_code(section->name) ? "function" : "variable",
             .file = symbol->object,
         };
-        definition_vector_push(list, definition);
+        symbol_definition_vector_push(list, definition);
     }
 }
 
@@ -187,7 +187,7 @@ static void add_if_alias(struct query *query, const struct listed_symbol *symbol
     uint32_t index = map_find(&query->by_address, entry->address, 0);
     if (index == NO_INDEX)
         return;
-    struct definition *definition = &query->found->list.items[index];
+    struct symbol_definition *definition = &query->found->list.items[index];
     const char *name = symbolizer_decode(query->module->symbolizer, entry->name);
     if (!name || strcmp(name, definition->name) == 0 ||
         strcmp(kind_of(entry->type), definition->kind) != 0)
@@ -205,7 +205,7 @@ static size_t complete_module(struct definitions *found, size_t first)
     SCOPED(query_deinit) struct query query = {.found = found, .module = module};
     size_t end = first;
     for (; end < found->list.count && found->list.items[end].module == module; end++) {
-        struct definition *definition = &found->list.items[end];
+        struct symbol_definition *definition = &found->list.items[end];
         map_intern(&query.by_address, definition->address, 0, end);
         if (!module->symbolizer || definition->thread_local)
             continue;
@@ -223,19 +223,19 @@ static size_t complete_module(struct definitions *found, size_t first)
 }
 
 PRINTF_LIKE(3, 4)
-static void add_reason(struct definitions *found, struct definition *definition, const char *format,
-                       ...)
+static void add_reason(struct definitions *found, struct symbol_definition *definition,
+                       const char *format, ...)
 {
     AUTO(free) char *text = FORMAT_ARGUMENTS(format);
     text_vector_push(&definition->reasons, strings_keep(&found->text, text, strlen(text)));
 }
 
-static bool has_binding(const struct definition *definition, const char *binding)
+static bool has_binding(const struct symbol_definition *definition, const char *binding)
 {
     return definition->binding && strcmp(definition->binding, binding) == 0;
 }
 
-static void explain_symbol(struct definitions *found, struct definition *definition)
+static void explain_symbol(struct definitions *found, struct symbol_definition *definition)
 {
     struct text_span clones = demangle_split(definition->symbol).clones;
     size_t length;
@@ -252,7 +252,7 @@ static void explain_symbol(struct definitions *found, struct definition *definit
         add_reason(found, definition, "the address is that of a resolver, which picks the code");
 }
 
-static void explain_rivals(struct definitions *found, struct definition *definition)
+static void explain_rivals(struct definitions *found, struct symbol_definition *definition)
 {
     bool overloaded = false;
     VECTOR_EACH (other, &found->list) {
@@ -288,7 +288,7 @@ void definitions_deinit(struct definitions *found)
         text_vector_deinit(&definition->aliases);
         text_vector_deinit(&definition->reasons);
     }
-    definition_vector_deinit(&found->list);
+    symbol_definition_vector_deinit(&found->list);
     strings_deinit(&found->text);
 }
 

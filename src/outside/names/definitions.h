@@ -3,7 +3,7 @@
 
 #include "names/address_space.h"
 
-struct definition {
+struct symbol_definition {
     struct space_module *module;
     const char *name, *symbol; /* decoded, and as the compiler wrote it */
     uint64_t address;          /* as the module's file has it */
@@ -19,12 +19,12 @@ struct definition {
     struct text_vector reasons; /* what sets it apart from the other definitions */
 };
 
-DEFINE_VECTOR(definition_vector, struct definition)
+DEFINE_VECTOR(symbol_definition_vector, struct symbol_definition)
 
 /** Zeroed, it is empty. It must not outlive the space. */
 struct definitions {
     bool any_path; /* set it to let `area` find geometry::area and Shapes.area */
-    struct definition_vector list;
+    struct symbol_definition_vector list;
     struct strings text;
 };
 

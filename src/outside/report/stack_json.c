@@ -15,7 +15,7 @@ void stack_json_frame_members(struct json *json, const struct recording *recordi
     }
     json_string(json, "function", recording_text(recording, function.name));
     json_string(json, "file", recording_text(recording, frame.file));
-    json_number_if(json, "line", frame.line, frame.line);
+    json_number_if(json, "line", frame.line != 0, frame.line);
     json_string(json, "module", module_path(recording, location->module));
     if (grain == GRAIN_MODULE)
         json_null(json, "offset");

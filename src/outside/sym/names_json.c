@@ -4,10 +4,7 @@
 
 static void write_unless_zero(struct json *json, const char *key, uint64_t number)
 {
-    if (number)
-        json_number(json, key, number);
-    else
-        json_null(json, key);
+    json_number_if(json, key, number != 0, number);
 }
 
 static void write_frames(struct json *json, const struct answer *answer)

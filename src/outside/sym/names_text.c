@@ -105,7 +105,7 @@ void names_text_answer(struct buffer *out, const struct answer *answer)
     buffer_push(out, '\n');
 }
 
-static void append_definition(struct buffer *out, const struct definition *definition)
+static void append_definition(struct buffer *out, const struct symbol_definition *definition)
 {
     const struct space_module *module = definition->module;
     buffer_format(out, "\n0x%" PRIx64 " in ", definition->address);

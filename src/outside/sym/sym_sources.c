@@ -18,12 +18,9 @@ enum {
 
 void sym_warn(const char *format, ...)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0}, safe = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&text, format, arguments);
-    va_end(arguments);
-    text_append_safe(&safe, buffer_text(&text));
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    SCOPED(buffer_deinit) struct buffer safe = {0};
+    text_append_safe(&safe, text);
     fflush(stdout);
     fprintf(stderr, "dowse: warning: %s\n", buffer_text(&safe));
 }

@@ -48,8 +48,7 @@ static struct error *count_snapshot(const struct reading *reading, struct census
 static void print_json(const struct reading *reading, const struct census *census)
 {
     struct json *json = &(struct json){.out = stdout};
-    json_begin_object(json, NULL);
-    recording_json_members(json, reading->recording);
+    recording_json_begin(json, NULL, reading->recording);
     if (reading->recording->series.censuses.count)
         series_json_moment(json, &reading->recording->series, reading->snapshot);
     census_json(json, census, reading_limit(reading, TEXT_ROWS));

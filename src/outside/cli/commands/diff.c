@@ -223,8 +223,7 @@ static void print_text(const struct diff_request *request)
 
 static void write_side(struct json *json, const char *key, const struct diff_side *side)
 {
-    json_begin_object(json, key);
-    recording_json_members(json, side->reading.recording);
+    recording_json_begin(json, key, side->reading.recording);
     if (side->is_snapshot)
         snapshot_json_members(json, side->reading.recording, side->reading.snapshot);
     if (series_of(side))

@@ -117,16 +117,8 @@ void ghc_list_unused(const struct target *target, struct range_vector *out)
         target_used_ranges(target, *range, out);
 }
 
-static int compare_to_part(const void *key, const void *item)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct compact_part *part = item;
-    return address < part->range.start ? -1 : address >= part->range.end;
-}
-
 uint64_t ghc_blocks_owner(const struct ghc_blocks *blocks, uint64_t address)
 {
-    const struct compact_part *part = bsearch(&address, blocks->compact.items,
-                                              blocks->compact.count, sizeof *part, compare_to_part);
+    const struct compact_part *part = VECTOR_FIND_RANGE(&blocks->compact, range, address);
     return part ? part->owner : address;
 }

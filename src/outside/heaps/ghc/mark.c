@@ -198,11 +198,7 @@ static void drop_overlaps(struct marker *marker)
     }
 }
 
-static int compare_sources(const void *left, const void *right)
-{
-    return compare_u64(((const struct weak_edge *)left)->source,
-                       ((const struct weak_edge *)right)->source);
-}
+DEFINE_ORDER(compare_sources, struct weak_edge, source)
 
 static void number_closures(struct ghc_marks *marks)
 {

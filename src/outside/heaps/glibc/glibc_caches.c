@@ -1,7 +1,5 @@
 #include "heaps/glibc/glibc_caches.h"
 
-#include <string.h>
-
 enum {
     SMALL_BIN_COUNT = 64, /* each holds chunks of one size, 16 bytes more than the last */
     MOST_BINS = 76,
@@ -30,11 +28,6 @@ struct cache_search {
     uint64_t broken;
 };
 
-static int compare_addresses(const void *left, const void *right)
-{
-    return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 /* The object at @address, if it is not known to be free and has @usable_bytes, which 0 leaves open.
  */
 static uint32_t find_block(const struct cache_search *search, uint64_t address,
@@ -46,11 +39,9 @@ static uint32_t find_block(const struct cache_search *search, uint64_t address,
             (struct range){addresses->items[0], addresses->items[addresses->count - 1] + 1},
             address))
         return NO_INDEX;
-    const uint64_t *place =
-        bsearch(&address, addresses->items, addresses->count, sizeof address, compare_addresses);
-    if (!place || search->is_free[place - addresses->items])
+    uint32_t object = heap_graph_first_from(search->graph, address);
+    if (addresses->items[object] != address || search->is_free[object])
         return NO_INDEX;
-    uint32_t object = place - addresses->items;
     return !usable_bytes || search->graph->sizes.items[object] == usable_bytes ? object : NO_INDEX;
 }
 

@@ -92,9 +92,9 @@ static void collect(const char *text, size_t length, void *opaque)
     buffer_append(sink->out, text, length);
 }
 
-typedef int demangler(const char *, int, demangle_callbackref, void *);
+typedef int demangle_function(const char *, int, demangle_callbackref, void *);
 
-static bool run(demangler *decode, const char *stem, int options, struct buffer *out)
+static bool run(demangle_function *decode, const char *stem, int options, struct buffer *out)
 {
     size_t before = out->count;
     struct sink sink = {.out = out, .limit = before + LONGEST_NAME_BYTES};

@@ -229,8 +229,7 @@ void costs_json(FILE *out, const struct recording *recording, const struct cost_
     static const char *const keys[] = {"instructions", "functions", "lines", "modules"};
     const struct cost_query *query = listing->query;
     struct json *json = &(struct json){.out = out};
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
+    recording_json_begin(json, NULL, recording);
     json_number(json, "total", costs_total(&recording->costs));
     json_number(json, "selected", selected_total(listing));
     write_threads(json, recording);

@@ -223,8 +223,7 @@ void errors_json(FILE *out, const struct recording *recording, size_t limit)
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {.recording = recording,
                                 .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
+    recording_json_begin(json, NULL, recording);
     json_begin_array(json, "errors");
     for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++)
         write_error(json, &stacks, &recording->errors.items[i]);

@@ -330,8 +330,7 @@ void usage_json_advice(FILE *out, const struct recording *recording, size_t limi
                                 .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
     advice_find(&roles, &all);
     struct json *json = &(struct json){.out = out};
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
+    recording_json_begin(json, NULL, recording);
     json_number(json, "instructions", recording->usage.instructions);
     json_begin_array(json, "advice");
     for (size_t i = 0; i < min_u64(all.count, limit); i++) {

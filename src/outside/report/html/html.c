@@ -68,8 +68,7 @@ static void write_data(FILE *out, const struct html_content *content, unsigned t
     write_command(json, recording, content->file);
     json_string(json, "signal_name", sigabbrev_np((int)recording->process.ending_code));
     json_number(json, "processes", recording->shares.count);
-    json_begin_object(json, "overview");
-    recording_json_members(json, recording);
+    recording_json_begin(json, "overview", recording);
     recording_json_report_members(json, recording);
     json_end_object(json);
     html_write_findings(&writer);

@@ -47,8 +47,9 @@ void recording_json_placement(struct json *json, const struct recording *recordi
     json_string(json, "host", recording_text(recording, placement.host));
 }
 
-void recording_json_members(struct json *json, const struct recording *recording)
+void recording_json_begin(struct json *json, const char *key, const struct recording *recording)
 {
+    json_begin_object(json, key);
     const struct process_info *process = &recording->process;
     json_begin_object(json, "process");
     json_number(json, "pid", process->pid);
@@ -140,8 +141,7 @@ void recording_json_report_members(struct json *json, const struct recording *re
 void recording_json_report(FILE *out, const struct recording *recording)
 {
     struct json *json = &(struct json){.out = out};
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
+    recording_json_begin(json, NULL, recording);
     recording_json_report_members(json, recording);
     json_end_object(json);
 }
@@ -200,8 +200,7 @@ void recording_json_top(FILE *out, const struct recording *recording, const stru
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {.recording = recording, .grouping = listing->grouping};
     struct totals totals = totals_of(recording);
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
+    recording_json_begin(json, NULL, recording);
     write_heap_totals(json, recording, &totals);
     json_begin_object(json, "selected");
     write_figures(json, recording, &listing->matched);
@@ -229,8 +228,7 @@ void recording_json_leaks(FILE *out, const struct recording *recording,
     struct json *json = &(struct json){.out = out};
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {.recording = recording, .grouping = listing->grouping};
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
+    recording_json_begin(json, NULL, recording);
     recording_json_leak_totals(json, "totals", recording);
     if (recording->leaks_checked)
         json_amount(json, "selected", listing->matched.sum.end);

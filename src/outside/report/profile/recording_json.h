@@ -11,8 +11,9 @@ void recording_json_ending(struct json *json, enum ending ending, uint32_t code)
 void recording_json_placement(struct json *json, const struct recording *recording,
                               struct placement placement);
 
-/** The members "process" and "warnings", which every reading command gives. */
-void recording_json_members(struct json *json, const struct recording *recording);
+/** Begins an object with the members "process" and "warnings", which every reading command gives.
+ */
+void recording_json_begin(struct json *json, const char *key, const struct recording *recording);
 
 /** The member @key, with an amount for each kind of leak, and "why_unchecked". */
 void recording_json_leak_totals(struct json *json, const char *key,

@@ -212,8 +212,7 @@ void series_report_json(FILE *out, const struct recording *recording, size_t ind
 {
     const struct series *series = &recording->series;
     struct json *json = &(struct json){.out = out};
-    json_begin_object(json, NULL);
-    recording_json_members(json, recording);
+    recording_json_begin(json, NULL, recording);
     series_json_moment(json, series, index);
     if (series_has_key(series, BAND_IDLE))
         write_census(json, "biography", recording, index, FIELD_IDLE);

@@ -150,8 +150,7 @@ void snapshot_json_members(struct json *json, const struct recording *recording,
 
 void snapshot_json_begin(struct json *json, const struct inspection *inspection)
 {
-    json_begin_object(json, NULL);
-    recording_json_members(json, inspection->recording);
+    recording_json_begin(json, NULL, inspection->recording);
     snapshot_json_members(json, inspection->recording, inspection->index);
 }
 
