@@ -1,4 +1,5 @@
 /* The targets whose input is the file itself, and the choice among all. */
+#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
