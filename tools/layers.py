@@ -1,15 +1,24 @@
 """Checks the tree against the table in docs/architecture.md: that each folder of src includes only
-what its row allows, that neither world uses the other, and that no folder has grown too large."""
+what its row allows, that neither world uses the other, and that no folder has grown too large.
+It also checks that no two types share a name, so that a search for one finds nothing else."""
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "src"
 WORLDS = ("inside", "outside")
 MOST_C_FILES = 30
+ATTRIBUTE = re.compile(r"__attribute__\(\(.*\)\)")
+TYPE_DEFINITIONS = (
+    r"\b(?:struct|union|enum)\s+(\w+)\s*\{",
+    r"^DEFINE_VECTOR\((\w+),",
+    r"\btypedef\s[^;({]*?(\w+)\s*(?:;|\[|\((?!\*))",
+    r"\btypedef\s[^;({]*\(\*(\w+)\)",
+    r"(?s)^typedef\s[^;{]*\{.*?^\}\s*(\w+);",
+)
 
 
 def world_of(folder: str) -> str:
@@ -34,6 +43,17 @@ def read_table(faults: list[str]) -> dict[str, set[str]]:
     return allowed
 
 
+def find_repeated_types(paths: list[Path]) -> list[str]:
+    places: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        code = ATTRIBUTE.sub("", re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S))
+        for pattern in TYPE_DEFINITIONS:
+            for name in re.findall(pattern, code, re.M):
+                places[name].append(str(path.relative_to(ROOT)))
+    return [f"more than one type is called {name}: {', '.join(files)}"
+            for name, files in sorted(places.items()) if len(files) > 1]
+
+
 def main() -> None:
     faults: list[str] = []
     allowed = read_table(faults)
@@ -54,6 +74,7 @@ def main() -> None:
     sizes = Counter(path.parent for path in paths if path.suffix == ".c")
     faults += [f"{folder.relative_to(ROOT)} has {size} C files: split it by subject"
                for folder, size in sizes.items() if size > MOST_C_FILES]
+    faults += find_repeated_types(paths)
     if faults:
         sys.exit("\n".join(faults))
 

@@ -10,7 +10,7 @@
 #include "probes/check/check_pools.h"
 #include "probes/check/shadow.h"
 
-enum request {
+enum client_request {
     RUNNING_ON_VALGRIND = 0x1001,
     COUNT_ERRORS = 0x1201,
     MALLOCLIKE_BLOCK = 0x1301,

@@ -10,7 +10,7 @@ enum {
     ROUTINES_MAX = 64
 };
 
-static struct survey {
+static struct routine_survey {
     bool is_libc, has_resolvers;
     uint64_t chk_fail, lower_case_table;
     uint64_t resolvers[ROUTINES_MAX], functions[ROUTINES_MAX];

@@ -20,7 +20,7 @@ enum {
 };
 
 /* Chunk 0 is not used, so that 0 can end a list. */
-struct chunk {
+struct slot_chunk {
     uint32_t first; /* of a large slot's chunks */
     uint32_t class_plus_one;
     uint32_t next, previous; /* in its class's list, or among the empty ones */
@@ -39,7 +39,7 @@ static struct size_class {
     uint32_t open, open_word; /* the chunk that is giving out slots, and how far it has come */
 } classes[CLASS_COUNT];
 
-static struct chunk *chunks;
+static struct slot_chunk *chunks;
 static uint32_t empty_chunks;
 static uint64_t small_end = SLOTS_START + SLOTS_CHUNK_BYTES,
                 large_end = SLOTS_START + SLOTS_BYTES / 2;
@@ -124,7 +124,7 @@ static void list(struct size_class *class, uint32_t number)
 
 static uint32_t unlist(struct size_class *class, uint32_t number)
 {
-    struct chunk *chunk = &chunks[number];
+    struct slot_chunk *chunk = &chunks[number];
     chunk->is_listed = false;
     *(chunk->previous ? &chunks[chunk->previous].next : &class->oldest) = chunk->next;
     *(chunk->next ? &chunks[chunk->next].previous : &class->newest) = chunk->previous;
@@ -173,7 +173,7 @@ static uint32_t take_empty_chunk(unsigned class)
 
 static void settle(struct size_class *class, uint32_t number)
 {
-    struct chunk *chunk = &chunks[number];
+    struct slot_chunk *chunk = &chunks[number];
     if (!chunk->is_listed && chunk->free_count > class->capacity / WORTH_LISTING_SHARE)
         list(class, number);
     if (chunk->free_count == class->capacity && client.lets_chunks_change_size) {
@@ -300,7 +300,7 @@ void slots_give(struct slot_cache *cache, struct range slot)
 
 struct range slots_find(uint64_t address)
 {
-    const struct chunk *chunk = &chunks[number_of(address)];
+    const struct slot_chunk *chunk = &chunks[number_of(address)];
     if (unlikely(!slots_contain(address) || !chunk->class_plus_one))
         return (struct range){0};
     unsigned class = chunk->class_plus_one - 1;

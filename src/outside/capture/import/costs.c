@@ -22,7 +22,7 @@ struct used_record {
 
 DEFINE_VECTOR(used_record_vector, struct used_record)
 
-struct import {
+struct cost_import {
     struct recording *recording;
     struct cost_copy copy;
     struct used_record_vector used; /* by address */
@@ -36,7 +36,7 @@ static int compare_used(const void *a, const void *b)
                        ((const struct used_record *)b)->frame);
 }
 
-static void find_used_records(struct import *import)
+static void find_used_records(struct cost_import *import)
 {
     const struct cost_copy *copy = &import->copy;
     AUTO(free) bool *is_used = NEW_ARRAY(bool, copy->record_count);
@@ -69,7 +69,7 @@ static uint32_t insert_frame(struct u64_vector *frames, uint64_t frame)
 }
 
 /* Nothing later goes before the first instruction of a record, so its place is final. */
-static void list_instructions(struct import *import)
+static void list_instructions(struct cost_import *import)
 {
     VECTOR_EACH (used, &import->used) {
         const struct cost_record *record = &import->copy.records[used->record];
@@ -80,7 +80,7 @@ static void list_instructions(struct import *import)
     }
 }
 
-static void name_instructions(struct import *import, struct namer *namer)
+static void name_instructions(struct cost_import *import, struct namer *namer)
 {
     const struct u64_vector *frames = &import->frames;
     AUTO(free) bool *is_entry = NEW_ARRAY(bool, frames->count);
@@ -103,7 +103,7 @@ static void name_instructions(struct import *import, struct namer *namer)
     }
 }
 
-static void spread(const struct import *import, const struct cost_count *count, uint64_t *sums)
+static void spread(const struct cost_import *import, const struct cost_count *count, uint64_t *sums)
 {
     const struct cost_record *record = &import->copy.records[count->record];
     uint32_t stack = import->first_stacks[count->record];
@@ -115,7 +115,7 @@ static void spread(const struct import *import, const struct cost_count *count, 
     }
 }
 
-static void add_instruction_costs(struct import *import)
+static void add_instruction_costs(struct cost_import *import)
 {
     struct instruction_cost_vector *costs = &import->recording->costs.instructions;
     instruction_cost_vector_reserve(costs, import->frames.count);
@@ -132,7 +132,7 @@ static void add_instruction_costs(struct import *import)
     }
 }
 
-static void add_calls_and_threads(struct import *import)
+static void add_calls_and_threads(struct cost_import *import)
 {
     struct recording *recording = import->recording;
     VECTOR_EACH (call, &import->copy.calls)
@@ -148,7 +148,7 @@ static void add_calls_and_threads(struct import *import)
                                                           *thread->name ? thread->name : NULL)});
 }
 
-static void import_deinit(struct import *import)
+static void import_deinit(struct cost_import *import)
 {
     cost_copy_deinit(&import->copy);
     used_record_vector_deinit(&import->used);
@@ -158,7 +158,7 @@ static void import_deinit(struct import *import)
 
 void costs_import(struct recording *recording, const struct ledger *ledger, struct namer *namer)
 {
-    SCOPED(import_deinit) struct import import = {.recording = recording};
+    SCOPED(import_deinit) struct cost_import import = {.recording = recording};
     recording->costs.are_counted = true;
     AUTO(error_destroy) struct error *error = cost_copy_init(&import.copy, ledger);
     if (error) {
