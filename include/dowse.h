@@ -42,7 +42,8 @@ static __inline__ __attribute__((always_inline, unused)) dowse_listener *dowse_f
         }                                                     \
     } while (0)
 
-/** Whether the program runs under `dowse run`. Without it, no argument below is evaluated. */
+/** Whether the program runs under `dowse run`, `check` or `usage`. Without one of those, no
+ *  argument below is evaluated. */
 #define dowse_is_watching() (dowse_find_listener() != 0)
 
 /** A pool has handed out @bytes at @address. Its blocks start at least 8 bytes apart. */

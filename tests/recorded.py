@@ -7,6 +7,8 @@ from pathlib import Path
 
 from support import DOWSE, ROOT, build, check, dowse, dowse_json, shared
 
+MODES = ["run", "check", "usage"]  # those that watch the heap
+
 
 def record(*command, name="it.dowse"):
     dowse("run", "-q", "-o", name, "--", *command)

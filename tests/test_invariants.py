@@ -1,5 +1,5 @@
-"""Real programs under the sanitized build, which stops at a broken invariant of the emitter, the
-heap graph or the dominator tree."""
+"""Real programs under the sanitized build, which stops at a broken invariant of the ledger, the
+emitter, the heap graph or the dominator tree."""
 
 import json
 import os
@@ -27,6 +27,8 @@ def assert_runs_soundly(arguments, *command, stress=""):
 
 @pytest.mark.parametrize("name, condition", [
     ("dowse", "heap_graph_is_valid"), ("dowse", "dominators_are_valid"),
+    ("dowse", "copy_is_valid"), ("libdowse-tracker.so", "site_is_for"),
+    ("dowse-engine", "site_is_for"),
     ("dowse-engine", "has_same_loans"), ("dowse-engine", "has_borrowed_only"),
     ("dowse-engine", "max_u64(t->probe_hot_bytes")])
 def test_only_the_sanitized_build_checks(name, condition):

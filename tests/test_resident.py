@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from recorded import amount, functions, leaks, record, service, site_total, text
+from recorded import MODES, amount, functions, leaks, service, site_total, text
 from support import DOWSE, build, check, dowse_json
 
 MEGABYTE = 1 << 20
@@ -37,8 +37,10 @@ def test_a_full_heap_is_not_called_fragmented(allocator):
     assert resident["fragmentation"] is None and resident["parts"]["mappings"] == 0
 
 
-def test_mappings_by_call_site():
-    recording = record(service(), "mappings")
+@pytest.mark.parametrize("mode", MODES)
+def test_mappings_by_call_site(mode):
+    recording = "it.dowse"
+    check(DOWSE, mode, "-o", recording, service(), "mappings")
     sites = dowse_json("top", recording, "--mappings", "--by=function")["sites"]
     assert {functions(s)[0]: (s["allocator"], s["total"], s["end"]) for s in sites} == {
         "map_cache": ("mmap", amount(11 * MEGABYTE, 3), amount(6 * MEGABYTE, 1)),
@@ -49,9 +51,10 @@ def test_mappings_by_call_site():
 
 
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pic")], ids=str)
-def test_the_header_reports_pools_and_eras(flags):
+@pytest.mark.parametrize("mode", MODES)
+def test_the_header_reports_pools_and_eras(mode, flags):
     assert check(service(*flags), "pools") == "0\n"
-    assert check(DOWSE, "run", "--snapshot=exit", "-o", "it.dowse", service(*flags),
+    assert check(DOWSE, mode, "--snapshot=exit", "-o", "it.dowse", service(*flags),
                  "pools") == "1\n"
     pool, = dowse_json("top", "it.dowse", "--pools")["sites"]
     assert (pool["total"], pool["end"]) == (amount(8000, 1000), amount(3200, 400))
@@ -72,12 +75,13 @@ def test_the_header_compiles_cleanly(compiler, flags):
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 @pytest.mark.parametrize("linking", ["preloaded", "before libc", "after libc"])
-def test_an_allocators_own_entry_points(allocator, linking):
+@pytest.mark.parametrize("mode", MODES)
+def test_an_allocators_own_entry_points(mode, allocator, linking):
     libraries = {"preloaded": [], "before libc": [f"-l:{allocator}"],
                  "after libc": ["-lc", f"-l:{allocator}"]}[linking]
     program = build("run_entry_points.c", "-O2", "-Wl,--no-as-needed", *libraries)
     environment = os.environ | ({} if libraries else {"LD_PRELOAD": allocator})
-    assert check(DOWSE, "run", "-o", "it.dowse", program, env=environment) == check(
+    assert check(DOWSE, mode, "-o", "it.dowse", program, env=environment) == check(
         program, env=environment)
     assert site_total("it.dowse", "use_them") == amount(1000, 4)
     assert site_total("it.dowse", "use_them", "end") == amount(700, 2)

@@ -4,7 +4,7 @@
 
 #include <sys/syscall.h>
 
-#include "base/macros.h"
+#include "base/message.h"
 
 static inline long raw_syscall6(long number, const long arguments[6])
 {
@@ -21,3 +21,13 @@ static inline long raw_syscall6(long number, const long arguments[6])
 
 /** Returns the result, or minus the error number. Pointers are passed as long. */
 #define RAW_SYSCALL(name, ...) raw_syscall6(SYS_##name, (const long[6]){__VA_ARGS__})
+
+/** The path of an open file; empty if there is no /proc. */
+static inline void raw_path_of(long fd, char *out, size_t capacity)
+{
+    struct message link = {0};
+    message_add(&link, "/proc/thread-self/fd/");
+    message_add_number(&link, fd, 10);
+    long length = RAW_SYSCALL(readlink, (long)link.text, (long)out, capacity - 1);
+    out[length < 0 ? 0 : length] = 0;
+}

@@ -1,4 +1,4 @@
-/* How a text starts and ends. Freestanding. */
+/* How a text starts and ends, and how it is stored. Freestanding. */
 #pragma once
 
 #include "base/macros.h"
@@ -47,4 +47,13 @@ static inline const char *path_base(const char *path)
         if (*path == '/')
             base = path + 1;
     return base;
+}
+
+/** Copies as much of @text as fits with its NUL. Returns the length of the copy. */
+static inline size_t text_copy(char *out, size_t capacity, const char *text)
+{
+    size_t length = min_u64(__builtin_strlen(text), capacity - 1);
+    __builtin_memcpy(out, text, length);
+    out[length] = '\0';
+    return length;
 }

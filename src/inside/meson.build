@@ -1,10 +1,12 @@
 process_sources = unwind_sources + ledger_writer_sources + files(
+  'process/allocators.c', 'process/mappings.c', 'process/pools.c', 'process/process.c',
+  'process/threads.c',
   'process/stacks/site_cache.c', 'process/stacks/walker.c',
 )
 tracker_sources = files(
   'tracker/ending.c', 'tracker/entry_points.c', 'tracker/exec.c', 'tracker/exports.c',
   'tracker/foreign.c', 'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
-  'tracker/new.c', 'tracker/pools.c', 'tracker/sampler.c', 'tracker/signals.c',
+  'tracker/new.c', 'tracker/patches.c', 'tracker/pools.c', 'tracker/sampler.c', 'tracker/signals.c',
   'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
 )
 engine_sources = files(
@@ -24,8 +26,8 @@ engine_sources = files(
   'probes/check/check_pools.c', 'probes/check/check_requests.c', 'probes/check/quarantine.c',
   'probes/check/shadow.c',
   'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',
-  'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
+  'probes/heap/own_memory.c', 'probes/heap/private_heaps.c', 'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
   'probes/heap/stack_host.c',
-  'probes/main.c', 'probes/process.c',
+  'probes/main.c', 'probes/common.c',
   'probes/usage/usage.c', 'probes/usage/usage_code.c', 'probes/usage/usage_counts.c',
 )

@@ -63,9 +63,8 @@ static const struct register_facts {
 #undef AS_NAME
 #undef AS_FACTS
 
-/** Where a function, and a system call, gets its first six integers or pointers. */
+/** Where a function gets its first six integers or pointers. */
 static const uint8_t function_argument_registers[] = {RDI, RSI, RDX, RCX, R8, R9};
-static const uint8_t system_call_argument_registers[] = {RDI, RSI, RDX, R10, R8, R9};
 
 static inline unsigned long long *ptrace_register(struct user_regs_struct *registers, enum reg reg)
 {

@@ -11,21 +11,6 @@ enum {
     EXIT_ENGINE_FAILED = 125
 };
 
-void message_add(struct message *message, const char *text)
-{
-    while (*text && message->length < sizeof message->text - 1)
-        message->text[message->length++] = *text++;
-}
-
-void message_add_number(struct message *message, uint64_t value, unsigned base)
-{
-    char digits[24] = {0}, *first = digits + sizeof digits - 1;
-    do
-        *--first = "0123456789abcdef"[value % base];
-    while (value /= base);
-    message_add(message, first);
-}
-
 void message_add_place(struct message *message, uint64_t address)
 {
     const struct engine_module *module = modules_find(address);

@@ -1,16 +1,7 @@
-/* Text without libc, and what the engine has to say on standard error. */
+/* What the engine has to say on standard error. */
 #pragma once
 
-#include "base/macros.h"
-
-/** A zeroed one is empty. It always ends in a NUL; what does not fit is left out. */
-struct message {
-    size_t length;
-    char text[1024];
-};
-
-void message_add(struct message *message, const char *text);
-void message_add_number(struct message *message, uint64_t value, unsigned base);
+#include "base/message.h"
 
 /** "module+0xoffset", or the bare address. */
 void message_add_place(struct message *message, uint64_t address);

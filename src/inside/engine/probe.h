@@ -45,6 +45,12 @@ struct engine_ending {
     uint64_t fault_address;
 };
 
+struct probe_start {
+    const char *settings;
+    const char *executable, *executed_as; /* the file, and the name that exec was given */
+    char *const *arguments;
+};
+
 struct probe {
     /** The size of the probe's part of each thread, at %gs:THREAD_PROBE_OFFSET. */
     size_t thread_bytes;
@@ -52,7 +58,7 @@ struct probe {
     bool wants_operands;
 
     /** Before anything is loaded. With false, the program runs without the engine. */
-    bool (*start)(const char *settings, const char *executable, char *const *arguments);
+    bool (*start)(const struct probe_start *how);
 
     /* These run under the engine's lock. */
 
@@ -67,9 +73,10 @@ struct probe {
     /** @parent is NULL for the first thread. The new thread is not running yet. */
     void (*thread_created)(struct engine_thread *thread, struct engine_thread *parent);
     void (*thread_destroyed)(struct engine_thread *thread);
-    /** Around a fork. The child has only @thread: `thread_destroyed` is not called for the rest. */
+    /** Around a fork, which has given @result. The child has only @thread: `thread_destroyed` is
+     *  not called for the rest. */
     void (*before_fork)(void);
-    void (*after_fork)(struct engine_thread *thread, bool in_child);
+    void (*after_fork)(struct engine_thread *thread, long result);
 
     /* These run in the thread concerned, which then holds the program's own registers. */
 
@@ -84,8 +91,8 @@ struct probe {
     void (*signal_returned)(struct engine_thread *thread, uint64_t word);
     /** The probe's own code has faulted at @host_address. Returns where to go on, or 0. */
     uint64_t (*skip_fault)(uint64_t host_address);
-    /** The process is about to become @path; with NULL, that has failed. */
-    void (*exec)(const char *path);
+    /** The process is about to become @path, as execveat takes it; with NULL, that has failed. */
+    void (*exec)(int folder, const char *path);
     /** The engine has printed @sentence, about something that it cannot do. */
     void (*warn)(const char *sentence);
     /** The process is about to exit, or to die of a signal. Its other threads still run. */

@@ -1,12 +1,14 @@
 #include "tracker/ending.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/syscall.h"
+#include "tracker/exec.h"
 #include "tracker/exports.h"
 #include "tracker/modules.h"
+#include "tracker/patches.h"
 #include "tracker/signals.h"
 #include "tracker/threads.h"
 #include "unwind/step.h"
@@ -16,7 +18,7 @@ enum {
     MOST_LIBC_FRAMES = 6
 };
 
-static struct definition next_exit, next_quick_exit, next_abort, next_immediate_exit;
+static struct definition next_exit, next_quick_exit, next_abort;
 static long (*next_syscall)(long, long, long, long, long, long, long);
 static volatile int quick_exit_status;
 
@@ -25,7 +27,6 @@ void ending_find_next(void)
     next_exit = exports_find_next("exit");
     next_quick_exit = exports_find_next("quick_exit");
     next_abort = exports_find_next("abort");
-    next_immediate_exit = exports_find_next("_exit");
     next_syscall = exports_find_next("syscall").address;
 }
 
@@ -43,7 +44,7 @@ static bool step(struct unwind_frame *frame)
 
 static void leave_tracker(struct unwind_frame *frame)
 {
-    while (range_contains(tracker.ledger.header->layout.tracker, unwind_frame_pc(frame)) &&
+    while (range_contains(process.ledger.header->layout.tracker, unwind_frame_pc(frame)) &&
            step(frame))
         ;
 }
@@ -64,30 +65,12 @@ static bool leave_function(struct unwind_frame *frame, const struct definition *
     return false;
 }
 
-/* Only the first thread to end the process reports. Any other waits for the same answer. */
 static void report(const struct unwind_frame *frame, const void *vector_words, bool by_signal,
                    int code)
 {
-    static _Atomic pid_t reported_pid;
-    struct ledger_header *header = tracker.ledger.header;
     uint64_t mask = tracker_block_signals();
-    if (atomic_exchange(&reported_pid, tracker.pid) != tracker.pid) {
-        struct ledger_ending *ending = &header->ending;
-        ending->tid = RAW_SYSCALL(gettid, 0);
-        ending->by_signal = by_signal;
-        ending->code = code;
-        ending->thread_pointer = (uintptr_t)__builtin_thread_pointer();
-        ending->interrupted = frame->interrupted && vector_words;
-        memcpy(ending->registers, frame->registers, sizeof ending->registers);
-        if (ending->interrupted)
-            memcpy(ending->vector_words, vector_words, sizeof ending->vector_words);
-        ledger_writer_admit_dowse(&tracker.ledger);
-        header->request = LEDGER_ENDING;
-        ledger_writer_ring(&tracker.ledger);
-    }
-    while (header->request == LEDGER_NO_REQUEST)
-        RAW_SYSCALL(sched_yield, 0);
-    ledger_writer_wait(&tracker.ledger, &header->request, LEDGER_ENDING);
+    process_end((struct process_ending){frame, vector_words, (uintptr_t)__builtin_thread_pointer(),
+                                        by_signal, code});
     tracker_restore_signals(mask);
 }
 
@@ -106,12 +89,8 @@ static void report_call(const struct definition *through, bool by_signal, int co
 
 static struct unwind_frame frame_of(const ucontext_t *context)
 {
-    static const uint8_t places[CFI_REGISTER_COUNT] = {
-        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
     struct unwind_frame frame = {.interrupted = true};
-    for (unsigned i = 0; i < CFI_REGISTER_COUNT; i++)
-        frame.registers[i] = context->uc_mcontext.gregs[places[i]];
+    dwarf_registers_from_context(frame.registers, context);
     return frame;
 }
 
@@ -141,8 +120,17 @@ static void after_quick_exit_handlers(void)
     report_call(&next_quick_exit, false, quick_exit_status & 0xff);
 }
 
+/* In place of libc's _exit, which daemon() and others call from within. */
+static _Noreturn void exit_now(int status)
+{
+    report_call(NULL, false, status & 0xff);
+    for (;;)
+        RAW_SYSCALL(exit_group, status);
+}
+
 void ending_start(void)
 {
+    patches_replace(exports_libc(), "_exit", exit_now);
     /* Unlike atexit, on_exit is not tied to this library, so it outlasts every destructor. */
     on_exit(after_exit_handlers, NULL);
     extern int __cxa_at_quick_exit(void (*handler)(void), void *module);
@@ -153,18 +141,6 @@ static _Noreturn void leave_through(const struct definition *function, int statu
 {
     ((void (*)(int))function->address)(status);
     __builtin_unreachable();
-}
-
-EXPORTED void _exit(int status)
-{
-    report_call(NULL, false, status & 0xff);
-    leave_through(&next_immediate_exit, status);
-}
-
-EXPORTED void _Exit(int status)
-{
-    report_call(NULL, false, status & 0xff);
-    leave_through(&next_immediate_exit, status);
 }
 
 EXPORTED void quick_exit(int status)
@@ -184,7 +160,7 @@ EXPORTED void abort(void)
     leave_through(&next_abort, 0);
 }
 
-/* syscall(SYS_exit_group) is _exit by another name. Any other call must be a jump, with no frame of
+/* Some calls are _exit or exec by another name. Any other call must be a jump, with no frame of
  * ours, since it may be a clone or a sigreturn. */
 EXPORTED long ending_syscall(long number, long first, long second, long third, long fourth,
                              long fifth, long sixth) __asm__("syscall");
@@ -192,7 +168,11 @@ long ending_syscall(long number, long first, long second, long third, long fourt
                     long sixth)
 {
     if (number == SYS_exit_group)
-        _exit((int)first);
+        exit_now((int)first);
+    if (number == SYS_execve)
+        return exec_at(AT_FDCWD, (char *)first, (char **)second, (char **)third, 0);
+    if (number == SYS_execveat)
+        return exec_at((int)first, (char *)second, (char **)third, (char **)fourth, (int)fifth);
     if (unlikely(!next_syscall))
         tracker_find_next();
     return next_syscall(number, first, second, third, fourth, fifth, sixth);

@@ -1,8 +1,10 @@
 /* Follows the process into the programs that it starts, also when it gives them an environment
- * without the tracker. All of this is safe in the child of a vfork. */
+ * without the tracker. Every way of starting one through libc, such as execlp, posix_spawn, system
+ * or pidfd_spawn, ends in one of three functions, which this replaces. */
 #pragma once
 
-void exec_find_next(void);
+void exec_start(void);
 
-/** In a process that has just been executed, and reports to the run in @folder. */
-void exec_start(const char *folder);
+/** As execveat. Safe in the child of a vfork. */
+int exec_at(int folder, const char *path, char *const *arguments, char *const *environment,
+            int flags);

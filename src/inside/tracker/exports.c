@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/syscall.h"
+#include "process/allocators.h"
 
 enum {
     HIDDEN_VERSION = 0x8000
@@ -44,15 +45,26 @@ static struct dynamic_tables tables_of(const struct link_map *module)
     return tables;
 }
 
-/* The indexes of the symbols that may have @name. */
-static struct range candidates(const struct dynamic_tables *tables, const char *name)
+/* A table without GNU's hash counts as one bucket. */
+static uint32_t bucket_count(const struct dynamic_tables *tables)
+{
+    return tables->gnu_hash && tables->gnu_hash[0] ? tables->gnu_hash[0] : 1;
+}
+
+static uint32_t gnu_hash(const char *name)
+{
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (uint8_t)*letter;
+    return hash;
+}
+
+/* The indexes of the symbols that may have @hash. */
+static struct range candidates(const struct dynamic_tables *tables, uint32_t hash)
 {
     const uint32_t *header = tables->gnu_hash;
     if (!header || !header[0])
         return (struct range){0, tables->sysv_hash ? tables->sysv_hash[1] : 0};
-    uint32_t hash = 5381;
-    for (const char *letter = name; *letter; letter++)
-        hash = hash * 33 + (uint8_t)*letter;
     const uint32_t *buckets = header + 4 + 2 * header[2], *chain = buckets + header[0];
     uint32_t first = buckets[hash % header[0]], last = first;
     if (!first)
@@ -67,7 +79,7 @@ static Elf64_Sym *find_symbol(const struct link_map *module, const char *name)
     struct dynamic_tables tables = tables_of(module);
     if (!tables.symbols || !tables.names)
         return NULL;
-    struct range indexes = candidates(&tables, name);
+    struct range indexes = candidates(&tables, gnu_hash(name));
     Elf64_Sym *found = NULL;
     for (uint64_t i = indexes.start; i < indexes.end; i++) {
         Elf64_Sym *symbol = &tables.symbols[i];
@@ -94,19 +106,42 @@ struct range exports_module_range(const void *address)
     return (struct range){(uintptr_t)object.dlfo_map_start, (uintptr_t)object.dlfo_map_end};
 }
 
+struct definition exports_find_in(const struct link_map *module, const char *name)
+{
+    const Elf64_Sym *symbol = module ? find_symbol(module, name) : NULL;
+    if (!symbol)
+        return (struct definition){0};
+    void *address = (void *)(module->l_addr + symbol->st_value);
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+        address = ((void *(*)(void))address)();
+    return (struct definition){address, symbol->st_size, module};
+}
+
 struct definition exports_find_next(const char *name)
 {
-    for (const struct link_map *module = exports_own_module()->l_next; module;
-         module = module->l_next) {
-        const Elf64_Sym *symbol = find_symbol(module, name);
-        if (!symbol)
-            continue;
-        void *address = (void *)(module->l_addr + symbol->st_value);
-        if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
-            address = ((void *(*)(void))address)();
-        return (struct definition){address, symbol->st_size, module};
+    struct definition found = {0};
+    for (const struct link_map *module = exports_own_module()->l_next; module && !found.module;
+         module = module->l_next)
+        found = exports_find_in(module, name);
+    return found;
+}
+
+const struct link_map *exports_libc(void)
+{
+    return exports_find_next("gnu_get_libc_version").module;
+}
+
+void exports_each(const struct link_map *module,
+                  void (*visit)(const struct link_map *module, const char *name))
+{
+    struct dynamic_tables tables = tables_of(module);
+    for (uint32_t bucket = 0; bucket < bucket_count(&tables); bucket++) {
+        struct range indexes = candidates(&tables, bucket);
+        for (uint64_t i = indexes.start; i < indexes.end; i++)
+            if (tables.symbols[i].st_shndx != SHN_UNDEF &&
+                ELF64_ST_TYPE(tables.symbols[i].st_info) == STT_FUNC)
+                visit(module, tables.names + tables.symbols[i].st_name);
     }
-    return (struct definition){0};
 }
 
 bool exports_is_preempted(const char *name)
@@ -169,17 +204,27 @@ void exports_withdraw(const char *name)
     move_symbol(exports_own_module(), name, exports_own_module()->l_addr);
 }
 
-void exports_redirect(const struct link_map *libc, const char *name)
+static const struct link_map *redirected_libc;
+
+static void redirect(const struct link_map *own, const char *name)
 {
-    const struct link_map *own = exports_own_module();
-    if (exports_find_next(name).module == libc)
-        move_symbol(libc, name, own->l_addr + find_symbol(own, name)->st_value);
+    struct allocator_function function;
+    if (allocator_function_find(name, &function) && find_symbol(redirected_libc, name))
+        move_symbol(redirected_libc, name, own->l_addr + find_symbol(own, name)->st_value);
 }
 
-/* A slot that is still to be bound will find the moved symbol. */
-static void rebind_slots(const struct link_map *module, const struct rebinding *rebindings,
-                         size_t count)
+void exports_redirect_allocator(const struct link_map *libc)
 {
+    redirected_libc = libc;
+    exports_each(exports_own_module(), redirect);
+}
+
+/* A slot that is still to be bound will find the moved symbol. Those of the definer are bound now,
+ * so that one of its functions never comes back through another's replacement. */
+static void rebind_slots(const struct link_map *module, const struct link_map *definer,
+                         const struct rebinding *rebindings, size_t count)
+{
+    struct range code = exports_module_range(definer->l_ld);
     struct dynamic_tables tables = tables_of(module);
     for (size_t table = 0; table < ARRAY_COUNT(tables.relocations); table++) {
         const Elf64_Rela *first = tables.relocations[table];
@@ -188,22 +233,22 @@ static void rebind_slots(const struct link_map *module, const struct rebinding *
             if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
                 continue;
             uint64_t *slot = (uint64_t *)(module->l_addr + first[i].r_offset);
+            if (!range_contains(code, *slot))
+                continue;
             const char *name = tables.names + tables.symbols[ELF64_R_SYM(first[i].r_info)].st_name;
-            for (const struct rebinding *it = rebindings; *slot && it < rebindings + count; it++)
-                if (*slot == (uintptr_t)*it->original && strcmp(name, it->name) == 0)
-                    set_word(module, slot, (uintptr_t)it->replacement);
+            for (const struct rebinding *it = rebindings; it < rebindings + count; it++)
+                if (strcmp(name, it->name) == 0)
+                    set_word(module, slot,
+                             (uintptr_t)(module == definer ? it->original : it->replacement));
         }
     }
 }
 
-void exports_rebind(const struct rebinding *rebindings, size_t count)
+void exports_rebind(const struct link_map *definer, const struct rebinding *rebindings,
+                    size_t count)
 {
-    for (const struct rebinding *it = rebindings; it < rebindings + count; it++) {
-        struct definition definition = exports_find_next(it->name);
-        *it->original = definition.address;
-        if (definition.address)
-            move_symbol(definition.module, it->name, (uintptr_t)it->replacement);
-    }
+    for (const struct rebinding *it = rebindings; it < rebindings + count; it++)
+        move_symbol(definer, it->name, (uintptr_t)it->replacement);
     for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
-        rebind_slots(module, rebindings, count);
+        rebind_slots(module, definer, rebindings, count);
 }

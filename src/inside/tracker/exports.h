@@ -19,26 +19,33 @@ struct definition {
  *  first calls dlopen: until then the loader's list is the order of search. */
 struct definition exports_find_next(const char *name);
 
+struct definition exports_find_in(const struct link_map *module, const char *name);
+
+/** Visits the functions that @module defines. */
+void exports_each(const struct link_map *module,
+                  void (*visit)(const struct link_map *module, const char *name));
+
 /** Whether a module before the tracker defines @name, so that calls never reach ours. */
 bool exports_is_preempted(const char *name);
 
 /** Removes the tracker's own definition of @name from all later searches. */
 void exports_withdraw(const char *name);
 
-/** If the next definition of @name is that of @libc, makes a later search that finds it there, as
- *  one under RTLD_DEEPBIND does, give the tracker's instead. */
-void exports_redirect(const struct link_map *libc, const char *name);
+/** Makes a later search that finds one of malloc and its kin in @libc, as one under RTLD_DEEPBIND
+ *  does, give the tracker's instead. */
+void exports_redirect_allocator(const struct link_map *libc);
 
 struct rebinding {
     const char *name;
-    void *replacement;
-    void **original; /* gets the next definition, or NULL */
+    void *original, *replacement;
 };
 
-/** Makes each reference to one of these functions, in modules loaded now or later, lead to its
- *  replacement. A name that has no definition still has none. */
-void exports_rebind(const struct rebinding *rebindings, size_t count);
+/** Makes each reference to one of these functions of @definer, in other modules loaded now or
+ *  later, lead to its replacement. */
+void exports_rebind(const struct link_map *definer, const struct rebinding *rebindings,
+                    size_t count);
 
+const struct link_map *exports_libc(void);
 const struct link_map *exports_own_module(void);
 
 /** All the segments of the module that holds @address, or an empty range. */

@@ -31,7 +31,7 @@ static inline void clear_leftovers(char *block, size_t offset, size_t size)
         memset(block + offset, 0, min_u64(size - offset, MOST_CLEARED_BYTES));
 }
 
-__attribute__((always_inline)) static inline void *finish(struct thread_state *thread,
+__attribute__((always_inline)) static inline void *finish(struct process_thread *thread,
                                                           uint32_t site, void *block, size_t size)
 {
     clear_leftovers(block, 0, size);
@@ -45,7 +45,7 @@ __attribute__((always_inline)) static inline void *finish(struct thread_state *t
 
 __attribute__((noinline)) static void *recorded_malloc(size_t size)
 {
-    struct thread_state *thread = thread_enter();
+    struct process_thread *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.malloc(size);
     struct new_request request = new_take_request(size, ALLOCATOR_MALLOC);
@@ -63,7 +63,7 @@ EXPORTED void *malloc(size_t size)
 
 __attribute__((noinline)) static void *recorded_calloc(size_t nmemb, size_t size)
 {
-    struct thread_state *thread = thread_enter();
+    struct process_thread *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.calloc(nmemb, size);
     uint32_t site = record_site(thread, nmemb * size, CALLER(), ALLOCATOR_CALLOC);
@@ -83,7 +83,7 @@ __attribute__((noinline)) static void recorded_free(void *block, uint64_t return
 {
     if (!block)
         return;
-    struct thread_state *thread = thread_enter();
+    struct process_thread *thread = thread_enter();
     if (unlikely(!thread)) {
         tracker.next.free(block);
         return;
@@ -105,7 +105,7 @@ EXPORTED void free(void *ptr)
 
 __attribute__((noinline)) static void *reallocate(void *old, size_t size, enum allocator allocator)
 {
-    struct thread_state *thread = thread_enter();
+    struct process_thread *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.realloc(old, size);
     struct resize resize = record_resize_begin(thread, old, size, CALLER(), allocator);
@@ -131,7 +131,7 @@ EXPORTED void *reallocarray(void *ptr, size_t nmemb, size_t size)
         return NULL;
     }
     /* libc's would call the realloc that the program defines, and so must this. */
-    if (tracker_ready() && tracker.ledger.header->layout.malloc_is_bypassed)
+    if (tracker_ready() && process.ledger.header->layout.malloc_is_bypassed)
         return realloc(ptr, size);
     return reallocate(ptr, size, ALLOCATOR_REALLOCARRAY);
 }
@@ -157,7 +157,7 @@ static void *call_aligned(enum allocator allocator, size_t alignment, size_t siz
 static void *allocate_aligned(enum allocator allocator, size_t alignment, size_t size,
                               struct caller caller, int *result)
 {
-    struct thread_state *thread = thread_enter();
+    struct process_thread *thread = thread_enter();
     if (unlikely(!thread))
         return call_aligned(allocator, alignment, size, result);
     struct new_request request = new_take_request(size, allocator);
@@ -200,7 +200,7 @@ EXPORTED void *pvalloc(size_t size)
 /* A program that asks may keep pointers past the size that it requested. */
 EXPORTED size_t malloc_usable_size(void *ptr)
 {
-    if (tracker_ready() && !tracker.ledger.header->layout.asked_usable_size)
-        tracker.ledger.header->layout.asked_usable_size = true;
+    if (tracker_ready() && !process.ledger.header->layout.asked_usable_size)
+        process.ledger.header->layout.asked_usable_size = true;
     return tracker.next.malloc_usable_size(ptr);
 }

@@ -5,20 +5,18 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "base/cursor.h"
+#include "base/elf_note.h"
 #include "base/syscall.h"
+#include "base/text.h"
 #include "process/stacks/host.h"
 #include "tracker/sampler.h"
 
-#define UNLOADED ((const struct link_map *)1)
-
-/* For each module of the ledger, its link map while it is loaded. */
-static const struct link_map *_Atomic loaded[LEDGER_MODULES_MAX];
-
-static uint32_t module_count(void)
-{
-    return min_u64(tracker.ledger.claimed[LEDGER_MODULES], LEDGER_MODULES_MAX);
-}
+/* The modules that stacks have passed through. An entry whose link map is NULL is free. */
+static struct loaded_module {
+    const struct link_map *_Atomic link_map;
+    _Atomic uint32_t number; /* in the ledger; 0 while the entry is being filled */
+} loaded[LEDGER_MODULES_MAX];
+static _Atomic uint32_t loaded_count;
 
 bool modules_find(uint64_t pc, struct code_module *out)
 {
@@ -55,26 +53,19 @@ static struct cursor program_headers(const struct code_module *module)
                        header->e_phnum * sizeof(Elf64_Phdr));
 }
 
-static struct cursor find_build_id(const struct code_module *module)
+static struct bytes find_build_id(const struct code_module *module)
 {
     struct cursor headers = program_headers(module);
-    for (const Elf64_Phdr *segment; (segment = cursor_bytes(&headers, sizeof *segment));) {
-        if (segment->p_type != PT_NOTE || segment->p_align > 4)
-            continue;
-        struct cursor in =
-            cursor_over((void *)(module->bias + segment->p_vaddr), segment->p_filesz);
-        for (const Elf64_Nhdr *note; (note = cursor_bytes(&in, sizeof *note));) {
-            const char *name = cursor_bytes(&in, align_up(note->n_namesz, 4));
-            const void *bytes = cursor_bytes(&in, align_up(note->n_descsz, 4));
-            if (bytes && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
-                memcmp(name, "GNU", 4) == 0)
-                return cursor_over(bytes, note->n_descsz);
-        }
-    }
-    return (struct cursor){0};
+    struct bytes id = {0};
+    for (const Elf64_Phdr *segment;
+         !id.count && (segment = cursor_bytes(&headers, sizeof *segment));)
+        if (segment->p_type == PT_NOTE && segment->p_align <= 4)
+            id = elf_note_build_id(
+                (struct bytes){(void *)(module->bias + segment->p_vaddr), segment->p_filesz});
+    return id;
 }
 
-/* A relative name is resolved now: dowse has another working folder. @out is zeroed. */
+/* A relative name is resolved now: dowse has another working folder. */
 static void absolute_path(const char *name, char *out, size_t capacity)
 {
     size_t length = 0;
@@ -83,7 +74,7 @@ static void absolute_path(const char *name, char *out, size_t capacity)
         out[length++] = '/';
         name += name[0] == '.' && name[1] == '/' ? 2 : 0;
     }
-    strncpy(out + length, name, capacity - length - 1);
+    text_copy(out + length, capacity - length, name);
 }
 
 void modules_executable_path(char *out, size_t capacity)
@@ -94,61 +85,52 @@ void modules_executable_path(char *out, size_t capacity)
         absolute_path((const char *)getauxval(AT_EXECFN), out, capacity);
 }
 
-/* A plugin that is loaded again and again keeps one record, and so one set of sites. */
-static uint32_t reuse_record(const struct link_map *link_map, struct cursor build_id)
+/* Apart, so that only a relative name needs this much of the stack. */
+__attribute__((noinline)) static uint32_t add_by_relative_name(const struct code_module *module)
 {
-    size_t id_bytes = cursor_remaining(&build_id);
-    for (uint32_t i = 1; id_bytes && i < module_count(); i++) {
-        if (loaded[i] != UNLOADED)
-            continue;
-        const struct ledger_module *record = &tracker.ledger.modules[i];
-        const char *name = strrchr(link_map->l_name, '/'), *known = strrchr(record->path, '/');
-        const struct link_map *unloaded = UNLOADED;
-        if (record->build_id_bytes == id_bytes && name && known && strcmp(name, known) == 0 &&
-            memcmp(record->build_id, build_id.next, id_bytes) == 0 &&
-            atomic_compare_exchange_strong(&loaded[i], &unloaded, link_map))
-            return i;
+    char path[sizeof process.ledger.modules->path];
+    absolute_path(module->link_map->l_name, path, sizeof path);
+    return process_add_module(path, find_build_id(module), module->bias == _r_debug.r_ldbase);
+}
+
+static void remember(const struct link_map *link_map, uint32_t number)
+{
+    for (uint32_t i = 0; i < LEDGER_MODULES_MAX; i++) {
+        const struct link_map *none = NULL;
+        if (atomic_compare_exchange_strong(&loaded[i].link_map, &none, link_map)) {
+            sampler_notice_free(link_map);
+            loaded[i].number = number;
+            for (uint32_t known = loaded_count; known <= i;)
+                atomic_compare_exchange_weak(&loaded_count, &known, i + 1);
+            return;
+        }
     }
-    return 0;
 }
 
 uint32_t modules_index(const struct code_module *module)
 {
-    for (uint32_t i = 1; i < module_count(); i++)
-        if (loaded[i] == module->link_map)
-            return i;
-    sampler_notice_free(module->link_map);
-    struct cursor build_id = find_build_id(module);
-    uint32_t index = reuse_record(module->link_map, build_id);
-    if (index)
-        return index;
-    /* Two threads may each add the same module. dowse joins them. */
-    index = ledger_writer_claim(&tracker.ledger, LEDGER_MODULES, 1);
-    if (!index)
-        return 0;
-    struct ledger_module *record = &tracker.ledger.modules[index];
-    if (build_id.next && cursor_remaining(&build_id) <= sizeof record->build_id) {
-        record->build_id_bytes = cursor_remaining(&build_id);
-        memcpy(record->build_id, build_id.next, record->build_id_bytes);
-    }
-    if (is_program(module->link_map))
-        memcpy(record->path, tracker.ledger.header->executable, sizeof record->path - 1);
-    else
-        absolute_path(module->link_map->l_name, record->path, sizeof record->path);
-    record->is_loader = module->bias == _r_debug.r_ldbase;
-    record->ready = true;
-    loaded[index] = module->link_map;
-    ledger_writer_ring(&tracker.ledger);
-    return index;
+    for (uint32_t i = 0; i < loaded_count; i++)
+        if (loaded[i].link_map == module->link_map && loaded[i].number)
+            return loaded[i].number;
+    const char *path =
+        is_program(module->link_map) ? process.ledger.header->executable : module->link_map->l_name;
+    uint32_t number =
+        path[0] == '/' || is_program(module->link_map)
+            ? process_add_module(path, find_build_id(module), module->bias == _r_debug.r_ldbase)
+            : add_by_relative_name(module);
+    if (number)
+        remember(module->link_map, number);
+    return number;
 }
 
 void modules_loader_freed(const void *block)
 {
-    for (uint32_t i = 1; i < module_count(); i++) {
-        if (loaded[i] == block) {
-            loaded[i] = UNLOADED;
+    for (uint32_t i = 0; i < loaded_count; i++) {
+        if (loaded[i].link_map == block) {
+            loaded[i].number = 0;
+            loaded[i].link_map = NULL;
             sampler_stop_noticing(block);
-            stack_host.unload_count++;
+            process.unload_count++;
         }
     }
 }

@@ -26,10 +26,10 @@ record_count(uint32_t thread, enum ledger_change_kind kind, const struct live_bl
     if (unlikely(tracker.sample_bytes))
         sampler_count(thread, kind, *block);
     else
-        ledger_count(&tracker.ledger, thread, block->site, kind, block->size_bytes);
+        ledger_count(&process.ledger, thread, block->site, kind, block->size_bytes);
 }
 
-__attribute__((always_inline)) static inline void record_count_free(struct thread_state *thread,
+__attribute__((always_inline)) static inline void record_count_free(struct process_thread *thread,
                                                                     const struct live_block *block)
 {
     record_count(thread->index,
@@ -37,7 +37,7 @@ __attribute__((always_inline)) static inline void record_count_free(struct threa
 }
 
 /** The site of an allocation, or 0 if it is not to be recorded. */
-__attribute__((always_inline)) static inline uint32_t record_site(struct thread_state *thread,
+__attribute__((always_inline)) static inline uint32_t record_site(struct process_thread *thread,
                                                                   size_t size, struct caller caller,
                                                                   enum allocator allocator)
 {
@@ -46,22 +46,22 @@ __attribute__((always_inline)) static inline uint32_t record_site(struct thread_
     return site_cache_find(&thread->sites, caller, allocator);
 }
 
-__attribute__((noinline, unused)) static void record_count_stale(struct thread_state *thread,
+__attribute__((noinline, unused)) static void record_count_stale(struct process_thread *thread,
                                                                  struct live_block stale)
 {
     record_count_free(thread, &stale);
 }
 
 /** Puts @block in the table without counting it. */
-__attribute__((always_inline)) static inline bool record_put(struct thread_state *thread,
+__attribute__((always_inline)) static inline bool record_put(struct process_thread *thread,
                                                              const struct live_block *block)
 {
     uint64_t extent =
         tracker.is_glibc ? glibc_chunk_word((void *)block->address) : block->size_bytes;
     unsigned level = block_level_for(extent);
-    uint64_t *entry = block_table_entry(&tracker.blocks, level, block->address);
+    uint64_t *entry = block_table_entry(&process.blocks, level, block->address);
     if (unlikely(!entry)) {
-        ledger_writer_stop(&tracker.ledger, ENOMEM);
+        ledger_writer_stop(&process.ledger, ENOMEM);
         return false;
     }
     if (unlikely(*entry)) /* its free went past the tracker */
@@ -72,9 +72,9 @@ __attribute__((always_inline)) static inline bool record_put(struct thread_state
 
 /** Does nothing if @pointer is NULL or @site is 0. */
 __attribute__((always_inline)) static inline void
-record_allocation(struct thread_state *thread, uint32_t site, void *pointer, size_t size_bytes)
+record_allocation(struct process_thread *thread, uint32_t site, void *pointer, size_t size_bytes)
 {
-    struct ledger_header *ledger = tracker.ledger.header;
+    struct ledger_header *ledger = process.ledger.header;
     struct live_block block = {(uintptr_t)pointer, size_bytes, site, RELAXED_LOAD(ledger->stamp)};
     if (unlikely(!pointer || !site) || !record_put(thread, &block))
         return;
@@ -86,18 +86,18 @@ record_allocation(struct thread_state *thread, uint32_t site, void *pointer, siz
 __attribute__((always_inline)) static inline bool record_take(void *pointer, struct live_block *out)
 {
     if (likely(tracker.is_glibc)) {
-        block_table_prefetch(&tracker.blocks, (uintptr_t)pointer);
+        block_table_prefetch(&process.blocks, (uintptr_t)pointer);
         unsigned level = block_level_for(glibc_chunk_word(pointer));
-        if (likely(block_table_take_from(&tracker.blocks, level, (uintptr_t)pointer, out)))
+        if (likely(block_table_take_from(&process.blocks, level, (uintptr_t)pointer, out)))
             return true;
     }
     struct live_block found = {0};
-    bool is_there = block_table_take(&tracker.blocks, (uintptr_t)pointer, &found);
+    bool is_there = block_table_take(&process.blocks, (uintptr_t)pointer, &found);
     *out = found;
     return is_there;
 }
 
-__attribute__((always_inline)) static inline void record_free(struct thread_state *thread,
+__attribute__((always_inline)) static inline void record_free(struct process_thread *thread,
                                                               void *pointer)
 {
     struct live_block block;
@@ -113,7 +113,7 @@ struct resize {
 };
 
 __attribute__((always_inline)) static inline struct resize
-record_resize_begin(struct thread_state *thread, void *old, size_t size, struct caller caller,
+record_resize_begin(struct process_thread *thread, void *old, size_t size, struct caller caller,
                     enum allocator allocator)
 {
     struct resize resize = {.site = record_site(thread, size, caller, allocator)};
@@ -123,7 +123,7 @@ record_resize_begin(struct thread_state *thread, void *old, size_t size, struct 
 
 /** Also wipes the old address, which the stack must not keep. */
 __attribute__((always_inline)) static inline void
-record_resize_end(struct thread_state *thread, struct resize *resize, void *block, size_t size)
+record_resize_end(struct process_thread *thread, struct resize *resize, void *block, size_t size)
 {
     if (resize->was_known && !block && size)
         record_put(thread, &resize->before);

@@ -57,6 +57,6 @@ void sampler_count(uint32_t thread, enum ledger_change_kind kind, struct live_bl
     else
         sampler_stop_noticing((void *)block.address);
     /* What came between two samples is unknown, so no block is known to be short-lived. */
-    ledger_count_blocks(&tracker.ledger, thread, block.site,
+    ledger_count_blocks(&process.ledger, thread, block.site,
                         kind == LEDGER_ALLOCATED ? kind : LEDGER_FREED, bytes, blocks);
 }

@@ -97,9 +97,8 @@ static void die(int signal, siginfo_t *info, ucontext_t *context)
 {
     /* In the middle of a realloc the block is in no table, and all that it holds would seem lost.
      * A second signal does not wait. */
-    struct thread_state *thread = thread_self;
-    if (thread && thread->busy && !thread->held_signal && can_wait(signal, info)) {
-        thread->held_signal = signal;
+    if (thread_self && thread_self->busy && !thread_held_signal && can_wait(signal, info)) {
+        thread_held_signal = signal;
         return;
     }
     ending_by_signal(signal, context);

@@ -4,8 +4,6 @@
 #include "tracker/modules.h"
 #include "tracker/tracker.h"
 
-struct stack_host stack_host = {.ledger = &tracker.ledger};
-
 bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
 {
     struct code_module module;

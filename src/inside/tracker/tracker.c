@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "base/syscall.h"
-#include "ledger/writer/private_memory.h"
+#include "base/text.h"
 #include "tracker/ending.h"
 #include "tracker/entry_points.h"
 #include "tracker/exec.h"
@@ -13,7 +14,6 @@
 #include "tracker/mappings.h"
 #include "tracker/modules.h"
 #include "tracker/new.h"
-#include "tracker/pools.h"
 #include "tracker/record.h"
 #include "tracker/signals.h"
 
@@ -27,8 +27,8 @@ struct tracker_page tracker_page;
 /* Points at argc, then argv and the environment. libc's own variables are not set up yet. */
 extern void *__libc_stack_end;
 
-/* A child inherits these, unlike the phase. */
-static bool has_started, has_ledger;
+static bool has_started; /* a child inherits this, unlike the phase */
+static THREAD_LOCAL int errno_before_fork;
 
 uint64_t tracker_block_signals(void)
 {
@@ -44,16 +44,15 @@ void tracker_restore_signals(uint64_t mask)
 
 const char *tracker_getenv(char *const *environment, const char *name)
 {
-    size_t length = strlen(name);
-    for (; environment && *environment; environment++)
-        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
-            return *environment + length + 1;
-    return NULL;
+    const char *value = NULL;
+    for (; environment && *environment && !value; environment++)
+        value = value_if_named(*environment, name);
+    return value;
 }
 
 bool tracker_owns_ledger(void)
 {
-    return tracker_page.phase == TRACKER_RECORDING && RAW_SYSCALL(getpid, 0) == tracker.pid;
+    return tracker_page.phase == TRACKER_RECORDING && RAW_SYSCALL(getpid, 0) == process.pid;
 }
 
 void tracker_find_next(void)
@@ -75,30 +74,13 @@ void tracker_find_next(void)
     new_find_next();
     signals_find_next();
     ending_find_next();
-    exec_find_next();
-}
-
-static void describe_command(struct ledger_header *header, char *const *arguments)
-{
-    modules_executable_path(header->executable, sizeof header->executable);
-    for (; *arguments; arguments++) {
-        size_t bytes = strlen(*arguments) + 1;
-        if (bytes > sizeof header->arguments - header->arguments_bytes)
-            break;
-        memcpy(header->arguments + header->arguments_bytes, *arguments, bytes);
-        header->arguments_bytes += bytes;
-    }
 }
 
 static void describe_layout(struct ledger_layout *layout)
 {
-    layout->leaves_address = (uintptr_t)&tracker.blocks.newest;
-    layout->areas_address = (uintptr_t)&private_areas;
     layout->tracker = exports_module_range(&tracker);
-    layout->break_start = RAW_SYSCALL(brk, 0);
     tracker.loader = exports_module_range((void *)_r_debug.r_ldbase);
-    layout->libc = exports_module_range(exports_find_next("gnu_get_libc_version").address);
-    layout->mappings_address = (uintptr_t)&mappings_table;
+    layout->libc = exports_module_range(exports_libc()->l_ld);
     layout->malloc_is_bypassed = exports_is_preempted("malloc");
     const struct link_map *allocator = entry_points_module();
     allocator = allocator ? allocator : exports_find_next("malloc").module;
@@ -110,15 +92,8 @@ static void describe_layout(struct ledger_layout *layout)
 /* With another allocator in between, its own search for libc's functions would lead back here. */
 static void catch_deep_bindings(void)
 {
-    static const char *const names[] = {
-        "malloc", "calloc",         "realloc",           "reallocarray",
-        "free",   "posix_memalign", "aligned_alloc",     "memalign",
-        "valloc", "pvalloc",        "malloc_usable_size"};
-    if (!tracker.is_glibc || tracker.ledger.header->layout.malloc_is_bypassed)
-        return;
-    const struct link_map *libc = exports_find_next("malloc").module;
-    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
-        exports_redirect(libc, names[i]);
+    if (tracker.is_glibc && !process.ledger.header->layout.malloc_is_bypassed)
+        exports_redirect_allocator(exports_find_next("malloc").module);
 }
 
 static bool start_after_exec(void)
@@ -126,44 +101,36 @@ static bool start_after_exec(void)
     char **arguments = (char **)__libc_stack_end + 1;
     char **environment = arguments + *(long *)__libc_stack_end + 1;
     const char *folder = tracker_getenv(environment, LEDGER_VARIABLE);
-    if (!folder || !ledger_writer_open(&tracker.ledger, folder))
+    if (!folder || !process_open(folder, PROBE_TRACKER, arguments))
         return false;
     RAW_SYSCALL(madvise, (long)&tracker_page, sizeof tracker_page, MADV_WIPEONFORK);
-    struct ledger_header *header = tracker.ledger.header;
-    describe_command(header, arguments);
+    struct ledger_header *header = process.ledger.header;
+    modules_executable_path(header->executable, sizeof header->executable);
     describe_layout(&header->layout);
-    stack_host.depth_limit = min_u64(tracker.ledger.control->depth_limit, LEDGER_DEPTH_MAX);
-    tracker.sample_bytes = header->sample_bytes = tracker.ledger.control->sample_bytes;
-    tracker.clears_leftovers = !tracker.ledger.control->keep_leftovers && !tracker.sample_bytes;
-    if (!block_table_init(&tracker.blocks, tracker.is_glibc ? GLIBC_LEAST_CHUNK_BYTES : 0))
-        ledger_writer_stop(&tracker.ledger, ENOMEM);
+    tracker.sample_bytes = header->sample_bytes = process.ledger.control->sample_bytes;
+    tracker.clears_leftovers = !process.ledger.control->keep_leftovers && !tracker.sample_bytes;
+    if (!block_table_init(&process.blocks, tracker.is_glibc ? GLIBC_LEAST_CHUNK_BYTES : 0))
+        ledger_writer_stop(&process.ledger, ENOMEM);
     catch_deep_bindings();
     threads_start();
-    exec_start(folder);
     signals_start();
+    /* A loader that was run as a command has put its argument there. */
+    process_publish(getauxval(AT_BASE) ? (const char *)getauxval(AT_EXECFN) : NULL);
     return true;
 }
 
 static void count_inherited(const struct live_block *block)
 {
     sampler_stop_noticing((void *)block->address);
-    record_count(tracker.ledger.sites[block->site].thread, LEDGER_ALLOCATED, block);
-    tracker.ledger.header->inherited_blocks++;
+    record_count(process.ledger.sites[block->site].thread, LEDGER_ALLOCATED, block);
 }
 
-/* The parent's counters move on while the child copies them, so the child counts afresh from its
- * own table, which the fork froze. */
 static bool start_after_fork(void)
 {
-    if (!has_ledger || !ledger_writer_reopen(&tracker.ledger))
+    if (!process_reopen(count_inherited))
         return false;
-    struct ledger_header *header = tracker.ledger.header;
-    header->inherited_blocks = 0;
-    block_table_each(&tracker.blocks, count_inherited);
-    header->inherited_bytes = heap_total_live_bytes(header);
-    mappings_after_fork();
-    pools_after_fork();
-    threads_after_fork();
+    process_thread_describe(thread_self);
+    process_publish(NULL);
     return true;
 }
 
@@ -175,13 +142,8 @@ bool tracker_start(void)
     uint32_t unstarted = TRACKER_UNSTARTED;
     if (atomic_compare_exchange_strong(&tracker_page.phase, &unstarted, TRACKER_STARTING)) {
         tracker_find_next();
-        has_ledger = has_started ? start_after_fork() : start_after_exec();
+        bool has_ledger = has_started ? start_after_fork() : start_after_exec();
         has_started = true;
-        if (has_ledger) {
-            tracker.pid = RAW_SYSCALL(getpid, 0);
-            ledger_writer_admit_dowse(&tracker.ledger);
-            ledger_writer_publish(&tracker.ledger);
-        }
         tracker_page.phase = has_ledger ? TRACKER_RECORDING : TRACKER_OFF;
     }
     while (tracker_page.phase == TRACKER_STARTING)
@@ -190,15 +152,28 @@ bool tracker_start(void)
     return tracker_page.phase == TRACKER_RECORDING;
 }
 
-static void expect_child(void)
+/* The handlers of a fork learn that it has failed only from errno. */
+static void before_fork(void)
 {
-    ledger_writer_expect(&tracker.ledger, true);
+    process_expect_child();
+    errno_before_fork = errno;
+    errno = 0;
 }
 
-/* At once, while the child still has its parent's user, root folder and single thread. */
-static void start_in_child(void)
+static void after_fork_in_parent(void)
+{
+    if (errno)
+        process_stop_expecting();
+    else
+        errno = errno_before_fork;
+}
+
+/* At once, while the child still has a single thread. */
+static void after_fork_in_child(void)
 {
     tracker_start();
+    process_stop_expecting();
+    errno = errno_before_fork;
 }
 
 /* The tracker is linked with `-z initfirst`, so this runs before any other constructor. */
@@ -206,8 +181,9 @@ __attribute__((constructor)) static void start_at_load(void)
 {
     if (!tracker_ready())
         return;
-    pthread_atfork(expect_child, NULL, start_in_child);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     entry_points_take_over();
+    exec_start();
     ending_start();
     threads_give_signal_stack();
 }

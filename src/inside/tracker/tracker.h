@@ -3,8 +3,7 @@
 
 #include <signal.h>
 
-#include "ledger/writer/block_table.h"
-#include "ledger/writer/writer.h"
+#include "process/process.h"
 
 /** Thread-local without a call into the loader, which might allocate. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -29,9 +28,6 @@ struct tracker {
     bool clears_leftovers;
     uint64_t sample_bytes; /* or 0 */
     struct range loader;
-    struct block_table blocks;
-    struct ledger_writer ledger;
-    pid_t pid;
 };
 
 extern __attribute__((visibility("hidden"))) struct tracker tracker;

@@ -4,9 +4,19 @@
  * A *slot* is an offset that means the same in every thread's area. The file is sparse. */
 #pragma once
 
-#include "ledger/layout/layout.h"
+#include <stdatomic.h>
 
-#define COSTS_PREFIX "costs." /* then the ledger's `costs_number` */
+#include "base/macros.h"
+
+#define COSTS_PREFIX "costs." /* then `file_number` */
+
+struct calls_options {
+    bool limits_collection; /* count only within the functions that dowse names */
+};
+
+struct calls_section {
+    uint32_t file_number;
+};
 
 enum {
     COST_BLOCK_INSTRUCTIONS = 32,
@@ -80,7 +90,7 @@ enum {
 
 struct cost_file {
     _Atomic uint32_t record_count, area_count;
-    /* dowse's answer to the ledger's `asked_module`: entries of functions to collect in. */
+    /* dowse's answer to LETTER_MODULE: entries of functions to collect in. */
     uint32_t answer_count;
     uint64_t answers[COST_ANSWERS_MAX];
     struct cost_record records[COST_RECORDS_MAX]; /* in the order of their slots */

@@ -17,11 +17,9 @@ struct check_options {
     bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
 };
 
-/** The header's `asked_error` is the number of a new error until dowse answers with one of these.
- */
-enum ledger_verdict {
-    LEDGER_REPORTED = LEDGER_ERRORS_MAX + 1,
-    LEDGER_SUPPRESSED,
+struct check_section {
+    _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
+    uint8_t is_suppressed;           /* dowse's answer to LETTER_ERROR */
 };
 
 /** As `struct memory_error`, with sites for its stacks. */

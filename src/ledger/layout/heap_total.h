@@ -54,7 +54,7 @@ __attribute__((noinline, unused)) static void heap_total_add_slow(struct ledger_
         if (atomic_compare_exchange_weak(&ledger->peak_bytes, &peak, live)) {
             RELAXED_STORE(ledger->peak_time_us, RELAXED_LOAD(ledger->clock_us));
             if (unlikely(live > RELAXED_LOAD(ledger->mark_bytes) - 1))
-                ledger->gate |= LEDGER_RISEN;
+                ledger->attention |= LEDGER_RISEN;
             break;
         }
     }

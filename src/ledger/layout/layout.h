@@ -1,23 +1,13 @@
-/* What a watched process and dowse share: one control page for a whole run, and one ledger for
- * each process. Both are files in the run's folder, which DOWSE_RUN names.
+/* The ledger, in which one watched process counts. It is a file in the run's folder.
  *
- * The program can overwrite any of this, so dowse checks all that it reads. Tracker and dowse come
- * from one build, so the layout is no stored format. */
+ * The program can overwrite any of this, so dowse checks all that it reads. Both sides come from
+ * one build, so the layout is no stored format. */
 #pragma once
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <stdatomic.h>
+#include "arch/x86_64/registers.h"
+#include "ledger/layout/control.h"
 
-#include "ledger/layout/error_layout.h"
-#include "ledger/layout/usage_layout.h"
-
-#define LEDGER_VARIABLE "DOWSE_RUN"
-#define LEDGER_FOLDER_PREFIX "dowse." /* then dowse's process ID, a dot and random letters */
-#define LEDGER_CONTROL_NAME "control"
-#define LEDGER_PREFIX "ledger."    /* then the ledger's number */
-#define LEDGER_EXEC_PREFIX "exec." /* then a process ID: a link to what it went on to run */
-#define LEDGER_MAGIC UINT64_C(0x316c2d6573776f64)
+#define LEDGER_PREFIX "ledger." /* then the ledger's number */
 
 enum {
     LEDGER_DEPTH_MAX = 4096,
@@ -27,42 +17,7 @@ enum {
     LEDGER_SITE_BITS = 24,
     LEDGER_STAMP_BITS = 20,
     LEDGER_ERAS_MAX = 4096,
-    /* dowse wakes up this often at the least, to move the clock. */
-    LEDGER_LONGEST_TICK_US = 10000,
 };
-
-struct ledger_control {
-    uint64_t magic;
-    /* dowse holds a robust mutex while it serves, so the kernel marks it if dowse dies. The second
-     * is for the copy of dowse that stays behind for a daemon. */
-    pthread_mutex_t serving[2];
-    uint32_t dowse_pid;
-    uint32_t depth_limit;
-    uint32_t keep_leftovers;
-    uint32_t limits_collection; /* `calls` counts only within the functions that dowse names */
-    uint64_t sample_bytes;      /* or 0, to record every block */
-    uint32_t watches_peak;      /* each ledger starts with a mark */
-    uint32_t skips_execs;       /* only the first program is watched, and its forks */
-    uint32_t counts_usage, counts_copies;
-    struct check_options check;
-    _Atomic uint32_t doorbell; /* a futex; raised after any change that dowse should look at */
-    _Atomic uint32_t ledger_count;
-    /* Forks and execs whose ledgers have yet to appear, and the time of the last one. */
-    _Atomic uint32_t expected_count;
-    _Atomic uint64_t expected_us;
-    _Atomic uint32_t failed_pid, failed_errno; /* the last process that could not make a ledger */
-    _Atomic uint64_t clock_us;                 /* since the run began */
-};
-
-static inline bool ledger_is_served(const struct ledger_control *control)
-{
-    for (size_t i = 0; i < ARRAY_COUNT(control->serving); i++) {
-        int word = __atomic_load_n(&control->serving[i].__data.__lock, __ATOMIC_ACQUIRE);
-        if (word & FUTEX_TID_MASK && !(word & FUTEX_OWNER_DIED))
-            return control->magic == LEDGER_MAGIC;
-    }
-    return false;
-}
 
 /** A stamp is a time in milliseconds, in LEDGER_STAMP_BITS: exact for a minute, and from then on
  *  to one part in 32,768. */
@@ -171,10 +126,8 @@ struct ledger_site {
     _Atomic uint64_t remote_lifetime_us;
     _Atomic uint32_t remote_blocks;
     uint32_t node;
-    /* Under `usage`: the size of its first block, plus one, and whether another had another. */
-    uint64_t first_bytes_plus_one;
-    uint8_t has_mixed_sizes;
-    uint8_t unused[15];
+    struct usage_site usage;
+    uint8_t unused[8];
 };
 
 _Static_assert(sizeof(struct ledger_site) == 128, "a site is two cache lines");
@@ -209,18 +162,11 @@ static inline uint32_t ledger_most_items(enum ledger_array array)
     return most[array];
 }
 
-/** Bits of `gate`. A thread that enters the tracker looks at them. */
+/** Bits of `attention`. A thread looks at them before it changes the table of live blocks. */
 enum {
-    LEDGER_HOLD = 1,    /* wait, on this futex: dowse wants the table of live blocks at rest */
+    LEDGER_HOLD = 1,    /* wait, on this futex: dowse wants the table at rest */
     LEDGER_STOPPED = 2, /* record no more: there was no room */
-    LEDGER_RISEN = 4,   /* the peak has reached `mark_bytes`: set the next bit, and wait */
-    LEDGER_AWAITED = 8, /* a thread waits for dowse to take a snapshot and move the mark */
-};
-
-enum ledger_request {
-    LEDGER_NO_REQUEST,
-    LEDGER_ENDING, /* set by the process, which then waits on this futex */
-    LEDGER_SERVED, /* set by dowse */
+    LEDGER_RISEN = 4,   /* the peak has reached `mark_bytes`: send LETTER_PEAK */
 };
 
 /** The thread that ends the process, as it was before it called exit or got the signal. */
@@ -229,7 +175,7 @@ struct ledger_ending {
     uint32_t by_signal, code;
     uint32_t interrupted; /* at any instruction, so all registers and the red zone count */
     uint64_t thread_pointer;
-    uint64_t registers[17];
+    uint64_t registers[CFI_REGISTER_COUNT];
     uint64_t vector_words[32];
 };
 
@@ -256,6 +202,7 @@ struct ledger_layout {
 struct ledger_header {
     _Atomic uint64_t magic; /* written last */
     uint32_t pid, parent_pid;
+    uint32_t probe;  /* an `enum ledger_probe` */
     uint32_t forked; /* else made by exec */
     uint32_t stopped_errno;
     uint64_t start_us;
@@ -267,12 +214,13 @@ struct ledger_header {
     } arrays[LEDGER_ARRAY_COUNT];
     struct ledger_layout layout;
 
-    _Atomic uint32_t request;
+    _Atomic uint32_t waiting_count; /* threads that wait for dowse to read a letter */
+    _Atomic uint32_t has_ended;     /* so the next member is filled in */
     struct ledger_ending ending;
 
     /* Read at every allocation, and seldom written. The gaps keep cache lines apart. */
     uint8_t first_gap[128];
-    _Atomic uint32_t gate;
+    _Atomic uint32_t attention;
     _Atomic uint32_t stamp;
     _Atomic uint64_t clock_us;
     _Atomic uint64_t peak_bytes;
@@ -289,16 +237,14 @@ struct ledger_header {
     uint8_t third_gap[128];
     char executable[4096];
     uint32_t arguments_bytes;
-    char arguments[8192];          /* each ends in a NUL; those that do not fit are left out */
-    uint32_t costs_number;         /* under `calls`: see cost_layout.h; else 0 */
-    _Atomic uint32_t asked_module; /* the process waits on this futex for dowse to clear it */
-    uint32_t checks_errors, counts_usage;
-    _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
-    _Atomic uint32_t asked_error;    /* a futex, which dowse sets to an `enum ledger_verdict` */
-    _Atomic uint64_t instructions;   /* under `usage`; each thread adds its own now and then */
-    uint64_t peak_instructions;
+    char arguments[8192]; /* each ends in a NUL; those that do not fit are left out */
     uint32_t engine_warning_bytes;
     char engine_warnings[4096]; /* sentences, kept like the arguments */
+
+    /* Each probe has a section of its own. */
+    struct calls_section calls;
+    struct check_section check;
+    struct usage_section usage;
 
     /* The first stamp of each era after era 0. */
     uint32_t era_count;

@@ -2,6 +2,8 @@
  * is counted in instructions. Freestanding. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "ledger/layout/kinds.h"
 
 enum {
@@ -9,6 +11,20 @@ enum {
     USAGE_COUNTED_BYTES_MAX = 1024, /* larger blocks have no counts for each offset */
     USAGE_LEAST_TAILED_BYTES = 256, /* smaller blocks are taken to be used to their end */
     USAGE_MOMENTS = 128,
+};
+
+struct usage_options {
+    bool counts_copies;
+};
+
+struct usage_section {
+    _Atomic uint64_t instructions; /* each thread adds its own now and then */
+    uint64_t peak_instructions;
+};
+
+struct usage_site {
+    uint64_t first_bytes_plus_one; /* the size of the site's first block */
+    uint64_t has_mixed_sizes;      /* another block had another size */
 };
 
 /** One for each slot of the heap. */

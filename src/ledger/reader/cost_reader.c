@@ -1,16 +1,14 @@
 #include "ledger/reader/cost_reader.h"
 
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/syscall.h"
+#include "base/search.h"
 
 char *cost_file_path(const struct ledger *ledger)
 {
-    uint32_t number = ledger->header->costs_number;
+    uint32_t number = ledger->header->calls.file_number;
     int folder_bytes = (int)(strrchr(ledger->path, '/') + 1 - ledger->path);
     return number ? memory_format("%.*s" COSTS_PREFIX "%u", folder_bytes, ledger->path, number)
                   : NULL;
@@ -57,14 +55,7 @@ static uint32_t check_records(struct cost_copy *copy)
 
 static uint32_t record_at(const struct cost_copy *copy, uint32_t slot, enum cost_kind kind)
 {
-    uint32_t low = 0, high = copy->record_count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (copy->records[middle].slot < slot)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    uint32_t low = LOWER_BOUND(i, copy->record_count, copy->records[i].slot < slot);
     bool is_there = low < copy->record_count && copy->records[low].slot == slot;
     return is_there && copy->records[low].kind == kind ? low : NO_INDEX;
 }
@@ -170,6 +161,4 @@ void cost_file_answer(struct ledger *ledger, const struct u64_vector *entries)
     if (count && pwrite(fd, entries->items, count * sizeof *entries->items,
                         offsetof(struct cost_file, answers)) > 0)
         (void)!pwrite(fd, &count, sizeof count, offsetof(struct cost_file, answer_count));
-    ledger->header->asked_module = 0;
-    RAW_SYSCALL(futex, (long)&ledger->header->asked_module, FUTEX_WAKE, INT_MAX);
 }

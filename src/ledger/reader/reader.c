@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/invariant.h"
 #include "base/syscall.h"
 #include "ledger/layout/counters.h"
 
@@ -48,30 +49,17 @@ void ledger_set_clock(struct ledger *ledger, uint64_t time_us)
 void ledger_set_mark(struct ledger *ledger, uint64_t bytes)
 {
     ledger->header->mark_bytes = bytes;
-    ledger->header->gate &= ~(LEDGER_RISEN | LEDGER_AWAITED);
-    RAW_SYSCALL(futex, (long)&ledger->header->gate, FUTEX_WAKE, INT_MAX);
+    ledger->header->attention &= ~LEDGER_RISEN;
 }
 
 void ledger_hold(struct ledger *ledger, bool hold)
 {
     if (hold) {
-        ledger->header->gate |= LEDGER_HOLD;
+        ledger->header->attention |= LEDGER_HOLD;
     } else {
-        ledger->header->gate &= ~LEDGER_HOLD;
-        RAW_SYSCALL(futex, (long)&ledger->header->gate, FUTEX_WAKE, INT_MAX);
+        ledger->header->attention &= ~LEDGER_HOLD;
+        RAW_SYSCALL(futex, (long)&ledger->header->attention, FUTEX_WAKE, INT_MAX);
     }
-}
-
-void ledger_answer(struct ledger *ledger)
-{
-    ledger->header->request = LEDGER_SERVED;
-    RAW_SYSCALL(futex, (long)&ledger->header->request, FUTEX_WAKE, INT_MAX);
-}
-
-void ledger_judge_error(struct ledger *ledger, enum ledger_verdict verdict)
-{
-    ledger->header->asked_error = verdict;
-    RAW_SYSCALL(futex, (long)&ledger->header->asked_error, FUTEX_WAKE, INT_MAX);
 }
 
 /* A count of bytes that stays negative, whatever changes are still waiting. */
@@ -240,6 +228,27 @@ static void check_sites(struct ledger_copy *copy)
     }
 }
 
+/* What reader.h promises of a copy, whatever the program has done to the ledger. */
+static bool copy_is_valid(const struct ledger_copy *copy)
+{
+    for (uint32_t i = 0; i < copy->counts[LEDGER_SITES]; i++) {
+        const struct ledger_site *site = &copy->sites[i];
+        if (!site->total_blocks)
+            continue;
+        if (!ledger_site_is_sound(copy, i) || ledger_site_live_bytes(site) > site->total_bytes ||
+            ledger_site_live_blocks(site) > site->total_blocks)
+            return false;
+        for (uint32_t node = site->node; !ledger_is_end(node); node = copy->nodes[node].caller) {
+            uint32_t caller = copy->nodes[node].caller;
+            uint32_t module = ledger_frame_module(copy->nodes[node].frame);
+            if (!caller || (caller >= node && !ledger_is_end(caller)) ||
+                (module && !copy->modules[module].ready))
+                return false;
+        }
+    }
+    return true;
+}
+
 struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy **out)
 {
     AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
@@ -259,6 +268,7 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
     TERMINATE(header->arguments);
     TERMINATE(header->engine_warnings);
     TERMINATE(header->layout.allocator_path);
+    header->probe = header->probe < PROBE_COUNT ? header->probe : PROBE_TRACKER;
     header->arguments_bytes = min_u64(header->arguments_bytes, sizeof header->arguments);
     header->era_count = min_u64(header->era_count, LEDGER_ERAS_MAX);
     for (uint32_t i = 1; i < header->era_count; i++)
@@ -271,6 +281,7 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
     check_nodes(copy);
     check_sites(copy);
     check_errors(copy);
+    INVARIANT(copy_is_valid(copy));
     *out = copy;
     return NULL;
 }

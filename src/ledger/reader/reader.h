@@ -20,17 +20,11 @@ void ledger_close(struct ledger *ledger);
 /** Moves the clock that the process stamps its blocks with. */
 void ledger_set_clock(struct ledger *ledger, uint64_t time_us);
 
-/** Sets the peak at which the process next waits for a snapshot, 0 for never, and lets it go on. */
+/** Sets the peak at which the process next waits for a snapshot, or 0 for never. */
 void ledger_set_mark(struct ledger *ledger, uint64_t bytes);
 
 /** Sets or clears LEDGER_HOLD. */
 void ledger_hold(struct ledger *ledger, bool hold);
-
-/** Lets a process that has made a request go on. */
-void ledger_answer(struct ledger *ledger);
-
-/** Lets a thread that has shown dowse a new error go on. */
-void ledger_judge_error(struct ledger *ledger, enum ledger_verdict verdict);
 
 /** Copies module @index. False if it is not complete yet. */
 bool ledger_read_module(const struct ledger *ledger, uint32_t index, struct ledger_module *out);

@@ -76,6 +76,26 @@ bool block_table_take(struct block_table *table, uint64_t address, struct live_b
     return false;
 }
 
+void block_table_take_all(struct block_table *table, struct range range,
+                          void (*visit)(void *context, const struct live_block *block),
+                          void *context)
+{
+    for (unsigned level = table->finest_level; level < BLOCK_LEVEL_COUNT; level++) {
+        uint64_t granule_bytes = UINT64_C(1) << block_granule_shift(level);
+        uint64_t page_bytes = granule_bytes * BLOCK_PAGE_WORDS / 2;
+        for (uint64_t address = align_down(range.start, granule_bytes); address < range.end;) {
+            uint64_t *entry = block_table_find(table, level, address);
+            struct live_block block = entry && *entry ? block_entry_unpack(level, entry, address)
+                                                      : (struct live_block){0};
+            if (block.site && range_contains(range, block.address)) {
+                *entry = 0;
+                visit(context, &block);
+            }
+            address = align_up(address + 1, entry ? granule_bytes : page_bytes);
+        }
+    }
+}
+
 void block_table_each(const struct block_table *table,
                       void (*visit)(const struct live_block *block))
 {

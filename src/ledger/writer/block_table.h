@@ -75,6 +75,11 @@ static inline bool block_table_take_from(struct block_table *table, unsigned lev
 /** Removes the block at @address from whichever level has it. False if none does. */
 bool block_table_take(struct block_table *table, uint64_t address, struct live_block *out);
 
+/** Removes each block that starts within @range, and calls @visit for it. */
+void block_table_take_all(struct block_table *table, struct range range,
+                          void (*visit)(void *context, const struct live_block *block),
+                          void *context);
+
 /** Calls @visit for every block. No other thread may be running. */
 void block_table_each(const struct block_table *table,
                       void (*visit)(const struct live_block *block));

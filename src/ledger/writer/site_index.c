@@ -1,7 +1,9 @@
 #include "ledger/writer/site_index.h"
 
 #include <errno.h>
+#include <string.h>
 
+#include "base/invariant.h"
 #include "ledger/writer/private_memory.h"
 
 enum {
@@ -48,6 +50,7 @@ static uint32_t intern_node(struct site_index *index, struct ledger_writer *writ
     node = take_item(writer, LEDGER_NODES, &index->node_supply);
     if (!node)
         return 0;
+    INVARIANT(!writer->nodes[node].caller && (ledger_is_end(caller) || caller < node));
     writer->nodes[node] = (struct ledger_node){.frame = frame, .caller = caller};
     return node == caller + 1 ? node : remember(writer, &index->nodes, frame, caller, node);
 }
@@ -74,12 +77,9 @@ static uint32_t intern_stack(struct site_index *index, struct ledger_writer *wri
     return node;
 }
 
-uint32_t site_index_intern(struct site_index *index, struct ledger_writer *writer,
-                           const struct ledger_stack *stack, enum allocator allocator)
+static uint32_t intern_site(struct site_index *index, struct ledger_writer *writer, uint32_t node,
+                            enum allocator allocator)
 {
-    uint32_t node = intern_stack(index, writer, stack);
-    if (!node)
-        return 0;
     uint32_t *first = &writer->nodes[node].site;
     if (*first && *first >> LEDGER_SITE_BITS == allocator)
         return *first % (1U << LEDGER_SITE_BITS);
@@ -89,6 +89,7 @@ uint32_t site_index_intern(struct site_index *index, struct ledger_writer *write
     site = take_item(writer, LEDGER_SITES, &index->site_supply);
     if (!site)
         return 0;
+    INVARIANT(!writer->sites[site].node);
     writer->sites[site] =
         (struct ledger_site){.thread = index->thread, .allocator = allocator, .node = node};
     index->site_count++;
@@ -96,4 +97,45 @@ uint32_t site_index_intern(struct site_index *index, struct ledger_writer *write
         return remember(writer, &index->sites, node, allocator, site);
     *first = site | allocator << LEDGER_SITE_BITS;
     return site;
+}
+
+static bool site_is_for(const struct ledger_writer *writer, uint32_t site,
+                        const struct ledger_stack *stack, uint32_t thread)
+{
+    uint32_t node = writer->sites[site].node;
+    for (uint32_t i = 0; i < stack->count; i++, node = writer->nodes[node].caller)
+        if (ledger_is_end(node) || writer->nodes[node].frame != stack->frames[i])
+            return false;
+    return node == stack->end && writer->sites[site].thread == thread;
+}
+
+uint32_t site_index_intern(struct site_index *index, struct ledger_writer *writer,
+                           const struct ledger_stack *stack, enum allocator allocator)
+{
+    uint32_t node = intern_stack(index, writer, stack);
+    uint32_t site = node ? intern_site(index, writer, node, allocator) : 0;
+    INVARIANT(!site || site_is_for(writer, site, stack, index->thread));
+    return site;
+}
+
+static void empty_supply(struct ledger_writer *writer, enum ledger_array array,
+                         struct ledger_supply supply)
+{
+    memset(ledger_writer_item(writer, array, supply.next), 0,
+           (supply.end - supply.next) * ledger_item_bytes(array));
+}
+
+void site_index_after_fork(const struct site_index *index, struct ledger_writer *writer)
+{
+    empty_supply(writer, LEDGER_NODES, index->node_supply);
+    empty_supply(writer, LEDGER_SITES, index->site_supply);
+}
+
+void site_index_unlink_strays(struct ledger_writer *writer)
+{
+    for (uint32_t node = 1; node < writer->claimed[LEDGER_NODES]; node++) {
+        uint32_t site = writer->nodes[node].site % (1U << LEDGER_SITE_BITS);
+        if (site && (site >= writer->claimed[LEDGER_SITES] || writer->sites[site].node != node))
+            writer->nodes[node].site = 0;
+    }
 }

@@ -31,3 +31,10 @@ struct site_index {
 /** 0 if there is no room, which also stops the recording. */
 uint32_t site_index_intern(struct site_index *index, struct ledger_writer *writer,
                            const struct ledger_stack *stack, enum allocator allocator);
+
+/** In the child of a fork, for each index that is not in use. The parent has gone on adding to its
+ *  ledger while the child copied it, so this empties the items that the index has yet to use. */
+void site_index_after_fork(const struct site_index *index, struct ledger_writer *writer);
+
+/** After that: makes the nodes forget the sites that only the parent has. */
+void site_index_unlink_strays(struct ledger_writer *writer);

@@ -15,6 +15,8 @@ struct ledger_writer {
     struct ledger_thread *threads;
     struct ledger_module *modules;
     struct ledger_control *control;
+    uint32_t number; /* in the name of its file; 0 until it is published */
+    uint32_t unpublished_number;
     uint64_t file_bytes;
     /* Private copies, which a forked child can rely on while its parent goes on. */
     uint64_t offsets[LEDGER_ARRAY_COUNT];
@@ -23,13 +25,22 @@ struct ledger_writer {
     char folder[LEDGER_PATH_BYTES];
 };
 
-/** Makes a ledger in the run's @folder. The caller completes the header and calls
- *  ledger_writer_publish. False if there is no run to report to, or no room. */
-bool ledger_writer_open(struct ledger_writer *writer, const char *folder);
+/** Finds the control file in the run's @folder. False if there is no run to report to. */
+bool ledger_writer_join(struct ledger_writer *writer, const char *folder);
 
-/** In a forked child: puts a copy of the parent's ledger at the same address, with every counter
+/* These three return minus the error number if they fail. */
+
+/** Makes a sparse file in the run's folder, and returns a descriptor. Its name is @prefix and
+ *  *@number. */
+long ledger_writer_create_file(const struct ledger_writer *writer, const char *prefix,
+                               uint64_t bytes, uint32_t *number);
+
+/** Makes a ledger. The caller completes the header and calls ledger_writer_publish. */
+long ledger_writer_open(struct ledger_writer *writer, enum ledger_probe probe);
+
+/** In a forked child: puts a copy of the parent's stacks at the same address, with every counter
  *  at zero. It is yet to be published. After a failure the ledger must not be touched. */
-bool ledger_writer_reopen(struct ledger_writer *writer);
+long ledger_writer_reopen(struct ledger_writer *writer);
 
 static inline void *ledger_writer_item(const struct ledger_writer *writer, enum ledger_array array,
                                        uint32_t index)
@@ -39,28 +50,11 @@ static inline void *ledger_writer_item(const struct ledger_writer *writer, enum 
 
 void ledger_writer_publish(struct ledger_writer *writer);
 
-/** Tells dowse that one @more ledger, or else one fewer, is about to appear, so that it does not
- *  leave just before. */
-void ledger_writer_expect(const struct ledger_writer *writer, bool more);
-
-/** Where Yama restricts ptrace to ancestors, lets dowse in though this process is a daemon. */
-void ledger_writer_admit_dowse(const struct ledger_writer *writer);
-
 /** The first of @count new items, or 0 if there is no room, which also stops the recording. */
 uint32_t ledger_writer_claim(struct ledger_writer *writer, enum ledger_array array, uint32_t count);
 
 /** Ends the recording for want of room, and leaves the ledger as it is for dowse to read. */
 void ledger_writer_stop(struct ledger_writer *writer, int error_number);
 
-/** Asks dowse for its attention. */
-void ledger_writer_ring(const struct ledger_writer *writer);
-
-/** Waits while *@word is @value, unless dowse is gone. */
-void ledger_writer_wait(const struct ledger_writer *writer, _Atomic uint32_t *word, uint32_t value);
-
-/** Writes "FOLDER/PREFIXNUMBER". */
-void ledger_writer_path(const struct ledger_writer *writer, const char *prefix, uint32_t number,
-                        char out[LEDGER_PATH_BYTES]);
-
-/** For a thread that finds LEDGER_RISEN on its way into the tracker. */
-void ledger_writer_await_snapshot(const struct ledger_writer *writer);
+/** The soft limit on a resource, which a sparse file counts against with its whole length. */
+uint64_t ledger_writer_limit(int resource);

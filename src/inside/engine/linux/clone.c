@@ -93,7 +93,7 @@ static long fork_process(struct engine_thread *thread, struct clone_request *req
             clear_handlers(thread);
     }
     if (engine.probe->after_fork)
-        engine.probe->after_fork(thread, result == 0);
+        engine.probe->after_fork(thread, result);
     engine_unlock();
     return result;
 }

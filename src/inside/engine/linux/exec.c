@@ -1,5 +1,6 @@
 #include "engine/linux/exec.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -115,10 +116,10 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     return result;
 }
 
-static void announce(const char *path)
+static void announce(int folder, const char *path)
 {
     if (engine.probe->exec)
-        engine.probe->exec(path);
+        engine.probe->exec(folder, path);
 }
 
 long exec_call(struct engine_thread *thread, const struct system_call *call)
@@ -132,13 +133,15 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
                                    .environment = arguments[2]};
     if (!read_names(&request))
         return switch_system_call(call->number, call->arguments);
-    announce(request.name);
     int fd = open_request(&request);
+    if (fd == -ENOENT && *request.given) /* a search along the PATH tries many such files */
+        return switch_system_call(call->number, call->arguments);
+    announce(request.folder, request.given);
     long result =
         fd >= 0 && can_follow(&request, fd) ? execute_engine(thread, &request, fd) : NOT_FOLLOWED;
     RAW_SYSCALL(close, fd);
     if (result != SYSTEM_CALL_RESTART)
         result = switch_system_call(call->number, call->arguments);
-    announce(NULL);
+    announce(request.folder, NULL);
     return result;
 }

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/syscall.h"
-#include "engine/message.h"
 
 bool image_is_loadable(const Elf64_Ehdr *header)
 {
@@ -14,15 +13,6 @@ bool image_is_loadable(const Elf64_Ehdr *header)
            header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == EM_X86_64 &&
            (header->e_type == ET_EXEC || header->e_type == ET_DYN) &&
            header->e_phentsize == sizeof(Elf64_Phdr);
-}
-
-void image_path_of(int fd, char *out, size_t capacity)
-{
-    struct message link = {0};
-    message_add(&link, "/proc/thread-self/fd/");
-    message_add_number(&link, fd, 10);
-    long length = RAW_SYSCALL(readlink, (long)link.text, (long)out, capacity - 1);
-    out[length < 0 ? 0 : length] = 0;
 }
 
 static bool is_plainly_executable(int fd)

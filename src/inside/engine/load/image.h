@@ -27,9 +27,6 @@ struct program_launch {
 
 bool image_is_loadable(const Elf64_Ehdr *header);
 
-/** The path of an open file; empty if there is no /proc. */
-void image_path_of(int fd, char *out, size_t capacity);
-
 /** Follows `#!` lines from @fd, which stays the caller's. False if the kernel would refuse the
  *  file, or would do what the engine cannot: grant privileges, or run another format. */
 bool launch_open(struct program_launch *launch, int fd);

@@ -110,6 +110,30 @@ struct range module_section(const struct engine_module *module, const char *name
     return (struct range){0};
 }
 
+uint64_t module_import_slot(const struct engine_module *module, const char *name)
+{
+    const Elf64_Shdr *section;
+    for (unsigned i = 0; (section = section_at(module, i)); i++) {
+        const Elf64_Shdr *table = section_at(module, section->sh_link);
+        if (section->sh_type != SHT_RELA || !table || table->sh_type != SHT_DYNSYM)
+            continue;
+        struct cursor in = section_bytes(module, section), symbols = section_bytes(module, table);
+        struct cursor names = section_bytes(module, section_at(module, table->sh_link));
+        for (const Elf64_Rela *entry; (entry = cursor_bytes(&in, sizeof *entry));) {
+            if (ELF64_R_TYPE(entry->r_info) != R_X86_64_GLOB_DAT)
+                continue;
+            const Elf64_Sym *symbol =
+                (const Elf64_Sym *)file_part(symbols, ELF64_R_SYM(entry->r_info) * sizeof *symbol,
+                                             sizeof *symbol)
+                    .start;
+            const char *own = symbol ? string_at(names, symbol->st_name) : NULL;
+            if (own && strcmp(own, name) == 0)
+                return module->bias + entry->r_offset;
+        }
+    }
+    return 0;
+}
+
 void module_each_symbol(struct engine_module *module,
                         void (*visit)(struct engine_module *, const struct module_symbol *))
 {
@@ -220,7 +244,7 @@ static struct cursor map_file(int fd)
 
 static void add_file(struct engine_module *module, int fd)
 {
-    image_path_of(fd, module->path, sizeof module->path);
+    raw_path_of(fd, module->path, sizeof module->path);
     add(module);
 }
 

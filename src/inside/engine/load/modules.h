@@ -39,6 +39,9 @@ struct range module_function_around(const struct engine_module *module, uint64_t
 /** Empty if there is none. */
 struct range module_section(const struct engine_module *module, const char *name);
 
+/** Where the loader will put the address of @name, which another module may define; or 0. */
+uint64_t module_import_slot(const struct engine_module *module, const char *name);
+
 struct module_symbol {
     const char *name;
     uint64_t address, size_bytes;

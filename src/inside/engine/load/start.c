@@ -97,11 +97,13 @@ static void open_program(const char *descriptor)
     RAW_SYSCALL(fcntl, fd, F_SETFD, FD_CLOEXEC);
     if (!launch_open(&launch, fd))
         run_alone(fd);
-    image_path_of(launch.program.fd, engine.executable, sizeof engine.executable);
+    raw_path_of(launch.program.fd, engine.executable, sizeof engine.executable);
     RAW_SYSCALL(readlink, (long)"/proc/self/exe", (long)engine.own_path,
                 sizeof engine.own_path - 1);
     const struct probe *probe = engine.probe;
-    if (probe->start && !probe->start(engine.settings, engine.executable, values.arguments))
+    const struct probe_start how = {engine.settings, engine.executable, values.path,
+                                    values.arguments};
+    if (probe->start && !probe->start(&how))
         run_alone(fd);
     RAW_SYSCALL(close, fd);
 }

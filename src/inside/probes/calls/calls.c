@@ -8,14 +8,14 @@
 #include "probes/calls/calls_file.h"
 #include "probes/calls/calls_modules.h"
 #include "probes/calls/calls_stack.h"
-#include "probes/process.h"
+#include "probes/common.h"
 
-static bool start(const char *settings, const char *executable, char *const *arguments)
+static bool start(const struct probe_start *how)
 {
-    if (!process_open(settings, executable, arguments) || !calls_file_open())
+    if (!probe_open(PROBE_CALLS, how) || !calls_file_open())
         return false;
-    calls_are_limited = process_ledger.control->limits_collection;
-    process_publish();
+    calls_are_limited = process.ledger.control->calls.limits_collection;
+    process_publish(how->executed_as);
     return true;
 }
 
@@ -63,17 +63,16 @@ static void thread_destroyed(struct engine_thread *thread)
 }
 
 /* The child counts from nothing, within the calls that it has inherited. */
-static void after_fork(struct engine_thread *thread, bool in_child)
+static void after_fork(struct engine_thread *thread, long result)
 {
-    if (!in_child)
-        return;
-    calls_stack_detach(thread);
-    calls_file_reopen(process_reopen());
-    attach(thread);
-    calls_stack_attach(thread);
-    thread_started(thread);
-    if (process_has_ledger)
-        process_publish();
+    if (result == 0) {
+        calls_stack_detach(thread);
+        calls_file_reopen(process_reopen(NULL));
+        attach(thread);
+        calls_stack_attach(thread);
+        thread_started(thread);
+    }
+    probe_finish_fork(result);
 }
 
 static uint64_t signal_entered(struct engine_thread *thread)
@@ -95,7 +94,7 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
             read_name(other);
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
-    process_ending(thread, how, &frame);
+    probe_end(thread, how, &frame);
 }
 
 const struct probe calls_probe = {
@@ -107,13 +106,13 @@ const struct probe calls_probe = {
     .module_loaded = calls_module_loaded,
     .thread_created = thread_created,
     .thread_destroyed = thread_destroyed,
-    .before_fork = process_before_fork,
+    .before_fork = process_expect_child,
     .after_fork = after_fork,
     .thread_started = thread_started,
     .abandoned = calls_abandoned,
     .signal_entered = signal_entered,
     .signal_returned = signal_returned,
-    .exec = process_exec,
+    .exec = process_announce_exec,
     .warn = process_warn,
     .ending = ending,
 };

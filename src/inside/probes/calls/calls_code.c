@@ -4,7 +4,7 @@
 #include "probes/calls/calls_file.h"
 #include "probes/calls/calls_modules.h"
 #include "probes/calls/calls_stack.h"
-#include "probes/process.h"
+#include "probes/common.h"
 
 #define STATE(field) in_probe_area(NO_REGISTER, offsetof(struct calls_thread, field))
 #define EDGE(reg, field) in_probe_area(reg, offsetof(struct cost_edge, field))
@@ -42,7 +42,7 @@ static void load_clock(struct emitter *code, enum reg reg)
 static struct cost_record record_of(enum cost_kind kind, const struct instruction *first,
                                     unsigned count)
 {
-    struct cost_record record = {process_frame(block.module, first->address), 0, kind, count, {0}};
+    struct cost_record record = {probe_frame(block.module, first->address), 0, kind, count, {0}};
     for (unsigned i = 0; kind == COST_BLOCK && i < count; i++)
         record.lengths[i / 2] |= first[i].length << (i % 2 * 4);
     return record;
@@ -170,7 +170,7 @@ static void enter_function(struct emitter *code, const struct instruction *first
     uint32_t function = slot_of(COST_FUNCTION, first);
     if (function == COST_NO_EDGE)
         return;
-    if (calls_collects_in(process_frame(block.module, first->address)))
+    if (calls_collects_in(probe_frame(block.module, first->address)))
         emit_callout(code, calls_stack_start_collecting, NULL, 0);
     emit_borrow(code, RAX);
     emit_borrow(code, RCX);

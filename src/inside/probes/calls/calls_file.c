@@ -1,7 +1,6 @@
 #include "probes/calls/calls_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -9,7 +8,7 @@
 #include "base/syscall.h"
 #include "engine/engine.h"
 #include "engine/message.h"
-#include "probes/process.h"
+#include "probes/common.h"
 
 enum {
     /* The first threads each keep an area, so that reports can tell them apart. */
@@ -30,10 +29,7 @@ static bool has_overflowed;
 /* The file is sparse, but its whole length counts against `ulimit -f` and `ulimit -v`. */
 static uint32_t affordable_areas(void)
 {
-    struct rlimit size = {0}, space = {0};
-    RAW_SYSCALL(getrlimit, RLIMIT_FSIZE, (long)&size);
-    RAW_SYSCALL(getrlimit, RLIMIT_AS, (long)&space);
-    uint64_t room = min_u64(size.rlim_cur, space.rlim_cur / 4);
+    uint64_t room = min_u64(ledger_writer_limit(RLIMIT_FSIZE), ledger_writer_limit(RLIMIT_AS) / 4);
     return room < cost_area_offset(0)
                ? 0
                : min_u64((room - cost_area_offset(0)) / COST_AREA_BYTES, COST_AREAS_MAX);
@@ -44,20 +40,14 @@ static long map_new_file(uint32_t areas)
 {
     if (!areas)
         return -EFBIG;
-    char path[LEDGER_PATH_BYTES];
-    uint32_t number = ++process_ledger.control->ledger_count;
-    ledger_writer_path(&process_ledger, COSTS_PREFIX, number, path);
-    long fd = RAW_SYSCALL(open, (long)path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    long fd = ledger_writer_create_file(&process.ledger, COSTS_PREFIX, cost_area_offset(areas),
+                                        &process.ledger.header->calls.file_number);
     if (fd < 0)
         return fd;
-    RAW_SYSCALL(fchmod, fd, 0600);
-    long result = RAW_SYSCALL(ftruncate, fd, cost_area_offset(areas));
-    if (result == 0)
-        result = RAW_SYSCALL(mmap, 0, cost_area_offset(areas), READ_WRITE, MAP_SHARED, fd, 0);
+    long result = RAW_SYSCALL(mmap, 0, cost_area_offset(areas), READ_WRITE, MAP_SHARED, fd, 0);
     RAW_SYSCALL(close, fd);
     if (result >= 0)
         RAW_SYSCALL(madvise, result, cost_area_offset(areas), MADV_DONTDUMP);
-    process_ledger.header->costs_number = number;
     return result;
 }
 
@@ -66,8 +56,7 @@ bool calls_file_open(void)
     uint32_t areas = affordable_areas();
     long address = map_new_file(areas);
     if (address < 0) {
-        process_ledger.control->failed_errno = -address;
-        process_ledger.control->failed_pid = RAW_SYSCALL(getpid, 0);
+        process_give_up((int)-address);
         return false;
     }
     calls_file = (struct cost_file *)address;
@@ -85,7 +74,6 @@ void calls_file_reopen(bool is_recorded)
             message_fatal("out of address space");
         calls_file = (struct cost_file *)address;
         area_capacity = 0;
-        process_has_ledger = false;
     }
     memcpy(calls_file->records, parents->records, record_count * sizeof *parents->records);
     calls_file->record_count = record_count;

@@ -2,7 +2,7 @@
 
 #include "engine/engine.h"
 #include "probes/calls/calls_file.h"
-#include "probes/process.h"
+#include "probes/common.h"
 
 static const char *const stub_sections[] = {".plt", ".plt.got", ".plt.sec", ".iplt"};
 
@@ -17,27 +17,25 @@ static struct range *stubs_of(const struct engine_module *module)
     _Static_assert(sizeof module->probe_words >=
                        sizeof(uint64_t) + ARRAY_COUNT(stub_sections) * sizeof(struct range),
                    "the ranges follow the module's number");
-    return (struct range *)&module->probe_words[PROCESS_MODULE_WORD + 1];
+    return (struct range *)&module->probe_words[PROBE_MODULE_WORD + 1];
 }
 
 static void ask_where_to_collect(uint32_t number)
 {
     calls_file->answer_count = 0;
-    process_ledger.header->asked_module = number;
-    ledger_writer_ring(&process_ledger);
-    ledger_writer_wait(&process_ledger, &process_ledger.header->asked_module, number);
+    letters_ask(&process.ledger, LETTER_MODULE, number, NULL);
     for (uint32_t i = 0; i < min_u64(calls_file->answer_count, COST_ANSWERS_MAX); i++)
         engine_map_set(&collected_frames, ledger_frame(number, calls_file->answers[i]), 0, 0);
 }
 
 void calls_module_loaded(struct engine_module *module)
 {
-    process_module_loaded(module);
+    probe_module_loaded(module);
     last_function = (struct range){0};
     for (size_t i = 0; i < ARRAY_COUNT(stub_sections); i++)
         stubs_of(module)[i] = module_section(module, stub_sections[i]);
-    if (calls_are_limited && module->probe_words[PROCESS_MODULE_WORD])
-        ask_where_to_collect(module->probe_words[PROCESS_MODULE_WORD]);
+    if (calls_are_limited && module->probe_words[PROBE_MODULE_WORD])
+        ask_where_to_collect(module->probe_words[PROBE_MODULE_WORD]);
 }
 
 enum stub_kind calls_stub_at(const struct engine_module *module, uint64_t address)
@@ -57,7 +55,7 @@ bool calls_enters_function(uint64_t address)
 {
     const struct engine_module *module = modules_find(address);
     return module && (calls_stub_at(module, address) || module_has_function_at(module, address) ||
-                      calls_collects_in(process_frame(module, address)));
+                      calls_collects_in(probe_frame(module, address)));
 }
 
 bool calls_jump_is_call(const struct engine_module *module, uint64_t from, uint64_t to)

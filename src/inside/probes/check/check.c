@@ -9,6 +9,7 @@
 #include "probes/check/check_errors.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/allocator.h"
+#include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
 
@@ -68,23 +69,21 @@ static void mismatched(struct engine_thread *thread, const struct heap_block *bl
         (struct mistake){MEMORY_MISMATCH, .address = block->live.address, .routine = releaser});
 }
 
-static bool start(const char *settings, const char *executable, char *const *arguments)
+static bool start(const struct probe_start *how)
 {
     static struct allocator_client client = {
         .allocated = allocated, .released = released, .refused = refused, .mismatched = mismatched};
-    if (!heap_start(settings, executable, arguments,
-                    (struct slots_client){forbid_new_chunks, true}) ||
+    if (!heap_start(PROBE_CHECK, how, (struct slots_client){forbid_new_chunks, true}) ||
         !heap_map_table(SHADOW_RANGE))
         return false;
     RAW_SYSCALL(madvise, (long)shadow_of(SLOTS_DENSE.start),
                 (SLOTS_DENSE.end - SLOTS_DENSE.start) / 8, MADV_HUGEPAGE);
     shadow_set((struct range){SLOTS_START, SLOTS_START + SLOTS_CHUNK_BYTES}, true);
-    check_options = process_ledger.control->check;
+    check_options = process.ledger.control->check;
     quarantine_bytes = check_options.quarantine_bytes;
     client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
     allocator_start(&client);
-    process_ledger.header->checks_errors = true;
-    process_publish();
+    process_publish(how->executed_as);
     return true;
 }
 
@@ -110,6 +109,7 @@ static void module_loaded(struct engine_module *module)
 {
     heap_module_loaded(module);
     allocator_module_loaded(module);
+    own_memory_module_loaded(module);
     redirect_module_loaded(module, on_routine);
 }
 
@@ -123,12 +123,12 @@ static void thread_started(struct engine_thread *thread)
             own->masks[bytes][lead] = ((UINT64_C(1) << bytes) - 1) << lead;
 }
 
-static void after_fork(struct engine_thread *thread, bool in_child)
+static void after_fork(struct engine_thread *thread, long result)
 {
-    if (!heap_after_fork(thread, in_child))
-        return;
-    check_errors_forget();
-    process_publish();
+    heap_after_fork(thread, result);
+    if (result == 0)
+        check_errors_forget();
+    probe_finish_fork(result);
 }
 
 static void report_buffer(struct engine_thread *thread, const struct system_call_buffer *buffer,
@@ -153,6 +153,7 @@ static void check_buffer(struct engine_thread *thread, const struct system_call_
 static void before_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     buffers_each_offered(thread, call, check_buffer);
+    own_memory_before_system_call(thread, call);
 }
 
 static void check_is_mapped(struct engine_thread *thread, const struct system_call_buffer *buffer)
@@ -167,6 +168,7 @@ static void check_is_mapped(struct engine_thread *thread, const struct system_ca
 
 static void after_system_call(struct engine_thread *thread, const struct system_call *call)
 {
+    own_memory_after_system_call(thread, call);
     if (call->result == -EFAULT)
         buffers_each_offered(thread, call, check_is_mapped);
     uint64_t start = call->number == SYS_mmap ? call->result : call->arguments[0];
@@ -195,7 +197,7 @@ const struct probe check_probe = {
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
     .skip_fault = check_code_skip_fault,
-    .exec = process_exec,
+    .exec = process_announce_exec,
     .warn = process_warn,
     .ending = ending,
 };

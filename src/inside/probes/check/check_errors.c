@@ -1,9 +1,9 @@
 #include "probes/check/check_errors.h"
 
-#include <string.h>
 #include <sys/resource.h>
 
 #include "base/syscall.h"
+#include "base/text.h"
 #include "engine/engine.h"
 #include "engine/linux/signal_frame.h"
 #include "ledger/writer/private_memory.h"
@@ -82,7 +82,7 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
         error->allocated_site = found.block.site;
         error->freed_site = found.block.freed_site;
         if (is_freed)
-            memcpy(error->releaser, found.block.releaser, strlen(found.block.releaser));
+            text_copy(error->releaser, sizeof error->releaser, found.block.releaser);
     }
     if (error->kind == MEMORY_INVALID_FREE && is_freed && found.block.address == bad_address)
         error->kind = MEMORY_DOUBLE_FREE;
@@ -98,10 +98,10 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
 static uint64_t key_of(uint32_t site, const struct mistake *mistake)
 {
     uint64_t key = hash_u64(mistake->kind << 8 | mistake->access) + (uintptr_t)mistake->parameter;
-    uint32_t node = process_ledger.sites[site].node;
+    uint32_t node = process.ledger.sites[site].node;
     for (unsigned i = 0; i < KEY_FRAMES && !ledger_is_end(node); i++) {
-        key = hash_u64(key ^ process_ledger.nodes[node].frame);
-        node = process_ledger.nodes[node].caller;
+        key = hash_u64(key ^ process.ledger.nodes[node].frame);
+        node = process.ledger.nodes[node].caller;
     }
     return key;
 }
@@ -116,19 +116,18 @@ static uint32_t circumstance_of(uint64_t address)
 
 static void set_name(char out[24], const char *name)
 {
-    if (name)
-        memcpy(out, name, min_u64(strlen(name) + 1, 23));
+    text_copy(out, 24, name ? name : "");
 }
 
 static struct ledger_error *error_at(uint32_t number)
 {
-    return ledger_writer_item(&process_ledger, LEDGER_ERRORS, number);
+    return ledger_writer_item(&process.ledger, LEDGER_ERRORS, number);
 }
 
 /* Returns whether dowse has reported it. */
 static bool add_error(uint32_t number, uint32_t site, const struct mistake *mistake)
 {
-    struct ledger_header *header = process_ledger.header;
+    struct ledger_header *header = process.ledger.header;
     struct ledger_error *error = error_at(number);
     *error = (struct ledger_error){.time_us = header->clock_us,
                                    .address = mistake->address,
@@ -143,10 +142,9 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
     set_name(error->parameter, mistake->parameter);
     classify(error, mistake->address + mistake->good_bytes);
     error->count = 1;
-    header->asked_error = number;
-    ledger_writer_ring(&process_ledger);
-    ledger_writer_wait(&process_ledger, &header->asked_error, number);
-    error->is_suppressed = header->asked_error == LEDGER_SUPPRESSED;
+    header->check.is_suppressed = false;
+    letters_ask(&process.ledger, LETTER_ERROR, number, NULL);
+    error->is_suppressed = header->check.is_suppressed;
     return !error->is_suppressed;
 }
 
@@ -157,9 +155,9 @@ static bool count_error(uint32_t site, const struct mistake *mistake)
     uint32_t number = map_find(&errors_by_key, key, circumstance);
     if (number != NO_INDEX) {
         error_at(number)->count++;
-    } else if (process_ledger.claimed[LEDGER_ERRORS] >= process_ledger.capacities[LEDGER_ERRORS]) {
-        process_ledger.header->dropped_errors++;
-    } else if ((number = ledger_writer_claim(&process_ledger, LEDGER_ERRORS, 1))) {
+    } else if (process.ledger.claimed[LEDGER_ERRORS] >= process.ledger.capacities[LEDGER_ERRORS]) {
+        process.ledger.header->check.dropped_errors++;
+    } else if ((number = ledger_writer_claim(&process.ledger, LEDGER_ERRORS, 1))) {
         engine_map_set(&errors_by_key, key, circumstance, number);
         return add_error(number, site, mistake);
     }
@@ -169,10 +167,8 @@ static bool count_error(uint32_t site, const struct mistake *mistake)
 /* A debugger does not know our routines, so it finds the thread in the call of one. */
 static _Noreturn void stop(struct engine_thread *thread, const struct unwind_frame *frame)
 {
-    static const uint8_t order[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP};
     if (heap_is_own_code(thread->rip)) {
-        for (unsigned i = 0; i < REGISTER_COUNT; i++)
-            thread->registers[i < ARRAY_COUNT(order) ? order[i] : i] = frame->registers[i];
+        dwarf_registers_to_machine(frame->registers, thread->registers);
         thread->rip = unwind_frame_pc(frame);
     }
     heap_thread(thread)->is_exiting = false;
@@ -191,7 +187,7 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
     if (check_thread(thread)->muted ||
         (mistake.access && check_requests_mute(mistake.address + mistake.good_bytes)))
         return;
-    bool was_busy = own->busy, is_new = false;
+    bool was_busy = own->record->busy, is_new = false;
     uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, ALLOCATOR_PLACE) : 0;
     heap_leave(own);
     if (site) {
@@ -201,13 +197,13 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
     }
     if (is_new && check_options.stops_on_error && !mistake.signal)
         stop(thread, &frame);
-    own->busy = was_busy;
+    own->record->busy = was_busy;
 }
 
 uint64_t check_errors_count(void)
 {
     uint64_t count = 0;
-    for (uint32_t i = 1; process_has_ledger && i < process_ledger.claimed[LEDGER_ERRORS]; i++)
+    for (uint32_t i = 1; process.has_ledger && i < process.ledger.claimed[LEDGER_ERRORS]; i++)
         count += error_at(i)->is_suppressed ? 0 : error_at(i)->count;
     return count;
 }

@@ -5,6 +5,7 @@
 #include "ledger/writer/count.h"
 #include "probes/check/check_requests.h"
 #include "probes/heap/heap.h"
+#include "process/pools.h"
 
 enum {
     POOLS_MAX = 1 << 22,
@@ -71,9 +72,13 @@ static uint32_t site_here(struct engine_thread *thread, enum allocator allocator
 static void count(struct engine_thread *thread, const struct piece *piece,
                   enum ledger_change_kind kind)
 {
-    (piece->is_in_table ? ledger_count_blocks
-                        : ledger_count_apart)(&process_ledger, heap_thread(thread)->index,
-                                              piece->block.site, kind, piece->block.size_bytes, 1);
+    struct process_thread *record = heap_thread(thread)->record;
+    struct live_block block = {piece->block.address, piece->block.size_bytes, piece->block.site, 0};
+    if (piece->is_in_table)
+        ledger_count(&process.ledger, record->index, block.site, kind, block.size_bytes);
+    else
+        process_pools_serve(
+            record, kind == LEDGER_ALLOCATED ? DOWSE_POOL_ALLOCATED : DOWSE_POOL_FREED, block);
 }
 
 static void end_piece(struct engine_thread *thread, struct piece *piece, bool bytes_stay)
@@ -81,7 +86,7 @@ static void end_piece(struct engine_thread *thread, struct piece *piece, bool by
     struct freed_block *block = &piece->block;
     if (heap_enter(heap_thread(thread)) && block->site) {
         if (piece->is_in_table)
-            block_table_take(&heap_blocks, block->address, &(struct live_block){0});
+            block_table_take(&process.blocks, block->address, &(struct live_block){0});
         count(thread, piece, LEDGER_FREED);
         block->freed_site = site_here(thread, ALLOCATOR_PLACE);
     }
@@ -118,10 +123,11 @@ static struct piece *open_piece(struct pool *pool, uint64_t address)
 static void record(struct engine_thread *thread, struct piece *piece)
 {
     struct live_block live = {piece->block.address, piece->block.size_bytes, 0,
-                              process_ledger.header->stamp};
+                              process.ledger.header->stamp};
     unsigned level = block_level_for(live.size_bytes);
-    uint64_t *entry =
-        slots_contain(live.address) ? NULL : block_table_entry(&heap_blocks, level, live.address);
+    uint64_t *entry = slots_contain(live.address)
+                          ? NULL
+                          : block_table_entry(&process.blocks, level, live.address);
     piece->is_in_table = entry && !*entry;
     live.site = piece->block.site =
         site_here(thread, piece->is_in_table ? ALLOCATOR_MALLOC : ALLOCATOR_POOL);

@@ -5,6 +5,7 @@
 #include "engine/message.h"
 #include "ledger/writer/count.h"
 #include "probes/heap/allocator_symbols.h"
+#include "probes/heap/private_heaps.h"
 
 enum {
     LEAST_ALIGNMENT = 16,
@@ -17,25 +18,42 @@ enum {
 
 static const struct allocator_client *client;
 static bool clears_leftovers;
+static bool has_offset_blocks; /* some block does not start at a multiple of its alignment */
 
-struct request {
+struct allocator_call {
     struct engine_thread *thread;
     const struct allocator_function *function;
     bool is_recorded, zeroes;
-    uint64_t bytes, alignment;
+    uint64_t bytes, alignment, offset;
 };
 
 void allocator_start(const struct allocator_client *wanted)
 {
     client = wanted;
-    clears_leftovers = !process_ledger.control->keep_leftovers;
+    clears_leftovers = !process.ledger.control->keep_leftovers;
 }
 
 /* Arguments count from 1. */
 static uint64_t *argument(struct engine_thread *thread, unsigned number)
 {
-    static const uint8_t registers[] = {RDI, RSI, RDX, RCX};
-    return &thread->registers[registers[number - 1]];
+    return &thread->registers[function_argument_registers[number - 1]];
+}
+
+/* 0 for an argument that the function does not have. */
+static uint64_t value_of(const struct allocator_call *request, unsigned number)
+{
+    return number ? *argument(request->thread, number) : 0;
+}
+
+static const char *releaser_of(const struct allocator_function *function)
+{
+    if (function->action == ACTION_FREE_HEAP)
+        return "mi_heap_destroy";
+    if (function->action != ACTION_FREE)
+        return "realloc";
+    return function->allocator == ALLOCATOR_NEW         ? "delete"
+           : function->allocator == ALLOCATOR_NEW_ARRAY ? "delete[]"
+                                                        : "free";
 }
 
 /* No other block starts in the rest of the slot. */
@@ -47,7 +65,7 @@ static unsigned level_of(struct range slot, uint64_t address)
 static bool peek(struct range slot, uint64_t address, struct live_block *out)
 {
     unsigned level = level_of(slot, address);
-    const uint64_t *entry = block_table_find(&heap_blocks, level, address);
+    const uint64_t *entry = block_table_find(&process.blocks, level, address);
     if (!entry || !*entry)
         return false;
     *out = block_entry_unpack(level, entry, address);
@@ -56,47 +74,52 @@ static bool peek(struct range slot, uint64_t address, struct live_block *out)
 
 bool allocator_find(struct range slot, struct live_block *out)
 {
-    for (uint64_t alignment = LEAST_ALIGNMENT;; alignment *= 2) {
-        uint64_t address = align_up(slot.start + client->bytes_before, alignment);
-        if (address >= slot.end)
-            return false;
-        if (peek(slot, address, out)) {
-            out->site = out->site == UNRECORDED_SITE ? 0 : out->site;
-            return true;
-        }
-    }
+    uint64_t first = slot.start + client->bytes_before;
+    bool is_found = false;
+    for (uint64_t step = LEAST_ALIGNMENT; !is_found && align_up(first, step) < slot.end; step *= 2)
+        is_found = peek(slot, align_up(first, step), out);
+    for (uint64_t at = first; has_offset_blocks && !is_found && at < slot.end; at++)
+        is_found = peek(slot, at, out);
+    if (is_found && out->site == UNRECORDED_SITE)
+        out->site = 0;
+    return is_found;
 }
 
-static void enter(const struct request *request, struct heap_block *block, uint32_t site)
+static void enter(const struct allocator_call *request, struct heap_block *block, uint32_t site)
 {
     struct heap_thread *own = heap_thread(request->thread);
     block->live.site = site ? site : UNRECORDED_SITE;
-    block->live.stamp = site ? RELAXED_LOAD(process_ledger.header->stamp) : 0;
+    block->live.stamp = site ? RELAXED_LOAD(process.ledger.header->stamp) : 0;
     unsigned level = level_of(block->slot, block->live.address);
-    uint64_t *entry = block_table_entry(&heap_blocks, level, block->live.address);
+    uint64_t *entry = block_table_entry(&process.blocks, level, block->live.address);
     if (unlikely(!entry))
         message_fatal("out of memory or address space");
     block_entry_store(entry, level, &block->live);
     block->live.site = site;
-    own->newest_block = block->live.address;
+    own->record->newest_block = block->live.address;
     if (likely(site))
-        ledger_count(&process_ledger, own->index, site, LEDGER_ALLOCATED, block->live.size_bytes);
+        ledger_count(&process.ledger, own->record->index, site, LEDGER_ALLOCATED,
+                     block->live.size_bytes);
+    uint64_t heap = value_of(request, request->function->heap) ?: own->usual_heap;
+    if (unlikely(heap || private_heaps_exist))
+        private_heaps_join(heap, block->live.address);
 }
 
-static void remove_block(const struct request *request, struct heap_block *block)
+static void remove_block(const struct allocator_call *request, struct heap_block *block)
 {
     struct heap_thread *own = heap_thread(request->thread);
     uint64_t address = block->live.address;
-    *block_table_find(&heap_blocks, level_of(block->slot, address), address) = 0;
+    *block_table_find(&process.blocks, level_of(block->slot, address), address) = 0;
     if (likely(block->live.site))
-        ledger_count(&process_ledger, own->index, block->live.site,
-                     address == own->newest_block ? LEDGER_FREED_SOON : LEDGER_FREED,
+        ledger_count(&process.ledger, own->record->index, block->live.site,
+                     address == own->record->newest_block ? LEDGER_FREED_SOON : LEDGER_FREED,
                      block->live.size_bytes);
 }
 
-static bool find_block(const struct request *request, uint64_t address, struct heap_block *out)
+static bool find_block(const struct allocator_call *request, uint64_t address,
+                       struct heap_block *out)
 {
-    block_table_prefetch(&heap_blocks, address);
+    block_table_prefetch(&process.blocks, address);
     out->slot = slots_find(address);
     if (unlikely(!out->slot.end || !peek(out->slot, address, &out->live)))
         return false;
@@ -106,19 +129,22 @@ static bool find_block(const struct request *request, uint64_t address, struct h
 }
 
 /* Its first @kept_bytes are about to be overwritten. */
-static bool make_block(const struct request *request, uint64_t kept_bytes, struct heap_block *out)
+static bool make_block(const struct allocator_call *request, uint64_t kept_bytes,
+                       struct heap_block *out)
 {
     uint64_t bytes = request->bytes, alignment = request->alignment;
     if (unlikely((bytes | alignment) >= SLOTS_BYTES))
         return false;
-    out->slot = slots_take(&heap_thread(request->thread)->slots, client->bytes_before + alignment -
-                                                                     LEAST_ALIGNMENT + bytes +
-                                                                     client->bytes_after);
-    out->live.address = align_up(out->slot.start + client->bytes_before, alignment);
+    uint64_t padding = alignment - LEAST_ALIGNMENT + (request->offset ? 2 * LEAST_ALIGNMENT : 0);
+    out->slot = slots_take(&heap_thread(request->thread)->slots,
+                           client->bytes_before + padding + bytes + client->bytes_after);
+    out->live.address =
+        align_up(out->slot.start + client->bytes_before + request->offset, alignment) -
+        request->offset;
     out->live.size_bytes = bytes;
     uint64_t upcoming = heap_thread(request->thread)->slots.upcoming + client->bytes_before;
     prefetch((void *)upcoming);
-    prefetch(block_table_find(&heap_blocks, level_of(out->slot, out->live.address), upcoming));
+    prefetch(block_table_find(&process.blocks, level_of(out->slot, out->live.address), upcoming));
     kept_bytes = align_down(kept_bytes, LEAST_ALIGNMENT);
     if (out->slot.end && slot_is_small(out->slot) && (request->zeroes || clears_leftovers))
         memset((char *)out->live.address + kept_bytes, 0,
@@ -126,69 +152,68 @@ static bool make_block(const struct request *request, uint64_t kept_bytes, struc
     return out->slot.end;
 }
 
-static uint32_t site_of(const struct request *request)
+static uint32_t site_of(const struct allocator_call *request)
 {
     return likely(request->is_recorded) ? heap_site(request->thread, request->function->allocator)
                                         : 0;
 }
 
 /* The program's own function fails as it should, with errno or an exception, for such a size. */
-static void fail(const struct request *request)
+static void fail(const struct allocator_call *request)
 {
     const struct allocator_function *function = request->function;
-    *argument(request->thread, function->size) = INT64_MAX - 2 * PAGE_BYTES;
-    if (function->pointer)
+    if (function->size)
+        *argument(request->thread, function->size) = INT64_MAX - 2 * PAGE_BYTES;
+    if (function->pointer && !function->result)
         *argument(request->thread, function->pointer) = 0;
 }
 
-static void answer(const struct request *request, uint64_t address)
+static void answer(const struct allocator_call *request, uint64_t address)
 {
     if (request->function->result)
         program_write(*argument(request->thread, request->function->result), &address, 8);
     thread_return(request->thread, request->function->result ? 0 : address);
 }
 
-static void allocate(const struct request *request)
+static void allocate(const struct allocator_call *request)
 {
     struct heap_block block;
     if (unlikely(!make_block(request, 0, &block))) {
         fail(request);
         return;
     }
+    if (unlikely(request->function->text)) {
+        uint64_t copied = request->bytes - allocator_function_letter_bytes(request->function);
+        memcpy((void *)block.live.address, (void *)value_of(request, request->function->text),
+               copied);
+    }
     enter(request, &block, site_of(request));
     client->allocated(request->thread, &block);
     answer(request, block.live.address);
 }
 
-static enum family family_of(enum allocator allocator)
-{
-    return allocator == ALLOCATOR_NEW         ? FAMILY_NEW
-           : allocator == ALLOCATOR_NEW_ARRAY ? FAMILY_NEW_ARRAY
-                                              : FAMILY_MALLOC;
-}
-
-static void check_family(const struct request *request, const struct heap_block *block)
+static void check_family(const struct allocator_call *request, const struct heap_block *block)
 {
     if (client->mismatched && block->live.site && allocator_families_are_apart &&
-        unlikely(family_of(process_ledger.sites[block->live.site].allocator) !=
-                 family_of(request->function->allocator)))
-        client->mismatched(request->thread, block, request->function->releaser);
+        unlikely(allocator_family(process.ledger.sites[block->live.site].allocator) !=
+                 allocator_family(request->function->allocator)))
+        client->mismatched(request->thread, block, releaser_of(request->function));
 }
 
-static void release(const struct request *request, struct heap_block *block)
+static void release(const struct allocator_call *request, struct heap_block *block)
 {
     remove_block(request, block);
-    client->released(request->thread, block, request->function->releaser);
+    client->released(request->thread, block, releaser_of(request->function));
 }
 
-static bool stays_in_place(const struct request *request, const struct heap_block *old)
+static bool stays_in_place(const struct allocator_call *request, const struct heap_block *old)
 {
     uint64_t room = old->slot.end - old->live.address - client->bytes_after;
     return request->bytes <= room && (request->bytes >= room / 2 || room < PAGE_BYTES) &&
-           old->live.address % request->alignment == 0;
+           (old->live.address + request->offset) % request->alignment == 0;
 }
 
-static void resize(const struct request *request, struct heap_block *old)
+static void resize(const struct allocator_call *request, struct heap_block *old)
 {
     struct heap_block block = *old;
     uint64_t kept_bytes = min_u64(request->bytes, old->live.size_bytes);
@@ -198,13 +223,15 @@ static void resize(const struct request *request, struct heap_block *old)
     } else if (make_block(request, kept_bytes, &block)) {
         memcpy((void *)block.live.address, (const void *)old->live.address, kept_bytes);
     } else {
+        if (request->function->traits & TRAIT_FREES_FAILED)
+            release(request, old);
         fail(request);
         return;
     }
     if (client->follows_blocks) {
         /* A thread may allocate only at its own sites. */
-        bool is_own = old->live.site && process_ledger.sites[old->live.site].thread ==
-                                            heap_thread(request->thread)->index;
+        bool is_own = old->live.site && process.ledger.sites[old->live.site].thread ==
+                                            heap_thread(request->thread)->record->index;
         remove_block(request, old);
         enter(request, &block, is_own ? old->live.site : site_of(request));
         client->resized(request->thread, old, &block);
@@ -216,30 +243,42 @@ static void resize(const struct request *request, struct heap_block *old)
     answer(request, block.live.address);
 }
 
-/* Another allocator has entry points that are not known here, and gets back what they gave out. */
-static void refuse(const struct request *request, uint64_t address)
+/* Another allocator may have entry points that are not known here, and gets back what they gave. */
+static void refuse(const struct allocator_call *request, uint64_t address)
 {
-    if (!slots_contain(address) && !allocator_symbols_are_whole(request->thread->rip) &&
-        !range_contains((struct range){request->thread->registers[RSP],
-                                       heap_thread(request->thread)->stack_top},
-                        address))
+    struct engine_thread *thread = request->thread;
+    const struct engine_module *module = modules_find(thread->rip);
+    struct range stack = {thread->registers[RSP], heap_thread(thread)->stack_top};
+    if (!slots_contain(address) && (!module || module->probe_words[FOREIGN_MODULE_WORD]) &&
+        !range_contains(stack, address))
         return;
-    if (request->function->releaser)
-        client->refused(request->thread, address, request->function->releaser);
-    thread_return(request->thread, 0);
+    if (request->function->action == ACTION_FREE || request->function->action == ACTION_ALLOCATE)
+        client->refused(thread, address, releaser_of(request->function));
+    thread_return(thread, 0);
 }
 
-static void serve_block(const struct request *request, uint64_t address)
+/* A block never grows in place for a function that could not move it. */
+static uint64_t answer_about(const struct allocator_call *request, const struct live_block *block)
+{
+    uint64_t heap = value_of(request, request->function->heap);
+    if (request->function->action == ACTION_EXPAND)
+        return request->bytes <= block->size_bytes ? block->address : 0;
+    if (request->function->action == ACTION_OWNS)
+        return !heap || private_heaps_may_have(heap, block->address);
+    return block->size_bytes;
+}
+
+static void serve_block(const struct allocator_call *request, uint64_t address)
 {
     const struct allocator_function *function = request->function;
     struct heap_block block;
     if (unlikely(!find_block(request, address, &block))) {
         refuse(request, address);
-    } else if (!function->releaser) {
-        thread_return(request->thread, block.live.size_bytes);
+    } else if (function->action != ACTION_FREE && function->action != ACTION_ALLOCATE) {
+        thread_return(request->thread, answer_about(request, &block.live));
     } else {
         check_family(request, &block);
-        if (function->size && (request->bytes || !function->frees_at_zero)) {
+        if (function->size && (request->bytes || !(function->traits & TRAIT_FREES_AT_ZERO))) {
             resize(request, &block);
         } else {
             release(request, &block);
@@ -248,40 +287,81 @@ static void serve_block(const struct request *request, uint64_t address)
     }
 }
 
-/* False for an alignment that the program's own function is to reject. */
-static bool read_request(struct request *request)
+/* False if the string cannot be read, which is for the program's own function to find. */
+static bool measure_text(struct allocator_call *request)
 {
     const struct allocator_function *function = request->function;
-    uint64_t alignment = function->is_paged ? PAGE_BYTES : LEAST_ALIGNMENT;
-    request->bytes = function->size ? *argument(request->thread, function->size) : 0;
-    request->zeroes = function->zeroes;
-    if (function->count &&
-        __builtin_mul_overflow(request->bytes, *argument(request->thread, function->count),
-                               &request->bytes))
-        request->bytes = UINT64_MAX;
-    if (function->allocator == ALLOCATOR_PVALLOC && request->bytes < SLOTS_BYTES)
-        request->bytes = align_up(request->bytes, PAGE_BYTES);
-    if (function->flags) {
-        uint64_t flags = *argument(request->thread, function->flags);
-        alignment = UINT64_C(1) << (flags & FLAGS_ALIGNMENT);
-        request->zeroes = flags & FLAGS_ZERO;
+    uint64_t most = function->limit ? value_of(request, function->limit) : UINT64_MAX;
+    uint64_t start = value_of(request, function->text),
+             step = allocator_function_letter_bytes(function);
+    uint32_t letter = 1;
+    for (request->bytes = 0; letter; request->bytes += step) {
+        letter = 0;
+        if (request->bytes < most && !program_read(&letter, start + request->bytes, step))
+            return false;
     }
-    if (function->alignment)
-        alignment = *argument(request->thread, function->alignment);
-    if (function->result && (alignment < 8 || __builtin_popcountll(alignment) != 1))
-        return false;
-    request->alignment = alignment <= LEAST_ALIGNMENT
-                             ? LEAST_ALIGNMENT
-                             : UINT64_C(2)
-                                   << (63 - __builtin_clzll(min_u64(alignment, SLOTS_BYTES) - 1));
+    request->zeroes = true;
     return true;
 }
 
-static void serve(struct engine_thread *thread, const void *function)
+/* False for a call that the program's own function is to serve, or to reject. */
+static bool read_request(struct allocator_call *request)
 {
-    struct request request = {.thread = thread, .function = function};
-    uint64_t address = request.function->pointer ? *argument(thread, request.function->pointer) : 0;
-    if (!address && !request.function->size) {
+    const struct allocator_function *function = request->function;
+    request->bytes = allocator_function_bytes(function, value_of(request, function->size),
+                                              value_of(request, function->count));
+    request->zeroes = function->traits & TRAIT_ZEROES;
+    request->alignment = function->traits & TRAIT_PAGED ? PAGE_BYTES : LEAST_ALIGNMENT;
+    if (unlikely(function->traits & TRAIT_TEXT))
+        return function->text && measure_text(request);
+    if (likely(!function->alignment && !function->flags))
+        return true;
+    uint64_t alignment = value_of(request, function->alignment);
+    if (function->flags) {
+        alignment = UINT64_C(1) << (value_of(request, function->flags) & FLAGS_ALIGNMENT);
+        request->zeroes = value_of(request, function->flags) & FLAGS_ZERO;
+    }
+    if (function->result && (alignment < 8 || __builtin_popcountll(alignment) != 1))
+        return false;
+    while (request->alignment < min_u64(alignment, SLOTS_BYTES))
+        request->alignment *= 2;
+    request->offset = alignment ? value_of(request, function->offset) % alignment : 0;
+    has_offset_blocks |= request->offset != 0;
+    return true;
+}
+
+/* The program's own function then goes on, to do the rest. */
+static void serve_heap(struct allocator_call *request)
+{
+    struct heap_thread *own = heap_thread(request->thread);
+    uint64_t heap = value_of(request, request->function->heap);
+    if (request->function->action == ACTION_ENTER_HEAP) {
+        own->usual_heap = heap;
+        return;
+    }
+    if (own->usual_heap == heap)
+        own->usual_heap = 0;
+    for (uint64_t address = private_heaps_take(heap); address; address = private_heaps_take(heap)) {
+        struct heap_block block;
+        request->is_recorded = heap_enter(own);
+        if (request->function->action == ACTION_FREE_HEAP && find_block(request, address, &block))
+            release(request, &block);
+        heap_leave(own);
+    }
+}
+
+static void serve(struct engine_thread *thread, const void *data)
+{
+    const struct allocator_function *function = data;
+    struct allocator_call request = {.thread = thread, .function = function};
+    if (unlikely(function->action >= ACTION_FREE_HEAP)) {
+        serve_heap(&request);
+        return;
+    }
+    uint64_t address = value_of(&request, function->pointer);
+    if (unlikely(function->result && function->pointer) && !program_read(&address, address, 8))
+        return;
+    if (!address && function->action != ACTION_ALLOCATE) {
         thread_return(thread, 0);
         return;
     }
@@ -298,6 +378,6 @@ static void serve(struct engine_thread *thread, const void *function)
 void allocator_module_loaded(struct engine_module *module)
 {
     if (!module->is_engine && !module->is_loader && allocator_symbols_hook(module, serve) &&
-        process_has_ledger)
-        process_ledger.header->layout.has_allocator_hooks = true;
+        process.has_ledger)
+        process.ledger.header->layout.has_allocator_hooks = true;
 }

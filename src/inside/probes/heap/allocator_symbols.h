@@ -1,32 +1,26 @@
-/* The entry points of the allocators that dowse knows, and which of them a module defines. */
+/* Which of the functions of process/allocators.h a module defines. */
 #pragma once
 
-#include "probes/process.h"
+#include "probes/common.h"
+#include "process/allocators.h"
 
-/** Blocks of one family must not be released as those of another. */
-enum family {
-    FAMILY_MALLOC,
-    FAMILY_NEW,
-    FAMILY_NEW_ARRAY
+/** Of a module's `probe_words`. */
+enum {
+    LIBC_MODULE_WORD = PROBE_MODULE_WORD + 1, /* it is, or has, a C library */
+    FOREIGN_MODULE_WORD,                      /* it has an allocator other than that library's */
 };
 
-/** With a `size` it allocates, or resizes `pointer`. Without one it frees that, or with no
- *  `releaser` gives its size. */
-struct allocator_function {
-    const char *name;
-    uint8_t allocator; /* an `enum allocator`: of its blocks, or of those that it frees */
-    /* Which argument holds each, counting from 1; 0 if none does. */
-    uint8_t pointer, size, count, alignment, flags, result;
-    bool zeroes, is_paged, frees_at_zero;
-    const char *releaser;
-};
-
-/** False once one function is known to serve two families, as mimalloc's free and delete do. */
+/** False once one function is known to free the blocks of both malloc and new, as mimalloc's does.
+ */
 extern bool allocator_families_are_apart;
 
 /** During `module_loaded`: has @serve called with the allocator_function of each entry point.
- *  Returns whether there were any. */
+ *  Returns whether the module has an allocator. */
 bool allocator_symbols_hook(struct engine_module *module, callout_function *serve);
 
-/** Whether the function at @address frees only what came from the known entry points. */
-bool allocator_symbols_are_whole(uint64_t address);
+/** Blocks of one family must not be released as those of another. */
+static inline enum allocator allocator_family(enum allocator allocator)
+{
+    return allocator == ALLOCATOR_NEW || allocator == ALLOCATOR_NEW_ARRAY ? allocator
+                                                                          : ALLOCATOR_MALLOC;
+}

@@ -3,18 +3,16 @@
  * serve as that member. */
 #pragma once
 
-#include "ledger/writer/block_table.h"
+#include "probes/common.h"
 #include "probes/heap/slots.h"
-#include "probes/process.h"
-#include "process/stacks/site_cache.h"
+#include "process/threads.h"
 
 /** The start of a thread's probe area. */
 struct heap_thread {
-    volatile bool busy;
-    bool is_described;
-    uint32_t index; /* in the ledger's threads */
-    uint64_t newest_block, stack_top;
-    struct site_cache *sites;
+    struct process_thread *record; /* one whose index is 0 stands in until the thread has its own */
+    uint64_t stack_top;
+    uint64_t usual_heap;   /* see private_heaps.h */
+    uint32_t mapping_site; /* of the call of mmap or its kin that is under way, plus one */
     const struct unwind_frame *known_caller; /* during heap_site_of_frame */
     bool is_exiting, has_flushed; /* the second if it called exit, which flushes the streams */
     struct unwind_frame exit_caller;
@@ -26,12 +24,8 @@ static inline struct heap_thread *heap_thread(struct engine_thread *thread)
     return thread_probe_area(thread);
 }
 
-extern struct block_table heap_blocks;
-
-/** process_open, and the heap. If there is no room for that, it says so. The probe then calls
- *  process_publish. */
-bool heap_start(const char *settings, const char *executable, char *const *arguments,
-                struct slots_client client);
+/** probe_open, and the heap. If there is no room for that, it says so. */
+bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct slots_client client);
 
 /** Maps zeros that are no roots at a fixed place, or says that it cannot. There is one such table.
  */
@@ -44,9 +38,9 @@ void heap_ending(struct engine_thread *thread, const struct engine_ending *endin
 
 void heap_before_fork(void);
 
-/** In the child, makes its ledger and counts the blocks that it has inherited. Returns whether
- * there is such a ledger, for the probe to complete and to publish. */
-bool heap_after_fork(struct engine_thread *thread, bool in_child);
+/** In the child, makes its ledger and counts what it has inherited. The probe completes the ledger
+ *  and calls probe_finish_fork. */
+void heap_after_fork(struct engine_thread *thread, long result);
 
 bool heap_enter_slow(struct heap_thread *own);
 
@@ -55,9 +49,9 @@ bool heap_enter_slow(struct heap_thread *own);
 static inline bool heap_enter(struct heap_thread *own)
 {
     bool is_open =
-        likely(own->is_described && process_has_ledger && !process_ledger.header->gate) ||
+        likely(own->record->index && process.has_ledger && !process.ledger.header->attention) ||
         heap_enter_slow(own);
-    own->busy = true;
+    own->record->busy = true;
     atomic_signal_fence(memory_order_seq_cst);
     return is_open;
 }
@@ -65,7 +59,7 @@ static inline bool heap_enter(struct heap_thread *own)
 static inline void heap_leave(struct heap_thread *own)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    own->busy = false;
+    own->record->busy = false;
 }
 
 /** At a function's first instruction: the frame of its caller. */
@@ -81,7 +75,7 @@ struct unwind_frame heap_program_frame(const struct engine_thread *thread, uint6
 static inline uint32_t heap_site(struct engine_thread *thread, enum allocator allocator)
 {
     struct caller caller = {thread->registers[RSP] + 8, thread->registers[RBP]};
-    return site_cache_find(heap_thread(thread)->sites, caller, allocator);
+    return site_cache_find(&heap_thread(thread)->record->sites, caller, allocator);
 }
 
 uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *frame,

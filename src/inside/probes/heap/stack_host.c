@@ -1,15 +1,13 @@
 /* The engine's side of process/stacks/host.h. */
+#include "probes/common.h"
 #include "probes/heap/heap.h"
-#include "probes/process.h"
-
-struct stack_host stack_host = {.ledger = &process_ledger};
 
 bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
 {
     const struct engine_module *module = modules_find(pc);
     if (!module)
         return false;
-    *frame = module->is_engine ? 0 : process_frame(module, pc);
+    *frame = module->is_engine ? 0 : probe_frame(module, pc);
     *tables = module->tables;
     return true;
 }

@@ -3,6 +3,7 @@
 #include "engine/linux/buffers.h"
 #include "engine/message.h"
 #include "ledger/writer/count.h"
+#include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
 #include "probes/usage/usage_code.h"
@@ -29,17 +30,15 @@ static const struct allocator_client client = {.bytes_after = 8,
                                                .resized = usage_counts_resized,
                                                .refused = refused};
 
-static bool start(const char *settings, const char *executable, char *const *arguments)
+static bool start(const struct probe_start *how)
 {
-    if (!heap_start(settings, executable, arguments,
-                    (struct slots_client){usage_counts_add_chunks, false}) ||
+    if (!heap_start(PROBE_USAGE, how, (struct slots_client){usage_counts_add_chunks, false}) ||
         !usage_counts_start())
         return false;
     allocator_start(&client);
     routine_settings.counts_usage = true;
-    routine_settings.counts_copies = process_ledger.control->counts_copies;
-    process_ledger.header->counts_usage = true;
-    process_publish();
+    routine_settings.counts_copies = process.ledger.control->usage.counts_copies;
+    process_publish(how->executed_as);
     return true;
 }
 
@@ -50,7 +49,7 @@ static void count_copy(struct engine_thread *thread, uint64_t bytes)
     struct unwind_frame frame = heap_program_frame(thread, &routine);
     uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, ALLOCATOR_COPY) : 0;
     if (site)
-        ledger_count_apart(&process_ledger, own->index, site, LEDGER_ALLOCATED, bytes, 1);
+        ledger_count_apart(&process.ledger, own->record->index, site, LEDGER_ALLOCATED, bytes, 1);
     heap_leave(own);
 }
 
@@ -71,6 +70,7 @@ static void module_loaded(struct engine_module *module)
 {
     heap_module_loaded(module);
     allocator_module_loaded(module);
+    own_memory_module_loaded(module);
     redirect_module_loaded(module, on_routine);
 }
 
@@ -80,19 +80,17 @@ static void thread_started(struct engine_thread *thread)
     usage_counts_attach(thread);
 }
 
-static void after_fork(struct engine_thread *thread, bool in_child)
+static void after_fork(struct engine_thread *thread, long result)
 {
-    heap_after_fork(thread, in_child);
-    if (!in_child)
-        return;
-    usage_counts_restart(thread);
-    if (process_has_ledger)
-        process_publish();
+    heap_after_fork(thread, result);
+    if (result == 0)
+        usage_counts_restart(thread);
+    probe_finish_fork(result);
 }
 
 static void before_system_call(struct engine_thread *thread, const struct system_call *call)
 {
-    (void)call;
+    own_memory_before_system_call(thread, call);
     usage_counts_share_clock(thread);
 }
 
@@ -104,6 +102,7 @@ static void count_buffer(struct engine_thread *thread, const struct system_call_
 static void after_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     usage_counts_share_clock(thread);
+    own_memory_after_system_call(thread, call);
     buffers_each_used(thread, call, count_buffer);
 }
 
@@ -125,7 +124,7 @@ const struct probe usage_probe = {
     .thread_started = thread_started,
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
-    .exec = process_exec,
+    .exec = process_announce_exec,
     .warn = process_warn,
     .ending = ending,
 };

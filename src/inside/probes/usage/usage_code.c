@@ -161,7 +161,7 @@ static void emit_count(struct emitter *code, struct operand_place place)
     int32_t reach_bytes = 0;
     uint64_t address = 0;
     struct counting c = gather(code->plan, code->index, &place, &reach_bytes, &address);
-    uint64_t frame = process_frame(modules_find(address), address);
+    uint64_t frame = probe_frame(modules_find(address), address);
     emit_borrow_flags(code);
     code->in_use = 0;
     c.offset = emit_scratch(code);

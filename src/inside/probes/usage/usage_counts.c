@@ -1,7 +1,5 @@
 #include "probes/usage/usage_counts.h"
 
-#include <string.h>
-
 #include "engine/engine.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/usage/usage.h"
@@ -20,8 +18,8 @@ static struct usage_slot *slots;
 bool usage_counts_start(void)
 {
     chunks = engine_allocate(SLOTS_CHUNK_COUNT * sizeof *chunks);
-    slots = ledger_writer_item(&process_ledger, LEDGER_SLOTS, 0);
-    return ledger_writer_claim(&process_ledger, LEDGER_SLOTS, 1);
+    slots = ledger_writer_item(&process.ledger, LEDGER_SLOTS, 0);
+    return ledger_writer_claim(&process.ledger, LEDGER_SLOTS, 1);
 }
 
 static struct usage_chunk *chunk_of(uint64_t address)
@@ -35,7 +33,7 @@ void usage_counts_add_chunks(struct range range, uint64_t slot_bytes)
     bool is_small = slot_bytes <= SLOTS_SMALL_BYTES_MAX;
     uint32_t count = is_small ? SLOTS_CHUNK_BYTES / slot_bytes + 1 : 1;
     uint64_t first =
-        process_has_ledger ? ledger_writer_claim(&process_ledger, LEDGER_SLOTS, count) : 0;
+        process.has_ledger ? ledger_writer_claim(&process.ledger, LEDGER_SLOTS, count) : 0;
     uint64_t factor = is_small ? slots_reciprocal(slot_bytes) : 0;
     for (uint64_t start = range.start; first && start < range.end; start += SLOTS_CHUNK_BYTES)
         *chunk_of(start) =
@@ -52,9 +50,9 @@ void usage_counts_share_clock(struct engine_thread *thread)
 {
     struct usage_thread *own = usage_thread(thread);
     uint64_t more = own->clock - own->shared_clock;
-    if (process_has_ledger)
+    if (process.has_ledger)
         own->clock = own->shared_clock =
-            atomic_fetch_add(&process_ledger.header->instructions, more) + more;
+            atomic_fetch_add(&process.ledger.header->usage.instructions, more) + more;
 }
 
 void usage_counts_attach(struct engine_thread *thread)
@@ -69,15 +67,15 @@ static struct usage_tally *claim(struct usage_thread *own, size_t bytes)
 {
     uint32_t units = align_up(bytes, USAGE_UNIT_BYTES) / USAGE_UNIT_BYTES;
     if (own->units.end - own->units.next < units) {
-        uint32_t first = process_ledger.header->gate & LEDGER_STOPPED
+        uint32_t first = process.ledger.header->attention & LEDGER_STOPPED
                              ? 0
-                             : ledger_writer_claim(&process_ledger, LEDGER_TALLIES, CLAIMED_UNITS);
+                             : ledger_writer_claim(&process.ledger, LEDGER_TALLIES, CLAIMED_UNITS);
         if (!first)
             return NULL;
         own->units = (struct ledger_supply){first, first + CLAIMED_UNITS, CLAIMED_UNITS};
     }
     struct usage_tally *tally =
-        ledger_writer_item(&process_ledger, LEDGER_TALLIES, own->units.next);
+        ledger_writer_item(&process.ledger, LEDGER_TALLIES, own->units.next);
     own->units.next += units;
     tally->units = units;
     return tally;
@@ -85,14 +83,14 @@ static struct usage_tally *claim(struct usage_thread *own, size_t bytes)
 
 static uint32_t counted_bytes_of(const struct ledger_site *site)
 {
-    uint64_t bytes = site->first_bytes_plus_one - 1;
-    return bytes <= USAGE_COUNTED_BYTES_MAX && !site->has_mixed_sizes ? bytes : 0;
+    uint64_t bytes = site->usage.first_bytes_plus_one - 1;
+    return bytes <= USAGE_COUNTED_BYTES_MAX && !site->usage.has_mixed_sizes ? bytes : 0;
 }
 
 /* Another thread may still have a block that was counted before the sizes became mixed. */
 static struct usage_tally *add_tally(struct usage_thread *own, uint32_t site)
 {
-    uint64_t bytes = process_ledger.sites[site].first_bytes_plus_one - 1;
+    uint64_t bytes = process.ledger.sites[site].usage.first_bytes_plus_one - 1;
     bytes = bytes <= USAGE_COUNTED_BYTES_MAX ? bytes : 0;
     if (!own->course)
         own->course = (struct usage_course *)claim(own, sizeof *own->course);
@@ -127,7 +125,7 @@ void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool i
         slot->used_bytes =
             size < USAGE_LEAST_TAILED_BYTES ? size : min_u64(size, end + size / TAIL_STEPS);
     slot->last_time = own->clock;
-    slot->last_frame = process_frame(modules_find(pc), pc);
+    slot->last_frame = probe_frame(modules_find(pc), pc);
     tally->bytes[is_write] += end - offset;
     if (slot->counted_bytes && end <= tally->counted_bytes) {
         tally->steps[offset][is_write]++;
@@ -140,12 +138,12 @@ static struct usage_slot *begin_life(const struct live_block *block, uint64_t no
     struct usage_slot *slot = slot_of(block->address);
     if (unlikely(!block->site || slot == slots))
         return NULL;
-    struct ledger_site *site = &process_ledger.sites[block->site];
-    if (unlikely(site->first_bytes_plus_one != block->size_bytes + 1)) {
-        if (!site->first_bytes_plus_one)
-            site->first_bytes_plus_one = block->size_bytes + 1;
-        else if (!site->has_mixed_sizes)
-            site->has_mixed_sizes = true;
+    struct ledger_site *site = &process.ledger.sites[block->site];
+    if (unlikely(site->usage.first_bytes_plus_one != block->size_bytes + 1)) {
+        if (!site->usage.first_bytes_plus_one)
+            site->usage.first_bytes_plus_one = block->size_bytes + 1;
+        else if (!site->usage.has_mixed_sizes)
+            site->usage.has_mixed_sizes = true;
     }
     *slot = (struct usage_slot){.start = block->address,
                                 .site = block->site,
@@ -161,9 +159,9 @@ static void note_time(struct engine_thread *thread)
     struct usage_thread *own = usage_thread(thread);
     if (unlikely(own->clock - own->shared_clock > UNSHARED_INSTRUCTIONS))
         usage_counts_share_clock(thread);
-    if (process_has_ledger && process_ledger.header->peak_bytes != seen_peak) {
-        seen_peak = process_ledger.header->peak_bytes;
-        process_ledger.header->peak_instructions = own->clock;
+    if (process.has_ledger && process.ledger.header->peak_bytes != seen_peak) {
+        seen_peak = process.ledger.header->peak_bytes;
+        process.ledger.header->usage.peak_instructions = own->clock;
     }
 }
 
@@ -221,14 +219,8 @@ void usage_counts_resized(struct engine_thread *thread, const struct heap_block 
 
 static void inherit(const struct live_block *block)
 {
-    if (block->site < process_ledger.claimed[LEDGER_SITES])
+    if (block->site < process.ledger.claimed[LEDGER_SITES])
         begin_life(block, 0);
-}
-
-static void wipe(enum ledger_array array)
-{
-    memset(ledger_writer_item(&process_ledger, array, 0), 0,
-           process_ledger.claimed[array] * ledger_item_bytes(array));
 }
 
 void usage_counts_restart(struct engine_thread *thread)
@@ -241,11 +233,8 @@ void usage_counts_restart(struct engine_thread *thread)
         own->course = NULL;
         own->units = (struct ledger_supply){0};
     }
-    if (process_has_ledger) {
-        wipe(LEDGER_SLOTS);
-        wipe(LEDGER_TALLIES);
-        process_ledger.header->instructions = process_ledger.header->peak_instructions = 0;
-        block_table_each(&heap_blocks, inherit);
+    if (process.has_ledger) {
+        block_table_each(&process.blocks, inherit);
     } else {
         private_discard(chunks, SLOTS_CHUNK_COUNT * sizeof *chunks);
         slots = &nowhere;

@@ -2,15 +2,10 @@
 #pragma once
 
 #include "ledger/writer/site_index.h"
+#include "process/process.h"
 #include "unwind/cfi.h"
 
 struct walker;
-
-extern __attribute__((visibility("hidden"))) struct stack_host {
-    struct ledger_writer *ledger;
-    uint32_t depth_limit;
-    _Atomic uint32_t unload_count; /* whatever was learnt about an address before one is void */
-} stack_host;
 
 /** Sets the ledger_frame of @pc, or 0 for dowse's own code, and the tables of its module. Outside
  *  every module it sets nothing and returns false. */

@@ -98,7 +98,7 @@ static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
                              enum allocator allocator)
 {
     struct ledger_stack stack = walker_walk(&sites->walker, caller);
-    uint32_t site = site_index_intern(&sites->index, stack_host.ledger, &stack, allocator);
+    uint32_t site = site_index_intern(&sites->index, &process.ledger, &stack, allocator);
     struct shape shape = {.tag = shape_tag(caller, allocator), .sp = caller.sp};
     if (site && sites->walker.trail.repeatable && make_shape(sites, &sites->walker.trail, &shape)) {
         shape.only = shape_hash(sites, &shape, caller);
@@ -111,8 +111,8 @@ static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
 uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
                               enum allocator allocator)
 {
-    if (sites->unload_count != stack_host.unload_count) {
-        sites->unload_count = stack_host.unload_count;
+    if (sites->unload_count != process.unload_count) {
+        sites->unload_count = process.unload_count;
         private_map_clear(&sites->sites_by_hash);
         forget_shapes(sites);
         walker_forget(&sites->walker);

@@ -98,8 +98,7 @@ site_cache_find(struct site_cache *sites, struct caller caller, enum allocator a
 {
     uint64_t tag = shape_tag(caller, allocator);
     const struct shape *shape = shape_set(sites, caller, tag);
-    if (likely(shape_applies(shape, caller, tag) &&
-               sites->unload_count == stack_host.unload_count)) {
+    if (likely(shape_applies(shape, caller, tag) && sites->unload_count == process.unload_count)) {
         uint32_t site = shape_find_site(sites, shape, caller);
         if (likely(site != NO_INDEX))
             return site;

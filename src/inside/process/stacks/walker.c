@@ -82,8 +82,7 @@ __attribute__((noinline)) static void add_haskell_frames(struct walker *walker, 
         !ghc_walker_finds_heap(&walker->haskell, bp))
         return;
     walker->trail.repeatable = false;
-    struct ghc_walk walk = {name_haskell_frame, walker->frames, stack->count,
-                            stack_host.depth_limit};
+    struct ghc_walk walk = {name_haskell_frame, walker->frames, stack->count, process.depth_limit};
     enum ghc_walk_end end = ghc_walker_walk(&walker->haskell, bp, &walk);
     stack->count = walk.count;
     if (end != GHC_WALK_BROKEN)
@@ -95,11 +94,11 @@ struct ledger_stack walker_walk_in_full(struct walker *walker, struct unwind_fra
     struct ledger_stack stack = {walker->frames, 0, LEDGER_BROKEN};
     walker->trail.repeatable = false;
     frame.readable = walker->stack.reached;
-    for (uint32_t steps = 0; steps < stack_host.depth_limit + MOST_SKIPPED_STEPS; steps++) {
+    for (uint32_t steps = 0; steps < process.depth_limit + MOST_SKIPPED_STEPS; steps++) {
         uint64_t place;
         struct cfi_row row;
         bool has_row = describe(unwind_frame_pc(&frame), &place, &row);
-        if (place && stack.count == stack_host.depth_limit) {
+        if (place && stack.count == process.depth_limit) {
             stack.end = LEDGER_CUT;
             break;
         }
@@ -215,7 +214,7 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
 
     struct ledger_stack stack = {walker->frames, 0, LEDGER_COMPLETE};
     while (walk.pc) {
-        if (stack.count == stack_host.depth_limit) {
+        if (stack.count == process.depth_limit) {
             stack.end = LEDGER_CUT;
             break;
         }

@@ -73,7 +73,7 @@ static void note_allocator(struct recording *recording, const struct ledger_head
 void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                  struct known_module *executable)
 {
-    if (ledger->header.gate & LEDGER_STOPPED)
+    if (ledger->header.attention & LEDGER_STOPPED)
         note_stop(recording, (int)ledger->header.stopped_errno);
     const char *sentences = ledger->header.engine_warnings;
     size_t bytes =
@@ -90,11 +90,11 @@ void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                      "The program overwrote dowse's counters: %" PRIu64
                      " sites are left out, and others may be wrong.",
                      ledger->damaged_sites);
-    if (ledger->header.dropped_errors)
+    if (ledger->header.check.dropped_errors)
         caveats_note(recording, &recording->warnings,
                      "There are too many distinct errors to keep: later ones, made %" PRIu64
                      " times, are left out. Fix or suppress the first ones.",
-                     (uint64_t)ledger->header.dropped_errors);
-    if (!ledger->header.costs_number)
+                     (uint64_t)ledger->header.check.dropped_errors);
+    if (ledger->header.probe != PROBE_CALLS)
         note_allocator(recording, &ledger->header, executable);
 }

@@ -186,15 +186,10 @@ void costs_read_ahead(const struct ledger *ledger, const struct known_module_vec
     }
 }
 
-void costs_conclude(struct recording *recording, const struct ledger_header *header,
-                    const struct text_vector *names)
+void costs_conclude(struct recording *recording, const struct text_vector *names)
 {
     recording->why_unchecked =
         strings_intern(&recording->strings, "'dowse calls' does not watch the heap");
-    if (header->request != LEDGER_NO_REQUEST) {
-        recording->process.ending = header->ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
-        recording->process.ending_code = header->ending.code & 0xff;
-    }
     if (!names->count)
         return;
     SCOPED(buffer_deinit) struct buffer list = {0};

@@ -11,10 +11,8 @@ void costs_import(struct recording *recording, const struct ledger *ledger, stru
 void costs_read_ahead(const struct ledger *ledger, const struct known_module_vector *modules,
                       uint32_t *next);
 
-/** Adds how the process ended, if it said so, and the @names of the functions that it collected in.
- */
-void costs_conclude(struct recording *recording, const struct ledger_header *header,
-                    const struct text_vector *names);
+/** Adds the @names of the functions that the process collected in. */
+void costs_conclude(struct recording *recording, const struct text_vector *names);
 
 /** Tells a process that has asked which functions of @module, which may be NULL, have one of the
  *  @names. A name may have the wildcards * and ?, or be FILE+0xOFFSET. */

@@ -7,6 +7,10 @@
 void profile_describe_process(struct recording *recording, const struct ledger_header *header)
 {
     struct process_info *process = &recording->process;
+    if (header->has_ended) {
+        process->ending = header->ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
+        process->ending_code = header->ending.code & 0xff;
+    }
     process->pid = header->pid;
     process->parent_pid = header->parent_pid;
     process->executable = strings_intern(&recording->strings, header->executable);

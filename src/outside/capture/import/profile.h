@@ -3,7 +3,8 @@
 
 #include "capture/import/namer.h"
 
-/** Sets what the ledger knows of the process: its numbers, its file and its arguments. */
+/** Sets what the ledger knows of the process: its numbers, its file, its arguments and its ending.
+ */
 void profile_describe_process(struct recording *recording, const struct ledger_header *header);
 
 /** Gives a recording the stacks and threads of a ledger's sites. */

@@ -55,10 +55,10 @@ static void list_stacks(struct reader *reader)
     const struct ledger_copy *ledger = reader->import->ledger;
     for (uint32_t i = 0; i < ledger->counts[LEDGER_SITES]; i++) {
         const struct site *site = site_for(reader, i);
-        uint64_t bytes = ledger->sites[i].first_bytes_plus_one - 1;
+        uint64_t bytes = ledger->sites[i].usage.first_bytes_plus_one - 1;
         if (!site)
             continue;
-        if (bytes > USAGE_COUNTED_BYTES_MAX || ledger->sites[i].has_mixed_sizes)
+        if (bytes > USAGE_COUNTED_BYTES_MAX || ledger->sites[i].usage.has_mixed_sizes)
             bytes = 0;
         uint32_t index = map_intern(&reader->by_stack, site->stack, 0, reader->stacks.count);
         if (index == reader->stacks.count)
@@ -122,7 +122,7 @@ static uint64_t end_lives(struct reader *reader, const struct ledger *ledger)
     const struct ledger_copy *copy = reader->import->ledger;
     uint32_t count;
     AUTO(free) struct usage_slot *slots = ledger_read_array(ledger, LEDGER_SLOTS, &count);
-    uint64_t now = copy->header.instructions;
+    uint64_t now = copy->header.usage.instructions;
     for (const struct usage_slot *slot = slots; slot < slots + count; slot++)
         now = max_u64(now, max_u64(slot->born_time, slot->last_time));
     AUTO(free)
@@ -182,7 +182,7 @@ void usage_import(struct import *import, const struct ledger *ledger, const uint
     read_tallies(&reader, ledger);
     usage->is_counted = true;
     usage->instructions = end_lives(&reader, ledger);
-    usage->peak_time = min_u64(import->ledger->header.peak_instructions, usage->instructions);
+    usage->peak_time = min_u64(import->ledger->header.usage.peak_instructions, usage->instructions);
     write_course(&reader.course, usage);
     VECTOR_SORT(&reader.stacks, compare_stacks);
     VECTOR_EACH (sum, &reader.stacks)

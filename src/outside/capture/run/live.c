@@ -103,12 +103,7 @@ struct error *live_record(struct live *live, bool explains_resident, struct reco
                                                 explains_resident && is_running, out);
     if (error)
         return error;
-    const struct ledger_header *header = live->watched->ledger->header;
-    struct process_info *process = &(*out)->process;
-    process->ending = is_running ? ENDING_RUNNING : ENDING_UNKNOWN;
-    if (!is_running && header->request != LEDGER_NO_REQUEST) {
-        process->ending = header->ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
-        process->ending_code = header->ending.code & 0xff;
-    }
+    if (is_running)
+        (*out)->process.ending = ENDING_RUNNING;
     return NULL;
 }

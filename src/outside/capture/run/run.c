@@ -14,6 +14,7 @@
 #include "capture/run/exporter.h"
 #include "capture/run/launch.h"
 #include "capture/run/output_path.h"
+#include "capture/run/strays.h"
 #include "capture/run/untrackable.h"
 #include "capture/run/watched.h"
 #include "formats/suppress/suppressor.h"
@@ -24,6 +25,7 @@
 
 enum {
     SHORTEST_TICK_US = 1000,
+    LONGEST_TICK_US = 10000, /* dowse wakes up this often at the least, to move the clock */
     TICKS_PER_RUN = 100,
     /* A program that has no ledger by then will never have one. */
     START_WAIT_US = 1000000,
@@ -40,7 +42,7 @@ struct run {
     uint64_t start_us, start_unix_us;
     struct watched_vector processes;
     struct poll_vector polls;
-    uint32_t looked_at_bell;
+    struct stray_vector strays;
     uint64_t exported_us;
     uint32_t export_count;
     bool export_has_failed;
@@ -99,22 +101,34 @@ static const char *why_unseen(const struct run *run, const struct watched *watch
     return "the process ended without going through the C library";
 }
 
+static char *explain_stray(const struct run *run, const struct stray *stray)
+{
+    if (stray->letter.kind == LETTER_EXECUTING)
+        return untrackable_explain(stray->letter.text, run->options->probe);
+    return memory_format("Nothing was recorded of process %u: it could not keep its counters in %s "
+                         "(%s). " RUN_FOLDER_VARIABLE " names another folder.",
+                         stray->letter.pid, run_folder_parent(),
+                         strerror((int)stray->letter.value));
+}
+
 /* Of a process that never asked to end. */
-static struct error *record_unchecked(const struct run *run, struct watched *watched, bool is_gone,
+static struct error *record_unchecked(struct run *run, struct watched *watched, bool is_gone,
                                       struct recording **out)
 {
-    AUTO(free) char *program = run_folder_unfollowed_program(run->folder, watched->pid);
+    struct stray stray;
+    bool program = strays_take(&run->strays, watched->pid, &stray);
     const char *why = program   ? "the process went on to run another program"
                       : is_gone ? why_unseen(run, watched)
                                 : "the process was still running";
     struct error *error = watched_record_so_far(watched, why, !is_gone && !program, out);
     if (error)
         return error;
-    (*out)->process.ending = program ? ENDING_EXEC : is_gone ? ENDING_UNKNOWN : ENDING_RUNNING;
+    if (program || !is_gone)
+        (*out)->process.ending = program ? ENDING_EXEC : ENDING_RUNNING;
     if ((*out)->costs.are_counted)
-        costs_conclude(*out, watched->ledger->header, &run->options->collected_functions);
+        costs_conclude(*out, &run->options->collected_functions);
     if (program) {
-        AUTO(free) char *sentence = untrackable_explain(program, run->options->probe);
+        AUTO(free) char *sentence = explain_stray(run, &stray);
         caveats_note(*out, &(*out)->warnings, "%s", sentence);
     }
     return NULL;
@@ -155,10 +169,15 @@ static void forget(struct watched **place)
     watched_destroy(TAKE(*place));
 }
 
-static void watch(struct run *run, struct ledger *ledger)
+static void watch(struct run *run, uint32_t number)
 {
+    AUTO(free) char *path = memory_format("%s/" LEDGER_PREFIX "%u", run->folder->path, number);
+    struct ledger *ledger = ledger_open(path);
+    if (!ledger)
+        return;
     struct watched *fresh =
         watched_create(ledger, &run->cache, &run->options->snapshots, run_time_us(run));
+    fresh->number = number;
     VECTOR_EACH (earlier, &run->processes) {
         if (!*earlier || (*earlier)->pid != fresh->pid || (*earlier)->recording ||
             ledger->header->forked)
@@ -172,32 +191,6 @@ static void watch(struct run *run, struct ledger *ledger)
     fresh->is_ignored = chosen && !is_first(run, fresh) &&
                         regexec(chosen, basename(fresh->executable->path), 0, NULL, 0) != 0;
     watched_vector_push(&run->processes, fresh);
-}
-
-static bool is_watched(const struct run *run, ino_t inode)
-{
-    VECTOR_EACH (watched, &run->processes)
-        if (*watched && (*watched)->ledger->inode == inode)
-            return true;
-    return false;
-}
-
-/* In the order of their making, since an exec replaces the process's earlier ledger. */
-static void find_new_ledgers(struct run *run)
-{
-    uint32_t bell = run->folder->control->doorbell;
-    if (bell == run->looked_at_bell)
-        return;
-    run->looked_at_bell = bell;
-    AUTO(free) struct dirent **entries = NULL;
-    int count = run_folder_list_ledgers(run->folder->path, &entries);
-    for (int i = 0; i < count; i++) {
-        AUTO(free) struct dirent *entry = entries[i];
-        AUTO(free) char *path = memory_format("%s/%s", run->folder->path, entry->d_name);
-        struct ledger *ledger = is_watched(run, entry->d_ino) ? NULL : ledger_open(path);
-        if (ledger)
-            watch(run, ledger);
-    }
 }
 
 /* Sets an item of `polls` for each process. A debugger may keep the first from dowse for a while.
@@ -220,27 +213,62 @@ static void poll_endings(struct run *run)
     }
 }
 
-static void serve_error(const struct run *run, struct watched *watched)
+static void serve_error(const struct run *run, struct watched *watched, uint32_t number)
 {
-    if (watched->ledger->header->asked_error - 1 >= LEDGER_ERRORS_MAX)
-        return;
-    AUTO(recording_destroy) struct recording *recording = watched_record_new_error(watched);
+    AUTO(recording_destroy) struct recording *recording = watched_record_error(watched, number);
     recording->process.start_unix_us = run->start_unix_us + watched->start_us;
     suppressor_hide_errors(&run->options->suppressions, recording);
     bool is_reported = recording->errors.count && !watched->is_ignored;
     if (is_reported && errors_is_new(&watched->shown_errors, recording, recording->errors.items) &&
         run->options->on_error && !run->is_silent)
         run->options->on_error(run->options->context, recording);
-    ledger_judge_error(watched->ledger, is_reported ? LEDGER_REPORTED : LEDGER_SUPPRESSED);
+    watched->ledger->header->check.is_suppressed = !is_reported;
 }
 
-/* Endings come before new ledgers, or a process that ran another program and then ended might be
+static void serve_question(struct run *run, struct watched *watched, struct mail *mail)
+{
+    switch (mail->letter.kind) {
+    case LETTER_ENDING:
+        watched_end(watched, run_time_us(run), mail);
+        break;
+    case LETTER_PEAK:
+        watched_serve(watched, run_time_us(run));
+        break;
+    case LETTER_ERROR:
+        serve_error(run, watched, mail->letter.value);
+        break;
+    case LETTER_MODULE:
+        watched_name_collected(watched, mail->letter.value, &run->options->collected_functions);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Every letter is answered, whatever has gone wrong, so that no process waits for ever. */
+static void serve_letters(struct run *run)
+{
+    struct mail letters[MAILBOX_PLACES];
+    size_t count = mail_collect(&run->folder->control->mailbox, letters);
+    for (struct mail *mail = letters; mail < letters + count; mail++) {
+        if (mail->letter.kind < LETTER_ENDING)
+            strays_hear(&run->strays, &mail->letter, run_time_us(run));
+        if (mail->letter.kind == LETTER_STARTED)
+            watch(run, mail->letter.ledger);
+        VECTOR_EACH (watched, &run->processes)
+            if (*watched && (*watched)->number == mail->letter.ledger)
+                serve_question(run, *watched, mail);
+        mail_answer(mail);
+    }
+}
+
+/* Endings come before letters, or a process that ran another program and then ended might be
  * concluded with its old ledger. Returns whether any ledger is new. */
 static bool serve_once(struct run *run)
 {
     run->folder->control->clock_us = run_time_us(run);
     poll_endings(run);
-    find_new_ledgers(run);
+    serve_letters(run);
     bool has_new = run->processes.count > run->polls.count;
     size_t kept = 0;
     for (size_t i = 0; i < run->processes.count; i++) {
@@ -249,8 +277,6 @@ static bool serve_once(struct run *run)
             conclude(run, *watched, true);
             forget(watched);
         } else if (*watched) {
-            watched_name_collected(*watched, &run->options->collected_functions);
-            serve_error(run, *watched);
             watched_serve(*watched, run_time_us(run));
             run->processes.items[kept++] = *watched;
         }
@@ -261,13 +287,10 @@ static bool serve_once(struct run *run)
 
 static char *explain_no_ledger(const struct run *run)
 {
-    const struct ledger_control *control = run->folder->control;
-    if (!control->failed_pid)
-        return untrackable_explain(run->options->command[0], run->options->probe);
-    return memory_format("Nothing was recorded of process %u: it could not keep its counters in %s "
-                         "(%s). " RUN_FOLDER_VARIABLE " names another folder.",
-                         control->failed_pid, run_folder_parent(),
-                         strerror((int)control->failed_errno));
+    VECTOR_EACH (stray, &run->strays)
+        if (stray->letter.pid == (uint32_t)run->first_pid)
+            return explain_stray(run, stray);
+    return untrackable_explain(run->options->command[0], run->options->probe);
 }
 
 /* So that nobody waits an hour for an empty profile. */
@@ -307,18 +330,20 @@ static void serve(struct run *run, bool until_all_end)
 {
     for (;;) {
         const struct ledger_control *control = run->folder->control;
-        uint32_t heard = control->doorbell;
+        uint32_t heard = control->mailbox.doorbell;
         bool expects_more =
             control->expected_count && run_time_us(run) - control->expected_us < EXPECTED_WAIT_US;
         if (serve_once(run))
             continue;
-        if (run->first_has_ended && !expects_more && heard == control->doorbell &&
+        if (run->first_has_ended && !expects_more &&
+            !strays_may_report(&run->strays, run_time_us(run)) &&
+            heard == control->mailbox.doorbell &&
             (!until_all_end || !run->processes.count || launch_is_interrupted()))
             return;
         warn_if_unwatched(run);
         export_if_due(run);
         uint64_t tick_us = max_u64(run_time_us(run) / TICKS_PER_RUN, SHORTEST_TICK_US);
-        run_folder_wait(run->folder, heard, min_u64(tick_us, LEDGER_LONGEST_TICK_US));
+        run_folder_wait(run->folder, heard, min_u64(tick_us, LONGEST_TICK_US));
     }
 }
 
@@ -364,6 +389,7 @@ static void run_deinit(struct run *run)
         watched_destroy(*watched);
     watched_vector_deinit(&run->processes);
     poll_vector_deinit(&run->polls);
+    stray_vector_deinit(&run->strays);
     module_cache_deinit(&run->cache);
     if (run->first_recording)
         recording_destroy(run->first_recording);
@@ -437,13 +463,12 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
         return error;
     run->folder->control->depth_limit = options->depth_limit;
     run->folder->control->sample_bytes = options->sample_bytes;
-    run->folder->control->limits_collection = options->collected_functions.count > 0;
+    run->folder->control->calls.limits_collection = options->collected_functions.count > 0;
     run->folder->control->keep_leftovers = options->keep_leftovers;
     run->folder->control->watches_peak = options->snapshots.at_peak;
     run->folder->control->skips_execs = options->skips_execs;
     run->folder->control->check = options->check;
-    run->folder->control->counts_usage = options->probe && strcmp(options->probe, "usage") == 0;
-    run->folder->control->counts_copies = options->counts_copies;
+    run->folder->control->usage.counts_copies = options->counts_copies;
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
     error = options->probe
@@ -470,11 +495,12 @@ struct error *run_program(const struct run_options *options, struct run_outcome 
     serve(&run, options->waits_for_all);
     outcome->wait_status = run.wait_status;
     conclude_the_rest(&run);
-    if (!run.first_recording) {
+    if (!run.first_recording)
         run.first_recording = record_unwatched(&run);
-    } else if (run.folder->control->failed_pid) {
-        AUTO(free) char *sentence = explain_no_ledger(&run);
-        caveats_note(run.first_recording, &run.first_recording->warnings, "%s", sentence);
+    VECTOR_EACH (stray, &run.strays) {
+        AUTO(free) char *sentence = explain_stray(&run, stray);
+        if (!options->skips_execs || stray->letter.kind == LETTER_UNWATCHED)
+            caveats_note(run.first_recording, &run.first_recording->warnings, "%s", sentence);
     }
     save(&run, run.first_recording, true);
     if (run.processes.count && !options->waits_for_all)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,6 +9,7 @@
 
 #include "base/memory.h"
 #include "base/syscall.h"
+#include "base/text.h"
 
 enum {
     LONGEST_PARENT_BYTES = 200 /* the tracker keeps the path in a small array */
@@ -36,9 +36,9 @@ static bool create_control(struct run_folder *folder)
 {
     AUTO(free) char *path = memory_format("%s/" LEDGER_CONTROL_NAME, folder->path);
     AUTO(close) int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0 || (errno = posix_fallocate(fd, 0, PAGE_BYTES)) != 0)
+    if (fd < 0 || (errno = posix_fallocate(fd, 0, sizeof *folder->control)) != 0)
         return false;
-    void *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *page = mmap(NULL, sizeof *folder->control, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)
         return false;
     folder->control = page;
@@ -85,7 +85,7 @@ void run_folder_remove(const char *path)
 
 static int is_ledger(const struct dirent *entry)
 {
-    return strncmp(entry->d_name, LEDGER_PREFIX, strlen(LEDGER_PREFIX)) == 0;
+    return starts_with(entry->d_name, LEDGER_PREFIX);
 }
 
 int run_folder_list_ledgers(const char *path, struct dirent ***entries)
@@ -110,19 +110,12 @@ void run_folder_take_over(struct run_folder *folder)
 
 void run_folder_ring(struct run_folder *folder)
 {
-    folder->control->doorbell++;
-    RAW_SYSCALL(futex, (long)&folder->control->doorbell, FUTEX_WAKE, 1);
+    folder->control->mailbox.doorbell++;
+    RAW_SYSCALL(futex, (long)&folder->control->mailbox.doorbell, FUTEX_WAKE, 1);
 }
 
 void run_folder_wait(struct run_folder *folder, uint32_t heard, uint64_t most_us)
 {
     const struct timespec pause = {(time_t)(most_us / 1000000), (long)(most_us % 1000000 * 1000)};
-    RAW_SYSCALL(futex, (long)&folder->control->doorbell, FUTEX_WAIT, heard, (long)&pause);
-}
-
-char *run_folder_unfollowed_program(const struct run_folder *folder, uint32_t pid)
-{
-    AUTO(free) char *path = memory_format("%s/" LEDGER_EXEC_PREFIX "%u", folder->path, pid);
-    char program[PATH_MAX] = "";
-    return readlink(path, program, sizeof program - 1) > 0 ? memory_string(program) : NULL;
+    RAW_SYSCALL(futex, (long)&folder->control->mailbox.doorbell, FUTEX_WAIT, heard, (long)&pause);
 }

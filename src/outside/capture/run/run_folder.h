@@ -38,6 +38,3 @@ void run_folder_ring(struct run_folder *folder);
 
 /** Waits until the doorbell is no longer @heard, for @most_us at the longest. */
 void run_folder_wait(struct run_folder *folder, uint32_t heard, uint64_t most_us);
-
-/** What @pid went on to run, if the tracker never started there; or NULL. The caller frees it. */
-char *run_folder_unfollowed_program(const struct run_folder *folder, uint32_t pid);

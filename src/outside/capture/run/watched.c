@@ -9,8 +9,7 @@
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
 #include "capture/import/profile.h"
-#include "capture/import/site_fields.h"
-#include "capture/import/usage.h"
+#include "capture/import/sections.h"
 #include "capture/run/placement.h"
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/resident.h"
@@ -111,14 +110,7 @@ static struct recording *make_recording(struct watched *watched, const struct le
     recording->process.duration_us = last.time_us;
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
     AUTO(free) uint32_t *sites = profile_import(&import);
-    if (copy->header.costs_number)
-        costs_import(recording, watched->ledger, import.namer);
-    if (copy->header.checks_errors)
-        errors_import(&import, (struct range){1, copy->counts[LEDGER_ERRORS]});
-    if (copy->header.counts_usage) {
-        usage_import(&import, watched->ledger, sites);
-        site_fields_name(recording, watched->cache);
-    }
+    sections_import(&import, watched->ledger, sites, watched->cache);
     snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
     recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
     recording->leaks_checked = !findings->why_unchecked;
@@ -156,7 +148,8 @@ struct error *watched_record_so_far(struct watched *watched, const char *why_unc
 }
 
 /* The process goes on as soon as its heap has been read, while its frames get their names. */
-static struct error *check_and_record(struct watched *watched, struct sample last)
+static struct error *check_and_record(struct watched *watched, struct sample last,
+                                      struct mail *mail)
 {
     SCOPED(standstill_end) struct standstill standstill;
     struct error *error = standstill_begin(&standstill, watched->ledger, watched->pid,
@@ -173,7 +166,7 @@ static struct error *check_and_record(struct watched *watched, struct sample las
     findings.why_unchecked = unchecked ? unchecked->message : NULL;
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
     standstill_end(&standstill);
-    ledger_answer(watched->ledger);
+    mail_answer(mail);
     watched->recording = make_recording(watched, copy, &findings, last);
     if (is_approximate)
         caveats_note(watched->recording, &watched->recording->warnings,
@@ -186,25 +179,31 @@ static struct error *check_and_record(struct watched *watched, struct sample las
     return NULL;
 }
 
-static void serve_ending(struct watched *watched, struct sample last)
+/* Returns its memory as it is now. */
+static struct sample catch_up(struct watched *watched, uint64_t now_us, bool is_ending)
 {
-    struct ledger_ending ending = watched->ledger->header->ending;
-    AUTO(error_destroy) struct error *error = check_and_record(watched, last);
-    if (error) {
-        ledger_answer(watched->ledger);
-        AUTO(error_destroy)
-        struct error *unread =
-            watched_record_so_far(watched, error->message, false, &watched->recording);
-        if (unread)
-            return;
-    }
-    watched->recording->process.ending = ending.by_signal ? ENDING_SIGNAL : ENDING_EXIT;
-    watched->recording->process.ending_code = ending.code & 0xff;
+    ledger_set_clock(watched->ledger, now_us);
+    open_new_modules(watched);
+    struct sample reading = read_memory(watched, now_us);
+    snapshotter_serve(watched->snapshotter, is_ending);
+    return reading;
 }
 
-struct recording *watched_record_new_error(struct watched *watched)
+void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail)
 {
-    uint32_t number = watched->ledger->header->asked_error;
+    if (watched->recording || watched->is_ignored)
+        return;
+    struct sample last = catch_up(watched, now_us, true);
+    if (watched->ledger->header->probe == PROBE_CALLS)
+        return; /* its counts are read when all its threads are gone */
+    AUTO(error_destroy) struct error *error = check_and_record(watched, last, mail);
+    mail_answer(mail);
+    if (error)
+        error_destroy(watched_record_so_far(watched, error->message, false, &watched->recording));
+}
+
+struct recording *watched_record_error(struct watched *watched, uint32_t number)
+{
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
     struct recording *recording = recording_create();
     error_destroy(ledger_copy_create(watched->ledger, &copy));
@@ -217,11 +216,9 @@ struct recording *watched_record_new_error(struct watched *watched)
     return recording;
 }
 
-void watched_name_collected(struct watched *watched, const struct text_vector *names)
+void watched_name_collected(struct watched *watched, uint32_t module,
+                            const struct text_vector *names)
 {
-    uint32_t module = watched->ledger->header->asked_module;
-    if (!module)
-        return;
     open_new_modules(watched);
     costs_answer(watched->ledger,
                  module < watched->modules.count ? watched->modules.items[module] : NULL, names);
@@ -229,24 +226,14 @@ void watched_name_collected(struct watched *watched, const struct text_vector *n
 
 void watched_serve(struct watched *watched, uint64_t now_us)
 {
-    bool asks_to_end = watched->ledger->header->request == LEDGER_ENDING;
+    const struct ledger_header *header = watched->ledger->header;
     if (watched->recording || watched->is_ignored) {
-        if (asks_to_end)
-            ledger_answer(watched->ledger);
+        ledger_set_mark(watched->ledger, 0);
         return;
     }
-    ledger_set_clock(watched->ledger, now_us);
-    open_new_modules(watched);
-    struct sample reading = read_memory(watched, now_us);
-    snapshotter_serve(watched->snapshotter, asks_to_end);
-    if (asks_to_end && watched->ledger->header->costs_number) {
-        ledger_answer(watched->ledger); /* its counts are read when all its threads are gone */
-    } else if (asks_to_end) {
-        serve_ending(watched, reading);
-    } else {
-        if (watched->ledger->header->costs_number && !watched->ledger->header->forked)
-            costs_read_ahead(watched->ledger, &watched->modules, &watched->read_ahead_to);
-        timeline_add(&watched->timeline, reading);
-        history_serve(&watched->history, watched->ledger, reading.time_us);
-    }
+    struct sample reading = catch_up(watched, now_us, false);
+    if (header->probe == PROBE_CALLS && !header->forked)
+        costs_read_ahead(watched->ledger, &watched->modules, &watched->read_ahead_to);
+    timeline_add(&watched->timeline, reading);
+    history_serve(&watched->history, watched->ledger, reading.time_us);
 }

@@ -5,11 +5,13 @@
 #include "capture/run/history.h"
 #include "capture/run/timeline.h"
 #include "capture/snapshot/snapshotter.h"
+#include "ledger/reader/mail.h"
 #include "ledger/reader/reader.h"
 
 struct watched {
     struct ledger *ledger;
     struct module_cache *cache;
+    uint32_t number; /* of the ledger */
     pid_t pid;
     int pidfd; /* readable once it has ended; negative if it was gone at the start */
     int statm_fd;
@@ -33,16 +35,18 @@ struct watched *watched_create(struct ledger *ledger, struct module_cache *cache
 void watched_destroy(struct watched *watched);
 DEFINE_CLEANUP(watched_destroy, struct watched)
 
-/** Moves its clock, samples its memory, and opens the modules that are new. If it has asked to end,
- *  checks it for leaks, lets it go and makes its recording. */
+/** Moves its clock, samples its memory, and opens the modules that are new. */
 void watched_serve(struct watched *watched, uint64_t now_us);
 
-/** The process's description, and the one error that it is waiting with, if that can be read. */
-struct recording *watched_record_new_error(struct watched *watched);
+/** For LETTER_ENDING: checks it for leaks, answers @mail and makes its recording. */
+void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail);
 
-/** If the process is waiting to hear which functions of a new module have these @names, tells it.
- */
-void watched_name_collected(struct watched *watched, const struct text_vector *names);
+/** For LETTER_ERROR: the process's description, and error @number if that can be read. */
+struct recording *watched_record_error(struct watched *watched, uint32_t number);
+
+/** For LETTER_MODULE: tells the process which functions of @module have these @names. */
+void watched_name_collected(struct watched *watched, uint32_t module,
+                            const struct text_vector *names);
 
 /** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. The
  *  process is never stopped, but @explains_resident takes time that follows the size of its heap.

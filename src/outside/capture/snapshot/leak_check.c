@@ -55,11 +55,11 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
                                    const struct known_module_vector *modules)
 {
     const struct ledger_header *header = &standstill->copy->header;
-    if (header->gate & LEDGER_STOPPED)
+    if (header->attention & LEDGER_STOPPED)
         return error_new("the recording had stopped");
     heap->target = standstill->target;
     heap_add_threads(heap);
-    if (header->request == LEDGER_ENDING)
+    if (header->has_ended)
         set_ending_thread(heap, &header->ending);
     range_vector_push(&heap->not_roots, ghc_find_heap(heap->target));
     exclude_signal_stacks(heap, standstill->copy);

@@ -137,7 +137,7 @@ static void split_all(struct split *split)
 void resident_find(const struct target *target, const struct ledger_copy *ledger,
                    struct resident_findings *out)
 {
-    if (ledger->header.gate & LEDGER_STOPPED || ledger->header.layout.own_heap.end)
+    if (ledger->header.attention & LEDGER_STOPPED || ledger->header.layout.own_heap.end)
         return;
     SCOPED(residency_deinit) struct residency residency = {0};
     SCOPED(heap_graph_deinit) struct heap_graph graph = {0};

@@ -62,7 +62,7 @@ static bool is_in_allocator(void *context, struct target *target,
 static struct ledger *find_ledger(const struct target *target)
 {
     struct ledger *ledger = live_find_ledger(target);
-    if (ledger && (ledger->header->gate & LEDGER_STOPPED ||
+    if (ledger && (ledger->header->attention & LEDGER_STOPPED ||
                    ledger->header->layout.malloc_is_bypassed || ledger->header->sample_bytes))
         ledger_close(TAKE(ledger));
     return ledger;
@@ -87,7 +87,7 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid,
     signs->unwanted_bytes = ranges_size(&unwanted);
     /* A process that waits for dowse comes no nearer to a safe point. */
     const struct ledger_header *header = source->ledger ? source->ledger->header : NULL;
-    if (!header || (header->request != LEDGER_ENDING && !(header->gate & LEDGER_AWAITED)))
+    if (!header || !header->waiting_count)
         signs->meeting = ghc_meeting_init(&signs->haskell, running, SAFE_POINT_PATIENCE_US);
     return source->ledger ? ledger_copy_create(source->ledger, &signs->counters) : NULL;
 }
@@ -96,7 +96,7 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid,
 static void rewind_ending_thread(struct target *target, const struct ledger_header *header)
 {
     VECTOR_EACH (thread, &target->threads) {
-        if (header->request != LEDGER_ENDING || header->ending.tid != (uint32_t)thread->tid)
+        if (!header->has_ended || header->ending.tid != (uint32_t)thread->tid)
             continue;
         dwarf_registers_to_ptrace(header->ending.registers, &thread->registers);
         if (!header->ending.interrupted)

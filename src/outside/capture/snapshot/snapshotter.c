@@ -130,12 +130,12 @@ static void copy_process(struct snapshotter *snapshotter, struct snapshot_source
 
 static void serve_peak(struct snapshotter *snapshotter, bool is_ending)
 {
-    uint32_t gate = snapshotter->ledger->header->gate;
+    const struct ledger_header *header = snapshotter->ledger->header;
+    bool has_risen = header->attention & LEDGER_RISEN;
     uint64_t now_us = clock_us(CLOCK_MONOTONIC);
-    if (gate & LEDGER_RISEN && !snapshotter->risen_us)
+    if (has_risen && !snapshotter->risen_us)
         snapshotter->risen_us = now_us;
-    if (gate & LEDGER_RISEN &&
-        (gate & LEDGER_AWAITED || is_ending || now_us - snapshotter->risen_us > PEAK_PATIENCE_US)) {
+    if (has_risen && (header->waiting_count || now_us - snapshotter->risen_us > PEAK_PATIENCE_US)) {
         uint64_t bytes = snapshotter->ledger->header->peak_bytes;
         copy_process(snapshotter, &snapshotter->peak, SNAPSHOT_PEAK);
         ledger_set_mark(snapshotter->ledger, bytes + bytes * PEAK_RISE_PERCENT / 100 + 1);

@@ -1,0 +1,31 @@
+/* Tells process/process.h what the engine sees. The functions that have the signature of a member
+ * of `struct probe` can serve as that member. */
+#pragma once
+
+#include "engine/load/modules.h"
+#include "engine/probe.h"
+#include "process/process.h"
+
+/** Of a module's `probe_words`, this one holds its number in the ledger. */
+enum {
+    PROBE_MODULE_WORD
+};
+
+/** Makes the ledger. The probe completes its header and calls process_publish. */
+bool probe_open(enum ledger_probe probe, const struct probe_start *start);
+
+void probe_module_loaded(struct engine_module *module);
+
+/** The last step of `after_fork`: publishes the child's ledger, if it has one. */
+void probe_finish_fork(long result);
+
+/** The leak check takes the thread to be at @frame. */
+void probe_end(struct engine_thread *thread, const struct engine_ending *ending,
+               const struct unwind_frame *frame);
+
+/** The ledger_frame of a runtime address. @module, which may be NULL, is where it lies. */
+static inline uint64_t probe_frame(const struct engine_module *module, uint64_t address)
+{
+    uint32_t number = module ? module->probe_words[PROBE_MODULE_WORD] : 0;
+    return ledger_frame(number, number ? address - module->bias : address);
+}

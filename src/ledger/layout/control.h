@@ -1,0 +1,58 @@
+/* The control file, which dowse and all the processes of one run share. It lies in the run's
+ * folder, which DOWSE_RUN names. */
+#pragma once
+
+#include <linux/futex.h>
+#include <pthread.h>
+
+#include "ledger/layout/cost_layout.h"
+#include "ledger/layout/error_layout.h"
+#include "ledger/layout/mailbox.h"
+#include "ledger/layout/usage_layout.h"
+
+#define LEDGER_VARIABLE "DOWSE_RUN"
+#define LEDGER_FOLDER_PREFIX "dowse." /* then dowse's process ID, a dot and random letters */
+#define LEDGER_CONTROL_NAME "control"
+#define LEDGER_MAGIC UINT64_C(0x326c2d6573776f64)
+
+/** What watches a process. */
+enum ledger_probe {
+    PROBE_TRACKER,
+    PROBE_CALLS,
+    PROBE_CHECK,
+    PROBE_USAGE,
+    PROBE_COUNT
+};
+
+struct ledger_control {
+    uint64_t magic;
+    /* dowse holds a robust mutex while it serves, so the kernel marks it if dowse dies. The second
+     * is for the copy of dowse that stays behind for a daemon. */
+    pthread_mutex_t serving[2];
+    uint32_t dowse_pid;
+    uint32_t depth_limit;
+    uint32_t keep_leftovers;
+    uint64_t sample_bytes; /* or 0, to record every block */
+    uint32_t watches_peak; /* each ledger starts with a mark */
+    uint32_t skips_execs;  /* only the first program is watched, and its forks */
+    struct calls_options calls;
+    struct check_options check;
+    struct usage_options usage;
+
+    _Atomic uint32_t file_count;
+    /* Forks whose children have yet to send a letter, and the time of the last one. */
+    _Atomic uint32_t expected_count;
+    _Atomic uint64_t expected_us;
+    _Atomic uint64_t clock_us; /* since the run began */
+    struct mailbox mailbox;
+};
+
+static inline bool ledger_is_served(const struct ledger_control *control)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(control->serving); i++) {
+        int word = __atomic_load_n(&control->serving[i].__data.__lock, __ATOMIC_ACQUIRE);
+        if (word & FUTEX_TID_MASK && !(word & FUTEX_OWNER_DIED))
+            return control->magic == LEDGER_MAGIC;
+    }
+    return false;
+}
