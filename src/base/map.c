@@ -2,7 +2,8 @@
 
 #include "base/memory.h"
 
-void map_reserve(struct map *map, size_t count)
+/* Makes room for @count entries in all. */
+static void map_reserve(struct map *map, size_t count)
 {
     if (likely(count * 4 <= map->capacity * 3))
         return;

@@ -45,6 +45,4 @@ static inline void map_rehash(const struct map *from, struct map *to)
 /** The value stored for the key. If there is none, stores @fresh and returns that. */
 uint32_t map_intern(struct map *map, uint64_t key, uint32_t subkey, uint32_t fresh);
 
-/** Makes room for @count entries in all. */
-void map_reserve(struct map *map, size_t count);
 void map_deinit(struct map *map);

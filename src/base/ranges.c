@@ -25,10 +25,7 @@ void ranges_normalise(struct range_vector *ranges)
 
 uint64_t ranges_size(const struct range_vector *ranges)
 {
-    uint64_t bytes = 0;
-    VECTOR_EACH (range, ranges)
-        bytes += range->end - range->start;
-    return bytes;
+    return VECTOR_SUM(range, ranges, range->end - range->start);
 }
 
 uint64_t ranges_subtract(struct range_vector *ranges, const struct range_vector *taken)

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/search.h"
 
-/** Defines `struct name` with name_reserve, name_push and name_deinit. */
+/** Defines `struct name` with name_reserve, name_push, name_push_all and name_deinit. */
 #define DEFINE_VECTOR(name, type)                                                                \
     struct name {                                                                                \
         __typeof__(type) *items;                                                                 \
@@ -25,6 +25,12 @@
         vector->items[vector->count] = item;                                                     \
         return vector->count++;                                                                  \
     }                                                                                            \
+    __attribute__((unused)) static inline void name##_push_all(struct name *vector,              \
+                                                               const struct name *more)          \
+    {                                                                                            \
+        for (size_t i = 0; i < more->count; i++)                                                 \
+            name##_push(vector, more->items[i]);                                                 \
+    }                                                                                            \
     __attribute__((unused)) static inline void name##_deinit(struct name *vector)                \
     {                                                                                            \
         free(vector->items);                                                                     \
@@ -35,6 +41,29 @@
 #define VECTOR_EACH(item, vector)                                \
     for (__typeof__(*(vector)->items) *(item) = (vector)->items; \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
+/** The first @item for which the expression @test is true, or NULL. */
+#define VECTOR_FIND(item, vector, test)              \
+    ({                                               \
+        __typeof__(*(vector)->items) *found_ = NULL; \
+        VECTOR_EACH (item, vector)                   \
+            if (test) {                              \
+                found_ = (item);                     \
+                break;                               \
+            }                                        \
+        found_;                                      \
+    })
+
+#define VECTOR_ANY(item, vector, test) (VECTOR_FIND(item, vector, test) != NULL)
+
+/** The sum of the expression @term over each @item, as a uint64_t. */
+#define VECTOR_SUM(item, vector, term) \
+    ({                                 \
+        uint64_t sum_ = 0;             \
+        VECTOR_EACH (item, vector)     \
+            sum_ += (term);            \
+        sum_;                          \
+    })
 
 #define VECTOR_SORT(vector, compare)                                                   \
     do {                                                                               \

@@ -1,7 +1,5 @@
 #include "tracker/signals.h"
 
-#include <errno.h>
-
 #include "base/syscall.h"
 #include "tracker/ending.h"
 #include "tracker/exports.h"

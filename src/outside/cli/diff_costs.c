@@ -1,7 +1,5 @@
 #include "cli/diff_costs.h"
 
-#include <string.h>
-
 #include "analysis/costs/cost_changes.h"
 #include "report/costs/costs_report.h"
 #include "report/profile/recording_json.h"

@@ -48,9 +48,9 @@ static int compare_items(const void *left, const void *right, void *context)
 {
     const struct inspection *inspection = context;
     const struct listed_object *a = left, *b = right;
-    int order = compare_u64(inspection_value(inspection, b->object, FIELD_RETAINED),
-                            inspection_value(inspection, a->object, FIELD_RETAINED));
-    return order ? order : compare_u64(a->object, b->object);
+    return compare_u64(inspection_value(inspection, b->object, FIELD_RETAINED),
+                       inspection_value(inspection, a->object, FIELD_RETAINED))
+               ?: compare_u64(a->object, b->object);
 }
 
 static struct error *end_list(struct explorer *explorer, struct page *page)
@@ -207,9 +207,8 @@ static struct error *select_objects(struct explorer *explorer, const char *text,
     AUTO(filter_destroy) struct filter *filter = NULL;
     if (!*text)
         return NULL;
-    struct error *error = filter_parse(text, &filter);
-    if (!error)
-        error = require(explorer, filter->fields, "filter by");
+    struct error *error =
+        filter_parse(text, &filter) ?: require(explorer, filter->fields, "filter by");
     if (!error)
         *out = inspection_select(explorer->inspection, filter);
     return error;

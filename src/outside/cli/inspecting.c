@@ -112,9 +112,8 @@ int inspecting_answer(struct reading *reading, int argc, char **argv, unsigned p
 {
     SCOPED(inspection_deinit) struct inspection inspection = {0};
     SCOPED(selection_deinit) struct selection selection = {0};
-    struct error *error = reading_open(reading, argc, argv);
-    if (!error)
-        error = inspecting_open(reading, &inspection, parts);
+    struct error *error =
+        reading_open(reading, argc, argv) ?: inspecting_open(reading, &inspection, parts);
     if (!error)
         error = inspecting_select(reading, &inspection, reading->filter, &selection);
     return cli_finish(error ? error : answer(reading, &inspection, selection.objects));

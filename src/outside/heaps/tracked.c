@@ -245,10 +245,8 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
         !read_direct_mappings(heap->target, ledger, places))
         return error_new("the program overwrote dowse's table of live blocks");
     find_allocator_memory(heap, layout, places);
-    VECTOR_EACH (range, &places->dowse)
-        range_vector_push(&heap->not_roots, *range);
-    VECTOR_EACH (range, &places->allocator)
-        range_vector_push(&heap->not_roots, *range);
+    range_vector_push_all(&heap->not_roots, &places->dowse);
+    range_vector_push_all(&heap->not_roots, &places->allocator);
     heap->scans_slack = layout->allocator.start == layout->libc.start && layout->asked_usable_size;
     return NULL;
 }

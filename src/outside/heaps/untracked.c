@@ -126,9 +126,7 @@ static bool may_hold_main_arena(const struct target_mapping *mapping,
 /* Returns the module that has it, or NO_INDEX. */
 static uint32_t find_main_arena(struct pass *pass, const struct target_module_vector *modules)
 {
-    bool has_libc = false;
-    VECTOR_EACH (module, modules)
-        has_libc |= untracked_is_libc(module);
+    bool has_libc = VECTOR_ANY(module, modules, untracked_is_libc(module));
     struct glibc_arena best = {0};
     struct range best_data = {0};
     VECTOR_EACH (mapping, &pass->target->mappings) {

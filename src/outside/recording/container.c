@@ -273,10 +273,7 @@ void container_destroy(struct container *container)
 
 static const struct chunk *find_chunk(const struct container *container, struct chunk_name name)
 {
-    VECTOR_EACH (chunk, &container->chunks)
-        if (names_equal(chunk->name, name))
-            return chunk;
-    return NULL;
+    return VECTOR_FIND(chunk, &container->chunks, names_equal(chunk->name, name));
 }
 
 bool container_has(const struct container *container, struct chunk_name name)

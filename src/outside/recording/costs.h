@@ -29,8 +29,5 @@ struct costs {
 
 static inline uint64_t costs_total(const struct costs *costs)
 {
-    uint64_t total = 0;
-    VECTOR_EACH (instruction, &costs->instructions)
-        total += instruction->count;
-    return total;
+    return VECTOR_SUM(instruction, &costs->instructions, instruction->count);
 }

@@ -23,13 +23,9 @@ bool heap_graph_is_valid(const struct heap_graph *graph)
         if ((i > 0 && graph->addresses.items[i - 1] > graph->addresses.items[i]) ||
             (first_edges && first_edges[i] > first_edges[i + 1]))
             return false;
-    VECTOR_EACH (edge, &graph->edges)
-        if (edge_object(*edge) >= count)
-            return false;
-    VECTOR_EACH (root, &graph->roots)
-        if (edge_object(root->edge) >= count)
-            return false;
-    return true;
+    if (VECTOR_ANY(edge, &graph->edges, edge_object(*edge) >= count))
+        return false;
+    return !VECTOR_ANY(root, &graph->roots, edge_object(root->edge) >= count);
 }
 
 void heap_graph_deinit(struct heap_graph *graph)

@@ -69,10 +69,7 @@ size_t series_largest_census(const struct series *series)
 
 bool series_has_key(const struct series *series, enum band_key key)
 {
-    VECTOR_EACH (band, &series->bands)
-        if (band->keys[key] != NO_STRING)
-            return true;
-    return false;
+    return VECTOR_ANY(band, &series->bands, band->keys[key] != NO_STRING);
 }
 
 void series_deinit(struct series *series)

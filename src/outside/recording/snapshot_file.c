@@ -306,9 +306,7 @@ static struct error *read_lengths(struct snapshot_reader *reader)
     memcpy(reader->lengths, rows.items,
            min_u64(rows.count, ARRAY_COUNT(arrays)) * sizeof(uint32_t));
     free(rows.items);
-    uint64_t plain_bytes = 0;
-    VECTOR_EACH (chunk, &file->chunks)
-        plain_bytes += chunk->plain_bytes;
+    uint64_t plain_bytes = VECTOR_SUM(chunk, &file->chunks, chunk->plain_bytes);
     for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
         if (!has_fitting_length(reader, i) || reader->lengths[0] >= EDGE_INTERIOR - 1 ||
             reader->lengths[i] / PACKED_MOST_PER_BYTE > plain_bytes)

@@ -7,10 +7,7 @@ static bool is_string(const struct recording *recording, uint32_t string)
 
 static bool are_texts(const struct recording *recording, const struct u32_vector *strings)
 {
-    VECTOR_EACH (string, strings)
-        if (*string == NO_STRING || !is_string(recording, *string))
-            return false;
-    return true;
+    return !VECTOR_ANY(string, strings, *string == NO_STRING || !is_string(recording, *string));
 }
 
 static bool is_module_or_none(const struct recording *recording, uint32_t module)
@@ -82,10 +79,7 @@ static bool is_sound_series(const struct recording *recording)
     for (size_t census = 0; census < series->censuses.count; census++)
         if (series_rows(series, census).start > series_rows(series, census).end)
             return false;
-    VECTOR_EACH (row, &series->rows)
-        if (row->band >= series->bands.count)
-            return false;
-    return true;
+    return !VECTOR_ANY(row, &series->rows, row->band >= series->bands.count);
 }
 
 static bool is_placement(const struct recording *recording, struct placement placement)
@@ -109,10 +103,8 @@ static bool are_sound_shares(const struct recording *recording)
 
 static bool are_leaks(const struct recording *recording, const struct leak_vector *leaks)
 {
-    VECTOR_EACH (leak, leaks)
-        if (leak->site >= recording->sites.count || leak->kind >= LEAK_KIND_COUNT)
-            return false;
-    return true;
+    return !VECTOR_ANY(leak, leaks,
+                       leak->site >= recording->sites.count || leak->kind >= LEAK_KIND_COUNT);
 }
 
 static bool are_sound_costs(const struct recording *recording)

@@ -1,7 +1,6 @@
 #include "sym/sym_annotate.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "names/definitions.h"
@@ -241,9 +240,7 @@ static void find_bias(struct logged_module *logged)
     logged->bias = module->bias;
     logged->has_bias = module->bias_source ||
                        load_bias_infer(logged->code, &logged->at_run_time, &usual, &logged->bias);
-    bool lacks_names = false;
-    VECTOR_EACH (sighting, &logged->at_run_time)
-        lacks_names |= !sighting->function;
+    bool lacks_names = VECTOR_ANY(sighting, &logged->at_run_time, !sighting->function);
     if (!logged->has_bias && lacks_names)
         sym_warn("the frames in %s do not show where it was loaded, or %s is of another build: "
                  "give the right file with -e, and its address with --base",

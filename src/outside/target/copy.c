@@ -198,8 +198,7 @@ struct error *target_copy(struct target *stopped, const struct range_vector *unw
                           .room = *room,
                           .in_files = NEW_ARRAY(struct bytes, stopped->mappings.count)};
     *room = (struct bytes){0};
-    VECTOR_EACH (thread, &stopped->threads)
-        target_thread_vector_push(&target->threads, *thread);
+    target_thread_vector_push_all(&target->threads, &stopped->threads);
     VECTOR_EACH (original, &stopped->mappings) {
         struct target_mapping mapping = *original;
         mapping.path = arena_string(&target->text, mapping.path, strlen(mapping.path));

@@ -2,9 +2,7 @@
 
 #include <gelf.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/elf_note.h"
 

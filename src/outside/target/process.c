@@ -388,9 +388,8 @@ static void run_towards_meeting(struct process *process, uint64_t run_us)
 static bool must_go_on(const struct process *process)
 {
     const struct meeting *meeting = process->rule.meeting;
-    VECTOR_EACH (hold, &process->holds)
-        if (hold->is_suspended)
-            return false;
+    if (VECTOR_ANY(hold, &process->holds, hold->is_suspended))
+        return false;
     return meeting->must_go_on(meeting->context, &process->target, meeting->waited_us);
 }
 

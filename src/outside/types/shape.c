@@ -54,10 +54,8 @@ struct value_place place_named(struct value_place place, const char *name)
 
 bool shape_covers(const struct type_shape *shape, uint64_t offset)
 {
-    VECTOR_EACH (slot, &shape->slots)
-        if (offset >= slot->offset && offset - slot->offset < slot->bytes)
-            return true;
-    return false;
+    return VECTOR_ANY(slot, &shape->slots,
+                      offset >= slot->offset && offset - slot->offset < slot->bytes);
 }
 
 /* Older C says `items[1]` where it means `items[]`. */

@@ -293,10 +293,9 @@ bool type_is_polymorphic(struct type *type)
 
 bool type_is_link(struct type *type)
 {
-    VECTOR_EACH (member, type_members(type))
-        if (member->type->kind == TYPE_POINTER && type_equals(type_target(member->type), type))
-            return true;
-    return false;
+    return VECTOR_ANY(member, type_members(type),
+                      member->type->kind == TYPE_POINTER &&
+                          type_equals(type_target(member->type), type));
 }
 
 static uint64_t key_of(struct type *type)

@@ -1,7 +1,6 @@
 #include "engine/linux/signal_frame.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "base/syscall.h"
 #include "engine/engine.h"

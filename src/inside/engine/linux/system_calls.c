@@ -2,7 +2,6 @@
 
 #include <asm/prctl.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/syscall.h>
 
 #include "engine/engine.h"

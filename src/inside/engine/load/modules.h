@@ -46,7 +46,6 @@ struct module_symbol {
     const char *name;
     uint64_t address, size_bytes;
     uint8_t type; /* STT_FUNC, STT_GNU_IFUNC, STT_OBJECT and so on */
-    bool is_exported;
 };
 
 /** Visits what .dynsym and then .symtab define, so some symbols come twice. */

@@ -1,6 +1,5 @@
 #include "analysis/census/duplicates.h"
 
-#include <string.h>
 #include <xxhash.h>
 
 #include "base/bits.h"
@@ -45,8 +44,7 @@ static void add_blocks(const struct inspection *inspection, const uint64_t *coun
 static int compare_duplicates(const void *left, const void *right)
 {
     const struct duplicate *a = left, *b = right;
-    int order = compare_u64(duplicate_waste(b), duplicate_waste(a));
-    return order ? order : compare_u64(a->object, b->object);
+    return compare_u64(duplicate_waste(b), duplicate_waste(a)) ?: compare_u64(a->object, b->object);
 }
 
 void duplicates_find(const struct inspection *inspection, const uint64_t *counted,

@@ -113,8 +113,7 @@ struct error *series_add_snapshot(struct recording *to, struct recording *from, 
         sorts.rows.items[i].band = series_band(&to->series, &bands[i]);
     VECTOR_SORT(&sorts.rows, compare_rows);
     series_begin_census(&to->series, inspection.snapshot->time_us);
-    VECTOR_EACH (row, &sorts.rows)
-        series_row_vector_push(&to->series.rows, *row);
+    series_row_vector_push_all(&to->series.rows, &sorts.rows);
     return NULL;
 }
 

@@ -91,8 +91,7 @@ static struct thunk_chains take_chain(struct chain_search *search, uint32_t head
 static int compare_chains(const void *left, const void *right)
 {
     const struct thunk_chains *a = left, *b = right;
-    int order = compare_u64(b->longest.blocks, a->longest.blocks);
-    return order ? order : compare_u64(a->head, b->head);
+    return compare_u64(b->longest.blocks, a->longest.blocks) ?: compare_u64(a->head, b->head);
 }
 
 static void take_chains(struct chain_search *search, struct thunk_chains_vector *out)

@@ -124,10 +124,9 @@ static enum holder_rank rank_of(const struct snapshot *snapshot, uint32_t index)
 static int compare_holdings(const void *left, const void *right)
 {
     const struct holding *a = left, *b = right;
-    if (a->rank != b->rank)
-        return compare_u64(a->rank, b->rank);
-    return a->holder != b->holder ? compare_u64(a->holder, b->holder)
-                                  : compare_u64(a->root, b->root);
+    return compare_u64(a->rank, b->rank)
+               ?: compare_u64(a->holder, b->holder)
+               ?: compare_u64(a->root, b->root);
 }
 
 /* Holders with typed roots are numbered first, and so are named first among sharers. */

@@ -108,10 +108,9 @@ static int compare_rows(const void *left, const void *right, void *context)
     const struct holder_row *rows = context;
     const struct holder_row *a = &rows[*(const uint32_t *)left];
     const struct holder_row *b = &rows[*(const uint32_t *)right];
-    if (a->parent != b->parent)
-        return compare_u64((uint32_t)(a->parent + 1), (uint32_t)(b->parent + 1));
-    int order = compare_u64(b->retained.bytes, a->retained.bytes);
-    return order ? order : compare_u64(a->shape, b->shape);
+    return compare_u64((uint32_t)(a->parent + 1), (uint32_t)(b->parent + 1))
+               ?: compare_u64(b->retained.bytes, a->retained.bytes)
+               ?: compare_u64(a->shape, b->shape);
 }
 
 void holder_tree_init(struct holder_tree *tree, const struct inspection *inspection,

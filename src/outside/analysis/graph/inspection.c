@@ -70,13 +70,11 @@ struct error *inspection_prepare(struct inspection *inspection, unsigned parts, 
 
 static bool has_sources(const struct inspection *inspection)
 {
-    VECTOR_EACH (type, &inspection->snapshot->types)
-        if (type->src)
-            return true;
-    VECTOR_EACH (line, &inspection->classes.lines)
-        if (line->src && !inspection->snapshot->runtime && !inspection->snapshot->usable_sizes)
-            return true;
-    return false;
+    if (VECTOR_ANY(type, &inspection->snapshot->types, type->src))
+        return true;
+    return VECTOR_ANY(line, &inspection->classes.lines,
+                      line->src && !inspection->snapshot->runtime &&
+                          !inspection->snapshot->usable_sizes);
 }
 
 static const char *unless(bool is_there, const char *needs)

@@ -49,8 +49,7 @@ static bool is_literal(struct retainers *retainers, struct path_writer *writer, 
 static int compare_retainers(const void *left, const void *right)
 {
     const struct retainer *a = left, *b = right;
-    int order = compare_u64(b->amount.bytes, a->amount.bytes);
-    return order ? order : strcmp(a->text, b->text);
+    return compare_u64(b->amount.bytes, a->amount.bytes) ?: strcmp(a->text, b->text);
 }
 
 /* Shapes that read the same are one retainer. They are written out only if they stand alone. */

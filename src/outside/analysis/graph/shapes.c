@@ -1,7 +1,5 @@
 #include "analysis/graph/shapes.h"
 
-#include <string.h>
-
 #include "base/bits.h"
 #include "base/parallel.h"
 

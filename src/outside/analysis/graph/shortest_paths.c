@@ -150,10 +150,9 @@ static void order_level(struct path_search *search, struct range level)
 static int compare_arrivals(const void *left, const void *right)
 {
     const struct path_arrival *a = left, *b = right;
-    if (a->depth != b->depth)
-        return compare_u64(a->depth, b->depth);
-    return a->parent != b->parent ? compare_u64(a->parent, b->parent)
-                                  : compare_u64(a->edge, b->edge);
+    return compare_u64(a->depth, b->depth)
+               ?: compare_u64(a->parent, b->parent)
+               ?: compare_u64(a->edge, b->edge);
 }
 
 /* Drops those that a better grade has reached since, and orders the others by depth. */

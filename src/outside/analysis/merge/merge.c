@@ -236,8 +236,7 @@ static void add_process(struct merge *merge, const struct recording *process)
     struct recording *sum = merge->sum;
     const struct process_info *from = &process->process;
     if (!sum->shares.count) {
-        VECTOR_EACH (argument, &from->arguments)
-            u32_vector_push(&sum->process.arguments, *argument);
+        u32_vector_push_all(&sum->process.arguments, &from->arguments);
         sum->process.executable = from->executable;
         sum->process.start_unix_us = from->start_unix_us;
         sum->why_unchecked = process->why_unchecked;

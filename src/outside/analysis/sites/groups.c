@@ -138,12 +138,10 @@ static int compare_groups(const void *left, const void *right, void *context)
 {
     const struct group *a = left, *b = right;
     enum measure measure = *(enum measure *)context;
-    int order = compare_u64(measure_of(&b->sum, measure), measure_of(&a->sum, measure));
-    if (!order)
-        order = compare_u64(b->sum.total.bytes, a->sum.total.bytes);
-    if (!order)
-        order = compare_u64(a->kind, b->kind);
-    return order ? order : compare_u64(a->sum.stack, b->sum.stack);
+    return compare_u64(measure_of(&b->sum, measure), measure_of(&a->sum, measure))
+               ?: compare_u64(b->sum.total.bytes, a->sum.total.bytes)
+               ?: compare_u64(a->kind, b->kind)
+               ?: compare_u64(a->sum.stack, b->sum.stack);
 }
 
 void groups_rank(struct group *groups, size_t count, enum measure measure, size_t limit)

@@ -30,11 +30,7 @@ struct cost_import {
     uint32_t *first_stacks;         /* for each record that is used */
 };
 
-static int compare_used(const void *a, const void *b)
-{
-    return compare_u64(((const struct used_record *)a)->frame,
-                       ((const struct used_record *)b)->frame);
-}
+DEFINE_ORDER(compare_used, struct used_record, frame)
 
 static void find_used_records(struct cost_import *import)
 {

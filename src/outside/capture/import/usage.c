@@ -168,11 +168,7 @@ static void write_offsets(const struct stack_steps *sum, struct offset_use_vecto
         out->count = first;
 }
 
-static int compare_stacks(const void *left, const void *right)
-{
-    return compare_u64(((const struct stack_steps *)left)->stack,
-                       ((const struct stack_steps *)right)->stack);
-}
+DEFINE_ORDER(compare_stacks, struct stack_steps, stack)
 
 void usage_import(struct import *import, const struct ledger *ledger, const uint32_t *sites)
 {

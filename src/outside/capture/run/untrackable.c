@@ -1,7 +1,6 @@
 #include "capture/run/untrackable.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>

@@ -110,8 +110,7 @@ static void take_allocator(struct split *split)
                                                   align_up(start + size, PAGE_BYTES)});
     }
     SCOPED(range_vector_deinit) struct range_vector held = {0};
-    VECTOR_EACH (range, &split->left)
-        range_vector_push(&held, *range);
+    range_vector_push_all(&held, &split->left);
     take(split, use);
     ranges_subtract(&held, &split->left);
     split_allocator(split, &held);

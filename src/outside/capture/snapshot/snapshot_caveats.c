@@ -62,9 +62,7 @@ static const char *find_other_allocator(const struct snapshot_job *job)
 static struct error *note_allocator(const struct snapshot_job *job, size_t block_count)
 {
     const char *other = find_other_allocator(job);
-    bool has_libc = false;
-    VECTOR_EACH (module, &job->modules)
-        has_libc |= untracked_is_libc(module);
+    bool has_libc = VECTOR_ANY(module, &job->modules, untracked_is_libc(module));
     if (block_count && other)
         WARN(job,
              "The program has another allocator too (%s), whose blocks are not in the snapshot: "

@@ -205,9 +205,8 @@ static struct root_place find_place(struct root_namer *namer, const struct heap_
     }
     uint64_t end = min_u64(align_up(address + 1, PAGE_BYTES), mapping->range.end);
     /* The main thread's blocks share a mapping with others, so each word near one is looked up. */
-    bool has_threads = false;
-    VECTOR_EACH (thread, &namer->target->threads)
-        has_threads |= range_contains(mapping->range, thread->registers.fs_base);
+    bool has_threads = VECTOR_ANY(thread, &namer->target->threads,
+                                  range_contains(mapping->range, thread->registers.fs_base));
     struct range range = has_threads ? word_at(address) : (struct range){address, end};
     if (mapping->path[0] && mapping->path[0] != '[')
         return plain_place(range, intern(namer, "<mapping of %s>", mapping->path));

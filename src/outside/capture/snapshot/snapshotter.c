@@ -148,9 +148,7 @@ static void serve_peak(struct snapshotter *snapshotter, bool is_ending)
 static void thin_out(struct snapshotter *snapshotter)
 {
     struct recording *store = snapshotter->store;
-    size_t objects = 0;
-    VECTOR_EACH (snapshot, &store->snapshots)
-        objects += heap_graph_count(&snapshot->graph);
+    size_t objects = VECTOR_SUM(snapshot, &store->snapshots, heap_graph_count(&snapshot->graph));
     if (store->snapshots.count < 3 ||
         (store->snapshots.count <= MOST_SNAPSHOTS && objects <= MOST_OBJECTS))
         return;
@@ -184,8 +182,7 @@ struct recording *snapshotter_hand_over(struct snapshotter *snapshotter)
     /* In this order they keep their numbers. */
     VECTOR_EACH (text, &store->strings.texts)
         strings_intern(&recording->strings, *text);
-    VECTOR_EACH (warning, &store->warnings)
-        u32_vector_push(&recording->warnings, *warning);
+    u32_vector_push_all(&recording->warnings, &store->warnings);
     recording->snapshots = store->snapshots;
     store->snapshots = (struct snapshot_vector){0};
     return recording;

@@ -14,10 +14,8 @@ enum {
 /* The number may be another's by now, or belong to another PID namespace. */
 static bool has_ledger(const struct target *target, const struct ledger *ledger)
 {
-    VECTOR_EACH (mapping, &target->mappings)
-        if (mapping->shared && mapping->inode == ledger->inode)
-            return true;
-    return false;
+    return VECTOR_ANY(mapping, &target->mappings,
+                      mapping->shared && mapping->inode == ledger->inode);
 }
 
 static bool is_forbidden(const struct target *target)

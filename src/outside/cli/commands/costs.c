@@ -128,9 +128,7 @@ static int costs_main(int argc, char **argv)
         {0}};
     reading_parse(reading, argc, argv, options);
     settle_request(&request);
-    struct error *error = reading_open(reading, argc, argv);
-    if (!error)
-        error = print_costs(&request);
+    struct error *error = reading_open(reading, argc, argv) ?: print_costs(&request);
     reading_deinit(reading);
     return cli_finish(error);
 }

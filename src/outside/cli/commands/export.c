@@ -188,9 +188,8 @@ static int export_main(int argc, char **argv)
         cli_usage_error(&export_command, "--by is for --format hp");
     if (!path && format->write == pprof_write && isatty(STDOUT_FILENO))
         cli_usage_error(&export_command, "pprof's format is not text: name a file with -o");
-    struct error *error = reading_open(&export.reading, argc, argv);
-    if (!error)
-        error = write_format(&export, format, path);
+    struct error *error =
+        reading_open(&export.reading, argc, argv) ?: write_format(&export, format, path);
     reading_deinit(&export.reading);
     return cli_finish(error);
 }

@@ -62,9 +62,7 @@ static void print_summary(const struct recording *recording, const struct snapsh
                           const struct report_style *style)
 {
     const struct snapshot *snapshot = recording->snapshots.items;
-    uint64_t bytes = 0;
-    VECTOR_EACH (size, &snapshot->graph.sizes)
-        bytes += *size;
+    uint64_t bytes = VECTOR_SUM(size, &snapshot->graph.sizes, *size);
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     page_format(&page, INK_STRONG, "dowse: ");
     text_append_safe(&page.text,

@@ -130,8 +130,7 @@ static void write_costs(struct callgrind_writer *writer)
     VECTOR_EACH (cost, &recording->costs.instructions)
         counts[cost->stack] += cost->count;
     SCOPED(call_cost_vector_deinit) struct call_cost_vector calls = {0};
-    VECTOR_EACH (call, &recording->costs.calls)
-        call_cost_vector_push(&calls, *call);
+    call_cost_vector_push_all(&calls, &recording->costs.calls);
     VECTOR_SORT(&calls, compare_sites);
     size_t next_call = 0;
     for (uint32_t stack = 0; stack < recording->stacks.count; stack++) {

@@ -192,8 +192,7 @@ static void pack_rest(struct pprof_writer *writer)
         intern(writer, process->ending == ENDING_RUNNING ? "inuse_space" : "peak_space");
     SCOPED(text_vector_deinit) struct text_vector strings = {0};
     text_vector_push(&strings, "");
-    VECTOR_EACH (text, &writer->strings.texts)
-        text_vector_push(&strings, *text);
+    text_vector_push_all(&strings, &writer->strings.texts);
     profile.n_strings = strings.count;
     profile.strings = (char **)strings.items;
     pack(writer, &profile);

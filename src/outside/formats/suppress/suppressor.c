@@ -322,7 +322,6 @@ void suppressor_hide_errors(const struct suppressions *suppressions, struct reco
 
 void suppressor_restore_leaks(struct recording *recording)
 {
-    VECTOR_EACH (leak, &recording->suppressed_leaks)
-        leak_vector_push(&recording->leaks, *leak);
+    leak_vector_push_all(&recording->leaks, &recording->suppressed_leaks);
     recording->suppressed_leaks.count = recording->suppressions.count = 0;
 }

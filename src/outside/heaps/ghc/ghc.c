@@ -127,8 +127,7 @@ static void add_names(struct joiner *joiner, const struct ghc_naming *naming,
     if (layout->is_profiled)
         ghc_add_profile(&joiner->join, &joiner->memory, naming->strings);
     ghc_add_contents(&joiner->join, &joiner->marks, &joiner->reader, naming);
-    VECTOR_EACH (block, &joiner->memory.blocks.pinned)
-        range_vector_push(&snapshot->pinned_blocks, *block);
+    range_vector_push_all(&snapshot->pinned_blocks, &joiner->memory.blocks.pinned);
 }
 
 struct error *ghc_join(struct snapshot *snapshot, const struct ghc_runtime *runtime,

@@ -37,9 +37,7 @@ static void drop_roots(struct snapshot *snapshot, const struct range_vector *are
     struct root_name_vector *names = &snapshot->root_names;
     size_t kept = 0;
     for (size_t i = 0; i < roots->count; i++) {
-        bool is_leftover = false;
-        VECTOR_EACH (area, areas)
-            is_leftover |= range_contains(*area, roots->items[i].address);
+        bool is_leftover = VECTOR_ANY(area, areas, range_contains(*area, roots->items[i].address));
         if (is_leftover)
             continue;
         if (names->count)

@@ -1,6 +1,5 @@
 #include "heaps/ghc/profiling.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum {

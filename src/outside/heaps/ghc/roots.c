@@ -1,7 +1,6 @@
 #include "heaps/ghc/roots.h"
 
 #include "heaps/ghc/safe_point.h"
-#include "unwind/cfi.h"
 
 enum {
     MOST_GENERATIONS = 64,

@@ -26,10 +26,8 @@ bool ghc_is_in_haskell(const struct ghc_runtime *runtime, const struct target *t
 
 static bool is_any_in_haskell(const struct ghc_runtime *runtime, const struct target *target)
 {
-    VECTOR_EACH (capability, &runtime->capabilities)
-        if (ghc_is_in_haskell(runtime, target, *capability))
-            return true;
-    return false;
+    return VECTOR_ANY(capability, &runtime->capabilities,
+                      ghc_is_in_haskell(runtime, target, *capability));
 }
 
 /* The collector's first act, once it has all the capabilities, is to block the program's signals.
@@ -69,14 +67,11 @@ static bool marks_safe_point(const struct ghc_runtime *runtime, const struct tar
 
 bool ghc_is_at_safe_point(const struct ghc_runtime *runtime, const struct target *target)
 {
-    VECTOR_EACH (thread, &target->threads)
-        if (marks_safe_point(runtime, target, thread))
-            return true;
-    VECTOR_EACH (capability, &runtime->capabilities)
-        if (ghc_is_in_haskell(runtime, target, *capability) ||
-            is_in_use(runtime, target, *capability))
-            return false;
-    return true;
+    if (VECTOR_ANY(thread, &target->threads, marks_safe_point(runtime, target, thread)))
+        return true;
+    return !VECTOR_ANY(capability, &runtime->capabilities,
+                       ghc_is_in_haskell(runtime, target, *capability) ||
+                           is_in_use(runtime, target, *capability));
 }
 
 static bool is_awaited(void *context, const struct target *target,

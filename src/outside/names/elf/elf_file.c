@@ -190,10 +190,7 @@ struct elf_file *elf_file_embedded(struct elf_file *file)
 
 bool elf_file_is_code(const struct elf_file *file, uint64_t address)
 {
-    VECTOR_EACH (range, &file->code)
-        if (range_contains(*range, address))
-            return true;
-    return false;
+    return VECTOR_ANY(range, &file->code, range_contains(*range, address));
 }
 
 struct range elf_file_extent(const struct elf_file *file)

@@ -27,10 +27,7 @@ static struct cost_table table_of(struct page *page, const struct cost_listing *
 
 static uint64_t selected_total(const struct cost_listing *listing)
 {
-    uint64_t total = 0;
-    VECTOR_EACH (row, &listing->rows)
-        total += row->self;
-    return total;
+    return VECTOR_SUM(row, &listing->rows, row->self);
 }
 
 void costs_page_totals(struct page *page, const struct cost_listing *listing)

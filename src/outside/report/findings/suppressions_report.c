@@ -6,9 +6,9 @@
 static int compare_entries(const void *first, const void *second)
 {
     const struct suppression *a = first, *b = second;
-    int order = compare_u64(b->errors, a->errors);
-    order = order ? order : compare_u64(b->leaks.bytes, a->leaks.bytes);
-    return order ? order : compare_u64(a->line, b->line);
+    return compare_u64(b->errors, a->errors)
+               ?: compare_u64(b->leaks.bytes, a->leaks.bytes)
+               ?: compare_u64(a->line, b->line);
 }
 
 static void print_hidden(struct page *page, uint64_t errors, struct amount leaks)

@@ -78,19 +78,14 @@ void html_tables_deinit(struct html_tables *tables)
 static const struct html_table *find_like(const struct html_tables *tables,
                                           const struct html_table *wanted)
 {
-    VECTOR_EACH (table, &tables->all)
-        if (strcmp(table->key, wanted->key) == 0 &&
-            table->census.fields[0] == wanted->census.fields[0])
-            return table;
-    return NULL;
+    return VECTOR_FIND(table, &tables->all,
+                       strcmp(table->key, wanted->key) == 0 &&
+                           table->census.fields[0] == wanted->census.fields[0]);
 }
 
 bool html_tables_can_compare(const struct html_tables *old, const struct html_tables *new)
 {
-    VECTOR_EACH (table, &new->all)
-        if (find_like(old, table))
-            return true;
-    return false;
+    return VECTOR_ANY(table, &new->all, find_like(old, table));
 }
 
 static void write_key(struct html_writer *writer, const struct census *census,

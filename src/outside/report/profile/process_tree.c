@@ -59,10 +59,10 @@ static void print_below(FILE *out, const struct process_row_vector *rows, size_t
 static int compare_worst_first(const void *left, const void *right)
 {
     const struct process_row *a = left, *b = right;
-    int order = compare_u64(b->needs_a_look, a->needs_a_look);
-    order = order ? order : compare_u64(b->instructions, a->instructions);
-    order = order ? order : compare_u64(b->lost_bytes, a->lost_bytes);
-    return order ? order : compare_u64(b->peak_bytes, a->peak_bytes);
+    return compare_u64(b->needs_a_look, a->needs_a_look)
+               ?: compare_u64(b->instructions, a->instructions)
+               ?: compare_u64(b->lost_bytes, a->lost_bytes)
+               ?: compare_u64(b->peak_bytes, a->peak_bytes);
 }
 
 static void print_program(FILE *out, const struct process_tree *tree, uint32_t program)

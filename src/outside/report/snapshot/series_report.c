@@ -73,8 +73,7 @@ static void course_add(struct course *course, size_t column, uint64_t bytes, boo
 static int compare_courses(const void *left, const void *right)
 {
     const struct course *a = left, *b = right;
-    return a->most != b->most ? compare_u64(b->most, a->most)
-                              : compare_u64(a->key.name, b->key.name);
+    return compare_u64(b->most, a->most) ?: compare_u64(a->key.name, b->key.name);
 }
 
 static void chart_fill(struct series_chart *chart, const struct recording *recording, size_t chosen)

@@ -1,7 +1,6 @@
 #include "report/snapshot/why_report.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum {
     STEP_COLUMNS = 28,

@@ -211,10 +211,7 @@ static bool needs_destruction(struct type *type, unsigned depth)
             starts_with(dwarf_diename(&child) ?: "", "~") &&
             !dwarf_hasattr(&child, DW_AT_defaulted) && !dwarf_hasattr(&child, DW_AT_artificial))
             return true;
-    VECTOR_EACH (member, type_members(type))
-        if (needs_destruction(member->type, depth + 1))
-            return true;
-    return false;
+    return VECTOR_ANY(member, type_members(type), needs_destruction(member->type, depth + 1));
 }
 
 /* The callable of a std::function is at @offset within the block that @field points to. */
