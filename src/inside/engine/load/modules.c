@@ -146,10 +146,10 @@ void module_each_symbol(struct engine_module *module,
         struct cursor in = section_bytes(module, section);
         for (const Elf64_Sym *symbol; (symbol = cursor_bytes(&in, sizeof *symbol));)
             if (symbol->st_shndx != SHN_UNDEF && symbol->st_name < cursor_remaining(&names))
-                visit(module, &(struct module_symbol){
-                                  (const char *)names.start + symbol->st_name,
-                                  module->bias + symbol->st_value, symbol->st_size,
-                                  ELF64_ST_TYPE(symbol->st_info), section->sh_type == SHT_DYNSYM});
+                visit(module,
+                      &(struct module_symbol){(const char *)names.start + symbol->st_name,
+                                              module->bias + symbol->st_value, symbol->st_size,
+                                              ELF64_ST_TYPE(symbol->st_info)});
     }
 }
 

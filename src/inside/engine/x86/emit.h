@@ -31,14 +31,10 @@ enum opcode {
 
     /* For emit(): the register is changed, or compared with the place. */
     OP_LOAD = 0x8b,
-    OP_LOAD_BYTE = 0x0fb6 | BYTE,
     OP_LOAD_WORD = 0x0fb7,
     OP_LEA = 0x8d,
     OP_ADD = 0x03,
-    OP_OR = 0x0b,
-    OP_AND = 0x23,
     OP_SUB = 0x2b,
-    OP_XOR = 0x33,
     OP_CMP = 0x3b,
     OP_TEST = 0x85,
     OP_MULTIPLY = 0x0faf,
@@ -66,7 +62,6 @@ enum opcode {
 
 /** As in the opcode of a conditional jump. */
 enum condition {
-    IF_OVERFLOW = 0,
     IF_BELOW = 2,
     IF_NOT_BELOW,
     IF_EQUAL,

@@ -8,7 +8,6 @@ struct merge;
 
 struct merge *merge_create(void);
 void merge_destroy(struct merge *merge);
-DEFINE_CLEANUP(merge_destroy, struct merge)
 
 /** Gives @process the sum's numbers for strings, threads and code. After that it is good only for
  *  recording_write_share, outlier_locate and recording_destroy. */

@@ -14,7 +14,6 @@ struct namer *namer_create(struct recording *recording, const struct ledger_copy
 
 /** Also gives each module its advice, which the lookups may have added to. */
 void namer_destroy(struct namer *namer);
-DEFINE_CLEANUP(namer_destroy, struct namer)
 
 /** The location of a frame from ledger_frame. */
 uint32_t namer_location(struct namer *namer, uint64_t frame);

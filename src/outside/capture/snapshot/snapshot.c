@@ -1,5 +1,7 @@
 #include "capture/snapshot/snapshot.h"
 
+#include <string.h>
+
 #include "capture/snapshot/haskell.h"
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/snapshot_caveats.h"
@@ -76,7 +78,9 @@ static void carry_types(const struct snapshot_job *job, struct snapshot *out)
 static void keep_data(const struct target *target, struct snapshot *snapshot)
 {
     const struct heap_graph *graph = &snapshot->graph;
-    size_t bytes = VECTOR_SUM(size, &graph->sizes, *size);
+    size_t bytes = 0;
+    VECTOR_EACH (size, &graph->sizes)
+        bytes += *size;
     char *next = NEW_ARRAY(char, bytes);
     snapshot->data = (struct buffer){next, bytes, bytes};
     for (uint32_t object = 0; object < heap_graph_count(graph); object++) {

@@ -30,8 +30,10 @@ struct suppressor {
     uint32_t *seen_in, question; /* by pattern, the latest question with a frame that matches */
 };
 
-struct suppressor *suppressor_create(const struct suppressions *suppressions,
-                                     struct recording *recording)
+/* Lists the entries in `recording->suppressions`, where those that are there keep their counts.
+ * Both arguments must outlive the result. */
+static struct suppressor *suppressor_create(const struct suppressions *suppressions,
+                                            struct recording *recording)
 {
     struct suppressor *suppressor = NEW(struct suppressor);
     suppressor->suppressions = suppressions;
@@ -55,7 +57,7 @@ struct suppressor *suppressor_create(const struct suppressions *suppressions,
     return suppressor;
 }
 
-void suppressor_destroy(struct suppressor *suppressor)
+static void suppressor_destroy(struct suppressor *suppressor)
 {
     free(suppressor->rows);
     strings_deinit(&suppressor->own);
@@ -67,6 +69,7 @@ void suppressor_destroy(struct suppressor *suppressor)
     free(suppressor->seen_in);
     free(suppressor);
 }
+DEFINE_CLEANUP(suppressor_destroy, struct suppressor)
 
 /* Unlike fnmatch, this takes brackets and backslashes as they are. */
 static bool glob_matches(const char *glob, const char *text)
@@ -265,7 +268,9 @@ static bool is_for(const struct suppression_entry *entry, const struct finding *
            (!entry->detail || glob_matches(entry->detail, finding->detail));
 }
 
-struct suppression *suppressor_match(struct suppressor *suppressor, const struct finding *finding)
+/* The first entry that hides @finding, or NULL. The caller adds to its `errors` or `leaks`. */
+static struct suppression *suppressor_match(struct suppressor *suppressor,
+                                            const struct finding *finding)
 {
     const struct suppression_entry_vector *entries = &suppressor->suppressions->entries;
     struct span ways = {finding->callee, finding->callee ? strlen(finding->callee) : 0};

@@ -1,5 +1,7 @@
 #include "heaps/ghc/runtime.h"
 
+#include "unwind/ghc_frame.h"
+
 enum {
     SMALLEST_STABLE_TABLE = 64,
     /* The runtime starts by making stable pointers to some of the base library's closures. */

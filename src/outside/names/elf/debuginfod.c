@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
 #define IMPORT(library, name) ((__typeof__(name) *)dlsym(library, #name))
 
 struct error *debuginfod_fetch(struct bytes build_id, char **path)

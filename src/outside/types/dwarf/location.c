@@ -1,5 +1,7 @@
 #include "types/dwarf/location.h"
 
+#include "arch/x86_64/registers.h"
+
 /* The descriptions that name storage never need more than one value on DWARF's stack. */
 struct location_evaluation {
     Dwarf_Attribute *attribute;
