@@ -61,11 +61,17 @@ struct container_writer {
 
 struct error *container_writer_create(const char *path, struct container_writer **out)
 {
+    return container_writer_create_as(path, CONTAINER_VERSION, out);
+}
+
+struct error *container_writer_create_as(const char *path, enum container_version version,
+                                         struct container_writer **out)
+{
     AUTO(output_destroy) struct output *output = NULL;
     struct error *error = output_open(path, &output);
     if (error)
         return error;
-    struct file_header header = {.version = CONTAINER_VERSION};
+    struct file_header header = {.version = version};
     memcpy(header.magic, magic, sizeof magic);
     header.checksum = file_header_checksum(&header);
     if ((error = output_write(output, &header, sizeof header)))
@@ -214,6 +220,9 @@ static struct error *check_file_header(const struct container *container, uint64
                          "up to %u; upgrade dowse to read it",
                          container->path, intact ? "" : "damaged or ", header.version,
                          CONTAINER_VERSION);
+    if (!intact && header.version > CONTAINER_FIRST_VERSION)
+        return error_new("%s: the recording is damaged or too new: its header is wrong",
+                         container->path);
     if (!intact || header.version == 0)
         return container_damaged(container, "its header is wrong");
     return NULL;

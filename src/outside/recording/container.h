@@ -5,8 +5,13 @@
 #include "base/buffer.h"
 #include "recording/output.h"
 
-/** Raised only by a change that older readers would misread. New chunks and columns are not. */
-#define CONTAINER_VERSION 1
+/** Raised only by a change that older readers would misread. New chunks and columns are not.
+ *  A file states the oldest version whose readers understand it. */
+enum container_version {
+    CONTAINER_FIRST_VERSION = 1,
+    CONTAINER_WITH_UNCHECKED = 2, /* an older reader would call the recording clean */
+    CONTAINER_VERSION = CONTAINER_WITH_UNCHECKED
+};
 
 struct chunk_name {
     char tag[4];       /* what it holds */
@@ -26,6 +31,10 @@ struct container_writer;
 
 /** Starts a file, as output_open does. */
 struct error *container_writer_create(const char *path, struct container_writer **out);
+
+/** The same, for a file that readers of an older @version understand too. */
+struct error *container_writer_create_as(const char *path, enum container_version version,
+                                         struct container_writer **out);
 
 /** Compresses the next part of a payload, so that a large one never has to be in memory whole. */
 struct error *container_append(struct container_writer *writer, const void *bytes, size_t count);

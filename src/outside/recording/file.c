@@ -184,6 +184,12 @@ static const struct column error_columns[] = {
     COLUMN(struct memory_error, freed_stack, CODING_PLAIN),
 };
 
+static const struct column unchecked_columns[] = {
+    COLUMN(struct unchecked, what, CODING_DELTA),
+    COLUMN(struct unchecked, why, CODING_PLAIN),
+    COLUMN(struct unchecked, is_leaks_only, CODING_FLAG),
+};
+
 static const struct column placement_columns[] = {
     COLUMN(struct placement, rank, CODING_PLAIN),
     COLUMN(struct placement, host, CODING_PLAIN),
@@ -251,7 +257,7 @@ static const struct column census_row_columns[] = {
 };
 
 static const struct chunk_name strings_chunk = {"STRS", 0}, process_chunk = {"PROC", 0},
-                               placement_chunk = {"PLAC", 0};
+                               placement_chunk = {"PLAC", 0}, unchecked_chunk = {"UNCK", 0};
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);
 
 static const struct table_layout placement_layout =
@@ -260,6 +266,7 @@ static const struct table_layout placement_layout =
 enum {
     OPTIONAL = 1, /* left out when it has no rows */
     COMMON = 2,   /* in a merged file, the processes' shares use the sum's */
+    LATER = 4,    /* always written, but the first release did not know it */
 };
 
 #define VECTOR_CHUNK(tag, member, columns, flags)                                \
@@ -286,6 +293,7 @@ static const struct vector_chunk {
     VECTOR_CHUNK("SITE", sites, site_columns, 0),
     VECTOR_CHUNK("TIME", timeline, sample_columns, 0),
     VECTOR_CHUNK("LEAK", leaks, leak_columns, 0),
+    VECTOR_CHUNK("UNCK", unchecked, unchecked_columns, LATER),
     VECTOR_CHUNK("HIDN", suppressed_leaks, leak_columns, OPTIONAL),
     VECTOR_CHUNK("SUPP", suppressions, suppression_columns, OPTIONAL),
     VECTOR_CHUNK("ERRS", errors, error_columns, OPTIONAL),
@@ -358,7 +366,9 @@ struct error *recording_write(struct container_writer *writer, const struct reco
 struct error *recording_save(const struct recording *recording, const char *path)
 {
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
-    struct error *error = container_writer_create(path, &writer);
+    enum container_version version =
+        recording->unchecked.count ? CONTAINER_WITH_UNCHECKED : CONTAINER_FIRST_VERSION;
+    struct error *error = container_writer_create_as(path, version, &writer);
     return error ? error : recording_write(writer, recording);
 }
 
@@ -401,7 +411,7 @@ static struct error *read_tables(const struct container *file, uint32_t instance
     for (size_t i = 0; i < ARRAY_COUNT(vector_chunks); i++) {
         const struct vector_chunk *chunk = &vector_chunks[i];
         name = instance_of(chunk->name, chunk->flags & COMMON ? 0 : instance);
-        if ((chunk->flags & OPTIONAL) && !container_has(file, name))
+        if ((chunk->flags & (OPTIONAL | LATER)) && !container_has(file, name))
             continue;
         if ((error = table_read(file, name, &chunk->layout, &rows)))
             return error;
@@ -429,6 +439,8 @@ static struct error *load_instance(const char *path, uint32_t instance, struct r
     if (invalid)
         return container_damaged(recording->file, "%s refers to something that is not there",
                                  invalid);
+    if (!container_has(recording->file, instance_of(unchecked_chunk, instance)))
+        unchecked_derive(recording);
     *out = TAKE(recording);
     return NULL;
 }

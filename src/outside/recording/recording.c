@@ -32,6 +32,7 @@ void recording_destroy(struct recording *recording)
     memory_error_vector_deinit(&recording->errors);
     share_vector_deinit(&recording->shares);
     outlier_vector_deinit(&recording->outliers);
+    unchecked_vector_deinit(&recording->unchecked);
     u32_vector_deinit(&recording->warnings);
     u32_vector_deinit(&recording->remarks);
     instruction_cost_vector_deinit(&recording->costs.instructions);

@@ -12,6 +12,7 @@
 #include "recording/series.h"
 #include "recording/shares.h"
 #include "recording/snapshot.h"
+#include "recording/unchecked.h"
 #include "recording/usage.h"
 
 struct amount {
@@ -201,6 +202,8 @@ struct recording {
     struct series series;
     struct snapshot_vector snapshots; /* oldest first; the recording owns them */
     struct container *file;           /* that it was loaded from, or NULL */
+
+    struct unchecked_vector unchecked; /* every report shows these, as it does the warnings */
 
     struct u32_vector warnings; /* strings: whole sentences that every report must show */
     struct u32_vector remarks;  /* strings: whole sentences for the summary alone */

@@ -145,6 +145,10 @@ const char *recording_find_invalid(const struct recording *recording)
     if (!is_string(recording, recording->why_unchecked) ||
         !are_texts(recording, &recording->warnings) || !are_texts(recording, &recording->remarks))
         return "a message";
+    VECTOR_EACH (entry, &recording->unchecked)
+        if (!entry->what || !entry->why || !is_string(recording, entry->what) ||
+            !is_string(recording, entry->why))
+            return "a gap in the check";
     VECTOR_EACH (thread, &recording->threads)
         if (!is_string(recording, thread->name))
             return "a thread";

@@ -75,6 +75,10 @@ static void renumber_strings(struct merge *merge, struct recording *process)
     renumber_string(merge, process, &process->process.placement.rank);
     renumber_string(merge, process, &process->process.placement.host);
     renumber_string(merge, process, &process->why_unchecked);
+    VECTOR_EACH (entry, &process->unchecked) {
+        renumber_string(merge, process, &entry->what);
+        renumber_string(merge, process, &entry->why);
+    }
     VECTOR_EACH (thread, &process->threads)
         renumber_string(merge, process, &thread->name);
     VECTOR_EACH (error, &process->errors) {
@@ -283,6 +287,8 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
     add_errors(merge, &process->errors);
     add_costs(merge, &process->costs);
     add_suppressions(merge, &process->suppressions);
+    VECTOR_EACH (entry, &process->unchecked)
+        unchecked_add(sum, *entry);
     add_notes(merge, &process->warnings, true);
     add_notes(merge, &process->remarks, false);
 
