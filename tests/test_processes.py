@@ -98,9 +98,10 @@ def test_no_room_for_the_counters():
 
 def warning_of(*command):
     result = dowse("run", "-q", "-o", "it.dowse", *command)
-    warning, = dowse_json("top", "it.dowse")["warnings"]
-    assert warning in " ".join(result.stderr.split())
-    return warning
+    report = dowse_json("top", "it.dowse")
+    assert report["unchecked"]
+    assert result.stderr.splitlines() == [f"Warning: {text}" for text in report["warnings"]]
+    return result.stderr
 
 
 @pytest.mark.parametrize("before", [[], ["env"]])

@@ -213,6 +213,17 @@ UNIT_TEST(a_broken_stack_is_marked_even_where_it_breaks_in_the_runtime)
     assert_contains(text, "> compare  (app+0x4)\n    ... broken");
 }
 
+UNIT_TEST(many_reasons_for_gaps_are_cut_short_and_counted)
+{
+    AUTO(recording_destroy) struct recording *recording = recording_create();
+    recording->leaks_checked = true;
+    for (unsigned i = 0; i < 60; i++)
+        recording_add_unchecked(recording, "it", "cause %u.", i / 2);
+    AUTO(free) char *text = PRINTED(summary_print(out, recording, &(struct report_style){0}));
+    assert_contains(text, "check it: cause 10.\nWarning: dowse could not check 19 more.");
+    assert_null(strstr(text, "Nothing was lost"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +235,7 @@ int main(void)
         cmocka_unit_test(code_is_told_from_the_runtime),
         cmocka_unit_test(functions_of_one_name_get_the_least_that_tells_them_apart),
         cmocka_unit_test(a_broken_stack_is_marked_even_where_it_breaks_in_the_runtime),
+        cmocka_unit_test(many_reasons_for_gaps_are_cut_short_and_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -117,8 +117,12 @@ void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
         {.group = own},
         {"--depth N", "Keep N frames of each stack (default 128, at most 4096)",
          .count = &run->depth_limit, .least = 1, .most = LEDGER_DEPTH_MAX},
-        {"--error-exitcode N", "Exit with N if any process has an error or a definite leak",
+        {"--error-exitcode N",
+         "Exit with N if any process has an error or a definite leak, or if something could not be "
+         "checked",
          .count = &recorder->error_exitcode, .most = 255},
+        {"--allow-unchecked", "With that, do not fail just because something could not be checked",
+         .flag = &recorder->allows_unchecked},
         {"--errors-for-leak-kinds KINDS",
          "Which leaks count for that: all, none, or a list of definite, indirect, possible and "
          "reachable",
@@ -148,7 +152,10 @@ struct run_verdict {
     const struct recorder *recorder;
     struct process_tree descendants; /* printed after the first process's summary */
     struct entry_writer entries;
-    bool has_errors, has_unsaved;
+    struct gaps descendants_gaps; /* printed last, since many may have one reason */
+    bool has_errors, has_gaps, has_unsaved;
+    size_t errors_told;
+    bool has_unclean; /* a process so far has an error, a leak or a gap */
 };
 
 static void write_entries(struct run_verdict *verdict, const struct recording *recording)
@@ -160,13 +167,28 @@ static void write_entries(struct run_verdict *verdict, const struct recording *r
     }
 }
 
+static void note_findings(struct run_verdict *verdict, const struct recording *recording)
+{
+    VECTOR_EACH (leak, &recording->leaks) {
+        verdict->has_errors |= verdict->recorder->failing_leak_kinds >> leak->kind & 1;
+        verdict->has_unclean |= leak->kind != LEAK_REACHABLE;
+    }
+    verdict->has_errors |= recording->errors.count > 0;
+    verdict->has_gaps |= !verdict_is_complete(recording);
+    verdict->has_unclean |= recording->errors.count || verdict->has_gaps;
+}
+
 static void take_result(void *context, const struct run_result *result)
 {
     struct run_verdict *verdict = context;
-    VECTOR_EACH (leak, &result->recording->leaks)
-        verdict->has_errors |= verdict->recorder->failing_leak_kinds >> leak->kind & 1;
-    verdict->has_errors |= result->recording->errors.count > 0;
     struct report_style style = {.colour = cli_wants_colour(stderr), .path = result->path};
+    if (!result->is_first) {
+        gaps_add_recording(&verdict->descendants_gaps, result->recording, WAIVE_NOTHING);
+        style.omits_gaps = true;
+    } else if (verdict->has_unclean || verdict->errors_told > result->recording->errors.count) {
+        style.verdict_limit = "in this process's recording";
+    }
+    note_findings(verdict, result->recording);
     if (verdict->recorder->quiet)
         summary_print_warnings(stderr, result->recording, &style);
     else if (result->is_first)
@@ -180,9 +202,12 @@ static void take_result(void *context, const struct run_result *result)
     verdict->has_unsaved |= result->failure != NULL;
 }
 
+/* The error counts from here on, since no recording may keep it: an exec starts a new one. */
 static void print_error(void *context, const struct recording *recording)
 {
     struct run_verdict *verdict = context;
+    verdict->has_errors = true;
+    verdict->errors_told++;
     errors_print_as_found(stderr, recording,
                           &(struct report_style){.colour = cli_wants_colour(stderr)});
     struct finding finding = finding_of_error(recording, recording->errors.items);
@@ -194,6 +219,11 @@ static void print_warning(void *context, const char *sentence)
 {
     (void)context;
     fprintf(stderr, "dowse: %s\n", sentence);
+}
+
+bool recorder_fails(const struct recorder *recorder, bool has_errors, bool has_gaps)
+{
+    return recorder->error_exitcode && (has_errors || (has_gaps && !recorder->allows_unchecked));
 }
 
 /* The program has left its core file, and dowse must not replace it. */
@@ -232,7 +262,9 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     struct run_outcome outcome = {0};
     struct error *error = run_program(&recorder->options, &outcome);
     process_tree_print(stderr, &verdict.descendants);
+    page_print_gaps(stderr, &verdict.descendants_gaps, cli_wants_colour(stderr));
     process_tree_deinit(&verdict.descendants);
+    gaps_deinit(&verdict.descendants_gaps);
     entry_writer_deinit(&verdict.entries);
     suppressions_deinit(&recorder->options.suppressions);
     if (recorder->options.children)
@@ -245,7 +277,7 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
         return cli_finish(error);
     if (WIFSIGNALED(outcome.wait_status))
         return recorder_end_as(outcome.wait_status);
-    if (verdict.has_errors && recorder->error_exitcode)
+    if (recorder_fails(recorder, verdict.has_errors, verdict.has_gaps))
         return recorder->error_exitcode;
     return WEXITSTATUS(outcome.wait_status) ? WEXITSTATUS(outcome.wait_status)
                                             : verdict.has_unsaved;

@@ -8,7 +8,7 @@ struct recorder {
     const struct command *command;
     struct run_options options;
     regex_t children;
-    bool quiet, generates_suppressions;
+    bool quiet, generates_suppressions, allows_unchecked;
     uint32_t error_exitcode;     /* or 0 */
     unsigned failing_leak_kinds; /* a bit for each */
 };
@@ -31,6 +31,9 @@ void recorder_take_generation(void *generates, struct cli_value value);
 /** Runs the operands and prints the summary. Returns the exit status, or dies as the program did.
  */
 int recorder_run(struct recorder *recorder, int argc, char **argv);
+
+/** Whether the run ends with the status of --error-exitcode. */
+bool recorder_fails(const struct recorder *recorder, bool has_errors, bool has_gaps);
 
 /** Returns the program's exit status, or dies of the same signal. */
 int recorder_end_as(int wait_status);

@@ -195,8 +195,10 @@ void valgrind_options_read(struct valgrind_options *options, int argc, char **ar
          .into = &style->shown_kinds},
         {"--show-possibly-lost=no", "Do not list possible leaks", .take = take_possible,
          .into = &style->shown_kinds},
-        {"--error-exitcode=N", "Exit with N after an error", .count = &recorder->error_exitcode,
-         .most = INT32_MAX},
+        {"--error-exitcode=N", "Exit with N after an error, or if something could not be checked",
+         .count = &recorder->error_exitcode, .most = INT32_MAX},
+        {"--allow-unchecked", "With that, do not fail just because something could not be checked",
+         .flag = &recorder->allows_unchecked},
         {"--exit-on-first-error=yes", "Do so at once", .yes_or_no = &options->exits_at_once},
         {"--suppressions=FILE", "Hide what its entries match", .take = recorder_take_suppressions,
          .into = &run->suppressions},
@@ -233,7 +235,9 @@ void valgrind_options_read(struct valgrind_options *options, int argc, char **ar
         {0}};
     int first = read_words(options, table, argc, argv);
     style->leak_check = min_u64(style->leak_check, LEAK_CHECK_FULL); /* "yes" means that too */
-    recorder->error_exitcode &= 0xff;
+    /* A status has eight bits, and a multiple of 256 must not turn a failure into success. */
+    if (recorder->error_exitcode)
+        recorder->error_exitcode = (recorder->error_exitcode & 0xff) ?: 1;
     run->skips_execs = !follows_execs;
     if (first == argc)
         cli_usage_error(&valgrind_command, "which program should run?");

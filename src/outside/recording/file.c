@@ -7,6 +7,7 @@
 #include "recording/snapshot_file.h"
 #include "recording/table.h"
 #include "recording/validate.h"
+#include "recording/verdict.h"
 
 static const struct column process_columns[] = {
     COLUMN(struct recording, process.pid, CODING_PLAIN),
@@ -367,7 +368,7 @@ struct error *recording_save(const struct recording *recording, const char *path
 {
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
     enum container_version version =
-        recording->unchecked.count ? CONTAINER_WITH_UNCHECKED : CONTAINER_FIRST_VERSION;
+        verdict_is_complete(recording) ? CONTAINER_FIRST_VERSION : CONTAINER_WITH_UNCHECKED;
     struct error *error = container_writer_create_as(path, version, &writer);
     return error ? error : recording_write(writer, recording);
 }

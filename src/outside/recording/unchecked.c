@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "recording/recording.h"
 
-void unchecked_add(struct recording *recording, struct unchecked entry)
+static void add_entry(struct recording *recording, struct unchecked entry)
 {
     VECTOR_EACH (earlier, &recording->unchecked) {
         if (earlier->what == entry.what && earlier->why == entry.why) {
@@ -25,7 +25,7 @@ static void add_texts(struct recording *recording, const char *what, const char 
     struct unchecked entry = {.is_leaks_only = is_leaks_only};
     entry.what = strings_intern(&recording->strings, what);
     entry.why = strings_intern_bytes(&recording->strings, why, length);
-    unchecked_add(recording, entry);
+    add_entry(recording, entry);
 }
 
 void recording_add_unchecked(struct recording *recording, const char *what, const char *why_format,
@@ -42,10 +42,13 @@ void recording_add_unchecked_leaks(struct recording *recording, const char *what
     add_texts(recording, what, why, true);
 }
 
-char *unchecked_sentence(const struct recording *recording, const struct unchecked *entry)
+/* Counts of instructions, censuses and snapshots are not meant to have one. */
+bool unchecked_lacks_leak_check(const struct recording *recording)
 {
-    return memory_format("dowse could not check %s: %s.", recording_text(recording, entry->what),
-                         recording_text(recording, entry->why));
+    static const char *const other_kinds[] = {"this is a heap profile", "this is only a snapshot",
+                                              "these are only censuses", NULL};
+    return !recording->leaks_checked && !recording->costs.are_counted &&
+           !starts_with_any(recording_text(recording, recording->why_unchecked), other_kinds);
 }
 
 /* The words by which the warnings of format 1 tell of a gap. Those files do not change. */
@@ -75,18 +78,6 @@ static bool add_old_gap(struct recording *recording, const char *warning)
     return false;
 }
 
-/* Counts of instructions, censuses, and snapshots of a running process are not meant to have one.
- */
-static bool lacks_leak_check(const struct recording *recording, const char *why)
-{
-    static const char *const other_kinds[] = {"this is a heap profile", "this is only a snapshot",
-                                              "these are only censuses", NULL};
-    if (recording->leaks_checked || recording->costs.are_counted ||
-        starts_with_any(why, other_kinds))
-        return false;
-    return !recording->snapshots.count || strcmp(why, "the process is still running") != 0;
-}
-
 void unchecked_derive(struct recording *recording)
 {
     size_t kept = 0;
@@ -94,7 +85,4 @@ void unchecked_derive(struct recording *recording)
         if (!add_old_gap(recording, recording_text(recording, *warning)))
             recording->warnings.items[kept++] = *warning;
     recording->warnings.count = kept;
-    const char *why = recording_text(recording, recording->why_unchecked) ?: "the cause is unknown";
-    if (lacks_leak_check(recording, why))
-        add_texts(recording, "the leaks", why, true);
 }

@@ -1,4 +1,5 @@
 /* What a recording's verdict does not cover. A recording with any such entry is never called clean.
+ * Reports read the entries through verdict.h.
  *
  * As a sentence, an entry reads "dowse could not check WHAT: WHY." */
 #pragma once
@@ -25,12 +26,9 @@ void recording_add_unchecked(struct recording *recording, const char *what, cons
 void recording_add_unchecked_leaks(struct recording *recording, const char *what,
                                    const char *why_format, ...) PRINTF_LIKE(3, 4);
 
-/** Adds @entry, whose strings are @recording's, unless it is there. */
-void unchecked_add(struct recording *recording, struct unchecked entry);
+/** Whether it is of a kind that should have a leak check, and has none. */
+bool unchecked_lacks_leak_check(const struct recording *recording);
 
-/** The entry as a whole sentence, released with free(). */
-char *unchecked_sentence(const struct recording *recording, const struct unchecked *entry);
-
-/** For a recording that was written before there were entries: makes them from the lack of a leak
- *  check, and from those warnings that tell of a gap, which they replace. */
+/** For a recording that was written before there were entries: makes them from those warnings
+ *  that tell of a gap, which they replace. */
 void unchecked_derive(struct recording *recording);

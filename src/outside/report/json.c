@@ -127,6 +127,14 @@ void json_bool(struct json *json, const char *key, bool value)
     json_raw(json, key, value ? "true" : "false");
 }
 
+void json_strings(struct json *json, const char *key, const char *const *texts, size_t count)
+{
+    json_begin_array(json, key);
+    for (size_t i = 0; i < count; i++)
+        json_string(json, NULL, texts[i]);
+    json_end_array(json);
+}
+
 void json_signed(struct json *json, const char *key, int64_t value)
 {
     char text[24];

@@ -23,8 +23,9 @@ void json_end_array(struct json *json);
 /** null for NULL. Bytes that are not UTF-8 become U+FFFD. */
 void json_string(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t value);
-/** An array. */
+/** Each writes an array. */
 void json_numbers(struct json *json, const char *key, const uint64_t *values, size_t count);
+void json_strings(struct json *json, const char *key, const char *const *texts, size_t count);
 void json_signed(struct json *json, const char *key, int64_t value);
 void json_real(struct json *json, const char *key, double value);
 /** A hexadecimal string. */

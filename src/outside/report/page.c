@@ -66,13 +66,51 @@ void page_source_line(struct page *page, struct stack_place place, unsigned inde
     page_format(page, INK_PLAIN, "\n");
 }
 
+static void add_warning(struct page *page, const char *sentence)
+{
+    page_format(page, INK_DOUBTFUL, "Warning: ");
+    text_append_safe(&page->text, sentence);
+    page_format(page, INK_PLAIN, "\n");
+}
+
+static void add_gaps(struct page *page, const struct gaps *gaps)
+{
+    SCOPED(strings_deinit) struct strings sentences = gaps_in_brief(gaps);
+    VECTOR_EACH (sentence, &sentences.texts)
+        add_warning(page, *sentence);
+}
+
 void page_warnings(struct page *page)
 {
-    VECTOR_EACH (warning, &page->recording->warnings) {
-        page_format(page, INK_DOUBTFUL, "Warning: ");
-        page_string(page, *warning);
-        page_format(page, INK_PLAIN, "\n");
-    }
+    SCOPED(gaps_deinit) struct gaps gaps = gaps_of(page->recording);
+    if (!page->style->omits_gaps)
+        add_gaps(page, &gaps);
+    VECTOR_EACH (warning, &page->recording->warnings)
+        add_warning(page, recording_text(page->recording, *warning));
+}
+
+void page_print_gaps(FILE *out, const struct gaps *gaps, bool colour)
+{
+    struct page page = {.style = &(struct report_style){.colour = colour}};
+    add_gaps(&page, gaps);
+    fputs(buffer_text(&page.text), out);
+    buffer_deinit(&page.text);
+}
+
+bool page_may_clear(const struct page *page)
+{
+    return verdict_is_complete(page->recording) && !page->style->verdict_limit;
+}
+
+void page_all_clear(struct page *page, const char *sentence, const char *finding)
+{
+    if (page_may_clear(page))
+        page_format(page, INK_GOOD, "%s", sentence);
+    else
+        page_format(page, INK_DOUBTFUL, "dowse saw no %s %s, which is not the whole run.", finding,
+                    verdict_is_complete(page->recording) ? page->style->verdict_limit
+                                                         : "in what it could check");
+    page_format(page, INK_PLAIN, "\n");
 }
 
 void page_advice(struct page *page)

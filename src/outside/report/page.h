@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "recording/verdict.h"
 #include "report/labels.h"
 #include "report/style.h"
 #include "report/text.h"
@@ -49,8 +50,18 @@ void page_frame(struct page *page, struct stack_place place, enum grain grain, e
 /** An indented line with the frame's source text, if its file is there. */
 void page_source_line(struct page *page, struct stack_place place, unsigned indent);
 
-/** A line for each of the recording's warnings. */
+/** Lines for the recording's gaps, and one for each of its warnings. */
 void page_warnings(struct page *page);
+
+/** The same lines for @gaps, which may be those of several processes. */
+void page_print_gaps(FILE *out, const struct gaps *gaps, bool colour);
+
+/** Whether the page may say that all is well. */
+bool page_may_clear(const struct page *page);
+
+/** The line for a check that found nothing. It is @sentence if the page may say so, and else says
+ *  how far no @finding, such as "leak", was seen. */
+void page_all_clear(struct page *page, const char *sentence, const char *finding);
 
 /** A line of advice for each module whose frames so far lack names or lines. */
 void page_advice(struct page *page);

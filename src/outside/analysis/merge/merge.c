@@ -7,6 +7,7 @@
 #include "analysis/merge/outliers.h"
 #include "analysis/sites/groups.h"
 #include "base/buffer.h"
+#include "recording/verdict.h"
 
 enum {
     MOST_NOTES = 10
@@ -29,6 +30,8 @@ struct merge {
     struct map processes; /* by start, ID and host, to notice one that is given twice */
     struct note_vector notes;
     size_t with_heap_graphs;
+    /* Files of those that lack a check without a gap, as they were not meant to have it. */
+    struct u32_vector without_errors, without_leaks;
 };
 
 struct merge *merge_create(void)
@@ -56,6 +59,8 @@ void merge_destroy(struct merge *merge)
     map_deinit(&merge->calls);
     map_deinit(&merge->processes);
     note_vector_deinit(&merge->notes);
+    u32_vector_deinit(&merge->without_errors);
+    u32_vector_deinit(&merge->without_leaks);
     free(merge);
 }
 
@@ -260,6 +265,23 @@ static void add_process(struct merge *merge, const struct recording *process)
                0);
 }
 
+/* @process still has its own strings. */
+static void add_gaps(struct merge *merge, const struct recording *process, const char *file)
+{
+    SCOPED(gaps_deinit) struct gaps gaps = gaps_of(process);
+    bool has_other_gap = false;
+    VECTOR_EACH (entry, &gaps.entries) {
+        (entry->is_leaks_only ? recording_add_unchecked_leaks : recording_add_unchecked)(
+            merge->sum, gaps_text(&gaps, entry->what), "%s", gaps_text(&gaps, entry->why));
+        has_other_gap |= !entry->is_leaks_only;
+    }
+    uint32_t name = strings_intern(&merge->sum->strings, file);
+    if (!process->errors_checked && !has_other_gap)
+        u32_vector_push(&merge->without_errors, name);
+    if (!process->leaks_checked && !gaps.entries.count)
+        u32_vector_push(&merge->without_leaks, name);
+}
+
 struct error *merge_add(struct merge *merge, struct recording *process, const char *file)
 {
     struct recording *sum = merge->sum;
@@ -271,6 +293,7 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
         return error_new("of %s and %s, only one is from 'dowse usage'; merge each kind by itself",
                          recording_text(sum, sum->shares.items[0].file), file);
     merge->with_heap_graphs += process->snapshots.count || process->series.censuses.count;
+    add_gaps(merge, process, file);
     merge_renumber(merge, process);
     add_process(merge, process);
     AUTO(free) uint32_t *sites = NEW_ARRAY(uint32_t, process->sites.count);
@@ -287,8 +310,6 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
     add_errors(merge, &process->errors);
     add_costs(merge, &process->costs);
     add_suppressions(merge, &process->suppressions);
-    VECTOR_EACH (entry, &process->unchecked)
-        unchecked_add(sum, *entry);
     add_notes(merge, &process->warnings, true);
     add_notes(merge, &process->remarks, false);
 
@@ -347,6 +368,22 @@ static void warn_of_unchecked(struct recording *sum)
             count, sum->shares.count, recording_text(sum, first->file), count > 1 ? ", ..." : "");
 }
 
+/* A check that only some of the processes had gives no verdict on the others. */
+static void note_uneven_checks(struct merge *merge)
+{
+    struct recording *sum = merge->sum;
+    for (size_t i = 0; sum->errors_checked && i < merge->without_errors.count; i++) {
+        const char *file = recording_text(sum, merge->without_errors.items[i]);
+        AUTO(free) char *what = memory_format("the memory errors of %s", file);
+        recording_add_unchecked(sum, what, "only 'dowse check' looks for them");
+    }
+    for (size_t i = 0; sum->leaks_checked && i < merge->without_leaks.count; i++) {
+        const char *file = recording_text(sum, merge->without_leaks.items[i]);
+        AUTO(free) char *what = memory_format("the leaks of %s", file);
+        recording_add_unchecked_leaks(sum, what, "it does not reach the process's end");
+    }
+}
+
 static void remark_on_builds(struct recording *sum)
 {
     SCOPED(map_deinit) struct map firsts = {0};
@@ -369,6 +406,7 @@ struct recording *merge_finish(struct merge *merge)
             "again.",
             repeats, sum->shares.count, repeats == 1 ? "s" : "", repeats == 1 ? "s" : "");
     warn_of_unchecked(sum);
+    note_uneven_checks(merge);
     write_notes(merge, true);
     write_notes(merge, false);
     remark_on_builds(sum);

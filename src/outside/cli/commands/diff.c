@@ -189,7 +189,10 @@ static void print_text(const struct diff_request *request)
     const struct diff_side *old = &request->old, *new = &request->new;
     print_side(request, old, "Old");
     print_side(request, new, "New");
-    SCOPED(page_deinit) struct page page = page_init(new->reading.recording, &new->reading.style);
+    struct report_style style = new->reading.style;
+    if (!verdict_is_complete(old->reading.recording))
+        style.verdict_limit = "in what it could check";
+    SCOPED(page_deinit) struct page page = page_init(new->reading.recording, &style);
     if (has_usable_sizes(old) != has_usable_sizes(new))
         page_format(&page, INK_DOUBTFUL,
                     "Warning: one side has the sizes that were asked for, and "

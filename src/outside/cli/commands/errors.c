@@ -1,6 +1,7 @@
 /* dowse errors */
 #include "cli/reading.h"
 #include "report/findings/errors_report.h"
+#include "report/profile/summary.h"
 
 enum {
     TEXT_ERRORS = 20
@@ -15,9 +16,11 @@ static int errors_main(int argc, char **argv)
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
-    if (!reading.recording->errors_checked)
+    if (!reading.recording->errors_checked) {
+        summary_print_warnings(stderr, reading.recording, &(struct report_style){0});
         return cli_finish(error_new(
             "%s has no check for errors: 'dowse check -- PROGRAM' records one", reading.file));
+    }
     size_t limit = reading_limit(&reading, TEXT_ERRORS);
     if (reading.json)
         errors_json(stdout, reading.recording, limit);

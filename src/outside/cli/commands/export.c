@@ -48,9 +48,11 @@ static const char *lack_profile(const struct recording *recording)
                : "no allocation sites: 'dowse run -- PROGRAM' records them";
 }
 
+/* A check that failed is a finding too. */
 static const char *lack_findings(const struct recording *recording)
 {
-    return recording->leaks_checked || recording->errors_checked
+    return recording->leaks_checked || recording->errors_checked ||
+                   unchecked_lacks_leak_check(recording)
                ? NULL
                : "no check for leaks or errors: 'dowse check -- PROGRAM' records both";
 }
@@ -123,7 +125,6 @@ static struct error *write_hp(struct export_request *export)
         return error_new("--by needs censuses, as 'dowse watch' takes them");
     if (error)
         return error;
-    summary_print_warnings(stderr, export->reading.recording, &(struct report_style){0});
     hp_export_write(export->out, export->reading.recording, key);
     return NULL;
 }
@@ -143,6 +144,8 @@ static const struct export_format formats[] = {
 static struct error *write_format(struct export_request *export, const struct export_format *format,
                                   const char *path)
 {
+    /* Not every format has a place for them. */
+    summary_print_warnings(stderr, export->reading.recording, &(struct report_style){0});
     const char *lack = format->lack(export->reading.recording);
     if (lack)
         return error_new("cannot export %s: %s has %s", format->name, export->reading.style.path,

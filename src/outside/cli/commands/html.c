@@ -97,6 +97,7 @@ static struct error *make_page(char **operands, int count, const char *chosen_pa
                              "snapshots or two heap profiles of one kind",
                              operands[0], operands[1]);
         content.old_tables = &old.tables;
+        content.old_recording = old.reading.recording;
         content.old_file = path_base(old.reading.operand);
         if (strcmp(content.old_file, content.file) == 0) {
             content.old_file = old.reading.operand;

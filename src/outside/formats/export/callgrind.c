@@ -4,6 +4,7 @@
 
 #include "analysis/costs/cost_rows.h"
 #include "analysis/sites/distinct_names.h"
+#include "recording/verdict.h"
 #include "report/text.h"
 
 /** The format numbers objects, files and functions separately, and names each at its first use. */
@@ -153,7 +154,14 @@ void callgrind_write(FILE *out, const struct recording *recording)
         fputc(' ', out);
         write_text(out, recording_text(recording, *argument));
     }
-    fprintf(out, "\npart: 1\n\npositions: instr line\nevents: Ir\nsummary: %" PRIu64 "\n", total);
+    fputs("\npart: 1\n", out);
+    SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
+    VECTOR_EACH (sentence, &gaps.texts) {
+        fputs("desc: Warning: ", out);
+        write_text(out, *sentence);
+        fputc('\n', out);
+    }
+    fprintf(out, "\npositions: instr line\nevents: Ir\nsummary: %" PRIu64 "\n", total);
     struct callgrind_writer writer = {
         out,
         recording,

@@ -5,6 +5,7 @@
 #include "analysis/sites/groups.h"
 #include "analysis/sites/totals.h"
 #include "formats/valgrind/valgrind_text.h"
+#include "recording/verdict.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -100,6 +101,12 @@ static void write_header(struct json *json, const struct recording *recording)
 {
     SCOPED(buffer_deinit) struct buffer command = {0};
     text_append_command(&command, recording);
+    /* The command is the only free text that the viewer shows. */
+    SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
+    VECTOR_EACH (sentence, &gaps.texts) {
+        buffer_format(&command, " # ");
+        text_append_safe(&command, *sentence);
+    }
     json_number(json, "dhatFileVersion", 2);
     json_string(json, "mode", "heap");
     json_string(json, "verb", "Allocated");

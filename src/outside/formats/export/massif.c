@@ -6,6 +6,7 @@
 #include "analysis/sites/moments.h"
 #include "analysis/sites/site_tree.h"
 #include "formats/valgrind/valgrind_text.h"
+#include "recording/verdict.h"
 #include "report/text.h"
 
 /* Massif's own defaults. */
@@ -148,7 +149,15 @@ void massif_write(FILE *out, const struct recording *recording)
 {
     SCOPED(buffer_deinit) struct buffer command = {0};
     text_append_command(&command, recording);
-    fputs("desc: --time-unit=ms\ncmd: ", out);
+    fputs("desc: --time-unit=ms\n", out);
+    SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
+    VECTOR_EACH (sentence, &gaps.texts) {
+        SCOPED(buffer_deinit) struct buffer safe = {0};
+        text_append_safe(&safe, *sentence);
+        fputs("desc: ", out);
+        write_line_end(out, &safe);
+    }
+    fputs("cmd: ", out);
     write_line_end(out, &command);
     fputs("time_unit: ms\n", out);
     struct massif_writer writer = {out, recording, roles_init(recording, true),

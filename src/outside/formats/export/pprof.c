@@ -6,6 +6,7 @@
 #include "base/gzip.h"
 #include "formats/pprof.pb-c.h"
 #include "recording/output.h"
+#include "recording/verdict.h"
 #include "report/text.h"
 
 enum {
@@ -181,8 +182,9 @@ static void pack_rest(struct pprof_writer *writer)
     const struct recording *recording = writer->recording;
     const struct process_info *process = &recording->process;
     SCOPED(u64_vector_deinit) struct u64_vector comments = {0};
-    VECTOR_EACH (warning, &recording->warnings)
-        u64_vector_push(&comments, intern_recorded(writer, *warning));
+    SCOPED(strings_deinit) struct strings warnings = verdict_all_warnings(recording);
+    VECTOR_EACH (warning, &warnings.texts)
+        u64_vector_push(&comments, intern(writer, *warning));
     Pprof__Profile profile = PPROF__PROFILE__INIT;
     profile.n_comments = comments.count;
     profile.comments = (int64_t *)comments.items;

@@ -8,6 +8,7 @@
 
 #include "analysis/sites/groups.h"
 #include "analysis/sites/totals.h"
+#include "recording/verdict.h"
 #include "report/findings/errors_report.h"
 #include "report/json.h"
 
@@ -197,6 +198,26 @@ static void write_tool(struct json *json)
     json_end_object(json);
 }
 
+/* A consumer takes a successful run with no results to mean that all is well. */
+static void write_invocation(struct json *json, const struct recording *recording)
+{
+    SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
+    SCOPED(strings_deinit) struct strings warnings = verdict_all_warnings(recording);
+    json_begin_array(json, "invocations");
+    json_begin_object(json, NULL);
+    json_bool(json, "executionSuccessful", verdict_is_complete(recording));
+    json_begin_array(json, "toolExecutionNotifications");
+    for (size_t i = 0; i < warnings.texts.count; i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "level", i < gaps.entries.count ? "error" : "warning");
+        write_message(json, "message", warnings.texts.items[i]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+    json_end_array(json);
+}
+
 void sarif_write(FILE *out, const struct recording *recording)
 {
     AUTO(free) char *here = getcwd(NULL, 0);
@@ -208,6 +229,7 @@ void sarif_write(FILE *out, const struct recording *recording)
     json_begin_array(json, "runs");
     json_begin_object(json, NULL);
     write_tool(json);
+    write_invocation(json, recording);
     json_begin_object(json, "originalUriBaseIds");
     json_begin_object(json, "SRCROOT");
     write_uri(json, "file://", root);

@@ -116,6 +116,20 @@ struct valgrind_finding valgrind_describe_leak(const struct group_vector *record
     return finding;
 }
 
+struct strings valgrind_describe_doubts(struct valgrind_doubts doubts)
+{
+    struct strings sentences = gaps_in_brief(doubts.gaps);
+    if (doubts.failed_elsewhere) {
+        AUTO(free)
+        char *sentence =
+            memory_format("This report is not of the whole run: %zu more of its "
+                          "processes or programs had errors or were not fully checked.",
+                          doubts.failed_elsewhere);
+        strings_intern(&sentences, sentence);
+    }
+    return sentences;
+}
+
 void valgrind_finding_deinit(struct valgrind_finding *finding)
 {
     for (unsigned i = 0; i < finding->part_count; i++)

@@ -3,6 +3,7 @@
 
 #include "analysis/sites/groups.h"
 #include "base/buffer.h"
+#include "recording/verdict.h"
 
 enum leak_check {
     LEAK_CHECK_NO,
@@ -21,6 +22,22 @@ static inline bool valgrind_shows(const struct valgrind_style *style, enum leak_
 {
     return style->leak_check == LEAK_CHECK_FULL && style->shown_kinds >> kind & 1;
 }
+
+/** Why a report may not say that all is well, besides the process's own errors and leaks. Valgrind
+ *  has no word for these, so each counts as an error. */
+struct valgrind_doubts {
+    const struct gaps *gaps;
+    /* In the first process's report: how many processes failed in ways that it does not list. */
+    size_t failed_elsewhere;
+};
+
+static inline size_t valgrind_count_doubts(struct valgrind_doubts doubts)
+{
+    return doubts.gaps->entries.count + doubts.failed_elsewhere;
+}
+
+/** A few sentences that tell them. */
+struct strings valgrind_describe_doubts(struct valgrind_doubts doubts);
 
 /** A sentence, and the stack that follows it. Memcheck's stacks start in the function that it has
  *  replaced, which is @callee; NULL if there is none. */

@@ -68,14 +68,26 @@ static void print_amount(const struct valgrind_log *log, const char *label, stru
          text_count(amount.blocks).text);
 }
 
+static void print_warning(const struct valgrind_log *log, const char *sentence)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    text_append_safe(&text, sentence);
+    line(log, "Warning: %s", buffer_text(&text));
+}
+
+void valgrind_log_warnings(const struct valgrind_log *log)
+{
+    SCOPED(strings_deinit) struct strings doubts = valgrind_describe_doubts(log->doubts);
+    VECTOR_EACH (sentence, &doubts.texts)
+        print_warning(log, *sentence);
+    VECTOR_EACH (warning, &log->recording->warnings)
+        print_warning(log, recording_text(log->recording, *warning));
+}
+
 static void print_warnings(const struct valgrind_log *log)
 {
     const struct recording *recording = log->recording;
-    VECTOR_EACH (warning, &recording->warnings) {
-        SCOPED(buffer_deinit) struct buffer text = {0};
-        text_append_safe(&text, recording_text(recording, *warning));
-        line(log, "Warning: %s", buffer_text(&text));
-    }
+    valgrind_log_warnings(log);
     uint32_t code = recording->process.ending_code;
     if (recording->process.ending == ENDING_SIGNAL)
         line(log, "Process terminating with default action of signal %u (SIG%s)", code,
@@ -86,12 +98,15 @@ static void print_leak_summary(const struct valgrind_log *log, const struct tota
 {
     static const char *const labels[LEAK_KIND_COUNT] = {
         "   definitely lost:", "   indirectly lost:", "     possibly lost:", "   still reachable:"};
-    if (!totals->end.blocks) {
+    bool has_doubts = valgrind_count_doubts(log->doubts) || !verdict_is_complete(log->recording);
+    if (!totals->end.blocks && !has_doubts) {
         line(log, "All heap blocks were freed -- no leaks are possible");
     } else if (!log->recording->leaks_checked) {
         line(log, "No leak check was possible: %s",
              recording_text(log->recording, log->recording->why_unchecked));
     } else {
+        if (has_doubts)
+            line(log, "These figures are only of what was checked in this process.");
         line(log, "LEAK SUMMARY:");
         for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
             print_amount(log, labels[kind], totals->leaks[kind]);
@@ -108,7 +123,7 @@ void valgrind_log_summary(const struct valgrind_log *log)
     struct totals totals = totals_of(recording);
     bool is_quiet = log->style->verbosity < 1;
     print_warnings(log);
-    if (!is_quiet) {
+    if (!is_quiet && (recording_has_profile(recording) || verdict_is_complete(recording))) {
         blank(log);
         line(log, "HEAP SUMMARY:");
         print_amount(log, "    in use at exit:", totals.end);
@@ -131,6 +146,8 @@ void valgrind_log_summary(const struct valgrind_log *log)
     if (log->style->leak_check != LEAK_CHECK_NO)
         print_leak_summary(log, &totals);
     struct amount errors = valgrind_count_errors(recording, log->style);
+    size_t doubts = valgrind_count_doubts(log->doubts);
+    amount_add(&errors, (struct amount){doubts, doubts});
     line(log,
          "ERROR SUMMARY: %" PRIu64 " errors from %" PRIu64 " contexts (suppressed: %" PRIu64
          " from %" PRIu64 ")",

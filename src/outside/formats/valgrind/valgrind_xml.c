@@ -9,6 +9,7 @@ struct document {
     FILE *out;
     const struct recording *recording;
     const struct valgrind_style *style;
+    struct strings doubts; /* sentences */
     uint64_t finding_count;
 };
 
@@ -52,7 +53,7 @@ static void write_frame(const struct document *document, struct stack_place plac
 
 static void write_stack(const struct document *document, const struct valgrind_part *part)
 {
-    if (stack_is_end(part->stack))
+    if (stack_is_end(part->stack) && !part->callee)
         return;
     fputs("  <stack>\n", document->out);
     if (part->callee) {
@@ -91,6 +92,16 @@ static void write_finding(struct document *document, struct valgrind_finding fin
     valgrind_finding_deinit(&finding);
 }
 
+/* Readers pass a document with no error, and refuse an error of an unknown kind or with no stack.
+ */
+static void write_doubt(struct document *document, const char *sentence)
+{
+    struct valgrind_finding finding = {
+        "ClientCheck", {{.callee = "(not checked)", .stack = STACK_COMPLETE}}, 1};
+    buffer_format(&finding.parts[0].text, "%s", sentence);
+    write_finding(document, finding, 1, NULL);
+}
+
 static void write_status(const struct document *document, const char *state, uint64_t time_us)
 {
     uint64_t seconds = time_us / 1000000;
@@ -111,6 +122,8 @@ static void write_opening(const struct document *document)
           "  <line>dowse does not track uninitialised values, so their uses are not "
           "reported.</line>\n",
           document->out);
+    VECTOR_EACH (sentence, &document->doubts.texts)
+        element(document, 2, "line", *sentence);
     VECTOR_EACH (warning, &recording->warnings)
         element(document, 2, "line", recording_text(recording, *warning));
     fprintf(document->out,
@@ -130,10 +143,11 @@ static void write_counts(const struct document *document)
 {
     const struct recording *recording = document->recording;
     fputs("<errorcounts>\n", document->out);
-    VECTOR_EACH (error, &recording->errors)
+    const struct memory_error_vector *errors = &recording->errors;
+    for (size_t i = 0; i < errors->count + document->doubts.texts.count; i++)
         fprintf(document->out,
-                "  <pair>\n    <count>%" PRIu64 "</count>\n    <unique>0x%tx</unique>\n  </pair>\n",
-                error->count, error - recording->errors.items);
+                "  <pair>\n    <count>%" PRIu64 "</count>\n    <unique>0x%zx</unique>\n  </pair>\n",
+                i < errors->count ? errors->items[i].count : 1, i);
     fputs("</errorcounts>\n\n<suppcounts>\n", document->out);
     VECTOR_EACH (entry, &recording->suppressions) {
         if (!entry->errors && !entry->leaks.blocks)
@@ -147,13 +161,15 @@ static void write_counts(const struct document *document)
 }
 
 void valgrind_xml_write_styled(FILE *out, const struct recording *recording,
-                               const struct valgrind_style *style)
+                               const struct valgrind_style *style, struct valgrind_doubts doubts)
 {
-    struct document document = {out, recording, style, 0};
+    struct document document = {out, recording, style, valgrind_describe_doubts(doubts), 0};
     write_opening(&document);
     VECTOR_EACH (error, &recording->errors)
         write_finding(&document, valgrind_describe_error(recording, error),
                       recording->threads.items[error->thread].number, NULL);
+    VECTOR_EACH (sentence, &document.doubts.texts)
+        write_doubt(&document, *sentence);
     write_status(&document, "FINISHED", recording->process.duration_us);
     SCOPED(group_vector_deinit) struct group_vector records = valgrind_list_leaks(recording, style);
     for (size_t i = 0; i < records.count; i++)
@@ -161,11 +177,14 @@ void valgrind_xml_write_styled(FILE *out, const struct recording *recording,
             write_finding(&document, valgrind_describe_leak(&records, i), 1,
                           &records.items[i].sum.end);
     write_counts(&document);
+    strings_deinit(&document.doubts);
 }
 
 void valgrind_xml_write(FILE *out, const struct recording *recording)
 {
     const unsigned lost = (1U << LEAK_REACHABLE) - 1;
-    valgrind_xml_write_styled(
-        out, recording, &(struct valgrind_style){1, WHOLE_STACK, LEAK_CHECK_FULL, lost, lost});
+    SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
+    valgrind_xml_write_styled(out, recording,
+                              &(struct valgrind_style){1, WHOLE_STACK, LEAK_CHECK_FULL, lost, lost},
+                              (struct valgrind_doubts){.gaps = &gaps});
 }

@@ -139,13 +139,13 @@ static void print_count(struct page *page)
     const struct recording *recording = page->recording;
     struct totals totals = totals_of(recording);
     if (!recording->errors.count) {
-        page_format(page, INK_GOOD, "No memory errors were found.");
-    } else {
-        page_format(page, INK_BAD, "Errors           %s",
-                    text_counted(recording->errors.count, "mistake").text);
-        if (totals.errors > recording->errors.count)
-            page_format(page, INK_PLAIN, ", made %s", text_counted(totals.errors, "time").text);
+        page_all_clear(page, "No memory errors were found.", "invalid access or release");
+        return;
     }
+    page_format(page, INK_BAD, "Errors           %s",
+                text_counted(recording->errors.count, "mistake").text);
+    if (totals.errors > recording->errors.count)
+        page_format(page, INK_PLAIN, ", made %s", text_counted(totals.errors, "time").text);
     page_format(page, INK_PLAIN, "\n");
 }
 

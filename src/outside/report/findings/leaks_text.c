@@ -33,12 +33,11 @@ void leaks_text_totals(struct page *page, const struct totals *totals)
         page_format(page, INK_PLAIN, ".\n");
         return;
     }
-    if (!any_lost(totals)) {
-        page_format(page, INK_GOOD, "Nothing was lost%s.",
-                    page->recording->suppressed_leaks.count ? ", apart from what is suppressed"
-                                                            : "");
-        page_format(page, INK_PLAIN, "\n");
-    }
+    if (!any_lost(totals) && page->recording->suppressed_leaks.count)
+        page_all_clear(page, "Nothing was lost, apart from what is suppressed.",
+                       "unsuppressed leak");
+    else if (!any_lost(totals))
+        page_all_clear(page, "Nothing was lost.", "leak");
     for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++) {
         struct amount amount = totals->leaks[kind];
         if (!amount.blocks && (kind != LEAK_DEFINITE || !any_lost(totals)))

@@ -195,8 +195,8 @@ static void print_advice(struct page *page, size_t limit)
     SCOPED(advice_vector_deinit) struct advice_vector all = {0};
     advice_find(&page->roles, &all);
     if (!all.count) {
-        page_format(page, INK_GOOD, "\nNo advice: no site wastes much.");
         page_format(page, INK_PLAIN, "\n");
+        page_all_clear(page, "No advice: no site wastes much.", "site that wastes much");
     }
     for (size_t i = 0; i < min_u64(all.count, limit); i++) {
         const struct advice *advice = &all.items[i];

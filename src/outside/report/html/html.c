@@ -5,6 +5,7 @@
 
 #include "analysis/sites/totals.h"
 #include "base/gzip.h"
+#include "recording/verdict.h"
 #include "report/html/html_charts.h"
 #include "report/html/html_costs.h"
 #include "report/html/html_findings.h"
@@ -44,11 +45,18 @@ static void write_snapshot(struct html_writer *writer, const struct html_content
         html_left_out(writer, "The file's other snapshots: 'dowse html FILE@N' shows snapshot N.");
 }
 
+static void write_gaps(struct json *json, const char *key, const struct recording *recording)
+{
+    SCOPED(strings_deinit) struct strings sentences = verdict_in_brief(recording);
+    json_strings(json, key, sentences.texts.items, sentences.texts.count);
+}
+
 static void write_comparison(struct html_writer *writer, const struct html_content *content)
 {
     struct json *json = &writer->json;
     json_begin_object(json, "comparison");
     json_string(json, "old", content->old_file);
+    write_gaps(json, "old_gaps", content->old_recording);
     json_bool(json, "mixes_sizes",
               content->old_tables->has_usable_sizes != content->tables->has_usable_sizes);
     html_write_differences(writer, content->old_tables, content->tables);
@@ -68,6 +76,8 @@ static void write_data(FILE *out, const struct html_content *content, unsigned t
     write_command(json, recording, content->file);
     json_string(json, "signal_name", sigabbrev_np((int)recording->process.ending_code));
     json_number(json, "processes", recording->shares.count);
+    json_bool(json, "is_complete", verdict_is_complete(recording));
+    write_gaps(json, "gaps", recording);
     recording_json_begin(json, "overview", recording);
     recording_json_report_members(json, recording);
     json_end_object(json);
@@ -82,10 +92,7 @@ static void write_data(FILE *out, const struct html_content *content, unsigned t
     if (content->old_tables)
         write_comparison(&writer, content);
     html_write_stacks(&writer);
-    json_begin_array(json, "left_out");
-    VECTOR_EACH (sentence, &writer.left_out.texts)
-        json_string(json, NULL, *sentence);
-    json_end_array(json);
+    json_strings(json, "left_out", writer.left_out.texts.items, writer.left_out.texts.count);
     json_end_object(json);
 }
 

@@ -13,6 +13,7 @@ struct html_content {
 
     /* What to compare with, or NULL. */
     const struct html_tables *old_tables;
+    const struct recording *old_recording;
     const char *old_file;
 };
 

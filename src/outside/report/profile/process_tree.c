@@ -2,6 +2,7 @@
 
 #include "analysis/sites/frames.h"
 #include "analysis/sites/totals.h"
+#include "recording/verdict.h"
 #include "report/profile/summary.h"
 #include "report/text.h"
 
@@ -25,8 +26,9 @@ void process_tree_add(struct process_tree *tree, const struct recording *recordi
         .peak_bytes = recording->peak.bytes,
         .lost_bytes = totals.leaks[LEAK_DEFINITE].bytes + totals.leaks[LEAK_INDIRECT].bytes,
         .instructions = costs_total(&recording->costs),
-        .needs_a_look =
-            recording->errors.count || recording->warnings.count > (recording->sample_bytes != 0),
+        .needs_a_look = recording->errors.count ||
+                        recording->warnings.count > (recording->sample_bytes != 0) ||
+                        (!verdict_is_complete(recording) && !recording->sample_bytes),
     };
     tree->has_costs |= recording->costs.are_counted;
     size_t line_bytes;

@@ -11,7 +11,7 @@ struct process_row {
     uint32_t program; /* a string of the tree's */
     uint64_t peak_bytes, lost_bytes, instructions;
     char *line;        /* from summary_print_line */
-    bool needs_a_look; /* it has a warning or an error */
+    bool needs_a_look; /* it has a gap, a warning or an error */
 };
 
 DEFINE_VECTOR(process_row_vector, struct process_row)

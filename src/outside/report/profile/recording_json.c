@@ -1,6 +1,7 @@
 #include "report/profile/recording_json.h"
 
 #include "analysis/sites/totals.h"
+#include "recording/verdict.h"
 #include "report/findings/suppressions_report.h"
 #include "report/findings/usage_report.h"
 #include "report/profile/resident_report.h"
@@ -47,6 +48,21 @@ void recording_json_placement(struct json *json, const struct recording *recordi
     json_string(json, "host", recording_text(recording, placement.host));
 }
 
+static void write_warnings(struct json *json, const struct recording *recording)
+{
+    SCOPED(strings_deinit) struct strings warnings = verdict_all_warnings(recording);
+    json_strings(json, "warnings", warnings.texts.items, warnings.texts.count);
+    SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
+    json_begin_array(json, "unchecked");
+    VECTOR_EACH (entry, &gaps.entries) {
+        json_begin_object(json, NULL);
+        json_string(json, "what", gaps_text(&gaps, entry->what));
+        json_string(json, "why", gaps_text(&gaps, entry->why));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 void recording_json_begin(struct json *json, const char *key, const struct recording *recording)
 {
     json_begin_object(json, key);
@@ -63,7 +79,7 @@ void recording_json_begin(struct json *json, const char *key, const struct recor
     json_number(json, "depth_limit", process->depth_limit);
     json_end_object(json);
     json_number_if(json, "sample_bytes", recording->sample_bytes, recording->sample_bytes);
-    write_strings(json, "warnings", recording, &recording->warnings);
+    write_warnings(json, recording);
 }
 
 static void write_heap_totals(struct json *json, const struct recording *recording,

@@ -11,7 +11,8 @@ void recording_json_ending(struct json *json, enum ending ending, uint32_t code)
 void recording_json_placement(struct json *json, const struct recording *recording,
                               struct placement placement);
 
-/** Begins an object with the members "process" and "warnings", which every reading command gives.
+/** Begins an object with the members "process", "warnings" and "unchecked", which every reading
+ * command gives.
  */
 void recording_json_begin(struct json *json, const char *key, const struct recording *recording);
 

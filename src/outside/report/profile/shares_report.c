@@ -178,8 +178,10 @@ void shares_print(struct page *page)
             page_format(page, INK_PLAIN, "... and %zu more with over %s %s.\n", count - listed[i],
                         figure_text(i, spreads[i].usual_limit).text, measures[i].words);
     }
-    if (!recording->outliers.count)
-        page_format(page, INK_PLAIN, "\nNo process stands out.\n");
+    if (!recording->outliers.count) {
+        page_format(page, INK_PLAIN, "\n");
+        page_all_clear(page, "No process stands out.", "process stand out");
+    }
 }
 
 void shares_print_next(struct page *page)

@@ -223,8 +223,10 @@ static void print_heap_briefly(struct page *page)
     else if (totals.leaks[LEAK_POSSIBLE].blocks)
         page_format(page, INK_DOUBTFUL, "%s possibly lost",
                     text_amount(totals.leaks[LEAK_POSSIBLE]).text);
-    else
+    else if (page_may_clear(page))
         page_format(page, INK_PLAIN, "nothing lost");
+    else
+        page_format(page, INK_DOUBTFUL, "not fully checked");
 }
 
 void summary_print_line(FILE *out, const struct recording *recording,

@@ -159,7 +159,10 @@ void changes_text(struct page *page, const struct census *new, const struct chan
                   size_t limit)
 {
     if (!changes->count) {
-        page_format(page, INK_PLAIN, "By %s, nothing changed.\n", field_name(new->fields[0]));
+        const char *key = field_name(new->fields[0]);
+        AUTO(free) char *sentence = memory_format("By %s, nothing changed.", key);
+        AUTO(free) char *finding = memory_format("change by %s", key);
+        page_all_clear(page, sentence, finding);
         return;
     }
     struct amount most = {0};

@@ -2,89 +2,97 @@
 
 /** @type {{key: LeakKind, title: string, tone: string, meaning: string}[]} */
 const LEAK_KINDS = [
-  { key: "definite", title: "Definitely lost", tone: "bad", meaning: "nothing points to them" },
-  {
-    key: "indirect",
-    title: "Indirectly lost",
-    tone: "bad",
-    meaning: "only lost blocks point to them",
-  },
-  {
-    key: "possible",
-    title: "Possibly lost",
-    tone: "doubtful",
-    meaning: "only pointers into their middle lead to them",
-  },
-  {
-    key: "reachable",
-    title: "Still reachable",
-    tone: "",
-    meaning: "the program could still free them",
-  },
+    {key : "definite", title : "Definitely lost", tone : "bad", meaning : "nothing points to them"},
+    {
+        key : "indirect",
+        title : "Indirectly lost",
+        tone : "bad",
+        meaning : "only lost blocks point to them",
+    },
+    {
+        key : "possible",
+        title : "Possibly lost",
+        tone : "doubtful",
+        meaning : "only pointers into their middle lead to them",
+    },
+    {
+        key : "reachable",
+        title : "Still reachable",
+        tone : "",
+        meaning : "the program could still free them",
+    },
 ];
 
 /** @param {Leak} leak */
-function leakRecord(leak, mostFrames = 8) {
-  const site = data.sites[leak.site];
-  const kind = LEAK_KINDS.filter(({ key }) => key === leak.kind)[0];
-  return element(
-    "article.record",
-    {},
-    element(
-      "p",
-      {},
-      element(`span.badge.${kind.tone}`, {}, kind.title),
-      element("strong", {}, textCounted(leak.bytes, "byte")),
-      ` in ${textCounted(leak.blocks, "block")}`,
-      site.allocator && faint(`, from ${site.allocator}`),
-    ),
-    stackList(site.stack, mostFrames),
-  );
+function leakRecord(leak, mostFrames = 8)
+{
+    const site = data.sites[leak.site];
+    const kind = LEAK_KINDS.filter(({key}) => key === leak.kind)[0];
+    return element(
+        "article.record",
+        {},
+        element(
+            "p",
+            {},
+            element(`span.badge.${kind.tone}`, {}, kind.title),
+            element("strong", {}, textCounted(leak.bytes, "byte")),
+            ` in ${textCounted(leak.blocks, "block")}`,
+            site.allocator && faint(`, from ${site.allocator}`),
+            ),
+        stackList(site.stack, mostFrames),
+    );
 }
 
 /** @param {string[]} kinds */
-function largestLeaks(kinds) {
-  return largestFirst(
-    data.leaks.filter(leak => kinds.includes(leak.kind)),
-    leak => leak.bytes,
-  );
+function largestLeaks(kinds)
+{
+    return largestFirst(
+        data.leaks.filter(leak => kinds.includes(leak.kind)),
+        leak => leak.bytes,
+    );
 }
 
 /** @param {Record<LeakKind, Amount>} totals */
-function leakCards(totals) {
-  return element(
-    "div.cards",
-    {},
-    LEAK_KINDS.map(({ key, title, tone, meaning }) =>
-      card(
-        title,
-        textSize(totals[key].bytes),
-        textCounted(totals[key].blocks, "block") + (totals[key].blocks > 1 ? `: ${meaning}` : ""),
-        totals[key].blocks ? tone : "",
-      ),
-    ),
-  );
+function leakCards(totals)
+{
+    return element(
+        "div.cards",
+        {},
+        LEAK_KINDS.map(
+            ({key, title, tone, meaning}) => card(
+                title,
+                textSize(totals[key].bytes),
+                textCounted(totals[key].blocks, "block") +
+                    (totals[key].blocks > 1 ? `: ${meaning}` : ""),
+                totals[key].blocks ? tone : "",
+                ),
+            ),
+    );
 }
 
 /** @param {Record<LeakKind, Amount>} totals */
-function leaksView(totals) {
-  const choices = [
-    { key: "lost", title: "all lost", kinds: ["definite", "indirect", "possible"] },
-    ...LEAK_KINDS.map(({ key }) => ({ key, kinds: [key] })),
-  ];
-  const controls = [choiceControl("kind", "Show", choices, { rows: "" })];
-  return [
-    leakCards(totals),
-    ...searchableView(controls, "Search the stacks", () => {
-      const leaks = searchStacks(largestLeaks(chosen("kind", choices).kinds), leak => [
-        data.sites[leak.site].stack,
-      ]);
-      const shown = leaks.slice(0, rowsWanted(20));
-      return [
-        ...shown.map(leak => leakRecord(leak)),
-        !leaks.length && hint(searchTest() ? "Nothing matches." : "There are no such blocks."),
-        moreRows(shown.length, leaks.length, "record"),
-      ];
-    }),
-  ];
+function leaksView(totals)
+{
+    const choices = [
+        {key : "lost", title : "all lost", kinds : [ "definite", "indirect", "possible" ]},
+        ...LEAK_KINDS.map(({key}) => ({key, kinds : [ key ]})),
+    ];
+    const controls = [ choiceControl("kind", "Show", choices, {rows : ""}) ];
+    return [
+        leakCards(totals),
+        ...searchableView(controls, "Search the stacks",
+                          () => {
+                              const leaks =
+                                  searchStacks(largestLeaks(chosen("kind", choices).kinds),
+                                               leak => [data.sites[leak.site].stack,
+                              ]);
+                              const shown = leaks.slice(0, rowsWanted(20));
+                              const none = allClear("There are no such blocks.", "such block");
+                              return [
+                                  ...shown.map(leak => leakRecord(leak)),
+                                  !leaks.length && hint(searchTest() ? "Nothing matches." : none),
+                                  moreRows(shown.length, leaks.length, "record"),
+                              ];
+                          }),
+    ];
 }

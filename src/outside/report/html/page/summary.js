@@ -2,153 +2,163 @@
 
 const RANKED_ROWS = 6;
 
-function summaryEnding() {
-  const {
-    pid,
-    ending,
-    exit_status: status,
-    signal,
-    duration_us: us,
-    start_unix_us: start,
-  } = data.overview.process;
-  /** @type {Record<string, string>} */
-  const endings = {
-    exit: `exited with status ${status}`,
-    signal: `was killed by ${data.signal_name ? `SIG${data.signal_name}` : `signal ${signal}`}`,
-    exec: "became a program that dowse could not follow",
-    running: "was still running",
-    unknown: "was last seen",
-  };
-  if (data.processes)
+function summaryEnding()
+{
+    const {
+        pid,
+        ending,
+        exit_status : status,
+        signal,
+        duration_us : us,
+        start_unix_us : start,
+    } = data.overview.process;
+    /** @type {Record<string, string>} */
+    const endings = {
+        exit : `exited with status ${status}`,
+        signal :
+            `was killed by ${data.signal_name ? `SIG${data.signal_name}` : `signal ${signal}`}`,
+        exec : "became a program that dowse could not follow",
+        running : "was still running",
+        unknown : "was last seen",
+    };
+    if (data.processes)
+        return element(
+            "p.faint",
+            {id : "ending"},
+            `The sum of ${textCount(data.processes)} processes.`,
+        );
+    if (!pid)
+        return null;
+    const began = start && new Date(start / 1000).toISOString().slice(0, 16).replace("T", " ");
     return element(
-      "p.faint",
-      { id: "ending" },
-      `The sum of ${textCount(data.processes)} processes.`,
+        `p.${ending === "signal" ? "bad" : "faint"}`,
+        {id : "ending"},
+        `Process ${pid} ${endings[ending]}`,
+        us > 0 && ` after ${textDuration(us)}`,
+        ".",
+        began ? ` It began on ${began} UTC.` : "",
     );
-  if (!pid) return null;
-  const began = start && new Date(start / 1000).toISOString().slice(0, 16).replace("T", " ");
-  return element(
-    `p.${ending === "signal" ? "bad" : "faint"}`,
-    { id: "ending" },
-    `Process ${pid} ${endings[ending]}`,
-    us > 0 && ` after ${textDuration(us)}`,
-    ".",
-    began ? ` It began on ${began} UTC.` : "",
-  );
 }
 
-function lostCard() {
-  const { leaks, why_unchecked: why } = data.overview;
-  if (!leaks) return card("Lost", "Not checked", why || "");
-  const bytes = leaks.definite.bytes + leaks.indirect.bytes;
-  const blocks = leaks.definite.blocks + leaks.indirect.blocks;
-  const possibly = leaks.possible.blocks ? `${textSize(leaks.possible.bytes)} possibly` : "";
-  if (!blocks && possibly)
+function lostCard()
+{
+    const {leaks, why_unchecked : why} = data.overview;
+    if (!leaks)
+        return card("Lost", "Not checked", why || "");
+    const bytes = leaks.definite.bytes + leaks.indirect.bytes;
+    const blocks = leaks.definite.blocks + leaks.indirect.blocks;
+    const possibly = leaks.possible.blocks ? `${textSize(leaks.possible.bytes)} possibly` : "";
+    if (!blocks && possibly)
+        return card(
+            "Possibly lost",
+            textSize(leaks.possible.bytes),
+            data.is_complete ? "and nothing definitely" : "in the part that was checked",
+            "doubtful",
+        );
+    if (!blocks)
+        return allClearCard("Lost", "Nothing", "all was freed or is reachable");
     return card(
-      "Possibly lost",
-      textSize(leaks.possible.bytes),
-      "and nothing definitely",
-      "doubtful",
+        "Lost",
+        textSize(bytes),
+        `in ${textCounted(blocks, "block")}${possibly && `, and ${possibly}`}`,
+        "bad",
     );
-  if (!blocks) return card("Lost", "Nothing", "all was freed or is reachable", "good");
-  return card(
-    "Lost",
-    textSize(bytes),
-    `in ${textCounted(blocks, "block")}${possibly && `, and ${possibly}`}`,
-    "bad",
-  );
 }
 
-function profileCards() {
-  const { total, peak, end, peak_time_us: peakTime } = data.overview;
-  return [
-    card(
-      "Peak",
-      textSize(peak.bytes),
-      data.processes ? "the sum of their peaks" : `after ${textDuration(peakTime)}`,
-    ),
-    card("Allocated", textSize(total.bytes), `in ${textCounted(total.blocks, "block")}`),
-    card("At the end", textSize(end.bytes), `in ${textCounted(end.blocks, "block")}`),
-  ];
+function profileCards()
+{
+    const {total, peak, end, peak_time_us : peakTime} = data.overview;
+    return [
+        card(
+            "Peak",
+            textSize(peak.bytes),
+            data.processes ? "the sum of their peaks" : `after ${textDuration(peakTime)}`,
+            ),
+        card("Allocated", textSize(total.bytes), `in ${textCounted(total.blocks, "block")}`),
+        card("At the end", textSize(end.bytes), `in ${textCounted(end.blocks, "block")}`),
+    ];
 }
 
 /** @param {Bands} chart */
-function seriesCards({ times, totals }) {
-  const [highest, last] = [highestAt(totals), totals.length - 1];
-  return [
-    card("Largest census", textSize(totals[highest]), `at ${textDuration(times[highest])}`),
-    card("Last census", textSize(totals[last]), `at ${textDuration(times[last])}`),
-  ];
+function seriesCards({times, totals})
+{
+    const [highest, last] = [ highestAt(totals), totals.length - 1 ];
+    return [
+        card("Largest census", textSize(totals[highest]), `at ${textDuration(times[highest])}`),
+        card("Last census", textSize(totals[last]), `at ${textDuration(times[last])}`),
+    ];
 }
 
-function summaryCards() {
-  const { profile, snapshot, charts, overview } = data;
-  return element(
-    "div.cards",
-    {},
-    errorsCard(),
-    (profile || overview.leaks) && lostCard(),
-    profile ? profileCards() : charts.length > 0 && seriesCards(charts[0]),
-    snapshot &&
-      card(
-        "In the snapshot",
-        textSize(snapshot.total.bytes),
-        `in ${textCounted(snapshot.total.blocks, snapshot.noun)}`,
-      ),
-  );
-}
-
-function leaksPanel() {
-  const leaks = largestLeaks(["definite", "indirect"]);
-  return (
-    leaks.length > 0 &&
-    panel(
-      "The largest leaks",
-      link({ view: "leaks" }, leaks.length > 2 ? `All ${textCount(leaks.length)}` : "Leaks"),
-      leaks.slice(0, 2).map(leak => leakRecord(leak, 4)),
-    )
-  );
-}
-
-function timePanel() {
-  const chart = data.charts[0];
-  if (!chart || chart.times.length < 5) return null;
-  const layers = chartLayers(chart);
-  return panel(
-    `Memory over time, by ${chart.key}`,
-    link({ view: "time" }, "Explore"),
-    stackedChart(chart.times, layers),
-    chartLegend(layers),
-  );
-}
-
-function sitePanels() {
-  const groups = groupSites(data.sites, "line");
-  /**
-   * @param {string} title
-   * @param {"peak" | "allocations"} sort
-   * @param {(value: number) => Child} write
-   */
-  const largest = (title, sort, write) =>
-    panel(
-      title,
-      link({ view: "sites", by: "line", sort }, "All sites"),
-      ranking(
-        largestFirst(groups, group => group[sort])
-          .slice(0, RANKED_ROWS)
-          .filter(group => group[sort])
-          .map(group => ({
-            name: link(
-              { view: "sites", by: "line", sort, open: group.id },
-              siteName(group, "line"),
-            ),
-            value: group[sort],
-          })),
-        sum(groups, group => group[sort]),
-        write,
-      ),
+function summaryCards()
+{
+    const {profile, snapshot, charts, overview} = data;
+    return element(
+        "div.cards",
+        {},
+        errorsCard(),
+        (profile || overview.leaks || (!data.is_complete && !data.costs)) && lostCard(),
+        profile ? profileCards() : charts.length > 0 && seriesCards(charts[0]),
+        snapshot && card(
+                        "In the snapshot",
+                        textSize(snapshot.total.bytes),
+                        `in ${textCounted(snapshot.total.blocks, snapshot.noun)}`,
+                        ),
     );
-  return groups.length
+}
+
+function leaksPanel()
+{
+    const leaks = largestLeaks([ "definite", "indirect" ]);
+    return (
+        leaks.length > 0 &&
+        panel(
+            "The largest leaks",
+            link({view : "leaks"}, leaks.length > 2 ? `All ${textCount(leaks.length)}` : "Leaks"),
+            leaks.slice(0, 2).map(leak => leakRecord(leak, 4)),
+            ));
+}
+
+function timePanel()
+{
+    const chart = data.charts[0];
+    if (!chart || chart.times.length < 5)
+        return null;
+    const layers = chartLayers(chart);
+    return panel(
+        `Memory over time, by ${chart.key}`,
+        link({view : "time"}, "Explore"),
+        stackedChart(chart.times, layers),
+        chartLegend(layers),
+    );
+}
+
+function sitePanels()
+{
+    const groups = groupSites(data.sites, "line");
+    /**
+     * @param {string} title
+     * @param {"peak" | "allocations"} sort
+     * @param {(value: number) => Child} write
+     */
+    const largest = (title, sort, write) => panel(
+        title,
+        link({view : "sites", by : "line", sort}, "All sites"),
+        ranking(
+            largestFirst(groups, group => group[sort])
+                .slice(0, RANKED_ROWS)
+                .filter(group => group[sort])
+                .map(group => ({
+                         name : link(
+                             {view : "sites", by : "line", sort, open : group.id},
+                             siteName(group, "line"),
+                             ),
+                         value : group[sort],
+                     })),
+            sum(groups, group => group[sort]),
+            write,
+            ),
+    );
+    return groups.length
     ? [largest("At the peak", "peak", size), largest("Most allocations", "allocations", textCount)]
     : [];
 }
@@ -157,156 +167,163 @@ function sitePanels() {
  * A holder, and the way from it to where most of its bytes are.
  * @param {HolderNode} holder
  */
-function holderWithBulk(holder) {
-  const steps = [];
-  let node = holder;
-  while (node.children.length && node.children[0].retained.bytes > node.retained.bytes / 2)
-    steps.push(holderTitle((node = node.children[0])));
-  const way = (steps.length > 2 ? ["…", ...steps.slice(-2)] : steps).map(step => `▸ ${step} `);
-  return element(
-    "div",
-    {},
-    holderName(holder),
-    steps.length > 0 && element("div.callers", {}, link({ view: "holders", at: node.id }, ...way)),
-  );
+function holderWithBulk(holder)
+{
+    const steps = [];
+    let node = holder;
+    while (node.children.length && node.children[0].retained.bytes > node.retained.bytes / 2)
+        steps.push(holderTitle((node = node.children[0])));
+    const way = (steps.length > 2 ? [ "…", ...steps.slice(-2) ] : steps).map(step => `▸ ${step} `);
+    return element(
+        "div",
+        {},
+        holderName(holder),
+        steps.length > 0 &&
+            element("div.callers", {}, link({view : "holders", at : node.id}, ...way)),
+    );
 }
 
 /** @param {Snapshot} snapshot */
-function snapshotPanels({ total, censuses }) {
-  const holders = holderNodes()[0].children.slice(0, RANKED_ROWS);
-  return [
-    panel(
-      "Who holds the heap",
-      link({ view: "holders" }, "All holders"),
-      ranking(
-        holders.map(node => ({ name: holderWithBulk(node), value: node.retained.bytes })),
-        total.bytes,
-      ),
-    ),
-    panel(
-      `Live, by ${censuses[0].key}`,
-      link({ view: "census" }, "Census"),
-      ranking(
-        censuses[0].rows
-          .slice(0, RANKED_ROWS)
-          .map(row => ({ name: keyedName(row), value: row.bytes })),
-        total.bytes,
-      ),
-    ),
-  ];
+function snapshotPanels({total, censuses})
+{
+    const holders = holderNodes()[0].children.slice(0, RANKED_ROWS);
+    return [
+        panel(
+            "Who holds the heap",
+            link({view : "holders"}, "All holders"),
+            ranking(
+                holders.map(node => ({name : holderWithBulk(node), value : node.retained.bytes})),
+                total.bytes,
+                ),
+            ),
+        panel(
+            `Live, by ${censuses[0].key}`,
+            link({view : "census"}, "Census"),
+            ranking(
+                censuses[0].rows.slice(0, RANKED_ROWS).map(row => ({
+                                                               name : keyedName(row),
+                                                               value : row.bytes
+                                                           })),
+                total.bytes,
+                ),
+            ),
+    ];
 }
 
 /** @param {Bands} chart */
-function seriesPanels({ bands, totals, times }) {
-  const at = highestAt(totals);
-  /** @param {(bytes: number[]) => number} measure */
-  const largest = measure =>
-    largestFirst(bands, band => measure(band.bytes))
-      .slice(0, RANKED_ROWS)
-      .map(band => ({
-        name: link({ view: "time", band: bands.indexOf(band) }, code(band.label, band.name)),
-        value: measure(band.bytes),
-      }))
-      .filter(row => row.value > 0);
-  const grown = largest(bytes => bytes[at] - bytes[0]);
-  return [
-    panel(
-      "In the largest census",
-      null,
-      ranking(
-        largest(bytes => bytes[at]),
-        totals[at],
-      ),
-    ),
-    grown.length > 0 &&
-      panel(
-        `Growth from ${textDuration(times[0])} to ${textDuration(times[at])}`,
-        null,
-        ranking(grown, 0, textSigned),
-      ),
-  ];
+function seriesPanels({bands, totals, times})
+{
+    const at = highestAt(totals);
+    /** @param {(bytes: number[]) => number} measure */
+    const largest = measure => largestFirst(bands, band => measure(band.bytes))
+                                   .slice(0, RANKED_ROWS)
+                                   .map(band => ({
+                                            name : link({view : "time", band : bands.indexOf(band)},
+                                                        code(band.label, band.name)),
+                                            value : measure(band.bytes),
+                                        }))
+                                   .filter(row => row.value > 0);
+    const grown = largest(bytes => bytes[at] - bytes[0]);
+    return [
+        panel(
+            "In the largest census",
+            null,
+            ranking(
+                largest(bytes => bytes[at]),
+                totals[at],
+                ),
+            ),
+        grown.length > 0 &&
+            panel(
+                `Growth from ${textDuration(times[0])} to ${textDuration(times[at])}`,
+                null,
+                ranking(grown, 0, textSigned),
+                ),
+    ];
 }
 
 /** @param {Comparison} comparison */
-function comparisonPanel({ old, differences: [difference] }) {
-  const rows = largestFirst(difference.rows, row => Math.abs(growth(row))).slice(0, RANKED_ROWS);
-  return panel(
-    `Against ${old}: ${textSigned(growth(difference))} (${difference.title})`,
-    link({ view: "compare" }, "All changes"),
-    ranking(
-      rows.map(row => ({ name: keyedName(row), value: growth(row) })),
-      0,
-      signedSize,
-    ),
-  );
+function comparisonPanel({old, differences : [ difference ]})
+{
+    const rows = largestFirst(difference.rows, row => Math.abs(growth(row))).slice(0, RANKED_ROWS);
+    return panel(
+        `Against ${old}: ${textSigned(growth(difference))} (${difference.title})`,
+        link({view : "compare"}, "All changes"),
+        ranking(
+            rows.map(row => ({name : keyedName(row), value : growth(row)})),
+            0,
+            signedSize,
+            ),
+    );
 }
 
-function residentPanel() {
-  const { resident } = data.overview;
-  if (!resident) return null;
-  /** @type {Record<string, string>} */
-  const names = {
-    allocator_overhead: "the allocator's headers and padding",
-    allocator_free: "free memory that the allocator keeps",
-    mappings: "the program's own mappings",
-    ghc_heap: "the GHC heap",
-    files: "code and other files",
-    dowse: "dowse's own tables",
-    other: "static data and other memory",
-  };
-  const parts = Object.entries(resident.parts).map(([key, value]) => ({
-    name: names[key] || key.replace("_", " "),
-    value,
-  }));
-  return panel(
-    `Resident at the end: ${textSize(resident.bytes)}`,
-    null,
-    ranking(
-      largestFirst(
-        parts.filter(part => part.value),
-        part => part.value,
-      ),
-      resident.bytes,
-    ),
-  );
+function residentPanel()
+{
+    const {resident} = data.overview;
+    if (!resident)
+        return null;
+    /** @type {Record<string, string>} */
+    const names = {
+        allocator_overhead : "the allocator's headers and padding",
+        allocator_free : "free memory that the allocator keeps",
+        mappings : "the program's own mappings",
+        ghc_heap : "the GHC heap",
+        files : "code and other files",
+        dowse : "dowse's own tables",
+        other : "static data and other memory",
+    };
+    const parts = Object.entries(resident.parts).map(([ key, value ]) => ({
+                                                         name : names[key] || key.replace("_", " "),
+                                                         value,
+                                                     }));
+    return panel(
+        `Resident at the end: ${textSize(resident.bytes)}`,
+        null,
+        ranking(
+            largestFirst(
+                parts.filter(part => part.value),
+                part => part.value,
+                ),
+            resident.bytes,
+            ),
+    );
 }
 
 /** @param {string} title @param {string[]} sentences */
-function notesPanel(title, sentences) {
-  return (
-    sentences.length > 0 &&
-    panel(
-      title,
-      null,
-      element(
-        "ul.notes",
-        {},
-        sentences.map(text => element("li", {}, text)),
-      ),
-    )
-  );
+function notesPanel(title, sentences)
+{
+    return (sentences.length > 0 && panel(
+                                        title,
+                                        null,
+                                        element(
+                                            "ul.notes",
+                                            {},
+                                            sentences.map(text => element("li", {}, text)),
+                                            ),
+                                        ));
 }
 
-function summaryView() {
-  const { overview, profile, snapshot, charts, comparison } = data;
-  const advice = overview.modules.flatMap(module => (module.advice ? [module.advice] : []));
-  return [
-    summaryEnding(),
-    summaryCards(),
-    comparison && comparisonPanel(comparison),
-    ...findingsPanels(),
-    data.costs && costsPanel(data.costs),
-    leaksPanel(),
-    timePanel(),
-    element(
-      "div.columns",
-      {},
-      snapshot && snapshotPanels(snapshot),
-      sitePanels(),
-      !profile && charts.length > 0 && seriesPanels(charts[0]),
-      residentPanel(),
-    ),
-    notesPanel("Left out of this page", data.left_out),
-    notesPanel("Notes", [...overview.remarks, ...advice]),
-  ];
+function summaryView()
+{
+    const {overview, profile, snapshot, charts, comparison} = data;
+    const advice = overview.modules.flatMap(module => (module.advice ? [ module.advice ] : []));
+    return [
+        summaryEnding(),
+        summaryCards(),
+        comparison && comparisonPanel(comparison),
+        ...findingsPanels(),
+        data.costs && costsPanel(data.costs),
+        leaksPanel(),
+        timePanel(),
+        element(
+            "div.columns",
+            {},
+            snapshot && snapshotPanels(snapshot),
+            sitePanels(),
+            !profile && charts.length > 0 && seriesPanels(charts[0]),
+            residentPanel(),
+            ),
+        notesPanel("Left out of this page", data.left_out),
+        notesPanel("Notes", [...overview.remarks, ...advice ]),
+    ];
 }
