@@ -105,6 +105,52 @@ def test_separate_debug_file_and_core():
     assert_marks(marks)
 
 
+@pytest.mark.parametrize("method", ["zlib", "zlib-gnu", "zstd"])
+def test_compressed_debug_information(method):
+    program = build("types_plain.c", SECRET)
+    check("objcopy", f"--compress-debug-sections={method}", program)
+    assert_marks(take(program))
+    assert dowse_json("census", "it.dowse")["warnings"] == []
+
+
+def build_with_dwz():
+    program, twin = (build("types_plain.c", SECRET, output=name) for name in ("plain", "twin"))
+    check("dwz", "-m", Path("common.debug").resolve(), program, twin)
+    return program
+
+
+def test_types_that_dwz_moved_to_another_file():
+    assert_marks(take(build_with_dwz()))
+    assert dowse_json("census", "it.dowse")["warnings"] == []
+
+
+def place_of_units(program):
+    """The offset and the size of .debug_info."""
+    found = re.search(r"\.debug_info +\w+ +\w+ (\w+) (\w+)", check("readelf", "-SW", program))
+    return [int(number, 16) for number in found.groups()]
+
+
+@pytest.mark.parametrize("flags, cause", [
+    (["-gz"], "cannot be decompressed"), ([], "libdw cannot read")])
+def test_unreadable_debug_information_gets_a_warning(flags, cause):
+    program = build("types_plain.c", SECRET, *flags)
+    with program.open("r+b") as file:
+        file.seek(place_of_units(program)[0])
+        file.write(b"\xf5\xff\xff\xff")  # Neither a method of compression nor a unit's length.
+    take(program)
+    (warning,) = dowse_json("census", "it.dowse")["warnings"]
+    assert warning.startswith("Types and field names are missing: ")
+    assert cause in warning and str(program) in warning
+
+
+def test_a_missing_file_of_dwz_gets_a_warning():
+    program = build_with_dwz()
+    Path("common.debug").unlink()
+    take(program)
+    (warning,) = dowse_json("census", "it.dowse")["warnings"]
+    assert "common.debug, which was not found" in warning
+
+
 def test_stripped_classes_are_named_by_their_type_info():
     Path("zoo.cpp").write_text("""
         #include "support.h"
@@ -130,9 +176,7 @@ def test_a_link_in_the_middle_of_a_block_owns_it():
 
 def test_damaged_debug_information_is_survived():
     program = build("types_plain.c", SECRET)
-    sections = check("readelf", "-SW", program)
-    start, size = (int(number, 16) for number in
-                   re.search(r"\.debug_info +\w+ +\w+ (\w+) (\w+)", sections).groups())
+    start, size = place_of_units(program)
     for seed in range(10):
         generator = random.Random(seed)
         image = bytearray(program.read_bytes())

@@ -8,7 +8,8 @@ void program_init(struct program *program, const struct types_input *input)
     for (size_t i = 0; i < input->modules->count; i++)
         program->modules[i] = (struct typed_module){.loaded = &input->modules->items[i],
                                                     .symbolizer = input->symbolizers[i],
-                                                    .search = input->search ?: &standard_places};
+                                                    .search = input->search ?: &standard_places,
+                                                    .failures = input->failures};
 }
 
 void program_deinit(struct program *program)

@@ -1,6 +1,7 @@
 /* Carries the DWARF types of a program's variables along its heap graph. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/strings.h"
 #include "names/symbolizer.h"
 #include "recording/snapshot.h"
@@ -11,6 +12,7 @@ struct types_input {
     const struct target_module_vector *modules;
     struct symbolizer *const *symbolizers; /* one for each module, NULL if it has no file */
     const struct debug_search *search;     /* or NULL */
+    struct buffer *failures; /* or NULL: gets "; " and the cause for each unreadable DWARF file */
 };
 
 /** Fills `object_types`, `types` and `edge_labels` of @snapshot, whose graph was scanned in detail

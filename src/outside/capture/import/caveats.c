@@ -21,6 +21,13 @@ void caveats_note(struct recording *recording, struct u32_vector *list, const ch
     u32_vector_push(list, sentence);
 }
 
+void caveats_note_missing_types(struct recording *recording, struct buffer *failures)
+{
+    if (failures->count)
+        caveats_note(recording, &recording->warnings, "Types and field names are missing: %s.",
+                     buffer_text(failures) + strlen("; "));
+}
+
 static void note_stop(struct recording *recording, int code)
 {
     static const char stopped[] = "The profile stops early, and the program ran on unwatched";

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/sites/frames.h"
+#include "capture/import/caveats.h"
 #include "types/allocated.h"
 
 enum {
@@ -90,10 +91,12 @@ void site_fields_name(struct recording *recording, const struct module_cache *ca
         target_module_vector_push(
             &modules, (struct target_module){.path = recording_text(recording, module->path)});
     }
-    struct types_input input = {NULL, &modules, symbolizers, cache->search};
+    SCOPED(buffer_deinit) struct buffer failures = {0};
+    struct types_input input = {NULL, &modules, symbolizers, cache->search, &failures};
     AUTO(allocated_types_destroy) struct allocated_types *types = allocated_types_create(&input);
     struct field_namer namer = {recording, roles_init(recording, false), .types = types};
     name_rows(&namer);
+    caveats_note_missing_types(recording, &failures);
     offset_use_vector_deinit(&recording->usage.offsets);
     recording->usage.offsets = namer.rows;
     roles_deinit(&namer.roles);

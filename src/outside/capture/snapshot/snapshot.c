@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "capture/import/caveats.h"
 #include "capture/snapshot/haskell.h"
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/snapshot_caveats.h"
@@ -69,9 +70,11 @@ static void carry_types(const struct snapshot_job *job, struct snapshot *out)
     AUTO(free) struct symbolizer **symbolizers = NEW_ARRAY(struct symbolizer *, job->files.count);
     for (size_t i = 0; i < job->files.count; i++)
         symbolizers[i] = job->files.items[i]->symbolizer;
+    SCOPED(buffer_deinit) struct buffer failures = {0};
     struct types_input input = {job->source->target, &job->modules, symbolizers,
-                                job->options->search};
+                                job->options->search, &failures};
     types_carry(&input, out, &job->recording->strings);
+    caveats_note_missing_types(job->recording, &failures);
 }
 
 /* What cannot be read is kept as zeros. */

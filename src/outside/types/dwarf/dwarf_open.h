@@ -1,5 +1,5 @@
-/* Opens libdw on sections that `names` has read, so that their decompression is cached and every
- * compression is understood. */
+/* Opens libdw on a file that `names` has read. Compressed sections go through `names` too, so that
+ * their decompression is cached and every compression is understood. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -7,11 +7,11 @@
 #include "names/elf/elf_file.h"
 
 struct opened_dwarf {
-    Dwarf *dwarf; /* NULL if the file has no usable DWARF */
+    Dwarf *dwarf; /* NULL unless it was opened */
     Elf *elf;
-    void *headers;
+    struct bytes plain_copy; /* none if libdw reads the file itself */
 };
 
-/** @file must outlive the result. */
-struct opened_dwarf dwarf_open(struct elf_file *file);
+/** @file must outlive @out, which needs dwarf_close even after an error. */
+struct error *dwarf_open(struct elf_file *file, struct opened_dwarf *out);
 void dwarf_close(struct opened_dwarf *opened);

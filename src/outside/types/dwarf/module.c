@@ -17,23 +17,36 @@ static struct elf_file *dwarf_file_of(struct typed_module *module)
     return (struct elf_file *)(files.debug ?: files.module);
 }
 
-static bool open_supplement(struct typed_module *module, struct elf_file *file)
+static bool has_units(const struct elf_file *file)
 {
+    return file && elf_file_section(file, ".debug_info");
+}
+
+static struct error *open_supplement(struct typed_module *module, struct elf_file *file)
+{
+    const char *name = debug_files_supplement_name(file);
+    if (!name)
+        return NULL;
     struct debug_finder finder = {.search = module->search, .module_path = module->loaded->path};
     module->supplement = debug_files_find_supplement(&finder, file);
     buffer_deinit(&finder.refusals);
-    if (module->supplement)
-        module->shared = dwarf_open(module->supplement);
-    if (module->shared.dwarf)
+    if (!module->supplement)
+        return error_new("its DWARF needs %s, which was not found", name);
+    struct error *error = dwarf_open(module->supplement, &module->shared);
+    if (!error)
         dwarf_setalt(module->main.dwarf, module->shared.dwarf);
-    return module->shared.dwarf;
+    return error_context(error, "%s", name);
 }
 
-static void list_units(struct typed_module *module, Dwarf *dwarf)
+/* False if libdw gave up before the last unit. */
+static bool list_units(struct typed_module *module, Dwarf *dwarf)
 {
     Dwarf_Die root, split;
     uint8_t kind;
-    for (Dwarf_CU *cu = NULL; !dwarf_get_units(dwarf, cu, &cu, NULL, &kind, &root, &split);) {
+    for (Dwarf_CU *cu = NULL;;) {
+        int status = dwarf_get_units(dwarf, cu, &cu, NULL, &kind, &root, &split);
+        if (status)
+            return status > 0;
         bool is_split = kind == DW_UT_skeleton && split.addr;
         if (!root.addr)
             continue;
@@ -44,21 +57,27 @@ static void list_units(struct typed_module *module, Dwarf *dwarf)
     }
 }
 
+static struct error *read_dwarf(struct typed_module *module, struct elf_file *file)
+{
+    struct error *error = dwarf_open(file, &module->main) ?: open_supplement(module, file);
+    if (error)
+        return error;
+    if (!list_units(module, module->main.dwarf) ||
+        (has_units(module->supplement) && !list_units(module, module->shared.dwarf)))
+        error = error_new("libdw cannot read all of it: %s", dwarf_errmsg(-1));
+    range_index_sort(&module->code);
+    return error;
+}
+
 static void open_dwarf(struct typed_module *module)
 {
     if (module->has_dwarf)
         return;
     module->has_dwarf = true;
     struct elf_file *file = dwarf_file_of(module);
-    if (!file || !elf_file_section(file, ".debug_info"))
-        return;
-    module->main = dwarf_open(file);
-    if (!module->main.dwarf ||
-        (debug_files_supplement_name(file) && !open_supplement(module, file)))
-        return;
-    list_units(module, module->main.dwarf);
-    list_units(module, module->shared.dwarf);
-    range_index_sort(&module->code);
+    AUTO(error_destroy) struct error *error = has_units(file) ? read_dwarf(module, file) : NULL;
+    if (error && module->failures)
+        buffer_format(module->failures, "; %s: %s", module->loaded->path, error->message);
 }
 
 void module_deinit(struct typed_module *module)

@@ -16,6 +16,7 @@ struct typed_module {
     const struct target_module *loaded;
     struct symbolizer *symbolizer; /* or NULL */
     const struct debug_search *search;
+    struct buffer *failures; /* as in `struct types_input` */
 
     bool has_symbols, has_dwarf, has_mentions, has_thread_locals;
     struct elf_file *supplement; /* or NULL */
