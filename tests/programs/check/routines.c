@@ -68,6 +68,33 @@ static wchar_t *widen(const char *text)
     return wide;
 }
 
+static void show_wide(const wchar_t *text, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        printf("%x ", (unsigned)text[i]);
+    puts("");
+}
+
+static wchar_t *dirty_wide(size_t count)
+{
+    return wmemset(malloc(count * sizeof(wchar_t)), '?', count);
+}
+
+static void copy_wide(wchar_t *a, wchar_t *b, size_t n, size_t most)
+{
+    size_t b_length = wcslen(b), taken = n < most ? n : most;
+    wchar_t *both = dirty_wide(n + b_length + 1), *part = dirty_wide(b_length + taken + 1);
+    wchar_t *padded = dirty_wide(most);
+    PLACE(both, wcpcpy(both, a));
+    show_wide(wcscat(both, b), n + b_length + 1);
+    PLACE(padded, wcpncpy(padded, b, most));
+    show_wide(padded, most);
+    show_wide(wcsncpy(wmemset(padded, '?', most), a, most), most);
+    /* What wcsncpy leaves may have no NUL, and wcsncat must not look for one beyond its limit. */
+    show_wide(wcsncat(wcscpy(part, b), padded, most), b_length + taken + 1);
+    free(a), free(b), free(both), free(part), free(padded);
+}
+
 static void search_wide(wchar_t *a, wchar_t *b, size_t n, size_t most)
 {
     SHOW(wcslen(a));
@@ -91,6 +118,7 @@ int main(void)
             b[rand() % n] = 'A';
         search(a, b, n, most);
         copy(a, b, n, most);
+        copy_wide(widen(a), widen(b), n, most);
         search_wide(widen(a), widen(b), n, most);
         free(a), free(b);
     }

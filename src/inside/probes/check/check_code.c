@@ -58,6 +58,8 @@ static void check_range(struct engine_thread *thread, const struct access *acces
         return;
     if (access->shape >= ACCESS_REPEATED && access->shape <= ACCESS_UNTIL_SAME)
         bytes.start = bad_address;
+    if (!access->writes && access->bytes >= 16)
+        redirect_doubt_vector_read(thread->rip);
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
     check_errors_report(thread, frame,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/cache/hooks.h"
+#include "engine/message.h"
 #include "probes/heap/routines.h"
 
 enum {
@@ -15,6 +16,13 @@ static struct routine_survey {
     uint64_t chk_fail, lower_case_table;
     uint64_t resolvers[ROUTINES_MAX], functions[ROUTINES_MAX];
 } survey;
+
+/* The vector routines of libc that have no exact version. */
+static struct {
+    struct range libc_code;
+    struct message names;
+    atomic_bool is_mentioned;
+} unknown;
 
 static void consider(struct engine_module *module, const struct module_symbol *symbol)
 {
@@ -33,6 +41,30 @@ static void consider(struct engine_module *module, const struct module_symbol *s
         survey.has_resolvers |= symbol->type == STT_GNU_IFUNC;
         (symbol->type == STT_FUNC ? survey.functions : survey.resolvers)[i] = symbol->address;
     }
+}
+
+static bool is_named_like_a_routine(const char *name)
+{
+    static const char *const beginnings[] = {"mem", "rawmem", "str", "stp", "wc", "wmem"};
+    while (*name == '_')
+        name++;
+    for (size_t i = 0; i < ARRAY_COUNT(beginnings); i++)
+        if (strncmp(name, beginnings[i], strlen(beginnings[i])) == 0)
+            return true;
+    return false;
+}
+
+static void note_if_unknown(struct engine_module *module, const struct module_symbol *symbol)
+{
+    if (symbol->type != STT_GNU_IFUNC || !is_named_like_a_routine(symbol->name))
+        return;
+    for (size_t i = 0; routines[i].name; i++)
+        if (survey.resolvers[i] == symbol->address)
+            return;
+    unknown.libc_code = module->code;
+    if (unknown.names.length)
+        message_add(&unknown.names, ", ");
+    message_add(&unknown.names, symbol->name);
 }
 
 static void resolve(struct engine_thread *thread, const void *routine)
@@ -55,6 +87,8 @@ void redirect_module_loaded(struct engine_module *module, callout_function *on_t
     module_each_symbol(module, consider);
     if (!survey.is_libc)
         return;
+    if (!unknown.names.length)
+        module_each_symbol(module, note_if_unknown);
     if (!routine_settings.lower_case_table) {
         routine_settings.chk_fail = (void (*)(void))survey.chk_fail;
         routine_settings.lower_case_table = (const int32_t **(*)(void))survey.lower_case_table;
@@ -69,6 +103,20 @@ void redirect_module_loaded(struct engine_module *module, callout_function *on_t
         else if (survey.functions[i] && !survey.has_resolvers)
             hooks_replace(survey.functions[i], (uintptr_t)routines[i].function);
     }
+}
+
+void redirect_doubt_vector_read(uint64_t instruction)
+{
+    if (!range_contains(unknown.libc_code, instruction) ||
+        atomic_exchange(&unknown.is_mentioned, true))
+        return;
+    struct message message = {0};
+    message_add(&message, "A read that is reported inside libc may be no error. This libc has "
+                          "string routines that dowse does not know, and those may read past the "
+                          "ends of blocks on purpose: ");
+    message_add(&message, unknown.names.text);
+    message_add(&message, ".");
+    message_warn(&message);
 }
 
 const char *redirect_name(uint64_t address)

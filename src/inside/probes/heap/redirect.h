@@ -7,5 +7,9 @@
 /** For `module_loaded`. @on_tell becomes the hook of routines_tell. */
 void redirect_module_loaded(struct engine_module *module, callout_function *on_tell);
 
+/** Call it before a vector read by @instruction is reported as an error. It warns, once, if that
+ *  may lie in a string routine of libc's that has no exact version. */
+void redirect_doubt_vector_read(uint64_t instruction);
+
 /** The name of the routine that starts at @address, or NULL. */
 const char *redirect_name(uint64_t address);

@@ -8,7 +8,14 @@
 
 /* A routine tells of its own caller, so all that it is made of is inlined. */
 #define PART __attribute__((always_inline)) static inline
-#define ROUTINE __attribute__((noipa)) static
+#define ROUTINE KEPT_WHOLE static
+
+/* gcc would merge equal routines, and pass arguments as it likes. clang does neither. */
+#if __has_attribute(noipa)
+#define KEPT_WHOLE __attribute__((noipa))
+#else
+#define KEPT_WHOLE __attribute__((noinline))
+#endif
 
 typedef uint64_t loose_u64 __attribute__((aligned(1), may_alias));
 typedef uint32_t loose_u32 __attribute__((aligned(1), may_alias));
@@ -19,8 +26,8 @@ enum {
 
 struct routine_settings routine_settings;
 
-__attribute__((noipa)) void routines_tell(enum routine_event event, uint64_t start, uint64_t bytes,
-                                          uint64_t source, uint64_t return_address)
+KEPT_WHOLE void routines_tell(enum routine_event event, uint64_t start, uint64_t bytes,
+                              uint64_t source, uint64_t return_address)
 {
     __asm__ volatile("" : : "r"(event), "r"(start), "r"(bytes), "r"(source), "r"(return_address));
 }
@@ -422,11 +429,17 @@ ROUTINE const char *exact_strstr(const char *text, const char *wanted)
     return same == n ? text + at : NULL;
 }
 
-PART size_t find_wide(const wchar_t *text, wchar_t a, wchar_t b, size_t most)
+PART size_t scan_wide(const wchar_t *text, wchar_t a, wchar_t b, size_t most)
 {
     size_t n = 0;
     while (n < most && text[n] != a && text[n] != b)
         n++;
+    return n;
+}
+
+PART size_t find_wide(const wchar_t *text, wchar_t a, wchar_t b, size_t most)
+{
+    size_t n = scan_wide(text, a, b, most);
     touch(ROUTINE_READ, text, (n + (n < most)) * sizeof *text);
     return n;
 }
@@ -493,12 +506,56 @@ ROUTINE int exact_wmemcmp(const wchar_t *a, const wchar_t *b, size_t n)
     return compare_wide(a, b, n, false);
 }
 
+/* Copies up to @most characters, of which the NUL is one. Returns how many came before the NUL. */
+PART size_t copy_wide(wchar_t *to, const wchar_t *from, size_t most)
+{
+    size_t n = scan_wide(from, 0, 0, most);
+    copy((char *)to, (const char *)from, min_u64(n + 1, most) * sizeof *to);
+    return n;
+}
+
+PART wchar_t *copy_wide_padded(wchar_t *to, const wchar_t *from, size_t most)
+{
+    size_t n = copy_wide(to, from, most);
+    if (n < most)
+        fill_wide(to + n + 1, 0, most - n - 1);
+    return to + n;
+}
+
 ROUTINE wchar_t *exact_wcscpy(wchar_t *to, const wchar_t *from)
 {
-    size_t n = 0;
-    while (from[n++])
-        ;
-    return (wchar_t *)copy((char *)to, (const char *)from, n * sizeof *to);
+    copy_wide(to, from, SIZE_MAX);
+    return to;
+}
+
+ROUTINE wchar_t *exact_wcpcpy(wchar_t *to, const wchar_t *from)
+{
+    return to + copy_wide(to, from, SIZE_MAX);
+}
+
+ROUTINE wchar_t *exact_wcsncpy(wchar_t *to, const wchar_t *from, size_t most)
+{
+    copy_wide_padded(to, from, most);
+    return to;
+}
+
+ROUTINE wchar_t *exact_wcpncpy(wchar_t *to, const wchar_t *from, size_t most)
+{
+    return copy_wide_padded(to, from, most);
+}
+
+ROUTINE wchar_t *exact_wcscat(wchar_t *to, const wchar_t *from)
+{
+    copy_wide(to + find_wide(to, 0, 0, SIZE_MAX), from, SIZE_MAX);
+    return to;
+}
+
+ROUTINE wchar_t *exact_wcsncat(wchar_t *to, const wchar_t *from, size_t most)
+{
+    wchar_t *end = to + find_wide(to, 0, 0, SIZE_MAX);
+    if (copy_wide(end, from, most) == most)
+        fill_wide(end + most, 0, 1);
+    return to;
 }
 
 ROUTINE wchar_t *exact_wmemset(wchar_t *to, wchar_t c, size_t n)
@@ -523,7 +580,8 @@ const struct routine routines[] = {
     NAMED(strncat), NAMED(strcmp), NAMED(strncmp), NAMED(strcasecmp), NAMED(strncasecmp),
     NAMED(strcasecmp_l), NAMED(strncasecmp_l), NAMED(strspn), NAMED(strcspn), NAMED(strpbrk),
     NAMED(strstr), NAMED(wcslen), NAMED(wcsnlen), NAMED(wcschr), NAMED(wcsrchr), NAMED(wmemchr),
-    NAMED(wcscmp), NAMED(wcsncmp), NAMED(wmemcmp), NAMED(wcscpy), NAMED(wmemset),
+    NAMED(wcscmp), NAMED(wcsncmp), NAMED(wmemcmp), NAMED(wcscpy), NAMED(wcpcpy), NAMED(wcsncpy),
+    NAMED(wcpncpy), NAMED(wcscat), NAMED(wcsncat), NAMED(wmemset),
     ALIAS("__memcpy_chk", memcpy_chk), ALIAS("__mempcpy_chk", mempcpy_chk),
     ALIAS("__memmove_chk", memmove_chk), ALIAS("__memset_chk", memset_chk),
     ALIAS("__wmemset_chk", wmemset_chk), ALIAS("__memcmpeq", memcmp), ALIAS("bcmp", memcmp),
