@@ -6,8 +6,8 @@
 
 #include "tracker/tracker.h"
 
-/** What the program asked for. A runtime asks malloc for more: 1 for 0, or a multiple of the
- *  alignment. Its new[] jumps to its new, so the stack does not tell them apart either. */
+/** What the program asked for. A runtime may ask malloc for more: 1 for 0, or a multiple of
+ *  the alignment. Its new[] jumps to its new, so the stack does not tell them apart either. */
 struct new_request {
     size_t asked_bytes, padded_bytes;
     enum allocator allocator;
@@ -19,7 +19,7 @@ extern THREAD_LOCAL struct new_request new_request;
 /** The request behind a call of @allocator for @size bytes. */
 static inline struct new_request new_take_request(size_t size, enum allocator allocator)
 {
-    if (size != new_request.padded_bytes || !size)
+    if (likely(size > new_request.padded_bytes) || size < new_request.asked_bytes || !size)
         return (struct new_request){size, size, allocator};
     struct new_request request = new_request;
     new_request.padded_bytes = 0;

@@ -350,10 +350,18 @@ static void serve_heap(struct allocator_call *request)
     }
 }
 
+static bool is_called_by_starter(const struct engine_thread *thread)
+{
+    return unlikely(allocator_starter.end) &&
+           range_contains(allocator_starter, *(const uint64_t *)thread->registers[RSP]);
+}
+
 static void serve(struct engine_thread *thread, const void *data)
 {
     const struct allocator_function *function = data;
     struct allocator_call request = {.thread = thread, .function = function};
+    if (is_called_by_starter(thread))
+        return;
     if (unlikely(function->action >= ACTION_FREE_HEAP)) {
         serve_heap(&request);
         return;

@@ -14,6 +14,10 @@ enum {
  */
 extern bool allocator_families_are_apart;
 
+/** The code of a function whose calls the program's own allocator must serve, or empty. tcmalloc's
+ *  MallocExtension::instance allocates and frees until that has made tcmalloc start. */
+extern struct range allocator_starter;
+
 /** During `module_loaded`: has @serve called with the allocator_function of each entry point.
  *  Returns whether the module has an allocator. */
 bool allocator_symbols_hook(struct engine_module *module, callout_function *serve);
