@@ -3,10 +3,12 @@
 #include <asm/ioctls.h>
 #include <asm/termios.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "engine/linux/buffer_table.h"
+#include "engine/message.h"
 
 enum {
     TEXT_BYTES_MAX = 128 << 10 /* the kernel's limit for one argument */
@@ -50,6 +52,22 @@ static void report_texts(const struct buffer_walk *walk, uint64_t list)
     report(walk, list, bytes, KERNEL_READS);
 }
 
+/* "vector[3]", as suppressions have it. Threads that race here write the same bytes. */
+static const char *name_of_part(size_t index)
+{
+    static char names[IOV_MAX][sizeof "vector[1023]"];
+    static atomic_bool is_written[IOV_MAX];
+    if (!is_written[index]) {
+        struct message name = {0};
+        message_add(&name, "vector[");
+        message_add_number(&name, index, 10);
+        message_add(&name, "]");
+        memcpy(names[index], name.text, name.length);
+        is_written[index] = true;
+    }
+    return names[index];
+}
+
 static void report_vectors(const struct buffer_walk *walk, uint64_t list, uint64_t count,
                            unsigned use)
 {
@@ -59,10 +77,11 @@ static void report_vectors(const struct buffer_walk *walk, uint64_t list, uint64
     uint64_t left = walk->is_after ? (uint64_t)walk->call->result : UINT64_MAX;
     struct iovec part;
     struct buffer_walk parts = *walk;
-    if (strcmp(walk->parameter, "vector") == 0)
-        parts.parameter = "vector[...]"; /* as suppressions have it */
+    bool is_numbered = strcmp(walk->parameter, "vector") == 0;
     for (uint64_t i = 0; i < count && program_read(&part, list + i * sizeof part, sizeof part);
          i++) {
+        if (is_numbered)
+            parts.parameter = name_of_part(i);
         report(&parts, (uintptr_t)part.iov_base, min_u64(part.iov_len, left), use);
         left -= walk->is_after ? min_u64(part.iov_len, left) : 0;
     }

@@ -55,16 +55,37 @@ static const char *callee_for(const char *routine)
     return routine;
 }
 
+/* From glibc 2.41 on, most system calls are made in helpers for the cancelling of threads. Which
+ * of them show depends on the number of threads, and on the version of Valgrind. */
+static uint32_t count_cancel_frames(const struct recording *recording, uint32_t stack)
+{
+    uint32_t count = 0;
+    for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
+         place = place_caller(recording, place), count++) {
+        const char *name = recording_text(recording, place_function(recording, place)->name);
+        if (!name || !strstr(name, "syscall_cancel"))
+            break;
+    }
+    return count;
+}
+
+static void describe_system_call(struct finding *finding, const char *call, const char *parameter)
+{
+    finding->kind = "Param";
+    snprintf(finding->detail, sizeof finding->detail, "%s(%s)", call, parameter);
+    if (starts_with(parameter, "vector["))
+        snprintf(finding->older_detail, sizeof finding->older_detail, "%s(vector[...])", call);
+}
+
 struct finding finding_of_error(const struct recording *recording, const struct memory_error *error)
 {
     static const char *const sized[] = {"Addr1", "Addr2", "Addr4", "Addr8", "Addr16", "Addr32"};
     struct finding finding = {.callee = callee_for(recording_text(recording, error->routine)),
                               .stack = error->stack};
     if (error->system_call) {
-        finding.kind = "Param";
-        snprintf(finding.detail, sizeof finding.detail, "%s(%s)",
-                 recording_text(recording, error->system_call),
-                 error->parameter ? recording_text(recording, error->parameter) : "");
+        describe_system_call(&finding, recording_text(recording, error->system_call),
+                             recording_text(recording, error->parameter) ?: "");
+        finding.optional_frames = count_cancel_frames(recording, error->stack);
     } else if (error->access == MEMORY_UNTOUCHED) {
         finding.kind = error->kind == MEMORY_OVERLAP ? "Overlap" : "Free";
     } else if (error->access == MEMORY_EXECUTE) {
@@ -155,14 +176,18 @@ static void append_frame(struct buffer *out, struct roles *roles, struct stack_p
     buffer_push(out, '\n');
 }
 
-static void append_stack(struct buffer *out, struct roles *roles, uint32_t stack)
+static void append_stack(struct buffer *out, struct roles *roles, const struct finding *finding)
 {
-    size_t calls = 0;
-    for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack) && calls < MOST_CALLS;
-         place = place_caller(roles->recording, place)) {
+    if (finding->optional_frames)
+        buffer_format(out, "   ...\n");
+    size_t calls = 0, depth = 0;
+    for (struct stack_place place = {finding->stack, 0};
+         !stack_is_end(place.stack) && calls < MOST_CALLS;
+         place = place_caller(roles->recording, place), depth++) {
         if (calls && roles_get(roles, place) == ROLE_STARTUP)
             return;
-        append_frame(out, roles, place);
+        if (depth >= finding->optional_frames)
+            append_frame(out, roles, place);
         calls += !place_is_inlined(roles->recording, place);
     }
 }
@@ -182,7 +207,7 @@ static void write_entry(struct entry_writer *writer, const struct recording *rec
         buffer_format(&body, "   fun:%s\n", extra_frame);
     if (finding->callee)
         append_callee(&body, finding->callee);
-    append_stack(&body, &roles, finding->stack);
+    append_stack(&body, &roles, finding);
     size_t count = writer->written.texts.count;
     if (strings_intern(&writer->written, buffer_text(&body)) <= count)
         return;
@@ -207,6 +232,13 @@ void entry_writer_add(struct entry_writer *writer, const struct recording *recor
     write_entry(writer, recording, finding, NULL);
     if (finding->callee == callees[ALLOCATOR_POSIX_MEMALIGN])
         write_entry(writer, recording, finding, "memalign");
+    /* It also numbers the parts only for preadv and pwritev, and there it warns of "[...]". */
+    if (starts_with(finding->older_detail, "readv(") ||
+        starts_with(finding->older_detail, "writev(")) {
+        struct finding older = *finding;
+        memcpy(older.detail, older.older_detail, sizeof older.detail);
+        write_entry(writer, recording, &older, NULL);
+    }
 }
 
 void entry_writer_deinit(struct entry_writer *writer)

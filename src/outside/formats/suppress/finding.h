@@ -16,6 +16,8 @@ struct finding {
     uint32_t stack;    /* in the recording; may be an end */
     bool has_any_size; /* a routine's access, which Valgrind's own version may make in any steps */
     char detail[64];   /* of Param, "write(buf)"; otherwise empty */
+    char older_detail[64]; /* "writev(vector[...])" beside "writev(vector[3])"; otherwise empty */
+    uint32_t optional_frames; /* how many at the start of `stack` an entry may leave out */
 };
 
 struct finding finding_of_leak(const struct recording *recording, const struct leak *leak);

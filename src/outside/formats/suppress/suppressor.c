@@ -232,8 +232,8 @@ static bool frame_matches(const struct suppressor *suppressor, size_t depth, uin
 }
 
 /* As a glob, with "..." for the star, and any frames after the last pattern. */
-static bool stack_matches(const struct suppressor *suppressor,
-                          const struct suppression_entry *entry)
+static bool stack_matches_from(const struct suppressor *suppressor,
+                               const struct suppression_entry *entry, size_t depth)
 {
     const struct frame_pattern *patterns = suppressor->suppressions->patterns.items;
     const uint32_t *first = suppressor->suppressions->frames.items + entry->first_frame;
@@ -242,7 +242,7 @@ static bool stack_matches(const struct suppressor *suppressor,
         if (suppressor->seen_in[*next] != suppressor->question &&
             patterns[*next].kind != PATTERN_GAP)
             return false;
-    size_t depth = 0, retry = 0;
+    size_t retry = 0;
     for (next = first; next < end;) {
         if (patterns[*next].kind == PATTERN_GAP) {
             after_gap = ++next;
@@ -260,12 +260,22 @@ static bool stack_matches(const struct suppressor *suppressor,
     return true;
 }
 
+static bool stack_matches(const struct suppressor *suppressor,
+                          const struct suppression_entry *entry, const struct finding *finding)
+{
+    for (size_t depth = 0; depth <= finding->optional_frames; depth++)
+        if (stack_matches_from(suppressor, entry, depth))
+            return true;
+    return false;
+}
+
 static bool is_for(const struct suppression_entry *entry, const struct finding *finding)
 {
     return strncmp(entry->kind, finding->kind, finding->has_any_size ? strlen("Addr") : SIZE_MAX) ==
                0 &&
            (entry->leak_kinds >> finding->leak_kind & 1) &&
-           (!entry->detail || glob_matches(entry->detail, finding->detail));
+           (!entry->detail || glob_matches(entry->detail, finding->detail) ||
+            (*finding->older_detail && glob_matches(entry->detail, finding->older_detail)));
 }
 
 /* The first entry that hides @finding, or NULL. The caller adds to its `errors` or `leaks`. */
@@ -278,7 +288,7 @@ static struct suppression *suppressor_match(struct suppressor *suppressor,
     do {
         set_stack(suppressor, span_split(&ways, '|'), finding->stack);
         for (size_t i = 0; i < first; i++)
-            if (entries->items[i].kind && stack_matches(suppressor, &entries->items[i]) &&
+            if (entries->items[i].kind && stack_matches(suppressor, &entries->items[i], finding) &&
                 is_for(&entries->items[i], finding))
                 first = i;
     } while (ways.length);
