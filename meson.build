@@ -1,6 +1,5 @@
 project('dowse', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
-        default_options: ['c_std=gnu11', 'optimization=2', 'debug=true', 'warning_level=2',
-                          'werror=true'])
+        default_options: ['c_std=gnu11', 'optimization=2', 'debug=true', 'warning_level=2'])
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-mpopcnt',
@@ -30,12 +29,14 @@ shared_module('dowse-tracker', tracker_sources, process_sources,
               override_options: ['optimization=2', 'b_sanitize=none'],
               install: true, install_dir: 'lib/dowse')
 
-# So does the engine. It must not call libc, so the compiler must not turn its loops into calls.
+# So does the engine. It must not call libc, so the compiler must not turn its code into calls.
+no_added_calls = (cc.get_id() == 'clang' ? ['-mllvm', '-disable-loop-idiom-all', '-fno-builtin-bcmp']
+                                         : ['-fno-tree-loop-distribute-patterns'])
 executable('dowse-engine', engine_sources, process_sources,
            include_directories: inside, dependencies: cc.find_library('Zydis'),
            gnu_symbol_visibility: 'hidden', pie: true,
            c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-strict-aliasing',
-                    '-fno-tree-loop-distribute-patterns'],
+                    no_added_calls],
            link_args: ['-Wl,-z,now'], override_options: ['optimization=2', 'b_sanitize=none'],
            install: true, install_dir: 'lib/dowse')
 

@@ -12,12 +12,19 @@
 #define ARRAY_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
+/** Marks an array of characters that needs no room for a NUL. */
+#if __has_attribute(nonstring)
+#define UNTERMINATED __attribute__((nonstring))
+#else
+#define UNTERMINATED
+#endif
+
 /** The value of an index that refers to nothing. */
 #define NO_INDEX UINT32_MAX
 
 /** `AUTO(thing_destroy) struct thing *t = ...` destroys t, unless NULL, at the end of its scope.
  *  The type's header says DEFINE_CLEANUP(thing_destroy, struct thing). */
-#define AUTO(destroy) __attribute__((cleanup(destroy##_cleanup)))
+#define AUTO(destroy) __attribute__((cleanup(destroy##_cleanup), unused))
 #define DEFINE_CLEANUP(destroy, type)                                \
     static inline void destroy##_cleanup(__typeof__(type) **pointer) \
     {                                                                \

@@ -13,9 +13,10 @@ static const char *skip_brackets(const char *open)
 {
     const char *next = open + 1 + (open[1] == '^');
     for (next += *next == ']'; *next && *next != ']'; next++) {
-        const char *end = *next == '[' && next[1] && strchr(":.=", next[1])
-                              ? strstr(next + 2, (char[]){next[1], ']', 0})
-                              : NULL;
+        if (*next != '[' || !next[1] || !strchr(":.=", next[1]))
+            continue;
+        const char closing[] = {next[1], ']', '\0'};
+        const char *end = strstr(next + 2, closing);
         next = end ? end + 1 : next;
     }
     return next - !*next;

@@ -49,8 +49,8 @@ UNIT_TEST(groups_lose_nothing_and_come_in_order)
         AUTO(recording_destroy) struct recording *recording = random_recording(seed, 300);
         SCOPED(roles_deinit) struct roles roles = roles_init(recording, false);
         SCOPED(grouper_deinit)
-        struct grouper grouper = {.roles = &roles,
-                                  .grouping = {seed % 4, seed % 3 ? seed % 3 : WHOLE_STACK}};
+        struct grouper grouper = {
+            .roles = &roles, .grouping = {seed % 4, .depth = seed % 3 ? seed % 3 : WHOLE_STACK}};
         group_sites(&grouper);
         struct listing listing = listing_rank(&grouper, MEASURE_TOTAL, 1 + seed);
         assert_int_equal(listing.matched.sum.total.bytes, totals_of(recording).total.bytes);
@@ -98,8 +98,8 @@ UNIT_TEST(no_text_of_a_recording_can_control_the_terminal)
         struct report_style style = {.all_frames = seed % 5 == 0, .path = "a\033b"};
         SCOPED(roles_deinit) struct roles roles = roles_init(recording, style.all_frames);
         SCOPED(grouper_deinit)
-        struct grouper grouper = {.roles = &roles,
-                                  .grouping = {seed % 4, seed % 3 ? seed % 3 : WHOLE_STACK}};
+        struct grouper grouper = {
+            .roles = &roles, .grouping = {seed % 4, .depth = seed % 3 ? seed % 3 : WHOLE_STACK}};
         group_sites(&grouper);
         struct listing listing = listing_rank(&grouper, seed % MEASURE_END_BLOCKS, 40);
         SCOPED(tree_node_vector_deinit) struct tree_node_vector tree = {0};

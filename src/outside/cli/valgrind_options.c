@@ -97,7 +97,7 @@ static void read_word(struct valgrind_options *options, const struct cli_option 
     char *value = arena_string(&options->words.arena, text, strlen(text));
     bool is_ignored = is_harmless(options, text);
     free(text);
-    const char *name = strsep(&value, "=");
+    char *name = strsep(&value, "=");
     if (strcmp(name, "--version") == 0) {
         puts("valgrind-3.19.0 (dowse-valgrind " DOWSE_VERSION ")");
         exit(0);

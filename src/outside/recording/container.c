@@ -28,7 +28,7 @@ struct chunk_header {
     uint64_t checksum;
 };
 
-static const char magic[8] = "\211DOWSE\r\n";
+static const char magic[8] UNTERMINATED = "\211DOWSE\r\n";
 static const struct chunk_name end_mark = {"END.", 0};
 
 static uint32_t file_header_checksum(const struct file_header *header)

@@ -14,8 +14,8 @@ enum container_version {
 };
 
 struct chunk_name {
-    char tag[4];       /* what it holds */
-    uint32_t instance; /* which one of several, such as the snapshots of one run */
+    char tag[4] UNTERMINATED; /* what it holds */
+    uint32_t instance;        /* which one of several, such as the snapshots of one run */
 };
 
 struct chunk {

@@ -243,8 +243,8 @@ static void follow_variable(struct variables *variables, const struct home *home
 
 static struct home home_in(struct variables *variables, struct typed_module *module)
 {
-    return (struct home){module,
-                         .context = {variables->walk->program.target, module->loaded->bias}};
+    return (struct home){
+        module, .context = {variables->walk->program.target, .bias = module->loaded->bias}};
 }
 
 /* Only the variable that starts last before a root can hold it. */
