@@ -1,6 +1,7 @@
 """Runs the real command, and builds the programs that it is tried on."""
 
 import contextlib
+import ctypes.util
 import functools
 import json
 import subprocess
@@ -11,6 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 DOWSE = BUILD / "dowse"
 PROGRAMS = ROOT / "tests/programs"
+# Debian 12 has version 2 of this library, and Debian 13 has version 3.
+MIMALLOC = ctypes.util.find_library("mimalloc") or "libmimalloc.so.2"
 
 
 def execute(*command, **options):

@@ -8,7 +8,7 @@ import pytest
 from error_matrix import generate
 from recorded import child_of, functions, leaks, mistakes, text
 from snapshots import ready
-from support import DOWSE, PROGRAMS, build, check, dowse, dowse_json, execute
+from support import DOWSE, MIMALLOC, PROGRAMS, build, check, dowse, dowse_json, execute
 
 
 def errors_of(*command, options=()):
@@ -168,7 +168,7 @@ def test_operators():
 
 
 @pytest.mark.parametrize("library", [
-    "libjemalloc.so.2", "libmimalloc.so.2", "libtcmalloc_minimal.so.4", "libjemalloc_pic.a"])
+    "libjemalloc.so.2", MIMALLOC, "libtcmalloc_minimal.so.4", "libjemalloc_pic.a"])
 def test_other_allocators(library):
     program = mistakes(f"-l:{library}", "-lm")
     errors, _ = errors_of(program, "other_thread", "unrolled", "contracts")
@@ -200,6 +200,16 @@ def test_snapshot_and_why(case):
         check(DOWSE, "snapshot", "-o", "it.dowse", child_of(process))
     path = dowse_json("why", "it.dowse", "size = 4096")["paths"][0]
     assert (path["text"], path["objects"]) == ("g_cache->store->newest(->older)*->body", 250)
+
+
+@pytest.mark.parametrize("part, is_hidden", [("0", True), ("...", True), ("1", False)])
+def test_one_entry_for_a_system_call_serves_every_glibc_and_any_number_of_threads(part, is_hidden):
+    Path("it.supp").write_text(
+        f"{{\nit\nMemcheck:Param\nwritev(vector[{part}])\nfun:*writev\n...\nfun:buffers\n}}\n")
+    for before in [], ["other_thread"]:
+        errors, _ = errors_of(mistakes(), *before, "buffers", options=["--suppressions=it.supp"])
+        assert [e["system_call"] for e in errors if e["system_call"]] == (
+            ["write"] if is_hidden else ["writev", "write"])
 
 
 def test_generated_suppressions_hide_the_errors_here_and_in_valgrind():

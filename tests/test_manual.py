@@ -10,7 +10,8 @@ from support import BUILD, ROOT, execute
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?ms)^```console\n(.*?)^```")
 # Process IDs, times and addresses change from run to run, and instruction counts between machines.
-CHANGING = re.compile(r"pid \d+|==\d+==|<?[\d.]+ m?s\b|0x[0-9a-fA-F]+")
+# Some versions of GHC number a function of their library.
+CHANGING = re.compile(r"pid \d+|==\d+==|<?[\d.]+ m?s\b|0x[0-9a-fA-F]+|(?<=newCAString)1?")
 COUNT = re.compile(r"[<>]?\d[\d,.]*")
 
 

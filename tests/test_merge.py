@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 from recorded import functions, record, text
-from support import DOWSE, build, check, dowse, dowse_json, shared
+from support import DOWSE, build, check, dowse, dowse_json, execute, shared
 
-# This machine alone, through shared memory and loopback.
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-          "--mca", "plm", "isolated", "--mca", "pml", "ob1", "--mca", "btl", "self,vader",
-          "--mca", "oob_tcp_if_include", "lo", "-n", "4"]
+# This machine alone, through shared memory and loopback. Open MPI 5 uses loopback only where
+# there is no other interface, so it gets a network of its own.
+OWN_NETWORK = ["unshare", "-rn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "-"]
+MPIRUN = [*OWN_NETWORK, "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+          "--mca", "plm_rsh_agent", "false", "--mca", "pml", "ob1", "--mca", "btl", "self,vader",
+          "-n", "4"]
 
 
 @shared
@@ -47,6 +49,8 @@ def figures(*files, options=()):
 
 @pytest.fixture
 def mpi_program():
+    if execute("unshare", "-rn", "true").returncode:
+        pytest.skip("this user cannot make a network namespace")
     if not shutil.which("mpicc"):
         pytest.skip("Open MPI is not installed")
     return build("merge_ranks.c", "-O1", "-DWITH_MPI", compiler="mpicc")

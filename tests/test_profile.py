@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from recorded import amount, functions, leaks, record, site_total
-from support import DOWSE, ROOT, build, check, dowse, dowse_json, execute
+from support import DOWSE, MIMALLOC, ROOT, build, check, dowse, dowse_json, execute
 
 WORKLOAD = ROOT / "bench/workloads/workload"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
@@ -16,7 +16,7 @@ def workloads(tmp_path_factory):
     return os.environ | {"WORKLOAD_DIR": str(tmp_path_factory.mktemp("workloads"))}
 
 
-@pytest.mark.parametrize("allocator", [None, "libjemalloc.so.2", "libmimalloc.so.2",
+@pytest.mark.parametrize("allocator", [None, "libjemalloc.so.2", MIMALLOC,
                                        "libtcmalloc_minimal.so.4"])
 def test_every_form_of_allocation(allocator):
     program = build("run_allocators.cpp", "-O2", *(["-DPORTABLE"] if allocator else []))

@@ -4,10 +4,10 @@ import os
 
 import pytest
 from recorded import MODES, amount, functions, leaks, service, site_total, text
-from support import DOWSE, build, check, dowse_json
+from support import DOWSE, MIMALLOC, build, check, dowse_json
 
 MEGABYTE = 1 << 20
-ALLOCATORS = ["libjemalloc.so.2", "libmimalloc.so.2", "libtcmalloc_minimal.so.4"]
+ALLOCATORS = ["libjemalloc.so.2", MIMALLOC, "libtcmalloc_minimal.so.4"]
 
 
 def resident_of(behaviour, **options):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from recorded import child_of, wait_until
 from snapshots import census, finish, gcore, kernel_core, paths, ready, snapshot, tell
-from support import DOWSE, build, dowse, dowse_json, execute
+from support import DOWSE, MIMALLOC, build, dowse, dowse_json, execute
 
 # Folders with other versions of glibc and its loader, to try by hand.
 OTHER_LIBCS = os.environ.get("DOWSE_TEST_LIBCS", "").split()
@@ -73,7 +73,7 @@ def test_a_damaged_heap_is_read_around_the_damage(shuffler, mode, words):
 
 
 @pytest.mark.parametrize("library, name", [("libjemalloc.so.2", "jemalloc"),
-                                           ("libmimalloc.so.2", "mimalloc")])
+                                           (MIMALLOC, "mimalloc")])
 def test_another_allocator_is_named(library, name):
     with ready(build("snapshot_server.c"), env={"LD_PRELOAD": library}) as process:
         tell(process, "+")

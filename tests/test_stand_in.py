@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 from recorded import hostile_names, mistakes, text, waste
-from support import BUILD, ROOT, check, dowse, execute
+from support import BUILD, ROOT, build, check, dowse, execute
 
 STAND_IN = BUILD / "dowse-valgrind"
 PHRASES = r"(?m)^==\d+== +((?:Invalid|Mismatched|Address|Block|in use|total heap|All heap" \
@@ -24,7 +24,10 @@ def phrases(tool, *arguments):
 @pytest.mark.parametrize("name", ["use_after_realloc", "overflow_by_one", "double_free",
                                   "mismatched_delete", "clean_strings", "inlined"])
 def test_it_says_what_memcheck_says(case, name):
-    arguments = ["--leak-check=full", "--error-exitcode=9", "--track-origins=yes", case(name)]
+    # Given a size, a later Memcheck reports one wrong delete twice: for its kind and for the size.
+    program = (build(ROOT / f"tests/cases/{name}.cpp", "-fno-sized-deallocation")
+               if name == "mismatched_delete" else case(name))
+    arguments = ["--leak-check=full", "--error-exitcode=9", "--track-origins=yes", program]
     ours, theirs = phrases(STAND_IN, *arguments), phrases("valgrind", *arguments)
     # Rust's start reads /proc/self/maps, and Memcheck counts a free that frees nothing.
     if name in ("inlined", "double_free"):

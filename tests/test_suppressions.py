@@ -61,6 +61,9 @@ ENTRIES = {
     "kind": (["match-leak-kinds: indirect,reachable", "fun:calloc", "fun:keep"], KEPT),
 }
 ALL_ENTRIES = "".join(entry(*lines, name=name) for name, (lines, _) in ENTRIES.items())
+# Two of those stacks as Valgrind 3.24 has them. Each version heeds only its own spelling.
+LATER_ENTRIES = (entry("fun:realloc", "fun:lose_grown", name="first realloc")
+                 + entry("fun:posix_memalign", "fun:lose_aligned", name="two frames"))
 
 
 def hidden_by_name(result):
@@ -73,6 +76,8 @@ def test_entries_hide_what_they_do_in_valgrind():
     assert hidden_by_name(result) == expected
     assert result["totals"]["definite"]["blocks"] == 0
     assert result["suppressed"] == {"bytes": LOST + KEPT, "blocks": 7}
+    assert hidden_by_name(apply(LATER_ENTRIES)) == {"first realloc": GROWN, "two frames": ALIGNED}
+    Path("it.supp").write_text(ALL_ENTRIES + LATER_ENTRIES)
     used = re.findall(r"used_suppression: +\d+ (.*) it.supp:\d+ suppressed: (\d+) bytes",
                       valgrind("-s", "--suppressions=it.supp"))
     assert {name: int(size) for name, size in used} == {n: s for n, s in expected.items() if s}

@@ -83,7 +83,8 @@ def test_sanitizer_log():
     assert numbers == [str(number) for number in range(len(numbers))]
     build_nest("-fsanitize=address", "-O0", output="nest")
     rebuilt = dowse("sym", "--annotate", input=log)
-    assert "nest.c" not in rebuilt.stdout and "another build" in rebuilt.stderr
+    complaint = "its build ID is not the one" if "(BuildId: " in log else "another build"
+    assert "nest.c" not in rebuilt.stdout and complaint in rebuilt.stderr
 
 
 def test_build_id_in_the_log_is_heeded():

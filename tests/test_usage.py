@@ -95,7 +95,9 @@ def dhat_points(path, depth):
     profile = json.loads(Path(path).read_text())
     points = collections.defaultdict(collections.Counter)
     for point in profile["pps"]:
-        names = [re.sub(r"^0x\w+: | \(.*", "", profile["ftbl"][frame]) for frame in point["fs"][1:]]
+        names = [re.sub(r"^0x\w+: | \(.*", "", profile["ftbl"][frame]) for frame in point["fs"]]
+        if names[0] in ("malloc", "calloc", "realloc"):  # Later versions of DHAT leave it out.
+            del names[0]
         points[tuple(names[:depth])].update({key: point[key] for key in ("tb", "tbk", "rb", "wb")})
     return points
 

@@ -34,9 +34,11 @@ PART static void grow(void)
 /* Keeps 1,000 more blocks for each line of its input. */
 PART void growing(void)
 {
-    for (char letter; write(1, "ready\n", 6) == 6 && read(0, &letter, 1) == 1;)
+    for (char letter; write(1, "ready\n", 6) == 6 && read(0, &letter, 1) == 1;) {
+#pragma GCC unroll 1 /* Each copy of the call would be a site of its own. */
         for (int i = 0; i < 1000; i++)
             grow();
+    }
 }
 
 static void print_resident_bytes(void)
