@@ -44,20 +44,29 @@ test-ghc:
 build/ghc/%/ghc:
 	tools/get-ghc $* $(@D)
 
+# Debian 13 and the newest glibc, each in a root of its own. SYSTEMS and TESTS pick some.
+SYSTEMS ?= trixie experimental
+test-systems:
+	@tools/test-systems "$(SYSTEMS)" $(TESTS)
+
 # Each of the readers under libFuzzer. FUZZ picks some.
 FUZZ_SECONDS ?= 300
 fuzz:
 	@tools/deps build test fuzz
 	@$(MAKE) --no-print-directory all
 	@test -e build/fuzzer/build.ninja || CC=clang meson setup build/fuzzer -Dtests=true -Dfuzzer=true \
-	    -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dwerror=false \
+	    -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 \
 	    -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
 	@ninja -C build/fuzzer tests/fuzz/fuzz
 	$(PYTHON) tests/fuzzing.py $(FUZZ_SECONDS) $(FUZZ)
 
+# Only here is a warning of gcc's an error: a newer compiler's must not stop a user's build.
 lint:
 	@tools/deps build test lint
 	@$(MAKE) --no-print-directory units
+	@test -e build/strict/build.ninja || CC=gcc meson setup build/strict -Dtests=true -Dwerror=true \
+	    -Ddebug=false
+	@ninja -C build/strict
 	tools/lint
 
 bench:
@@ -77,4 +86,4 @@ deb:
 clean:
 	rm -rf build
 
-.PHONY: all deps demo units sanitized test test-ghc fuzz lint bench install deb clean
+.PHONY: all deps demo units sanitized test test-ghc test-systems fuzz lint bench install deb clean
