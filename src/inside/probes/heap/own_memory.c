@@ -7,6 +7,7 @@
 #include "base/syscall.h"
 #include "engine/cache/hooks.h"
 #include "probes/heap/allocator_symbols.h"
+#include "probes/heap/routines.h"
 #include "process/mappings.h"
 #include "process/pools.h"
 
@@ -94,7 +95,7 @@ void own_memory_after_system_call(struct engine_thread *thread, const struct sys
 }
 
 /* What the program calls as dowse_listen. Its hook does the work. */
-__attribute__((noipa)) static void listener(void)
+KEPT_WHOLE static void listener(void)
 {
 }
 

@@ -10,13 +10,6 @@
 #define PART __attribute__((always_inline)) static inline
 #define ROUTINE KEPT_WHOLE static
 
-/* gcc would merge equal routines, and pass arguments as it likes. clang does neither. */
-#if __has_attribute(noipa)
-#define KEPT_WHOLE __attribute__((noipa))
-#else
-#define KEPT_WHOLE __attribute__((noinline))
-#endif
-
 typedef uint64_t loose_u64 __attribute__((aligned(1), may_alias));
 typedef uint32_t loose_u32 __attribute__((aligned(1), may_alias));
 

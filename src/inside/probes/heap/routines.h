@@ -6,6 +6,14 @@
 
 #include "engine/load/modules.h"
 
+/** For a function that is known by its address: gcc would merge it with an equal one, and pass its
+ *  arguments as it likes. clang does neither. */
+#if __has_attribute(noipa)
+#define KEPT_WHOLE __attribute__((noipa))
+#else
+#define KEPT_WHOLE __attribute__((noinline))
+#endif
+
 enum routine_event {
     ROUTINE_READ,
     ROUTINE_WRITE,
