@@ -23,8 +23,11 @@ static inline uint64_t glibc_chunk_word(const void *block)
 __attribute__((always_inline)) static inline void
 record_count(uint32_t thread, enum ledger_change_kind kind, const struct live_block *block)
 {
+    /* Given *block itself, clang would keep the block in the frame, where it could hide a leak. */
     if (unlikely(tracker.sample_bytes))
-        sampler_count(thread, kind, *block);
+        sampler_count(
+            thread, kind,
+            (struct live_block){block->address, block->size_bytes, block->site, block->stamp});
     else
         ledger_count(&process.ledger, thread, block->site, kind, block->size_bytes);
 }
@@ -56,8 +59,9 @@ __attribute__((noinline, unused)) static void record_count_stale(struct process_
 __attribute__((always_inline)) static inline bool record_put(struct process_thread *thread,
                                                              const struct live_block *block)
 {
-    uint64_t extent =
-        tracker.is_glibc ? glibc_chunk_word((void *)block->address) : block->size_bytes;
+    uint64_t extent = block->size_bytes;
+    if (tracker.is_glibc)
+        extent = glibc_chunk_word((void *)block->address);
     unsigned level = block_level_for(extent);
     uint64_t *entry = block_table_entry(&process.blocks, level, block->address);
     if (unlikely(!entry)) {
