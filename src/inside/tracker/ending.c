@@ -17,7 +17,7 @@ enum {
     MOST_LIBC_FRAMES = 6
 };
 
-static struct definition next_exit, next_quick_exit, next_abort;
+static struct definition next_exit, next_quick_exit, next_abort, libc_start;
 static long (*next_syscall)(long, long, long, long, long, long, long);
 static volatile int quick_exit_status;
 
@@ -26,6 +26,7 @@ void ending_find_next(void)
     next_exit = exports_find_next("exit");
     next_quick_exit = exports_find_next("quick_exit");
     next_abort = exports_find_next("abort");
+    libc_start = exports_find_in(exports_libc(), "__libc_start_main");
     next_syscall = exports_find_next("syscall").address;
 }
 
@@ -48,12 +49,16 @@ static void leave_tracker(struct unwind_frame *frame)
         ;
 }
 
+static bool is_within(const struct unwind_frame *frame, const struct definition *function)
+{
+    return unwind_frame_pc(frame) - (uintptr_t)function->address < function->size_bytes;
+}
+
 static bool leave_function(struct unwind_frame *frame, const struct definition *function)
 {
     struct unwind_frame outer = *frame;
     for (unsigned i = 0; i < MOST_LIBC_FRAMES; i++) {
-        bool is_inside =
-            unwind_frame_pc(&outer) - (uintptr_t)function->address < function->size_bytes;
+        bool is_inside = is_within(&outer, function);
         if (!step(&outer))
             return false;
         if (is_inside) {
@@ -62,6 +67,17 @@ static bool leave_function(struct unwind_frame *frame, const struct definition *
         }
     }
     return false;
+}
+
+/* Once main has returned, the frames of libc that called it hold nothing of the program's, apart
+ * from what the constructors left in their unwritten slots. */
+static void leave_start(struct unwind_frame *frame)
+{
+    struct code_module module;
+    struct unwind_frame outer = *frame;
+    if (modules_find(unwind_frame_pc(frame), &module) && module.link_map == libc_start.module &&
+        step(&outer) && is_within(&outer, &libc_start) && step(&outer))
+        *frame = outer;
 }
 
 static void report(const struct unwind_frame *frame, const void *vector_words, bool by_signal,
@@ -83,6 +99,8 @@ static void report_call(const struct definition *through, bool by_signal, int co
     leave_tracker(&frame);
     if (through && leave_function(&frame, through))
         leave_tracker(&frame);
+    if (through == &next_exit)
+        leave_start(&frame);
     report(&frame, NULL, by_signal, code);
 }
 
