@@ -4,9 +4,9 @@ import re
 
 import pytest
 from haskell import (VERSION, compiled, leak_check, lost_by, lost_bytes,
-                     needs_profiling, take)
-from recorded import child_of, waiting
-from support import dowse_json
+                     needs_profiling, snapshot_of, take)
+from recorded import amount, child_of, waiting
+from support import dowse, dowse_json
 
 
 @pytest.mark.parametrize("nursery", ["-A64k", "-A1m", "-A16m"])
@@ -57,3 +57,31 @@ def test_live_closures_are_roots_while_the_runtime_is_up(flags, options, ending)
     assert lost_bytes(leaks) == 6000 + (held_by_closures if ending == "return" else 0)
     if ending == "unsafe":
         assert "approximate" in leaks["warnings"][0]
+
+
+@pytest.mark.parametrize("mode", ["run", "check", "usage"])
+@pytest.mark.parametrize("ending", ["return", "exit"])
+@pytest.mark.parametrize("flags", [[], ["-threaded"]], ids=["plain", "threaded"])
+def test_the_tables_of_stable_pointers_that_were_outgrown_do_not_count(flags, ending, mode):
+    for count in (10, 500, 1000, 5000, 100000):
+        result = dowse(mode, "-q", "-o", "it.dowse", "--error-exitcode=9",
+                       compiled("ManyStable", *flags), count, ending)
+        assert (count, result.returncode, result.stderr) == (count, 9, "")
+        assert (count, lost_bytes(dowse_json("leaks", "it.dowse"))) == (count, 1000)
+
+
+@pytest.mark.parametrize("mode", ["run", "check", "tracked", "untouched"])
+def test_a_word_in_a_byte_array_is_weak_evidence(mode):
+    program = compiled("Buffers")
+    if mode == "tracked":
+        with waiting(program, options=("-o", "whole.dowse")) as run:
+            assert take(child_of(run)) == []
+    elif mode == "untouched":
+        snapshot_of(program)
+    else:
+        assert dowse(mode, "-o", "it.dowse", program).returncode == 0
+    totals = dowse_json("leaks", "it.dowse")["totals"]
+    assert (totals["possible"], totals["definite"]["blocks"]) == (amount(56000, 1000), 0)
+    if mode == "tracked":
+        assert [path["grade"] for path in dowse_json(
+            "why", "it.dowse", "size = 88 and site ~ Main")["paths"]] == ["typed"]

@@ -47,3 +47,29 @@ uint64_t ranges_subtract(struct range_vector *ranges, const struct range_vector 
     *ranges = rest;
     return bytes;
 }
+
+static const struct range *first_ending_after(const struct range_vector *ranges, uint64_t address)
+{
+    size_t at = LOWER_BOUND(i, ranges->count, ranges->items[i].end <= address);
+    return at < ranges->count ? &ranges->items[at] : NULL;
+}
+
+const struct range *ranges_find(const struct range_vector *ranges, uint64_t address)
+{
+    const struct range *range = first_ending_after(ranges, address);
+    return range && range->start <= address ? range : NULL;
+}
+
+bool ranges_meet(const struct range_vector *ranges, struct range range)
+{
+    const struct range *first = first_ending_after(ranges, range.start);
+    return first && first->start < range.end;
+}
+
+uint64_t ranges_next_edge(const struct range_vector *ranges, uint64_t address)
+{
+    const struct range *range = first_ending_after(ranges, address);
+    if (!range)
+        return UINT64_MAX;
+    return range->start > address ? range->start : range->end;
+}

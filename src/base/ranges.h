@@ -27,3 +27,12 @@ uint64_t ranges_size(const struct range_vector *ranges);
 
 /** Adds @range, which starts no earlier than the last one, to the set. */
 void ranges_append(struct range_vector *ranges, struct range range);
+
+/** The range of the set that holds @address, or NULL. */
+const struct range *ranges_find(const struct range_vector *ranges, uint64_t address);
+
+/** Whether some address of @range is in the set. */
+bool ranges_meet(const struct range_vector *ranges, struct range range);
+
+/** The first address after @address at which the set begins or ends, or else UINT64_MAX. */
+uint64_t ranges_next_edge(const struct range_vector *ranges, uint64_t address);

@@ -1,4 +1,5 @@
-libraries = [dependency('threads'), cc.find_library('m'), cc.find_library('iberty')]
+libraries = [dependency('threads'), cc.find_library('m'), cc.find_library('iberty'),
+             cc.find_library('Zydis')]
 foreach name : ['libdeflate', 'libdw', 'libedit', 'libelf', 'liblzma', 'libprotobuf-c', 'libxxhash',
                 'libzstd']
   libraries += dependency(name)

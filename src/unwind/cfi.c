@@ -246,23 +246,39 @@ static bool execute(struct machine *machine, struct cursor in)
     return !in.failed;
 }
 
+/* Leaves @in at the instructions of the entry that covers @pc. */
+static bool open_function(const struct cfi_module *module, uint64_t pc, struct cursor *in,
+                          struct common *common, struct range *code)
+{
+    *in = open_entry(module, search_table(module, pc));
+    uint64_t common_address = (uintptr_t)in->next;
+    common_address -= cursor_fixed(in, 4);
+    if (in->failed || !read_common(module, common_address, common))
+        return false;
+    code->start = read_encoded(in, common->pointer_encoding);
+    code->end = code->start + read_encoded(in, common->pointer_encoding & 0x0f);
+    if (common->has_augmentation)
+        cursor_bytes(in, cursor_varint(in));
+    return range_contains(*code, pc);
+}
+
+bool cfi_find_function(const struct cfi_module *module, uint64_t pc, struct range *out)
+{
+    struct cursor in;
+    struct common common;
+    return open_function(module, pc, &in, &common, out);
+}
+
 bool cfi_find_row(const struct cfi_module *module, uint64_t pc, struct cfi_row *out)
 {
-    struct cursor in = open_entry(module, search_table(module, pc));
-    uint64_t common_address = (uintptr_t)in.next;
-    common_address -= cursor_fixed(&in, 4);
+    struct cursor in;
     struct common common;
-    if (in.failed || !read_common(module, common_address, &common))
-        return false;
-    uint64_t start = read_encoded(&in, common.pointer_encoding);
-    uint64_t length = read_encoded(&in, common.pointer_encoding & 0x0f);
-    if (common.has_augmentation)
-        cursor_bytes(&in, cursor_varint(&in));
-    if (pc - start >= length)
+    struct range code;
+    if (!open_function(module, pc, &in, &common, &code))
         return false;
 
     *out = (struct cfi_row){.is_signal_frame = common.is_signal_frame};
-    struct machine machine = {.common = &common, .pc = start, .wanted_pc = pc, .row = out};
+    struct machine machine = {.common = &common, .pc = code.start, .wanted_pc = pc, .row = out};
     if (!execute(&machine, common.program))
         return false;
     machine.initial = *out;

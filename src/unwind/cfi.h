@@ -50,3 +50,6 @@ void cfi_make_index(struct cfi_module *module, struct range eh_frame, struct cfi
 
 /** False if no entry covers @pc, or if the tables are damaged. */
 bool cfi_find_row(const struct cfi_module *module, uint64_t pc, struct cfi_row *out);
+
+/** The code that the entry for @pc covers: a function, or the cold part of one. */
+bool cfi_find_function(const struct cfi_module *module, uint64_t pc, struct range *out);

@@ -72,6 +72,7 @@ void fuzz_blocks(struct bytes input)
     base_edit(&base, input, false);
     SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
     bool is_approximate = false;
-    error_destroy(leak_check_run(&standstill, &modules, &leaks, &is_approximate));
+    SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
+    error_destroy(leak_check_run(&standstill, &modules, &leaks, &is_approximate, &unread));
     base_restore(&base);
 }

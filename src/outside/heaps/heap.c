@@ -4,17 +4,20 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "base/ranges.h"
 #include "heaps/address_index.h"
+#include "heaps/glibc/glibc_threads.h"
 #include "heaps/interior.h"
 #include "heaps/roots.h"
+#include "heaps/stacks/contexts.h"
+#include "heaps/stacks/coroutines.h"
+#include "heaps/stacks/stacks.h"
 #include "heaps/window.h"
 
 enum {
     BATCH_WORDS = 1024,
     /* Reading a gap this long costs about as much as another system call. */
     LONGEST_GAP_BYTES = 4096,
-    /* From here on it pays to ask which pages of a block were ever written. */
-    LARGE_OBJECT_BYTES = 256 << 10,
     PART_OBJECTS = 1 << 16, /* one job's share of the heap */
     SIEVE_PAGES = 1 << 18,
 };
@@ -26,10 +29,24 @@ struct candidate {
     uint32_t source, word;
 };
 
+/* What a scan finds besides the graph. */
+struct scan_notes {
+    struct interior_vector interiors;
+    struct stack_marks marks;
+};
+
+static void scan_notes_deinit(struct scan_notes *notes)
+{
+    interior_vector_deinit(&notes->interiors);
+    u64_vector_deinit(&notes->marks.ucontexts);
+    u64_vector_deinit(&notes->marks.threads);
+    u64_vector_deinit(&notes->marks.blocks);
+}
+
 /* What the words of a run of objects point to. */
 struct found_edges {
     struct u32_vector edges, edge_words;
-    struct interior_vector interiors;
+    struct scan_notes notes;
 };
 
 struct object_scan {
@@ -46,30 +63,66 @@ struct scan_part {
     struct range objects;
     struct window *window;
     struct found_edges found;
+    bool is_doubtful; /* all of the batch is */
     size_t batch_count;
     struct candidate batch[2 * BATCH_WORDS];
 };
 
+/* Below 4 GB, where the heap of a program without PIE lies, two small numbers can pass for a tag
+ * and an address. So there a tagged word must point to the very start. */
+static inline bool is_chance_tag(uint64_t word)
+{
+    return word != word_untagged(word) && word_untagged(word) <= UINT32_MAX;
+}
+
+/* For the rare words that point into the middle of an object, or to their own. Returns the edge
+ * that the word makes, or NO_INDEX. */
+static uint32_t judge_unusual(struct scan_part *part, const struct candidate *candidate,
+                              uint32_t edge)
+{
+    const struct heap *heap = part->heap;
+    uint64_t value = word_untagged(candidate->value);
+    if (edge_object(edge) == candidate->source) {
+        uint64_t address =
+            heap->graph->addresses.items[candidate->source] + candidate->word * UINT64_C(8);
+        if (value == address + UCONTEXT_SELF_DISTANCE)
+            u64_vector_push(&part->found.notes.marks.ucontexts, address);
+        else if (value == address - GLIBC_THREAD_SELF_OFFSET &&
+                 value % GLIBC_THREAD_ALIGNMENT == 0 &&
+                 heap->graph->sizes.items[candidate->source] >= SMALLEST_STACK_BYTES)
+            u64_vector_push(&part->found.notes.marks.threads, value);
+        return NO_INDEX;
+    }
+    if (is_chance_tag(candidate->value))
+        return NO_INDEX;
+    if (!part->is_doubtful && interior_may_own(heap, edge_object(edge), value))
+        interior_vector_push(
+            &part->found.notes.interiors,
+            (struct interior_pointer){value, edge_object(edge), part->found.edges.count, false});
+    return edge;
+}
+
 static void resolve_batch(struct scan_part *part)
 {
-    const struct address_index *index = part->index;
+    const struct address_index index = *part->index;
+    const size_t count = part->batch_count;
+    const bool is_detailed = part->heap->detailed;
     uint32_t *edge_counts = part->heap->graph->first_edges + 1;
-    u32_vector_reserve(&part->found.edges, part->batch_count);
-    for (size_t i = 0; i < part->batch_count; i++) {
-        if (i + 16 < part->batch_count)
-            prefetch(address_index_cell(index, part->batch[i + 16].value));
+    struct u32_vector *edges = &part->found.edges;
+    u32_vector_reserve(edges, count);
+    for (size_t i = 0; i < count; i++) {
+        if (i + 16 < count)
+            prefetch(address_index_cell(&index, word_untagged(part->batch[i + 16].value)));
         const struct candidate *candidate = &part->batch[i];
-        uint32_t edge = address_index_find(index, candidate->value);
-        if (edge == NO_INDEX || edge_object(edge) == candidate->source)
-            continue;
-        if (unlikely(edge & EDGE_INTERIOR) &&
-            interior_may_own(part->heap, edge_object(edge), candidate->value))
-            interior_vector_push(&part->found.interiors,
-                                 (struct interior_pointer){candidate->value, edge_object(edge),
-                                                           part->found.edges.count, false});
-        if (part->heap->detailed)
+        uint32_t edge = address_index_find(&index, word_untagged(candidate->value));
+        if (unlikely(edge & EDGE_INTERIOR || edge == candidate->source)) {
+            edge = edge == NO_INDEX ? edge : judge_unusual(part, candidate, edge);
+            if (edge == NO_INDEX)
+                continue;
+        }
+        if (is_detailed)
             u32_vector_push(&part->found.edge_words, candidate->word);
-        part->found.edges.items[part->found.edges.count++] = edge;
+        edges->items[edges->count++] = edge;
         edge_counts[candidate->source]++;
     }
     part->batch_count = 0;
@@ -108,7 +161,7 @@ static inline void scan_words(struct scan_part *part, uint32_t object, struct ra
     while (range.start < range.end) {
         if (unlikely(!range_contains(window->held, range.start)) &&
             !window_fill(window, range.start, read_ahead(part, object, range.start, range.end))) {
-            range.start = align_up(range.start + 1, PAGE_BYTES); /* the program has protected it */
+            range.start = align_up(range.start + 1, PAGE_BYTES); /* a guard, which holds nothing */
             continue;
         }
         size_t count =
@@ -118,12 +171,46 @@ static inline void scan_words(struct scan_part *part, uint32_t object, struct ra
         struct candidate *next = &part->batch[part->batch_count];
         for (size_t i = 0; i < count; i++) {
             *next = (struct candidate){words[i], object, first_word + i};
-            next += range_contains(span, words[i]);
+            next += range_contains(span, word_untagged(words[i]));
         }
         part->batch_count = next - part->batch;
         if (unlikely(part->batch_count >= BATCH_WORDS))
             resolve_batch(part);
         range.start += count * 8;
+    }
+}
+
+/* Where the next part of a stack begins that is dead or doubtful; 0 if @address is in one. */
+static uint64_t next_graded(const struct stacks *stacks, uint64_t address)
+{
+    if (ranges_find(&stacks->dead, address) || ranges_find(&stacks->doubtful, address))
+        return 0;
+    return min_u64(ranges_next_edge(&stacks->dead, address),
+                   ranges_next_edge(&stacks->doubtful, address));
+}
+
+/* For an object that may hold a stack. */
+static void scan_graded_words(struct scan_part *part, uint32_t object, struct range range)
+{
+    const struct stacks *stacks = part->heap->stacks;
+    for (uint64_t start = range.start, end; start < range.end; start = end) {
+        end = min_u64(ranges_next_edge(&stacks->dead, start),
+                      ranges_next_edge(&stacks->doubtful, start));
+        end = align_up(min_u64(end, range.end), 8);
+        if (ranges_find(&stacks->dead, start))
+            continue;
+        if (!ranges_find(&stacks->doubtful, start)) {
+            scan_words(part, object, (struct range){start, end});
+            continue;
+        }
+        resolve_batch(part);
+        size_t first = part->found.edges.count;
+        part->is_doubtful = true;
+        scan_words(part, object, (struct range){start, end});
+        resolve_batch(part);
+        part->is_doubtful = false;
+        for (size_t i = first; i < part->found.edges.count; i++)
+            part->found.edges.items[i] |= EDGE_DOUBTFUL;
     }
 }
 
@@ -139,16 +226,24 @@ static void scan_part(void *context, size_t number)
     SCOPED(range_vector_deinit) struct range_vector used = {0};
     AUTO(free) struct window *window = part->window = window_create(part->heap->target);
     u32_vector_reserve(&part->found.edges, part->objects.end - part->objects.start);
+    uint64_t plain_end = 0;
     for (uint32_t object = part->objects.start; object < part->objects.end; object++) {
         struct range range = words_of(part->heap, object);
-        if (likely(range.end < range.start + LARGE_OBJECT_BYTES)) {
+        bool is_small = range.end < range.start + SMALLEST_STACK_BYTES;
+        if (likely(is_small && range.end <= plain_end)) {
             scan_words(part, object, range);
             continue;
         }
+        if (!is_small)
+            u64_vector_push(&part->found.notes.marks.blocks, object);
         used.count = 0;
-        target_used_ranges(part->heap->target, range, &used);
+        if (range.end < range.start + LARGE_OBJECT_BYTES)
+            range_vector_push(&used, range);
+        else
+            target_used_ranges(part->heap->target, range, &used);
         VECTOR_EACH (piece, &used)
-            scan_words(part, object, *piece);
+            scan_graded_words(part, object, *piece);
+        plain_end = next_graded(part->heap->stacks, range.end);
     }
     resolve_batch(part);
     scan->found[number] = part->found;
@@ -167,21 +262,30 @@ static void append_all(struct u32_vector *to, struct u32_vector *from)
     u32_vector_deinit(from);
 }
 
-static void gather_part(struct heap_graph *graph, struct found_edges *found,
-                        struct interior_vector *interiors)
+static void append_marks(struct u64_vector *to, const struct u64_vector *from)
 {
-    VECTOR_EACH (pointer, &found->interiors) {
+    VECTOR_EACH (mark, from)
+        u64_vector_push(to, *mark);
+}
+
+static void gather_part(struct heap_graph *graph, struct found_edges *found,
+                        struct scan_notes *notes)
+{
+    VECTOR_EACH (pointer, &found->notes.interiors) {
         pointer->place += graph->edges.count;
-        interior_vector_push(interiors, *pointer);
+        interior_vector_push(&notes->interiors, *pointer);
     }
-    interior_vector_deinit(&found->interiors);
+    append_marks(&notes->marks.ucontexts, &found->notes.marks.ucontexts);
+    append_marks(&notes->marks.threads, &found->notes.marks.threads);
+    append_marks(&notes->marks.blocks, &found->notes.marks.blocks);
+    scan_notes_deinit(&found->notes);
     append_all(&graph->edges, &found->edges);
     append_all(&graph->edge_words, &found->edge_words);
 }
 
 /* The parts are gathered in order, so it does not matter which thread scanned which. */
 static void scan_objects(const struct heap *heap, const struct address_index *index,
-                         struct interior_vector *interiors)
+                         struct scan_notes *notes)
 {
     struct heap_graph *graph = heap->graph;
     uint32_t count = heap_graph_count(graph);
@@ -191,7 +295,7 @@ static void scan_objects(const struct heap *heap, const struct address_index *in
     AUTO(free) struct found_edges *found = NEW_ARRAY(struct found_edges, part_count);
     parallel_for(part_count, scan_part, &(struct object_scan){heap, index, part_objects, found});
     for (size_t i = 0; i < part_count; i++)
-        gather_part(graph, &found[i], interiors);
+        gather_part(graph, &found[i], notes);
     for (uint32_t object = 0; object < count; object++)
         graph->first_edges[object + 1] += graph->first_edges[object];
 }
@@ -199,7 +303,7 @@ static void scan_objects(const struct heap *heap, const struct address_index *in
 struct root_scan {
     const struct heap *heap;
     const struct address_index *index;
-    struct interior_vector *interiors;
+    struct scan_notes *notes;
     struct window *window;
     /* By the low bits of a page's number: whether an object may lie there. Roots can be far larger
      * than the heap, and full of pointers to mappings between its parts. */
@@ -219,15 +323,22 @@ static bool *sieve_pages(const struct heap_graph *graph)
     return has_object;
 }
 
-static inline void add_root(struct root_scan *scan, struct heap_root root, uint64_t value)
+static inline void add_root(struct root_scan *scan, struct heap_root root, uint64_t word)
 {
+    uint64_t value = word_untagged(word);
     root.edge = address_index_find(scan->index, value);
-    if (likely(root.edge == NO_INDEX))
+    if (likely(root.edge == NO_INDEX) || (root.edge & EDGE_INTERIOR && is_chance_tag(word)))
         return;
-    size_t place = heap_root_vector_push(&scan->heap->graph->roots, root);
-    if (root.edge & EDGE_INTERIOR && interior_may_own(scan->heap, edge_object(root.edge), value))
-        interior_vector_push(scan->interiors,
-                             (struct interior_pointer){value, edge_object(root.edge), place, true});
+    const struct range_vector *doubtful = &scan->heap->stacks->doubtful;
+    struct heap_root_vector *roots = &scan->heap->graph->roots;
+    if (unlikely(doubtful->count) && ranges_find(doubtful, root.address))
+        root.edge |= EDGE_DOUBTFUL;
+    else if (root.edge & EDGE_INTERIOR &&
+             interior_may_own(scan->heap, edge_object(root.edge), value))
+        interior_vector_push(
+            &scan->notes->interiors,
+            (struct interior_pointer){value, edge_object(root.edge), roots->count, true});
+    heap_root_vector_push(roots, root);
 }
 
 static void scan_registers(struct root_scan *scan, const struct root_thread *thread)
@@ -248,61 +359,126 @@ static void scan_registers(struct root_scan *scan, const struct root_thread *thr
     }
 }
 
-static void scan_root_words(struct root_scan *scan, const struct root_range *root,
-                            struct range range)
+/* Roots can be gigabytes, so this looks at two words at a time, and only at their lower halves. */
+static bool may_have_ucontext(const uint64_t *words, uint64_t address, size_t count)
 {
-    const struct range span = scan->index->span;
+    typedef uint32_t halves __attribute__((vector_size(16), aligned(8), may_alias));
+    uint32_t first = address + UCONTEXT_SELF_DISTANCE;
+    halves wanted = {first, 0, first + 8, 0}, seen = {0};
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count / 2; i++) {
+        seen |= (halves)(((const halves *)words)[i] == wanted);
+        wanted += 16;
+    }
+    return seen[0] || seen[2] || count % 2 != 0;
+}
+
+static void note_marks(struct stack_marks *marks, const uint64_t *words, uint64_t address,
+                       size_t count)
+{
+    size_t suspects = may_have_ucontext(words, address, count) ? count : 0;
+    for (size_t i = 0; i < suspects; i++)
+        if (words[i] == address + i * 8 + UCONTEXT_SELF_DISTANCE)
+            u64_vector_push(&marks->ucontexts, address + i * 8);
+    const size_t offset = GLIBC_THREAD_SELF_OFFSET;
+    for (uint64_t self = align_up(address - offset, GLIBC_THREAD_ALIGNMENT);
+         self + offset < address + count * 8; self += GLIBC_THREAD_ALIGNMENT)
+        if (unlikely(words[(self + offset - address) / 8] == self))
+            u64_vector_push(&marks->threads, self);
+}
+
+/* Most words of most roots are not pointers into the heap, and cannot be told so in advance. So the
+ * first loop has no branch that depends on them. */
+static void scan_root_batch(struct root_scan *scan, uint64_t address, size_t count)
+{
     const bool *has_object = scan->has_object;
+    const uint64_t *words = window_at(scan->window, address);
+    uint16_t places[BATCH_WORDS];
+    size_t found = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        places[found] = i;
+        found += has_object[words[i] / PAGE_BYTES % SIEVE_PAGES];
+    }
+    const struct range span = scan->index->span;
+    for (size_t i = 0; i < found; i++)
+        if (range_contains(span, word_untagged(words[places[i]])))
+            add_root(scan,
+                     (struct heap_root){address + places[i] * UINT64_C(8), .kind = ROOT_MEMORY},
+                     words[places[i]]);
+    note_marks(&scan->notes->marks, words, address, count);
+}
+
+static void scan_root_words(struct root_scan *scan, struct range range)
+{
     for (uint64_t address = align_up(range.start, 8); address + 8 <= range.end;) {
         if (!window_fill(scan->window, address, range.end)) {
             address = align_up(address + 1, PAGE_BYTES);
             continue;
         }
         while (address < scan->window->held.end) {
-            const uint64_t *words = window_at(scan->window, address);
-            size_t count = min_u64((scan->window->held.end - address) / 8, BATCH_WORDS), found = 0;
-            uint16_t places[BATCH_WORDS];
-            for (size_t i = 0; i < count; i++) {
-                places[found] = i;
-                found += range_contains(span, words[i]) &
-                         has_object[words[i] / PAGE_BYTES % SIEVE_PAGES];
-            }
-            for (size_t i = 0; i < found; i++)
-                add_root(
-                    scan,
-                    (struct heap_root){address + places[i] * UINT64_C(8), 0, root->kind, root->tid},
-                    words[places[i]]);
+            size_t count = min_u64((scan->window->held.end - address) / 8, BATCH_WORDS);
+            scan_root_batch(scan, address, count);
             address += count * 8;
         }
     }
 }
 
 /* Steps over the objects within the range, such as chunks that have mappings of their own. */
-static void scan_root_range(struct root_scan *scan, const struct root_range *root)
+static void scan_root_range(struct root_scan *scan, struct range range)
 {
     const struct heap_graph *graph = scan->heap->graph;
-    uint64_t next = root->range.start;
+    uint64_t next = range.start;
     for (uint32_t object = address_index_next(scan->index, next);
-         object < heap_graph_count(graph) && graph->addresses.items[object] < root->range.end;
-         object++) {
-        scan_root_words(scan, root, (struct range){next, graph->addresses.items[object]});
+         object < heap_graph_count(graph) && graph->addresses.items[object] < range.end; object++) {
+        scan_root_words(scan, (struct range){next, graph->addresses.items[object]});
         next = graph->addresses.items[object] + graph->sizes.items[object];
     }
-    scan_root_words(scan, root, (struct range){next, root->range.end});
+    scan_root_words(scan, (struct range){next, range.end});
+}
+
+/* The roots are in order of address. A stack within another comes later, and so has the last word.
+ */
+static void assign_to_threads(const struct heap *heap)
+{
+    struct heap_root_vector *roots = &heap->graph->roots;
+    VECTOR_EACH (stack, &heap->stacks->threads) {
+        size_t first = LOWER_BOUND(i, roots->count, roots->items[i].address < stack->range.start);
+        for (size_t i = first; i < roots->count && roots->items[i].address < stack->range.end;
+             i++) {
+            roots->items[i].kind = ROOT_STACK;
+            roots->items[i].tid = heap->threads.items[stack->thread].tid;
+        }
+    }
 }
 
 static void scan_roots(const struct heap *heap, const struct address_index *index,
-                       struct interior_vector *interiors)
+                       struct scan_notes *notes)
 {
     AUTO(free) struct window *window = window_create(heap->target);
     AUTO(free) bool *has_object = sieve_pages(heap->graph);
-    struct root_scan scan = {heap, index, interiors, window, has_object};
-    SCOPED(root_range_vector_deinit) struct root_range_vector ranges = {0};
+    struct root_scan scan = {heap, index, notes, window, has_object};
+    SCOPED(range_vector_deinit) struct range_vector ranges = {0};
     roots_find_ranges(heap, &ranges);
     VECTOR_EACH (range, &ranges)
-        scan_root_range(&scan, range);
+        scan_root_range(&scan, *range);
+    assign_to_threads(heap);
     VECTOR_EACH (thread, &heap->threads)
         scan_registers(&scan, thread);
+    VECTOR_EACH (pointer, &heap->stacks->disguised)
+        add_root(&scan, (struct heap_root){pointer->address, .kind = ROOT_MEMORY}, pointer->value);
+}
+
+static void scan_all(const struct heap *heap, const struct address_index *index,
+                     struct scan_notes *notes)
+{
+    struct heap_graph *graph = heap->graph;
+    free(TAKE(graph->first_edges));
+    graph->edges.count = graph->edge_words.count = graph->roots.count = 0;
+    scan_notes_deinit(notes);
+    scan_objects(heap, index, notes);
+    if (heap_graph_count(graph))
+        scan_roots(heap, index, notes);
 }
 
 struct error *heap_scan(struct heap *heap)
@@ -310,16 +486,26 @@ struct error *heap_scan(struct heap *heap)
     struct heap_graph *graph = heap->graph;
     if (graph->addresses.count >= EDGE_INTERIOR - 1)
         return error_new("the heap has more than 2,147,483,646 blocks");
+    ranges_normalise(&heap->not_roots);
+    heap->stacks = stacks_create(heap);
     SCOPED(address_index_deinit) struct address_index index;
     address_index_init(&index, graph);
-    SCOPED(interior_vector_deinit) struct interior_vector interiors = {0};
-    scan_objects(heap, &index, &interiors);
-    if (heap_graph_count(graph))
-        scan_roots(heap, &index, &interiors);
+    SCOPED(scan_notes_deinit) struct scan_notes notes = {0};
+    scan_all(heap, &index, &notes);
+    /* Only the scan finds coroutines, and only a program that has some pays for another. */
+    if (heap_graph_count(graph) && coroutines_find(heap, &notes.marks))
+        scan_all(heap, &index, &notes);
     if (graph->edges.count > UINT32_MAX || graph->roots.count > UINT32_MAX)
         return error_new("the heap has more than 4,294,967,295 pointers");
-    interior_resolve(heap, &interiors);
+    interior_resolve(heap, &notes.interiors);
     return NULL;
+}
+
+uint32_t heap_block_at(const struct heap *heap, uint64_t address)
+{
+    uint32_t above = heap_graph_first_from(heap->graph, address + 1);
+    return above && range_contains(heap_block_range(heap, above - 1), address) ? above - 1
+                                                                               : NO_INDEX;
 }
 
 void heap_add_threads(struct heap *heap)
@@ -339,4 +525,6 @@ void heap_deinit(struct heap *heap)
 {
     root_thread_vector_deinit(&heap->threads);
     range_vector_deinit(&heap->not_roots);
+    if (heap->stacks)
+        stacks_destroy(TAKE(heap->stacks));
 }

@@ -5,6 +5,11 @@
 #include "recording/heap_graph.h"
 #include "target/target.h"
 
+enum {
+    /* From here on it pays to ask which pages of a block were ever written. */
+    LARGE_OBJECT_BYTES = 256 << 10,
+};
+
 /** Who allocated an object, where that changes which pointers own it. */
 enum origin {
     ORIGIN_ANY,
@@ -24,16 +29,28 @@ struct root_thread {
 DEFINE_VECTOR(root_thread_vector, struct root_thread)
 
 struct heap {
-    const struct target *target;
+    struct target *target;
     struct heap_graph *graph;
     struct root_thread_vector threads;
-    struct range_vector not_roots; /* the allocator's memory, and dowse's; in any order */
-    const uint8_t *site_origins;   /* an `enum origin` for each site, or NULL */
-    enum origin origin;            /* of every object, if that is NULL */
-    uint32_t part_objects; /* how many objects a thread takes at a time; 0 for the default */
+    struct range_vector
+        not_roots;         /* the allocator's memory, and dowse's; a set once the scan begins */
+    struct stacks *stacks; /* which the scan finds */
+    const uint8_t *site_origins; /* an `enum origin` for each site, or NULL */
+    enum origin origin;          /* of every object, if that is NULL */
+    uint32_t part_objects;       /* how many objects a thread takes at a time; 0 for the default */
+    bool has_usable_sizes;       /* an object may be a little larger than the program asked for */
     bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */
     bool detailed;    /* keep what only a snapshot needs */
 };
+
+static inline struct range heap_block_range(const struct heap *heap, uint32_t object)
+{
+    uint64_t start = heap->graph->addresses.items[object];
+    return (struct range){start, start + heap->graph->sizes.items[object]};
+}
+
+/** The object that holds @address, or NO_INDEX. */
+uint32_t heap_block_at(const struct heap *heap, uint64_t address);
 
 /** Lists the target's threads as roots. */
 void heap_add_threads(struct heap *heap);

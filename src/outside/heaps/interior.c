@@ -1,22 +1,34 @@
 #include "heaps/interior.h"
 
 #include "base/map.h"
+#include "heaps/stacks/stacks.h"
 #include "heaps/window.h"
 
 enum {
     LARGEST_COOKIE_BYTES = 128,
     HASHBROWN_GROUP_BYTES = 16,
+    /* malloc rounds a size up to 16 bytes, and leaves on a rest of 16 that is too small to split
+     * off. A chunk with a mapping of its own, which it makes from 128 KB on, is rounded to pages.
+     */
+    MOST_SLACK_BYTES = 31,
+    SMALLEST_MAPPED_BYTES = 128 << 10,
     OLD_STRING_HEADER_BYTES = 24,
 };
 
 struct pointee {
     struct window *window;
     uint64_t start, size, offset;
+    uint64_t slack; /* by how much the size may be more than the program asked for */
 };
 
 static uint64_t word_at(const struct pointee *block, uint64_t offset)
 {
     return offset + 8 <= block->size ? window_word(block->window, block->start + offset) : 0;
+}
+
+static bool may_have_size(const struct pointee *block, uint64_t asked)
+{
+    return asked <= block->size && block->size - asked <= block->slack;
 }
 
 static bool is_power_of_two(uint64_t value)
@@ -31,8 +43,10 @@ static bool follows_array_cookie(const struct pointee *block)
     if (block->offset > LARGEST_COOKIE_BYTES || !is_power_of_two(block->offset))
         return false;
     uint64_t count = word_at(block, block->offset - 8), bytes = block->size - block->offset;
-    return count && bytes % count == 0 &&
-           (block->offset == 8 || bytes / count % block->offset == 0);
+    if (!count || count > bytes)
+        return false;
+    uint64_t stride = align_down(bytes / count, block->offset == 8 ? 1 : block->offset);
+    return stride && may_have_size(block, block->offset + count * stride);
 }
 
 /* A wrapper around malloc that keeps the size in front, as SQLite's does. */
@@ -41,14 +55,14 @@ static bool follows_length(const struct pointee *block)
     if (block->offset != 8 && block->offset != 16)
         return false;
     uint64_t length = word_at(block, 0);
-    return length == block->size - block->offset || length == block->size;
+    return length && (may_have_size(block, length + block->offset) || may_have_size(block, length));
 }
 
 /* The std::string of libstdc++'s old ABI: length, capacity, count of sharers, characters. */
 static bool is_old_string(const struct pointee *block)
 {
-    return block->offset == OLD_STRING_HEADER_BYTES &&
-           word_at(block, 8) == block->size - OLD_STRING_HEADER_BYTES - 1 &&
+    return block->offset == OLD_STRING_HEADER_BYTES && word_at(block, 8) < block->size &&
+           may_have_size(block, OLD_STRING_HEADER_BYTES + word_at(block, 8) + 1) &&
            word_at(block, 0) <= word_at(block, 8);
 }
 
@@ -69,12 +83,8 @@ static bool is_base_class(const struct pointee *block, struct map *top_offsets)
 
 /* Rust's HashMap points between its buckets and its control bytes. There is a control byte for each
  * bucket, and then a group more, which repeats the first ones. */
-static bool is_hash_table(const struct pointee *block)
+static bool has_control_bytes(const struct pointee *block, uint64_t buckets)
 {
-    uint64_t buckets = block->size - block->offset - HASHBROWN_GROUP_BYTES;
-    if (block->offset % HASHBROWN_GROUP_BYTES != 0 || buckets < 4 || buckets > block->offset ||
-        !is_power_of_two(buckets))
-        return false;
     uint64_t mirror = block->start + block->offset + max_u64(buckets, HASHBROWN_GROUP_BYTES);
     uint64_t first = word_at(block, block->offset), mask = buckets == 4 ? UINT32_MAX : UINT64_MAX;
     /* Some bucket is always empty, and the others hold hashes, so these are never all zeros. */
@@ -83,12 +93,31 @@ static bool is_hash_table(const struct pointee *block)
             word_at(block, block->offset + 8) == window_word(block->window, mirror + 8));
 }
 
+static bool is_hash_table(const struct pointee *block)
+{
+    if (block->offset % HASHBROWN_GROUP_BYTES != 0)
+        return false;
+    for (uint64_t buckets = 4; buckets <= block->offset && block->offset + buckets < block->size;
+         buckets *= 2)
+        if (may_have_size(block, block->offset + buckets + HASHBROWN_GROUP_BYTES) &&
+            has_control_bytes(block, buckets))
+            return true;
+    return false;
+}
+
 /* Arc::into_raw and Rc::into_raw point past the strong and weak counts. */
 static bool follows_counts(const struct pointee *block)
 {
     return block->offset >= 16 && block->offset <= LARGEST_COOKIE_BYTES &&
            is_power_of_two(block->offset) && word_at(block, 0) <= UINT32_MAX &&
            word_at(block, 8) - 1 < UINT32_MAX;
+}
+
+static uint64_t slack_of(const struct heap *heap, uint64_t size)
+{
+    if (!heap->has_usable_sizes)
+        return 0;
+    return size < SMALLEST_MAPPED_BYTES ? MOST_SLACK_BYTES : PAGE_BYTES + MOST_SLACK_BYTES;
 }
 
 static enum origin origin_of(const struct heap *heap, uint32_t object)
@@ -126,9 +155,11 @@ void interior_resolve(const struct heap *heap, struct interior_vector *pointers)
     VECTOR_EACH (pointer, pointers) {
         if (pointer->address != judged) {
             uint64_t start = graph->addresses.items[pointer->object];
-            struct pointee block = {window, start, graph->sizes.items[pointer->object],
-                                    pointer->address - start};
-            is_owner = owns(&block, origin_of(heap, pointer->object), &top_offsets);
+            uint64_t size = graph->sizes.items[pointer->object];
+            struct pointee block = {window, start, size, pointer->address - start,
+                                    slack_of(heap, size)};
+            is_owner = owns(&block, origin_of(heap, pointer->object), &top_offsets) ||
+                       map_find(&heap->stacks->owners, pointer->address, 0) != NO_INDEX;
             judged = pointer->address;
             if (is_owner && heap->detailed)
                 u32_vector_push(&graph->owned_inside, pointer->object);

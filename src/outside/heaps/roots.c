@@ -1,120 +1,64 @@
 #include "heaps/roots.h"
 
-#include <string.h>
-
 #include "base/ranges.h"
-#include "heaps/glibc/glibc.h"
+#include "base/text.h"
+#include "heaps/stacks/stacks.h"
 
-/* A stack of glibc's making has a guard page below it and the thread's control block on top.
- * gcore calls that page readable. */
+/* gcore calls a guard page readable. */
 bool roots_has_guard(const struct target *target, const struct target_mapping *mapping)
 {
     const struct target_mapping *below = target_find_mapping(target, mapping->range.start - 1);
     return !mapping->path[0] && mapping->writable && below && !below->writable && !below->path[0];
 }
 
-static bool is_stack_of(const struct target *target, const struct target_mapping *mapping,
-                        const struct root_thread *thread)
+void roots_find_ranges(const struct heap *heap, struct range_vector *out)
 {
-    if (strcmp(mapping->path, "[stack]") == 0)
-        return true;
-    return roots_has_guard(target, mapping) &&
-           range_contains(mapping->range, thread->thread_pointer) &&
-           thread->sp < thread->thread_pointer;
-}
-
-struct root_search {
-    const struct heap *heap;
-    struct range_vector holes; /* by start */
-    size_t next_hole;
-    struct range_vector used;
-    struct root_range_vector *out;
-    /* For each mapping: the thread whose stack it is, and whether any live thread's control block
-     * or stack pointer is in it. */
-    const struct root_thread **owners;
-    bool *occupied;
-};
-
-static void add_used(struct root_search *search, const struct target_mapping *mapping,
-                     struct root_range root)
-{
-    search->used.count = 0;
-    if (mapping->shared && root.range.end - root.range.start <= LARGEST_SHARED_BYTES)
-        range_vector_push(&search->used, root.range);
-    else
-        target_used_ranges(search->heap->target, root.range, &search->used);
-    VECTOR_EACH (part, &search->used)
-        root_range_vector_push(search->out, (struct root_range){*part, root.kind, root.tid});
-}
-
-/* Ranges must come in order of address. */
-static void add_around_holes(struct root_search *search, const struct target_mapping *mapping,
-                             struct root_range root)
-{
-    uint64_t next = root.range.start, end = root.range.end;
-    while (next < end) {
-        while (search->next_hole < search->holes.count &&
-               search->holes.items[search->next_hole].end <= next)
-            search->next_hole++;
-        struct range hole = search->next_hole < search->holes.count
-                                ? search->holes.items[search->next_hole]
-                                : (struct range){end, end};
-        root.range = (struct range){next, min_u64(hole.start, end)};
-        if (root.range.start < root.range.end)
-            add_used(search, mapping, root);
-        next = hole.end;
-    }
-}
-
-static void add_mapping(struct root_search *search, size_t index)
-{
-    const struct target *target = search->heap->target;
-    const struct target_mapping *mapping = &target->mappings.items[index];
-    const struct root_thread *owner = search->owners[index];
-    struct range range = mapping->range, live;
-    if (owner) {
-        uint64_t start = owner->sp - (owner->has_red_zone ? RED_ZONE_BYTES : 0);
-        range.start = max_u64(range.start, align_down(start, 8));
-        add_around_holes(search, mapping, (struct root_range){range, ROOT_STACK, owner->tid});
-        return;
-    }
-    if (!search->occupied[index] && roots_has_guard(target, mapping) &&
-        glibc_find_ended_thread(target, range, &live))
-        range = live;
-    add_around_holes(search, mapping, (struct root_range){range, ROOT_MEMORY, 0});
-}
-
-static void place_threads(struct root_search *search)
-{
-    const struct target *target = search->heap->target;
-    VECTOR_EACH (thread, &search->heap->threads) {
-        const struct target_mapping *home = target_find_mapping(target, thread->thread_pointer);
-        const struct target_mapping *stack = target_find_mapping(target, thread->sp);
-        if (home)
-            search->occupied[home - target->mappings.items] = true;
-        if (!stack)
+    const struct range_vector *others = &heap->not_roots, *dead = &heap->stacks->dead;
+    VECTOR_EACH (mapping, &heap->target->mappings) {
+        if (!target_mapping_is_data(mapping))
             continue;
-        size_t index = stack - target->mappings.items;
-        search->occupied[index] = true;
-        const struct root_thread *other = search->owners[index];
-        if (is_stack_of(target, stack, thread) && (!other || thread->sp < other->sp))
-            search->owners[index] = thread;
+        for (uint64_t start = mapping->range.start, end; start < mapping->range.end; start = end) {
+            end = min_u64(ranges_next_edge(others, start), ranges_next_edge(dead, start));
+            end = min_u64(end, mapping->range.end);
+            if (!ranges_find(others, start) && !ranges_find(dead, start))
+                target_used_ranges(heap->target, (struct range){start, end}, out);
+        }
     }
 }
 
-void roots_find_ranges(const struct heap *heap, struct root_range_vector *out)
+/* A control block starts with its own address. gcore writes zeros in place of what it fails to
+ * read, and some versions fail on all of a stack that has a guard within its mapping. */
+static bool is_blank_stack(const struct heap *heap, const struct target_mapping *mapping)
 {
-    size_t count = heap->target->mappings.count;
-    AUTO(free) const struct root_thread **owners = NEW_ARRAY(const struct root_thread *, count);
-    AUTO(free) bool *occupied = NEW_ARRAY(bool, count);
-    struct root_search search = {.heap = heap, .out = out, .owners = owners, .occupied = occupied};
-    VECTOR_EACH (hole, &heap->not_roots)
-        range_vector_push(&search.holes, *hole);
-    ranges_normalise(&search.holes);
-    place_threads(&search);
-    for (size_t i = 0; i < count; i++)
-        if (target_mapping_is_data(&heap->target->mappings.items[i]))
-            add_mapping(&search, i);
-    range_vector_deinit(&search.holes);
-    range_vector_deinit(&search.used);
+    VECTOR_EACH (thread, &heap->threads)
+        if (range_contains(mapping->range, thread->thread_pointer) &&
+            range_contains(mapping->range, thread->sp) &&
+            !target_word(heap->target, thread->thread_pointer))
+            return true;
+    return false;
+}
+
+const char *roots_why_unread(const struct heap *heap, const struct target_mapping *mapping)
+{
+    const struct range *other = ranges_find(&heap->not_roots, mapping->range.start);
+    bool has_blocks = heap_block_at(heap, mapping->range.start) != NO_INDEX ||
+                      heap_graph_first_from(heap->graph, mapping->range.start) !=
+                          heap_graph_first_from(heap->graph, mapping->range.end);
+    if (other && other->end >= mapping->range.end && !has_blocks)
+        return NULL;
+    if (target_mapping_is_device(mapping))
+        return mapping->writable
+                   ? "it belongs to a device or to the kernel, and reading it could have effects"
+                   : NULL;
+    if (is_blank_stack(heap, mapping))
+        return "it is a thread's stack, and the core file has only zeros there";
+    SCOPED(range_vector_deinit) struct range_vector used = {0};
+    if (!target_mapping_is_data(mapping) || (mapping->readable && !mapping->shared) ||
+        target_used_ranges(heap->target, mapping->range, &used))
+        return NULL;
+    if (!mapping->shared)
+        return "it is protected, and the kernel does not let dowse read it";
+    if (starts_with(mapping->path, "/secretmem"))
+        return "it is secret memory, which no other process can read";
+    return "it is shared, and dowse could not find or read all of its pages that hold something";
 }

@@ -3,17 +3,13 @@
 
 #include "heaps/heap.h"
 
-struct root_range {
-    struct range range;
-    uint32_t kind; /* ROOT_STACK or ROOT_MEMORY */
-    uint32_t tid;
-};
+/** Appends, in order, the written parts of the mappings that hold data, less the heap's `not_roots`
+ *  and the dead parts of its stacks. Objects may lie within them. */
+void roots_find_ranges(const struct heap *heap, struct range_vector *out);
 
-DEFINE_VECTOR(root_range_vector, struct root_range)
+/** If the program may keep pointers in @mapping and dowse could not read all of it, says why, as a
+ *  clause. Else NULL. */
+const char *roots_why_unread(const struct heap *heap, const struct target_mapping *mapping);
 
-/** The written parts of writable and anonymous mappings, less the heap's `not_roots`, the dead part
- *  of each stack, and the stacks of threads that have ended. Objects may lie within them. */
-void roots_find_ranges(const struct heap *heap, struct root_range_vector *out);
-
-/** Whether @mapping has a guard page below it, as the stacks that glibc makes have. */
+/** Whether @mapping is anonymous memory with a guard mapping below it, as many stacks are. */
 bool roots_has_guard(const struct target *target, const struct target_mapping *mapping);

@@ -202,6 +202,11 @@ static bool read_direct_mappings(const struct target *target, const struct ledge
     return true;
 }
 
+bool tracked_is_ledger(const struct target_mapping *mapping)
+{
+    return mapping->shared && strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX);
+}
+
 static bool find_own_memory(const struct target *target, const struct ledger_layout *layout,
                             struct range_vector *out)
 {
@@ -213,7 +218,7 @@ static bool find_own_memory(const struct target *target, const struct ledger_lay
     range_vector_push(out, layout->tracker);
     range_vector_push(out, layout->own_table);
     VECTOR_EACH (mapping, &target->mappings)
-        if (mapping->shared && strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX))
+        if (tracked_is_ledger(mapping))
             range_vector_push(out, mapping->range);
     ranges_normalise(out);
     return true;

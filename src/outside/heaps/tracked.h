@@ -18,3 +18,6 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
                                 struct tracked_places *places);
 
 void tracked_places_deinit(struct tracked_places *places);
+
+/** Whether the mapping is one of the files in a run's folder. */
+bool tracked_is_ledger(const struct target_mapping *mapping);

@@ -12,7 +12,6 @@
 
 enum {
     LARGEST_LIBC_DATA_BYTES = 64 << 10,
-    THREAD_TABLE_OFFSET = 8, /* in a thread's control block, which starts with its own address */
 };
 
 struct pass {
@@ -229,6 +228,7 @@ struct untracked_findings untracked_heap_read(struct heap *heap,
 {
     AUTO(free) struct window *window = window_create(heap->target);
     struct pass pass = {heap->target, {.heap = heap, .window = window}, .main.is_main = true};
+    heap->has_usable_sizes = true;
     uint32_t libc = find_main_arena(&pass, modules);
     VECTOR_EACH (mapping, &heap->target->mappings)
         if (is_anonymous(mapping) && mapping->writable)
@@ -244,14 +244,4 @@ struct untracked_findings untracked_heap_read(struct heap *heap,
     findings.skipped_bytes = pass.walk.skipped_bytes;
     findings.missing_bytes = pass.walk.missing_bytes;
     return findings;
-}
-
-void untracked_heap_settle(struct heap *heap)
-{
-    VECTOR_EACH (root, &heap->graph->roots) {
-        uint64_t block = root->address - THREAD_TABLE_OFFSET;
-        if (root->edge & EDGE_INTERIOR && root->kind != ROOT_REGISTER &&
-            target_word(heap->target, block) == block)
-            root->edge = edge_object(root->edge);
-    }
 }

@@ -20,6 +20,3 @@ bool untracked_is_libc(const struct target_module *module);
 /** Fills the graph's objects, and adds the allocator's memory to `not_roots`. */
 struct untracked_findings untracked_heap_read(struct heap *heap,
                                               const struct target_module_vector *modules);
-
-/** After the scan: a thread owns its table of thread-local blocks, though it points inside. */
-void untracked_heap_settle(struct heap *heap);

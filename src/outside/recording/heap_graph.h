@@ -9,6 +9,26 @@
  *  the object's inside, in no way that a known owner would hold it. */
 #define EDGE_INTERIOR (UINT32_C(1) << 31)
 
+/** The same bit also marks a word that is probably left over. That is added once the types are
+ * known. For either reason, what only such edges lead to is possibly lost. */
+#define EDGE_DOUBTFUL EDGE_INTERIOR
+
+/** How much it means that a word has the address of a block, where no type says that it is a
+ * pointer.
+ */
+enum word_evidence {
+    EVIDENCE_PLAIN,    /* its type is unknown, so it may well be one */
+    EVIDENCE_LEFTOVER, /* it is in an array of bytes, or in a part of a frame that is not in use */
+    EVIDENCE_NONE,     /* it is below a stack pointer */
+};
+
+/** The address in a word. Some programs keep a tag or a counter in the bits that no address uses.
+ */
+static inline uint64_t word_untagged(uint64_t word)
+{
+    return word & ((UINT64_C(1) << 47) - 1);
+}
+
 static inline uint32_t edge_object(uint32_t edge)
 {
     return edge & ~EDGE_INTERIOR;

@@ -27,6 +27,7 @@ struct copy {
     struct bytes room;
     uint64_t used_bytes;
     struct copied_run_vector pieces; /* by address */
+    struct range_vector incomplete;  /* the mappings that could not be read in full */
     struct bytes *in_files;          /* for each mapping, its part of a module's file, or none */
     struct bytes_vector files;
 };
@@ -58,12 +59,12 @@ static void populate_slice(void *context, size_t slice)
             min_u64(SLICE_BYTES, room->count - slice * SLICE_BYTES), MADV_POPULATE_WRITE);
 }
 
-struct bytes target_copy_make_room(pid_t pid, uint64_t unwanted_bytes)
+struct bytes target_copy_make_room(pid_t pid, uint64_t shared_bytes, uint64_t unwanted_bytes)
 {
     AUTO(free) char *status = memory_format("/proc/%d/status", pid);
     uint64_t kilobytes = read_figure(status, "\nRssAnon:", 0) + read_figure(status, "\nVmSwap:", 0);
     kilobytes -= min_u64(kilobytes, unwanted_bytes >> 10);
-    uint64_t bytes = align_up((kilobytes << 10) + (64 << 10), PAGE_BYTES);
+    uint64_t bytes = align_up((kilobytes << 10) + shared_bytes + (64 << 10), PAGE_BYTES);
     /* The graph needs about as much again. */
     struct bytes room = bytes < spare_bytes() / 2 ? bytes_map_memory(bytes) : (struct bytes){0};
     parallel_for(align_up(room.count, SLICE_BYTES) / SLICE_BYTES, populate_slice, &room);
@@ -102,7 +103,7 @@ static struct bytes copy_view(const struct target *target, uint64_t address)
     return bytes_slice(file, offset, min_u64(count, file.count - offset));
 }
 
-static void copy_used_ranges(const struct target *target, struct range range,
+static bool copy_used_ranges(const struct target *target, struct range range,
                              struct range_vector *out)
 {
     const struct copy *copy = (const struct copy *)target;
@@ -110,6 +111,7 @@ static void copy_used_ranges(const struct target *target, struct range range,
          piece < copy->pieces.items + copy->pieces.count && piece->range.start < range.end; piece++)
         range_vector_push(out, (struct range){max_u64(piece->range.start, range.start),
                                               min_u64(piece->range.end, range.end)});
+    return !ranges_meet(&copy->incomplete, range);
 }
 
 static void copy_destroy(struct target *target)
@@ -119,6 +121,7 @@ static void copy_destroy(struct target *target)
         bytes_unmap(file);
     bytes_vector_deinit(&copy->files);
     free(copy->in_files);
+    range_vector_deinit(&copy->incomplete);
     copied_run_vector_deinit(&copy->pieces);
     bytes_unmap(&copy->room);
     free(copy);
@@ -128,14 +131,15 @@ static void plan_mapping(struct copy *copy, const struct target_mapping *mapping
                          const struct range_vector *unwanted)
 {
     SCOPED(range_vector_deinit) struct range_vector used = {0};
-    bool is_data = target_mapping_is_data(mapping);
-    if (strcmp(mapping->path, "[vdso]") == 0 ||
-        (is_data && mapping->shared &&
-         mapping->range.end - mapping->range.start <= LARGEST_SHARED_BYTES))
+    bool is_of_module = copy->in_files[mapping - copy->target.mappings.items].count;
+    const struct range *refused = ranges_find(unwanted, mapping->range.start);
+    if (refused && refused->end >= mapping->range.end)
+        return;
+    if (strcmp(mapping->path, "[vdso]") == 0)
         range_vector_push(&used, mapping->range);
-    else if (is_data ||
-             (mapping->readable && copy->in_files[mapping - copy->target.mappings.items].count))
-        target_used_ranges(copy->stopped, mapping->range, &used);
+    else if ((target_mapping_is_data(mapping) || (mapping->readable && is_of_module)) &&
+             !target_used_ranges(copy->stopped, mapping->range, &used))
+        ranges_append(&copy->incomplete, mapping->range);
     if (unwanted->count)
         ranges_subtract(&used, unwanted);
     VECTOR_EACH (range, &used) {

@@ -48,14 +48,17 @@ static struct bytes core_view(const struct target *target, uint64_t address)
     return bytes_slice(source, offset, source.count - offset);
 }
 
-static void core_used_ranges(const struct target *target, struct range range,
+static bool core_used_ranges(const struct target *target, struct range range,
                              struct range_vector *out)
 {
-    const struct backing *backing = find_backing(target, range.start);
-    if (backing)
-        range.end = min_u64(range.end, backing->mapping.range.start + backing->dumped.count);
-    if (backing && range.start < range.end)
-        range_vector_push(out, range);
+    for (const struct backing *backing = find_backing(target, range.start);
+         backing && range.start < range.end; backing = find_backing(target, range.start)) {
+        uint64_t end = min_u64(range.end, backing->mapping.range.start + backing->dumped.count);
+        if (range.start < end)
+            range_vector_push(out, (struct range){range.start, end});
+        range.start = backing->mapping.range.end;
+    }
+    return true;
 }
 
 static void core_destroy(struct target *target)

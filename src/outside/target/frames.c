@@ -18,7 +18,7 @@ struct tables {
     struct cfi_module module;
 };
 
-struct unwinder {
+struct target_unwinder {
     const struct target *target;
     const struct target_module_vector *modules;
     struct tables *tables; /* for each module */
@@ -46,15 +46,46 @@ static void read_tables(const struct target *target, const struct target_module 
     }
 }
 
-static bool find_row(struct unwinder *unwinder, const struct target_frame *frame,
-                     struct cfi_row *out)
+struct target_unwinder *target_unwinder_create(const struct target *target,
+                                               const struct target_module_vector *modules)
 {
-    if (frame->module == NO_INDEX)
-        return false;
-    struct tables *tables = &unwinder->tables[frame->module];
+    struct target_unwinder *unwinder = NEW(struct target_unwinder);
+    *unwinder = (struct target_unwinder){target, modules, NEW_ARRAY(struct tables, modules->count)};
+    return unwinder;
+}
+
+void target_unwinder_destroy(struct target_unwinder *unwinder)
+{
+    for (size_t i = 0; i < unwinder->modules->count; i++)
+        free(unwinder->tables[i].bytes);
+    free(unwinder->tables);
+    free(unwinder);
+}
+
+static const struct tables *tables_at(struct target_unwinder *unwinder, uint64_t pc)
+{
+    uint32_t module = target_module_find(unwinder->modules, pc);
+    if (module == NO_INDEX)
+        return NULL;
+    struct tables *tables = &unwinder->tables[module];
     if (!tables->was_read)
-        read_tables(unwinder->target, &unwinder->modules->items[frame->module], tables);
-    return cfi_find_row(&tables->module, frame->pc + tables->shift, out);
+        read_tables(unwinder->target, &unwinder->modules->items[module], tables);
+    return tables;
+}
+
+bool target_unwinder_row(struct target_unwinder *unwinder, uint64_t pc, struct cfi_row *out)
+{
+    const struct tables *tables = tables_at(unwinder, pc);
+    return tables && cfi_find_row(&tables->module, pc + tables->shift, out);
+}
+
+struct range target_unwinder_function(struct target_unwinder *unwinder, uint64_t pc)
+{
+    const struct tables *tables = tables_at(unwinder, pc);
+    struct range code;
+    if (!tables || !cfi_find_function(&tables->module, pc + tables->shift, &code))
+        return (struct range){0};
+    return (struct range){code.start - tables->shift, code.end - tables->shift};
 }
 
 static bool read_word(const void *target, uint64_t address, uint64_t *out)
@@ -77,12 +108,12 @@ static void note_saves(struct unwind_frame state, struct cfi_row row, uint64_t *
         saved_at[i] = is_saved[i] ? state.registers[i] : saved_at[i];
 }
 
-static void unwind_thread(struct unwinder *unwinder, uint32_t thread,
-                          struct target_frame_vector *out)
+bool target_unwind(struct target_unwinder *unwinder, uint32_t thread, const uint64_t *registers,
+                   bool is_interrupted, struct target_frame_vector *out)
 {
     const struct other_memory memory = {read_word, unwinder->target};
-    struct unwind_frame state = {.interrupted = true, .other = &memory};
-    dwarf_registers_from_ptrace(state.registers, unwinder->target->threads.items[thread].registers);
+    struct unwind_frame state = {.interrupted = is_interrupted, .other = &memory};
+    memcpy(state.registers, registers, sizeof state.registers);
     uint64_t saved_at[CFI_REGISTER_COUNT] = {0};
     for (unsigned signal_frames = 0; signal_frames < MOST_SIGNAL_FRAMES;) {
         uint64_t pc = unwind_frame_pc(&state), sp = state.registers[CFI_RSP];
@@ -94,7 +125,7 @@ static void unwind_thread(struct unwinder *unwinder, uint32_t thread,
         memcpy(frame.registers, state.registers, sizeof frame.registers);
         memcpy(frame.saved_at, saved_at, sizeof saved_at);
         struct cfi_row row;
-        bool has_row = find_row(unwinder, &frame, &row);
+        bool has_row = target_unwinder_row(unwinder, pc, &row);
         if (has_row)
             note_saves(state, row, saved_at);
         bool has_caller = has_row && unwind_step(&state, &row) == UNWIND_STEPPED &&
@@ -106,18 +137,20 @@ static void unwind_thread(struct unwinder *unwinder, uint32_t thread,
             frame.stack.end = base;
         target_frame_vector_push(out, frame);
         if (!has_caller)
-            return;
+            return has_row && row.registers[CFI_RIP].how == CFI_UNDEFINED;
         signal_frames += row.is_signal_frame;
     }
+    return false;
 }
 
 void target_list_frames(const struct target *target, const struct target_module_vector *modules,
                         struct target_frame_vector *out)
 {
-    AUTO(free) struct tables *tables = NEW_ARRAY(struct tables, modules->count);
-    struct unwinder unwinder = {target, modules, tables};
-    for (uint32_t thread = 0; thread < target->threads.count; thread++)
-        unwind_thread(&unwinder, thread, out);
-    for (size_t i = 0; i < modules->count; i++)
-        free(tables[i].bytes);
+    AUTO(target_unwinder_destroy)
+    struct target_unwinder *unwinder = target_unwinder_create(target, modules);
+    for (uint32_t thread = 0; thread < target->threads.count; thread++) {
+        uint64_t registers[CFI_REGISTER_COUNT];
+        dwarf_registers_from_ptrace(registers, target->threads.items[thread].registers);
+        target_unwind(unwinder, thread, registers, true, out);
+    }
 }

@@ -19,6 +19,8 @@ struct scan_request {
     uint64_t inverted, all_of, any_of, reported;
 };
 
+#define SCAN_PAGES _IOWR('f', 16, struct scan_request)
+
 struct scan_run {
     struct range range;
     uint64_t categories;
@@ -34,6 +36,7 @@ struct collector {
     struct range wanted;
     struct range_vector *out;
     size_t first;
+    bool with_files;
 };
 
 static void collect(const struct collector *collector, struct range pages)
@@ -60,9 +63,9 @@ static uint64_t scan(int pagemap, const struct collector *collector, struct rang
                                        .runs = (uintptr_t)runs,
                                        .most_runs = ARRAY_COUNT(runs),
                                        .inverted = SCAN_OF_FILE,
-                                       .all_of = SCAN_OF_FILE,
+                                       .all_of = collector->with_files ? 0 : SCAN_OF_FILE,
                                        .any_of = SCAN_PRESENT | SCAN_SWAPPED};
-        int count = ioctl(pagemap, _IOWR('f', 16, struct scan_request), &request);
+        int count = ioctl(pagemap, SCAN_PAGES, &request);
         if (count < 0)
             break;
         for (int i = 0; i < count; i++)
@@ -72,9 +75,15 @@ static uint64_t scan(int pagemap, const struct collector *collector, struct rang
     return pages.start;
 }
 
-void pagemap_used_ranges(int pagemap, struct range range, struct range_vector *out)
+bool pagemap_can_skip(int pagemap)
 {
-    const struct collector collector = {range, out, out->count};
+    struct scan_request nothing = {.bytes = sizeof nothing};
+    return ioctl(pagemap, SCAN_PAGES, &nothing) >= 0;
+}
+
+void pagemap_used_ranges(int pagemap, struct range range, bool with_files, struct range_vector *out)
+{
+    const struct collector collector = {range, out, out->count, with_files};
     struct range pages = {align_down(range.start, PAGE_BYTES), align_up(range.end, PAGE_BYTES)};
     uint64_t entries[2048];
     uint64_t page = pages.end - pages.start > PAGEMAP_LONGEST_LOOK_BYTES
@@ -84,8 +93,8 @@ void pagemap_used_ranges(int pagemap, struct range range, struct range_vector *o
         size_t count = min_u64(ARRAY_COUNT(entries), (pages.end - page) / PAGE_BYTES);
         ssize_t got = pread(pagemap, entries, count * 8, (off_t)(page / PAGE_BYTES * 8));
         for (size_t i = 0; i < count; i++, page += PAGE_BYTES)
-            if ((ssize_t)(i * 8) >= got ||
-                (entries[i] & (ENTRY_PRESENT | ENTRY_SWAPPED) && !(entries[i] & ENTRY_OF_FILE)))
+            if ((ssize_t)(i * 8) >= got || (entries[i] & (ENTRY_PRESENT | ENTRY_SWAPPED) &&
+                                            (with_files || !(entries[i] & ENTRY_OF_FILE))))
                 collect(&collector, (struct range){page, page + PAGE_BYTES});
     }
 }

@@ -7,8 +7,14 @@ enum {
     PAGEMAP_LONGEST_LOOK_BYTES = 2 << 20
 };
 
-/** As target_used_ranges. A page of which the kernel says nothing counts as written. */
-void pagemap_used_ranges(int pagemap, struct range range, struct range_vector *out);
+/** As target_used_ranges. A page of which the kernel says nothing counts as written. The pages
+ *  of files, which shared memory is too, count only @with_files. */
+void pagemap_used_ranges(int pagemap, struct range range, bool with_files,
+                         struct range_vector *out);
+
+/** Whether the kernel can step over what was never touched. If not, each terabyte takes a second.
+ */
+bool pagemap_can_skip(int pagemap);
 
 /** Whether @range, of PAGEMAP_LONGEST_LOOK_BYTES at most, has a private page that another process
  *  has too, since a fork. */

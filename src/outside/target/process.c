@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,11 +15,15 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/ranges.h"
 #include "target/pagemap.h"
+#include "target/residency.h"
 #include "target/restart.h"
+#include "target/shared_pages.h"
 #include "target/target.h"
 
 enum {
+    LARGE_RESERVATION_BYTES = 1 << 30,
     MOST_NUDGES = 200,
     PATIENT_LOOKS = 1000,
     EAGER_LOOKS = 100,
@@ -43,12 +48,15 @@ struct process {
     int pagemap, memory;
     struct thread_stop_vector holds; /* one for each thread */
     struct stop_rule rule;
+    /* Read once, by whichever thread first needs it, and only on an old kernel. */
+    pthread_mutex_t residency_lock;
+    struct residency residency;
 };
 
 DEFINE_CLEANUP(closedir, DIR)
 
 /* process_vm_readv is the faster way, but it pins each page, which makes the process take its own
- * copy of one that it shares. */
+ * copy of one that it shares. Nor does it read a page that the program has protected. */
 static size_t process_read(const struct target *target, uint64_t address, void *out, size_t bytes)
 {
     const struct process *process = (const struct process *)target;
@@ -61,6 +69,11 @@ static size_t process_read(const struct target *target, uint64_t address, void *
                               pagemap_has_inherited_pages(process->pagemap, range)
                           ? pread(process->memory, local.iov_base, step, (off_t)(address + done))
                           : process_vm_readv(process->reader, &local, 1, &remote, 1, 0);
+        const struct target_mapping *home =
+            got <= 0 ? target_find_mapping(target, range.start) : NULL;
+        if (home && !home->readable && target_mapping_is_data(home))
+            got = pread(process->memory, local.iov_base,
+                        min_u64(step, home->range.end - range.start), (off_t)range.start);
         if (got <= 0)
             break;
         done += got;
@@ -68,10 +81,44 @@ static size_t process_read(const struct target *target, uint64_t address, void *
     return done;
 }
 
-static void process_used_ranges(const struct target *target, struct range range,
+/* A runtime may reserve terabytes. Where the kernel would go through those page by page, its count
+ * for each mapping tells the empty ones. */
+static bool is_empty_reservation(struct process *process, const struct target_mapping *mapping)
+{
+    if (mapping->readable || mapping->range.end - mapping->range.start < LARGE_RESERVATION_BYTES ||
+        pagemap_can_skip(process->pagemap))
+        return false;
+    pthread_mutex_lock(&process->residency_lock);
+    if (!process->residency.kernel_bytes)
+        error_destroy(residency_read(process->reader, &process->residency));
+    bool is_empty = !ranges_meet(&process->residency.pages, mapping->range);
+    pthread_mutex_unlock(&process->residency_lock);
+    return is_empty;
+}
+
+static bool process_used_ranges(const struct target *target, struct range range,
                                 struct range_vector *out)
 {
-    pagemap_used_ranges(((const struct process *)target)->pagemap, range, out);
+    struct process *process = (struct process *)target;
+    const struct target_mapping *mapping = target_find_mapping(target, range.start);
+    size_t first = out->count;
+    bool is_complete = true;
+    if (mapping && mapping->shared)
+        is_complete = shared_pages_find(process->reader, mapping, range, out);
+    else if (!mapping || !is_empty_reservation(process, mapping))
+        pagemap_used_ranges(process->pagemap, range, false, out);
+    if (!mapping || (mapping->readable && !mapping->shared) || out->count == first)
+        return is_complete;
+    /* The kernel may refuse all of such a mapping. A single page that fails is a guard, and empty.
+     */
+    for (size_t i = first; i < out->count; i++) {
+        uint8_t byte;
+        if (process_read(target, out->items[i].start, &byte, 1) ||
+            process_read(target, out->items[i].end - 1, &byte, 1))
+            return is_complete;
+    }
+    out->count = first;
+    return false;
 }
 
 static void process_destroy(struct target *target)
@@ -88,6 +135,7 @@ static void process_destroy(struct target *target)
     close_cleanup(&process->pagemap);
     close_cleanup(&process->memory);
     thread_stop_vector_deinit(&process->holds);
+    residency_deinit(&process->residency);
     free(process);
 }
 
@@ -99,7 +147,8 @@ static struct process *process_create(pid_t pid)
     *process = (struct process){.target = {.operations = &operations, .pid = pid},
                                 .reader = pid,
                                 .pagemap = -1,
-                                .memory = -1};
+                                .memory = -1,
+                                .residency_lock = PTHREAD_MUTEX_INITIALIZER};
     return process;
 }
 

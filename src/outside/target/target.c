@@ -57,22 +57,32 @@ size_t target_read_views(const struct target *target, uint64_t address, void *ou
     return done;
 }
 
+/* Anonymous shared memory goes by /dev/zero. */
+bool target_mapping_is_device(const struct target_mapping *mapping)
+{
+    const char *path = mapping->path;
+    if (starts_with(path, "/dev/"))
+        return !starts_with(path, "/dev/shm/") && !starts_with(path, "/dev/hugepages/") &&
+               strcmp(path, "/dev/zero") != 0;
+    return path[0] && path[0] != '/' && path[0] != '[';
+}
+
 bool target_mapping_is_data(const struct target_mapping *mapping)
 {
     const char *path = mapping->path;
-    if (!mapping->readable)
-        return false;
     if (!path[0] || starts_with(path, "[anon") || strcmp(path, "[heap]") == 0 ||
         strcmp(path, "[stack]") == 0)
         return true;
-    /* Shared anonymous memory goes by /dev/zero. */
-    bool is_device = starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/") &&
-                     strcmp(path, "/dev/zero") != 0;
-    bool is_large = mapping->range.end - mapping->range.start > LARGEST_SHARED_BYTES;
-    if (path[0] != '/' || is_device)
+    if (path[0] != '/' || target_mapping_is_device(mapping))
         return false;
+    if (mapping->writable)
+        return true;
+    if (mapping->executable)
+        return false;
+    /* Shared memory has a name that was never there, or one in /dev. Other files are only read. */
+    if (mapping->shared)
+        return mapping->deleted || starts_with(path, "/dev/");
     /* A static C library write-protects some of its variables once it has set them. */
-    if (!mapping->writable)
-        return !mapping->shared && !mapping->executable && mapping->file_offset && !is_large;
-    return !mapping->shared || !is_large || mapping->deleted;
+    return mapping->file_offset &&
+           mapping->range.end - mapping->range.start <= LARGEST_SHARED_BYTES;
 }

@@ -11,7 +11,7 @@
 #include "base/vector.h"
 
 enum {
-    /* Another process may have written any page of a shared mapping, so all are read. */
+    /* Up to this size a shared mapping is read whole, if there is no telling which pages exist. */
     LARGEST_SHARED_BYTES = 256 << 20,
 };
 
@@ -45,7 +45,7 @@ struct target {
 /** What each kind of target supplies; the functions below of the same names give the contracts. */
 struct target_operations {
     size_t (*read)(const struct target *target, uint64_t address, void *out, size_t bytes);
-    void (*used_ranges)(const struct target *target, struct range range, struct range_vector *out);
+    bool (*used_ranges)(const struct target *target, struct range range, struct range_vector *out);
     void (*destroy)(struct target *target); /* releases its own part, and the struct */
     struct bytes (*view)(const struct target *target, uint64_t address); /* may be NULL */
 };
@@ -98,11 +98,12 @@ static inline struct bytes target_view(const struct target *target, uint64_t add
 }
 
 /** Appends the parts of @range that the program may have written, in order. The rest is zeros or
- *  the unchanged contents of a file. @range lies within one private mapping. */
-static inline void target_used_ranges(const struct target *target, struct range range,
+ *  the unchanged contents of a file. @range lies within one mapping, or within private ones.
+ *  False if there may be more, which dowse cannot find or cannot read. Thread-safe. */
+static inline bool target_used_ranges(const struct target *target, struct range range,
                                       struct range_vector *out)
 {
-    target->operations->used_ranges(target, range, out);
+    return target->operations->used_ranges(target, range, out);
 }
 
 /** The word at @address, or 0 if it cannot be read. */
@@ -115,8 +116,12 @@ struct u64_vector target_read_words(const struct target *target, struct range ra
 /** The mapping that holds @address, or NULL. */
 const struct target_mapping *target_find_mapping(const struct target *target, uint64_t address);
 
-/** Whether the mapping is ordinary memory that the program may have written. Reading a device's
- *  memory could have effects. */
+/** Whether the mapping is a device's memory, or a kernel object's. Reading it could have effects.
+ */
+bool target_mapping_is_device(const struct target_mapping *mapping);
+
+/** Whether the mapping is ordinary memory that the program may have written, even if it has
+ *  protected it since. */
 bool target_mapping_is_data(const struct target_mapping *mapping);
 
 /** For the kinds of target: sets a mapping's path, and `deleted`, from the kernel's text for it. */

@@ -4,5 +4,6 @@ sources += files(
   'guess.c',
   'languages/cxx.c', 'languages/cxx_containers.c', 'languages/rust.c', 'languages/rust_pointers.c',
   'languages/storage.c',
+  'leftovers.c',
   'pointers.c', 'shape.c', 'spelling.c', 'type.c', 'types.c', 'variables.c', 'vtables.c', 'walk.c',
 )

@@ -68,6 +68,7 @@ static void name_block(struct walk *walk, uint32_t object, struct type *type, ui
     struct view *view = walk_view(walk, type, is_array ? ROLE_NAMES : ROLE_NAME, 0);
     if (!view->rank) {
         view->rank = RANK_NAME;
+        view->element = is_array ? type : NULL;
         view->name = is_array ? storage_array_name(walk, type) : name_of(walk, type);
     }
     walk_claim(walk, object, view, (struct range){0}, false);

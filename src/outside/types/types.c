@@ -1,6 +1,7 @@
 #include "types/types.h"
 
 #include "types/guess.h"
+#include "types/leftovers.h"
 #include "types/pointers.h"
 #include "types/variables.h"
 #include "types/vtables.h"
@@ -74,8 +75,8 @@ static void export_labels(struct walk *walk, struct snapshot *snapshot, struct s
         snapshot->edge_labels = vector_over(&walk->edge_labels, walk->graph->edges.count);
 }
 
-void types_carry(const struct types_input *input, struct snapshot *snapshot,
-                 struct strings *strings)
+void types_carry(const struct types_input *input, const struct range_vector *borrowed,
+                 struct snapshot *snapshot, struct strings *strings)
 {
     if (!heap_graph_count(&snapshot->graph))
         return;
@@ -96,6 +97,8 @@ void types_carry(const struct types_input *input, struct snapshot *snapshot,
     pointers_settle(&walk);
 
     variables_name_roots(variables, snapshot, strings);
+    variables_mark_leftovers(variables, snapshot, borrowed);
+    leftovers_mark_edges(&walk, borrowed);
     export_types(&walk, snapshot, strings);
     export_labels(&walk, snapshot, strings);
     embedders_destroy(walk.embedders);

@@ -17,9 +17,10 @@ struct types_input {
 
 /** Fills `object_types`, `types` and `edge_labels` of @snapshot, whose graph was scanned in detail
  *  from the target, and clears EDGE_INTERIOR where a type proves that the pointer owns.
+ *  Sets EDGE_DOUBTFUL on words in arrays of bytes, except in frames and in the set @borrowed.
  *
  *  `root_names` has an item for each root already; those that a variable explains are replaced.
  *  A thread-local variable that lies in a block is appended as a root. Text goes into @strings.
  *  What has no debug information stays as it was. */
-void types_carry(const struct types_input *input, struct snapshot *snapshot,
-                 struct strings *strings);
+void types_carry(const struct types_input *input, const struct range_vector *borrowed,
+                 struct snapshot *snapshot, struct strings *strings);

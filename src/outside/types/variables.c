@@ -1,14 +1,15 @@
 #include "types/variables.h"
 
+#include "base/ranges.h"
 #include "heaps/address_index.h"
 #include "target/frames.h"
 #include "target/thread_locals.h"
 #include "types/dwarf/location.h"
+#include "types/leftovers.h"
 #include "types/shape.h"
 #include "types/spelling.h"
 
 enum {
-    ALL_REGISTERS = 0xffff,
     DEEPEST_SCOPE = 1024,
 };
 
@@ -24,6 +25,7 @@ struct rooted_variable {
     struct edge_source source;
     const struct root_word *roots;
     uint32_t name, tid;
+    Dwarf_Die die;
 };
 
 DEFINE_VECTOR(root_word_vector, struct root_word)
@@ -238,6 +240,7 @@ static void follow_variable(struct variables *variables, const struct home *home
                              .is_local = function});
     variable->name = variable_name(walk, home->module, die, function);
     variable->tid = home->tid;
+    variable->die = *die;
     walk_shape(walk, &variable->source, shape_of(walk, type, variable->name), 0);
 }
 
@@ -334,21 +337,12 @@ static void follow_frame(struct variables *variables, const struct target_frame 
     home.frame = frame;
     home.is_rust = in_rust;
     home.tid = program->target->threads.items[frame->thread].tid;
-    context->registers = frame->registers;
-    context->known_registers = frame->is_interrupted ? ALL_REGISTERS : CFI_CALLEE_SAVED;
-    context->file_pc = frame->pc - context->bias;
-    context->cfa = frame->stack.end > frame->stack.start ? frame->stack.end : 0;
+    location_enter_frame(context, frame);
     Dwarf_Die function;
-    Dwarf_Attribute attribute;
-    struct variable_location base;
     if (!may_hold_roots(variables, &home) || !module_function(home.module, frame->pc, &function) ||
         (die_dialect(&function, DIALECT_C) == DIALECT_RUST) != in_rust)
         return;
-    if (dwarf_attr(&function, DW_AT_frame_base, &attribute) &&
-        location_evaluate(&attribute, context, &base))
-        context->frame_base = base.pieces->kind == PIECE_REGISTER
-                                  ? frame->registers[base.pieces->where]
-                                  : base.pieces->where;
+    location_enter_function(context, &function);
     follow_scope(variables, &home, &function, &function, 0);
 }
 
@@ -400,6 +394,24 @@ void variables_name_roots(struct variables *variables, struct snapshot *snapshot
             name.text = strings_intern(strings, strings_get(texts, variable->source.labels[edge]));
             if (name.text)
                 name_root(variable, edge, name, snapshot);
+        }
+    }
+}
+
+void variables_mark_leftovers(const struct variables *variables, struct snapshot *snapshot,
+                              const struct range_vector *borrowed)
+{
+    VECTOR_EACH (found, &variables->found) {
+        struct rooted_variable *variable = *found;
+        for (uint32_t edge = 0; !variable->source.is_local && edge < variable->source.count;
+             edge++) {
+            const struct root_word *word = &variable->roots[edge];
+            if (word->root == NO_INDEX || snapshot->root_names.items[word->root].is_typed ||
+                ranges_find(borrowed, word->address))
+                continue;
+            if (leftovers_variable_has_bytes(&variable->die,
+                                             source_edge_at(&variable->source, edge)))
+                snapshot->graph.roots.items[word->root].edge |= EDGE_DOUBTFUL;
         }
     }
 }

@@ -18,3 +18,8 @@ void variables_follow_local(struct variables *variables);
 /** Names the roots that the walk has labelled, once it is over. */
 void variables_name_roots(struct variables *variables, struct snapshot *snapshot,
                           struct strings *strings);
+
+/** Marks the roots in static variables' arrays of bytes as doubtful, unless they are in the set
+ *  @borrowed. The roots have their names. */
+void variables_mark_leftovers(const struct variables *variables, struct snapshot *snapshot,
+                              const struct range_vector *borrowed);

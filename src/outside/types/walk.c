@@ -214,7 +214,7 @@ uint64_t walk_edge_offset(const struct walk *walk, const struct edge_source *sou
         !bits_has(walk->owned_inside, object))
         return 0;
     walk_read(walk, source, source_edge_at(source, edge), 8, &address);
-    return address - walk->graph->addresses.items[edge_object(object)];
+    return word_untagged(address) - walk->graph->addresses.items[edge_object(object)];
 }
 
 void walk_label_owner(struct walk *walk, uint32_t *edge, uint32_t *label, uint32_t text)

@@ -86,8 +86,9 @@ typedef void visit_function(struct walk *walk, const struct edge_source *source,
 struct view {
     uint32_t number;
     enum rank rank;
-    uint32_t name;     /* a text, or NO_STRING */
-    struct type *type; /* of the one value at `offset`; NULL for elements and storage */
+    uint32_t name;        /* a text, or NO_STRING */
+    struct type *type;    /* of the one value at `offset`; NULL for elements and storage */
+    struct type *element; /* of an array, or NULL */
     uint64_t offset, stride;
     struct type_shape *shape;
     visit_function *visit; /* NULL for one shape at `offset` */

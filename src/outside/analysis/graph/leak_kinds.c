@@ -24,7 +24,7 @@ static inline void visit(struct marking *marking, uint32_t object)
     bits_add(marking->seen, object);
 }
 
-/* Visits all that the queue leads to. With @put_off, interior edges are only noted there. */
+/* Visits all that the queue leads to. With @put_off, doubtful edges are only noted there. */
 static void spread(struct marking *shared, struct u32_vector *put_off)
 {
     struct marking marking = *shared;
@@ -36,7 +36,7 @@ static void spread(struct marking *shared, struct u32_vector *put_off)
             prefetch(edges + first[waiting[PREFETCH_STEP]]);
         }
         for (uint32_t i = first[*waiting], end = first[*waiting + 1]; i < end; i++) {
-            if (likely(!(edges[i] & EDGE_INTERIOR)) || !put_off)
+            if (likely(!(edges[i] & EDGE_DOUBTFUL)) || !put_off)
                 visit(&marking, edge_object(edges[i]));
             else if (!bits_has(marking.seen, edge_object(edges[i])))
                 u32_vector_push(put_off, edge_object(edges[i]));
@@ -79,7 +79,8 @@ static void mark_lost(struct marking *marking, uint8_t *kinds)
     }
 }
 
-uint8_t *leak_kinds_find(const struct heap_graph *graph)
+uint8_t *leak_kinds_find_graded(const struct heap_graph *graph, root_grade_function *grade,
+                                void *context)
 {
     uint32_t count = heap_graph_count(graph);
     uint8_t *kinds = memset(NEW_ARRAY(uint8_t, count), LEAK_REACHABLE, count);
@@ -89,12 +90,25 @@ uint8_t *leak_kinds_find(const struct heap_graph *graph)
 
     SCOPED(u32_vector_deinit) struct u32_vector put_off = {0};
     VECTOR_EACH (root, &graph->roots) {
-        if (root->edge & EDGE_INTERIOR)
+        if (grade && root->kind == ROOT_STACK)
+            continue;
+        if (root->edge & EDGE_DOUBTFUL)
             u32_vector_push(&put_off, edge_object(root->edge));
         else
             visit(&marking, root->edge);
     }
     spread(&marking, &put_off);
+    VECTOR_EACH (root, &graph->roots) {
+        if (!grade || root->kind != ROOT_STACK || bits_has(seen, edge_object(root->edge)))
+            continue;
+        enum word_evidence evidence = grade(context, root);
+        if (evidence == EVIDENCE_PLAIN && !(root->edge & EDGE_DOUBTFUL)) {
+            visit(&marking, root->edge);
+            spread(&marking, &put_off);
+        } else if (evidence != EVIDENCE_NONE) {
+            u32_vector_push(&put_off, edge_object(root->edge));
+        }
+    }
 
     size_t reachable = marking.end;
     VECTOR_EACH (object, &put_off)
@@ -104,6 +118,11 @@ uint8_t *leak_kinds_find(const struct heap_graph *graph)
 
     mark_lost(&marking, kinds);
     return kinds;
+}
+
+uint8_t *leak_kinds_find(const struct heap_graph *graph)
+{
+    return leak_kinds_find_graded(graph, NULL, NULL);
 }
 
 uint8_t *leak_kinds_of_unreached(const struct heap_graph *graph, uint64_t *reached)

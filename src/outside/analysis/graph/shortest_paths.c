@@ -50,9 +50,11 @@ static inline void arrive(struct path_search *search, struct path_arrival arriva
 static inline enum path_grade edge_grade(const struct snapshot *snapshot, uint32_t source,
                                          uint32_t edge)
 {
-    if (snapshot_label(snapshot, edge) || snapshot_is_closure(snapshot, source))
+    if (snapshot_label(snapshot, edge))
         return PATH_TYPED;
-    return snapshot->graph.edges.items[edge] & EDGE_INTERIOR ? PATH_INTERIOR : PATH_CONSERVATIVE;
+    if (snapshot->graph.edges.items[edge] & EDGE_DOUBTFUL)
+        return PATH_INTERIOR;
+    return snapshot_is_closure(snapshot, source) ? PATH_TYPED : PATH_CONSERVATIVE;
 }
 
 static inline void prefetch_ahead(const struct snapshot *snapshot, const uint32_t *waiting)
@@ -205,7 +207,7 @@ static void start_at_roots(struct path_search *search, const uint64_t *chosen)
                 continue;
             enum path_grade grade = name->is_weak                ? PATH_WEAK
                                     : name->is_typed             ? PATH_TYPED
-                                    : root->edge & EDGE_INTERIOR ? PATH_INTERIOR
+                                    : root->edge & EDGE_DOUBTFUL ? PATH_INTERIOR
                                                                  : PATH_CONSERVATIVE;
             path_arrival_vector_push(
                 &search->put_off.by_grade[grade],

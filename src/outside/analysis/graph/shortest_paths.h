@@ -7,7 +7,7 @@
 enum path_grade {
     PATH_TYPED,        /* every step is known to be a pointer */
     PATH_CONSERVATIVE, /* a word has the value of a pointer */
-    PATH_INTERIOR,     /* such a word points into the middle of a block */
+    PATH_INTERIOR,     /* such a word points into the middle of a block, or may be left over */
     PATH_WEAK,         /* it starts at a weak root */
     PATH_GRADE_COUNT
 };

@@ -160,14 +160,16 @@ static struct error *check_and_record(struct watched *watched, struct sample las
     SCOPED(findings_deinit) struct findings findings = {0};
     resident_find(standstill.target, standstill.copy, &findings.resident);
     bool is_approximate = false;
+    SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
     AUTO(error_destroy)
     struct error *unchecked =
-        leak_check_run(&standstill, &watched->modules, &findings.leaks, &is_approximate);
+        leak_check_run(&standstill, &watched->modules, &findings.leaks, &is_approximate, &unread);
     findings.why_unchecked = unchecked ? unchecked->message : NULL;
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
     standstill_end(&standstill);
     mail_answer(mail);
     watched->recording = make_recording(watched, copy, &findings, last);
+    unread_add_to(watched->recording, &unread);
     if (is_approximate)
         caveats_note(watched->recording, &watched->recording->warnings,
                      "The program ended while Haskell code was running, so the leak check is "

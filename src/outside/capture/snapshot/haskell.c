@@ -52,7 +52,7 @@ struct error *haskell_join_snapshot(struct snapshot_job *job, const struct heap 
                                     struct snapshot *snapshot)
 {
     SCOPED(ghc_runtime_deinit) struct ghc_runtime runtime;
-    struct error *error = ghc_runtime_find(&runtime, job->source->target);
+    struct error *error = ghc_runtime_find(&runtime, job->source->target, heap);
     if (error || !runtime.heap.end)
         return error;
     ghc_drop_leftovers(snapshot, &runtime, job->source->target);

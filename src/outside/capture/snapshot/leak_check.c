@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analysis/graph/leak_kinds.h"
+#include "capture/snapshot/root_grades.h"
 #include "heaps/ghc/ghc.h"
 #include "heaps/ghc/leftovers.h"
 #include "heaps/tracked.h"
@@ -85,7 +85,7 @@ static struct error *join_closures(struct snapshot *snapshot, struct target *tar
                                    const struct heap *heap, bool *is_approximate)
 {
     SCOPED(ghc_runtime_deinit) struct ghc_runtime runtime;
-    struct error *error = ghc_runtime_find(&runtime, target);
+    struct error *error = ghc_runtime_find(&runtime, target, heap);
     if (error || !runtime.heap.end)
         return error;
     ghc_drop_leftovers(snapshot, &runtime, target);
@@ -127,7 +127,7 @@ static void excuse_ghc_runtime(const struct ledger_copy *ledger,
 
 struct error *leak_check_run(const struct standstill *standstill,
                              const struct known_module_vector *modules, struct leak_vector *out,
-                             bool *is_approximate)
+                             bool *is_approximate, struct unread_memory_vector *unread)
 {
     if (standstill->copy->header.layout.malloc_is_bypassed)
         return error_new("the program has its own allocator");
@@ -143,7 +143,7 @@ struct error *leak_check_run(const struct standstill *standstill,
     if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))
         return error;
 
-    AUTO(free) uint8_t *kinds = leak_kinds_find(graph);
+    AUTO(free) uint8_t *kinds = root_grades_find_leak_kinds(&heap, modules);
     size_t cell_count = (size_t)standstill->copy->counts[LEDGER_SITES] * LEAK_KIND_COUNT;
     AUTO(free) struct amount *sums = memory_sparse_array(cell_count, sizeof *sums);
     for (uint32_t object = 0; object < graph->sites.count; object++)
@@ -154,5 +154,10 @@ struct error *leak_check_run(const struct standstill *standstill,
     for (size_t i = 0; i < cell_count; i++)
         if (sums[i].blocks)
             leak_vector_push(out, (struct leak){i / LEAK_KIND_COUNT, i % LEAK_KIND_COUNT, sums[i]});
+    bool has_losses = false;
+    VECTOR_EACH (leak, out)
+        has_losses |= leak->kind != LEAK_REACHABLE;
+    if (has_losses)
+        unread_list(&heap, unread);
     return NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "capture/import/module_cache.h"
 #include "capture/snapshot/standstill.h"
+#include "capture/snapshot/unread.h"
 #include "heaps/heap.h"
 #include "recording/recording.h"
 
@@ -13,7 +14,8 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
                                    const struct known_module_vector *modules);
 
 /** Appends the verdicts, with the sites as the ledger numbers them. Sets @is_approximate if a
- *  Haskell heap had to be read while its code was running. */
+ *  Haskell heap had to be read while its code was running. Fills @unread if a block is not
+ *  reachable. */
 struct error *leak_check_run(const struct standstill *standstill,
                              const struct known_module_vector *modules, struct leak_vector *out,
-                             bool *is_approximate);
+                             bool *is_approximate, struct unread_memory_vector *unread);

@@ -133,7 +133,7 @@ static void split_all(struct split *split)
     parts[RESIDENT_OTHER] = ranges_size(&split->left);
 }
 
-void resident_find(const struct target *target, const struct ledger_copy *ledger,
+void resident_find(struct target *target, const struct ledger_copy *ledger,
                    struct resident_findings *out)
 {
     if (ledger->header.attention & LEDGER_STOPPED || ledger->header.layout.own_heap.end)

@@ -12,7 +12,7 @@ struct resident_findings {
 };
 
 /** Leaves @out zeroed if the process cannot be read. It may be running. */
-void resident_find(const struct target *target, const struct ledger_copy *ledger,
+void resident_find(struct target *target, const struct ledger_copy *ledger,
                    struct resident_findings *out);
 
 /** @sites is the result of profile_import for @ledger. */

@@ -2,12 +2,15 @@
 
 #include <string.h>
 
+#include "analysis/graph/leak_kinds.h"
 #include "capture/import/caveats.h"
 #include "capture/snapshot/haskell.h"
 #include "capture/snapshot/leak_check.h"
+#include "capture/snapshot/root_grades.h"
 #include "capture/snapshot/snapshot_caveats.h"
 #include "capture/snapshot/snapshot_roots.h"
 #include "heaps/ghc/blocks.h"
+#include "heaps/stacks/stacks.h"
 #include "heaps/untracked.h"
 #include "types/types.h"
 
@@ -59,13 +62,11 @@ static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
     struct untracked_findings findings = untracked_heap_read(heap, &job->modules);
     struct error *error = snapshot_caveats_of_walk(job, &findings, heap_graph_count(heap->graph));
     announce(job, "Finding the pointers");
-    if (error || (error = heap_scan(heap)))
-        return error;
-    untracked_heap_settle(heap);
-    return NULL;
+    return error ? error : heap_scan(heap);
 }
 
-static void carry_types(const struct snapshot_job *job, struct snapshot *out)
+static void carry_types(const struct snapshot_job *job, const struct heap *heap,
+                        struct snapshot *out)
 {
     AUTO(free) struct symbolizer **symbolizers = NEW_ARRAY(struct symbolizer *, job->files.count);
     for (size_t i = 0; i < job->files.count; i++)
@@ -73,8 +74,23 @@ static void carry_types(const struct snapshot_job *job, struct snapshot *out)
     SCOPED(buffer_deinit) struct buffer failures = {0};
     struct types_input input = {job->source->target, &job->modules, symbolizers,
                                 job->options->search, &failures};
-    types_carry(&input, out, &job->recording->strings);
+    types_carry(&input, &heap->stacks->borrowed, out, &job->recording->strings);
     caveats_note_missing_types(job->recording, &failures);
+    root_grades_settle(heap, &input, out);
+}
+
+static void note_unread(const struct snapshot_job *job, const struct heap *heap)
+{
+    SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
+    unread_list(heap, &unread);
+    if (!unread.count)
+        return;
+    AUTO(free) uint8_t *kinds = leak_kinds_find(heap->graph);
+    bool has_losses = false;
+    for (uint32_t object = 0; object < heap_graph_count(heap->graph); object++)
+        has_losses |= kinds[object] != LEAK_REACHABLE;
+    if (has_losses)
+        unread_add_to(job->recording, &unread);
 }
 
 /* What cannot be read is kept as zeros. */
@@ -106,10 +122,11 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
     announce(job, "Naming the roots");
     snapshot_roots_name(job, out);
     announce(job, "Following the types");
-    carry_types(job, out);
+    carry_types(job, &heap, out);
     if ((error = haskell_join_snapshot(job, &heap, out)))
         return error;
     INVARIANT(heap_graph_is_valid(&out->graph));
+    note_unread(job, &heap);
     if (job->options->keeps_data)
         keep_data(source->target, out);
     return NULL;

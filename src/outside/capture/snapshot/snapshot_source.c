@@ -13,6 +13,7 @@
 #include "capture/run/live.h"
 #include "capture/snapshot/engine_threads.h"
 #include "heaps/ghc/safe_point.h"
+#include "heaps/tracked.h"
 #include "heaps/untracked.h"
 #include "target/copy.h"
 #include "target/core.h"
@@ -27,8 +28,8 @@ struct allocator_signs {
     struct ledger_copy *counters; /* of a tracked process, whose threads each have a flag */
     struct range libc;
     struct ghc_meeting haskell;
-    struct meeting *meeting; /* that one, or NULL */
-    uint64_t unwanted_bytes; /* of memory that need not be copied */
+    struct meeting *meeting;               /* that one, or NULL */
+    uint64_t shared_bytes, unwanted_bytes; /* of memory that need not be copied */
 };
 
 static bool changes_mappings(int64_t call)
@@ -68,6 +69,15 @@ static struct ledger *find_ledger(const struct target *target)
     return ledger;
 }
 
+static uint64_t count_shared_bytes(const struct target *target)
+{
+    SCOPED(range_vector_deinit) struct range_vector used = {0};
+    VECTOR_EACH (mapping, &target->mappings)
+        if (mapping->shared && target_mapping_is_data(mapping) && !tracked_is_ledger(mapping))
+            target_used_ranges(target, mapping->range, &used);
+    return ranges_size(&used);
+}
+
 /* All that can be done before the process stops. */
 static struct error *prepare(struct snapshot_source *source, pid_t pid,
                              struct allocator_signs *signs)
@@ -85,6 +95,7 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid,
     SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
     ghc_list_unused(running, &unwanted);
     signs->unwanted_bytes = ranges_size(&unwanted);
+    signs->shared_bytes = count_shared_bytes(running);
     /* A process that waits for dowse comes no nearer to a safe point. */
     const struct ledger_header *header = source->ledger ? source->ledger->header : NULL;
     if (!header || !header->waiting_count)
@@ -132,7 +143,8 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
                                     struct allocator_signs *signs,
                                     const struct source_options *options)
 {
-    SCOPED(bytes_unmap) struct bytes room = target_copy_make_room(pid, signs->unwanted_bytes);
+    SCOPED(bytes_unmap)
+    struct bytes room = target_copy_make_room(pid, signs->shared_bytes, signs->unwanted_bytes);
     uint64_t start_us = clock_us(CLOCK_MONOTONIC);
     struct stop_rule rule = {.is_busy = is_in_allocator,
                              .context = signs,
@@ -147,6 +159,10 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
     struct target *stopped = TAKE(source->target);
     SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
     ghc_list_unused(stopped, &unwanted);
+    VECTOR_EACH (mapping, &stopped->mappings)
+        if (tracked_is_ledger(mapping))
+            range_vector_push(&unwanted, mapping->range);
+    ranges_normalise(&unwanted);
     error = target_copy(stopped, &unwanted, &room, &source->target);
     target_destroy(stopped);
     source->pause_us = clock_us(CLOCK_MONOTONIC) - start_us - signs->haskell.meeting.waited_us;

@@ -203,13 +203,14 @@ static int leaks_main(int argc, char **argv)
 const struct command leaks_command = {
     .name = "leaks",
     .summary = "List what was lost, and where it was allocated",
-    .help = "Usage: dowse leaks FILE [OPTIONS]\n\n"
-            "Lists the blocks that were live at the end or in a snapshot, by kind and site, the\n"
-            "largest first.\n\n"
-            "  definite    No pointer to the block is left\n"
-            "  indirect    Only lost blocks point to it; fix the definite leaks first\n"
-            "  possible    It is reached only through a pointer into the middle of a block\n"
-            "  reachable   The program could still have freed it\n",
+    .help =
+        "Usage: dowse leaks FILE [OPTIONS]\n\n"
+        "Lists the blocks that were live at the end or in a snapshot, by kind and site, the\n"
+        "largest first.\n\n"
+        "  definite    No pointer to the block is left\n"
+        "  indirect    Only lost blocks point to it; fix the definite leaks first\n"
+        "  possible    It is reached only through a pointer into its middle, or a leftover word\n"
+        "  reachable   The program could still have freed it\n",
     .notes = "A filter can test leak, site, module, thread, and a site's leaked bytes and blocks.\n"
              "In a snapshot it can test each block, with the fields of 'dowse why'.\n",
     .examples =

@@ -41,6 +41,13 @@ static inline bool is_weak(const struct joiner *joiner, uint64_t pointer)
     return pointer % 8 == 0 && map_find(&joiner->roots.live_weaks, pointer, 0) != NO_INDEX;
 }
 
+/* The runtime does not clear a new byte array, and a buffer is seldom full. An array of one word
+ * was made for one value, as `with` and `alloca` make it. */
+static bool may_have_leftovers(const struct ghc_closure *closure)
+{
+    return closure->info->type == GHC_ARR_WORDS && closure->data.count > 1;
+}
+
 /* Unpacking removes Ptr and ForeignPtr, so any word that is no closure may be an address. */
 static inline void add_edges(struct joiner *joiner, struct u32_vector *edges, uint32_t number,
                              const struct ghc_closure *closure)
@@ -51,7 +58,7 @@ static inline void add_edges(struct joiner *joiner, struct u32_vector *edges, ui
     for (size_t i = 0; i < closure->data.count; i++) {
         uint32_t edge = join_find_block(&joiner->join, closure->data.words[i]);
         if (unlikely(edge != NO_INDEX))
-            u32_vector_push(edges, edge);
+            u32_vector_push(edges, may_have_leftovers(closure) ? edge | EDGE_DOUBTFUL : edge);
     }
 }
 

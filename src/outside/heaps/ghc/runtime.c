@@ -1,5 +1,6 @@
 #include "heaps/ghc/runtime.h"
 
+#include "base/ranges.h"
 #include "unwind/ghc_frame.h"
 
 enum {
@@ -11,6 +12,7 @@ enum {
 struct runtime_search {
     struct ghc_runtime *runtime;
     const struct target *target;
+    const struct heap *blocks; /* or NULL */
 };
 
 static void read_segment(const struct target *target, struct range range,
@@ -171,6 +173,14 @@ static void try_stable_table(const struct runtime_search *search, uint64_t start
     }
 }
 
+/* The runtime frees the tables that it has outgrown, and keeps their addresses. After its shutdown
+ * one of them would pass for the true one. */
+static bool is_freed(const struct runtime_search *search, uint64_t address)
+{
+    return search->blocks && ranges_find(&search->blocks->not_roots, address) &&
+           heap_block_at(search->blocks, address) == NO_INDEX;
+}
+
 /* The runtime frees them as it shuts down, and free overwrites the number of the first. */
 static bool has_generations(const struct runtime_search *search)
 {
@@ -191,7 +201,8 @@ struct error *ghc_runtime_mismatch(const struct ghc_runtime *runtime, const char
         build->version, part, build->layout->version / 100, build->layout->version % 100);
 }
 
-struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *target)
+struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *target,
+                               const struct heap *blocks)
 {
     *runtime = (struct ghc_runtime){.heap = ghc_find_heap(target)};
     if (!runtime->heap.end)
@@ -202,10 +213,11 @@ struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *targe
 
     SCOPED(ghc_data_deinit) struct data_segment_vector data = {0};
     ghc_read_data(target, runtime->build.module, false, &data);
-    struct runtime_search search = {runtime, target};
+    struct runtime_search search = {runtime, target, blocks};
     VECTOR_EACH (segment, &data)
         for (size_t i = 0; i < segment->count; i++)
-            if (may_be_allocated(&search, segment->words[i]))
+            if (may_be_allocated(&search, segment->words[i]) &&
+                !is_freed(&search, segment->words[i]))
                 try_stable_table(&search, segment->words[i]);
     VECTOR_EACH (segment, &data)
         find_static_capability(&search, segment);

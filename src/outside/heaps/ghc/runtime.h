@@ -3,6 +3,7 @@
 
 #include "heaps/ghc/blocks.h"
 #include "heaps/ghc/build.h"
+#include "heaps/heap.h"
 
 struct ghc_runtime {
     struct ghc_build build;
@@ -12,9 +13,11 @@ struct ghc_runtime {
     struct u64_vector capabilities; /* in that case, only a static one */
 };
 
-/** The target may be running. On an error, which names the version if it can, `heap` is still set.
- */
-struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *target);
+/** On an error, which names the version if it can, `heap` is still set. @blocks is the target's
+ *  scanned malloc heap. Without it the target may be running, and a runtime that has shut down may
+ *  pass for one that has not. */
+struct error *ghc_runtime_find(struct ghc_runtime *runtime, struct target *target,
+                               const struct heap *blocks);
 void ghc_runtime_deinit(struct ghc_runtime *runtime);
 
 bool ghc_is_capability(const struct ghc_runtime *runtime, const struct target *target,

@@ -96,7 +96,7 @@ struct meeting *ghc_meeting_init(struct ghc_meeting *storage, struct target *run
     storage->patience_us = patience_us;
     storage->meeting = (struct meeting){must_go_on, is_awaited, storage, 0};
     /* Whoever reads the heap meets the same error, and reports it. */
-    AUTO(error_destroy) struct error *error = ghc_runtime_find(&storage->runtime, running);
+    AUTO(error_destroy) struct error *error = ghc_runtime_find(&storage->runtime, running, NULL);
     return !error && storage->runtime.stable_pointers.end ? &storage->meeting : NULL;
 }
 

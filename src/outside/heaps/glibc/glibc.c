@@ -1,4 +1,4 @@
-/* The layouts are those of malloc/malloc.c, malloc/arena.c and nptl/descr.h, from glibc 2.27 on. */
+/* The layouts are those of malloc/malloc.c and malloc/arena.c, from glibc 2.27 on. */
 #include "heaps/glibc/glibc.h"
 
 #include <string.h>
@@ -8,12 +8,6 @@ enum {
     ARENA_BINS_OFFSET = 112,
     ARENA_BIN_COUNT = 127,
     ARENA_BYTES = 2200,
-
-    THREAD_BLOCK_ALIGNMENT = 64,
-    THREAD_DTV_WORD = 1,
-    THREAD_SELF_WORD = 2,
-    THREAD_TID_WORD = 0x2d0 / 8,
-    THREAD_LIST_WORD = 0x2c0 / 8,
 };
 
 /* An empty bin points to itself, as a chunk, both ways. The last bin is never used. */
@@ -57,33 +51,14 @@ void glibc_find_malloc_memory(const struct target *target, struct range libc, ui
     VECTOR_EACH (mapping, &target->mappings) {
         struct range range = mapping->range;
         uint64_t arena;
-        if (!mapping->writable)
-            continue;
+        /* The program may have protected a part of the break. */
         if (strcmp(mapping->path, "[heap]") == 0)
             range_vector_push(out, (struct range){max_u64(range.start, break_start), range.end});
+        else if (!mapping->writable)
+            continue;
         else if (!mapping->path[0])
             find_arena_heaps(target, range, out);
         else if (range_contains(libc, range.start) && find_main_arena(target, range, &arena))
             range_vector_push(out, (struct range){arena, arena + ARENA_BYTES});
     }
-}
-
-bool glibc_find_ended_thread(const struct target *target, struct range stack, struct range *live)
-{
-    uint64_t words[PAGE_BYTES / 8], page = stack.end - PAGE_BYTES;
-    if (target_read(target, page, words, sizeof words) != sizeof words)
-        return false;
-    for (size_t i = 0; i + THREAD_TID_WORD < ARRAY_COUNT(words); i += THREAD_BLOCK_ALIGNMENT / 8) {
-        uint64_t self = page + i * 8;
-        if (words[i] != self || words[i + THREAD_SELF_WORD] != self || !words[i + THREAD_LIST_WORD])
-            continue;
-        /* A joined thread's ID is -1, and a detached one names itself as its joiner. Any other
-         * still has a result to give. */
-        bool is_finished = (int32_t)words[i + THREAD_TID_WORD] < 0;
-        for (size_t later = i + THREAD_TID_WORD; later < ARRAY_COUNT(words); later++)
-            is_finished |= words[later] == self;
-        *live = (struct range){self, is_finished ? self + (THREAD_DTV_WORD + 1) * 8 : stack.end};
-        return true;
-    }
-    return false;
 }

@@ -8,7 +8,3 @@
  */
 void glibc_find_malloc_memory(const struct target *target, struct range libc, uint64_t break_start,
                               struct range_vector *out);
-
-/** glibc keeps the stacks of ended threads for reuse. If @stack, where no live thread runs, is one,
- *  sets @live to the little of it that still counts and returns true. */
-bool glibc_find_ended_thread(const struct target *target, struct range stack, struct range *live);

@@ -13,7 +13,8 @@ static const struct {
 } grades[PATH_GRADE_COUNT] = {
     [PATH_TYPED] = {"typed", NULL},
     [PATH_CONSERVATIVE] = {"conservative", NULL},
-    [PATH_INTERIOR] = {"interior", "This path rests on a pointer into the middle of a block."},
+    [PATH_INTERIOR] = {"interior", "This path rests on a pointer into the middle of a block, or on "
+                                   "a word that may be left over."},
     [PATH_WEAK] = {"weak", "Held only by the runtime's bookkeeping."},
 };
 

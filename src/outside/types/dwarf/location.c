@@ -120,3 +120,24 @@ bool location_evaluate(Dwarf_Attribute *attribute, const struct location_context
     end_piece(&state, UINT32_MAX);
     return out->count > 0;
 }
+
+void location_enter_frame(struct location_context *context, const struct target_frame *frame)
+{
+    context->registers = frame->registers;
+    context->known_registers =
+        frame->is_interrupted ? (1U << REGISTER_COUNT) - 1 : CFI_CALLEE_SAVED;
+    context->file_pc = frame->pc - context->bias;
+    context->cfa = frame->stack.end > frame->stack.start ? frame->stack.end : 0;
+}
+
+void location_enter_function(struct location_context *context, Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+    struct variable_location base;
+    if (!dwarf_attr(function, DW_AT_frame_base, &attribute) ||
+        !location_evaluate(&attribute, context, &base))
+        return;
+    const struct location_piece *piece = base.pieces;
+    context->frame_base =
+        piece->kind == PIECE_REGISTER ? context->registers[piece->where] : piece->where;
+}

@@ -2,7 +2,7 @@
  * value that the debugger would have to compute holds nothing alive. */
 #pragma once
 
-#include "target/target.h"
+#include "target/frames.h"
 #include "types/dwarf/die.h"
 
 enum {
@@ -41,3 +41,8 @@ struct location_context {
 /** False if no part of the variable is anywhere. */
 bool location_evaluate(Dwarf_Attribute *attribute, const struct location_context *context,
                        struct variable_location *out);
+
+/** Sets up @context, which has its target and bias, for the variables of @frame: first by its
+ *  registers, and then by the @function that it runs. */
+void location_enter_frame(struct location_context *context, const struct target_frame *frame);
+void location_enter_function(struct location_context *context, Dwarf_Die *function);

@@ -25,6 +25,7 @@ struct view *storage_array_view(struct walk *walk, struct type *element, enum vi
     if (!view->rank) {
         view->rank = role == ROLE_BUFFER ? RANK_STORAGE : RANK_LIKELY;
         view->name = storage_array_name(walk, element);
+        view->element = element;
         view->stride = element->bytes;
         view->shape = shape_of(walk, element, TEXT_ELEMENT);
         view->visit = view->shape->slots.count ? visit_elements : NULL;

@@ -13,7 +13,7 @@ const LEAK_KINDS = [
         key : "possible",
         title : "Possibly lost",
         tone : "doubtful",
-        meaning : "only pointers into their middle lead to them",
+        meaning : "only pointers into their middle, or words that may be left over, lead to them",
     },
     {
         key : "reachable",
