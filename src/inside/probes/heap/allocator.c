@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/syscall.h"
 #include "engine/message.h"
 #include "ledger/writer/count.h"
 #include "probes/heap/allocator_symbols.h"
@@ -62,14 +63,18 @@ static unsigned level_of(struct range slot, uint64_t address)
     return block_level_for(slot.end - address);
 }
 
-static bool peek(struct range slot, uint64_t address, struct live_block *out)
+/* Returns the first word of the block's entry, or 0. Another thread may be taking it out. */
+static uint64_t peek(struct range slot, uint64_t address, struct live_block *out)
 {
     unsigned level = level_of(slot, address);
     const uint64_t *entry = block_table_find(&process.blocks, level, address);
-    if (!entry || !*entry)
-        return false;
-    *out = block_entry_unpack(level, entry, address);
-    return out->address == address && out->site;
+    if (!entry)
+        return 0;
+    uint64_t copy[2] = {__atomic_load_n(entry, __ATOMIC_ACQUIRE)};
+    if (unlikely(level == BLOCK_LARGE_LEVEL))
+        copy[1] = entry[1];
+    *out = block_entry_unpack(level, copy, address);
+    return out->address == address && out->site ? copy[0] : 0;
 }
 
 bool allocator_find(struct range slot, struct live_block *out)
@@ -105,27 +110,73 @@ static void enter(const struct allocator_call *request, struct heap_block *block
         private_heaps_join(heap, block->live.address);
 }
 
-static void remove_block(const struct allocator_call *request, struct heap_block *block)
+static void count_release(const struct allocator_call *request, struct heap_block *block)
 {
     struct heap_thread *own = heap_thread(request->thread);
     uint64_t address = block->live.address;
-    *block_table_find(&process.blocks, level_of(block->slot, address), address) = 0;
     if (likely(block->live.site))
         ledger_count(&process.ledger, own->record->index, block->live.site,
                      address == own->record->newest_block ? LEDGER_FREED_SOON : LEDGER_FREED,
                      block->live.size_bytes);
 }
 
-static bool find_block(const struct allocator_call *request, uint64_t address,
-                       struct heap_block *out)
+/* Returns what peek does. */
+static uint64_t find_block(const struct allocator_call *request, uint64_t address,
+                           struct heap_block *out)
 {
     block_table_prefetch(&process.blocks, address);
     out->slot = slots_find(address);
-    if (unlikely(!out->slot.end || !peek(out->slot, address, &out->live)))
-        return false;
-    if (unlikely(!request->is_recorded || out->live.site == UNRECORDED_SITE))
+    uint64_t word = likely(out->slot.end) ? peek(out->slot, address, &out->live) : 0;
+    if (unlikely(word && (!request->is_recorded || out->live.site == UNRECORDED_SITE)))
         out->live.site = 0;
-    return true;
+    return word;
+}
+
+static uint64_t *entry_of(const struct heap_block *block)
+{
+    uint64_t address = block->live.address;
+    return block_table_find(&process.blocks, level_of(block->slot, address), address);
+}
+
+static void announce_taken(const struct allocator_call *request, uint64_t address)
+{
+    atomic_store_explicit(&heap_thread(request->thread)->taken_block, address,
+                          memory_order_release);
+}
+
+/* Of the threads that try this at once, one succeeds. A program that has never had a second thread
+ * is spared the locked instruction. */
+static uint64_t try_to_take(const struct allocator_call *request, uint64_t address,
+                            struct heap_block *out)
+{
+    uint64_t word = find_block(request, address, out), expected = word;
+    if (unlikely(!word))
+        return 0;
+    if (!atomic_load_explicit(&threads, memory_order_relaxed)->older) {
+        *entry_of(out) = 0;
+        return word;
+    }
+    announce_taken(request, address);
+    if (likely(__atomic_compare_exchange_n(entry_of(out), &expected, 0, false, __ATOMIC_ACQ_REL,
+                                           __ATOMIC_ACQUIRE)))
+        return word;
+    announce_taken(request, 0);
+    return 0;
+}
+
+/* Takes a block out of the table, and returns what peek does. The caller announces when it is done
+ * with the block. A thread that comes too late waits for that: by then the client knows the block
+ * as freed, or realloc has left it in its place. */
+static uint64_t take_block(const struct allocator_call *request, uint64_t address,
+                           struct heap_block *out)
+{
+    uint64_t word = try_to_take(request, address, out);
+    if (likely(word))
+        return word;
+    for (struct engine_thread *other = threads; other; other = other->older)
+        while (!other->is_free && heap_thread(other)->taken_block == address)
+            RAW_SYSCALL(sched_yield, 0);
+    return try_to_take(request, address, out);
 }
 
 /* Its first @kept_bytes are about to be overwritten. */
@@ -202,7 +253,7 @@ static void check_family(const struct allocator_call *request, const struct heap
 
 static void release(const struct allocator_call *request, struct heap_block *block)
 {
-    remove_block(request, block);
+    count_release(request, block);
     client->released(request->thread, block, releaser_of(request->function));
 }
 
@@ -213,7 +264,7 @@ static bool stays_in_place(const struct allocator_call *request, const struct he
            (old->live.address + request->offset) % request->alignment == 0;
 }
 
-static void resize(const struct allocator_call *request, struct heap_block *old)
+static void resize(const struct allocator_call *request, struct heap_block *old, uint64_t old_word)
 {
     struct heap_block block = *old;
     uint64_t kept_bytes = min_u64(request->bytes, old->live.size_bytes);
@@ -225,6 +276,8 @@ static void resize(const struct allocator_call *request, struct heap_block *old)
     } else {
         if (request->function->traits & TRAIT_FREES_FAILED)
             release(request, old);
+        else
+            __atomic_store_n(entry_of(old), old_word, __ATOMIC_RELEASE);
         fail(request);
         return;
     }
@@ -232,7 +285,7 @@ static void resize(const struct allocator_call *request, struct heap_block *old)
         /* A thread may allocate only at its own sites. */
         bool is_own = old->live.site && process.ledger.sites[old->live.site].thread ==
                                             heap_thread(request->thread)->record->index;
-        remove_block(request, old);
+        count_release(request, old);
         enter(request, &block, is_own ? old->live.site : site_of(request));
         client->resized(request->thread, old, &block);
     } else {
@@ -272,18 +325,22 @@ static void serve_block(const struct allocator_call *request, uint64_t address)
 {
     const struct allocator_function *function = request->function;
     struct heap_block block;
-    if (unlikely(!find_block(request, address, &block))) {
+    bool only_asks = function->action != ACTION_FREE && function->action != ACTION_ALLOCATE;
+    uint64_t word =
+        only_asks ? find_block(request, address, &block) : take_block(request, address, &block);
+    if (unlikely(!word)) {
         refuse(request, address);
-    } else if (function->action != ACTION_FREE && function->action != ACTION_ALLOCATE) {
+    } else if (only_asks) {
         thread_return(request->thread, answer_about(request, &block.live));
     } else {
         check_family(request, &block);
         if (function->size && (request->bytes || !(function->traits & TRAIT_FREES_AT_ZERO))) {
-            resize(request, &block);
+            resize(request, &block, word);
         } else {
             release(request, &block);
             thread_return(request->thread, 0);
         }
+        announce_taken(request, 0);
     }
 }
 
@@ -344,8 +401,9 @@ static void serve_heap(struct allocator_call *request)
     for (uint64_t address = private_heaps_take(heap); address; address = private_heaps_take(heap)) {
         struct heap_block block;
         request->is_recorded = heap_enter(own);
-        if (request->function->action == ACTION_FREE_HEAP && find_block(request, address, &block))
+        if (request->function->action == ACTION_FREE_HEAP && take_block(request, address, &block))
             release(request, &block);
+        announce_taken(request, 0);
         heap_leave(own);
     }
 }

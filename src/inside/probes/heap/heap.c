@@ -165,6 +165,7 @@ void heap_thread_started(struct engine_thread *thread)
     struct heap_thread *own = heap_thread(thread);
     own->record = &no_record;
     own->is_exiting = false;
+    own->taken_block = 0;
     own->usual_heap = own->mapping_site = 0;
     own->stack_top = thread->registers[RSP] - 1;
 }

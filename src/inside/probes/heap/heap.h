@@ -11,8 +11,9 @@
 struct heap_thread {
     struct process_thread *record; /* one whose index is 0 stands in until the thread has its own */
     uint64_t stack_top;
-    uint64_t usual_heap;   /* see private_heaps.h */
-    uint32_t mapping_site; /* of the call of mmap or its kin that is under way, plus one */
+    uint64_t usual_heap;          /* see private_heaps.h */
+    _Atomic uint64_t taken_block; /* out of the table, and not yet with the client; or 0 */
+    uint32_t mapping_site;        /* of the call of mmap or its kin that is under way, plus one */
     const struct unwind_frame *known_caller; /* during heap_site_of_frame */
     bool is_exiting, has_flushed; /* the second if it called exit, which flushes the streams */
     struct unwind_frame exit_caller;
