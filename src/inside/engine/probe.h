@@ -41,8 +41,6 @@ struct system_call {
 struct engine_ending {
     int signal; /* or 0 */
     int status;
-    bool is_fault; /* the instruction at rip raised the signal */
-    uint64_t fault_address;
 };
 
 struct probe_start {
@@ -89,6 +87,12 @@ struct probe {
     /** A handler is about to run. If it returns, the result comes back: 0 if it has moved rip. */
     uint64_t (*signal_entered)(struct engine_thread *thread);
     void (*signal_returned)(struct engine_thread *thread, uint64_t word);
+    /** The instruction at rip has raised a signal, which kills the program or goes to its handler.
+     */
+    void (*faulted)(struct engine_thread *thread, const siginfo_t *info, bool is_fatal);
+    /** In a signal handler, which may have interrupted anything: a file has no page for @address.
+     *  True if that is the probe's memory, and the access can be tried again. */
+    bool (*replace_page)(uint64_t address);
     /** The probe's own code has faulted at @host_address. Returns where to go on, or 0. */
     uint64_t (*skip_fault)(uint64_t host_address);
     /** The process is about to become @path, as execveat takes it; with NULL, that has failed. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 
 #include "base/syscall.h"
 #include "engine/engine.h"
@@ -81,13 +82,25 @@ void thread_unwind_frame(const struct engine_thread *thread, struct unwind_frame
     dwarf_registers_from_machine(out->registers, thread->registers, thread->rip);
 }
 
+/* For a thread that a fault would kill, since the kernel has its signal blocked. */
+static bool copy_by_kernel(long number, const void *own, uint64_t address, size_t bytes)
+{
+    struct iovec local = {(void *)own, bytes}, remote = {(void *)address, bytes};
+    return raw_syscall6(number, (const long[6]){RAW_SYSCALL(gettid, 0), (long)&local, 1,
+                                                (long)&remote, 1}) == (long)bytes;
+}
+
 bool program_read(void *to, uint64_t address, size_t bytes)
 {
+    if (unlikely(thread_current()->mask.left_pending))
+        return copy_by_kernel(SYS_process_vm_readv, to, address, bytes);
     return switch_copy(to, (const void *)address, bytes);
 }
 
 bool program_write(uint64_t address, const void *from, size_t bytes)
 {
+    if (unlikely(thread_current()->mask.left_pending))
+        return copy_by_kernel(SYS_process_vm_writev, from, address, bytes);
     return switch_copy((void *)address, from, bytes);
 }
 

@@ -34,6 +34,23 @@ struct held_signal {
     bool is_fault;
 };
 
+/** A signal may be pending in both at once. */
+enum signal_queue {
+    SIGNAL_QUEUE_THREAD,
+    SIGNAL_QUEUE_PROCESS,
+    SIGNAL_QUEUE_COUNT
+};
+
+/** What the kernel's mask does not say about the signals of faults: see linux/signal_mask.h. The
+ *  engine's handler shares it with the thread that it interrupts. */
+struct fault_mask {
+    volatile uint64_t blocked;     /* by the program */
+    _Atomic uint64_t left_pending; /* for the whole process, and so blocked in the kernel too */
+    _Atomic uint64_t parked[SIGNAL_QUEUE_COUNT]; /* in `parked_signals` */
+    volatile bool is_in_kernel;                  /* all of `blocked` is, for a system call */
+    volatile bool is_closed;
+};
+
 struct engine_thread {
     /* The program's, whenever the engine or a callout runs. Its %fs stays in the processor. */
     uint64_t registers[REGISTER_COUNT];
@@ -59,6 +76,7 @@ struct engine_thread {
     } abandoned;
 
     struct held_signal signal;
+    struct fault_mask mask;
     bool has_waiting_mask; /* the current system call replaces the mask */
     uint64_t waiting_mask;
     stack_t signal_stack;          /* the program's */
@@ -74,6 +92,8 @@ struct engine_thread {
     _Atomic uint32_t is_free;
     struct engine_thread *older;
     struct signal_action own_actions[SIGNAL_MAX + 1];
+    /* By number. No signal of a fault has a higher one than SIGSEGV. */
+    siginfo_t parked_signals[SIGNAL_QUEUE_COUNT][SIGSEGV + 1];
 };
 
 /** Every record ever made, newest first, including free ones. Changed under the engine's lock. */

@@ -103,9 +103,9 @@ static void start_child(struct engine_thread *thread)
     thread_adopt(thread);
     if (thread->clears_handlers)
         clear_handlers(thread);
+    signal_mask_set(thread->start_mask);
     if (engine.probe->thread_started)
         engine.probe->thread_started(thread);
-    signals_set_mask(thread->start_mask);
     dispatch_resume(thread, ARRIVAL_PLAIN);
 }
 
@@ -135,7 +135,9 @@ static long share_memory(struct engine_thread *thread, struct clone_request *req
     struct engine_thread *child = create_child(thread, request);
     bool frees_itself = !child->is_guest;
     set_kernel_stack(request, child->stack_top);
+    signal_mask_block_all();
     long result = switch_clone(request->call.number, request->call.arguments, child, start_child);
+    signal_mask_set(request->mask);
     if (result < 0 || (!frees_itself && (request->arguments.flags & CLONE_VFORK))) {
         cache_leave(child);
         exec_release(child);
@@ -151,11 +153,12 @@ long clone_call(struct engine_thread *thread, struct system_call call)
     long result = read_request(&request);
     if (result < 0)
         return result;
-    if (!signals_block(&request.mask))
+    if (!signal_mask_close(&request.mask))
         return SYSTEM_CALL_RESTART;
-    result = request.arguments.flags & CLONE_VM ? share_memory(thread, &request)
-                                                : fork_process(thread, &request);
-    signals_set_mask(request.mask);
+    if (request.arguments.flags & CLONE_VM)
+        return share_memory(thread, &request);
+    result = fork_process(thread, &request);
+    signal_mask_set(request.mask);
     return result;
 }
 
@@ -173,12 +176,10 @@ static bool is_last(struct engine_thread *thread)
 long clone_exit(struct engine_thread *thread, const struct system_call *call)
 {
     uint64_t mask;
-    if (!signals_block(&mask))
+    if (!signal_mask_close(&mask))
         return SYSTEM_CALL_RESTART;
     if (thread->is_guest)
         return raw_syscall6(call->number, call->arguments);
-    /* The probe may read memory that is not there. */
-    signals_set_mask(~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
     if (call->number == SYS_exit_group || is_last(thread)) {
         if (engine.probe->ending)
             engine.probe->ending(thread,
@@ -186,6 +187,6 @@ long clone_exit(struct engine_thread *thread, const struct system_call *call)
         return raw_syscall6(call->number, call->arguments);
     }
     destroy(thread);
-    signals_set_mask(UINT64_MAX);
+    signal_mask_block_all();
     switch_exit(&thread->is_free, call->arguments[0]);
 }

@@ -8,6 +8,7 @@
 #include "base/syscall.h"
 #include "engine/engine.h"
 #include "engine/linux/own_link.h"
+#include "engine/linux/signal_mask.h"
 #include "engine/load/image.h"
 #include "engine/message.h"
 #include "engine/x86/switch.h"
@@ -111,7 +112,8 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     program_read(argv + ENGINE_ARGUMENT_PROGRAM, request->arguments, 8 * count);
     program_read(argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1), request->environment,
                  8 * variables);
-    long result = switch_system_call(SYS_execve, (const long[6]){(long)engine.own_path, address});
+    long result =
+        signal_mask_system_call(SYS_execve, (const long[6]){(long)engine.own_path, address});
     exec_release(thread);
     return result;
 }
@@ -132,16 +134,16 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
                                    .arguments = arguments[1],
                                    .environment = arguments[2]};
     if (!read_names(&request))
-        return switch_system_call(call->number, call->arguments);
+        return signal_mask_system_call(call->number, call->arguments);
     int fd = open_request(&request);
     if (fd == -ENOENT && *request.given) /* a search along the PATH tries many such files */
-        return switch_system_call(call->number, call->arguments);
+        return signal_mask_system_call(call->number, call->arguments);
     announce(request.folder, request.given);
     long result =
         fd >= 0 && can_follow(&request, fd) ? execute_engine(thread, &request, fd) : NOT_FOLLOWED;
     RAW_SYSCALL(close, fd);
     if (result != SYSTEM_CALL_RESTART)
-        result = switch_system_call(call->number, call->arguments);
+        result = signal_mask_system_call(call->number, call->arguments);
     announce(request.folder, NULL);
     return result;
 }

@@ -7,8 +7,8 @@
 #include "base/syscall.h"
 #include "base/text.h"
 #include "engine/engine.h"
+#include "engine/linux/signal_mask.h"
 #include "engine/message.h"
-#include "engine/x86/switch.h"
 
 bool own_link_is_at(uint64_t path)
 {
@@ -56,5 +56,5 @@ long own_link_call(struct system_call call)
             return read_link(path[1], (int)path[2]);
         *path = (long)engine.executable;
     }
-    return switch_system_call(call.number, call.arguments);
+    return signal_mask_system_call(call.number, call.arguments);
 }

@@ -104,7 +104,7 @@ void signal_frame_die(struct engine_thread *thread, const siginfo_t *info)
     if (RAW_SYSCALL(getpid, 0) == 1)
         RAW_SYSCALL(exit_group, 128 + info->si_signo);
     uint8_t room[16384];
-    signals_set_mask(UINT64_MAX);
+    signal_mask_block_all();
     struct context context = context_of(thread, vectors_save_in_frame((uintptr_t)(&room + 1)));
     context.mask = ~SIGNAL_BIT(info->si_signo);
     engine_lock(); /* for good, so that no thread sets another action */
@@ -116,11 +116,10 @@ void signal_frame_die(struct engine_thread *thread, const siginfo_t *info)
 static _Noreturn void die_of_held_signal(struct engine_thread *thread)
 {
     const struct held_signal *signal = &thread->signal;
+    if (signal->is_fault && engine.probe->faulted)
+        engine.probe->faulted(thread, &signal->info, true);
     if (engine.probe->ending && !thread->is_guest)
-        engine.probe->ending(
-            thread, &(struct engine_ending){.signal = signal->info.si_signo,
-                                            .is_fault = signal->is_fault,
-                                            .fault_address = (uintptr_t)signal->info.si_addr});
+        engine.probe->ending(thread, &(struct engine_ending){.signal = signal->info.si_signo});
     signal_frame_die(thread, &signal->info);
 }
 
@@ -175,10 +174,11 @@ static struct signal_action take_action(struct engine_thread *thread, int number
 /* The next signal may come at once. */
 static void release(struct engine_thread *thread, uint64_t mask)
 {
+    thread->mask.is_closed = true;
     thread->has_waiting_mask = false;
     thread->is_unarmed = false;
     thread->has_signal = false;
-    signals_set_mask(mask);
+    signal_mask_set(mask);
 }
 
 /* The action has changed since the signal came, or the engine caught it only to see the end. */
@@ -203,6 +203,8 @@ enum arrival signal_frame_deliver(struct engine_thread *thread, enum arrival arr
         act_without_handler(thread, action.handler);
         return arrival;
     }
+    if (signal->is_fault && engine.probe->faulted)
+        engine.probe->faulted(thread, &signal->info, false);
     uint64_t frame = write_frame(thread, &action, arrival);
     if (!frame) {
         signal->info = (siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL};
@@ -229,7 +231,7 @@ enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask)
     struct context context;
     if (!program_read(&context, thread->registers[RSP], sizeof context) ||
         !load_vectors((uintptr_t)context.machine.fpregs)) {
-        signals_set_mask(mask);
+        signal_mask_set(mask);
         signals_raise_fault(thread, SIGSEGV, SI_KERNEL, 0);
         return ARRIVAL_PLAIN;
     }
@@ -243,6 +245,6 @@ enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask)
     bool is_unmoved = kept[KEPT_RIP] == thread->rip && kept[KEPT_ARRIVAL] < ARRIVAL_COUNT;
     if (engine.probe->signal_returned)
         engine.probe->signal_returned(thread, is_unmoved ? kept[KEPT_PROBE_WORD] : 0);
-    signals_set_mask(context.mask);
+    signal_mask_set(context.mask);
     return is_unmoved ? kept[KEPT_ARRIVAL] : ARRIVAL_PLAIN;
 }

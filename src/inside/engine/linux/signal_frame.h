@@ -7,7 +7,7 @@
  *  reaches the new rip. */
 enum arrival signal_frame_deliver(struct engine_thread *thread, enum arrival arrival);
 
-/** Does rt_sigreturn, with all signals blocked. Returns how the thread reaches the new rip. */
+/** Does rt_sigreturn, after signal_mask_close. Returns how the thread reaches the new rip. */
 enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask);
 
 long signal_frame_sigaltstack(struct engine_thread *thread, const long arguments[6]);

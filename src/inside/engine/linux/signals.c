@@ -11,11 +11,6 @@
 #include "engine/x86/switch.h"
 #include "engine/x86/vectors.h"
 
-#define FAULT_SIGNALS                                                                     \
-    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | \
-     SIGNAL_BIT(SIGTRAP))
-#define UNCATCHABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
-
 enum {
     ACTION_RESTORER = 0x04000000,
     TRAP_INVALID_OPCODE = 6,
@@ -32,28 +27,17 @@ bool signals_default_is_fatal(int number)
                                    SIGNAL_BIT(SIGTTOU)));
 }
 
-bool signals_block(uint64_t *mask)
-{
-    const uint64_t all = UINT64_MAX;
-    return switch_system_call(SYS_rt_sigprocmask,
-                              (const long[6]){SIG_SETMASK, (long)&all, (long)mask, 8}) == 0;
-}
-
-void signals_set_mask(uint64_t mask)
-{
-    RAW_SYSCALL(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, 8);
-}
-
 void signals_queue(const siginfo_t *info)
 {
-    RAW_SYSCALL(rt_tgsigqueueinfo, RAW_SYSCALL(getpid, 0), RAW_SYSCALL(gettid, 0), info->si_signo,
-                (long)info);
+    switch_own_call(SYS_rt_tgsigqueueinfo,
+                    (const long[6]){RAW_SYSCALL(getpid, 0), RAW_SYSCALL(gettid, 0), info->si_signo,
+                                    (long)info});
 }
 
 void signals_raise_fault(struct engine_thread *thread, int number, int code, uint64_t address)
 {
     uint64_t mask;
-    if (!signals_block(&mask))
+    if (!signal_mask_close(&mask))
         return;
     bool is_fetch = number == SIGSEGV && code != SI_KERNEL;
     thread->signal = (struct held_signal){
@@ -66,7 +50,6 @@ void signals_raise_fault(struct engine_thread *thread, int number, int code, uin
     };
     thread->signal.info.si_addr = (void *)address;
     thread->has_signal = true;
-    signals_set_mask(mask | ~FAULT_SIGNALS);
 }
 
 static uint64_t *mask_of(ucontext_t *context)
@@ -79,9 +62,12 @@ static void hold(struct engine_thread *thread, const siginfo_t *info, ucontext_t
                  bool is_fault)
 {
     const greg_t *registers = context->uc_mcontext.gregs;
-    thread->signal = (struct held_signal){
-        *info,   *mask_of(context), registers[REG_ERR], registers[REG_TRAPNO], registers[REG_CR2],
-        is_fault};
+    thread->signal = (struct held_signal){*info,
+                                          signal_mask_of_program(thread, *mask_of(context)),
+                                          registers[REG_ERR],
+                                          registers[REG_TRAPNO],
+                                          registers[REG_CR2],
+                                          is_fault};
     thread->has_signal = true;
     *mask_of(context) |= ~FAULT_SIGNALS;
 }
@@ -92,7 +78,7 @@ static _Noreturn void fail_inside(int number, uint64_t pc, const siginfo_t *info
     if (number == SIGTRAP)
         message_fatal("the program has set the trap flag, to step through its own code");
     if (number == SIGBUS)
-        message_fatal("a file with code was cut short, or the run's folder is full");
+        message_fatal("a file with code was cut short");
     struct message message = {0};
     message_add(&message, "signal ");
     message_add_number(&message, number, 10);
@@ -180,7 +166,7 @@ static uint64_t interrupt(struct engine_thread *thread, uint64_t pc)
 static bool is_fault(const siginfo_t *info, uint64_t pc)
 {
     return (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS) && info->si_code > 0 &&
-           pc != (uintptr_t)switch_system_call_made &&
+           pc != (uintptr_t)switch_system_call_made && pc != (uintptr_t)switch_own_call_made &&
            (info->si_signo != SIGTRAP || info->si_code <= TRAP_TRACE || info->si_code == SI_KERNEL);
 }
 
@@ -191,14 +177,14 @@ static void on_signal(int number, siginfo_t *info, ucontext_t *context)
     greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
     vectors_learn(context->uc_mcontext.fpregs);
     if (is_fault(info, *pc)) {
+        if (number == SIGBUS && engine.probe->replace_page &&
+            engine.probe->replace_page((uintptr_t)info->si_addr))
+            return;
         if (is_between(*pc, switch_guarded, switch_guarded_failed))
             *pc = (greg_t)switch_guarded_failed;
         else
             on_fault(thread, info, context);
-    } else if (thread->has_signal) {
-        signals_queue(info);
-        *mask_of(context) |= SIGNAL_BIT(number);
-    } else {
+    } else if (!signal_mask_put_off(thread, info, mask_of(context))) {
         hold(thread, info, context, false);
         *pc = interrupt(thread, *pc);
     }
@@ -214,10 +200,44 @@ void signals_set_action(struct engine_thread *thread, int number, struct signal_
         .restorer = (uintptr_t)switch_restorer,
         .mask = UINT64_MAX,
     };
-    if (action.handler > HANDLER_IGNORE ||
+    if (action.handler > HANDLER_IGNORE || (SIGNAL_BIT(number) & FAULT_SIGNALS) ||
         (action.handler == HANDLER_DEFAULT && signals_default_is_fatal(number)))
         own.handler = (uintptr_t)on_signal;
     RAW_SYSCALL(rt_sigaction, number, (long)&own, 0, 8);
+}
+
+uint64_t signals_ignored_faults(const struct engine_thread *thread)
+{
+    uint64_t ignored = 0;
+    for (uint64_t left = FAULT_SIGNALS; left; left &= left - 1) {
+        int number = __builtin_ctzll(left) + 1;
+        if (thread->actions[number].handler == HANDLER_IGNORE)
+            ignored |= SIGNAL_BIT(number);
+    }
+    return ignored;
+}
+
+void signals_ignore_in_kernel(struct engine_thread *thread, uint64_t signals, bool ignores)
+{
+    engine_lock();
+    for (; signals; signals &= signals - 1) {
+        int number = __builtin_ctzll(signals) + 1;
+        if (ignores)
+            RAW_SYSCALL(rt_sigaction, number,
+                        (long)&(struct signal_action){.handler = HANDLER_IGNORE}, 0, 8);
+        else
+            signals_set_action(thread, number, thread->actions[number]);
+    }
+    engine_unlock();
+}
+
+/* Ignoring a signal discards one that is pending. */
+static void discard_pending(struct engine_thread *thread, int number)
+{
+    signals_ignore_in_kernel(thread, SIGNAL_BIT(number), true);
+    for (struct engine_thread *other = threads; other; other = other->older)
+        if (other->actions == thread->actions)
+            signal_mask_discard(other, SIGNAL_BIT(number));
 }
 
 long signals_rt_sigaction(struct engine_thread *thread, const long arguments[6])
@@ -228,14 +248,17 @@ long signals_rt_sigaction(struct engine_thread *thread, const long arguments[6])
         return -EINVAL;
     if (arguments[1] && !program_read(&wanted, arguments[1], sizeof wanted))
         return -EFAULT;
-    if (number < 1 || number > SIGNAL_MAX || (arguments[1] && (SIGNAL_BIT(number) & UNCATCHABLE)))
+    if (number < 1 || number > SIGNAL_MAX ||
+        (arguments[1] && (SIGNAL_BIT(number) & UNCATCHABLE_SIGNALS)))
         return -EINVAL;
     engine_lock();
     struct signal_action old = thread->actions[number];
     if (arguments[1]) {
-        wanted.mask &= ~UNCATCHABLE;
+        wanted.mask &= ~UNCATCHABLE_SIGNALS;
         wanted.flags &= SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART |
                         SA_NODEFER | SA_RESETHAND | ACTION_RESTORER;
+        if (wanted.handler == HANDLER_IGNORE && (SIGNAL_BIT(number) & FAULT_SIGNALS))
+            discard_pending(thread, number);
         signals_set_action(thread, number, wanted);
     }
     engine_unlock();
@@ -244,17 +267,24 @@ long signals_rt_sigaction(struct engine_thread *thread, const long arguments[6])
 
 void signals_init(struct engine_thread *thread)
 {
+    uint64_t mask;
+    const uint64_t all = UINT64_MAX;
+    RAW_SYSCALL(rt_sigprocmask, SIG_SETMASK, (long)&all, (long)&mask, sizeof mask);
     thread->actions = process_actions;
     for (int number = 1; number <= SIGNAL_MAX; number++) {
         struct signal_action *action = &process_actions[number];
         RAW_SYSCALL(rt_sigaction, number, 0, (long)action, 8);
         /* Setting an action that ignores a signal would discard one that is pending. */
-        if (action->handler == HANDLER_DEFAULT && signals_default_is_fatal(number))
+        if ((SIGNAL_BIT(number) & FAULT_SIGNALS) ||
+            (action->handler == HANDLER_DEFAULT && signals_default_is_fatal(number)))
             signals_set_action(thread, number, *action);
     }
+    signal_mask_set(mask);
 }
 
 void signals_after_fork(struct engine_thread *thread)
 {
     thread->actions = memmove(process_actions, thread->actions, sizeof process_actions);
+    signal_mask_discard(thread, FAULT_SIGNALS);
+    thread->mask.left_pending = 0;
 }

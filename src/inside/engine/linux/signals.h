@@ -1,19 +1,17 @@
 /* The engine's side of signals. It has the kernel's handler for every signal that the program
- * handles or would die of. It holds such a signal, with all others blocked, until the thread is
- * between two instructions; engine/linux/signal_frame.h then delivers it. The kernel keeps the
- * mask. */
+ * handles or would die of, and for all faults. It holds such a signal, with all others blocked,
+ * until the thread is between two instructions; engine/linux/signal_frame.h then delivers it. */
 #pragma once
 
+#include "engine/linux/signal_mask.h"
 #include "engine/probe.h"
-
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 
 enum {
     HANDLER_DEFAULT,
     HANDLER_IGNORE
 };
 
-/** Takes over the actions that the process was started with. */
+/** Takes over the actions and the mask that the process was started with. */
 void signals_init(struct engine_thread *thread);
 
 /** Makes the actions of @thread those of the whole process, in the child of a fork. */
@@ -25,9 +23,12 @@ long signals_rt_sigaction(struct engine_thread *thread, const long arguments[6])
 
 bool signals_default_is_fatal(int number);
 
-/** Blocks all signals, and gives the program's mask. False, with nothing done, if one is held. */
-bool signals_block(uint64_t *mask);
-void signals_set_mask(uint64_t mask);
+/** The signals of faults that the program ignores. The engine has a handler for them all the same.
+ */
+uint64_t signals_ignored_faults(const struct engine_thread *thread);
+
+/** Around an exec, which hands on only what the kernel itself ignores. */
+void signals_ignore_in_kernel(struct engine_thread *thread, uint64_t signals, bool ignores);
 
 /** Hands a signal back to the kernel, for the calling thread. */
 void signals_queue(const siginfo_t *info);

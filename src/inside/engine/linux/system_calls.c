@@ -21,7 +21,7 @@ enum {
 
 static long pass_on(const struct system_call *call)
 {
-    return switch_system_call(call->number, call->arguments);
+    return signal_mask_system_call(call->number, call->arguments);
 }
 
 /* The handler's mask builds on the one that the call waited with. The kernel gives only the one to
@@ -70,6 +70,8 @@ static long perform(struct engine_thread *thread, const struct system_call *call
         return mappings_call(*call);
     case SYS_rt_sigaction:
         return signals_rt_sigaction(thread, arguments);
+    case SYS_rt_sigprocmask:
+        return signal_mask_rt_sigprocmask(arguments);
     case SYS_sigaltstack:
         return signal_frame_sigaltstack(thread, arguments);
     case SYS_rt_sigsuspend:
@@ -115,7 +117,7 @@ enum arrival system_calls_run(struct engine_thread *thread)
     struct system_call call = {
         (int)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}, SYSTEM_CALL_RESTART};
     if (call.number == SYS_rt_sigreturn) {
-        if (signals_block(&mask))
+        if (signal_mask_close(&mask))
             return signal_frame_return(thread, mask);
     } else if (!thread->has_signal) {
         r[RCX] = thread->rip;

@@ -110,6 +110,7 @@ static void open_program(const char *descriptor)
 
 static void begin(struct engine_thread *thread)
 {
+    signals_init(thread);
     engine_lock();
     cache_init();
     if (engine.probe->thread_created)
@@ -120,7 +121,6 @@ static void begin(struct engine_thread *thread)
     thread->rflags = INITIAL_RFLAGS;
     thread_set_fs_base(0);
     vectors_reset();
-    signals_init(thread);
     if (engine.probe->thread_started)
         engine.probe->thread_started(thread);
     dispatch_resume(thread, ARRIVAL_CALL);

@@ -110,6 +110,12 @@ label switch_system_call_restart
     mov $SYSTEM_CALL_RESTART, %rax
     ret
 
+label switch_own_call
+    load_arguments
+    syscall
+label switch_own_call_made
+    ret
+
 label switch_clone
     push %rbx
     push %rbp

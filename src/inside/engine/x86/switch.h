@@ -18,6 +18,11 @@ _Noreturn void switch_start(void (*function)(struct engine_thread *));
 long switch_system_call(long number, const long arguments[6]);
 extern const char switch_system_call_made[], switch_system_call_restart[];
 
+/** Makes a call of the engine's that may let a signal in. One that comes at switch_own_call_made is
+ *  no fault, whatever its siginfo says. */
+long switch_own_call(long number, const long arguments[6]);
+extern const char switch_own_call_made[];
+
 /** A call of clone or clone3. The child calls @function(@child) on its own engine stack, with its
  *  %gs set, and goes on at `resume`. */
 long switch_clone(long number, const long arguments[6], struct engine_thread *child,

@@ -112,6 +112,7 @@ const struct probe calls_probe = {
     .abandoned = calls_abandoned,
     .signal_entered = signal_entered,
     .signal_returned = signal_returned,
+    .replace_page = calls_file_replace_page,
     .exec = process_announce_exec,
     .warn = process_warn,
     .ending = ending,

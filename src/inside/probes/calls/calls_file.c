@@ -25,6 +25,7 @@ static uint32_t area_count, area_capacity;
 static uint32_t free_areas[COST_AREAS_MAX], free_count;
 static struct map records_by_frame;
 static bool has_overflowed;
+static _Atomic bool has_lost_page;
 
 /* The file is sparse, but its whole length counts against `ulimit -f` and `ulimit -v`. */
 static uint32_t affordable_areas(void)
@@ -64,10 +65,42 @@ bool calls_file_open(void)
     return true;
 }
 
+static bool is_in_file(uint64_t address)
+{
+    if (address - (uintptr_t)calls_file < cost_area_offset(0))
+        return true;
+    for (struct engine_thread *thread = threads; thread; thread = thread->older)
+        if (address - (uintptr_t)thread_probe_area(thread) < COST_AREA_BYTES)
+            return true;
+    return false;
+}
+
+bool calls_file_replace_page(uint64_t address)
+{
+    if (!is_in_file(address))
+        return false;
+    has_lost_page = true;
+    if (process.has_ledger)
+        ledger_writer_stop(&process.ledger, ENOSPC);
+    if (RAW_SYSCALL(mmap, align_down(address, PAGE_BYTES), PAGE_BYTES, READ_WRITE,
+                    PRIVATE_FLAGS | MAP_FIXED, -1, 0) < 0)
+        message_fatal("the run's folder is full, and so is the address space");
+    return true;
+}
+
+/* dowse is not told of records that may lie on a private page. */
+static void publish_records(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (!has_lost_page)
+        atomic_store_explicit(&calls_file->record_count, record_count, memory_order_release);
+}
+
 void calls_file_reopen(bool is_recorded)
 {
     struct cost_file *parents = calls_file;
     uint64_t parents_bytes = cost_area_offset(area_capacity);
+    has_lost_page = false;
     if (!is_recorded || !calls_file_open()) {
         long address = RAW_SYSCALL(mmap, 0, cost_area_offset(0), READ_WRITE, PRIVATE_FLAGS, -1, 0);
         if (address < 0)
@@ -76,7 +109,7 @@ void calls_file_reopen(bool is_recorded)
         area_capacity = 0;
     }
     memcpy(calls_file->records, parents->records, record_count * sizeof *parents->records);
-    calls_file->record_count = record_count;
+    publish_records();
     area_count = free_count = 0;
     RAW_SYSCALL(munmap, (long)parents, parents_bytes);
 }
@@ -98,8 +131,9 @@ uint32_t calls_file_add(const struct cost_record *wanted)
     calls_file->records[record_count] = *wanted;
     calls_file->records[record_count].slot = slot_end;
     slot_end = next_end;
-    atomic_store_explicit(&calls_file->record_count, record_count + 1, memory_order_release);
-    return record_count++;
+    record_count++;
+    publish_records();
+    return record_count - 1;
 }
 
 uint32_t calls_file_intern(const struct cost_record *wanted)
@@ -130,7 +164,7 @@ static uint32_t take_area(void)
 
 uint32_t calls_file_attach(struct engine_thread *thread)
 {
-    uint32_t area = thread->is_guest ? NO_INDEX : take_area();
+    uint32_t area = thread->is_guest || has_lost_page ? NO_INDEX : take_area();
     long start = (long)thread_probe_area(thread) + PAGE_BYTES, bytes = COST_AREA_BYTES - PAGE_BYTES;
     /* With an old size of 0, mremap maps the same pages again, and needs no descriptor. */
     long result =

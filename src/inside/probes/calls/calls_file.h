@@ -30,5 +30,9 @@ static inline uint32_t calls_file_slot(uint32_t number)
 uint32_t calls_file_attach(struct engine_thread *thread);
 void calls_file_detach(uint32_t area);
 
+/** The file is sparse, so the first touch of a page fails if its folder is full. That stops the
+ *  recording, and the program goes on with a private page there. Needs no lock. */
+bool calls_file_replace_page(uint64_t address);
+
 /** Says once that some counts are missing. */
 void calls_file_overflow(void);

@@ -118,6 +118,7 @@ static void thread_started(struct engine_thread *thread)
     struct check_thread *own = check_thread(thread);
     heap_thread_started(thread);
     own->muted = 0;
+    own->handled_fault = (struct fault_place){0};
     for (unsigned bytes = 1; bytes <= CHECK_MASKED_BYTES_MAX; bytes++)
         for (unsigned lead = 0; lead < 8; lead++)
             own->masks[bytes][lead] = ((UINT64_C(1) << bytes) - 1) << lead;
@@ -177,13 +178,6 @@ static void after_system_call(struct engine_thread *thread, const struct system_
         shadow_set((struct range){start, align_up(start + call->arguments[1], PAGE_BYTES)}, false);
 }
 
-static void ending(struct engine_thread *thread, const struct engine_ending *how)
-{
-    if (how->is_fault && (how->signal == SIGSEGV || how->signal == SIGBUS))
-        check_code_report_fault(thread, how);
-    heap_ending(thread, how);
-}
-
 const struct probe check_probe = {
     .thread_bytes = sizeof(struct check_thread),
     .wants_operands = true,
@@ -196,8 +190,9 @@ const struct probe check_probe = {
     .thread_started = thread_started,
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
+    .faulted = check_code_report_fault,
     .skip_fault = check_code_skip_fault,
     .exec = process_announce_exec,
     .warn = process_warn,
-    .ending = ending,
+    .ending = heap_ending,
 };

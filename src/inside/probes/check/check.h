@@ -8,10 +8,15 @@ enum {
     CHECK_MASKED_BYTES_MAX = 32
 };
 
+struct fault_place {
+    uint64_t rip, sp;
+};
+
 struct check_thread {
     struct heap_thread heap;
     struct quarantine_door door;
-    int64_t muted; /* by a client request, while it is not 0 */
+    int64_t muted;                    /* by a client request, while it is not 0 */
+    struct fault_place handled_fault; /* the last that was reported */
     /* The shadow bits of an access, by its size and its address modulo 8. */
     uint64_t masks[CHECK_MASKED_BYTES_MAX + 1][8];
 };

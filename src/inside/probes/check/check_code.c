@@ -12,6 +12,7 @@
 #include "probes/check/check_errors.h"
 #include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
+#include "probes/heap/allocator.h"
 #include "probes/heap/redirect.h"
 
 enum {
@@ -19,6 +20,7 @@ enum {
     /* The loader's own string routines read this far past the end of a string. */
     LOADER_OVERREAD_BYTES = 63,
     LONGEST_TEST_BYTES = 8,
+    LARGEST_FRAME_BYTES = 2 << 20,
 };
 
 static struct map needs_exact_test;
@@ -222,15 +224,46 @@ static struct unwind_frame frame_before_jump(const struct engine_thread *thread,
                : frame;
 }
 
-void check_code_report_fault(struct engine_thread *thread, const struct engine_ending *ending)
+static bool is_in_live_block(uint64_t address)
 {
+    struct range slot = slots_find(address);
+    struct live_block live;
+    return slot.end && allocator_find(slot, &live) && address - live.address < live.size_bytes;
+}
+
+/* A program that handles faults may protect its own memory, map a file beyond its end, or run out
+ * of stack. What it has not mapped at all, or what is no block of the heap, is never its own. */
+static bool is_on_own_memory(struct engine_thread *thread, const siginfo_t *info)
+{
+    uint64_t address = (uintptr_t)info->si_addr, sp = thread->registers[RSP];
+    if (info->si_code == SI_KERNEL)
+        return false;
+    if (slots_contain(address))
+        return is_in_live_block(address);
+    if (info->si_signo == SIGBUS || info->si_code != SEGV_MAPERR)
+        return true;
+    uint64_t top = heap_thread(thread)->stack_top;
+    return address < top && address - (sp - RED_ZONE_BYTES) < LARGEST_FRAME_BYTES;
+}
+
+void check_code_report_fault(struct engine_thread *thread, const siginfo_t *info, bool is_fatal)
+{
+    if (info->si_signo != SIGSEGV && info->si_signo != SIGBUS)
+        return;
+    /* A crash handler often restores the default action, and lets the same fault happen again. */
+    struct fault_place *handled = &check_thread(thread)->handled_fault;
+    if (is_fatal ? handled->rip == thread->rip && handled->sp == thread->registers[RSP]
+                 : is_on_own_memory(thread, info))
+        return;
+    *handled = (struct fault_place){thread->rip, thread->registers[RSP]};
     uint64_t routine;
     struct unwind_frame frame = heap_program_frame(thread, &routine);
     struct instruction instruction;
     engine_lock();
-    fault.address = ending->fault_address;
-    fault.mistake =
-        (struct mistake){MEMORY_WILD, .routine = redirect_name(routine), .signal = ending->signal};
+    fault.address = (uintptr_t)info->si_addr;
+    fault.is_reported = false;
+    fault.mistake = (struct mistake){MEMORY_WILD, .routine = redirect_name(routine),
+                                     .signal = info->si_signo, .is_fatal = is_fatal};
     if (fetch_instruction(thread->rip, true, &instruction) != DECODED) {
         fault.mistake.access = MEMORY_EXECUTE;
         fault.mistake.address = thread->rip;

@@ -195,7 +195,7 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
         is_new = count_error(site, &mistake);
         engine_unlock();
     }
-    if (is_new && check_options.stops_on_error && !mistake.signal)
+    if (is_new && check_options.stops_on_error && !mistake.is_fatal)
         stop(thread, &frame);
     own->record->busy = was_busy;
 }

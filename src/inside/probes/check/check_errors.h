@@ -16,6 +16,7 @@ struct mistake {
     uint64_t source_address;
     const char *routine, *system_call, *parameter; /* or NULL */
     int signal;
+    bool is_fatal; /* the signal is about to end the program */
 };
 
 /** Counts the mistake that the program makes at @frame. If it is new, waits until dowse has shown

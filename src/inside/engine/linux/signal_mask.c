@@ -1,0 +1,150 @@
+#include "engine/linux/signal_mask.h"
+
+#include <errno.h>
+
+#include "base/syscall.h"
+#include "engine/linux/signals.h"
+#include "engine/x86/switch.h"
+
+static void change_kernel_mask(int how, uint64_t mask)
+{
+    switch_own_call(SYS_rt_sigprocmask, (const long[6]){how, (long)&mask, 0, sizeof mask});
+}
+
+/* The kernel does not say whom a signal was for, so this goes by the call that sent it. */
+static enum signal_queue queue_of(const siginfo_t *info)
+{
+    return info->si_code == SI_TKILL || info->si_code > 0 ? SIGNAL_QUEUE_THREAD
+                                                          : SIGNAL_QUEUE_PROCESS;
+}
+
+/* A thread may forge a sender only if it names itself, and the signal still goes to its process. */
+static void send_again(const siginfo_t *info)
+{
+    if (queue_of(info) == SIGNAL_QUEUE_THREAD)
+        signals_queue(info);
+    else
+        switch_own_call(SYS_rt_sigqueueinfo,
+                        (const long[6]){RAW_SYSCALL(gettid, 0), info->si_signo, (long)info});
+}
+
+static void send_parked(struct engine_thread *thread)
+{
+    for (enum signal_queue queue = 0; queue < SIGNAL_QUEUE_COUNT; queue++) {
+        for (uint64_t left = thread->mask.parked[queue]; left; left &= left - 1) {
+            int number = __builtin_ctzll(left) + 1;
+            siginfo_t info = thread->parked_signals[queue][number];
+            thread->mask.parked[queue] &= ~SIGNAL_BIT(number);
+            send_again(&info);
+        }
+    }
+}
+
+void signal_mask_discard(struct engine_thread *thread, uint64_t signals)
+{
+    for (enum signal_queue queue = 0; queue < SIGNAL_QUEUE_COUNT; queue++)
+        thread->mask.parked[queue] &= ~signals;
+}
+
+bool signal_mask_close(uint64_t *mask)
+{
+    struct engine_thread *thread = thread_current();
+    const uint64_t others = ~FAULT_SIGNALS | thread->mask.left_pending;
+    thread->mask.is_closed = true;
+    if (switch_system_call(SYS_rt_sigprocmask,
+                           (const long[6]){SIG_SETMASK, (long)&others, (long)mask, sizeof *mask}))
+        return false;
+    *mask = signal_mask_of_program(thread, *mask);
+    return true;
+}
+
+void signal_mask_set(uint64_t mask)
+{
+    struct engine_thread *thread = thread_current();
+    thread->mask.blocked = mask & FAULT_SIGNALS;
+    thread->mask.left_pending &= mask;
+    change_kernel_mask(SIG_SETMASK, (mask & ~FAULT_SIGNALS) | thread->mask.left_pending);
+    thread->mask.is_closed = false;
+    send_parked(thread);
+}
+
+void signal_mask_block_all(void)
+{
+    change_kernel_mask(SIG_SETMASK, UINT64_MAX);
+}
+
+static bool has_other_threads(const struct engine_thread *thread)
+{
+    for (const struct engine_thread *other = threads; other; other = other->older)
+        if (other != thread && !other->is_free && !other->is_guest)
+            return true;
+    return false;
+}
+
+bool signal_mask_put_off(struct engine_thread *thread, const siginfo_t *info, uint64_t *kernel_mask)
+{
+    struct fault_mask *mask = &thread->mask;
+    uint64_t bit = SIGNAL_BIT(info->si_signo);
+    bool is_blocked = (mask->blocked & bit) && !mask->is_in_kernel;
+    if (!(bit & FAULT_SIGNALS) || !(is_blocked || mask->is_closed || thread->has_signal))
+        return false;
+    enum signal_queue queue = queue_of(info);
+    if (is_blocked && queue == SIGNAL_QUEUE_PROCESS && has_other_threads(thread)) {
+        /* Only the kernel knows whether another thread waits for it. */
+        mask->left_pending |= bit;
+        *kernel_mask |= bit;
+        send_again(info);
+    } else if (!(mask->parked[queue] & bit)) {
+        thread->parked_signals[queue][info->si_signo] = *info;
+        mask->parked[queue] |= bit;
+    }
+    return true;
+}
+
+static void take_faults_back(struct engine_thread *thread)
+{
+    uint64_t pending = 0;
+    thread->mask.is_in_kernel = false;
+    if (thread->mask.left_pending)
+        RAW_SYSCALL(rt_sigpending, (long)&pending, sizeof pending);
+    thread->mask.left_pending &= pending;
+    change_kernel_mask(SIG_UNBLOCK, FAULT_SIGNALS & ~thread->mask.left_pending);
+}
+
+/* A signal that the program ignores is blocked too, so that it does not interrupt the call. */
+long signal_mask_system_call(long number, const long arguments[6])
+{
+    struct engine_thread *thread = thread_current();
+    uint64_t ignored = signals_ignored_faults(thread);
+    if (likely(!thread->mask.blocked && !ignored))
+        return switch_system_call(number, arguments);
+    bool is_exec = number == SYS_execve || number == SYS_execveat;
+    if (is_exec)
+        signals_ignore_in_kernel(thread, ignored, true);
+    change_kernel_mask(SIG_BLOCK, thread->mask.blocked | (is_exec ? 0 : ignored));
+    thread->mask.is_in_kernel = true;
+    send_parked(thread);
+    long result = switch_system_call(number, arguments);
+    take_faults_back(thread);
+    if (is_exec)
+        signals_ignore_in_kernel(thread, ignored, false);
+    return result;
+}
+
+long signal_mask_rt_sigprocmask(const long arguments[6])
+{
+    int how = (int)arguments[0];
+    uint64_t old, given = 0;
+    if (arguments[3] != sizeof given)
+        return -EINVAL;
+    if (!arguments[1])
+        how = SIG_BLOCK;
+    else if (!program_read(&given, arguments[1], sizeof given))
+        return -EFAULT;
+    if (how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
+        return -EINVAL;
+    if (!signal_mask_close(&old))
+        return SYSTEM_CALL_RESTART;
+    signal_mask_set(how == SIG_BLOCK ? old | given : how == SIG_UNBLOCK ? old & ~given : given);
+    return !arguments[2] || program_write(arguments[2], &old, sizeof old) ? 0 : -EFAULT;
+}
