@@ -15,7 +15,6 @@ import pytest
 from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, dowse_json, execute, shared
 
 IS_LONG = bool(os.environ.get("DOWSE_LONG_TESTS"))
-QUICK_WORKLOADS = {"calls": ["sqlite", "pandoc", "xz"], "check": ["cc1plus"], "usage": ["ripgrep"]}
 OWN_RANGES = re.compile(r" on 0x(1[01]|2.)\w{10} ")
 STRESS = ["", "single", "tiny", "spills", "verify", "single,tiny,spills,verify"]
 
@@ -31,15 +30,15 @@ def probe(request):
     return request.param
 
 
-def under_engine(*command, stress="", probe="calls", **options):
+def under_engine(*command, stress="", probe="calls", flags=(), **options):
     env = dict(options.pop("env", os.environ), DOWSE_ENGINE_STRESS=stress)
-    return dowse(probe, "-q", "-o", "run.dowse", "--", *command, env=env, **options)
+    return dowse(probe, "-q", "-o", "run.dowse", *flags, "--", *command, env=env, **options)
 
 
-def assert_as_alone(*command, stress="", probe="calls", has_mistakes=False, **options):
+def assert_as_alone(*command, stress="", probe="calls", has_mistakes=False, flags=(), **options):
     """Standard error is the same too, so `check` has reported nothing, unless it should."""
     alone = execute(*command, **options)
-    watched = under_engine(*command, stress=stress, probe=probe, **options)
+    watched = under_engine(*command, stress=stress, probe=probe, flags=flags, **options)
     assert (watched.stderr == alone.stderr) != (has_mistakes and probe == "check")
     # A wild address may hit the heap or the shadow of `check` and `usage`, and then not fault.
     assert [pair for pair in itertools.zip_longest(alone.stdout.splitlines(),
@@ -60,25 +59,31 @@ def program(source, *flags):
 
 @pytest.mark.parametrize("probe, stress, options", [
     ("calls", "", []), ("calls", "", ["writable"]), ("calls", "spills", ["exact-flags"]),
-    ("calls", "single,tiny,spills", ["writable", "exact-flags"]), ("check", "", []),
-    ("usage", "", [])])
+    ("check", "", []), ("usage", "", [])] + [
+    (probe, "single,tiny,spills", ["writable", "exact-flags"])
+    for probe in ("calls", "check", "usage")])
 def test_random_instructions(probe, stress, options):
     seed = len(stress) + len(options)
     count = 40000 if IS_LONG else 1500 if "tiny" in stress else 8000
     alone = assert_as_alone(program("random_code.c", "-lZydis"), seed, count, *options,
-                            stress=stress, probe=probe)
+                            stress=stress, probe=probe, has_mistakes=True)
     endings = re.findall(r"signal (\d+)/", alone.stdout)
     assert endings.count(str(int(signal.SIGTRAP))) > count / 8, "too few ran to their end"
     assert endings.count(str(int(signal.SIGSEGV))) > count / 8, "too few faulted"
 
 
-@pytest.mark.parametrize("stress, probe",
-                         [(mode, "calls") for mode in STRESS] + [("", "check"), ("", "usage")])
+@pytest.mark.parametrize("stress", STRESS)
 def test_signals(stress, probe):
-    # Under these two, a handler may find its thread in dowse's version of a string routine.
-    flags = ["-DALLOW_STRAYS"] * (probe != "calls")
-    alone = assert_as_alone(program("signals.c", "-lm", *flags), stress=stress, probe=probe)
+    alone = assert_as_alone(program("signals.c", "-lm"), stress=stress, probe=probe,
+                            has_mistakes=True)
+    assert ", 0 stray" in alone.stdout
     assert "cancelled: 1" in alone.stdout and alone.returncode == -signal.SIGSEGV
+
+
+@pytest.mark.parametrize("sent", [signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE])
+def test_the_signal_of_a_fault_can_be_blocked_and_ignored(sent, probe):
+    alone = assert_as_alone(program("masks.c"), int(sent), probe=probe, has_mistakes=True)
+    assert "taken: " in alone.stdout and alone.returncode == 0
 
 
 @pytest.mark.parametrize("linking, stress", [
@@ -92,10 +97,10 @@ def test_processes(linking, stress, probe):
 
 
 @pytest.mark.parametrize("stress", ["", "single,tiny"])
-def test_changing_code(stress):
+def test_changing_code(stress, probe):
     libraries = [program("changing_code.c", "-shared", "-fPIC", f"-DANSWER={n}") for n in (1, 2)]
     alone = assert_as_alone(program("changing_code.c", "-z", "execstack"), *libraries,
-                            stress=stress)
+                            stress=stress, probe=probe)
     assert alone.stdout.endswith("loaded: 1\nloaded: 2\n")
 
 
@@ -108,6 +113,21 @@ def test_stress_modes_change_no_count(stress):
         return {row["offset"]: (row["self"], row["calls"]) for row in costs["functions"]}
 
     assert own_counts(stress) == own_counts("")
+
+
+@pytest.mark.parametrize("stress", STRESS[1:])
+def test_stress_modes_change_no_error_and_no_use(stress, case):
+    def findings(mode):
+        table = case("use_after_realloc")
+        under_engine(table, stress=mode, probe="check")
+        errors = dowse_json("errors", "run.dowse")["errors"]
+        under_engine(program("flows.cpp"), stress=mode, probe="usage")
+        use = dowse_json("report", "run.dowse")["usage"]
+        return ([(error["kind"], error["count"], error["stack"]) for error in errors],
+                use["read_bytes"], use["written_bytes"])
+
+    plain = findings("")
+    assert all(plain) and findings(stress) == plain
 
 
 def test_unsupported_instruction_is_named_and_the_recording_kept():
@@ -164,8 +184,6 @@ def test_program_outlives_dowse():
                          ["churn2", "sqlite", "python", "cc1plus", "ripgrep", "pandoc", "xz"]
                          + ["churn", "bigheap"] * IS_LONG)
 def test_workloads(name, probe, tmp_path_factory):
-    if name not in QUICK_WORKLOADS[probe] and not IS_LONG:
-        pytest.skip("runs with DOWSE_LONG_TESTS=1")
     workload = ROOT / "bench/workloads/workload"
     env = dict(os.environ, WORKLOAD_DIR=str(tmp_path_factory.getbasetemp() / "workloads"))
     options = ["--error-exitcode=9"] * (probe == "check")
@@ -219,7 +237,15 @@ def test_node(probe):
 def test_java(probe):
     need("javac", "java")
     check("javac", "-d", ".", PROGRAMS / "engine/Hot.java")
-    assert "overflow" in assert_as_alone("java", "Hot", probe=probe).stdout
+    # Its generated code reads through null pointers on purpose. The manual has these entries.
+    Path("java.supp").write_text(
+        "".join(f"{{\nnull\nMemcheck:Addr{size}\nobj:???\n}}\n" for size in (4, 8)))
+    flags = ["--suppressions=java.supp"] if probe == "check" else []
+    assert "overflow" in assert_as_alone("java", "Hot", probe=probe, flags=flags).stdout
+    if probe == "check":
+        under_engine("java", "Hot", probe=probe)
+        errors = dowse_json("errors", "run.dowse")["errors"]
+        assert errors and all(int(error["address"], 16) < 4096 for error in errors)
 
 
 def test_static_go():

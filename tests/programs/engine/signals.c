@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@
 
 typedef void handler(int, siginfo_t *, void *);
 
-extern const char __executable_start[], etext[];
+extern const char __executable_start[];
 static sigjmp_buf escape;
 static volatile sig_atomic_t count;
 static char signal_stack[1 << 16];
@@ -161,6 +162,21 @@ static void interrupt_calls(void)
 }
 
 static _Atomic int stray_addresses;
+static uintptr_t routines_start, routines_end;
+
+/* Under `check` and `usage`, the string routines are those in the engine's executable. */
+static void find_routines(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    for (char line[4200]; fgets(line, sizeof line, maps);)
+        if (strstr(line, " r-xp ") && strstr(line, "/dowse-engine"))
+            sscanf(line, "%lx-%lx", &routines_start, &routines_end);
+    fclose(maps);
+    /* The exemption holds only where libc's own routine has really been replaced. */
+    size_t (*volatile routine)(const char *) = strlen;
+    if ((uintptr_t)routine < routines_start || (uintptr_t)routine >= routines_end)
+        routines_start = routines_end = 0;
+}
 
 /* It destroys every kind of register that it can. */
 static void disturb(int number, siginfo_t *info, void *pointer)
@@ -170,8 +186,9 @@ static void disturb(int number, siginfo_t *info, void *pointer)
     memset(scratch, ++count, sizeof scratch - count % 2);
     const char *rip = (const char *)((ucontext_t *)pointer)->uc_mcontext.gregs[REG_RIP];
     struct dl_find_object module;
-    stray_addresses +=
-        (rip < __executable_start || rip >= etext) && _dl_find_object((void *)rip, &module) != 0;
+    bool is_in_routine = (uintptr_t)rip >= routines_start && (uintptr_t)rip < routines_end;
+    if (!is_in_routine && _dl_find_object((void *)rip, &module) != 0)
+        stray_addresses++;
 }
 
 __attribute__((noinline)) static uint64_t mix(uint64_t value, const char *text)
@@ -198,6 +215,7 @@ static void storm(void)
     uint64_t results[3];
     pthread_t threads[2];
     count = 0;
+    find_routines();
     handle(SIGALRM, disturb, SA_RESTART);
     set_timer(150, 1);
     for (int i = 0; i < 2; i++)
@@ -208,9 +226,6 @@ static void storm(void)
     while (count < 20)
         ;
     set_timer(0, 0);
-#ifdef ALLOW_STRAYS
-    stray_addresses = 0;
-#endif
     printf("  %lx %lx %lx, %d stray\n", results[0], results[1], results[2], stray_addresses);
 }
 
