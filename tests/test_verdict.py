@@ -152,7 +152,8 @@ def test_an_error_before_an_exec_fails_the_run():
     steps = program(), "error", "exec", program()
     for result in (dowse("check", "--error-exitcode", 9, "--", *steps), stand_in(*steps),
                    stand_in("--trace-children=yes", *steps)):
-        assert result.returncode == 9 and not ALL_CLEAR.search(result.stderr)
+        assert result.returncode == 9
+        assert not re.search("No memory errors|ERROR SUMMARY: 0", result.stderr)
 
 
 def test_many_gaps_stay_readable():

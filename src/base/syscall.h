@@ -2,6 +2,7 @@
  * points, and cannot be replaced by the program. Freestanding. */
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/message.h"
@@ -30,4 +31,15 @@ static inline void raw_path_of(long fd, char *out, size_t capacity)
     message_add_number(&link, fd, 10);
     long length = RAW_SYSCALL(readlink, (long)link.text, (long)out, capacity - 1);
     out[length < 0 ? 0 : length] = 0;
+}
+
+/** Raises the soft limit on descriptors to the hard one, so that one which dowse needs for a moment
+ *  does not come out of the program's share. Returns the limit to put back. */
+static inline struct rlimit raw_lift_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    RAW_SYSCALL(getrlimit, RLIMIT_NOFILE, (long)&limit);
+    const struct rlimit lifted = {limit.rlim_max, limit.rlim_max};
+    RAW_SYSCALL(setrlimit, RLIMIT_NOFILE, (long)&lifted);
+    return limit;
 }

@@ -57,3 +57,12 @@ static inline size_t text_copy(char *out, size_t capacity, const char *text)
     out[length] = '\0';
     return length;
 }
+
+/** Reads the digits at the start of *@text, and steps over them. */
+static inline uint64_t text_take_number(const char **text)
+{
+    uint64_t value = 0;
+    for (; **text >= '0' && **text <= '9'; ++*text)
+        value = value * 10 + (**text - '0');
+    return value;
+}

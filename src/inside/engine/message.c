@@ -6,6 +6,7 @@
 #include "base/syscall.h"
 #include "engine/engine.h"
 #include "engine/load/modules.h"
+#include "ledger/layout/command.h"
 
 enum {
     EXIT_ENGINE_FAILED = 125
@@ -45,7 +46,7 @@ void message_exit(const char *text, int status)
 void message_fatal(const char *text)
 {
     struct message message = {0};
-    message_add(&message, "The engine failed: ");
+    message_add(&message, ENGINE_FAILURE);
     message_add(&message, text);
     message_add(&message, ".");
     if (engine.probe->warn)

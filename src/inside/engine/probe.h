@@ -49,6 +49,12 @@ struct probe_start {
     char *const *arguments;
 };
 
+struct probe_exec {
+    const char *settings, *engine;
+    const char *loader, *libraries; /* for an engine that is away from its libraries; or NULL */
+    uint64_t probe_words[600];
+};
+
 struct probe {
     /** The size of the probe's part of each thread, at %gs:THREAD_PROBE_OFFSET. */
     size_t thread_bytes;
@@ -95,8 +101,10 @@ struct probe {
     bool (*replace_page)(uint64_t address);
     /** The probe's own code has faulted at @host_address. Returns where to go on, or 0. */
     uint64_t (*skip_fault)(uint64_t host_address);
-    /** The process is about to become @path, as execveat takes it; with NULL, that has failed. */
-    void (*exec)(int folder, const char *path);
+    /** The process is about to become @path, as execveat takes it. Says how to run the engine
+     *  again, or with false that the program is to run without it. */
+    bool (*before_exec)(int folder, const char *path, struct probe_exec *out);
+    void (*exec_failed)(const struct probe_exec *exec);
     /** The engine has printed @sentence, about something that it cannot do. */
     void (*warn)(const char *sentence);
     /** The process is about to exit, or to die of a signal. Its other threads still run. */

@@ -1,22 +1,63 @@
 #include "probes/common.h"
 
 #include "base/text.h"
+#include "process/exec.h"
 
 bool probe_open(enum ledger_probe probe, const struct probe_start *start)
 {
-    if (!process_open(start->settings, probe, start->arguments))
-        return false;
-    struct ledger_header *header = process.ledger.header;
-    text_copy(header->executable, sizeof header->executable, start->executable);
-    return true;
+    return process_open(start->settings, probe, start->executable, start->arguments);
+}
+
+/* Under a root folder that has no /proc, only dowse can tell which file is mapped. */
+static void ask_for_path(struct engine_module *module)
+{
+    struct message address = {0};
+    message_add_number(&address, module->code.start, 10);
+    process.ledger.header->path_answer[0] = '\0';
+    letters_ask(&process.ledger, LETTER_PATH, 0, address.text);
+    text_copy(module->path, sizeof module->path, process.ledger.header->path_answer);
 }
 
 void probe_module_loaded(struct engine_module *module)
 {
-    if (process.has_ledger)
-        module->probe_words[PROBE_MODULE_WORD] = process_add_module(
-            module->path, (struct bytes){module->build_id, module->build_id_bytes},
-            module->is_loader);
+    if (!process.has_ledger)
+        return;
+    if (!module->path[0])
+        ask_for_path(module);
+    module->probe_words[PROBE_MODULE_WORD] = process_add_module(
+        module->path, (struct bytes){module->build_id, module->build_id_bytes}, module->is_loader);
+}
+
+struct exec_words {
+    struct process_exec process;
+    struct message kit, loader;
+};
+
+_Static_assert(sizeof(struct exec_words) <= sizeof((struct probe_exec *)0)->probe_words,
+               "they fit");
+
+bool probe_before_exec(int folder, const char *path, struct probe_exec *out)
+{
+    struct exec_words *words = (struct exec_words *)out->probe_words;
+    if (!process_exec_begin(&words->process, folder, path, true))
+        return false;
+    out->settings = words->process.setting.text;
+    out->engine = words->process.own_file.text;
+    if (words->process.is_in_kit) {
+        message_add(&words->kit, out->engine);
+        words->kit.length = path_base(out->engine) - out->engine;
+        words->kit.text[words->kit.length] = '\0';
+        message_add(&words->loader, words->kit.text);
+        message_add(&words->loader, KIT_LOADER_NAME);
+        out->libraries = words->kit.text;
+        out->loader = words->loader.text;
+    }
+    return true;
+}
+
+void probe_exec_failed(const struct probe_exec *exec)
+{
+    process_exec_fail(&((const struct exec_words *)exec->probe_words)->process);
 }
 
 void probe_finish_fork(long result)

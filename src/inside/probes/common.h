@@ -15,6 +15,8 @@ enum {
 bool probe_open(enum ledger_probe probe, const struct probe_start *start);
 
 void probe_module_loaded(struct engine_module *module);
+bool probe_before_exec(int folder, const char *path, struct probe_exec *out);
+void probe_exec_failed(const struct probe_exec *exec);
 
 /** The last step of `after_fork`: publishes the child's ledger, if it has one. */
 void probe_finish_fork(long result);

@@ -1,46 +1,39 @@
 #include "process/process.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "base/invariant.h"
-#include "base/message.h"
 #include "base/text.h"
 #include "ledger/layout/heap_total.h"
 #include "ledger/writer/private_memory.h"
+#include "process/exec.h"
 #include "process/mappings.h"
 #include "process/pools.h"
 
 struct watched_process process;
 
-/* Adds @text and its NUL to a list of texts, if it fits. */
-static bool append(char *list, uint32_t *used_bytes, size_t capacity, const char *text)
-{
-    size_t bytes = strlen(text) + 1;
-    if (*used_bytes + bytes > capacity)
-        return false;
-    memcpy(list + *used_bytes, text, bytes);
-    *used_bytes += bytes;
-    return true;
-}
-
-void process_give_up(int error_number)
+void process_give_up(enum obstacle obstacle, int error_number)
 {
     process.has_ledger = false;
-    letters_send(&process.ledger, LETTER_UNWATCHED, error_number, NULL);
+    letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(obstacle, error_number),
+                 process.executable);
 }
 
 static bool take_result(long result)
 {
     process.has_ledger = true;
     if (result < 0)
-        process_give_up((int)-result);
+        process_give_up(OBSTACLE_LEDGER, (int)-result);
     return process.has_ledger;
 }
 
-bool process_open(const char *setting, enum ledger_probe probe, char *const *arguments)
+bool process_open(const char *setting, enum ledger_probe probe, const char *executable,
+                  char *const *arguments)
 {
+    process.executable = executable;
     if (!ledger_writer_join(&process.ledger, setting))
         return false;
     const struct ledger_control *control = process.ledger.control;
@@ -51,9 +44,14 @@ bool process_open(const char *setting, enum ledger_probe probe, char *const *arg
     if (!take_result(ledger_writer_open(&process.ledger, probe)))
         return false;
     struct ledger_header *header = process.ledger.header;
-    while (*arguments && append(header->arguments, &header->arguments_bytes,
-                                sizeof header->arguments, *arguments))
-        arguments++;
+    text_copy(header->executable, sizeof header->executable, executable);
+    for (; *arguments; arguments++) {
+        size_t bytes = strlen(*arguments) + 1;
+        if (bytes > sizeof header->arguments - header->arguments_bytes)
+            break;
+        memcpy(header->arguments + header->arguments_bytes, *arguments, bytes);
+        header->arguments_bytes += bytes;
+    }
     header->layout.leaves_address = (uintptr_t)&process.blocks.newest;
     header->layout.areas_address = (uintptr_t)&private_areas;
     header->layout.mappings_address = (uintptr_t)&process_mappings;
@@ -69,25 +67,37 @@ static void admit_dowse(void)
     RAW_SYSCALL(prctl, PR_SET_PTRACER, process.ledger.control->dowse_pid);
 }
 
-/* Never 0. */
-static uint32_t hash_name(const char *name)
+/* It grows with each child that is waited for. An exec keeps it, and a fork starts from 0. */
+static long faults_of_children(void)
 {
-    uint64_t hash = 0;
-    for (size_t i = 0; name[i] && i < sizeof((struct message *)0)->text - 1; i++)
-        hash = hash_u64(hash + (uint8_t)name[i]);
-    return hash | 1;
+    struct rusage usage = {0};
+    RAW_SYSCALL(getrusage, RUSAGE_CHILDREN, (long)&usage);
+    return usage.ru_minflt;
 }
+
+static long first_faults_of_children;
 
 void process_publish(const char *executed_as)
 {
     admit_dowse();
+    first_faults_of_children = faults_of_children();
+    process.ledger.header->has_other_pids =
+        RAW_SYSCALL(getpgid, process.ledger.control->dowse_pid) == -ESRCH;
     ledger_writer_publish(&process.ledger);
     process.pid = (pid_t)process.ledger.header->pid;
-    letters_send(&process.ledger, LETTER_STARTED, executed_as ? hash_name(executed_as) : 0, NULL);
+    letters_send(&process.ledger, LETTER_STARTED, executed_as ? process_exec_hash(executed_as) : 0,
+                 process.executable);
+}
+
+void process_note_child(void)
+{
+    if (process.has_ledger)
+        process.ledger.header->has_known_child = true;
 }
 
 void process_expect_child(void)
 {
+    process_note_child();
     struct ledger_control *control = process.ledger.control;
     control->expected_us = control->clock_us;
     control->expected_count++;
@@ -124,31 +134,6 @@ bool process_reopen(block_counter *count)
     process_mappings_after_fork();
     process_pools_after_fork();
     return true;
-}
-
-void process_announce_exec(int folder, const char *path)
-{
-    if (!path) {
-        letters_send(&process.ledger, LETTER_EXEC_FAILED, 0, NULL);
-        return;
-    }
-    /* What the kernel will tell the program that it was run as. */
-    struct message name = {0};
-    if (folder != AT_FDCWD && path[0] != '/') {
-        message_add(&name, "/dev/fd/");
-        message_add_number(&name, folder, 10);
-        message_add(&name, path[0] ? "/" : "");
-    }
-    message_add(&name, path);
-    /* dowse has another working folder and other descriptors. */
-    char whole[sizeof((struct letter *)0)->text] = "";
-    if (path[0] != '/' || starts_with(path, "/proc/")) {
-        long fd = RAW_SYSCALL(open, (long)name.text, O_PATH | O_CLOEXEC);
-        raw_path_of(fd, whole, sizeof whole);
-        RAW_SYSCALL(close, fd);
-    }
-    letters_send(&process.ledger, LETTER_EXECUTING, hash_name(name.text),
-                 whole[0] ? whole : name.text);
 }
 
 /* A plugin that is loaded again and again keeps one record, and so one set of sites. */
@@ -189,12 +174,36 @@ uint32_t process_add_module(const char *path, struct bytes build_id, bool is_loa
     return number;
 }
 
+static void add_texts(struct ledger_texts *texts, const char *first, const char *second)
+{
+    uint32_t first_bytes = strlen(first) + 1,
+             bytes = first_bytes + (second ? strlen(second) + 1 : 0);
+    uint32_t start = texts->bytes;
+    do {
+        if (start + bytes > sizeof texts->items)
+            return;
+    } while (!atomic_compare_exchange_weak(&texts->bytes, &start, start + bytes));
+    memcpy(texts->items + start, first, first_bytes);
+    if (second)
+        memcpy(texts->items + start + first_bytes, second, bytes - first_bytes);
+}
+
 void process_warn(const char *sentence)
 {
-    struct ledger_header *header = process.ledger.header;
     if (process.has_ledger)
-        append(header->engine_warnings, &header->engine_warning_bytes,
-               sizeof header->engine_warnings, sentence);
+        add_texts(&process.ledger.header->warnings, sentence, NULL);
+}
+
+void process_note_unchecked(const char *what, const char *why)
+{
+    if (!process.has_ledger)
+        return;
+    struct ledger_texts *texts = &process.ledger.header->unchecked;
+    size_t end = min_u64(texts->bytes, sizeof texts->items);
+    for (size_t at = 0; at < end; at += strlen(texts->items + at) + 1)
+        if (strcmp(texts->items + at, what) == 0)
+            return;
+    add_texts(texts, what, why);
 }
 
 /* Only the first thread to end the process describes the ending. Any other waits with it. */
@@ -210,6 +219,7 @@ void process_end(struct process_ending how)
         ending->tid = tid;
         ending->by_signal = how.by_signal;
         ending->code = how.code;
+        ending->has_reaped = faults_of_children() != first_faults_of_children;
         ending->thread_pointer = how.thread_pointer;
         ending->interrupted = how.frame->interrupted && how.vector_words;
         memcpy(ending->registers, how.frame->registers, sizeof ending->registers);

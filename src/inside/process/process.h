@@ -11,6 +11,7 @@ extern __attribute__((visibility("hidden"))) struct watched_process {
     struct ledger_writer ledger;
     bool has_ledger; /* without one, the ledger's memory must not be touched */
     pid_t pid;
+    const char *executable;
     uint32_t depth_limit;
     _Atomic uint32_t unload_count; /* whatever was learnt about an address before one is void */
     struct block_table blocks;
@@ -18,13 +19,14 @@ extern __attribute__((visibility("hidden"))) struct watched_process {
 
 /** Joins the run that @setting, the value of DOWSE_RUN, names, and makes a ledger. The caller
  *  completes its header and calls process_publish. */
-bool process_open(const char *setting, enum ledger_probe probe, char *const *arguments);
+bool process_open(const char *setting, enum ledger_probe probe, const char *executable,
+                  char *const *arguments);
 
 /** @executed_as is the name that was given to exec; NULL if that is unknown, and after a fork. */
 void process_publish(const char *executed_as);
 
 /** In place of process_publish: tells dowse that this process goes unwatched. */
-void process_give_up(int error_number);
+void process_give_up(enum obstacle obstacle, int error_number);
 
 /** Just before a fork, so that dowse waits for the child. */
 void process_expect_child(void);
@@ -41,15 +43,17 @@ typedef void block_counter(const struct live_block *block);
  *  which the fork froze. The caller then calls process_publish. */
 bool process_reopen(block_counter *count);
 
-/** Just before an exec of @path, as execveat takes it; with NULL, after that has failed. Safe in
- *  the child of a vfork. */
-void process_announce_exec(int folder, const char *path);
+/** Notes that dowse has seen a child of this process begin. Safe in the child of a vfork. */
+void process_note_child(void);
 
 /** The ledger's number for a module, or 0 if there is no room. Safe in a signal handler. */
 uint32_t process_add_module(const char *path, struct bytes build_id, bool is_loader);
 
 /** Keeps a sentence for the report. */
 void process_warn(const char *sentence);
+
+/** Keeps an entry for the recording's `unchecked`, unless it is there. */
+void process_note_unchecked(const char *what, const char *why);
 
 struct process_ending {
     const struct unwind_frame *frame; /* where the leak check takes the thread to be */

@@ -1,12 +1,11 @@
 #include "tracker/ending.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "base/syscall.h"
-#include "tracker/exec.h"
 #include "tracker/exports.h"
 #include "tracker/modules.h"
+#include "tracker/namespaces.h"
 #include "tracker/patches.h"
 #include "tracker/signals.h"
 #include "tracker/threads.h"
@@ -18,7 +17,6 @@ enum {
 };
 
 static struct definition next_exit, next_quick_exit, next_abort, libc_start;
-static long (*next_syscall)(long, long, long, long, long, long, long);
 static volatile int quick_exit_status;
 
 void ending_find_next(void)
@@ -27,7 +25,6 @@ void ending_find_next(void)
     next_quick_exit = exports_find_next("quick_exit");
     next_abort = exports_find_next("abort");
     libc_start = exports_find_in(exports_libc(), "__libc_start_main");
-    next_syscall = exports_find_next("syscall").address;
 }
 
 static bool step(struct unwind_frame *frame)
@@ -84,15 +81,31 @@ static void report(const struct unwind_frame *frame, const void *vector_words, b
                    int code)
 {
     uint64_t mask = tracker_block_signals();
+    namespaces_check();
     process_end((struct process_ending){frame, vector_words, (uintptr_t)__builtin_thread_pointer(),
                                         by_signal, code});
     tracker_restore_signals(mask);
 }
 
+/* Otherwise it may be that of the child of a vfork. */
+static bool is_own_ending(void)
+{
+    if (tracker_ready() && tracker_owns_ledger())
+        return true;
+    process_note_child();
+    return false;
+}
+
+void ending_by_system_call(const struct unwind_frame *frame)
+{
+    if (is_own_ending())
+        report(frame, NULL, false, (int)frame->registers[CFI_RDI] & 0xff);
+}
+
 /* @through is the function of libc's that led here, if any. */
 static void report_call(const struct definition *through, bool by_signal, int code)
 {
-    if (!tracker_ready() || !tracker_owns_ledger())
+    if (!is_own_ending())
         return;
     struct unwind_frame frame;
     unwind_frame_here(&frame);
@@ -119,7 +132,7 @@ bool ending_is_abort(const ucontext_t *context)
 
 void ending_by_signal(int signal, const ucontext_t *context)
 {
-    if (!tracker_ready() || !tracker_owns_ledger())
+    if (!is_own_ending())
         return;
     struct unwind_frame frame = frame_of(context);
     if (signal == SIGABRT && leave_function(&frame, &next_abort))
@@ -137,17 +150,21 @@ static void after_quick_exit_handlers(void)
     report_call(&next_quick_exit, false, quick_exit_status & 0xff);
 }
 
-/* In place of libc's _exit, which daemon() and others call from within. */
-static _Noreturn void exit_now(int status)
+void ending_exit(int status)
 {
     report_call(NULL, false, status & 0xff);
     for (;;)
         RAW_SYSCALL(exit_group, status);
 }
 
+void ending_catch_exit(const struct link_map *libc)
+{
+    patches_replace(libc, "_exit", ending_exit);
+}
+
 void ending_start(void)
 {
-    patches_replace(exports_libc(), "_exit", exit_now);
+    ending_catch_exit(exports_libc());
     /* Unlike atexit, on_exit is not tied to this library, so it outlasts every destructor. */
     on_exit(after_exit_handlers, NULL);
     extern int __cxa_at_quick_exit(void (*handler)(void), void *module);
@@ -175,22 +192,4 @@ EXPORTED void abort(void)
     if (signals_restore_default(SIGABRT))
         report_call(NULL, true, SIGABRT);
     leave_through(&next_abort, 0);
-}
-
-/* Some calls are _exit or exec by another name. Any other call must be a jump, with no frame of
- * ours, since it may be a clone or a sigreturn. */
-EXPORTED long ending_syscall(long number, long first, long second, long third, long fourth,
-                             long fifth, long sixth) __asm__("syscall");
-long ending_syscall(long number, long first, long second, long third, long fourth, long fifth,
-                    long sixth)
-{
-    if (number == SYS_exit_group)
-        exit_now((int)first);
-    if (number == SYS_execve)
-        return exec_at(AT_FDCWD, (char *)first, (char **)second, (char **)third, 0);
-    if (number == SYS_execveat)
-        return exec_at((int)first, (char *)second, (char **)third, (char **)fourth, (int)fifth);
-    if (unlikely(!next_syscall))
-        tracker_find_next();
-    return next_syscall(number, first, second, third, fourth, fifth, sixth);
 }

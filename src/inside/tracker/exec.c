@@ -8,6 +8,7 @@
 
 #include "base/syscall.h"
 #include "base/text.h"
+#include "process/exec.h"
 #include "tracker/exports.h"
 #include "tracker/patches.h"
 #include "tracker/tracker.h"
@@ -35,45 +36,71 @@ static long call_kernel(const struct exec_call *call, char *const *environment)
                        (long)environment, call->flags);
 }
 
-/* Fills @room with the environment as it is, but for the two variables that bring the tracker. */
-static long call_with_tracker(const struct exec_call *call, size_t count, char **room)
+/* Copies @list, without the tracker that this process has, which the next may not be able to read.
+ */
+static char *add_other_libraries(char *end, const char *list)
 {
-    const char *own_path = exports_own_module()->l_name;
-    const char *preload = tracker_getenv(call->environment, PRELOAD_VARIABLE);
-    char **next = room, *text = (char *)(room + count + 3);
-    for (size_t i = 0; i < count; i++)
-        if (!value_if_named(call->environment[i], PRELOAD_VARIABLE))
-            *next++ = call->environment[i];
-    *next++ = text;
-    text = stpcpy(stpcpy(text, PRELOAD_VARIABLE "="), own_path);
-    if (preload && *preload)
-        text = stpcpy(stpcpy(text, ":"), preload);
-    if (!tracker_getenv(call->environment, LEDGER_VARIABLE)) {
-        *next++ = text + 1;
-        stpcpy(stpcpy(text + 1, LEDGER_VARIABLE "="), process.ledger.folder);
+    const char *own = exports_own_module()->l_name;
+    for (size_t length; list && *list; list += length + strspn(list + length, " :")) {
+        length = strcspn(list, " :");
+        if (length && (length != strlen(own) || memcmp(list, own, length) != 0))
+            end = mempcpy(stpcpy(end, ":"), list, length);
     }
-    *next = NULL;
+    *end = '\0';
+    return end;
+}
+
+/* Fills @room with the environment as it is, but for the two variables that bring the tracker. */
+static long call_with_tracker(const struct exec_call *call, const struct process_exec *next,
+                              size_t count, char **room)
+{
+    char **entry = room, *text = (char *)(room + count + 3);
+    for (size_t i = 0; i < count; i++)
+        if (!value_if_named(call->environment[i], PRELOAD_VARIABLE) &&
+            !value_if_named(call->environment[i], LEDGER_VARIABLE))
+            *entry++ = call->environment[i];
+    *entry++ = text;
+    text = stpcpy(stpcpy(text, LEDGER_VARIABLE "="), next->setting.text) + 1;
+    *entry++ = text;
+    add_other_libraries(stpcpy(stpcpy(text, PRELOAD_VARIABLE "="), next->own_file.text),
+                        tracker_getenv(call->environment, PRELOAD_VARIABLE));
+    *entry = NULL;
     return call_kernel(call, room);
 }
 
-static long call_tracked(const struct exec_call *call)
+static enum obstacle obstacle_in(const char *setting)
 {
-    const char *own_path = exports_own_module()->l_name;
+    if (setting && !ends_with(setting, process.ledger.folder))
+        return OBSTACLE_OTHER_RUN;
+    if (RAW_SYSCALL(getuid, 0) != RAW_SYSCALL(geteuid, 0) ||
+        RAW_SYSCALL(getgid, 0) != RAW_SYSCALL(getegid, 0))
+        return OBSTACLE_TWO_USERS;
+    return OBSTACLE_NONE;
+}
+
+static long call_tracked(const struct exec_call *call, const struct process_exec *next)
+{
     const char *preload = tracker_getenv(call->environment, PRELOAD_VARIABLE);
-    if (tracker_getenv(call->environment, LEDGER_VARIABLE) && preload && strstr(preload, own_path))
+    const char *setting = tracker_getenv(call->environment, LEDGER_VARIABLE);
+    enum obstacle obstacle = obstacle_in(setting);
+    if (obstacle)
+        letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(obstacle, 0), NULL);
+    if (obstacle || (setting && strcmp(setting, next->setting.text) == 0 && preload &&
+                     !next->is_in_kit && strstr(preload, next->own_file.text)))
         return call_kernel(call, call->environment);
     size_t count = 0;
     while (call->environment && call->environment[count])
         count++;
-    size_t bytes = (count + 3) * sizeof(char *) + sizeof PRELOAD_VARIABLE "=:" + strlen(own_path) +
-                   (preload ? strlen(preload) : 0) + sizeof LEDGER_VARIABLE + LEDGER_PATH_BYTES;
+    size_t bytes = (count + 3) * sizeof(char *) + sizeof LEDGER_VARIABLE "=" +
+                   next->setting.length + sizeof PRELOAD_VARIABLE "=:" + next->own_file.length +
+                   (preload ? strlen(preload) : 0);
     if (bytes <= STACK_ROOM_BYTES)
-        return call_with_tracker(call, count, __builtin_alloca(bytes));
+        return call_with_tracker(call, next, count, __builtin_alloca(bytes));
     long room =
         RAW_SYSCALL(mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room < 0)
         return room;
-    long result = call_with_tracker(call, count, (char **)room);
+    long result = call_with_tracker(call, next, count, (char **)room);
     RAW_SYSCALL(munmap, room, bytes);
     return result;
 }
@@ -89,14 +116,15 @@ int exec_at(int folder, const char *path, char *const *arguments, char *const *e
             int flags)
 {
     struct exec_call call = {folder, path, arguments, environment, flags};
-    if (!process.ledger.control || !ledger_is_served(process.ledger.control) ||
-        is_hopeless(&call)) {
+    if (is_hopeless(&call)) {
         errno = (int)-call_kernel(&call, environment);
         return -1;
     }
-    process_announce_exec(folder, path);
-    errno = (int)-call_tracked(&call);
-    process_announce_exec(folder, NULL);
+    struct process_exec next;
+    long result = process_exec_begin(&next, folder, path, false) ? call_tracked(&call, &next)
+                                                                 : call_kernel(&call, environment);
+    process_exec_fail(&next);
+    errno = (int)-result;
     return -1;
 }
 
@@ -115,7 +143,9 @@ static int exec_by_descriptor(int fd, char *const *arguments, char *const *envir
 
 void exec_start(void)
 {
-    patches_replace(exports_libc(), "execve", exec_by_path);
-    patches_replace(exports_libc(), "execveat", exec_at);
-    patches_replace(exports_libc(), "fexecve", exec_by_descriptor);
+    if (!patches_replace(exports_libc(), "execve", exec_by_path) ||
+        !patches_replace(exports_libc(), "execveat", exec_at) ||
+        !patches_replace(exports_libc(), "fexecve", exec_by_descriptor))
+        process_note_unchecked("the programs that it starts",
+                               "the system does not let the tracker change the C library's code");
 }

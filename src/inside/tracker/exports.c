@@ -167,7 +167,12 @@ static int find_segments(struct dl_phdr_info *info, size_t size, void *wanted)
 static long access_at(const struct link_map *module, uint64_t address)
 {
     struct dl_phdr_info info = {.dlpi_addr = module->l_addr, .dlpi_name = module->l_name};
-    dl_iterate_phdr(find_segments, &info);
+    if (!dl_iterate_phdr(find_segments, &info)) {
+        /* It is a C library in another namespace, which starts with its ELF header. */
+        const Elf64_Ehdr *header = (const Elf64_Ehdr *)module->l_addr;
+        info.dlpi_phdr = (const Elf64_Phdr *)(module->l_addr + header->e_phoff);
+        info.dlpi_phnum = header->e_phnum;
+    }
     long access = PROT_NONE;
     for (size_t i = 0; i < info.dlpi_phnum; i++) {
         const Elf64_Phdr *segment = &info.dlpi_phdr[i];

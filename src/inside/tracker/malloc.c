@@ -6,6 +6,7 @@
 
 #include "tracker/exports.h"
 #include "tracker/modules.h"
+#include "tracker/namespaces.h"
 #include "tracker/new.h"
 #include "tracker/record.h"
 
@@ -66,6 +67,8 @@ __attribute__((noinline)) static void *recorded_calloc(size_t nmemb, size_t size
     struct process_thread *thread = thread_enter();
     if (unlikely(!thread))
         return tracker.next.calloc(nmemb, size);
+    if (unlikely(range_contains(tracker.loader, caller_pc(CALLER()))))
+        namespaces_take_over();
     uint32_t site = record_site(thread, nmemb * size, CALLER(), ALLOCATOR_CALLOC);
     void *block = tracker.next.calloc(nmemb, size);
     record_allocation(thread, site, block, nmemb * size);

@@ -112,8 +112,7 @@ uint32_t modules_index(const struct code_module *module)
     for (uint32_t i = 0; i < loaded_count; i++)
         if (loaded[i].link_map == module->link_map && loaded[i].number)
             return loaded[i].number;
-    const char *path =
-        is_program(module->link_map) ? process.ledger.header->executable : module->link_map->l_name;
+    const char *path = is_program(module->link_map) ? process.executable : module->link_map->l_name;
     uint32_t number =
         path[0] == '/' || is_program(module->link_map)
             ? process_add_module(path, find_build_id(module), module->bias == _r_debug.r_ldbase)

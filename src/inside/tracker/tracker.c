@@ -11,9 +11,11 @@
 #include "tracker/entry_points.h"
 #include "tracker/exec.h"
 #include "tracker/exports.h"
+#include "tracker/forks.h"
 #include "tracker/mappings.h"
 #include "tracker/modules.h"
 #include "tracker/new.h"
+#include "tracker/raw_exits.h"
 #include "tracker/record.h"
 #include "tracker/signals.h"
 
@@ -28,7 +30,6 @@ struct tracker_page tracker_page;
 extern void *__libc_stack_end;
 
 static bool has_started; /* a child inherits this, unlike the phase */
-static THREAD_LOCAL int errno_before_fork;
 
 uint64_t tracker_block_signals(void)
 {
@@ -74,6 +75,7 @@ void tracker_find_next(void)
     new_find_next();
     signals_find_next();
     ending_find_next();
+    forks_find_next();
 }
 
 static void describe_layout(struct ledger_layout *layout)
@@ -101,11 +103,12 @@ static bool start_after_exec(void)
     char **arguments = (char **)__libc_stack_end + 1;
     char **environment = arguments + *(long *)__libc_stack_end + 1;
     const char *folder = tracker_getenv(environment, LEDGER_VARIABLE);
-    if (!folder || !process_open(folder, PROBE_TRACKER, arguments))
+    static char executable[sizeof process.ledger.header->executable];
+    modules_executable_path(executable, sizeof executable);
+    if (!folder || !process_open(folder, PROBE_TRACKER, executable, arguments))
         return false;
     RAW_SYSCALL(madvise, (long)&tracker_page, sizeof tracker_page, MADV_WIPEONFORK);
     struct ledger_header *header = process.ledger.header;
-    modules_executable_path(header->executable, sizeof header->executable);
     describe_layout(&header->layout);
     tracker.sample_bytes = header->sample_bytes = process.ledger.control->sample_bytes;
     tracker.clears_leftovers = !process.ledger.control->keep_leftovers && !tracker.sample_bytes;
@@ -152,38 +155,19 @@ bool tracker_start(void)
     return tracker_page.phase == TRACKER_RECORDING;
 }
 
-/* The handlers of a fork learn that it has failed only from errno. */
-static void before_fork(void)
-{
-    process_expect_child();
-    errno_before_fork = errno;
-    errno = 0;
-}
-
-static void after_fork_in_parent(void)
-{
-    if (errno)
-        process_stop_expecting();
-    else
-        errno = errno_before_fork;
-}
-
-/* At once, while the child still has a single thread. */
-static void after_fork_in_child(void)
-{
-    tracker_start();
-    process_stop_expecting();
-    errno = errno_before_fork;
-}
-
 /* The tracker is linked with `-z initfirst`, so this runs before any other constructor. */
 __attribute__((constructor)) static void start_at_load(void)
 {
-    if (!tracker_ready())
+    /* What a process without a ledger goes on to run may yet have one. */
+    bool is_recording = tracker_ready();
+    if (process.ledger.control)
+        exec_start();
+    if (!is_recording)
         return;
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    forks_start();
     entry_points_take_over();
-    exec_start();
     ending_start();
+    if (!tracker.sample_bytes)
+        raw_exits_catch();
     threads_give_signal_stack();
 }

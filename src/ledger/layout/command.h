@@ -3,6 +3,7 @@
 #pragma once
 
 #define ENGINE_FILE_NAME "dowse-engine"
+#define ENGINE_FAILURE "The engine failed: " /* starts the warning that it ends with */
 
 enum engine_argument {
     ENGINE_ARGUMENT_PROBE = 1,

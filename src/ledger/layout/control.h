@@ -1,5 +1,6 @@
 /* The control file, which dowse and all the processes of one run share. It lies in the run's
- * folder, which DOWSE_RUN names. */
+ * folder, which DOWSE_RUN names. For a program that cannot reach that folder, a descriptor of the
+ * file and a colon come before the name. */
 #pragma once
 
 #include <linux/futex.h>
@@ -14,6 +15,11 @@
 #define LEDGER_FOLDER_PREFIX "dowse." /* then dowse's process ID, a dot and random letters */
 #define LEDGER_CONTROL_NAME "control"
 #define LEDGER_MAGIC UINT64_C(0x326c2d6573776f64)
+
+/** A kit is a folder of copies of dowse's own files, in one of these under a process's root. That
+ *  of the engine also has its libraries, and its loader under the last name. */
+static const char *const kit_parents[] = {"/tmp", "/."};
+#define KIT_LOADER_NAME "loader"
 
 /** What watches a process. */
 enum ledger_probe {
@@ -38,6 +44,10 @@ struct ledger_control {
     struct calls_options calls;
     struct check_options check;
     struct usage_options usage;
+
+    uint64_t root_device, root_inode; /* of dowse's root folder */
+    char own_file[4096];              /* the path of the tracker, or of the engine */
+    char kit_name[32];
 
     _Atomic uint32_t file_count;
     /* Forks whose children have yet to send a letter, and the time of the last one. */

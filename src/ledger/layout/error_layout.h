@@ -20,6 +20,7 @@ struct check_options {
 struct check_section {
     _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
     uint8_t is_suppressed;           /* dowse's answer to LETTER_ERROR */
+    uint8_t has_pool_blocks;         /* from client requests, and no part of the leak check */
 };
 
 /** As `struct memory_error`, with sites for its stacks. */

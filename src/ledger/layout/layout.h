@@ -173,6 +173,7 @@ enum {
 struct ledger_ending {
     uint32_t tid;
     uint32_t by_signal, code;
+    uint32_t has_reaped;  /* this program has waited for a child */
     uint32_t interrupted; /* at any instruction, so all registers and the red zone count */
     uint64_t thread_pointer;
     uint64_t registers[CFI_REGISTER_COUNT];
@@ -197,6 +198,13 @@ struct ledger_layout {
      * instruction set, rflags and rip. The engine's stack lies just below. */
     uint32_t engine_stack_bytes, spills_offset;
     uint32_t has_allocator_hooks;
+    uint32_t has_foreign_hooks; /* in another allocator than the C library's */
+};
+
+/** Each text ends in a NUL. Those that do not fit are left out. */
+struct ledger_texts {
+    _Atomic uint32_t bytes;
+    char items[4092];
 };
 
 struct ledger_header {
@@ -205,6 +213,8 @@ struct ledger_header {
     uint32_t probe;  /* an `enum ledger_probe` */
     uint32_t forked; /* else made by exec */
     uint32_t stopped_errno;
+    uint32_t has_other_pids;  /* it is in another PID namespace than dowse */
+    uint32_t has_known_child; /* one that went through fork or exec in dowse's sight */
     uint64_t start_us;
     uint64_t sample_bytes;
     uint64_t inherited_bytes, inherited_blocks;
@@ -237,9 +247,10 @@ struct ledger_header {
     uint8_t third_gap[128];
     char executable[4096];
     uint32_t arguments_bytes;
-    char arguments[8192]; /* each ends in a NUL; those that do not fit are left out */
-    uint32_t engine_warning_bytes;
-    char engine_warnings[4096]; /* sentences, kept like the arguments */
+    char arguments[8192];          /* each ends in a NUL; those that do not fit are left out */
+    struct ledger_texts warnings;  /* sentences */
+    struct ledger_texts unchecked; /* by turns, what was not checked and why */
+    char path_answer[1024];        /* to LETTER_PATH */
 
     /* Each probe has a section of its own. */
     struct calls_section calls;

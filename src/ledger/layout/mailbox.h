@@ -13,16 +13,54 @@
 
 enum letter_kind {
     /* The sender goes on at once. */
-    LETTER_STARTED,     /* its ledger is complete; `value` is as below, or 0 */
-    LETTER_UNWATCHED,   /* it has no ledger, because of the error number in `value` */
+    LETTER_STARTED,     /* its ledger is complete; the rest is as for the next, or 0 */
     LETTER_EXECUTING,   /* it is about to become `text`; `value` is a hash of the name it used */
-    LETTER_EXEC_FAILED, /* and stays what it was */
+    LETTER_OBSTACLE,    /* what it runs, `text`, goes unwatched; `value` is a letter_obstacle */
+    LETTER_EXEC_FAILED, /* it stays what it was, whatever it has said since LETTER_EXECUTING */
 
     /* The sender waits. */
     LETTER_ENDING, /* check it for leaks */
     LETTER_PEAK,   /* take a snapshot: its heap has reached the mark */
     LETTER_ERROR,  /* show error number `value`, or say in the ledger that it is suppressed */
     LETTER_MODULE, /* list, in the cost file, where to collect in module number `value` */
+    LETTER_PATH,   /* it has no /proc: put in its ledger what is mapped at the address in `text` */
+    /* It has another user or root folder, and so cannot reach dowse's files. */
+    LETTER_FILE, /* `text` is an abstract socket, a space and a file of the run's folder: send the
+                  * descriptor there, along with `value`, or send `value` and an error number */
+    LETTER_KIT,  /* copy the tracker or the engine to where it can see them */
+};
+
+/** Why a program goes unwatched. */
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_LEDGER,        /* its ledger could not be made */
+    OBSTACLE_ADDRESSES,     /* the addresses of the probe's heap are taken */
+    OBSTACLE_ADDRESS_LIMIT, /* that heap is more than RLIMIT_AS allows, */
+    OBSTACLE_DATA_LIMIT,    /* or RLIMIT_DATA, */
+    OBSTACLE_RESERVATION,   /* or the kernel, for another reason */
+    OBSTACLE_CONTROL,       /* it could not get the control file, by its path or by LETTER_FILE */
+    OBSTACLE_KIT,           /* LETTER_KIT did not help */
+    OBSTACLE_TWO_USERS,     /* its real and effective IDs differ */
+    OBSTACLE_OTHER_RUN,     /* its DOWSE_RUN names another run */
+    OBSTACLE_COUNT
+};
+
+enum {
+    OBSTACLE_SHIFT = 16 /* an error number, or 0, lies below */
+};
+
+static inline uint32_t letter_obstacle(enum obstacle obstacle, int error_number)
+{
+    return obstacle << OBSTACLE_SHIFT | error_number;
+}
+
+/** The ancillary data that carries one descriptor. It starts as a `struct cmsghdr` does. */
+struct descriptor_message {
+    struct {
+        size_t bytes;
+        int level, type;
+    } header;
+    int fd;
 };
 
 struct letter {

@@ -266,7 +266,8 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
     struct ledger_header *header = &copy->header;
     TERMINATE(header->executable);
     TERMINATE(header->arguments);
-    TERMINATE(header->engine_warnings);
+    TERMINATE(header->warnings.items);
+    TERMINATE(header->unchecked.items);
     TERMINATE(header->layout.allocator_path);
     header->probe = header->probe < PROBE_COUNT ? header->probe : PROBE_TRACKER;
     header->arguments_bytes = min_u64(header->arguments_bytes, sizeof header->arguments);

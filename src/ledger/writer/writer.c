@@ -1,30 +1,31 @@
 #include "ledger/writer/writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "base/message.h"
 #include "base/syscall.h"
 #include "base/text.h"
+#include "ledger/writer/folder.h"
 
 #define HEADER_BYTES align_up(sizeof(struct ledger_header), PAGE_BYTES)
 
-static struct message path_in_folder(const struct ledger_writer *writer, const char *name)
+/* A program that was not followed may have passed on a setting whose descriptor is long gone. */
+static bool is_control(long fd)
 {
-    struct message path = {0};
-    message_add(&path, writer->folder);
-    message_add(&path, "/");
-    message_add(&path, name);
-    return path;
+    uint64_t magic = 0;
+    RAW_SYSCALL(pread64, fd, (long)&magic, sizeof magic, 0);
+    return magic == LEDGER_MAGIC;
 }
 
-bool ledger_writer_join(struct ledger_writer *writer, const char *folder)
+bool ledger_writer_join(struct ledger_writer *writer, const char *setting)
 {
-    text_copy(writer->folder, sizeof writer->folder, folder);
-    struct message path = path_in_folder(writer, LEDGER_CONTROL_NAME);
-    long fd = RAW_SYSCALL(open, (long)path.text, O_RDWR | O_CLOEXEC);
+    long fd = (long)text_take_number(&setting);
+    bool is_inherited = *setting == ':';
+    text_copy(writer->folder, sizeof writer->folder, is_inherited ? setting + 1 : setting);
+    if (!is_inherited || !is_control(fd))
+        fd = folder_open(writer, LEDGER_CONTROL_NAME, 0);
     long address =
         RAW_SYSCALL(mmap, 0, sizeof *writer->control, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     RAW_SYSCALL(close, fd);
@@ -66,12 +67,9 @@ long ledger_writer_create_file(const struct ledger_writer *writer, const char *p
     if (bytes > ledger_writer_limit(RLIMIT_FSIZE))
         return -EFBIG; /* before the kernel can answer with SIGXFSZ */
     *number = ++writer->control->file_count;
-    struct message path = path_in_folder(writer, prefix);
-    message_add_number(&path, *number, 10);
-    long fd = RAW_SYSCALL(open, (long)path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    long fd = folder_open(writer, prefix, *number);
     if (fd < 0)
         return fd;
-    RAW_SYSCALL(fchmod, fd, 0600); /* whatever the program's umask */
     long result = RAW_SYSCALL(ftruncate, fd, bytes);
     if (result < 0)
         RAW_SYSCALL(close, fd);
@@ -163,8 +161,9 @@ static void reset_counters(struct ledger_writer *writer)
     for (unsigned i = 0; i < LEDGER_ARRAY_COUNT; i++)
         header->arrays[i].count = writer->claimed[i];
     header->forked = true;
-    header->has_ended = header->waiting_count = header->engine_warning_bytes = 0;
-    header->check = (struct check_section){0};
+    header->has_ended = header->waiting_count = header->has_known_child = 0;
+    header->warnings.bytes = 0;
+    header->check.dropped_errors = 0;
     header->usage = (struct usage_section){0};
     header->attention &= LEDGER_STOPPED;
     header->reserved_bytes = header->peak_bytes = 0;

@@ -25,8 +25,9 @@ struct ledger_writer {
     char folder[LEDGER_PATH_BYTES];
 };
 
-/** Finds the control file in the run's @folder. False if there is no run to report to. */
-bool ledger_writer_join(struct ledger_writer *writer, const char *folder);
+/** Finds the control file by @setting, the value of DOWSE_RUN. False if there is no run to report
+ * to. */
+bool ledger_writer_join(struct ledger_writer *writer, const char *setting);
 
 /* These three return minus the error number if they fail. */
 

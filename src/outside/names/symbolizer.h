@@ -70,9 +70,10 @@ struct variable {
 bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct variable *out);
 
 struct module_traits {
-    bool is_rust;              /* rustc compiled some of it */
-    bool has_ghc_runtime;      /* it holds GHC's runtime system, not merely Haskell code */
-    const char *own_allocator; /* "jemalloc" and the like, if its symbols define one; or NULL */
+    bool is_rust;         /* rustc compiled some of it */
+    bool has_ghc_runtime; /* it holds GHC's runtime system, not merely Haskell code */
+    bool has_sanitizer;
+    const char *own_allocator; /* "jemalloc" and the like, if it holds one; or NULL */
 };
 
 /** Works on stripped files, and reads no debug information. */

@@ -79,6 +79,16 @@ static bool can_follow(const struct exec_request *request, int fd)
            !(RAW_SYSCALL(fcntl, request->folder, F_GETFD) & FD_CLOEXEC);
 }
 
+/* Returns a descriptor, or minus the error number. */
+static int open_if_followable(const struct exec_request *request)
+{
+    int fd = open_request(request);
+    if (fd < 0 || can_follow(request, fd))
+        return fd;
+    RAW_SYSCALL(close, fd);
+    return -ENOEXEC;
+}
+
 void exec_release(struct engine_thread *thread)
 {
     struct range memory = thread->exec_memory;
@@ -87,10 +97,13 @@ void exec_release(struct engine_thread *thread)
     thread->exec_memory = (struct range){0};
 }
 
-static long execute_engine(struct engine_thread *thread, const struct exec_request *request, int fd)
+static long execute_engine(struct engine_thread *thread, const struct exec_request *request, int fd,
+                           const struct probe_exec *next)
 {
+    const char *const loading[] = {next->loader, "--library-path", next->libraries};
+    size_t lead = next->loader ? ARRAY_COUNT(loading) : 0;
     long count = count_list(request->arguments), variables = count_list(request->environment);
-    uint64_t bytes = 8 * (ENGINE_ARGUMENT_PROGRAM + count + variables + 2);
+    uint64_t bytes = 8 * (lead + ENGINE_ARGUMENT_PROGRAM + count + variables + 2);
     if (count < 0 || variables < 0)
         return NOT_FOLLOWED;
     long address =
@@ -101,10 +114,11 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     struct message descriptor = {0}, count_text = {0};
     message_add_number(&descriptor, fd, 10);
     message_add_number(&count_text, count ? count : 1, 10);
-    const char **argv = (const char **)address;
-    argv[0] = engine.own_path;
+    const char **words = memcpy((void *)address, loading, lead * sizeof *loading),
+               **argv = words + lead;
+    argv[0] = next->engine;
     argv[ENGINE_ARGUMENT_PROBE] = engine.probe_name;
-    argv[ENGINE_ARGUMENT_SETTINGS] = engine.settings;
+    argv[ENGINE_ARGUMENT_SETTINGS] = next->settings;
     argv[ENGINE_ARGUMENT_DESCRIPTOR] = descriptor.text;
     argv[ENGINE_ARGUMENT_PATH] = request->name;
     argv[ENGINE_ARGUMENT_COUNT] = count_text.text;
@@ -112,16 +126,9 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     program_read(argv + ENGINE_ARGUMENT_PROGRAM, request->arguments, 8 * count);
     program_read(argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1), request->environment,
                  8 * variables);
-    long result =
-        signal_mask_system_call(SYS_execve, (const long[6]){(long)engine.own_path, address});
+    long result = signal_mask_system_call(SYS_execve, (const long[6]){(long)words[0], address});
     exec_release(thread);
     return result;
-}
-
-static void announce(int folder, const char *path)
-{
-    if (engine.probe->exec)
-        engine.probe->exec(folder, path);
 }
 
 long exec_call(struct engine_thread *thread, const struct system_call *call)
@@ -135,15 +142,23 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
                                    .environment = arguments[2]};
     if (!read_names(&request))
         return signal_mask_system_call(call->number, call->arguments);
-    int fd = open_request(&request);
+    int fd = open_if_followable(&request);
     if (fd == -ENOENT && *request.given) /* a search along the PATH tries many such files */
         return signal_mask_system_call(call->number, call->arguments);
-    announce(request.folder, request.given);
-    long result =
-        fd >= 0 && can_follow(&request, fd) ? execute_engine(thread, &request, fd) : NOT_FOLLOWED;
+    if (fd < 0) { /* perhaps for want of descriptors */
+        struct rlimit limit = raw_lift_descriptor_limit();
+        fd = open_if_followable(&request);
+        RAW_SYSCALL(setrlimit, RLIMIT_NOFILE, (long)&limit);
+    }
+    struct probe_exec next = {.settings = engine.settings, .engine = engine.own_path};
+    const struct probe *probe = engine.probe;
+    bool is_wanted =
+        !probe->before_exec || probe->before_exec(request.folder, request.given, &next);
+    long result = is_wanted && fd >= 0 ? execute_engine(thread, &request, fd, &next) : NOT_FOLLOWED;
     RAW_SYSCALL(close, fd);
     if (result != SYSTEM_CALL_RESTART)
         result = signal_mask_system_call(call->number, call->arguments);
-    announce(request.folder, NULL);
+    if (probe->exec_failed)
+        probe->exec_failed(&next);
     return result;
 }

@@ -26,10 +26,7 @@ static struct start_values values;
 
 static uint64_t parse_number(const char *text)
 {
-    uint64_t value = 0;
-    while (*text >= '0' && *text <= '9')
-        value = value * 10 + (*text++ - '0');
-    return value;
+    return text_take_number(&text);
 }
 
 static bool has_word(const char *text, const char *word)
@@ -55,6 +52,7 @@ static void read_command(int argc, char **argv)
     uint64_t count = argc > ENGINE_ARGUMENT_PROGRAM ? parse_number(argv[ENGINE_ARGUMENT_COUNT]) : 0;
     if (!count || count > (uint64_t)argc - ENGINE_ARGUMENT_PROGRAM)
         message_exit(ENGINE_FILE_NAME " is a part of dowse, and is not run by hand", 2);
+    text_copy(engine.own_path, sizeof engine.own_path, argv[0]);
     engine.probe_name = argv[ENGINE_ARGUMENT_PROBE];
     engine.settings = argv[ENGINE_ARGUMENT_SETTINGS];
     values.path = argv[ENGINE_ARGUMENT_PATH];
@@ -98,8 +96,9 @@ static void open_program(const char *descriptor)
     if (!launch_open(&launch, fd))
         run_alone(fd);
     raw_path_of(launch.program.fd, engine.executable, sizeof engine.executable);
-    RAW_SYSCALL(readlink, (long)"/proc/self/exe", (long)engine.own_path,
-                sizeof engine.own_path - 1);
+    if (!engine.executable[0])
+        text_copy(engine.executable, sizeof engine.executable,
+                  launch.prefix_count ? launch.prefix[launch.prefix_count - 1] : values.path);
     const struct probe *probe = engine.probe;
     const struct probe_start how = {engine.settings, engine.executable, values.path,
                                     values.arguments};

@@ -113,7 +113,8 @@ const struct probe calls_probe = {
     .signal_entered = signal_entered,
     .signal_returned = signal_returned,
     .replace_page = calls_file_replace_page,
-    .exec = process_announce_exec,
+    .before_exec = probe_before_exec,
+    .exec_failed = probe_exec_failed,
     .warn = process_warn,
     .ending = ending,
 };

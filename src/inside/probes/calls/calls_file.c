@@ -57,7 +57,7 @@ bool calls_file_open(void)
     uint32_t areas = affordable_areas();
     long address = map_new_file(areas);
     if (address < 0) {
-        process_give_up((int)-address);
+        process_give_up(OBSTACLE_LEDGER, (int)-address);
         return false;
     }
     calls_file = (struct cost_file *)address;

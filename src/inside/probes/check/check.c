@@ -192,7 +192,8 @@ const struct probe check_probe = {
     .after_system_call = after_system_call,
     .faulted = check_code_report_fault,
     .skip_fault = check_code_skip_fault,
-    .exec = process_announce_exec,
+    .before_exec = probe_before_exec,
+    .exec_failed = probe_exec_failed,
     .warn = process_warn,
     .ending = heap_ending,
 };

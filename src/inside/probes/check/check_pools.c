@@ -129,6 +129,8 @@ static void record(struct engine_thread *thread, struct piece *piece)
                           ? NULL
                           : block_table_entry(&process.blocks, level, live.address);
     piece->is_in_table = entry && !*entry;
+    if (!piece->is_in_table)
+        process.ledger.header->check.has_pool_blocks = true;
     live.site = piece->block.site =
         site_here(thread, piece->is_in_table ? ALLOCATOR_MALLOC : ALLOCATOR_POOL);
     if (live.site && piece->is_in_table)

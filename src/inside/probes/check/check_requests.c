@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/message.h"
 #include "engine/cache/cache.h"
 #include "engine/engine.h"
 #include "engine/x86/emit.h"
@@ -69,8 +70,12 @@ void check_requests_mark(struct engine_thread *thread, struct range bytes, bool 
 {
     struct range stack = {thread->registers[RSP] - PAGE_BYTES, heap_thread(thread)->stack_top};
     bool is_on_stack = stack.end - stack.start < UINT32_MAX && range_contains(stack, bytes.start);
-    if (is_forbidden && (bytes.end - bytes.start - 1 >= LARGEST_FORBIDDEN_BYTES || is_on_stack))
+    if (is_forbidden && (bytes.end - bytes.start - 1 >= LARGEST_FORBIDDEN_BYTES || is_on_stack)) {
+        if (bytes.start < bytes.end)
+            process_note_unchecked("some memory that a client request forbids",
+                                   "it lies on the stack, or is larger than 4 GiB");
         return;
+    }
     if (is_forbidden && !slots_contain(bytes.start) && !shadow_covers_all) {
         shadow_covers_all = true;
         cache_invalidate_all();
@@ -82,6 +87,45 @@ void check_requests_mark(struct engine_thread *thread, struct range bytes, bool 
 static struct range range_at(const uint64_t *words)
 {
     return (struct range){words[0], words[0] + words[1]};
+}
+
+/* Of the requests to Valgrind's core and to Memcheck, only those that merely describe the program
+ * can be ignored without loss. Memcheck too ignores those to other tools. */
+static void note_unserved(uint64_t request)
+{
+    static const struct {
+        uint32_t number;
+        const char *name; /* NULL if it may be ignored */
+    } known[] = {
+        {0x1002, NULL}, /* DISCARD_TRANSLATIONS */
+        {0x1202, "VALGRIND_MONITOR_COMMAND"},
+        {0x1403, "VALGRIND_PRINTF"},
+        {0x1404, "VALGRIND_PRINTF_BACKTRACE"},
+        {STACK_REGISTER + 1, NULL},
+        {STACK_REGISTER + 2, NULL},
+        {0x1601, NULL},                /* LOAD_PDB_DEBUGINFO */
+        {MAKE_MEM_NOACCESS + 3, NULL}, /* DISCARD */
+        {MAKE_MEM_NOACCESS + 6, "VALGRIND_DO_LEAK_CHECK"},
+        {MAKE_MEM_NOACCESS + 7, "VALGRIND_COUNT_LEAKS"},
+        {MAKE_MEM_NOACCESS + 8, "VALGRIND_GET_VBITS"},
+        {MAKE_MEM_NOACCESS + 9, "VALGRIND_SET_VBITS"},
+        {MAKE_MEM_NOACCESS + 10, NULL}, /* CREATE_BLOCK */
+        {MAKE_MEM_NOACCESS + 11, NULL}, /* MAKE_MEM_DEFINED_IF_ADDRESSABLE */
+        {MAKE_MEM_NOACCESS + 12, "VALGRIND_COUNT_LEAK_BLOCKS"},
+    };
+    size_t i = 0;
+    while (i < ARRAY_COUNT(known) && known[i].number != request)
+        i++;
+    bool is_known = i < ARRAY_COUNT(known);
+    if (is_known ? !known[i].name : request >> 16 && request >> 16 != MAKE_MEM_NOACCESS >> 16)
+        return;
+    struct message what = {0};
+    message_add(&what, "what the client request ");
+    message_add(&what, is_known ? known[i].name : "0x");
+    if (!is_known)
+        message_add_number(&what, request, 16);
+    message_add(&what, " asks for");
+    process_note_unchecked(what.text, "dowse does not serve that request");
 }
 
 /* Returns the answer, and may describe a mistake. */
@@ -152,6 +196,7 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
         mute(range_at(&words[1]), request == DISABLE_ADDR_ERROR_REPORTING_IN_RANGE);
         return 1;
     default:
+        note_unserved(request);
         break;
     }
     return thread->registers[RDX];

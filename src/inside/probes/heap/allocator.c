@@ -303,8 +303,14 @@ static void refuse(const struct allocator_call *request, uint64_t address)
     const struct engine_module *module = modules_find(thread->rip);
     struct range stack = {thread->registers[RSP], heap_thread(thread)->stack_top};
     if (!slots_contain(address) && (!module || module->probe_words[FOREIGN_MODULE_WORD]) &&
-        !range_contains(stack, address))
+        !range_contains(stack, address)) {
+        if (request->function->action <= ACTION_FREE &&
+            modules_find(*(const uint64_t *)thread->registers[RSP]) != module)
+            process_note_unchecked("some of the blocks that it freed",
+                                   "they came from no function of the allocator's that dowse "
+                                   "knows, or they were no blocks at all");
         return;
+    }
     if (request->function->action == ACTION_FREE || request->function->action == ACTION_ALLOCATE)
         client->refused(thread, address, releaser_of(request->function));
     thread_return(thread, 0);
@@ -443,7 +449,10 @@ static void serve(struct engine_thread *thread, const void *data)
 
 void allocator_module_loaded(struct engine_module *module)
 {
-    if (!module->is_engine && !module->is_loader && allocator_symbols_hook(module, serve) &&
-        process.has_ledger)
-        process.ledger.header->layout.has_allocator_hooks = true;
+    if (module->is_engine || module->is_loader || !allocator_symbols_hook(module, serve) ||
+        !process.has_ledger)
+        return;
+    process.ledger.header->layout.has_allocator_hooks = true;
+    if (module->probe_words[FOREIGN_MODULE_WORD])
+        process.ledger.header->layout.has_foreign_hooks = true;
 }

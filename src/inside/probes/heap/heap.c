@@ -1,13 +1,14 @@
 #include "probes/heap/heap.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/syscall.h"
 #include "engine/cache/hooks.h"
 #include "engine/engine.h"
-#include "engine/message.h"
 #include "ledger/writer/count.h"
 #include "probes/heap/routines.h"
 
@@ -17,13 +18,21 @@ enum {
 
 static struct process_thread no_record;
 
-static bool refuse(void)
+/* After a failure to reserve @range. Returns false. */
+static bool refuse(struct range range)
 {
-    struct message message = {0};
-    message_add(&message, "The program runs unwatched: there is no address space for dowse's heap. "
-                          "Lift 'ulimit -v', and do not set vm.overcommit_memory to 2.");
-    message_warn(&message);
-    process_publish(NULL);
+    uint64_t bytes = range.end - range.start;
+    long probe =
+        RAW_SYSCALL(mmap, range.start, bytes, PROT_NONE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+    enum obstacle obstacle = OBSTACLE_RESERVATION;
+    if (ledger_writer_limit(RLIMIT_AS) != RLIM_INFINITY)
+        obstacle = OBSTACLE_ADDRESS_LIMIT;
+    else if (ledger_writer_limit(RLIMIT_DATA) != RLIM_INFINITY)
+        obstacle = OBSTACLE_DATA_LIMIT;
+    else if (probe == -EEXIST)
+        obstacle = OBSTACLE_ADDRESSES;
+    process_give_up(obstacle, 0);
     return false;
 }
 
@@ -33,7 +42,7 @@ bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct s
     if (!probe_open(probe, how))
         return false;
     if (!slots_init(client) || !block_table_init(&process.blocks, 0))
-        return refuse();
+        return refuse((struct range){SLOTS_START, SLOTS_START + SLOTS_BYTES});
     process.blocks.dense = SLOTS_DENSE;
     struct ledger_layout *layout = &process.ledger.header->layout;
     layout->tracker =
@@ -49,7 +58,7 @@ bool heap_map_table(struct range range)
     uint64_t bytes = range.end - range.start;
     if (RAW_SYSCALL(mmap, range.start, bytes, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) < 0)
-        return refuse();
+        return refuse(range);
     RAW_SYSCALL(madvise, range.start, bytes, MADV_DONTDUMP);
     RAW_SYSCALL(madvise, range.start, bytes, MADV_NOHUGEPAGE);
     process.ledger.header->layout.own_table = range;

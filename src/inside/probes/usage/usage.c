@@ -124,7 +124,8 @@ const struct probe usage_probe = {
     .thread_started = thread_started,
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
-    .exec = process_announce_exec,
+    .before_exec = probe_before_exec,
+    .exec_failed = probe_exec_failed,
     .warn = process_warn,
     .ending = ending,
 };

@@ -28,49 +28,110 @@ void caveats_note_missing_types(struct recording *recording, struct buffer *fail
                      buffer_text(failures) + strlen("; "));
 }
 
-static void note_stop(struct recording *recording, int code)
+char *caveats_explain_no_room(int error_number)
 {
-    static const char stopped[] = "The profile stops early, and the program ran on unwatched";
-    if (code == ENOSPC)
-        caveats_note(recording, &recording->warnings,
-                     "%s: %s is full. Make room, or name another folder in " RUN_FOLDER_VARIABLE
-                     ".",
-                     stopped, run_folder_parent());
-    else if (code == EOVERFLOW)
-        caveats_note(recording, &recording->warnings,
-                     "%s: it has more distinct stacks than there is room for. Lower --depth, or "
-                     "raise any limit on file size or address space.",
-                     stopped);
-    else
-        caveats_note(recording, &recording->warnings, "%s: %s.", stopped, strerror(code));
+    switch (error_number) {
+    case ENOSPC:
+    case EDQUOT:
+        return memory_format(
+            "%s is full. Make room, or name another folder in " RUN_FOLDER_VARIABLE,
+            run_folder_parent());
+    case EOVERFLOW:
+        return memory_string("it has more distinct stacks than there is room for. Lower --depth, "
+                             "or raise any limit on file size or address space");
+    case EFBIG:
+        return memory_string("'ulimit -f' leaves no room for its counters");
+    case EMFILE:
+        return memory_string("'ulimit -n' left no descriptor free for a moment");
+    default:
+        return memory_format("its counters could not be kept in %s: %s", run_folder_parent(),
+                             strerror(error_number));
+    }
 }
 
-static void note_allocator(struct recording *recording, const struct ledger_header *header,
-                           struct known_module *executable)
+static bool lacks_allocator(const struct ledger_header *header)
+{
+    return header->layout.own_heap.end && !header->layout.has_allocator_hooks;
+}
+
+bool caveats_rule_out_leak_check(const struct ledger_header *header)
+{
+    return header->attention & LEDGER_STOPPED || header->layout.malloc_is_bypassed ||
+           lacks_allocator(header);
+}
+
+static void note_allocator_gaps(struct recording *recording, const struct ledger_header *header,
+                                struct known_module *executable)
+{
+    AUTO(free) char *heap = memory_format("the heap of %s", basename(header->executable));
+    struct module_traits traits = known_module_traits(executable);
+    const char *own = traits.own_allocator;
+    if (traits.has_sanitizer)
+        recording_add_unchecked(recording, heap, "it " CAVEAT_SANITIZER);
+    else if (lacks_allocator(header))
+        recording_add_unchecked(recording, heap,
+                                "it has no symbols for malloc and free. It may be static and "
+                                "stripped: keep its symbol table");
+    else if (header->layout.malloc_is_bypassed)
+        recording_add_unchecked(recording, heap,
+                                "it has its own allocator linked in (%s), whose blocks are not "
+                                "recorded. Link the allocator as a shared library, or use 'dowse "
+                                "check', which finds it by its symbols",
+                                own ? own : "it defines malloc");
+    else if (own && !header->layout.has_foreign_hooks)
+        recording_add_unchecked(recording, heap,
+                                "it has its own allocator linked in (%s), and only what it takes "
+                                "from malloc is recorded",
+                                own);
+}
+
+/* NULL after the last. */
+static const char *next_text(const struct ledger_texts *texts, size_t *at)
+{
+    if (*at >= min_u64(texts->bytes, sizeof texts->items))
+        return NULL;
+    const char *text = texts->items + *at;
+    *at += strlen(text) + 1;
+    return text;
+}
+
+void caveats_add_gaps(struct recording *recording, const struct ledger_header *header,
+                      struct known_module *executable)
 {
     const char *name = basename(header->executable);
-    const char *own = known_module_traits(executable).own_allocator;
-    if (header->layout.own_heap.end && !header->layout.has_allocator_hooks)
-        caveats_note(recording, &recording->warnings,
-                     "%s has no symbols for malloc and free, so its heap is not watched. It may be "
-                     "static and stripped: keep its symbol table.",
-                     name);
-    else if (header->layout.malloc_is_bypassed)
-        caveats_note(recording, &recording->warnings,
-                     "%s has its own allocator linked in (%s), whose blocks are not recorded. Link "
-                     "the allocator as a shared library, or use 'dowse check', which finds it by "
-                     "its symbols.",
-                     name, own ? own : "it defines malloc");
-    else if (own && !header->layout.own_heap.end)
-        caveats_note(recording, &recording->warnings,
-                     "%s has its own allocator linked in (%s). Only what it takes from malloc is "
-                     "recorded.",
-                     name, own);
-    else if (!recording->sites.count && !header->forked)
+    if (header->attention & LEDGER_STOPPED) {
+        AUTO(free) char *what = memory_format("the rest of the run of %s", name);
+        AUTO(free) char *why = caveats_explain_no_room((int)header->stopped_errno);
+        recording_add_unchecked(recording, what, "the profile stops early, since %s", why);
+    }
+    size_t at = 0;
+    for (const char *what; (what = next_text(&header->unchecked, &at));)
+        recording_add_unchecked(recording, what, "%s",
+                                next_text(&header->unchecked, &at) ?: "the cause is unknown");
+    if (header->check.dropped_errors)
+        recording_add_unchecked(recording, "all of the errors",
+                                "there are too many distinct errors to keep, so later ones, made "
+                                "%" PRIu64 " times, are left out. Fix or suppress the first ones",
+                                (uint64_t)header->check.dropped_errors);
+    if (header->probe != PROBE_CALLS)
+        note_allocator_gaps(recording, header, executable);
+}
+
+static bool has_live_pool_blocks(const struct recording *recording)
+{
+    VECTOR_EACH (site, &recording->pool_sites)
+        if (site->end.blocks)
+            return true;
+    return false;
+}
+
+static void remark_on_allocator(struct recording *recording, const struct ledger_header *header)
+{
+    if (!recording->sites.count && !header->forked)
         caveats_note(recording, &recording->remarks,
                      "%s never called malloc or new. Memory that it takes straight from the "
                      "kernel, for an allocator of its own, is not in the profile.",
-                     name);
+                     basename(header->executable));
     else if (header->layout.allocator.start != header->layout.libc.start)
         caveats_note(recording, &recording->remarks,
                      "The allocator is %s. Its own tables may point at lost blocks and hide them.",
@@ -80,28 +141,25 @@ static void note_allocator(struct recording *recording, const struct ledger_head
 void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                  struct known_module *executable)
 {
-    if (ledger->header.attention & LEDGER_STOPPED)
-        note_stop(recording, (int)ledger->header.stopped_errno);
-    const char *sentences = ledger->header.engine_warnings;
-    size_t bytes =
-        min_u64(ledger->header.engine_warning_bytes, sizeof ledger->header.engine_warnings);
-    for (size_t at = 0; at < bytes; at += strlen(sentences + at) + 1)
-        caveats_note(recording, &recording->warnings, "%s", sentences + at);
+    const struct ledger_header *header = &ledger->header;
+    caveats_add_gaps(recording, header, executable);
+    if (ledger->damaged_sites)
+        recording_add_unchecked(recording, "all of the heap",
+                                "the program overwrote dowse's counters. %" PRIu64
+                                " sites are left out, and others may be wrong",
+                                ledger->damaged_sites);
+    if (header->check.has_pool_blocks && has_live_pool_blocks(recording))
+        recording_add_unchecked_leaks(recording, "the leaks of the program's pools",
+                                      "blocks that client requests carve out of a block from "
+                                      "malloc are judged only along with that block");
+    size_t at = 0;
+    for (const char *sentence; (sentence = next_text(&header->warnings, &at));)
+        caveats_note(recording, &recording->warnings, "%s", sentence);
     if (recording->sample_bytes)
         caveats_note(recording, &recording->warnings,
                      "The heap's figures are estimates, from one sample in %" PRIu64
                      " bytes. A figure 100 times that is right to about 10%%.",
                      recording->sample_bytes);
-    if (ledger->damaged_sites)
-        caveats_note(recording, &recording->warnings,
-                     "The program overwrote dowse's counters: %" PRIu64
-                     " sites are left out, and others may be wrong.",
-                     ledger->damaged_sites);
-    if (ledger->header.check.dropped_errors)
-        caveats_note(recording, &recording->warnings,
-                     "There are too many distinct errors to keep: later ones, made %" PRIu64
-                     " times, are left out. Fix or suppress the first ones.",
-                     (uint64_t)ledger->header.check.dropped_errors);
-    if (ledger->header.probe != PROBE_CALLS)
-        note_allocator(recording, &ledger->header, executable);
+    if (header->probe != PROBE_CALLS && !caveats_rule_out_leak_check(header))
+        remark_on_allocator(recording, header);
 }

@@ -5,9 +5,26 @@
 #include "ledger/reader/reader.h"
 #include "recording/recording.h"
 
-/** Adds warnings and remarks to @recording, whose sites came from @ledger. */
+/** Follows "it". */
+#define CAVEAT_SANITIZER                                                         \
+    "was built with a sanitizer, which has a heap of its own. Build it without " \
+    "-fsanitize=address "                                                        \
+    "and its kin"
+
+/** Adds entries of `unchecked`, warnings and remarks to @recording, whose sites came from @ledger.
+ */
 void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                  struct known_module *executable);
+
+/** Only the entries, for a program that the process ran before an exec. */
+void caveats_add_gaps(struct recording *recording, const struct ledger_header *header,
+                      struct known_module *executable);
+
+/** Whether one of those entries already says why there can be no leak check. */
+bool caveats_rule_out_leak_check(const struct ledger_header *header);
+
+/** A clause on why a ledger could not be made, or could not grow. The caller frees it. */
+char *caveats_explain_no_room(int error_number);
 
 /** Adds a sentence to the warnings or remarks, @list, of @recording, unless it is there. */
 void caveats_note(struct recording *recording, struct u32_vector *list, const char *format, ...)

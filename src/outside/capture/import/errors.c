@@ -94,12 +94,13 @@ void errors_import(struct import *import, struct range numbers)
 {
     struct memory_error_vector *errors = &import->recording->errors;
     SCOPED(strings_deinit) struct strings signatures = {0};
+    size_t first = errors->count;
     import->recording->errors_checked = true;
     for (uint64_t i = numbers.start; i < numbers.end; i++) {
         if (!import->ledger->errors[i].count)
             continue;
         struct memory_error error = name_error(import, &import->ledger->errors[i]);
-        uint32_t index = signature_of(&signatures, import->recording, &error) - 1;
+        size_t index = first + signature_of(&signatures, import->recording, &error) - 1;
         if (index == errors->count)
             memory_error_vector_push(errors, error);
         else

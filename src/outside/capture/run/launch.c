@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/syscall.h"
 #include "capture/run/relay.h"
 
 /* Signal handlers have no other context. */
@@ -79,43 +79,38 @@ void launch_finish(void)
 }
 
 /* The loader splits its list at spaces and colons, so such a path goes by a link. */
-static char *preload_list(const char *preload, const struct run_folder *folder)
+char *launch_preload_path(const char *library, const struct run_folder *folder)
 {
-    AUTO(free) char *link = memory_format("%s%s", folder->path, strrchr(preload, '/'));
-    if (strpbrk(preload, " :") && symlink(preload, link) == 0)
-        preload = link;
+    AUTO(free) char *link = memory_format("%s%s", folder->path, strrchr(library, '/'));
+    return strpbrk(library, " :") && symlink(library, link) == 0 ? TAKE(link)
+                                                                 : memory_string(library);
+}
+
+static char *preload_list(const char *preload)
+{
     const char *others = getenv("LD_PRELOAD");
     return others && *others ? memory_format("%s:%s", preload, others) : memory_string(preload);
 }
 
 /* Waits on @failure_fd for the relay to exist, or a signal to the group would come twice. */
-static _Noreturn void become_program(char *const *command, const char *preload,
+static _Noreturn void become_program(char *const *command, const struct launch_options *how,
                                      const sigset_t *mask, int failure_fd)
 {
     (void)!read(failure_fd, &(char){0}, 1);
     launch_finish();
     sigprocmask(SIG_SETMASK, mask, NULL);
-    if (bell_folder)
+    if (how->preload) {
         setenv(LEDGER_VARIABLE, bell_folder->path, true);
-    if (preload)
-        setenv("LD_PRELOAD", preload_list(preload, bell_folder), true);
-    else
+        setenv("LD_PRELOAD", preload_list(how->preload), true);
+    }
+    if (how->clears_environment)
         clearenv();
     execvp(command[0], command);
     int code = errno;
     _exit(write(failure_fd, &code, sizeof code) < 0 ? 126 : 127);
 }
 
-/* Each process of the run takes a descriptor. */
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
-struct error *launch_program(char *const *command, const char *preload, struct run_folder *folder,
-                             pid_t *out)
+struct error *launch_program(char *const *command, struct launch_options how, pid_t *out)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -124,12 +119,12 @@ struct error *launch_program(char *const *command, const char *preload, struct r
     sigset_t all, found_mask;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &found_mask);
-    bell_folder = folder;
+    bell_folder = how.folder;
     catch_signals();
     pid_t pid = fork();
     if (pid == 0) {
         close(failure_fd);
-        become_program(command, preload, &found_mask, ends[1]);
+        become_program(command, &how, &found_mask, ends[1]);
     }
     int code = errno;
     close(ends[1]);
@@ -149,8 +144,8 @@ struct error *launch_program(char *const *command, const char *preload, struct r
         errno = code;
         return error_errno("cannot run %s", command[0]);
     }
-    allow_many_descriptors();
-    signal(SIGPIPE, SIG_IGN); /* nobody need read the summary */
+    raw_lift_descriptor_limit(); /* each process of the run takes one */
+    signal(SIGPIPE, SIG_IGN);    /* nobody need read the summary */
     *out = pid;
     return NULL;
 }

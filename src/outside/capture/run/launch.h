@@ -13,12 +13,18 @@ struct error *launch_find_own_file(const char *name, char **out);
 /** The first program on the PATH that is called @name, or else @name. The caller frees it. */
 char *launch_find_on_path(const char *name);
 
-/** Runs @command with the library @preload and with @folder to report to. With no library it is an
- *  engine_command, and gets an empty environment. The
- *  folder's doorbell rings when the child ends. Both may be NULL. The error's code is that of a
- * failed exec. */
-struct error *launch_program(char *const *command, const char *preload, struct run_folder *folder,
-                             pid_t *out);
+/** A path of @library that LD_PRELOAD can hold. The caller frees it. */
+char *launch_preload_path(const char *library, const struct run_folder *folder);
+
+/** With none of these, the program runs as it would alone. */
+struct launch_options {
+    struct run_folder *folder; /* whose doorbell rings when the child ends */
+    const char *preload;       /* a library, which is told to report to that folder */
+    bool clears_environment;   /* for an engine_command */
+};
+
+/** The error's code is that of a failed exec. */
+struct error *launch_program(char *const *command, struct launch_options how, pid_t *out);
 
 /** Whether the child has ended. Then *@status is its wait status, and no signal is passed on. */
 bool launch_reap(int *status);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "capture/import/caveats.h"
 #include "capture/run/live.h"
 #include "capture/run/output_path.h"
@@ -70,11 +71,15 @@ static void recover_folder(const struct recovery_options *options, const char *f
 struct error *recovery_run(const struct recovery_options *options)
 {
     AUTO(free) char *number = memory_format("%d.", options->dowse_pid);
-    AUTO(free)
-    char *pattern = memory_format("%s/" LEDGER_FOLDER_PREFIX "%s*", run_folder_parent(),
-                                  options->dowse_pid ? number : "");
     SCOPED(globfree) glob_t folders = {0};
-    glob(pattern, GLOB_ONLYDIR, NULL, &folders);
+    SCOPED(buffer_deinit) struct buffer patterns = {0};
+    for (const char *const *parent = run_folder_parents(); *parent; parent++) {
+        AUTO(free)
+        char *pattern = memory_format("%s/" LEDGER_FOLDER_PREFIX "%s*", *parent,
+                                      options->dowse_pid ? number : "");
+        glob(pattern, GLOB_ONLYDIR | GLOB_APPEND, NULL, &folders);
+        buffer_format(&patterns, "%s%s", patterns.count ? " or " : "", pattern);
+    }
     size_t count = 0;
     for (size_t i = 0; i < folders.gl_pathc; i++)
         if (is_abandoned(folders.gl_pathv[i]))
@@ -82,5 +87,5 @@ struct error *recovery_run(const struct recovery_options *options)
     return count ? NULL
                  : error_new("there is nothing to recover: no killed 'dowse run' of this user has "
                              "left counters in %s",
-                             pattern);
+                             buffer_text(&patterns));
 }

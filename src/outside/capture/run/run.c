@@ -1,25 +1,30 @@
 #include "capture/run/run.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <inttypes.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/import/caveats.h"
+#include "base/text.h"
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
+#include "capture/run/coverage.h"
 #include "capture/run/engine_command.h"
 #include "capture/run/exporter.h"
+#include "capture/run/kits.h"
 #include "capture/run/launch.h"
 #include "capture/run/output_path.h"
 #include "capture/run/strays.h"
 #include "capture/run/untrackable.h"
 #include "capture/run/watched.h"
 #include "formats/suppress/suppressor.h"
-#include "ledger/reader/cost_reader.h"
+#include "ledger/layout/command.h"
 #include "recording/file.h"
+#include "recording/verdict.h"
 
 #define TRACKER_FILE "libdowse-tracker.so"
 
@@ -27,13 +32,11 @@ enum {
     SHORTEST_TICK_US = 1000,
     LONGEST_TICK_US = 10000, /* dowse wakes up this often at the least, to move the clock */
     TICKS_PER_RUN = 100,
-    /* A program that has no ledger by then will never have one. */
-    START_WAIT_US = 1000000,
-    EXPECTED_WAIT_US = 200000,
+    /* A program, or the child of a fork, that has no ledger by then will never have one. */
+    START_WAIT_US = 2000000,
 };
 
 DEFINE_VECTOR(watched_vector, struct watched *)
-DEFINE_VECTOR(poll_vector, struct pollfd)
 
 struct run {
     const struct run_options *options;
@@ -41,13 +44,16 @@ struct run {
     struct module_cache cache;
     uint64_t start_us, start_unix_us;
     struct watched_vector processes;
-    struct poll_vector polls;
+    struct kits kits;
+    char *own_file, *kit_name;
     struct stray_vector strays;
     uint64_t exported_us;
     uint32_t export_count;
     bool export_has_failed;
 
     pid_t first_pid;
+    bool first_is_untrackable;
+    bool first_has_reported; /* the very program that dowse started */
     bool first_has_ended, has_warned;
     uint64_t first_end_us;
     int wait_status;
@@ -89,34 +95,33 @@ void run_note_ending(struct recording *recording, int wait_status)
 
 static bool is_first(const struct run *run, const struct watched *watched)
 {
-    return watched->pid == run->first_pid && !run->first_recording;
+    return watched->pid == run->first_pid && !run->first_recording &&
+           !watched->ledger->header->has_other_pids;
 }
 
 static const char *why_unseen(const struct run *run, const struct watched *watched)
 {
+    const struct ledger_header *header = watched->ledger->header;
+    if (header->has_other_pids)
+        return "the process is in another PID namespace";
+    if (memmem(header->warnings.items, sizeof header->warnings.items, ENGINE_FAILURE,
+               strlen(ENGINE_FAILURE)))
+        return "the engine failed";
+    if (header->has_ended)
+        return "the process was killed while it waited for dowse";
     if (!is_first(run, watched))
         return "the process ended without notice, as it does when SIGKILL ends it";
     if (WIFSIGNALED(run->wait_status) && WTERMSIG(run->wait_status) == SIGKILL)
         return "SIGKILL ends a process at once";
-    return "the process ended without going through the C library";
-}
-
-static char *explain_stray(const struct run *run, const struct stray *stray)
-{
-    if (stray->letter.kind == LETTER_EXECUTING)
-        return untrackable_explain(stray->letter.text, run->options->probe);
-    return memory_format("Nothing was recorded of process %u: it could not keep its counters in %s "
-                         "(%s). " RUN_FOLDER_VARIABLE " names another folder.",
-                         stray->letter.pid, run_folder_parent(),
-                         strerror((int)stray->letter.value));
+    return WIFSIGNALED(run->wait_status) ? "a signal that dowse could not catch ended the process"
+                                         : "the process ended without going through the C library";
 }
 
 /* Of a process that never asked to end. */
 static struct error *record_unchecked(struct run *run, struct watched *watched, bool is_gone,
                                       struct recording **out)
 {
-    struct stray stray;
-    bool program = strays_take(&run->strays, watched->pid, &stray);
+    struct stray *program = strays_find(&run->strays, watched->pid);
     const char *why = program   ? "the process went on to run another program"
                       : is_gone ? why_unseen(run, watched)
                                 : "the process was still running";
@@ -128,8 +133,8 @@ static struct error *record_unchecked(struct run *run, struct watched *watched, 
     if ((*out)->costs.are_counted)
         costs_conclude(*out, &run->options->collected_functions);
     if (program) {
-        AUTO(free) char *sentence = explain_stray(run, &stray);
-        caveats_note(*out, &(*out)->warnings, "%s", sentence);
+        coverage_note_stray(*out, run->options, program, is_first(run, watched));
+        strays_remove(&run->strays, program);
     }
     return NULL;
 }
@@ -142,14 +147,12 @@ static void conclude(struct run *run, struct watched *watched, bool is_gone)
     AUTO(error_destroy)
     struct error *error = recording ? NULL : record_unchecked(run, watched, is_gone, &recording);
     if (error) {
-        AUTO(free)
-        char *sentence =
-            memory_format("The counters of process %d are gone: %s.", watched->pid, error->message);
-        warn(run, sentence);
+        strays_add_unread(&run->strays, watched->pid, watched->executable->path, error->code);
         return;
     }
     recording->process.start_unix_us = run->start_unix_us + watched->start_us;
     recording->process.depth_limit = run->options->depth_limit;
+    coverage_note_ending(recording, watched->ledger->header);
     if (!is_first(run, watched)) {
         save(run, recording, false);
         snapshotter_take_back(watched->snapshotter, recording);
@@ -160,57 +163,57 @@ static void conclude(struct run *run, struct watched *watched, bool is_gone)
     run->first_recording = TAKE(recording);
 }
 
-static void forget(struct watched **place)
+static void forget(struct run *run, struct watched **place)
 {
-    AUTO(free) char *costs = cost_file_path((*place)->ledger);
-    if (costs)
-        unlink(costs);
-    unlink((*place)->ledger->path);
-    watched_destroy(TAKE(*place));
+    kits_release(&run->kits, (*place)->pid);
+    watched_forget(TAKE(*place));
 }
 
-static void watch(struct run *run, uint32_t number)
+static void watch(struct run *run, const struct letter *letter)
 {
-    AUTO(free) char *path = memory_format("%s/" LEDGER_PREFIX "%u", run->folder->path, number);
+    AUTO(free)
+    char *path = memory_format("%s/" LEDGER_PREFIX "%u", run->folder->path, letter->ledger);
+    errno = EINVAL;
     struct ledger *ledger = ledger_open(path);
-    if (!ledger)
+    if (!ledger) {
+        strays_add_unread(&run->strays, letter->pid, letter->text, errno);
         return;
+    }
     struct watched *fresh =
         watched_create(ledger, &run->cache, &run->options->snapshots, run_time_us(run));
-    fresh->number = number;
-    VECTOR_EACH (earlier, &run->processes) {
-        if (!*earlier || (*earlier)->pid != fresh->pid || (*earlier)->recording ||
-            ledger->header->forked)
-            continue;
-        fresh->earlier_program = TAKE((*earlier)->earlier_program);
-        if (!fresh->earlier_program && !(*earlier)->ledger->header->forked)
-            fresh->earlier_program = memory_string((*earlier)->executable->path);
-        forget(earlier);
+    fresh->number = letter->ledger;
+    VECTOR_EACH (other, &run->processes) {
+        if (*other && (uint32_t)(*other)->pid == ledger->header->parent_pid)
+            (*other)->ledger->header->has_known_child = true;
+        if (*other && (*other)->pid == fresh->pid && !(*other)->recording &&
+            !ledger->header->forked)
+            watched_succeed(fresh, TAKE(*other));
     }
-    const regex_t *chosen = run->options->children;
-    fresh->is_ignored = chosen && !is_first(run, fresh) &&
-                        regexec(chosen, basename(fresh->executable->path), 0, NULL, 0) != 0;
+    /* A static program may go on to run a dynamic one, which then has the tracker. */
+    if (is_first(run, fresh) && !(run->first_is_untrackable && letter->value))
+        run->first_has_reported = true;
+    fresh->is_ignored =
+        !is_first(run, fresh) && !coverage_is_wanted(run->options, fresh->executable->path);
     watched_vector_push(&run->processes, fresh);
 }
 
-/* Sets an item of `polls` for each process. A debugger may keep the first from dowse for a while.
- */
-static void poll_endings(struct run *run)
+/* A debugger may keep the first process from dowse for a while. Of one in another PID namespace,
+ * dowse knows only what it has said. */
+static bool is_gone(const struct run *run, const struct watched *watched)
 {
-    if (!run->first_has_ended && (run->first_has_ended = launch_reap(&run->wait_status)))
+    if (watched->ledger->header->has_other_pids)
+        return watched->recording || run->first_has_ended;
+    return is_first(run, watched) ? run->first_has_ended : watched_is_gone(watched);
+}
+
+static void find_endings(struct run *run)
+{
+    if (!run->first_has_ended && launch_reap(&run->wait_status)) {
+        run->first_has_ended = true;
         run->first_end_us = run_time_us(run);
-    run->polls.count = 0;
-    VECTOR_EACH (watched, &run->processes)
-        poll_vector_push(&run->polls, (struct pollfd){.fd = (*watched)->pidfd, .events = POLLIN});
-    if (run->polls.count > 1 || run->first_has_ended)
-        poll(run->polls.items, run->polls.count, 0);
-    for (size_t i = 0; i < run->polls.count; i++) {
-        struct pollfd *state = &run->polls.items[i];
-        if (is_first(run, run->processes.items[i]))
-            state->revents = run->first_has_ended;
-        else if (state->fd < 0)
-            state->revents = true;
     }
+    VECTOR_EACH (watched, &run->processes)
+        (*watched)->is_gone = is_gone(run, *watched);
 }
 
 static void serve_error(const struct run *run, struct watched *watched, uint32_t number)
@@ -229,6 +232,7 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
 {
     switch (mail->letter.kind) {
     case LETTER_ENDING:
+        kits_release(&run->kits, watched->pid);
         watched_end(watched, run_time_us(run), mail);
         break;
     case LETTER_PEAK:
@@ -239,6 +243,9 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
         break;
     case LETTER_MODULE:
         watched_name_collected(watched, mail->letter.value, &run->options->collected_functions);
+        break;
+    case LETTER_PATH:
+        watched_name_mapping(watched, strtoull(mail->letter.text, NULL, 10));
         break;
     default:
         break;
@@ -254,7 +261,11 @@ static void serve_letters(struct run *run)
         if (mail->letter.kind < LETTER_ENDING)
             strays_hear(&run->strays, &mail->letter, run_time_us(run));
         if (mail->letter.kind == LETTER_STARTED)
-            watch(run, mail->letter.ledger);
+            watch(run, &mail->letter);
+        else if (mail->letter.kind == LETTER_FILE)
+            run_folder_lend(run->folder, &mail->letter);
+        else if (mail->letter.kind == LETTER_KIT)
+            kits_provide(&run->kits, (pid_t)mail->letter.pid);
         VECTOR_EACH (watched, &run->processes)
             if (*watched && (*watched)->number == mail->letter.ledger)
                 serve_question(run, *watched, mail);
@@ -267,15 +278,16 @@ static void serve_letters(struct run *run)
 static bool serve_once(struct run *run)
 {
     run->folder->control->clock_us = run_time_us(run);
-    poll_endings(run);
+    find_endings(run);
+    size_t known = run->processes.count;
     serve_letters(run);
-    bool has_new = run->processes.count > run->polls.count;
+    bool has_new = run->processes.count > known;
     size_t kept = 0;
     for (size_t i = 0; i < run->processes.count; i++) {
         struct watched **watched = &run->processes.items[i];
-        if (*watched && i < run->polls.count && run->polls.items[i].revents) {
+        if (*watched && (*watched)->is_gone) {
             conclude(run, *watched, true);
-            forget(watched);
+            forget(run, watched);
         } else if (*watched) {
             watched_serve(*watched, run_time_us(run));
             run->processes.items[kept++] = *watched;
@@ -285,12 +297,18 @@ static bool serve_once(struct run *run)
     return has_new;
 }
 
-static char *explain_no_ledger(const struct run *run)
+/* For a first program that has no ledger. */
+static void note_first_program(struct run *run, struct recording *recording)
 {
-    VECTOR_EACH (stray, &run->strays)
-        if (stray->letter.pid == (uint32_t)run->first_pid)
-            return explain_stray(run, stray);
-    return untrackable_explain(run->options->command[0], run->options->probe);
+    struct stray first = {.pid = run->first_pid, .exec_hash = 1};
+    text_copy(first.program, sizeof first.program, run->options->command[0]);
+    VECTOR_EACH (stray, &run->strays) {
+        if (stray->pid == first.pid && !stray->exec_hash) {
+            first.obstacle = stray->obstacle;
+            break;
+        }
+    }
+    untrackable_note(recording, &first, run->options->probe);
 }
 
 /* So that nobody waits an hour for an empty profile. */
@@ -299,10 +317,12 @@ static void warn_if_unwatched(struct run *run)
     if (run->has_warned || run->first_has_ended || run_time_us(run) < START_WAIT_US)
         return;
     run->has_warned = true;
-    VECTOR_EACH (watched, &run->processes)
-        if (is_first(run, *watched))
-            return;
-    AUTO(free) char *sentence = explain_no_ledger(run);
+    if (run->first_has_reported)
+        return;
+    AUTO(recording_destroy) struct recording *scratch = recording_create();
+    note_first_program(run, scratch);
+    SCOPED(gaps_deinit) struct gaps gaps = gaps_of(scratch);
+    AUTO(free) char *sentence = gaps_sentence(&gaps, gaps.entries.items);
     warn(run, sentence);
 }
 
@@ -332,7 +352,7 @@ static void serve(struct run *run, bool until_all_end)
         const struct ledger_control *control = run->folder->control;
         uint32_t heard = control->mailbox.doorbell;
         bool expects_more =
-            control->expected_count && run_time_us(run) - control->expected_us < EXPECTED_WAIT_US;
+            control->expected_count && run_time_us(run) - control->expected_us < START_WAIT_US;
         if (serve_once(run))
             continue;
         if (run->first_has_ended && !expects_more &&
@@ -347,7 +367,7 @@ static void serve(struct run *run, bool until_all_end)
     }
 }
 
-static struct recording *record_unwatched(const struct run *run)
+static struct recording *record_unwatched(struct run *run)
 {
     struct recording *recording = recording_create();
     struct process_info *process = &recording->process;
@@ -363,9 +383,22 @@ static struct recording *record_unwatched(const struct run *run)
         u32_vector_push(&process->arguments, strings_intern(&recording->strings, *argument));
     run_note_ending(recording, run->wait_status);
     recording->why_unchecked = strings_intern(&recording->strings, "nothing was recorded");
-    AUTO(free) char *sentence = explain_no_ledger(run);
-    caveats_note(recording, &recording->warnings, "%s", sentence);
     return recording;
+}
+
+/* The first process's recording also tells of those that have none. */
+static void note_the_unrecorded(struct run *run)
+{
+    if (!run->first_has_reported)
+        note_first_program(run, run->first_recording);
+    VECTOR_EACH (stray, &run->strays) {
+        bool is_first = stray->pid == (uint32_t)run->first_pid;
+        if (run->first_has_reported || !is_first || stray->exec_hash)
+            coverage_note_stray(run->first_recording, run->options, stray, is_first);
+    }
+    if ((int32_t)run->folder->control->expected_count > 0)
+        recording_add_unchecked(run->first_recording, "the child of a fork",
+                                "it never reported. It may have been killed as it began");
 }
 
 /* Saves what there is of each process that is left, and keeps those that are still running. */
@@ -376,7 +409,7 @@ static void conclude_the_rest(struct run *run)
         bool is_ending = (*watched)->recording != NULL;
         conclude(run, *watched, false);
         if (is_ending)
-            forget(watched);
+            forget(run, watched);
         else
             run->processes.items[kept++] = *watched;
     }
@@ -388,7 +421,9 @@ static void run_deinit(struct run *run)
     VECTOR_EACH (watched, &run->processes)
         watched_destroy(*watched);
     watched_vector_deinit(&run->processes);
-    poll_vector_deinit(&run->polls);
+    kits_deinit(&run->kits);
+    free(run->own_file);
+    free(run->kit_name);
     stray_vector_deinit(&run->strays);
     module_cache_deinit(&run->cache);
     if (run->first_recording)
@@ -420,6 +455,7 @@ static void stay_behind(struct run *run)
         close(ends[1]);
         serve(run, true);
         conclude_the_rest(run);
+        kits_deinit(&run->kits);
         run_folder_destroy(run->folder);
         _exit(0);
     }
@@ -428,6 +464,7 @@ static void stay_behind(struct run *run)
     char byte;
     if (copy > 0 && read(taken_over, &byte, 1) == 0) {
         launch_finish();
+        run->kits.made.count = 0;
         free(run->folder->path);
         free(TAKE(run->folder));
     }
@@ -449,18 +486,49 @@ static struct error *launch_engine(struct run *run)
     struct error *error = engine_command_init(&command, run->options->command, run->options->probe,
                                               run->folder->path);
     return error ? error
-                 : launch_program((char *const *)command.words.items, NULL, run->folder,
+                 : launch_program((char *const *)command.words.items,
+                                  (struct launch_options){run->folder, .clears_environment = true},
                                   &run->first_pid);
+}
+
+static struct error *launch(struct run *run)
+{
+    struct launch_options how = {.folder = run->folder};
+    enum trackability trackability =
+        untrackable_judge(run->options->command[0], run->options->probe);
+    bool runs_alone = trackability == TRACKABLE_NEVER_TRY;
+    run->first_is_untrackable = trackability != TRACKABLE;
+    if (!runs_alone && run->options->probe)
+        return launch_engine(run);
+    how.preload = runs_alone ? NULL : run->own_file;
+    return launch_program(run->options->command, how, &run->first_pid);
+}
+
+static void prepare_own_file(struct run *run, const char *path)
+{
+    struct ledger_control *control = run->folder->control;
+    run->own_file =
+        run->options->probe ? memory_string(path) : launch_preload_path(path, run->folder);
+    /* Others can read the name of the run's folder, and must not guess this one. */
+    uint64_t secret = 0;
+    (void)!getrandom(&secret, sizeof secret, 0);
+    run->kit_name = memory_format("." LEDGER_FOLDER_PREFIX "%016" PRIx64, secret);
+    run->kits = (struct kits){run->own_file, run->kit_name, run->options->probe != NULL, {0}};
+    text_copy(control->own_file, sizeof control->own_file, run->own_file);
+    text_copy(control->kit_name, sizeof control->kit_name, run->kit_name);
 }
 
 static struct error *start(struct run *run, struct run_outcome *outcome)
 {
     const struct run_options *options = run->options;
-    AUTO(free) char *tracker = NULL;
+    AUTO(free) char *own_file = NULL;
     struct error *error;
-    if ((error = check_output(options)) || (error = launch_find_own_file(TRACKER_FILE, &tracker)) ||
+    if ((error = check_output(options)) ||
+        (error =
+             launch_find_own_file(options->probe ? ENGINE_FILE_NAME : TRACKER_FILE, &own_file)) ||
         (error = run_folder_create(&run->folder)))
         return error;
+    prepare_own_file(run, own_file);
     run->folder->control->depth_limit = options->depth_limit;
     run->folder->control->sample_bytes = options->sample_bytes;
     run->folder->control->calls.limits_collection = options->collected_functions.count > 0;
@@ -471,9 +539,7 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->usage.counts_copies = options->counts_copies;
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
-    error = options->probe
-                ? launch_engine(run)
-                : launch_program(options->command, tracker, run->folder, &run->first_pid);
+    error = launch(run);
     outcome->could_not_run = error && error->code;
     /* The other end of a pipe must see the program close it. */
     if (!error && !(options->output && (strncmp(options->output, "/dev/", 5) == 0 ||
@@ -497,11 +563,7 @@ struct error *run_program(const struct run_options *options, struct run_outcome 
     conclude_the_rest(&run);
     if (!run.first_recording)
         run.first_recording = record_unwatched(&run);
-    VECTOR_EACH (stray, &run.strays) {
-        AUTO(free) char *sentence = explain_stray(&run, stray);
-        if (!options->skips_execs || stray->letter.kind == LETTER_UNWATCHED)
-            caveats_note(run.first_recording, &run.first_recording->warnings, "%s", sentence);
-    }
+    note_the_unrecorded(&run);
     save(&run, run.first_recording, true);
     if (run.processes.count && !options->waits_for_all)
         stay_behind(&run);

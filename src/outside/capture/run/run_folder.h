@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "ledger/layout/layout.h"
 
-/** Names another place for the folder than /dev/shm. */
+/** Names another place for the folder than the usual ones. */
 #define RUN_FOLDER_VARIABLE "DOWSE_TMPDIR"
 
 struct run_folder {
@@ -14,7 +14,10 @@ struct run_folder {
     struct ledger_control *control;
 };
 
-/** The folder that holds the folder of each run. */
+/** The folders that may hold the folder of a run, best first, and then NULL. */
+const char *const *run_folder_parents(void);
+
+/** The first of those that has room for a large run, or else the one with the most. */
 const char *run_folder_parent(void);
 
 /** The calling thread serves the run until it ends or destroys the folder. */
@@ -32,6 +35,9 @@ int run_folder_list_ledgers(const char *path, struct dirent ***entries);
 
 /** In a forked child of the process that serves: serves as well, so that the other may end. */
 void run_folder_take_over(struct run_folder *folder);
+
+/** Does what a LETTER_FILE asks. */
+void run_folder_lend(const struct run_folder *folder, const struct letter *letter);
 
 /** Wakes run_folder_wait. Safe in a signal handler. */
 void run_folder_ring(struct run_folder *folder);

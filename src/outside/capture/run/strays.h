@@ -6,7 +6,10 @@
 #include "ledger/layout/mailbox.h"
 
 struct stray {
-    struct letter letter; /* its LETTER_EXECUTING or its LETTER_UNWATCHED */
+    uint32_t pid;
+    char program[sizeof((struct letter *)0)->text];
+    uint32_t exec_hash; /* from its LETTER_EXECUTING, or 0 if it sent none */
+    uint32_t obstacle;  /* a letter_obstacle, or 0 if it has named none */
     uint64_t time_us;
     bool is_settled; /* no later letter can be about it */
 };
@@ -16,8 +19,13 @@ DEFINE_VECTOR(stray_vector, struct stray)
 /** For each letter of a kind whose sender does not wait. */
 void strays_hear(struct stray_vector *strays, const struct letter *letter, uint64_t now_us);
 
-/** Takes out what @pid has last become, if that is a stray. */
-bool strays_take(struct stray_vector *strays, uint32_t pid, struct stray *out);
+/** Adds a process whose ledger dowse could not read. */
+void strays_add_unread(struct stray_vector *strays, uint32_t pid, const char *program,
+                       int error_number);
+
+/** What @pid has last become, if that is a stray; else NULL. */
+struct stray *strays_find(const struct stray_vector *strays, uint32_t pid);
+void strays_remove(struct stray_vector *strays, struct stray *stray);
 
 /** Whether one of them is a program that may just be slow to start. */
-bool strays_may_report(struct stray_vector *strays, uint64_t now_us);
+bool strays_may_report(const struct stray_vector *strays, uint64_t now_us);

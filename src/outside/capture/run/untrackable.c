@@ -1,12 +1,16 @@
 #include "capture/run/untrackable.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "capture/import/caveats.h"
 #include "capture/run/launch.h"
 #include "names/elf/elf_file.h"
+#include "names/elf/traits.h"
 
 enum {
     MOST_INTERPRETERS = 4 /* as in the kernel */
@@ -41,6 +45,14 @@ static const char *privilege_of(const char *path)
                                                                           : NULL;
 }
 
+static const char has_sanitizer[] = CAVEAT_SANITIZER;
+
+static bool is_glibcs_loader(const struct elf_file *file, const Elf64_Phdr *interpreter)
+{
+    struct bytes path = bytes_slice(file->image, interpreter->p_offset, interpreter->p_filesz);
+    return path.count && memmem(path.start, path.count, "ld-linux", strlen("ld-linux"));
+}
+
 static const char *linkage_of(const char *path, bool under_engine)
 {
     AUTO(elf_file_destroy) struct elf_file *file = NULL;
@@ -49,33 +61,87 @@ static const char *linkage_of(const char *path, bool under_engine)
         return NULL;
     if (file->word_bytes != 8 || file->machine != EM_X86_64)
         return "is not a 64-bit x86 program";
+    if (traits_has_sanitizer(file))
+        return has_sanitizer;
     if (under_engine)
         return NULL;
     VECTOR_EACH (segment, &file->segments)
         if (segment->p_type == PT_INTERP)
-            return NULL;
+            return is_glibcs_loader(file, segment) ? NULL
+                                                   : "does not use glibc, which the tracker needs";
     return "is statically linked, so the tracker cannot be loaded into it. Link it dynamically, or "
            "use 'dowse check'";
 }
 
-char *untrackable_explain(const char *program, bool under_engine)
+enum trackability untrackable_judge(const char *program, bool under_engine)
 {
     AUTO(free) char *path = launch_find_on_path(program);
-    for (unsigned i = 0; i < MOST_INTERPRETERS && follow_script(&path); i++)
-        ;
+    const char *linkage = linkage_of(path, under_engine);
+    if (!linkage)
+        return TRACKABLE;
+    return linkage == has_sanitizer ? TRACKABLE_NEVER_TRY : TRACKABLE_NOT;
+}
+
+static const char *const obstacle_words[OBSTACLE_COUNT] = {
+    [OBSTACLE_ADDRESSES] =
+        "the addresses that dowse needs for its heap are taken, as they are under "
+        "'setarch -L' or vm.legacy_va_layout, so it ran unwatched",
+    [OBSTACLE_ADDRESS_LIMIT] = "'ulimit -v' leaves no address space for dowse's heap, so it ran "
+                               "unwatched. Lift that limit",
+    [OBSTACLE_DATA_LIMIT] = "'ulimit -d' leaves no room for dowse's tables, so it ran unwatched. "
+                            "Lift that limit",
+    [OBSTACLE_RESERVATION] =
+        "the kernel would not reserve address space for dowse's heap, so it ran "
+        "unwatched. That happens when vm.overcommit_memory is 2",
+    [OBSTACLE_CONTROL] = "the process had changed its user or its root folder, and dowse could not "
+                         "hand it a descriptor. That is so in another network namespace",
+    [OBSTACLE_KIT] = "the process had changed its user or its root folder, and dowse could not put "
+                     "a copy of its own files in that root's /tmp or / for it to load",
+    [OBSTACLE_TWO_USERS] =
+        "the process had different real and effective IDs, so the loader refuses "
+        "the tracker. 'dowse check' does not need the loader's consent",
+    [OBSTACLE_OTHER_RUN] = "it reports to another run of dowse, which DOWSE_RUN names",
+};
+
+static char *explain_obstacle(uint32_t value)
+{
+    uint32_t obstacle = value >> OBSTACLE_SHIFT;
+    int code = (int)(value % (1U << OBSTACLE_SHIFT));
+    if (obstacle == OBSTACLE_LEDGER && code == EACCES)
+        obstacle = OBSTACLE_CONTROL;
+    if (obstacle == OBSTACLE_LEDGER || code == EMFILE)
+        return caveats_explain_no_room(code);
+    return obstacle < OBSTACLE_COUNT && obstacle_words[obstacle]
+               ? memory_string(obstacle_words[obstacle])
+               : NULL;
+}
+
+static char *explain(const char *path, uint32_t obstacle, bool under_engine)
+{
     const char *privilege = privilege_of(path), *linkage = linkage_of(path, under_engine);
     if (linkage)
-        return memory_format("Nothing was recorded of %s: it %s.", path, linkage);
-    if (under_engine)
-        return memory_format("Nothing was recorded of %s: it %s, so it ran without the engine.",
-                             path,
-                             privilege ? privilege : "could not be loaded or could not report");
+        return memory_format("it %s", linkage);
     if (privilege)
-        return memory_format(
-            "Nothing was recorded of %s: it %s, so the loader refuses the tracker. "
-            "Run a plain copy of it.",
-            path, privilege);
-    return memory_format("Nothing was recorded of %s: the tracker never started in it. The loader "
-                         "may have stopped it first, or it may not use glibc 2.35 or later.",
-                         path);
+        return memory_format("it %s, so %s. Run a plain copy of it", privilege,
+                             under_engine ? "it ran without the engine"
+                                          : "the loader refuses the tracker");
+    char *told = explain_obstacle(obstacle);
+    if (told)
+        return told;
+    if (access(path, R_OK) != 0 && errno == EACCES)
+        return memory_string("it may be executed but not read");
+    return memory_format("the %s never reported from it, and the cause is unknown",
+                         under_engine ? "engine" : "tracker");
+}
+
+void untrackable_note(struct recording *recording, const struct stray *stray, bool under_engine)
+{
+    AUTO(free) char *path = launch_find_on_path(stray->program);
+    for (unsigned i = 0; i < MOST_INTERPRETERS && follow_script(&path); i++)
+        ;
+    AUTO(free) char *why = explain(path, stray->obstacle, under_engine);
+    AUTO(free)
+    char *what =
+        stray->exec_hash ? memory_string(path) : memory_format("process %u (%s)", stray->pid, path);
+    recording_add_unchecked(recording, what, "%s", why);
 }

@@ -1,8 +1,16 @@
-/* Why the loader would not put the tracker in a program, or the engine would not load it. */
+/* Why a program ran without the tracker or the engine. */
 #pragma once
 
-#include <stdbool.h>
+#include "capture/run/strays.h"
+#include "recording/recording.h"
 
-/** A sentence that says why nothing was recorded of @program, a path or a name on the PATH.
- *  The caller frees it. */
-char *untrackable_explain(const char *program, bool under_engine);
+enum trackability {
+    TRACKABLE,           /* as far as its file shows */
+    TRACKABLE_NOT,       /* but the programs that it starts may be */
+    TRACKABLE_NEVER_TRY, /* it has a sanitizer, which would not run beside dowse */
+};
+
+enum trackability untrackable_judge(const char *program, bool under_engine);
+
+/** Adds the entry for @stray to the `unchecked` of @recording. */
+void untrackable_note(struct recording *recording, const struct stray *stray, bool under_engine);

@@ -1,10 +1,16 @@
 #include "capture/run/watched.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "capture/import/caveats.h"
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
@@ -14,6 +20,30 @@
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/resident.h"
 #include "ledger/layout/heap_total.h"
+#include "ledger/reader/cost_reader.h"
+
+enum {
+    SPARE_DESCRIPTORS = 32 /* for a leak check, and for opening modules */
+};
+
+static int open_pidfd_if_spare(pid_t pid)
+{
+    struct rlimit limit;
+    int fd = pidfd_open(pid, 0);
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + SPARE_DESCRIPTORS < limit.rlim_cur)
+        return fd;
+    close_cleanup(&fd);
+    return -1;
+}
+
+bool watched_is_gone(const struct watched *watched)
+{
+    AUTO(close) int brief = watched->pidfd < 0 ? pidfd_open(watched->pid, 0) : -1;
+    struct pollfd state = {.fd = watched->pidfd < 0 ? brief : watched->pidfd, .events = POLLIN};
+    if (state.fd < 0)
+        return kill(watched->pid, 0) != 0 && errno == ESRCH;
+    return poll(&state, 1, 0) > 0;
+}
 
 static struct known_module *open_executable(struct watched *watched)
 {
@@ -29,9 +59,7 @@ struct watched *watched_create(struct ledger *ledger, struct module_cache *cache
     watched->ledger = ledger;
     watched->cache = cache;
     watched->pid = (pid_t)ledger->header->pid;
-    watched->pidfd = pidfd_open(watched->pid, 0);
-    AUTO(free) char *statm = memory_format("/proc/%d/statm", watched->pid);
-    watched->statm_fd = open(statm, O_RDONLY | O_CLOEXEC);
+    watched->pidfd = open_pidfd_if_spare(watched->pid);
     watched->rank = placement_read_rank(watched->pid);
     watched->start_us = min_u64(ledger->header->start_us, now_us);
     watched->executable = open_executable(watched);
@@ -45,7 +73,8 @@ void watched_destroy(struct watched *watched)
     snapshotter_destroy(watched->snapshotter);
     ledger_close(watched->ledger);
     close_cleanup(&watched->pidfd);
-    close_cleanup(&watched->statm_fd);
+    if (watched->earlier)
+        watched_destroy(watched->earlier);
     known_module_vector_deinit(&watched->modules);
     timeline_deinit(&watched->timeline);
     free(watched->rank);
@@ -57,11 +86,57 @@ void watched_destroy(struct watched *watched)
     free(watched);
 }
 
+void watched_forget(struct watched *watched)
+{
+    for (const struct watched *each = watched; each; each = each->earlier) {
+        AUTO(free) char *costs = cost_file_path(each->ledger);
+        if (costs)
+            unlink(costs);
+        unlink(each->ledger->path);
+    }
+    watched_destroy(watched);
+}
+
+/* An exec starts the profile afresh, but it must not wipe out an error or a gap. */
+static bool has_findings(struct watched *watched)
+{
+    const struct ledger_header *header = watched->ledger->header;
+    return !watched->is_ignored &&
+           (header->arrays[LEDGER_ERRORS].count > 1 || header->unchecked.bytes ||
+            (watched->ledger->header->probe == PROBE_CHECK && caveats_rule_out_leak_check(header)));
+}
+
+void watched_succeed(struct watched *watched, struct watched *earlier)
+{
+    watched->earlier_program = TAKE(earlier->earlier_program);
+    if (!watched->earlier_program && !earlier->ledger->header->forked)
+        watched->earlier_program = memory_string(earlier->executable->path);
+    if (earlier->ledger->header->has_known_child)
+        watched->ledger->header->has_known_child = true;
+    if (has_findings(earlier)) {
+        watched->earlier = earlier;
+        return;
+    }
+    watched->earlier = TAKE(earlier->earlier);
+    watched_forget(earlier);
+}
+
+void watched_name_mapping(struct watched *watched, uint64_t address)
+{
+    AUTO(target_destroy) struct target *target = NULL;
+    error_destroy(target_open_process(watched->pid, &target));
+    const struct target_mapping *mapping = target ? target_find_mapping(target, address) : NULL;
+    struct ledger_header *header = watched->ledger->header;
+    text_copy(header->path_answer, sizeof header->path_answer, mapping ? mapping->path : "");
+}
+
 static struct sample read_memory(const struct watched *watched, uint64_t now_us)
 {
     char text[128] = "";
-    const char *second =
-        pread(watched->statm_fd, text, sizeof text - 1, 0) > 0 ? strchr(text, ' ') : NULL;
+    snprintf(text, sizeof text, "/proc/%d/statm", watched->pid);
+    AUTO(close) int fd = open(text, O_RDONLY | O_CLOEXEC);
+    memset(text, 0, sizeof text);
+    const char *second = read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
     return (struct sample){max_u64(now_us, watched->start_us) - watched->start_us,
                            heap_total_live_bytes(watched->ledger->header),
                            second ? strtoull(second, NULL, 10) * PAGE_BYTES : 0};
@@ -101,6 +176,23 @@ static void findings_deinit(struct findings *findings)
     free(findings->resident.mapped_by_site);
 }
 
+static void import_earlier(struct recording *recording, struct watched *earlier)
+{
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
+    AUTO(error_destroy) struct error *error = ledger_copy_create(earlier->ledger, &copy);
+    if (earlier->earlier)
+        import_earlier(recording, earlier->earlier);
+    if (error) {
+        recording_add_unchecked(recording, earlier->executable->path, "%s", error->message);
+        return;
+    }
+    open_last_modules(earlier, copy);
+    SCOPED(import_deinit) struct import import = import_init(recording, copy, &earlier->modules);
+    if (copy->header.probe == PROBE_CHECK)
+        errors_import(&import, (struct range){1, copy->counts[LEDGER_ERRORS]});
+    caveats_add_gaps(recording, &copy->header, earlier->executable);
+}
+
 static struct recording *make_recording(struct watched *watched, const struct ledger_copy *copy,
                                         const struct findings *findings, struct sample last)
 {
@@ -122,6 +214,8 @@ static struct recording *make_recording(struct watched *watched, const struct le
     timeline_copy_to(&watched->timeline, last, recording);
     history_copy_to(&watched->history, sites, copy->counts[LEDGER_SITES], recording);
     caveats_add(recording, copy, watched->executable);
+    if (watched->earlier)
+        import_earlier(recording, watched->earlier);
     if (watched->earlier_program)
         caveats_note(recording, &recording->remarks,
                      "The process began as %s. This profile starts at its last exec.",
@@ -151,6 +245,8 @@ struct error *watched_record_so_far(struct watched *watched, const char *why_unc
 static struct error *check_and_record(struct watched *watched, struct sample last,
                                       struct mail *mail)
 {
+    if (watched->ledger->header->has_other_pids)
+        return error_new("the process is in another PID namespace");
     SCOPED(standstill_end) struct standstill standstill;
     struct error *error = standstill_begin(&standstill, watched->ledger, watched->pid,
                                            (pid_t)watched->ledger->header->ending.tid);

@@ -13,8 +13,7 @@ struct watched {
     struct module_cache *cache;
     uint32_t number; /* of the ledger */
     pid_t pid;
-    int pidfd; /* readable once it has ended; negative if it was gone at the start */
-    int statm_fd;
+    int pidfd;         /* readable once it has ended; negative if descriptors are scarce */
     uint64_t start_us; /* on the run's clock */
     struct known_module *executable;
     struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
@@ -23,8 +22,10 @@ struct watched {
     struct history history;
     struct snapshotter *snapshotter;
     char *rank;                  /* in its MPI job, or NULL */
+    bool is_gone;                /* as watched_is_gone last said */
     bool is_ignored;             /* it is to have no recording */
     char *earlier_program;       /* what the process ran before an exec, or NULL */
+    struct watched *earlier;     /* the last of those that had errors or gaps, or NULL */
     struct strings shown_errors; /* their signatures */
     struct recording *recording; /* once it has asked to end */
 };
@@ -34,6 +35,18 @@ struct watched *watched_create(struct ledger *ledger, struct module_cache *cache
                                const struct snapshot_plan *plan, uint64_t now_us);
 void watched_destroy(struct watched *watched);
 DEFINE_CLEANUP(watched_destroy, struct watched)
+
+/** Makes @watched the successor, by exec, of @earlier, which it takes over. */
+void watched_succeed(struct watched *watched, struct watched *earlier);
+
+/** Destroys @watched, and removes its files from the run's folder. */
+void watched_forget(struct watched *watched);
+
+/** Whether the process has ended. */
+bool watched_is_gone(const struct watched *watched);
+
+/** For LETTER_PATH. */
+void watched_name_mapping(struct watched *watched, uint64_t address);
 
 /** Moves its clock, samples its memory, and opens the modules that are new. */
 void watched_serve(struct watched *watched, uint64_t now_us);

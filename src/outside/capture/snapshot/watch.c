@@ -164,7 +164,7 @@ static struct error *start(struct watch *watch)
     const struct watch_options *options = watch->options;
     struct error *error = snapshot_recording_check_path(options->output);
     if (!error && !watch->pid) {
-        error = launch_program(options->command, NULL, NULL, &watch->pid);
+        error = launch_program(options->command, (struct launch_options){0}, &watch->pid);
         watch->outcome->run.could_not_run = error && error->code;
     } else if (!error) {
         sigset_t stops;

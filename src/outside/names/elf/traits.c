@@ -88,6 +88,34 @@ static bool may_call(const struct elf_file *file, const char *prefix)
     return symbols.count <= 1;
 }
 
+static bool is_capital(struct bytes rest)
+{
+    return rest.count && isupper(rest.start[0]);
+}
+
+/* In a stripped file, an allocator still has the start of its complaints. */
+static const char *find_stripped_allocator(const struct elf_file *file,
+                                           const struct elf_section *text)
+{
+    if (elf_file_symbols(file, SHT_SYMTAB).count || !may_call(file, "madvise"))
+        return NULL;
+    if (holds(text, "<jemalloc>: ", is_capital))
+        return "jemalloc";
+    return holds(text, "environment option mimalloc_", is_conversion) ? "mimalloc" : NULL;
+}
+
+bool traits_has_sanitizer(const struct elf_file *file)
+{
+    static const char *const starters[] = {"__asan_init", "__tsan_init", "__msan_init",
+                                           "__lsan_init"};
+    /* gcc's runtime is a library, and clang's is linked in and exported. */
+    struct bytes names = elf_file_symbols(file, SHT_DYNSYM).names;
+    for (size_t i = 0; names.count && i < ARRAY_COUNT(starters); i++)
+        if (memmem(names.start, names.count, starters[i], strlen(starters[i]) + 1))
+            return true;
+    return false;
+}
+
 /* What survives stripping is the text of the runtimes' failures: the source paths in Rust's panics,
  * and the complaints of GHC's collector. A large file's text is searched only if it calls what the
  * runtime would: the unwinder, or a timer. */
@@ -95,7 +123,9 @@ struct module_traits traits_of(const struct elf_file *file)
 {
     const struct elf_section *text = elf_file_section(file, ".rodata");
     bool is_small = !text || text->stored.count < 1 << 20;
-    struct module_traits traits = {.own_allocator = find_allocator(file)};
+    struct module_traits traits = {.has_sanitizer = traits_has_sanitizer(file),
+                                   .own_allocator =
+                                       find_allocator(file) ?: find_stripped_allocator(file, text)};
     traits.is_rust = holds(elf_file_section(file, ".comment"), "rustc version ", is_digit) ||
                      ((is_small || may_call(file, "_Unwind_")) &&
                       holds(text, "library/core/src/", is_rust_source));

@@ -1,0 +1,110 @@
+#include "process/exec.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/syscall.h"
+#include "base/text.h"
+#include "ledger/writer/folder.h"
+#include "process/process.h"
+
+uint32_t process_exec_hash(const char *name)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; name[i] && i < sizeof((struct message *)0)->text - 1; i++)
+        hash = hash_u64(hash + (uint8_t)name[i]);
+    return hash | 1;
+}
+
+static void announce(int folder, const char *path)
+{
+    /* What the kernel will tell the program that it was run as. */
+    struct message name = {0};
+    if (folder != AT_FDCWD && path[0] != '/') {
+        message_add(&name, "/dev/fd/");
+        message_add_number(&name, folder, 10);
+        message_add(&name, path[0] ? "/" : "");
+    }
+    message_add(&name, path);
+    /* dowse has another working folder and other descriptors. */
+    char whole[sizeof((struct letter *)0)->text] = "";
+    if (path[0] != '/' || starts_with(path, "/proc/")) {
+        long fd = RAW_SYSCALL(open, (long)name.text, O_PATH | O_CLOEXEC);
+        raw_path_of(fd, whole, sizeof whole);
+        RAW_SYSCALL(close, fd);
+    }
+    letters_send(&process.ledger, LETTER_EXECUTING, process_exec_hash(name.text),
+                 whole[0] ? whole : name.text);
+}
+
+static bool is_readable(const char *path)
+{
+    return RAW_SYSCALL(access, (long)path, R_OK) == 0;
+}
+
+static bool has_own_root(const struct ledger_control *control)
+{
+    struct stat root;
+    return RAW_SYSCALL(stat, (long)"/", (long)&root) != 0 || root.st_dev != control->root_device ||
+           root.st_ino != control->root_inode;
+}
+
+static bool find_own_file(struct process_exec *exec, bool has_libraries)
+{
+    const struct ledger_control *control = process.ledger.control;
+    if (is_readable(control->own_file) && !(has_libraries && has_own_root(control))) {
+        message_add(&exec->own_file, control->own_file);
+        return true;
+    }
+    exec->is_in_kit = true;
+    letters_ask(&process.ledger, LETTER_KIT, 0, NULL);
+    for (size_t i = 0; i < ARRAY_COUNT(kit_parents); i++) {
+        exec->own_file = (struct message){0};
+        const char *const parts[] = {kit_parents[i], "/", control->kit_name, "/",
+                                     path_base(control->own_file)};
+        for (size_t k = 0; k < ARRAY_COUNT(parts); k++)
+            message_add(&exec->own_file, parts[k]);
+        if (is_readable(exec->own_file.text))
+            return true;
+    }
+    return false;
+}
+
+static bool give_up(enum obstacle obstacle, long result)
+{
+    letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(obstacle, (int)-result), NULL);
+    return false;
+}
+
+bool process_exec_begin(struct process_exec *out, int folder, const char *path, bool has_libraries)
+{
+    *out = (struct process_exec){.control_fd = -1};
+    const struct ledger_control *control = process.ledger.control;
+    if (!control || !ledger_is_served(control))
+        return false;
+    if (RAW_SYSCALL(getpid, 0) != process.pid)
+        process_note_child();
+    announce(folder, path);
+    if (control->skips_execs)
+        return false;
+    if (!find_own_file(out, has_libraries))
+        return give_up(OBSTACLE_KIT, 0);
+    if (!folder_is_reachable(&process.ledger)) {
+        out->control_fd = folder_open(&process.ledger, LEDGER_CONTROL_NAME, 0);
+        if (out->control_fd < 0)
+            return give_up(OBSTACLE_CONTROL, out->control_fd);
+        RAW_SYSCALL(fcntl, out->control_fd, F_SETFD, 0);
+        message_add_number(&out->setting, out->control_fd, 10);
+        message_add(&out->setting, ":");
+    }
+    message_add(&out->setting, process.ledger.folder);
+    return true;
+}
+
+void process_exec_fail(const struct process_exec *exec)
+{
+    if (exec->control_fd >= 0)
+        RAW_SYSCALL(close, exec->control_fd);
+    letters_send(&process.ledger, LETTER_EXEC_FAILED, 0, NULL);
+}

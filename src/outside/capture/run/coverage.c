@@ -1,0 +1,41 @@
+#include "capture/run/coverage.h"
+
+#include "base/text.h"
+#include "capture/import/caveats.h"
+#include "capture/run/untrackable.h"
+
+bool coverage_is_wanted(const struct run_options *options, const char *program)
+{
+    return !options->children || regexec(options->children, path_base(program), 0, NULL, 0) == 0;
+}
+
+void coverage_note_stray(struct recording *recording, const struct run_options *options,
+                         const struct stray *stray, bool is_first)
+{
+    bool is_left_out = options->skips_execs && stray->exec_hash;
+    if (!is_left_out && (is_first || coverage_is_wanted(options, stray->program)))
+        untrackable_note(recording, stray, options->probe);
+}
+
+void coverage_note_ending(struct recording *recording, const struct ledger_header *header)
+{
+    const struct process_info *process = &recording->process;
+    const char *why = recording_text(recording, recording->why_unchecked);
+    AUTO(free)
+    char *name = memory_format("process %u (%s)", process->pid,
+                               path_base(recording_text(recording, process->executable)));
+    AUTO(free) char *leaks = memory_format("the leaks of %s", name);
+    AUTO(free) char *rest = memory_format("the rest of the run of %s", name);
+    AUTO(free) char *children = memory_format("the processes that %s started", name);
+    if (process->ending == ENDING_RUNNING)
+        recording_add_unchecked(recording, rest,
+                                "it was still running when the first process ended. With --wait, "
+                                "dowse waits for it");
+    else if (!recording->leaks_checked && process->ending != ENDING_EXEC &&
+             header->probe != PROBE_CALLS && !caveats_rule_out_leak_check(header))
+        recording_add_unchecked_leaks(recording, leaks, "%s", why);
+    if (header->probe == PROBE_TRACKER && header->ending.has_reaped && !header->has_known_child)
+        recording_add_unchecked(recording, children,
+                                "it started them by system calls of its own, and the tracker never "
+                                "reported from them. 'dowse check' follows such calls");
+}
