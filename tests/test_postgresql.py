@@ -15,6 +15,9 @@ from support import DOWSE, check, dowse_json
 STARTS = 20 if os.environ.get("DOWSE_LONG_TESTS") else 2
 # It refuses to run as root.
 AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] * (os.getuid() == 0)
+# It loses a copy of its environment, so that must have the variables that any of the tools adds.
+ENVIRONMENT = {"PATH": os.environ["PATH"], "PWD": "/"} | dict.fromkeys(
+    ["LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBCPP_FORCE_NEW", "GLIBCXX_FORCE_NEW", "DOWSE_RUN"], "")
 
 
 class Cluster:
@@ -22,8 +25,8 @@ class Cluster:
         self.programs, self.folder = programs, folder
         if AS_USER:
             os.chown(folder, 65534, 65534)
-        check(*AS_USER, programs / "initdb", "--no-sync", "--auth=trust", "--username=it", "data",
-              cwd=folder)
+        check(*AS_USER, programs / "initdb", "--no-sync", "--no-locale", "--auth=trust", "--username=it",
+              "data", cwd=folder)
         self.serve([], "--initialize")
 
     def serve(self, tool, *bench_options):
@@ -35,7 +38,8 @@ class Cluster:
         command = [*tool, self.programs / "postgres", "-D", "data", *(f"--{s}" for s in settings)]
         command = [*AS_USER, *command] if not tool or tool[0] != DOWSE else [
             *tool, *AS_USER, *command[len(tool):]]
-        with log.open("w") as out, subprocess.Popen(command, cwd=self.folder, stderr=out) as server:
+        with log.open("w") as out, subprocess.Popen(command, cwd=self.folder, stderr=out,
+                                                    env=ENVIRONMENT) as server:
             try:
                 wait_until(lambda: "ready to accept" in log.read_text())
                 check(self.programs / "pgbench", "--host", self.folder, "--username=it",
@@ -62,7 +66,7 @@ def cluster():
 
 def lost_by_memcheck(cluster):
     backends, _ = cluster.bench(shutil.which("valgrind"), "--leak-check=full",
-                                "--undef-value-errors=no", "--log-file=memcheck.%p")
+                                "--run-libc-freeres=no", "--log-file=memcheck.%p")
     logs = [(cluster.folder / f"memcheck.{pid}").read_text().replace(",", "") for pid in backends]
     return sorted([int(re.search(rf"{kind} lost: (\d+) bytes", log)[1])
                    for kind in ("definitely", "indirectly")] for log in logs)
@@ -70,7 +74,7 @@ def lost_by_memcheck(cluster):
 
 def test_each_backend_loses_what_memcheck_says(cluster):
     expected = lost_by_memcheck(cluster)
-    assert len(expected) == 3
+    assert len(expected) == 3 and all(definite for definite, _ in expected)
     for mode in ["run", "check"] * STARTS:
         out = Path(tempfile.mkdtemp(dir=Path.cwd()))
         backends, said = cluster.bench(DOWSE, mode, "-q", "-o", out / "%p", "--")

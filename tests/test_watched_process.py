@@ -110,3 +110,13 @@ def test_a_child_and_its_parent_meet_new_stacks_at_once(mode, threads):
         lost = [(functions(row)[0], row["bytes"]) for row in leaks(child, "definite")
                 if "in_both" in functions(row)]
         assert lost == [("lose_222", 222), ("lose_111", 111)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_garbage_that_is_copied_or_reused_hides_no_leak(mode):
+    program = build("stale_copies.c", "-O1", "-fno-builtin")
+    dowse(mode, "-o", "it.dowse", program)
+    assert [row["bytes"] for row in leaks("it.dowse", "definite")] == [222, 111]
+    if mode == "run":
+        dowse(mode, "-o", "it.dowse", "--keep-leftovers", program)
+        assert leaks("it.dowse", "definite") == []

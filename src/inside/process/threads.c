@@ -74,6 +74,11 @@ struct process_thread *process_thread_take(uint64_t stack_top, bool is_inner)
     process_thread_describe(thread);
     for (struct process_thread *each = thread; each; each = each->inner)
         site_cache_adopt(&each->sites, stack_top);
+    /* Only the main thread's stack is sure to have nothing of the program's just below it. */
+    const struct ledger_header *header = process.ledger.header;
+    if (thread && tid == process.pid && !header->forked && !header->sample_bytes &&
+        !process.ledger.control->keep_leftovers)
+        thread->sites.wiped_stack_top = stack_top;
     return thread;
 }
 

@@ -1,8 +1,10 @@
 /* The tracker's side of process/stacks/host.h. */
 #include "process/stacks/walker.h"
+
 #include "tracker/exports.h"
 #include "tracker/modules.h"
 #include "tracker/tracker.h"
+#include <string.h>
 
 bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
 {
@@ -24,4 +26,12 @@ struct ledger_stack stack_host_walk_in_full(struct walker *walker)
     struct ledger_stack stack = walker_walk_in_full(walker, frame);
     __asm__ volatile("" : : : "memory"); /* no tail call: the walk reads this frame */
     return stack;
+}
+
+/* The tracker's own frames lie below @sp, and the dead ones below those. */
+void stack_host_wipe(uint64_t sp)
+{
+    (void)sp;
+    char dead[WIPED_STACK_BYTES];
+    explicit_bzero(dead, sizeof dead);
 }

@@ -1,6 +1,8 @@
 /* The engine's side of process/stacks/host.h. */
 #include "probes/common.h"
+
 #include "probes/heap/heap.h"
+#include <string.h>
 
 bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
 {
@@ -17,4 +19,10 @@ struct ledger_stack stack_host_walk_in_full(struct walker *walker)
     const struct heap_thread *own = heap_thread(thread_current());
     return walker_walk_in_full(walker, own->known_caller ? *own->known_caller
                                                          : heap_caller_frame(thread_current()));
+}
+
+void stack_host_wipe(uint64_t sp)
+{
+    uint64_t return_address = sp - sizeof(uint64_t);
+    memset((void *)(return_address - WIPED_STACK_BYTES), 0, WIPED_STACK_BYTES);
 }

@@ -13,3 +13,11 @@ bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables);
 
 /** For a walk that needs every register: walker_walk_in_full, from the same caller. */
 struct ledger_stack stack_host_walk_in_full(struct walker *walker);
+
+enum {
+    WIPED_STACK_BYTES = 8 << 10
+};
+
+/** Within a call of the allocator whose stack pointer was @sp: zeroes that much of the dead stack,
+ *  which is known to be there. */
+void stack_host_wipe(uint64_t sp);

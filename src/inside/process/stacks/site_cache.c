@@ -8,6 +8,8 @@ enum {
     /* Frames of changing size give one site many hashes. Past this many for each, start again. */
     MOST_HASHES_PER_SITE = 8,
     SPARE_HASHES = 16384,
+    /* From the top of the main stack to the frame of _start, and less than to that of main. */
+    MOST_START_BYTES = 64,
 };
 
 uint64_t site_cache_keys[TRAIL_WORDS_MAX + 4];
@@ -94,10 +96,23 @@ static void remember_shape(struct site_cache *sites, struct shape *set, struct s
     put_first(set, way, shape);
 }
 
+/* A program that copies an unwritten local to the heap takes along the pointers of dead frames,
+ * and those would hide leaks for good. A new site is rare enough to pay for wiping them. Only a
+ * walk that has reached _start shows that this is no coroutine, with live frames below it. */
+static void wipe_dead_frames(struct site_cache *sites, struct caller caller)
+{
+    struct walker *walker = &sites->walker;
+    if (walker->trail.repeatable &&
+        sites->wiped_stack_top + MOST_START_BYTES - walker->outermost_sp <= 2 * MOST_START_BYTES &&
+        own_stack_reach(&walker->stack, caller.sp - 2 * WIPED_STACK_BYTES))
+        stack_host_wipe(caller.sp);
+}
+
 static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
                              enum allocator allocator)
 {
     struct ledger_stack stack = walker_walk(&sites->walker, caller);
+    uint32_t known_count = sites->index.site_count;
     uint32_t site = site_index_intern(&sites->index, &process.ledger, &stack, allocator);
     struct shape shape = {.tag = shape_tag(caller, allocator), .sp = caller.sp};
     if (site && sites->walker.trail.repeatable && make_shape(sites, &sites->walker.trail, &shape)) {
@@ -105,6 +120,8 @@ static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
         shape.only.value_plus_one = site + 1;
         remember_shape(sites, shape_set(sites, caller, shape.tag), shape);
     }
+    if (sites->index.site_count != known_count && allocator < ALLOCATOR_MMAP)
+        wipe_dead_frames(sites, caller);
     return site;
 }
 

@@ -31,6 +31,7 @@ struct shape {
 struct site_cache {
     uint32_t unload_count;
     uint32_t offset_count;
+    uint64_t wiped_stack_top; /* of the main thread, if its dead frames are to be wiped; else 0 */
     struct map sites_by_hash;
     struct map offsets_by_hash;
     struct site_index index;

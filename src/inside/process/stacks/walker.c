@@ -235,6 +235,7 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
         }
     }
     *walk.now = (struct recalled_frame){0};
+    walker->outermost_sp = walk.sp;
     /* A probe moves the readable range, and means that a word lay outside the thread's stack. */
     if (walk.readable.start != walker->stack.reached.start ||
         walk.readable.end != walker->stack.reached.end ||

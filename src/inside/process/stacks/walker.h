@@ -63,6 +63,7 @@ struct walker {
     size_t known_capacity;
     struct trail trail;
     unsigned walk_count;
+    uint64_t outermost_sp; /* where the last walk ended, if it was repeatable */
     /* The last two walks, by turns. Each ends with an sp of 0. */
     struct recalled_frame recalled[2][RECALLED_FRAMES + 1];
     uint64_t frames[LEDGER_DEPTH_MAX];
