@@ -101,7 +101,9 @@ static void record_ledger(const char *path, struct base *base, struct bytes edit
         fuzz_require(watched_record_so_far(watched, "it is fuzzed", false, &recording));
         require_valid(recording);
         summary_print(stdout, recording, &(struct report_style){0});
-        errors_print(stdout, recording, SIZE_MAX, &(struct report_style){0});
+        SCOPED(page_deinit) struct page page = page_init(recording, &(struct report_style){0});
+        errors_print(&page, SIZE_MAX);
+        page_write(&page, stdout);
     }
     base_restore(base);
     if (cache.modules.count > 32) { /* each edit of a module's identity opens it anew */

@@ -10,6 +10,14 @@
 
 static const char path[] = "unit.dowse", other_path[] = "other.dowse";
 
+static void print_json(FILE *out, const struct recording *recording)
+{
+    struct json json = {.out = out};
+    recording_json_begin(&json, NULL, recording);
+    recording_json_report(&json, recording);
+    json_end_object(&json);
+}
+
 static struct error *load_error(const char *from)
 {
     AUTO(recording_destroy) struct recording *recording = NULL;
@@ -38,8 +46,8 @@ static void write_bytes(const char *bytes, size_t count)
 static void assert_same(const struct recording *loaded, const struct recording *saved)
 {
     /* This holds the process, the totals, the messages, threads, modules and the timeline. */
-    AUTO(free) char *loaded_text = PRINTED(recording_json_report(out, loaded));
-    AUTO(free) char *saved_text = PRINTED(recording_json_report(out, saved));
+    AUTO(free) char *loaded_text = PRINTED(print_json(out, loaded));
+    AUTO(free) char *saved_text = PRINTED(print_json(out, saved));
     assert_string_equal(loaded_text, saved_text);
     ASSERT_SAME(why_unchecked);
     ASSERT_SAME(strings.texts.count);
@@ -159,8 +167,8 @@ UNIT_TEST(a_mutated_chunk_is_refused_or_safe_to_report)
         }
         accepted++;
         AUTO(free)
-        char *text = PRINTED(summary_print(out, loaded, &(struct report_style){0});
-                             recording_json_report(out, loaded));
+        char *text =
+            PRINTED(summary_print(out, loaded, &(struct report_style){0}); print_json(out, loaded));
         assert_contains(text, loaded->costs.are_counted ? "instruction" : "Allocated");
     }
     assert_in_range(accepted, rounds / 10, rounds * 9 / 10);

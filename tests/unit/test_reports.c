@@ -105,11 +105,12 @@ UNIT_TEST(no_text_of_a_recording_can_control_the_terminal)
         SCOPED(tree_node_vector_deinit) struct tree_node_vector tree = {0};
         build_tree(&roles, seed % 4, 3, &tree);
         listing.tree = seed % 7 < 2 ? &tree : NULL;
+        SCOPED(page_deinit) struct page page = page_init(recording, &style);
+        top_text_print(&page, &listing);
+        leaks_text_print(&page, &listing);
         AUTO(free)
         char *text = PRINTED(summary_print(out, recording, &style);
-                             summary_print_line(out, recording, &style);
-                             top_text_print(out, recording, &listing, &style);
-                             leaks_text_print(out, recording, &listing, &style));
+                             summary_print_line(out, recording, &style); page_write(&page, out));
         assert_null(strpbrk(text, "\033\r\xff"));
         assert_contains(text, "$'a\\x1bb'");
     }

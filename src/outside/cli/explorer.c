@@ -23,19 +23,27 @@ static uint32_t current(const struct explorer *explorer)
     return explorer->trail.items[explorer->trail.count - 1];
 }
 
-static struct error *show_more(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *show_next(struct explorer *explorer)
 {
     size_t count = explorer->listed.count,
            at_once = reading_limit(explorer->reading, LISTED_AT_ONCE);
     if (explorer->shown == count)
-        page_format(page, INK_PLAIN, "%s\n", count || !operand ? "None." : "There is no list yet.");
+        page_format(explorer->page, INK_PLAIN, "None.\n");
     size_t end = explorer->shown + min_u64(count - explorer->shown, at_once);
-    object_text_list(page, explorer->inspection, explorer->listed.items,
+    object_text_list(explorer->page, explorer->inspection, explorer->listed.items,
                      (struct range){explorer->shown, end});
     explorer->shown = end;
     if (end < count)
-        page_format(page, INK_FAINT, "... and %s others: type 'more'\n",
+        page_format(explorer->page, INK_FAINT, "... and %s others: type 'more'\n",
                     text_count(count - end).text);
+    return NULL;
+}
+
+static struct error *show_more(struct explorer *explorer)
+{
+    if (explorer->listed.count)
+        return show_next(explorer);
+    page_format(explorer->page, INK_PLAIN, "There is no list yet.\n");
     return NULL;
 }
 
@@ -53,12 +61,12 @@ static int compare_items(const void *left, const void *right, void *context)
                ?: compare_u64(a->object, b->object);
 }
 
-static struct error *end_list(struct explorer *explorer, struct page *page)
+static struct error *end_list(struct explorer *explorer)
 {
     if (explorer->listed.count > 1)
         qsort_r(explorer->listed.items, explorer->listed.count, sizeof *explorer->listed.items,
                 compare_items, explorer->inspection);
-    return show_more(explorer, page, NULL);
+    return show_next(explorer);
 }
 
 static void list(struct explorer *explorer, uint32_t object, uint32_t step)
@@ -66,8 +74,7 @@ static void list(struct explorer *explorer, uint32_t object, uint32_t step)
     listed_object_vector_push(&explorer->listed, (struct listed_object){object, step});
 }
 
-static struct error *list_roots_in(struct explorer *explorer, struct page *page,
-                                   const uint64_t *chosen)
+static struct error *list_roots_in(struct explorer *explorer, const uint64_t *chosen)
 {
     const struct snapshot *snapshot = explorer->inspection->snapshot;
     begin_list(explorer);
@@ -75,33 +82,33 @@ static struct error *list_roots_in(struct explorer *explorer, struct page *page,
         if (!chosen || bits_has(chosen, i))
             list(explorer, edge_object(snapshot->graph.roots.items[i].edge),
                  snapshot->root_names.items[i].text);
-    return end_list(explorer, page);
+    return end_list(explorer);
 }
 
-static struct error *list_roots(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *list_roots(struct explorer *explorer)
 {
+    const char *operand = explorer->operand;
     AUTO(free) uint64_t *chosen = *operand ? roots_named(explorer->inspection, operand) : NULL;
     if (*operand && !chosen)
         return error_new("no root that points into the heap is called '%s'", operand);
-    return list_roots_in(explorer, page, chosen);
+    return list_roots_in(explorer, chosen);
 }
 
-static struct error *list_held(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *list_held(struct explorer *explorer)
 {
-    (void)operand;
     const struct snapshot *snapshot = explorer->inspection->snapshot;
     const struct heap_graph *graph = &snapshot->graph;
     uint32_t object = current(explorer);
     begin_list(explorer);
     for (uint32_t i = graph->first_edges[object]; i < graph->first_edges[object + 1]; i++)
         list(explorer, edge_object(graph->edges.items[i]), step_of_edge(snapshot, object, i));
-    page_format(page, INK_PLAIN, "It points to%s\n", explorer->listed.count ? ":" : " nothing.");
-    return explorer->listed.count ? end_list(explorer, page) : NULL;
+    page_format(explorer->page, INK_PLAIN, "It points to%s\n",
+                explorer->listed.count ? ":" : " nothing.");
+    return explorer->listed.count ? end_list(explorer) : NULL;
 }
 
-static struct error *list_holding(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *list_holding(struct explorer *explorer)
 {
-    (void)operand;
     const struct snapshot *snapshot = explorer->inspection->snapshot;
     const struct heap_graph *graph = &snapshot->graph;
     uint32_t object = current(explorer);
@@ -109,51 +116,52 @@ static struct error *list_holding(struct explorer *explorer, struct page *page, 
     for (size_t i = 0; i < graph->roots.count; i++) {
         if (edge_object(graph->roots.items[i].edge) != object || ++root_count > LISTED_AT_ONCE)
             continue;
-        page_format(page, INK_PLAIN, "The root ");
-        page_string(page, snapshot->root_names.items[i].text);
-        page_format(page, INK_PLAIN, " points to it.\n");
+        page_format(explorer->page, INK_PLAIN, "The root ");
+        page_string(explorer->page, snapshot->root_names.items[i].text);
+        page_format(explorer->page, INK_PLAIN, " points to it.\n");
     }
     if (root_count > LISTED_AT_ONCE)
-        page_format(page, INK_PLAIN, "So do %s.\n",
+        page_format(explorer->page, INK_PLAIN, "So do %s.\n",
                     text_counted(root_count - LISTED_AT_ONCE, "other root").text);
     begin_list(explorer);
     for (uint32_t source = 0; source < heap_graph_count(graph); source++)
         for (uint32_t i = graph->first_edges[source]; i < graph->first_edges[source + 1]; i++)
             if (edge_object(graph->edges.items[i]) == object)
                 list(explorer, source, step_of_edge(snapshot, source, i));
-    page_format(page, INK_PLAIN, "%s\n",
+    page_format(explorer->page, INK_PLAIN, "%s\n",
                 explorer->listed.count ? "These point to it:" : "No object points to it.");
-    return explorer->listed.count ? end_list(explorer, page) : NULL;
+    return explorer->listed.count ? end_list(explorer) : NULL;
 }
 
-static struct error *visit(struct explorer *explorer, struct page *page, uint32_t object)
+static struct error *visit(struct explorer *explorer, uint32_t object)
 {
     u32_vector_push(&explorer->trail, object);
-    object_text_describe(page, explorer->inspection, object);
-    return list_held(explorer, page, "");
+    object_text_describe(explorer->page, explorer->inspection, object);
+    return list_held(explorer);
 }
 
-static struct error *go_to_address(struct explorer *explorer, struct page *page, uint64_t address)
+static struct error *go_to_address(struct explorer *explorer, uint64_t address)
 {
     const struct heap_graph *graph = &explorer->inspection->snapshot->graph;
     uint32_t after = heap_graph_first_from(graph, address + 1);
     if (!after ||
         address - graph->addresses.items[after - 1] >= max_u64(graph->sizes.items[after - 1], 1))
         return error_new("no object is at %#" PRIx64, address);
-    return visit(explorer, page, after - 1);
+    return visit(explorer, after - 1);
 }
 
-static struct error *go(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *go(struct explorer *explorer)
 {
+    const char *operand = explorer->operand;
     char *end;
     bool is_address = strncasecmp(operand, "0x", 2) == 0;
     uint64_t number = strtoull(operand, &end, is_address ? 16 : 10);
     if (isdigit((unsigned char)*operand) && !*end) {
         if (is_address)
-            return go_to_address(explorer, page, number);
+            return go_to_address(explorer, number);
         if (number < 1 || number > explorer->shown)
             return error_new("the last list has no number %s", operand);
-        return visit(explorer, page, explorer->listed.items[number - 1].object);
+        return visit(explorer, explorer->listed.items[number - 1].object);
     }
     const struct heap_root_vector *roots = &explorer->inspection->snapshot->graph.roots;
     AUTO(free) uint64_t *chosen = roots_named(explorer->inspection, operand);
@@ -164,29 +172,27 @@ static struct error *go(struct explorer *explorer, struct page *page, const char
         count += bits_has(chosen, i);
         last = bits_has(chosen, i) ? i : last;
     }
-    return count == 1 ? visit(explorer, page, edge_object(roots->items[last].edge))
-                      : list_roots_in(explorer, page, chosen);
+    return count == 1 ? visit(explorer, edge_object(roots->items[last].edge))
+                      : list_roots_in(explorer, chosen);
 }
 
-static struct error *go_back(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *go_back(struct explorer *explorer)
 {
-    (void)operand;
     if (explorer->trail.count < 2)
         return error_new("this is the first object that was gone to");
     explorer->trail.count -= 2;
-    return visit(explorer, page, explorer->trail.items[explorer->trail.count]);
+    return visit(explorer, explorer->trail.items[explorer->trail.count]);
 }
 
-static struct error *go_up(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *go_up(struct explorer *explorer)
 {
-    (void)operand;
     const struct dominators *dominators = &explorer->inspection->dominators;
     uint32_t parent = dominators->tree.parents[dominators->positions[current(explorer)]];
     if (!(parent & TREE_TOP))
-        return visit(explorer, page, dominators->tree.objects[parent]);
-    page_format(page, INK_PLAIN, "No object retains it. Its holder is ");
-    page_string(page, dominators->holders.items[parent & ~TREE_TOP].name);
-    page_format(page, INK_PLAIN, ".\n");
+        return visit(explorer, dominators->tree.objects[parent]);
+    page_format(explorer->page, INK_PLAIN, "No object retains it. Its holder is ");
+    page_string(explorer->page, dominators->holders.items[parent & ~TREE_TOP].name);
+    page_format(explorer->page, INK_PLAIN, ".\n");
     return NULL;
 }
 
@@ -214,21 +220,23 @@ static struct error *select_objects(struct explorer *explorer, const char *text,
     return error;
 }
 
-static struct error *find(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *find(struct explorer *explorer)
 {
     SCOPED(selection_deinit) struct selection selection = {0};
-    struct error *error = select_objects(explorer, *operand ? operand : "true", &selection);
+    struct error *error =
+        select_objects(explorer, *explorer->operand ? explorer->operand : "true", &selection);
     if (error)
         return error;
     begin_list(explorer);
     for (uint32_t object = 0; explorer->listed.count < selection.amount.blocks; object++)
         if (bits_has(selection.objects, object))
             list(explorer, object, STEP_INDIRECT);
-    return end_list(explorer, page);
+    return end_list(explorer);
 }
 
-static struct error *explain(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *explain(struct explorer *explorer)
 {
+    const char *operand = explorer->operand;
     SCOPED(selection_deinit) struct selection selection = {0};
     if (!*operand && !explorer->trail.count)
         return error_new("give a filter, or go to an object first");
@@ -239,29 +247,23 @@ static struct error *explain(struct explorer *explorer, struct page *page, const
         return error;
     SCOPED(retainers_deinit) struct retainers retainers;
     retainers_init(&retainers, explorer->inspection, &selection, (struct path_ends){0});
-    why_text(page, &retainers, MOST_PATHS);
+    why_text(explorer->page, &retainers, MOST_PATHS);
     return NULL;
 }
 
-static void print_holders(const struct explorer *explorer, struct page *page,
-                          const uint64_t *counted)
-{
-    SCOPED(holder_tree_deinit) struct holder_tree tree;
-    holder_tree_init(&tree, explorer->inspection, counted);
-    holders_text(page, &tree, holders_cut_for_text(&tree));
-}
-
-static struct error *show_holders(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *show_holders(struct explorer *explorer)
 {
     SCOPED(selection_deinit) struct selection selection = {0};
-    struct error *error = select_objects(explorer, operand, &selection);
-    if (!error)
-        print_holders(explorer, page, selection.objects);
-    return error;
+    struct error *error = select_objects(explorer, explorer->operand, &selection);
+    if (error)
+        return error;
+    SCOPED(holder_tree_deinit) struct holder_tree tree;
+    holder_tree_init(&tree, explorer->inspection, selection.objects);
+    holders_text(explorer->page, &tree, holders_cut_for_text(&tree));
+    return NULL;
 }
 
-static struct error *print_census(struct explorer *explorer, struct page *page, char *keys,
-                                  const uint64_t *counted)
+static struct error *print_census(struct explorer *explorer, char *keys, const uint64_t *counted)
 {
     SCOPED(census_deinit) struct census census = {0};
     struct error *error = inspecting_parse_keys(keys, &census);
@@ -273,22 +275,22 @@ static struct error *print_census(struct explorer *explorer, struct page *page, 
         return error;
     census_add_objects(&census, explorer->inspection, counted);
     census_rank(&census);
-    census_text(page, &census, MOST_ROWS);
+    census_text(explorer->page, &census, MOST_ROWS);
     return NULL;
 }
 
-static struct error *show_census(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *show_census(struct explorer *explorer)
 {
+    const char *operand = explorer->operand;
     size_t length = strcspn(operand, spaces);
     AUTO(free) char *keys = memory_format("%.*s", (int)length, operand);
     SCOPED(selection_deinit) struct selection selection = {0};
     struct error *error =
         select_objects(explorer, operand + length + strspn(operand + length, spaces), &selection);
-    return error ? error : print_census(explorer, page, keys, selection.objects);
+    return error ? error : print_census(explorer, keys, selection.objects);
 }
 
-static struct error *show_retained(struct explorer *explorer, struct page *page,
-                                   const char *operand)
+static struct error *show_retained(struct explorer *explorer)
 {
     const struct dominators *dominators = &explorer->inspection->dominators;
     const struct object_tree *tree = &dominators->tree;
@@ -298,29 +300,27 @@ static struct error *show_retained(struct explorer *explorer, struct page *page,
         if (!(tree->parents[node] & TREE_TOP) &&
             bits_has(retained, tree->objects[tree->parents[node]]))
             bits_add(retained, tree->objects[node]);
-    AUTO(free) char *keys = memory_string(operand);
-    return print_census(explorer, page, keys, retained);
+    AUTO(free) char *keys = memory_string(explorer->operand);
+    return print_census(explorer, keys, retained);
 }
 
-static struct error *show_data(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *show_data(struct explorer *explorer)
 {
-    (void)operand;
     struct error *error = inspection_prepare(explorer->inspection, SNAPSHOT_DATA, 0);
     if (!error && !explorer->inspection->snapshot->data.count)
         return error_new("the snapshot has no data: take it with --contents");
     if (!error)
-        object_text_dump(page, explorer->inspection->snapshot, current(explorer));
+        object_text_dump(explorer->page, explorer->inspection->snapshot, current(explorer));
     return error;
 }
 
-static struct error *quit(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *quit(struct explorer *explorer)
 {
-    (void)page, (void)operand;
     explorer->has_ended = true;
     return NULL;
 }
 
-static struct error *show_help(struct explorer *explorer, struct page *page, const char *operand);
+static struct error *show_help(struct explorer *explorer);
 
 enum operand {
     OPERAND_NONE,
@@ -330,7 +330,7 @@ enum operand {
 
 static const struct verb {
     const char *name, *usage, *meaning; /* one with no meaning is another name for the one before */
-    struct error *(*run)(struct explorer *explorer, struct page *page, const char *operand);
+    struct error *(*run)(struct explorer *explorer);
     enum operand operand;
     bool needs_object;
 } verbs[] = {
@@ -353,13 +353,12 @@ static const struct verb {
     {"exit", "", NULL, quit, OPERAND_NONE, false},
 };
 
-static struct error *show_help(struct explorer *explorer, struct page *page, const char *operand)
+static struct error *show_help(struct explorer *explorer)
 {
-    (void)explorer, (void)operand;
     for (const struct verb *verb = verbs; verb < verbs + ARRAY_COUNT(verbs); verb++)
         if (verb->meaning)
-            page_format(page, INK_PLAIN, "  %s %-*s%s\n", verb->name, 24 - (int)strlen(verb->name),
-                        verb->usage, verb->meaning);
+            page_format(explorer->page, INK_PLAIN, "  %s %-*s%s\n", verb->name,
+                        24 - (int)strlen(verb->name), verb->usage, verb->meaning);
     return NULL;
 }
 
@@ -383,11 +382,10 @@ struct error *explorer_run(struct explorer *explorer, const char *line)
     const char *operand = verb ? words + strlen(verb->name) : words;
     if (verb && verb->needs_object && !explorer->trail.count)
         return error_new("go to an object first: type a number from a list, an address or a root");
-    SCOPED(page_deinit)
-    struct page page = page_init(explorer->reading->recording, &explorer->reading->style);
-    struct error *error =
-        (verb ? verb->run : go)(explorer, &page, operand + strspn(operand, spaces));
-    inspecting_write(&page);
+    explorer->page = reading_page(explorer->reading);
+    explorer->operand = operand + strspn(operand, spaces);
+    struct error *error = (verb ? verb->run : go)(explorer);
+    reading_write(explorer->reading);
     return error;
 }
 

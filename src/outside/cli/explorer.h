@@ -6,11 +6,13 @@
 
 /** Fill in the first two members. The inspection has its retained sizes. */
 struct explorer {
-    const struct reading *reading;
+    struct reading *reading;
     struct inspection *inspection;
     struct u32_vector trail;            /* the objects gone to; the last is the current one */
     struct listed_object_vector listed; /* the objects that the numbers stand for */
     size_t shown;                       /* of those */
+    struct page *page;                  /* for the answer to the current line */
+    const char *operand;                /* what follows that line's verb */
     bool has_ended;
 };
 

@@ -11,9 +11,9 @@ bool inspecting_is_about_snapshot(const struct reading *reading)
            (reading->chose_snapshot || snapshots->items[reading->snapshot].cause <= SNAPSHOT_CORE);
 }
 
-struct error *inspecting_open(const struct reading *reading, struct inspection *inspection,
-                              unsigned parts)
+struct error *inspecting_open(struct reading *reading, unsigned parts)
 {
+    struct inspection *inspection = &reading->inspection;
     struct recording *recording = reading->recording;
     if (!recording->snapshots.count)
         return error_new("%s has no heap snapshot, which 'dowse %s' needs: take one with 'dowse "
@@ -23,46 +23,50 @@ struct error *inspecting_open(const struct reading *reading, struct inspection *
     return error ? error : inspection_prepare(inspection, parts, 0);
 }
 
-struct error *inspecting_require(const struct reading *reading, struct inspection *inspection,
-                                 uint32_t fields, const char *verb)
+struct error *inspecting_open_selected(struct reading *reading, unsigned parts)
 {
-    struct error *error = inspection_prepare(inspection, 0, fields);
-    if (error || !(error = inspection_check(inspection, fields)))
+    return inspecting_open(reading, parts)
+               ?: inspecting_select(reading, reading->filter, &reading->selection);
+}
+
+void inspecting_close(struct reading *reading)
+{
+    if (reading->inspection.snapshot)
+        snapshot_deinit(reading->inspection.snapshot);
+    selection_deinit(&reading->selection);
+    inspection_deinit(&reading->inspection);
+}
+
+struct error *inspecting_require(struct reading *reading, uint32_t fields, const char *verb)
+{
+    struct error *error = inspection_prepare(&reading->inspection, 0, fields);
+    if (error || !(error = inspection_check(&reading->inspection, fields)))
         return error;
     cli_usage_error(reading->command, "cannot %s %s.", verb, error->message);
 }
 
-struct error *inspecting_select(const struct reading *reading, struct inspection *inspection,
-                                const struct filter *filter, struct selection *out)
+struct error *inspecting_select(struct reading *reading, const struct filter *filter,
+                                struct selection *out)
 {
-    *out = (struct selection){.amount = snapshot_total(inspection->snapshot)};
+    *out = (struct selection){.amount = snapshot_total(reading->inspection.snapshot)};
     if (!filter)
         return NULL;
-    struct error *error = inspecting_require(reading, inspection, filter->fields, "filter by");
+    struct error *error = inspecting_require(reading, filter->fields, "filter by");
     if (!error)
-        *out = inspection_select(inspection, filter);
+        *out = inspection_select(&reading->inspection, filter);
     return error;
 }
 
-struct page inspecting_page(const struct reading *reading, const struct inspection *inspection)
+struct page *inspecting_page(struct reading *reading)
 {
-    struct page page = page_init(reading->recording, &reading->style);
-    snapshot_page_begin(&page, inspection);
-    return page;
+    snapshot_page_begin(reading_page(reading), &reading->inspection);
+    return &reading->page;
 }
 
-void inspecting_write(const struct page *page)
+struct json *inspecting_json(struct reading *reading)
 {
-    progress_end();
-    page_write(page, stdout);
-}
-
-struct json inspecting_json(const struct inspection *inspection)
-{
-    progress_end();
-    struct json json = {.out = stdout};
-    snapshot_json_begin(&json, inspection);
-    return json;
+    snapshot_json_members(reading_json(reading), reading->recording, reading->snapshot);
+    return &reading->document;
 }
 
 static struct error *parse_key(const char *word, enum field *out)
@@ -107,14 +111,9 @@ void inspecting_parse(struct reading *reading, int argc, char **argv, const stru
 }
 
 int inspecting_answer(struct reading *reading, int argc, char **argv, unsigned parts,
-                      struct error *(*answer)(const struct reading *, struct inspection *,
-                                              const uint64_t *selected))
+                      struct error *(*answer)(struct reading *))
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    SCOPED(selection_deinit) struct selection selection = {0};
     struct error *error =
-        reading_open(reading, argc, argv) ?: inspecting_open(reading, &inspection, parts);
-    if (!error)
-        error = inspecting_select(reading, &inspection, reading->filter, &selection);
-    return cli_finish(error ? error : answer(reading, &inspection, selection.objects));
+        reading_open(reading, argc, argv) ?: inspecting_open_selected(reading, parts);
+    return reading_finish(reading, error ?: answer(reading));
 }

@@ -1,7 +1,6 @@
 /* What the commands that read a snapshot share, beyond reading.h. */
 #pragma once
 
-#include "analysis/census/census.h"
 #include "cli/reading.h"
 #include "report/snapshot/snapshot_page.h"
 
@@ -15,26 +14,25 @@
 bool inspecting_is_about_snapshot(const struct reading *reading);
 
 /** Opens the snapshot that the user chose, or else the last, with its @parts. */
-struct error *inspecting_open(const struct reading *reading, struct inspection *inspection,
-                              unsigned parts);
+struct error *inspecting_open(struct reading *reading, unsigned parts);
+
+/** Does that, and makes the reading's selection. */
+struct error *inspecting_open_selected(struct reading *reading, unsigned parts);
+
+/** Releases all that was read of the snapshot, if it is open, to make room for another. */
+void inspecting_close(struct reading *reading);
 
 /** Prepares the @fields. One that the snapshot cannot answer is a usage error, which begins
  *  "cannot @verb". */
-struct error *inspecting_require(const struct reading *reading, struct inspection *inspection,
-                                 uint32_t fields, const char *verb);
+struct error *inspecting_require(struct reading *reading, uint32_t fields, const char *verb);
 
 /** The objects that @filter accepts. For NULL, the selection has no bit set and means all. */
-struct error *inspecting_select(const struct reading *reading, struct inspection *inspection,
-                                const struct filter *filter, struct selection *out);
+struct error *inspecting_select(struct reading *reading, const struct filter *filter,
+                                struct selection *out);
 
-/** A page that begins with the snapshot's title. */
-struct page inspecting_page(const struct reading *reading, const struct inspection *inspection);
-
-/** Ends the progress line, and prints the page. */
-void inspecting_write(const struct page *page);
-
-/** Ends the progress line, and does snapshot_json_begin on standard output. */
-struct json inspecting_json(const struct inspection *inspection);
+/** As reading_page and reading_json, but the answer begins by saying which snapshot it is of. */
+struct page *inspecting_page(struct reading *reading);
+struct json *inspecting_json(struct reading *reading);
 
 /** Adds the keys of a --by, which are fields, with commas between. */
 struct error *inspecting_parse_keys(char *text, struct census *census);
@@ -45,8 +43,7 @@ void inspecting_take_keys(void *census, struct cli_value value);
 /** As reading_parse, with --limit and --snapshot too. @own may be NULL. */
 void inspecting_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own);
 
-/** Opens the only operand's snapshot with its @parts, and asks for the @answer about the objects
- *  that --where selects, which are NULL for all. Returns the exit status. */
+/** Opens the only operand's snapshot with its @parts, and asks for the @answer about the
+ * reading's selection. Returns the exit status. */
 int inspecting_answer(struct reading *reading, int argc, char **argv, unsigned parts,
-                      struct error *(*answer)(const struct reading *, struct inspection *,
-                                              const uint64_t *selected));
+                      struct error *(*answer)(struct reading *));

@@ -4,11 +4,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/census/series_bands.h"
 #include "analysis/merge/merge.h"
 #include "capture/run/live.h"
+#include "cli/progress.h"
 #include "formats/load.h"
 #include "recording/file.h"
 #include "recording/output.h"
+#include "report/profile/recording_json.h"
 
 struct cli_option reading_by_option(struct reading *reading, const char *help)
 {
@@ -105,13 +108,11 @@ static struct error *choose_snapshot(struct reading *reading, const char *choice
 static struct error *choose_census(struct reading *reading, const char *choice)
 {
     const struct series *series = &reading->recording->series;
-    size_t count = series->censuses.count, peak = 0;
+    size_t count = series->censuses.count;
     reading->chose_snapshot = choice;
-    for (size_t i = 1; i < count; i++)
-        peak = series_bytes(series, i) > series_bytes(series, peak) ? i : peak;
     reading->snapshot = !choice || strcasecmp(choice, "last") == 0 ? count - 1
                         : strcasecmp(choice, "first") == 0         ? 0
-                        : strcasecmp(choice, "peak") == 0          ? peak
+                        : strcasecmp(choice, "peak") == 0          ? series_largest_census(series)
                         : cli_is_number(choice)                    ? strtoull(choice, NULL, 10) - 1
                                                                    : count;
     if (reading->snapshot < count)
@@ -218,8 +219,64 @@ size_t reading_limit(const struct reading *reading, size_t for_text)
     return reading->has_limit ? reading->limit : reading->json ? SIZE_MAX : for_text;
 }
 
+void reading_count_series(const struct reading *reading, struct census *census)
+{
+    struct recording *recording = reading->recording;
+    uint32_t fields = series_fields(&recording->series), lacking = census_fields(census) & ~fields;
+    if (lacking) {
+        SCOPED(buffer_deinit) struct buffer list = {0};
+        for (enum field field = 0; field < FIELD_COUNT; field++)
+            if (fields & FIELD_BIT(field))
+                buffer_format(&list, "%s%s", list.count ? ", " : "", field_name(field));
+        enum field field = __builtin_ctz(lacking);
+        cli_usage_error(
+            reading->command, "cannot group by '%s': the censuses in %s have only %s.\n%s",
+            field_name(field), reading->file, buffer_text(&list),
+            recording->series.is_ghc_profile ? "GHC keeps one key for each run: +RTS -hT, or after "
+                                               "a build with -prof, -hc, -hd, -hy or -hb."
+                                             : "Sites need 'dowse run', types -g, cost centres "
+                                               "-prof, and a biography +RTS -hb.");
+    }
+    SCOPED(band_filter_deinit) struct band_filter bands;
+    cli_check_usage(reading->command, band_filter_init(&bands, recording, reading->filter));
+    census_add_bands(census, recording, reading->snapshot, &bands);
+}
+
+struct page *reading_page(struct reading *reading)
+{
+    reading->page = page_init(reading->recording, &reading->style);
+    return &reading->page;
+}
+
+struct json *reading_json(struct reading *reading)
+{
+    progress_end();
+    reading->document = (struct json){.out = stdout};
+    recording_json_begin(&reading->document, NULL, reading->recording);
+    return &reading->document;
+}
+
+void reading_write(struct reading *reading)
+{
+    progress_end();
+    if (reading->document.depth)
+        json_end_object(&reading->document);
+    if (reading->page.recording)
+        page_write(&reading->page, stdout);
+    page_deinit(&reading->page);
+    reading->page = (struct page){0};
+}
+
+int reading_finish(struct reading *reading, struct error *error)
+{
+    reading_write(reading);
+    return cli_finish(error);
+}
+
 void reading_deinit(struct reading *reading)
 {
+    selection_deinit(&reading->selection);
+    inspection_deinit(&reading->inspection);
     matcher_destroy_cleanup(&reading->matcher);
     filter_destroy_cleanup(&reading->filter);
     recording_destroy_cleanup(&reading->recording);

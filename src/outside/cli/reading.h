@@ -1,10 +1,11 @@
-/* What the commands that read a recording share: their options, the file and the filter. */
+/* What the commands that read a recording share: their options, the file, the filter and the
+ * answer. */
 #pragma once
 
-#include "analysis/filter/matcher.h"
-#include "analysis/sites/groups.h"
+#include "analysis/census/census.h"
 #include "cli/options.h"
-#include "report/style.h"
+#include "report/json.h"
+#include "report/page.h"
 
 /** Fill in the first two members and leave the rest zeroed. */
 struct reading {
@@ -23,6 +24,10 @@ struct reading {
     const char *snapshot_option; /* or NULL */
     bool chose_snapshot;
     size_t snapshot; /* an index, if the recording has snapshots or censuses; by default the last */
+    struct inspection inspection; /* of that snapshot, once it is open */
+    struct selection selection;   /* its objects that the filter accepts, once they are selected */
+    struct page page;             /* this or the next is the answer, once it is begun */
+    struct json document;
 };
 
 /** Serves the command's @own options, and --process, --all-frames and --json. */
@@ -62,5 +67,19 @@ struct grouping reading_grouping(const struct reading *reading);
 
 /** --limit. Without it, everything for JSON and @for_text otherwise. */
 size_t reading_limit(const struct reading *reading, size_t for_text);
+
+/** Counts the chosen census of a series into @census, through the filter. A key or a field that its
+ *  bands lack is a usage error. */
+void reading_count_series(const struct reading *reading, struct census *census);
+
+/** Each begins the answer: an empty page, or an object as recording_json_begin leaves it. */
+struct page *reading_page(struct reading *reading);
+struct json *reading_json(struct reading *reading);
+
+/** Ends the progress line, and completes the answer on standard output, if one was begun. */
+void reading_write(struct reading *reading);
+
+/** Does that, and then cli_finish. */
+int reading_finish(struct reading *reading, struct error *error);
 
 void reading_deinit(struct reading *reading);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static PRINTF_LIKE(1, 2) struct phrase phrase(const char *format, ...)
+struct phrase text_phrase(const char *format, ...)
 {
     struct phrase result;
     va_list arguments;
@@ -17,7 +17,7 @@ static PRINTF_LIKE(1, 2) struct phrase phrase(const char *format, ...)
 
 struct phrase text_count(uint64_t count)
 {
-    struct phrase digits = phrase("%" PRIu64, count), result = {0};
+    struct phrase digits = text_phrase("%" PRIu64, count), result = {0};
     char *next = result.text;
     for (const char *digit = digits.text; *digit; digit++) {
         if (digit > digits.text && strlen(digit) % 3 == 0)
@@ -29,18 +29,18 @@ struct phrase text_count(uint64_t count)
 
 struct phrase text_counted(uint64_t count, const char *noun)
 {
-    return phrase("%s %s%s", text_count(count).text, noun, count == 1 ? "" : "s");
+    return text_phrase("%s %s%s", text_count(count).text, noun, count == 1 ? "" : "s");
 }
 
 static struct phrase three_digits(double value, const char *unit)
 {
-    return phrase("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
+    return text_phrase("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
 }
 
 struct phrase text_size(uint64_t bytes)
 {
     if (bytes < 10000)
-        return phrase("%s B", text_count(bytes).text);
+        return text_phrase("%s B", text_count(bytes).text);
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = (double)bytes / 1024;
     size_t unit = 0;
@@ -51,17 +51,17 @@ struct phrase text_size(uint64_t bytes)
 
 struct phrase text_amount(struct amount amount)
 {
-    return phrase("%s in %s", text_size(amount.bytes).text,
-                  text_counted(amount.blocks, "block").text);
+    return text_phrase("%s in %s", text_size(amount.bytes).text,
+                       text_counted(amount.blocks, "block").text);
 }
 
 struct phrase text_duration(uint64_t time_us)
 {
     double seconds = (double)time_us / 1e6;
     if (time_us < 1000)
-        return phrase("<1 ms");
+        return text_phrase("<1 ms");
     if (seconds < 1)
-        return phrase("%" PRIu64 " ms", time_us / 1000);
+        return text_phrase("%" PRIu64 " ms", time_us / 1000);
     if (seconds < 120)
         return three_digits(seconds, "s");
     return seconds < 7200 ? three_digits(seconds / 60, "min") : three_digits(seconds / 3600, "h");
@@ -71,8 +71,8 @@ struct phrase text_percent(uint64_t part, uint64_t whole)
 {
     double percent = whole ? 100.0 * (double)part / (double)whole : 0;
     if (percent > 0 && percent < 1)
-        return phrase("<1%%");
-    return part < whole && percent > 99 ? phrase(">99%%") : phrase("%.0f%%", percent);
+        return text_phrase("<1%%");
+    return part < whole && percent > 99 ? text_phrase(">99%%") : text_phrase("%.0f%%", percent);
 }
 
 const char *text_bar(uint64_t part, uint64_t whole)

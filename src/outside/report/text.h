@@ -9,6 +9,8 @@ struct phrase {
     char text[80];
 };
 
+/** What does not fit is cut off. */
+struct phrase text_phrase(const char *format, ...) PRINTF_LIKE(1, 2);
 /** "1,234,567" */
 struct phrase text_count(uint64_t count);
 /** "1 block", "1,200 blocks" */

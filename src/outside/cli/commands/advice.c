@@ -16,12 +16,12 @@ static int advice_main(int argc, char **argv)
     if (!error && !reading.recording->usage.is_counted)
         error = error_new("%s has no reads and writes: 'dowse usage -- PROGRAM' records them",
                           reading.file);
+    size_t limit = reading_limit(&reading, TEXT_FINDINGS);
     if (!error && reading.json)
-        usage_json_advice(stdout, reading.recording, reading_limit(&reading, TEXT_FINDINGS));
+        usage_json_advice(reading_json(&reading), reading.recording, limit);
     else if (!error)
-        usage_print_advice(stdout, reading.recording, reading_limit(&reading, TEXT_FINDINGS),
-                           &reading.style);
-    return cli_finish(error);
+        usage_print_advice(reading_page(&reading), limit);
+    return reading_finish(&reading, error);
 }
 
 const struct command advice_command = {

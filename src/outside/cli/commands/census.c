@@ -1,7 +1,7 @@
 /* dowse census */
 #include "cli/inspecting.h"
-#include "cli/series.h"
 #include "report/snapshot/census_report.h"
+#include "report/snapshot/series_report.h"
 
 enum {
     TEXT_ROWS = 20
@@ -19,40 +19,22 @@ static void print_next(struct page *page, const struct census *census)
         page_next(page, "Who holds them", "holders", "");
 }
 
-static struct error *count_snapshot(const struct reading *reading, struct census *census)
+static struct error *count_snapshot(struct reading *reading, struct census *census)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    SCOPED(selection_deinit) struct selection selection = {0};
-    struct error *error = inspecting_open(reading, &inspection, 0);
+    struct error *error = inspecting_open_selected(reading, 0);
     if (!error && !census->key_count)
-        census->fields[census->key_count++] = inspection_default_key(&inspection);
-    if (error || (error = inspecting_select(reading, &inspection, reading->filter, &selection)) ||
-        (error = inspecting_require(reading, &inspection, census_fields(census), "group by")))
+        census->fields[census->key_count++] = inspection_default_key(&reading->inspection);
+    if (error || (error = inspecting_require(reading, census_fields(census), "group by")))
         return error;
-    census_add_objects(census, &inspection, selection.objects);
+    census_add_objects(census, &reading->inspection, reading->selection.objects);
     census_rank(census);
     if (reading->json) {
-        struct json json = inspecting_json(&inspection);
-        census_json(&json, census, reading_limit(reading, TEXT_ROWS));
-        json_end_object(&json);
-        return NULL;
+        census_json(inspecting_json(reading), census, reading_limit(reading, TEXT_ROWS));
+    } else {
+        census_text(inspecting_page(reading), census, reading_limit(reading, TEXT_ROWS));
+        print_next(&reading->page, census);
     }
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, &inspection);
-    census_text(&page, census, reading_limit(reading, TEXT_ROWS));
-    print_next(&page, census);
-    inspecting_write(&page);
     return NULL;
-}
-
-/* For a recording that has no snapshot. */
-static void print_json(const struct reading *reading, const struct census *census)
-{
-    struct json *json = &(struct json){.out = stdout};
-    recording_json_begin(json, NULL, reading->recording);
-    if (reading->recording->series.censuses.count)
-        series_json_moment(json, &reading->recording->series, reading->snapshot);
-    census_json(json, census, reading_limit(reading, TEXT_ROWS));
-    json_end_object(json);
 }
 
 /* A run without a snapshot still knows what each site had live at its end. */
@@ -64,34 +46,33 @@ static void count_run(struct reading *reading, struct census *census)
     census_add_sites(census, reading->recording, MEASURE_END, reading->matcher);
     census_rank(census);
     if (reading->json) {
-        print_json(reading, census);
+        census_json(reading_json(reading), census, reading_limit(reading, TEXT_ROWS));
         return;
     }
-    SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
-    page_warnings(&page);
-    page_format(&page, INK_PLAIN, "Live at the end of the run:\n\n");
-    census_text(&page, census, reading_limit(reading, TEXT_ROWS));
-    page_next(&page, "With their stacks", "top", "--sort end");
-    page_write(&page, stdout);
+    struct page *page = reading_page(reading);
+    page_warnings(page);
+    page_format(page, INK_PLAIN, "Live at the end of the run:\n\n");
+    census_text(page, census, reading_limit(reading, TEXT_ROWS));
+    page_next(page, "With their stacks", "top", "--sort end");
 }
 
-static void count_series(const struct reading *reading, struct census *census)
+static void count_series(struct reading *reading, struct census *census)
 {
     const struct series *series = &reading->recording->series;
     if (!census->key_count)
         census->fields[census->key_count++] = series_default_key(series);
-    series_count(reading, census);
+    reading_count_series(reading, census);
     census_rank(census);
     if (reading->json) {
-        print_json(reading, census);
+        series_json_moment(reading_json(reading), series, reading->snapshot);
+        census_json(&reading->document, census, reading_limit(reading, TEXT_ROWS));
         return;
     }
-    SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
-    series_page_title(&page, reading->snapshot);
-    page_warnings(&page);
-    page_format(&page, INK_PLAIN, "\n");
-    census_text(&page, census, reading_limit(reading, TEXT_ROWS));
-    page_write(&page, stdout);
+    struct page *page = reading_page(reading);
+    series_page_title(page, reading->snapshot);
+    page_warnings(page);
+    page_format(page, INK_PLAIN, "\n");
+    census_text(page, census, reading_limit(reading, TEXT_ROWS));
 }
 
 static int census_main(int argc, char **argv)
@@ -109,14 +90,13 @@ static int census_main(int argc, char **argv)
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
-    if (reading.recording->series.censuses.count) {
+    if (reading.recording->series.censuses.count)
         count_series(&reading, &census);
-        return 0;
-    }
-    if (reading.recording->snapshots.count || census_fields(&census) & ~CENSUS_SITE_FIELDS)
-        return cli_finish(count_snapshot(&reading, &census));
-    count_run(&reading, &census);
-    return 0;
+    else if (reading.recording->snapshots.count || census_fields(&census) & ~CENSUS_SITE_FIELDS)
+        error = count_snapshot(&reading, &census);
+    else
+        count_run(&reading, &census);
+    return reading_finish(&reading, error);
 }
 
 const struct command census_command = {

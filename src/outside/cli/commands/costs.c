@@ -48,30 +48,28 @@ static void select_rows(const struct costs_request *request, struct cost_query q
     cost_rows_build(reading->recording, &query, rows);
 }
 
-static void print_text(const struct costs_request *request, const struct cost_listing *listing)
+static void print_text(struct page *page, const struct costs_request *request,
+                       const struct cost_listing *listing)
 {
-    SCOPED(page_deinit)
-    struct page page = page_init(request->reading.recording, &request->reading.style);
-    page_warnings(&page);
-    costs_page_totals(&page, listing);
+    page_warnings(page);
+    costs_page_totals(page, listing);
     if (request->has_source) {
         SCOPED(cost_row_vector_deinit) struct cost_row_vector lines = {0};
         struct cost_query by_line = request->query;
         by_line.grain = GRAIN_LINE;
         select_rows(request, by_line, &lines);
-        costs_page_source(&page, listing, &lines);
+        costs_page_source(page, listing, &lines);
     } else {
-        costs_page_rows(&page, listing);
+        costs_page_rows(page, listing);
     }
-    page_advice(&page);
+    page_advice(page);
     if (!request->function)
-        page_next(&page, "One function, line by line", "costs", "--source --function NAME");
-    page_write(&page, stdout);
+        page_next(page, "One function, line by line", "costs", "--source --function NAME");
 }
 
-static struct error *print_costs(const struct costs_request *request)
+static struct error *print_costs(struct costs_request *request)
 {
-    const struct reading *reading = &request->reading;
+    struct reading *reading = &request->reading;
     if (!reading->recording->costs.are_counted)
         return error_new("%s has no instruction counts: 'dowse calls -- PROGRAM' records them",
                          reading->style.path);
@@ -93,9 +91,9 @@ static struct error *print_costs(const struct costs_request *request)
         listing.graph = &graph;
     }
     if (reading->json)
-        costs_json(stdout, reading->recording, &listing);
+        costs_json(reading_json(reading), reading->recording, &listing);
     else
-        print_text(request, &listing);
+        print_text(reading_page(reading), request, &listing);
     return NULL;
 }
 
@@ -128,9 +126,10 @@ static int costs_main(int argc, char **argv)
         {0}};
     reading_parse(reading, argc, argv, options);
     settle_request(&request);
-    struct error *error = reading_open(reading, argc, argv) ?: print_costs(&request);
+    int status =
+        reading_finish(reading, reading_open(reading, argc, argv) ?: print_costs(&request));
     reading_deinit(reading);
-    return cli_finish(error);
+    return status;
 }
 
 const struct command costs_command = {

@@ -2,9 +2,9 @@
 #include "cli/diff_costs.h"
 #include "cli/inspecting.h"
 #include "cli/progress.h"
-#include "cli/series.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/census_report.h"
+#include "report/snapshot/series_report.h"
 
 enum {
     TEXT_ROWS = 20,
@@ -17,7 +17,6 @@ static const char *const measure_names[] = {"peak", "total", "end", NULL};
 /* The old or the new: a snapshot, or else the sites of a run. */
 struct diff_side {
     struct reading reading;
-    struct inspection inspection;
     bool is_snapshot;
     struct census censuses[MOST_TABLES];
 };
@@ -48,7 +47,6 @@ static void side_deinit(struct diff_side *side)
 {
     for (size_t i = 0; i < MOST_TABLES; i++)
         census_deinit(&side->censuses[i]);
-    inspection_deinit(&side->inspection);
     side->reading.filter = NULL;
     reading_deinit(&side->reading);
 }
@@ -71,7 +69,7 @@ static struct error *open_side(const struct diff_request *request, struct diff_s
         return error_new("%s has only censuses, so --measure does not apply; try %s@peak",
                          side->reading.file, side->reading.file);
     if (side->is_snapshot)
-        return inspecting_open(&side->reading, &side->inspection, 0);
+        return inspecting_open(&side->reading, 0);
     if (recording->snapshots.count && !recording->sites.count)
         return error_new("%s has no allocation sites for --measure: its process was not started "
                          "with 'dowse run'",
@@ -85,7 +83,8 @@ static bool can_answer(const struct diff_side *side, enum field field)
         return FIELD_BIT(field) & series_fields(series_of(side)) && field != FIELD_HOLDER;
     if (!side->is_snapshot)
         return FIELD_BIT(field) & CENSUS_SITE_FIELDS;
-    AUTO(error_destroy) struct error *error = inspection_check(&side->inspection, FIELD_BIT(field));
+    AUTO(error_destroy)
+    struct error *error = inspection_check(&side->reading.inspection, FIELD_BIT(field));
     return !error;
 }
 
@@ -126,13 +125,12 @@ static struct error *count_side(const struct diff_request *request, struct diff_
     struct reading *reading = &side->reading;
     if (series_of(side)) {
         for (size_t i = 0; i < request->table_count; i++)
-            series_count(reading, &side->censuses[i]);
+            reading_count_series(reading, &side->censuses[i]);
         return NULL;
     }
-    SCOPED(selection_deinit) struct selection selection = {0};
     struct error *error = NULL;
     if (side->is_snapshot)
-        error = inspecting_select(reading, &side->inspection, reading->filter, &selection);
+        error = inspecting_select(reading, reading->filter, &reading->selection);
     else
         reading_bind_filter(reading, SITE_FIELDS);
     for (size_t i = 0; !error && i < request->table_count; i++) {
@@ -144,13 +142,10 @@ static struct error *count_side(const struct diff_request *request, struct diff_
                              field_name(__builtin_ctz(fields & ~CENSUS_SITE_FIELDS)));
         if (!side->is_snapshot)
             census_add_sites(census, reading->recording, request->measure, reading->matcher);
-        else if (!(error = inspecting_require(reading, &side->inspection, fields, "compare by")))
-            census_add_objects(census, &side->inspection, selection.objects);
+        else if (!(error = inspecting_require(reading, fields, "compare by")))
+            census_add_objects(census, &reading->inspection, reading->selection.objects);
     }
-    if (side->is_snapshot) {
-        snapshot_deinit(side->inspection.snapshot);
-        inspection_deinit(&side->inspection);
-    }
+    inspecting_close(reading);
     return error;
 }
 

@@ -1,4 +1,6 @@
 /* dowse duplicates */
+#include <inttypes.h>
+
 #include "cli/inspecting.h"
 #include "report/snapshot/haskell_report.h"
 
@@ -6,40 +8,34 @@ enum {
     TEXT_VALUES = 20
 };
 
-static void print_text(const struct reading *reading, const struct inspection *inspection,
-                       const struct duplicate_vector *duplicates)
+static void print_text(struct page *page, const struct inspection *inspection,
+                       const struct duplicate_vector *duplicates, size_t limit)
 {
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
-    duplicates_text(&page, inspection, duplicates, reading_limit(reading, TEXT_VALUES));
-    if (!inspection->snapshot->data.count)
-        page_format(&page, INK_PLAIN,
+    const struct snapshot *snapshot = inspection->snapshot;
+    duplicates_text(page, inspection, duplicates, limit);
+    if (!snapshot->data.count)
+        page_format(page, INK_PLAIN,
                     "\nTo see the data, and to compare malloc blocks too, take "
                     "the snapshot with --contents.\n");
-    SCOPED(buffer_deinit) struct buffer next = {0};
     if (duplicates->count) {
-        buffer_format(&next, "%#llx",
-                      (unsigned long long)
-                          inspection->snapshot->graph.addresses.items[duplicates->items[0].object]);
-        page_next(&page, "What holds the first", "why", buffer_text(&next));
+        uint64_t address = snapshot->graph.addresses.items[duplicates->items[0].object];
+        page_next(page, "What holds the first", "why", text_phrase("%#" PRIx64, address).text);
     }
-    inspecting_write(&page);
 }
 
-static struct error *answer(const struct reading *reading, struct inspection *inspection,
-                            const uint64_t *selected)
+static struct error *answer(struct reading *reading)
 {
+    struct inspection *inspection = &reading->inspection;
     if (!inspection->snapshot->runtime && !inspection->snapshot->data.count)
         return error_new("%s has no data to compare: take the snapshot with --contents",
                          reading->file);
     SCOPED(duplicate_vector_deinit) struct duplicate_vector duplicates = {0};
-    duplicates_find(inspection, selected, &duplicates);
-    if (!reading->json) {
-        print_text(reading, inspection, &duplicates);
-        return NULL;
-    }
-    struct json json = inspecting_json(inspection);
-    duplicates_json(&json, inspection, &duplicates, reading_limit(reading, TEXT_VALUES));
-    json_end_object(&json);
+    duplicates_find(inspection, reading->selection.objects, &duplicates);
+    size_t limit = reading_limit(reading, TEXT_VALUES);
+    if (reading->json)
+        duplicates_json(inspecting_json(reading), inspection, &duplicates, limit);
+    else
+        print_text(inspecting_page(reading), inspection, &duplicates, limit);
     return NULL;
 }
 

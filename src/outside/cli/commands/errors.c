@@ -23,10 +23,10 @@ static int errors_main(int argc, char **argv)
     }
     size_t limit = reading_limit(&reading, TEXT_ERRORS);
     if (reading.json)
-        errors_json(stdout, reading.recording, limit);
+        errors_json(reading_json(&reading), reading.recording, limit);
     else
-        errors_print(stdout, reading.recording, limit, &reading.style);
-    return 0;
+        errors_print(reading_page(&reading), limit);
+    return reading_finish(&reading, NULL);
 }
 
 const struct command errors_command = {

@@ -87,7 +87,6 @@ static int follow_script(struct explorer *explorer)
 static int explore_main(int argc, char **argv)
 {
     SCOPED(reading_deinit) struct reading reading = {.command = &explore_command};
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
     const struct cli_option options[] = {
         reading_limit_option(&reading, "List N objects at a time"),
         reading_snapshot_option(&reading),
@@ -95,13 +94,13 @@ static int explore_main(int argc, char **argv)
         {0}};
     options_parse(&explore_command, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
-    if (error || (error = inspecting_open(&reading, &inspection, SNAPSHOT_DETAILS)) ||
-        (error = inspection_prepare(&inspection, 0,
+    if (error || (error = inspecting_open(&reading, SNAPSHOT_DETAILS)) ||
+        (error = inspection_prepare(&reading.inspection, 0,
                                     FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER))))
         return cli_finish(error);
-    SCOPED(page_deinit) struct page title = inspecting_page(&reading, &inspection);
-    inspecting_write(&title);
-    SCOPED(explorer_deinit) struct explorer explorer = {&reading, &inspection, .shown = 0};
+    inspecting_page(&reading);
+    reading_write(&reading);
+    SCOPED(explorer_deinit) struct explorer explorer = {&reading, &reading.inspection, .shown = 0};
     if (!isatty(STDIN_FILENO))
         return follow_script(&explorer);
     converse(&explorer);

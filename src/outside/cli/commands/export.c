@@ -82,13 +82,12 @@ static const char *lack_snapshot(const struct recording *recording)
 
 static struct error *write_heapsnapshot(struct export_request *export)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    struct error *error =
-        inspecting_open(&export->reading, &inspection, SNAPSHOT_POINTERS | SNAPSHOT_LABELS);
-    if (error || (error = inspection_prepare(&inspection, 0, FIELD_BIT(FIELD_LEAK))))
+    struct inspection *inspection = &export->reading.inspection;
+    struct error *error = inspecting_open(&export->reading, SNAPSHOT_POINTERS | SNAPSHOT_LABELS);
+    if (error || (error = inspection_prepare(inspection, 0, FIELD_BIT(FIELD_LEAK))))
         return error;
     progress_end();
-    heapsnapshot_write(export->out, &inspection);
+    heapsnapshot_write(export->out, inspection);
     return NULL;
 }
 

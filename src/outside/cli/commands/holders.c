@@ -2,8 +2,7 @@
 #include "cli/inspecting.h"
 #include "report/snapshot/holders_report.h"
 
-static void print_holders(const struct reading *reading, const struct inspection *inspection,
-                          const struct holder_tree *tree)
+static void print_holders(struct reading *reading, const struct holder_tree *tree)
 {
     struct holders_cut cut = holders_cut_for_text(tree);
     if (reading->json || reading->has_limit)
@@ -12,31 +11,24 @@ static void print_holders(const struct reading *reading, const struct inspection
     if (reading->grouping.depth)
         cut.depth = reading->grouping.depth;
     if (reading->json) {
-        struct json json = inspecting_json(inspection);
-        json_amount(&json, "total", tree->total);
-        holders_json(&json, tree, cut);
-        json_end_object(&json);
+        json_amount(inspecting_json(reading), "total", tree->total);
+        holders_json(&reading->document, tree, cut);
         return;
     }
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
-    holders_text(&page, tree, cut);
-    page_advice(&page);
-    SCOPED(buffer_deinit) struct buffer next = {0};
-    holders_append_next(tree, &next);
-    if (next.count)
-        page_next(&page, "The paths in full", "why", buffer_text(&next));
-    inspecting_write(&page);
+    struct page *page = inspecting_page(reading);
+    holders_text(page, tree, cut);
+    page_advice(page);
+    holders_page_next(page, tree);
 }
 
-static struct error *answer(const struct reading *reading, struct inspection *inspection,
-                            const uint64_t *selected)
+static struct error *answer(struct reading *reading)
 {
-    struct error *error = inspection_prepare_dominators(inspection);
+    struct error *error = inspection_prepare_dominators(&reading->inspection);
     if (error)
         return error;
     SCOPED(holder_tree_deinit) struct holder_tree tree;
-    holder_tree_init(&tree, inspection, selected);
-    print_holders(reading, inspection, &tree);
+    holder_tree_init(&tree, &reading->inspection, reading->selection.objects);
+    print_holders(reading, &tree);
     return NULL;
 }
 

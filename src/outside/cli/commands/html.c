@@ -10,14 +10,12 @@
 /* A recording, with the censuses of it. */
 struct html_side {
     struct reading reading;
-    struct inspection inspection;
     struct html_tables tables;
 };
 
 static void side_deinit(struct html_side *side)
 {
     html_tables_deinit(&side->tables);
-    inspection_deinit(&side->inspection);
     reading_deinit(&side->reading);
 }
 
@@ -25,9 +23,8 @@ static struct error *count_side(struct html_side *side, bool is_compared)
 {
     struct recording *recording = side->reading.recording;
     struct error *error = NULL;
-    if (recording->snapshots.count &&
-        !(error = inspecting_open(&side->reading, &side->inspection, 0)))
-        error = html_tables_add_snapshot(&side->tables, &side->inspection);
+    if (recording->snapshots.count && !(error = inspecting_open(&side->reading, 0)))
+        error = html_tables_add_snapshot(&side->tables, &side->reading.inspection);
     if (is_compared)
         html_tables_add_recording(&side->tables, recording);
     return error;
@@ -36,12 +33,10 @@ static struct error *count_side(struct html_side *side, bool is_compared)
 static struct error *count_old(struct html_side *old, const char *operand, const char *path)
 {
     struct error *error = reading_load(&old->reading, operand);
-    if (error || (error = reading_check_output(&old->reading, path)) ||
-        (error = count_side(old, true)) || !old->inspection.snapshot)
-        return error;
-    snapshot_deinit(old->inspection.snapshot);
-    inspection_deinit(&old->inspection);
-    return NULL;
+    if (!error)
+        error = reading_check_output(&old->reading, path) ?: count_side(old, true);
+    inspecting_close(&old->reading);
+    return error;
 }
 
 static struct error *write_page(struct html_side *new, struct html_content content,
@@ -49,12 +44,12 @@ static struct error *write_page(struct html_side *new, struct html_content conte
 {
     SCOPED(holder_tree_deinit) struct holder_tree holders = {0};
     struct error *error = NULL;
-    if (new->inspection.snapshot) {
-        if ((error = inspection_prepare_dominators(&new->inspection)) ||
+    if (new->reading.inspection.snapshot) {
+        if ((error = inspection_prepare_dominators(&new->reading.inspection)) ||
             (inspecting_is_about_snapshot(&new->reading) &&
-             (error = inspection_adopt_leaks(&new->inspection))))
+             (error = inspection_adopt_leaks(&new->reading.inspection))))
             return error;
-        holder_tree_init(&holders, &new->inspection, NULL);
+        holder_tree_init(&holders, &new->reading.inspection, NULL);
         content.holders = &holders;
     }
     AUTO(output_destroy) struct output *output = NULL;

@@ -3,7 +3,6 @@
 
 #include "base/bits.h"
 #include "cli/inspecting.h"
-#include "cli/progress.h"
 #include "cli/recorder.h"
 #include "formats/suppress/suppressor.h"
 #include "report/findings/leaks_text.h"
@@ -46,7 +45,7 @@ static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
     return kinds ? kinds : reading->json || filters_kinds ? ALL_KINDS : LOST_KINDS;
 }
 
-static void print_leaks(const struct reading *reading, const struct leak_vector *leaks,
+static void print_leaks(struct reading *reading, const struct leak_vector *leaks,
                         const struct leaks_request *request)
 {
     const struct recording *recording = reading->recording;
@@ -71,15 +70,16 @@ static void print_leaks(const struct reading *reading, const struct leak_vector 
         listing_rank(&grouper, request->measure, reading_limit(reading, TEXT_RECORDS));
     listing.filtered = reading->filter || request->kinds;
     if (reading->json)
-        recording_json_leaks(stdout, recording, &listing);
+        recording_json_leaks(reading_json(reading), recording, &listing);
     else
-        leaks_text_print(stdout, recording, &listing, &reading->style);
+        leaks_text_print(reading_page(reading), &listing);
 }
 
 /* Blocks without stacks are listed by their sizes. */
-static void print_untracked(const struct reading *reading, const struct inspection *inspection,
-                            const uint64_t *selected, unsigned kinds)
+static void print_untracked(struct reading *reading, unsigned kinds)
 {
+    const struct inspection *inspection = &reading->inspection;
+    const uint64_t *selected = reading->selection.objects;
     uint32_t count = heap_graph_count(&inspection->snapshot->graph);
     AUTO(free) uint64_t *listed = bits_create(count);
     for (uint32_t object = 0; object < count; object++)
@@ -90,12 +90,11 @@ static void print_untracked(const struct reading *reading, const struct inspecti
     SCOPED(census_deinit) struct census records = {{FIELD_LEAK, FIELD_SIZE}, .key_count = 2};
     census_add_objects(&records, inspection, listed);
     census_rank(&records);
-    progress_end();
     size_t limit = reading_limit(reading, TEXT_RECORDS);
     if (reading->json)
-        snapshot_leaks_json(stdout, inspection, &records, limit);
+        snapshot_leaks_json(inspecting_json(reading), reading->recording, &records, limit);
     else
-        snapshot_leaks_print(stdout, inspection, &records, limit, &reading->style);
+        snapshot_leaks_print(inspecting_page(reading), &records, limit);
 }
 
 static bool filters_objects(const struct reading *reading)
@@ -117,12 +116,10 @@ static void drop_suppressed(const struct recording *recording, struct leak_vecto
 
 static struct error *check_snapshot(struct reading *reading, const struct leaks_request *request)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    SCOPED(selection_deinit) struct selection selection = {0};
-    struct error *error = inspecting_open(reading, &inspection, 0);
-    if (error || (error = inspection_adopt_leaks(&inspection)))
+    struct error *error = inspecting_open(reading, 0);
+    if (error || (error = inspection_adopt_leaks(&reading->inspection)))
         return error;
-    bool is_untracked = inspection.snapshot->usable_sizes;
+    bool is_untracked = reading->inspection.snapshot->usable_sizes;
     if (is_untracked && (request->suppressions.entries.count || request->generates))
         return error_new("%s has no stacks, which suppressions need; start the program with "
                          "'dowse run'",
@@ -130,20 +127,18 @@ static struct error *check_snapshot(struct reading *reading, const struct leaks_
     suppressor_hide_leaks(&request->suppressions, reading->recording);
     if (!is_untracked && !filters_objects(reading))
         reading_bind_filter(reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
-    else if ((error = inspecting_select(reading, &inspection, reading->filter, &selection)))
+    else if ((error = inspecting_select(reading, reading->filter, &reading->selection)))
         return error;
     if (is_untracked) {
-        print_untracked(reading, &inspection, selection.objects,
-                        wanted_kinds(reading, request->kinds));
+        print_untracked(reading, wanted_kinds(reading, request->kinds));
         return NULL;
     }
     SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
-    inspection_list_leaks(&inspection, selection.objects, &leaks);
+    inspection_list_leaks(&reading->inspection, reading->selection.objects, &leaks);
     drop_suppressed(reading->recording, &leaks);
-    SCOPED(page_deinit) struct page title = page_init(reading->recording, &reading->style);
     if (!reading->json && !request->generates)
-        snapshot_page_title(&title, reading->snapshot);
-    inspecting_write(&title);
+        snapshot_page_title(reading_page(reading), reading->snapshot);
+    reading_write(reading);
     print_leaks(reading, &leaks, request);
     return NULL;
 }
@@ -189,7 +184,7 @@ static int leaks_main(int argc, char **argv)
     struct recording *recording = reading.recording;
     if (recording->snapshots.count &&
         (reading.chose_snapshot || !recording->leaks_checked || filters_objects(&reading)))
-        return cli_finish(check_snapshot(&reading, &request));
+        return reading_finish(&reading, check_snapshot(&reading, &request));
     if (request.generates && !recording->leaks_checked)
         return cli_finish(error_new("%s has no leak check", reading.file));
     if (request.restores)
@@ -197,7 +192,7 @@ static int leaks_main(int argc, char **argv)
     suppressor_hide_leaks(&request.suppressions, recording);
     reading_bind_filter(&reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
     print_leaks(&reading, &recording->leaks, &request);
-    return 0;
+    return reading_finish(&reading, NULL);
 }
 
 const struct command leaks_command = {

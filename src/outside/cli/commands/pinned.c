@@ -6,10 +6,9 @@ enum {
     TEXT_PATHS = 5
 };
 
-static struct error *answer(const struct reading *reading, struct inspection *inspection,
-                            const uint64_t *selected)
+static struct error *answer(struct reading *reading)
 {
-    (void)selected;
+    struct inspection *inspection = &reading->inspection;
     if (!inspection->snapshot->runtime)
         return error_new("%s has no pinned blocks: it is not of a Haskell program", reading->file);
     struct pinned_use use = pinned_measure(inspection->snapshot);
@@ -17,15 +16,11 @@ static struct error *answer(const struct reading *reading, struct inspection *in
     retainers_init(&sparse, inspection, &use.sparse, (struct path_ends){0});
     selection_deinit(&use.sparse);
     if (reading->json) {
-        struct json json = inspecting_json(inspection);
-        pinned_json(&json, &use, &sparse, reading_limit(reading, TEXT_PATHS));
-        json_end_object(&json);
-        return NULL;
+        pinned_json(inspecting_json(reading), &use, &sparse, reading_limit(reading, TEXT_PATHS));
+    } else {
+        pinned_text(inspecting_page(reading), &use, &sparse, reading_limit(reading, TEXT_PATHS));
+        page_next(&reading->page, "All the byte arrays", "why", "'closure = ARR_WORDS'");
     }
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
-    pinned_text(&page, &use, &sparse, reading_limit(reading, TEXT_PATHS));
-    page_next(&page, "All the byte arrays", "why", "'closure = ARR_WORDS'");
-    inspecting_write(&page);
     return NULL;
 }
 

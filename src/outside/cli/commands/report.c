@@ -6,19 +6,19 @@
 #include "report/snapshot/series_report.h"
 #include "report/snapshot/snapshot_report.h"
 
-static struct error *report_snapshot(const struct reading *reading)
+static struct error *report_snapshot(struct reading *reading)
 {
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    struct error *error = inspecting_open(reading, &inspection, 0);
-    if (error || (error = inspection_adopt_leaks(&inspection)) ||
-        (error = inspection_prepare_dominators(&inspection)))
+    struct inspection *inspection = &reading->inspection;
+    struct error *error = inspecting_open(reading, 0);
+    if (error || (error = inspection_adopt_leaks(inspection)) ||
+        (error = inspection_prepare_dominators(inspection)))
         return error;
     progress_end();
-    inspection.announce = NULL;
+    inspection->announce = NULL;
     if (reading->json)
-        snapshot_report_json(stdout, &inspection);
+        snapshot_report_json(inspecting_json(reading), inspection);
     else
-        snapshot_report_print(stdout, &inspection, &reading->style);
+        snapshot_report_print(reading_page(reading), inspection);
     return NULL;
 }
 
@@ -34,16 +34,16 @@ static int report_main(int argc, char **argv)
     if (error)
         return cli_finish(error);
     if (inspecting_is_about_snapshot(&reading))
-        return cli_finish(report_snapshot(&reading));
-    if (reading.recording->series.censuses.count && reading.json)
-        series_report_json(stdout, reading.recording, reading.snapshot);
+        error = report_snapshot(&reading);
+    else if (reading.recording->series.censuses.count && reading.json)
+        series_report_json(reading_json(&reading), reading.recording, reading.snapshot);
     else if (reading.recording->series.censuses.count)
         series_report_print(stdout, reading.recording, reading.snapshot, &reading.style);
     else if (reading.json)
-        recording_json_report(stdout, reading.recording);
+        recording_json_report(reading_json(&reading), reading.recording);
     else
         summary_print(stdout, reading.recording, &reading.style);
-    return 0;
+    return reading_finish(&reading, error);
 }
 
 const struct command report_command = {

@@ -6,24 +6,20 @@ enum {
     TEXT_CHAINS = 5
 };
 
-static struct error *answer(const struct reading *reading, struct inspection *inspection,
-                            const uint64_t *selected)
+static struct error *answer(struct reading *reading)
 {
-    (void)selected;
+    struct inspection *inspection = &reading->inspection;
     if (!inspection->snapshot->runtime)
         return error_new("%s has no thunks: it is not of a Haskell program", reading->file);
     SCOPED(thunk_chains_vector_deinit) struct thunk_chains_vector chains = {0};
     thunk_chains_find(inspection, &chains);
+    size_t limit = reading_limit(reading, TEXT_CHAINS);
     if (reading->json) {
-        struct json json = inspecting_json(inspection);
-        thunks_json(&json, inspection, &chains, reading_limit(reading, TEXT_CHAINS));
-        json_end_object(&json);
-        return NULL;
+        thunks_json(inspecting_json(reading), inspection, &chains, limit);
+    } else {
+        thunks_text(inspecting_page(reading), inspection, &chains, limit);
+        page_next(&reading->page, "All the thunks, chained or not", "why", "'closure ~ ^THUNK'");
     }
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
-    thunks_text(&page, inspection, &chains, reading_limit(reading, TEXT_CHAINS));
-    page_next(&page, "All the thunks, chained or not", "why", "'closure ~ ^THUNK'");
-    inspecting_write(&page);
     return NULL;
 }
 

@@ -49,7 +49,7 @@ static struct tree_options choose_tree(const struct reading *reading,
     return tree;
 }
 
-static void print_top(const struct reading *reading, const struct top_request *request)
+static void print_top(struct reading *reading, const struct top_request *request)
 {
     const struct recording *recording = reading->recording;
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, reading->style.all_frames);
@@ -74,9 +74,10 @@ static void print_top(const struct reading *reading, const struct top_request *r
         listing.tree = &tree;
     }
     if (reading->json)
-        recording_json_top(stdout, recording, &listing);
+        recording_json_top(reading_json(reading), recording, &listing);
     else
-        top_text_print(stdout, recording, &listing, &reading->style);
+        top_text_print(reading_page(reading), &listing);
+    reading_write(reading);
 }
 
 /* Their "peak" is what they held when the heap had its peak. */

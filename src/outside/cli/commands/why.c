@@ -9,15 +9,15 @@ enum {
 };
 
 /* @from names roots, or is a filter for objects. */
-static struct error *find_starts(const struct reading *reading, struct inspection *inspection,
-                                 const char *from, uint64_t **roots, struct selection *sources)
+static struct error *find_starts(struct reading *reading, const char *from, uint64_t **roots,
+                                 struct selection *sources)
 {
-    if ((*roots = roots_named(inspection, from)))
+    if ((*roots = roots_named(&reading->inspection, from)))
         return NULL;
     AUTO(filter_destroy) struct filter *filter = NULL;
     struct error *error = filter_parse(from, &filter);
     if (!error)
-        return inspecting_select(reading, inspection, filter, sources);
+        return inspecting_select(reading, filter, sources);
     if (strpbrk(from, "=<>~"))
         cli_usage_error(&why_command, "--from: %s.", error->message);
     cli_usage_error(&why_command,
@@ -26,49 +26,41 @@ static struct error *find_starts(const struct reading *reading, struct inspectio
                     from);
 }
 
-static void print_text(const struct reading *reading, const struct inspection *inspection,
-                       struct retainers *retainers)
+static void print_text(struct page *page, struct retainers *retainers, size_t limit)
 {
-    SCOPED(page_deinit) struct page page = inspecting_page(reading, inspection);
-    size_t limit = reading_limit(reading, TEXT_PATHS);
-    why_text(&page, retainers, limit);
-    page_advice(&page);
+    why_text(page, retainers, limit);
+    page_advice(page);
     if (!retainers->matched.blocks)
-        page_next(&page, "What there is", "census", "");
+        page_next(page, "What there is", "census", "");
     else if (!retainers->all.count && retainers->is_from_roots)
-        page_next(&page, "The leaks", "leaks", "");
+        page_next(page, "The leaks", "leaks", "");
     else if (retainers->all.count > limit)
-        page_next(&page, "Who retains the most", "holders", "");
+        page_next(page, "Who retains the most", "holders", "");
     else
-        page_next(&page, "To walk from object to object", "explore", "");
-    inspecting_write(&page);
+        page_next(page, "To walk from object to object", "explore", "");
 }
 
-static void print_json(const struct reading *reading, const struct inspection *inspection,
-                       struct retainers *retainers)
+static struct error *answer(struct reading *reading, const char *from)
 {
-    struct json json = inspecting_json(inspection);
-    json_amount(&json, "matched", retainers->matched);
-    json_amount(&json, "unreached", retainers->unreached);
-    why_json_paths(&json, retainers, reading_limit(reading, 0));
-    json_end_object(&json);
-}
-
-static struct error *answer(const struct reading *reading, const char *from)
-{
-    SCOPED(inspection_deinit) struct inspection inspection = {0};
-    SCOPED(selection_deinit) struct selection targets = {0}, sources = {0};
+    SCOPED(selection_deinit) struct selection sources = {0};
     AUTO(free) uint64_t *roots = NULL;
-    struct error *error = inspecting_open(reading, &inspection, SNAPSHOT_LABELS);
-    if (error || (error = inspecting_select(reading, &inspection, reading->filter, &targets)) ||
-        (from && (error = find_starts(reading, &inspection, from, &roots, &sources))))
+    struct error *error = inspecting_open_selected(reading, SNAPSHOT_LABELS);
+    if (error || (from && (error = find_starts(reading, from, &roots, &sources))))
         return error;
     if (sources.objects && !sources.amount.blocks)
         return error_new("no object matches --from '%s'", from);
     SCOPED(retainers_deinit) struct retainers retainers;
-    retainers_init(&retainers, &inspection, &targets,
+    retainers_init(&retainers, &reading->inspection, &reading->selection,
                    (struct path_ends){.roots = roots, .sources = sources.objects});
-    (reading->json ? print_json : print_text)(reading, &inspection, &retainers);
+    size_t limit = reading_limit(reading, TEXT_PATHS);
+    if (reading->json) {
+        struct json *json = inspecting_json(reading);
+        json_amount(json, "matched", retainers.matched);
+        json_amount(json, "unreached", retainers.unreached);
+        why_json_paths(json, &retainers, limit);
+    } else {
+        print_text(inspecting_page(reading), &retainers, limit);
+    }
     return NULL;
 }
 
@@ -92,8 +84,7 @@ static int why_main(int argc, char **argv)
     for (int i = optind + 1; i < argc; i++)
         buffer_format(&filter, "%s%s", i > optind + 1 ? " " : "", argv[i]);
     cli_check_usage(&why_command, filter_parse(buffer_text(&filter), &reading.filter));
-    struct error *error = reading_load(&reading, argv[optind]);
-    return cli_finish(error ? error : answer(&reading, from));
+    return reading_finish(&reading, reading_load(&reading, argv[optind]) ?: answer(&reading, from));
 }
 
 const struct command why_command = {

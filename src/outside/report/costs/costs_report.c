@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "report/profile/recording_json.h"
 #include "report/stack_json.h"
 
 enum {
@@ -221,12 +220,11 @@ static void write_threads(struct json *json, const struct recording *recording)
     json_end_array(json);
 }
 
-void costs_json(FILE *out, const struct recording *recording, const struct cost_listing *listing)
+void costs_json(struct json *json, const struct recording *recording,
+                const struct cost_listing *listing)
 {
     static const char *const keys[] = {"instructions", "functions", "lines", "modules"};
     const struct cost_query *query = listing->query;
-    struct json *json = &(struct json){.out = out};
-    recording_json_begin(json, NULL, recording);
     json_number(json, "total", costs_total(&recording->costs));
     json_number(json, "selected", selected_total(listing));
     write_threads(json, recording);
@@ -247,5 +245,4 @@ void costs_json(FILE *out, const struct recording *recording, const struct cost_
         json_end_object(json);
     }
     json_end_array(json);
-    json_end_object(json);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/costs/cost_rows.h"
+#include "report/json.h"
 #include "report/page.h"
 
 struct cost_listing {
@@ -17,9 +18,9 @@ void costs_page_summary(struct page *page);
 
 void costs_page_totals(struct page *page, const struct cost_listing *listing);
 void costs_page_rows(struct page *page, const struct cost_listing *listing);
-void costs_json(FILE *out, const struct recording *recording, const struct cost_listing *listing);
+void costs_json(struct json *json, const struct recording *recording,
+                const struct cost_listing *listing);
 
 /** The members that name a row's place. */
-struct json;
 void costs_json_place(struct json *json, const struct recording *recording,
                       struct stack_place place, enum grain grain);

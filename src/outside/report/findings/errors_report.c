@@ -5,7 +5,6 @@
 
 #include "analysis/sites/totals.h"
 #include "report/findings/suppressions_report.h"
-#include "report/profile/recording_json.h"
 #include "report/profile/summary.h"
 #include "report/stack_json.h"
 #include "report/stack_text.h"
@@ -165,26 +164,24 @@ void errors_page_summary(struct page *page)
                     text_count(errors->count - SUMMARY_LINES).text);
 }
 
-void errors_print(FILE *out, const struct recording *recording, size_t limit,
-                  const struct report_style *style)
+void errors_print(struct page *page, size_t limit)
 {
-    SCOPED(page_deinit) struct page page = page_init(recording, style);
-    page_warnings(&page);
-    print_count(&page);
-    suppressions_print(&page, SIZE_MAX);
+    const struct recording *recording = page->recording;
+    page_warnings(page);
+    print_count(page);
+    suppressions_print(page, SIZE_MAX);
     for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++) {
-        page_format(&page, INK_PLAIN, "\n");
-        print_error(&page, &recording->errors.items[i]);
+        page_format(page, INK_PLAIN, "\n");
+        print_error(page, &recording->errors.items[i]);
     }
     if (recording->errors.count > limit)
-        page_format(&page, INK_PLAIN, "\n... and %s more.\n",
+        page_format(page, INK_PLAIN, "\n... and %s more.\n",
                     text_count(recording->errors.count - limit).text);
-    page_advice(&page);
+    page_advice(page);
     if (recording->errors.count > limit)
-        page_next(&page, "All of them", "errors", "--limit all");
+        page_next(page, "All of them", "errors", "--limit all");
     else
-        page_next(&page, "What was lost", "leaks", "");
-    page_write(&page, out);
+        page_next(page, "What was lost", "leaks", "");
 }
 
 static void write_error(struct json *json, struct stack_json *stacks,
@@ -217,17 +214,14 @@ static void write_error(struct json *json, struct stack_json *stacks,
     json_end_object(json);
 }
 
-void errors_json(FILE *out, const struct recording *recording, size_t limit)
+void errors_json(struct json *json, const struct recording *recording, size_t limit)
 {
-    struct json *json = &(struct json){.out = out};
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {.recording = recording,
                                 .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
-    recording_json_begin(json, NULL, recording);
     json_begin_array(json, "errors");
     for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++)
         write_error(json, &stacks, &recording->errors.items[i]);
     json_end_array(json);
     suppressions_write_json(json, recording);
-    json_end_object(json);
 }

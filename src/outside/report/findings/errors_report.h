@@ -1,6 +1,7 @@
 /* Memory errors, as text and as JSON. docs/check.md explains them. */
 #pragma once
 
+#include "report/json.h"
 #include "report/page.h"
 
 /** Such as "Heap overflow". */
@@ -23,6 +24,5 @@ void errors_page_summary(struct page *page);
 void errors_print_as_found(FILE *out, const struct recording *recording,
                            const struct report_style *style);
 
-void errors_print(FILE *out, const struct recording *recording, size_t limit,
-                  const struct report_style *style);
-void errors_json(FILE *out, const struct recording *recording, size_t limit);
+void errors_print(struct page *page, size_t limit);
+void errors_json(struct json *json, const struct recording *recording, size_t limit);

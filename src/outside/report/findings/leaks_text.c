@@ -71,27 +71,25 @@ void leaks_text_records(struct page *page, const struct listing *listing, size_t
                     text_amount(rest).text);
 }
 
-void leaks_text_print(FILE *out, const struct recording *recording, const struct listing *listing,
-                      const struct report_style *style)
+void leaks_text_print(struct page *page, const struct listing *listing)
 {
-    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    const struct recording *recording = page->recording;
     struct totals totals = totals_of(recording);
-    page_warnings(&page);
-    leaks_text_totals(&page, &totals);
-    suppressions_print(&page, SIZE_MAX);
+    page_warnings(page);
+    leaks_text_totals(page, &totals);
+    suppressions_print(page, SIZE_MAX);
     if (listing->filtered && recording->leaks_checked)
-        page_format(&page, INK_PLAIN, "Selected         %s, in %s\n",
+        page_format(page, INK_PLAIN, "Selected         %s, in %s\n",
                     text_amount(listing->matched.sum.end).text,
                     text_counted(listing->groups->count, "record").text);
-    leaks_text_records(&page, listing, MOST_FRAMES);
-    page_advice(&page);
+    leaks_text_records(page, listing, MOST_FRAMES);
+    page_advice(page);
     if (!recording->leaks_checked)
-        page_next(&page, "What was live at the end", "top", "--sort end");
+        page_next(page, "What was live at the end", "top", "--sort end");
     else if (listing->shown < listing->groups->count && listing->grouping.grain == GRAIN_STACK)
-        page_next(&page, "Fewer, larger records", "leaks", "--by function");
+        page_next(page, "Fewer, larger records", "leaks", "--by function");
     else if (!listing->filtered && totals.leaks[LEAK_REACHABLE].blocks)
-        page_next(&page, "What is still reachable", "leaks", "--kinds reachable");
+        page_next(page, "What is still reachable", "leaks", "--kinds reachable");
     else
-        page_next(&page, "Where the memory went", "top", "");
-    page_write(&page, out);
+        page_next(page, "Where the memory went", "top", "");
 }

@@ -12,5 +12,4 @@ void leaks_text_totals(struct page *page, const struct totals *totals);
 void leaks_text_records(struct page *page, const struct listing *listing, size_t most_frames);
 
 /** The whole text of `dowse leaks`. */
-void leaks_text_print(FILE *out, const struct recording *recording, const struct listing *listing,
-                      const struct report_style *style);
+void leaks_text_print(struct page *page, const struct listing *listing);

@@ -250,16 +250,13 @@ void usage_page_summary(struct page *page, const struct usage *total)
     print_advice(page, SUMMARY_ADVICE);
 }
 
-void usage_print_advice(FILE *out, const struct recording *recording, size_t limit,
-                        const struct report_style *style)
+void usage_print_advice(struct page *page, size_t limit)
 {
-    SCOPED(page_deinit) struct page page = page_init(recording, style);
-    page_warnings(&page);
-    page_format(&page, INK_PLAIN, "By bytes times time saved, as an average over the whole run:\n");
-    print_advice(&page, limit);
-    page_advice(&page);
-    page_next(&page, "Reads and writes by site and offset", "top", "--sort accessed");
-    page_write(&page, out);
+    page_warnings(page);
+    page_format(page, INK_PLAIN, "By bytes times time saved, as an average over the whole run:\n");
+    print_advice(page, limit);
+    page_advice(page);
+    page_next(page, "Reads and writes by site and offset", "top", "--sort accessed");
 }
 
 void usage_json_figures(struct json *json, const struct usage *usage)
@@ -321,7 +318,7 @@ void usage_json_details(struct json *json, const struct recording *recording,
     json_end_array(json);
 }
 
-void usage_json_advice(FILE *out, const struct recording *recording, size_t limit)
+void usage_json_advice(struct json *json, const struct recording *recording, size_t limit)
 {
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, false);
     SCOPED(advice_vector_deinit) struct advice_vector all = {0};
@@ -329,8 +326,6 @@ void usage_json_advice(FILE *out, const struct recording *recording, size_t limi
     struct stack_json stacks = {.recording = recording,
                                 .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
     advice_find(&roles, &all);
-    struct json *json = &(struct json){.out = out};
-    recording_json_begin(json, NULL, recording);
     json_number(json, "instructions", recording->usage.instructions);
     json_begin_array(json, "advice");
     for (size_t i = 0; i < min_u64(all.count, limit); i++) {
@@ -348,5 +343,4 @@ void usage_json_advice(FILE *out, const struct recording *recording, size_t limi
         json_end_object(json);
     }
     json_end_array(json);
-    json_end_object(json);
 }

@@ -22,9 +22,8 @@ void usage_append_advice(struct buffer *out, const struct recording *recording,
                          const struct advice *advice);
 const char *usage_advice_title(enum advice_kind kind);
 
-void usage_print_advice(FILE *out, const struct recording *recording, size_t limit,
-                        const struct report_style *style);
-void usage_json_advice(FILE *out, const struct recording *recording, size_t limit);
+void usage_print_advice(struct page *page, size_t limit);
+void usage_json_advice(struct json *json, const struct recording *recording, size_t limit);
 
 /* Members of an object. */
 void usage_json_heap(struct json *json, const struct recording *recording,

@@ -79,7 +79,7 @@ static void write_data(FILE *out, const struct html_content *content, unsigned t
     json_bool(json, "is_complete", verdict_is_complete(recording));
     write_gaps(json, "gaps", recording);
     recording_json_begin(json, "overview", recording);
-    recording_json_report_members(json, recording);
+    recording_json_report(json, recording);
     json_end_object(json);
     html_write_findings(&writer);
     if (recording->costs.are_counted)

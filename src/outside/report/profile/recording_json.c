@@ -114,7 +114,7 @@ void recording_json_leak_totals(struct json *json, const char *key,
     suppressions_write_json(json, recording);
 }
 
-void recording_json_report_members(struct json *json, const struct recording *recording)
+void recording_json_report(struct json *json, const struct recording *recording)
 {
     struct totals totals = totals_of(recording);
     write_strings(json, "remarks", recording, &recording->remarks);
@@ -152,14 +152,6 @@ void recording_json_report_members(struct json *json, const struct recording *re
     json_end_array(json);
     snapshot_json_list(json, recording);
     shares_write_json(json, recording);
-}
-
-void recording_json_report(FILE *out, const struct recording *recording)
-{
-    struct json *json = &(struct json){.out = out};
-    recording_json_begin(json, NULL, recording);
-    recording_json_report_members(json, recording);
-    json_end_object(json);
 }
 
 static void write_origin(struct json *json, const struct recording *recording,
@@ -210,13 +202,12 @@ static void write_tree(struct json *json, struct stack_json *stacks,
     json_end_array(json);
 }
 
-void recording_json_top(FILE *out, const struct recording *recording, const struct listing *listing)
+void recording_json_top(struct json *json, const struct recording *recording,
+                        const struct listing *listing)
 {
-    struct json *json = &(struct json){.out = out};
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {.recording = recording, .grouping = listing->grouping};
     struct totals totals = totals_of(recording);
-    recording_json_begin(json, NULL, recording);
     write_heap_totals(json, recording, &totals);
     json_begin_object(json, "selected");
     write_figures(json, recording, &listing->matched);
@@ -235,16 +226,13 @@ void recording_json_top(FILE *out, const struct recording *recording, const stru
     json_end_array(json);
     if (listing->tree)
         write_tree(json, &stacks, listing->tree);
-    json_end_object(json);
 }
 
-void recording_json_leaks(FILE *out, const struct recording *recording,
+void recording_json_leaks(struct json *json, const struct recording *recording,
                           const struct listing *listing)
 {
-    struct json *json = &(struct json){.out = out};
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {.recording = recording, .grouping = listing->grouping};
-    recording_json_begin(json, NULL, recording);
     recording_json_leak_totals(json, "totals", recording);
     if (recording->leaks_checked)
         json_amount(json, "selected", listing->matched.sum.end);
@@ -261,5 +249,4 @@ void recording_json_leaks(FILE *out, const struct recording *recording,
         json_end_object(json);
     }
     json_end_array(json);
-    json_end_object(json);
 }

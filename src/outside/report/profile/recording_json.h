@@ -20,11 +20,9 @@ void recording_json_begin(struct json *json, const char *key, const struct recor
 void recording_json_leak_totals(struct json *json, const char *key,
                                 const struct recording *recording);
 
-/** The members that `report` gives besides those two. */
-void recording_json_report_members(struct json *json, const struct recording *recording);
-
-void recording_json_report(FILE *out, const struct recording *recording);
-void recording_json_top(FILE *out, const struct recording *recording,
+/** The members that `report`, `top` and `leaks` give besides those. */
+void recording_json_report(struct json *json, const struct recording *recording);
+void recording_json_top(struct json *json, const struct recording *recording,
                         const struct listing *listing);
-void recording_json_leaks(FILE *out, const struct recording *recording,
+void recording_json_leaks(struct json *json, const struct recording *recording,
                           const struct listing *listing);

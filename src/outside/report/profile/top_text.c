@@ -191,19 +191,18 @@ static void print_groups(struct page *page, const struct listing *listing, uint6
     page_format(page, INK_PLAIN, ".\n");
 }
 
-void top_text_print(FILE *out, const struct recording *recording, const struct listing *listing,
-                    const struct report_style *style)
+void top_text_print(struct page *page, const struct listing *listing)
 {
-    SCOPED(page_deinit) struct page page = page_init(recording, style);
+    const struct recording *recording = page->recording;
     struct totals totals = totals_of(recording);
-    page_warnings(&page);
-    top_text_totals(&page, &totals);
+    page_warnings(page);
+    top_text_totals(page, &totals);
     if (listing->filtered)
-        page_format(&page, INK_PLAIN, "Selected         %s allocated, by %s\n",
+        page_format(page, INK_PLAIN, "Selected         %s allocated, by %s\n",
                     text_amount(listing->matched.sum.total).text,
                     text_counted(listing->matched.site_count, "site").text);
     if (listing->matched.site_count) {
-        page_format(&page, INK_PLAIN, "\nBy %s%s:\n", measure_words[listing->measure],
+        page_format(page, INK_PLAIN, "\nBy %s%s:\n", measure_words[listing->measure],
                     recording->peak_shares_approximate
                         ? " (~ marks shares of the peak: several threads allocated)"
                         : "");
@@ -214,14 +213,13 @@ void top_text_print(FILE *out, const struct recording *recording, const struct l
                            .usage = totals.usage};
         uint64_t whole = measure_of(&all, listing->measure);
         if (listing->tree)
-            top_text_tree(&page, listing, whole, true);
+            top_text_tree(page, listing, whole, true);
         else
-            print_groups(&page, listing, whole);
+            print_groups(page, listing, whole);
     }
-    page_advice(&page);
+    page_advice(page);
     if (!listing->tree)
-        page_next(&page, "The sites as a tree of callers", "top", "--tree");
+        page_next(page, "The sites as a tree of callers", "top", "--tree");
     else
-        page_next(&page, "Who allocates most often", "top", "--by line --sort allocations");
-    page_write(&page, out);
+        page_next(page, "Who allocates most often", "top", "--by line --sort allocations");
 }

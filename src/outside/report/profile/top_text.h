@@ -14,5 +14,4 @@ void top_text_tree(struct page *page, const struct listing *listing, uint64_t wh
                    bool with_rest);
 
 /** The whole text of `dowse top`. */
-void top_text_print(FILE *out, const struct recording *recording, const struct listing *listing,
-                    const struct report_style *style);
+void top_text_print(struct page *page, const struct listing *listing);

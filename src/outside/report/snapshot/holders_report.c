@@ -207,12 +207,14 @@ void holders_json(struct json *json, const struct holder_tree *tree, struct hold
     json_end_array(json);
 }
 
-void holders_append_next(const struct holder_tree *tree, struct buffer *out)
+void holders_page_next(struct page *page, const struct holder_tree *tree)
 {
     for (uint32_t i = 0; i < tree->holder_count; i++) {
         const struct holder *holder = holder_of_row(tree, holder_row_at(tree, i));
         if (holder->rank != RANK_LOST) {
-            filter_append_quoted(out, FIELD_HOLDER, holder_name(tree, holder));
+            SCOPED(buffer_deinit) struct buffer filter = {0};
+            filter_append_quoted(&filter, FIELD_HOLDER, holder_name(tree, holder));
+            page_next(page, "The paths in full", "why", buffer_text(&filter));
             return;
         }
     }

@@ -19,6 +19,5 @@ void holders_text(struct page *page, const struct holder_tree *tree, struct hold
 /** The member "holders". */
 void holders_json(struct json *json, const struct holder_tree *tree, struct holders_cut cut);
 
-/** Appends the options of a `dowse why` that leads on from the largest holder; nothing if there is
- *  none. */
-void holders_append_next(const struct holder_tree *tree, struct buffer *out);
+/** Offers the `dowse why` that leads on from the largest holder; nothing if there is none. */
+void holders_page_next(struct page *page, const struct holder_tree *tree);

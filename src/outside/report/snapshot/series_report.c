@@ -207,11 +207,9 @@ static void write_census(struct json *json, const char *key, const struct record
     json_end_object(json);
 }
 
-void series_report_json(FILE *out, const struct recording *recording, size_t index)
+void series_report_json(struct json *json, const struct recording *recording, size_t index)
 {
     const struct series *series = &recording->series;
-    struct json *json = &(struct json){.out = out};
-    recording_json_begin(json, NULL, recording);
     series_json_moment(json, series, index);
     if (series_has_key(series, BAND_IDLE))
         write_census(json, "biography", recording, index, FIELD_IDLE);
@@ -220,5 +218,4 @@ void series_report_json(FILE *out, const struct recording *recording, size_t ind
     for (size_t i = 0; i < series->censuses.count; i++)
         write_census(json, NULL, recording, i, field);
     json_end_array(json);
-    json_end_object(json);
 }

@@ -16,4 +16,4 @@ void series_json_moment(struct json *json, const struct series *series, size_t i
  */
 void series_report_print(FILE *out, const struct recording *recording, size_t index,
                          const struct report_style *style);
-void series_report_json(FILE *out, const struct recording *recording, size_t index);
+void series_report_json(struct json *json, const struct recording *recording, size_t index);

@@ -148,12 +148,6 @@ void snapshot_json_members(struct json *json, const struct recording *recording,
                 recording->snapshots.items[index].usable_sizes ? "usable" : "requested");
 }
 
-void snapshot_json_begin(struct json *json, const struct inspection *inspection)
-{
-    recording_json_begin(json, NULL, inspection->recording);
-    snapshot_json_members(json, inspection->recording, inspection->index);
-}
-
 void snapshot_json_list(struct json *json, const struct recording *recording)
 {
     json_begin_array(json, "snapshots");

@@ -38,9 +38,6 @@ void filter_append_quoted(struct buffer *out, enum field field, const char *valu
 /** The members "snapshot" and "sizes". */
 void snapshot_json_members(struct json *json, const struct recording *recording, size_t index);
 
-/** Opens the outermost object, with those and the members "process" and "warnings". */
-void snapshot_json_begin(struct json *json, const struct inspection *inspection);
-
 /** The member "snapshots". */
 void snapshot_json_list(struct json *json, const struct recording *recording);
 

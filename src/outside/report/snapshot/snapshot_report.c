@@ -33,76 +33,63 @@ static void print_long_thunks(struct page *page, const struct inspection *inspec
     thunks_text(page, inspection, &chains, 1);
 }
 
-void snapshot_report_print(FILE *out, const struct inspection *inspection,
-                           const struct report_style *style)
+void snapshot_report_print(struct page *page, const struct inspection *inspection)
 {
-    SCOPED(page_deinit) struct page page = page_init(inspection->recording, style);
-    struct totals totals = totals_of(page.recording);
-    page_format(&page, INK_STRONG, "dowse: ");
-    snapshot_page_begin(&page, inspection);
+    struct totals totals = totals_of(page->recording);
+    page_format(page, INK_STRONG, "dowse: ");
+    snapshot_page_begin(page, inspection);
     if (inspection->snapshot->runtime) {
-        page_string(&page, inspection->snapshot->runtime);
-        page_format(&page, INK_PLAIN, ". Of the malloc heap:\n");
+        page_string(page, inspection->snapshot->runtime);
+        page_format(page, INK_PLAIN, ". Of the malloc heap:\n");
     }
-    leaks_text_totals(&page, &totals);
+    leaks_text_totals(page, &totals);
     SCOPED(holder_tree_deinit) struct holder_tree tree;
     holder_tree_init(&tree, inspection, NULL);
-    page_format(&page, INK_PLAIN, "\n");
-    holders_text(&page, &tree, cut_for(&tree));
+    page_format(page, INK_PLAIN, "\n");
+    holders_text(page, &tree, cut_for(&tree));
     SCOPED(census_deinit) struct census census;
     take_census(&census, inspection);
-    page_format(&page, INK_PLAIN, "\n");
-    census_text(&page, &census, MOST_ROWS);
+    page_format(page, INK_PLAIN, "\n");
+    census_text(page, &census, MOST_ROWS);
     if (inspection->snapshot->runtime)
-        print_long_thunks(&page, inspection);
-    page_advice(&page);
-    page_next(&page, "Who holds what, in full", "holders", "");
-    page_write(&page, out);
+        print_long_thunks(page, inspection);
+    page_advice(page);
+    page_next(page, "Who holds what, in full", "holders", "");
 }
 
-void snapshot_report_json(FILE *out, const struct inspection *inspection)
+void snapshot_report_json(struct json *json, const struct inspection *inspection)
 {
-    struct json *json = &(struct json){.out = out};
-    snapshot_json_begin(json, inspection);
     if (inspection->snapshot->usable_sizes) {
         recording_json_leak_totals(json, "leaks", inspection->recording);
         snapshot_json_list(json, inspection->recording);
     } else {
-        recording_json_report_members(json, inspection->recording);
+        recording_json_report(json, inspection->recording);
     }
     SCOPED(holder_tree_deinit) struct holder_tree tree;
     holder_tree_init(&tree, inspection, NULL);
     holders_json(json, &tree, cut_for(&tree));
-    json_end_object(json);
 }
 
-void snapshot_leaks_print(FILE *out, const struct inspection *inspection,
-                          const struct census *records, size_t limit,
-                          const struct report_style *style)
+void snapshot_leaks_print(struct page *page, const struct census *records, size_t limit)
 {
-    SCOPED(page_deinit) struct page page = page_init(inspection->recording, style);
-    struct totals totals = totals_of(inspection->recording);
-    snapshot_page_begin(&page, inspection);
-    leaks_text_totals(&page, &totals);
+    struct totals totals = totals_of(page->recording);
+    leaks_text_totals(page, &totals);
     if (records->rows.count) {
-        page_format(&page, INK_PLAIN, "\n");
-        census_text(&page, records, limit);
-        page_format(&page, INK_PLAIN,
+        page_format(page, INK_PLAIN, "\n");
+        census_text(page, records, limit);
+        page_format(page, INK_PLAIN,
                     "\nTo see where they were allocated, start the program with 'dowse run'.\n");
-        page_next(&page, "How the lost blocks hang together", "holders",
+        page_next(page, "How the lost blocks hang together", "holders",
                   "--where 'leak != reachable'");
     } else {
-        page_next(&page, "Who holds what is reachable", "holders", "");
+        page_next(page, "Who holds what is reachable", "holders", "");
     }
-    page_write(&page, out);
 }
 
-void snapshot_leaks_json(FILE *out, const struct inspection *inspection,
+void snapshot_leaks_json(struct json *json, const struct recording *recording,
                          const struct census *records, size_t limit)
 {
-    struct json *json = &(struct json){.out = out};
-    snapshot_json_begin(json, inspection);
-    recording_json_leak_totals(json, "totals", inspection->recording);
+    recording_json_leak_totals(json, "totals", recording);
     json_amount(json, "selected", records->total);
     json_begin_array(json, "records");
     for (size_t i = 0; i < records->rows.count && i < limit; i++) {
@@ -116,5 +103,4 @@ void snapshot_leaks_json(FILE *out, const struct inspection *inspection,
         json_end_object(json);
     }
     json_end_array(json);
-    json_end_object(json);
 }
