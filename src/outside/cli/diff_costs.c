@@ -4,7 +4,6 @@
 #include "report/costs/costs_report.h"
 #include "report/profile/recording_json.h"
 #include "report/profile/summary.h"
-#include "report/snapshot/census_report.h"
 
 enum {
     TEXT_ROWS = 20,
@@ -23,13 +22,7 @@ static void side_init(struct cost_side *side, const struct reading *reading)
         .grain = GRAIN_FUNCTION, .instructions = selection.instructions, .calls = selection.calls};
     cost_rows_build(reading->recording, &query, &side->rows);
     cost_rows_sort(&side->rows, COST_BY_ADDRESS);
-    VECTOR_EACH (row, &side->rows)
-        side->total += row->self;
-}
-
-static void side_deinit(struct cost_side *side)
-{
-    cost_row_vector_deinit(&side->rows);
+    side->total = VECTOR_SUM(row, &side->rows, row->self);
 }
 
 static double percent_of(uint64_t old, uint64_t new)
@@ -43,8 +36,8 @@ static void print_side(const struct reading *reading, const struct cost_side *si
     SCOPED(page_deinit) struct page page = page_init(reading->recording, &reading->style);
     page_format(&page, INK_STRONG, "%s  ", title);
     summary_append_command(&page);
-    page_format(&page, INK_PLAIN, ": %s%s\n", text_counted(side->total, "instruction").text,
-                reading->filter ? " in what matches" : "");
+    page_plain(&page, ": %s%s\n", text_counted(side->total, "instruction").text,
+               reading->filter ? " in what matches" : "");
     page_warnings(&page);
     page_write(&page, stdout);
 }
@@ -59,12 +52,12 @@ static const struct cost_change *print_changes(const struct reading *reading,
         const struct cost_row none = {0}, *old = change->old ?: &none, *new = change->new ?: &none;
         page_format(&page, cost_change_self(change) > 0 ? INK_BAD : INK_GOOD, "%*s ", COLUMNS,
                     text_change(cost_change_self(change)).text);
-        page_format(
-            &page, INK_PLAIN, "%*s %*s %*s  ", COLUMNS, text_count(old->self).text, COLUMNS,
-            text_count(new->self).text, COLUMNS,
-            old->calls == new->calls ? "" : text_change((int64_t)(new->calls - old->calls)).text);
+        page_plain(&page, "%*s %*s %*s  ", COLUMNS, text_count(old->self).text, COLUMNS,
+                   text_count(new->self).text, COLUMNS,
+                   old->calls == new->calls ? ""
+                                            : text_change((int64_t)(new->calls - old->calls)).text);
         page_frame(&page, is_new ? new->place : old->place, GRAIN_FUNCTION, INK_PLAIN);
-        page_format(&page, INK_PLAIN, "\n");
+        page_plain(&page, "\n");
     }
     page_write(&page, stdout);
     return change;
@@ -98,12 +91,6 @@ static void write_figures(struct json *json, const char *key, const struct cost_
     json_end_object(json);
 }
 
-static void write_change(struct json *json, int64_t change)
-{
-    AUTO(free) char *text = memory_format("%lld", (long long)change);
-    json_raw(json, "change", text);
-}
-
 static void print_json(const struct cost_side sides[2], const struct cost_change_vector *changes,
                        size_t limit)
 {
@@ -114,14 +101,14 @@ static void print_json(const struct cost_side sides[2], const struct cost_change
         json_number(json, "total", sides[i].total);
         json_end_object(json);
     }
-    write_change(json, (int64_t)(sides[1].total - sides[0].total));
+    json_signed(json, "change", (int64_t)(sides[1].total - sides[0].total));
     json_begin_array(json, "functions");
     for (size_t i = 0; i < min_u64(changes->count, limit); i++) {
         const struct cost_change *change = &changes->items[i];
         json_begin_object(json, NULL);
         costs_json_place(json, sides[change->new != NULL].recording,
                          (change->new ?: change->old)->place, GRAIN_FUNCTION);
-        write_change(json, cost_change_self(change));
+        json_signed(json, "change", cost_change_self(change));
         write_figures(json, "old", change->old);
         write_figures(json, "new", change->new);
         json_end_object(json);
@@ -149,8 +136,8 @@ struct error *diff_costs(const struct reading *old, const struct reading *new, d
         print_text(readings, sides, &changes);
     fflush(stdout);
     double percent = percent_of(sides[0].total, sides[1].total);
-    side_deinit(&sides[0]);
-    side_deinit(&sides[1]);
+    cost_row_vector_deinit(&sides[0].rows);
+    cost_row_vector_deinit(&sides[1].rows);
     return most_percent >= 0 && percent > most_percent
                ? error_new("the instructions rose by %.2f%%, and --fail-above allows %g%%", percent,
                            most_percent)

@@ -28,7 +28,7 @@ static struct error *show_next(struct explorer *explorer)
     size_t count = explorer->listed.count,
            at_once = reading_limit(explorer->reading, LISTED_AT_ONCE);
     if (explorer->shown == count)
-        page_format(explorer->page, INK_PLAIN, "None.\n");
+        page_plain(explorer->page, "None.\n");
     size_t end = explorer->shown + min_u64(count - explorer->shown, at_once);
     object_text_list(explorer->page, explorer->inspection, explorer->listed.items,
                      (struct range){explorer->shown, end});
@@ -43,7 +43,7 @@ static struct error *show_more(struct explorer *explorer)
 {
     if (explorer->listed.count)
         return show_next(explorer);
-    page_format(explorer->page, INK_PLAIN, "There is no list yet.\n");
+    page_plain(explorer->page, "There is no list yet.\n");
     return NULL;
 }
 
@@ -102,8 +102,7 @@ static struct error *list_held(struct explorer *explorer)
     begin_list(explorer);
     for (uint32_t i = graph->first_edges[object]; i < graph->first_edges[object + 1]; i++)
         list(explorer, edge_object(graph->edges.items[i]), step_of_edge(snapshot, object, i));
-    page_format(explorer->page, INK_PLAIN, "It points to%s\n",
-                explorer->listed.count ? ":" : " nothing.");
+    page_plain(explorer->page, "It points to%s\n", explorer->listed.count ? ":" : " nothing.");
     return explorer->listed.count ? end_list(explorer) : NULL;
 }
 
@@ -116,20 +115,19 @@ static struct error *list_holding(struct explorer *explorer)
     for (size_t i = 0; i < graph->roots.count; i++) {
         if (edge_object(graph->roots.items[i].edge) != object || ++root_count > LISTED_AT_ONCE)
             continue;
-        page_format(explorer->page, INK_PLAIN, "The root ");
-        page_string(explorer->page, snapshot->root_names.items[i].text);
-        page_format(explorer->page, INK_PLAIN, " points to it.\n");
+        page_plain(explorer->page, "The root %s points to it.\n",
+                   page_string(explorer->page, snapshot->root_names.items[i].text));
     }
     if (root_count > LISTED_AT_ONCE)
-        page_format(explorer->page, INK_PLAIN, "So do %s.\n",
-                    text_counted(root_count - LISTED_AT_ONCE, "other root").text);
+        page_plain(explorer->page, "So do %s.\n",
+                   text_counted(root_count - LISTED_AT_ONCE, "other root").text);
     begin_list(explorer);
     for (uint32_t source = 0; source < heap_graph_count(graph); source++)
         for (uint32_t i = graph->first_edges[source]; i < graph->first_edges[source + 1]; i++)
             if (edge_object(graph->edges.items[i]) == object)
                 list(explorer, source, step_of_edge(snapshot, source, i));
-    page_format(explorer->page, INK_PLAIN, "%s\n",
-                explorer->listed.count ? "These point to it:" : "No object points to it.");
+    page_plain(explorer->page, "%s\n",
+               explorer->listed.count ? "These point to it:" : "No object points to it.");
     return explorer->listed.count ? end_list(explorer) : NULL;
 }
 
@@ -190,9 +188,8 @@ static struct error *go_up(struct explorer *explorer)
     uint32_t parent = dominators->tree.parents[dominators->positions[current(explorer)]];
     if (!(parent & TREE_TOP))
         return visit(explorer, dominators->tree.objects[parent]);
-    page_format(explorer->page, INK_PLAIN, "No object retains it. Its holder is ");
-    page_string(explorer->page, dominators->holders.items[parent & ~TREE_TOP].name);
-    page_format(explorer->page, INK_PLAIN, ".\n");
+    page_plain(explorer->page, "No object retains it. Its holder is %s.\n",
+               page_string(explorer->page, dominators->holders.items[parent & ~TREE_TOP].name));
     return NULL;
 }
 
@@ -357,8 +354,8 @@ static struct error *show_help(struct explorer *explorer)
 {
     for (const struct verb *verb = verbs; verb < verbs + ARRAY_COUNT(verbs); verb++)
         if (verb->meaning)
-            page_format(explorer->page, INK_PLAIN, "  %s %-*s%s\n", verb->name,
-                        24 - (int)strlen(verb->name), verb->usage, verb->meaning);
+            page_plain(explorer->page, "  %s %-*s%s\n", verb->name, 24 - (int)strlen(verb->name),
+                       verb->usage, verb->meaning);
     return NULL;
 }
 

@@ -88,11 +88,9 @@ static struct error *choose_snapshot(struct reading *reading, const char *choice
     reading->snapshot = snapshots->count - 1;
     reading->chose_snapshot = choice;
     for (size_t i = snapshots->count; choice && i--;) {
-        char number[24];
-        snprintf(number, sizeof number, "%zu", i + 1);
         uint32_t cause = snapshots->items[i].cause;
-        if (strcmp(choice, number) == 0 || strcasecmp(choice, "last") == 0 ||
-            (i == 0 && strcasecmp(choice, "first") == 0) ||
+        if (strcmp(choice, text_phrase("%zu", i + 1).text) == 0 ||
+            strcasecmp(choice, "last") == 0 || (i == 0 && strcasecmp(choice, "first") == 0) ||
             (cause == SNAPSHOT_PEAK && strcasecmp(choice, "peak") == 0) ||
             (cause == SNAPSHOT_EXIT && strcasecmp(choice, "exit") == 0)) {
             reading->snapshot = i;

@@ -127,17 +127,16 @@ void json_bool(struct json *json, const char *key, bool value)
     json_raw(json, key, value ? "true" : "false");
 }
 
-void json_strings(struct json *json, const char *key, const char *const *texts, size_t count)
+void json_strings(struct json *json, const char *key, const struct text_vector *texts)
 {
     json_begin_array(json, key);
-    for (size_t i = 0; i < count; i++)
-        json_string(json, NULL, texts[i]);
+    VECTOR_EACH (text, texts)
+        json_string(json, NULL, *text);
     json_end_array(json);
 }
 
 void json_signed(struct json *json, const char *key, int64_t value)
 {
-    char text[24];
-    snprintf(text, sizeof text, "%lld", (long long)value);
-    json_raw(json, key, text);
+    begin_value(json, key);
+    fprintf(json->out, "%" PRId64, value);
 }

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "base/macros.h"
+#include "base/strings.h"
 
 struct json {
     FILE *out;
@@ -25,7 +25,7 @@ void json_string(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t value);
 /** Each writes an array. */
 void json_numbers(struct json *json, const char *key, const uint64_t *values, size_t count);
-void json_strings(struct json *json, const char *key, const char *const *texts, size_t count);
+void json_strings(struct json *json, const char *key, const struct text_vector *texts);
 void json_signed(struct json *json, const char *key, int64_t value);
 void json_real(struct json *json, const char *key, double value);
 /** A hexadecimal string. */

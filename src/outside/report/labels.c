@@ -26,8 +26,7 @@ enum detail {
 
 static const char *path_or_mark(const struct recording *recording, uint32_t module)
 {
-    const char *path = module_path(recording, module);
-    return path ? path : "?";
+    return module_path(recording, module) ?: "?";
 }
 
 static uint64_t key_of(const struct recording *recording, struct stack_place place)
@@ -164,8 +163,7 @@ void labels_append_place(const struct labels *labels, struct buffer *out, struct
     uint32_t line = declared ? function->line : grain == GRAIN_FUNCTION ? 0 : frame->line;
     if (file) {
         with_path |= labels->in_full || needs(labels, place, DETAIL_FILE_PATH);
-        buffer_format(out, "  ");
-        text_append_safe(out, with_path ? relative_to_here(file) : path_base(file));
+        text_format_safe(out, "  %s", with_path ? relative_to_here(file) : path_base(file));
         if (line)
             buffer_format(out, ":%u", line);
     }

@@ -1,5 +1,6 @@
 #include "report/page.h"
 
+#include "analysis/sites/function_name.h"
 #include "report/source.h"
 
 struct page page_init(const struct recording *recording, const struct report_style *style)
@@ -14,6 +15,7 @@ void page_deinit(struct page *page)
 {
     roles_deinit(&page->roles);
     buffer_deinit(&page->text);
+    arena_deinit(&page->safe_texts);
     page_frame_vector_deinit(&page->frames);
     free(page->lacks_names);
 }
@@ -35,10 +37,36 @@ void page_format(struct page *page, enum ink ink, const char *format, ...)
     change_ink(page, &page->text, ink, INK_PLAIN);
 }
 
-void page_string(struct page *page, uint32_t string)
+void page_line(struct page *page, enum ink ink, const char *format, ...)
 {
-    const char *text = recording_text(page->recording, string);
-    text_append_safe(&page->text, text ? text : "(unknown)");
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    page_format(page, ink, "%s", text);
+    page_plain(page, "\n");
+}
+
+const char *page_clipped(struct page *page, const char *text, size_t most_characters)
+{
+    SCOPED(buffer_deinit) struct buffer safe = {0};
+    text_append_clipped(&safe, text ?: "(unknown)",
+                        page->style->all_frames ? SIZE_MAX : most_characters);
+    return arena_string(&page->safe_texts, buffer_text(&safe), safe.count);
+}
+
+const char *page_safe(struct page *page, const char *text)
+{
+    return page_clipped(page, text, SIZE_MAX);
+}
+
+const char *page_string(struct page *page, uint32_t string)
+{
+    return page_safe(page, recording_text(page->recording, string));
+}
+
+const char *page_name(struct page *page, const char *name, size_t most_bytes)
+{
+    SCOPED(buffer_deinit) struct buffer shorter = {0};
+    name_shorten(&shorter, name ?: "(unknown)", page->style->all_frames ? SIZE_MAX : most_bytes);
+    return page_safe(page, buffer_text(&shorter));
 }
 
 void page_frame(struct page *page, struct stack_place place, enum grain grain, enum ink ink)
@@ -63,14 +91,13 @@ void page_source_line(struct page *page, struct stack_place place, unsigned inde
     buffer_append(&page->text, line.items, line.count);
     if (changed_unix_us > page->recording->process.start_unix_us)
         page_format(page, INK_DOUBTFUL, "  (the file has changed since the run)");
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 static void add_warning(struct page *page, const char *sentence)
 {
     page_format(page, INK_DOUBTFUL, "Warning: ");
-    text_append_safe(&page->text, sentence);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "%s\n", page_safe(page, sentence));
 }
 
 static void add_gaps(struct page *page, const struct gaps *gaps)
@@ -94,7 +121,7 @@ void page_print_gaps(FILE *out, const struct gaps *gaps, bool colour)
     struct page page = {.style = &(struct report_style){.colour = colour}};
     add_gaps(&page, gaps);
     fputs(buffer_text(&page.text), out);
-    buffer_deinit(&page.text);
+    page_deinit(&page);
 }
 
 bool page_may_clear(const struct page *page)
@@ -105,12 +132,11 @@ bool page_may_clear(const struct page *page)
 void page_all_clear(struct page *page, const char *sentence, const char *finding)
 {
     if (page_may_clear(page))
-        page_format(page, INK_GOOD, "%s", sentence);
+        page_line(page, INK_GOOD, "%s", sentence);
     else
-        page_format(page, INK_DOUBTFUL, "dowse saw no %s %s, which is not the whole run.", finding,
-                    verdict_is_complete(page->recording) ? page->style->verdict_limit
-                                                         : "in what it could check");
-    page_format(page, INK_PLAIN, "\n");
+        page_line(page, INK_DOUBTFUL, "dowse saw no %s %s, which is not the whole run.", finding,
+                  verdict_is_complete(page->recording) ? page->style->verdict_limit
+                                                       : "in what it could check");
 }
 
 void page_advice(struct page *page)
@@ -123,11 +149,10 @@ void page_advice(struct page *page)
             map_intern(&given, module->path, module->advice, i) != i)
             continue;
         if (given.count == 1)
-            page_format(page, INK_PLAIN, "\n");
-        text_append_safe(&page->text, path_base(recording_text(recording, module->path)));
-        page_format(page, INK_PLAIN, ": ");
-        page_string(page, module->advice);
-        page_format(page, INK_PLAIN, "\n");
+            page_plain(page, "\n");
+        page_plain(page, "%s: %s\n",
+                   page_safe(page, path_base(recording_text(recording, module->path))),
+                   page_string(page, module->advice));
     }
 }
 
@@ -148,9 +173,9 @@ void page_next(struct page *page, const char *purpose, const char *command, cons
 {
     if (!page->style->path)
         return;
-    page_format(page, INK_PLAIN, "\n%s: ", purpose);
+    page_plain(page, "\n%s: ", purpose);
     page_command(page, command, options);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 void page_write(const struct page *page, FILE *out)

@@ -30,7 +30,8 @@ struct page {
     const struct recording *recording;
     const struct report_style *style;
     struct roles roles;
-    struct buffer text; /* foreign text goes in through text_append_safe */
+    struct buffer text; /* foreign text goes in through page_safe or text_append_safe */
+    struct arena safe_texts;
     struct page_frame_vector frames;
     bool *lacks_names; /* by module: a frame on the page has no name or no line */
 };
@@ -38,11 +39,22 @@ struct page {
 struct page page_init(const struct recording *recording, const struct report_style *style);
 void page_deinit(struct page *page);
 
-/** For dowse's own words and figures, never for text from the recording. */
+/** For dowse's own words and figures, and for text that has been made safe. */
 void page_format(struct page *page, enum ink ink, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/** A string of the recording, made safe. */
-void page_string(struct page *page, uint32_t string);
+#define page_plain(page, ...) page_format(page, INK_PLAIN, __VA_ARGS__)
+
+/** As page_format, and then ends the line. */
+void page_line(struct page *page, enum ink ink, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/** @text, or a string of the recording, made safe. It is valid as long as the page. */
+const char *page_safe(struct page *page, const char *text);
+const char *page_string(struct page *page, uint32_t string);
+
+/** The same, and at most so long unless the style has all_frames. The first shortens a name by its
+ *  parts, and the second cuts off the end. */
+const char *page_name(struct page *page, const char *name, size_t most_bytes);
+const char *page_clipped(struct page *page, const char *text, size_t most_characters);
 
 /** A frame's name and place. INK_STRONG also gives its file a full path. */
 void page_frame(struct page *page, struct stack_place place, enum grain grain, enum ink ink);

@@ -79,8 +79,7 @@ static struct recursion find_recursion(const struct page *page, const struct sho
 static PRINTF_LIKE(2, 3) void print_note(struct page *page, const char *format, ...)
 {
     AUTO(free) char *note = FORMAT_ARGUMENTS(format);
-    page_format(page, INK_FAINT, "    ... %s", note);
-    page_format(page, INK_PLAIN, "\n");
+    page_line(page, INK_FAINT, "    ... %s", note);
 }
 
 static void print_frame(struct page *page, struct stack_place place, enum grain grain, bool marked)
@@ -89,7 +88,7 @@ static void print_frame(struct page *page, struct stack_place place, enum grain 
     page_frame(page, place, grain, marked ? INK_STRONG : INK_PLAIN);
     if (grain != GRAIN_MODULE && place_is_inlined(page->recording, place))
         page_format(page, INK_FAINT, "  [inlined]");
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
     if (marked && (grain == GRAIN_STACK || grain == GRAIN_LINE))
         page_source_line(page, place, 8);
 }
@@ -155,20 +154,17 @@ void stack_text_origin(struct page *page, const struct group *group, struct grou
         return;
     SCOPED(buffer_deinit) struct buffer shorter = {0};
     name_shorten(&shorter, name, ORIGIN_NAME_BYTES);
-    page_format(page, INK_PLAIN, ", from ");
-    text_append_safe(&page->text, buffer_text(&shorter));
+    text_format_safe(&page->text, ", from %s", buffer_text(&shorter));
 }
-
-static const struct grouping whole = {GRAIN_STACK, WHOLE_STACK, false};
 
 void stack_text_print_whole(struct page *page, uint32_t stack, size_t most_frames)
 {
     struct group group = group_of_site(&(struct site){.stack = stack});
-    stack_text_print(page, &group, whole, most_frames);
+    stack_text_print(page, &group, WHOLE_STACKS, most_frames);
 }
 
 void stack_text_origin_whole(struct page *page, uint32_t stack, uint32_t allocator)
 {
     struct group group = group_of_site(&(struct site){.stack = stack, .allocator = allocator});
-    stack_text_origin(page, &group, whole);
+    stack_text_origin(page, &group, WHOLE_STACKS);
 }

@@ -75,6 +75,27 @@ struct phrase text_percent(uint64_t part, uint64_t whole)
     return part < whole && percent > 99 ? text_phrase(">99%%") : text_phrase("%.0f%%", percent);
 }
 
+struct phrase text_change(int64_t change)
+{
+    if (change < 0)
+        return text_phrase("-%s", text_count(-(uint64_t)change).text);
+    return text_phrase("%s%s", change ? "+" : "", text_count(change).text);
+}
+
+struct phrase text_ending(enum ending ending, uint32_t code)
+{
+    if (ending == ENDING_EXIT)
+        return text_phrase("exited with status %u", code);
+    if (ending == ENDING_SIGNAL && sigabbrev_np((int)code))
+        return text_phrase("was killed by SIG%s", sigabbrev_np((int)code));
+    if (ending == ENDING_SIGNAL)
+        return text_phrase("was killed by signal %u", code);
+    if (ending == ENDING_EXEC)
+        return text_phrase("became a program that dowse could not follow");
+    return text_phrase(ending == ENDING_RUNNING ? "was still running"
+                                                : "ended, dowse did not see how,");
+}
+
 const char *text_bar(uint64_t part, uint64_t whole)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -143,6 +164,12 @@ void text_append_clipped(struct buffer *out, const char *text, size_t most_chara
 void text_append_safe(struct buffer *out, const char *text)
 {
     text_append_clipped(out, text, SIZE_MAX);
+}
+
+void text_format_safe(struct buffer *out, const char *format, ...)
+{
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    text_append_safe(out, text);
 }
 
 void text_append_quoted(struct buffer *out, const char *word)

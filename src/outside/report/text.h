@@ -23,6 +23,10 @@ struct phrase text_amount(struct amount amount);
 struct phrase text_duration(uint64_t time_us);
 /** "45%". Only nothing is "0%" and only everything is "100%". */
 struct phrase text_percent(uint64_t part, uint64_t whole);
+/** "+1,024", "-3" or "0" */
+struct phrase text_change(int64_t change);
+/** "exited with status 1", "was killed by SIGSEGV" */
+struct phrase text_ending(enum ending ending, uint32_t code);
 
 /** One column of a chart, from "▁" to "█". @whole is not 0. */
 const char *text_bar(uint64_t part, uint64_t whole);
@@ -35,6 +39,9 @@ bool text_is_control(uint32_t code);
 
 /** Appends @text with control characters and bytes that are not UTF-8 written as \xNN. */
 void text_append_safe(struct buffer *out, const char *text);
+
+/** The same, for all the formatted text. */
+void text_format_safe(struct buffer *out, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /** As text_append_safe, but ends in "..." after @most_characters. */
 void text_append_clipped(struct buffer *out, const char *text, size_t most_characters);

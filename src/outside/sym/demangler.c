@@ -65,10 +65,8 @@ static bool explain(struct demangler *demangler)
         return false;
     struct buffer *out = &demangler->out;
     text_append_safe(out, demangler->symbol.items);
-    if (demangler->decoded.count) {
-        buffer_format(out, " is ");
-        text_append_safe(out, buffer_text(&demangler->decoded));
-    }
+    if (demangler->decoded.count)
+        text_format_safe(out, " is %s", buffer_text(&demangler->decoded));
     for (char *rest = buffer_text(&lines); rest && *rest;) {
         buffer_format(out, "\n    ");
         text_append_safe(out, strsep(&rest, "\n"));

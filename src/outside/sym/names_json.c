@@ -66,14 +66,6 @@ void names_json_refusal(FILE *out, const char *input, const char *reason)
     json_end_object(&json);
 }
 
-static void write_texts(struct json *json, const char *key, const struct text_vector *texts)
-{
-    json_begin_array(json, key);
-    VECTOR_EACH (text, texts)
-        json_string(json, NULL, *text);
-    json_end_array(json);
-}
-
 void names_json_definitions(FILE *out, const struct definitions *found, const char *name)
 {
     struct json json = {.out = out};
@@ -94,8 +86,8 @@ void names_json_definitions(FILE *out, const struct definitions *found, const ch
         json_bool(&json, "exported", definition->exported);
         json_string(&json, "file", definition->file);
         write_unless_zero(&json, "line", definition->line);
-        write_texts(&json, "aliases", &definition->aliases);
-        write_texts(&json, "reasons", &definition->reasons);
+        json_strings(&json, "aliases", &definition->aliases);
+        json_strings(&json, "reasons", &definition->reasons);
         json_end_object(&json);
     }
     json_end_array(&json);

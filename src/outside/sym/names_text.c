@@ -5,15 +5,10 @@
 
 #include "report/text.h"
 
-static void append(struct buffer *out, const char *words)
-{
-    buffer_append(out, words, strlen(words));
-}
-
 /* Our own @words, and then a @name that came from the program. */
 static void append_name(struct buffer *out, const char *words, const char *name)
 {
-    append(out, words);
+    buffer_format(out, "%s", words);
     text_append_safe(out, name);
 }
 
@@ -27,20 +22,20 @@ void names_text_function(struct buffer *out, const struct answer *answer,
                          const struct source_frame *frame)
 {
     if (answer->uncertain)
-        append(out, "probably ");
+        buffer_format(out, "probably ");
     if (frame->function)
         text_append_safe(out, frame->function);
     else if (!frame->inlined && answer->code.function_start)
         buffer_format(out, "<function at 0x%" PRIx64 ">", answer->code.function_start);
     else
-        append(out, "??");
+        buffer_format(out, "??");
 }
 
-void names_text_source(struct buffer *out, const struct source_frame *frame)
+void names_text_source(struct buffer *out, const char *file, uint32_t line)
 {
-    text_append_safe(out, frame->file);
-    if (frame->line)
-        buffer_format(out, ":%" PRIu32, frame->line);
+    text_append_safe(out, file);
+    if (line)
+        buffer_format(out, ":%" PRIu32, line);
 }
 
 static void append_heading(struct buffer *out, const struct answer *answer)
@@ -53,7 +48,7 @@ static void append_heading(struct buffer *out, const struct answer *answer)
         append_name(out, " in ", answer->origin);
     if (answer->module && answer->module->map && !answer->module->bias_source &&
         space_module_is_movable(answer->module))
-        append(out, " (with no --base, taken as an address in the map)");
+        buffer_format(out, " (with no --base, taken as an address in the map)");
     buffer_push(out, '\n');
 }
 
@@ -62,7 +57,7 @@ static void append_variable(struct buffer *out, const struct answer *answer)
     const struct variable *variable = &answer->variable;
     append_name(out, answer->uncertain ? "probably " : "", variable->name);
     append_distance(out, answer->offset - variable->start);
-    append(out, "  [variable");
+    buffer_format(out, "  [variable");
     if (variable->size_bytes)
         buffer_format(out, " of %s", text_counted(variable->size_bytes, "byte").text);
     if (answer->section)
@@ -76,20 +71,20 @@ static void append_frame(struct buffer *out, const struct answer *answer,
     names_text_function(out, answer, frame);
     uint64_t start = answer->code.function_start;
     if (frame->file) {
-        append(out, " at ");
-        names_text_source(out, frame);
+        buffer_format(out, " at ");
+        names_text_source(out, frame->file, frame->line);
     } else if (!frame->inlined && start && start <= answer->offset) {
         append_distance(out, answer->offset - start);
     }
     if (frame->inlined)
-        append(out, "  [inlined]");
+        buffer_format(out, "  [inlined]");
 }
 
 void names_text_answer(struct buffer *out, const struct answer *answer)
 {
     append_heading(out, answer);
     for (size_t i = 0; i < answer->code.frame_count; i++) {
-        append(out, i ? "\n    " : "    ");
+        buffer_format(out, i ? "\n    " : "    ");
         if (answer->variable.name)
             append_variable(out, answer);
         else
@@ -113,18 +108,15 @@ static void append_definition(struct buffer *out, const struct symbol_definition
     if (module->bias && !definition->thread_local)
         buffer_format(out, ", loaded at 0x%" PRIx64, definition->address + module->bias);
     append_name(out, "\n    ", definition->name);
-    if (strcmp(definition->name, definition->symbol) != 0) {
-        append_name(out, "  [", definition->symbol);
-        buffer_push(out, ']');
-    }
+    if (strcmp(definition->name, definition->symbol) != 0)
+        text_format_safe(out, "  [%s]", definition->symbol);
     buffer_format(out, "\n    %s%s%s", definition->binding ? definition->binding : "",
                   definition->binding ? " " : "", definition->kind);
     if (definition->size_bytes)
         buffer_format(out, " of %s", text_counted(definition->size_bytes, "byte").text);
     if (definition->file) {
-        append(out, ", from ");
-        names_text_source(
-            out, &(struct source_frame){.file = definition->file, .line = definition->line});
+        buffer_format(out, ", from ");
+        names_text_source(out, definition->file, definition->line);
     }
     VECTOR_EACH (alias, &definition->aliases)
         append_name(out, alias == definition->aliases.items ? "\n    an alias of " : ", ", *alias);

@@ -11,7 +11,7 @@ void names_text_answer(struct buffer *out, const struct answer *answer);
 void names_text_function(struct buffer *out, const struct answer *answer,
                          const struct source_frame *frame);
 
-/** Appends the frame's file, which it must have, and its line if it has one. */
-void names_text_source(struct buffer *out, const struct source_frame *frame);
+/** Appends @file, and @line unless it is 0. */
+void names_text_source(struct buffer *out, const char *file, uint32_t line);
 
 void names_text_definitions(struct buffer *out, const struct definitions *found, const char *name);

@@ -64,8 +64,8 @@ static char *logged_build_id(const struct annotator *annotator, const struct bac
 {
     if (frame->build_id)
         return memory_string(frame->build_id);
-    const char *sysroot = annotator->space->search->sysroot;
-    AUTO(free) char *path = memory_format("%s%s", sysroot ? sysroot : "", frame->module);
+    AUTO(free)
+    char *path = memory_format("%s%s", annotator->space->search->sysroot ?: "", frame->module);
     AUTO(elf_file_destroy) struct elf_file *file = NULL;
     error_destroy(elf_file_open(path, &file));
     return bytes_hex(file ? file->build_id : (struct bytes){0});
@@ -306,8 +306,7 @@ static void write_frame(struct annotator *annotator, const struct log_line *line
     names_text_function(out, &annotator->answer, frame);
     if (frame->file) {
         buffer_format(out, is_valgrind ? " (" : " ");
-        const char *file = is_valgrind ? basename(frame->file) : frame->file;
-        names_text_source(out, &(struct source_frame){.file = file, .line = frame->line});
+        names_text_source(out, is_valgrind ? basename(frame->file) : frame->file, frame->line);
         buffer_format(out, "%s", is_valgrind ? ")" : "");
     } else if (is_valgrind) {
         buffer_format(out, " (in %s)", logged->module);

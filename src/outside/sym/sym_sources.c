@@ -110,7 +110,7 @@ static struct error *open_files(struct sym_sources *sources)
     VECTOR_EACH (path, &sources->files) {
         /* It is looked for under the sysroot only if it is there. */
         AUTO(free)
-        char *rooted = memory_format("%s%s", sources->sysroot ? sources->sysroot : "", *path);
+        char *rooted = memory_format("%s%s", sources->sysroot ?: "", *path);
         struct module_identity identity = {.path = *path};
         if (**path != '/' || access(rooted, F_OK) != 0)
             identity.live_path = *path;
@@ -189,8 +189,7 @@ void sym_advise(const struct address_space *space)
 void sym_sources_deinit(struct sym_sources *sources)
 {
     address_space_deinit(&sources->space);
-    if (sources->target)
-        target_destroy(sources->target);
+    target_destroy_cleanup(&sources->target);
     text_vector_deinit(&sources->files);
     text_vector_deinit(&sources->debug_directories);
 }

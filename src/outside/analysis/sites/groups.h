@@ -32,6 +32,8 @@ struct grouping {
     bool joins_look_alikes;
 };
 
+#define WHOLE_STACKS ((struct grouping){GRAIN_STACK, WHOLE_STACK, false})
+
 /** The caller of @place; at GRAIN_MODULE, the first caller in another module. */
 struct stack_place grouping_step(const struct recording *recording, struct stack_place place,
                                  enum grain grain);

@@ -51,7 +51,7 @@ static void count_run(struct reading *reading, struct census *census)
     }
     struct page *page = reading_page(reading);
     page_warnings(page);
-    page_format(page, INK_PLAIN, "Live at the end of the run:\n\n");
+    page_plain(page, "Live at the end of the run:\n\n");
     census_text(page, census, reading_limit(reading, TEXT_ROWS));
     page_next(page, "With their stacks", "top", "--sort end");
 }
@@ -71,7 +71,7 @@ static void count_series(struct reading *reading, struct census *census)
     struct page *page = reading_page(reading);
     series_page_title(page, reading->snapshot);
     page_warnings(page);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
     census_text(page, census, reading_limit(reading, TEXT_ROWS));
 }
 

@@ -172,8 +172,8 @@ static void print_side(const struct diff_request *request, const struct diff_sid
         series_page_title(&page, side->reading.snapshot);
     } else {
         summary_append_command(&page);
-        page_format(&page, INK_PLAIN, " %s: %s\n", moments[request->measure],
-                    text_amount(side->censuses[0].total).text);
+        page_plain(&page, " %s: %s\n", moments[request->measure],
+                   text_amount(side->censuses[0].total).text);
     }
     page_warnings(&page);
     page_write(&page, stdout);
@@ -193,21 +193,21 @@ static void print_text(const struct diff_request *request)
                     "Warning: one side has the sizes that were asked for, and "
                     "the other has them as malloc rounds them up.\n");
     struct change whole = {.old = old->censuses[0].total, .new = new->censuses[0].total};
-    page_format(&page, INK_PLAIN, "%s %s bytes", new->reading.filter ? "Of what matches:" : "    ",
-                text_change(change_bytes(&whole)).text);
+    page_plain(&page, "%s %s bytes", new->reading.filter ? "Of what matches:" : "    ",
+               text_change(change_bytes(&whole)).text);
     if (!is_ghc_profile(old) && !is_ghc_profile(new))
-        page_format(&page, INK_PLAIN, ", %s %ss", text_change(change_blocks(&whole)).text,
-                    new->is_snapshot ? snapshot_noun(snapshot_of(new))
-                    : series_of(new) ? "object"
-                                     : "block");
-    page_format(&page, INK_PLAIN, "\n");
+        page_plain(&page, ", %s %ss", text_change(change_blocks(&whole)).text,
+                   new->is_snapshot ? snapshot_noun(snapshot_of(new))
+                   : series_of(new) ? "object"
+                                    : "block");
+    page_plain(&page, "\n");
     SCOPED(buffer_deinit) struct buffer next = {0};
     size_t limit = reading_limit(&request->options,
                                  request->table_count > 1 ? ROWS_OF_SEVERAL_TABLES : TEXT_ROWS);
     for (size_t i = 0; i < request->table_count; i++) {
         SCOPED(change_vector_deinit) struct change_vector changes = {0};
         census_compare(&old->censuses[i], &new->censuses[i], &changes);
-        page_format(&page, INK_PLAIN, "\n");
+        page_plain(&page, "\n");
         changes_text(&page, &new->censuses[i], &changes, limit);
         if (!next.count && changes.count && change_bytes(changes.items) > 0)
             census_append_filter(&next, &new->censuses[i], changes.items[0].keys[0]);
@@ -215,7 +215,7 @@ static void print_text(const struct diff_request *request)
     if (next.count && new->is_snapshot)
         page_next(&page, "Why what grew is alive", "why", buffer_text(&next));
     else if (!new->is_snapshot && !series_of(new) && !request->has_measure)
-        page_format(&page, INK_PLAIN, "\nTo compare their peaks, add --measure peak.\n");
+        page_plain(&page, "\nTo compare their peaks, add --measure peak.\n");
     page_write(&page, stdout);
 }
 

@@ -14,9 +14,8 @@ static void print_text(struct page *page, const struct inspection *inspection,
     const struct snapshot *snapshot = inspection->snapshot;
     duplicates_text(page, inspection, duplicates, limit);
     if (!snapshot->data.count)
-        page_format(page, INK_PLAIN,
-                    "\nTo see the data, and to compare malloc blocks too, take "
-                    "the snapshot with --contents.\n");
+        page_plain(page, "\nTo see the data, and to compare malloc blocks too, take "
+                         "the snapshot with --contents.\n");
     if (duplicates->count) {
         uint64_t address = snapshot->graph.addresses.items[duplicates->items[0].object];
         page_next(page, "What holds the first", "why", text_phrase("%#" PRIx64, address).text);

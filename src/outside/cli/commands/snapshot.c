@@ -5,8 +5,8 @@
 #include "cli/options.h"
 #include "cli/progress.h"
 #include "recording/file.h"
-#include "report/page.h"
 #include "report/profile/summary.h"
+#include "report/snapshot/snapshot_page.h"
 
 enum {
     LARGEST_PID = 1 << 22,
@@ -63,28 +63,24 @@ static void print_summary(const struct recording *recording, const struct snapsh
 {
     const struct snapshot *snapshot = recording->snapshots.items;
     uint64_t bytes = VECTOR_SUM(size, &snapshot->graph.sizes, *size);
+    const char *program = basename(recording_text(recording, recording->process.executable));
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     page_format(&page, INK_STRONG, "dowse: ");
-    text_append_safe(&page.text,
-                     basename(recording_text(recording, recording->process.executable)));
-    page_format(
-        &page, INK_PLAIN, " (pid %u) holds %s in %s", recording->process.pid, text_size(bytes).text,
-        text_counted(snapshot->graph.sizes.count, snapshot->runtime ? "object" : "block").text);
+    page_plain(&page, "%s (pid %u) holds %s in %s", page_safe(&page, program),
+               recording->process.pid, text_size(bytes).text,
+               text_counted(snapshot->graph.sizes.count, snapshot_noun(snapshot)).text);
     if (source->is_held)
-        page_format(&page, INK_PLAIN, "; it was paused throughout, for lack of memory to copy it");
+        page_plain(&page, "; it was paused throughout, for lack of memory to copy it");
     else if (!source->is_core)
-        page_format(&page, INK_PLAIN, "; it was paused for %s",
-                    text_duration(source->pause_us).text);
-    page_format(&page, INK_PLAIN, ".\n");
+        page_plain(&page, "; it was paused for %s", text_duration(source->pause_us).text);
+    page_plain(&page, ".\n");
     page_warnings(&page);
     if (!snapshot->usable_sizes)
-        page_format(&page, INK_PLAIN,
-                    "This ends era %zu. What it allocates from now on is of era %zu.\n",
-                    snapshot->era_stamps.count, snapshot->era_stamps.count + 1);
+        page_plain(&page, "This ends era %zu. What it allocates from now on is of era %zu.\n",
+                   snapshot->era_stamps.count, snapshot->era_stamps.count + 1);
     else if (!snapshot->runtime)
-        page_format(&page, INK_PLAIN,
-                    "Sizes are as malloc rounds them. Under 'dowse run' they are "
-                    "exact, and blocks have stacks and ages.\n");
+        page_plain(&page, "Sizes are as malloc rounds them. Under 'dowse run' they are "
+                          "exact, and blocks have stacks and ages.\n");
     page_next(&page, "Who holds it", "holders", "");
     page_write(&page, stderr);
 }

@@ -103,10 +103,8 @@ static void write_header(struct json *json, const struct recording *recording)
     text_append_command(&command, recording);
     /* The command is the only free text that the viewer shows. */
     SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
-    VECTOR_EACH (sentence, &gaps.texts) {
-        buffer_format(&command, " # ");
-        text_append_safe(&command, *sentence);
-    }
+    VECTOR_EACH (sentence, &gaps.texts)
+        text_format_safe(&command, " # %s", *sentence);
     json_number(json, "dhatFileVersion", 2);
     json_string(json, "mode", "heap");
     json_string(json, "verb", "Allocated");
@@ -128,7 +126,7 @@ void dhat_write(FILE *out, const struct recording *recording)
     /* The viewer refuses two points with the same frames, so threads are added up. */
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
     SCOPED(grouper_deinit)
-    struct grouper grouper = {.roles = &roles, .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
+    struct grouper grouper = {.roles = &roles, .grouping = WHOLE_STACKS};
     VECTOR_EACH (site, &recording->sites)
         grouper_add(&grouper, group_of_site(site));
 
@@ -141,9 +139,6 @@ void dhat_write(FILE *out, const struct recording *recording)
     VECTOR_EACH (group, &grouper.groups)
         write_point(json, recording, &group->sum, &table);
     json_end_array(json);
-    json_begin_array(json, "ftbl");
-    VECTOR_EACH (text, &table.texts)
-        json_string(json, NULL, *text);
-    json_end_array(json);
+    json_strings(json, "ftbl", &table.texts);
     json_end_object(json);
 }

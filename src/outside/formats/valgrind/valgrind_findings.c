@@ -31,18 +31,16 @@ static const char *describe_action(struct buffer *out, const struct recording *r
                                    const struct memory_error *error)
 {
     if (error->system_call) {
-        buffer_format(out, "Syscall param ");
-        text_append_safe(out, recording_text(recording, error->system_call));
-        buffer_push(out, '(');
-        text_append_safe(out, recording_text(recording, error->parameter) ?: "");
-        buffer_format(out, ") points to unaddressable byte(s)");
+        text_format_safe(out, "Syscall param %s(%s) points to unaddressable byte(s)",
+                         recording_text(recording, error->system_call),
+                         recording_text(recording, error->parameter) ?: "");
         return "SyscallParam";
     }
     if (error->kind == MEMORY_OVERLAP) {
-        buffer_format(out, "Source and destination overlap in ");
-        text_append_safe(out, recording_text(recording, error->routine) ?: "memcpy");
-        buffer_format(out, "(0x%" PRIx64 ", 0x%" PRIx64 ", %" PRIu64 ")", error->address,
-                      error->source_address, error->size_bytes);
+        text_format_safe(
+            out, "Source and destination overlap in %s(0x%" PRIx64 ", 0x%" PRIx64 ", %" PRIu64 ")",
+            recording_text(recording, error->routine) ?: "memcpy", error->address,
+            error->source_address, error->size_bytes);
         return "Overlap";
     }
     if (error->kind == MEMORY_MISMATCH) {

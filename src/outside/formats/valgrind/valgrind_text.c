@@ -11,15 +11,10 @@ void valgrind_append_frame(struct buffer *out, const struct recording *recording
     const struct frame *frame = place_frame(recording, place);
     const char *name = recording_text(recording, place_function(recording, place)->name);
     const char *module = module_path(recording, location->module);
-    buffer_format(out, "0x%" PRIX64 ": ", location->offset);
-    text_append_safe(out, name ? name : "???");
-    if (frame->file && frame->line) {
-        buffer_format(out, " (");
-        text_append_safe(out, path_base(recording_text(recording, frame->file)));
-        buffer_format(out, ":%u)", frame->line);
-    } else if (module) {
-        buffer_format(out, " (in ");
-        text_append_safe(out, module);
-        buffer_push(out, ')');
-    }
+    text_format_safe(out, "0x%" PRIX64 ": %s", location->offset, name ?: "???");
+    if (frame->file && frame->line)
+        text_format_safe(out, " (%s:%u)", path_base(recording_text(recording, frame->file)),
+                         frame->line);
+    else if (module)
+        text_format_safe(out, " (in %s)", module);
 }

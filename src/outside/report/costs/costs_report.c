@@ -1,6 +1,7 @@
 #include "report/costs/costs_report.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "report/stack_json.h"
 
@@ -20,8 +21,8 @@ struct cost_table {
 static struct cost_table table_of(struct page *page, const struct cost_listing *listing)
 {
     uint64_t total = costs_total(&page->recording->costs);
-    int width = snprintf(NULL, 0, "%s", text_count(total).text);
-    return (struct cost_table){page, listing, total, width < 9 ? 9 : width};
+    return (struct cost_table){page, listing, total,
+                               max_u64(strlen(text_count(total).text), strlen("inclusive"))};
 }
 
 static uint64_t selected_total(const struct cost_listing *listing)
@@ -32,26 +33,22 @@ static uint64_t selected_total(const struct cost_listing *listing)
 void costs_page_totals(struct page *page, const struct cost_listing *listing)
 {
     const struct recording *recording = page->recording;
-    uint64_t total = costs_total(&recording->costs), calls = 0;
-    VECTOR_EACH (call, &recording->costs.calls)
-        calls += call->calls;
+    uint64_t total = costs_total(&recording->costs);
+    uint64_t calls = VECTOR_SUM(call, &recording->costs.calls, call->calls);
     page_format(page, INK_STRONG, "%s", text_counted(total, "instruction").text);
-    page_format(page, INK_PLAIN, " and %s", text_counted(calls, "call").text);
+    page_plain(page, " and %s", text_counted(calls, "call").text);
     if (recording->threads.count > 1)
-        page_format(page, INK_PLAIN, " in %s",
-                    text_counted(recording->threads.count, "thread").text);
+        page_plain(page, " in %s", text_counted(recording->threads.count, "thread").text);
     if (listing->is_selection)
-        page_format(page, INK_PLAIN, "; %s (%s) in what is selected",
-                    text_count(selected_total(listing)).text,
-                    text_percent(selected_total(listing), total).text);
-    page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "; %s (%s) in what is selected", text_count(selected_total(listing)).text,
+                   text_percent(selected_total(listing), total).text);
+    page_plain(page, "\n");
 }
 
 static void print_cost(const struct cost_table *table, uint64_t cost, bool is_there)
 {
-    page_format(table->page, INK_PLAIN, "%*s %4s  ", table->width,
-                is_there ? text_count(cost).text : "",
-                is_there ? text_percent(cost, table->total).text : "");
+    page_plain(table->page, "%*s %4s  ", table->width, is_there ? text_count(cost).text : "",
+               is_there ? text_percent(cost, table->total).text : "");
 }
 
 static void print_heading(const struct cost_table *table)
@@ -73,12 +70,11 @@ static void print_figures(const struct cost_table *table, const struct cost_row 
     if (query->grain != GRAIN_MODULE) {
         bool is_only_recursive = !has_self && !row->inclusive;
         print_cost(table, row->inclusive, !is_only_recursive);
-        page_format(table->page, INK_PLAIN, "%*s  ", CALLS_COLUMNS,
-                    row->calls ? text_count(row->calls).text : "");
+        page_plain(table->page, "%*s  ", CALLS_COLUMNS,
+                   row->calls ? text_count(row->calls).text : "");
     }
     if (query->by_thread)
-        page_format(table->page, INK_PLAIN, "%6u  ",
-                    table->page->recording->threads.items[row->thread].number);
+        page_plain(table->page, "%6u  ", table->page->recording->threads.items[row->thread].number);
 }
 
 static void end_line(struct page *page, const struct cost_row *row)
@@ -87,7 +83,7 @@ static void end_line(struct page *page, const struct cost_row *row)
         page_format(page, INK_FAINT, "  [%s recursive]",
                     row->recursive_calls == row->calls ? "all"
                                                        : text_count(row->recursive_calls).text);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 /* An instruction has its address in the file, and its distance from its function's entry. */
@@ -96,8 +92,8 @@ static void print_address(struct page *page, struct stack_place place)
     const struct recording *recording = page->recording;
     uint64_t offset = place_location(recording, place)->offset;
     uint64_t start = place_function(recording, cost_outer_place(recording, place.stack))->start;
-    page_format(page, INK_PLAIN, "0x%-7" PRIx64 " %c0x%-4" PRIx64 " ", offset,
-                offset < start ? '-' : '+', offset < start ? start - offset : offset - start);
+    page_plain(page, "0x%-7" PRIx64 " %c0x%-4" PRIx64 " ", offset, offset < start ? '-' : '+',
+               offset < start ? start - offset : offset - start);
 }
 
 static void print_row(const struct cost_table *table, const struct cost_row *row)
@@ -123,9 +119,9 @@ static void print_links(const struct cost_table *table, const struct cost_row *r
         if (++count > MOST_LINKS && !table->listing->is_selection)
             continue;
         print_figures(table, &link->sum, false);
-        page_format(table->page, INK_PLAIN, "  %s ", to ? "<-" : "->");
+        page_plain(table->page, "  %s ", to ? "<-" : "->");
         if (to && stack_is_end(link->caller.stack))
-            page_format(table->page, INK_PLAIN, "(the kernel)");
+            page_plain(table->page, "(the kernel)");
         else
             page_frame(table->page, to ? link->caller : link->sum.place, GRAIN_FUNCTION, INK_PLAIN);
         end_line(table->page, &link->sum);
@@ -145,7 +141,7 @@ void costs_page_rows(struct page *page, const struct cost_listing *listing)
     for (const struct cost_row *row = listing->rows.items;
          row < listing->rows.items + listing->shown; rest -= row++->self) {
         if (listing->graph && row > listing->rows.items)
-            page_format(page, INK_PLAIN, "\n");
+            page_plain(page, "\n");
         print_row(&table, row);
         if (listing->graph) {
             print_links(&table, row, true);
@@ -153,9 +149,9 @@ void costs_page_rows(struct page *page, const struct cost_listing *listing)
         }
     }
     if (listing->shown < listing->rows.count)
-        page_format(page, INK_PLAIN, "\n... and %s more, with %s (%s).\n",
-                    text_count(listing->rows.count - listing->shown).text,
-                    text_counted(rest, "instruction").text, text_percent(rest, table.total).text);
+        page_plain(page, "\n... and %s more, with %s (%s).\n",
+                   text_count(listing->rows.count - listing->shown).text,
+                   text_counted(rest, "instruction").text, text_percent(rest, table.total).text);
 }
 
 void costs_page_summary(struct page *page)

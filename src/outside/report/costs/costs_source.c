@@ -44,8 +44,8 @@ static void print_line(struct source_printer *printer, const struct cost_row *ro
 {
     struct page *page = printer->page;
     uint64_t called = row ? row->inclusive - min_u64(row->self, row->inclusive) : 0;
-    page_format(page, INK_PLAIN, "%*s %*s ", COST_COLUMNS, row ? text_count(row->self).text : "",
-                COST_COLUMNS, called ? text_count(called).text : "");
+    page_plain(page, "%*s %*s ", COST_COLUMNS, row ? text_count(row->self).text : "", COST_COLUMNS,
+               called ? text_count(called).text : "");
     page_format(page, INK_FAINT, "%6u | ", printer->next_line);
     SCOPED(buffer_deinit) struct buffer expanded = {0};
     for (const char *c = take_line(printer); c && *c; c++)
@@ -53,7 +53,7 @@ static void print_line(struct source_printer *printer, const struct cost_row *ro
             buffer_push(&expanded, *c == '\t' ? ' ' : *c);
         while (*c == '\t' && expanded.count % 8);
     text_append_clipped(&page->text, buffer_text(&expanded), MOST_CHARACTERS);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 static void open_file(struct source_printer *printer, uint32_t file)
@@ -66,12 +66,12 @@ static void open_file(struct source_printer *printer, uint32_t file)
     printer->rest = is_there ? buffer_text(&printer->text) : NULL;
     page_format(printer->page, INK_FAINT, "%*s %*s        ", COST_COLUMNS, "self", COST_COLUMNS,
                 "in calls");
-    page_string(printer->page, file);
+    page_plain(printer->page, "%s", page_string(printer->page, file));
     if (!is_there)
         page_format(printer->page, INK_DOUBTFUL, "  (the file is not here)");
     else if (changed_unix_us > recording->process.start_unix_us)
         page_format(printer->page, INK_DOUBTFUL, "  (the file has changed since the run)");
-    page_format(printer->page, INK_PLAIN, "\n");
+    page_plain(printer->page, "\n");
 }
 
 /* Prints the lines up to @line that lie near the last costly one, or near @line. */
@@ -124,17 +124,16 @@ static void print_function(struct page *page, const struct cost_row *function,
             unplaced += row->self;
     }
     VECTOR_SORT(&lines, compare_lines);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
     page_frame(page, function->place, GRAIN_FUNCTION, INK_STRONG);
     if (function->thread != NO_INDEX)
-        page_format(page, INK_PLAIN, " in thread %u",
-                    recording->threads.items[function->thread].number);
-    page_format(page, INK_PLAIN, ": %s self, %s inclusive\n", text_count(function->self).text,
-                text_count(function->inclusive).text);
+        page_plain(page, " in thread %u", recording->threads.items[function->thread].number);
+    page_plain(page, ": %s self, %s inclusive\n", text_count(function->self).text,
+               text_count(function->inclusive).text);
     print_lines(page, &lines);
     if (unplaced)
-        page_format(page, INK_PLAIN, "%*s %*s        with no source line\n", COST_COLUMNS,
-                    text_count(unplaced).text, COST_COLUMNS, "");
+        page_plain(page, "%*s %*s        with no source line\n", COST_COLUMNS,
+                   text_count(unplaced).text, COST_COLUMNS, "");
 }
 
 void costs_page_source(struct page *page, const struct cost_listing *functions,

@@ -28,10 +28,8 @@ const char *errors_title(enum memory_error_kind kind)
 static void append_string(struct buffer *out, const char *before, const struct recording *recording,
                           uint32_t string)
 {
-    if (!string)
-        return;
-    buffer_format(out, "%s", before);
-    text_append_safe(out, recording_text(recording, string));
+    if (string)
+        text_format_safe(out, "%s%s", before, recording_text(recording, string));
 }
 
 void errors_append_action(struct buffer *out, const struct recording *recording,
@@ -90,32 +88,30 @@ static void print_error(struct page *page, const struct memory_error *error)
 {
     const struct recording *recording = page->recording;
     page_format(page, INK_BAD, "%s", errors_title(error->kind));
-    page_format(page, INK_PLAIN, ": ");
+    page_plain(page, ": ");
     errors_append_action(&page->text, recording, error);
     if (!error->system_call)
         stack_text_origin_whole(page, error->stack, NO_INDEX);
     if (recording->threads.items[error->thread].number != 1)
-        page_format(page, INK_PLAIN, ", in thread %u",
-                    recording->threads.items[error->thread].number);
+        page_plain(page, ", in thread %u", recording->threads.items[error->thread].number);
     if (error->count > 1)
-        page_format(page, INK_PLAIN, ", %s", text_counted(error->count, "time").text);
-    page_format(page, INK_PLAIN, "\n");
+        page_plain(page, ", %s", text_counted(error->count, "time").text);
+    page_plain(page, "\n");
     stack_text_print_whole(page, error->stack, ACCESS_FRAMES);
     if (error->has_block || error->kind != MEMORY_OVERLAP) {
-        page_format(page, INK_PLAIN, "  ");
+        page_plain(page, "  ");
         errors_append_whereabouts(&page->text, error);
-        page_format(page, INK_PLAIN, ".\n");
+        page_plain(page, ".\n");
     }
     if (error->is_freed) {
-        page_format(page, INK_PLAIN, "  Freed");
-        append_string(&page->text, " by ", recording, error->releaser);
-        page_format(page, INK_PLAIN, ":\n");
+        page_plain(page, "  Freed%s%s:\n", error->releaser ? " by " : "",
+                   error->releaser ? page_string(page, error->releaser) : "");
         stack_text_print_whole(page, error->freed_stack, BLOCK_FRAMES);
     }
     if (error->has_block) {
-        page_format(page, INK_PLAIN, "  Allocated");
+        page_plain(page, "  Allocated");
         stack_text_origin_whole(page, error->allocated_stack, error->allocator);
-        page_format(page, INK_PLAIN, ":\n");
+        page_plain(page, ":\n");
         stack_text_print_whole(page, error->allocated_stack, BLOCK_FRAMES);
     }
 }
@@ -125,11 +121,11 @@ void errors_print_as_found(FILE *out, const struct recording *recording,
 {
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     page_format(&page, INK_STRONG, "dowse: ");
-    page_format(&page, INK_PLAIN, "an error in ");
+    page_plain(&page, "an error in ");
     summary_append_command(&page);
-    page_format(&page, INK_PLAIN, "\n");
+    page_plain(&page, "\n");
     print_error(&page, recording->errors.items);
-    page_format(&page, INK_PLAIN, "\n");
+    page_plain(&page, "\n");
     page_write(&page, out);
 }
 
@@ -144,8 +140,8 @@ static void print_count(struct page *page)
     page_format(page, INK_BAD, "Errors           %s",
                 text_counted(recording->errors.count, "mistake").text);
     if (totals.errors > recording->errors.count)
-        page_format(page, INK_PLAIN, ", made %s", text_counted(totals.errors, "time").text);
-    page_format(page, INK_PLAIN, "\n");
+        page_plain(page, ", made %s", text_counted(totals.errors, "time").text);
+    page_plain(page, "\n");
 }
 
 void errors_page_summary(struct page *page)
@@ -155,13 +151,12 @@ void errors_page_summary(struct page *page)
         return;
     print_count(page);
     for (size_t i = 0; i < min_u64(errors->count, SUMMARY_LINES); i++) {
-        page_format(page, INK_PLAIN, "  %-20s", errors_title(errors->items[i].kind));
+        page_plain(page, "  %-20s", errors_title(errors->items[i].kind));
         page_frame(page, roles_owner(&page->roles, errors->items[i].stack), GRAIN_LINE, INK_PLAIN);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
     }
     if (errors->count > SUMMARY_LINES)
-        page_format(page, INK_PLAIN, "  ... and %s more\n",
-                    text_count(errors->count - SUMMARY_LINES).text);
+        page_plain(page, "  ... and %s more\n", text_count(errors->count - SUMMARY_LINES).text);
 }
 
 void errors_print(struct page *page, size_t limit)
@@ -171,12 +166,11 @@ void errors_print(struct page *page, size_t limit)
     print_count(page);
     suppressions_print(page, SIZE_MAX);
     for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++) {
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         print_error(page, &recording->errors.items[i]);
     }
     if (recording->errors.count > limit)
-        page_format(page, INK_PLAIN, "\n... and %s more.\n",
-                    text_count(recording->errors.count - limit).text);
+        page_plain(page, "\n... and %s more.\n", text_count(recording->errors.count - limit).text);
     page_advice(page);
     if (recording->errors.count > limit)
         page_next(page, "All of them", "errors", "--limit all");
@@ -217,8 +211,7 @@ static void write_error(struct json *json, struct stack_json *stacks,
 void errors_json(struct json *json, const struct recording *recording, size_t limit)
 {
     SCOPED(stack_json_deinit)
-    struct stack_json stacks = {.recording = recording,
-                                .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
+    struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
     json_begin_array(json, "errors");
     for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++)
         write_error(json, &stacks, &recording->errors.items[i]);

@@ -29,8 +29,7 @@ void leaks_text_totals(struct page *page, const struct totals *totals)
 {
     if (!page->recording->leaks_checked) {
         page_format(page, INK_DOUBTFUL, "No leak check was possible: ");
-        page_string(page, page->recording->why_unchecked);
-        page_format(page, INK_PLAIN, ".\n");
+        page_plain(page, "%s.\n", page_string(page, page->recording->why_unchecked));
         return;
     }
     if (!any_lost(totals) && page->recording->suppressed_leaks.count)
@@ -42,11 +41,10 @@ void leaks_text_totals(struct page *page, const struct totals *totals)
         struct amount amount = totals->leaks[kind];
         if (!amount.blocks && (kind != LEAK_DEFINITE || !any_lost(totals)))
             continue;
-        page_format(page, amount.blocks ? kinds[kind].ink : INK_PLAIN, "%c%-16s%s in %s",
-                    toupper(kinds[kind].words[0]), kinds[kind].words + 1,
-                    text_counted(amount.bytes, "byte").text,
-                    text_counted(amount.blocks, "block").text);
-        page_format(page, INK_PLAIN, "\n");
+        page_line(page, amount.blocks ? kinds[kind].ink : INK_PLAIN, "%c%-16s%s in %s",
+                  toupper(kinds[kind].words[0]), kinds[kind].words + 1,
+                  text_counted(amount.bytes, "byte").text,
+                  text_counted(amount.blocks, "block").text);
     }
 }
 
@@ -56,19 +54,19 @@ void leaks_text_records(struct page *page, const struct listing *listing, size_t
     for (size_t i = 0; i < listing->shown; i++) {
         const struct group *group = &listing->groups->items[i];
         struct amount amount = group->sum.end;
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         page_format(page, kinds[group->kind].ink, "%s in %s %s",
                     text_counted(amount.bytes, "byte").text,
                     text_counted(amount.blocks, "block").text, kinds[group->kind].words);
         stack_text_origin(page, group, listing->grouping);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         stack_text_print(page, group, listing->grouping, most_frames);
         rest = (struct amount){rest.bytes - amount.bytes, rest.blocks - amount.blocks};
     }
     if (listing->shown < listing->groups->count)
-        page_format(page, INK_PLAIN, "\n... and %s, with %s.\n",
-                    text_counted(listing->groups->count - listing->shown, "more record").text,
-                    text_amount(rest).text);
+        page_plain(page, "\n... and %s, with %s.\n",
+                   text_counted(listing->groups->count - listing->shown, "more record").text,
+                   text_amount(rest).text);
 }
 
 void leaks_text_print(struct page *page, const struct listing *listing)
@@ -79,9 +77,8 @@ void leaks_text_print(struct page *page, const struct listing *listing)
     leaks_text_totals(page, &totals);
     suppressions_print(page, SIZE_MAX);
     if (listing->filtered && recording->leaks_checked)
-        page_format(page, INK_PLAIN, "Selected         %s, in %s\n",
-                    text_amount(listing->matched.sum.end).text,
-                    text_counted(listing->groups->count, "record").text);
+        page_plain(page, "Selected         %s, in %s\n", text_amount(listing->matched.sum.end).text,
+                   text_counted(listing->groups->count, "record").text);
     leaks_text_records(page, listing, MOST_FRAMES);
     page_advice(page);
     if (!recording->leaks_checked)

@@ -14,11 +14,10 @@ static int compare_entries(const void *first, const void *second)
 static void print_hidden(struct page *page, uint64_t errors, struct amount leaks)
 {
     if (errors)
-        page_format(page, INK_PLAIN, "%s%s", text_counted(errors, "error").text,
-                    leaks.blocks ? " and " : "");
+        page_plain(page, "%s%s", text_counted(errors, "error").text, leaks.blocks ? " and " : "");
     if (leaks.blocks || !errors)
-        page_format(page, INK_PLAIN, "%s in %s", text_counted(leaks.bytes, "byte").text,
-                    text_counted(leaks.blocks, "block").text);
+        page_plain(page, "%s in %s", text_counted(leaks.bytes, "byte").text,
+                   text_counted(leaks.blocks, "block").text);
 }
 
 void suppressions_print(struct page *page, size_t most)
@@ -32,21 +31,18 @@ void suppressions_print(struct page *page, size_t most)
             suppression_vector_push(&used, *entry);
     VECTOR_SORT(&used, compare_entries);
     struct totals totals = totals_of(page->recording);
-    page_format(page, INK_PLAIN, "Suppressed       ");
+    page_plain(page, "Suppressed       ");
     print_hidden(page, totals.suppressed_errors, totals.suppressed_leaks);
-    page_format(page, INK_PLAIN, ", by %s of %s entr%s\n", text_count(used.count).text,
-                text_count(entries->count).text, entries->count == 1 ? "y" : "ies");
+    page_plain(page, ", by %s of %s entr%s\n", text_count(used.count).text,
+               text_count(entries->count).text, entries->count == 1 ? "y" : "ies");
     for (size_t i = 0; i < min_u64(used.count, most); i++) {
-        page_format(page, INK_PLAIN, "  ");
+        page_plain(page, "  ");
         print_hidden(page, used.items[i].errors, used.items[i].leaks);
-        page_format(page, INK_PLAIN, "  ");
-        page_string(page, used.items[i].name);
-        page_format(page, INK_PLAIN, "  ");
-        page_string(page, used.items[i].file);
-        page_format(page, INK_PLAIN, ":%u\n", used.items[i].line);
+        page_plain(page, "  %s  %s:%u\n", page_string(page, used.items[i].name),
+                   page_string(page, used.items[i].file), used.items[i].line);
     }
     if (used.count > most)
-        page_format(page, INK_PLAIN, "  ... and %s more\n", text_count(used.count - most).text);
+        page_plain(page, "  ... and %s more\n", text_count(used.count - most).text);
 }
 
 void suppressions_write_json(struct json *json, const struct recording *recording)

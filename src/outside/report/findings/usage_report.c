@@ -61,31 +61,28 @@ void usage_page_figures(struct page *page, const struct site *sum, unsigned inde
 {
     const struct usage *usage = &sum->usage;
     double bytes = (double)max_u64(sum->total.bytes, 1);
-    page_format(page, INK_PLAIN, "%*sread %s (%.2f per byte), written %s (%.2f per byte);", indent,
-                "", text_size(usage->read_bytes).text, (double)usage->read_bytes / bytes,
-                text_size(usage->written_bytes).text, (double)usage->written_bytes / bytes);
+    page_plain(page, "%*sread %s (%.2f per byte), written %s (%.2f per byte);", indent, "",
+               text_size(usage->read_bytes).text, (double)usage->read_bytes / bytes,
+               text_size(usage->written_bytes).text, (double)usage->written_bytes / bytes);
     for (size_t phase = 0; phase < PHASE_COUNT; phase++)
-        page_format(page, INK_PLAIN, "%s %s %s", phase ? "," : "", phase_name(phase),
-                    percent(share_of(usage, phase)).text);
-    page_format(page, INK_PLAIN, "\n");
-    page_format(
-        page, INK_FAINT,
-        "%*smean size %s; per million instructions: %.3g blocks, %s allocated, %s accessed", indent,
-        "", text_size(sum->total.bytes / max_u64(sum->total.blocks, 1)).text,
-        per_million(page->recording, sum->total.blocks),
-        usage_average(page->recording, 1e6 * (double)sum->total.bytes).text,
-        usage_average(page->recording, 1e6 * (double)measure_of(sum, MEASURE_ACCESSED)).text);
-    page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "%s %s %s", phase ? "," : "", phase_name(phase),
+                   percent(share_of(usage, phase)).text);
+    page_plain(page, "\n");
+    page_line(page, INK_FAINT,
+              "%*smean size %s; per million instructions: %.3g blocks, %s allocated, %s accessed",
+              indent, "", text_size(sum->total.bytes / max_u64(sum->total.blocks, 1)).text,
+              per_million(page->recording, sum->total.blocks),
+              usage_average(page->recording, 1e6 * (double)sum->total.bytes).text,
+              usage_average(page->recording, 1e6 * (double)measure_of(sum, MEASURE_ACCESSED)).text);
 }
 
 static void print_drag(struct page *page, const struct usage *usage)
 {
     if (!usage->last_use_plus_one)
         return;
-    page_format(page, INK_PLAIN, "  The block that dragged most was last used in\n");
+    page_plain(page, "  The block that dragged most was last used in\n");
     stack_text_print_whole(page, usage->last_use_plus_one - 1, 1);
-    page_format(page, INK_PLAIN,
-                usage->freed_plus_one ? "  and freed in\n" : "  and never freed\n");
+    page_plain(page, usage->freed_plus_one ? "  and freed in\n" : "  and never freed\n");
     if (usage->freed_plus_one)
         stack_text_print_whole(page, usage->freed_plus_one - 1, 2);
 }
@@ -99,27 +96,23 @@ static void print_offsets(struct page *page, uint32_t stack)
     page_format(page, INK_FAINT, "  %9s %14s %14s  ", "offsets", "reads", "writes");
     if (usage->offsets.items[rows.start].type) {
         page_format(page, INK_FAINT, "taken to be ");
-        page_string(page, usage->offsets.items[rows.start].type);
+        page_plain(page, "%s", page_string(page, usage->offsets.items[rows.start].type));
     }
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
     size_t shown_end =
         page->style->all_frames ? rows.end : min_u64(rows.end, rows.start + MOST_ROWS);
     for (size_t i = rows.start; i < shown_end; i++) {
         const struct offset_use *row = &usage->offsets.items[i];
-        struct phrase span;
-        snprintf(span.text, sizeof span.text, "%u-%u", row->offset, row->offset + row->bytes - 1);
-        page_format(page, INK_PLAIN, "  %9s %14s %14s  ", span.text, text_count(row->reads).text,
-                    text_count(row->writes).text);
-        if (row->field)
-            page_string(page, row->field);
+        struct phrase span = text_phrase("%u-%u", row->offset, row->offset + row->bytes - 1);
+        page_plain(page, "  %9s %14s %14s  %s", span.text, text_count(row->reads).text,
+                   text_count(row->writes).text, row->field ? page_string(page, row->field) : "");
         if (!row->reads && (row->field || !row->type))
             page_format(page, INK_DOUBTFUL, "%s(%s)", row->field ? " " : "",
                         row->writes ? "written, never read" : "never used");
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
     }
     if (shown_end < rows.end)
-        page_format(page, INK_PLAIN, "  ... and %s\n",
-                    text_counted(rows.end - shown_end, "more row").text);
+        page_plain(page, "  ... and %s\n", text_counted(rows.end - shown_end, "more row").text);
 }
 
 static bool is_one_stack(const struct group *group, struct grouping grouping)
@@ -144,8 +137,8 @@ static void append_unread_fields(struct buffer *out, const struct recording *rec
     for (size_t row = rows.start, end; row < rows.end; row = end) {
         if (!advice_field_is_unread(&recording->usage, row, &end))
             continue;
-        buffer_format(out, "%s", joint);
-        text_append_safe(out, recording_text(recording, recording->usage.offsets.items[row].field));
+        text_format_safe(out, "%s%s", joint,
+                         recording_text(recording, recording->usage.offsets.items[row].field));
         joint = ", ";
     }
 }
@@ -195,29 +188,28 @@ static void print_advice(struct page *page, size_t limit)
     SCOPED(advice_vector_deinit) struct advice_vector all = {0};
     advice_find(&page->roles, &all);
     if (!all.count) {
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         page_all_clear(page, "No advice: no site wastes much.", "site that wastes much");
     }
     for (size_t i = 0; i < min_u64(all.count, limit); i++) {
         const struct advice *advice = &all.items[i];
         const struct site *site = &advice->group.sum;
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         page_format(page, INK_STRONG, "%s", kinds[advice->kind].title);
-        page_format(page, INK_PLAIN, ": %s", text_amount(site->total).text);
+        page_plain(page, ": %s", text_amount(site->total).text);
         stack_text_origin_whole(page, site->stack, site->allocator);
         if (advice->kind != ADVICE_SHORT_LIVED && advice->kind != ADVICE_SMALL_REALLOCS)
-            page_format(page, INK_PLAIN, "; saves %s on average",
-                        usage_average(page->recording, advice->saving).text);
-        page_format(page, INK_PLAIN, "\n  ");
+            page_plain(page, "; saves %s on average",
+                       usage_average(page->recording, advice->saving).text);
+        page_plain(page, "\n  ");
         usage_append_advice(&page->text, page->recording, advice);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         stack_text_print_whole(page, site->stack, ADVICE_FRAMES);
         if (advice->kind == ADVICE_FREED_LATE)
             print_drag(page, &site->usage);
     }
     if (all.count > limit)
-        page_format(page, INK_PLAIN, "\n... and %s.\n",
-                    text_counted(all.count - limit, "more finding").text);
+        page_plain(page, "\n... and %s.\n", text_counted(all.count - limit, "more finding").text);
 }
 
 static void print_course(struct page *page, enum phase phase)
@@ -229,7 +221,7 @@ static void print_course(struct page *page, enum phase phase)
         uint64_t bytes = 0;
         for (; i < (column + 1) * course->count / columns; i++)
             bytes = max_u64(bytes, course->items[i].bytes[phase]);
-        page_format(page, INK_PLAIN, "%s", text_bar(min_u64(bytes, peak), peak));
+        page_plain(page, "%s", text_bar(min_u64(bytes, peak), peak));
     }
 }
 
@@ -237,15 +229,13 @@ void usage_page_summary(struct page *page, const struct usage *total)
 {
     static const char *const meanings[PHASE_COUNT] = {"not yet used", "in use", "no longer used",
                                                       "never used"};
-    page_format(page, INK_PLAIN, "\nAccessed         %s read and %s written, in %s\n",
-                text_size(total->read_bytes).text, text_size(total->written_bytes).text,
-                text_counted(page->recording->usage.instructions, "instruction").text);
+    page_plain(page, "\nAccessed         %s read and %s written, in %s\n",
+               text_size(total->read_bytes).text, text_size(total->written_bytes).text,
+               text_counted(page->recording->usage.instructions, "instruction").text);
     for (size_t phase = 0; phase < PHASE_COUNT; phase++) {
-        page_format(page, INK_PLAIN, "%-10s%5s  ", phase_name(phase),
-                    percent(share_of(total, phase)).text);
+        page_plain(page, "%-10s%5s  ", phase_name(phase), percent(share_of(total, phase)).text);
         print_course(page, phase);
-        page_format(page, INK_FAINT, "  %s", meanings[phase]);
-        page_format(page, INK_PLAIN, "\n");
+        page_line(page, INK_FAINT, "  %s", meanings[phase]);
     }
     print_advice(page, SUMMARY_ADVICE);
 }
@@ -253,7 +243,7 @@ void usage_page_summary(struct page *page, const struct usage *total)
 void usage_print_advice(struct page *page, size_t limit)
 {
     page_warnings(page);
-    page_format(page, INK_PLAIN, "By bytes times time saved, as an average over the whole run:\n");
+    page_plain(page, "By bytes times time saved, as an average over the whole run:\n");
     print_advice(page, limit);
     page_advice(page);
     page_next(page, "Reads and writes by site and offset", "top", "--sort accessed");
@@ -323,8 +313,7 @@ void usage_json_advice(struct json *json, const struct recording *recording, siz
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, false);
     SCOPED(advice_vector_deinit) struct advice_vector all = {0};
     SCOPED(stack_json_deinit)
-    struct stack_json stacks = {.recording = recording,
-                                .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
+    struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
     advice_find(&roles, &all);
     json_number(json, "instructions", recording->usage.instructions);
     json_begin_array(json, "advice");

@@ -48,7 +48,7 @@ static void write_snapshot(struct html_writer *writer, const struct html_content
 static void write_gaps(struct json *json, const char *key, const struct recording *recording)
 {
     SCOPED(strings_deinit) struct strings sentences = verdict_in_brief(recording);
-    json_strings(json, key, sentences.texts.items, sentences.texts.count);
+    json_strings(json, key, &sentences.texts);
 }
 
 static void write_comparison(struct html_writer *writer, const struct html_content *content)
@@ -92,7 +92,7 @@ static void write_data(FILE *out, const struct html_content *content, unsigned t
     if (content->old_tables)
         write_comparison(&writer, content);
     html_write_stacks(&writer);
-    json_strings(json, "left_out", writer.left_out.texts.items, writer.left_out.texts.count);
+    json_strings(json, "left_out", &writer.left_out.texts);
     json_end_object(json);
 }
 

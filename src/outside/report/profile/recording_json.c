@@ -9,7 +9,7 @@
 #include "report/snapshot/snapshot_page.h"
 #include "report/stack_json.h"
 
-static void write_amount_members(struct json *json, struct amount amount)
+void json_amount_members(struct json *json, struct amount amount)
 {
     json_number(json, "bytes", amount.bytes);
     json_number(json, "blocks", amount.blocks);
@@ -18,7 +18,7 @@ static void write_amount_members(struct json *json, struct amount amount)
 void json_amount(struct json *json, const char *key, struct amount amount)
 {
     json_begin_object(json, key);
-    write_amount_members(json, amount);
+    json_amount_members(json, amount);
     json_end_object(json);
 }
 
@@ -51,7 +51,7 @@ void recording_json_placement(struct json *json, const struct recording *recordi
 static void write_warnings(struct json *json, const struct recording *recording)
 {
     SCOPED(strings_deinit) struct strings warnings = verdict_all_warnings(recording);
-    json_strings(json, "warnings", warnings.texts.items, warnings.texts.count);
+    json_strings(json, "warnings", &warnings.texts);
     SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
     json_begin_array(json, "unchecked");
     VECTOR_EACH (entry, &gaps.entries) {
@@ -206,7 +206,7 @@ void recording_json_top(struct json *json, const struct recording *recording,
                         const struct listing *listing)
 {
     SCOPED(stack_json_deinit)
-    struct stack_json stacks = {.recording = recording, .grouping = listing->grouping};
+    struct stack_json stacks = {recording, .grouping = listing->grouping};
     struct totals totals = totals_of(recording);
     write_heap_totals(json, recording, &totals);
     json_begin_object(json, "selected");
@@ -232,7 +232,7 @@ void recording_json_leaks(struct json *json, const struct recording *recording,
                           const struct listing *listing)
 {
     SCOPED(stack_json_deinit)
-    struct stack_json stacks = {.recording = recording, .grouping = listing->grouping};
+    struct stack_json stacks = {recording, .grouping = listing->grouping};
     recording_json_leak_totals(json, "totals", recording);
     if (recording->leaks_checked)
         json_amount(json, "selected", listing->matched.sum.end);
@@ -243,7 +243,7 @@ void recording_json_leaks(struct json *json, const struct recording *recording,
         const struct group *group = &listing->groups->items[i];
         json_begin_object(json, NULL);
         json_string(json, "kind", leak_kind_names[group->kind]);
-        write_amount_members(json, group->sum.end);
+        json_amount_members(json, group->sum.end);
         write_origin(json, recording, &group->sum);
         stack_json_members(&stacks, json, group->place);
         json_end_object(json);

@@ -5,6 +5,7 @@
 #include "report/profile/listing.h"
 
 void json_amount(struct json *json, const char *key, struct amount amount);
+void json_amount_members(struct json *json, struct amount amount);
 
 /** The members "ending", "exit_status" and "signal"; and "rank" and "host". */
 void recording_json_ending(struct json *json, enum ending ending, uint32_t code);

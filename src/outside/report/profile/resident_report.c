@@ -39,9 +39,9 @@ static bool is_fragmented(const struct resident *resident)
 
 static void print_owner(struct page *page, const char *words, const struct site *site)
 {
-    page_format(page, INK_PLAIN, "%s", words);
+    page_plain(page, "%s", words);
     page_frame(page, roles_owner(&page->roles, site->stack), GRAIN_LINE, INK_PLAIN);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 static void print_causes(struct page *page)
@@ -50,10 +50,10 @@ static void print_causes(struct page *page)
     const struct resident *resident = &recording->resident;
     if (is_fragmented(resident)) {
         page_format(page, INK_DOUBTFUL, "The cause is fragmentation:");
-        page_format(page, INK_PLAIN,
-                    " %s of freed memory lies between live blocks, where the\n"
-                    "allocator cannot give it back.",
-                    text_size(resident->trapped_bytes).text);
+        page_plain(page,
+                   " %s of freed memory lies between live blocks, where the\n"
+                   "allocator cannot give it back.",
+                   text_size(resident->trapped_bytes).text);
         print_owner(page, " Most is held in by blocks from ",
                     &recording->sites.items[resident->trapping_site]);
     }
@@ -77,8 +77,8 @@ static void print_pools(struct page *page)
     }
     if (!total.blocks)
         return;
-    page_format(page, INK_PLAIN, "\nThe program's pools handed out %s, and %s were left.\n",
-                text_amount(total).text, text_amount(end).text);
+    page_plain(page, "\nThe program's pools handed out %s, and %s were left.\n",
+               text_amount(total).text, text_amount(end).text);
     page_next(page, "The pools in full", "top", "--pools");
 }
 
@@ -88,15 +88,15 @@ void resident_report_text(struct page *page)
     const struct resident *resident = &page->recording->resident;
     if (resident->kernel_bytes < LEAST_SHOWN_BYTES + resident->parts[RESIDENT_DOWSE])
         return;
-    page_format(page, INK_PLAIN, "\nResident %s: %s\n",
-                page->recording->process.ending == ENDING_RUNNING ? "now" : "at the end",
-                text_size(resident->kernel_bytes).text);
+    page_plain(page, "\nResident %s: %s\n",
+               page->recording->process.ending == ENDING_RUNNING ? "now" : "at the end",
+               text_size(resident->kernel_bytes).text);
     for (size_t part = 0; part < RESIDENT_PART_COUNT; part++)
         if (resident->parts[part] >= resident->kernel_bytes / LEAST_SHOWN_SHARE ||
             part == RESIDENT_LIVE)
-            page_format(page, INK_PLAIN, "%11s %4s  %s\n", text_size(resident->parts[part]).text,
-                        text_percent(resident->parts[part], resident->kernel_bytes).text,
-                        part_names[part].words);
+            page_plain(page, "%11s %4s  %s\n", text_size(resident->parts[part]).text,
+                       text_percent(resident->parts[part], resident->kernel_bytes).text,
+                       part_names[part].words);
     print_causes(page);
 }
 
@@ -108,8 +108,7 @@ void resident_report_json(struct json *json, const struct recording *recording)
         return;
     }
     SCOPED(stack_json_deinit)
-    struct stack_json stacks = {recording,
-                                .grouping = {.grain = GRAIN_STACK, .depth = WHOLE_STACK}};
+    struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
     json_begin_object(json, "resident");
     json_number(json, "bytes", resident->kernel_bytes);
     json_begin_object(json, "parts");

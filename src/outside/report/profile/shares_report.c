@@ -1,7 +1,5 @@
 #include "report/profile/shares_report.h"
 
-#include <string.h>
-
 #include "analysis/merge/outliers.h"
 #include "report/profile/recording_json.h"
 #include "report/stack_json.h"
@@ -31,16 +29,14 @@ static struct phrase figure_text(enum share_measure measure, uint64_t figure)
 }
 
 /* "rank 2 (job.2.dowse)", or the file alone. */
-static void print_name(struct page *page, const struct share *share)
+static const char *name_of(struct page *page, const struct share *share)
 {
-    if (share->placement.rank) {
-        page_format(page, INK_PLAIN, "rank ");
-        page_string(page, share->placement.rank);
-        page_format(page, INK_PLAIN, " (");
-    }
-    page_string(page, share->file);
-    if (share->placement.rank)
-        page_format(page, INK_PLAIN, ")");
+    const char *file = page_string(page, share->file);
+    if (!share->placement.rank)
+        return file;
+    AUTO(free)
+    char *name = memory_format("rank %s (%s)", page_string(page, share->placement.rank), file);
+    return page_safe(page, name);
 }
 
 void shares_print_heading(struct page *page)
@@ -50,14 +46,13 @@ void shares_print_heading(struct page *page)
     bool is_one_program = recording->process.executable != NO_STRING;
     VECTOR_EACH (share, &recording->shares)
         is_one_program &= share->executable == recording->process.executable;
-    page_format(page, INK_PLAIN, "%s process%s", text_count(count).text, count == 1 ? "" : "es");
-    if (is_one_program) {
-        page_format(page, INK_PLAIN, " of ");
-        text_append_safe(&page->text,
-                         path_base(recording_text(recording, recording->process.executable)));
-    }
-    page_format(page, INK_PLAIN, ", merged; the longest ran for %s\n",
-                text_duration(recording->process.duration_us).text);
+    page_plain(page, "%s process%s", text_count(count).text, count == 1 ? "" : "es");
+    if (is_one_program)
+        page_plain(
+            page, " of %s",
+            page_safe(page, path_base(recording_text(recording, recording->process.executable))));
+    page_plain(page, ", merged; the longest ran for %s\n",
+               text_duration(recording->process.duration_us).text);
 }
 
 static void print_rows(struct page *page, const struct spread *spreads)
@@ -68,9 +63,7 @@ static void print_rows(struct page *page, const struct spread *spreads)
                 page_format(page, share->figures[i] > spreads[i].usual_limit ? INK_BAD : INK_PLAIN,
                             "%*s", COLUMN_WIDTH,
                             share_has(share, i) ? figure_text(i, share->figures[i]).text : "?");
-        page_format(page, INK_PLAIN, "  ");
-        print_name(page, share);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "  %s\n", name_of(page, share));
     }
 }
 
@@ -81,10 +74,9 @@ static void print_spreads(struct page *page, const struct spread *spreads)
         for (unsigned i = 0; i < SHARE_MEASURE_COUNT; i++) {
             uint64_t figures[] = {spreads[i].least, spreads[i].median, spreads[i].most};
             if (spreads[i].count)
-                page_format(page, INK_PLAIN, "%*s", COLUMN_WIDTH,
-                            figure_text(i, figures[row]).text);
+                page_plain(page, "%*s", COLUMN_WIDTH, figure_text(i, figures[row]).text);
         }
-        page_format(page, INK_PLAIN, "  %s\n", names[row]);
+        page_plain(page, "  %s\n", names[row]);
     }
 }
 
@@ -96,72 +88,52 @@ static void print_odd_endings(struct page *page)
         if (!(is_killed || (share->ending == ENDING_EXIT && share->ending_code)) ||
             ++count > MOST_ODD_ENDINGS)
             continue;
-        page_format(page, INK_PLAIN, "%s", count == 1 ? "\n" : "");
-        print_name(page, share);
-        const char *signal_name = is_killed ? sigabbrev_np((int)share->ending_code) : NULL;
-        if (signal_name)
-            page_format(page, INK_BAD, " was killed by SIG%s", signal_name);
-        else
-            page_format(page, INK_BAD, " %s %u",
-                        is_killed ? "was killed by signal" : "exited with status",
-                        share->ending_code);
-        page_format(page, INK_PLAIN, ".\n");
+        page_plain(page, "%s%s", count == 1 ? "\n" : "", name_of(page, share));
+        page_format(page, INK_BAD, " %s", text_ending(share->ending, share->ending_code).text);
+        page_plain(page, ".\n");
     }
     if (count > MOST_ODD_ENDINGS)
-        page_format(page, INK_PLAIN, "... and %zu more failed.\n", count - MOST_ODD_ENDINGS);
+        page_plain(page, "... and %zu more failed.\n", count - MOST_ODD_ENDINGS);
 }
 
 /* One leak also raises the peak, the end and the total, and is told once. */
 static bool is_told(const struct recording *recording, const struct outlier *outlier)
 {
-    for (const struct outlier *earlier = recording->outliers.items; earlier < outlier; earlier++)
-        if (earlier->share == outlier->share && earlier->stack == outlier->stack)
-            return true;
-    return false;
-}
-
-static bool is_stack_shown(const struct recording *recording, const struct outlier *outlier)
-{
-    for (const struct outlier *earlier = recording->outliers.items; earlier < outlier; earlier++)
-        if (earlier->stack == outlier->stack)
-            return true;
-    return false;
+    return VECTOR_FIND(first, &recording->outliers,
+                       first->share == outlier->share && first->stack == outlier->stack) != outlier;
 }
 
 static void print_outlier(struct page *page, const struct outlier *outlier, uint64_t median)
 {
     const struct share *share = &page->recording->shares.items[outlier->share];
     enum share_measure measure = outlier->measure;
-    page_format(page, INK_PLAIN, "\n");
-    print_name(page, share);
+    page_plain(page, "\n%s", name_of(page, share));
     page_format(page, INK_BAD, " stands out with %s %s",
                 figure_text(measure, share->figures[measure]).text, measures[measure].words);
-    page_format(page, INK_PLAIN, "; the median is %s.\n", figure_text(measure, median).text);
+    page_plain(page, "; the median is %s.\n", figure_text(measure, median).text);
     if (outlier->stack == NO_INDEX)
         return;
-    bool is_shown = is_stack_shown(page->recording, outlier);
-    page_format(page, INK_PLAIN, "It has %s %s, where the others average %s%s\n",
-                figure_text(measure, outlier->own_there).text,
-                is_shown ? "at a stack shown above" : "here",
-                figure_text(measure, outlier->others_there).text, is_shown ? "." : ":");
-    struct group group = group_of_site(&(struct site){.stack = outlier->stack});
+    bool is_shown =
+        VECTOR_FIND(first, &page->recording->outliers, first->stack == outlier->stack) != outlier;
+    page_plain(page, "It has %s %s, where the others average %s%s\n",
+               figure_text(measure, outlier->own_there).text,
+               is_shown ? "at a stack shown above" : "here",
+               figure_text(measure, outlier->others_there).text, is_shown ? "." : ":");
     if (!is_shown)
-        stack_text_print(page, &group, (struct grouping){GRAIN_STACK, WHOLE_STACK, false},
-                         MOST_FRAMES);
+        stack_text_print_whole(page, outlier->stack, MOST_FRAMES);
 }
 
 void shares_print(struct page *page)
 {
     const struct recording *recording = page->recording;
     struct spread spreads[SHARE_MEASURE_COUNT];
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
     for (unsigned i = 0; i < SHARE_MEASURE_COUNT; i++) {
         spreads[i] = outliers_spread(&recording->shares, i);
         if (spreads[i].count)
             page_format(page, INK_FAINT, "%*s", COLUMN_WIDTH, measures[i].heading);
     }
-    page_format(page, INK_FAINT, "  Process");
-    page_format(page, INK_PLAIN, "\n");
+    page_line(page, INK_FAINT, "  Process");
     (recording->shares.count <= MOST_ROWS ? print_rows : print_spreads)(page, spreads);
     print_odd_endings(page);
     size_t listed[SHARE_MEASURE_COUNT] = {0};
@@ -175,11 +147,11 @@ void shares_print(struct page *page)
         VECTOR_EACH (share, &recording->shares)
             count += share->figures[i] > spreads[i].usual_limit;
         if (count > listed[i])
-            page_format(page, INK_PLAIN, "... and %zu more with over %s %s.\n", count - listed[i],
-                        figure_text(i, spreads[i].usual_limit).text, measures[i].words);
+            page_plain(page, "... and %zu more with over %s %s.\n", count - listed[i],
+                       figure_text(i, spreads[i].usual_limit).text, measures[i].words);
     }
     if (!recording->outliers.count) {
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         page_all_clear(page, "No process stands out.", "process stand out");
     }
 }
@@ -232,14 +204,13 @@ void shares_write_json(struct json *json, const struct recording *recording)
         write_name(json, recording, share);
         json_string(json, "executable", recording_text(recording, share->executable));
         recording_json_ending(json, share->ending, share->ending_code);
-        for (unsigned i = 0; i < SHARE_MEASURE_COUNT; i++) {
+        for (unsigned i = 0; i < SHARE_MEASURE_COUNT; i++)
             json_number_if(json, measures[i].key, share_has(share, i), share->figures[i]);
-        }
         json_end_object(json);
     }
     json_end_array(json);
     SCOPED(stack_json_deinit)
-    struct stack_json stacks = {recording, .grouping = {GRAIN_STACK, WHOLE_STACK, false}};
+    struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
     json_begin_array(json, "outliers");
     VECTOR_EACH (outlier, &recording->outliers)
         write_outlier(json, &stacks, outlier);

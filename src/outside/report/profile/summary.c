@@ -1,7 +1,5 @@
 #include "report/profile/summary.h"
 
-#include <string.h>
-
 #include "report/costs/costs_report.h"
 #include "report/findings/errors_report.h"
 #include "report/findings/leaks_text.h"
@@ -33,36 +31,18 @@ void summary_append_command(struct page *page)
     if (command.count)
         text_append_clipped(&page->text, buffer_text(&command), COMMAND_CHARACTERS);
     else
-        page_string(page, process->executable);
+        page_plain(page, "%s", page_string(page, process->executable));
     if (process->pid)
-        page_format(page, INK_PLAIN, " (pid %u)", process->pid);
+        page_plain(page, " (pid %u)", process->pid);
 }
 
 void summary_append_ending(struct page *page)
 {
-    page_format(page, INK_PLAIN, " ");
+    page_plain(page, " ");
     const struct process_info *process = &page->recording->process;
-    const char *signal_name = sigabbrev_np((int)process->ending_code);
-    switch (process->ending) {
-    case ENDING_EXIT:
-        page_format(page, INK_PLAIN, "exited with status %u", process->ending_code);
-        break;
-    case ENDING_SIGNAL:
-        if (signal_name)
-            page_format(page, INK_BAD, "was killed by SIG%s", signal_name);
-        else
-            page_format(page, INK_BAD, "was killed by signal %u", process->ending_code);
-        break;
-    case ENDING_EXEC:
-        page_format(page, INK_PLAIN, "became a program that dowse could not follow");
-        break;
-    case ENDING_RUNNING:
-        page_format(page, INK_PLAIN, "was still running");
-        break;
-    default:
-        page_format(page, INK_PLAIN, "ended, dowse did not see how,");
-    }
-    page_format(page, INK_PLAIN, " after %s\n", text_duration(process->duration_us).text);
+    page_format(page, process->ending == ENDING_SIGNAL ? INK_BAD : INK_PLAIN, "%s",
+                text_ending(process->ending, process->ending_code).text);
+    page_plain(page, " after %s\n", text_duration(process->duration_us).text);
 }
 
 /* Each column is as high as the heap was at its highest in that share of the run. */
@@ -74,7 +54,7 @@ static void print_timeline(struct page *page)
     const struct sample *sample = timeline->items, *last = sample + timeline->count - 1;
     size_t columns = min_u64(timeline->count, TIMELINE_COLUMNS);
     uint64_t resident_bytes = 0;
-    page_format(page, INK_PLAIN, "Heap over time   ");
+    page_plain(page, "Heap over time   ");
     for (size_t column = 1; column <= columns; column++) {
         uint64_t end_us = (__uint128_t)last->time_us * column / columns, bytes = 0;
         for (;; sample++) {
@@ -83,11 +63,11 @@ static void print_timeline(struct page *page)
             if (sample == last || sample->time_us >= end_us)
                 break;
         }
-        page_format(page, INK_PLAIN, "%s", text_bar(bytes, page->recording->peak.bytes));
+        page_plain(page, "%s", text_bar(bytes, page->recording->peak.bytes));
     }
     if (resident_bytes)
         page_format(page, INK_FAINT, "  resident up to %s", text_size(resident_bytes).text);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 /* Blocks that are possibly lost are usually not, so they get room only if nothing else needs it.
@@ -121,22 +101,19 @@ static void print_peak(struct page *page, bool briefly)
                                    .least = recording->peak.bytes / 200};
     SCOPED(tree_node_vector_deinit) struct tree_node_vector tree = {0};
     site_tree_build(&page->roles, &sites, &options, &tree);
-    page_format(page, INK_PLAIN, "\nAt the peak, with the largest caller of each%s:\n",
-                recording->peak_shares_approximate ? " (approximate: several threads allocated)"
-                                                   : "");
+    page_plain(page, "\nAt the peak, with the largest caller of each%s:\n",
+               recording->peak_shares_approximate ? " (approximate: several threads allocated)"
+                                                  : "");
     struct listing listing = {.grouping = options.grouping, .measure = MEASURE_PEAK, .tree = &tree};
     top_text_tree(page, &listing, recording->peak.bytes, false);
 }
 
 static void print_remarks(struct page *page)
 {
-    const struct recording *recording = page->recording;
-    VECTOR_EACH (remark, &recording->remarks) {
-        if (remark == recording->remarks.items)
-            page_format(page, INK_PLAIN, "\n");
-        page_string(page, *remark);
-        page_format(page, INK_PLAIN, "\n");
-    }
+    const struct u32_vector *remarks = &page->recording->remarks;
+    VECTOR_EACH (remark, remarks)
+        page_plain(page, "%s%s\n", remark == remarks->items ? "\n" : "",
+                   page_string(page, *remark));
 }
 
 static void print_costs(struct page *page, FILE *out)
@@ -150,31 +127,26 @@ static void print_costs(struct page *page, FILE *out)
     page_write(page, out);
 }
 
-static void print_heading(struct page *page)
-{
-    if (page->recording->shares.count) {
-        shares_print_heading(page);
-        return;
-    }
-    summary_append_command(page);
-    summary_append_ending(page);
-}
-
 void summary_print(FILE *out, const struct recording *recording, const struct report_style *style)
 {
     SCOPED(page_deinit) struct page page = page_init(recording, style);
     struct totals totals = totals_of(recording);
     page_format(&page, INK_STRONG, "dowse: ");
-    print_heading(&page);
+    if (recording->shares.count) {
+        shares_print_heading(&page);
+    } else {
+        summary_append_command(&page);
+        summary_append_ending(&page);
+    }
     page_warnings(&page);
-    page_format(&page, INK_PLAIN, "\n");
+    page_plain(&page, "\n");
     if (recording->costs.are_counted) {
         print_costs(&page, out);
         return;
     }
     top_text_totals(&page, &totals);
     print_timeline(&page);
-    page_format(&page, INK_PLAIN, "\n");
+    page_plain(&page, "\n");
     errors_page_summary(&page);
     leaks_text_totals(&page, &totals);
     suppressions_print(&page, MOST_LEAKS);
@@ -186,7 +158,7 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     else if (!recording->errors.count)
         print_peak(&page, leaky);
     if (recording->snapshots.count) {
-        page_format(&page, INK_PLAIN, "\nSnapshots, chosen as FILE@N:\n");
+        page_plain(&page, "\nSnapshots, chosen as FILE@N:\n");
         snapshot_page_list(&page);
     }
     resident_report_text(&page);
@@ -211,7 +183,7 @@ static void print_heap_briefly(struct page *page)
 {
     const struct recording *recording = page->recording;
     struct totals totals = totals_of(recording);
-    page_format(page, INK_PLAIN, ": peak %s, ", text_size(recording->peak.bytes).text);
+    page_plain(page, ": peak %s, ", text_size(recording->peak.bytes).text);
     if (recording->errors.count)
         page_format(page, INK_BAD, "%s, ", text_counted(recording->errors.count, "error").text);
     struct amount lost = totals.leaks[LEAK_DEFINITE];
@@ -224,7 +196,7 @@ static void print_heap_briefly(struct page *page)
         page_format(page, INK_DOUBTFUL, "%s possibly lost",
                     text_amount(totals.leaks[LEAK_POSSIBLE]).text);
     else if (page_may_clear(page))
-        page_format(page, INK_PLAIN, "nothing lost");
+        page_plain(page, "nothing lost");
     else
         page_format(page, INK_DOUBTFUL, "not fully checked");
 }
@@ -233,18 +205,17 @@ void summary_print_line(FILE *out, const struct recording *recording,
                         const struct report_style *style)
 {
     SCOPED(page_deinit) struct page page = page_init(recording, style);
-    page_format(&page, INK_PLAIN, "  ");
+    page_plain(&page, "  ");
     summary_append_command(&page);
     if (recording->costs.are_counted)
-        page_format(&page, INK_PLAIN, ": %s",
-                    text_counted(costs_total(&recording->costs), "instruction").text);
+        page_plain(&page, ": %s", text_counted(costs_total(&recording->costs), "instruction").text);
     else
         print_heap_briefly(&page);
     if (style->path) {
-        page_format(&page, INK_PLAIN, "; ");
+        page_plain(&page, "; ");
         page_command(&page, "report", "");
     }
-    page_format(&page, INK_PLAIN, "\n");
+    page_plain(&page, "\n");
     page_warnings(&page);
     page_write(&page, out);
 }

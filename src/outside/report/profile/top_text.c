@@ -30,22 +30,21 @@ void top_text_totals(struct page *page, const struct totals *totals)
 {
     const struct recording *recording = page->recording;
     const char *about = recording->sample_bytes ? "~" : "";
-    page_format(page, INK_PLAIN, "Allocated        %s%s", about, text_amount(totals->total).text);
+    page_plain(page, "Allocated        %s%s", about, text_amount(totals->total).text);
     if (totals->short_lived)
-        page_format(page, INK_PLAIN, ", %s of them short-lived",
-                    text_percent(totals->short_lived, totals->total.blocks).text);
+        page_plain(page, ", %s of them short-lived",
+                   text_percent(totals->short_lived, totals->total.blocks).text);
     if (recording->inherited.blocks)
-        page_format(page, INK_PLAIN, "\nInherited        %s of that, at fork",
-                    text_amount(recording->inherited).text);
-    page_format(page, INK_PLAIN, "\nPeak             %s%s in %s%s, %s%s\n", about,
-                text_size(recording->peak.bytes).text,
-                recording->peak_shares_approximate ? "~" : "",
-                text_counted(recording->peak.blocks, "block").text,
-                recording->shares.count ? "as the sum of each process's own" : "at ",
-                recording->shares.count ? "" : text_duration(recording->peak_time_us).text);
-    page_format(page, INK_PLAIN, "%-17s%s%s\n",
-                recording->process.ending == ENDING_RUNNING ? "Live now" : "At the end", about,
-                text_amount(totals->end).text);
+        page_plain(page, "\nInherited        %s of that, at fork",
+                   text_amount(recording->inherited).text);
+    page_plain(page, "\nPeak             %s%s in %s%s, %s%s\n", about,
+               text_size(recording->peak.bytes).text, recording->peak_shares_approximate ? "~" : "",
+               text_counted(recording->peak.blocks, "block").text,
+               recording->shares.count ? "as the sum of each process's own" : "at ",
+               recording->shares.count ? "" : text_duration(recording->peak_time_us).text);
+    page_plain(page, "%-17s%s%s\n",
+               recording->process.ending == ENDING_RUNNING ? "Live now" : "At the end", about,
+               text_amount(totals->end).text);
 }
 
 /* "~" before an approximate figure, "<=" before an upper bound. */
@@ -70,10 +69,7 @@ static struct phrase figure(const struct page *page, const struct group *group,
         number = text_size(value);
     else if (measure == MEASURE_LIFETIME && !page->recording->usage.is_counted)
         number = text_duration(value);
-    struct phrase result;
-    snprintf(result.text, sizeof result.text, "%s%.40s", qualifier(page, group, measure),
-             number.text);
-    return result;
+    return text_phrase("%s%s", qualifier(page, group, measure), number.text);
 }
 
 /* Maxima and means do not add up to a whole. */
@@ -101,7 +97,7 @@ void top_text_tree(struct page *page, const struct listing *listing, uint64_t wh
                     .text);
         else
             page_frame(page, node->group.place, listing->grouping.grain, INK_PLAIN);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         if (with_rest && !node->left_out && page->recording->usage.is_counted)
             usage_page_figures(page, &node->group.sum, 21 + 2 * min_u64(node->depth, MOST_INDENTS));
     }
@@ -134,12 +130,12 @@ static void print_table(struct page *page, const struct listing *listing)
                             group ? figure(page, group, columns[i].measure).text
                                   : columns[i].heading);
         }
-        page_format(page, INK_PLAIN, " ");
+        page_plain(page, " ");
         if (group)
             page_frame(page, group->place, listing->grouping.grain, INK_PLAIN);
         else
-            page_format(page, INK_PLAIN, "where");
-        page_format(page, INK_PLAIN, "\n");
+            page_plain(page, "where");
+        page_plain(page, "\n");
     }
 }
 
@@ -149,18 +145,15 @@ static void print_site(struct page *page, const struct listing *listing, const s
     const struct site *sum = &group->sum;
     page_format(page, INK_STRONG, "%s", figure(page, group, listing->measure).text);
     if (has_shares(listing->measure))
-        page_format(page, INK_PLAIN, " (%s)",
-                    text_percent(measure_of(sum, listing->measure), whole).text);
+        page_plain(page, " (%s)", text_percent(measure_of(sum, listing->measure), whole).text);
     stack_text_origin(page, group, listing->grouping);
-    page_format(page, INK_PLAIN, "\n  allocated %s; peak %s%s; end %s\n",
-                text_amount(sum->total).text, qualifier(page, group, MEASURE_PEAK),
-                text_amount(sum->peak).text, text_size(sum->end.bytes).text);
-    page_format(page, INK_FAINT, "  maximum %s; mean lifetime %s%s; %s short-lived",
-                figure(page, group, MEASURE_MAXIMUM).text,
-                figure(page, group, MEASURE_LIFETIME).text,
-                page->recording->usage.is_counted ? " instructions" : "",
-                text_percent(sum->short_lived, sum->total.blocks).text);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n  allocated %s; peak %s%s; end %s\n", text_amount(sum->total).text,
+               qualifier(page, group, MEASURE_PEAK), text_amount(sum->peak).text,
+               text_size(sum->end.bytes).text);
+    page_line(page, INK_FAINT, "  maximum %s; mean lifetime %s%s; %s short-lived",
+              figure(page, group, MEASURE_MAXIMUM).text, figure(page, group, MEASURE_LIFETIME).text,
+              page->recording->usage.is_counted ? " instructions" : "",
+              text_percent(sum->short_lived, sum->total.blocks).text);
     if (page->recording->usage.is_counted)
         usage_page_figures(page, sum, 2);
     stack_text_print(page, group, listing->grouping, MOST_FRAMES);
@@ -174,7 +167,7 @@ static void print_groups(struct page *page, const struct listing *listing, uint6
         print_table(page, listing);
     } else {
         for (size_t i = 0; i < listing->shown; i++) {
-            page_format(page, INK_PLAIN, "\n");
+            page_plain(page, "\n");
             print_site(page, listing, &listing->groups->items[i], whole);
         }
     }
@@ -183,12 +176,11 @@ static void print_groups(struct page *page, const struct listing *listing, uint6
         group_add(&rest, &listing->groups->items[i]);
     if (!rest.site_count)
         return;
-    page_format(page, INK_PLAIN, "\n... and %s more",
-                text_count(listing->groups->count - listing->shown).text);
+    page_plain(page, "\n... and %s more", text_count(listing->groups->count - listing->shown).text);
     if (has_shares(listing->measure))
-        page_format(page, INK_PLAIN, ", with %s (%s)", figure(page, &rest, listing->measure).text,
-                    text_percent(measure_of(&rest.sum, listing->measure), whole).text);
-    page_format(page, INK_PLAIN, ".\n");
+        page_plain(page, ", with %s (%s)", figure(page, &rest, listing->measure).text,
+                   text_percent(measure_of(&rest.sum, listing->measure), whole).text);
+    page_plain(page, ".\n");
 }
 
 void top_text_print(struct page *page, const struct listing *listing)
@@ -198,14 +190,14 @@ void top_text_print(struct page *page, const struct listing *listing)
     page_warnings(page);
     top_text_totals(page, &totals);
     if (listing->filtered)
-        page_format(page, INK_PLAIN, "Selected         %s allocated, by %s\n",
-                    text_amount(listing->matched.sum.total).text,
-                    text_counted(listing->matched.site_count, "site").text);
+        page_plain(page, "Selected         %s allocated, by %s\n",
+                   text_amount(listing->matched.sum.total).text,
+                   text_counted(listing->matched.site_count, "site").text);
     if (listing->matched.site_count) {
-        page_format(page, INK_PLAIN, "\nBy %s%s:\n", measure_words[listing->measure],
-                    recording->peak_shares_approximate
-                        ? " (~ marks shares of the peak: several threads allocated)"
-                        : "");
+        page_plain(page, "\nBy %s%s:\n", measure_words[listing->measure],
+                   recording->peak_shares_approximate
+                       ? " (~ marks shares of the peak: several threads allocated)"
+                       : "");
         struct site all = {.total = totals.total,
                            .peak = recording->peak,
                            .end = totals.end,

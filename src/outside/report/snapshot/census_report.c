@@ -14,12 +14,13 @@ static void print_key(struct page *page, const struct census *census, enum field
     if (field == FIELD_SRC && !page->style->all_frames)
         name = path_base(name);
     if (field == FIELD_SIZE || field == FIELD_RETAINED)
-        page_format(page, INK_PLAIN, "%s B", text_count(strtoull(name, NULL, 10)).text);
+        page_plain(page, "%s B", text_count(strtoull(name, NULL, 10)).text);
     else
-        page_name(page, name, KEY_BYTES);
+        page_plain(page, "%s", page_name(page, name, KEY_BYTES));
     if (key.detail) {
         page_format(page, INK_FAINT, "  (");
-        page_name(page, strings_get(&census->strings, key.detail), KEY_BYTES);
+        page_plain(page, "%s",
+                   page_name(page, strings_get(&census->strings, key.detail), KEY_BYTES));
         page_format(page, INK_FAINT, ")");
     }
 }
@@ -31,7 +32,7 @@ static void print_keys(struct page *page, const struct census *census,
         page_format(page, INK_FAINT, "%s", i ? "  |  " : "");
         print_key(page, census, census->fields[i], keys[i]);
     }
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 static void print_key_titles(struct page *page, const struct census *census)
@@ -40,7 +41,7 @@ static void print_key_titles(struct page *page, const struct census *census)
         const char *name = field_name(census->fields[i]);
         page_format(page, INK_FAINT, "%s%c%s", i ? "  |  " : "", toupper(name[0]), name + 1);
     }
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 static int columns_for(uint64_t largest, const char *title)
@@ -56,17 +57,17 @@ static bool has_count(struct amount amount)
 
 static void print_figures(struct page *page, const struct census *census, struct amount amount)
 {
-    page_format(page, INK_PLAIN, "%*s", columns_for(census->total.bytes, "Bytes"),
-                text_count(amount.bytes).text);
+    page_plain(page, "%*s", columns_for(census->total.bytes, "Bytes"),
+               text_count(amount.bytes).text);
     page_format(page, INK_FAINT, " %4s", text_percent(amount.bytes, census->total.bytes).text);
-    page_format(page, INK_PLAIN, "  %*s  ", columns_for(census->total.blocks, "Count"),
-                has_count(amount) ? text_count(amount.blocks).text : "-");
+    page_plain(page, "  %*s  ", columns_for(census->total.blocks, "Count"),
+               has_count(amount) ? text_count(amount.blocks).text : "-");
 }
 
 void census_text(struct page *page, const struct census *census, size_t limit)
 {
     if (!census->rows.count) {
-        page_format(page, INK_PLAIN, "There is nothing to count.\n");
+        page_plain(page, "There is nothing to count.\n");
         return;
     }
     page_format(page, INK_FAINT, "%*s       %*s  ", columns_for(census->total.bytes, "Bytes"),
@@ -129,17 +130,6 @@ static uint64_t magnitude(int64_t value)
     return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }
 
-struct phrase text_change(int64_t change)
-{
-    struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%s%.40s",
-             change > 0   ? "+"
-             : change < 0 ? "-"
-                          : "",
-             text_count(magnitude(change)).text);
-    return phrase;
-}
-
 /* Of the @limit largest changes, how many are at the start of the list; the others are at its end.
  */
 static size_t count_leading(const struct change_vector *changes, size_t limit)
@@ -160,9 +150,8 @@ void changes_text(struct page *page, const struct census *new, const struct chan
 {
     if (!changes->count) {
         const char *key = field_name(new->fields[0]);
-        AUTO(free) char *sentence = memory_format("By %s, nothing changed.", key);
-        AUTO(free) char *finding = memory_format("change by %s", key);
-        page_all_clear(page, sentence, finding);
+        page_all_clear(page, text_phrase("By %s, nothing changed.", key).text,
+                       text_phrase("change by %s", key).text);
         return;
     }
     struct amount most = {0};
@@ -185,11 +174,11 @@ void changes_text(struct page *page, const struct census *new, const struct chan
         const struct change *change = &changes->items[i];
         page_format(page, change_bytes(change) > 0 ? INK_STRONG : INK_GOOD, "%*s", bytes + 1,
                     text_change(change_bytes(change)).text);
-        page_format(page, INK_PLAIN, "  %*s  %*s  ", blocks + 1,
-                    has_count(change->old) && has_count(change->new)
-                        ? text_change(change_blocks(change)).text
-                        : "-",
-                    bytes, text_count(change->new.bytes).text);
+        page_plain(page, "  %*s  %*s  ", blocks + 1,
+                   has_count(change->old) && has_count(change->new)
+                       ? text_change(change_blocks(change)).text
+                       : "-",
+                   bytes, text_count(change->new.bytes).text);
         print_keys(page, change->census, change->keys);
     }
 }

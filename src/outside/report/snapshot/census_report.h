@@ -18,9 +18,6 @@ void changes_text(struct page *page, const struct census *new, const struct chan
 void changes_json(struct json *json, const struct census *new, const struct change_vector *changes,
                   size_t limit);
 
-/** "+1,024", "-3" or "0" */
-struct phrase text_change(int64_t change);
-
 /** Appends, as one word for a shell, a filter for the objects of a row. Nothing if there is none.
  */
 void census_append_filter(struct buffer *out, const struct census *census, struct census_key key);

@@ -40,22 +40,22 @@ static void print_figures(struct holder_printer *printer, struct amount amount, 
                 text_count(amount.bytes).text);
     page_format(printer->page, INK_FAINT, " %4s",
                 text_percent(amount.bytes, printer->tree->total.bytes).text);
-    page_format(printer->page, INK_PLAIN, "  %*s  %*s", printer->count_columns,
-                text_count(amount.blocks).text, (int)level * 2, "");
+    page_plain(printer->page, "  %*s  %*s", printer->count_columns, text_count(amount.blocks).text,
+               (int)level * 2, "");
 }
 
 static void print_objects(struct holder_printer *printer, const struct holder_row *row)
 {
     struct page *page = printer->page;
     if (row->own.blocks > 1)
-        page_format(page, INK_PLAIN, "%s × ", text_count(row->own.blocks).text);
+        page_plain(page, "%s × ", text_count(row->own.blocks).text);
     page_object(page, printer->inspection, holder_row_shape(printer->tree, row)->example, true);
     if (row->own.blocks && row->least_bytes == row->most_bytes)
         page_format(page, INK_FAINT, ", %s", text_size(row->most_bytes).text);
     else if (row->own.blocks)
         page_format(page, INK_FAINT, ", %s to %s", text_size(row->least_bytes).text,
                     text_size(row->most_bytes).text);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 static void print_step(struct holder_printer *printer, const struct holder_row *row)
@@ -63,11 +63,8 @@ static void print_step(struct holder_printer *printer, const struct holder_row *
     const struct path_shape *shape = holder_row_shape(printer->tree, row);
     const char *text =
         holder_row_has_step(printer->tree, row) ? path_of(printer, row, shape->depth) : "";
-    if (!*text)
-        return;
-    text_append_clipped(&printer->page->text, text,
-                        printer->page->style->all_frames ? SIZE_MAX : NAME_BYTES);
-    page_format(printer->page, INK_PLAIN, "  ");
+    if (*text)
+        page_plain(printer->page, "%s  ", page_clipped(printer->page, text, NAME_BYTES));
 }
 
 static void print_children(struct holder_printer *printer, const struct holder_row *row,
@@ -103,14 +100,11 @@ static void print_holder(struct holder_printer *printer, const struct holder_row
     const struct holder_row *only = holder_row_joined(&printer->writer, printer->tree, row);
     const char *name = holder_name(printer->tree, holder);
     bool is_joined = only && printer->cut.depth;
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    text_append_clipped(&text, is_joined ? path_of(printer, only, 1) : name,
-                        page->style->all_frames ? SIZE_MAX : 2 * NAME_BYTES);
     print_figures(printer, row->retained, 0);
-    page_format(page, INK_PLAIN, "%s", holder->sharer_count ? "shared by " : "");
-    page_format(page, holder->rank == RANK_LOST ? INK_BAD : INK_STRONG, "%s", buffer_text(&text));
-    page_format(page, INK_PLAIN, "%s%s", holder->rank == RANK_WEAK ? " (weak)" : "",
-                is_joined ? "  " : "\n");
+    page_plain(page, "%s", holder->sharer_count ? "shared by " : "");
+    page_format(page, holder->rank == RANK_LOST ? INK_BAD : INK_STRONG, "%s",
+                page_clipped(page, is_joined ? path_of(printer, only, 1) : name, 2 * NAME_BYTES));
+    page_plain(page, "%s%s", holder->rank == RANK_WEAK ? " (weak)" : "", is_joined ? "  " : "\n");
     if (is_joined)
         print_objects(printer, only);
     print_children(printer, is_joined ? only : row, 1);
@@ -126,8 +120,7 @@ void holders_text(struct page *page, const struct holder_tree *tree, struct hold
 {
     const struct inspection *inspection = tree->shapes.inspection;
     if (!tree->holder_count) {
-        page_format(page, INK_PLAIN, "There is no %s to show.\n",
-                    snapshot_noun(inspection->snapshot));
+        page_plain(page, "There is no %s to show.\n", snapshot_noun(inspection->snapshot));
         return;
     }
     SCOPED(printer_deinit)

@@ -22,15 +22,15 @@ void object_text_list(struct page *page, const struct inspection *inspection,
     for (size_t i = range.start; i < range.end; i++, step.count = 0) {
         uint32_t object = items[i].object;
         page_format(page, INK_STRONG, "%4zu", i + 1);
-        page_format(page, INK_PLAIN, "  %#14" PRIx64 " %9s %9s  ", graph->addresses.items[object],
-                    text_size(graph->sizes.items[object]).text,
-                    text_size(inspection_value(inspection, object, FIELD_RETAINED)).text);
+        page_plain(page, "  %#14" PRIx64 " %9s %9s  ", graph->addresses.items[object],
+                   text_size(graph->sizes.items[object]).text,
+                   text_size(inspection_value(inspection, object, FIELD_RETAINED)).text);
         if (items[i].step < STEP_FROM_CLOSURE)
             step_append_pointer(page->recording, &step, items[i].step);
         text_append_clipped(&page->text, buffer_text(&step), STEP_BYTES);
-        page_format(page, INK_PLAIN, "%s", step.count ? "  " : "");
+        page_plain(page, "%s", step.count ? "  " : "");
         page_object(page, inspection, object, false);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
     }
 }
 
@@ -40,23 +40,17 @@ static void print_origin(struct page *page, const struct inspection *inspection,
     uint64_t age = inspection_value(inspection, object, FIELD_AGE);
     uint64_t costs = inspection_value(inspection, object, FIELD_CC);
     if (era != SUBJECT_UNKNOWN)
-        page_format(page, INK_PLAIN, "Made in era %" PRIu64 "%s%s%s\n", era,
-                    age == SUBJECT_UNKNOWN ? "" : ", ",
-                    age == SUBJECT_UNKNOWN ? "" : text_duration(age).text,
-                    age == SUBJECT_UNKNOWN ? "" : " before the snapshot");
+        page_plain(page, "Made in era %" PRIu64 "%s%s%s\n", era, age == SUBJECT_UNKNOWN ? "" : ", ",
+                   age == SUBJECT_UNKNOWN ? "" : text_duration(age).text,
+                   age == SUBJECT_UNKNOWN ? "" : " before the snapshot");
     for (size_t depth = 0; costs < NO_INDEX && depth < MOST_FRAMES; depth++) {
         const struct cost_centre *centre = &inspection->snapshot->cost_centres.items[costs];
-        page_format(page, INK_PLAIN, "    ");
-        page_string(page, centre->name);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "    %s\n", page_string(page, centre->name));
         costs = centre->caller;
     }
     uint32_t site = snapshot_site(inspection->snapshot, object);
-    if (site == NO_INDEX)
-        return;
-    struct group group = group_of_site(&page->recording->sites.items[site]);
-    stack_text_print(page, &group, (struct grouping){.grain = GRAIN_STACK, .depth = WHOLE_STACK},
-                     MOST_FRAMES);
+    if (site != NO_INDEX)
+        stack_text_print_whole(page, page->recording->sites.items[site].stack, MOST_FRAMES);
 }
 
 void object_text_describe(struct page *page, const struct inspection *inspection, uint32_t object)
@@ -64,12 +58,12 @@ void object_text_describe(struct page *page, const struct inspection *inspection
     const struct snapshot *snapshot = inspection->snapshot;
     uint32_t position = inspection->dominators.positions[object];
     page_format(page, INK_STRONG, "%#" PRIx64, snapshot->graph.addresses.items[object]);
-    page_format(page, INK_PLAIN, "  %s  ", text_size(snapshot->graph.sizes.items[object]).text);
+    page_plain(page, "  %s  ", text_size(snapshot->graph.sizes.items[object]).text);
     page_object(page, inspection, object, false);
-    page_format(page, INK_PLAIN, "\nIt retains %s. Its holder is ",
-                snapshot_amount(snapshot, inspection->retained[position]).text);
-    page_string(page, inspection->dominators.holders.items[inspection->holders[position]].name);
-    page_format(page, INK_PLAIN, ".\n");
+    page_plain(page, "\nIt retains %s. Its holder is %s.\n",
+               snapshot_amount(snapshot, inspection->retained[position]).text,
+               page_string(
+                   page, inspection->dominators.holders.items[inspection->holders[position]].name));
     print_origin(page, inspection, object);
 }
 
@@ -84,16 +78,16 @@ void object_text_dump(struct page *page, const struct snapshot *snapshot, uint32
         char letters[LINE_BYTES + 1] = {0};
         page_format(page, INK_FAINT, "%+6zd ", (ssize_t)line);
         for (size_t i = 0; i < LINE_BYTES; i++) {
-            page_format(page, INK_PLAIN, "%s", i % 8 ? " " : "  ");
+            page_plain(page, "%s", i % 8 ? " " : "  ");
             if (line + i >= shown) {
-                page_format(page, INK_PLAIN, "  ");
+                page_plain(page, "  ");
                 continue;
             }
             uint8_t byte = bytes[line + i];
-            page_format(page, INK_PLAIN, "%02x", byte);
+            page_plain(page, "%02x", byte);
             letters[i] = (char)(byte >= ' ' && byte <= '~' ? byte : '.');
         }
-        page_format(page, INK_PLAIN, "  %s\n", letters);
+        page_plain(page, "  %s\n", letters);
     }
     if (shown < size)
         page_format(page, INK_FAINT, "... and %s\n", text_counted(size - shown, "more byte").text);

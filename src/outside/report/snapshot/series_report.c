@@ -11,12 +11,10 @@ enum {
     KEY_BYTES = 70,
 };
 
-static const struct band_filter all_bands;
-
 static struct census census_at(const struct recording *recording, size_t index, enum field field)
 {
     struct census census = {.fields = {field}, .key_count = 1};
-    census_add_bands(&census, recording, index, &all_bands);
+    census_add_bands(&census, recording, index, &(struct band_filter){0});
     census_rank(&census);
     return census;
 }
@@ -25,9 +23,9 @@ void series_page_title(struct page *page, size_t index)
 {
     const struct series *series = &page->recording->series;
     summary_append_command(page);
-    page_format(page, INK_PLAIN, ", census %zu of %zu, at %s: %s\n", index + 1,
-                series->censuses.count, text_duration(series->censuses.items[index].time_us).text,
-                text_size(series_bytes(series, index)).text);
+    page_plain(page, ", census %zu of %zu, at %s: %s\n", index + 1, series->censuses.count,
+               text_duration(series->censuses.items[index].time_us).text,
+               text_size(series_bytes(series, index)).text);
 }
 
 void series_json_moment(struct json *json, const struct series *series, size_t index)
@@ -102,14 +100,12 @@ static void chart_fill(struct series_chart *chart, const struct recording *recor
 static void print_course(struct page *page, const struct series_chart *chart,
                          const struct course *course)
 {
-    page_format(page, INK_PLAIN, "%10s  %10s  ", text_size(course->chosen).text,
-                text_size(course->most).text);
+    page_plain(page, "%10s  %10s  ", text_size(course->chosen).text, text_size(course->most).text);
     for (size_t i = 0; i < chart->column_count; i++)
-        page_format(page, INK_PLAIN, "%s",
-                    course->columns[i] ? text_bar(course->columns[i], course->most) : " ");
-    page_format(page, INK_PLAIN, "%*s",
-                (int)(max_u64(chart->column_count, strlen("Course")) - chart->column_count + 2),
-                "");
+        page_plain(page, "%s",
+                   course->columns[i] ? text_bar(course->columns[i], course->most) : " ");
+    page_plain(page, "%*s",
+               (int)(max_u64(chart->column_count, strlen("Course")) - chart->column_count + 2), "");
 }
 
 static void print_chart(struct page *page, size_t index)
@@ -118,23 +114,23 @@ static void print_chart(struct page *page, size_t index)
     SCOPED(chart_deinit) struct series_chart chart = {0};
     chart_fill(&chart, page->recording, index);
     enum field field = series_default_key(series);
-    AUTO(free)
-    char *moment =
-        memory_format("At %s", text_duration(series->censuses.items[index].time_us).text);
-    page_format(page, INK_FAINT, "%10s  %10s  %-*s  By %s\n", moment, "Most",
+    struct phrase moment =
+        text_phrase("At %s", text_duration(series->censuses.items[index].time_us).text);
+    page_format(page, INK_FAINT, "%10s  %10s  %-*s  By %s\n", moment.text, "Most",
                 (int)chart.column_count, "Course", field_name(field));
     print_course(page, &chart, &chart.whole);
     page_format(page, INK_STRONG, "the whole heap\n");
     for (size_t i = 0; i < min_u64(chart.courses.count, MOST_BANDS); i++) {
         struct census_key key = chart.courses.items[i].key;
         print_course(page, &chart, &chart.courses.items[i]);
-        page_name(page, strings_get(&chart.names, key.name), KEY_BYTES);
-        page_format(page, INK_PLAIN, "%s", field == FIELD_SIZE ? " B" : key.detail ? "  (" : "");
-        if (key.detail) {
-            page_name(page, strings_get(&chart.names, key.detail), KEY_BYTES);
-            page_format(page, INK_PLAIN, ")");
-        }
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "%s%s", page_name(page, strings_get(&chart.names, key.name), KEY_BYTES),
+                   field == FIELD_SIZE ? " B"
+                   : key.detail        ? "  ("
+                                       : "");
+        if (key.detail)
+            page_plain(page, "%s)",
+                       page_name(page, strings_get(&chart.names, key.detail), KEY_BYTES));
+        page_plain(page, "\n");
     }
     if (chart.courses.count > MOST_BANDS)
         page_format(page, INK_FAINT, "and %s\n",
@@ -149,8 +145,8 @@ static void print_biography(struct page *page, size_t index)
         const char *use = recording_text(page->recording, bands->items[i].keys[BAND_BIOGRAPHY]);
         closures.accepted[i] = use && strcmp(use, "(malloc)") != 0;
     }
-    page_format(page, INK_PLAIN,
-                "\nThe biography so far. The censuses that it numbers are GHC's own (+RTS -i).\n");
+    page_plain(page,
+               "\nThe biography so far. The censuses that it numbers are GHC's own (+RTS -i).\n");
     for (size_t key_count = 1; key_count <= 2; key_count++) {
         SCOPED(census_deinit)
         struct census census = {
@@ -158,7 +154,7 @@ static void print_biography(struct page *page, size_t index)
             .key_count = key_count};
         census_add_bands(&census, page->recording, index, &closures);
         census_rank(&census);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         census_text(page, &census, MOST_BANDS);
     }
 }
@@ -171,24 +167,21 @@ void series_report_print(FILE *out, const struct recording *recording, size_t in
     page_format(&page, INK_STRONG, "dowse: ");
     summary_append_command(&page);
     if (series->is_ghc_profile)
-        page_format(&page, INK_PLAIN, ", as GHC profiled its heap\n");
+        page_plain(&page, ", as GHC profiled its heap\n");
     else
         summary_append_ending(&page);
     page_warnings(&page);
     size_t count = series->censuses.count;
-    page_format(&page, INK_PLAIN, "%s %s, from %s to %s.\n\n", text_count(count).text,
-                count == 1 ? "census" : "censuses",
-                text_duration(series->censuses.items[0].time_us).text,
-                text_duration(series->censuses.items[count - 1].time_us).text);
+    page_plain(&page, "%s %s, from %s to %s.\n\n", text_count(count).text,
+               count == 1 ? "census" : "censuses",
+               text_duration(series->censuses.items[0].time_us).text,
+               text_duration(series->censuses.items[count - 1].time_us).text);
     print_chart(&page, index);
     bool has_biography = series_has_key(series, BAND_IDLE);
     if (has_biography)
         print_biography(&page, index);
-    VECTOR_EACH (remark, &recording->remarks) {
-        page_format(&page, INK_PLAIN, "\n");
-        page_string(&page, *remark);
-        page_format(&page, INK_PLAIN, "\n");
-    }
+    VECTOR_EACH (remark, &recording->remarks)
+        page_plain(&page, "\n%s\n", page_string(&page, *remark));
     if (has_biography)
         page_next(&page, "By cost centre", "census", "--by biography,cc");
     else

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "analysis/graph/path_text.h"
-#include "analysis/sites/function_name.h"
 #include "report/profile/summary.h"
 
 enum {
@@ -28,11 +27,8 @@ const char *snapshot_noun(const struct snapshot *snapshot)
 
 struct phrase snapshot_amount(const struct snapshot *snapshot, struct amount amount)
 {
-    struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.38s, %.38s",
-             text_counted(amount.blocks, snapshot_noun(snapshot)).text,
-             text_counted(amount.bytes, "byte").text);
-    return phrase;
+    return text_phrase("%s, %s", text_counted(amount.blocks, snapshot_noun(snapshot)).text,
+                       text_counted(amount.bytes, "byte").text);
 }
 
 struct amount snapshot_total(const struct snapshot *snapshot)
@@ -40,20 +36,17 @@ struct amount snapshot_total(const struct snapshot *snapshot)
     const struct u64_vector *sizes = &snapshot->graph.sizes;
     if (snapshot->total_objects)
         return (struct amount){snapshot->total_bytes, snapshot->total_objects};
-    struct amount total = {0, sizes->count};
-    VECTOR_EACH (size, sizes)
-        total.bytes += *size;
-    return total;
+    return (struct amount){VECTOR_SUM(size, sizes, *size), sizes->count};
 }
 
 static void print_moment(struct page *page, const struct snapshot *snapshot)
 {
     struct amount total = snapshot_total(snapshot);
-    page_format(page, INK_PLAIN, "%s", causes[snapshot->cause].words);
+    page_plain(page, "%s", causes[snapshot->cause].words);
     if (snapshot->cause != SNAPSHOT_CORE)
-        page_format(page, INK_PLAIN, " %s", text_duration(snapshot->time_us).text);
-    page_format(page, INK_PLAIN, ": %s in %s", text_size(total.bytes).text,
-                text_counted(total.blocks, snapshot_noun(snapshot)).text);
+        page_plain(page, " %s", text_duration(snapshot->time_us).text);
+    page_plain(page, ": %s in %s", text_size(total.bytes).text,
+               text_counted(total.blocks, snapshot_noun(snapshot)).text);
 }
 
 void snapshot_page_title(struct page *page, size_t index)
@@ -62,19 +55,19 @@ void snapshot_page_title(struct page *page, size_t index)
     const struct snapshot *snapshot = &snapshots->items[index];
     summary_append_command(page);
     if (snapshots->count > 1)
-        page_format(page, INK_PLAIN, ", snapshot %zu of %zu,", index + 1, snapshots->count);
-    page_format(page, INK_PLAIN, " ");
+        page_plain(page, ", snapshot %zu of %zu,", index + 1, snapshots->count);
+    page_plain(page, " ");
     print_moment(page, snapshot);
     if (snapshot->usable_sizes && !snapshot->runtime)
         page_format(page, INK_FAINT, " (usable sizes)");
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 void snapshot_page_begin(struct page *page, const struct inspection *inspection)
 {
     snapshot_page_title(page, inspection->index);
     page_warnings(page);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 void snapshot_page_list(struct page *page)
@@ -85,18 +78,10 @@ void snapshot_page_list(struct page *page)
             page_format(page, INK_FAINT, "  ...\n");
             i = snapshots->count - LISTED_AT_EACH_END;
         }
-        page_format(page, INK_PLAIN, "  @%-3zu ", i + 1);
+        page_plain(page, "  @%-3zu ", i + 1);
         print_moment(page, &snapshots->items[i]);
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
     }
-}
-
-void page_name(struct page *page, const char *name, size_t most_bytes)
-{
-    SCOPED(buffer_deinit) struct buffer shorter = {0};
-    name_shorten(&shorter, name ? name : "(unknown)",
-                 page->style->all_frames ? SIZE_MAX : most_bytes);
-    text_append_safe(&page->text, buffer_text(&shorter));
 }
 
 void page_object(struct page *page, const struct inspection *inspection, uint32_t object,
@@ -105,11 +90,11 @@ void page_object(struct page *page, const struct inspection *inspection, uint32_
     const struct object_type *type = snapshot_type(inspection->snapshot, object);
     const struct origin_line *line =
         classes_line(&inspection->classes, snapshot_site(inspection->snapshot, object));
-    page_name(page, object_type_name(page->recording, type) ?: "block", TYPE_BYTES);
+    page_plain(page, "%s",
+               page_name(page, object_type_name(page->recording, type) ?: "block", TYPE_BYTES));
     if (type && type->src && !(is_typical && type->constructor)) {
         const char *src = recording_text(page->recording, type->src);
-        page_format(page, INK_PLAIN, "  ");
-        text_append_safe(&page->text, page->style->all_frames ? src : path_base(src));
+        page_plain(page, "  %s", page_safe(page, page->style->all_frames ? src : path_base(src)));
     }
     if (line && !(is_typical && type)) {
         page_format(page, INK_FAINT, " from ");

@@ -23,10 +23,6 @@ void snapshot_page_begin(struct page *page, const struct inspection *inspection)
 /** A line for each of the recording's snapshots; of many, the first and the last few. */
 void snapshot_page_list(struct page *page);
 
-/** Text from the program, made safe and at most @most_bytes long unless the style has all_frames.
- */
-void page_name(struct page *page, const char *name, size_t most_bytes);
-
 /** What the object is: its type, and the line that made it. With @is_typical it stands for others
  *  of its class, so only what they must share is written. */
 void page_object(struct page *page, const struct inspection *inspection, uint32_t object,

@@ -16,20 +16,13 @@ static struct holders_cut cut_for(const struct holder_tree *tree)
     return (struct holders_cut){MOST_ROWS, 2, 8, tree->total.bytes / 10 + 1};
 }
 
-static void take_census(struct census *census, const struct inspection *inspection)
-{
-    *census = (struct census){.fields = {inspection_default_key(inspection)}, .key_count = 1};
-    census_add_objects(census, inspection, NULL);
-    census_rank(census);
-}
-
 static void print_long_thunks(struct page *page, const struct inspection *inspection)
 {
     SCOPED(thunk_chains_vector_deinit) struct thunk_chains_vector chains = {0};
     thunk_chains_find(inspection, &chains);
     if (!chains.count || chains.items[0].longest.blocks < LEAST_THUNKS)
         return;
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
     thunks_text(page, inspection, &chains, 1);
 }
 
@@ -38,18 +31,19 @@ void snapshot_report_print(struct page *page, const struct inspection *inspectio
     struct totals totals = totals_of(page->recording);
     page_format(page, INK_STRONG, "dowse: ");
     snapshot_page_begin(page, inspection);
-    if (inspection->snapshot->runtime) {
-        page_string(page, inspection->snapshot->runtime);
-        page_format(page, INK_PLAIN, ". Of the malloc heap:\n");
-    }
+    if (inspection->snapshot->runtime)
+        page_plain(page, "%s. Of the malloc heap:\n",
+                   page_string(page, inspection->snapshot->runtime));
     leaks_text_totals(page, &totals);
     SCOPED(holder_tree_deinit) struct holder_tree tree;
     holder_tree_init(&tree, inspection, NULL);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
     holders_text(page, &tree, cut_for(&tree));
-    SCOPED(census_deinit) struct census census;
-    take_census(&census, inspection);
-    page_format(page, INK_PLAIN, "\n");
+    SCOPED(census_deinit)
+    struct census census = {.fields = {inspection_default_key(inspection)}, .key_count = 1};
+    census_add_objects(&census, inspection, NULL);
+    census_rank(&census);
+    page_plain(page, "\n");
     census_text(page, &census, MOST_ROWS);
     if (inspection->snapshot->runtime)
         print_long_thunks(page, inspection);
@@ -75,10 +69,10 @@ void snapshot_leaks_print(struct page *page, const struct census *records, size_
     struct totals totals = totals_of(page->recording);
     leaks_text_totals(page, &totals);
     if (records->rows.count) {
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         census_text(page, records, limit);
-        page_format(page, INK_PLAIN,
-                    "\nTo see where they were allocated, start the program with 'dowse run'.\n");
+        page_plain(page,
+                   "\nTo see where they were allocated, start the program with 'dowse run'.\n");
         page_next(page, "How the lost blocks hang together", "holders",
                   "--where 'leak != reachable'");
     } else {
@@ -96,8 +90,7 @@ void snapshot_leaks_json(struct json *json, const struct recording *recording,
         const struct census_row *row = &records->rows.items[i];
         json_begin_object(json, NULL);
         json_string(json, "kind", strings_get(&records->strings, row->keys[0].name));
-        json_number(json, "bytes", row->amount.bytes);
-        json_number(json, "blocks", row->amount.blocks);
+        json_amount_members(json, row->amount);
         json_number(json, "size", row->amount.bytes / row->amount.blocks);
         json_raw(json, "stack", "[]");
         json_end_object(json);

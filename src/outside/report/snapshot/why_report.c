@@ -61,15 +61,14 @@ static void print_step(struct page *page, const struct retainers *retainers, uin
     uint32_t object = retainers->paths.tree.objects[position];
     SCOPED(buffer_deinit) struct buffer step = {0};
     append_step(retainers, &step, position);
-    page_format(page, INK_PLAIN, "    ");
-    page_name(page, buffer_text(&step), PATH_BYTES);
+    page_plain(page, "    %s", page_name(page, buffer_text(&step), PATH_BYTES));
     if (step.count > columns)
-        page_format(page, INK_PLAIN, "\n    %*s", (int)columns, "");
+        page_plain(page, "\n    %*s", (int)columns, "");
     page_format(page, INK_FAINT, "%*s  %#14" PRIx64, (int)(columns - min_u64(step.count, columns)),
                 "", graph->addresses.items[object]);
-    page_format(page, INK_PLAIN, " %9s  ", text_size(graph->sizes.items[object]).text);
+    page_plain(page, " %9s  ", text_size(graph->sizes.items[object]).text);
     page_object(page, inspection, object, false);
-    page_format(page, INK_PLAIN, "\n");
+    page_plain(page, "\n");
 }
 
 static size_t widest_step(const struct retainers *retainers, const struct example *example)
@@ -108,17 +107,15 @@ static void print_example(struct page *page, struct retainers *retainers, uint32
 static void print_path(struct page *page, const struct retainers *retainers,
                        const struct retainer *retainer)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    text_append_clipped(&text, retainer->text, page->style->all_frames ? SIZE_MAX : PATH_BYTES);
-    page_format(page, INK_STRONG, "%s", buffer_text(&text));
-    page_format(page, INK_PLAIN, ": %s\n",
-                snapshot_amount(retainers->shapes.inspection->snapshot, retainer->amount).text);
+    page_format(page, INK_STRONG, "%s", page_clipped(page, retainer->text, PATH_BYTES));
+    page_plain(page, ": %s\n",
+               snapshot_amount(retainers->shapes.inspection->snapshot, retainer->amount).text);
 }
 
 void why_text_briefly(struct page *page, const struct retainers *retainers, size_t limit)
 {
     for (size_t i = 0; i < retainers->all.count && i < limit; i++) {
-        page_format(page, INK_PLAIN, "    ");
+        page_plain(page, "    ");
         print_path(page, retainers, &retainers->all.items[i]);
     }
 }
@@ -127,11 +124,10 @@ void why_text(struct page *page, struct retainers *retainers, size_t limit)
 {
     const struct snapshot *snapshot = retainers->shapes.inspection->snapshot;
     if (!retainers->matched.blocks) {
-        page_format(page, INK_PLAIN, "No %s matches.\n", snapshot_noun(snapshot));
+        page_plain(page, "No %s matches.\n", snapshot_noun(snapshot));
         return;
     }
-    page_format(page, INK_PLAIN, "Matched: %s\n",
-                snapshot_amount(snapshot, retainers->matched).text);
+    page_plain(page, "Matched: %s\n", snapshot_amount(snapshot, retainers->matched).text);
     struct amount rest = {0};
     for (size_t i = 0; i < retainers->all.count; i++) {
         const struct retainer *retainer = &retainers->all.items[i];
@@ -139,16 +135,16 @@ void why_text(struct page *page, struct retainers *retainers, size_t limit)
             amount_add(&rest, retainer->amount);
             continue;
         }
-        page_format(page, INK_PLAIN, "\n");
+        page_plain(page, "\n");
         print_path(page, retainers, retainer);
         print_example(page, retainers, retainer->example);
         if (grades[retainer->grade].words)
             page_format(page, INK_DOUBTFUL, "    %s\n", grades[retainer->grade].words);
     }
     if (rest.blocks)
-        page_format(page, INK_PLAIN, "\n... and %s: %s\n",
-                    text_counted(retainers->all.count - limit, "more path").text,
-                    snapshot_amount(snapshot, rest).text);
+        page_plain(page, "\n... and %s: %s\n",
+                   text_counted(retainers->all.count - limit, "more path").text,
+                   snapshot_amount(snapshot, rest).text);
     if (retainers->unreached.blocks)
         page_format(page, retainers->is_from_roots ? INK_BAD : INK_PLAIN, "\n%s: %s\n",
                     retainers->is_from_roots ? "Lost, with no path from any root"
