@@ -74,3 +74,7 @@
 DEFINE_VECTOR(u32_vector, uint32_t)
 DEFINE_VECTOR(u64_vector, uint64_t)
 DEFINE_VECTOR(range_vector, struct range)
+
+/** For VECTOR_EACH: the first @most items. */
+#define VECTOR_FIRST(vector, most) \
+    (&(__typeof__(*(vector))){(vector)->items, min_u64((vector)->count, most), 0})

@@ -103,8 +103,7 @@ static void print_json(const struct cost_side sides[2], const struct cost_change
     }
     json_signed(json, "change", (int64_t)(sides[1].total - sides[0].total));
     json_begin_array(json, "functions");
-    for (size_t i = 0; i < min_u64(changes->count, limit); i++) {
-        const struct cost_change *change = &changes->items[i];
+    VECTOR_EACH (change, VECTOR_FIRST(changes, limit)) {
         json_begin_object(json, NULL);
         costs_json_place(json, sides[change->new != NULL].recording,
                          (change->new ?: change->old)->place, GRAIN_FUNCTION);

@@ -160,11 +160,9 @@ struct run_verdict {
 
 static void write_entries(struct run_verdict *verdict, const struct recording *recording)
 {
-    VECTOR_EACH (leak, &recording->leaks) {
-        struct finding finding = finding_of_leak(recording, leak);
+    VECTOR_EACH (leak, &recording->leaks)
         if (leak->kind != LEAK_REACHABLE || verdict->recorder->failing_leak_kinds >> leak->kind & 1)
-            entry_writer_add(&verdict->entries, recording, &finding);
-    }
+            entry_writer_add(&verdict->entries, recording, finding_of_leak(recording, leak));
 }
 
 static void note_findings(struct run_verdict *verdict, const struct recording *recording)
@@ -210,9 +208,9 @@ static void print_error(void *context, const struct recording *recording)
     verdict->errors_told++;
     errors_print_as_found(stderr, recording,
                           &(struct report_style){.colour = cli_wants_colour(stderr)});
-    struct finding finding = finding_of_error(recording, recording->errors.items);
     if (verdict->recorder->generates_suppressions)
-        entry_writer_add(&verdict->entries, recording, &finding);
+        entry_writer_add(&verdict->entries, recording,
+                         finding_of_error(recording, recording->errors.items));
 }
 
 static void print_warning(void *context, const char *sentence)

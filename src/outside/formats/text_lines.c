@@ -31,6 +31,17 @@ bool span_is(struct span span, const char *word)
     return span_take(&span, word) && !span.length;
 }
 
+size_t span_take_digits(struct span *text, size_t most, uint64_t *value)
+{
+    size_t count = 0;
+    for (*value = 0; count < most && text->length && isdigit((unsigned char)*text->start);
+         text->start++, text->length--, count++)
+        if (__builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, *text->start - '0', value))
+            return 0;
+    return count;
+}
+
 struct span span_split(struct span *span, char separator)
 {
     struct span first = {span->start, 0};

@@ -27,6 +27,9 @@ struct span span_trim(struct span span);
 bool span_is(struct span span, const char *word);
 bool span_take(struct span *span, const char *prefix);
 
+/** Steps over at most @most decimal digits, and returns how many; 0 if @value cannot hold them. */
+size_t span_take_digits(struct span *text, size_t most, uint64_t *value);
+
 /** What comes before the first @separator, which is stepped over. All of @span if it has none. */
 struct span span_split(struct span *span, char separator);
 

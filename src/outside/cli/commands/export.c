@@ -103,14 +103,12 @@ static struct error *write_folded(struct export_request *export)
                          "ends",
                          export->reading.style.path);
     AUTO(free) struct amount *lost = totals_lost_by_site(recording);
-    SCOPED(folded_stack_vector_deinit) struct folded_stack_vector stacks = {0};
-    VECTOR_EACH (site, &recording->sites) {
-        uint64_t weight = export->weight == WEIGHT_LOST
-                              ? lost[stacks.count].bytes
-                              : measure_of(site, measures[export->weight]);
-        folded_stack_vector_push(&stacks, (struct folded_stack){site->stack, weight});
-    }
-    folded_write(export->out, recording, &stacks);
+    AUTO(free) uint64_t *weights = NEW_ARRAY(uint64_t, recording->sites.count);
+    for (size_t i = 0; i < recording->sites.count; i++)
+        weights[i] = export->weight == WEIGHT_LOST
+                         ? lost[i].bytes
+                         : measure_of(&recording->sites.items[i], measures[export->weight]);
+    folded_write(export->out, recording, weights);
     return NULL;
 }
 
@@ -122,10 +120,9 @@ static struct error *write_hp(struct export_request *export)
         series->censuses.count ? series_choose_key(series, export->key, &key) : NULL;
     if (!series->censuses.count && export->key)
         return error_new("--by needs censuses, as 'dowse watch' takes them");
-    if (error)
-        return error;
-    hp_export_write(export->out, export->reading.recording, key);
-    return NULL;
+    if (!error)
+        hp_export_write(export->out, export->reading.recording, key);
+    return error;
 }
 
 static const struct export_format formats[] = {

@@ -17,14 +17,9 @@ enum {
 struct leaks_request {
     enum measure measure;
     unsigned kinds; /* 0 if the user chose none */
-    struct suppressions suppressions;
+    struct suppressions *suppressions;
     bool restores, generates;
 };
-
-static void request_deinit(struct leaks_request *request)
-{
-    suppressions_deinit(&request->suppressions);
-}
 
 static void take_kinds(void *into, struct cli_value value)
 {
@@ -58,9 +53,8 @@ static void print_leaks(struct reading *reading, const struct leak_vector *leaks
         if (leak->site == NO_INDEX || !(wanted >> leak->kind & 1) ||
             !reading_selects(reading, leak->site, leak->amount, leak->kind))
             continue;
-        struct finding finding = finding_of_leak(recording, leak);
         if (request->generates)
-            entry_writer_add(&writer, recording, &finding);
+            entry_writer_add(&writer, recording, finding_of_leak(recording, leak));
         else
             grouper_add(&grouper, group_of_leak(recording, leak));
     }
@@ -120,11 +114,11 @@ static struct error *check_snapshot(struct reading *reading, const struct leaks_
     if (error || (error = inspection_adopt_leaks(&reading->inspection)))
         return error;
     bool is_untracked = reading->inspection.snapshot->usable_sizes;
-    if (is_untracked && (request->suppressions.entries.count || request->generates))
+    if (is_untracked && (request->suppressions->entries.count || request->generates))
         return error_new("%s has no stacks, which suppressions need; start the program with "
                          "'dowse run'",
                          reading->file);
-    suppressor_hide_leaks(&request->suppressions, reading->recording);
+    suppressor_hide_leaks(request->suppressions, reading->recording);
     if (!is_untracked && !filters_objects(reading))
         reading_bind_filter(reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
     else if ((error = inspecting_select(reading, reading->filter, &reading->selection)))
@@ -156,7 +150,7 @@ static void parse_options(struct reading *reading, struct leaks_request *request
         {"--sort MEASURE", "bytes (the default) or blocks", .choice = &sort, .choices = measures},
         {"--suppressions FILE",
          "Hide what Valgrind's or LeakSanitizer's entries match; may be repeated",
-         .take = recorder_take_suppressions, .into = &request->suppressions},
+         .take = recorder_take_suppressions, .into = request->suppressions},
         {"--no-suppressions", "Bring back what the suppressions of the run hid",
          .flag = &request->restores},
         {"--gen-suppressions", "Print entries that would hide the leaks, in place of the leaks",
@@ -176,7 +170,8 @@ static void parse_options(struct reading *reading, struct leaks_request *request
 static int leaks_main(int argc, char **argv)
 {
     SCOPED(reading_deinit) struct reading reading = {.command = &leaks_command};
-    SCOPED(request_deinit) struct leaks_request request = {0};
+    SCOPED(suppressions_deinit) struct suppressions suppressions = {0};
+    struct leaks_request request = {.suppressions = &suppressions};
     parse_options(&reading, &request, argc, argv);
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
@@ -189,7 +184,7 @@ static int leaks_main(int argc, char **argv)
         return cli_finish(error_new("%s has no leak check", reading.file));
     if (request.restores)
         suppressor_restore_leaks(recording);
-    suppressor_hide_leaks(&request.suppressions, recording);
+    suppressor_hide_leaks(&suppressions, recording);
     reading_bind_filter(&reading, SITE_FIELDS | FIELD_BIT(FIELD_LEAK));
     print_leaks(&reading, &recording->leaks, &request);
     return reading_finish(&reading, NULL);

@@ -25,11 +25,11 @@ struct callgrind_writer {
 };
 
 /* A line break in a name would start a line of the format. */
-static void write_text(FILE *out, const char *text)
+static void write_text(FILE *out, const char *before, const char *text)
 {
     SCOPED(buffer_deinit) struct buffer safe = {0};
-    text_append_safe(&safe, text ? text : "???");
-    fputs(buffer_text(&safe), out);
+    text_append_safe(&safe, text ?: "???");
+    fprintf(out, "%s%s", before, buffer_text(&safe));
 }
 
 static void write_name(struct callgrind_writer *writer, const char *key, enum space space,
@@ -38,10 +38,8 @@ static void write_name(struct callgrind_writer *writer, const char *key, enum sp
     size_t known = writer->defined.count;
     fprintf(writer->out, "%s=(%u)", key, number + 1);
     map_intern(&writer->defined, number, space, 0);
-    if (writer->defined.count > known) {
-        fputc(' ', writer->out);
-        write_text(writer->out, text);
-    }
+    if (writer->defined.count > known)
+        write_text(writer->out, " ", text);
     fputc('\n', writer->out);
 }
 
@@ -150,18 +148,13 @@ void callgrind_write(FILE *out, const struct recording *recording)
     uint64_t total = costs_total(&recording->costs);
     fprintf(out, "# callgrind format\nversion: 1\ncreator: dowse " DOWSE_VERSION "\npid: %u\ncmd:",
             recording->process.pid);
-    VECTOR_EACH (argument, &recording->process.arguments) {
-        fputc(' ', out);
-        write_text(out, recording_text(recording, *argument));
-    }
-    fputs("\npart: 1\n", out);
+    VECTOR_EACH (argument, &recording->process.arguments)
+        write_text(out, " ", recording_text(recording, *argument));
+    fputs("\npart: 1", out);
     SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
-    VECTOR_EACH (sentence, &gaps.texts) {
-        fputs("desc: Warning: ", out);
-        write_text(out, *sentence);
-        fputc('\n', out);
-    }
-    fprintf(out, "\npositions: instr line\nevents: Ir\nsummary: %" PRIu64 "\n", total);
+    VECTOR_EACH (sentence, &gaps.texts)
+        write_text(out, "\ndesc: Warning: ", *sentence);
+    fprintf(out, "\n\npositions: instr line\nevents: Ir\nsummary: %" PRIu64 "\n", total);
     struct callgrind_writer writer = {
         out,
         recording,

@@ -79,13 +79,12 @@ static void folder_deinit(struct folder *folder)
     map_deinit(&folder->lines_by_step);
 }
 
-void folded_write(FILE *out, const struct recording *recording,
-                  const struct folded_stack_vector *stacks)
+void folded_write(FILE *out, const struct recording *recording, const uint64_t *weights)
 {
     SCOPED(folder_deinit) struct folder folder = {0};
     AUTO(free) uint32_t *lines = find_lines(&folder, recording);
-    VECTOR_EACH (stack, stacks)
-        folder.lines.items[lines[stack->stack]].weight += stack->weight;
+    for (size_t site = 0; site < recording->sites.count; site++)
+        folder.lines.items[lines[recording->sites.items[site].stack]].weight += weights[site];
     SCOPED(u32_vector_deinit) struct u32_vector frames = {0};
     for (uint32_t last = 0; last < folder.lines.count; last++) {
         uint64_t weight = folder.lines.items[last].weight;

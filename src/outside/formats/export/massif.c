@@ -25,9 +25,12 @@ struct massif_writer {
 };
 
 /* Readers drop all that follows a number sign, so its full-width form stands in. */
-static void write_line_end(FILE *out, struct buffer *text)
+static PRINTF_LIKE(2, 3) void write_line(FILE *out, const char *format, ...)
 {
-    VECTOR_EACH (character, text)
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    SCOPED(buffer_deinit) struct buffer safe = {0};
+    text_append_safe(&safe, text);
+    VECTOR_EACH (character, &safe)
         if (*character == '#')
             fputs("＃", out);
         else
@@ -95,9 +98,9 @@ static void write_tree(struct massif_writer *writer, const struct moment *moment
                           node->left_out == 1 ? "," : "s, all");
         else
             valgrind_append_frame(&text, recording, node->group.place);
-        fprintf(writer->out, "%*sn%zu: %" PRIu64 " ", (int)node->depth + 1, "",
-                count_children(&tree, i + 1, node->depth + 1), node->group.sum.end.bytes);
-        write_line_end(writer->out, &text);
+        write_line(writer->out, "%*sn%zu: %" PRIu64 " %s", (int)node->depth + 1, "",
+                   count_children(&tree, i + 1, node->depth + 1), node->group.sum.end.bytes,
+                   buffer_text(&text));
     }
     if (unlisted)
         fprintf(writer->out, " n0: %" PRIu64 " in places that were not recorded\n", unlisted);
@@ -122,12 +125,9 @@ static void write_bands(struct massif_writer *writer, const struct census *censu
 {
     fprintf(writer->out, "n%zu: %" PRIu64 " (live objects, by %s)\n", census->rows.count,
             census->total.bytes, field_name(census->fields[0]));
-    VECTOR_EACH (row, &census->rows) {
-        SCOPED(buffer_deinit) struct buffer name = {0};
-        text_append_safe(&name, strings_get(&census->strings, row->keys[0].name));
-        fprintf(writer->out, " n0: %" PRIu64 " ", row->amount.bytes);
-        write_line_end(writer->out, &name);
-    }
+    VECTOR_EACH (row, &census->rows)
+        write_line(writer->out, " n0: %" PRIu64 " %s", row->amount.bytes,
+                   strings_get(&census->strings, row->keys[0].name));
 }
 
 static void write_series(struct massif_writer *writer)
@@ -151,14 +151,9 @@ void massif_write(FILE *out, const struct recording *recording)
     text_append_command(&command, recording);
     fputs("desc: --time-unit=ms\n", out);
     SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
-    VECTOR_EACH (sentence, &gaps.texts) {
-        SCOPED(buffer_deinit) struct buffer safe = {0};
-        text_append_safe(&safe, *sentence);
-        fputs("desc: ", out);
-        write_line_end(out, &safe);
-    }
-    fputs("cmd: ", out);
-    write_line_end(out, &command);
+    VECTOR_EACH (sentence, &gaps.texts)
+        write_line(out, "desc: %s", *sentence);
+    write_line(out, "cmd: %s", buffer_text(&command));
     fputs("time_unit: ms\n", out);
     struct massif_writer writer = {out, recording, roles_init(recording, true),
                                    moments_init(recording), 0};

@@ -111,10 +111,9 @@ static void write_fingerprint(struct sarif_writer *writer, const char *rule,
                       recording_text(recording, place_function(recording, place)->name) ?: "");
         place = place_caller(recording, place);
     }
-    AUTO(free)
-    char *hash = memory_format("%016" PRIx64, (uint64_t)XXH64(text.items, text.count, 0));
+    struct phrase hash = text_phrase("%016" PRIx64, (uint64_t)XXH64(text.items, text.count, 0));
     json_begin_object(&writer->json, "partialFingerprints");
-    json_string(&writer->json, "callers/v1", hash);
+    json_string(&writer->json, "callers/v1", hash.text);
     json_end_object(&writer->json);
 }
 

@@ -60,8 +60,7 @@ static uint64_t big_endian(struct cursor *in, size_t width)
 
 static const char *next_text(struct cursor *in)
 {
-    const char *text = cursor_string(in);
-    return text ? text : "";
+    return cursor_string(in) ?: "";
 }
 
 static bool take_mark(struct cursor *in, const char *mark)

@@ -107,11 +107,10 @@ static struct error *explain_no_sample(struct ghc_profile *profile)
                      profile->path);
 }
 
-/* Takes @sentence over. */
-static void note(struct recording *recording, struct u32_vector *list, char *sentence)
+static PRINTF_LIKE(2, 3) void warn(struct recording *recording, const char *format, ...)
 {
-    u32_vector_push(list, strings_intern(&recording->strings, sentence));
-    free(sentence);
+    AUTO(free) char *sentence = FORMAT_ARGUMENTS(format);
+    u32_vector_push(&recording->warnings, strings_intern(&recording->strings, sentence));
 }
 
 struct error *ghc_profile_finish(struct ghc_profile *profile)
@@ -127,20 +126,19 @@ struct error *ghc_profile_finish(struct ghc_profile *profile)
     recording->process.duration_us = max_u64(recording->process.duration_us, last_us);
     recording->why_unchecked = strings_intern(&recording->strings, "this is a heap profile");
     if (profile->cut.count)
-        note(recording, &recording->warnings,
-             memory_format("The file %s. It has %zu whole sample%s, the last at %.3f s.",
-                           buffer_text(&profile->cut), series->censuses.count,
-                           series->censuses.count == 1 ? "" : "s", (double)last_us / 1e6));
+        warn(recording, "The file %s. It has %zu whole sample%s, the last at %.3f s.",
+             buffer_text(&profile->cut), series->censuses.count,
+             series->censuses.count == 1 ? "" : "s", (double)last_us / 1e6);
     if (profile->selectors.count)
-        note(recording, &recording->warnings,
-             memory_format("GHC counted only the part of the heap that matches%s.",
-                           buffer_text(&profile->selectors)));
+        warn(recording, "GHC counted only the part of the heap that matches%s.",
+             buffer_text(&profile->selectors));
     if (profile->has_negative_band)
-        note(recording, &recording->warnings,
-             memory_string("GHC wrote a negative size for a band, which is left out."));
+        warn(recording, "GHC wrote a negative size for a band, which is left out.");
     if (profile->breakdown == BREAKDOWN_INFO_TABLE && !series_has_key(series, BAND_SRC))
-        note(recording, &recording->remarks,
-             memory_string("For names in place of addresses, build with -finfo-table-map, run with "
+        u32_vector_push(
+            &recording->remarks,
+            strings_intern(&recording->strings,
+                           "For names in place of addresses, build with -finfo-table-map, run with "
                            "+RTS -hi -l, and read the eventlog."));
     return NULL;
 }

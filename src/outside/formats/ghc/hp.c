@@ -88,27 +88,16 @@ static void read_job(struct hp_reader *reader, struct span job)
         recording->process.executable = recording->process.arguments.items[0];
 }
 
-static size_t take_digits(struct span *text, size_t most, uint64_t *value)
-{
-    size_t count = 0;
-    for (*value = 0; count < most && text->length && isdigit((unsigned char)*text->start);
-         text->start++, text->length--, count++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, *text->start - '0', value))
-            return 0;
-    return count;
-}
-
 /* Older GHCs write the decimal mark of the program's locale. */
 static bool parse_seconds(struct span text, uint64_t *time_us)
 {
     uint64_t seconds, fraction = 0, ignored;
-    if (!take_digits(&text, MOST_SECOND_DIGITS, &seconds))
+    if (!span_take_digits(&text, MOST_SECOND_DIGITS, &seconds))
         return false;
     if (span_take(&text, ".") || span_take(&text, ",")) {
-        for (size_t digits = take_digits(&text, 6, &fraction); digits < 6; digits++)
+        for (size_t digits = span_take_digits(&text, 6, &fraction); digits < 6; digits++)
             fraction *= 10;
-        take_digits(&text, MOST_SECOND_DIGITS, &ignored);
+        span_take_digits(&text, MOST_SECOND_DIGITS, &ignored);
     }
     *time_us = seconds * 1000000 + fraction;
     return !text.length;
@@ -128,7 +117,7 @@ static struct error *read_band(struct hp_reader *reader, struct span line)
         label.length--;
     struct span number = {line.start + label.length, line.length - label.length};
     uint64_t bytes;
-    if (!label.length || !take_digits(&number, MOST_DIGITS, &bytes) || number.length ||
+    if (!label.length || !span_take_digits(&number, MOST_DIGITS, &bytes) || number.length ||
         memchr(label.start, '\0', label.length))
         return line_error(reader, "expected a label and a whole number of bytes", line);
     ghc_profile_add(reader->profile, ghc_profile_band(reader->profile, span_trim(label)), bytes);

@@ -227,17 +227,16 @@ static void write_entry(struct entry_writer *writer, const struct recording *rec
 /* Debian 12's Valgrind has a frame more for posix_memalign. One entry with "..." would cover both
  * stacks, but also hide the leaks of every function that the caller calls. */
 void entry_writer_add(struct entry_writer *writer, const struct recording *recording,
-                      const struct finding *finding)
+                      struct finding finding)
 {
-    write_entry(writer, recording, finding, NULL);
-    if (finding->callee == callees[ALLOCATOR_POSIX_MEMALIGN])
-        write_entry(writer, recording, finding, "memalign");
+    write_entry(writer, recording, &finding, NULL);
+    if (finding.callee == callees[ALLOCATOR_POSIX_MEMALIGN])
+        write_entry(writer, recording, &finding, "memalign");
     /* It also numbers the parts only for preadv and pwritev, and there it warns of "[...]". */
-    if (starts_with(finding->older_detail, "readv(") ||
-        starts_with(finding->older_detail, "writev(")) {
-        struct finding older = *finding;
-        memcpy(older.detail, older.older_detail, sizeof older.detail);
-        write_entry(writer, recording, &older, NULL);
+    if (starts_with(finding.older_detail, "readv(") ||
+        starts_with(finding.older_detail, "writev(")) {
+        memcpy(finding.detail, finding.older_detail, sizeof finding.detail);
+        write_entry(writer, recording, &finding, NULL);
     }
 }
 

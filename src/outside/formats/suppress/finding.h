@@ -37,5 +37,5 @@ struct entry_writer {
 
 /** Writes the entry for @finding, unless an equal one has been written. */
 void entry_writer_add(struct entry_writer *writer, const struct recording *recording,
-                      const struct finding *finding);
+                      struct finding finding);
 void entry_writer_deinit(struct entry_writer *writer);

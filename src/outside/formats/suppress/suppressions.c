@@ -1,6 +1,5 @@
 #include "formats/suppress/suppressions.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "analysis/sites/totals.h"
@@ -81,14 +80,10 @@ static void add_gap(struct suppression_parser *parser)
 static bool add_source(struct suppression_parser *parser, struct span text)
 {
     struct span file = span_split(&text, ':');
-    if (text.length > MOST_LINE_DIGITS)
+    uint64_t line;
+    span_take_digits(&text, MOST_LINE_DIGITS, &line);
+    if (text.length)
         return false;
-    uint32_t line = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        if (!isdigit((unsigned char)text.start[i]))
-            return false;
-        line = line * 10 + (text.start[i] - '0');
-    }
     add_frame(parser, PATTERN_SOURCE, file, line);
     return true;
 }

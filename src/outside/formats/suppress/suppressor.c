@@ -32,14 +32,12 @@ struct suppressor {
 
 /* Lists the entries in `recording->suppressions`, where those that are there keep their counts.
  * Both arguments must outlive the result. */
-static struct suppressor *suppressor_create(const struct suppressions *suppressions,
-                                            struct recording *recording)
+static struct suppressor suppressor_init(const struct suppressions *suppressions,
+                                         struct recording *recording)
 {
-    struct suppressor *suppressor = NEW(struct suppressor);
-    suppressor->suppressions = suppressions;
-    suppressor->recording = recording;
-    suppressor->rows = NEW_ARRAY(uint32_t, suppressions->entries.count);
-    suppressor->seen_in = NEW_ARRAY(uint32_t, suppressions->patterns.count);
+    struct suppressor suppressor = {suppressions, recording,
+                                    .rows = NEW_ARRAY(uint32_t, suppressions->entries.count),
+                                    .seen_in = NEW_ARRAY(uint32_t, suppressions->patterns.count)};
     struct suppression_vector *list = &recording->suppressions;
     SCOPED(map_deinit) struct map rows = {0};
     VECTOR_EACH (row, list)
@@ -49,15 +47,15 @@ static struct suppressor *suppressor_create(const struct suppressions *suppressi
         struct suppression row = {.name = strings_intern(&recording->strings, entry->name),
                                   .file = strings_intern(&recording->strings, entry->file),
                                   .line = entry->line};
-        suppressor->rows[i] =
+        suppressor.rows[i] =
             map_intern(&rows, (uint64_t)row.name << 32 | row.file, row.line, list->count);
-        if (suppressor->rows[i] == list->count)
+        if (suppressor.rows[i] == list->count)
             suppression_vector_push(list, row);
     }
     return suppressor;
 }
 
-static void suppressor_destroy(struct suppressor *suppressor)
+static void suppressor_deinit(struct suppressor *suppressor)
 {
     free(suppressor->rows);
     strings_deinit(&suppressor->own);
@@ -67,9 +65,7 @@ static void suppressor_destroy(struct suppressor *suppressor)
     u32_vector_deinit(&suppressor->matches);
     u32_vector_deinit(&suppressor->stack);
     free(suppressor->seen_in);
-    free(suppressor);
 }
-DEFINE_CLEANUP(suppressor_destroy, struct suppressor)
 
 /* Unlike fnmatch, this takes brackets and backslashes as they are. */
 static bool glob_matches(const char *glob, const char *text)
@@ -301,12 +297,12 @@ void suppressor_hide_leaks(const struct suppressions *suppressions, struct recor
 {
     if (!suppressions->entries.count)
         return;
-    AUTO(suppressor_destroy)
-    struct suppressor *suppressor = suppressor_create(suppressions, recording);
+    SCOPED(suppressor_deinit)
+    struct suppressor suppressor = suppressor_init(suppressions, recording);
     size_t kept = 0;
     VECTOR_EACH (leak, &recording->leaks) {
         struct finding finding = finding_of_leak(recording, leak);
-        struct suppression *entry = suppressor_match(suppressor, &finding);
+        struct suppression *entry = suppressor_match(&suppressor, &finding);
         if (!entry) {
             recording->leaks.items[kept++] = *leak;
             continue;
@@ -321,12 +317,12 @@ void suppressor_hide_errors(const struct suppressions *suppressions, struct reco
 {
     if (!suppressions->entries.count || !recording->errors.count)
         return;
-    AUTO(suppressor_destroy)
-    struct suppressor *suppressor = suppressor_create(suppressions, recording);
+    SCOPED(suppressor_deinit)
+    struct suppressor suppressor = suppressor_init(suppressions, recording);
     size_t kept = 0;
     VECTOR_EACH (error, &recording->errors) {
         struct finding finding = finding_of_error(recording, error);
-        struct suppression *entry = suppressor_match(suppressor, &finding);
+        struct suppression *entry = suppressor_match(&suppressor, &finding);
         if (entry)
             entry->errors += error->count;
         else

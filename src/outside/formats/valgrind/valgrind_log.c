@@ -32,12 +32,12 @@ void valgrind_log_greeting(const struct valgrind_log *log, bool warns_of_undefin
     blank(log);
 }
 
-static void print_finding(const struct valgrind_log *log, struct valgrind_finding *finding)
+static void print_finding(const struct valgrind_log *log, struct valgrind_finding finding)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    for (struct valgrind_part *part = finding->parts; part < finding->parts + finding->part_count;
+    for (struct valgrind_part *part = finding.parts; part < finding.parts + finding.part_count;
          part++) {
-        line(log, "%s%s", part == finding->parts ? "" : " ", buffer_text(&part->text));
+        line(log, "%s%s", part == finding.parts ? "" : " ", buffer_text(&part->text));
         const char *word = part->callee ? "by" : "at";
         if (part->callee) {
             text.count = 0;
@@ -53,13 +53,12 @@ static void print_finding(const struct valgrind_log *log, struct valgrind_findin
         }
     }
     blank(log);
-    valgrind_finding_deinit(finding);
+    valgrind_finding_deinit(&finding);
 }
 
 void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error)
 {
-    struct valgrind_finding finding = valgrind_describe_error(log->recording, error);
-    print_finding(log, &finding);
+    print_finding(log, valgrind_describe_error(log->recording, error));
 }
 
 static void print_amount(const struct valgrind_log *log, const char *label, struct amount amount)
@@ -135,12 +134,9 @@ void valgrind_log_summary(const struct valgrind_log *log)
     }
     SCOPED(group_vector_deinit)
     struct group_vector records = valgrind_list_leaks(recording, log->style);
-    for (size_t i = 0; i < records.count; i++) {
-        if (!valgrind_shows(log->style, records.items[i].kind))
-            continue;
-        struct valgrind_finding finding = valgrind_describe_leak(&records, i);
-        print_finding(log, &finding);
-    }
+    for (size_t i = 0; i < records.count; i++)
+        if (valgrind_shows(log->style, records.items[i].kind))
+            print_finding(log, valgrind_describe_leak(&records, i));
     if (is_quiet)
         return;
     if (log->style->leak_check != LEAK_CHECK_NO)

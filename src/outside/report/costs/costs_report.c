@@ -225,8 +225,7 @@ void costs_json(struct json *json, const struct recording *recording,
     json_number(json, "selected", selected_total(listing));
     write_threads(json, recording);
     json_begin_array(json, keys[query->grain]);
-    for (size_t i = 0; i < listing->shown; i++) {
-        const struct cost_row *row = &listing->rows.items[i];
+    VECTOR_EACH (row, VECTOR_FIRST(&listing->rows, listing->shown)) {
         json_begin_object(json, NULL);
         costs_json_place(json, recording, row->place, query->grain);
         if (query->by_thread)

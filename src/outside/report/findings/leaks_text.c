@@ -51,8 +51,7 @@ void leaks_text_totals(struct page *page, const struct totals *totals)
 void leaks_text_records(struct page *page, const struct listing *listing, size_t most_frames)
 {
     struct amount rest = listing->matched.sum.end;
-    for (size_t i = 0; i < listing->shown; i++) {
-        const struct group *group = &listing->groups->items[i];
+    VECTOR_EACH (group, VECTOR_FIRST(listing->groups, listing->shown)) {
         struct amount amount = group->sum.end;
         page_plain(page, "\n");
         page_format(page, kinds[group->kind].ink, "%s in %s %s",

@@ -191,8 +191,7 @@ static void print_advice(struct page *page, size_t limit)
         page_plain(page, "\n");
         page_all_clear(page, "No advice: no site wastes much.", "site that wastes much");
     }
-    for (size_t i = 0; i < min_u64(all.count, limit); i++) {
-        const struct advice *advice = &all.items[i];
+    VECTOR_EACH (advice, VECTOR_FIRST(&all, limit)) {
         const struct site *site = &advice->group.sum;
         page_plain(page, "\n");
         page_format(page, INK_STRONG, "%s", kinds[advice->kind].title);
@@ -317,8 +316,7 @@ void usage_json_advice(struct json *json, const struct recording *recording, siz
     advice_find(&roles, &all);
     json_number(json, "instructions", recording->usage.instructions);
     json_begin_array(json, "advice");
-    for (size_t i = 0; i < min_u64(all.count, limit); i++) {
-        const struct advice *advice = &all.items[i];
+    VECTOR_EACH (advice, VECTOR_FIRST(&all, limit)) {
         SCOPED(buffer_deinit) struct buffer text = {0};
         usage_append_advice(&text, recording, advice);
         json_begin_object(json, NULL);

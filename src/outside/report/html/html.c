@@ -22,13 +22,6 @@ enum {
 /* Made by tools/embed from the files of html/. */
 extern const char html_style[], html_scripts[];
 
-static void write_command(struct json *json, const struct recording *recording, const char *file)
-{
-    SCOPED(buffer_deinit) struct buffer command = {0};
-    text_append_command(&command, recording);
-    json_string(json, "command", command.count ? buffer_text(&command) : file);
-}
-
 static void write_snapshot(struct html_writer *writer, const struct html_content *content)
 {
     const struct inspection *inspection = content->holders->shapes.inspection;
@@ -73,7 +66,9 @@ static void write_data(FILE *out, const struct html_content *content, unsigned t
     json_begin_object(json, NULL);
     json_string(json, "version", DOWSE_VERSION);
     json_string(json, "file", content->file);
-    write_command(json, recording, content->file);
+    SCOPED(buffer_deinit) struct buffer command = {0};
+    text_append_command(&command, recording);
+    json_string(json, "command", command.count ? buffer_text(&command) : content->file);
     json_string(json, "signal_name", sigabbrev_np((int)recording->process.ending_code));
     json_number(json, "processes", recording->shares.count);
     json_bool(json, "is_complete", verdict_is_complete(recording));

@@ -107,17 +107,16 @@ static uint32_t name_band(struct html_chart *chart, const struct census *census,
     struct census_key key = census->rows.items[row].keys[0];
     const char *name = strings_get(&census->strings, key.name);
     const char *detail = strings_get(&census->strings, key.detail);
-    AUTO(free)
-    char *text = detail ? memory_format("%s  [%s]", name, detail) : memory_string(name);
-    return strings_intern(&chart->names, text);
+    AUTO(free) char *text = detail ? memory_format("%s  [%s]", name, detail) : NULL;
+    return strings_intern(&chart->names, text ?: name);
 }
 
 static void write_run_chart(struct html_writer *writer, const struct moments *moments,
-                            const char *key, struct census keys)
+                            const char *key, enum field field, uint32_t depth)
 {
-    SCOPED(census_deinit) struct census census = keys;
+    SCOPED(census_deinit) struct census census = {{field}, .key_count = 1, .site_depth = depth};
     AUTO(free) uint32_t *rows = census_rows_of_sites(&census, writer->recording);
-    if (census.rows.count < 2 && (keys.fields[0] != FIELD_SITE || keys.site_depth > 1))
+    if (census.rows.count < 2 && (field != FIELD_SITE || depth > 1))
         return;
     AUTO(free) uint32_t *bands = NEW_ARRAY(uint32_t, census.rows.count);
     SCOPED(chart_deinit) struct html_chart chart = {.key = key};
@@ -137,21 +136,12 @@ static void write_run_chart(struct html_writer *writer, const struct moments *mo
 
 static void write_run_charts(struct html_writer *writer)
 {
-    static const struct {
-        const char *key;
-        enum field field;
-        uint32_t depth;
-    } splits[] = {{"function", FIELD_SITE, 1},
-                  {"callers", FIELD_SITE, 3},
-                  {"line", FIELD_SRC, 1},
-                  {"module", FIELD_MODULE, 1},
-                  {"thread", FIELD_THREAD, 1}};
     SCOPED(moments_deinit) struct moments moments = moments_init(writer->recording);
-    for (size_t i = 0; i < ARRAY_COUNT(splits); i++)
-        write_run_chart(writer, &moments, splits[i].key,
-                        (struct census){.fields = {splits[i].field},
-                                        .key_count = 1,
-                                        .site_depth = splits[i].depth});
+    write_run_chart(writer, &moments, "function", FIELD_SITE, 1);
+    write_run_chart(writer, &moments, "callers", FIELD_SITE, 3);
+    write_run_chart(writer, &moments, "line", FIELD_SRC, 1);
+    write_run_chart(writer, &moments, "module", FIELD_MODULE, 1);
+    write_run_chart(writer, &moments, "thread", FIELD_THREAD, 1);
 }
 
 /* The first, the last, and the largest of each run of those between. */

@@ -24,14 +24,6 @@ static uint32_t function_at(const struct unfolding *unfolding, struct stack_plac
     return place_frame(unfolding->writer->recording, place)->function;
 }
 
-static void write_weight(struct json *json, uint32_t node, uint64_t weight)
-{
-    json_begin_object(json, NULL);
-    json_number(json, "stack", node);
-    json_number(json, "weight", weight);
-    json_end_object(json);
-}
-
 static void unfold(struct unfolding *unfolding, const struct cost_row *row, uint64_t weight,
                    uint32_t caller, unsigned depth)
 {
@@ -51,7 +43,7 @@ static void unfold(struct unfolding *unfolding, const struct cost_row *row, uint
     }
     unfolding->is_active[function] = false;
     if (weight)
-        write_weight(&unfolding->writer->json, node, weight);
+        html_weight(unfolding->writer, node, weight);
 }
 
 static void write_stacks(struct html_writer *writer, const struct cost_row_vector *rows,
@@ -73,7 +65,7 @@ static void write_stacks(struct html_writer *writer, const struct cost_row_vecto
         left -= weight;
     }
     if (left)
-        write_weight(&writer->json, html_note(writer, "(in no recorded call)"), left);
+        html_weight(writer, html_note(writer, "(in no recorded call)"), left);
     json_end_array(&writer->json);
     cost_graph_deinit(&unfolding.graph);
 }

@@ -3,6 +3,7 @@
 #include "analysis/graph/classes.h"
 #include "analysis/sites/groups.h"
 #include "analysis/sites/totals.h"
+#include "report/profile/recording_json.h"
 #include "report/text.h"
 
 enum {
@@ -164,8 +165,7 @@ static void write_leaks(struct json *json, const struct row_vector *rows)
             json_begin_object(json, NULL);
             json_number(json, "site", row - rows->items);
             json_string(json, "kind", leak_kind_names[kind]);
-            json_number(json, "bytes", row->leaks[kind].bytes);
-            json_number(json, "blocks", row->leaks[kind].blocks);
+            json_amount_members(json, row->leaks[kind]);
             json_end_object(json);
         }
     }
@@ -183,12 +183,9 @@ static void write_others(struct html_writer *writer, const char *key,
     size_t shown = min_u64(groups.count, html_limit(writer, MOST_OTHERS));
     groups_rank(groups.items, groups.count, MEASURE_END, shown);
     json_begin_array(&writer->json, key);
-    for (size_t i = 0; i < shown; i++) {
-        json_begin_object(&writer->json, NULL);
-        json_number(&writer->json, "stack", html_stack(writer, groups.items[i].place));
-        json_number(&writer->json, "weight", groups.items[i].sum.end.bytes);
-        json_end_object(&writer->json);
-    }
+    for (size_t i = 0; i < shown; i++)
+        html_weight(writer, html_stack(writer, groups.items[i].place),
+                    groups.items[i].sum.end.bytes);
     json_end_array(&writer->json);
     if (shown < groups.count)
         html_left_out(writer, "The %s of %s; 'dowse top --%s' lists them.",

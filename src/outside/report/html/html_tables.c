@@ -106,8 +106,7 @@ static void write_census(struct html_writer *writer, const struct html_table *ta
     for (size_t i = 0; i < shown; i++) {
         json_begin_object(json, NULL);
         write_key(writer, &table->census, rows->items[i].keys[0]);
-        json_number(json, "bytes", rows->items[i].amount.bytes);
-        json_number(json, "blocks", rows->items[i].amount.blocks);
+        json_amount_members(json, rows->items[i].amount);
         json_end_object(json);
     }
     json_end_array(json);

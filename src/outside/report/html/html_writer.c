@@ -99,15 +99,18 @@ uint32_t html_stack(struct html_writer *writer, struct stack_place place)
     return node;
 }
 
+void html_weight(struct html_writer *writer, uint32_t node, uint64_t weight)
+{
+    json_begin_object(&writer->json, NULL);
+    json_number(&writer->json, "stack", node);
+    json_number(&writer->json, "weight", weight);
+    json_end_object(&writer->json);
+}
+
 bool html_stacks_are_full(const struct html_writer *writer)
 {
     return writer->node_frames.count + NODES_PER_FRAME * writer->frames.count >
            html_limit(writer, MOST_NODES);
-}
-
-static uint32_t text_number(struct html_writer *writer, const char *text)
-{
-    return strings_intern(&writer->texts, text);
 }
 
 /* A line of a file that has changed since the run would mislead. */
@@ -119,7 +122,7 @@ static uint32_t quote(struct html_writer *writer, const struct frame *frame)
                             &changed_unix_us))
         return NO_STRING;
     if (changed_unix_us <= writer->recording->process.start_unix_us)
-        return text_number(writer, buffer_text(&line));
+        return strings_intern(&writer->texts, buffer_text(&line));
     html_left_out(writer, "Lines of source files that have changed since the run.");
     return NO_STRING;
 }
@@ -129,14 +132,14 @@ static void write_frame(struct html_writer *writer, const struct html_frame *kno
     const struct recording *recording = writer->recording;
     SCOPED(buffer_deinit) struct buffer label = {0};
     name_shorten(&label, strings_get(&writer->texts, known->name), LABEL_BYTES);
-    uint64_t row[9] = {known->name, text_number(writer, buffer_text(&label))};
+    uint64_t row[9] = {known->name, strings_intern(&writer->texts, buffer_text(&label))};
     if (!stack_is_end(known->place.stack)) {
         const struct location *location = place_location(recording, known->place);
         const struct frame *frame = place_frame(recording, known->place);
         enum frame_role role = roles_get(&writer->roles, known->place);
-        row[2] = text_number(writer, recording_text(recording, frame->file));
+        row[2] = strings_intern(&writer->texts, recording_text(recording, frame->file));
         row[3] = frame->line;
-        row[4] = text_number(writer, module_path(recording, location->module));
+        row[4] = strings_intern(&writer->texts, module_path(recording, location->module));
         row[5] = location->offset;
         row[6] = role;
         row[7] = place_is_inlined(recording, known->place);

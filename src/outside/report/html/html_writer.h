@@ -51,6 +51,9 @@ uint32_t html_node(struct html_writer *writer, struct stack_place place, uint32_
 /** A node with no caller, that has the words of @note in place of a frame. */
 uint32_t html_note(struct html_writer *writer, const char *note);
 
+/** An element of an array of stacks for the flame graph. */
+void html_weight(struct html_writer *writer, uint32_t node, uint64_t weight);
+
 /** Whether so many nodes and frames were made that no more whole stacks should be. */
 bool html_stacks_are_full(const struct html_writer *writer);
 

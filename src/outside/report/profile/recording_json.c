@@ -213,8 +213,7 @@ void recording_json_top(struct json *json, const struct recording *recording,
     write_figures(json, recording, &listing->matched);
     json_end_object(json);
     json_begin_array(json, "sites");
-    for (size_t i = 0; i < listing->shown; i++) {
-        const struct group *group = &listing->groups->items[i];
+    VECTOR_EACH (group, VECTOR_FIRST(listing->groups, listing->shown)) {
         json_begin_object(json, NULL);
         write_figures(json, recording, group);
         if (recording->usage.is_counted)
@@ -239,8 +238,7 @@ void recording_json_leaks(struct json *json, const struct recording *recording,
     else
         json_null(json, "selected");
     json_begin_array(json, "records");
-    for (size_t i = 0; i < listing->shown; i++) {
-        const struct group *group = &listing->groups->items[i];
+    VECTOR_EACH (group, VECTOR_FIRST(listing->groups, listing->shown)) {
         json_begin_object(json, NULL);
         json_string(json, "kind", leak_kind_names[group->kind]);
         json_amount_members(json, group->sum.end);

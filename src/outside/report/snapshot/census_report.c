@@ -114,8 +114,7 @@ void census_json(struct json *json, const struct census *census, size_t limit)
     write_fields(json, census);
     json_amount(json, "total", census->total);
     json_begin_array(json, "rows");
-    for (size_t i = 0; i < census->rows.count && i < limit; i++) {
-        const struct census_row *row = &census->rows.items[i];
+    VECTOR_EACH (row, VECTOR_FIRST(&census->rows, limit)) {
         json_begin_object(json, NULL);
         write_keys(json, census, row->keys);
         json_number_if(json, "count", has_count(row->amount), row->amount.blocks);
@@ -188,8 +187,7 @@ void changes_json(struct json *json, const struct census *new, const struct chan
 {
     write_fields(json, new);
     json_begin_array(json, "rows");
-    for (size_t i = 0; i < changes->count && i < limit; i++) {
-        const struct change *change = &changes->items[i];
+    VECTOR_EACH (change, VECTOR_FIRST(changes, limit)) {
         json_begin_object(json, NULL);
         write_keys(json, change->census, change->keys);
         json_signed(json, "count", change_blocks(change));

@@ -44,8 +44,7 @@ void thunks_json(struct json *json, const struct inspection *inspection,
                  const struct thunk_chains_vector *chains, size_t limit)
 {
     json_begin_array(json, "chains");
-    for (size_t i = 0; i < chains->count && i < limit; i++) {
-        const struct thunk_chains *chain = &chains->items[i];
+    VECTOR_EACH (chain, VECTOR_FIRST(chains, limit)) {
         const struct object_type *type = snapshot_type(inspection->snapshot, chain->member);
         json_begin_object(json, NULL);
         json_number(json, "length", chain->longest.blocks);
@@ -82,8 +81,7 @@ void duplicates_text(struct page *page, const struct inspection *inspection,
                text_counted(total_waste(duplicates).bytes, "byte").text);
     page_format(page, INK_FAINT, "%13s %10s %9s  %14s  What\n", "Wasted", "Copies", "Each",
                 "One is at");
-    for (size_t i = 0; i < duplicates->count && i < limit; i++) {
-        const struct duplicate *duplicate = &duplicates->items[i];
+    VECTOR_EACH (duplicate, VECTOR_FIRST(duplicates, limit)) {
         page_plain(page, "%13s %10s %9s  %#14" PRIx64 "  ",
                    text_count(duplicate_waste(duplicate)).text, text_count(duplicate->copies).text,
                    text_size(duplicate->bytes).text,
@@ -104,8 +102,7 @@ void duplicates_json(struct json *json, const struct inspection *inspection,
 {
     json_amount(json, "wasted", total_waste(duplicates));
     json_begin_array(json, "duplicates");
-    for (size_t i = 0; i < duplicates->count && i < limit; i++) {
-        const struct duplicate *duplicate = &duplicates->items[i];
+    VECTOR_EACH (duplicate, VECTOR_FIRST(duplicates, limit)) {
         json_begin_object(json, NULL);
         json_number(json, "copies", duplicate->copies);
         json_number(json, "bytes", duplicate->bytes);

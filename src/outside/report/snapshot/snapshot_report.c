@@ -86,8 +86,7 @@ void snapshot_leaks_json(struct json *json, const struct recording *recording,
     recording_json_leak_totals(json, "totals", recording);
     json_amount(json, "selected", records->total);
     json_begin_array(json, "records");
-    for (size_t i = 0; i < records->rows.count && i < limit; i++) {
-        const struct census_row *row = &records->rows.items[i];
+    VECTOR_EACH (row, VECTOR_FIRST(&records->rows, limit)) {
         json_begin_object(json, NULL);
         json_string(json, "kind", strings_get(&records->strings, row->keys[0].name));
         json_amount_members(json, row->amount);

@@ -195,8 +195,7 @@ static void write_steps(struct json *json, struct retainers *retainers, uint32_t
 void why_json_paths(struct json *json, struct retainers *retainers, size_t limit)
 {
     json_begin_array(json, "paths");
-    for (size_t i = 0; i < retainers->all.count && i < limit; i++) {
-        const struct retainer *retainer = &retainers->all.items[i];
+    VECTOR_EACH (retainer, VECTOR_FIRST(&retainers->all, limit)) {
         json_begin_object(json, NULL);
         json_string(json, "text", retainer->text);
         json_number(json, "objects", retainer->amount.blocks);
