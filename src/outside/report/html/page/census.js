@@ -9,23 +9,15 @@ function searchKeyed(rows) {
 /** @param {Snapshot} snapshot */
 function censusView(snapshot) {
   const { key, rows } = chosen("by", snapshot.censuses);
+  /** @param {number} bytes */
+  const roundedSize = bytes => size(Math.round(bytes));
   /** @type {Column<Keyed & Amount>[]} */
   const columns = [
-    {
-      key: "name",
-      title: key[0].toUpperCase() + key.slice(1),
-      text: row => row.name,
-      cell: keyedName,
-    },
+    { key: "name", title: textCapital(key), text: row => row.name, cell: keyedName },
     { key: "share", title: "Share", cell: row => share(row.bytes, snapshot.total.bytes) },
-    { key: "bytes", title: "Size", value: row => row.bytes, cell: row => size(row.bytes) },
-    { key: "count", title: "Count", value: row => row.blocks, cell: row => textCount(row.blocks) },
-    {
-      key: "mean",
-      title: "Mean size",
-      value: row => row.bytes / row.blocks,
-      cell: row => size(Math.round(row.bytes / row.blocks)),
-    },
+    figureColumn("bytes", "Size", row => row.bytes),
+    figureColumn("count", "Count", row => row.blocks, textCount),
+    figureColumn("mean", "Mean size", row => row.bytes / row.blocks, roundedSize),
   ];
   const controls = [choiceControl("by", "Group by", snapshot.censuses, { rows: "" })];
   return searchableView(controls, "Search the names", () => [

@@ -119,7 +119,7 @@ function drawCursor({ ctx, chartArea, scales }, time) {
  */
 function stackedChart(times, layers, { lines = [], at = 0, moved, inInstructions } = {}) {
   const canvas = element("canvas", { role: "img", "aria-label": "Memory over time" });
-  const box = element("div.chart", {}, canvas);
+  const box = tag("div.chart", canvas);
   /** @type {Chart} */
   let chart;
   whenShown.push(() => {
@@ -167,10 +167,9 @@ function stackedChart(times, layers, { lines = [], at = 0, moved, inInstructions
 
 /** @param {Layer[]} layers */
 function chartLegend(layers) {
-  return element(
+  return tag(
     "p.hint.legend",
-    {},
-    layers.map(layer => element("span.key", {}, swatch(layer.colour), layer.label)),
+    layers.map(layer => tag("span.key", swatch(layer.colour), layer.label)),
   );
 }
 

@@ -20,9 +20,8 @@ function signedSize(bytes) {
  * @param {number} largest
  */
 function divergingBar(bytes, largest) {
-  return element(
+  return tag(
     "span.diverging",
-    {},
     bar(Math.max(0, -bytes), largest, "good"),
     bar(Math.max(0, bytes), largest, "bad"),
   );
@@ -31,8 +30,8 @@ function divergingBar(bytes, largest) {
 /** @param {Change[]} rows @returns {Column<Change>[]} */
 function changeColumns(rows) {
   const largest = Math.max(...rows.map(row => Math.abs(growth(row))));
-  /** @param {Change} row */
-  const blocks = row => row.new.blocks - row.old.blocks;
+  /** @param {number} count */
+  const signedCount = count => textSigned(count, textCount);
   return [
     { key: "name", title: "What changed", text: row => row.name, cell: keyedName },
     {
@@ -41,15 +40,10 @@ function changeColumns(rows) {
       value: row => Math.abs(growth(row)),
       cell: row => divergingBar(growth(row), largest),
     },
-    { key: "growth", title: "Change", value: growth, cell: row => signedSize(growth(row)) },
-    { key: "old", title: "Before", value: row => row.old.bytes, cell: row => size(row.old.bytes) },
-    { key: "new", title: "After", value: row => row.new.bytes, cell: row => size(row.new.bytes) },
-    {
-      key: "count",
-      title: "Count",
-      value: blocks,
-      cell: row => textSigned(blocks(row), textCount),
-    },
+    figureColumn("growth", "Change", growth, signedSize),
+    figureColumn("old", "Before", row => row.old.bytes),
+    figureColumn("new", "After", row => row.new.bytes),
+    figureColumn("count", "Count", row => row.new.blocks - row.old.blocks, signedCount),
   ];
 }
 
@@ -63,9 +57,8 @@ function compareView(comparison) {
   ]);
   return [
     tools,
-    element(
+    tag(
       "div.cards",
-      {},
       card("Before", textSize(difference.old.bytes), comparison.old),
       card("After", textSize(difference.new.bytes), data.file),
       card(
@@ -78,9 +71,8 @@ function compareView(comparison) {
       ),
     ),
     comparison.mixes_sizes &&
-      element(
+      tag(
         "p.warning",
-        {},
         "One side has the sizes that were asked for, " +
           "and the other has them as malloc rounds them up.",
       ),

@@ -12,29 +12,19 @@ function costsPanel({ total, functions }) {
   return panel(
     `${textCounted(total, "instruction")}, by the function's own`,
     link({ view: "costs" }, "All functions"),
-    ranking(
-      rows.map(cost => ({ name: costName(cost), value: cost.self })),
-      total,
-      textCount,
-    ),
+    ranking(rows, costName, cost => cost.self, total, textCount),
   );
 }
 
 /** @param {Costs} costs */
 function costsView({ total, functions }) {
-  /**
-   * @param {"self" | "inclusive" | "calls"} key
-   * @param {string} title
-   * @returns {Column<FunctionCost>}
-   */
-  const count = (key, title) => ({ key, title, value: c => c[key], cell: c => textCount(c[key]) });
   /** @type {Column<FunctionCost>[]} */
   const columns = [
     { key: "name", title: "Function", text: c => data.frameOf[c.stack].name, cell: costName },
     { key: "share", title: "Share", cell: cost => share(cost.self, total) },
-    count("self", "Own"),
-    count("inclusive", "With callees"),
-    count("calls", "Calls"),
+    figureColumn("self", "Own", cost => cost.self, textCount),
+    figureColumn("inclusive", "With callees", cost => cost.inclusive, textCount),
+    figureColumn("calls", "Calls", cost => cost.calls, textCount),
   ];
   return searchableView([], "Search the functions", () => [
     table(

@@ -8,14 +8,19 @@
  * @param {...(Child | Child[])} children
  */
 function element(selector, attributes = {}, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  const made = document.createElement(tag);
+  const [name, ...classes] = selector.split(".");
+  const made = document.createElement(name);
   made.classList.add(...classes.filter(Boolean));
-  for (const [name, value] of Object.entries(attributes))
-    if (typeof value === "function") made.addEventListener(name, value);
-    else if (value !== false) made.setAttribute(name, textVisible(String(value)));
+  for (const [key, value] of Object.entries(attributes))
+    if (typeof value === "function") made.addEventListener(key, value);
+    else if (value !== false) made.setAttribute(key, textVisible(String(value)));
   fill(made, ...children);
   return made;
+}
+
+/** @param {string} selector of a bare element @param {...(Child | Child[])} children */
+function tag(selector, ...children) {
+  return element(selector, {}, ...children);
 }
 
 /** @param {Element} parent @param {...(Child | Child[])} children */
@@ -28,7 +33,7 @@ function fill(parent, ...children) {
 
 /** @param {string} text */
 function faint(text) {
-  return element("span.faint", {}, text);
+  return tag("span.faint", text);
 }
 
 /**
@@ -73,16 +78,15 @@ function choiceControl(name, title, choices, resets = {}) {
     "div.choices",
     { role: "group", "aria-label": title },
     faint(title),
-    element("div", {}, buttons),
+    tag("div", buttons),
   );
 }
 
 /** @param {string} name @param {string} title @param {Settings} resets */
 function switchControl(name, title, resets = {}) {
   const on = Boolean(setting(name));
-  return element(
+  return tag(
     "label.switch",
-    {},
     element("input", {
       type: "checkbox",
       id: name,
@@ -119,33 +123,22 @@ function searchTest() {
 
 /** @param {...Child} controls */
 function controlBar(...controls) {
-  return element("div.toolbar", {}, ...controls);
+  return tag("div.toolbar", ...controls);
 }
 
 /** @param {...Child} words */
 function hint(...words) {
-  return element("p.hint", {}, ...words);
+  return tag("p.hint", ...words);
 }
 
 /** @param {string} title @param {Child} aside @param {...(Child | Child[])} content */
 function panel(title, aside, ...content) {
-  return element(
-    "section.panel",
-    {},
-    element("header", {}, element("h2", {}, title), aside),
-    ...content,
-  );
+  return tag("section.panel", tag("header", tag("h2", title), aside), ...content);
 }
 
 /** @param {string} title @param {string} figure @param {string} detail @param {string} tone */
 function card(title, figure, detail, tone = "") {
-  return element(
-    `div.card.${tone}`,
-    {},
-    element("h3", {}, title),
-    element("strong", {}, figure),
-    faint(detail),
-  );
+  return tag(`div.card.${tone}`, tag("h3", title), tag("strong", figure), faint(detail));
 }
 
 /** @param {number} part @param {number} whole */
@@ -172,12 +165,12 @@ function size(bytes) {
 
 /** @param {number} part @param {number} whole */
 function share(part, whole, tone = "") {
-  return element("span.share", {}, bar(part, whole, tone), faint(textPercent(part, whole)));
+  return tag("span.share", bar(part, whole, tone), faint(textPercent(part, whole)));
 }
 
 /** @param {Keyed} keyed */
 function keyedName({ name, detail }) {
-  return element("span.named", {}, code(name), detail && faint(detail));
+  return tag("span.named", code(name), detail && faint(detail));
 }
 
 /** @param {string} name of a custom property of style.css */

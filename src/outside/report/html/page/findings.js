@@ -35,15 +35,12 @@ function allClearCard(title, word, meaning)
 /** @param {Finding} finding @param {string} tone */
 function findingRecord({title, heading, detail, parts}, tone, mostFrames = 8)
 {
-    return element(
+    return tag(
         "article.record",
-        {},
-        element("p", {}, element(`span.badge.${tone}`, {}, title), element("strong", {}, heading)),
-        detail && element("p", {}, detail),
-        parts.map(
-            ({caption, stack}) => element("div", {}, caption && element("p.faint", {}, caption),
-                                          stackList(stack, mostFrames)),
-            ),
+        tag("p", tag(`span.badge.${tone}`, title), tag("strong", heading)),
+        detail && tag("p", detail),
+        parts.map(({caption, stack}) =>
+                      tag("div", caption && tag("p.faint", caption), stackList(stack, mostFrames))),
     );
 }
 
@@ -52,12 +49,7 @@ function findingsList(findings, tone, none)
 {
     return searchableView([], "Search the stacks", () => {
         const found = searchStacks(findings, finding => finding.parts.map(part => part.stack));
-        const shown = found.slice(0, rowsWanted(20));
-        return [
-            ...shown.map(finding => findingRecord(finding, tone)),
-            !found.length && hint(searchTest() ? "Nothing matches." : none),
-            moreRows(shown.length, found.length, "finding"),
-        ];
+        return recordList(found, finding => findingRecord(finding, tone), "finding", none);
     });
 }
 

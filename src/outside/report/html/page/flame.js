@@ -18,26 +18,19 @@ const MOST_FLAME_BOXES = 3000;
 
 /** @returns {FlameMeasure[]} */
 function flameMeasures() {
-  /** @param {"peak" | "total" | "end" | "lost" | "allocations"} key @param {string} title */
-  const ofSites = (key, title, write = textSize) =>
-    data.sites.some(site => site[key])
-      ? [
-          {
-            key,
-            title,
-            write,
-            stacks: () => data.sites.map(site => ({ stack: site.stack, weight: site[key] })),
-          },
-        ]
-      : [];
-  /** @param {"mappings" | "pools"} key @param {string} title */
-  const ofOthers = (key, title) => {
-    const stacks = data.profile ? data.profile[key] : [];
-    return stacks.length ? [{ key, title, write: textSize, stacks: () => stacks }] : [];
-  };
-  const { costs } = data;
+  const { costs, profile } = data;
   const write = (/** @type {number} */ count) => textCounted(count, "instruction");
   if (costs) return [{ key: "costs", title: "instructions", write, stacks: () => costs.stacks }];
+  /** @param {"peak" | "total" | "end" | "lost" | "allocations"} key @param {string} title */
+  const ofSites = (key, title, write = textSize) => {
+    const stacks = () => data.sites.map(site => ({ stack: site.stack, weight: site[key] }));
+    return data.sites.some(site => site[key]) ? [{ key, title, write, stacks }] : [];
+  };
+  /** @param {"mappings" | "pools"} key @param {string} title */
+  const ofOthers = (key, title) => {
+    const stacks = profile ? profile[key] : [];
+    return stacks.length ? [{ key, title, write: textSize, stacks: () => stacks }] : [];
+  };
   return [
     ...ofSites("peak", "at the peak"),
     ...ofSites("total", "allocated"),
@@ -109,7 +102,7 @@ function flameReadout(node, measure, { paths, top }) {
   const own = node.weight - sum(flameChildren(paths, node), child => child.weight);
   const { frame } = node;
   return [
-    element("strong", {}, measure.write(node.weight)),
+    tag("strong", measure.write(node.weight)),
     faint(
       textPercent(node.weight, top.weight) +
         (own && own < node.weight ? `, ${measure.write(own)} of it here` : ""),
@@ -190,10 +183,9 @@ function flameLegend(measure, tree) {
   const test = searchTest();
   const matched = test ? flameMatchedWeight(tree.paths, test) : 0;
   /** @param {string} role @param {string} text */
-  const key = (role, text) => element("span.key", {}, element(`i.${role}`), text);
-  return element(
+  const key = (role, text) => tag("span.key", element(`i.${role}`), text);
+  return tag(
     "p.hint.legend",
-    {},
     test &&
       element(
         "strong",
@@ -203,9 +195,8 @@ function flameLegend(measure, tree) {
     key("own", "the program"),
     key("library", "libraries"),
     key("runtime", "runtime"),
-    element(
+    tag(
       "span",
-      {},
       setting("inverted") ? "Callers" : "Callees",
       " hang beneath each function. Click one to zoom.",
       measure.key === "peak" && peakCaveat(),

@@ -29,9 +29,8 @@ function holderTitle(node) {
 
 /** @param {HolderNode} node */
 function holderName(node) {
-  return element(
+  return tag(
     "span.named",
-    {},
     link({ view: "holders", at: node.id }, code(node.step || node.what)),
     faint(
       [
@@ -90,7 +89,7 @@ function holderTiles(parent, area, level, colour) {
       },
       width > 68 &&
         height > 18 && [
-          element("strong", {}, textSize(node.retained.bytes)),
+          tag("strong", textSize(node.retained.bytes)),
           code(holderTitle(node)),
         ],
     );
@@ -130,19 +129,18 @@ function holderPath(last, { noun, total }) {
   const nodes = holderNodes();
   const chain = [];
   for (let node = last; node.id; node = nodes[node.parent]) chain.unshift(node);
-  const steps = chain.map(node => element("li", {}, holderName(node), size(node.retained.bytes)));
-  return element(
+  const steps = chain.map(node => tag("li", holderName(node), size(node.retained.bytes)));
+  return tag(
     "div.path",
-    {},
     element(
       "ol",
       { "aria-label": "Path from the root" },
-      element("li", {}, link({ view: "holders" }, "The whole heap"), size(total.bytes)),
+      tag("li", link({ view: "holders" }, "The whole heap"), size(total.bytes)),
       steps,
     ),
     last.id > 0 &&
       last.path &&
-      element("p", {}, faint("Path "), element("code", { id: "path" }, last.path)),
+      tag("p", faint("Path "), element("code", { id: "path" }, last.path)),
     last.id > 0 &&
       hint(
         `Retains ${textAmount(last.retained, noun)}, ` +
@@ -166,23 +164,13 @@ function snapshotHint({ snapshot: { number, cause, time_us: us, runtime }, count
 
 /** @param {Snapshot} snapshot @returns {Column<HolderNode>[]} */
 function holderColumns({ noun, total }) {
+  const help = "What would be lost without it";
   return [
     { key: "name", title: "Holder", text: holderTitle, cell: holderName },
     { key: "share", title: "Share", cell: node => share(node.retained.bytes, total.bytes) },
-    {
-      key: "retained",
-      title: "Retained",
-      help: "What would be lost without it",
-      value: node => node.retained.bytes,
-      cell: node => size(node.retained.bytes),
-    },
-    { key: "own", title: "Own", value: node => node.own.bytes, cell: node => size(node.own.bytes) },
-    {
-      key: "count",
-      title: noun === "block" ? "Blocks" : "Objects",
-      value: node => node.retained.blocks,
-      cell: node => textCount(node.retained.blocks),
-    },
+    figureColumn("retained", "Retained", node => node.retained.bytes, size, help),
+    figureColumn("own", "Own", node => node.own.bytes),
+    figureColumn("count", `${textCapital(noun)}s`, node => node.retained.blocks, textCount),
   ];
 }
 

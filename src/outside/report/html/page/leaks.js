@@ -28,14 +28,12 @@ function leakRecord(leak, mostFrames = 8)
 {
     const site = data.sites[leak.site];
     const kind = LEAK_KINDS.filter(({key}) => key === leak.kind)[0];
-    return element(
+    return tag(
         "article.record",
-        {},
-        element(
+        tag(
             "p",
-            {},
-            element(`span.badge.${kind.tone}`, {}, kind.title),
-            element("strong", {}, textCounted(leak.bytes, "byte")),
+            tag(`span.badge.${kind.tone}`, kind.title),
+            tag("strong", textCounted(leak.bytes, "byte")),
             ` in ${textCounted(leak.blocks, "block")}`,
             site.allocator && faint(`, from ${site.allocator}`),
             ),
@@ -55,9 +53,8 @@ function largestLeaks(kinds)
 /** @param {Record<LeakKind, Amount>} totals */
 function leakCards(totals)
 {
-    return element(
+    return tag(
         "div.cards",
-        {},
         LEAK_KINDS.map(
             ({key, title, tone, meaning}) => card(
                 title,
@@ -78,21 +75,11 @@ function leaksView(totals)
         ...LEAK_KINDS.map(({key}) => ({key, kinds : [ key ]})),
     ];
     const controls = [ choiceControl("kind", "Show", choices, {rows : ""}) ];
-    return [
-        leakCards(totals),
-        ...searchableView(controls, "Search the stacks",
-                          () => {
-                              const leaks =
-                                  searchStacks(largestLeaks(chosen("kind", choices).kinds),
-                                               leak => [data.sites[leak.site].stack,
-                              ]);
-                              const shown = leaks.slice(0, rowsWanted(20));
-                              const none = allClear("There are no such blocks.", "such block");
-                              return [
-                                  ...shown.map(leak => leakRecord(leak)),
-                                  !leaks.length && hint(searchTest() ? "Nothing matches." : none),
-                                  moreRows(shown.length, leaks.length, "record"),
-                              ];
-                          }),
-    ];
+    const none = allClear("There are no such blocks.", "such block");
+    const results = () => {
+        const leaks = largestLeaks(chosen("kind", choices).kinds);
+        const found = searchStacks(leaks, leak => [data.sites[leak.site].stack]);
+        return recordList(found, leakRecord, "record", none);
+    };
+    return [ leakCards(totals), ...searchableView(controls, "Search the stacks", results) ];
 }

@@ -57,14 +57,12 @@ function pageHeader(views, current)
             view.title,
             ),
     );
-    return element(
+    return tag(
         "header.top",
-        {},
-        element(
+        tag(
             "div",
-            {},
-            element("span.brand", {}, "dowse"),
-            element("h1", {}, code(data.command)),
+            tag("span.brand", "dowse"),
+            tag("h1", code(data.command)),
             plainButton("theme", isDark() ? "Light theme" : "Dark theme",
                         () => go({theme : other})),
             ),
@@ -82,24 +80,23 @@ function pageWarnings(view)
     const oldGaps = comparison ? comparison.old_gaps.map(text => `${comparison.old}: ${text}`) : [];
     const gaps = [...data.gaps, ...oldGaps ];
     const warnings = [...gaps, ...overview.warnings.slice(overview.unchecked.length) ];
-    const all = warnings.map(text => element("p", {}, text));
+    const all = warnings.map(text => tag("p", text));
     if (!warnings.length)
         return null;
     if (view.key === "summary")
-        return element("div.warning", {}, all);
+        return tag("div.warning", all);
     const count = textCounted(warnings.length, "warning");
     const title = gaps.length ? `dowse could not check everything: ${count}`
                               : `${count} about this recording`;
-    return element("details.warning", {}, element("summary", {}, title), all);
+    return tag("details.warning", tag("summary", title), all);
 }
 
 /** @param {View} view */
 function pageFooter(view)
 {
     const elsewhere = view.key !== "summary" && data.left_out.length > 0;
-    return element(
+    return tag(
         "footer.hint",
-        {},
         `Made from ${data.file} by dowse ${data.version}. `,
         "The number keys choose a view. ",
         elsewhere && link({view : "summary"}, "The summary says what this page leaves out."),
@@ -159,5 +156,5 @@ async function start(packed)
 start(/** @type {HTMLElement} */ (document.getElementById("data")))
     .catch(
         error =>
-            fill(document.body, element("p.warning", {}, `This page cannot be shown: ${error}`)),
+            fill(document.body, tag("p.warning", `This page cannot be shown: ${error}`)),
     );

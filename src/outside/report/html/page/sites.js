@@ -48,16 +48,8 @@ function siteName(site, by) {
   const name = frameName(owner, by === "function" && owner.file ? pathBase(owner.file) : undefined);
   if (by !== "stack") return name;
   const callers = foldRuntime(stackFrames(site.owner)).slice(1, 7);
-  return element(
-    "div",
-    {},
-    name,
-    element(
-      "div.callers",
-      {},
-      callers.map(frame => `← ${frame.label} `),
-    ),
-  );
+  const labels = callers.map(frame => `← ${frame.label} `);
+  return tag("div", name, tag("div.callers", labels));
 }
 
 /** @param {Site} site */
@@ -78,32 +70,24 @@ function siteDetails(group) {
   const sort = SUMMED.find(figure => figure === setting("sort")) || "peak";
   const largest = largestFirst(group.members, site => site[sort]).slice(0, 3);
   const others = group.members.length - largest.length;
-  return element(
+  return tag(
     "div",
-    {},
-    largest.map(site =>
-      element("div.record", {}, element("p", {}, siteCaption(site)), stackList(site.stack)),
-    ),
+    largest.map(site => tag("div.record", tag("p", siteCaption(site)), stackList(site.stack))),
     others > 0 && hint(`And ${textCounted(others, "smaller stack")}.`),
   );
 }
 
 /** @param {string} by @returns {Column<SiteGroup>[]} */
 function siteColumns(by) {
-  const { overview } = data;
   /**
-   * @param {"peak" | "total" | "end" | "lost"} key
+   * @param {(typeof SUMMED)[number]} key
    * @param {string} title
    * @param {string} help
+   * @param {(value: number) => Child} write
    * @returns {Column<SiteGroup>}
    */
-  const bytes = (key, title, help) => ({
-    key,
-    title,
-    help,
-    value: site => site[key],
-    cell: site => size(site[key]),
-  });
+  const summed = (key, title, help, write = size) =>
+    figureColumn(key, title, site => site[key], write, help);
   const sort = SUMMED.find(key => key === setting("sort") && key !== "lifetime") || "peak";
   const whole = sum(data.sites, site => site[sort]);
   return [
@@ -119,24 +103,12 @@ function siteColumns(by) {
       help: "Of the column that is sorted by",
       cell: site => share(site[sort], whole),
     },
-    bytes("peak", "At the peak", "Live when the whole heap was largest"),
-    bytes("total", "Allocated", "Over the whole run"),
-    bytes("end", "At the end", "Live when the recording ended"),
-    ...(overview.leaks ? [bytes("lost", "Lost", "Definitely or indirectly")] : []),
-    {
-      key: "allocations",
-      title: "Blocks",
-      help: "Allocated over the whole run",
-      value: site => site.allocations,
-      cell: site => textCount(site.allocations),
-    },
-    {
-      key: "shortLived",
-      title: "Short-lived",
-      help: "Freed before the thread allocated another",
-      value: site => site.shortLived,
-      cell: site => textCount(site.shortLived),
-    },
+    summed("peak", "At the peak", "Live when the whole heap was largest"),
+    summed("total", "Allocated", "Over the whole run"),
+    summed("end", "At the end", "Live when the recording ended"),
+    ...(data.overview.leaks ? [summed("lost", "Lost", "Definitely or indirectly")] : []),
+    summed("allocations", "Blocks", "Allocated over the whole run", textCount),
+    summed("shortLived", "Short-lived", "Freed before the thread allocated another", textCount),
     {
       key: "lifetime",
       title: "Mean life",

@@ -40,9 +40,8 @@ function frameFullPlace(frame) {
 
 /** @param {Frame} frame @param {string} place */
 function frameName(frame, place = framePlace(frame)) {
-  return element(
+  return tag(
     "span.named",
-    {},
     frame.role === "note" ? faint(frame.name) : code(frame.label, frame.name),
     element("span.faint", { title: frameFullPlace(frame) }, place),
   );
@@ -50,9 +49,8 @@ function frameName(frame, place = framePlace(frame)) {
 
 /** @param {Frame} frame @param {boolean} marked @param {boolean} inFull */
 function frameItem(frame, marked, inFull) {
-  return element(
+  return tag(
     `li.${frame.role}.${marked ? "marked" : ""}`,
-    {},
     frame.role === "note" ? faint(frame.name) : code(inFull ? frame.name : frame.label, frame.name),
     element(
       "span.faint",
@@ -62,7 +60,7 @@ function frameItem(frame, marked, inFull) {
     ),
     frame.source &&
       (marked || inFull) &&
-      element("pre", {}, faint(`${frame.line}  `), frame.source),
+      tag("pre", faint(`${frame.line}  `), frame.source),
   );
 }
 
@@ -92,7 +90,7 @@ function stackList(stack, mostFrames = 12) {
     fill(toggle, full ? "Show less" : `Show ${textCounted(all.length, "frame")} in full`);
   }
   draw(false);
-  return element("div", {}, list, toggle);
+  return tag("div", list, toggle);
 }
 
 /**

@@ -92,9 +92,8 @@ function seriesCards({times, totals})
 function summaryCards()
 {
     const {profile, snapshot, charts, overview} = data;
-    return element(
+    return tag(
         "div.cards",
-        {},
         errorsCard(),
         (profile || overview.leaks || (!data.is_complete && !data.costs)) && lostCard(),
         profile ? profileCards() : charts.length > 0 && seriesCards(charts[0]),
@@ -140,24 +139,16 @@ function sitePanels()
      * @param {"peak" | "allocations"} sort
      * @param {(value: number) => Child} write
      */
-    const largest = (title, sort, write) => panel(
-        title,
-        link({view : "sites", by : "line", sort}, "All sites"),
-        ranking(
-            largestFirst(groups, group => group[sort])
-                .slice(0, RANKED_ROWS)
-                .filter(group => group[sort])
-                .map(group => ({
-                         name : link(
-                             {view : "sites", by : "line", sort, open : group.id},
-                             siteName(group, "line"),
-                             ),
-                         value : group[sort],
-                     })),
-            sum(groups, group => group[sort]),
-            write,
-            ),
-    );
+    const largest = (title, sort, write) => {
+        const address = {view : "sites", by : "line", sort};
+        /** @param {SiteGroup} group */
+        const name = group => link({...address, open : group.id}, siteName(group, "line"));
+        /** @param {SiteGroup} group */
+        const value = group => group[sort];
+        const rows = largestFirst(groups, value).slice(0, RANKED_ROWS).filter(value);
+        return panel(title, link(address, "All sites"),
+                     ranking(rows, name, value, sum(groups, value), write));
+    };
     return groups.length
     ? [largest("At the peak", "peak", size), largest("Most allocations", "allocations", textCount)]
     : [];
@@ -174,12 +165,11 @@ function holderWithBulk(holder)
     while (node.children.length && node.children[0].retained.bytes > node.retained.bytes / 2)
         steps.push(holderTitle((node = node.children[0])));
     const way = (steps.length > 2 ? [ "…", ...steps.slice(-2) ] : steps).map(step => `▸ ${step} `);
-    return element(
+    return tag(
         "div",
-        {},
         holderName(holder),
         steps.length > 0 &&
-            element("div.callers", {}, link({view : "holders", at : node.id}, ...way)),
+            tag("div.callers", link({view : "holders", at : node.id}, ...way)),
     );
 }
 
@@ -187,25 +177,17 @@ function holderWithBulk(holder)
 function snapshotPanels({total, censuses})
 {
     const holders = holderNodes()[0].children.slice(0, RANKED_ROWS);
+    const rows = censuses[0].rows.slice(0, RANKED_ROWS);
     return [
         panel(
             "Who holds the heap",
             link({view : "holders"}, "All holders"),
-            ranking(
-                holders.map(node => ({name : holderWithBulk(node), value : node.retained.bytes})),
-                total.bytes,
-                ),
+            ranking(holders, holderWithBulk, node => node.retained.bytes, total.bytes),
             ),
         panel(
             `Live, by ${censuses[0].key}`,
             link({view : "census"}, "Census"),
-            ranking(
-                censuses[0].rows.slice(0, RANKED_ROWS).map(row => ({
-                                                               name : keyedName(row),
-                                                               value : row.bytes
-                                                           })),
-                total.bytes,
-                ),
+            ranking(rows, keyedName, row => row.bytes, total.bytes),
             ),
     ];
 }
@@ -214,30 +196,24 @@ function snapshotPanels({total, censuses})
 function seriesPanels({bands, totals, times})
 {
     const at = highestAt(totals);
-    /** @param {(bytes: number[]) => number} measure */
-    const largest = measure => largestFirst(bands, band => measure(band.bytes))
-                                   .slice(0, RANKED_ROWS)
-                                   .map(band => ({
-                                            name : link({view : "time", band : bands.indexOf(band)},
-                                                        code(band.label, band.name)),
-                                            value : measure(band.bytes),
-                                        }))
-                                   .filter(row => row.value > 0);
-    const grown = largest(bytes => bytes[at] - bytes[0]);
+    /** @typedef {Bands["bands"][number]} Band */
+    /** @param {Band} band */
+    const name = band =>
+        link({view : "time", band : bands.indexOf(band)}, code(band.label, band.name));
+    /** @param {Band} band */
+    const held = band => band.bytes[at];
+    /** @param {Band} band */
+    const grown = band => band.bytes[at] - band.bytes[0];
+    /** @param {(band: Band) => number} value */
+    const largest = value =>
+        largestFirst(bands, value).slice(0, RANKED_ROWS).filter(band => value(band) > 0);
     return [
-        panel(
-            "In the largest census",
-            null,
-            ranking(
-                largest(bytes => bytes[at]),
-                totals[at],
-                ),
-            ),
-        grown.length > 0 &&
+        panel("In the largest census", null, ranking(largest(held), name, held, totals[at])),
+        largest(grown).length > 0 &&
             panel(
                 `Growth from ${textDuration(times[0])} to ${textDuration(times[at])}`,
                 null,
-                ranking(grown, 0, textSigned),
+                ranking(largest(grown), name, grown, 0, textSigned),
                 ),
     ];
 }
@@ -249,11 +225,7 @@ function comparisonPanel({old, differences : [ difference ]})
     return panel(
         `Against ${old}: ${textSigned(growth(difference))} (${difference.title})`,
         link({view : "compare"}, "All changes"),
-        ranking(
-            rows.map(row => ({name : keyedName(row), value : growth(row)})),
-            0,
-            signedSize,
-            ),
+        ranking(rows, keyedName, growth, 0, signedSize),
     );
 }
 
@@ -272,35 +244,21 @@ function residentPanel()
         dowse : "dowse's own tables",
         other : "static data and other memory",
     };
-    const parts = Object.entries(resident.parts).map(([ key, value ]) => ({
-                                                         name : names[key] || key.replace("_", " "),
-                                                         value,
-                                                     }));
+    /** @param {string} key */
+    const bytes = key => resident.parts[key];
+    const keys = largestFirst(Object.keys(resident.parts).filter(bytes), bytes);
     return panel(
         `Resident at the end: ${textSize(resident.bytes)}`,
         null,
-        ranking(
-            largestFirst(
-                parts.filter(part => part.value),
-                part => part.value,
-                ),
-            resident.bytes,
-            ),
+        ranking(keys, key => names[key] || key.replace("_", " "), bytes, resident.bytes),
     );
 }
 
 /** @param {string} title @param {string[]} sentences */
 function notesPanel(title, sentences)
 {
-    return (sentences.length > 0 && panel(
-                                        title,
-                                        null,
-                                        element(
-                                            "ul.notes",
-                                            {},
-                                            sentences.map(text => element("li", {}, text)),
-                                            ),
-                                        ));
+    const items = sentences.map(text => tag("li", text));
+    return items.length > 0 && panel(title, null, tag("ul.notes", items));
 }
 
 function summaryView()
@@ -315,9 +273,8 @@ function summaryView()
         data.costs && costsPanel(data.costs),
         leaksPanel(),
         timePanel(),
-        element(
+        tag(
             "div.columns",
-            {},
             snapshot && snapshotPanels(snapshot),
             sitePanels(),
             !profile && charts.length > 0 && seriesPanels(charts[0]),

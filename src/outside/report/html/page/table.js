@@ -15,6 +15,19 @@
 
 const ROWS_AT_ONCE = 50;
 
+/**
+ * A column that shows a figure and sorts by it.
+ * @template T
+ * @param {string} key
+ * @param {string} title
+ * @param {(row: T) => number} value
+ * @param {(value: number) => Child} write
+ * @returns {Column<T>}
+ */
+function figureColumn(key, title, value, write = size, help = "") {
+  return { key, title, help, value, cell: row => write(value(row)) };
+}
+
 /** @template T @param {readonly T[]} rows @param {Column<T>} column */
 function sortRows(rows, { value, text }) {
   let sorted = value ? largestFirst(rows, value) : rows.slice();
@@ -41,10 +54,8 @@ function tableHeading(column, sorted) {
 
 /** @template T @param {T} row @param {Column<T>[]} columns @param {Opener<T>} [opener] */
 function tableRows(row, columns, opener) {
-  const cells = columns.map(column =>
-    element(column.text ? "td.wide" : "td", {}, column.cell(row)),
-  );
-  if (!opener) return [element("tr", {}, cells)];
+  const cells = columns.map(column => tag(column.text ? "td.wide" : "td", column.cell(row)));
+  if (!opener) return [tag("tr", cells)];
   const id = opener.id(row);
   const isOpen = setting("open") === id;
   const arrow = element("button.arrow", {
@@ -53,12 +64,10 @@ function tableRows(row, columns, opener) {
     "aria-label": "Details",
   });
   const click = () => String(getSelection()) || go({ open: isOpen ? "" : id });
-  const line = element("tr.opens", { click }, element("td", {}, arrow), cells);
+  const line = element("tr.opens", { click }, tag("td", arrow), cells);
   if (!isOpen) return [line];
-  return [
-    line,
-    element("tr.details", {}, element("td", { colspan: columns.length + 1 }, opener.details(row))),
-  ];
+  const details = opener.details(row);
+  return [line, tag("tr.details", element("td", { colspan: columns.length + 1 }, details))];
 }
 
 /** @param {number} least */
@@ -89,23 +98,11 @@ function table(rows, columns, firstSort, opener) {
   const sorted = chosen("sort", [...columns.filter(({ key }) => key === firstSort), ...columns]);
   const shown = sortRows(rows, sorted).slice(0, rowsWanted(ROWS_AT_ONCE));
   const headings = columns.map(column => tableHeading(column, sorted));
-  return element(
+  const head = tag("thead", tag("tr", opener && tag("td"), headings));
+  const lines = shown.flatMap(row => tableRows(row, columns, opener));
+  return tag(
     "div",
-    {},
-    element(
-      "div.scrolls",
-      {},
-      element(
-        "table",
-        {},
-        element("thead", {}, element("tr", {}, opener && element("td"), headings)),
-        element(
-          "tbody",
-          {},
-          shown.flatMap(row => tableRows(row, columns, opener)),
-        ),
-      ),
-    ),
+    tag("div.scrolls", tag("table", head, tag("tbody", lines))),
     moreRows(shown.length, rows.length, "row"),
   );
 }
@@ -117,34 +114,45 @@ function table(rows, columns, firstSort, opener) {
  * @param {() => Child[]} results
  */
 function searchableView(controls, searchTitle, results) {
-  const body = element("div", {}, results());
+  const body = tag("div", results());
+  const search = searchControl(searchTitle, () => fill(body, results()));
+  return [controlBar(...controls, search), body];
+}
+
+/**
+ * The first of some records, or why there are none.
+ * @template T
+ * @param {T[]} found
+ * @param {(item: T) => Child} record
+ * @param {string} noun
+ * @param {string} none if nothing is searched for
+ */
+function recordList(found, record, noun, none) {
+  const shown = found.slice(0, rowsWanted(20));
   return [
-    controlBar(
-      ...controls,
-      searchControl(searchTitle, () => fill(body, results())),
-    ),
-    body,
+    ...shown.map(item => record(item)),
+    !found.length && hint(searchTest() ? "Nothing matches." : none),
+    moreRows(shown.length, found.length, noun),
   ];
 }
 
 /**
  * A short list of the largest, for the summary.
- * @param {{name: Child, value: number}[]} rows
+ * @template T
+ * @param {T[]} rows
+ * @param {(row: T) => Child} name
+ * @param {(row: T) => number} value
  * @param {number} whole
  * @param {(value: number) => Child} write
  */
-function ranking(rows, whole, write = size) {
-  return element(
-    "table.ranking",
-    {},
-    rows.map(({ name, value }) =>
-      element(
-        "tr",
-        {},
-        element("td.wide", {}, name),
-        element("td", {}, write(value)),
-        whole > 0 && element("td", {}, share(value, whole)),
-      ),
+function ranking(rows, name, value, whole, write = size) {
+  const lines = rows.map(row =>
+    tag(
+      "tr",
+      tag("td.wide", name(row)),
+      tag("td", write(value(row))),
+      whole > 0 && tag("td", share(value(row), whole)),
     ),
   );
+  return tag("table.ranking", lines);
 }

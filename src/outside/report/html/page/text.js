@@ -55,6 +55,11 @@ function textPercent(part, whole) {
   return percent > 99 && percent < 100 ? ">99%" : `${Math.round(percent)}%`;
 }
 
+/** @param {string} word */
+function textCapital(word) {
+  return word[0].toUpperCase() + word.slice(1);
+}
+
 /** @param {string} path */
 function pathBase(path) {
   return path.slice(path.lastIndexOf("/") + 1);

@@ -21,13 +21,6 @@ function sparkline(times, { bytes, index }) {
 
 /** @param {Bands} chart @param {number} at @returns {Column<NumberedBand>[]} */
 function bandColumns({ key, times, totals }, at) {
-  /**
-   * @param {string} name
-   * @param {string} title
-   * @param {(band: NumberedBand) => number} value
-   * @returns {Column<NumberedBand>}
-   */
-  const bytes = (name, title, value) => ({ key: name, title, value, cell: b => size(value(b)) });
   /** @param {NumberedBand} band */
   const name = ({ index, label, name: title }) =>
     element(
@@ -42,17 +35,12 @@ function bandColumns({ key, times, totals }, at) {
       code(label, title),
     );
   return [
-    {
-      key: "name",
-      title: key[0].toUpperCase() + key.slice(1),
-      text: band => band.name,
-      cell: name,
-    },
+    { key: "name", title: textCapital(key), text: band => band.name, cell: name },
     { key: "shape", title: "Over time", cell: band => sparkline(times, band) },
     { key: "share", title: "Share", cell: band => share(band.bytes[at], totals[at]) },
-    bytes("now", `At ${textDuration(times[at])}`, band => band.bytes[at]),
-    bytes("highest", "Highest", band => Math.max(...band.bytes)),
-    bytes("last", "Last", band => band.bytes[times.length - 1]),
+    figureColumn("now", `At ${textDuration(times[at])}`, band => band.bytes[at]),
+    figureColumn("highest", "Highest", band => Math.max(...band.bytes)),
+    figureColumn("last", "Last", band => band.bytes[times.length - 1]),
   ];
 }
 
