@@ -13,14 +13,7 @@ enum {
 static void side_init(struct cost_side *side, const struct reading *reading)
 {
     *side = (struct cost_side){.recording = reading->recording};
-    SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
-    if (reading->filter)
-        cli_check_usage(reading->command,
-                        cost_selection_init(&selection, reading->recording, reading->filter, NULL,
-                                            GRAIN_FUNCTION));
-    struct cost_query query = {
-        .grain = GRAIN_FUNCTION, .instructions = selection.instructions, .calls = selection.calls};
-    cost_rows_build(reading->recording, &query, &side->rows);
+    reading_cost_rows(reading, NULL, (struct cost_query){.grain = GRAIN_FUNCTION}, &side->rows);
     cost_rows_sort(&side->rows, COST_BY_ADDRESS);
     side->total = VECTOR_SUM(row, &side->rows, row->self);
 }

@@ -110,9 +110,10 @@ void inspecting_parse(struct reading *reading, int argc, char **argv, const stru
     reading_parse(reading, argc, argv, options);
 }
 
-int inspecting_answer(struct reading *reading, int argc, char **argv, unsigned parts,
-                      struct error *(*answer)(struct reading *))
+int inspecting_answer(struct reading *reading, int argc, char **argv, const struct cli_option *own,
+                      unsigned parts, struct error *(*answer)(struct reading *))
 {
+    inspecting_parse(reading, argc, argv, own);
     struct error *error =
         reading_open(reading, argc, argv) ?: inspecting_open_selected(reading, parts);
     return reading_finish(reading, error ?: answer(reading));

@@ -43,7 +43,7 @@ void inspecting_take_keys(void *census, struct cli_value value);
 /** As reading_parse, with --limit and --snapshot too. @own may be NULL. */
 void inspecting_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own);
 
-/** Opens the only operand's snapshot with its @parts, and asks for the @answer about the
- * reading's selection. Returns the exit status. */
-int inspecting_answer(struct reading *reading, int argc, char **argv, unsigned parts,
-                      struct error *(*answer)(struct reading *));
+/** Does that, opens the only operand's snapshot with its @parts, and asks for the @answer about the
+ *  reading's selection. Returns the exit status. */
+int inspecting_answer(struct reading *reading, int argc, char **argv, const struct cli_option *own,
+                      unsigned parts, struct error *(*answer)(struct reading *));

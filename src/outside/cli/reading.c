@@ -240,6 +240,19 @@ void reading_count_series(const struct reading *reading, struct census *census)
     census_add_bands(census, recording, reading->snapshot, &bands);
 }
 
+void reading_cost_rows(const struct reading *reading, const char *function, struct cost_query query,
+                       struct cost_row_vector *rows)
+{
+    SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
+    if (reading->filter || function)
+        cli_check_usage(reading->command,
+                        cost_selection_init(&selection, reading->recording, reading->filter,
+                                            function, query.grain));
+    query.instructions = selection.instructions;
+    query.calls = selection.calls;
+    cost_rows_build(reading->recording, &query, rows);
+}
+
 struct page *reading_page(struct reading *reading)
 {
     reading->page = page_init(reading->recording, &reading->style);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/census/census.h"
+#include "analysis/costs/cost_rows.h"
 #include "cli/options.h"
 #include "report/json.h"
 #include "report/page.h"
@@ -71,6 +72,10 @@ size_t reading_limit(const struct reading *reading, size_t for_text);
 /** Counts the chosen census of a series into @census, through the filter. A key or a field that its
  *  bands lack is a usage error. */
 void reading_count_series(const struct reading *reading, struct census *census);
+
+/** The rows of costs that the filter accepts, and that are of @function unless it is NULL. */
+void reading_cost_rows(const struct reading *reading, const char *function, struct cost_query query,
+                       struct cost_row_vector *rows);
 
 /** Each begins the answer: an empty page, or an object as recording_json_begin leaves it. */
 struct page *reading_page(struct reading *reading);

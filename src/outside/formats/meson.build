@@ -5,7 +5,7 @@ sources += files(
   'load.c',
   'suppress/finding.c', 'suppress/suppressions.c', 'suppress/suppressor.c',
   'text_lines.c',
-  'valgrind/valgrind_findings.c', 'valgrind/valgrind_log.c', 'valgrind/valgrind_text.c',
+  'valgrind/valgrind_findings.c', 'valgrind/valgrind_log.c',
   'valgrind/valgrind_xml.c',
 )
 sources += custom_target(input: 'export/pprof.proto', output: ['pprof.pb-c.c', 'pprof.pb-c.h'],

@@ -100,11 +100,11 @@ static const char *describe_end(uint32_t end)
     return end == STACK_BROKEN ? "broken: the next caller could not be found" : NULL;
 }
 
-void stack_text_print(struct page *page, const struct group *group, struct grouping grouping,
+void stack_text_print(struct page *page, struct stack_place place, struct grouping grouping,
                       size_t most_frames)
 {
     SCOPED(shown_vector_deinit) struct shown_vector frames = {0};
-    const char *end = describe_end(collect(page, group->place, grouping, &frames));
+    const char *end = describe_end(collect(page, place, grouping, &frames));
     size_t marked = find_marked(page, &frames), at = 0;
     size_t unbroken = 0; /* frames shown since the last that were left out */
     bool fold = !page->style->all_frames;
@@ -159,8 +159,7 @@ void stack_text_origin(struct page *page, const struct group *group, struct grou
 
 void stack_text_print_whole(struct page *page, uint32_t stack, size_t most_frames)
 {
-    struct group group = group_of_site(&(struct site){.stack = stack});
-    stack_text_print(page, &group, WHOLE_STACKS, most_frames);
+    stack_text_print(page, (struct stack_place){stack, 0}, WHOLE_STACKS, most_frames);
 }
 
 void stack_text_origin_whole(struct page *page, uint32_t stack, uint32_t allocator)

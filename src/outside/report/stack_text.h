@@ -4,10 +4,10 @@
 #include "analysis/sites/groups.h"
 #include "report/page.h"
 
-/** Writes the frames that the sites of @group share, innermost first. The first of the program's
+/** Writes the frames of the @grouping from @place outwards. The first of the program's
  *  own is marked and quoted. After @most_frames the rest is counted, but the marked frame is always
  *  shown. With the style's all_frames nothing is folded or left out. */
-void stack_text_print(struct page *page, const struct group *group, struct grouping grouping,
+void stack_text_print(struct page *page, struct stack_place place, struct grouping grouping,
                       size_t most_frames);
 
 /** Writes ", from NAME": what the owner of a whole stack called, such as malloc, strdup or

@@ -1,4 +1,4 @@
 sources += files(
-  'backtrace.c', 'demangler.c', 'lines.c', 'names_json.c', 'names_text.c', 'pasted_address.c',
+  'backtrace.c', 'lines.c', 'names_json.c', 'names_text.c', 'pasted_address.c',
   'sym.c', 'sym_annotate.c', 'sym_sources.c',
 )

@@ -2,11 +2,6 @@
 
 #include "report/json.h"
 
-static void write_unless_zero(struct json *json, const char *key, uint64_t number)
-{
-    json_number_if(json, key, number != 0, number);
-}
-
 static void write_frames(struct json *json, const struct answer *answer)
 {
     json_begin_array(json, "frames");
@@ -15,7 +10,7 @@ static void write_frames(struct json *json, const struct answer *answer)
         json_begin_object(json, NULL);
         json_string(json, "function", frame->function);
         json_string(json, "file", frame->file);
-        write_unless_zero(json, "line", frame->line);
+        json_number_if(json, "line", frame->line, frame->line);
         json_string(json, "module", answer->origin);
         json_address(json, "offset", answer->offset);
         json_bool(json, "inlined", frame->inlined);
@@ -39,7 +34,7 @@ void names_json_answer(FILE *out, struct answer *answer)
         json_begin_object(&json, "variable");
         json_string(&json, "name", answer->variable.name);
         json_address(&json, "start", answer->variable.start);
-        write_unless_zero(&json, "size", answer->variable.size_bytes);
+        json_number_if(&json, "size", answer->variable.size_bytes, answer->variable.size_bytes);
         json_end_object(&json);
     }
     if (answer->object)
@@ -80,12 +75,12 @@ void names_json_definitions(FILE *out, const struct definitions *found, const ch
         json_string(&json, "module", definition->module->path);
         json_address(&json, "address", definition->address + bias);
         json_address(&json, "offset", definition->address);
-        write_unless_zero(&json, "size", definition->size_bytes);
+        json_number_if(&json, "size", definition->size_bytes, definition->size_bytes);
         json_string(&json, "kind", definition->kind);
         json_string(&json, "binding", definition->binding);
         json_bool(&json, "exported", definition->exported);
         json_string(&json, "file", definition->file);
-        write_unless_zero(&json, "line", definition->line);
+        json_number_if(&json, "line", definition->line, definition->line);
         json_strings(&json, "aliases", &definition->aliases);
         json_strings(&json, "reasons", &definition->reasons);
         json_end_object(&json);

@@ -275,6 +275,13 @@ void path_append(struct path_writer *writer, struct buffer *out, uint32_t shape,
     append_ways(writer, out, open);
 }
 
+const char *path_text(struct path_writer *writer, uint32_t shape, uint32_t depth)
+{
+    writer->latest.count = 0;
+    path_append(writer, &writer->latest, shape, depth);
+    return buffer_text(&writer->latest);
+}
+
 bool path_is_linear(struct path_writer *writer, uint32_t shape)
 {
     const struct shapes *shapes = writer->shapes;
@@ -292,4 +299,5 @@ void path_writer_deinit(struct path_writer *writer)
     strings_deinit(&writer->texts);
     map_deinit(&writer->loop_lists);
     u32_vector_deinit(&writer->loops);
+    buffer_deinit(&writer->latest);
 }

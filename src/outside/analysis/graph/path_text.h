@@ -20,10 +20,14 @@ struct path_writer {
     struct strings texts;
     struct map loop_lists; /* from a shape to its place in `loops` */
     struct u32_vector loops;
+    struct buffer latest; /* from path_text */
 };
 
 /** Appends the steps and loops of @shape and of those above it, from the one at @depth down. */
 void path_append(struct path_writer *writer, struct buffer *out, uint32_t shape, uint32_t depth);
+
+/** The same text alone, valid until the next call. */
+const char *path_text(struct path_writer *writer, uint32_t shape, uint32_t depth);
 
 /** Whether all the paths of @shape that are equally long must be the same. */
 bool path_is_linear(struct path_writer *writer, uint32_t shape);

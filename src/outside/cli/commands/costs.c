@@ -34,20 +34,6 @@ static void settle_request(struct costs_request *request)
         request->order = COST_BY_ADDRESS;
 }
 
-static void select_rows(const struct costs_request *request, struct cost_query query,
-                        struct cost_row_vector *rows)
-{
-    const struct reading *reading = &request->reading;
-    SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
-    if (reading->filter || request->function)
-        cli_check_usage(reading->command,
-                        cost_selection_init(&selection, reading->recording, reading->filter,
-                                            request->function, query.grain));
-    query.instructions = selection.instructions;
-    query.calls = selection.calls;
-    cost_rows_build(reading->recording, &query, rows);
-}
-
 static void print_text(struct page *page, const struct costs_request *request,
                        const struct cost_listing *listing)
 {
@@ -57,7 +43,7 @@ static void print_text(struct page *page, const struct costs_request *request,
         SCOPED(cost_row_vector_deinit) struct cost_row_vector lines = {0};
         struct cost_query by_line = request->query;
         by_line.grain = GRAIN_LINE;
-        select_rows(request, by_line, &lines);
+        reading_cost_rows(&request->reading, request->function, by_line, &lines);
         costs_page_source(page, listing, &lines);
     } else {
         costs_page_rows(page, listing);
@@ -75,7 +61,7 @@ static struct error *print_costs(struct costs_request *request)
                          reading->style.path);
     struct cost_listing listing = {.query = &request->query,
                                    .is_selection = reading->filter || request->function};
-    select_rows(request, request->query, &listing.rows);
+    reading_cost_rows(reading, request->function, request->query, &listing.rows);
     AUTO(free) struct cost_row *owned = listing.rows.items;
     if (request->function && !reading->filter && !listing.rows.count)
         return error_new("no function called '%s' ran; * and ? are wildcards", request->function);

@@ -43,8 +43,7 @@ static int duplicates_main(int argc, char **argv)
     SCOPED(reading_deinit) struct reading reading = {.command = &duplicates_command};
     const struct cli_option options[] = {
         reading_where_option(&reading, "Compare only the objects that match"), {0}};
-    inspecting_parse(&reading, argc, argv, options);
-    return inspecting_answer(&reading, argc, argv,
+    return inspecting_answer(&reading, argc, argv, options,
                              SNAPSHOT_POINTERS | SNAPSHOT_DATA | SNAPSHOT_DETAILS, answer);
 }
 

@@ -32,52 +32,41 @@ struct export_request {
     FILE *out;
 };
 
+enum export_need {
+    NEED_PROFILE,
+    NEED_FINDINGS,
+    NEED_COSTS,
+    NEED_TIME,
+    NEED_SNAPSHOT
+};
+
 struct export_format {
     const char *name;
-    /** NULL if the recording has what the format needs. Else what it lacks, and how to get it. */
-    const char *(*lack)(const struct recording *recording);
+    enum export_need need;
     /** One of these two is set. */
     void (*write)(FILE *out, const struct recording *recording);
     struct error *(*write_chosen)(struct export_request *export);
 };
 
-static const char *lack_profile(const struct recording *recording)
+/* NULL if the recording has what is needed. Else what it lacks, and how to get it. */
+static const char *lack_of(const struct recording *recording, enum export_need need)
 {
-    return recording_has_profile(recording)
-               ? NULL
-               : "no allocation sites: 'dowse run -- PROGRAM' records them";
-}
-
-/* A check that failed is a finding too. */
-static const char *lack_findings(const struct recording *recording)
-{
-    return recording->leaks_checked || recording->errors_checked ||
-                   unchecked_lacks_leak_check(recording)
-               ? NULL
-               : "no check for leaks or errors: 'dowse check -- PROGRAM' records both";
-}
-
-static const char *lack_costs(const struct recording *recording)
-{
-    return recording->costs.are_counted
-               ? NULL
-               : "no instruction counts: 'dowse calls -- PROGRAM' records them";
-}
-
-static const char *lack_time(const struct recording *recording)
-{
-    if (recording->shares.count)
+    if (need == NEED_PROFILE && !recording_has_profile(recording))
+        return "no allocation sites: 'dowse run -- PROGRAM' records them";
+    /* A check that failed is a finding too. */
+    if (need == NEED_FINDINGS && !recording->leaks_checked && !recording->errors_checked &&
+        !unchecked_lacks_leak_check(recording))
+        return "no check for leaks or errors: 'dowse check -- PROGRAM' records both";
+    if (need == NEED_COSTS && !recording->costs.are_counted)
+        return "no instruction counts: 'dowse calls -- PROGRAM' records them";
+    if (need == NEED_TIME && recording->shares.count)
         return "the sums of several processes, with no one course in time: export one's own file";
-    return recording->series.censuses.count || recording->timeline.count
-               ? NULL
-               : "no heap over time: 'dowse run -- PROGRAM' or 'dowse watch PID' records it";
-}
-
-static const char *lack_snapshot(const struct recording *recording)
-{
-    return recording->snapshots.count ? NULL
-                                      : "no heap snapshot: 'dowse snapshot PID' or 'dowse run "
-                                        "--snapshot exit -- PROGRAM' records one";
+    if (need == NEED_TIME && !recording->series.censuses.count && !recording->timeline.count)
+        return "no heap over time: 'dowse run -- PROGRAM' or 'dowse watch PID' records it";
+    if (need == NEED_SNAPSHOT && !recording->snapshots.count)
+        return "no heap snapshot: 'dowse snapshot PID' or 'dowse run --snapshot exit -- PROGRAM' "
+               "records one";
+    return NULL;
 }
 
 static struct error *write_heapsnapshot(struct export_request *export)
@@ -126,15 +115,15 @@ static struct error *write_hp(struct export_request *export)
 }
 
 static const struct export_format formats[] = {
-    {"callgrind", lack_costs, .write = callgrind_write},
-    {"dhat", lack_profile, .write = dhat_write},
-    {"folded", lack_profile, .write_chosen = write_folded},
-    {"heapsnapshot", lack_snapshot, .write_chosen = write_heapsnapshot},
-    {"hp", lack_time, .write_chosen = write_hp},
-    {"massif", lack_time, .write = massif_write},
-    {"pprof", lack_profile, .write = pprof_write},
-    {"sarif", lack_findings, .write = sarif_write},
-    {"valgrind-xml", lack_findings, .write = valgrind_xml_write},
+    {"callgrind", NEED_COSTS, .write = callgrind_write},
+    {"dhat", NEED_PROFILE, .write = dhat_write},
+    {"folded", NEED_PROFILE, .write_chosen = write_folded},
+    {"heapsnapshot", NEED_SNAPSHOT, .write_chosen = write_heapsnapshot},
+    {"hp", NEED_TIME, .write_chosen = write_hp},
+    {"massif", NEED_TIME, .write = massif_write},
+    {"pprof", NEED_PROFILE, .write = pprof_write},
+    {"sarif", NEED_FINDINGS, .write = sarif_write},
+    {"valgrind-xml", NEED_FINDINGS, .write = valgrind_xml_write},
 };
 
 static struct error *write_format(struct export_request *export, const struct export_format *format,
@@ -142,7 +131,7 @@ static struct error *write_format(struct export_request *export, const struct ex
 {
     /* Not every format has a place for them. */
     summary_print_warnings(stderr, export->reading.recording, &(struct report_style){0});
-    const char *lack = format->lack(export->reading.recording);
+    const char *lack = lack_of(export->reading.recording, format->need);
     if (lack)
         return error_new("cannot export %s: %s has %s", format->name, export->reading.style.path,
                          lack);

@@ -2,25 +2,6 @@
 #include "cli/inspecting.h"
 #include "report/snapshot/holders_report.h"
 
-static void print_holders(struct reading *reading, const struct holder_tree *tree)
-{
-    struct holders_cut cut = holders_cut_for_text(tree);
-    if (reading->json || reading->has_limit)
-        cut = (struct holders_cut){reading_limit(reading, 0), reading_limit(reading, 0), UINT32_MAX,
-                                   0};
-    if (reading->grouping.depth)
-        cut.depth = reading->grouping.depth;
-    if (reading->json) {
-        json_amount(inspecting_json(reading), "total", tree->total);
-        holders_json(&reading->document, tree, cut);
-        return;
-    }
-    struct page *page = inspecting_page(reading);
-    holders_text(page, tree, cut);
-    page_advice(page);
-    holders_page_next(page, tree);
-}
-
 static struct error *answer(struct reading *reading)
 {
     struct error *error = inspection_prepare_dominators(&reading->inspection);
@@ -28,7 +9,21 @@ static struct error *answer(struct reading *reading)
         return error;
     SCOPED(holder_tree_deinit) struct holder_tree tree;
     holder_tree_init(&tree, &reading->inspection, reading->selection.objects);
-    print_holders(reading, &tree);
+    struct holders_cut cut = holders_cut_for_text(&tree);
+    if (reading->json || reading->has_limit)
+        cut = (struct holders_cut){reading_limit(reading, 0), reading_limit(reading, 0), UINT32_MAX,
+                                   0};
+    if (reading->grouping.depth)
+        cut.depth = reading->grouping.depth;
+    if (reading->json) {
+        json_amount(inspecting_json(reading), "total", tree.total);
+        holders_json(&reading->document, &tree, cut);
+        return NULL;
+    }
+    struct page *page = inspecting_page(reading);
+    holders_text(page, &tree, cut);
+    page_advice(page);
+    holders_page_next(page, &tree);
     return NULL;
 }
 
@@ -39,8 +34,7 @@ static int holders_main(int argc, char **argv)
         reading_where_option(&reading, "Count only the objects that match"),
         reading_depth_option(&reading, "Show N levels under each holder"),
         {0}};
-    inspecting_parse(&reading, argc, argv, options);
-    return inspecting_answer(&reading, argc, argv, 0, answer);
+    return inspecting_answer(&reading, argc, argv, options, 0, answer);
 }
 
 const struct command holders_command = {

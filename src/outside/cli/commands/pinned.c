@@ -27,8 +27,8 @@ static struct error *answer(struct reading *reading)
 static int pinned_main(int argc, char **argv)
 {
     SCOPED(reading_deinit) struct reading reading = {.command = &pinned_command};
-    inspecting_parse(&reading, argc, argv, NULL);
-    return inspecting_answer(&reading, argc, argv, SNAPSHOT_LABELS | SNAPSHOT_DETAILS, answer);
+    return inspecting_answer(&reading, argc, argv, NULL, SNAPSHOT_LABELS | SNAPSHOT_DETAILS,
+                             answer);
 }
 
 const struct command pinned_command = {

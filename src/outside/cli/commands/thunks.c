@@ -26,8 +26,7 @@ static struct error *answer(struct reading *reading)
 static int thunks_main(int argc, char **argv)
 {
     SCOPED(reading_deinit) struct reading reading = {.command = &thunks_command};
-    inspecting_parse(&reading, argc, argv, NULL);
-    return inspecting_answer(&reading, argc, argv, SNAPSHOT_LABELS, answer);
+    return inspecting_answer(&reading, argc, argv, NULL, SNAPSHOT_LABELS, answer);
 }
 
 const struct command thunks_command = {

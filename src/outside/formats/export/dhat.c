@@ -4,7 +4,7 @@
 #include "analysis/sites/distinct_names.h"
 #include "analysis/sites/groups.h"
 #include "analysis/sites/totals.h"
-#include "formats/valgrind/valgrind_text.h"
+#include "formats/valgrind/valgrind_findings.h"
 #include "recording/verdict.h"
 #include "report/json.h"
 #include "report/text.h"

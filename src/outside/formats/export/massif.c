@@ -5,7 +5,7 @@
 #include "analysis/census/series_bands.h"
 #include "analysis/sites/moments.h"
 #include "analysis/sites/site_tree.h"
-#include "formats/valgrind/valgrind_text.h"
+#include "formats/valgrind/valgrind_findings.h"
 #include "recording/verdict.h"
 #include "report/text.h"
 

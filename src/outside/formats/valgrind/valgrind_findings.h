@@ -1,4 +1,4 @@
-/* Errors and leaks in Memcheck's words, which its text and its XML share. */
+/* Errors, leaks and frames in Valgrind's words, which its text, its XML and its profiles share. */
 #pragma once
 
 #include "analysis/sites/groups.h"
@@ -78,3 +78,8 @@ struct valgrind_walk valgrind_walk_of(const struct valgrind_part *part,
                                       const struct valgrind_style *style);
 bool valgrind_walk_next(struct valgrind_walk *walk, const struct recording *recording,
                         struct stack_place *out);
+
+/** Appends `0x1149: grow (table.c:12)`, or `0x1149: ??? (in /lib/libz.so.1)`. The address is that
+ *  of the module's file. */
+void valgrind_append_frame(struct buffer *out, const struct recording *recording,
+                           struct stack_place place);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "analysis/sites/totals.h"
-#include "formats/valgrind/valgrind_text.h"
 #include "report/text.h"
 
 PRINTF_LIKE(2, 3) static void line(const struct valgrind_log *log, const char *format, ...)

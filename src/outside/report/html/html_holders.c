@@ -22,7 +22,6 @@ struct lister {
     struct html_writer *writer;
     const struct holder_tree *tree;
     struct path_writer paths;
-    struct buffer text;
     struct shown_row_vector shown; /* the page numbers them from 1 */
     size_t joined;
 };
@@ -30,15 +29,7 @@ struct lister {
 static void lister_deinit(struct lister *lister)
 {
     path_writer_deinit(&lister->paths);
-    buffer_deinit(&lister->text);
     shown_row_vector_deinit(&lister->shown);
-}
-
-static const char *path_of(struct lister *lister, const struct holder_row *row, uint32_t depth)
-{
-    lister->text.count = 0;
-    path_append(&lister->paths, &lister->text, row->shape, depth);
-    return buffer_text(&lister->text);
 }
 
 /* What a row must retain to be among the @most largest. */
@@ -80,16 +71,16 @@ static void write_step(struct lister *lister, const struct shown_row *shown)
 {
     const struct holder_tree *tree = lister->tree;
     const struct holder *holder = shown->holder ? holder_of_row(tree, shown->holder) : NULL;
-    lister->text.count = 0;
+    SCOPED(buffer_deinit) struct buffer step = {0}, clipped = {0};
     if (shown->row == shown->holder)
-        buffer_format(&lister->text, "%s%s", holder->sharer_count ? "shared by " : "",
+        buffer_format(&step, "%s%s", holder->sharer_count ? "shared by " : "",
                       holder_name(tree, holder));
     else if (holder || holder_row_has_step(tree, shown->row))
-        path_of(lister, shown->row, holder_row_shape(tree, shown->row)->depth);
+        path_append(&lister->paths, &step, shown->row->shape,
+                    holder_row_shape(tree, shown->row)->depth);
     if (holder && holder->rank == RANK_WEAK)
-        buffer_format(&lister->text, " (weak)");
-    SCOPED(buffer_deinit) struct buffer clipped = {0};
-    text_append_clipped(&clipped, buffer_text(&lister->text), NAME_BYTES);
+        buffer_format(&step, " (weak)");
+    text_append_clipped(&clipped, buffer_text(&step), NAME_BYTES);
     json_string(&lister->writer->json, "step", buffer_text(&clipped));
     json_bool(&lister->writer->json, "lost", holder && holder->rank == RANK_LOST);
 }
@@ -108,7 +99,7 @@ static void write_objects(struct lister *lister, const struct holder_row *row)
             (!type || row->own.blocks == 1 || (type->src && !type->constructor)))
             where = recording_text(inspection->recording, src);
         object_append_name(inspection, &name, example);
-        text_append_clipped(&path, path_of(lister, row, 1), PATH_CHARACTERS);
+        text_append_clipped(&path, path_text(&lister->paths, row->shape, 1), PATH_CHARACTERS);
     }
     html_name(lister->writer, "what", buffer_text(&name), NAME_BYTES);
     html_name(lister->writer, "where", where ? path_base(where) : "", NAME_BYTES);

@@ -13,26 +13,10 @@ struct holder_printer {
     struct page *page;
     struct json *json;
     const struct holder_tree *tree;
-    const struct inspection *inspection;
     struct holders_cut cut;
-    struct path_writer writer;
-    struct buffer text;
+    struct path_writer *paths;
     int bytes_columns, count_columns;
 };
-
-static void printer_deinit(struct holder_printer *printer)
-{
-    path_writer_deinit(&printer->writer);
-    buffer_deinit(&printer->text);
-}
-
-static const char *path_of(struct holder_printer *printer, const struct holder_row *row,
-                           uint32_t depth)
-{
-    printer->text.count = 0;
-    path_append(&printer->writer, &printer->text, row->shape, depth);
-    return buffer_text(&printer->text);
-}
 
 static void print_figures(struct holder_printer *printer, struct amount amount, uint32_t level)
 {
@@ -49,7 +33,8 @@ static void print_objects(struct holder_printer *printer, const struct holder_ro
     struct page *page = printer->page;
     if (row->own.blocks > 1)
         page_plain(page, "%s × ", text_count(row->own.blocks).text);
-    page_object(page, printer->inspection, holder_row_shape(printer->tree, row)->example, true);
+    page_object(page, printer->tree->shapes.inspection,
+                holder_row_shape(printer->tree, row)->example, true);
     if (row->own.blocks && row->least_bytes == row->most_bytes)
         page_format(page, INK_FAINT, ", %s", text_size(row->most_bytes).text);
     else if (row->own.blocks)
@@ -61,8 +46,9 @@ static void print_objects(struct holder_printer *printer, const struct holder_ro
 static void print_step(struct holder_printer *printer, const struct holder_row *row)
 {
     const struct path_shape *shape = holder_row_shape(printer->tree, row);
-    const char *text =
-        holder_row_has_step(printer->tree, row) ? path_of(printer, row, shape->depth) : "";
+    const char *text = holder_row_has_step(printer->tree, row)
+                           ? path_text(printer->paths, row->shape, shape->depth)
+                           : "";
     if (*text)
         page_plain(printer->page, "%s  ", page_clipped(printer->page, text, NAME_BYTES));
 }
@@ -97,13 +83,14 @@ static void print_holder(struct holder_printer *printer, const struct holder_row
 {
     struct page *page = printer->page;
     const struct holder *holder = holder_of_row(printer->tree, row);
-    const struct holder_row *only = holder_row_joined(&printer->writer, printer->tree, row);
+    const struct holder_row *only = holder_row_joined(printer->paths, printer->tree, row);
     const char *name = holder_name(printer->tree, holder);
     bool is_joined = only && printer->cut.depth;
     print_figures(printer, row->retained, 0);
     page_plain(page, "%s", holder->sharer_count ? "shared by " : "");
     page_format(page, holder->rank == RANK_LOST ? INK_BAD : INK_STRONG, "%s",
-                page_clipped(page, is_joined ? path_of(printer, only, 1) : name, 2 * NAME_BYTES));
+                page_clipped(page, is_joined ? path_text(printer->paths, only->shape, 1) : name,
+                             2 * NAME_BYTES));
     page_plain(page, "%s%s", holder->rank == RANK_WEAK ? " (weak)" : "", is_joined ? "  " : "\n");
     if (is_joined)
         print_objects(printer, only);
@@ -123,13 +110,12 @@ void holders_text(struct page *page, const struct holder_tree *tree, struct hold
         page_plain(page, "There is no %s to show.\n", snapshot_noun(inspection->snapshot));
         return;
     }
-    SCOPED(printer_deinit)
+    SCOPED(path_writer_deinit) struct path_writer paths = {.shapes = &tree->shapes};
     struct holder_printer printer = {
         .page = page,
         .tree = tree,
-        .inspection = inspection,
         .cut = cut,
-        .writer.shapes = &tree->shapes,
+        .paths = &paths,
         .bytes_columns = max_u64(strlen(text_count(tree->total.bytes).text), strlen("Retained")),
         .count_columns = max_u64(strlen(text_count(tree->total.blocks).text), strlen("Objects"))};
     page_format(page, INK_FAINT, "%*s       %*s  Holder\n", printer.bytes_columns, "Retained",
@@ -161,11 +147,11 @@ static void write_children(struct holder_printer *printer, const struct holder_r
         if (shape->depth > printer->cut.depth || child->retained.bytes < printer->cut.least_bytes)
             break;
         json_begin_object(json, NULL);
-        json_string(json, "name", path_of(printer, child, 1));
+        json_string(json, "name", path_text(printer->paths, child->shape, 1));
         json_amount(json, "retained", child->retained);
         json_amount(json, "own", child->own);
         json_begin_object(json, "example");
-        snapshot_json_object(json, printer->inspection, shape->example);
+        snapshot_json_object(json, printer->tree->shapes.inspection, shape->example);
         json_end_object(json);
         write_children(printer, child);
         json_end_object(json);
@@ -177,9 +163,8 @@ void holders_json(struct json *json, const struct holder_tree *tree, struct hold
 {
     static const char *const ranks[] = {"root", "root", "weak", "lost"};
     const struct inspection *inspection = tree->shapes.inspection;
-    SCOPED(printer_deinit)
-    struct holder_printer printer = {NULL,       json, tree,
-                                     inspection, cut,  .writer.shapes = &tree->shapes};
+    SCOPED(path_writer_deinit) struct path_writer paths = {.shapes = &tree->shapes};
+    struct holder_printer printer = {NULL, json, tree, cut, .paths = &paths};
     json_begin_array(json, "holders");
     for (uint32_t i = 0; i < tree->holder_count && i < cut.holders; i++) {
         const struct holder_row *row = holder_row_at(tree, i);
