@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analysis/filter/filter.h"
-#include "cli/commands.h"
+#include "cli/cli.h"
 #include "formats/suppress/suppressor.h"
 #include "fuzz.h"
 #include "names/demangle/demangle.h"

@@ -30,6 +30,12 @@ extern const struct command explore_command, thunks_command, duplicates_command,
 extern const struct command html_command, export_command, merge_command;
 extern const struct command sym_command, demangle_command;
 
+/** All of those, in the order of `dowse --help`, and then NULL. */
+extern const struct command *const commands[];
+
+/** NULL if there is none. */
+const struct command *commands_find(const char *name);
+
 /** Prints the complaint and where to find help, and exits with EXIT_USAGE. */
 _Noreturn void cli_usage_error(const struct command *command, const char *format, ...)
     PRINTF_LIKE(2, 3);

@@ -1,6 +1,7 @@
-#include "cli/commands.h"
-
+/* The list of all the commands. */
 #include <string.h>
+
+#include "cli/cli.h"
 
 // clang-format off
 const struct command *const commands[] = {

@@ -114,8 +114,7 @@ static void add_words(struct valgrind_options *options, struct text_vector *out,
 {
     for (const char *word; text && (word = strsep(&text, BLANKS));)
         if (*word)
-            text_vector_push(out,
-                             strings_get(&options->words, strings_intern(&options->words, word)));
+            text_vector_push(out, strings_keep(&options->words, word, strlen(word)));
 }
 
 /* Valgrind passes over a file in the current folder that another user could have written. */

@@ -9,7 +9,7 @@ enum {
 };
 
 struct costs_request {
-    struct reading reading;
+    struct reading *reading;
     struct cost_query query;
     enum cost_order order;
     const char *function;
@@ -18,14 +18,14 @@ struct costs_request {
 
 static void settle_request(struct costs_request *request)
 {
-    enum grain grain = request->query.grain = request->reading.grouping.grain;
-    if (request->reading.grouping.depth > 1)
+    enum grain grain = request->query.grain = request->reading->grouping.grain;
+    if (request->reading->grouping.depth > 1)
         cli_usage_error(&costs_command,
                         "costs have a call graph and no stacks, so --depth can only "
                         "be 1; --graph shows callers and callees");
     if ((request->has_graph || request->has_source) && grain != GRAIN_FUNCTION)
         cli_usage_error(&costs_command, "--graph and --source are for rows of functions");
-    if (request->has_source && request->reading.json) {
+    if (request->has_source && request->reading->json) {
         request->has_source = false;
         grain = request->query.grain = GRAIN_LINE;
     }
@@ -43,7 +43,7 @@ static void print_text(struct page *page, const struct costs_request *request,
         SCOPED(cost_row_vector_deinit) struct cost_row_vector lines = {0};
         struct cost_query by_line = request->query;
         by_line.grain = GRAIN_LINE;
-        reading_cost_rows(&request->reading, request->function, by_line, &lines);
+        reading_cost_rows(request->reading, request->function, by_line, &lines);
         costs_page_source(page, listing, &lines);
     } else {
         costs_page_rows(page, listing);
@@ -55,7 +55,7 @@ static void print_text(struct page *page, const struct costs_request *request,
 
 static struct error *print_costs(struct costs_request *request)
 {
-    struct reading *reading = &request->reading;
+    struct reading *reading = request->reading;
     if (!reading->recording->costs.are_counted)
         return error_new("%s has no instruction counts: 'dowse calls -- PROGRAM' records them",
                          reading->style.path);
@@ -86,13 +86,13 @@ static struct error *print_costs(struct costs_request *request)
 static int costs_main(int argc, char **argv)
 {
     static const char *const orders[] = {"self", "inclusive", "calls", "address", NULL};
-    struct costs_request request = {
-        .reading = {.command = &costs_command, .grouping.grain = GRAIN_FUNCTION}};
-    struct reading *reading = &request.reading;
+    SCOPED(reading_deinit)
+    struct reading reading = {&costs_command, .grouping.grain = GRAIN_FUNCTION};
+    struct costs_request request = {.reading = &reading};
     const struct cli_option options[] = {
-        reading_by_option(reading, "function (the default), line or module"),
+        reading_by_option(&reading, "function (the default), line or module"),
         {"--instructions", "Each instruction, with its offset; --by stack is the same",
-         .choice = &reading->grouping.grain, .chosen = GRAIN_STACK},
+         .choice = &reading.grouping.grain, .chosen = GRAIN_STACK},
         {"--graph", "Show each function's callers and callees", .flag = &request.has_graph},
         {"--source", "Show each function's source, with the cost of each line",
          .flag = &request.has_source},
@@ -105,17 +105,14 @@ static int costs_main(int argc, char **argv)
         {"--threads", "Keep threads apart", .flag = &request.query.by_thread},
         {"--sort MEASURE", "self (the default), inclusive, calls or address",
          .flag = &request.has_order, .choice = &request.order, .choices = orders},
-        reading_depth_option(reading, "Can only be 1, since costs have no stacks"),
-        reading_where_option(reading,
+        reading_depth_option(&reading, "Can only be 1, since costs have no stacks"),
+        reading_where_option(&reading,
                              "Only what matches: a filter can test site, module and thread"),
-        reading_limit_option(reading, "Show the first N rows; JSON is complete without it"),
+        reading_limit_option(&reading, "Show the first N rows; JSON is complete without it"),
         {0}};
-    reading_parse(reading, argc, argv, options);
+    reading_parse(&reading, argc, argv, options);
     settle_request(&request);
-    int status =
-        reading_finish(reading, reading_open(reading, argc, argv) ?: print_costs(&request));
-    reading_deinit(reading);
-    return status;
+    return reading_finish(&reading, reading_open(&reading, argc, argv) ?: print_costs(&request));
 }
 
 const struct command costs_command = {

@@ -137,42 +137,36 @@ static struct error *check_snapshot(struct reading *reading, const struct leaks_
     return NULL;
 }
 
-static void parse_options(struct reading *reading, struct leaks_request *request, int argc,
-                          char **argv)
+static int leaks_main(int argc, char **argv)
 {
     static const char *const measures[] = {"bytes", "blocks", NULL};
+    SCOPED(reading_deinit) struct reading reading = {.command = &leaks_command};
+    SCOPED(suppressions_deinit) struct suppressions suppressions = {0};
+    struct leaks_request request = {.suppressions = &suppressions};
     unsigned sort = 0;
     const struct cli_option options[] = {
         {"--kinds LIST",
          "Some of those, with commas, or all; text leaves out reachable blocks unless they are "
          "asked for",
-         .take = take_kinds, .into = &request->kinds},
+         .take = take_kinds, .into = &request.kinds},
         {"--sort MEASURE", "bytes (the default) or blocks", .choice = &sort, .choices = measures},
         {"--suppressions FILE",
          "Hide what Valgrind's or LeakSanitizer's entries match; may be repeated",
-         .take = recorder_take_suppressions, .into = request->suppressions},
+         .take = recorder_take_suppressions, .into = &suppressions},
         {"--no-suppressions", "Bring back what the suppressions of the run hid",
-         .flag = &request->restores},
+         .flag = &request.restores},
         {"--gen-suppressions", "Print entries that would hide the leaks, in place of the leaks",
-         .flag = &request->generates},
-        reading_by_option(reading, NULL),
-        reading_depth_option(reading, NULL),
-        reading_where_option(reading, NULL),
-        reading_limit_option(reading, NULL),
-        reading_snapshot_option(reading),
+         .flag = &request.generates},
+        reading_by_option(&reading, NULL),
+        reading_depth_option(&reading, NULL),
+        reading_where_option(&reading, NULL),
+        reading_limit_option(&reading, NULL),
+        reading_snapshot_option(&reading),
         {0}};
-    reading_parse(reading, argc, argv, options);
-    request->measure = sort == 0 ? MEASURE_END : MEASURE_END_BLOCKS;
-    if (request->generates && reading->json)
+    reading_parse(&reading, argc, argv, options);
+    request.measure = sort == 0 ? MEASURE_END : MEASURE_END_BLOCKS;
+    if (request.generates && reading.json)
         cli_usage_error(&leaks_command, "--gen-suppressions prints entries, and not JSON");
-}
-
-static int leaks_main(int argc, char **argv)
-{
-    SCOPED(reading_deinit) struct reading reading = {.command = &leaks_command};
-    SCOPED(suppressions_deinit) struct suppressions suppressions = {0};
-    struct leaks_request request = {.suppressions = &suppressions};
-    parse_options(&reading, &request, argc, argv);
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);

@@ -17,32 +17,7 @@ struct snapshot_request {
     bool quiet;
     struct snapshot_options options;
     struct debug_search search;
-    struct text_vector directories;
 };
-
-static void parse(struct snapshot_request *request, int argc, char **argv)
-{
-    const struct cli_option options[] = {
-        {"-o, --output FILE",
-         "Where it goes (default: PROG.PID.dowse, or PROG.PID.N.dowse for a later or tracked one). "
-         "%p is the process ID, %q{VAR} a variable",
-         .text = &request->output},
-        {"-q, --quiet", "Print only warnings", .flag = &request->quiet},
-        {"--contents", "Save the objects' bytes too. They may hold secrets",
-         .flag = &request->options.keeps_data},
-        {"--sysroot DIR", "Where a core's program and libraries are, under their own paths",
-         .text = &request->search.sysroot},
-        {"--debug-dir DIR", "Look for debug files here too", .list = &request->directories},
-        {0}};
-    options_parse(&snapshot_command, argc, argv, options);
-    if (argc - optind != 1)
-        cli_usage_error(&snapshot_command, "name one process ID or one core file");
-    request->operand = argv[optind];
-    request->search.directories = request->directories.items;
-    request->search.directory_count = request->directories.count;
-    request->options.search = &request->search;
-    request->options.on_stage = request->quiet ? NULL : progress_stage;
-}
 
 static struct error *open_source(const struct snapshot_request *request,
                                  struct snapshot_source *source)
@@ -113,10 +88,28 @@ static struct error *take(const struct snapshot_request *request)
 static int snapshot_main(int argc, char **argv)
 {
     struct snapshot_request request = {0};
-    parse(&request, argc, argv);
-    struct error *error = take(&request);
-    text_vector_deinit(&request.directories);
-    return cli_finish(error);
+    SCOPED(text_vector_deinit) struct text_vector directories = {0};
+    const struct cli_option options[] = {
+        {"-o, --output FILE",
+         "Where it goes (default: PROG.PID.dowse, or PROG.PID.N.dowse for a later or tracked one). "
+         "%p is the process ID, %q{VAR} a variable",
+         .text = &request.output},
+        {"-q, --quiet", "Print only warnings", .flag = &request.quiet},
+        {"--contents", "Save the objects' bytes too. They may hold secrets",
+         .flag = &request.options.keeps_data},
+        {"--sysroot DIR", "Where a core's program and libraries are, under their own paths",
+         .text = &request.search.sysroot},
+        {"--debug-dir DIR", "Look for debug files here too", .list = &directories},
+        {0}};
+    options_parse(&snapshot_command, argc, argv, options);
+    if (argc - optind != 1)
+        cli_usage_error(&snapshot_command, "name one process ID or one core file");
+    request.operand = argv[optind];
+    request.search.directories = directories.items;
+    request.search.directory_count = directories.count;
+    request.options.search = &request.search;
+    request.options.on_stage = request.quiet ? NULL : progress_stage;
+    return cli_finish(take(&request));
 }
 
 const struct command snapshot_command = {

@@ -7,7 +7,6 @@
 #include <xxhash.h>
 
 #include "analysis/sites/groups.h"
-#include "analysis/sites/totals.h"
 #include "recording/verdict.h"
 #include "report/findings/errors_report.h"
 #include "report/json.h"

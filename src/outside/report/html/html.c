@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "analysis/sites/totals.h"
 #include "base/gzip.h"
 #include "recording/verdict.h"
 #include "report/html/html_charts.h"
