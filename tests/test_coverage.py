@@ -125,6 +125,16 @@ def test_start_scripts_and_an_installation_that_only_root_can_read(jail, mode, s
     assert not list(jail.glob(".dowse*"))
 
 
+@pytest.mark.parametrize("before", [[], pytest.param(["chroot", "setuid"], marks=needs_root)])
+@pytest.mark.parametrize("fault", ["leak", "use_after_free", "block"])
+def test_a_child_with_errors_exits_as_under_valgrind(jail, before, fault):
+    arguments = ["-q", "--leak-check=full", "--error-exitcode=9", "./ways", *before, "tell", "fork",
+                 fault, "exit"]
+    said = execute(DOWSE.with_name("dowse-valgrind"), *arguments, cwd=jail).stdout
+    assert said == f"status {0 if fault == 'block' else 9}\n"
+    assert before or execute("valgrind", *arguments, cwd=jail).stdout == said
+
+
 def test_an_error_outlasts_an_exec(jail):
     assert verdict(jail, "check", "use_after_free", "execv", "then_exec") == (
         FAILED, {"planted_use_after_free"}, [])

@@ -21,6 +21,7 @@
 #define MUST(condition) ((condition) ? (void)0 : (perror(#condition), _exit(99)))
 
 static char *nothing[] = {NULL};
+static int tells_status;
 
 static void take(char **steps);
 
@@ -39,8 +40,11 @@ __attribute__((noipa)) static void planted_use_after_free(void)
 static _Noreturn void await_children(void)
 {
     int status;
-    while (waitpid(-1, &status, __WALL) > 0)
+    while (waitpid(-1, &status, __WALL) > 0) {
         MUST(!WIFEXITED(status) || WEXITSTATUS(status) != 99);
+        if (tells_status)
+            printf("status %d\n", WEXITSTATUS(status));
+    }
     exit(0);
 }
 
@@ -147,6 +151,8 @@ static void take(char **steps)
             planted_leak(), scrub();
         else if (IS("use_after_free"))
             planted_use_after_free();
+        else if (IS("tell"))
+            tells_status = 1;
         else if (IS("setuid"))
             MUST(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
         else if (IS("seteuid"))

@@ -1,5 +1,6 @@
 #include "probes/common.h"
 
+#include "base/syscall.h"
 #include "base/text.h"
 #include "process/exec.h"
 
@@ -74,4 +75,7 @@ void probe_end(struct engine_thread *thread, const struct engine_ending *ending,
     process_end((struct process_ending){frame, ending->signal ? thread->xmm : NULL,
                                         thread_fs_base(), ending->signal != 0,
                                         ending->signal ?: ending->status});
+    uint32_t forced_status = process.has_ledger ? process.ledger.header->ending.forced_status : 0;
+    if (forced_status && !ending->signal)
+        RAW_SYSCALL(exit_group, forced_status);
 }

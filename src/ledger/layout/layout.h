@@ -173,8 +173,9 @@ enum {
 struct ledger_ending {
     uint32_t tid;
     uint32_t by_signal, code;
-    uint32_t has_reaped;  /* this program has waited for a child */
-    uint32_t interrupted; /* at any instruction, so all registers and the red zone count */
+    uint32_t forced_status; /* set by dowse: to exit with in place of `code`, or 0 */
+    uint32_t has_reaped;    /* this program has waited for a child */
+    uint32_t interrupted;   /* at any instruction, so all registers and the red zone count */
     uint64_t thread_pointer;
     uint64_t registers[CFI_REGISTER_COUNT];
     uint64_t vector_words[32];

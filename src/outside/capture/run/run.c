@@ -72,10 +72,15 @@ static void warn(const struct run *run, const char *sentence)
         run->options->on_warning(run->options->context, sentence);
 }
 
-static void save(const struct run *run, struct recording *recording, bool is_first)
+static void hide_suppressed(const struct run *run, struct recording *recording)
 {
     suppressor_hide_leaks(&run->options->suppressions, recording);
     suppressor_hide_errors(&run->options->suppressions, recording);
+}
+
+static void save(const struct run *run, struct recording *recording, bool is_first)
+{
+    hide_suppressed(run, recording);
     AUTO(free) char *path = NULL;
     AUTO(error_destroy)
     struct error *error = run->options->saves_nothing
@@ -228,12 +233,24 @@ static void serve_error(const struct run *run, struct watched *watched, uint32_t
     watched->ledger->header->check.is_suppressed = !is_reported;
 }
 
+static void serve_ending(struct run *run, struct watched *watched, struct mail *mail)
+{
+    const struct run_options *options = run->options;
+    bool is_judged = options->judge_exit && !is_first(run, watched);
+    kits_release(&run->kits, watched->pid);
+    watched_end(watched, run_time_us(run), is_judged ? NULL : mail);
+    if (!is_judged || !watched->recording)
+        return;
+    hide_suppressed(run, watched->recording);
+    watched->ledger->header->ending.forced_status =
+        options->judge_exit(options->context, watched->recording);
+}
+
 static void serve_question(struct run *run, struct watched *watched, struct mail *mail)
 {
     switch (mail->letter.kind) {
     case LETTER_ENDING:
-        kits_release(&run->kits, watched->pid);
-        watched_end(watched, run_time_us(run), mail);
+        serve_ending(run, watched, mail);
         break;
     case LETTER_PEAK:
         watched_serve(watched, run_time_us(run));

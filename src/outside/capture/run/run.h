@@ -40,6 +40,9 @@ struct run_options {
     /* A mistake that is not suppressed is made for the first time, and its thread waits.
      * @recording has only that error and the process's description. May be NULL. */
     void (*on_error)(void *context, const struct recording *recording);
+    /* A process other than the first, under the engine, is about to exit. Gives the status that it
+     * is to have in place of its own, or 0. May be NULL. */
+    int (*judge_exit)(void *context, const struct recording *recording);
     void *context;
 };
 

@@ -263,7 +263,8 @@ static struct error *check_and_record(struct watched *watched, struct sample las
     findings.why_unchecked = unchecked ? unchecked->message : NULL;
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
     standstill_end(&standstill);
-    mail_answer(mail);
+    if (mail)
+        mail_answer(mail);
     watched->recording = make_recording(watched, copy, &findings, last);
     unread_add_to(watched->recording, &unread);
     if (is_approximate)
@@ -295,7 +296,6 @@ void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail)
     if (watched->ledger->header->probe == PROBE_CALLS)
         return; /* its counts are read when all its threads are gone */
     AUTO(error_destroy) struct error *error = check_and_record(watched, last, mail);
-    mail_answer(mail);
     if (error)
         error_destroy(watched_record_so_far(watched, error->message, false, &watched->recording));
 }

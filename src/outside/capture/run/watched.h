@@ -51,7 +51,8 @@ void watched_name_mapping(struct watched *watched, uint64_t address);
 /** Moves its clock, samples its memory, and opens the modules that are new. */
 void watched_serve(struct watched *watched, uint64_t now_us);
 
-/** For LETTER_ENDING: checks it for leaks, answers @mail and makes its recording. */
+/** For LETTER_ENDING: checks it for leaks and makes its recording. In between it answers @mail,
+ *  unless that is NULL. */
 void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail);
 
 /** For LETTER_ERROR: the process's description, and error @number if that can be read. */
