@@ -146,76 +146,69 @@
 let data;
 
 /** @param {Packed["stacks"]} stacks @returns {Frame[]} */
-function unpackFrames({texts, frames})
-{
-    const roles = [ "note", "own", "library", "runtime", "startup" ];
-    return frames.map(([ name, label, file, line, module, offset, role, inlined, source ]) => ({
-                          id : name,
-                          name : texts[name],
-                          label : texts[label],
-                          file : texts[file],
-                          line,
-                          module : texts[module],
-                          offset : `0x${offset.toString(16)}`,
-                          role : roles[role],
-                          inlined : inlined === 1,
-                          source : texts[source],
-                      }));
+function unpackFrames({ texts, frames }) {
+  const roles = ["note", "own", "library", "runtime", "startup"];
+  return frames.map(([name, label, file, line, module, offset, role, inlined, source]) => ({
+    id: name,
+    name: texts[name],
+    label: texts[label],
+    file: texts[file],
+    line,
+    module: texts[module],
+    offset: `0x${offset.toString(16)}`,
+    role: roles[role],
+    inlined: inlined === 1,
+    source: texts[source],
+  }));
 }
 
 /** @param {NonNullable<Packed["profile"]>} profile @returns {Site[]} */
-function unpackSites({allocators, sites, leaks})
-{
-    const all = sites.map(row => ({
-                              stack : row[0],
-                              owner : row[1],
-                              allocator : allocators[row[2]],
-                              thread : row[3],
-                              total : row[4],
-                              allocations : row[5],
-                              peak : row[6],
-                              end : row[7],
-                              lifetime : row[8],
-                              shortLived : row[9],
-                              lost : 0,
-                          }));
-    for (const leak of leaks)
-        if (leak.kind === "definite" || leak.kind === "indirect")
-            all[leak.site].lost += leak.bytes;
-    return all;
+function unpackSites({ allocators, sites, leaks }) {
+  const all = sites.map(row => ({
+    stack: row[0],
+    owner: row[1],
+    allocator: allocators[row[2]],
+    thread: row[3],
+    total: row[4],
+    allocations: row[5],
+    peak: row[6],
+    end: row[7],
+    lifetime: row[8],
+    shortLived: row[9],
+    lost: 0,
+  }));
+  for (const leak of leaks)
+    if (leak.kind === "definite" || leak.kind === "indirect") all[leak.site].lost += leak.bytes;
+  return all;
 }
 
 /** @param {string} base64 gzipped JSON */
-async function loadData(base64)
-{
-    const text = atob(base64);
-    const bytes = new Uint8Array(text.length);
-    for (let i = 0; i < text.length; i++)
-        bytes[i] = text.charCodeAt(i);
-    const stream = new Blob([ bytes ]).stream().pipeThrough(new DecompressionStream("gzip"));
-    /** @type {Packed} */
-    const packed = await new Response(stream).json();
-    const frames = unpackFrames(packed.stacks);
-    data = {
-        ...packed,
-        frameOf : packed.stacks.nodes.map(frame => frames[frame]),
-        callerOf : Int32Array.from(packed.stacks.callers).map((back, node) => node - back),
-        sites : packed.profile ? unpackSites(packed.profile) : [],
-        leaks : packed.profile ? packed.profile.leaks : [],
-    };
+async function loadData(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  /** @type {Packed} */
+  const packed = await new Response(stream).json();
+  const frames = unpackFrames(packed.stacks);
+  data = {
+    ...packed,
+    frameOf: packed.stacks.nodes.map(frame => frames[frame]),
+    callerOf: Int32Array.from(packed.stacks.callers).map((back, node) => node - back),
+    sites: packed.profile ? unpackSites(packed.profile) : [],
+    leaks: packed.profile ? packed.profile.leaks : [],
+  };
 }
 
 /** @template T @param {readonly T[]} items @param {(item: T) => number} value */
-function sum(items, value)
-{
-    return items.reduce((total, item) => total + value(item), 0);
+function sum(items, value) {
+  return items.reduce((total, item) => total + value(item), 0);
 }
 
 /** @template T @param {readonly T[]} items @param {(item: T) => number} value */
-function largestFirst(items, value)
-{
-    const valued = items.map(item => ({item, value : value(item)}));
-    return valued.sort((a, b) => b.value - a.value).map(entry => entry.item);
+function largestFirst(items, value) {
+  const valued = items.map(item => ({ item, value: value(item) }));
+  return valued.sort((a, b) => b.value - a.value).map(entry => entry.item);
 }
 
 /**
@@ -225,14 +218,12 @@ function largestFirst(items, value)
  * @param {(...args: A) => R} compute
  * @returns {(...args: A) => R}
  */
-function remembered(compute)
-{
-    /** @type {?{key: string, result: R}} */
-    let last = null;
-    return (...args) => {
-        const key = JSON.stringify(args);
-        if (!last || last.key !== key)
-            last = {key, result : compute(...args)};
-        return last.result;
-    };
+function remembered(compute) {
+  /** @type {?{key: string, result: R}} */
+  let last = null;
+  return (...args) => {
+    const key = JSON.stringify(args);
+    if (!last || last.key !== key) last = { key, result: compute(...args) };
+    return last.result;
+  };
 }
