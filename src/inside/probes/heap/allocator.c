@@ -243,12 +243,24 @@ static void allocate(const struct allocator_call *request)
     answer(request, block.live.address);
 }
 
-static void check_family(const struct allocator_call *request, const struct heap_block *block)
+static bool is_mismatched(const struct allocator_call *request, const struct heap_block *block)
 {
-    if (client->mismatched && block->live.site && allocator_families_are_apart &&
-        unlikely(allocator_family(process.ledger.sites[block->live.site].allocator) !=
-                 allocator_family(request->function->allocator)))
-        client->mismatched(request->thread, block, releaser_of(request->function));
+    return client->mismatched && block->live.site && allocator_families_are_apart &&
+           allocator_family(process.ledger.sites[block->live.site].allocator) !=
+               allocator_family(request->function->allocator);
+}
+
+/* As take_block. A mismatch is reported with the block back in the table, to be described. */
+static uint64_t take_for_release(const struct allocator_call *request, uint64_t address,
+                                 struct heap_block *out)
+{
+    uint64_t word = take_block(request, address, out);
+    if (likely(!word || !is_mismatched(request, out)))
+        return word;
+    __atomic_store_n(entry_of(out), word, __ATOMIC_RELEASE);
+    announce_taken(request, 0);
+    client->mismatched(request->thread, out, releaser_of(request->function));
+    return take_block(request, address, out);
 }
 
 static void release(const struct allocator_call *request, struct heap_block *block)
@@ -332,14 +344,13 @@ static void serve_block(const struct allocator_call *request, uint64_t address)
     const struct allocator_function *function = request->function;
     struct heap_block block;
     bool only_asks = function->action != ACTION_FREE && function->action != ACTION_ALLOCATE;
-    uint64_t word =
-        only_asks ? find_block(request, address, &block) : take_block(request, address, &block);
+    uint64_t word = only_asks ? find_block(request, address, &block)
+                              : take_for_release(request, address, &block);
     if (unlikely(!word)) {
         refuse(request, address);
     } else if (only_asks) {
         thread_return(request->thread, answer_about(request, &block.live));
     } else {
-        check_family(request, &block);
         if (function->size && (request->bytes || !(function->traits & TRAIT_FREES_AT_ZERO))) {
             resize(request, &block, word);
         } else {
