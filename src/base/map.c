@@ -2,14 +2,9 @@
 
 #include "base/memory.h"
 
-/* Makes room for @count entries in all. */
-static void map_reserve(struct map *map, size_t count)
+static void grow(struct map *map)
 {
-    if (likely(count * 4 <= map->capacity * 3))
-        return;
-    struct map grown = {.capacity = 16};
-    while (count * 4 > grown.capacity * 3)
-        grown.capacity *= 2;
+    struct map grown = {.capacity = max_u64(2 * map->capacity, 16)};
     grown.entries = NEW_ARRAY(struct map_entry, grown.capacity);
     map_rehash(map, &grown);
     free(map->entries);
@@ -18,7 +13,8 @@ static void map_reserve(struct map *map, size_t count)
 
 uint32_t map_intern(struct map *map, uint64_t key, uint32_t subkey, uint32_t fresh)
 {
-    map_reserve(map, map->count + 1);
+    if (unlikely((map->count + 1) * 4 > map->capacity * 3))
+        grow(map);
     struct map_entry *entry = map_probe(map, key, subkey);
     if (!entry->value_plus_one) {
         *entry = (struct map_entry){key, subkey, fresh + 1};

@@ -26,7 +26,8 @@ static void *work(void *argument)
     return NULL;
 }
 
-size_t parallel_thread_count(void)
+/* How many cores this process may run on. No more jobs than that run at once. */
+static size_t thread_count(void)
 {
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof cores, &cores) == 0)
@@ -37,7 +38,7 @@ size_t parallel_thread_count(void)
 void parallel_for(size_t count, void (*job)(void *context, size_t index), void *context)
 {
     struct jobs jobs = {.job = job, .context = context, .count = count};
-    size_t wanted = min_u64(parallel_thread_count(), count);
+    size_t wanted = min_u64(thread_count(), count);
     AUTO(free) pthread_t *threads = NEW_ARRAY(pthread_t, wanted);
     size_t started = 0;
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, work, &jobs) == 0)

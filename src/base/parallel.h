@@ -3,9 +3,6 @@
 
 #include "base/macros.h"
 
-/** How many cores this process may run on. No more jobs than that run at once. */
-size_t parallel_thread_count(void);
-
 /** Calls @job once for each index below @count, in any order and from several threads, and
  *  returns when all have. */
 void parallel_for(size_t count, void (*job)(void *context, size_t index), void *context);

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/buffer.h"
+
 uint32_t strings_intern_bytes(struct strings *strings, const char *text, size_t length)
 {
     length = strnlen(text, length);
@@ -23,6 +25,12 @@ uint32_t strings_intern_bytes(struct strings *strings, const char *text, size_t 
 uint32_t strings_intern(struct strings *strings, const char *text)
 {
     return text ? strings_intern_bytes(strings, text, strlen(text)) : NO_STRING;
+}
+
+uint32_t strings_format(struct strings *strings, const char *format, ...)
+{
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    return strings_intern(strings, text);
 }
 
 void strings_deinit(struct strings *strings)

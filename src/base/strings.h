@@ -20,6 +20,7 @@ struct strings {
 /** The number of @text, which is copied if it is new; NO_STRING for NULL. */
 uint32_t strings_intern(struct strings *strings, const char *text);
 uint32_t strings_intern_bytes(struct strings *strings, const char *text, size_t length);
+uint32_t strings_format(struct strings *strings, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /** NULL for NO_STRING. Valid until the table is released. */
 static inline const char *strings_get(const struct strings *strings, uint32_t number)

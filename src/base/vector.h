@@ -1,10 +1,12 @@
 /* The growable array. A zeroed vector is empty; growing it moves its items. */
 #pragma once
 
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/search.h"
 
-/** Defines `struct name` with name_reserve, name_push, name_push_all and name_deinit. */
+/** Defines `struct name` with name_reserve, name_push, name_push_all, name_intern and name_deinit.
+ */
 #define DEFINE_VECTOR(name, type)                                                                \
     struct name {                                                                                \
         __typeof__(type) *items;                                                                 \
@@ -30,6 +32,15 @@
     {                                                                                            \
         for (size_t i = 0; i < more->count; i++)                                                 \
             name##_push(vector, more->items[i]);                                                 \
+    }                                                                                            \
+    /* The item whose index @map has for the key. If it has none, @fresh becomes that item. */   \
+    __attribute__((unused)) static inline __typeof__(type) *name##_intern(                       \
+        struct name *vector, struct map *map, uint64_t key, uint32_t subkey, type fresh)         \
+    {                                                                                            \
+        uint32_t index = map_intern(map, key, subkey, vector->count);                            \
+        if (index == vector->count)                                                              \
+            name##_push(vector, fresh);                                                          \
+        return &vector->items[index];                                                            \
     }                                                                                            \
     __attribute__((unused)) static inline void name##_deinit(struct name *vector)                \
     {                                                                                            \
@@ -64,6 +75,16 @@
             sum_ += (term);            \
         sum_;                          \
     })
+
+/** Drops each @item for which the expression @test is false. The others keep their order. */
+#define VECTOR_KEEP(item, vector, test)             \
+    do {                                            \
+        size_t kept_ = 0;                           \
+        VECTOR_EACH (item, vector)                  \
+            if (test)                               \
+                (vector)->items[kept_++] = *(item); \
+        (vector)->count = kept_;                    \
+    } while (0)
 
 #define VECTOR_SORT(vector, compare)                                                   \
     do {                                                                               \

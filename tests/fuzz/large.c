@@ -53,7 +53,7 @@ static void pack(const struct unpacked *from, const char *path)
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
     const char *next = from->payloads.items;
     unlink(path);
-    fuzz_require(container_writer_create(path, &writer));
+    fuzz_require(container_writer_create(path, CONTAINER_VERSION, &writer));
     VECTOR_EACH (chunk, &from->file->chunks) {
         fuzz_require(container_write(writer, chunk->name, next, chunk->plain_bytes));
         next += chunk->plain_bytes;

@@ -116,7 +116,7 @@ static void rewrite(void (*edit)(struct container_writer *, struct chunk_name, s
     SCOPED(buffer_deinit) struct buffer payload = {0};
     assert_null(container_open(path, &file));
     unlink(other_path);
-    assert_null(container_writer_create(other_path, &writer));
+    assert_null(container_writer_create(other_path, CONTAINER_VERSION, &writer));
     VECTOR_EACH (chunk, &file->chunks) {
         assert_null(container_read(file, chunk->name, &payload));
         edit(writer, chunk->name, &payload, seed);
@@ -181,7 +181,7 @@ UNIT_TEST(a_file_is_never_far_smaller_than_what_it_holds)
     AUTO(free) char *zeros = NEW_ARRAY(char, count);
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
     AUTO(container_destroy) struct container *file = NULL;
-    assert_null(container_writer_create(path, &writer));
+    assert_null(container_writer_create(path, CONTAINER_VERSION, &writer));
     assert_null(container_write(writer, (struct chunk_name){"ZERO", 0}, zeros, count));
     assert_null(container_writer_commit(writer));
     assert_null(container_open(path, &file));
@@ -202,7 +202,7 @@ UNIT_TEST(unknown_columns_are_skipped_and_false_counts_refused)
     struct table_layout layout = TABLE_LAYOUT(struct amount, amount_columns);
     struct chunk_name wide = {"WIDE", 0}, huge = {"HUGE", 0};
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
-    assert_null(container_writer_create(path, &writer));
+    assert_null(container_writer_create(path, CONTAINER_VERSION, &writer));
     assert_null(
         table_write(writer, wide, &layout, (struct table_rows){saved, ARRAY_COUNT(saved), 0}));
     assert_null(container_write(writer, huge, "\xff\xff\xff\xff\x07\x02\x01\x01", 8));

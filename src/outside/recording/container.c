@@ -59,13 +59,8 @@ struct container_writer {
     struct sealed_chunk chunk; /* the one being written */
 };
 
-struct error *container_writer_create(const char *path, struct container_writer **out)
-{
-    return container_writer_create_as(path, CONTAINER_VERSION, out);
-}
-
-struct error *container_writer_create_as(const char *path, enum container_version version,
-                                         struct container_writer **out)
+struct error *container_writer_create(const char *path, enum container_version version,
+                                      struct container_writer **out)
 {
     AUTO(output_destroy) struct output *output = NULL;
     struct error *error = output_open(path, &output);
@@ -154,9 +149,7 @@ struct error *container_write_sealed(struct container_writer *writer, struct chu
 
 struct error *container_writer_commit(struct container_writer *writer)
 {
-    struct chunk_header header = {.name = end_mark};
-    header.checksum = chunk_header_checksum(&header, writer->file_offset);
-    struct error *error = output_write(writer->output, &header, sizeof header);
+    struct error *error = container_write_sealed(writer, end_mark, &(struct sealed_chunk){0});
     return error ? error : output_commit(writer->output);
 }
 

@@ -18,6 +18,11 @@ struct chunk_name {
     uint32_t instance;        /* which one of several, such as the snapshots of one run */
 };
 
+static inline struct chunk_name chunk_name(const char *tag, uint32_t instance)
+{
+    return (struct chunk_name){{tag[0], tag[1], tag[2], tag[3]}, instance};
+}
+
 struct chunk {
     struct chunk_name name;
     uint64_t plain_bytes, stored_bytes;
@@ -29,12 +34,9 @@ DEFINE_VECTOR(chunk_vector, struct chunk)
 
 struct container_writer;
 
-/** Starts a file, as output_open does. */
-struct error *container_writer_create(const char *path, struct container_writer **out);
-
-/** The same, for a file that readers of an older @version understand too. */
-struct error *container_writer_create_as(const char *path, enum container_version version,
-                                         struct container_writer **out);
+/** Starts a file, as output_open does, that readers of @version understand. */
+struct error *container_writer_create(const char *path, enum container_version version,
+                                      struct container_writer **out);
 
 /** Compresses the next part of a payload, so that a large one never has to be in memory whole. */
 struct error *container_append(struct container_writer *writer, const void *bytes, size_t count);

@@ -5,7 +5,6 @@
 
 #include "base/cursor.h"
 #include "recording/snapshot_file.h"
-#include "recording/table.h"
 #include "recording/validate.h"
 #include "recording/verdict.h"
 
@@ -46,30 +45,33 @@ static const struct column process_columns[] = {
     COLUMN(struct recording, usage.peak_time, CODING_PLAIN),
 };
 
-static const struct column text_columns[] = {{0, sizeof(uint32_t), CODING_PLAIN}};
+static const struct column text_columns[] = {{.width_bytes = 4, .reference = TO_TEXT}};
 
-static const struct column size_columns[] = {{0, sizeof(uint64_t), CODING_PLAIN}};
+static const struct column size_columns[] = {{.width_bytes = 8}};
 
 static const struct column module_columns[] = {
-    COLUMN(struct module, path, CODING_PLAIN),
-    COLUMN(struct module, build_id, CODING_PLAIN),
-    COLUMN(struct module, advice, CODING_PLAIN),
+    COLUMN(struct module, path, CODING_PLAIN, TO_STRING),
+    COLUMN(struct module, build_id, CODING_PLAIN, TO_STRING),
+    COLUMN(struct module, advice, CODING_PLAIN, TO_STRING),
 };
 
 static const struct column function_columns[] = {
-    COLUMN(struct function, name, CODING_DELTA),   COLUMN(struct function, symbol, CODING_DELTA),
-    COLUMN(struct function, module, CODING_INDEX), COLUMN(struct function, start, CODING_PLAIN),
-    COLUMN(struct function, file, CODING_PLAIN),   COLUMN(struct function, line, CODING_PLAIN),
+    COLUMN(struct function, name, CODING_DELTA, TO_STRING),
+    COLUMN(struct function, symbol, CODING_DELTA, TO_STRING),
+    COLUMN(struct function, module, CODING_INDEX, TO_MODULE),
+    COLUMN(struct function, start, CODING_PLAIN),
+    COLUMN(struct function, file, CODING_PLAIN, TO_STRING),
+    COLUMN(struct function, line, CODING_PLAIN),
 };
 
 static const struct column frame_columns[] = {
     COLUMN(struct frame, function, CODING_DELTA),
-    COLUMN(struct frame, file, CODING_PLAIN),
+    COLUMN(struct frame, file, CODING_PLAIN, TO_STRING),
     COLUMN(struct frame, line, CODING_PLAIN),
 };
 
 static const struct column location_columns[] = {
-    COLUMN(struct location, module, CODING_INDEX),
+    COLUMN(struct location, module, CODING_INDEX, TO_MODULE),
     COLUMN(struct location, offset, CODING_PLAIN),
     COLUMN(struct location, first_frame, CODING_DELTA),
     COLUMN(struct location, frame_count, CODING_PLAIN),
@@ -83,13 +85,13 @@ static const struct column stack_columns[] = {
 static const struct column thread_columns[] = {
     COLUMN(struct thread, number, CODING_PLAIN),
     COLUMN(struct thread, tid, CODING_PLAIN),
-    COLUMN(struct thread, name, CODING_PLAIN),
+    COLUMN(struct thread, name, CODING_PLAIN, TO_STRING),
 };
 
 static const struct column site_columns[] = {
-    COLUMN(struct site, stack, CODING_DELTA),
-    COLUMN(struct site, thread, CODING_PLAIN),
-    COLUMN(struct site, allocator, CODING_PLAIN),
+    COLUMN(struct site, stack, CODING_DELTA, TO_STACK),
+    COLUMN(struct site, thread, CODING_PLAIN, TO_THREAD),
+    COLUMN(struct site, allocator, CODING_PLAIN, .value_count = ALLOCATOR_COUNT),
     COLUMN(struct site, total.bytes, CODING_PLAIN),
     COLUMN(struct site, total.blocks, CODING_PLAIN),
     COLUMN(struct site, peak.bytes, CODING_PLAIN),
@@ -111,18 +113,18 @@ static const struct column site_columns[] = {
     COLUMN(struct site, usage.phases[PHASE_VOID], CODING_PLAIN),
     COLUMN(struct site, usage.unused_tail, CODING_PLAIN),
     COLUMN(struct site, usage.worst_drag, CODING_PLAIN),
-    COLUMN(struct site, usage.last_use_plus_one, CODING_PLAIN),
-    COLUMN(struct site, usage.freed_plus_one, CODING_PLAIN),
+    COLUMN(struct site, usage.last_use_plus_one, CODING_PLAIN, TO_STACK_PLUS_ONE),
+    COLUMN(struct site, usage.freed_plus_one, CODING_PLAIN, TO_STACK_PLUS_ONE),
 };
 
 static const struct column offset_columns[] = {
-    COLUMN(struct offset_use, stack, CODING_DELTA),
+    COLUMN(struct offset_use, stack, CODING_DELTA, TO_STACK),
     COLUMN(struct offset_use, offset, CODING_PLAIN),
     COLUMN(struct offset_use, bytes, CODING_PLAIN),
     COLUMN(struct offset_use, reads, CODING_PLAIN),
     COLUMN(struct offset_use, writes, CODING_PLAIN),
-    COLUMN(struct offset_use, type, CODING_PLAIN),
-    COLUMN(struct offset_use, field, CODING_PLAIN),
+    COLUMN(struct offset_use, type, CODING_PLAIN, TO_STRING),
+    COLUMN(struct offset_use, field, CODING_PLAIN, TO_STRING),
 };
 
 static const struct column course_columns[] = {
@@ -141,20 +143,20 @@ static const struct column sample_columns[] = {
 
 static const struct column history_columns[] = {
     COLUMN(struct site_share, time_us, CODING_DELTA),
-    COLUMN(struct site_share, site, CODING_INDEX),
+    COLUMN(struct site_share, site, CODING_INDEX, TO_SITE),
     COLUMN(struct site_share, bytes, CODING_PLAIN),
 };
 
 static const struct column leak_columns[] = {
-    COLUMN(struct leak, site, CODING_DELTA),
-    COLUMN(struct leak, kind, CODING_PLAIN),
+    COLUMN(struct leak, site, CODING_DELTA, TO_SITE),
+    COLUMN(struct leak, kind, CODING_PLAIN, .value_count = LEAK_KIND_COUNT),
     COLUMN(struct leak, amount.bytes, CODING_PLAIN),
     COLUMN(struct leak, amount.blocks, CODING_PLAIN),
 };
 
 static const struct column suppression_columns[] = {
-    COLUMN(struct suppression, name, CODING_DELTA),
-    COLUMN(struct suppression, file, CODING_PLAIN),
+    COLUMN(struct suppression, name, CODING_DELTA, TO_STRING),
+    COLUMN(struct suppression, file, CODING_PLAIN, TO_STRING),
     COLUMN(struct suppression, line, CODING_PLAIN),
     COLUMN(struct suppression, leaks.bytes, CODING_PLAIN),
     COLUMN(struct suppression, leaks.blocks, CODING_PLAIN),
@@ -162,32 +164,32 @@ static const struct column suppression_columns[] = {
 };
 
 static const struct column error_columns[] = {
-    COLUMN(struct memory_error, kind, CODING_PLAIN),
-    COLUMN(struct memory_error, access, CODING_PLAIN),
+    COLUMN(struct memory_error, kind, CODING_PLAIN, .value_count = MEMORY_ERROR_KIND_COUNT),
+    COLUMN(struct memory_error, access, CODING_PLAIN, .value_count = MEMORY_ACCESS_COUNT),
     COLUMN(struct memory_error, count, CODING_PLAIN),
     COLUMN(struct memory_error, time_us, CODING_PLAIN),
-    COLUMN(struct memory_error, thread, CODING_PLAIN),
-    COLUMN(struct memory_error, stack, CODING_PLAIN),
+    COLUMN(struct memory_error, thread, CODING_PLAIN, TO_THREAD),
+    COLUMN(struct memory_error, stack, CODING_PLAIN, TO_STACK),
     COLUMN(struct memory_error, address, CODING_PLAIN),
     COLUMN(struct memory_error, size_bytes, CODING_PLAIN),
     COLUMN(struct memory_error, source_address, CODING_PLAIN),
-    COLUMN(struct memory_error, routine, CODING_PLAIN),
-    COLUMN(struct memory_error, system_call, CODING_PLAIN),
-    COLUMN(struct memory_error, parameter, CODING_PLAIN),
+    COLUMN(struct memory_error, routine, CODING_PLAIN, TO_STRING),
+    COLUMN(struct memory_error, system_call, CODING_PLAIN, TO_STRING),
+    COLUMN(struct memory_error, parameter, CODING_PLAIN, TO_STRING),
     COLUMN(struct memory_error, signal, CODING_PLAIN),
     COLUMN(struct memory_error, has_block, CODING_FLAG),
     COLUMN(struct memory_error, is_freed, CODING_FLAG),
     COLUMN(struct memory_error, block_address, CODING_PLAIN),
     COLUMN(struct memory_error, block_bytes, CODING_PLAIN),
-    COLUMN(struct memory_error, allocator, CODING_PLAIN),
-    COLUMN(struct memory_error, allocated_stack, CODING_PLAIN),
-    COLUMN(struct memory_error, releaser, CODING_PLAIN),
-    COLUMN(struct memory_error, freed_stack, CODING_PLAIN),
+    COLUMN(struct memory_error, allocator, CODING_PLAIN, .value_count = ALLOCATOR_COUNT),
+    COLUMN(struct memory_error, allocated_stack, CODING_PLAIN, TO_STACK),
+    COLUMN(struct memory_error, releaser, CODING_PLAIN, TO_STRING),
+    COLUMN(struct memory_error, freed_stack, CODING_PLAIN, TO_STACK),
 };
 
 static const struct column unchecked_columns[] = {
-    COLUMN(struct unchecked, what, CODING_DELTA),
-    COLUMN(struct unchecked, why, CODING_PLAIN),
+    COLUMN(struct unchecked, what, CODING_DELTA, TO_TEXT),
+    COLUMN(struct unchecked, why, CODING_PLAIN, TO_TEXT),
     COLUMN(struct unchecked, is_leaks_only, CODING_FLAG),
 };
 
@@ -197,12 +199,12 @@ static const struct column placement_columns[] = {
 };
 
 static const struct column share_columns[] = {
-    COLUMN(struct share, file, CODING_DELTA),
-    COLUMN(struct share, executable, CODING_PLAIN),
-    COLUMN(struct share, placement.rank, CODING_PLAIN),
-    COLUMN(struct share, placement.host, CODING_PLAIN),
+    COLUMN(struct share, file, CODING_DELTA, TO_TEXT),
+    COLUMN(struct share, executable, CODING_PLAIN, TO_STRING),
+    COLUMN(struct share, placement.rank, CODING_PLAIN, TO_STRING),
+    COLUMN(struct share, placement.host, CODING_PLAIN, TO_STRING),
     COLUMN(struct share, pid, CODING_PLAIN),
-    COLUMN(struct share, ending, CODING_PLAIN),
+    COLUMN(struct share, ending, CODING_PLAIN, .value_count = ENDING_COUNT),
     COLUMN(struct share, ending_code, CODING_PLAIN),
     COLUMN(struct share, leaks_checked, CODING_FLAG),
     COLUMN(struct share, figures[SHARE_OWN_LOST], CODING_PLAIN),
@@ -215,28 +217,28 @@ static const struct column share_columns[] = {
 
 static const struct column outlier_columns[] = {
     COLUMN(struct outlier, share, CODING_PLAIN),
-    COLUMN(struct outlier, measure, CODING_PLAIN),
-    COLUMN(struct outlier, stack, CODING_INDEX),
+    COLUMN(struct outlier, measure, CODING_PLAIN, .value_count = SHARE_MEASURE_COUNT),
+    COLUMN(struct outlier, stack, CODING_INDEX, TO_STACK),
     COLUMN(struct outlier, own_there, CODING_PLAIN),
     COLUMN(struct outlier, others_there, CODING_PLAIN),
 };
 
 static const struct column instruction_cost_columns[] = {
-    COLUMN(struct instruction_cost, stack, CODING_DELTA),
-    COLUMN(struct instruction_cost, thread, CODING_DELTA),
+    COLUMN(struct instruction_cost, stack, CODING_DELTA, TO_STACK),
+    COLUMN(struct instruction_cost, thread, CODING_DELTA, TO_THREAD),
     COLUMN(struct instruction_cost, count, CODING_DELTA),
 };
 
 static const struct column call_cost_columns[] = {
-    COLUMN(struct call_cost, site, CODING_INDEX),
-    COLUMN(struct call_cost, callee, CODING_PLAIN),
-    COLUMN(struct call_cost, thread, CODING_DELTA),
+    COLUMN(struct call_cost, site, CODING_INDEX, TO_STACK),
+    COLUMN(struct call_cost, callee, CODING_PLAIN, TO_STACK),
+    COLUMN(struct call_cost, thread, CODING_DELTA, TO_THREAD),
     COLUMN(struct call_cost, calls, CODING_PLAIN),
     COLUMN(struct call_cost, recursive_calls, CODING_PLAIN),
     COLUMN(struct call_cost, inclusive, CODING_PLAIN),
 };
 
-#define BAND_COLUMN(key) COLUMN(struct band, keys[key], CODING_PLAIN)
+#define BAND_COLUMN(key) COLUMN(struct band, keys[key], CODING_PLAIN, TO_STRING)
 
 static const struct column band_columns[BAND_KEY_COUNT] = {
     BAND_COLUMN(BAND_TYPE),   BAND_COLUMN(BAND_CLOSURE),  BAND_COLUMN(BAND_CONSTRUCTOR),
@@ -257,8 +259,6 @@ static const struct column census_row_columns[] = {
     COLUMN(struct series_row, objects, CODING_PLAIN),
 };
 
-static const struct chunk_name strings_chunk = {"STRS", 0}, process_chunk = {"PROC", 0},
-                               placement_chunk = {"PLAC", 0}, unchecked_chunk = {"UNCK", 0};
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);
 
 static const struct table_layout placement_layout =
@@ -270,78 +270,54 @@ enum {
     LATER = 4,    /* always written, but the first release did not know it */
 };
 
-#define VECTOR_CHUNK(tag, member, columns, flags)                                \
-    {                                                                            \
-        {tag, 0}, offsetof(struct recording, member),                            \
-            TABLE_LAYOUT(*((struct recording *)0)->member.items, columns), flags \
-    }
-
-static const struct vector_chunk {
-    struct chunk_name name;
-    size_t vector_offset;
-    struct table_layout layout;
-    unsigned flags;
-} vector_chunks[] = {
-    VECTOR_CHUNK("ARGS", process.arguments, text_columns, 0),
-    VECTOR_CHUNK("WARN", warnings, text_columns, 0),
-    VECTOR_CHUNK("RMRK", remarks, text_columns, 0),
-    VECTOR_CHUNK("MODS", modules, module_columns, COMMON),
-    VECTOR_CHUNK("FUNC", functions, function_columns, COMMON),
-    VECTOR_CHUNK("FRAM", frames, frame_columns, COMMON),
-    VECTOR_CHUNK("LOCS", locations, location_columns, COMMON),
-    VECTOR_CHUNK("STAK", stacks, stack_columns, COMMON),
-    VECTOR_CHUNK("THRD", threads, thread_columns, COMMON),
-    VECTOR_CHUNK("SITE", sites, site_columns, 0),
-    VECTOR_CHUNK("TIME", timeline, sample_columns, 0),
-    VECTOR_CHUNK("LEAK", leaks, leak_columns, 0),
-    VECTOR_CHUNK("UNCK", unchecked, unchecked_columns, LATER),
-    VECTOR_CHUNK("HIDN", suppressed_leaks, leak_columns, OPTIONAL),
-    VECTOR_CHUNK("SUPP", suppressions, suppression_columns, OPTIONAL),
-    VECTOR_CHUNK("ERRS", errors, error_columns, OPTIONAL),
-    VECTOR_CHUNK("SHAR", shares, share_columns, OPTIONAL),
-    VECTOR_CHUNK("OUTL", outliers, outlier_columns, OPTIONAL),
-    VECTOR_CHUNK("HIST", history, history_columns, OPTIONAL),
-    VECTOR_CHUNK("MAPS", mapping_sites, site_columns, OPTIONAL),
-    VECTOR_CHUNK("MRES", mapping_resident_bytes, size_columns, OPTIONAL),
-    VECTOR_CHUNK("POOL", pool_sites, site_columns, OPTIONAL),
-    VECTOR_CHUNK("COPY", copy_sites, site_columns, OPTIONAL),
-    VECTOR_CHUNK("OFFS", usage.offsets, offset_columns, OPTIONAL),
-    VECTOR_CHUNK("BIOG", usage.course, course_columns, OPTIONAL),
-    VECTOR_CHUNK("INST", costs.instructions, instruction_cost_columns, OPTIONAL),
-    VECTOR_CHUNK("CALL", costs.calls, call_cost_columns, OPTIONAL),
-    VECTOR_CHUNK("BAND", series.bands, band_columns, OPTIONAL),
-    VECTOR_CHUNK("CENS", series.censuses, census_columns, OPTIONAL),
-    VECTOR_CHUNK("CROW", series.rows, census_row_columns, OPTIONAL),
+const struct table recording_tables[] = {
+    TABLE(struct recording, "ARGS", process.arguments, text_columns, 0),
+    TABLE(struct recording, "WARN", warnings, text_columns, 0),
+    TABLE(struct recording, "RMRK", remarks, text_columns, 0),
+    TABLE(struct recording, "MODS", modules, module_columns, COMMON),
+    TABLE(struct recording, "FUNC", functions, function_columns, COMMON),
+    TABLE(struct recording, "FRAM", frames, frame_columns, COMMON),
+    TABLE(struct recording, "LOCS", locations, location_columns, COMMON),
+    TABLE(struct recording, "STAK", stacks, stack_columns, COMMON),
+    TABLE(struct recording, "THRD", threads, thread_columns, COMMON),
+    TABLE(struct recording, "SITE", sites, site_columns, 0),
+    TABLE(struct recording, "TIME", timeline, sample_columns, 0),
+    TABLE(struct recording, "LEAK", leaks, leak_columns, 0),
+    TABLE(struct recording, "UNCK", unchecked, unchecked_columns, LATER),
+    TABLE(struct recording, "HIDN", suppressed_leaks, leak_columns, OPTIONAL),
+    TABLE(struct recording, "SUPP", suppressions, suppression_columns, OPTIONAL),
+    TABLE(struct recording, "ERRS", errors, error_columns, OPTIONAL),
+    TABLE(struct recording, "SHAR", shares, share_columns, OPTIONAL),
+    TABLE(struct recording, "OUTL", outliers, outlier_columns, OPTIONAL),
+    TABLE(struct recording, "HIST", history, history_columns, OPTIONAL),
+    TABLE(struct recording, "MAPS", mapping_sites, site_columns, OPTIONAL),
+    TABLE(struct recording, "MRES", mapping_resident_bytes, size_columns, OPTIONAL),
+    TABLE(struct recording, "POOL", pool_sites, site_columns, OPTIONAL),
+    TABLE(struct recording, "COPY", copy_sites, site_columns, OPTIONAL),
+    TABLE(struct recording, "OFFS", usage.offsets, offset_columns, OPTIONAL),
+    TABLE(struct recording, "BIOG", usage.course, course_columns, OPTIONAL),
+    TABLE(struct recording, "INST", costs.instructions, instruction_cost_columns, OPTIONAL),
+    TABLE(struct recording, "CALL", costs.calls, call_cost_columns, OPTIONAL),
+    TABLE(struct recording, "BAND", series.bands, band_columns, OPTIONAL),
+    TABLE(struct recording, "CENS", series.censuses, census_columns, OPTIONAL),
+    TABLE(struct recording, "CROW", series.rows, census_row_columns, OPTIONAL),
+    {0},
 };
 
 /* Instance 0 is the recording itself, and instance N its share N - 1. */
-static struct chunk_name instance_of(struct chunk_name name, uint32_t instance)
-{
-    name.instance = instance;
-    return name;
-}
-
-struct error *recording_check_path(const char *path)
-{
-    return output_check(path);
-}
-
 static struct error *write_tables(struct container_writer *writer,
                                   const struct recording *recording, uint32_t instance)
 {
     struct table_rows rows = {.items = (char *)recording, .count = 1};
-    struct error *error =
-        table_write(writer, instance_of(process_chunk, instance), &process_layout, rows);
+    struct error *error = table_write(writer, chunk_name("PROC", instance), &process_layout, rows);
     const struct placement *placement = &recording->process.placement;
     rows.items = (char *)placement;
     if (!error && (placement->rank || placement->host))
-        error =
-            table_write(writer, instance_of(placement_chunk, instance), &placement_layout, rows);
-    for (size_t i = 0; !error && i < ARRAY_COUNT(vector_chunks); i++) {
-        const struct vector_chunk *chunk = &vector_chunks[i];
-        memcpy(&rows, (const char *)recording + chunk->vector_offset, sizeof rows);
-        if ((rows.count || !(chunk->flags & OPTIONAL)) && !(instance && (chunk->flags & COMMON)))
-            error = table_write(writer, instance_of(chunk->name, instance), &chunk->layout, rows);
+        error = table_write(writer, chunk_name("PLAC", instance), &placement_layout, rows);
+    for (const struct table *table = recording_tables; !error && table->tag; table++) {
+        rows = table_rows_at(recording, table->offset);
+        if ((rows.count || !(table->flags & OPTIONAL)) && !(instance && (table->flags & COMMON)))
+            error = table_write(writer, chunk_name(table->tag, instance), &table->layout, rows);
     }
     return error;
 }
@@ -357,7 +333,8 @@ struct error *recording_write(struct container_writer *writer, const struct reco
     SCOPED(buffer_deinit) struct buffer payload = {0};
     VECTOR_EACH (text, &recording->strings.texts)
         buffer_append(&payload, *text, strlen(*text) + 1);
-    struct error *error = container_write(writer, strings_chunk, payload.items, payload.count);
+    struct error *error =
+        container_write(writer, chunk_name("STRS", 0), payload.items, payload.count);
     if (error || (error = write_tables(writer, recording, 0)) ||
         (error = snapshot_file_write(writer, recording)))
         return error;
@@ -369,14 +346,14 @@ struct error *recording_save(const struct recording *recording, const char *path
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
     enum container_version version =
         verdict_is_complete(recording) ? CONTAINER_FIRST_VERSION : CONTAINER_WITH_UNCHECKED;
-    struct error *error = container_writer_create_as(path, version, &writer);
+    struct error *error = container_writer_create(path, version, &writer);
     return error ? error : recording_write(writer, recording);
 }
 
 static struct error *read_strings(const struct container *file, struct strings *strings)
 {
     SCOPED(buffer_deinit) struct buffer payload = {0};
-    struct error *error = container_read(file, strings_chunk, &payload);
+    struct error *error = container_read(file, chunk_name("STRS", 0), &payload);
     if (error)
         return error;
     struct cursor in = cursor_over(payload.items, payload.count);
@@ -402,21 +379,20 @@ static struct error *read_tables(const struct container *file, uint32_t instance
 {
     struct table_rows rows;
     struct error *error;
-    struct chunk_name name = instance_of(placement_chunk, instance);
+    struct chunk_name name = chunk_name("PLAC", instance);
     if (container_has(file, name)) {
         if ((error = read_one_row(file, name, &placement_layout, &rows)))
             return error;
         recording->process.placement = *(struct placement *)rows.items;
         free(rows.items);
     }
-    for (size_t i = 0; i < ARRAY_COUNT(vector_chunks); i++) {
-        const struct vector_chunk *chunk = &vector_chunks[i];
-        name = instance_of(chunk->name, chunk->flags & COMMON ? 0 : instance);
-        if ((chunk->flags & (OPTIONAL | LATER)) && !container_has(file, name))
+    for (const struct table *table = recording_tables; table->tag; table++) {
+        name = chunk_name(table->tag, table->flags & COMMON ? 0 : instance);
+        if ((table->flags & (OPTIONAL | LATER)) && !container_has(file, name))
             continue;
-        if ((error = table_read(file, name, &chunk->layout, &rows)))
+        if ((error = table_read(file, name, &table->layout, &rows)))
             return error;
-        memcpy((char *)recording + chunk->vector_offset, &rows, sizeof rows);
+        memcpy((char *)recording + table->offset, &rows, sizeof rows);
     }
     return NULL;
 }
@@ -426,8 +402,7 @@ static struct error *load_instance(const char *path, uint32_t instance, struct r
     AUTO(container_destroy) struct container *file = NULL;
     struct table_rows rows = {0};
     struct error *error = container_open(path, &file);
-    if (error ||
-        (error = read_one_row(file, instance_of(process_chunk, instance), &process_layout, &rows)))
+    if (error || (error = read_one_row(file, chunk_name("PROC", instance), &process_layout, &rows)))
         return error;
     AUTO(recording_destroy) struct recording *recording = rows.items;
     if ((error = read_strings(file, &recording->strings)) ||
@@ -440,7 +415,7 @@ static struct error *load_instance(const char *path, uint32_t instance, struct r
     if (invalid)
         return container_damaged(recording->file, "%s refers to something that is not there",
                                  invalid);
-    if (!container_has(recording->file, instance_of(unchecked_chunk, instance)))
+    if (!container_has(recording->file, chunk_name("UNCK", instance)))
         unchecked_derive(recording);
     *out = TAKE(recording);
     return NULL;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "recording/recording.h"
+#include "recording/table.h"
 
-/** Fails now if recording_save could not create @path later. Leaves nothing behind, and does not
- *  touch a file that is there. */
-struct error *recording_check_path(const char *path);
+/** Every vector of a recording but its snapshots, in the order of the file. */
+extern const struct table recording_tables[];
 
 /** Writes the file atomically, readable by its owner alone. On failure, a file that was at @path
  *  is unchanged. */
@@ -17,8 +17,6 @@ struct error *recording_load(const char *path, struct recording **out);
 
 /** As recording_load, but gives one process of a merged file. */
 struct error *recording_load_share(const char *path, size_t index, struct recording **out);
-
-struct container_writer;
 
 /** A merged file is each process's share, and then the sum, which also commits it. A share numbers
  *  its strings, threads and code as the sum does, and those of its own are not written. */

@@ -4,9 +4,7 @@
 #include <string.h>
 
 #include "base/parallel.h"
-#include "recording/file.h"
 #include "recording/packed.h"
-#include "recording/table.h"
 #include "recording/validate.h"
 
 enum {
@@ -26,7 +24,7 @@ static const struct column snapshot_columns[] = {
     COLUMN(struct snapshot, total_objects, CODING_PLAIN),
 };
 
-static const struct column number_columns[] = {{0, sizeof(uint32_t), CODING_PLAIN}};
+static const struct column number_columns[] = {{.width_bytes = 4}};
 
 static const struct column root_columns[] = {
     COLUMN(struct heap_root, address, CODING_DELTA),
@@ -36,30 +34,30 @@ static const struct column root_columns[] = {
 };
 
 static const struct column root_name_columns[] = {
-    COLUMN(struct root_name, holder, CODING_DELTA),
-    COLUMN(struct root_name, text, CODING_DELTA),
+    COLUMN(struct root_name, holder, CODING_DELTA, TO_STRING),
+    COLUMN(struct root_name, text, CODING_DELTA, TO_STRING),
     COLUMN(struct root_name, is_typed, CODING_FLAG),
     COLUMN(struct root_name, is_weak, CODING_FLAG),
 };
 
 static const struct column type_columns[] = {
-    COLUMN(struct object_type, name, CODING_PLAIN),
-    COLUMN(struct object_type, closure, CODING_PLAIN),
-    COLUMN(struct object_type, constructor, CODING_PLAIN),
-    COLUMN(struct object_type, info_name, CODING_PLAIN),
+    COLUMN(struct object_type, name, CODING_PLAIN, TO_STRING),
+    COLUMN(struct object_type, closure, CODING_PLAIN, TO_STRING),
+    COLUMN(struct object_type, constructor, CODING_PLAIN, TO_STRING),
+    COLUMN(struct object_type, info_name, CODING_PLAIN, TO_STRING),
     COLUMN(struct object_type, info_address, CODING_DELTA),
-    COLUMN(struct object_type, src, CODING_PLAIN),
+    COLUMN(struct object_type, src, CODING_PLAIN, TO_STRING),
 };
 
 static const struct column cost_centre_columns[] = {
-    COLUMN(struct cost_centre, name, CODING_PLAIN),
-    COLUMN(struct cost_centre, src, CODING_PLAIN),
+    COLUMN(struct cost_centre, name, CODING_PLAIN, TO_STRING),
+    COLUMN(struct cost_centre, src, CODING_PLAIN, TO_STRING),
     COLUMN(struct cost_centre, caller, CODING_INDEX),
 };
 
 static const struct column content_columns[] = {
     COLUMN(struct content, object, CODING_DELTA),
-    COLUMN(struct content, text, CODING_PLAIN),
+    COLUMN(struct content, text, CODING_PLAIN, TO_STRING),
     COLUMN(struct content, hash, CODING_PLAIN),
     COLUMN(struct content, bytes, CODING_PLAIN),
 };
@@ -73,25 +71,15 @@ static const struct table_layout list_layout = TABLE_LAYOUT(struct snapshot, sna
                                  lengths_layout = TABLE_LAYOUT(uint32_t, number_columns);
 static const struct chunk_name list_chunk = {"SNAP", 0};
 
-#define TABLE(tag, member, columns, part)                                                 \
-    {                                                                                     \
-        tag, offsetof(struct snapshot, member),                                           \
-            TABLE_LAYOUT(*((struct snapshot *)0)->member.items, columns), SNAPSHOT_##part \
-    }
-
-static const struct snapshot_table {
-    const char *tag;
-    size_t offset;
-    struct table_layout layout;
-    unsigned part;
-} tables[] = {
-    TABLE("ERAS", era_stamps, number_columns, OBJECTS),
-    TABLE("TYPE", types, type_columns, OBJECTS),
-    TABLE("CCST", cost_centres, cost_centre_columns, OBJECTS),
-    TABLE("ROOT", graph.roots, root_columns, POINTERS),
-    TABLE("RNAM", root_names, root_name_columns, POINTERS),
-    TABLE("HASH", contents, content_columns, DETAILS),
-    TABLE("PINS", pinned_blocks, range_columns, DETAILS),
+const struct table snapshot_tables[] = {
+    TABLE(struct snapshot, "ERAS", era_stamps, number_columns, SNAPSHOT_OBJECTS),
+    TABLE(struct snapshot, "TYPE", types, type_columns, SNAPSHOT_OBJECTS),
+    TABLE(struct snapshot, "CCST", cost_centres, cost_centre_columns, SNAPSHOT_OBJECTS),
+    TABLE(struct snapshot, "ROOT", graph.roots, root_columns, SNAPSHOT_POINTERS),
+    TABLE(struct snapshot, "RNAM", root_names, root_name_columns, SNAPSHOT_POINTERS),
+    TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS),
+    TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS),
+    {0},
 };
 
 /* What the numbers of an array stay below. */
@@ -139,22 +127,13 @@ static const struct array {
 
 static struct chunk_name name_of(const char *tag, size_t snapshot, size_t piece)
 {
-    struct chunk_name name = {.instance = snapshot << PIECE_BITS | piece};
-    memcpy(name.tag, tag, sizeof name.tag);
-    return name;
-}
-
-static struct table_rows get_rows(const struct snapshot *snapshot, size_t offset)
-{
-    struct table_rows rows;
-    memcpy(&rows, (const char *)snapshot + offset, sizeof rows);
-    return rows;
+    return chunk_name(tag, snapshot << PIECE_BITS | piece);
 }
 
 static struct table_rows array_rows(const struct snapshot *snapshot, size_t array)
 {
     if (array != FIRST_EDGES)
-        return get_rows(snapshot, arrays[array].offset);
+        return table_rows_at(snapshot, arrays[array].offset);
     const struct heap_graph *graph = &snapshot->graph;
     return (struct table_rows){.items = graph->first_edges,
                                .count = graph->first_edges ? graph->addresses.count + 1 : 0};
@@ -234,9 +213,9 @@ static struct error *write_snapshot(struct container_writer *writer,
     }
     struct table_rows rows = {.items = lengths, .count = ARRAY_COUNT(lengths)};
     struct error *error = table_write(writer, name_of("LENS", index, 0), &lengths_layout, rows);
-    for (size_t i = 0; !error && i < ARRAY_COUNT(tables); i++)
-        error = table_write(writer, name_of(tables[i].tag, index, 0), &tables[i].layout,
-                            get_rows(snapshot, tables[i].offset));
+    for (const struct table *table = snapshot_tables; !error && table->tag; table++)
+        error = table_write(writer, name_of(table->tag, index, 0), &table->layout,
+                            table_rows_at(snapshot, table->offset));
     if (!error && snapshot->data.count)
         error = container_write(writer, name_of("DATA", index, 0), snapshot->data.items,
                                 snapshot->data.count);
@@ -252,9 +231,7 @@ struct error *snapshot_file_write(struct container_writer *writer,
     VECTOR_EACH (snapshot, &recording->snapshots) {
         struct snapshot entry = *snapshot;
         entry.total_objects = heap_graph_count(&snapshot->graph);
-        entry.total_bytes = 0;
-        for (size_t i = 0; i < entry.total_objects; i++)
-            entry.total_bytes += snapshot->graph.sizes.items[i];
+        entry.total_bytes = VECTOR_SUM(size, &snapshot->graph.sizes, *size);
         struct error *error = write_snapshot(writer, snapshot, snapshot_vector_push(&list, entry));
         if (error)
             return error;
@@ -402,13 +379,12 @@ struct error *recording_read_snapshot(struct recording *recording, size_t index,
     snapshot->parts_read |= parts;
     struct snapshot_reader reader = {.recording = recording, .snapshot = snapshot, .index = index};
     struct error *error = read_lengths(&reader);
-    for (size_t i = 0; !error && i < ARRAY_COUNT(tables); i++) {
+    for (const struct table *table = snapshot_tables; !error && table->tag; table++) {
         struct table_rows rows = {0};
-        if (!(tables[i].part & parts))
+        if (!(table->flags & parts))
             continue;
-        error =
-            table_read(recording->file, name_of(tables[i].tag, index, 0), &tables[i].layout, &rows);
-        memcpy((char *)snapshot + tables[i].offset, &rows, sizeof rows);
+        error = table_read(recording->file, name_of(table->tag, index, 0), &table->layout, &rows);
+        memcpy((char *)snapshot + table->offset, &rows, sizeof rows);
     }
     if (!error)
         error = read_arrays(&reader, parts);

@@ -1,8 +1,10 @@
 /* The chunks that hold a recording's snapshots. */
 #pragma once
 
-#include "recording/container.h"
-#include "recording/recording.h"
+#include "recording/file.h"
+
+/** The short vectors of a snapshot. Their flags are the part that they belong to. */
+extern const struct table snapshot_tables[];
 
 struct error *snapshot_file_write(struct container_writer *writer,
                                   const struct recording *recording);

@@ -14,15 +14,28 @@ enum column_coding {
     CODING_BACK   /* 32 bits: an earlier row, or one of the three highest values */
 };
 
+/** What the 32-bit numbers of a column stand for. With CODING_INDEX they may also be NO_INDEX. */
+enum reference {
+    TO_NOTHING,
+    TO_STRING, /* or NO_STRING */
+    TO_TEXT,   /* a string that must be there */
+    TO_MODULE,
+    TO_STACK,
+    TO_STACK_PLUS_ONE,
+    TO_THREAD,
+    TO_SITE
+};
+
 struct column {
     uint32_t offset;
     uint8_t width_bytes; /* 4 or 8; 1 for a flag */
-    uint8_t coding;
+    uint8_t coding, reference;
+    uint8_t value_count; /* of a 32-bit column that holds an enumeration; else 0 */
 };
 
-#define COLUMN(type, member, coding)                                \
-    {                                                               \
-        offsetof(type, member), sizeof(((type *)0)->member), coding \
+#define COLUMN(type, member, ...)                                                  \
+    {                                                                              \
+        offsetof(type, member), sizeof(((type *)0)->member), .coding = __VA_ARGS__ \
     }
 
 struct table_layout {
@@ -41,6 +54,41 @@ struct table_rows {
     void *items;
     size_t count, capacity;
 };
+
+static inline struct table_rows table_rows_at(const void *owner, size_t offset)
+{
+    struct table_rows rows;
+    __builtin_memcpy(&rows, (const char *)owner + offset, sizeof rows);
+    return rows;
+}
+
+/** A vector in a struct, and the chunk that holds it. A list of them ends with a null tag. */
+struct table {
+    const char *tag;
+    size_t offset;
+    struct table_layout layout;
+    unsigned flags;
+};
+
+#define TABLE(owner, tag, member, columns, flags)                                               \
+    {                                                                                           \
+        tag, offsetof(owner, member), TABLE_LAYOUT(*((owner *)0)->member.items, columns), flags \
+    }
+
+/** The one of @tables that describes @vector, which is a member of @owner. */
+static inline const struct table *table_of(const struct table *tables, const void *owner,
+                                           const void *vector)
+{
+    while ((const char *)owner + tables->offset != vector)
+        tables++;
+    return tables;
+}
+
+static inline uint32_t *table_cell(const struct table *table, struct table_rows rows, size_t row,
+                                   const struct column *column)
+{
+    return (uint32_t *)((char *)rows.items + row * table->layout.row_bytes + column->offset);
+}
 
 struct error *table_write(struct container_writer *writer, struct chunk_name name,
                           const struct table_layout *layout, struct table_rows rows);

@@ -5,17 +5,6 @@
 #include "base/buffer.h"
 #include "recording/recording.h"
 
-static void add_entry(struct recording *recording, struct unchecked entry)
-{
-    VECTOR_EACH (earlier, &recording->unchecked) {
-        if (earlier->what == entry.what && earlier->why == entry.why) {
-            earlier->is_leaks_only &= entry.is_leaks_only;
-            return;
-        }
-    }
-    unchecked_vector_push(&recording->unchecked, entry);
-}
-
 static void add_texts(struct recording *recording, const char *what, const char *why,
                       bool is_leaks_only)
 {
@@ -25,7 +14,12 @@ static void add_texts(struct recording *recording, const char *what, const char 
     struct unchecked entry = {.is_leaks_only = is_leaks_only};
     entry.what = strings_intern(&recording->strings, what);
     entry.why = strings_intern_bytes(&recording->strings, why, length);
-    add_entry(recording, entry);
+    struct unchecked *earlier = VECTOR_FIND(other, &recording->unchecked,
+                                            other->what == entry.what && other->why == entry.why);
+    if (earlier)
+        earlier->is_leaks_only &= is_leaks_only;
+    else
+        unchecked_vector_push(&recording->unchecked, entry);
 }
 
 void recording_add_unchecked(struct recording *recording, const char *what, const char *why_format,
@@ -80,9 +74,6 @@ static bool add_old_gap(struct recording *recording, const char *warning)
 
 void unchecked_derive(struct recording *recording)
 {
-    size_t kept = 0;
-    VECTOR_EACH (warning, &recording->warnings)
-        if (!add_old_gap(recording, recording_text(recording, *warning)))
-            recording->warnings.items[kept++] = *warning;
-    recording->warnings.count = kept;
+    VECTOR_KEEP(warning, &recording->warnings,
+                !add_old_gap(recording, recording_text(recording, *warning)));
 }

@@ -1,36 +1,65 @@
 #include "recording/validate.h"
 
+#include "recording/snapshot_file.h"
+
 static bool is_string(const struct recording *recording, uint32_t string)
 {
     return string <= recording->strings.texts.count;
 }
 
-static bool are_texts(const struct recording *recording, const struct u32_vector *strings)
+/* The values that the column may hold. */
+static struct range values_of(const struct recording *recording, const struct column *column)
 {
-    return !VECTOR_ANY(string, strings, *string == NO_STRING || !is_string(recording, *string));
+    const struct range values[] = {
+        [TO_NOTHING] = {0, column->value_count},
+        [TO_STRING] = {NO_STRING, recording->strings.texts.count + 1},
+        [TO_TEXT] = {NO_STRING + 1, recording->strings.texts.count + 1},
+        [TO_MODULE] = {0, recording->modules.count},
+        [TO_STACK] = {0, recording->stacks.count},
+        [TO_STACK_PLUS_ONE] = {0, recording->stacks.count + 1},
+        [TO_THREAD] = {0, recording->threads.count},
+        [TO_SITE] = {0, recording->sites.count},
+    };
+    return values[column->reference];
 }
 
-static bool is_module_or_none(const struct recording *recording, uint32_t module)
+static bool fits_columns(const struct recording *recording, const void *owner,
+                         const struct table *table)
 {
-    return module == NO_INDEX || module < recording->modules.count;
+    struct table_rows rows = table_rows_at(owner, table->offset);
+    for (size_t i = 0; i < table->layout.column_count; i++) {
+        const struct column *column = &table->layout.columns[i];
+        struct range values = values_of(recording, column);
+        size_t count = column->reference || column->value_count ? rows.count : 0;
+        for (size_t row = 0; row < count; row++) {
+            uint32_t value = *table_cell(table, rows, row, column);
+            if (!range_contains(values, value) &&
+                (value != NO_INDEX || column->coding != CODING_INDEX))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Whether a @vector of the recording holds only what its columns allow. */
+static bool fits(const struct recording *recording, const void *vector)
+{
+    return fits_columns(recording, recording, table_of(recording_tables, recording, vector));
 }
 
 static const char *find_invalid_code(const struct recording *recording)
 {
-    VECTOR_EACH (module, &recording->modules)
-        if (!is_string(recording, module->path) || !is_string(recording, module->build_id) ||
-            !is_string(recording, module->advice))
-            return "a module";
-    VECTOR_EACH (function, &recording->functions)
-        if (!is_string(recording, function->name) || !is_string(recording, function->symbol) ||
-            !is_string(recording, function->file) ||
-            !is_module_or_none(recording, function->module))
-            return "a function";
-    VECTOR_EACH (frame, &recording->frames)
-        if (frame->function >= recording->functions.count || !is_string(recording, frame->file))
-            return "a frame";
+    if (!fits(recording, &recording->modules))
+        return "a module";
+    if (!fits(recording, &recording->functions))
+        return "a function";
+    if (!fits(recording, &recording->frames) ||
+        VECTOR_ANY(frame, &recording->frames, frame->function >= recording->functions.count))
+        return "a frame";
+    if (!fits(recording, &recording->locations))
+        return "a location";
     VECTOR_EACH (location, &recording->locations)
-        if (!is_module_or_none(recording, location->module) || location->frame_count == 0 ||
+        if (location->frame_count == 0 ||
             (uint64_t)location->first_frame + location->frame_count > recording->frames.count)
             return "a location";
     VECTOR_EACH (node, &recording->stacks)
@@ -40,136 +69,68 @@ static const char *find_invalid_code(const struct recording *recording)
     return NULL;
 }
 
-static bool is_sound_usage(const struct recording *recording, const struct usage *usage)
+static bool is_sound_usage(const struct usage *usage)
 {
     const double limit = 0x1p128;
     for (size_t phase = 0; phase < PHASE_COUNT; phase++)
         if (!(usage->phases[phase] >= 0 && usage->phases[phase] < limit))
             return false;
-    return usage->unused_tail >= 0 && usage->unused_tail < limit && usage->worst_drag >= 0 &&
-           usage->last_use_plus_one <= recording->stacks.count &&
-           usage->freed_plus_one <= recording->stacks.count;
-}
-
-static bool are_sound_offsets(const struct recording *recording)
-{
-    VECTOR_EACH (row, &recording->usage.offsets)
-        if (row->stack >= recording->stacks.count || !is_string(recording, row->type) ||
-            !is_string(recording, row->field) || (uint64_t)row->offset + row->bytes > UINT16_MAX)
-            return false;
-    return true;
+    return usage->unused_tail >= 0 && usage->unused_tail < limit && usage->worst_drag >= 0;
 }
 
 static bool are_sites(const struct recording *recording, const struct site_vector *sites)
 {
-    VECTOR_EACH (site, sites)
-        if (site->stack >= recording->stacks.count || site->thread >= recording->threads.count ||
-            site->allocator >= ALLOCATOR_COUNT || !is_sound_usage(recording, &site->usage))
-            return false;
-    return true;
+    return fits(recording, sites) && !VECTOR_ANY(site, sites, !is_sound_usage(&site->usage));
 }
 
 static bool is_sound_series(const struct recording *recording)
 {
     const struct series *series = &recording->series;
-    VECTOR_EACH (band, &series->bands)
-        for (size_t key = 0; key < BAND_KEY_COUNT; key++)
-            if (!is_string(recording, band->keys[key]))
-                return false;
     for (size_t census = 0; census < series->censuses.count; census++)
         if (series_rows(series, census).start > series_rows(series, census).end)
             return false;
-    return !VECTOR_ANY(row, &series->rows, row->band >= series->bands.count);
-}
-
-static bool is_placement(const struct recording *recording, struct placement placement)
-{
-    return is_string(recording, placement.rank) && is_string(recording, placement.host);
-}
-
-static bool are_sound_shares(const struct recording *recording)
-{
-    VECTOR_EACH (share, &recording->shares)
-        if (!share->file || !is_string(recording, share->file) ||
-            !is_string(recording, share->executable) ||
-            !is_placement(recording, share->placement) || share->ending >= ENDING_COUNT)
-            return false;
-    VECTOR_EACH (outlier, &recording->outliers)
-        if (outlier->share >= recording->shares.count || outlier->measure >= SHARE_MEASURE_COUNT ||
-            (outlier->stack != NO_INDEX && outlier->stack >= recording->stacks.count))
-            return false;
-    return true;
-}
-
-static bool are_leaks(const struct recording *recording, const struct leak_vector *leaks)
-{
-    return !VECTOR_ANY(leak, leaks,
-                       leak->site >= recording->sites.count || leak->kind >= LEAK_KIND_COUNT);
-}
-
-static bool are_sound_costs(const struct recording *recording)
-{
-    size_t stacks = recording->stacks.count, threads = recording->threads.count;
-    VECTOR_EACH (cost, &recording->costs.instructions)
-        if (cost->stack >= stacks || cost->thread >= threads)
-            return false;
-    VECTOR_EACH (call, &recording->costs.calls)
-        if ((call->site != NO_INDEX && call->site >= stacks) || call->callee >= stacks ||
-            call->thread >= threads)
-            return false;
-    return true;
-}
-
-static bool are_sound_errors(const struct recording *recording)
-{
-    size_t stacks = recording->stacks.count;
-    VECTOR_EACH (error, &recording->errors)
-        if (error->kind >= MEMORY_ERROR_KIND_COUNT || error->access >= MEMORY_ACCESS_COUNT ||
-            error->thread >= recording->threads.count || error->allocator >= ALLOCATOR_COUNT ||
-            error->stack >= stacks || error->allocated_stack >= stacks ||
-            error->freed_stack >= stacks || !is_string(recording, error->routine) ||
-            !is_string(recording, error->system_call) || !is_string(recording, error->parameter) ||
-            !is_string(recording, error->releaser))
-            return false;
-    return true;
+    return fits(recording, &series->bands) &&
+           !VECTOR_ANY(row, &series->rows, row->band >= series->bands.count);
 }
 
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
     if (!is_string(recording, process->executable) || process->ending >= ENDING_COUNT ||
-        !are_texts(recording, &process->arguments))
+        !fits(recording, &process->arguments))
         return "the process";
-    if (!are_sound_costs(recording))
+    if (!fits(recording, &recording->costs.instructions) ||
+        !fits(recording, &recording->costs.calls))
         return "a cost";
-    if (!is_string(recording, recording->why_unchecked) ||
-        !are_texts(recording, &recording->warnings) || !are_texts(recording, &recording->remarks))
+    if (!is_string(recording, recording->why_unchecked) || !fits(recording, &recording->warnings) ||
+        !fits(recording, &recording->remarks))
         return "a message";
-    VECTOR_EACH (entry, &recording->unchecked)
-        if (!entry->what || !entry->why || !is_string(recording, entry->what) ||
-            !is_string(recording, entry->why))
-            return "a gap in the check";
-    VECTOR_EACH (thread, &recording->threads)
-        if (!is_string(recording, thread->name))
-            return "a thread";
-    if (!are_leaks(recording, &recording->leaks) ||
-        !are_leaks(recording, &recording->suppressed_leaks))
+    if (!fits(recording, &recording->unchecked))
+        return "a gap in the check";
+    if (!fits(recording, &recording->threads))
+        return "a thread";
+    if (!fits(recording, &recording->leaks) || !fits(recording, &recording->suppressed_leaks))
         return "a leak";
-    if (!are_sound_errors(recording))
+    if (!fits(recording, &recording->errors))
         return "an error";
-    VECTOR_EACH (entry, &recording->suppressions)
-        if (!is_string(recording, entry->name) || !is_string(recording, entry->file))
-            return "a suppression";
-    if (!is_placement(recording, process->placement) || !are_sound_shares(recording))
+    if (!fits(recording, &recording->suppressions))
+        return "a suppression";
+    if (!is_string(recording, process->placement.rank) ||
+        !is_string(recording, process->placement.host) || !fits(recording, &recording->shares) ||
+        !fits(recording, &recording->outliers) ||
+        VECTOR_ANY(outlier, &recording->outliers, outlier->share >= recording->shares.count))
         return "a process";
-    VECTOR_EACH (share, &recording->history)
-        if (share->site != NO_INDEX &&
-            (share->site >= recording->sites.count || share == recording->history.items ||
-             share->time_us != share[-1].time_us))
-            return "the history";
+    const struct site_share_vector *history = &recording->history;
+    if (!fits(recording, history) ||
+        VECTOR_ANY(share, history,
+                   share->site != NO_INDEX &&
+                       (share == history->items || share->time_us != share[-1].time_us)))
+        return "the history";
     if (!are_sites(recording, &recording->sites) || !are_sites(recording, &recording->pool_sites) ||
         !are_sites(recording, &recording->mapping_sites) ||
-        !are_sites(recording, &recording->copy_sites) || !are_sound_offsets(recording))
+        !are_sites(recording, &recording->copy_sites) ||
+        !fits(recording, &recording->usage.offsets) ||
+        VECTOR_ANY(row, &recording->usage.offsets, (uint64_t)row->offset + row->bytes > UINT16_MAX))
         return "a site";
     if (recording->mapping_resident_bytes.count > recording->mapping_sites.count ||
         (recording->resident.trapped_bytes &&
@@ -181,6 +142,12 @@ const char *recording_find_invalid(const struct recording *recording)
     return is_sound_series(recording) ? find_invalid_code(recording) : "a census";
 }
 
+static bool snapshot_fits(const struct recording *recording, const struct snapshot *snapshot,
+                          const void *vector)
+{
+    return fits_columns(recording, snapshot, table_of(snapshot_tables, snapshot, vector));
+}
+
 const char *snapshot_find_invalid(const struct recording *recording,
                                   const struct snapshot *snapshot)
 {
@@ -188,22 +155,18 @@ const char *snapshot_find_invalid(const struct recording *recording,
     VECTOR_EACH (root, &graph->roots)
         if (edge_object(root->edge) >= heap_graph_count(graph) || root->kind > ROOT_MEMORY)
             return "a root";
-    if (snapshot->root_names.count != graph->roots.count)
+    if (snapshot->root_names.count != graph->roots.count ||
+        !snapshot_fits(recording, snapshot, &snapshot->root_names))
         return "a root";
-    VECTOR_EACH (name, &snapshot->root_names)
-        if (!is_string(recording, name->holder) || !is_string(recording, name->text))
-            return "a root";
-    VECTOR_EACH (type, &snapshot->types)
-        if (!is_string(recording, type->name) || !is_string(recording, type->closure) ||
-            !is_string(recording, type->constructor) || !is_string(recording, type->info_name) ||
-            !is_string(recording, type->src))
-            return "a type";
-    VECTOR_EACH (centre, &snapshot->cost_centres)
-        if (!is_string(recording, centre->name) || !is_string(recording, centre->src) ||
-            (centre->caller != NO_INDEX && centre->caller >= centre - snapshot->cost_centres.items))
-            return "a cost centre";
-    VECTOR_EACH (content, &snapshot->contents)
-        if (content->object >= heap_graph_count(graph) || !is_string(recording, content->text))
-            return "a content hash";
+    if (!snapshot_fits(recording, snapshot, &snapshot->types))
+        return "a type";
+    const struct cost_centre_vector *centres = &snapshot->cost_centres;
+    if (!snapshot_fits(recording, snapshot, centres) ||
+        VECTOR_ANY(centre, centres,
+                   centre->caller != NO_INDEX && centre->caller >= centre - centres->items))
+        return "a cost centre";
+    if (!snapshot_fits(recording, snapshot, &snapshot->contents) ||
+        VECTOR_ANY(content, &snapshot->contents, content->object >= heap_graph_count(graph)))
+        return "a content hash";
     return NULL;
 }

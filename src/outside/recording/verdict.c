@@ -22,9 +22,7 @@ static void add(struct gaps *gaps, const char *what, const char *why, bool is_le
     struct unchecked entry = {.is_leaks_only = is_leaks_only};
     entry.what = strings_intern(&gaps->strings, what);
     entry.why = strings_intern(&gaps->strings, why);
-    size_t count = gaps->entries.count;
-    if (map_intern(&gaps->indexes, entry.what, entry.why, count) == count)
-        unchecked_vector_push(&gaps->entries, entry);
+    unchecked_vector_intern(&gaps->entries, &gaps->indexes, entry.what, entry.why, entry);
 }
 
 static void add_unnoted_gap(struct gaps *gaps, const struct recording *recording, unsigned waivers)
@@ -115,13 +113,11 @@ struct strings gaps_in_brief(const struct gaps *gaps)
         untold[entry->why] -= count;
         left -= count;
     }
-    if (left) {
-        AUTO(free)
-        char *rest = memory_format("dowse could not check %zu more. 'dowse report --json' lists "
-                                   "all that a recording has.",
-                                   left);
-        strings_intern(&sentences, rest);
-    }
+    if (left)
+        strings_format(&sentences,
+                       "dowse could not check %zu more. 'dowse report --json' lists "
+                       "all that a recording has.",
+                       left);
     return sentences;
 }
 

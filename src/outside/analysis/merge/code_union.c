@@ -3,14 +3,15 @@
 struct addition {
     struct code_union *code;
     const struct recording *from;
-    struct renumbering to;
+    uint32_t *modules, *functions, *locations, *stacks; /* for each index in `from`, the sum's */
     uint32_t *strings; /* by the number in `from`; NO_STRING until it is needed */
 };
 
 static uint32_t string_of(struct addition *addition, uint32_t string)
 {
     if (!addition->strings[string])
-        addition->strings[string] = code_union_string(addition->code, addition->from, string);
+        addition->strings[string] =
+            strings_intern(&addition->code->sum->strings, recording_text(addition->from, string));
     return addition->strings[string];
 }
 
@@ -19,18 +20,16 @@ static uint32_t add_module(struct addition *addition, const struct module *from)
     struct module_vector *modules = &addition->code->sum->modules;
     struct module module = {string_of(addition, from->path), string_of(addition, from->build_id),
                             string_of(addition, from->advice)};
-    uint32_t index = map_intern(&addition->code->modules, module.build_id,
-                                module.build_id ? NO_STRING : module.path, modules->count);
-    if (index == modules->count)
-        module_vector_push(modules, module);
-    else if (!module.advice)
-        modules->items[index].advice = NO_STRING;
-    return index;
+    struct module *known = module_vector_intern(modules, &addition->code->modules, module.build_id,
+                                                module.build_id ? NO_STRING : module.path, module);
+    if (!module.advice)
+        known->advice = NO_STRING;
+    return known - modules->items;
 }
 
 static uint32_t module_of(const struct addition *addition, uint32_t module)
 {
-    return module == NO_INDEX ? NO_INDEX : addition->to.modules[module];
+    return module == NO_INDEX ? NO_INDEX : addition->modules[module];
 }
 
 /* Within one scope, equal offsets are the same code. @module and @name are the sum's numbers. */
@@ -45,8 +44,8 @@ static uint32_t scope_of(struct code_union *code, uint32_t module, uint32_t name
 static uint32_t function_of(struct addition *addition, uint32_t index, uint64_t offset,
                             bool is_inlined)
 {
-    if (addition->to.functions[index] != NO_INDEX)
-        return addition->to.functions[index];
+    if (addition->functions[index] != NO_INDEX)
+        return addition->functions[index];
     struct code_union *code = addition->code;
     struct function_vector *functions = &code->sum->functions;
     struct function function = addition->from->functions.items[index];
@@ -59,14 +58,12 @@ static uint32_t function_of(struct addition *addition, uint32_t index, uint64_t 
         key = ~(uint64_t)map_intern(&code->declarations,
                                     (uint64_t)function.name << 32 | function.file, function.line,
                                     code->declarations.count);
-    uint32_t sum = map_intern(&code->functions, key,
-                              scope_of(code, function.module, function.name, 0), functions->count);
-    if (sum == functions->count)
-        function_vector_push(functions, function);
-    else if ((function.name && !functions->items[sum].name) ||
-             (function.file && !functions->items[sum].file))
-        functions->items[sum] = function;
-    return addition->to.functions[index] = sum;
+    struct function *known =
+        function_vector_intern(functions, &code->functions, key,
+                               scope_of(code, function.module, function.name, 0), function);
+    if ((function.name && !known->name) || (function.file && !known->file))
+        *known = function;
+    return addition->functions[index] = known - functions->items;
 }
 
 static const struct frame *outer_frame(const struct recording *recording,
@@ -110,31 +107,32 @@ static uint32_t add_location(struct addition *addition, const struct location *f
 static uint32_t add_stack(struct addition *addition, struct stack_node node)
 {
     struct stack_node_vector *stacks = &addition->code->sum->stacks;
-    node.location = addition->to.locations[node.location];
+    node.location = addition->locations[node.location];
     if (!stack_is_end(node.caller))
-        node.caller = addition->to.stacks[node.caller];
+        node.caller = addition->stacks[node.caller];
     uint32_t index = map_intern(&addition->code->stacks, node.location, node.caller, stacks->count);
     return index == stacks->count ? stack_node_vector_push(stacks, node) : index;
 }
 
-struct renumbering code_union_add(struct code_union *code, const struct recording *from)
+uint32_t *code_union_add(struct code_union *code, const struct recording *from)
 {
     AUTO(free) uint32_t *strings = NEW_ARRAY(uint32_t, from->strings.texts.count + 1);
-    struct renumbering to = {
-        NEW_ARRAY(uint32_t, from->modules.count), NEW_ARRAY(uint32_t, from->functions.count),
-        NEW_ARRAY(uint32_t, from->locations.count), NEW_ARRAY(uint32_t, from->stacks.count)};
-    struct addition addition = {code, from, to, strings};
+    AUTO(free) uint32_t *modules = NEW_ARRAY(uint32_t, from->modules.count);
+    AUTO(free) uint32_t *functions = NEW_ARRAY(uint32_t, from->functions.count);
+    AUTO(free) uint32_t *locations = NEW_ARRAY(uint32_t, from->locations.count);
+    uint32_t *stacks = NEW_ARRAY(uint32_t, from->stacks.count);
+    struct addition addition = {code, from, modules, functions, locations, stacks, strings};
     for (size_t i = 0; i < from->modules.count; i++)
-        to.modules[i] = add_module(&addition, &from->modules.items[i]);
+        modules[i] = add_module(&addition, &from->modules.items[i]);
     for (size_t i = 0; i < from->functions.count; i++)
-        to.functions[i] = NO_INDEX;
+        functions[i] = NO_INDEX;
     for (size_t i = 0; i < from->locations.count; i++)
-        to.locations[i] = add_location(&addition, &from->locations.items[i]);
+        locations[i] = add_location(&addition, &from->locations.items[i]);
     for (size_t i = 0; i < from->functions.count; i++)
         function_of(&addition, i, 0, !from->functions.items[i].start);
     for (size_t i = 0; i < from->stacks.count; i++)
-        to.stacks[i] = add_stack(&addition, from->stacks.items[i]);
-    return to;
+        stacks[i] = add_stack(&addition, from->stacks.items[i]);
+    return stacks;
 }
 
 void code_union_deinit(struct code_union *code)
@@ -145,12 +143,4 @@ void code_union_deinit(struct code_union *code)
     map_deinit(&code->locations);
     map_deinit(&code->stacks);
     map_deinit(&code->declarations);
-}
-
-void renumbering_deinit(struct renumbering *renumbering)
-{
-    free(renumbering->modules);
-    free(renumbering->functions);
-    free(renumbering->locations);
-    free(renumbering->stacks);
 }

@@ -14,19 +14,7 @@ struct code_union {
     struct map declarations; /* of inlined functions */
 };
 
-/** For each index of a recording, the sum's. */
-struct renumbering {
-    uint32_t *modules, *functions, *locations, *stacks;
-};
-
-struct renumbering code_union_add(struct code_union *code, const struct recording *from);
-
-/** The sum's number for a string of @from. */
-static inline uint32_t code_union_string(struct code_union *code, const struct recording *from,
-                                         uint32_t string)
-{
-    return strings_intern(&code->sum->strings, recording_text(from, string));
-}
+/** Returns the sum's index for each stack of @from. The caller frees the array. */
+uint32_t *code_union_add(struct code_union *code, const struct recording *from);
 
 void code_union_deinit(struct code_union *code);
-void renumbering_deinit(struct renumbering *renumbering);

@@ -7,6 +7,7 @@
 #include "analysis/merge/outliers.h"
 #include "analysis/sites/groups.h"
 #include "base/buffer.h"
+#include "recording/file.h"
 #include "recording/verdict.h"
 
 enum {
@@ -64,92 +65,74 @@ void merge_destroy(struct merge *merge)
     free(merge);
 }
 
-static void renumber_string(struct merge *merge, const struct recording *process, uint32_t *string)
+/* From the numbers of one process to those of the sum. */
+struct renumbering {
+    struct recording *process, *sum;
+    const uint32_t *stacks, *threads;
+};
+
+static void renumber(const struct renumbering *to, enum reference reference, uint32_t *number)
 {
-    *string = code_union_string(&merge->code, process, *string);
+    if (reference == TO_STRING || reference == TO_TEXT)
+        *number = strings_intern(&to->sum->strings, recording_text(to->process, *number));
+    else if (reference == TO_THREAD)
+        *number = to->threads[*number];
+    else if (reference == TO_STACK && *number != NO_INDEX)
+        *number = to->stacks[*number];
+    else if (reference == TO_STACK_PLUS_ONE && *number)
+        *number = to->stacks[*number - 1] + 1;
 }
 
-static void renumber_strings(struct merge *merge, struct recording *process)
+static void renumber_rows(const struct renumbering *to, const void *vector)
 {
-    struct u32_vector *lists[] = {&process->process.arguments, &process->warnings,
-                                  &process->remarks};
-    for (size_t i = 0; i < ARRAY_COUNT(lists); i++)
-        VECTOR_EACH (string, lists[i])
-            renumber_string(merge, process, string);
-    renumber_string(merge, process, &process->process.executable);
-    renumber_string(merge, process, &process->process.placement.rank);
-    renumber_string(merge, process, &process->process.placement.host);
-    renumber_string(merge, process, &process->why_unchecked);
-    VECTOR_EACH (entry, &process->unchecked) {
-        renumber_string(merge, process, &entry->what);
-        renumber_string(merge, process, &entry->why);
-    }
-    VECTOR_EACH (thread, &process->threads)
-        renumber_string(merge, process, &thread->name);
-    VECTOR_EACH (error, &process->errors) {
-        uint32_t *texts[] = {&error->routine, &error->system_call, &error->parameter,
-                             &error->releaser};
-        for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
-            renumber_string(merge, process, texts[i]);
-    }
-    VECTOR_EACH (entry, &process->suppressions) {
-        renumber_string(merge, process, &entry->name);
-        renumber_string(merge, process, &entry->file);
-    }
+    const struct table *table = table_of(recording_tables, to->process, vector);
+    const struct column *columns = table->layout.columns;
+    struct table_rows rows = table_rows_at(to->process, table->offset);
+    for (size_t row = 0; row < rows.count; row++)
+        for (size_t i = 0; i < table->layout.column_count; i++)
+            if (columns[i].reference)
+                renumber(to, columns[i].reference, table_cell(table, rows, row, &columns[i]));
 }
 
 /* The threads with one number in all processes are one, which keeps a name that they agree on. */
 static uint32_t add_thread(struct merge *merge, struct thread thread)
 {
     struct thread_vector *threads = &merge->sum->threads;
-    uint32_t index = map_intern(&merge->threads, thread.number, 0, threads->count);
-    if (index == threads->count)
-        thread_vector_push(threads, (struct thread){.number = thread.number, .name = thread.name});
-    else if (threads->items[index].name != thread.name)
-        threads->items[index].name = NO_STRING;
-    return index;
-}
-
-static void renumber_plus_one(const struct renumbering *to, uint32_t *stack_plus_one)
-{
-    *stack_plus_one = *stack_plus_one ? to->stacks[*stack_plus_one - 1] + 1 : 0;
+    thread.tid = 0;
+    struct thread *known = thread_vector_intern(threads, &merge->threads, thread.number, 0, thread);
+    if (known->name != thread.name)
+        known->name = NO_STRING;
+    return known - threads->items;
 }
 
 void merge_renumber(struct merge *merge, struct recording *process)
 {
-    SCOPED(renumbering_deinit) struct renumbering to = code_union_add(&merge->code, process);
-    renumber_strings(merge, process);
+    AUTO(free) uint32_t *stacks = code_union_add(&merge->code, process);
     AUTO(free) uint32_t *threads = NEW_ARRAY(uint32_t, process->threads.count);
+    struct renumbering to = {process, merge->sum, stacks, threads};
+    renumber_rows(&to, &process->process.arguments);
+    renumber_rows(&to, &process->warnings);
+    renumber_rows(&to, &process->remarks);
+    renumber(&to, TO_STRING, &process->process.executable);
+    renumber(&to, TO_STRING, &process->process.placement.rank);
+    renumber(&to, TO_STRING, &process->process.placement.host);
+    renumber(&to, TO_STRING, &process->why_unchecked);
+    renumber_rows(&to, &process->unchecked);
+    renumber_rows(&to, &process->threads);
     for (size_t i = 0; i < process->threads.count; i++)
         threads[i] = add_thread(merge, process->threads.items[i]);
-    struct site_vector *lists[] = {&process->sites, &process->mapping_sites, &process->pool_sites,
-                                   &process->copy_sites};
-    for (size_t i = 0; i < ARRAY_COUNT(lists); i++) {
-        VECTOR_EACH (site, lists[i]) {
-            site->stack = to.stacks[site->stack];
-            site->thread = threads[site->thread];
-            renumber_plus_one(&to, &site->usage.last_use_plus_one);
-            renumber_plus_one(&to, &site->usage.freed_plus_one);
-        }
-    }
-    VECTOR_EACH (error, &process->errors) {
-        error->thread = threads[error->thread];
-        error->stack = to.stacks[error->stack];
-        error->allocated_stack = to.stacks[error->allocated_stack];
-        error->freed_stack = to.stacks[error->freed_stack];
-    }
+    const void *others[] = {&process->errors,
+                            &process->suppressions,
+                            &process->sites,
+                            &process->mapping_sites,
+                            &process->pool_sites,
+                            &process->copy_sites,
+                            &process->costs.instructions,
+                            &process->costs.calls};
+    for (size_t i = 0; i < ARRAY_COUNT(others); i++)
+        renumber_rows(&to, others[i]);
     process->usage.offsets.count = 0;
-    VECTOR_EACH (cost, &process->costs.instructions) {
-        cost->stack = to.stacks[cost->stack];
-        cost->thread = threads[cost->thread];
-    }
-    VECTOR_EACH (call, &process->costs.calls) {
-        call->site = call->site == NO_INDEX ? NO_INDEX : to.stacks[call->site];
-        call->callee = to.stacks[call->callee];
-        call->thread = threads[call->thread];
-    }
     series_deinit(&process->series);
-    process->series = (struct series){0};
 }
 
 static uint32_t add_site(struct site_vector *sites, struct map *indexes, const struct site *site)
@@ -168,10 +151,9 @@ static void add_leaks(struct leak_vector *sum, struct map *indexes, const struct
                       const uint32_t *sites)
 {
     VECTOR_EACH (leak, leaks) {
-        uint32_t index = map_intern(indexes, sites[leak->site], leak->kind, sum->count);
-        if (index == sum->count)
-            leak_vector_push(sum, (struct leak){.site = sites[leak->site], .kind = leak->kind});
-        amount_add(&sum->items[index].amount, leak->amount);
+        struct leak none = {.site = sites[leak->site], .kind = leak->kind};
+        amount_add(&leak_vector_intern(sum, indexes, none.site, none.kind, none)->amount,
+                   leak->amount);
     }
 }
 
@@ -180,23 +162,18 @@ static void add_costs(struct merge *merge, const struct costs *costs)
     struct costs *sum = &merge->sum->costs;
     sum->are_counted |= costs->are_counted;
     VECTOR_EACH (cost, &costs->instructions) {
-        uint32_t index =
-            map_intern(&merge->instructions, cost->stack, cost->thread, sum->instructions.count);
-        if (index == sum->instructions.count)
-            instruction_cost_vector_push(&sum->instructions, *cost);
-        else
-            sum->instructions.items[index].count += cost->count;
+        struct instruction_cost *known = instruction_cost_vector_intern(
+            &sum->instructions, &merge->instructions, cost->stack, cost->thread,
+            (struct instruction_cost){cost->stack, cost->thread, 0});
+        known->count += cost->count;
     }
     VECTOR_EACH (call, &costs->calls) {
-        uint32_t index = map_intern(&merge->calls, (uint64_t)call->site << 32 | call->callee,
-                                    call->thread, sum->calls.count);
-        if (index == sum->calls.count) {
-            call_cost_vector_push(&sum->calls, *call);
-            continue;
-        }
-        sum->calls.items[index].calls += call->calls;
-        sum->calls.items[index].recursive_calls += call->recursive_calls;
-        sum->calls.items[index].inclusive += call->inclusive;
+        struct call_cost *known = call_cost_vector_intern(
+            &sum->calls, &merge->calls, (uint64_t)call->site << 32 | call->callee, call->thread,
+            (struct call_cost){call->site, call->callee, .thread = call->thread});
+        known->calls += call->calls;
+        known->recursive_calls += call->recursive_calls;
+        known->inclusive += call->inclusive;
     }
 }
 
@@ -218,25 +195,20 @@ static void add_suppressions(struct merge *merge, const struct suppression_vecto
 {
     struct suppression_vector *sum = &merge->sum->suppressions;
     VECTOR_EACH (entry, entries) {
-        uint32_t index = map_intern(&merge->suppressions, (uint64_t)entry->name << 32 | entry->file,
-                                    entry->line, sum->count);
-        if (index == sum->count) {
-            suppression_vector_push(sum, *entry);
-            continue;
-        }
-        amount_add(&sum->items[index].leaks, entry->leaks);
-        sum->items[index].errors += entry->errors;
+        struct suppression *known = suppression_vector_intern(
+            sum, &merge->suppressions, (uint64_t)entry->name << 32 | entry->file, entry->line,
+            (struct suppression){entry->name, entry->file, .line = entry->line});
+        amount_add(&known->leaks, entry->leaks);
+        known->errors += entry->errors;
     }
 }
 
 static void add_notes(struct merge *merge, const struct u32_vector *texts, bool is_warning)
 {
     VECTOR_EACH (text, texts) {
-        uint32_t index = map_intern(&merge->notes_by_text, *text, is_warning, merge->notes.count);
-        if (index == merge->notes.count)
-            note_vector_push(&merge->notes,
-                             (struct note){*text, merge->sum->shares.count, 0, is_warning});
-        merge->notes.items[index].share_count++;
+        struct note fresh = {*text, merge->sum->shares.count, 0, is_warning};
+        note_vector_intern(&merge->notes, &merge->notes_by_text, *text, is_warning, fresh)
+            ->share_count++;
     }
 }
 

@@ -494,7 +494,7 @@ static struct error *check_output(const struct run_options *options)
     struct output_name name = {options->output, options->command[0], getpid(), true};
     AUTO(free) char *path = NULL;
     struct error *error = output_path_expand(&name, &path);
-    return error ? error : recording_check_path(path);
+    return error ? error : output_check(path);
 }
 
 static struct error *launch_engine(struct run *run)

@@ -127,5 +127,5 @@ struct error *snapshot_recording_check_path(const char *pattern)
     struct output_name name = {pattern, "snapshot", getpid(), true};
     AUTO(free) char *path = NULL;
     struct error *error = output_path_expand(&name, &path);
-    return error || (pattern && strstr(pattern, "%p")) ? error : recording_check_path(path);
+    return error || (pattern && strstr(pattern, "%p")) ? error : output_check(path);
 }

@@ -85,7 +85,7 @@ static struct error *locate_outliers(struct merge_job *job, struct recording *su
 static struct error *merge_files(char *const *paths, const char *output, bool quiet)
 {
     SCOPED(job_deinit) struct merge_job job = {.merge = merge_create()};
-    struct error *error = container_writer_create(output, &job.writer);
+    struct error *error = container_writer_create(output, CONTAINER_VERSION, &job.writer);
     for (; !error && *paths; paths++)
         error = add_file(&job, *paths);
     if (error)
