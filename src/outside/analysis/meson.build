@@ -5,7 +5,7 @@ sources += files(
   'filter/filter.c', 'filter/matcher.c',
   'graph/classes.c', 'graph/dominators.c', 'graph/holder_tree.c', 'graph/inspection.c',
   'graph/leak_kinds.c', 'graph/path_text.c', 'graph/retainers.c', 'graph/semi_nca.c',
-  'graph/shapes.c', 'graph/sharing.c', 'graph/shortest_paths.c',
+  'graph/shapes.c', 'graph/shortest_paths.c',
   'merge/code_union.c', 'merge/merge.c', 'merge/outliers.c',
   'sites/advice.c', 'sites/distinct_names.c', 'sites/frames.c', 'sites/function_name.c',
   'sites/groups.c', 'sites/moments.c', 'sites/site_tree.c', 'sites/totals.c',

@@ -235,21 +235,19 @@ void reading_count_series(const struct reading *reading, struct census *census)
                                              : "Sites need 'dowse run', types -g, cost centres "
                                                "-prof, and a biography +RTS -hb.");
     }
-    SCOPED(band_filter_deinit) struct band_filter bands;
-    cli_check_usage(reading->command, band_filter_init(&bands, recording, reading->filter));
-    census_add_bands(census, recording, reading->snapshot, &bands);
+    AUTO(free) bool *bands = NULL;
+    cli_check_usage(reading->command, series_select_bands(recording, reading->filter, &bands));
+    census_add_bands(census, recording, reading->snapshot, bands);
 }
 
 void reading_cost_rows(const struct reading *reading, const char *function, struct cost_query query,
                        struct cost_row_vector *rows)
 {
-    SCOPED(cost_selection_deinit) struct cost_selection selection = {0};
+    AUTO(free) bool *selected = NULL;
     if (reading->filter || function)
-        cli_check_usage(reading->command,
-                        cost_selection_init(&selection, reading->recording, reading->filter,
-                                            function, query.grain));
-    query.instructions = selection.instructions;
-    query.calls = selection.calls;
+        cli_check_usage(reading->command, costs_select(reading->recording, reading->filter,
+                                                       function, query.grain, &selected));
+    query.selected = selected;
     cost_rows_build(reading->recording, &query, rows);
 }
 

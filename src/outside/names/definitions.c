@@ -4,15 +4,11 @@
 
 #include "names/demangle/demangle.h"
 
-enum {
-    VERSION_HIDDEN = 0x8000
-};
-
 /* A symbol, and what its table says of it. */
 struct listed_symbol {
     struct elf_symbol entry;
     const char *source; /* of a local symbol, or NULL */
-    bool exported, superseded;
+    bool exported;
 };
 
 /* One search of one module. */
@@ -30,19 +26,15 @@ static void visit_table(struct query *query, const struct elf_file *file, uint32
                         symbol_visitor *visit)
 {
     struct elf_symbols symbols = elf_file_symbols(file, type);
-    const struct elf_section *versions =
-        type == SHT_DYNSYM ? elf_file_section(file, ".gnu.version") : NULL;
-    struct cursor version = bytes_cursor(versions ? versions->stored : (struct bytes){0}, 0);
     const char *source = NULL;
     for (size_t i = 0; i < symbols.count; i++) {
         struct elf_symbol entry = elf_symbols_get(&symbols, i);
-        bool superseded = cursor_fixed(&version, 2) & VERSION_HIDDEN;
         bool local = entry.binding == STB_LOCAL;
         if (entry.type == STT_FILE)
             source = entry.name[0] ? entry.name : NULL;
         else if (entry.name[0] && entry.section != SHN_UNDEF && entry.type != STT_SECTION)
             visit(query, &(struct listed_symbol){entry, local ? source : NULL,
-                                                 type == SHT_DYNSYM && !local, superseded});
+                                                 type == SHT_DYNSYM && !local});
     }
 }
 
@@ -89,18 +81,11 @@ static bool matches(struct query *query, const char *symbol)
 
 static const char *kind_of(uint8_t type)
 {
-    switch (type) {
-    case STT_FUNC:
-        return "function";
-    case STT_GNU_IFUNC:
-        return "indirect function";
-    case STT_OBJECT:
-        return "variable";
-    case STT_TLS:
-        return "thread-local variable";
-    default:
-        return "label";
-    }
+    static const char *const kinds[STT_HIPROC + 1] = {[STT_FUNC] = "function",
+                                                      [STT_GNU_IFUNC] = "indirect function",
+                                                      [STT_OBJECT] = "variable",
+                                                      [STT_TLS] = "thread-local variable"};
+    return kinds[type] ?: "label";
 }
 
 static const char *binding_of(uint8_t binding)
@@ -124,12 +109,12 @@ static void add_if_matching(struct query *query, const struct listed_symbol *sym
         const char *version = strchr(entry->name, '@');
         if (version && !strchr(known->symbol, '@'))
             known->symbol = entry->name;
-        known->superseded &= !symbol->exported || symbol->superseded;
+        known->superseded &= !symbol->exported || entry->superseded;
         return;
     }
     struct symbol_definition definition = {
         .module = query->module,
-        .name = symbolizer_decode(query->module->symbolizer, entry->name),
+        .name = symbolizer_decode(query->module->symbolizer, entry->name) ?: entry->name,
         .symbol = entry->name,
         .address = entry->address,
         .size_bytes = entry->size_bytes,
@@ -137,20 +122,17 @@ static void add_if_matching(struct query *query, const struct listed_symbol *sym
         .binding = binding_of(entry->binding),
         .exported = symbol->exported,
         .thread_local = entry->type == STT_TLS,
-        .superseded = symbol->superseded,
+        .superseded = entry->superseded,
         .file = symbol->source,
     };
-    definition.name = definition.name ? definition.name : entry->name;
     symbol_definition_vector_push(list, definition);
 }
 
 static void add_from_map(struct query *query, const struct link_map *map)
 {
-    struct symbol_definition_vector *list = &query->found->list;
     VECTOR_EACH (symbol, &map->symbols.list) {
         uint64_t address = symbol->range.start;
-        if (!is_called(query, symbol->name) ||
-            map_intern(&query->by_address, address, 0, list->count) < list->count)
+        if (!is_called(query, symbol->name))
             continue;
         const struct link_item *section = link_items_find(&map->sections, address);
         struct symbol_definition definition = {
@@ -162,7 +144,8 @@ static void add_from_map(struct query *query, const struct link_map *map)
             .kind = section && link_map_is_code(section->name) ? "function" : "variable",
             .file = symbol->object,
         };
-        symbol_definition_vector_push(list, definition);
+        symbol_definition_vector_intern(&query->found->list, &query->by_address, address, 0,
+                                        definition);
     }
 }
 
@@ -192,10 +175,8 @@ static void add_if_alias(struct query *query, const struct listed_symbol *symbol
     if (!name || strcmp(name, definition->name) == 0 ||
         strcmp(kind_of(entry->type), definition->kind) != 0)
         return;
-    VECTOR_EACH (alias, &definition->aliases)
-        if (*alias == name)
-            return;
-    text_vector_push(&definition->aliases, name);
+    if (!VECTOR_ANY(alias, &definition->aliases, *alias == name))
+        text_vector_push(&definition->aliases, name);
 }
 
 /* Completes the definitions of the module that the one at @first is in. Returns where they end. */

@@ -44,7 +44,7 @@ static const char *symbol_in_name(const char *section)
         ".text.startup",      ".text.unlikely", ".text.hot",       ".text.exit", ".text", ".bss",
         ".data.rel.ro.local", ".data.rel.ro",   ".data.rel.local", ".data.rel",  ".data"};
     for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++) {
-        const char *rest = starts_with(section, prefixes[i]) ? section + strlen(prefixes[i]) : NULL;
+        const char *rest = after_prefix(section, prefixes[i]);
         if (rest && (!*rest || *rest == '.'))
             return *rest && rest[1] && rest[1] != '.' ? rest + 1 : NULL;
     }
@@ -130,11 +130,8 @@ static void add_section(struct map_reader *reader, const char *name, struct rang
                         strcmp(name, ".tbss") != 0;
     if (!reader->is_loaded)
         return;
-    link_item_vector_push(&map->sections.list,
-                          (struct link_item){
-                              .range = range,
-                              .name = strings_keep(&map->text, name, strlen(name)),
-                          });
+    struct link_item section = {range, .name = strings_keep(&map->text, name, strlen(name))};
+    link_item_vector_push(&map->sections.list, section);
     map->extent.start = min_u64(map->extent.start, range.start);
     map->extent.end = max_u64(map->extent.end, range.end);
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/ranges.h"
+
 enum {
     LONGEST_CALL_BYTES = 7, /* without prefixes */
     /* About one place in 16 of x86 code looks like the end of a call. */
@@ -134,10 +136,8 @@ static bool search(const struct space_module *module, const struct sighting_vect
         else if (bits > second)
             second = bits;
     }
-    uint64_t code_bytes = 0;
-    if (module->symbolizer)
-        VECTOR_EACH (range, &symbolizer_file(module->symbolizer)->code)
-            code_bytes += range->end - range->start;
+    uint64_t code_bytes =
+        module->symbolizer ? ranges_size(&symbolizer_file(module->symbolizer)->code) : 0;
     int64_t choice_bits = 64 - __builtin_clzll(code_bytes / PAGE_BYTES + 1);
     if (module->symbolizer && code_bytes < PAGE_BYTES && second < 0)
         return best >= 0; /* with less than a page of code, there is no choice */

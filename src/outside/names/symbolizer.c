@@ -20,6 +20,7 @@ struct symbolizer {
     bool has_symbols, has_dwarf, has_bounds, has_plt, knows_language;
     struct symbol_table symbols;
     struct debug_info *dwarf;  /* or NULL */
+    uint64_t dwarf_same_until; /* of its last lookup */
     struct range_index bounds; /* of functions, from .eh_frame */
     struct range_index plt;    /* its values number names */
     bool in_haskell;
@@ -182,10 +183,9 @@ static uint64_t name_plt_entry(struct symbolizer *symbolizer, uint64_t address,
     struct strings *names = &symbolizer->names;
     const char *callee = strings_get(names, entry->value);
     const char *decoded = symbolizer_decode(symbolizer, callee);
-    AUTO(free) char *symbol = memory_format("%.*s@plt", (int)strcspn(callee, "@"), callee);
-    AUTO(free) char *function = memory_format("%s@plt", decoded ? decoded : "");
-    frame->symbol = strings_get(names, strings_intern(names, symbol));
-    frame->function = strings_get(names, strings_intern(names, function));
+    frame->symbol =
+        strings_get(names, strings_format(names, "%.*s@plt", (int)strcspn(callee, "@"), callee));
+    frame->function = strings_get(names, strings_format(names, "%s@plt", decoded ? decoded : ""));
     return entry->range.start;
 }
 
@@ -249,7 +249,8 @@ struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t addr
     bool is_code = elf_file_is_code(symbolizer->file, address);
     uint64_t start = 0;
     if (is_code && load_dwarf(symbolizer))
-        start = debug_info_lookup(symbolizer->dwarf, address, frames);
+        start =
+            debug_info_lookup(symbolizer->dwarf, address, frames, &symbolizer->dwarf_same_until);
     if (!frames->count)
         source_frame_vector_push(frames, (struct source_frame){0});
     if (is_code)
@@ -268,7 +269,7 @@ uint64_t symbolizer_same_until(struct symbolizer *symbolizer, uint64_t address)
     if (!around && (around = range_index_find(&symbolizer->bounds, address)) == NULL)
         end = min_u64(end, range_index_next_start(&symbolizer->bounds, address));
     end = min_u64(end, around ? around->range.end : UINT64_MAX);
-    return min_u64(end, symbolizer->dwarf ? debug_info_same_until(symbolizer->dwarf) : UINT64_MAX);
+    return min_u64(end, symbolizer->dwarf ? symbolizer->dwarf_same_until : UINT64_MAX);
 }
 
 static void advise_on_missing_dwarf(struct symbolizer *symbolizer, struct buffer *out)

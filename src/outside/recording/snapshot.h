@@ -120,16 +120,22 @@ DEFINE_VECTOR(snapshot_vector, struct snapshot)
 /** Releases the arrays. What recording_load reads stays, so that the rest can be read again. */
 void snapshot_deinit(struct snapshot *snapshot);
 
+/** The object's item in one of the arrays that may be empty, or NO_INDEX. */
+static inline uint32_t object_item(const struct u32_vector *array, uint32_t object)
+{
+    return array->count ? array->items[object] : NO_INDEX;
+}
+
 /** NULL if the object has no known type. */
 static inline const struct object_type *snapshot_type(const struct snapshot *snapshot,
                                                       uint32_t object)
 {
-    uint32_t type = snapshot->object_types.count ? snapshot->object_types.items[object] : NO_INDEX;
+    uint32_t type = object_item(&snapshot->object_types, object);
     return type == NO_INDEX ? NULL : &snapshot->types.items[type];
 }
 
 /** NO_INDEX if the object has no known allocation site. */
 static inline uint32_t snapshot_site(const struct snapshot *snapshot, uint32_t object)
 {
-    return snapshot->graph.sites.count ? snapshot->graph.sites.items[object] : NO_INDEX;
+    return object_item(&snapshot->graph.sites, object);
 }

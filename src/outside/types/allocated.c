@@ -1,7 +1,5 @@
 #include "types/allocated.h"
 
-#include "types/spelling.h"
-
 struct allocated_types {
     struct program program;
     struct map by_call; /* a place in `found` */
@@ -77,11 +75,6 @@ struct type *allocated_type(struct allocated_types *types, uint32_t module, uint
         type_vector_push(&types->found, search.is_ambiguous ? NULL : search.type);
     }
     return types->found.items[index];
-}
-
-void allocated_append_name(struct type *type, struct buffer *out)
-{
-    spell_type(type, out);
 }
 
 static const struct member *member_at(struct type *type, uint64_t offset, uint64_t *end)

@@ -44,12 +44,17 @@ static bool find_function_class(struct walk *walk, struct typed_module *module, 
     return true;
 }
 
+static const char *symbol_at(struct walk *walk, uint64_t address)
+{
+    struct range extent;
+    struct typed_module *module = program_module(&walk->program, address);
+    return module ? module_symbol(module, address, &extent) : NULL;
+}
+
 /* Whether the symbol at @address is of a member of the class that the demangler calls @name. */
 static bool is_member_of(struct walk *walk, uint64_t address, const char *name)
 {
-    struct typed_module *module = program_module(&walk->program, address);
-    struct range extent;
-    const char *symbol = module ? module_symbol(module, address, &extent) : NULL;
+    const char *symbol = symbol_at(walk, address);
     SCOPED(buffer_deinit) struct buffer function = {0};
     if (!symbol || demangle_name(symbol, false, &function) != LANGUAGE_CXX ||
         !starts_with(buffer_text(&function), name))
@@ -82,21 +87,14 @@ static struct type *find_class(struct walk *walk, struct typed_module *module, s
     return program_find_type(&walk->program, module, name);
 }
 
-static const char *symbol_at(struct walk *walk, uint64_t address, struct range *extent)
-{
-    struct typed_module *module = program_module(&walk->program, address);
-    return module ? module_symbol(module, address, extent) : NULL;
-}
-
 /* A stripped program still names its classes in their type_info, before each vtable. */
 static char *symbol_from_type_info(struct walk *walk, uint64_t pointer)
 {
     const struct target *target = walk->program.target;
     uint64_t type_info = target_word(target, pointer - 8);
-    struct range extent;
     if (!program_module(&walk->program, type_info))
         return NULL;
-    const char *kind = symbol_at(walk, target_word(target, type_info), &extent);
+    const char *kind = symbol_at(walk, target_word(target, type_info));
     char name[LONGEST_CLASS_SYMBOL] = "";
     if (!kind || !starts_with(kind, "_ZTVN10__cxxabiv1"))
         return NULL;

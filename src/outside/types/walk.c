@@ -93,7 +93,7 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
             return old->name == view->name && old->offset == view->offset;
         struct edge_source source = walk_source(walk, object);
         memset(source.labels, 0, source.count * sizeof *source.labels);
-        walk->waiting[object / 64] &= ~(UINT64_C(1) << (object % 64));
+        bits_remove(walk->waiting, object);
     }
     walk->object_views[object] = view->number;
     if (!view->visit && (!view->shape || !view->shape->slots.count))

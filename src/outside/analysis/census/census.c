@@ -22,6 +22,8 @@ static const struct {
     {UINT64_MAX, "over a day"},
 };
 
+DEFINE_VECTOR(census_key_vector, struct census_key)
+
 struct census_namer {
     struct census *census;
     const struct recording *recording;
@@ -30,8 +32,16 @@ struct census_namer {
     struct roles roles;
     struct buffer name, detail;
     struct map known; /* from a value and the number of its key to its place in `keys` */
-    struct u64_vector keys;
+    struct census_key_vector keys;
 };
+
+static struct census_namer namer_init(struct census *census, const struct recording *recording,
+                                      const struct snapshot *snapshot,
+                                      const struct classes *classes)
+{
+    return (struct census_namer){census, recording, snapshot, classes,
+                                 .roles = roles_init(recording, false)};
+}
 
 static void namer_deinit(struct census_namer *namer)
 {
@@ -39,7 +49,7 @@ static void namer_deinit(struct census_namer *namer)
     buffer_deinit(&namer->name);
     buffer_deinit(&namer->detail);
     map_deinit(&namer->known);
-    u64_vector_deinit(&namer->keys);
+    census_key_vector_deinit(&namer->keys);
 }
 
 static void put(struct buffer *out, const char *text)
@@ -149,11 +159,12 @@ static struct census_key key_of(struct census_namer *namer, size_t key, uint64_t
         struct strings *strings = &namer->census->strings;
         namer->name.count = namer->detail.count = 0;
         name_value(namer, namer->census->fields[key], value);
-        uint64_t name = strings_intern(strings, buffer_text(&namer->name));
+        uint32_t name = strings_intern(strings, buffer_text(&namer->name));
         const char *detail = namer->detail.count ? buffer_text(&namer->detail) : NULL;
-        u64_vector_push(&namer->keys, name << 32 | strings_intern(strings, detail));
+        census_key_vector_push(&namer->keys,
+                               (struct census_key){name, strings_intern(strings, detail)});
     }
-    return (struct census_key){namer->keys.items[place] >> 32, namer->keys.items[place]};
+    return namer->keys.items[place];
 }
 
 static uint32_t add_values(struct census_namer *namer, const uint64_t *values, struct amount amount)
@@ -180,12 +191,11 @@ uint32_t census_add(struct census *census, const struct census_key *keys, struct
         row.keys[i] = keys[i];
         numbers[i] = map_intern(&census->keys, keys[i].name, keys[i].detail, census->keys.count);
     }
-    uint32_t index = map_intern(&census->by_keys, numbers[0], numbers[1], census->rows.count);
-    if (index == census->rows.count)
-        census_row_vector_push(&census->rows, row);
-    amount_add(&census->rows.items[index].amount, amount);
+    struct census_row *known =
+        census_row_vector_intern(&census->rows, &census->by_keys, numbers[0], numbers[1], row);
+    amount_add(&known->amount, amount);
     amount_add(&census->total, amount);
-    return index;
+    return known - census->rows.items;
 }
 
 static uint64_t value_of(const struct inspection *inspection, uint32_t object, enum field field)
@@ -206,9 +216,7 @@ static uint64_t value_of(const struct inspection *inspection, uint32_t object, e
     /* As in GHC's -hT, what is no constructor goes by its closure type. */
     if (field == FIELD_CONSTRUCTOR && is_closure)
         return snapshot_type(snapshot, object)->closure;
-    uint32_t others = is_closure ? FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_MODULE) |
-                                       FIELD_BIT(FIELD_THREAD) | FIELD_BIT(FIELD_AGE)
-                                 : CLOSURE_FIELDS;
+    uint32_t others = is_closure ? STACK_FIELDS | FIELD_BIT(FIELD_AGE) : CLOSURE_FIELDS;
     return others & FIELD_BIT(field) ? OTHER_HEAP : SUBJECT_UNKNOWN;
 }
 
@@ -248,9 +256,8 @@ void census_add_objects(struct census *census, const struct inspection *inspecti
     SCOPED(census_tally_vector_deinit) struct census_tally_vector tallies = {0};
     count_objects(census, inspection, counted, &tallies);
     SCOPED(namer_deinit)
-    struct census_namer namer = {census, inspection->recording, inspection->snapshot,
-                                 &inspection->classes,
-                                 .roles = roles_init(inspection->recording, false)};
+    struct census_namer namer =
+        namer_init(census, inspection->recording, inspection->snapshot, &inspection->classes);
     VECTOR_EACH (tally, &tallies)
         add_values(&namer, tally->values, tally->amount);
 }
@@ -259,9 +266,8 @@ struct census_key *census_name_objects(struct census *census, const struct inspe
                                        const struct u32_vector *objects)
 {
     SCOPED(namer_deinit)
-    struct census_namer namer = {census, inspection->recording, inspection->snapshot,
-                                 &inspection->classes,
-                                 .roles = roles_init(inspection->recording, false)};
+    struct census_namer namer =
+        namer_init(census, inspection->recording, inspection->snapshot, &inspection->classes);
     struct census_key *keys = NEW_ARRAY(struct census_key, objects->count);
     for (size_t i = 0; i < objects->count; i++)
         keys[i] = key_of(&namer, 0, value_of(inspection, objects->items[i], census->fields[0]));
@@ -282,8 +288,7 @@ void census_add_sites(struct census *census, struct recording *recording, enum m
     SCOPED(classes_deinit) struct classes classes;
     classes_init(&classes, recording, NULL);
     SCOPED(namer_deinit)
-    struct census_namer namer = {census, recording, NULL, &classes,
-                                 .roles = roles_init(recording, false)};
+    struct census_namer namer = namer_init(census, recording, NULL, &classes);
     for (uint32_t i = 0; i < recording->sites.count; i++) {
         const struct site *site = &recording->sites.items[i];
         struct amount amount = measure == MEASURE_PEAK    ? site->peak
@@ -291,9 +296,8 @@ void census_add_sites(struct census *census, struct recording *recording, enum m
                                                           : site->end;
         struct subject subject = {
             .site = i, .values = {[FIELD_BYTES] = amount.bytes, [FIELD_BLOCKS] = amount.blocks}};
-        if (!amount.blocks || (matcher && !matcher_accepts(matcher, &subject)))
-            continue;
-        add_site(&namer, i, amount);
+        if (amount.blocks && (!matcher || matcher_accepts(matcher, &subject)))
+            add_site(&namer, i, amount);
     }
 }
 
@@ -302,8 +306,7 @@ uint32_t *census_rows_of_sites(struct census *census, struct recording *recordin
     SCOPED(classes_deinit) struct classes classes;
     classes_init(&classes, recording, NULL);
     SCOPED(namer_deinit)
-    struct census_namer namer = {census, recording, NULL, &classes,
-                                 .roles = roles_init(recording, false)};
+    struct census_namer namer = namer_init(census, recording, NULL, &classes);
     uint32_t *rows = NEW_ARRAY(uint32_t, recording->sites.count);
     for (uint32_t i = 0; i < recording->sites.count; i++)
         rows[i] = add_site(&namer, i, (struct amount){0});

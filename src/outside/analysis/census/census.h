@@ -47,9 +47,7 @@ struct census_key *census_name_objects(struct census *census, const struct inspe
                                        const struct u32_vector *objects);
 
 /** The keys that census_add_sites can answer. */
-#define CENSUS_SITE_FIELDS                                                    \
-    (FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_SRC) | FIELD_BIT(FIELD_MODULE) | \
-     FIELD_BIT(FIELD_THREAD))
+#define CENSUS_SITE_FIELDS (STACK_FIELDS | FIELD_BIT(FIELD_SRC))
 
 /** Counts what each site that @matcher accepts had live at the end, at the peak, or allocated in
  *  all. @matcher may be NULL. */

@@ -36,10 +36,8 @@ static struct change *change_of(struct census_comparison *comparison, const stru
         uint32_t detail = is_ambiguous ? common(comparison, census, row->keys[i].detail) : 0;
         numbers[i] = map_intern(&comparison->keys, name, detail, comparison->keys.count);
     }
-    uint32_t index = map_intern(&comparison->rows, numbers[0], numbers[1], changes->count);
-    if (index == changes->count)
-        change_vector_push(changes, (struct change){0});
-    struct change *change = &changes->items[index];
+    struct change *change = change_vector_intern(changes, &comparison->rows, numbers[0], numbers[1],
+                                                 (struct change){0});
     change->census = census;
     memcpy(change->keys, row->keys, sizeof change->keys);
     return change;
@@ -63,11 +61,7 @@ void census_compare(const struct census *old, const struct census *new, struct c
         amount_add(&change_of(&comparison, old, row, out)->old, row->amount);
     VECTOR_EACH (row, &new->rows)
         amount_add(&change_of(&comparison, new, row, out)->new, row->amount);
-    size_t kept = 0;
-    VECTOR_EACH (change, out)
-        if (change_bytes(change) || change_blocks(change))
-            out->items[kept++] = *change;
-    out->count = kept;
+    VECTOR_KEEP(change, out, change_bytes(change) || change_blocks(change));
     VECTOR_SORT(out, compare_changes);
     strings_deinit(&comparison.texts);
     map_deinit(&comparison.ambiguous);

@@ -12,11 +12,10 @@ enum {
 static struct duplicate *add_copy(struct map *known, struct duplicate_vector *all,
                                   struct content content)
 {
-    uint32_t index = map_intern(known, content.hash, content.bytes, all->count);
-    if (index == all->count)
-        duplicate_vector_push(all,
-                              (struct duplicate){content.object, content.text, content.bytes, 0});
-    return ++all->items[index].copies == 2 ? &all->items[index] : NULL;
+    struct duplicate fresh = {content.object, content.text, content.bytes, 0};
+    struct duplicate *duplicate =
+        duplicate_vector_intern(all, known, content.hash, content.bytes, fresh);
+    return ++duplicate->copies == 2 ? duplicate : NULL;
 }
 
 static void add_blocks(const struct inspection *inspection, const uint64_t *counted,
@@ -57,10 +56,6 @@ void duplicates_find(const struct inspection *inspection, const uint64_t *counte
             add_copy(&known, out, *content);
     if (inspection->snapshot->data.count)
         add_blocks(inspection, counted, out);
-    size_t kept = 0;
-    VECTOR_EACH (duplicate, out)
-        if (duplicate->copies > 1)
-            out->items[kept++] = *duplicate;
-    out->count = kept;
+    VECTOR_KEEP(duplicate, out, duplicate->copies > 1);
     VECTOR_SORT(out, compare_duplicates);
 }

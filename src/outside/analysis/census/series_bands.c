@@ -22,21 +22,16 @@ enum {
     SIZE_SLACK_BYTES = 15 /* of a usable size over the one that was asked for */
 };
 
-static uint32_t item_of(const struct u32_vector *items, uint32_t object)
-{
-    return items->count ? items->items[object] : NO_INDEX;
-}
-
 /* A band with numbers in place of text. Objects that agree in these agree in every key. */
 static struct band numbers_of(const struct inspection *inspection, uint32_t object)
 {
     const struct snapshot *snapshot = inspection->snapshot;
     uint64_t size = snapshot_is_closure(snapshot, object) ? 0 : snapshot->graph.sizes.items[object];
-    return (struct band){{item_of(&snapshot->object_types, object), snapshot_site(snapshot, object),
-                          item_of(&snapshot->object_costs, object),
-                          item_of(&snapshot->object_uses, object),
-                          item_of(&snapshot->object_last_uses, object),
-                          inspection_value(inspection, object, FIELD_ERA), size, size >> 32}};
+    return (struct band){
+        {object_item(&snapshot->object_types, object), snapshot_site(snapshot, object),
+         object_item(&snapshot->object_costs, object), object_item(&snapshot->object_uses, object),
+         object_item(&snapshot->object_last_uses, object),
+         inspection_value(inspection, object, FIELD_ERA), size, size >> 32}};
 }
 
 /* For each sort of object: one of them, and a row with the sums. */
@@ -77,7 +72,7 @@ static void name_uses(struct recording *to, const struct snapshot *snapshot,
 {
     for (size_t i = 0; snapshot->object_uses.count && i < examples->count; i++) {
         uint32_t object = examples->items[i], use = snapshot->object_uses.items[object];
-        uint32_t last_use = item_of(&snapshot->object_last_uses, object), *keys = bands[i].keys;
+        uint32_t last_use = object_item(&snapshot->object_last_uses, object), *keys = bands[i].keys;
         if (use != USE_USED && use != USE_UNUSED)
             keys[BAND_BIOGRAPHY] = strings_intern(
                 &to->strings,
@@ -203,10 +198,9 @@ static struct subject subject_of(const struct recording *recording, const struct
     return subject;
 }
 
-struct error *band_filter_init(struct band_filter *bands, struct recording *recording,
-                               const struct filter *filter)
+struct error *series_select_bands(struct recording *recording, const struct filter *filter,
+                                  bool **accepted)
 {
-    *bands = (struct band_filter){0};
     if (!filter)
         return NULL;
     const struct band_vector *all = &recording->series.bands;
@@ -222,12 +216,12 @@ struct error *band_filter_init(struct band_filter *bands, struct recording *reco
     struct error *error = matcher_create(filter, recording, fields, &matcher);
     if (error)
         return error;
-    bands->accepted = NEW_ARRAY(bool, all->count);
+    *accepted = NEW_ARRAY(bool, all->count);
     for (size_t i = 0; i < all->count; i++) {
         struct subject subject = subject_of(recording, &all->items[i]);
         subject.cost_centres = centres.items;
         subject.values[FIELD_CC] = costs[i];
-        bands->accepted[i] = matcher_accepts(matcher, &subject);
+        (*accepted)[i] = matcher_accepts(matcher, &subject);
     }
     return NULL;
 }
@@ -256,12 +250,12 @@ static struct census_key key_of(struct census *census, const struct recording *r
 }
 
 void census_add_bands(struct census *census, const struct recording *recording, size_t index,
-                      const struct band_filter *bands)
+                      const bool *accepted)
 {
     const struct series *series = &recording->series;
     for (struct range rows = series_rows(series, index); rows.start < rows.end; rows.start++) {
         const struct series_row *row = &series->rows.items[rows.start];
-        if (bands->accepted && !bands->accepted[row->band])
+        if (accepted && !accepted[row->band])
             continue;
         struct census_key keys[MOST_CENSUS_KEYS] = {0};
         for (size_t i = 0; i < census->key_count; i++)

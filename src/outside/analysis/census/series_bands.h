@@ -16,21 +16,12 @@ enum field series_default_key(const struct series *series);
 /** The key that the user calls @name, or the default one for NULL. The error lists the choices. */
 struct error *series_choose_key(const struct series *series, const char *name, enum band_key *out);
 
-/** The bands that a filter accepts. */
-struct band_filter {
-    bool *accepted; /* by band; NULL for all */
-};
+/** Says for each band whether @filter accepts it, in an array that the caller frees. Does nothing
+ *  for NULL. If it tests a field that bands lack, the error lists those that they have. */
+struct error *series_select_bands(struct recording *recording, const struct filter *filter,
+                                  bool **accepted);
 
-/** @filter may be NULL. If it tests a field that bands lack, the error lists those that they have.
- */
-struct error *band_filter_init(struct band_filter *bands, struct recording *recording,
-                               const struct filter *filter);
-
-static inline void band_filter_deinit(struct band_filter *bands)
-{
-    free(TAKE(bands->accepted));
-}
-
-/** Adds the rows of census @index to @census, whose keys are among series_fields. */
+/** Adds the rows of census @index to @census, whose keys are among series_fields. Unless
+ *  @accepted is NULL, only the bands that it marks count. */
 void census_add_bands(struct census *census, const struct recording *recording, size_t index,
-                      const struct band_filter *bands);
+                      const bool *accepted);

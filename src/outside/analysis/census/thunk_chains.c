@@ -71,20 +71,19 @@ static void measure_from(struct chain_search *search, uint32_t start, struct u32
     }
 }
 
-/* Its member is found by majority vote. */
+/* Fills in the first three members. Its member is found by majority vote. */
 static struct thunk_chains take_chain(struct chain_search *search, uint32_t head)
 {
     const uint32_t *types = search->snapshot->object_types.items;
-    struct thunk_chains chain = {.head = head, .member = head, .chain_count = 1};
+    struct thunk_chains chain = {.head = head, .member = head};
     for (uint32_t object = head, lead = 0; bits_has(search->is_thunk, object);) {
-        search->is_thunk[object / 64] ^= UINT64_C(1) << object % 64;
+        bits_remove(search->is_thunk, object);
         amount_add(&chain.longest, (struct amount){search->snapshot->graph.sizes.items[object], 1});
         chain.member = lead ? chain.member : object;
         lead += types[object] == types[chain.member] ? 1 : -1;
         if (search->heights[object] > 1)
             object = search->nexts[object];
     }
-    chain.all = chain.longest;
     return chain;
 }
 
@@ -103,18 +102,12 @@ static void take_chains(struct chain_search *search, struct thunk_chains_vector 
         if (chain.longest.blocks < 2)
             continue;
         uint32_t type = search->snapshot->object_types.items[chain.member];
-        uint32_t index = map_intern(&by_type, type, 0, out->count);
-        if (index == out->count) {
-            thunk_chains_vector_push(out, chain);
-            continue;
-        }
-        struct thunk_chains *known = &out->items[index];
-        chain.chain_count += known->chain_count;
-        amount_add(&chain.all, known->all);
+        struct thunk_chains *known = thunk_chains_vector_intern(out, &by_type, type, 0, chain);
         if (chain.longest.blocks > known->longest.blocks)
-            *known = chain;
-        known->chain_count = chain.chain_count;
-        known->all = chain.all;
+            *known = (struct thunk_chains){chain.head, chain.member, chain.longest,
+                                           known->chain_count, known->all};
+        known->chain_count++;
+        amount_add(&known->all, chain.longest);
     }
     VECTOR_SORT(out, compare_chains);
 }

@@ -47,21 +47,18 @@ void cost_changes_find(const struct cost_side *old, const struct cost_side *new,
 {
     SCOPED(strings_deinit) struct strings keys = {0};
     SCOPED(map_deinit) struct map pairs = {0};
-    SCOPED(cost_change_vector_deinit) struct cost_change_vector all = {0};
     const struct cost_side *sides[] = {old, new};
     for (size_t i = 0; i < ARRAY_COUNT(sides); i++) {
         SCOPED(u32_vector_deinit) struct u32_vector seen = {0};
         VECTOR_EACH (row, &sides[i]->rows) {
             uint32_t key = key_of(sides[i]->recording, row, &keys);
-            uint32_t index = map_intern(&pairs, key, take_rank(&seen, key), all.count);
-            if (index == all.count)
-                cost_change_vector_push(&all, (struct cost_change){0});
-            *(i ? &all.items[index].new : &all.items[index].old) = row;
+            struct cost_change *change = cost_change_vector_intern(
+                out, &pairs, key, take_rank(&seen, key), (struct cost_change){0});
+            *(i ? &change->new : &change->old) = row;
         }
     }
-    VECTOR_EACH (change, &all)
-        if (cost_change_self(change) || !change->old || !change->new ||
-            change->old->calls != change->new->calls)
-            cost_change_vector_push(out, *change);
+    VECTOR_KEEP(change, out,
+                cost_change_self(change) || !change->old || !change->new ||
+                    change->old->calls != change->new->calls);
     VECTOR_SORT(out, compare_changes);
 }

@@ -3,43 +3,42 @@
 #include "analysis/filter/matcher.h"
 #include "analysis/sites/function_name.h"
 
-/* What a function that is not inlined needs besides its row. */
-struct function_extent {
-    uint64_t own; /* with what is inlined into it */
-    uint64_t outgoing;
+/* The row of one thread, while it is summed. */
+struct open_row {
+    struct cost_row sum;
+    uint32_t identity; /* its number, which the threads share */
+    /* Of a function that is not inlined. `own` includes what is inlined into it. */
+    uint64_t own, outgoing;
 };
 
-DEFINE_VECTOR(function_extent_vector, struct function_extent)
+DEFINE_VECTOR(open_row_vector, struct open_row)
 
 struct cost_row_builder {
     const struct recording *recording;
     const struct cost_query *query;
     struct map identities, rows_by_identity;
-    struct cost_row_vector rows;
-    struct function_extent_vector extents;
-    struct u32_vector row_identities;
+    struct open_row_vector rows;
     uint64_t *thread_totals;
     /* Neighbours mostly have one row. */
     struct identity last_identity;
-    uint32_t last_row;
+    struct open_row *last_row;
 };
 
-static uint32_t row_at(struct cost_row_builder *builder, struct stack_place place, uint32_t thread)
+/* Valid until the next call. */
+static struct open_row *row_at(struct cost_row_builder *builder, struct stack_place place,
+                               uint32_t thread)
 {
     struct identity identity = place_identity(builder->recording, place, builder->query->grain);
-    if (builder->rows.count && identity_equal(identity, builder->last_identity) &&
-        builder->rows.items[builder->last_row].thread == thread)
+    if (builder->last_row && identity_equal(identity, builder->last_identity) &&
+        builder->last_row->sum.thread == thread)
         return builder->last_row;
     uint32_t number =
         map_intern(&builder->identities, identity.key, identity.subkey, builder->identities.count);
-    uint32_t row = map_intern(&builder->rows_by_identity, number, thread, builder->rows.count);
-    if (row == builder->rows.count) {
-        cost_row_vector_push(&builder->rows, (struct cost_row){.place = place, .thread = thread});
-        function_extent_vector_push(&builder->extents, (struct function_extent){0});
-        u32_vector_push(&builder->row_identities, number);
-    }
+    struct open_row fresh = {{.place = place, .thread = thread}, .identity = number};
     builder->last_identity = identity;
-    return builder->last_row = row;
+    builder->last_row =
+        open_row_vector_intern(&builder->rows, &builder->rows_by_identity, number, thread, fresh);
+    return builder->last_row;
 }
 
 static struct stack_place counted_place(const struct cost_row_builder *builder, uint32_t stack)
@@ -58,22 +57,21 @@ static void add_to_inlined(struct cost_row_builder *builder, uint32_t stack, uin
         const struct frame *frame = place_frame(recording, place), *inner = frame - place.position;
         while (inner->function != frame->function)
             inner++;
-        uint32_t row = row_at(builder, place, thread);
-        builder->rows.items[row].inclusive += inner == frame ? cost : 0;
+        row_at(builder, place, thread)->sum.inclusive += inner == frame ? cost : 0;
     }
 }
 
 static void add_instruction(struct cost_row_builder *builder, const struct instruction_cost *cost)
 {
-    uint32_t row = row_at(builder, counted_place(builder, cost->stack), cost->thread);
-    builder->rows.items[row].self += cost->count;
+    struct open_row *row = row_at(builder, counted_place(builder, cost->stack), cost->thread);
+    row->sum.self += cost->count;
     if (builder->query->grain != GRAIN_FUNCTION) {
-        builder->rows.items[row].inclusive += cost->count;
+        row->sum.inclusive += cost->count;
         return;
     }
     add_to_inlined(builder, cost->stack, cost->thread, cost->count);
     row = row_at(builder, cost_outer_place(builder->recording, cost->stack), cost->thread);
-    builder->extents.items[row].own += cost->count;
+    row->own += cost->count;
 }
 
 static void add_calls_to(struct cost_row *row, const struct call_cost *call)
@@ -91,8 +89,7 @@ static void add_call(struct cost_row_builder *builder, const struct call_cost *c
     struct stack_place place = grain == GRAIN_FUNCTION
                                    ? cost_outer_place(builder->recording, call->callee)
                                    : counted_place(builder, call->site);
-    uint32_t row = row_at(builder, place, call->thread);
-    add_calls_to(&builder->rows.items[row], call);
+    add_calls_to(&row_at(builder, place, call->thread)->sum, call);
 }
 
 /* Only for functions that have a row, whichever callees are selected. */
@@ -105,37 +102,30 @@ static void add_outgoing(struct cost_row_builder *builder, const struct call_cos
                  map_find(&builder->identities, identity.key, identity.subkey), call->thread);
     if (row == NO_INDEX)
         return;
-    builder->extents.items[row].outgoing += call->inclusive;
+    builder->rows.items[row].outgoing += call->inclusive;
     add_to_inlined(builder, call->site, call->thread, call->inclusive);
 }
 
 /* Code that is reached by jumps, as Haskell's is, has no calls that measure it. */
-static void settle(struct cost_row_builder *builder, size_t index)
+static uint64_t inclusive_of(const struct cost_row_builder *builder, const struct open_row *row)
 {
-    struct cost_row *row = &builder->rows.items[index];
-    const struct function_extent *extent = &builder->extents.items[index];
-    if (row->inclusive < extent->own)
-        row->inclusive = extent->own + extent->outgoing;
-    row->inclusive = min_u64(row->inclusive, builder->thread_totals[row->thread]);
+    uint64_t inclusive =
+        row->sum.inclusive < row->own ? row->own + row->outgoing : row->sum.inclusive;
+    return min_u64(inclusive, builder->thread_totals[row->sum.thread]);
 }
 
 static void join_threads(struct cost_row_builder *builder, struct cost_row_vector *out)
 {
-    AUTO(free) uint32_t *places_plus_one = NEW_ARRAY(uint32_t, builder->identities.count);
-    for (size_t i = 0; i < builder->rows.count; i++) {
-        const struct cost_row *row = &builder->rows.items[i];
-        uint32_t *place = &places_plus_one[builder->row_identities.items[i]];
-        if (!*place || builder->query->by_thread)
-            *place =
-                1 + cost_row_vector_push(out, (struct cost_row){.place = row->place,
-                                                                .thread = builder->query->by_thread
-                                                                              ? row->thread
-                                                                              : NO_INDEX});
-        struct cost_row *sum = &out->items[*place - 1];
-        sum->self += row->self;
-        sum->inclusive += row->inclusive;
-        sum->calls += row->calls;
-        sum->recursive_calls += row->recursive_calls;
+    SCOPED(map_deinit) struct map joined = {0};
+    VECTOR_EACH (row, &builder->rows) {
+        uint32_t thread = builder->query->by_thread ? row->sum.thread : NO_INDEX;
+        struct cost_row *sum =
+            cost_row_vector_intern(out, &joined, row->identity, thread,
+                                   (struct cost_row){row->sum.place, .thread = thread});
+        sum->self += row->sum.self;
+        sum->inclusive += inclusive_of(builder, row);
+        sum->calls += row->sum.calls;
+        sum->recursive_calls += row->sum.recursive_calls;
     }
 }
 
@@ -143,9 +133,7 @@ static void builder_deinit(struct cost_row_builder *builder)
 {
     map_deinit(&builder->identities);
     map_deinit(&builder->rows_by_identity);
-    cost_row_vector_deinit(&builder->rows);
-    function_extent_vector_deinit(&builder->extents);
-    u32_vector_deinit(&builder->row_identities);
+    open_row_vector_deinit(&builder->rows);
     free(builder->thread_totals);
 }
 
@@ -158,17 +146,16 @@ void cost_rows_build(const struct recording *recording, const struct cost_query 
         recording, query, .thread_totals = NEW_ARRAY(uint64_t, recording->threads.count)};
     VECTOR_EACH (cost, &costs->instructions) {
         builder.thread_totals[cost->thread] += cost->count;
-        if (!query->instructions || query->instructions[cost - costs->instructions.items])
+        if (!query->selected || query->selected[cost - costs->instructions.items])
             add_instruction(&builder, cost);
     }
     VECTOR_EACH (call, &costs->calls)
-        if (!query->calls || query->calls[call - costs->calls.items])
+        if (!query->selected ||
+            query->selected[costs->instructions.count + (call - costs->calls.items)])
             add_call(&builder, call);
     VECTOR_EACH (call, &costs->calls)
         if (query->grain == GRAIN_FUNCTION && call->site != NO_INDEX)
             add_outgoing(&builder, call);
-    for (size_t i = 0; i < builder.rows.count; i++)
-        settle(&builder, i);
     join_threads(&builder, out);
 }
 
@@ -220,10 +207,8 @@ static void sum_links(struct cost_graph *graph, bool by_thread)
                                                : cost_outer_place(recording, call->site)};
         uint64_t key = (uint64_t)function_at(recording, link.caller) << 32 |
                        function_at(recording, link.sum.place);
-        uint32_t index = map_intern(&known, key, link.sum.thread, graph->links.count);
-        if (index == graph->links.count)
-            cost_link_vector_push(&graph->links, link);
-        add_calls_to(&graph->links.items[index].sum, call);
+        add_calls_to(
+            &cost_link_vector_intern(&graph->links, &known, key, link.sum.thread, link)->sum, call);
     }
     VECTOR_SORT(&graph->links, compare_links);
 }
@@ -305,14 +290,12 @@ static uint32_t site_for(struct recording *view, uint32_t stack, uint32_t thread
     return site_vector_push(&view->sites, (struct site){.stack = stack, .thread = thread});
 }
 
-struct error *cost_selection_init(struct cost_selection *selection,
-                                  const struct recording *recording, const struct filter *filter,
-                                  const char *name, enum grain grain)
+struct error *costs_select(const struct recording *recording, const struct filter *filter,
+                           const char *name, enum grain grain, bool **selected)
 {
     const struct costs *costs = &recording->costs;
     size_t count = costs->instructions.count + costs->calls.count;
-    selection->instructions = NEW_ARRAY(bool, count);
-    selection->calls = selection->instructions + costs->instructions.count;
+    *selected = NEW_ARRAY(bool, count);
     struct recording view = *recording;
     view.sites = (struct site_vector){0};
     SCOPED(u32_vector_deinit) struct u32_vector sites = {0};
@@ -325,17 +308,11 @@ struct error *cost_selection_init(struct cost_selection *selection,
     }
     AUTO(free) struct site *owned = view.sites.items;
     AUTO(matcher_destroy) struct matcher *matcher = NULL;
-    uint32_t fields = FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_MODULE) | FIELD_BIT(FIELD_THREAD);
-    struct error *error = filter ? matcher_create(filter, &view, fields, &matcher) : NULL;
+    struct error *error = filter ? matcher_create(filter, &view, STACK_FIELDS, &matcher) : NULL;
     AUTO(free) bool *chosen = choose_functions(recording, name);
     for (size_t i = 0; !error && i < count; i++)
-        selection->instructions[i] =
+        (*selected)[i] =
             has_chosen_frame(recording, chosen, owned[sites.items[i]].stack) &&
             (!matcher || matcher_accepts(matcher, &(struct subject){.site = sites.items[i]}));
     return error;
-}
-
-void cost_selection_deinit(struct cost_selection *selection)
-{
-    free(selection->instructions);
 }

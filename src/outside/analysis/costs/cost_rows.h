@@ -10,7 +10,7 @@ struct cost_query {
     bool by_thread;
     bool
         with_inlined; /* else inlined code counts for the function and line that it is inlined at */
-    const bool *instructions, *calls; /* or NULL: which of the recording's count */
+    const bool *selected; /* or NULL: which of the recording's instructions count, then its calls */
 };
 
 struct cost_row {
@@ -66,13 +66,7 @@ void cost_graph_deinit(struct cost_graph *graph);
 /** The first link to or from the row's function, or NO_INDEX. `next_to` and `next_from` go on. */
 uint32_t cost_graph_first(const struct cost_graph *graph, const struct cost_row *row, bool to);
 
-struct cost_selection {
-    bool *instructions, *calls;
-};
-
 /** Selects what @filter accepts within the functions called @name. Either may be NULL. A call is
- *  judged by its callee at GRAIN_FUNCTION, and else by its site. */
-struct error *cost_selection_init(struct cost_selection *selection,
-                                  const struct recording *recording, const struct filter *filter,
-                                  const char *name, enum grain grain);
-void cost_selection_deinit(struct cost_selection *selection);
+ *  judged by its callee at GRAIN_FUNCTION, and else by its site. The caller frees @selected. */
+struct error *costs_select(const struct recording *recording, const struct filter *filter,
+                           const char *name, enum grain grain, bool **selected);

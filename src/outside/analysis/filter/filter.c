@@ -99,14 +99,10 @@ static PRINTF_LIKE(3, 4) struct error *fault(const struct filter_parser *parser,
                                              const char *format, ...)
 {
     SCOPED(buffer_deinit) struct buffer message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&message, format, arguments);
-    va_end(arguments);
-
+    AUTO(free) char *what = FORMAT_ARGUMENTS(format);
     const char *from = at - min_u64(at - parser->text, CONTEXT_BYTES);
     int column = from > parser->text ? 3 : 0;
-    buffer_format(&message, "\n  %.*s", column, "...");
+    buffer_format(&message, "%s\n  %.*s", what, column, "...");
     for (; *from && from - at < CONTEXT_BYTES; from++) {
         buffer_push(&message, iscntrl((unsigned char)*from) ? ' ' : *from);
         column += from < at && (*from & 0xc0) != 0x80;

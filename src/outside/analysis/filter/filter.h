@@ -36,6 +36,9 @@ enum field {
 
 #define FIELD_BIT(field) (1U << (field))
 
+/** The fields that an allocation stack answers. */
+#define STACK_FIELDS (FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_MODULE) | FIELD_BIT(FIELD_THREAD))
+
 const char *field_name(enum field field);
 
 /** What it takes to answer @field, to follow "it needs ". */

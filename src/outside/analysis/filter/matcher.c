@@ -25,9 +25,6 @@ struct matcher {
     struct bound_test tests[];
 };
 
-static const uint32_t site_fields =
-    FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_MODULE) | FIELD_BIT(FIELD_THREAD);
-
 /* `libz.so.1`, `libz.so` and `libz` all name /lib/libz.so.1.2.13, and so does a tail of its path.
  */
 static bool path_matches(const char *path, const char *wanted)
@@ -149,7 +146,7 @@ static uint8_t *judge_sites(const struct recording *recording, const struct filt
 
 static uint8_t *judge(const struct recording *recording, const struct filter_test *test)
 {
-    if (FIELD_BIT(test->field) & site_fields)
+    if (FIELD_BIT(test->field) & STACK_FIELDS)
         return judge_sites(recording, test);
     if (test->field != FIELD_LEAK && test->field != FIELD_BIOGRAPHY)
         return test->text ? verdicts_by_string(recording) : NULL;
@@ -215,7 +212,7 @@ static bool subject_passes(const struct matcher *matcher, struct bound_test boun
                            const struct subject *subject)
 {
     enum field field = bound.test->field;
-    if (FIELD_BIT(field) & site_fields)
+    if (FIELD_BIT(field) & STACK_FIELDS)
         return subject->site != NO_INDEX && bound.verdicts[subject->site] == VERDICT_YES;
     uint64_t value = subject->values[field];
     const struct filter_test *test = bound.test;

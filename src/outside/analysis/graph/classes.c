@@ -71,11 +71,9 @@ static struct origin_line describe_line(struct recording *recording, struct stac
 {
     const struct frame *frame = place_frame(recording, place);
     struct origin_line line = {place, place_function(recording, place)->name, NO_STRING};
-    if (frame->file && frame->line) {
-        AUTO(free)
-        char *src = memory_format("%s:%u", recording_text(recording, frame->file), frame->line);
-        line.src = strings_intern(&recording->strings, src);
-    }
+    if (frame->file && frame->line)
+        line.src = strings_format(&recording->strings, "%s:%u",
+                                  recording_text(recording, frame->file), frame->line);
     return line;
 }
 

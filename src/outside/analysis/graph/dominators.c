@@ -3,7 +3,6 @@
 
 #include "analysis/graph/leak_kinds.h"
 #include "analysis/graph/semi_nca.h"
-#include "analysis/graph/sharing.h"
 #include "base/bits.h"
 #include "base/parallel.h"
 
@@ -16,7 +15,8 @@ enum {
     RECORD_POSITION = 1,
     RECORD_TARGETS = 2,
     PREFETCH_STEP = 16,
-    VISITS_AHEAD = 6
+    VISITS_AHEAD = 6,
+    REGIONS_AHEAD = 8
 };
 
 /* An edge that is still to be followed, from a position to a record. */
@@ -26,17 +26,25 @@ struct pending_edge {
 
 DEFINE_VECTOR(pending_edge_vector, struct pending_edge)
 
+/* A root, as an edge from its holder's node. A holder has a node for each rank of its roots. */
+struct holding {
+    uint32_t rank, holder, root, position;
+};
+
+DEFINE_VECTOR(holding_vector, struct holding)
+
 struct dominator_walk {
     const struct snapshot *snapshot;
     const struct heap_graph *graph;
+    struct strings *strings;
     struct dominators *out;
     uint32_t *records;
     uint64_t *seen; /* by half of a record's place */
     struct pending_edge_vector visits;
     struct other_edge_vector others;        /* they lead to records until the walk has ended */
     uint64_t *has_forward_edge, *is_parent; /* by position, in the finished tree */
-    struct holding_vector holdings;
-    uint32_t rank_starts[RANK_LOST + 1]; /* positions */
+    struct holding_vector holdings;         /* by position */
+    uint32_t rank_starts[RANK_LOST + 1];    /* positions */
 };
 
 static inline uint32_t record_of(const struct heap_graph *graph, uint32_t object)
@@ -141,11 +149,12 @@ static void list_holdings(struct dominator_walk *walk)
             if (name->is_typed != (pass == 0))
                 continue;
             enum holder_rank rank = rank_of(snapshot, root);
-            uint32_t holder = map_intern(&by_name, name->holder, 0, holders->count);
-            if (holder == holders->count)
-                holder_vector_push(holders, (struct holder){.name = name->holder, .rank = rank});
-            holders->items[holder].rank = min_u64(holders->items[holder].rank, rank);
-            holding_vector_push(&walk->holdings, (struct holding){rank, holder, root, 0});
+            struct holder *holder =
+                holder_vector_intern(holders, &by_name, name->holder, 0,
+                                     (struct holder){.name = name->holder, .rank = rank});
+            holder->rank = min_u64(holder->rank, rank);
+            holding_vector_push(&walk->holdings,
+                                (struct holding){rank, holder - holders->items, root, 0});
         }
     }
     VECTOR_SORT(&walk->holdings, compare_holdings);
@@ -170,7 +179,7 @@ static void walk_from_roots(struct dominator_walk *walk)
     }
 }
 
-static void walk_from_lost(struct dominator_walk *walk, struct strings *strings)
+static void walk_from_lost(struct dominator_walk *walk)
 {
     uint32_t count = heap_graph_count(walk->graph), position = NO_INDEX;
     AUTO(free) uint64_t *reached = bits_create(count);
@@ -182,7 +191,8 @@ static void walk_from_lost(struct dominator_walk *walk, struct strings *strings)
         if (kinds[object] != LEAK_DEFINITE)
             continue;
         if (position == NO_INDEX) {
-            struct holder lost = {.name = strings_intern(strings, "(lost)"), .rank = RANK_LOST};
+            struct holder lost = {.name = strings_intern(walk->strings, "(lost)"),
+                                  .rank = RANK_LOST};
             position = object_tree_add(&walk->out->tree, NO_INDEX, 0,
                                        holder_vector_push(&walk->out->holders, lost));
         }
@@ -196,6 +206,15 @@ static void note_positions(void *context, struct range objects)
     for (uint32_t object = objects.start; object < objects.end; object++)
         walk->out->positions[object] =
             walk->records[record_of(walk->graph, object) + RECORD_POSITION];
+}
+
+/* Whether an edge between two positions counts. None leads to a later rank. */
+static inline bool same_rank(const uint32_t *rank_starts, uint32_t from, uint32_t to)
+{
+    enum holder_rank rank = RANK_LOST;
+    while (from < rank_starts[rank])
+        rank--;
+    return to >= rank_starts[rank];
 }
 
 /* An edge into an earlier rank becomes a loop, which means nothing. */
@@ -269,6 +288,165 @@ static void arrange_by_dominators(struct dominator_walk *walk)
     find_direct_roots(walk);
 }
 
+/* The subtrees under node 0 are the regions: one for each holder's node, and one for each shared
+ * object. An edge can enter a region only at its top, so holders are spread over the small graph of
+ * the regions, one after another. A region with many sharers stops them, as all that it leads to
+ * has as many. */
+struct regions {
+    const struct dominator_walk *walk;
+    uint32_t count;
+    uint32_t *by_position;
+    uint64_t *is_shared; /* by object: it is the top of a region */
+    uint32_t *first_links;
+    struct u32_vector links; /* the regions that each leads to */
+    uint32_t *holders;       /* by region, so far; or NO_INDEX */
+    struct map joined;
+};
+
+static void number_regions(struct regions *regions)
+{
+    const struct object_tree *tree = &regions->walk->out->tree;
+    for (uint32_t node = 1; node < tree->count; node++) {
+        uint32_t parent = tree->parents[node];
+        regions->by_position[node] = parent ? regions->by_position[parent] : regions->count++;
+        if (!parent && tree->objects[node] != NO_INDEX)
+            bits_add(regions->is_shared, tree->objects[node]);
+    }
+}
+
+/* Counts the link, or once there is room, stores it before the others of its region. */
+static inline void add_link(struct regions *regions, uint32_t from, uint32_t edge)
+{
+    if (likely(!bits_has(regions->is_shared, edge_object(edge))))
+        return;
+    uint32_t to = regions->walk->out->positions[edge_object(edge)];
+    if (!same_rank(regions->walk->rank_starts, from, to))
+        return;
+    uint32_t *first = &regions->first_links[regions->by_position[from]];
+    if (regions->links.items)
+        regions->links.items[--*first] = regions->by_position[to];
+    else
+        ++*first;
+}
+
+static void add_links(struct regions *regions)
+{
+    const struct heap_graph *graph = regions->walk->graph;
+    VECTOR_EACH (holding, &regions->walk->holdings)
+        add_link(regions, holding->position, graph->roots.items[holding->root].edge);
+    for (uint32_t object = 0; object < heap_graph_count(graph); object++)
+        for (uint32_t i = graph->first_edges[object]; i < graph->first_edges[object + 1]; i++)
+            add_link(regions, regions->walk->out->positions[object], graph->edges.items[i]);
+}
+
+static void link_regions(struct regions *regions)
+{
+    add_links(regions);
+    for (uint32_t region = 0; region < regions->count; region++)
+        regions->first_links[region + 1] += regions->first_links[region];
+    u32_vector_reserve(&regions->links, regions->first_links[regions->count] + 1);
+    add_links(regions);
+}
+
+/* The holder that stands for @known and @more. It is @known if that needs no change. */
+static uint32_t join(struct regions *regions, uint32_t known, uint32_t more)
+{
+    struct holder_vector *holders = &regions->walk->out->holders;
+    if (known == NO_INDEX || known == more)
+        return more;
+    struct holder joint = holders->items[known];
+    if (!joint.sharer_count)
+        joint = (struct holder){.rank = joint.rank, .sharer_count = 1, .sharers = {known}};
+    if (joint.sharer_count > MOST_SHARERS || joint.sharers[joint.sharer_count - 1] == more)
+        return known;
+    uint32_t index =
+        map_intern(&regions->joined, known, joint.sharer_count < MOST_SHARERS ? more : NO_INDEX,
+                   holders->count);
+    if (index < holders->count)
+        return index;
+    if (joint.sharer_count < MOST_SHARERS)
+        joint.sharers[joint.sharer_count] = more;
+    joint.sharer_count++;
+    joint.rank = min_u64(joint.rank, holders->items[more].rank);
+    return holder_vector_push(holders, joint);
+}
+
+static void spread(struct regions *regions, uint32_t start, uint32_t holder, uint32_t *queue)
+{
+    const uint32_t *first = regions->first_links, *links = regions->links.items;
+    queue[0] = start;
+    for (size_t next = 0, end = 1; next < end; next++) {
+        if (next + 2 * REGIONS_AHEAD < end) {
+            prefetch(&first[queue[next + 2 * REGIONS_AHEAD]]);
+            prefetch(&links[first[queue[next + REGIONS_AHEAD]]]);
+        }
+        for (uint32_t i = first[queue[next]]; i < first[queue[next] + 1]; i++) {
+            uint32_t *known = &regions->holders[links[i]], joint = join(regions, *known, holder);
+            if (joint != *known)
+                queue[end++] = links[i];
+            *known = joint;
+        }
+    }
+}
+
+static void name_holder(struct dominators *dominators, struct strings *strings, uint32_t index)
+{
+    struct holder *holder = &dominators->holders.items[index];
+    if (holder->name || !holder->sharer_count)
+        return;
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    for (uint32_t i = 0; i < holder->sharer_count; i++) {
+        const char *sharer =
+            i == MOST_SHARERS
+                ? "others"
+                : strings_get(strings, dominators->holders.items[holder->sharers[i]].name);
+        buffer_format(&name, "%s%s", i ? " + " : "", sharer ? sharer : "?");
+    }
+    holder->name = strings_intern(strings, buffer_text(&name));
+}
+
+static void hang_shared(const struct dominator_walk *walk)
+{
+    struct object_tree *tree = &walk->out->tree;
+    AUTO(free) uint32_t *by_position = NEW_ARRAY(uint32_t, tree->count);
+    AUTO(free) uint64_t *is_shared = bits_create(heap_graph_count(walk->graph));
+    struct regions regions = {walk, .by_position = by_position, .is_shared = is_shared};
+    number_regions(&regions);
+    AUTO(free) uint32_t *first_links = regions.first_links = NEW_ARRAY(uint32_t, regions.count + 1);
+    AUTO(free) uint32_t *holders = regions.holders = NEW_ARRAY(uint32_t, regions.count);
+    AUTO(free) uint32_t *queue = NEW_ARRAY(uint32_t, regions.count);
+    for (uint32_t region = 0; region < regions.count; region++)
+        holders[region] = NO_INDEX;
+    link_regions(&regions);
+    VECTOR_EACH (holding, &walk->holdings)
+        if (holding == walk->holdings.items || holding[-1].position != holding->position)
+            spread(&regions, by_position[holding->position], holding->holder, queue);
+    for (uint32_t node = 1; node < tree->count; node++) {
+        if (tree->parents[node] || tree->objects[node] == NO_INDEX)
+            continue;
+        name_holder(walk->out, walk->strings, holders[by_position[node]]);
+        tree->parents[node] = TREE_TOP | holders[by_position[node]];
+    }
+    u32_vector_deinit(&regions.links);
+    map_deinit(&regions.joined);
+}
+
+/* Makes a top of each object under node 0 or under a holder's node, and adds the shared holders. */
+static void hang_tops(const struct dominator_walk *walk)
+{
+    struct object_tree *tree = &walk->out->tree;
+    for (uint32_t node = 1; node < tree->count; node++)
+        if (!tree->parents[node] && tree->objects[node] != NO_INDEX)
+            hang_shared(walk); /* which hangs them all */
+    for (uint32_t node = 0; node < tree->count; node++) {
+        uint32_t parent = tree->parents[node];
+        if (tree->objects[node] == NO_INDEX)
+            tree->parents[node] = TREE_TOP;
+        else if (!(parent & TREE_TOP) && tree->objects[parent] == NO_INDEX)
+            tree->parents[node] = TREE_TOP | tree->edges[parent];
+    }
+}
+
 struct error *dominators_find(const struct snapshot *snapshot, struct strings *strings,
                               struct dominators *out)
 {
@@ -284,6 +462,7 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
     object_tree_add(&out->tree, NO_INDEX, 0, NO_INDEX);
     struct dominator_walk walk = {.snapshot = snapshot,
                                   .graph = graph,
+                                  .strings = strings,
                                   .out = out,
                                   .records = NEW_ARRAY(uint32_t, places + RECORD_TARGETS),
                                   .seen = bits_create(places / RECORD_TARGETS)};
@@ -291,7 +470,7 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
     parallel_ranges(count, make_records, &walk);
     list_holdings(&walk);
     walk_from_roots(&walk);
-    walk_from_lost(&walk, strings);
+    walk_from_lost(&walk);
     parallel_ranges(count, note_positions, &walk);
     parallel_ranges(walk.others.count, number_targets, &walk);
     free(walk.records);
@@ -299,7 +478,7 @@ struct error *dominators_find(const struct snapshot *snapshot, struct strings *s
     pending_edge_vector_deinit(&walk.visits);
 
     arrange_by_dominators(&walk);
-    sharing_hang_tops(out, &(struct sharing){graph, strings, &walk.holdings, walk.rank_starts});
+    hang_tops(&walk);
     holding_vector_deinit(&walk.holdings);
     INVARIANT(dominators_are_valid(out, graph));
     return NULL;

@@ -97,13 +97,12 @@ static const char *haskell_lacks(const struct inspection *inspection, enum field
                       "a program built with -prof and run with +RTS -hb");
     case FIELD_ERA:
         /* Tracked blocks have eras of their own, for a question that is plainly about them. */
-        return unless(snapshot->object_eras.count ||
-                          (!snapshot->usable_sizes && !(fields & CLOSURE_FIELDS) &&
-                           fields & (FIELD_BIT(FIELD_SITE) | FIELD_BIT(FIELD_MODULE) |
-                                     FIELD_BIT(FIELD_THREAD))),
-                      "a program built with -prof by GHC 9.10 or later and run with +RTS -he; for "
-                      "the eras of malloc blocks under 'dowse run', also name a site, module or "
-                      "thread");
+        return unless(
+            snapshot->object_eras.count ||
+                (!snapshot->usable_sizes && !(fields & CLOSURE_FIELDS) && fields & STACK_FIELDS),
+            "a program built with -prof by GHC 9.10 or later and run with +RTS -he; for "
+            "the eras of malloc blocks under 'dowse run', also name a site, module or "
+            "thread");
     case FIELD_AGE:
         return unless(!(fields & CLOSURE_FIELDS),
                       "malloc blocks: a closure has an era, but no age");
@@ -198,14 +197,10 @@ struct error *inspection_adopt_leaks(struct inspection *inspection)
     return NULL;
 }
 
-static uint64_t known_index(uint32_t index)
-{
-    return index == NO_INDEX ? SUBJECT_UNKNOWN : index;
-}
-
 static uint64_t item_of(const struct u32_vector *values, uint32_t object)
 {
-    return values->count ? known_index(values->items[object]) : SUBJECT_UNKNOWN;
+    uint32_t item = object_item(values, object);
+    return item == NO_INDEX ? SUBJECT_UNKNOWN : item;
 }
 
 static uint64_t known_string(uint32_t string)
@@ -274,7 +269,7 @@ uint64_t inspection_value(const struct inspection *inspection, uint32_t object, 
     case FIELD_SITE:
     case FIELD_MODULE:
     case FIELD_THREAD:
-        return known_index(snapshot_site(snapshot, object));
+        return item_of(&snapshot->graph.sites, object);
     case FIELD_ERA:
         return era_of(snapshot, object);
     case FIELD_AGE:

@@ -57,28 +57,26 @@ static void list_retainers(struct retainers *retainers)
 {
     SCOPED(path_writer_deinit) struct path_writer writer = {.shapes = &retainers->shapes};
     SCOPED(strings_deinit) struct strings folded = {0};
-    SCOPED(u32_vector_deinit) struct u32_vector numbers = {0}, uses = {0};
     SCOPED(buffer_deinit) struct buffer text = {0};
     const struct path_shape_vector *shapes = &retainers->shapes.all;
+    AUTO(free) uint32_t *numbers = NEW_ARRAY(uint32_t, shapes->count);
+    AUTO(free) uint32_t *uses = NEW_ARRAY(uint32_t, shapes->count + 1); /* by number */
     for (uint32_t i = 0; i < shapes->count; i++) {
         text.count = 0;
         if (shapes->items[i].amount.blocks)
             path_append(&writer, &text, i, 1);
-        uint32_t number = strings_intern(&folded, buffer_text(&text));
-        u32_vector_push(&numbers, number);
-        if (number > uses.count)
-            u32_vector_push(&uses, 0);
-        uses.items[number - 1]++;
+        numbers[i] = strings_intern(&folded, buffer_text(&text));
+        uses[numbers[i]]++;
     }
     for (uint32_t i = 0; i < shapes->count; i++) {
         const struct path_shape *shape = &shapes->items[i];
         if (!shape->amount.blocks)
             continue;
         text.count = 0;
-        if (uses.items[numbers.items[i] - 1] == 1 && is_literal(retainers, &writer, i))
+        if (uses[numbers[i]] == 1 && is_literal(retainers, &writer, i))
             append_literally(&retainers->shapes, &text, shape->first);
         else
-            buffer_format(&text, "%s", strings_get(&folded, numbers.items[i]));
+            buffer_format(&text, "%s", strings_get(&folded, numbers[i]));
         uint32_t number = strings_intern(&retainers->texts, buffer_text(&text));
         if (number > retainers->all.count)
             retainer_vector_push(

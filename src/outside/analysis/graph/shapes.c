@@ -90,10 +90,9 @@ static void find_root_steps(struct shapes *shapes)
         shapes->root_steps[i] = name->text ? name->text : name->holder;
         if (name->is_typed || !name->holder || untyped[name->holder] < ARRAY_POINTERS)
             continue;
-        if (!elements[name->holder]) {
-            AUTO(free) char *text = memory_format("%s[i]", strings_get(strings, name->holder));
-            elements[name->holder] = strings_intern(strings, text);
-        }
+        if (!elements[name->holder])
+            elements[name->holder] =
+                strings_format(strings, "%s[i]", strings_get(strings, name->holder));
         shapes->root_steps[i] = elements[name->holder];
     }
 }

@@ -5,6 +5,7 @@
 #include "analysis/sites/frames.h"
 #include "capture/import/caveats.h"
 #include "types/allocated.h"
+#include "types/spelling.h"
 
 enum {
     /* Calls between the allocator and the code that knows the type, such as xmalloc. */
@@ -53,7 +54,7 @@ static void add_typed_rows(struct field_namer *namer, struct range rows, struct 
 {
     struct strings *strings = &namer->recording->strings;
     SCOPED(buffer_deinit) struct buffer text = {0};
-    allocated_append_name(type, &text);
+    spell_type(type, &text);
     uint32_t type_name = strings_intern(strings, buffer_text(&text));
     for (size_t i = rows.start; i < rows.end; i++) {
         struct offset_use row = namer->recording->usage.offsets.items[i];

@@ -137,7 +137,7 @@ static void write_series(struct massif_writer *writer)
     enum field field = series_default_key(series);
     for (size_t i = 0; i < series->censuses.count; i++) {
         SCOPED(census_deinit) struct census census = {.fields = {field}, .key_count = 1};
-        census_add_bands(&census, writer->recording, i, &(struct band_filter){0});
+        census_add_bands(&census, writer->recording, i, NULL);
         census_rank(&census);
         begin_snapshot(writer, series->censuses.items[i].time_us, census.total.bytes,
                        i == largest ? "peak" : "detailed");

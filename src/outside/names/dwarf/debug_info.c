@@ -55,7 +55,6 @@ struct debug_info {
     const struct function_ranges *last_function;
     struct range same_scope;
     uint32_t last_scope;
-    uint64_t same_until;
 };
 
 static void open_dwarf(struct dwarf_file *dwarf, struct elf_file *file)
@@ -239,8 +238,7 @@ static struct source_frame name_function(struct debug_info *info, struct dwarf_p
         buffer_append(&text, names.name, strlen(names.name));
     }
     if (text.count)
-        frame.function =
-            strings_get(&info->names, strings_intern(&info->names, buffer_text(&text)));
+        frame.function = strings_keep(&info->names, text.items, text.count);
     return frame;
 }
 
@@ -281,14 +279,14 @@ static uint32_t innermost_scope(struct debug_info *info, const struct unit_index
 }
 
 uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
-                           struct source_frame_vector *out)
+                           struct source_frame_vector *out, uint64_t *same_until)
 {
     const struct indexed_range *found = range_index_find(&info->units_by_address, address);
     if (!found && info->units_without_addresses.count) {
         search_units_without_addresses(info);
         found = range_index_find(&info->units_by_address, address);
     }
-    info->same_until = found ? 0 : range_index_next_start(&info->units_by_address, address);
+    *same_until = found ? 0 : range_index_next_start(&info->units_by_address, address);
     if (!found)
         return 0;
     struct unit_index *index = index_unit(info, found->value);
@@ -302,7 +300,7 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
     }
     const struct function_ranges *function = &index->functions.items[found->value];
     uint32_t innermost = innermost_scope(info, index, function, address);
-    info->same_until = min_u64(min_u64(at.end, found->range.end), info->same_scope.end);
+    *same_until = min_u64(min_u64(at.end, found->range.end), info->same_scope.end);
     for (uint32_t next = innermost; next != NO_INDEX;) {
         struct code_scope *scope = &index->scopes.items[next];
         struct source_frame frame = name_scope(info, index->entries, scope);
@@ -316,11 +314,6 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
     }
     /* Compilers list the range with the entry first, and the cold part after it. */
     return index->ranges.items[function->first_range].start;
-}
-
-uint64_t debug_info_same_until(const struct debug_info *info)
-{
-    return info->same_until;
 }
 
 void debug_info_complain(const struct debug_info *info, struct buffer *out)

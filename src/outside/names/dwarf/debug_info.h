@@ -13,12 +13,10 @@ struct debug_info *debug_info_create(struct elf_file *file, struct debug_finder 
 void debug_info_destroy(struct debug_info *info);
 
 /** Appends the frames at @address, innermost first; none if no unit covers it. The last has no name
- *  if there are lines but no function. Returns that function's entry, or 0. */
+ *  if there are lines but no function. Returns that function's entry, or 0. The answer
+ *  holds up to *@same_until, which is 0 if that is unknown. */
 uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
-                           struct source_frame_vector *out);
-
-/** The last lookup's answer holds up to this address, or 0 if that is unknown. */
-uint64_t debug_info_same_until(const struct debug_info *info);
+                           struct source_frame_vector *out, uint64_t *same_until);
 
 /** Appends "; " and a sentence for each thing that lookups so far found missing or damaged. */
 void debug_info_complain(const struct debug_info *info, struct buffer *out);

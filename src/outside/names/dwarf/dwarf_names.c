@@ -10,11 +10,6 @@ enum {
     DEEPEST_PATH = 64,
 };
 
-/* The entries that lend their names to those within, by the offsets of their children. */
-struct container_table {
-    struct range_index spans; /* the value is the distance back to the entry itself */
-};
-
 struct function_names dwarf_names_gather(struct line_context *lines, struct dwarf_place entry)
 {
     struct function_names names = {0};
@@ -43,7 +38,8 @@ static bool is_container(uint32_t tag)
            tag == DW_TAG_module;
 }
 
-/* Keeps only the containers that have a function somewhere within. */
+/* The entries that lend their names to those within, by the offsets of their children. The value is
+ * the distance back to the entry itself. Keeps only those that have a function somewhere within. */
 static void list_containers(struct dwarf_unit *unit, struct range_index *spans)
 {
     SCOPED(u32_vector_deinit) struct u32_vector open = {0};
@@ -77,12 +73,12 @@ static struct dwarf_place find_container(struct dwarf_place entry)
     if (!unit->containers) {
         SCOPED(range_index_deinit) struct range_index spans = {0};
         list_containers(unit, &spans);
-        unit->containers = arena_allocate(&unit->file->arena, sizeof *unit->containers);
-        unit->containers->spans.count = spans.count;
-        unit->containers->spans.items =
-            arena_copy(&unit->file->arena, spans.items, spans.count * sizeof *spans.items);
+        struct range_index kept = {
+            arena_copy(&unit->file->arena, spans.items, spans.count * sizeof *spans.items),
+            spans.count, 0};
+        unit->containers = arena_copy(&unit->file->arena, &kept, sizeof kept);
     }
-    const struct indexed_range *span = range_index_find(&unit->containers->spans, entry.offset);
+    const struct indexed_range *span = range_index_find(unit->containers, entry.offset);
     return span ? (struct dwarf_place){unit, span->range.start - span->value}
                 : (struct dwarf_place){0};
 }

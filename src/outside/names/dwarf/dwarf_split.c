@@ -4,8 +4,7 @@
 
 static void split_file_deinit(struct split_file *file)
 {
-    if (file->dwarf)
-        dwarf_file_deinit(file->dwarf);
+    dwarf_file_deinit(file->dwarf);
     free(file->dwarf);
     elf_file_destroy(file->elf);
 }

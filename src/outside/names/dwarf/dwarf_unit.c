@@ -109,35 +109,21 @@ void dwarf_file_deinit(struct dwarf_file *file)
 
 static unsigned form_width(uint32_t form, struct dwarf_format format)
 {
+    static const uint8_t fixed_widths[] = {
+        [DW_FORM_data1] = 1,    [DW_FORM_ref1] = 1,     [DW_FORM_strx1] = 1,
+        [DW_FORM_addrx1] = 1,   [DW_FORM_flag] = 1,     [DW_FORM_data2] = 2,
+        [DW_FORM_ref2] = 2,     [DW_FORM_strx2] = 2,    [DW_FORM_addrx2] = 2,
+        [DW_FORM_strx3] = 3,    [DW_FORM_addrx3] = 3,   [DW_FORM_data4] = 4,
+        [DW_FORM_ref4] = 4,     [DW_FORM_ref_sup4] = 4, [DW_FORM_strx4] = 4,
+        [DW_FORM_addrx4] = 4,   [DW_FORM_data8] = 8,    [DW_FORM_ref8] = 8,
+        [DW_FORM_ref_sig8] = 8, [DW_FORM_ref_sup8] = 8,
+    };
+    if (form < ARRAY_COUNT(fixed_widths) && fixed_widths[form])
+        return fixed_widths[form];
     switch (form) {
     case DW_FORM_flag_present:
     case DW_FORM_implicit_const:
         return 0;
-    case DW_FORM_data1:
-    case DW_FORM_flag:
-    case DW_FORM_ref1:
-    case DW_FORM_strx1:
-    case DW_FORM_addrx1:
-        return 1;
-    case DW_FORM_data2:
-    case DW_FORM_ref2:
-    case DW_FORM_strx2:
-    case DW_FORM_addrx2:
-        return 2;
-    case DW_FORM_strx3:
-    case DW_FORM_addrx3:
-        return 3;
-    case DW_FORM_data4:
-    case DW_FORM_ref4:
-    case DW_FORM_ref_sup4:
-    case DW_FORM_strx4:
-    case DW_FORM_addrx4:
-        return 4;
-    case DW_FORM_data8:
-    case DW_FORM_ref8:
-    case DW_FORM_ref_sig8:
-    case DW_FORM_ref_sup8:
-        return 8;
     case DW_FORM_addr:
         return format.address_bytes;
     case DW_FORM_ref_addr:

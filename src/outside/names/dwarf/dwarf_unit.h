@@ -77,7 +77,7 @@ struct dwarf_unit {
     struct dwarf_unit *skeleton; /* of a split unit: it has the addresses and lines */
     /* What others build from the unit at first use, in the file's arena. */
     struct line_table *lines;
-    struct container_table *containers;
+    struct range_index *containers;
 };
 
 DEFINE_VECTOR(dwarf_unit_vector, struct dwarf_unit)

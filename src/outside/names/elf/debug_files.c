@@ -1,31 +1,26 @@
 #include "names/elf/debug_files.h"
 
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <libdeflate.h>
 #include <libgen.h>
 #include <string.h>
-
-#include "names/elf/debuginfod.h"
+#include <unistd.h>
 
 static const char system_directory[] = "/usr/lib/debug";
 
 /* What makes a file the right one. */
 struct wanted {
     struct bytes id;
-    struct bytes (*read_id)(struct elf_file *file);
-    const struct elf_file *module; /* or NULL */
-    uint32_t crc;                  /* used if there is no ID */
+    struct bytes (*read_id)(struct elf_file *file); /* NULL for the build ID */
+    const struct elf_file *module;                  /* or NULL */
+    uint32_t crc;                                   /* used if there is no ID */
 };
 
 static const char *sysroot(const struct debug_finder *finder)
 {
     return finder->search->sysroot ? finder->search->sysroot : "";
-}
-
-PRINTF_LIKE(2, 3) static void add_path(struct strings *paths, const char *format, ...)
-{
-    AUTO(free) char *path = FORMAT_ARGUMENTS(format);
-    strings_intern(paths, path);
 }
 
 /* The directory of the file itself, at the end of any links. */
@@ -43,8 +38,10 @@ static void add_by_build_id(const struct debug_finder *finder, struct bytes id, 
         return;
     AUTO(free) char *hex = bytes_hex(id);
     for (size_t i = 0; i < finder->search->directory_count; i++)
-        add_path(out, "%s/.build-id/%.2s/%s.debug", finder->search->directories[i], hex, hex + 2);
-    add_path(out, "%s%s/.build-id/%.2s/%s.debug", sysroot(finder), system_directory, hex, hex + 2);
+        strings_format(out, "%s/.build-id/%.2s/%s.debug", finder->search->directories[i], hex,
+                       hex + 2);
+    strings_format(out, "%s%s/.build-id/%.2s/%s.debug", sysroot(finder), system_directory, hex,
+                   hex + 2);
 }
 
 static void add_by_name(const struct debug_finder *finder, const char *name, struct strings *out)
@@ -52,17 +49,12 @@ static void add_by_name(const struct debug_finder *finder, const char *name, str
     const char *root = sysroot(finder);
     AUTO(free) char *directory = directory_of(root, finder->module_path);
     for (size_t i = 0; i < finder->search->directory_count; i++) {
-        add_path(out, "%s/%s", finder->search->directories[i], name);
-        add_path(out, "%s/%s/%s", finder->search->directories[i], directory, name);
+        strings_format(out, "%s/%s", finder->search->directories[i], name);
+        strings_format(out, "%s/%s/%s", finder->search->directories[i], directory, name);
     }
-    add_path(out, "%s%s/%s", root, directory, name);
-    add_path(out, "%s%s/.debug/%s", root, directory, name);
-    add_path(out, "%s%s%s/%s", root, system_directory, directory, name);
-}
-
-static struct bytes read_build_id(struct elf_file *file)
-{
-    return file->build_id;
+    strings_format(out, "%s%s/%s", root, directory, name);
+    strings_format(out, "%s%s/.debug/%s", root, directory, name);
+    strings_format(out, "%s%s%s/%s", root, system_directory, directory, name);
 }
 
 static bool adds_names(const struct elf_file *file, const struct elf_file *module)
@@ -81,7 +73,7 @@ static struct elf_file *try_file(struct debug_finder *finder, const char *path,
             buffer_format(&finder->refusals, "; %s", error->message);
         return NULL;
     }
-    struct bytes id = wanted->read_id(file);
+    struct bytes id = wanted->read_id ? wanted->read_id(file) : file->build_id;
     if (wanted->id.count && !bytes_equal(id, wanted->id)) {
         AUTO(free) char *hex = bytes_hex(id);
         buffer_format(&finder->refusals, "; refused %s, which is of another build (build ID %s)",
@@ -99,6 +91,36 @@ static struct elf_file *try_file(struct debug_finder *finder, const char *path,
     return NULL;
 }
 
+#define IMPORT(library, name) ((__typeof__(name) *)dlsym(library, #name))
+
+/* Downloads from the servers that DEBUGINFOD_URLS names, and sets @path to the file, to be released
+ * with free(). It is left alone, without an error, if no server is named. Only then is the client
+ * library loaded: with libcurl behind it, it takes longer to start than most of dowse's commands
+ * take to run. */
+static struct error *download(struct bytes build_id, char **path)
+{
+    const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
+    if (!urls || !*urls || !build_id.count)
+        return NULL;
+    void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);
+    if (!library)
+        return error_new("DEBUGINFOD_URLS is set, but its client is missing (install "
+                         "libdebuginfod1)");
+    debuginfod_client *client = IMPORT(library, debuginfod_begin)();
+    if (!client)
+        return error_new("the debuginfod client did not start");
+    int fd =
+        IMPORT(library, debuginfod_find_debuginfo)(client, build_id.start, build_id.count, path);
+    IMPORT(library, debuginfod_end)(client);
+    if (fd >= 0) {
+        close(fd);
+        return NULL;
+    }
+    errno = -fd;
+    return errno == ENOENT ? error_new("the debuginfod servers do not have it")
+                           : error_errno("debuginfod failed");
+}
+
 static struct elf_file *try_all(struct debug_finder *finder, const struct strings *paths,
                                 const struct wanted *wanted)
 {
@@ -107,17 +129,17 @@ static struct elf_file *try_all(struct debug_finder *finder, const struct string
         if (file)
             return file;
     }
-    AUTO(free) char *download = NULL;
-    AUTO(error_destroy) struct error *error = debuginfod_fetch(wanted->id, &download);
+    AUTO(free) char *copy = NULL;
+    AUTO(error_destroy) struct error *error = download(wanted->id, &copy);
     if (error)
         buffer_format(&finder->refusals, "; %s", error->message);
-    return download ? try_file(finder, download, wanted) : NULL;
+    return copy ? try_file(finder, copy, wanted) : NULL;
 }
 
 struct elf_file *debug_files_find(struct debug_finder *finder, struct bytes build_id,
                                   const struct elf_file *module)
 {
-    struct wanted wanted = {.id = build_id, .read_id = read_build_id, .module = module};
+    struct wanted wanted = {.id = build_id, .module = module};
     SCOPED(strings_deinit) struct strings paths = {0};
     add_by_build_id(finder, build_id, &paths);
     const struct elf_section *link = module ? elf_file_section(module, ".gnu_debuglink") : NULL;
@@ -135,7 +157,7 @@ struct elf_file *debug_files_find(struct debug_finder *finder, struct bytes buil
         AUTO(free) char *usual = memory_format("%s.debug", name);
         add_by_name(finder, usual, &paths);
         for (size_t i = 0; i < finder->search->directory_count; i++)
-            add_path(&paths, "%s/%s", finder->search->directories[i], name);
+            strings_format(&paths, "%s/%s", finder->search->directories[i], name);
     }
     return try_all(finder, &paths, &wanted);
 }
@@ -182,15 +204,15 @@ struct elf_file *debug_files_find_supplement(struct debug_finder *finder, struct
     SCOPED(strings_deinit) struct strings paths = {0};
     AUTO(free) char *directory = directory_of("", file->path);
     if (name[0] == '/')
-        add_path(&paths, "%s%s", sysroot(finder), name);
+        strings_format(&paths, "%s%s", sysroot(finder), name);
     else
-        add_path(&paths, "%s/%s", directory, name);
+        strings_format(&paths, "%s/%s", directory, name);
     add_by_build_id(finder, wanted.id, &paths);
     /* A debug package that was unpacked somewhere else keeps its layout. */
     const char *packaged = strstr(name, "/.dwz/");
     for (size_t i = 0; packaged && i < finder->search->directory_count; i++)
-        add_path(&paths, "%s%s", finder->search->directories[i], packaged);
-    add_path(&paths, "%s/%s", directory, path_base(name));
+        strings_format(&paths, "%s%s", finder->search->directories[i], packaged);
+    strings_format(&paths, "%s/%s", directory, path_base(name));
     add_by_name(finder, path_base(name), &paths);
     return try_all(finder, &paths, &wanted);
 }
@@ -201,9 +223,9 @@ void debug_files_list_split(const struct debug_finder *finder, const char *direc
     AUTO(free)
     char *path = name[0] == '/' || !directory ? memory_string(name)
                                               : memory_format("%s/%s", directory, name);
-    add_path(out, "%s", path);
+    strings_format(out, "%s", path);
     if (path[0] == '/')
-        add_path(out, "%s%s", sysroot(finder), path);
+        strings_format(out, "%s%s", sysroot(finder), path);
     if (name[0] != '/')
         add_by_name(finder, name, out);
     add_by_name(finder, path_base(name), out);

@@ -9,7 +9,9 @@
 
 DEFINE_CLEANUP(elf_end, Elf)
 
-static const char cut_short[] = "is cut short";
+enum {
+    VERSION_HIDDEN = 0x8000
+};
 
 static void read_segments(struct elf_file *file, Elf *elf)
 {
@@ -69,7 +71,7 @@ static struct error *open_mapping(const char *path, struct bytes image, struct e
     read_segments(file, elf);
     read_sections(file, elf);
     if (!file->sections.count) {
-        file->damage = header.e_shoff ? cut_short : NULL;
+        file->damage = header.e_shoff ? "is cut short" : NULL;
         elf_segments_reveal_sections(file);
     }
     if (!file->sections.count)
@@ -207,14 +209,16 @@ struct range elf_file_extent(const struct elf_file *file)
 
 struct elf_symbols elf_file_symbols(const struct elf_file *file, uint32_t type)
 {
-    VECTOR_EACH (section, &file->sections) {
-        if (section->type != type || section->link >= file->sections.count)
-            continue;
-        size_t entry_bytes = file->word_bytes == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
-        return (struct elf_symbols){section->stored, file->sections.items[section->link].stored,
-                                    section->stored.count / entry_bytes, file->word_bytes};
-    }
-    return (struct elf_symbols){0};
+    const struct elf_section *table = VECTOR_FIND(
+        section, &file->sections, section->type == type && section->link < file->sections.count);
+    if (!table)
+        return (struct elf_symbols){0};
+    const struct elf_section *versions =
+        type == SHT_DYNSYM ? elf_file_section(file, ".gnu.version") : NULL;
+    size_t entry_bytes = file->word_bytes == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+    return (struct elf_symbols){table->stored, file->sections.items[table->link].stored,
+                                versions ? versions->stored : (struct bytes){0},
+                                table->stored.count / entry_bytes, file->word_bytes};
 }
 
 struct elf_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t index)
@@ -237,5 +241,6 @@ struct elf_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t inde
         .binding = ELF64_ST_BIND(entry.st_info),
         .visibility = ELF64_ST_VISIBILITY(entry.st_other),
         .section = entry.st_shndx,
+        .superseded = bytes_number(symbols->versions, 2 * index, 2) & VERSION_HIDDEN,
     };
 }

@@ -60,7 +60,7 @@ bool elf_file_is_code(const struct elf_file *file, uint64_t address);
 struct range elf_file_extent(const struct elf_file *file);
 
 struct elf_symbols {
-    struct bytes entries, names;
+    struct bytes entries, names, versions;
     size_t count;
     unsigned word_bytes;
 };
@@ -70,6 +70,7 @@ struct elf_symbol {
     uint64_t address, size_bytes;
     uint8_t type, binding, visibility;
     uint16_t section;
+    bool superseded; /* an old version, kept for programs linked long ago */
 };
 
 /** The table of @type, SHT_SYMTAB or SHT_DYNSYM. It is empty if the file has none. */

@@ -72,10 +72,8 @@ static uint64_t chain_end(const struct gnu_hash *hash, uint64_t symbol)
 static uint64_t count_dynamic_symbols(const struct elf_file *file)
 {
     struct gnu_hash hash = read_gnu_hash(file);
-    if (!hash.bucket_count) {
-        struct cursor in = bytes_cursor(bytes_at(file, dynamic_value(file, DT_HASH)), 4);
-        return cursor_fixed(&in, 4);
-    }
+    if (!hash.bucket_count)
+        return bytes_number(bytes_at(file, dynamic_value(file, DT_HASH)), 4, 4);
     uint64_t last_chain = 0;
     for (uint64_t bucket = 0; bucket < hash.bucket_count; bucket++)
         last_chain = max_u64(last_chain, hash_word(&hash, bucket, 0));

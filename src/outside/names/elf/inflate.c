@@ -29,14 +29,16 @@ static bool decompress(const struct compressed *data, void *out)
 
 struct bytes inflate_section(const struct compressed *data)
 {
-    struct bytes contents = section_cache_find(data->bytes, data->inflated_bytes);
+    AUTO(free) char *cached = section_cache_path(data->bytes, data->inflated_bytes);
+    struct bytes contents =
+        cached ? section_cache_find(cached, data->inflated_bytes) : (struct bytes){0};
     if (contents.count)
         return contents;
     contents = bytes_map_memory(data->inflated_bytes);
-    if (contents.count && decompress(data, (void *)contents.start))
-        section_cache_store(data->bytes, contents);
-    else
+    if (!contents.count || !decompress(data, (void *)contents.start))
         bytes_unmap(&contents);
+    else if (cached)
+        section_cache_store(cached, contents);
     return contents;
 }
 

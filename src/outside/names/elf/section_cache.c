@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/arena.h"
+#include "base/text.h"
 #include "base/vector.h"
 
 enum {
@@ -19,27 +20,22 @@ enum {
 };
 
 struct cache_entry {
-    const char *name;
     uint64_t size_bytes, used_at;
+    char name[NAME_MAX + 1];
 };
 
 DEFINE_VECTOR(cache_entry_vector, struct cache_entry)
 
-/* NULL if a section of @count bytes is not to be cached. */
-static char *cache_directory(size_t count)
+char *section_cache_path(struct bytes compressed, size_t count)
 {
-    if (count < SMALLEST_ENTRY_BYTES || count > CACHE_LIMIT_BYTES / 2)
+    const char *cache = getenv("XDG_CACHE_HOME");
+    bool has_cache = cache && cache[0] == '/';
+    const char *root = has_cache ? cache : getenv("HOME");
+    if (count < SMALLEST_ENTRY_BYTES || count > CACHE_LIMIT_BYTES / 2 || !root || root[0] != '/')
         return NULL;
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (cache && cache[0] == '/')
-        return memory_format("%s/dowse/sections", cache);
-    return home && home[0] == '/' ? memory_format("%s/.cache/dowse/sections", home) : NULL;
-}
-
-static char *entry_path(const char *directory, struct bytes compressed)
-{
     XXH128_hash_t hash = XXH3_128bits(compressed.start, compressed.count);
-    return memory_format("%s/%016" PRIx64 "%016" PRIx64, directory, hash.high64, hash.low64);
+    return memory_format("%s%s/dowse/sections/%016" PRIx64 "%016" PRIx64, root,
+                         has_cache ? "" : "/.cache", hash.high64, hash.low64);
 }
 
 /* Seeded with the name, so that the right contents under a wrong name fail too. */
@@ -49,12 +45,8 @@ static uint64_t checksum(const char *path, struct bytes contents)
     return XXH3_64bits_withSeed(contents.start, contents.count, XXH3_64bits(name, strlen(name)));
 }
 
-struct bytes section_cache_find(struct bytes compressed, size_t count)
+struct bytes section_cache_find(const char *path, size_t count)
 {
-    AUTO(free) char *directory = cache_directory(count);
-    if (!directory)
-        return (struct bytes){0};
-    AUTO(free) char *path = entry_path(directory, compressed);
     struct bytes entry;
     error_destroy(bytes_map_file(path, &entry));
     struct cursor in = bytes_cursor(entry, count);
@@ -86,15 +78,14 @@ static void make_room(const char *directory, uint64_t needed_bytes)
     DIR *listing = opendir(directory);
     if (!listing)
         return;
-    SCOPED(arena_deinit) struct arena names = {0};
     SCOPED(cache_entry_vector_deinit) struct cache_entry_vector entries = {0};
     for (struct dirent *file; (file = readdir(listing));) {
         struct stat status;
         if (fstatat(dirfd(listing), file->d_name, &status, 0) != 0 || !S_ISREG(status.st_mode))
             continue;
-        const char *name = arena_string(&names, file->d_name, strlen(file->d_name));
-        cache_entry_vector_push(&entries,
-                                (struct cache_entry){name, status.st_size, status.st_mtime});
+        struct cache_entry entry = {status.st_size, status.st_mtime, ""};
+        text_copy(entry.name, sizeof entry.name, file->d_name);
+        cache_entry_vector_push(&entries, entry);
     }
     VECTOR_SORT(&entries, compare_newest_first);
     VECTOR_EACH (entry, &entries) {
@@ -105,12 +96,9 @@ static void make_room(const char *directory, uint64_t needed_bytes)
     closedir(listing);
 }
 
-void section_cache_store(struct bytes compressed, struct bytes contents)
+void section_cache_store(char *path, struct bytes contents)
 {
-    AUTO(free) char *directory = cache_directory(contents.count);
-    if (!directory)
-        return;
-    AUTO(free) char *path = entry_path(directory, compressed);
+    AUTO(free) char *directory = memory_format("%.*s", (int)(basename(path) - path), path);
     AUTO(free) char *temporary = memory_format("%s.XXXXXX", path);
     make_directories(path);
     AUTO(close) int fd = mkostemp(temporary, O_CLOEXEC);

@@ -7,8 +7,12 @@
 
 #include "base/bytes.h"
 
-/** A mapping that starts with the @count bytes that @compressed stands for, or none. */
-struct bytes section_cache_find(struct bytes compressed, size_t count);
+/** Where the @count bytes that @compressed stands for belong, released with free(). NULL if they
+ *  are not to be cached. */
+char *section_cache_path(struct bytes compressed, size_t count);
+
+/** A mapping that starts with the @count bytes of the entry, or none. */
+struct bytes section_cache_find(const char *path, size_t count);
 
 /** Stores atomically, and drops the entries used least recently to stay within the size limit. */
-void section_cache_store(struct bytes compressed, struct bytes contents);
+void section_cache_store(char *path, struct bytes contents);

@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-enum {
-    VERSION_HIDDEN = 0x8000
-};
-
 static bool names_memory(const struct elf_file *file, const struct elf_symbol *symbol)
 {
     if (symbol->section == SHN_UNDEF || symbol->section == SHN_ABS || symbol->type == STT_SECTION ||
@@ -20,20 +16,18 @@ static bool names_memory(const struct elf_file *file, const struct elf_symbol *s
 }
 
 static void add_symbols(struct symbol_table *table, const struct elf_file *file,
-                        const struct elf_symbols *symbols, struct bytes versions)
+                        struct elf_symbols symbols)
 {
-    symbol_vector_reserve(&table->symbols, symbols->count);
-    range_index_reserve(&table->by_address, symbols->count);
-    struct cursor version = bytes_cursor(versions, 0);
-    for (size_t i = 0; i < symbols->count; i++) {
-        struct elf_symbol entry = elf_symbols_get(symbols, i);
-        bool superseded = cursor_fixed(&version, 2) & VERSION_HIDDEN;
+    symbol_vector_reserve(&table->symbols, symbols.count);
+    range_index_reserve(&table->by_address, symbols.count);
+    for (size_t i = 0; i < symbols.count; i++) {
+        struct elf_symbol entry = elf_symbols_get(&symbols, i);
         if (!names_memory(file, &entry))
             continue;
         if (file->machine == EM_ARM && entry.type == STT_FUNC)
             entry.address &= ~UINT64_C(1); /* the mark of Thumb code */
         struct symbol symbol = {entry.name, entry.type, entry.binding, entry.size_bytes > 0,
-                                superseded};
+                                entry.superseded};
         struct range range = {entry.address, entry.address + max_u64(entry.size_bytes, 1)};
         range_index_add(&table->by_address, range, symbol_vector_push(&table->symbols, symbol));
     }
@@ -45,10 +39,8 @@ void symbol_table_add(struct symbol_table *table, const struct elf_file *file)
         return;
     struct elf_symbols symbols = elf_file_symbols(file, SHT_SYMTAB);
     table->has_static_symbols |= symbols.count > 0;
-    add_symbols(table, file, &symbols, (struct bytes){0});
-    symbols = elf_file_symbols(file, SHT_DYNSYM);
-    const struct elf_section *versions = elf_file_section(file, ".gnu.version");
-    add_symbols(table, file, &symbols, versions ? versions->stored : (struct bytes){0});
+    add_symbols(table, file, symbols);
+    add_symbols(table, file, elf_file_symbols(file, SHT_DYNSYM));
 }
 
 void symbol_table_sort(struct symbol_table *table)

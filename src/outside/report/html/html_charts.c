@@ -168,7 +168,7 @@ static void write_series_chart(struct html_writer *writer, const struct u32_vect
     SCOPED(chart_deinit) struct html_chart chart = {.key = field_name(field)};
     VECTOR_EACH (chosen, censuses) {
         SCOPED(census_deinit) struct census census = {.fields = {field}, .key_count = 1};
-        census_add_bands(&census, writer->recording, *chosen, &(struct band_filter){0});
+        census_add_bands(&census, writer->recording, *chosen, NULL);
         uint32_t index = u64_vector_push(&chart.times, series->censuses.items[*chosen].time_us);
         u64_vector_push(&chart.totals, census.total.bytes);
         for (uint32_t row = 0; row < census.rows.count; row++)

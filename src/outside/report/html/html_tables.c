@@ -48,13 +48,12 @@ static void add_series(struct html_tables *tables, const struct recording *recor
     const struct series *series = &recording->series;
     size_t largest = series_largest_census(series), last = series->censuses.count - 1;
     enum field field = series_default_key(series);
-    struct band_filter all = {0};
     census_add_bands(
         add_table(tables, (struct html_table){"largest", .title = "the largest census"}, field),
-        recording, largest, &all);
+        recording, largest, NULL);
     census_add_bands(
         add_table(tables, (struct html_table){"last", .title = "the last census"}, field),
-        recording, last, &all);
+        recording, last, NULL);
 }
 
 void html_tables_add_recording(struct html_tables *tables, struct recording *recording)

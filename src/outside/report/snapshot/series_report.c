@@ -14,7 +14,7 @@ enum {
 static struct census census_at(const struct recording *recording, size_t index, enum field field)
 {
     struct census census = {.fields = {field}, .key_count = 1};
-    census_add_bands(&census, recording, index, &(struct band_filter){0});
+    census_add_bands(&census, recording, index, NULL);
     census_rank(&census);
     return census;
 }
@@ -140,10 +140,10 @@ static void print_chart(struct page *page, size_t index)
 static void print_biography(struct page *page, size_t index)
 {
     const struct band_vector *bands = &page->recording->series.bands;
-    SCOPED(band_filter_deinit) struct band_filter closures = {NEW_ARRAY(bool, bands->count)};
+    AUTO(free) bool *closures = NEW_ARRAY(bool, bands->count);
     for (size_t i = 0; i < bands->count; i++) {
         const char *use = recording_text(page->recording, bands->items[i].keys[BAND_BIOGRAPHY]);
-        closures.accepted[i] = use && strcmp(use, "(malloc)") != 0;
+        closures[i] = use && strcmp(use, "(malloc)") != 0;
     }
     page_plain(page,
                "\nThe biography so far. The censuses that it numbers are GHC's own (+RTS -i).\n");
@@ -152,7 +152,7 @@ static void print_biography(struct page *page, size_t index)
         struct census census = {
             .fields = {key_count == 1 ? FIELD_BIOGRAPHY : FIELD_IDLE, FIELD_CONSTRUCTOR},
             .key_count = key_count};
-        census_add_bands(&census, page->recording, index, &closures);
+        census_add_bands(&census, page->recording, index, closures);
         census_rank(&census);
         page_plain(page, "\n");
         census_text(page, &census, MOST_BANDS);

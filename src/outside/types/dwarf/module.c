@@ -134,12 +134,11 @@ static bool are_alike(Dwarf_Die a, Dwarf_Die b)
 
 static void add_definition(struct typed_module *module, const struct type_definition *definition)
 {
-    struct type_definition_vector *all = &module->definitions;
-    uint32_t index = map_intern(&module->definition_by_key, definition->key, 0, all->count);
-    if (index == all->count)
-        type_definition_vector_push(all, *definition);
-    else if (all->items[index].key && !are_alike(all->items[index].die, definition->die))
-        all->items[index].key = 0;
+    struct type_definition *known = type_definition_vector_intern(
+        &module->definitions, &module->definition_by_key, definition->key, 0, *definition);
+    if (known->key && known->die.addr != definition->die.addr &&
+        !are_alike(known->die, definition->die))
+        known->key = 0;
 }
 
 /* The symbol at the start of the thread-local block: "" if there is none, NULL if unknown. */

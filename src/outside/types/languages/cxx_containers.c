@@ -23,13 +23,6 @@ static void add_container(struct value_place place, follow_function *follow, uin
         shape_add_slot(place, follow)->fields[0] = field;
 }
 
-static struct view *buffer_view(struct walk *walk, struct slot *slot)
-{
-    if (!slot->view)
-        slot->view = storage_array_view(walk, type_argument(slot->type, 0), ROLE_BUFFER);
-    return slot->view;
-}
-
 static void follow_string(struct walk *walk, struct slot *slot, struct spot spot)
 {
     if (!slot->view)
@@ -58,7 +51,7 @@ static void add_string(struct value_place place)
 static void follow_vector(struct walk *walk, struct slot *slot, struct spot spot)
 {
     uint64_t field = slot->fields[0], begin, end;
-    struct view *view = buffer_view(walk, slot);
+    struct view *view = storage_buffer_view(walk, slot);
     if (!spot_word(walk, spot, field, &begin) || !spot_word(walk, spot, field + 8, &end))
         end = begin;
     if (view->stride && (end - begin) % view->stride == 0)
@@ -67,7 +60,8 @@ static void follow_vector(struct walk *walk, struct slot *slot, struct spot spot
 
 static void follow_bits(struct walk *walk, struct slot *slot, struct spot spot)
 {
-    storage_own(walk, slot, spot, slot->fields[0], buffer_view(walk, slot), (struct range){0});
+    storage_own(walk, slot, spot, slot->fields[0], storage_buffer_view(walk, slot),
+                (struct range){0});
 }
 
 static void add_vector(struct value_place place)
@@ -129,7 +123,7 @@ static void follow_gnu_deque(struct walk *walk, struct slot *slot, struct spot s
         ITERATOR_WORDS
     };
     uint64_t begin[ITERATOR_WORDS], end[ITERATOR_WORDS];
-    buffer_view(walk, slot);
+    storage_buffer_view(walk, slot);
     if (!read_words(walk, spot, slot->fields[0] + 16, ITERATOR_WORDS, begin) ||
         !read_words(walk, spot, slot->fields[0] + 16 + sizeof begin, ITERATOR_WORDS, end))
         return;
@@ -147,7 +141,7 @@ static void follow_llvm_deque(struct walk *walk, struct slot *slot, struct spot 
         SIZE,
         WORDS
     };
-    uint64_t words[WORDS], stride = buffer_view(walk, slot)->stride;
+    uint64_t words[WORDS], stride = storage_buffer_view(walk, slot)->stride;
     if (!stride || !read_words(walk, spot, slot->fields[0], WORDS, words))
         return;
     uint64_t per_chunk = max_u64(LLVM_DEQUE_CHUNK_BYTES / stride, LLVM_DEQUE_LEAST_ELEMENTS);

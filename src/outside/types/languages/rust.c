@@ -39,15 +39,6 @@ static struct slot *add_with_fields(struct value_place place, follow_function *f
     return slot;
 }
 
-static struct view *buffer_view(struct walk *walk, struct slot *slot)
-{
-    struct type *element = slot->view ? NULL : type_argument(slot->type, 0);
-    if (!slot->view)
-        slot->view = element ? storage_array_view(walk, element, ROLE_BUFFER)
-                             : storage_view(walk, slot->type, ROLE_BUFFER, "text");
-    return slot->view;
-}
-
 static void follow_vec(struct walk *walk, struct slot *slot, struct spot spot)
 {
     uint64_t length;
@@ -55,7 +46,8 @@ static void follow_vec(struct walk *walk, struct slot *slot, struct spot spot)
         return;
     if (!spot_word(walk, spot, slot->fields[1], &length))
         length = 0;
-    storage_own_elements(walk, slot, spot, slot->fields[0], buffer_view(walk, slot), length);
+    storage_own_elements(walk, slot, spot, slot->fields[0], storage_buffer_view(walk, slot),
+                         length);
 }
 
 static void add_vec(struct value_place place)
@@ -67,7 +59,7 @@ static void add_vec(struct value_place place)
 static void follow_deque(struct walk *walk, struct slot *slot, struct spot spot)
 {
     uint64_t head, length, capacity;
-    const struct view *view = buffer_view(walk, slot);
+    const struct view *view = storage_buffer_view(walk, slot);
     if (walk_mark_if_moved(walk, spot, slot->fields[0]) ||
         !spot_word(walk, spot, slot->fields[1], &head) ||
         !spot_word(walk, spot, slot->fields[2], &length) ||

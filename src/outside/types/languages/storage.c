@@ -47,6 +47,15 @@ struct view *storage_view(struct walk *walk, struct type *container, enum view_r
     return view;
 }
 
+struct view *storage_buffer_view(struct walk *walk, struct slot *slot)
+{
+    struct type *element = slot->view ? NULL : type_argument(slot->type, 0);
+    if (!slot->view)
+        slot->view = element ? storage_array_view(walk, element, ROLE_BUFFER)
+                             : storage_view(walk, slot->type, ROLE_BUFFER, "text");
+    return slot->view;
+}
+
 uint32_t storage_own(struct walk *walk, const struct slot *slot, struct spot spot, uint64_t field,
                      const struct view *view, struct range extent)
 {

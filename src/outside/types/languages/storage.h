@@ -15,6 +15,9 @@ struct view *storage_array_view(struct walk *walk, struct type *element, enum vi
 struct view *storage_view(struct walk *walk, struct type *container, enum view_role role,
                           const char *part);
 
+/** The view of the buffer that the container in @slot owns: of its elements, or else of text. */
+struct view *storage_buffer_view(struct walk *walk, struct slot *slot);
+
 /** Claims the block behind the pointer @field bytes into a slot, and labels each edge of the slot
  *  that leads there. @extent counts from where it points. Returns the object, or NO_INDEX. */
 uint32_t storage_own(struct walk *walk, const struct slot *slot, struct spot spot, uint64_t field,
