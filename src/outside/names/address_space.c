@@ -104,18 +104,16 @@ void address_space_deinit(struct address_space *space)
 struct error *space_module_place(struct space_module *module, uint64_t bias, const char *source)
 {
     uint64_t linked_at = align_down(module->extent.start, PAGE_BYTES), base = linked_at + bias;
-    const char *problem = NULL;
+    struct error *error = NULL;
     if (bias && !space_module_is_movable(module))
-        return error_new("%s cannot have been loaded at 0x%" PRIx64 ": it is not position-"
-                         "independent, and always loads at 0x%" PRIx64,
-                         module->path, base, linked_at);
-    if (bias % PAGE_BYTES)
-        problem = "a base is the start of a page, a multiple of 0x1000";
+        error =
+            error_new("it is not position-independent, and always loads at 0x%" PRIx64, linked_at);
+    else if (bias % PAGE_BYTES)
+        error = error_new("a base is the start of a page, a multiple of 0x1000");
     else if (bias >= USER_ADDRESS_END)
-        problem = "no process has such addresses";
-    if (problem)
-        return error_new("%s cannot have been loaded at 0x%" PRIx64 ": %s", module->path, base,
-                         problem);
+        error = error_new("no process has such addresses");
+    if (error)
+        return error_context(error, "%s cannot have been loaded at 0x%" PRIx64, module->path, base);
     module->bias = bias;
     module->bias_source = source;
     return NULL;

@@ -288,7 +288,7 @@ static void advise_on_missing_dwarf(struct symbolizer *symbolizer, struct buffer
 
 static void advise_on_damage(const struct elf_file *file, struct buffer *out)
 {
-    if (file->damage)
+    if (file && file->damage)
         buffer_format(out, "; %s %s: get a whole copy of it", file->path, file->damage);
 }
 
@@ -298,8 +298,7 @@ const char *symbolizer_advice(struct symbolizer *symbolizer)
     out->count = 0;
     bool has_dwarf = file_with_dwarf(symbolizer);
     advise_on_damage(symbolizer->file, out);
-    if (symbolizer->debug_file)
-        advise_on_damage(symbolizer->debug_file, out);
+    advise_on_damage(symbolizer->debug_file, out);
     if (!has_dwarf && !out->count)
         advise_on_missing_dwarf(symbolizer, out);
     if (symbolizer->dwarf)

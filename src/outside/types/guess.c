@@ -20,25 +20,12 @@ struct embedder {
 
 DEFINE_VECTOR(embedder_vector, struct embedder)
 
-/* For each type that was asked about, the structs that embed it. */
+/* The structs that embed one type. */
 struct embedders {
-    struct embedder_vector all;
-    struct range_vector runs;
-    struct map run_by_type;
+    bool are_listed;
+    const struct embedder *items;
+    size_t count;
 };
-
-struct embedders *embedders_create(void)
-{
-    return NEW(struct embedders);
-}
-
-void embedders_destroy(struct embedders *embedders)
-{
-    embedder_vector_deinit(&embedders->all);
-    range_vector_deinit(&embedders->runs);
-    map_deinit(&embedders->run_by_type);
-    free(embedders);
-}
 
 static void find_within(struct embedder found, struct type *part, struct type *inner,
                         unsigned depth, struct embedder_vector *out)
@@ -77,15 +64,16 @@ static void list_embedders(struct type *inner, struct embedder_vector *out)
     }
 }
 
-static struct range embedders_of(struct embedders *embedders, struct type *inner)
+static const struct embedders *embedders_of(struct walk *walk, struct type *inner)
 {
-    uint32_t run = map_intern(&embedders->run_by_type, (uintptr_t)inner, 0, embedders->runs.count);
-    if (run == embedders->runs.count) {
-        size_t first = embedders->all.count;
-        list_embedders(inner, &embedders->all);
-        range_vector_push(&embedders->runs, (struct range){first, embedders->all.count});
+    struct embedders *known = walk_memo(walk, ASK_EMBEDDERS, (uintptr_t)inner, sizeof *known);
+    if (!known->are_listed) {
+        SCOPED(embedder_vector_deinit) struct embedder_vector all = {0};
+        list_embedders(inner, &all);
+        *known = (struct embedders){
+            true, arena_copy(&walk->arena, all.items, all.count * sizeof *all.items), all.count};
     }
-    return embedders->runs.items[run];
+    return known;
 }
 
 /* Whether a program that asked for @bytes may have got @size. */
@@ -168,9 +156,9 @@ static unsigned find_outers(struct walk *walk, const struct edge_source *source,
                             uint64_t offset, struct embedder *out)
 {
     unsigned count = 0;
-    struct range run = embedders_of(walk->embedders, inner);
-    for (size_t i = run.start; i < run.end; i++) {
-        struct embedder embedder = walk->embedders->all.items[i];
+    const struct embedders *embedders = embedders_of(walk, inner);
+    for (size_t i = 0; i < embedders->count; i++) {
+        struct embedder embedder = embedders->items[i];
         uint64_t bytes = embedder.outer->bytes;
         if (embedder.offset != offset ||
             !(embedder.is_open ? source->bytes + 8 > bytes : may_fit(walk, source->bytes, bytes)))

@@ -10,9 +10,6 @@ struct guess {
     struct type *outer;    /* or NULL */
 };
 
-struct embedders *embedders_create(void);
-void embedders_destroy(struct embedders *embedders);
-
 /** @object has a @type at @offset. */
 struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset);
 

@@ -60,11 +60,6 @@ static bool variable_has_bytes(Dwarf_Die *die, uint64_t offset, unsigned depth)
     return !is_aligned && type_has_bytes(&type, offset, depth);
 }
 
-bool leftovers_type_has_bytes(Dwarf_Die type, uint64_t offset)
-{
-    return type_has_bytes(&type, offset, 0);
-}
-
 bool leftovers_variable_has_bytes(Dwarf_Die *die, uint64_t offset)
 {
     return variable_has_bytes(die, offset, 0);
@@ -87,7 +82,7 @@ static bool view_has_bytes(const struct view *view, uint64_t at, struct map *ans
     uint32_t known = map_find(answers, offset, view->number);
     if (known != NO_INDEX)
         return known;
-    return map_intern(answers, offset, view->number, leftovers_type_has_bytes(type->die, offset));
+    return map_intern(answers, offset, view->number, type_has_bytes(&type->die, offset, 0));
 }
 
 void leftovers_mark_edges(struct walk *walk, const struct range_vector *borrowed)

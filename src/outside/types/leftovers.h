@@ -7,11 +7,9 @@
 #include "heaps/stacks/frame_words.h"
 #include "types/walk.h"
 
-/** Whether a value of @type has an array of bytes at @offset. One that is in a union, is aligned
- * for objects, or runs on past its struct is meant to hold other things, and does not count. */
-bool leftovers_type_has_bytes(Dwarf_Die type, uint64_t offset);
-
-/** The same for the variable or member that @die describes. */
+/** Whether the variable or member that @die describes has an array of bytes at @offset. One that is
+ * in a union, is aligned for objects, or runs on past its struct is meant to hold other things, and
+ * does not count. */
 bool leftovers_variable_has_bytes(Dwarf_Die *die, uint64_t offset);
 
 /** Marks the unlabelled edges that lie in arrays of bytes as doubtful, once the walk has ended. */

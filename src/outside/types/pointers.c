@@ -5,32 +5,6 @@
 #include "types/spelling.h"
 #include "types/vtables.h"
 
-DEFINE_VECTOR(pointer_vector, struct pointer)
-
-struct pointers {
-    struct pointer_vector unsure, weak;
-    size_t weak_followed;
-};
-
-struct pointers *pointers_create(void)
-{
-    return NEW(struct pointers);
-}
-
-void pointers_destroy(struct pointers *pointers)
-{
-    pointer_vector_deinit(&pointers->unsure);
-    pointer_vector_deinit(&pointers->weak);
-    free(pointers);
-}
-
-static uint32_t name_of(struct walk *walk, struct type *type)
-{
-    SCOPED(buffer_deinit) struct buffer name = {0};
-    spell_type(type, &name);
-    return strings_intern(&walk->texts, buffer_text(&name));
-}
-
 struct view *pointers_value_view(struct walk *walk, struct type *type, uint64_t offset,
                                  enum rank rank, bool has_arrow)
 {
@@ -39,7 +13,7 @@ struct view *pointers_value_view(struct walk *walk, struct type *type, uint64_t 
     if (!view->rank) {
         view->rank = rank;
         view->type = type;
-        view->name = rank == RANK_PART && offset ? NO_STRING : name_of(walk, type);
+        view->name = rank == RANK_PART && offset ? NO_STRING : spell_type(type, &walk->texts);
         view->shape = shape_of(walk, type, has_arrow ? TEXT_ARROW : TEXT_NOTHING);
     }
     return view;
@@ -69,7 +43,7 @@ static void name_block(struct walk *walk, uint32_t object, struct type *type, ui
     if (!view->rank) {
         view->rank = RANK_NAME;
         view->element = is_array ? type : NULL;
-        view->name = is_array ? storage_array_name(walk, type) : name_of(walk, type);
+        view->name = is_array ? storage_array_name(walk, type) : spell_type(type, &walk->texts);
     }
     walk_claim(walk, object, view, (struct range){0}, false);
 }
@@ -189,12 +163,12 @@ static bool has_room(const struct walk *walk, const struct pointer *pointer)
 void pointers_follow(struct walk *walk, struct pointer pointer)
 {
     if (pointer.hold == HOLD_WEAK || pointer.hold == HOLD_LENT) {
-        pointer_vector_push(&walk->pointers->weak, pointer);
+        pointer_vector_push(&walk->weak, pointer);
         return;
     }
     if (is_bare(pointer.type) && !(pointer.type && shape_is_open(pointer.type))) {
         if (pointer.offset && pointer.hold == HOLD_PLAIN)
-            pointer_vector_push(&walk->pointers->unsure, pointer);
+            pointer_vector_push(&walk->unsure, pointer);
         else
             follow_bare(walk, &pointer);
         return;
@@ -207,7 +181,7 @@ void pointers_follow(struct walk *walk, struct pointer pointer)
     if (walk_view_of(walk, edge_object(*pointer.edge))->rank >= RANK_EXACT)
         label_if_agreed(walk, &pointer);
     else
-        pointer_vector_push(&walk->pointers->unsure, pointer);
+        pointer_vector_push(&walk->unsure, pointer);
 }
 
 struct pointer pointer_at(const struct walk *walk, const struct slot *slot,
@@ -227,7 +201,7 @@ struct pointer pointer_at(const struct walk *walk, const struct slot *slot,
 struct slot *pointers_add(struct value_place place, follow_function *follow)
 {
     if (place.text == TEXT_ARROW)
-        place.text = walk_text(place.walk, "[0]");
+        place.text = strings_format(&place.walk->texts, "[0]");
     return shape_add_slot(place, follow);
 }
 
@@ -285,8 +259,8 @@ static void follow_weak(struct walk *walk, struct pointer pointer)
  * first, since they may explain what the others point into. */
 static void settle_round(struct walk *walk)
 {
-    SCOPED(pointer_vector_deinit) struct pointer_vector round = walk->pointers->unsure;
-    walk->pointers->unsure = (struct pointer_vector){0};
+    SCOPED(pointer_vector_deinit) struct pointer_vector round = walk->unsure;
+    walk->unsure = (struct pointer_vector){0};
     for (unsigned is_inside = 0; is_inside < 2; is_inside++) {
         VECTOR_EACH (pointer, &round) {
             if ((pointer->offset > 0) == is_inside && still_stands(walk, pointer))
@@ -298,13 +272,12 @@ static void settle_round(struct walk *walk)
 
 void pointers_settle(struct walk *walk)
 {
-    struct pointers *pointers = walk->pointers;
     for (;;) {
         walk_finish_visits(walk);
-        if (pointers->unsure.count) {
+        if (walk->unsure.count) {
             settle_round(walk);
-        } else if (pointers->weak_followed < pointers->weak.count) {
-            struct pointer next = pointers->weak.items[pointers->weak_followed++];
+        } else if (walk->weak_followed < walk->weak.count) {
+            struct pointer next = walk->weak.items[walk->weak_followed++];
             if (still_stands(walk, &next))
                 follow_weak(walk, next);
         } else {

@@ -7,27 +7,6 @@
 
 #include "types/shape.h"
 
-enum pointer_hold {
-    HOLD_PLAIN,
-    HOLD_OWNER,
-    HOLD_WEAK,
-    HOLD_LENT, /* a plain pointer that yields to any other, as a weak one does */
-};
-
-struct pointer {
-    struct type *type; /* of what it points to */
-    uint64_t offset;   /* of that within its block */
-    uint32_t *edge, *label;
-    uint32_t text;
-    uint32_t source, source_view; /* the pointer is void if its own block gets another view */
-    enum pointer_hold hold : 8;
-    bool has_arrow; /* members follow "->", not "." */
-    bool is_local;
-};
-
-struct pointers *pointers_create(void);
-void pointers_destroy(struct pointers *pointers);
-
 /** A plain pointer at @edge, labelled as the slot is. */
 struct pointer pointer_at(const struct walk *walk, const struct slot *slot,
                           const struct edge_source *source, uint32_t edge);

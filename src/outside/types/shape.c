@@ -47,8 +47,9 @@ struct value_place place_part(struct value_place place, struct member part)
 
 struct value_place place_named(struct value_place place, const char *name)
 {
-    place.text = walk_text(place.walk, "%s%s%s", strings_get(&place.walk->texts, place.text),
-                           place.text == TEXT_ARROW ? "" : ".", name);
+    place.text =
+        strings_format(&place.walk->texts, "%s%s%s", strings_get(&place.walk->texts, place.text),
+                       place.text == TEXT_ARROW ? "" : ".", name);
     return place;
 }
 
@@ -99,10 +100,10 @@ static void add_array(struct value_place place)
         place_part(place, (struct member){.type = type_target(place.type)});
     if (element.type->kind == TYPE_SCALAR)
         return;
-    element.text =
-        place.text == TEXT_ARROW
-            ? TEXT_ELEMENT
-            : walk_text(place.walk, "%s[i]", strings_get(&place.walk->texts, place.text));
+    element.text = place.text == TEXT_ARROW
+                       ? TEXT_ELEMENT
+                       : strings_format(&place.walk->texts, "%s[i]",
+                                        strings_get(&place.walk->texts, place.text));
     struct type_shape *inner = separate_shape(element);
     bool is_open = place.is_last && is_flexible(place.type);
     if (!inner->slots.count)
@@ -227,53 +228,46 @@ static void add_union(struct value_place place)
     slot->fields[0] = place.is_named;
 }
 
-struct variant_condition {
-    uint64_t tag_offset, value_offset;
-    unsigned tag_bytes;
-    struct range values;
-};
-
-static void follow_if(struct walk *walk, struct slot *slot, struct spot spot)
-{
-    const struct variant_condition *condition = slot->details;
-    uint64_t tag;
-    if (walk_read(walk, spot.source, spot.at + condition->tag_offset, condition->tag_bytes, &tag) &&
-        range_contains(condition->values, tag))
-        walk_shape(walk, spot.source, slot->inner, spot.at + condition->value_offset);
-}
-
-void shape_add_if(struct value_place whole, uint64_t offset, unsigned bytes, struct range values,
-                  struct value_place value)
-{
-    struct type_shape *inner = separate_shape(value);
-    if (!inner->slots.count)
-        return;
-    struct variant_condition condition = {offset, value.offset - whole.offset, bytes, values};
-    struct slot *slot = shape_add_slot(whole, follow_if);
-    slot->inner = inner;
-    slot->details = arena_copy(&whole.walk->arena, &condition, sizeof condition);
-}
-
-/* A variant of a Rust enum. The one without a tag has its own data in the tag's place. */
+/* A value that is there only for some values of a tag. In a Rust enum, the variant without a tag
+ * has its own data in the tag's place. */
 struct variant {
     bool has_tag;
-    uint64_t tag;
+    struct range tags;
+    uint64_t offset;
     struct type_shape *shape;
 };
 
 DEFINE_VECTOR(variant_vector, struct variant)
 
-static void follow_enum(struct walk *walk, struct slot *slot, struct spot spot)
+static void follow_variants(struct walk *walk, struct slot *slot, struct spot spot)
 {
     const struct variant *variants = slot->details, *chosen = NULL;
     uint64_t tag = 0, tag_bytes = slot->fields[1];
     if (tag_bytes && !walk_read(walk, spot.source, spot.at + slot->fields[0], tag_bytes, &tag))
         return;
     for (const struct variant *variant = variants; variant < variants + slot->fields[2]; variant++)
-        if (variant->has_tag ? variant->tag == tag : !chosen)
+        if (variant->has_tag ? range_contains(variant->tags, tag) : !chosen)
             chosen = variant;
     if (chosen)
-        walk_shape(walk, spot.source, chosen->shape, spot.at);
+        walk_shape(walk, spot.source, chosen->shape, spot.at + chosen->offset);
+}
+
+static void add_variants(struct value_place place, uint64_t tag_offset, uint64_t tag_bytes,
+                         const struct variant *variants, size_t count)
+{
+    struct slot *slot = shape_add_slot(place, follow_variants);
+    slot->details = arena_copy(&place.walk->arena, variants, count * sizeof *variants);
+    slot->fields[0] = tag_offset;
+    slot->fields[1] = tag_bytes;
+    slot->fields[2] = count;
+}
+
+void shape_add_if(struct value_place whole, uint64_t offset, unsigned bytes, struct range values,
+                  struct value_place value)
+{
+    struct variant only = {true, values, value.offset - whole.offset, separate_shape(value)};
+    if (only.shape->slots.count)
+        add_variants(whole, offset, bytes, &only, 1);
 }
 
 static bool read_variant(struct value_place place, Dwarf_Die *die, uint64_t tag_bytes,
@@ -286,14 +280,15 @@ static bool read_variant(struct value_place place, Dwarf_Die *die, uint64_t tag_
     if (dwarf_tag(die) != DW_TAG_variant || dwarf_child(die, &child) ||
         !type_read_member(place.type, &child, &member))
         return false;
-    out->has_tag = dwarf_attr(die, DW_AT_discr_value, &attribute);
-    out->tag = die_number(die, DW_AT_discr_value, 0);
-    if (out->has_tag && dwarf_formblock(&attribute, &wide) == 0)
-        memcpy(&out->tag, wide.data, min_u64(wide.length, 8));
+    bool has_tag = dwarf_attr(die, DW_AT_discr_value, &attribute);
+    uint64_t tag = die_number(die, DW_AT_discr_value, 0);
+    if (has_tag && dwarf_formblock(&attribute, &wide) == 0)
+        memcpy(&tag, wide.data, min_u64(wide.length, 8));
     if (tag_bytes < 8)
-        out->tag &= (UINT64_C(1) << 8 * tag_bytes) - 1;
+        tag &= (UINT64_C(1) << 8 * tag_bytes) - 1;
     member.name = dwarf_diename(&member.type->die);
-    out->shape = separate_shape(member_place(place, &member));
+    *out =
+        (struct variant){has_tag, {tag, tag + 1}, 0, separate_shape(member_place(place, &member))};
     return true;
 }
 
@@ -305,22 +300,13 @@ static void add_enum(struct value_place place, Dwarf_Die *part)
         return;
     uint64_t tag_bytes = tag.type ? min_u64(tag.type->bytes, 8) : 0;
     SCOPED(variant_vector_deinit) struct variant_vector variants = {0};
-    bool has_slots = false;
     DIE_EACH_CHILD (child, part) {
         struct variant variant;
-        if (read_variant(place, &child, tag_bytes, &variant)) {
+        if (read_variant(place, &child, tag_bytes, &variant))
             variant_vector_push(&variants, variant);
-            has_slots |= variant.shape->slots.count > 0;
-        }
     }
-    if (!has_slots)
-        return;
-    struct slot *slot = shape_add_slot(place, follow_enum);
-    slot->details =
-        arena_copy(&place.walk->arena, variants.items, variants.count * sizeof *variants.items);
-    slot->fields[0] = tag.offset;
-    slot->fields[1] = tag_bytes;
-    slot->fields[2] = variants.count;
+    if (VECTOR_ANY(variant, &variants, variant->shape->slots.count))
+        add_variants(place, tag.offset, tag_bytes, variants.items, variants.count);
 }
 
 static void add_rust_struct(struct value_place place)

@@ -84,7 +84,7 @@ static void drop_standard_paths(const char *text, struct buffer *out)
     }
 }
 
-void spell_name(const char *name, enum dialect dialect, struct buffer *out)
+static void append_name(const char *name, enum dialect dialect, struct buffer *out)
 {
     AUTO(free) char *text = memory_string(name);
     for (const struct rewrite *rule = dialect == DIALECT_RUST ? rust_rewrites : cxx_rewrites;
@@ -114,7 +114,7 @@ static void spell(struct type *type, unsigned depth, struct buffer *out)
     } else if (dwarf_diename(&type->die) || type->kind == TYPE_STRUCT || type->kind == TYPE_UNION) {
         if (type->dialect == DIALECT_C && !type->alias && type->kind != TYPE_SCALAR)
             buffer_format(out, type->kind == TYPE_UNION ? "union " : "struct ");
-        spell_name(type_name(type), type->dialect, out);
+        append_name(type_name(type), type->dialect, out);
     } else if (type->kind == TYPE_POINTER) {
         spell(type_target(type), depth + 1, out);
         buffer_format(out, out->items[out->count - 1] == '*' ? "*" : " *");
@@ -124,15 +124,22 @@ static void spell(struct type *type, unsigned depth, struct buffer *out)
     }
 }
 
-void spell_type(struct type *type, struct buffer *out)
+uint32_t spell_name(const char *name, enum dialect dialect, struct strings *strings)
 {
-    spell(type, 0, out);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    append_name(name, dialect, &text);
+    return strings_intern(strings, buffer_text(&text));
 }
 
-void spell_array(struct type *element, struct buffer *out)
+uint32_t spell_type(struct type *type, struct strings *strings)
 {
-    bool is_rust = element->dialect == DIALECT_RUST;
-    buffer_format(out, "%s", is_rust ? "[" : "");
-    spell_type(element, out);
-    buffer_format(out, is_rust ? "]" : "[]");
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    spell(type, 0, &text);
+    return strings_intern(strings, buffer_text(&text));
+}
+
+uint32_t spell_array(struct type *element, struct strings *strings)
+{
+    const char *name = strings_get(strings, spell_type(element, strings));
+    return strings_format(strings, element->dialect == DIALECT_RUST ? "[%s]" : "%s[]", name);
 }

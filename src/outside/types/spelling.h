@@ -1,14 +1,14 @@
 /* Names as a programmer writes them: without a standard library's inner namespaces and default
- * arguments. */
+ * arguments. Each function returns the number of the name in @strings. */
 #pragma once
 
 #include "types/type.h"
 
-/** Appends the short form of a qualified name. */
-void spell_name(const char *name, enum dialect dialect, struct buffer *out);
+/** The short form of a qualified name. */
+uint32_t spell_name(const char *name, enum dialect dialect, struct strings *strings);
 
-/** Appends "struct entry", "Tile *" or "Vec<u8>". */
-void spell_type(struct type *type, struct buffer *out);
+/** "struct entry", "Tile *" or "Vec<u8>". */
+uint32_t spell_type(struct type *type, struct strings *strings);
 
-/** Appends "Tile[]", or in Rust "[Tile]". */
-void spell_array(struct type *element, struct buffer *out);
+/** "Tile[]", or in Rust "[Tile]". */
+uint32_t spell_array(struct type *element, struct strings *strings);

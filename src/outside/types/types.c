@@ -1,6 +1,5 @@
 #include "types/types.h"
 
-#include "types/guess.h"
 #include "types/leftovers.h"
 #include "types/pointers.h"
 #include "types/variables.h"
@@ -81,11 +80,7 @@ void types_carry(const struct types_input *input, const struct range_vector *bor
     if (!heap_graph_count(&snapshot->graph))
         return;
     SCOPED(walk_deinit) struct walk walk;
-    walk_init(&walk, snapshot);
-    program_init(&walk.program, input);
-    walk.pointers = pointers_create();
-    walk.vtables = vtables_create();
-    walk.embedders = embedders_create();
+    walk_init(&walk, input, snapshot);
     AUTO(variables_destroy) struct variables *variables = variables_create(&walk);
 
     /* The surer sources go first: a local variable may not have its value yet. */
@@ -101,8 +96,4 @@ void types_carry(const struct types_input *input, const struct range_vector *bor
     leftovers_mark_edges(&walk, borrowed);
     export_types(&walk, snapshot, strings);
     export_labels(&walk, snapshot, strings);
-    embedders_destroy(walk.embedders);
-    vtables_destroy(walk.vtables);
-    pointers_destroy(walk.pointers);
-    program_deinit(&walk.program);
 }

@@ -70,11 +70,6 @@ static void add_block_words(struct variables *variables, struct range block)
     }
 }
 
-static bool is_in_thread_block(const struct variables *variables, uint64_t address)
-{
-    return VECTOR_FIND_RANGE(&variables->thread_blocks, range, address) != NULL;
-}
-
 struct variables *variables_create(struct walk *walk)
 {
     struct variables *variables = NEW(struct variables);
@@ -87,7 +82,7 @@ struct variables *variables_create(struct walk *walk)
         if (root->kind == ROOT_REGISTER)
             map_intern(&variables->root_by_register, root->tid, root->address, i);
         else if (root->kind == ROOT_STACK || program_module(&walk->program, root->address) ||
-                 is_in_thread_block(variables, root->address))
+                 VECTOR_FIND_RANGE(&variables->thread_blocks, range, root->address))
             root_word_vector_push(&variables->words,
                                   (struct root_word){root->address, root->edge, i});
     }
@@ -176,7 +171,7 @@ static const struct scattered *gather_value(struct walk *walk, const struct home
 static uint32_t variable_name(struct walk *walk, struct typed_module *module, Dwarf_Die *die,
                               Dwarf_Die *function)
 {
-    SCOPED(buffer_deinit) struct buffer name = {0}, spelling = {0};
+    SCOPED(buffer_deinit) struct buffer name = {0};
     enum dialect dialect = die_dialect(die, module->dialect);
     module_qualified_name(module, function ? function : die, &name);
     if (function)
@@ -184,8 +179,7 @@ static uint32_t variable_name(struct walk *walk, struct typed_module *module, Dw
     char *macro = function ? NULL : strstr(buffer_text(&name), "::{constant#") ?: strstr(name.items, "::__getit::");
     if (macro)
         name.count = macro - name.items;
-    spell_name(buffer_text(&name), dialect, &spelling);
-    return strings_intern(&walk->texts, buffer_text(&spelling));
+    return spell_name(buffer_text(&name), dialect, &walk->texts);
 }
 
 static struct rooted_variable *keep_variable(struct variables *variables, struct edge_source source)
@@ -259,10 +253,9 @@ static void follow_globals(struct variables *variables)
         Dwarf_Die die;
         if (!module || !module_variable_before(module, word->address, &die))
             continue;
-        size_t seen_before = seen.count;
-        map_intern(&seen, (uintptr_t)die.addr, 0, 0);
         struct home home = home_in(variables, module);
-        if (seen.count > seen_before)
+        uint32_t index = word - variables->words.items;
+        if (map_intern(&seen, (uintptr_t)die.addr, 0, index) == index)
             follow_variable(variables, &home, &die, NULL);
     }
 }

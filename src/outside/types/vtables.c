@@ -8,30 +8,10 @@ enum {
     LONGEST_CLASS_SYMBOL = 4096,
 };
 
-DEFINE_VECTOR(dynamic_type_vector, struct dynamic_type *)
-
-enum question {
-    ASK_CLASS,
-    ASK_IMPLEMENTOR,
-    ASK_FUNCTION,
+struct vtable_answer {
+    bool is_asked, is_found;
+    struct dynamic_type type;
 };
-
-struct vtables {
-    struct dynamic_type_vector answers;
-    struct map answer_by_pointer;
-};
-
-struct vtables *vtables_create(void)
-{
-    return NEW(struct vtables);
-}
-
-void vtables_destroy(struct vtables *vtables)
-{
-    dynamic_type_vector_deinit(&vtables->answers);
-    map_deinit(&vtables->answer_by_pointer);
-    free(vtables);
-}
 
 static bool find_function_class(struct walk *walk, struct typed_module *module, uint64_t address,
                                 struct dynamic_type *out)
@@ -114,14 +94,13 @@ static bool read_vtable(struct walk *walk, struct typed_module *module, uint64_t
     AUTO(free) char *recovered = symbol ? NULL : symbol_from_type_info(walk, pointer);
     if (!symbol && !recovered)
         return !module->symbols.has_static_symbols;
-    SCOPED(buffer_deinit) struct buffer text = {0}, spelling = {0};
+    SCOPED(buffer_deinit) struct buffer text = {0};
     demangle_name(symbol ? symbol : recovered, false, &text);
     if (!starts_with(buffer_text(&text), title))
         return symbol && (starts_with(symbol, "_ZTV") || starts_with(symbol, "_ZTC"));
     const char *name = text.items + strlen(title);
     out->type = find_class(walk, module, vtable, name);
-    spell_name(name, DIALECT_CXX, &spelling);
-    out->name = strings_intern(&walk->texts, buffer_text(&spelling));
+    out->name = spell_name(name, DIALECT_CXX, &walk->texts);
     return true;
 }
 
@@ -146,21 +125,18 @@ static bool read_rust_vtable(struct walk *walk, struct typed_module *module, uin
 
 static const struct dynamic_type *ask(struct walk *walk, uint64_t pointer, enum question question)
 {
-    struct vtables *vtables = walk->vtables;
     struct typed_module *module = program_module(&walk->program, pointer);
     if (!module)
         return NULL;
-    uint32_t index =
-        map_intern(&vtables->answer_by_pointer, pointer, question, vtables->answers.count);
-    if (index < vtables->answers.count)
-        return vtables->answers.items[index];
-    dynamic_type_vector_push(&vtables->answers, NULL);
-    struct dynamic_type answer = {0};
-    if (question == ASK_CLASS         ? read_vtable(walk, module, pointer, &answer)
-        : question == ASK_IMPLEMENTOR ? read_rust_vtable(walk, module, pointer, &answer)
-                                      : find_function_class(walk, module, pointer, &answer))
-        vtables->answers.items[index] = arena_copy(&walk->arena, &answer, sizeof answer);
-    return vtables->answers.items[index];
+    struct vtable_answer *answer = walk_memo(walk, question, pointer, sizeof *answer);
+    if (!answer->is_asked) {
+        answer->is_asked = true;
+        answer->is_found = question == ASK_CLASS ? read_vtable(walk, module, pointer, &answer->type)
+                           : question == ASK_IMPLEMENTOR
+                               ? read_rust_vtable(walk, module, pointer, &answer->type)
+                               : find_function_class(walk, module, pointer, &answer->type);
+    }
+    return answer->is_found ? &answer->type : NULL;
 }
 
 const struct dynamic_type *vtables_class(struct walk *walk, uint64_t pointer)

@@ -9,9 +9,6 @@ struct dynamic_type {
     uint64_t top_offset; /* how far into the whole object this vtable's pointer is */
 };
 
-struct vtables *vtables_create(void);
-void vtables_destroy(struct vtables *vtables);
-
 /** The C++ class whose objects hold @pointer. NULL if that cannot be a vtable. */
 const struct dynamic_type *vtables_class(struct walk *walk, uint64_t pointer);
 

@@ -6,7 +6,7 @@ enum {
     PREFETCH_EDGES = 32
 };
 
-void walk_init(struct walk *walk, struct snapshot *snapshot)
+void walk_init(struct walk *walk, const struct types_input *input, struct snapshot *snapshot)
 {
     struct heap_graph *graph = &snapshot->graph;
     uint32_t count = heap_graph_count(graph);
@@ -17,6 +17,7 @@ void walk_init(struct walk *walk, struct snapshot *snapshot)
                           .owned = bits_create(count),
                           .owned_inside = bits_create(count),
                           .waiting = bits_create(count)};
+    program_init(&walk->program, input);
     static const char *const first_texts[] = {"", "->", "[i]", "[key]", "(moved)"};
     for (size_t i = 0; i < ARRAY_COUNT(first_texts); i++)
         strings_intern(&walk->texts, first_texts[i]);
@@ -32,6 +33,10 @@ void walk_deinit(struct walk *walk)
     type_shape_vector_deinit(&walk->shapes);
     view_vector_deinit(&walk->views);
     visit_vector_deinit(&walk->stack);
+    pointer_vector_deinit(&walk->unsure);
+    pointer_vector_deinit(&walk->weak);
+    memo_vector_deinit(&walk->memos);
+    map_deinit(&walk->memo_by_question);
     map_deinit(&walk->view_by_role);
     map_deinit(&walk->shape_by_text);
     strings_deinit(&walk->texts);
@@ -41,12 +46,16 @@ void walk_deinit(struct walk *walk)
     free(walk->owned);
     free(walk->owned_inside);
     free(walk->waiting);
+    program_deinit(&walk->program);
 }
 
-uint32_t walk_text(struct walk *walk, const char *format, ...)
+void *walk_memo(struct walk *walk, enum question question, uint64_t subject, size_t bytes)
 {
-    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
-    return strings_intern(&walk->texts, text);
+    void **memo =
+        memo_vector_intern(&walk->memos, &walk->memo_by_question, subject, question, NULL);
+    if (!*memo)
+        *memo = arena_allocate(&walk->arena, bytes);
+    return *memo;
 }
 
 struct view *walk_view(struct walk *walk, const void *subject, unsigned role, uint64_t offset)

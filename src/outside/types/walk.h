@@ -111,6 +111,34 @@ struct visit {
     struct range extent;
 };
 
+enum pointer_hold {
+    HOLD_PLAIN,
+    HOLD_OWNER,
+    HOLD_WEAK,
+    HOLD_LENT, /* a plain pointer that yields to any other, as a weak one does */
+};
+
+struct pointer {
+    struct type *type; /* of what it points to */
+    uint64_t offset;   /* of that within its block */
+    uint32_t *edge, *label;
+    uint32_t text;
+    uint32_t source, source_view; /* the pointer is void if its own block gets another view */
+    enum pointer_hold hold : 8;
+    bool has_arrow; /* members follow "->", not "." */
+    bool is_local;
+};
+
+/** What is worked out once for each subject, and kept. */
+enum question {
+    ASK_CLASS,
+    ASK_IMPLEMENTOR,
+    ASK_FUNCTION,
+    ASK_EMBEDDERS,
+};
+
+DEFINE_VECTOR(pointer_vector, struct pointer)
+DEFINE_VECTOR(memo_vector, void *)
 DEFINE_VECTOR(view_vector, struct view *)
 DEFINE_VECTOR(type_shape_vector, struct type_shape *)
 DEFINE_VECTOR(visit_vector, struct visit)
@@ -124,7 +152,8 @@ struct walk {
     struct strings texts;
     struct view_vector views; /* the first has no rank, and stands for none */
     struct type_shape_vector shapes;
-    struct map view_by_role, shape_by_text;
+    struct memo_vector memos;
+    struct map view_by_role, shape_by_text, memo_by_question;
 
     uint32_t *object_views, *edge_labels;
     uint32_t spare_label; /* for a pointer that has a type and no name */
@@ -138,16 +167,15 @@ struct walk {
     uint64_t *waiting;
     struct visit_vector stack;
 
-    struct pointers *pointers;
-    struct vtables *vtables;
-    struct embedders *embedders;
+    struct pointer_vector unsure, weak; /* the pointers that wait; see pointers.h */
+    size_t weak_followed;
 };
 
-/** Sets up all but the last three members. */
-void walk_init(struct walk *walk, struct snapshot *snapshot);
+void walk_init(struct walk *walk, const struct types_input *input, struct snapshot *snapshot);
 void walk_deinit(struct walk *walk);
 
-uint32_t walk_text(struct walk *walk, const char *format, ...) PRINTF_LIKE(2, 3);
+/** The @bytes that are kept for a question on @subject. They start as zeros. */
+void *walk_memo(struct walk *walk, enum question question, uint64_t subject, size_t bytes);
 
 /** A new view has no rank, and the caller fills it in. */
 struct view *walk_view(struct walk *walk, const void *subject, unsigned role, uint64_t offset);

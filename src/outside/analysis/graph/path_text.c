@@ -205,9 +205,7 @@ static struct ways ways_of(struct path_writer *writer, uint32_t shape)
          i != NO_INDEX && ways.count <= MOST_ALTERNATIVES; i = shapes->loops.items[i].next)
         if (shapes->loops.items[i].from != shape)
             add_long_loop(writer, shape, &shapes->loops.items[i], &ways);
-    u32_vector_push(&writer->loops, ways.count);
-    for (size_t i = 0; i < ARRAY_COUNT(ways.texts); i++)
-        u32_vector_push(&writer->loops, ways.texts[i]);
+    buffer_append(&writer->loops, &ways, sizeof ways);
     return ways;
 }
 
@@ -298,6 +296,6 @@ void path_writer_deinit(struct path_writer *writer)
 {
     strings_deinit(&writer->texts);
     map_deinit(&writer->loop_lists);
-    u32_vector_deinit(&writer->loops);
+    buffer_deinit(&writer->loops);
     buffer_deinit(&writer->latest);
 }

@@ -19,7 +19,7 @@ struct path_writer {
     const struct shapes *shapes;
     struct strings texts;
     struct map loop_lists; /* from a shape to its place in `loops` */
-    struct u32_vector loops;
+    struct buffer loops;
     struct buffer latest; /* from path_text */
 };
 

@@ -1,6 +1,6 @@
 #include "analysis/merge/outliers.h"
 
-#include "analysis/sites/frames.h"
+#include "analysis/sites/groups.h"
 
 enum {
     MOST_OUTLIERS = 5, /* of each measure */
@@ -13,56 +13,50 @@ static const unsigned least_excess_percent[SHARE_MEASURE_COUNT] = {
     [SHARE_OWN_LOST] = 0, [SHARE_LOST] = 5,   [SHARE_PEAK] = 25,
     [SHARE_END] = 25,     [SHARE_TOTAL] = 25, [SHARE_INSTRUCTIONS] = 25};
 
-struct process_tally {
-    uint64_t total;
-    uint64_t *by_stack; /* or NULL */
-};
-
-static void count(struct process_tally *tally, uint32_t stack, uint64_t figure)
+/* Returns @figure. @by_stack may be NULL. */
+static uint64_t count(uint64_t *by_stack, uint32_t stack, uint64_t figure)
 {
-    tally->total += figure;
-    if (tally->by_stack)
-        tally->by_stack[stack] += figure;
+    if (by_stack)
+        by_stack[stack] += figure;
+    return figure;
 }
 
-static void count_leaks(struct process_tally *tally, const struct recording *sum,
-                        const struct recording *part, bool only_own)
+static uint64_t count_leaks(uint64_t *by_stack, const struct recording *sum,
+                            const struct recording *part, bool only_own)
 {
     SCOPED(roles_deinit) struct roles roles = roles_init(sum, false);
+    uint64_t total = 0;
     VECTOR_EACH (leak, &part->leaks) {
         uint32_t stack = part->sites.items[leak->site].stack;
         if (leak->kind <= LEAK_INDIRECT &&
             (!only_own || roles_get(&roles, roles_owner(&roles, stack)) == ROLE_OWN))
-            count(tally, stack, leak->amount.bytes);
+            total += count(by_stack, stack, leak->amount.bytes);
     }
+    return total;
 }
 
-/* @part, which may be @sum itself, has its numbers. */
-static void count_measure(struct process_tally *tally, const struct recording *sum,
-                          const struct recording *part, enum share_measure measure)
+/* Returns the total. @part, which may be @sum itself, has its numbers. */
+static uint64_t count_measure(uint64_t *by_stack, const struct recording *sum,
+                              const struct recording *part, enum share_measure measure)
 {
-    if (measure <= SHARE_LOST) {
-        count_leaks(tally, sum, part, measure == SHARE_OWN_LOST);
-    } else if (measure == SHARE_INSTRUCTIONS) {
-        VECTOR_EACH (cost, &part->costs.instructions)
-            count(tally, cost->stack, cost->count);
-    } else {
-        VECTOR_EACH (site, &part->sites)
-            count(tally, site->stack,
-                  measure == SHARE_PEAK  ? site->peak.bytes
-                  : measure == SHARE_END ? site->end.bytes
-                                         : site->total.bytes);
-    }
+    if (measure <= SHARE_LOST)
+        return count_leaks(by_stack, sum, part, measure == SHARE_OWN_LOST);
+    if (measure == SHARE_INSTRUCTIONS)
+        return VECTOR_SUM(cost, &part->costs.instructions,
+                          count(by_stack, cost->stack, cost->count));
+    enum measure of_site = measure == SHARE_PEAK  ? MEASURE_PEAK
+                           : measure == SHARE_END ? MEASURE_END
+                                                  : MEASURE_TOTAL;
+    return VECTOR_SUM(site, &part->sites, count(by_stack, site->stack, measure_of(site, of_site)));
 }
 
 void outliers_measure(const struct recording *sum, const struct recording *process,
                       struct share *share)
 {
-    for (unsigned measure = 0; measure < SHARE_MEASURE_COUNT; measure++) {
-        struct process_tally tally = {0};
-        count_measure(&tally, sum, process, measure);
-        share->figures[measure] = measure == SHARE_PEAK ? process->peak.bytes : tally.total;
-    }
+    for (unsigned measure = 0; measure < SHARE_MEASURE_COUNT; measure++)
+        share->figures[measure] = measure == SHARE_PEAK
+                                      ? process->peak.bytes
+                                      : count_measure(NULL, sum, process, measure);
 }
 
 static uint64_t sort_for_median(struct u64_vector *values)
@@ -123,8 +117,8 @@ void outlier_locate(struct outlier *outlier, const struct recording *sum,
 {
     AUTO(free) uint64_t *own = NEW_ARRAY(uint64_t, sum->stacks.count);
     AUTO(free) uint64_t *all = NEW_ARRAY(uint64_t, sum->stacks.count);
-    count_measure(&(struct process_tally){.by_stack = own}, sum, process, outlier->measure);
-    count_measure(&(struct process_tally){.by_stack = all}, sum, sum, outlier->measure);
+    count_measure(own, sum, process, outlier->measure);
+    count_measure(all, sum, sum, outlier->measure);
     size_t other_count = max_u64(outliers_spread(&sum->shares, outlier->measure).count, 2) - 1;
     for (uint32_t stack = 0; stack < sum->stacks.count; stack++) {
         uint64_t others = (all[stack] - own[stack]) / other_count;

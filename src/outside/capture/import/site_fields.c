@@ -54,8 +54,7 @@ static void add_typed_rows(struct field_namer *namer, struct range rows, struct 
 {
     struct strings *strings = &namer->recording->strings;
     SCOPED(buffer_deinit) struct buffer text = {0};
-    spell_type(type, &text);
-    uint32_t type_name = strings_intern(strings, buffer_text(&text));
+    uint32_t type_name = spell_type(type, strings);
     for (size_t i = rows.start; i < rows.end; i++) {
         struct offset_use row = namer->recording->usage.offsets.items[i];
         row.type = type_name;

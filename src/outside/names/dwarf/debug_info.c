@@ -39,7 +39,7 @@ struct unit_index {
 };
 
 struct debug_info {
-    struct elf_file *file, *supplement_file;
+    struct elf_file *file;
     struct debug_finder *finder;
     struct dwarf_file dwarf, supplement;
     struct split_files split;
@@ -77,8 +77,8 @@ struct debug_info *debug_info_create(struct elf_file *file, struct debug_finder 
     info->lines.module = file;
     open_dwarf(&info->dwarf, file);
     if (debug_files_supplement_name(file) &&
-        (info->supplement_file = debug_files_find_supplement(finder, file))) {
-        open_dwarf(&info->supplement, info->supplement_file);
+        (info->supplement.owned = debug_files_find_supplement(finder, file))) {
+        open_dwarf(&info->supplement, info->supplement.owned);
         info->dwarf.supplement = &info->supplement;
     }
     info->indexes = NEW_ARRAY(struct unit_index, info->dwarf.units.count);
@@ -110,7 +110,6 @@ void debug_info_destroy(struct debug_info *info)
     split_files_deinit(&info->split);
     dwarf_file_deinit(&info->dwarf);
     dwarf_file_deinit(&info->supplement);
-    elf_file_destroy(info->supplement_file);
     strings_deinit(&info->lines.paths);
     range_index_deinit(&info->units_by_address);
     u32_vector_deinit(&info->units_without_addresses);
@@ -319,7 +318,7 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
 void debug_info_complain(const struct debug_info *info, struct buffer *out)
 {
     const char *supplement = debug_files_supplement_name(info->file);
-    if (supplement && !info->supplement_file)
+    if (supplement && !info->supplement.owned)
         buffer_format(out,
                       "; the names that dwz moved to %s are missing: give its folder with "
                       "--debug-dir",
@@ -331,7 +330,7 @@ void debug_info_complain(const struct debug_info *info, struct buffer *out)
                       info->split.missing);
     bool damaged = info->dwarf.damaged || info->supplement.damaged;
     VECTOR_EACH (file, &info->split.opened)
-        damaged |= file->dwarf->damaged;
+        damaged |= (*file)->damaged;
     if (damaged)
         buffer_format(out, "; some of the DWARF of %s is damaged and was skipped",
                       info->file->path);

@@ -2,19 +2,18 @@
 
 #include <string.h>
 
-static void split_file_deinit(struct split_file *file)
+static void release(struct dwarf_file *file)
 {
-    dwarf_file_deinit(file->dwarf);
-    free(file->dwarf);
-    elf_file_destroy(file->elf);
+    dwarf_file_deinit(file);
+    free(file);
 }
 
 /* Keeps @file if it has the unit, and otherwise releases it. */
-static struct dwarf_unit *adopt(struct split_files *files, struct split_file file,
+static struct dwarf_unit *adopt(struct split_files *files, struct dwarf_file *file,
                                 struct dwarf_unit *skeleton)
 {
-    dwarf_file_list_units(file.dwarf);
-    VECTOR_EACH (unit, &file.dwarf->units) {
+    dwarf_file_list_units(file);
+    VECTOR_EACH (unit, &file->units) {
         struct dwarf_entry root;
         if (dwarf_unit_root(unit, &root) && unit->dwo_id == skeleton->dwo_id) {
             unit->skeleton = skeleton;
@@ -22,25 +21,21 @@ static struct dwarf_unit *adopt(struct split_files *files, struct split_file fil
             return unit;
         }
     }
-    split_file_deinit(&file);
+    release(file);
     return NULL;
 }
 
 /* The section that a column of the package's index describes, or DWARF_SECTION_COUNT. */
 static enum dwarf_section column_section(uint64_t column_id, uint64_t index_version)
 {
-    switch (column_id) {
-    case 1:
-        return DWARF_INFO;
-    case 3:
-        return DWARF_ABBREV;
-    case 6:
-        return DWARF_STR_OFFSETS;
-    case 8:
-        return index_version == 5 ? DWARF_RNGLISTS : DWARF_SECTION_COUNT;
-    default:
-        return DWARF_SECTION_COUNT;
-    }
+    const uint8_t ids[DWARF_SECTION_COUNT] = {[DWARF_INFO] = 1,
+                                              [DWARF_ABBREV] = 3,
+                                              [DWARF_STR_OFFSETS] = 6,
+                                              [DWARF_RNGLISTS] = index_version == 5 ? 8 : 0};
+    for (enum dwarf_section section = 0; section < DWARF_SECTION_COUNT; section++)
+        if (ids[section] && ids[section] == column_id)
+            return section;
+    return DWARF_SECTION_COUNT;
 }
 
 /* The index is a hash table of unit IDs, then the offsets and the sizes of each unit's part of
@@ -59,14 +54,14 @@ static struct dwarf_unit *find_in_package(struct split_files *files, struct dwar
             row = bytes_number(index, 16 + 8 * slots + 4 * (slot & (slots - 1)), 4);
     if (!row)
         return NULL;
-    struct split_file file = {.dwarf = NEW(struct dwarf_file)};
-    dwarf_file_find_sections(file.dwarf, package, ".dwo");
+    struct dwarf_file *file = NEW(struct dwarf_file);
+    dwarf_file_find_sections(file, package, ".dwo");
     for (uint64_t column = 0; column < columns; column++) {
         uint64_t heading = 16 + 12 * slots + 4 * column;
         enum dwarf_section section = column_section(bytes_number(index, heading, 4), version);
         if (section != DWARF_SECTION_COUNT)
-            file.dwarf->sections[section] = bytes_slice(
-                file.dwarf->sections[section], bytes_number(index, heading + 4 * columns * row, 4),
+            file->sections[section] = bytes_slice(
+                file->sections[section], bytes_number(index, heading + 4 * columns * row, 4),
                 bytes_number(index, heading + 4 * columns * (units + row), 4));
     }
     return adopt(files, file, skeleton);
@@ -85,16 +80,17 @@ static void seek_package(struct split_files *files, const struct debug_finder *f
 static struct dwarf_unit *find_in_file(struct split_files *files, const char *path,
                                        struct dwarf_unit *skeleton)
 {
-    struct split_file file = {0};
-    error_destroy(elf_file_open(path, &file.elf));
-    if (!file.elf)
+    struct elf_file *elf = NULL;
+    error_destroy(elf_file_open(path, &elf));
+    if (!elf)
         return NULL;
-    file.dwarf = NEW(struct dwarf_file);
-    dwarf_file_find_sections(file.dwarf, file.elf, ".dwo");
+    struct dwarf_file *file = NEW(struct dwarf_file);
+    file->owned = elf;
+    dwarf_file_find_sections(file, elf, ".dwo");
     /* gcc gives each type unit a section of the same name, before that of the main unit. */
-    VECTOR_EACH (section, &file.elf->sections)
+    VECTOR_EACH (section, &elf->sections)
         if (strcmp(section->name, ".debug_info.dwo") == 0)
-            file.dwarf->sections[DWARF_INFO] = elf_file_contents(file.elf, section);
+            file->sections[DWARF_INFO] = elf_file_contents(elf, section);
     return adopt(files, file, skeleton);
 }
 
@@ -119,7 +115,7 @@ struct dwarf_unit *split_files_find(struct split_files *files, const struct debu
 void split_files_deinit(struct split_files *files)
 {
     VECTOR_EACH (file, &files->opened)
-        split_file_deinit(file);
+        release(*file);
     split_file_vector_deinit(&files->opened);
     elf_file_destroy(files->package);
 }

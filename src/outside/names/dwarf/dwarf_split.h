@@ -4,12 +4,7 @@
 #include "names/dwarf/dwarf_unit.h"
 #include "names/elf/debug_files.h"
 
-struct split_file {
-    struct elf_file *elf; /* NULL for a part of the package */
-    struct dwarf_file *dwarf;
-};
-
-DEFINE_VECTOR(split_file_vector, struct split_file)
+DEFINE_VECTOR(split_file_vector, struct dwarf_file *)
 
 /** The split files of one module. Zeroed, it has none open. */
 struct split_files {

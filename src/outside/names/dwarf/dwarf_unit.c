@@ -105,6 +105,7 @@ void dwarf_file_deinit(struct dwarf_file *file)
     map_deinit(&file->table_by_offset);
     dwarf_unit_vector_deinit(&file->units);
     arena_deinit(&file->arena);
+    elf_file_destroy(file->owned);
 }
 
 static unsigned form_width(uint32_t form, struct dwarf_format format)

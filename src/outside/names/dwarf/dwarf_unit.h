@@ -84,6 +84,7 @@ DEFINE_VECTOR(dwarf_unit_vector, struct dwarf_unit)
 DEFINE_VECTOR(abbreviations_vector, struct abbreviations *)
 
 struct dwarf_file {
+    struct elf_file *owned; /* or NULL: it is destroyed with this */
     struct bytes sections[DWARF_SECTION_COUNT];
     struct dwarf_unit_vector units; /* in order, without type units; they never move */
     struct dwarf_file *supplement;  /* the file of what dwz found in common, or NULL */

@@ -1,9 +1,8 @@
 #include "names/elf/section_cache.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,20 +10,12 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/text.h"
-#include "base/vector.h"
+#include "base/memory.h"
 
 enum {
     SMALLEST_ENTRY_BYTES = 128 << 10, /* a smaller section inflates as fast as it is found */
     CACHE_LIMIT_BYTES = 1 << 30,
 };
-
-struct cache_entry {
-    uint64_t size_bytes, used_at;
-    char name[NAME_MAX + 1];
-};
-
-DEFINE_VECTOR(cache_entry_vector, struct cache_entry)
 
 char *section_cache_path(struct bytes compressed, size_t count)
 {
@@ -67,33 +58,26 @@ static void make_directories(char *path)
     }
 }
 
-static int compare_newest_first(const void *a, const void *b)
+static int compare_newest_first(const FTSENT **a, const FTSENT **b)
 {
-    return compare_u64(((const struct cache_entry *)b)->used_at,
-                       ((const struct cache_entry *)a)->used_at);
+    return compare_u64((*b)->fts_statp->st_mtime, (*a)->fts_statp->st_mtime);
 }
 
-static void make_room(const char *directory, uint64_t needed_bytes)
+static void make_room(char *directory, uint64_t needed_bytes)
 {
-    DIR *listing = opendir(directory);
+    FTS *listing = fts_open((char *[]){directory, NULL}, FTS_LOGICAL, compare_newest_first);
     if (!listing)
         return;
-    SCOPED(cache_entry_vector_deinit) struct cache_entry_vector entries = {0};
-    for (struct dirent *file; (file = readdir(listing));) {
-        struct stat status;
-        if (fstatat(dirfd(listing), file->d_name, &status, 0) != 0 || !S_ISREG(status.st_mode))
+    for (FTSENT *entry; (entry = fts_read(listing));) {
+        if (entry->fts_info == FTS_D && entry->fts_level > FTS_ROOTLEVEL)
+            fts_set(listing, entry, FTS_SKIP);
+        if (entry->fts_info != FTS_F)
             continue;
-        struct cache_entry entry = {status.st_size, status.st_mtime, ""};
-        text_copy(entry.name, sizeof entry.name, file->d_name);
-        cache_entry_vector_push(&entries, entry);
-    }
-    VECTOR_SORT(&entries, compare_newest_first);
-    VECTOR_EACH (entry, &entries) {
-        needed_bytes += entry->size_bytes;
+        needed_bytes += entry->fts_statp->st_size;
         if (needed_bytes > CACHE_LIMIT_BYTES)
-            unlinkat(dirfd(listing), entry->name, 0);
+            unlink(entry->fts_path);
     }
-    closedir(listing);
+    fts_close(listing);
 }
 
 void section_cache_store(char *path, struct bytes contents)

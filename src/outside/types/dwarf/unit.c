@@ -67,11 +67,6 @@ void die_index_code(Dwarf_Die *die, struct range_index *index, uint32_t value)
             range_index_add(index, (struct range){start, end}, value);
 }
 
-struct scan {
-    struct unit *unit;
-    bool is_c;
-};
-
 struct scope_place {
     uint32_t scope;
     unsigned depth;
@@ -79,7 +74,7 @@ struct scope_place {
     bool in_function;
 };
 
-static char *scan_children(struct scan *scan, Dwarf_Die *parent, struct scope_place place);
+static char *scan_children(struct unit *unit, Dwarf_Die *parent, struct scope_place place);
 
 static void scan_variable(struct unit *unit, Dwarf_Die *die)
 {
@@ -122,63 +117,60 @@ static uint64_t declared_scope_key(const struct unit *unit, Dwarf_Die *die, unsi
                     name ? name : "(anonymous namespace)");
 }
 
-static char *scan_scope(struct scan *scan, Dwarf_Die *die, struct scope_place place)
+static char *scan_scope(struct unit *unit, Dwarf_Die *die, struct scope_place place)
 {
-    struct unit *unit = scan->unit;
     place.scope = unit_scope_vector_push(&unit->scopes,
                                          (struct unit_scope){die->addr, UINT32_MAX, place.scope});
-    char *end = scan_children(scan, die, place);
+    char *end = scan_children(unit, die, place);
     unit->scopes.items[place.scope].bytes = end ? end - (char *)die->addr : 1;
     return end;
 }
 
-static char *scan_aggregate(struct scan *scan, Dwarf_Die *die, struct scope_place place)
+static char *scan_aggregate(struct unit *unit, Dwarf_Die *die, struct scope_place place)
 {
     bool is_defined = dwarf_hasattr(die, DW_AT_byte_size);
     if (!is_defined && !dwarf_haschildren(die))
         return NULL;
     const char *name = dwarf_diename(die);
     if (dwarf_hasattr(die, DW_AT_specification))
-        place.key = declared_scope_key(scan->unit, die, 0);
+        place.key = declared_scope_key(unit, die, 0);
     place.key = name_key(place.key, name ? name : "");
     if (name && is_defined && !place.in_function)
-        type_definition_vector_push(&scan->unit->definitions,
-                                    (struct type_definition){*die, place.key});
-    return scan->is_c ? NULL : scan_scope(scan, die, place);
+        type_definition_vector_push(&unit->definitions, (struct type_definition){*die, place.key});
+    return unit->is_c ? NULL : scan_scope(unit, die, place);
 }
 
-static char *scan_function(struct scan *scan, Dwarf_Die *die, struct scope_place place)
+static char *scan_function(struct unit *unit, Dwarf_Die *die, struct scope_place place)
 {
-    struct unit *unit = scan->unit;
     if (dwarf_hasattr(die, DW_AT_declaration) && !place.in_function && place.scope != NO_INDEX)
         return NULL;
     if (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges))
         die_index_code(die, &unit->code, die_vector_push(&unit->functions, *die));
     place.in_function = true;
-    return scan_scope(scan, die, place);
+    return scan_scope(unit, die, place);
 }
 
 /* Returns where the entry's children end, or NULL if they were not read. */
-static char *scan_entry(struct scan *scan, Dwarf_Die *die, int tag, struct scope_place place)
+static char *scan_entry(struct unit *unit, Dwarf_Die *die, int tag, struct scope_place place)
 {
     if (tag_is_aggregate(tag))
-        return scan_aggregate(scan, die, place);
+        return scan_aggregate(unit, die, place);
     switch (tag) {
     case DW_TAG_namespace: {
         const char *name = dwarf_diename(die);
         place.key = name_key(place.key, name ? name : "(anonymous namespace)");
-        return scan_scope(scan, die, place);
+        return scan_scope(unit, die, place);
     }
     case DW_TAG_subprogram:
-        return scan_function(scan, die, place);
+        return scan_function(unit, die, place);
     case DW_TAG_lexical_block:
-        return scan_children(scan, die, place);
+        return scan_children(unit, die, place);
     case DW_TAG_variable:
-        scan_variable(scan->unit, die);
+        scan_variable(unit, die);
         return NULL;
     case DW_TAG_typedef:
-        if (scan->is_c)
-            scan_typedef(scan->unit, die);
+        if (unit->is_c)
+            scan_typedef(unit, die);
         return NULL;
     default:
         return NULL;
@@ -187,13 +179,13 @@ static char *scan_entry(struct scan *scan, Dwarf_Die *die, int tag, struct scope
 
 /* Goes on from the end of each child's children, so that no entry is read twice: without
  * DW_AT_sibling, which only gcc writes, libdw would read it once for each of its ancestors. */
-static char *scan_children(struct scan *scan, Dwarf_Die *parent, struct scope_place place)
+static char *scan_children(struct unit *unit, Dwarf_Die *parent, struct scope_place place)
 {
     Dwarf_Die die, next;
     if (++place.depth > DEEPEST_NESTING || dwarf_child(parent, &die))
         return NULL;
     for (int tag; (tag = dwarf_tag(&die)) != DW_TAG_invalid; die = next) {
-        next = (Dwarf_Die){.addr = scan_entry(scan, &die, tag, place), .cu = die.cu};
+        next = (Dwarf_Die){.addr = scan_entry(unit, &die, tag, place), .cu = die.cu};
         if (!next.addr && dwarf_siblingof(&die, &next))
             return next.addr ? (char *)next.addr + 1 : NULL; /* libdw stops at the closing 0 */
     }
@@ -204,8 +196,8 @@ struct unit *unit_scan(Dwarf_Die root)
 {
     struct unit *unit = NEW(struct unit);
     unit->root = root;
-    struct scan scan = {unit, die_dialect(&root, DIALECT_CXX) == DIALECT_C};
-    scan_children(&scan, &root, (struct scope_place){.scope = NO_INDEX});
+    unit->is_c = die_dialect(&root, DIALECT_CXX) == DIALECT_C;
+    scan_children(unit, &root, (struct scope_place){.scope = NO_INDEX});
     range_index_sort(&unit->code);
     return unit;
 }

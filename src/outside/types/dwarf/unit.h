@@ -38,6 +38,7 @@ DEFINE_VECTOR(static_variable_vector, struct static_variable)
 
 struct unit {
     Dwarf_Die root;
+    bool is_c;
     struct unit_scope_vector scopes; /* by start */
     struct die_vector functions;
     struct range_index code; /* its values index the functions */

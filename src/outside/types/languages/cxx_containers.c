@@ -159,10 +159,23 @@ static void add_deque(struct value_place place)
 struct node_layout {
     uint64_t header_bytes, field;
     unsigned count;
-    view_function *nodes;
 };
 
-static struct view *node_view(struct walk *walk, struct type *container, struct node_layout layout)
+/* libc++ keeps a hash before the element. In a tree, libstdc++ puts the colour before the three
+ * links, and libc++ after them. */
+static struct node_layout node_layout_of(struct type *container)
+{
+    const char *name = cxx_standard_name(container);
+    if (starts_with(name, "list<"))
+        return (struct node_layout){16, 0, 2};
+    if (starts_with(name, "forward_list<"))
+        return (struct node_layout){8, 0, 1};
+    if (starts_with(name, "unordered_"))
+        return (struct node_layout){cxx_is_llvm(container) ? 16 : 8, 0, 1};
+    return (struct node_layout){TREE_NODE_HEADER_BYTES, cxx_is_llvm(container) ? 0 : 8, 3};
+}
+
+static struct view *node_view(struct walk *walk, struct type *container)
 {
     struct view *view = storage_view(walk, container, ROLE_NODE, "node");
     if (view->shape)
@@ -170,7 +183,8 @@ static struct view *node_view(struct walk *walk, struct type *container, struct 
     struct value_place node = shape_start(walk);
     node.type = container;
     view->shape = node.shape;
-    storage_add_links(node, layout.field, layout.count, layout.nodes);
+    struct node_layout layout = node_layout_of(container);
+    storage_add_links(node, layout.field, layout.count, node_view);
     const char *name = cxx_standard_name(container);
     bool is_map = starts_with(name + strcspn(name, "<") - strlen("map"), "map");
     struct member key = {.type = type_argument(container, 0)};
@@ -187,52 +201,26 @@ static struct view *node_view(struct walk *walk, struct type *container, struct 
     return view;
 }
 
-static struct view *list_nodes(struct walk *walk, struct type *container)
-{
-    return node_view(walk, container, (struct node_layout){16, 0, 2, list_nodes});
-}
-
-static struct view *forward_nodes(struct walk *walk, struct type *container)
-{
-    return node_view(walk, container, (struct node_layout){8, 0, 1, forward_nodes});
-}
-
-/* libstdc++ puts the colour before the three links, and libc++ after them. */
-static struct view *tree_nodes(struct walk *walk, struct type *container)
-{
-    uint64_t field = cxx_is_llvm(container) ? 0 : 8;
-    return node_view(walk, container,
-                     (struct node_layout){TREE_NODE_HEADER_BYTES, field, 3, tree_nodes});
-}
-
-/* libc++ keeps the hash before the element. */
-static struct view *hash_nodes(struct walk *walk, struct type *container)
-{
-    uint64_t header_bytes = cxx_is_llvm(container) ? 16 : 8;
-    return node_view(walk, container, (struct node_layout){header_bytes, 0, 1, hash_nodes});
-}
-
-static void add_links(struct value_place place, uint64_t field, unsigned count,
-                      view_function *nodes)
+static void add_links(struct value_place place, uint64_t field, unsigned count)
 {
     if (field != UINT64_MAX)
-        storage_add_links(place, field, count, nodes);
+        storage_add_links(place, field, count, node_view);
 }
 
 static void add_list(struct value_place place)
 {
-    add_links(place, field_offset(place.type, "_M_next", "__prev_"), 2, list_nodes);
+    add_links(place, field_offset(place.type, "_M_next", "__prev_"), 2);
 }
 
 static void add_forward_list(struct value_place place)
 {
-    add_links(place, field_offset(place.type, "_M_next", "__next_"), 1, forward_nodes);
+    add_links(place, field_offset(place.type, "_M_next", "__next_"), 1);
 }
 
 static void add_tree(struct value_place place)
 {
     add_links(place, field_offset(place.type, "_M_parent", "__begin_node_"),
-              cxx_is_llvm(place.type) ? 2 : 3, tree_nodes);
+              cxx_is_llvm(place.type) ? 2 : 3);
 }
 
 /* The address of the buckets is followed by their count. */
@@ -242,7 +230,7 @@ static void follow_buckets(struct walk *walk, struct slot *slot, struct spot spo
     if (!view->shape) {
         struct value_place bucket = shape_start(walk);
         bucket.type = slot->type;
-        storage_add_links(bucket, 0, 1, hash_nodes);
+        storage_add_links(bucket, 0, 1, node_view);
         view->shape = bucket.shape;
         view->stride = 8;
     }
@@ -256,8 +244,8 @@ static void add_hash_table(struct value_place place)
     uint64_t buckets = field_offset(place.type, "_M_buckets", "__bucket_list_");
     add_container(place, follow_buckets, buckets);
     if (buckets != UINT64_MAX)
-        add_links(place, buckets + 16, 1, hash_nodes);
-    add_links(place, field_offset(place.type, "_M_single_bucket", ""), 1, hash_nodes);
+        add_links(place, buckets + 16, 1);
+    add_links(place, field_offset(place.type, "_M_single_bucket", ""), 1);
 }
 
 const struct cxx_class cxx_containers[] = {

@@ -189,7 +189,7 @@ static struct view *btree_nodes(struct walk *walk, struct type *map)
     node.type = type_argument(type_field(optional_field(map, "root"), "node").type, 0);
     struct type *value = unless_unit((struct member){.type = type_argument(node.type, 1)}).type;
     add_btree_array(node, "keys", type_argument(node.type, 0),
-                    value ? walk_text(walk, ".keys()[i]") : TEXT_ELEMENT);
+                    value ? strings_format(&walk->texts, ".keys()[i]") : TEXT_ELEMENT);
     add_btree_array(node, "vals", value, TEXT_VALUE);
     if (node.shape->slots.count) {
         view->stride = align_up(node.type->bytes, 8);

@@ -5,11 +5,8 @@
 uint32_t storage_array_name(struct walk *walk, struct type *element)
 {
     struct view *cache = walk_view(walk, element, ROLE_NAMES, 0);
-    if (!cache->name) {
-        SCOPED(buffer_deinit) struct buffer name = {0};
-        spell_array(element, &name);
-        cache->name = strings_intern(&walk->texts, buffer_text(&name));
-    }
+    if (!cache->name)
+        cache->name = spell_array(element, &walk->texts);
     return cache->name;
 }
 
@@ -38,10 +35,9 @@ struct view *storage_view(struct walk *walk, struct type *container, enum view_r
 {
     struct view *view = walk_view(walk, container, role, 0);
     if (!view->rank) {
-        SCOPED(buffer_deinit) struct buffer name = {0};
-        spell_type(container, &name);
+        const char *name = strings_get(&walk->texts, spell_type(container, &walk->texts));
         view->rank = RANK_STORAGE;
-        view->name = walk_text(walk, "%s %s", buffer_text(&name), part);
+        view->name = strings_format(&walk->texts, "%s %s", name, part);
         view->visit = role == ROLE_INDEX ? visit_elements : NULL;
     }
     return view;
@@ -120,8 +116,9 @@ void storage_add_links(struct value_place place, uint64_t field, unsigned count,
 void storage_add_entry(struct value_place start, struct member key, struct member value)
 {
     bool is_rust = key.type && key.type->dialect == DIALECT_RUST;
-    start.text =
-        !value.type ? TEXT_ELEMENT : walk_text(start.walk, is_rust ? ".keys()[i]" : "[i].first");
+    start.text = !value.type
+                     ? TEXT_ELEMENT
+                     : strings_format(&start.walk->texts, is_rust ? ".keys()[i]" : "[i].first");
     shape_add(place_part(start, key));
     start.text = TEXT_VALUE;
     shape_add(place_part(start, value));
