@@ -69,7 +69,7 @@ UNIT_TEST(leak_kinds_follow_their_definition)
         SCOPED(heap_graph_deinit) struct heap_graph graph = {0};
         reach_table reaches = {0};
         random_graph(&seed, &graph, reaches);
-        AUTO(free) uint8_t *kinds = leak_kinds_find(&graph);
+        AUTO(free) uint8_t *kinds = leak_kinds_find(&graph, NULL, NULL);
         for (uint32_t object = 0; object < OBJECTS; object++) {
             if (reaches[0][ROOT][object])
                 assert_int_equal(kinds[object],

@@ -97,14 +97,11 @@ static void explain_missing_name(struct answer *answer)
     }
 }
 
-static void explain_missing_line(struct answer *answer)
+static bool should_have_line(const struct space_module *module, uint64_t offset)
 {
-    struct symbolizer *symbolizer = answer->module->symbolizer;
     const struct elf_section *section =
-        elf_file_section_at(symbolizer_file(symbolizer), answer->offset);
-    if (!section || plt_is_section(section))
-        return;
-    buffer_format(&answer->note, "no debug information gives its source line");
+        elf_file_section_at(symbolizer_file(module->symbolizer), offset);
+    return section && !plt_is_section(section);
 }
 
 static void look_up(struct answer *answer, struct space_module *module, uint64_t offset)
@@ -120,8 +117,9 @@ static void look_up(struct answer *answer, struct space_module *module, uint64_t
         ask_map(answer, module->map);
     if (!is_named(answer))
         explain_missing_name(answer);
-    else if (named_by_file && !answer->variable.name && !answer->code.frames[0].file)
-        explain_missing_line(answer);
+    else if (named_by_file && !answer->variable.name && !answer->code.frames[0].file &&
+             should_have_line(module, offset))
+        buffer_format(&answer->note, "no debug information gives its source line");
 }
 
 void answer_offset(struct answer *answer, struct space_module *module, uint64_t offset)

@@ -202,13 +202,6 @@ static uint64_t find_function_start(struct symbolizer *symbolizer,
     return bounds ? bounds->range.start : 0;
 }
 
-static const char *name_binding(struct symbolizer *symbolizer, const struct indexed_range *entry)
-{
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    ghc_binding_format(&symbolizer->symbols, symbolizer->file, entry, &text);
-    return strings_get(&symbolizer->names, strings_intern(&symbolizer->names, buffer_text(&text)));
-}
-
 /* Names the outermost frame after its symbol, which knows the public name and the parameters where
  * DWARF may not. Returns the start of the function, given DWARF's idea of it. */
 static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, uint64_t start,
@@ -237,7 +230,7 @@ static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, 
     if (!frame->symbol || symbol[0] != '_' || strcmp(symbol, frame->symbol) != 0)
         frame->function = symbolizer_decode(symbolizer, symbol);
     if (is_haskell(symbolizer, symbol))
-        frame->function = name_binding(symbolizer, entry);
+        frame->function = ghc_binding_name(table, symbolizer->file, entry, &symbolizer->names);
     frame->symbol = frame->function ? symbol : NULL;
     return start ? start : entry->range.start;
 }
@@ -321,11 +314,6 @@ bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct
     *out = (struct variable){symbolizer_decode(symbolizer, symbol->name), entry->range.start,
                              symbol->sized ? entry->range.end - entry->range.start : 0};
     return out->name;
-}
-
-struct module_traits symbolizer_traits(struct symbolizer *symbolizer)
-{
-    return traits_of(symbolizer->file);
 }
 
 const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer)

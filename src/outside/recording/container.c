@@ -273,20 +273,15 @@ void container_destroy(struct container *container)
     free(container);
 }
 
-static const struct chunk *find_chunk(const struct container *container, struct chunk_name name)
+const struct chunk *container_find(const struct container *container, struct chunk_name name)
 {
     return VECTOR_FIND(chunk, &container->chunks, names_equal(chunk->name, name));
-}
-
-bool container_has(const struct container *container, struct chunk_name name)
-{
-    return find_chunk(container, name) != NULL;
 }
 
 struct error *container_read(const struct container *container, struct chunk_name name,
                              struct buffer *payload)
 {
-    const struct chunk *chunk = find_chunk(container, name);
+    const struct chunk *chunk = container_find(container, name);
     if (!chunk)
         return container_damaged(container, "it has no %.4s chunk", name.tag);
     AUTO(free) char *stored = NEW_ARRAY(char, chunk->stored_bytes);

@@ -73,7 +73,8 @@ struct error *container_open(const char *path, struct container **out);
 void container_destroy(struct container *container);
 DEFINE_CLEANUP(container_destroy, struct container)
 
-bool container_has(const struct container *container, struct chunk_name name);
+/** The first chunk called @name, or NULL. */
+const struct chunk *container_find(const struct container *container, struct chunk_name name);
 
 /** Replaces the contents of @payload with that of the first chunk called @name, which is at most
  *  128 times its size in the file. If there is no such chunk, the file is damaged. */

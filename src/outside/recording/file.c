@@ -363,15 +363,17 @@ static struct error *read_strings(const struct container *file, struct strings *
     return NULL;
 }
 
-/* The row is released with free(). */
+/* @row is the struct that @layout describes. */
 static struct error *read_one_row(const struct container *file, struct chunk_name name,
-                                  const struct table_layout *layout, struct table_rows *rows)
+                                  const struct table_layout *layout, void *row)
 {
-    struct error *error = table_read(file, name, layout, rows);
-    if (error || rows->count == 1)
-        return error;
-    free(rows->items);
-    return container_damaged(file, "it describes %zu processes", rows->count);
+    struct table_rows rows = {0};
+    struct error *error = table_read(file, name, layout, &rows);
+    AUTO(free) void *items = rows.items;
+    if (error || rows.count != 1)
+        return error ?: container_damaged(file, "it describes %zu processes", rows.count);
+    memcpy(row, items, layout->row_bytes);
+    return NULL;
 }
 
 static struct error *read_tables(const struct container *file, uint32_t instance,
@@ -380,15 +382,12 @@ static struct error *read_tables(const struct container *file, uint32_t instance
     struct table_rows rows;
     struct error *error;
     struct chunk_name name = chunk_name("PLAC", instance);
-    if (container_has(file, name)) {
-        if ((error = read_one_row(file, name, &placement_layout, &rows)))
-            return error;
-        recording->process.placement = *(struct placement *)rows.items;
-        free(rows.items);
-    }
+    if (container_find(file, name) &&
+        (error = read_one_row(file, name, &placement_layout, &recording->process.placement)))
+        return error;
     for (const struct table *table = recording_tables; table->tag; table++) {
         name = chunk_name(table->tag, table->flags & COMMON ? 0 : instance);
-        if ((table->flags & (OPTIONAL | LATER)) && !container_has(file, name))
+        if ((table->flags & (OPTIONAL | LATER)) && !container_find(file, name))
             continue;
         if ((error = table_read(file, name, &table->layout, &rows)))
             return error;
@@ -400,12 +399,11 @@ static struct error *read_tables(const struct container *file, uint32_t instance
 static struct error *load_instance(const char *path, uint32_t instance, struct recording **out)
 {
     AUTO(container_destroy) struct container *file = NULL;
-    struct table_rows rows = {0};
+    AUTO(recording_destroy) struct recording *recording = recording_create();
     struct error *error = container_open(path, &file);
-    if (error || (error = read_one_row(file, chunk_name("PROC", instance), &process_layout, &rows)))
-        return error;
-    AUTO(recording_destroy) struct recording *recording = rows.items;
-    if ((error = read_strings(file, &recording->strings)) ||
+    if (error ||
+        (error = read_one_row(file, chunk_name("PROC", instance), &process_layout, recording)) ||
+        (error = read_strings(file, &recording->strings)) ||
         (error = read_tables(file, instance, recording)))
         return error;
     recording->file = TAKE(file);
@@ -415,7 +413,7 @@ static struct error *load_instance(const char *path, uint32_t instance, struct r
     if (invalid)
         return container_damaged(recording->file, "%s refers to something that is not there",
                                  invalid);
-    if (!container_has(recording->file, chunk_name("UNCK", instance)))
+    if (!container_find(recording->file, chunk_name("UNCK", instance)))
         unchecked_derive(recording);
     *out = TAKE(recording);
     return NULL;

@@ -4,12 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 enum {
     MOST_LINKS = 40
@@ -31,8 +30,7 @@ static struct error *cannot_write(const char *path)
 
 static char *path_beside(const char *path, const char *name)
 {
-    const char *slash = strrchr(path, '/');
-    return memory_format("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
+    return memory_format("%.*s%s", (int)(path_base(path) - path), path, name);
 }
 
 /* Unlike realpath, this follows a link to a file that does not exist yet. */

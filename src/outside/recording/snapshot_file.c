@@ -11,6 +11,7 @@ enum {
     /* A long array is cut into pieces, each a chunk, so that every core can work on it. */
     PIECE_NUMBERS = 1 << 18,
     PIECE_BITS = 14,
+    BATCH_PIECES = 32,
     MOST_SNAPSHOTS = 1 << (32 - PIECE_BITS),
 };
 
@@ -184,12 +185,9 @@ static void seal_piece(void *pieces, size_t index)
 static struct error *write_pieces(struct container_writer *writer,
                                   struct array_piece_vector *pieces)
 {
-    enum {
-        BATCH = 32
-    };
     struct error *error = NULL;
-    for (size_t first = 0; first < pieces->count && !error; first += BATCH) {
-        size_t count = min_u64(BATCH, pieces->count - first);
+    for (size_t first = 0; first < pieces->count && !error; first += BATCH_PIECES) {
+        size_t count = min_u64(BATCH_PIECES, pieces->count - first);
         parallel_for(count, seal_piece, pieces->items + first);
         for (size_t i = first; i < first + count; i++) {
             struct array_piece *piece = &pieces->items[i];
@@ -243,7 +241,7 @@ struct error *snapshot_file_write(struct container_writer *writer,
 struct error *snapshot_file_list(struct recording *recording)
 {
     struct table_rows rows = {0};
-    if (!container_has(recording->file, list_chunk))
+    if (!container_find(recording->file, list_chunk))
         return NULL;
     struct error *error = table_read(recording->file, list_chunk, &list_layout, &rows);
     recording->snapshots = (struct snapshot_vector){rows.items, rows.count, rows.capacity};
@@ -357,7 +355,7 @@ static struct error *read_data(const struct snapshot_reader *reader)
     const struct container *file = reader->recording->file;
     struct snapshot *snapshot = reader->snapshot;
     struct chunk_name name = name_of("DATA", reader->index, 0);
-    if (!container_has(file, name))
+    if (!container_find(file, name))
         return NULL;
     struct error *error = container_read(file, name, &snapshot->data);
     uint64_t left = snapshot->data.count;

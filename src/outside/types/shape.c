@@ -76,13 +76,13 @@ bool shape_is_open(struct type *type)
     return type->kind == TYPE_ARRAY && is_flexible(type);
 }
 
-/* The shape of the value alone, as if it started a block. */
-static struct type_shape *separate_shape(struct value_place place)
+/* The shape that @add gives the value alone, as if it started a block. */
+static struct type_shape *separate_shape(struct value_place place, void (*add)(struct value_place))
 {
     place.shape = shape_start(place.walk).shape;
     place.offset = 0;
     place.is_last = false;
-    shape_add(place);
+    add(place);
     return place.shape;
 }
 
@@ -104,7 +104,7 @@ static void add_array(struct value_place place)
                        ? TEXT_ELEMENT
                        : strings_format(&place.walk->texts, "%s[i]",
                                         strings_get(&place.walk->texts, place.text));
-    struct type_shape *inner = separate_shape(element);
+    struct type_shape *inner = separate_shape(element, shape_add);
     bool is_open = place.is_last && is_flexible(place.type);
     if (!inner->slots.count)
         return;
@@ -136,7 +136,7 @@ static void follow_virtual_base(struct walk *walk, struct slot *slot, struct spo
 
 static void add_virtual_base(struct value_place place, const struct member *base)
 {
-    struct type_shape *inner = separate_shape(place_part(place, *base));
+    struct type_shape *inner = separate_shape(place_part(place, *base), shape_add);
     if (!inner->slots.count)
         return;
     struct slot *slot = shape_add_slot(place, follow_virtual_base);
@@ -216,15 +216,11 @@ static void follow_union(struct walk *walk, struct slot *slot, struct spot spot)
 
 static void add_union(struct value_place place)
 {
-    struct value_place members = place;
-    members.shape = shape_start(place.walk).shape;
-    members.offset = 0;
-    members.is_last = false;
-    add_members(members);
-    if (!members.shape->slots.count)
+    struct type_shape *members = separate_shape(place, add_members);
+    if (!members->slots.count)
         return;
     struct slot *slot = shape_add_slot(place, follow_union);
-    slot->inner = members.shape;
+    slot->inner = members;
     slot->fields[0] = place.is_named;
 }
 
@@ -265,7 +261,8 @@ static void add_variants(struct value_place place, uint64_t tag_offset, uint64_t
 void shape_add_if(struct value_place whole, uint64_t offset, unsigned bytes, struct range values,
                   struct value_place value)
 {
-    struct variant only = {true, values, value.offset - whole.offset, separate_shape(value)};
+    struct variant only = {true, values, value.offset - whole.offset,
+                           separate_shape(value, shape_add)};
     if (only.shape->slots.count)
         add_variants(whole, offset, bytes, &only, 1);
 }
@@ -287,8 +284,8 @@ static bool read_variant(struct value_place place, Dwarf_Die *die, uint64_t tag_
     if (tag_bytes < 8)
         tag &= (UINT64_C(1) << 8 * tag_bytes) - 1;
     member.name = dwarf_diename(&member.type->die);
-    *out =
-        (struct variant){has_tag, {tag, tag + 1}, 0, separate_shape(member_place(place, &member))};
+    *out = (struct variant){
+        has_tag, {tag, tag + 1}, 0, separate_shape(member_place(place, &member), shape_add)};
     return true;
 }
 

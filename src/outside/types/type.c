@@ -163,28 +163,19 @@ struct type *type_target(struct type *type)
     return type->target;
 }
 
-/* Compilers write `dup, deref, CONSTANT, minus, deref, plus`. */
-static bool read_virtual_offset(Dwarf_Attribute *location, uint64_t *out)
+/* For a virtual base, compilers write `dup, deref, CONSTANT, minus, deref, plus`. */
+static bool read_offset(Dwarf_Attribute *location, struct member *member)
 {
     Dwarf_Op *ops;
     size_t count;
-    if (dwarf_getlocation(location, &ops, &count) || count != 6 || ops[3].atom != DW_OP_minus)
-        return false;
-    bool is_literal = ops[2].atom >= DW_OP_lit0 && ops[2].atom <= DW_OP_lit31;
-    *out = is_literal ? (uint64_t)ops[2].atom - DW_OP_lit0 : ops[2].number;
-    return true;
-}
-
-static bool read_offset(Dwarf_Attribute *location, uint64_t *out)
-{
-    Dwarf_Op *ops;
-    size_t count;
-    if (dwarf_formudata(location, out) == 0)
+    if (!member->is_virtual && dwarf_formudata(location, &member->offset) == 0)
         return true;
-    if (dwarf_getlocation(location, &ops, &count) || count != 1 || ops->atom != DW_OP_plus_uconst)
+    if (dwarf_getlocation(location, &ops, &count) || count != (member->is_virtual ? 6 : 1))
         return false;
-    *out = ops->number;
-    return true;
+    const Dwarf_Op *op = member->is_virtual ? &ops[2] : ops;
+    bool is_literal = op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31;
+    member->offset = is_literal ? (uint64_t)op->atom - DW_OP_lit0 : op->number;
+    return member->is_virtual ? ops[3].atom == DW_OP_minus : op->atom == DW_OP_plus_uconst;
 }
 
 bool type_read_member(struct type *owner, Dwarf_Die *die, struct member *out)
@@ -201,9 +192,7 @@ bool type_read_member(struct type *owner, Dwarf_Die *die, struct member *out)
         return false;
     if (!dwarf_attr(die, DW_AT_data_member_location, &location))
         return true;
-    if (out->is_virtual)
-        return read_virtual_offset(&location, &out->offset);
-    return read_offset(&location, &out->offset) && out->offset <= owner->bytes;
+    return read_offset(&location, out) && (out->is_virtual || out->offset <= owner->bytes);
 }
 
 const struct member_vector *type_members(struct type *type)

@@ -57,7 +57,7 @@ struct slot {
     uint64_t offset, bytes;
     uint32_t text;     /* the label of what is here */
     struct type *type; /* the rest is for `follow` to interpret */
-    uint64_t fields[3];
+    uint64_t fields[4];
     view_function *find_view;
     struct view *view;
     struct type_shape *inner;

@@ -1,6 +1,5 @@
 #include "analysis/graph/classes.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -132,19 +131,6 @@ void classes_deinit(struct classes *classes)
     origin_line_vector_deinit(&classes->lines);
     free(classes->site_lines);
     free(classes->by_type);
-}
-
-void place_append_name(const struct recording *recording, struct stack_place place,
-                       struct buffer *out)
-{
-    const struct function *function = place_function(recording, place);
-    const struct location *location = place_location(recording, place);
-    const char *module = module_path(recording, location->module);
-    if (function->name)
-        buffer_format(out, "%s", recording_text(recording, function->name));
-    else
-        buffer_format(out, "%s%s0x%" PRIx64, module ? path_base(module) : "", module ? "+" : "",
-                      location->offset);
 }
 
 const char *object_type_name(const struct recording *recording, const struct object_type *type)

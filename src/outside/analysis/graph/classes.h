@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/graph/object_tree.h"
-#include "analysis/sites/frames.h"
+#include "analysis/sites/distinct_names.h"
 
 /** The frame that asked for a site's blocks: its owner, or the caller of a wrapper like xmalloc. */
 struct origin_line {
@@ -67,10 +67,6 @@ static inline enum class_kind class_kind(uint32_t class)
 {
     return class >> CLASS_KIND_SHIFT;
 }
-
-/** The frame's function, or module+0xoffset. */
-void place_append_name(const struct recording *recording, struct stack_place place,
-                       struct buffer *out);
 
 /** What users call the type, or NULL. */
 const char *object_type_name(const struct recording *recording, const struct object_type *type);

@@ -59,7 +59,7 @@ struct error *inspection_prepare(struct inspection *inspection, unsigned parts, 
     const struct heap_graph *graph = &inspection->snapshot->graph;
     if (fields & FIELD_BIT(FIELD_LEAK) && !inspection->leak_kinds) {
         inspection_announce(inspection, "Looking for leaks");
-        inspection->leak_kinds = leak_kinds_find(graph);
+        inspection->leak_kinds = leak_kinds_find(graph, NULL, NULL);
     }
     if (fields & FIELD_BIT(FIELD_RETAINED) && !inspection->retained)
         inspection->retained = dominators_retained(&inspection->dominators, graph);
@@ -70,11 +70,10 @@ struct error *inspection_prepare(struct inspection *inspection, unsigned parts, 
 
 static bool has_sources(const struct inspection *inspection)
 {
-    if (VECTOR_ANY(type, &inspection->snapshot->types, type->src))
-        return true;
-    return VECTOR_ANY(line, &inspection->classes.lines,
-                      line->src && !inspection->snapshot->runtime &&
-                          !inspection->snapshot->usable_sizes);
+    const struct snapshot *snapshot = inspection->snapshot;
+    return VECTOR_ANY(type, &snapshot->types, type->src) ||
+           (!snapshot->runtime && !snapshot->usable_sizes &&
+            VECTOR_ANY(line, &inspection->classes.lines, line->src));
 }
 
 static const char *unless(bool is_there, const char *needs)
@@ -177,10 +176,7 @@ void inspection_list_leaks(const struct inspection *inspection, const uint64_t *
         if ((counted && !bits_has(counted, object)) || snapshot_is_closure(snapshot, object))
             continue;
         struct leak leak = {snapshot_site(snapshot, object), inspection->leak_kinds[object], {0}};
-        uint32_t index = map_find(&known, leak.site, leak.kind);
-        if (index == NO_INDEX)
-            index = map_intern(&known, leak.site, leak.kind, leak_vector_push(out, leak));
-        amount_add(&out->items[index].amount,
+        amount_add(&leak_vector_intern(out, &known, leak.site, leak.kind, leak)->amount,
                    (struct amount){snapshot->graph.sizes.items[object], 1});
     }
 }

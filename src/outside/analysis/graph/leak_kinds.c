@@ -79,8 +79,7 @@ static void mark_lost(struct marking *marking, uint8_t *kinds)
     }
 }
 
-uint8_t *leak_kinds_find_graded(const struct heap_graph *graph, root_grade_function *grade,
-                                void *context)
+uint8_t *leak_kinds_find(const struct heap_graph *graph, root_grade_function *grade, void *context)
 {
     uint32_t count = heap_graph_count(graph);
     uint8_t *kinds = memset(NEW_ARRAY(uint8_t, count), LEAK_REACHABLE, count);
@@ -118,11 +117,6 @@ uint8_t *leak_kinds_find_graded(const struct heap_graph *graph, root_grade_funct
 
     mark_lost(&marking, kinds);
     return kinds;
-}
-
-uint8_t *leak_kinds_find(const struct heap_graph *graph)
-{
-    return leak_kinds_find_graded(graph, NULL, NULL);
 }
 
 uint8_t *leak_kinds_of_unreached(const struct heap_graph *graph, uint64_t *reached)

@@ -8,15 +8,12 @@
 #include "recording/heap_graph.h"
 #include "recording/recording.h"
 
-/** An `enum leak_kind` for each object. The caller frees the array. */
-uint8_t *leak_kinds_find(const struct heap_graph *graph);
-
 typedef enum word_evidence root_grade_function(void *context, const struct heap_root *root);
 
-/** The same, where the roots on stacks have yet to be graded. That is slow, so @grade is asked only
- *  about those that lead to an object which nothing else has shown to be reachable. */
-uint8_t *leak_kinds_find_graded(const struct heap_graph *graph, root_grade_function *grade,
-                                void *context);
+/** An `enum leak_kind` for each object. The caller frees the array. Unless @grade is NULL, the
+ * roots on stacks have yet to be graded. That is slow, so it is asked only about those that lead to
+ * an object which nothing else has shown to be reachable. */
+uint8_t *leak_kinds_find(const struct heap_graph *graph, root_grade_function *grade, void *context);
 
 /** As leak_kinds_find, where the objects in the bit set @reached are known to be all that the roots
  * lead to. They count as reachable. The others are added to the set. */

@@ -11,7 +11,8 @@
 #include "recording/verdict.h"
 
 enum {
-    MOST_NOTES = 10
+    MOST_NOTES = 10,
+    NAMING_COUNT = 4 /* the ways to name a share: by rank, file, file name and process ID */
 };
 
 /* A warning or a remark, and the processes that have it. */
@@ -121,16 +122,14 @@ void merge_renumber(struct merge *merge, struct recording *process)
     renumber_rows(&to, &process->threads);
     for (size_t i = 0; i < process->threads.count; i++)
         threads[i] = add_thread(merge, process->threads.items[i]);
-    const void *others[] = {&process->errors,
-                            &process->suppressions,
-                            &process->sites,
-                            &process->mapping_sites,
-                            &process->pool_sites,
-                            &process->copy_sites,
-                            &process->costs.instructions,
-                            &process->costs.calls};
-    for (size_t i = 0; i < ARRAY_COUNT(others); i++)
-        renumber_rows(&to, others[i]);
+    renumber_rows(&to, &process->errors);
+    renumber_rows(&to, &process->suppressions);
+    renumber_rows(&to, &process->sites);
+    renumber_rows(&to, &process->mapping_sites);
+    renumber_rows(&to, &process->pool_sites);
+    renumber_rows(&to, &process->copy_sites);
+    renumber_rows(&to, &process->costs.instructions);
+    renumber_rows(&to, &process->costs.calls);
     process->usage.offsets.count = 0;
     series_deinit(&process->series);
 }
@@ -329,11 +328,8 @@ static void write_notes(struct merge *merge, bool are_warnings)
 
 static void warn_of_unchecked(struct recording *sum)
 {
-    const struct share *first = NULL;
-    size_t count = 0;
-    VECTOR_EACH (share, &sum->shares)
-        if (!share->leaks_checked && count++ == 0)
-            first = share;
+    const struct share *first = VECTOR_FIND(share, &sum->shares, !share->leaks_checked);
+    size_t count = VECTOR_SUM(share, &sum->shares, share->leaks_checked ? 0 : 1);
     if (first && sum->leaks_checked)
         say(sum, &sum->warnings,
             "%zu of the %zu processes had no leak check (%s%s), so the leaks are the others'.",
@@ -389,15 +385,7 @@ struct recording *merge_finish(struct merge *merge)
     return sum;
 }
 
-enum naming {
-    BY_RANK,
-    BY_FILE,
-    BY_FILE_NAME,
-    BY_PID,
-    NAMING_COUNT
-};
-
-static bool is_named(const struct recording *sum, const struct share *share, enum naming naming,
+static bool is_named(const struct recording *sum, const struct share *share, unsigned naming,
                      const char *which)
 {
     char pid[16];

@@ -83,15 +83,25 @@ void distinct_names_deinit(struct distinct_names *names)
     free(names->by_function);
 }
 
+void place_append_name(const struct recording *recording, struct stack_place place,
+                       struct buffer *out)
+{
+    const char *name = recording_text(recording, place_function(recording, place)->name);
+    const struct location *location = place_location(recording, place);
+    if (name)
+        buffer_format(out, "%s", name);
+    else
+        append_address(out, module_path(recording, location->module), location->offset, false);
+}
+
 uint32_t distinct_names_get(struct distinct_names *names, struct stack_place place)
 {
     const struct recording *recording = names->recording;
     uint32_t name = names->by_function[place_frame(recording, place)->function];
     if (name)
         return name;
-    const struct location *location = place_location(recording, place);
     SCOPED(buffer_deinit) struct buffer text = {0};
-    append_address(&text, module_path(recording, location->module), location->offset, false);
+    place_append_name(recording, place, &text);
     return strings_intern(&names->strings, buffer_text(&text));
 }
 

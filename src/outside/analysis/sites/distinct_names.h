@@ -18,5 +18,9 @@ void distinct_names_deinit(struct distinct_names *names);
 /** The frame's name in `strings`. Code with no name is `module+0xoffset`. */
 uint32_t distinct_names_get(struct distinct_names *names, struct stack_place place);
 
+/** The frame's function, or module+0xoffset. */
+void place_append_name(const struct recording *recording, struct stack_place place,
+                       struct buffer *out);
+
 /** What stands for the missing callers of a stack that has this end; NULL if none are missing. */
 const char *stack_end_name(uint32_t end);

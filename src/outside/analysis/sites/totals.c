@@ -20,8 +20,7 @@ struct totals totals_of(const struct recording *recording)
     }
     VECTOR_EACH (leak, &recording->leaks)
         amount_add(&totals.leaks[leak->kind], leak->amount);
-    VECTOR_EACH (error, &recording->errors)
-        totals.errors += error->count;
+    totals.errors = VECTOR_SUM(error, &recording->errors, error->count);
     VECTOR_EACH (entry, &recording->suppressions) {
         amount_add(&totals.suppressed_leaks, entry->leaks);
         totals.suppressed_errors += entry->errors;

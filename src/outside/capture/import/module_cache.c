@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "names/elf/traits.h"
+
 static uint64_t changed_ns(const char *path)
 {
     struct stat status;
@@ -109,7 +111,7 @@ void module_cache_deinit(struct module_cache *cache)
 struct module_traits known_module_traits(struct known_module *module)
 {
     if (!module->has_traits && module->symbolizer)
-        module->traits = symbolizer_traits(module->symbolizer);
+        module->traits = traits_of(symbolizer_file(module->symbolizer));
     module->has_traits = true;
     return module->traits;
 }

@@ -66,7 +66,7 @@ uint8_t *root_grades_find_leak_kinds(const struct heap *heap,
     SCOPED(buffer_deinit) struct buffer failures = {0};
     program_init(&grader.program,
                  &(struct types_input){heap->target, modules, symbolizers, NULL, &failures});
-    uint8_t *kinds = leak_kinds_find_graded(heap->graph, grade_root, &grader);
+    uint8_t *kinds = leak_kinds_find(heap->graph, grade_root, &grader);
     program_deinit(&grader.program);
     return kinds;
 }

@@ -85,7 +85,7 @@ static void note_unread(const struct snapshot_job *job, const struct heap *heap)
     unread_list(heap, &unread);
     if (!unread.count)
         return;
-    AUTO(free) uint8_t *kinds = leak_kinds_find(heap->graph);
+    AUTO(free) uint8_t *kinds = leak_kinds_find(heap->graph, NULL, NULL);
     bool has_losses = false;
     for (uint32_t object = 0; object < heap_graph_count(heap->graph); object++)
         has_losses |= kinds[object] != LEAK_REACHABLE;

@@ -42,15 +42,17 @@ static const char *unnumbered(const struct symbol_table *table, const struct elf
     return symbol;
 }
 
-void ghc_binding_format(const struct symbol_table *table, const struct elf_file *file,
-                        const struct indexed_range *entry, struct buffer *out)
+const char *ghc_binding_name(const struct symbol_table *table, const struct elf_file *file,
+                             const struct indexed_range *entry, struct strings *texts)
 {
     struct ghc_symbol parts;
     if (!ghc_symbol_parse(demangle_split(unnumbered(table, file, entry)).stem, true, &parts))
-        return;
+        return strings_keep(texts, "", 0);
     static const char worker[] = "zdw";
     if (parts.name.length > strlen(worker) && starts_with(parts.name.start, worker))
         parts.name = (struct text_span){parts.name.start + strlen(worker),
                                         parts.name.length - strlen(worker)};
-    ghc_symbol_format(&parts, out);
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    ghc_symbol_format(&parts, &name);
+    return strings_keep(texts, name.items, name.count);
 }

@@ -1,12 +1,8 @@
 #include "names/dwarf/debug_info.h"
 
-#include <string.h>
-
-#include "names/demangle/demangle.h"
 #include "names/dwarf/dwarf_names.h"
 #include "names/dwarf/dwarf_ranges.h"
 #include "names/dwarf/dwarf_split.h"
-#include "names/range_index.h"
 
 /* A function that has code, or a call that was inlined into one. */
 struct code_scope {
@@ -63,12 +59,6 @@ static void open_dwarf(struct dwarf_file *dwarf, struct elf_file *file)
     dwarf_file_list_units(dwarf);
 }
 
-static void add_unit_ranges(struct debug_info *info, uint32_t unit)
-{
-    VECTOR_EACH (range, &info->scratch)
-        range_index_add(&info->units_by_address, *range, unit);
-}
-
 struct debug_info *debug_info_create(struct elf_file *file, struct debug_finder *finder)
 {
     struct debug_info *info = NEW(struct debug_info);
@@ -88,7 +78,8 @@ struct debug_info *debug_info_create(struct elf_file *file, struct debug_finder 
         if (!dwarf_unit_root(unit, &root) || root.tag == DW_TAG_partial_unit)
             continue;
         dwarf_ranges_read(unit, &root, file, &info->scratch);
-        add_unit_ranges(info, i);
+        VECTOR_EACH (range, &info->scratch)
+            range_index_add(&info->units_by_address, *range, i);
         if (!(root.present & ADDRESS_FIELDS) && !dwarf_lines_are_empty(unit))
             u32_vector_push(&info->units_without_addresses, i);
     }
@@ -142,8 +133,7 @@ static struct open_entry add_scope(struct debug_info *info, struct unit_index *i
     struct code_scope scope = {
         .offset = entry->offset,
         .caller = is_function ? NO_INDEX : outer_scope,
-        .call_file =
-            dwarf_has(entry, FIELD_CALL_FILE) ? entry->values[FIELD_CALL_FILE].number : NO_INDEX,
+        .call_file = dwarf_number(entry, FIELD_CALL_FILE, NO_INDEX),
         .call_line = dwarf_get(entry, FIELD_CALL_LINE).number,
         .names = NO_INDEX,
     };
@@ -202,43 +192,15 @@ static void search_units_without_addresses(struct debug_info *info)
 {
     VECTOR_EACH (number, &info->units_without_addresses) {
         const struct unit_index *index = index_unit(info, *number);
-        info->scratch.count = 0;
         VECTOR_EACH (function, &index->functions_by_address)
-            range_vector_push(&info->scratch, function->range);
-        dwarf_lines_ranges(&info->lines, &info->dwarf.units.items[*number], &info->scratch);
-        add_unit_ranges(info, *number);
+            range_index_add(&info->units_by_address, function->range, *number);
+        const struct range_index *lines =
+            dwarf_lines_ranges(&info->lines, &info->dwarf.units.items[*number]);
+        VECTOR_EACH (sequence, lines)
+            range_index_add(&info->units_by_address, sequence->range, *number);
     }
     u32_vector_deinit(&info->units_without_addresses);
     range_index_sort(&info->units_by_address);
-}
-
-static bool has_paths(uint32_t language)
-{
-    const uint32_t c17 = 0x2c;
-    return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 &&
-           language != DW_LANG_C11 && language != c17 && language != DW_LANG_Mips_Assembler &&
-           language != DW_LANG_Haskell;
-}
-
-static struct source_frame name_function(struct debug_info *info, struct dwarf_place entry)
-{
-    struct function_names names = dwarf_names_gather(&info->lines, entry);
-    struct source_frame frame = {
-        .function = names.name ? names.name : names.linkage_name,
-        .symbol = names.linkage_name ? names.linkage_name : names.name,
-        .declared_file = names.declared_at.file,
-        .declared_line = names.declared_at.line,
-    };
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    bool is_haskell = entry.unit->language == DW_LANG_Haskell;
-    if (frame.symbol && !demangle_name(frame.symbol, is_haskell, &text) && names.name &&
-        has_paths(names.declaration.unit->language)) {
-        dwarf_names_path(&info->lines, names.declaration, &text);
-        buffer_append(&text, names.name, strlen(names.name));
-    }
-    if (text.count)
-        frame.function = strings_keep(&info->names, text.items, text.count);
-    return frame;
 }
 
 /* All the inlined copies of a function share the names of their origin. */
@@ -256,7 +218,8 @@ static struct source_frame name_scope(struct debug_info *info, struct dwarf_unit
     scope->names = map_intern(&info->named_by_origin, (uintptr_t)place.unit,
                               place.offset - place.unit->start, info->named.count);
     if (scope->names == info->named.count)
-        source_frame_vector_push(&info->named, name_function(info, place));
+        source_frame_vector_push(&info->named,
+                                 dwarf_names_frame(&info->lines, place, &info->names));
     return info->named.items[scope->names];
 }
 

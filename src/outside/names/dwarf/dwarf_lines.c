@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "names/range_index.h"
 
 struct line_file {
     const char *directory, *name;
@@ -316,10 +315,7 @@ bool dwarf_lines_are_empty(const struct dwarf_unit *unit)
     return !open_header(unit, &table).failed && !cursor_remaining(&table.program);
 }
 
-void dwarf_lines_ranges(struct line_context *context, struct dwarf_unit *unit,
-                        struct range_vector *out)
+const struct range_index *dwarf_lines_ranges(struct line_context *context, struct dwarf_unit *unit)
 {
-    const struct line_table *table = run_program(context, unit);
-    VECTOR_EACH (sequence, &table->sequences)
-        range_vector_push(out, sequence->range);
+    return &run_program(context, unit)->sequences;
 }

@@ -3,6 +3,7 @@
 
 #include "base/strings.h"
 #include "names/dwarf/dwarf_unit.h"
+#include "names/range_index.h"
 
 /** What all the line tables of a module share. */
 struct line_context {
@@ -27,6 +28,5 @@ struct source_line dwarf_lines_find(struct line_context *context, struct dwarf_u
 /** Whether the unit has a line table that describes no code. This is cheap. */
 bool dwarf_lines_are_empty(const struct dwarf_unit *unit);
 
-/** Appends the ranges that the table describes. */
-void dwarf_lines_ranges(struct line_context *context, struct dwarf_unit *unit,
-                        struct range_vector *out);
+/** The ranges that the table describes. */
+const struct range_index *dwarf_lines_ranges(struct line_context *context, struct dwarf_unit *unit);

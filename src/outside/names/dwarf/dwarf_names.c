@@ -3,14 +3,21 @@
 #include <string.h>
 
 #include "names/demangle/demangle.h"
-#include "names/range_index.h"
 
 enum {
     LONGEST_CHAIN = 16, /* of origins; a real one has three links at most */
     DEEPEST_PATH = 64,
 };
 
-struct function_names dwarf_names_gather(struct line_context *lines, struct dwarf_place entry)
+/* Unknown text is NULL. */
+struct function_names {
+    const char *name, *linkage_name;
+    struct dwarf_place declaration; /* the entry whose parents give the name its path */
+    struct source_line declared_at;
+};
+
+/* From @entry's chain of origins, through other units and files. */
+static struct function_names gather_names(struct line_context *lines, struct dwarf_place entry)
 {
     struct function_names names = {0};
     struct dwarf_entry fields;
@@ -83,6 +90,8 @@ static struct dwarf_place find_container(struct dwarf_place entry)
                 : (struct dwarf_place){0};
 }
 
+/* Appends the namespaces, types and functions around @inner, each followed by "::". It is for
+ * functions that have no linkage name, such as gcc's inlined lambdas. */
 static void append_path(struct line_context *lines, struct dwarf_place inner, unsigned depth,
                         struct buffer *out)
 {
@@ -90,7 +99,7 @@ static void append_path(struct line_context *lines, struct dwarf_place inner, un
     struct dwarf_entry entry;
     if (depth == DEEPEST_PATH || !dwarf_place_read(container, &entry))
         return;
-    struct function_names names = dwarf_names_gather(lines, container);
+    struct function_names names = gather_names(lines, container);
     bool is_function = entry.tag == DW_TAG_subprogram;
     if (!is_function || !names.linkage_name || !demangle_name(names.linkage_name, false, out)) {
         append_path(lines, names.declaration, depth + 1, out);
@@ -104,8 +113,32 @@ static void append_path(struct line_context *lines, struct dwarf_place inner, un
     buffer_append(out, "::", 2);
 }
 
-void dwarf_names_path(struct line_context *lines, struct dwarf_place declaration,
-                      struct buffer *out)
+static bool has_paths(uint32_t language)
 {
-    append_path(lines, declaration, 0, out);
+    const uint32_t c17 = 0x2c;
+    return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 &&
+           language != DW_LANG_C11 && language != c17 && language != DW_LANG_Mips_Assembler &&
+           language != DW_LANG_Haskell;
+}
+
+struct source_frame dwarf_names_frame(struct line_context *lines, struct dwarf_place entry,
+                                      struct strings *texts)
+{
+    struct function_names names = gather_names(lines, entry);
+    struct source_frame frame = {
+        .function = names.name ? names.name : names.linkage_name,
+        .symbol = names.linkage_name ? names.linkage_name : names.name,
+        .declared_file = names.declared_at.file,
+        .declared_line = names.declared_at.line,
+    };
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    bool is_haskell = entry.unit->language == DW_LANG_Haskell;
+    if (frame.symbol && !demangle_name(frame.symbol, is_haskell, &text) && names.name &&
+        has_paths(names.declaration.unit->language)) {
+        append_path(lines, names.declaration, 0, &text);
+        buffer_append(&text, names.name, strlen(names.name));
+    }
+    if (text.count)
+        frame.function = strings_keep(texts, text.items, text.count);
+    return frame;
 }

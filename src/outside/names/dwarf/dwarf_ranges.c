@@ -27,8 +27,10 @@ static void set_base(struct range_reader *reader, uint64_t base)
     reader->base_is_discarded = !elf_file_is_code(reader->module, base);
 }
 
-static uint64_t read_indexed(const struct range_reader *reader, struct cursor *in)
+static uint64_t read_address(const struct range_reader *reader, struct cursor *in, bool is_indexed)
 {
+    if (!is_indexed)
+        return cursor_fixed(in, reader->unit->format.address_bytes);
     return dwarf_unit_address(reader->unit, (struct dwarf_value){cursor_varint(in), DW_FORM_addrx});
 }
 
@@ -52,33 +54,24 @@ static void read_pairs(struct range_reader *reader, struct cursor *in)
 /* .debug_rnglists, from DWARF 5. */
 static void read_list(struct range_reader *reader, struct cursor *in)
 {
-    unsigned width = reader->unit->format.address_bytes;
     for (uint64_t kind, start; (kind = cursor_fixed(in, 1)) != DW_RLE_end_of_list;) {
         switch (kind) {
-        case DW_RLE_base_addressx:
-            set_base(reader, read_indexed(reader, in));
-            break;
         case DW_RLE_base_address:
-            set_base(reader, cursor_fixed(in, width));
+        case DW_RLE_base_addressx:
+            set_base(reader, read_address(reader, in, kind == DW_RLE_base_addressx));
             break;
         case DW_RLE_offset_pair:
             start = cursor_varint(in);
             add_offsets(reader, start, cursor_varint(in));
             break;
-        case DW_RLE_startx_endx:
-            start = read_indexed(reader, in);
-            add_range(reader, start, read_indexed(reader, in));
-            break;
-        case DW_RLE_startx_length:
-            start = read_indexed(reader, in);
-            add_range(reader, start, start + cursor_varint(in));
-            break;
         case DW_RLE_start_end:
-            start = cursor_fixed(in, width);
-            add_range(reader, start, cursor_fixed(in, width));
+        case DW_RLE_startx_endx:
+            start = read_address(reader, in, kind == DW_RLE_startx_endx);
+            add_range(reader, start, read_address(reader, in, kind == DW_RLE_startx_endx));
             break;
         case DW_RLE_start_length:
-            start = cursor_fixed(in, width);
+        case DW_RLE_startx_length:
+            start = read_address(reader, in, kind == DW_RLE_startx_length);
             add_range(reader, start, start + cursor_varint(in));
             break;
         default:

@@ -381,18 +381,13 @@ bool dwarf_unit_root(struct dwarf_unit *unit, struct dwarf_entry *root)
     unit->ranges_base = dwarf_get(root, FIELD_RANGES_BASE).number;
     /* A split unit names no bases: its tables start after their headers. */
     uint64_t length_bytes = unit->format.offset_bytes == 8 ? 12 : 4;
-    if (unit->format.version >= 5) {
-        unit->str_offsets_base = length_bytes + 4;
-        unit->rnglists_base = length_bytes + 8;
-    }
-    if (dwarf_has(root, FIELD_STR_OFFSETS_BASE))
-        unit->str_offsets_base = root->values[FIELD_STR_OFFSETS_BASE].number;
-    if (dwarf_has(root, FIELD_RNGLISTS_BASE))
-        unit->rnglists_base = root->values[FIELD_RNGLISTS_BASE].number;
-    if (dwarf_has(root, FIELD_STMT_LIST))
-        unit->line_offset = root->values[FIELD_STMT_LIST].number;
-    if (dwarf_has(root, FIELD_DWO_ID))
-        unit->dwo_id = root->values[FIELD_DWO_ID].number;
+    bool has_headers = unit->format.version >= 5;
+    unit->str_offsets_base =
+        dwarf_number(root, FIELD_STR_OFFSETS_BASE, has_headers ? length_bytes + 4 : 0);
+    unit->rnglists_base =
+        dwarf_number(root, FIELD_RNGLISTS_BASE, has_headers ? length_bytes + 8 : 0);
+    unit->line_offset = dwarf_number(root, FIELD_STMT_LIST, UINT64_MAX);
+    unit->dwo_id = dwarf_number(root, FIELD_DWO_ID, unit->dwo_id);
     unit->base_address = dwarf_unit_address(unit, dwarf_get(root, FIELD_LOW_PC));
     return true;
 }

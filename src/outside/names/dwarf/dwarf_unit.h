@@ -123,6 +123,12 @@ static inline struct dwarf_value dwarf_get(const struct dwarf_entry *entry, enum
     return dwarf_has(entry, field) ? entry->values[field] : (struct dwarf_value){0};
 }
 
+static inline uint64_t dwarf_number(const struct dwarf_entry *entry, enum dwarf_field field,
+                                    uint64_t otherwise)
+{
+    return dwarf_has(entry, field) ? entry->values[field].number : otherwise;
+}
+
 /** The address that the value holds or indexes; 0 if it is absent or damaged. */
 uint64_t dwarf_unit_address(const struct dwarf_unit *unit, struct dwarf_value value);
 

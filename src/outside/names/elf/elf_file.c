@@ -134,14 +134,11 @@ struct elf_section *elf_file_section(const struct elf_file *file, const char *na
 
 const struct elf_section *elf_file_section_at(const struct elf_file *file, uint64_t address)
 {
-    VECTOR_EACH (section, &file->sections) {
-        /* .tbss takes no room, so the next section has the same addresses. */
-        bool overlaid = (section->flags & SHF_TLS) && section->type == SHT_NOBITS;
-        if ((section->flags & SHF_ALLOC) && !overlaid &&
-            range_contains(section->addresses, address))
-            return section;
-    }
-    return NULL;
+    /* .tbss takes no room, so the next section has the same addresses. */
+    return VECTOR_FIND(section, &file->sections,
+                       (section->flags & SHF_ALLOC) &&
+                           range_contains(section->addresses, address) &&
+                           !((section->flags & SHF_TLS) && section->type == SHT_NOBITS));
 }
 
 static struct compressed read_compression(const struct elf_file *file,

@@ -6,14 +6,11 @@ enum {
     MOST_DESCRIPTIONS = 256 /* that are kept of one address */
 };
 
-static struct module_files files_of(struct typed_module *module)
-{
-    return module->symbolizer ? symbolizer_files(module->symbolizer) : (struct module_files){0};
-}
-
 static struct elf_file *dwarf_file_of(struct typed_module *module)
 {
-    struct module_files files = files_of(module);
+    if (!module->symbolizer)
+        return NULL;
+    struct module_files files = symbolizer_files(module->symbolizer);
     return (struct elf_file *)(files.debug ?: files.module);
 }
 
@@ -102,10 +99,10 @@ void module_deinit(struct typed_module *module)
 
 const char *module_symbol(struct typed_module *module, uint64_t address, struct range *extent)
 {
-    if (!module->has_symbols) {
+    if (!module->has_symbols && module->symbolizer) {
         module->has_symbols = true;
-        symbol_table_add(&module->symbols, files_of(module).debug);
-        symbol_table_add(&module->symbols, files_of(module).module);
+        symbol_table_add(&module->symbols, symbolizer_files(module->symbolizer).debug);
+        symbol_table_add(&module->symbols, symbolizer_file(module->symbolizer));
         symbol_table_sort(&module->symbols);
     }
     uint64_t bias = module->loaded->bias;

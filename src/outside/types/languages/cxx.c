@@ -273,24 +273,9 @@ static void add_function(struct value_place place)
         shape_add_slot(place, follow_llvm_function)->fields[0] = buffer.type->bytes;
 }
 
-static void add_array(struct value_place place)
-{
-    shape_add(place_part(place, either_field(place.type, "_M_elems", "__elems_")));
-}
-
-static void add_adaptor(struct value_place place)
-{
-    shape_add(place_part(place, type_field(place.type, "c")));
-}
-
 static void add_atomic(struct value_place place)
 {
     shape_add(place_part(place, (struct member){.type = type_argument(place.type, 0)}));
-}
-
-static void add_reference_wrapper(struct value_place place)
-{
-    shape_add(place_part(place, either_field(place.type, "_M_data", "__f_")));
 }
 
 static void add_view(struct value_place place)
@@ -300,24 +285,24 @@ static void add_view(struct value_place place)
 }
 
 static const struct cxx_class wrappers[] = {
-    {"unique_ptr<", add_unique},
-    {"shared_ptr<", add_shared},
-    {"__shared_ptr<", add_shared},
-    {"weak_ptr<", add_weak},
-    {"_Sp_counted_ptr_inplace<", add_shared_block},
-    {"__shared_ptr_emplace<", add_shared_block},
-    {"optional<", add_optional},
-    {"variant<", add_variant},
-    {"tuple<", add_tuple},
-    {"function<", add_function},
-    {"array<", add_array},
-    {"queue<", add_adaptor},
-    {"stack<", add_adaptor},
-    {"priority_queue<", add_adaptor},
-    {"atomic<", add_atomic},
-    {"reference_wrapper<", add_reference_wrapper},
-    {"basic_string_view<", add_view},
-    {"span<", add_view},
+    {"unique_ptr<", .add = add_unique},
+    {"shared_ptr<", .add = add_shared},
+    {"__shared_ptr<", .add = add_shared},
+    {"weak_ptr<", .add = add_weak},
+    {"_Sp_counted_ptr_inplace<", .add = add_shared_block},
+    {"__shared_ptr_emplace<", .add = add_shared_block},
+    {"optional<", .add = add_optional},
+    {"variant<", .add = add_variant},
+    {"tuple<", .add = add_tuple},
+    {"function<", .add = add_function},
+    {"array<", NULL, "_M_elems", "__elems_"},
+    {"queue<", NULL, "c", "c"},
+    {"stack<", NULL, "c", "c"},
+    {"priority_queue<", NULL, "c", "c"},
+    {"atomic<", .add = add_atomic},
+    {"reference_wrapper<", NULL, "_M_data", "__f_"},
+    {"basic_string_view<", .add = add_view},
+    {"span<", .add = add_view},
     {0},
 };
 
@@ -328,7 +313,10 @@ static bool add_listed(struct value_place place, const char *name, const struct 
     /* A class that is nested in a listed one starts with the same name. */
     if (!class->name || !starts_with(dwarf_diename(&place.type->die) ?: "", class->name))
         return false;
-    class->add(place);
+    if (class->add)
+        class->add(place);
+    else
+        shape_add(place_part(place, either_field(place.type, class->gnu_field, class->llvm_field)));
     return true;
 }
 

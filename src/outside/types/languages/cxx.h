@@ -12,7 +12,8 @@ const char *cxx_member_name(struct type *owner, const char *name);
 /** A standard class, and how to add its slots. Lists of them end with a null name. */
 struct cxx_class {
     const char *name;
-    void (*add)(struct value_place place);
+    void (*add)(struct value_place place); /* NULL if it only wraps a field */
+    const char *gnu_field, *llvm_field;
 };
 
 extern const struct cxx_class cxx_containers[];

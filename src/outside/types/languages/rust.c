@@ -63,8 +63,7 @@ static void follow_deque(struct walk *walk, struct slot *slot, struct spot spot)
     if (walk_mark_if_moved(walk, spot, slot->fields[0]) ||
         !spot_word(walk, spot, slot->fields[1], &head) ||
         !spot_word(walk, spot, slot->fields[2], &length) ||
-        !spot_word(walk, spot, *(const uint64_t *)slot->details, &capacity) || head > capacity ||
-        length > capacity)
+        !spot_word(walk, spot, slot->fields[3], &capacity) || head > capacity || length > capacity)
         return;
     uint64_t end = min_u64(head + length, capacity);
     uint32_t object = storage_own(walk, slot, spot, slot->fields[0], view,
@@ -76,11 +75,10 @@ static void follow_deque(struct walk *walk, struct slot *slot, struct spot spot)
 
 static void add_deque(struct value_place place)
 {
-    uint64_t capacity = type_field(place.type, "cap").offset;
     struct slot *slot =
         add_with_fields(place, follow_deque, (const char *[3]){"pointer", "head", "len"});
     if (slot)
-        slot->details = arena_copy(&place.walk->arena, &capacity, sizeof capacity);
+        slot->fields[3] = type_field(place.type, "cap").offset;
 }
 
 /* The extent starts at the control bytes, and is as long as there are buckets. The buckets lie
