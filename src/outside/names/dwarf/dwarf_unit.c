@@ -356,14 +356,13 @@ static struct abbreviations *find_abbreviations(const struct dwarf_unit *unit)
     struct dwarf_file *file = unit->file;
     struct dwarf_format format = unit->format;
     uint32_t widths = format.offset_bytes << 16 | format.address_bytes << 8 | (format.version == 2);
-    uint32_t index =
-        map_intern(&file->table_by_offset, unit->abbrev_offset, widths, file->tables.count);
-    if (index == file->tables.count) {
-        struct abbreviations *table = arena_allocate(&file->arena, sizeof *table);
-        table->unread = bytes_cursor(file->sections[DWARF_ABBREV], unit->abbrev_offset);
-        abbreviations_vector_push(&file->tables, table);
+    struct abbreviations **table = abbreviations_vector_intern(
+        &file->tables, &file->table_by_offset, unit->abbrev_offset, widths, NULL);
+    if (!*table) {
+        *table = arena_allocate(&file->arena, sizeof **table);
+        (*table)->unread = bytes_cursor(file->sections[DWARF_ABBREV], unit->abbrev_offset);
     }
-    return file->tables.items[index];
+    return *table;
 }
 
 bool dwarf_unit_root(struct dwarf_unit *unit, struct dwarf_entry *root)

@@ -123,13 +123,10 @@ static bool has_old_compression(const struct elf_section *section)
 
 struct elf_section *elf_file_section(const struct elf_file *file, const char *name)
 {
-    VECTOR_EACH (section, &file->sections) {
-        bool named = has_old_compression(section) ? strcmp(section->name + 2, name + 1) == 0
-                                                  : strcmp(section->name, name) == 0;
-        if (named && section->stored.count)
-            return section;
-    }
-    return NULL;
+    return VECTOR_FIND(section, &file->sections,
+                       section->stored.count &&
+                           (has_old_compression(section) ? strcmp(section->name + 2, name + 1)
+                                                         : strcmp(section->name, name)) == 0);
 }
 
 const struct elf_section *elf_file_section_at(const struct elf_file *file, uint64_t address)
