@@ -88,5 +88,12 @@ def test_an_allocators_own_entry_points(mode, allocator, linking):
     assert 300 not in [row["bytes"] for row in leaks("it.dowse")]
 
 
+@pytest.mark.parametrize("allocator", ["", *ALLOCATORS])
+def test_realloc_keeps_all_of_a_large_block(allocator):
+    script = "b = bytearray(b'x' * 90000); b += b'y' * 20000; print(b.count(b'x'))"
+    assert check(DOWSE, "run", "-o", "it.dowse", "/usr/bin/python3", "-c", script,
+                 env=os.environ | {"LD_PRELOAD": allocator}) == "90000\n"
+
+
 def test_no_such_entry_point_seems_to_exist_under_glibc():
     assert check(DOWSE, "run", "-o", "it.dowse", build("run_entry_points.c")) == "1 1 1\n"

@@ -45,12 +45,11 @@ static inline void clear_leftovers(char *block, size_t offset, size_t size)
         (tracker.is_glibc && glibc_chunk_word(block) & GLIBC_CHUNK_IS_MAPPED))
         return;
     size = usable_bytes(block, size);
-    if (unlikely(offset + ALWAYS_CLEARED_BYTES < size)) {
+    if (offset >= size)
+        return;
+    if (unlikely(size - offset > ALWAYS_CLEARED_BYTES))
         clear_resident((uintptr_t)block + offset + ALWAYS_CLEARED_BYTES, (uintptr_t)block + size);
-        size = offset + ALWAYS_CLEARED_BYTES;
-    }
-    if (offset < size)
-        memset(block + offset, 0, size - offset);
+    memset(block + offset, 0, min_u64(size - offset, ALWAYS_CLEARED_BYTES));
 }
 
 __attribute__((always_inline)) static inline void *finish(struct process_thread *thread,
