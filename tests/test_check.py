@@ -157,6 +157,11 @@ def test_the_string_routines_and_the_allocator_do_as_libcs_do(probe, flags):
         assert result.stdout == check(*command)
 
 
+def test_the_loaders_own_string_routines_make_no_error():
+    errors, result = errors_of(build("check/missing_symbols.c"))
+    assert (errors, result.returncode) == ([], 0)
+
+
 def test_operators():
     errors, result = errors_of(build("check/own_new.cpp", "-DPLAIN", "-w"))
     assert [(e["allocator"], e["routine"]) for e in errors] == [

@@ -177,6 +177,7 @@ def limited(limit, size):
     ("usage", [], [], limited(resource.RLIMIT_AS, 8 << 30), "'ulimit -v'"),
     ("check", [], [], limited(resource.RLIMIT_DATA, 4 << 30), "'ulimit -d'"),
     ("run", [], [], limited(resource.RLIMIT_FSIZE, 64 << 10), "'ulimit -f'"),
+    ("check", ["sh", "-c", 'ulimit -n 4; "$0" "$@"; :'], [], {}, "'ulimit -n'"),
     ("check", ["setarch", "-L"], [], {}, "'setarch -L'"),
     ("check", [], ["-static", "-s"], {}, "no symbols for malloc"),
     ("run", ["sh", "-c", '"$0" "$@"; :'], ["-static"], {}, "statically linked"),
@@ -213,6 +214,24 @@ def test_children_that_the_user_left_out_do_not_count():
     statuses = [dowse("run", f"--error-exitcode={FAILED}", "--children", choice, "sh", "-c",
                       script).returncode for choice in ("none", "^other$", "^ways$")]
     assert statuses == [0, 0, FAILED]
+
+
+@pytest.mark.parametrize("mode", ["run", "check"])
+def test_a_fork_that_goes_on_to_a_program_that_is_left_out(mode):
+    build("ways.c", "-w", "-static", "-s")
+    starter = build("ways.c", "-w", output="starter")
+    result = dowse(mode, "-q", f"--error-exitcode={FAILED}", "--children=^starter$", starter,
+                   "fork", "execv", "exit")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("options", [[], ["--wait"]])
+def test_dowse_valgrind_reports_a_daemon(options):
+    result = execute(DOWSE.with_name("dowse-valgrind"), "-q", "--leak-check=full", *options,
+                     "--error-exitcode=9", build("ways.c", "-w"), "daemon", "linger",
+                     "use_after_free", "leak", "exit")
+    assert result.returncode == 9 and ("still running" in result.stderr) != bool(options)
+    assert "Invalid read" in result.stderr and "111 bytes in 1 blocks" in result.stderr
 
 
 def test_a_request_that_is_not_served():

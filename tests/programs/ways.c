@@ -153,6 +153,8 @@ static void take(char **steps)
             planted_use_after_free();
         else if (IS("tell"))
             tells_status = 1;
+        else if (IS("linger"))
+            sleep(2);
         else if (IS("setuid"))
             MUST(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
         else if (IS("seteuid"))

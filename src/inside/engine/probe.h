@@ -50,6 +50,7 @@ struct probe_start {
 };
 
 struct probe_exec {
+    bool lacks_descriptors; /* so the engine could not open the program, and will not follow */
     const char *settings, *engine;
     const char *loader, *libraries; /* for an engine that is away from its libraries; or NULL */
     uint64_t probe_words[600];

@@ -1,5 +1,7 @@
 #include "probes/common.h"
 
+#include <errno.h>
+
 #include "base/syscall.h"
 #include "base/text.h"
 #include "process/exec.h"
@@ -42,6 +44,9 @@ bool probe_before_exec(int folder, const char *path, struct probe_exec *out)
     struct exec_words *words = (struct exec_words *)out->probe_words;
     if (!process_exec_begin(&words->process, folder, path, true))
         return false;
+    if (out->lacks_descriptors)
+        letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(OBSTACLE_LEDGER, EMFILE),
+                     NULL);
     out->settings = words->process.setting.text;
     out->engine = words->process.own_file.text;
     if (words->process.is_in_kit) {

@@ -198,6 +198,8 @@ void valgrind_options_read(struct valgrind_options *options, int argc, char **ar
          .count = &recorder->error_exitcode, .most = INT32_MAX},
         {"--allow-unchecked", "With that, do not fail just because something could not be checked",
          .flag = &recorder->allows_unchecked},
+        {"--wait", "Wait for processes that outlive the first, so that they count for the status",
+         .flag = &run->waits_for_all},
         {"--exit-on-first-error=yes", "Do so at once", .yes_or_no = &options->exits_at_once},
         {"--suppressions=FILE", "Hide what its entries match", .take = recorder_take_suppressions,
          .into = &run->suppressions},

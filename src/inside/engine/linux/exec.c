@@ -68,25 +68,31 @@ static int open_request(const struct exec_request *request)
     return (int)RAW_SYSCALL(openat, request->folder, (long)path, O_RDONLY | O_NONBLOCK | follow);
 }
 
-static bool can_follow(const struct exec_request *request, int fd)
+/* Returns 0, or minus an error number. */
+static int try_launch(const struct exec_request *request, int fd)
 {
     struct program_launch launch;
-    if ((request->flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) || !launch_open(&launch, fd))
-        return false;
+    if (request->flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW))
+        return -EINVAL;
+    if (!launch_open(&launch, fd))
+        return launch.program.fd == -EMFILE || launch.interpreter.fd == -EMFILE ? -EMFILE
+                                                                                : -ENOEXEC;
     launch_close(&launch);
     /* The kernel refuses a script that its interpreter would not be able to open. */
-    return !launch.prefix_count || !request->is_relative ||
-           !(RAW_SYSCALL(fcntl, request->folder, F_GETFD) & FD_CLOEXEC);
+    bool is_hidden = launch.prefix_count && request->is_relative &&
+                     RAW_SYSCALL(fcntl, request->folder, F_GETFD) & FD_CLOEXEC;
+    return is_hidden ? -ENOEXEC : 0;
 }
 
 /* Returns a descriptor, or minus the error number. */
 static int open_if_followable(const struct exec_request *request)
 {
     int fd = open_request(request);
-    if (fd < 0 || can_follow(request, fd))
+    int result = fd < 0 ? 0 : try_launch(request, fd);
+    if (result == 0)
         return fd;
     RAW_SYSCALL(close, fd);
-    return -ENOEXEC;
+    return result;
 }
 
 void exec_release(struct engine_thread *thread)
@@ -145,12 +151,13 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
     int fd = open_if_followable(&request);
     if (fd == -ENOENT && *request.given) /* a search along the PATH tries many such files */
         return signal_mask_system_call(call->number, call->arguments);
-    if (fd < 0) { /* perhaps for want of descriptors */
+    if (fd == -EMFILE) {
         struct rlimit limit = raw_lift_descriptor_limit();
         fd = open_if_followable(&request);
         RAW_SYSCALL(setrlimit, RLIMIT_NOFILE, (long)&limit);
     }
-    struct probe_exec next = {.settings = engine.settings, .engine = engine.own_path};
+    struct probe_exec next = {
+        .settings = engine.settings, .engine = engine.own_path, .lacks_descriptors = fd == -EMFILE};
     const struct probe *probe = engine.probe;
     bool is_wanted =
         !probe->before_exec || probe->before_exec(request.folder, request.given, &next);

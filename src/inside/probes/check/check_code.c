@@ -17,7 +17,8 @@
 
 enum {
     INLINE_BYTES_MAX = 64,
-    /* The loader's own string routines read this far past the end of a string. */
+    /* The loader's own string routines read this far past the end of a string, and near the end of
+     * a page this far before its start. */
     LOADER_OVERREAD_BYTES = 63,
     LONGEST_TEST_BYTES = 8,
     LARGEST_FRAME_BYTES = 2 << 20,
@@ -39,8 +40,8 @@ static bool is_excused(const struct engine_thread *thread, const struct access *
     if (access->writes || access->shape != ACCESS_PLAIN)
         return false;
     const struct engine_module *module = modules_find(thread->rip);
-    for (unsigned back = 1; module && module->is_loader && back <= LOADER_OVERREAD_BYTES; back++)
-        if (shadow_allows(bad_address - back, 1))
+    for (unsigned away = 1; module && module->is_loader && away <= LOADER_OVERREAD_BYTES; away++)
+        if (shadow_allows(bad_address - away, 1) || shadow_allows(bad_address + away, 1))
             return true;
     /* A vector load that cannot cross a page is how fast code looks for the end of a string. */
     if (access->bytes < (check_options.allows_partial_loads ? 8 : 16) ||

@@ -144,9 +144,18 @@ static struct error *record_unchecked(struct run *run, struct watched *watched, 
     return NULL;
 }
 
+/* A child that goes on to run a program which the user has left out gets no recording, whether or
+ * not dowse could have followed it there. */
+static bool has_become_unwanted(const struct run *run, const struct watched *watched)
+{
+    const struct stray *next = strays_find(&run->strays, watched->pid);
+    return next && !is_first(run, watched) && !coverage_is_wanted(run->options, next->program) &&
+           !watched->earlier && !watched_has_findings(watched);
+}
+
 static void conclude(struct run *run, struct watched *watched, bool is_gone)
 {
-    if (watched->is_ignored)
+    if (watched->is_ignored || has_become_unwanted(run, watched))
         return;
     AUTO(recording_destroy) struct recording *recording = TAKE(watched->recording);
     AUTO(error_destroy)
@@ -467,7 +476,7 @@ static void stay_behind(struct run *run)
         setsid();
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             close_to_null(fd);
-        run->is_silent = true;
+        run->is_silent = !run->options->reports_after_return;
         run_folder_take_over(run->folder);
         close(ends[1]);
         serve(run, true);

@@ -33,6 +33,7 @@ struct run_options {
     bool skips_execs;            /* only the first program is watched, and its forks */
     bool saves_nothing;
     bool waits_for_all; /* else a copy of dowse stays behind for processes that outlive the first */
+    bool reports_after_return; /* that copy, which has no standard streams, calls these too */
 
     /* The first process's result comes last. */
     void (*on_result)(void *context, const struct run_result *result);

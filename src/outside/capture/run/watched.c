@@ -97,13 +97,12 @@ void watched_forget(struct watched *watched)
     watched_destroy(watched);
 }
 
-/* An exec starts the profile afresh, but it must not wipe out an error or a gap. */
-static bool has_findings(struct watched *watched)
+bool watched_has_findings(const struct watched *watched)
 {
     const struct ledger_header *header = watched->ledger->header;
     return !watched->is_ignored &&
            (header->arrays[LEDGER_ERRORS].count > 1 || header->unchecked.bytes ||
-            (watched->ledger->header->probe == PROBE_CHECK && caveats_rule_out_leak_check(header)));
+            (header->probe == PROBE_CHECK && caveats_rule_out_leak_check(header)));
 }
 
 void watched_succeed(struct watched *watched, struct watched *earlier)
@@ -113,7 +112,7 @@ void watched_succeed(struct watched *watched, struct watched *earlier)
         watched->earlier_program = memory_string(earlier->executable->path);
     if (earlier->ledger->header->has_known_child)
         watched->ledger->header->has_known_child = true;
-    if (has_findings(earlier)) {
+    if (watched_has_findings(earlier)) {
         watched->earlier = earlier;
         return;
     }

@@ -36,6 +36,9 @@ struct watched *watched_create(struct ledger *ledger, struct module_cache *cache
 void watched_destroy(struct watched *watched);
 DEFINE_CLEANUP(watched_destroy, struct watched)
 
+/** Whether it has an error or a gap, which an exec must not wipe out with the profile. */
+bool watched_has_findings(const struct watched *watched);
+
 /** Makes @watched the successor, by exec, of @earlier, which it takes over. */
 void watched_succeed(struct watched *watched, struct watched *earlier);
 
