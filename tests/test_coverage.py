@@ -256,8 +256,8 @@ def test_a_small_dev_shm_is_passed_over():
     if execute("unshare", "-rm", "true").returncode:
         pytest.skip("this user cannot mount a small filesystem")
     result = execute(
-        "unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=200k none /dev/shm && exec "$@"', "sh",
-        DOWSE, "usage", "-q", "-o", "it.dowse", "/usr/bin/python3", "-c", "print(6 * 7)")
+        "unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=200k none /dev/shm && exec "$@"',
+        "sh", DOWSE, "usage", "-q", "-o", "it.dowse", "/usr/bin/python3", "-c", "print(6 * 7)")
     assert (result.returncode, result.stdout, result.stderr) == (0, "42\n", "")
 
 

@@ -25,8 +25,8 @@ class Cluster:
         self.programs, self.folder = programs, folder
         if AS_USER:
             os.chown(folder, 65534, 65534)
-        check(*AS_USER, programs / "initdb", "--no-sync", "--no-locale", "--auth=trust", "--username=it",
-              "data", cwd=folder)
+        check(*AS_USER, programs / "initdb", "--no-sync", "--no-locale", "--auth=trust",
+              "--username=it", "data", cwd=folder)
         self.serve([], "--initialize")
 
     def serve(self, tool, *bench_options):

@@ -10,8 +10,8 @@ from support import BUILD, ROOT, build, check, dowse, dowse_json, execute, share
 
 LIBRARIES = ["libc.so.6", "libstdc++.so.6", "libjemalloc.so.2", "libmimalloc.so.2",
              "libtcmalloc_minimal.so.4"]
-PREFIXES = {"BARE": ["", "__libc_"], "ALIAS": ["", "__libc_"], "JE": ["je_", "_rjem_"], "MI": ["mi_"],
-            "HEAP": ["mi_heap_"], "TC": ["tc_"], "CXX": [""]}
+PREFIXES = {"BARE": ["", "__libc_"], "ALIAS": ["", "__libc_"], "JE": ["je_", "_rjem_"],
+            "MI": ["mi_"], "HEAP": ["mi_heap_"], "TC": ["tc_"], "CXX": [""]}
 PREFIXES["ALL"] = [prefix for key in ("BARE", "JE", "MI", "TC") for prefix in PREFIXES[key]]
 # They have the sound of one, but neither allocate nor free.
 NOT_ALLOCATING = re.compile(
@@ -38,7 +38,8 @@ def table():
 
 def exports(library):
     path = check("gcc", f"-print-file-name={library}").strip()
-    return set(re.findall(r" [TW] (\w+)(?:@@.*)?$", check("nm", "-D", "--defined-only", path), re.M))
+    symbols = check("nm", "-D", "--defined-only", path)
+    return set(re.findall(r" [TW] (\w+)(?:@@.*)?$", symbols, re.M))
 
 
 @pytest.mark.parametrize("library", LIBRARIES[2:])

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/syscall.h"
 #include "tracker/exports.h"
 #include "tracker/modules.h"
 #include "tracker/namespaces.h"
 #include "tracker/new.h"
 #include "tracker/record.h"
-#include "base/syscall.h"
 
 enum {
     ALWAYS_CLEARED_BYTES = 32 << 10,

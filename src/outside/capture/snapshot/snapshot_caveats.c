@@ -19,11 +19,12 @@ void snapshot_caveats_of_source(const struct snapshot_job *job)
 {
     const struct snapshot_source *source = job->source;
     if (missing_bytes(source))
-        GAP(job, "the core is truncated: it is cut short, and its last %" PRIu64
-             " bytes are missing (see 'ulimit -c', and "
-             "the room on its disk). The paths that are shown are real, but blocks and roots are "
-             "missing, and a block that is called lost may not be.",
-             missing_bytes(source));
+        GAP(job,
+            "the core is truncated: it is cut short, and its last %" PRIu64
+            " bytes are missing (see 'ulimit -c', and "
+            "the room on its disk). The paths that are shown are real, but blocks and roots are "
+            "missing, and a block that is called lost may not be.",
+            missing_bytes(source));
     if (!source->target->threads.count)
         WARN(job,
              "The missing part has the core's lists of threads and files, so no root has a name.");
@@ -64,9 +65,10 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
     const char *other = find_other_allocator(job);
     bool has_libc = VECTOR_ANY(module, &job->modules, untracked_is_libc(module));
     if (block_count && other)
-        GAP(job, "the program has another allocator too (%s), whose blocks are not in the snapshot: "
-             "its memory counts as roots. The blocks shown are glibc's.",
-             other);
+        GAP(job,
+            "the program has another allocator too (%s), whose blocks are not in the snapshot: "
+            "its memory counts as roots. The blocks shown are glibc's.",
+            other);
     if (block_count)
         return NULL;
     if (other && !has_libc)
@@ -97,7 +99,9 @@ static void note_damage(const struct snapshot_job *job, const struct untracked_f
 {
     const struct chunk_damage *first = &findings->first_damage;
     SCOPED(buffer_deinit) struct buffer text = {0};
-    buffer_format(&text, "some of it was overwritten. The heap is damaged: malloc's header at 0x%" PRIx64, first->address);
+    buffer_format(&text,
+                  "some of it was overwritten. The heap is damaged: malloc's header at 0x%" PRIx64,
+                  first->address);
     if (first->preceding.end)
         buffer_format(&text, ", right after the block of %" PRIu64 " bytes at 0x%" PRIx64 ",",
                       first->preceding.end - first->preceding.start, first->preceding.start);
@@ -105,11 +109,11 @@ static void note_damage(const struct snapshot_job *job, const struct untracked_f
     if (findings->damage_count > 1)
         buffer_format(&text, ", and %" PRIu64 " more", findings->damage_count - 1);
     GAP(job,
-         "%s. %" PRIu64 " bytes could not be split into blocks and count as roots; the blocks "
-         "around them may be wrong, and the rest can be trusted. %s",
-         buffer_text(&text), findings->skipped_bytes,
-         job->source->is_unsettled ? "A thread may only have been inside malloc: try again."
-                                   : "'dowse check' finds the write.");
+        "%s. %" PRIu64 " bytes could not be split into blocks and count as roots; the blocks "
+        "around them may be wrong, and the rest can be trusted. %s",
+        buffer_text(&text), findings->skipped_bytes,
+        job->source->is_unsettled ? "A thread may only have been inside malloc: try again."
+                                  : "'dowse check' finds the write.");
 }
 
 struct error *snapshot_caveats_of_walk(const struct snapshot_job *job,
@@ -120,19 +124,21 @@ struct error *snapshot_caveats_of_walk(const struct snapshot_job *job,
     if (findings->damage_count)
         note_damage(job, findings);
     if (findings->broken_free_block && !findings->damage_count && !is_cut)
-        GAP(job, "some of it was overwritten. The heap is damaged: the block at 0x%" PRIx64 " was written to after it was freed, "
-             "or was freed twice. Other freed blocks of its size may be called lost; the rest "
-             "can be trusted. 'dowse check' finds the cause.",
-             findings->broken_free_block);
+        GAP(job,
+            "some of it was overwritten. The heap is damaged: the block at 0x%" PRIx64
+            " was written to after it was freed, "
+            "or was freed twice. Other freed blocks of its size may be called lost; the rest "
+            "can be trusted. 'dowse check' finds the cause.",
+            findings->broken_free_block);
     if (block_count && !findings->has_main_arena)
         WARN(job, "malloc's own state is %s, so some small blocks that were freed may be counted.",
              is_cut ? "in the missing part" : "damaged");
     else if (findings->seen_bytes + PAGE_BYTES < findings->owned_bytes || findings->missing_bytes)
         GAP(job,
-             "%" PRIu64 " of malloc's %" PRIu64 " bytes could not be found or read. The blocks "
-             "in them are missing.",
-             findings->owned_bytes - min_u64(findings->seen_bytes, findings->owned_bytes) +
-                 findings->missing_bytes,
-             findings->owned_bytes);
+            "%" PRIu64 " of malloc's %" PRIu64 " bytes could not be found or read. The blocks "
+            "in them are missing.",
+            findings->owned_bytes - min_u64(findings->seen_bytes, findings->owned_bytes) +
+                findings->missing_bytes,
+            findings->owned_bytes);
     return note_allocator(job, block_count);
 }

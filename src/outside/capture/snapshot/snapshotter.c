@@ -21,7 +21,7 @@ struct snapshotter {
     struct ledger *ledger;
     struct module_cache *cache;
     pid_t pid;
-    struct recording *store;        /* has only strings, warnings and snapshots */
+    struct recording *store;        /* has only strings, warnings, gaps and snapshots */
     struct u32_vector ledger_sites; /* for each site of the recording that was handed over */
 
     /* Copies that are read only at the end. */
@@ -183,6 +183,7 @@ struct recording *snapshotter_hand_over(struct snapshotter *snapshotter)
     VECTOR_EACH (text, &store->strings.texts)
         strings_intern(&recording->strings, *text);
     u32_vector_push_all(&recording->warnings, &store->warnings);
+    unchecked_vector_push_all(&recording->unchecked, &store->unchecked);
     recording->snapshots = store->snapshots;
     store->snapshots = (struct snapshot_vector){0};
     return recording;
