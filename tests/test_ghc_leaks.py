@@ -66,7 +66,10 @@ def test_the_tables_of_stable_pointers_that_were_outgrown_do_not_count(flags, en
     for count in (10, 500, 1000, 5000, 100000):
         result = dowse(mode, "-q", "-o", "it.dowse", "--error-exitcode=9",
                        compiled("ManyStable", *flags), count, ending)
-        assert (count, result.returncode, result.stderr) == (count, 9, "")
+        # The threaded runtime's own Haskell threads may be running when C's exit is called.
+        said = [line for line in result.stderr.splitlines()
+                if not (flags and ending == "exit" and "Haskell code was running" in line)]
+        assert (count, result.returncode, said) == (count, 9, [])
         assert (count, lost_bytes(dowse_json("leaks", "it.dowse"))) == (count, 1000)
 
 

@@ -74,3 +74,8 @@ def test_merged():
     assert report["leaks"]["definite"] == amount(50000, 50)
     assert report["outliers"][0]["rank"] == 2
     assert read("leaks", "merged", "--process", "1")["totals"]["definite"] == amount(0, 0)
+
+
+def test_a_recording_with_a_gap():
+    entry, = dowse_json("report", FOLDER / "2-unchecked.dowse")["unchecked"]
+    assert entry["what"] == "./sealed" and "statically linked" in entry["why"]

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import pytest
 from recorded import MODES, functions, leaks
-from support import BUILD, ROOT, build, check, dowse, dowse_json, execute, shared
+from support import BUILD, MIMALLOC, ROOT, build, check, dowse, dowse_json, execute, shared
 
-LIBRARIES = ["libc.so.6", "libstdc++.so.6", "libjemalloc.so.2", "libmimalloc.so.2",
+LIBRARIES = ["libc.so.6", "libstdc++.so.6", "libjemalloc.so.2", MIMALLOC,
              "libtcmalloc_minimal.so.4"]
 PREFIXES = {"BARE": ["", "__libc_"], "ALIAS": ["", "__libc_"], "JE": ["je_", "_rjem_"],
             "MI": ["mi_"], "HEAP": ["mi_heap_"], "TC": ["tc_"], "CXX": [""]}
 PREFIXES["ALL"] = [prefix for key in ("BARE", "JE", "MI", "TC") for prefix in PREFIXES[key]]
 # They have the sound of one, but neither allocate nor free.
 NOT_ALLOCATING = re.compile(
-    "nallocx|good_size|stats|mallopt|new_mode|deferred_free|heap_new|wdupenv|^__posix_memalign")
+    "nallocx|good_size|stats|mallopt|new_mode|deferred_free|heap_new|subproc|wdupenv"
+    "|^__posix_memalign")
 PATH_BYTES = 200
 
 

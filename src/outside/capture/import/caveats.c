@@ -60,6 +60,15 @@ bool caveats_rule_out_leak_check(const struct ledger_header *header)
            lacks_allocator(header);
 }
 
+/* CPython carries mimalloc, and mostly leaves it unused. In use, it maps many megabytes at once. */
+static bool is_idle(const struct recording *recording, const char *allocator)
+{
+    const uint64_t least_bytes = 4 << 20;
+    return strcmp(allocator, "mimalloc") == 0 &&
+           !VECTOR_ANY(site, &recording->mapping_sites,
+                       site->maximum.bytes >= least_bytes * site->maximum.blocks);
+}
+
 static void note_allocator_gaps(struct recording *recording, const struct ledger_header *header,
                                 struct known_module *executable)
 {
@@ -78,7 +87,7 @@ static void note_allocator_gaps(struct recording *recording, const struct ledger
                                 "recorded. Link the allocator as a shared library, or use 'dowse "
                                 "check', which finds it by its symbols",
                                 own ? own : "it defines malloc");
-    else if (own && !header->layout.has_foreign_hooks)
+    else if (own && !header->layout.has_foreign_hooks && !is_idle(recording, own))
         recording_add_unchecked(recording, heap,
                                 "it has its own allocator linked in (%s), and only what it takes "
                                 "from malloc is recorded",
