@@ -9,6 +9,7 @@ import re
 import resource
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -187,7 +188,9 @@ def test_workloads(name, probe, tmp_path_factory):
     workload = ROOT / "bench/workloads/workload"
     env = dict(os.environ, WORKLOAD_DIR=str(tmp_path_factory.getbasetemp() / "workloads"))
     options = ["--error-exitcode=9"] * (probe == "check")
-    options += ["--errors-for-leak-kinds=none"] * (options != [] and name == "bigheap")
+    # From 3.12 on, Python loses its immortal strings, as Memcheck also says.
+    leaks = name == "bigheap" or (name == "python" and sys.version_info >= (3, 12))
+    options += ["--errors-for-leak-kinds=none"] * (options != [] and leaks)
     assert (check(workload, name, DOWSE, probe, "-q", *options, "--", env=env)
             == check(workload, name, env=env))
 

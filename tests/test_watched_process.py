@@ -13,10 +13,10 @@ LIBRARIES = ["libc.so.6", "libstdc++.so.6", "libjemalloc.so.2", MIMALLOC,
 PREFIXES = {"BARE": ["", "__libc_"], "ALIAS": ["", "__libc_"], "JE": ["je_", "_rjem_"],
             "MI": ["mi_"], "HEAP": ["mi_heap_"], "TC": ["tc_"], "CXX": [""]}
 PREFIXES["ALL"] = [prefix for key in ("BARE", "JE", "MI", "TC") for prefix in PREFIXES[key]]
-# They have the sound of one, but neither allocate nor free.
+# They have the sound of one, but are no way for a program to allocate or free.
 NOT_ALLOCATING = re.compile(
     "nallocx|good_size|stats|mallopt|new_mode|deferred_free|heap_new|subproc|wdupenv"
-    "|^__posix_memalign")
+    "|^__posix_memalign|try_new")
 PATH_BYTES = 200
 
 

@@ -96,7 +96,6 @@ static const struct allocator_row rows[] = {
     MAKES(new_realloc,             MI,         "ps",    REALLOC,        0)
     MAKES(new_reallocn,            MI,         "pcs",   REALLOC,        0)
     MAKES(alloc_new,               HEAP,       "s",     NEW,            0)
-    MAKES(try_new,                 HEAP,       "s",     NEW,            0)
     MAKES(alloc_new_n,             HEAP,       "cs",    NEW,            0)
     FREES(free_size,               MI,                  MALLOC,         0)
     FREES(free_aligned,            MI,                  MALLOC,         0)
