@@ -6,9 +6,15 @@
 #include "report/text.h"
 
 /* Our own @words, and then a @name that came from the program. */
+/* This runs for every frame, where formatting would cost a tenth of the whole lookup. */
+static void append(struct buffer *out, const char *words)
+{
+    buffer_append(out, words, strlen(words));
+}
+
 static void append_name(struct buffer *out, const char *words, const char *name)
 {
-    buffer_format(out, "%s", words);
+    append(out, words);
     text_append_safe(out, name);
 }
 
@@ -22,13 +28,13 @@ void names_text_function(struct buffer *out, const struct answer *answer,
                          const struct source_frame *frame)
 {
     if (answer->uncertain)
-        buffer_format(out, "probably ");
+        append(out, "probably ");
     if (frame->function)
         text_append_safe(out, frame->function);
     else if (!frame->inlined && answer->code.function_start)
         buffer_format(out, "<function at 0x%" PRIx64 ">", answer->code.function_start);
     else
-        buffer_format(out, "??");
+        append(out, "??");
 }
 
 void names_text_source(struct buffer *out, const char *file, uint32_t line)
@@ -48,7 +54,7 @@ static void append_heading(struct buffer *out, const struct answer *answer)
         append_name(out, " in ", answer->origin);
     if (answer->module && answer->module->map && !answer->module->bias_source &&
         space_module_is_movable(answer->module))
-        buffer_format(out, " (with no --base, taken as an address in the map)");
+        append(out, " (with no --base, taken as an address in the map)");
     buffer_push(out, '\n');
 }
 
@@ -57,7 +63,7 @@ static void append_variable(struct buffer *out, const struct answer *answer)
     const struct variable *variable = &answer->variable;
     append_name(out, answer->uncertain ? "probably " : "", variable->name);
     append_distance(out, answer->offset - variable->start);
-    buffer_format(out, "  [variable");
+    append(out, "  [variable");
     if (variable->size_bytes)
         buffer_format(out, " of %s", text_counted(variable->size_bytes, "byte").text);
     if (answer->section)
@@ -71,20 +77,20 @@ static void append_frame(struct buffer *out, const struct answer *answer,
     names_text_function(out, answer, frame);
     uint64_t start = answer->code.function_start;
     if (frame->file) {
-        buffer_format(out, " at ");
+        append(out, " at ");
         names_text_source(out, frame->file, frame->line);
     } else if (!frame->inlined && start && start <= answer->offset) {
         append_distance(out, answer->offset - start);
     }
     if (frame->inlined)
-        buffer_format(out, "  [inlined]");
+        append(out, "  [inlined]");
 }
 
 void names_text_answer(struct buffer *out, const struct answer *answer)
 {
     append_heading(out, answer);
     for (size_t i = 0; i < answer->code.frame_count; i++) {
-        buffer_format(out, i ? "\n    " : "    ");
+        append(out, i ? "\n    " : "    ");
         if (answer->variable.name)
             append_variable(out, answer);
         else
@@ -115,7 +121,7 @@ static void append_definition(struct buffer *out, const struct symbol_definition
     if (definition->size_bytes)
         buffer_format(out, " of %s", text_counted(definition->size_bytes, "byte").text);
     if (definition->file) {
-        buffer_format(out, ", from ");
+        append(out, ", from ");
         names_text_source(out, definition->file, definition->line);
     }
     VECTOR_EACH (alias, &definition->aliases)
