@@ -38,13 +38,25 @@ static size_t bytes_of(const struct foreign_call *call, const void *block)
                                     argument(call, function->count));
 }
 
-/* The thread is not marked busy during the call, since an exception would leave it so. */
+/* mi_realpath has libc allocate a path, and frees that by itself, unseen. While the thread is busy,
+ * such a block is not recorded. No function that makes a string throws. */
+static void *make_text_call(const struct foreign_call *call)
+{
+    struct process_thread *thread = thread_enter();
+    void *result = make_call(call);
+    if (thread)
+        thread_leave(thread);
+    return result;
+}
+
+/* The thread is not marked busy during any other call, since an exception would leave it so. */
 static void *allocate(const struct foreign_call *call)
 {
     uint64_t unmarked_bytes = sampler_unmarked_bytes;
     if (thread_self)
         thread_self->newest_block = 0;
-    void *result = make_call(call), *block = block_of(call, result);
+    void *result = call->function->traits & TRAIT_TEXT ? make_text_call(call) : make_call(call);
+    void *block = block_of(call, result);
     size_t size = bytes_of(call, block);
     bool came_through_us = unmarked_bytes != sampler_unmarked_bytes ||
                            (thread_self && thread_self->newest_block == (uintptr_t)block);
