@@ -20,7 +20,7 @@ engine_sources = files(
   'engine/load/image.c', 'engine/load/loader.c', 'engine/load/modules.c', 'engine/load/start.c',
   'engine/message.c', 'engine/strings.c', 'engine/thread.c',
   'engine/x86/access.c', 'engine/x86/cpuid.c', 'engine/x86/decode.c', 'engine/x86/emit.c',
-  'engine/x86/operands.c', 'engine/x86/switch.S', 'engine/x86/vectors.c',
+  'engine/x86/effects.c', 'engine/x86/operands.c', 'engine/x86/switch.S', 'engine/x86/vectors.c',
   'probes/calls/calls.c', 'probes/calls/calls_code.c', 'probes/calls/calls_file.c',
   'probes/calls/calls_modules.c', 'probes/calls/calls_stack.c',
   'probes/check/check.c', 'probes/check/check_code.c', 'probes/check/check_errors.c',

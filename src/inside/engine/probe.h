@@ -59,8 +59,6 @@ struct probe_exec {
 struct probe {
     /** The size of the probe's part of each thread, at %gs:THREAD_PROBE_OFFSET. */
     size_t thread_bytes;
-    /** Fill in each instruction's `accesses` and `mentions`, which doubles the cost of decoding. */
-    bool wants_operands;
 
     /** Before anything is loaded. With false, the program runs without the engine. */
     bool (*start)(const struct probe_start *how);

@@ -93,7 +93,7 @@ static void refuse_instruction(struct engine_thread *thread)
 {
     struct instruction instruction;
     engine_lock();
-    enum decoding decoding = fetch_instruction(thread->rip, true, &instruction);
+    enum decoding decoding = fetch_instruction(thread->rip, &instruction);
     engine_unlock();
     if (decoding == DECODED || thread->has_signal)
         return;

@@ -7,29 +7,29 @@
 #include "engine/engine.h"
 
 /* The next page is not touched unless the instruction goes on there: it may lie past its file. */
-static enum decoding fetch(uint64_t address, bool with_operands, struct instruction *out)
+static enum decoding fetch(uint64_t address, struct instruction *out)
 {
     out->address = address;
     size_t on_page = PAGE_BYTES - address % PAGE_BYTES;
     if (likely(on_page >= INSTRUCTION_BYTES_MAX)) {
         __builtin_memcpy(out->bytes, (const void *)address, INSTRUCTION_BYTES_MAX);
-        return decode(out, INSTRUCTION_BYTES_MAX, with_operands);
+        return decode(out, INSTRUCTION_BYTES_MAX);
     }
     memcpy(out->bytes, (const void *)address, on_page);
-    enum decoding result = decode(out, on_page, with_operands);
+    enum decoding result = decode(out, on_page);
     if (result != DECODING_CUT_SHORT || !regions_is_executable(address + on_page))
         return result;
     memcpy(out->bytes, (const void *)address, INSTRUCTION_BYTES_MAX);
-    return decode(out, INSTRUCTION_BYTES_MAX, with_operands);
+    return decode(out, INSTRUCTION_BYTES_MAX);
 }
 
-enum decoding fetch_instruction(uint64_t address, bool with_operands, struct instruction *out)
+enum decoding fetch_instruction(uint64_t address, struct instruction *out)
 {
     if (!regions_is_executable(address))
         return DECODING_CUT_SHORT;
     uint64_t fs_base = thread_fs_base();
     thread_set_fs_base(engine.own_fs_base);
-    enum decoding result = fetch(address, with_operands, out);
+    enum decoding result = fetch(address, out);
     thread_set_fs_base(fs_base);
     return result;
 }
@@ -49,7 +49,8 @@ static void find_dead_flags(struct block_plan *plan)
     bool dead = false;
     for (unsigned i = plan->count; i--;) {
         struct instruction *instruction = &plan->instructions[i];
-        dead = instruction->replaces_flags || (dead && !instruction->reads_flags);
+        const struct effects *effects = &instruction->effects;
+        dead = effects->flags_replaced == EFFECT_FLAGS_ALL || (dead && !effects->flags_read);
         instruction->flags_are_dead = dead && !engine.stress.spills;
     }
 }
@@ -60,7 +61,7 @@ static void fetch_instructions(uint64_t address, bool may_change, struct block_p
     uint64_t page = address / PAGE_BYTES;
     while (plan->count < most) {
         struct instruction *instruction = &plan->instructions[plan->count];
-        if (fetch(address, may_change || engine.probe->wants_operands, instruction) != DECODED)
+        if (fetch(address, instruction) != DECODED)
             return;
         plan->count++;
         address += instruction->length;

@@ -197,23 +197,13 @@ static void copy_absolute(struct translation *t, const struct instruction *instr
     close_mark(t);
 }
 
-/* Without a probe that wants operands, the instruction must be decoded again to know them. */
-static uint16_t registers_mentioned(const struct instruction *instruction)
-{
-    struct instruction whole;
-    bool is_known = instruction->mentions != UINT16_MAX;
-    if (is_known || fetch_instruction(instruction->address, true, &whole) != DECODED)
-        return instruction->mentions;
-    return whole.mentions;
-}
-
 /* The copy keeps its prefixes, which decide whether its base is among the first eight registers or
  * the last. Of each eight, these four need no SIB byte and are seldom implied by an instruction. */
 static enum reg choose_base(const struct instruction *instruction)
 {
     unsigned choices = instruction->extends_base ? 1 << R11 | 1 << R13 | 1 << R14 | 1 << R15
                                                  : 1 << RBX | 1 << RBP | 1 << RSI | 1 << RDI;
-    unsigned unmentioned = choices & ~registers_mentioned(instruction);
+    unsigned unmentioned = choices & ~effects_mentions(&instruction->effects);
     return __builtin_ctz(unmentioned ? unmentioned : choices);
 }
 
@@ -339,11 +329,18 @@ static void translate_flow(struct translation *t, const struct instruction *inst
     }
 }
 
+static bool touches_flags(const struct instruction *instruction)
+{
+    return instruction->effects.flags_read || instruction->effects.flags_written ||
+           instruction->flow != FLOW_NEXT;
+}
+
 static void give_back_for(struct translation *t, const struct instruction *instruction)
 {
-    if (t->code.flags_saved && instruction->touches_flags && !instruction->replaces_flags)
+    if (t->code.flags_saved && touches_flags(instruction) &&
+        instruction->effects.flags_replaced != EFFECT_FLAGS_ALL)
         emit_restore_flags(&t->code);
-    uint16_t needed = instruction->mentions;
+    uint16_t needed = effects_mentions(&instruction->effects);
     if (instruction->flow != FLOW_NEXT)
         needed |= instruction->flow >= FLOW_INDIRECT_JUMP ? ~LOOKUP_REGISTERS : UINT16_MAX;
     emit_restore(&t->code, needed);
@@ -369,7 +366,7 @@ static void translate_instruction(struct translation *t, unsigned index)
     *t->mark = (struct mark){.source_bytes = instruction->length};
     t->probe_hot_bytes = t->probe_cold_bytes = 0;
     if (probe->before_instruction) {
-        emit_restore(&t->code, probe->wants_operands ? instruction->mentions : 0);
+        emit_restore(&t->code, effects_mentions(&instruction->effects));
         add_probe_code(t, probe->before_instruction, index);
     }
     give_back_for(t, instruction);
@@ -383,7 +380,7 @@ static void translate_instruction(struct translation *t, unsigned index)
         copy_relative(t, instruction);
     else
         copy(t, instruction);
-    if (instruction->touches_flags)
+    if (touches_flags(instruction))
         t->code.flags_saved = false;
     t->code.index++;
     if (probe->after_instruction)

@@ -78,37 +78,6 @@ static enum repeat repeat_of(const ZydisDecodedInstruction *in)
     return in->attributes & ZYDIS_ATTRIB_HAS_REPNE ? REPEAT_UNTIL_SAME : REPEAT_WHILE_SAME;
 }
 
-/* Flags that the manuals call undefined often keep their values, and a shift by zero keeps all. */
-static bool replaces_flags(ZydisMnemonic mnemonic)
-{
-    switch (mnemonic) {
-    case ZYDIS_MNEMONIC_ADD:
-    case ZYDIS_MNEMONIC_AND:
-    case ZYDIS_MNEMONIC_CMP:
-    case ZYDIS_MNEMONIC_COMISD:
-    case ZYDIS_MNEMONIC_COMISS:
-    case ZYDIS_MNEMONIC_NEG:
-    case ZYDIS_MNEMONIC_OR:
-    case ZYDIS_MNEMONIC_SUB:
-    case ZYDIS_MNEMONIC_TEST:
-    case ZYDIS_MNEMONIC_UCOMISD:
-    case ZYDIS_MNEMONIC_UCOMISS:
-    case ZYDIS_MNEMONIC_XOR:
-        return true;
-    default:
-        return false;
-    }
-}
-
-static void describe_flags(struct instruction *out, const ZydisDecodedInstruction *in)
-{
-    const ZydisAccessedFlags *flags = in->cpu_flags;
-    uint32_t changed = flags->modified | flags->set_0 | flags->set_1 | flags->undefined;
-    out->reads_flags = (flags->tested & FLAGS_ARITHMETIC) || out->flow != FLOW_NEXT;
-    out->touches_flags = out->reads_flags || (changed & FLAGS_ARITHMETIC);
-    out->replaces_flags = replaces_flags(in->mnemonic);
-}
-
 /* A move from rbp is an ordinary epilogue. */
 static bool loads_sp(const ZydisDecodedInstruction *in)
 {
@@ -146,7 +115,7 @@ static void describe_target(struct instruction *out, const ZydisDecodedInstructi
     }
 }
 
-enum decoding decode(struct instruction *out, size_t available, bool with_operands)
+enum decoding decode(struct instruction *out, size_t available)
 {
     ZydisDecoderContext context;
     ZydisDecodedInstruction in;
@@ -167,16 +136,12 @@ enum decoding decode(struct instruction *out, size_t available, bool with_operan
     out->extends_index = context.vector_unified.X;
     out->is_narrow = in.address_width == 32;
     out->loads_sp = in.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && loads_sp(&in);
-    describe_flags(out, &in);
     describe_target(out, &in);
-    out->mentions = out->changes = out->flow == FLOW_RETURN ? 1 << RSP : UINT16_MAX;
-    out->access_count = 0;
-    if (with_operands || out->flow == FLOW_INDIRECT_JUMP || out->flow == FLOW_INDIRECT_CALL) {
-        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-        if (!ZYAN_SUCCESS(
-                ZydisDecoderDecodeOperands(&decoder, &context, &in, operands, in.operand_count)))
-            return DECODING_UNKNOWN;
-        operands_describe(out, &in, operands);
-    }
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    if (!ZYAN_SUCCESS(
+            ZydisDecoderDecodeOperands(&decoder, &context, &in, operands, in.operand_count)))
+        return DECODING_UNKNOWN;
+    operands_describe(out, &in, operands);
+    operands_describe_effects(out, &in, operands);
     return DECODED;
 }

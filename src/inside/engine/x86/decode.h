@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/thread.h"
+#include "engine/x86/effects.h"
 
 enum {
     INSTRUCTION_BYTES_MAX = 15
@@ -85,13 +86,10 @@ struct instruction {
     bool extends_base, extends_index, is_narrow;
     bool loads_sp; /* gives rsp a value that may lie on another stack */
 
-    /* The six arithmetic flags. */
-    bool reads_flags, touches_flags, replaces_flags;
     bool flags_are_dead; /* before it: the block replaces them before it reads them */
 
-    /* Without operands, there are no accesses and every register counts as mentioned. */
-    uint16_t mentions; /* a bit for each general register that it reads or writes */
-    uint16_t changes;  /* those that it may write */
+    struct effects effects;
+    bool uses_gs; /* it really accesses memory through %gs */
     uint8_t access_count;
     struct access accesses[2];
     struct operand_place operand; /* of an indirect jump or call */
@@ -108,4 +106,4 @@ void decode_init(void);
 
 /** Decodes the first @available of @out->bytes, which came from @out->address. %fs must be the
  *  engine's own. */
-enum decoding decode(struct instruction *out, size_t available, bool with_operands);
+enum decoding decode(struct instruction *out, size_t available);

@@ -199,9 +199,13 @@ void emit_restore(struct emitter *code, uint16_t registers)
     code->borrowed &= ~registers;
 }
 
+/* All that is borrowed goes back before a system call or a trap, so any register will do there. */
 static uint16_t next_mentions(const struct emitter *code)
 {
-    return code->index < code->plan->count ? code->plan->instructions[code->index].mentions : 0;
+    if (code->index >= code->plan->count)
+        return 0;
+    uint16_t mentions = effects_mentions(&code->plan->instructions[code->index].effects);
+    return mentions == UINT16_MAX ? 0 : mentions;
 }
 
 enum reg emit_scratch(struct emitter *code)
@@ -213,7 +217,7 @@ enum reg emit_scratch(struct emitter *code)
         choices &= code->borrowed;
     /* The one that the block leaves alone for longest is put back least often. */
     for (unsigned i = code->index + 1; i < code->plan->count; i++) {
-        unsigned spared = choices & ~code->plan->instructions[i].mentions;
+        unsigned spared = choices & ~effects_mentions(&code->plan->instructions[i].effects);
         if (!spared)
             break;
         choices = spared;

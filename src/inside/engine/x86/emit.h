@@ -150,7 +150,7 @@ bool emit_is_branch(const uint8_t *bytes, enum condition condition);
 void emit_switch_area(struct emitter *code);
 
 /** Borrows a register other than rax that the next instruction does not mention, and that was not
- *  given out for it before. Needs `wants_operands`. */
+ *  given out for it before. */
 enum reg emit_scratch(struct emitter *code);
 
 /** Borrows that very register. After this, emit_address cannot rely on it. */

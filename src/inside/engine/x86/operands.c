@@ -1,25 +1,16 @@
 #include "engine/x86/operands.h"
 
-static enum reg general_register(ZydisRegister name)
-{
-    if (name < ZYDIS_REGISTER_AL || name > ZYDIS_REGISTER_R15)
-        return NO_REGISTER;
-    if (name >= ZYDIS_REGISTER_AX)
-        return (name - ZYDIS_REGISTER_AX) % REGISTER_COUNT;
-    /* al to bl, ah to bh, and then spl onwards. */
-    return name - (name < ZYDIS_REGISTER_AH ? ZYDIS_REGISTER_AL : ZYDIS_REGISTER_AH);
-}
-
-static uint16_t register_bit(ZydisRegister name)
-{
-    enum reg reg = general_register(name);
-    return reg == NO_REGISTER ? 0 : 1 << reg;
-}
-
 static bool is_implied_stack(const ZydisDecodedOperand *operand)
 {
     return operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
            operand->mem.segment == ZYDIS_REGISTER_SS;
+}
+
+static uint8_t segment_of(const ZydisDecodedOperandMem *memory)
+{
+    if (memory->segment == ZYDIS_REGISTER_GS)
+        return SEGMENT_GS;
+    return memory->segment == ZYDIS_REGISTER_FS ? SEGMENT_FS : 0;
 }
 
 static struct operand_place place_of(const struct instruction *out,
@@ -34,7 +25,7 @@ static struct operand_place place_of(const struct instruction *out,
         .base = general_register(memory->base),
         .index = general_register(memory->index),
         .scale_shift = memory->scale ? __builtin_ctz(memory->scale) : 0,
-        .segment = memory->segment == ZYDIS_REGISTER_FS ? SEGMENT_FS : 0,
+        .segment = segment_of(memory),
         .is_narrow = out->is_narrow && !is_implied_stack(operand),
     };
     if (memory->base == ZYDIS_REGISTER_RIP || memory->base == ZYDIS_REGISTER_EIP)
@@ -192,25 +183,18 @@ static struct access access_of(const struct instruction *out, const ZydisDecoded
 void operands_describe(struct instruction *out, const ZydisDecodedInstruction *in,
                        const ZydisDecodedOperand *operands)
 {
-    out->mentions = in->mnemonic == ZYDIS_MNEMONIC_XLAT ? 1 << RAX : 0;
-    out->changes = 0;
+    out->access_count = 0;
+    out->uses_gs = false;
     for (const ZydisDecodedOperand *operand = operands; operand < operands + in->operand_count;
          operand++) {
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
-            out->mentions |= register_bit(operand->reg.value);
-            if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
-                out->changes |= register_bit(operand->reg.value);
-        }
         if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
             continue;
-        if (operand->visibility ==
-            ZYDIS_OPERAND_VISIBILITY_HIDDEN) /* as a string's pointer moves */
-            out->changes |= register_bit(operand->mem.base);
-        out->mentions |= register_bit(operand->mem.base) | register_bit(operand->mem.index);
         bool is_access =
             operand->mem.type == ZYDIS_MEMOP_TYPE_MEM || operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB;
-        if (is_access && operand->size && !only_names_memory(in) &&
-            out->access_count < ARRAY_COUNT(out->accesses))
+        if (!is_access || only_names_memory(in))
+            continue;
+        out->uses_gs |= operand->mem.segment == ZYDIS_REGISTER_GS;
+        if (operand->size && out->access_count < ARRAY_COUNT(out->accesses))
             out->accesses[out->access_count++] = access_of(out, in, operands, operand);
     }
     if (out->flow == FLOW_INDIRECT_JUMP || out->flow == FLOW_INDIRECT_CALL)

@@ -257,7 +257,8 @@ static unsigned choose_place(const struct block_plan *plan)
     if (plan->is_entry)
         return 0;
     unsigned index = 0;
-    while (index < plan->count - 1 && !plan->instructions[index].replaces_flags)
+    while (index < plan->count - 1 &&
+           plan->instructions[index].effects.flags_replaced != EFFECT_FLAGS_ALL)
         index++;
     return index;
 }

@@ -180,7 +180,6 @@ static void after_system_call(struct engine_thread *thread, const struct system_
 
 const struct probe check_probe = {
     .thread_bytes = sizeof(struct check_thread),
-    .wants_operands = true,
     .start = start,
     .before_instruction = check_code_before_instruction,
     .module_loaded = module_loaded,

@@ -87,7 +87,7 @@ static void on_alarm(struct engine_thread *thread, const void *unused)
     (void)unused;
     struct instruction instruction;
     engine_lock();
-    bool is_decoded = fetch_instruction(thread->rip, true, &instruction) == DECODED;
+    bool is_decoded = fetch_instruction(thread->rip, &instruction) == DECODED;
     if (map_find(&needs_exact_test, thread->rip, 0) == NO_INDEX) {
         engine_map_set(&needs_exact_test, thread->rip, 0, true);
         cache_invalidate((struct range){thread->rip, thread->rip + 1});
@@ -265,7 +265,7 @@ void check_code_report_fault(struct engine_thread *thread, const siginfo_t *info
     fault.is_reported = false;
     fault.mistake = (struct mistake){MEMORY_WILD, .routine = redirect_name(routine),
                                      .signal = info->si_signo, .is_fatal = is_fatal};
-    if (fetch_instruction(thread->rip, true, &instruction) != DECODED) {
+    if (fetch_instruction(thread->rip, &instruction) != DECODED) {
         fault.mistake.access = MEMORY_EXECUTE;
         fault.mistake.address = thread->rip;
         frame = frame_before_jump(thread, frame);

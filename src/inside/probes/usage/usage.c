@@ -114,7 +114,6 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
 
 const struct probe usage_probe = {
     .thread_bytes = sizeof(struct usage_thread),
-    .wants_operands = true,
     .start = start,
     .before_instruction = usage_code_before_instruction,
     .module_loaded = module_loaded,

@@ -144,7 +144,7 @@ static struct counting gather(const struct block_plan *plan, unsigned index,
             if (instruction->accesses[k].place.displacement < place->displacement)
                 place->displacement = instruction->accesses[k].place.displacement;
         }
-        if (instruction->changes & registers_of(*place))
+        if (instruction->effects.general_written & registers_of(*place))
             break;
     }
     for (unsigned i = 0; i < c.count; i++) {
