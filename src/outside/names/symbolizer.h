@@ -69,14 +69,6 @@ struct variable {
 /** The global or static variable that covers @address. False if there is none. */
 bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct variable *out);
 
-/** What traits_of finds. It works on stripped files, and reads no debug information. */
-struct module_traits {
-    bool is_rust;         /* rustc compiled some of it */
-    bool has_ghc_runtime; /* it holds GHC's runtime system, not merely Haskell code */
-    bool has_sanitizer;
-    const char *own_allocator; /* "jemalloc" and the like, if it holds one; or NULL */
-};
-
 /** The files that hold the module's symbols. The last two may be NULL. */
 struct module_files {
     const struct elf_file *module, *debug, *embedded;

@@ -73,9 +73,8 @@ static void note_allocator_gaps(struct recording *recording, const struct ledger
                                 struct known_module *executable)
 {
     AUTO(free) char *heap = memory_format("the heap of %s", basename(header->executable));
-    struct module_traits traits = known_module_traits(executable);
-    const char *own = traits.own_allocator;
-    if (traits.has_sanitizer)
+    const char *own = known_module_trait(executable, HOLDS_ALLOCATOR);
+    if (known_module_trait(executable, HOLDS_SANITIZER))
         recording_add_unchecked(recording, heap, "it " CAVEAT_SANITIZER);
     else if (lacks_allocator(header))
         recording_add_unchecked(recording, heap,

@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "names/elf/traits.h"
-
 static uint64_t changed_ns(const char *path)
 {
     struct stat status;
@@ -108,10 +106,12 @@ void module_cache_deinit(struct module_cache *cache)
     known_module_vector_deinit(&cache->modules);
 }
 
-struct module_traits known_module_traits(struct known_module *module)
+const char *known_module_trait(struct known_module *module, enum file_trait trait)
 {
-    if (!module->has_traits && module->symbolizer)
-        module->traits = traits_of(symbolizer_file(module->symbolizer));
-    module->has_traits = true;
-    return module->traits;
+    if (!module || !module->symbolizer)
+        return NULL;
+    if (!module->was_asked[trait])
+        module->traits[trait] = traits_find(symbolizer_file(module->symbolizer), trait);
+    module->was_asked[trait] = true;
+    return module->traits[trait];
 }

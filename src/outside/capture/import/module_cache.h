@@ -3,6 +3,7 @@
 
 #include "base/vector.h"
 #include "ledger/layout/layout.h"
+#include "names/elf/traits.h"
 #include "names/symbolizer.h"
 #include "target/modules.h"
 
@@ -12,8 +13,8 @@ struct known_module {
     uint64_t changed_ns;           /* tells files at one path apart if they have no build ID */
     struct symbolizer *symbolizer; /* NULL if the file could not be opened */
     char *failure;                 /* and then why; NULL for the vdso, which has no file */
-    bool has_traits;
-    struct module_traits traits;
+    bool was_asked[FILE_TRAIT_COUNT];
+    const char *traits[FILE_TRAIT_COUNT];
 };
 
 DEFINE_VECTOR(known_module_vector, struct known_module *)
@@ -34,4 +35,5 @@ struct known_module *module_cache_open_loaded(struct module_cache *cache,
 
 void module_cache_deinit(struct module_cache *cache);
 
-struct module_traits known_module_traits(struct known_module *module);
+/** As traits_find, which is asked once. NULL for a module that is NULL or has no file. */
+const char *known_module_trait(struct known_module *module, enum file_trait trait);

@@ -61,7 +61,7 @@ static const char *linkage_of(const char *path, bool under_engine)
         return NULL;
     if (file->word_bytes != 8 || file->machine != EM_X86_64)
         return "is not a 64-bit x86 program";
-    if (traits_has_sanitizer(file))
+    if (traits_find(file, HOLDS_SANITIZER))
         return has_sanitizer;
     if (under_engine)
         return NULL;

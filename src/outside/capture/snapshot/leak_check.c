@@ -45,7 +45,7 @@ static uint8_t *find_origins(const struct ledger_copy *ledger,
         uint32_t module = ledger_site_module(ledger, site);
         if (module && ledger->modules[module].is_loader)
             origins[site] = ORIGIN_LOADER;
-        else if (modules->items[module] && known_module_traits(modules->items[module]).is_rust)
+        else if (known_module_trait(modules->items[module], HOLDS_RUST))
             origins[site] = ORIGIN_RUST;
     }
     return origins;
@@ -103,7 +103,7 @@ static bool is_ghc_runtime_site(const struct ledger_copy *ledger,
                                 const struct known_module_vector *modules, uint32_t site)
 {
     struct known_module *module = modules->items[ledger_site_module(ledger, site)];
-    if (!module || !module->symbolizer || !known_module_traits(module).has_ghc_runtime)
+    if (!known_module_trait(module, HOLDS_GHC_RUNTIME))
         return false;
     uint64_t frame = ledger->nodes[ledger->sites[site].node].frame;
     struct code_place place = symbolizer_lookup(module->symbolizer, ledger_frame_address(frame));

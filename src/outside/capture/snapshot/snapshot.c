@@ -56,7 +56,7 @@ static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
     heap_add_threads(heap);
     range_vector_push(&heap->not_roots, ghc_find_heap(heap->target));
     VECTOR_EACH (file, &job->files)
-        if (known_module_traits(*file).is_rust)
+        if (known_module_trait(*file, HOLDS_RUST))
             heap->origin = ORIGIN_RUST;
     announce(job, "Finding the blocks");
     struct untracked_findings findings = untracked_heap_read(heap, &job->modules);

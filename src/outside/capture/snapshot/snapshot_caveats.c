@@ -49,8 +49,8 @@ static const char *find_other_allocator(const struct snapshot_job *job)
     for (size_t i = 0; i < job->files.count; i++) {
         struct known_module *file = job->files.items[i];
         const char *name = basename(file->path);
-        if (known_module_traits(file).own_allocator)
-            return known_module_traits(file).own_allocator;
+        if (known_module_trait(file, HOLDS_ALLOCATOR))
+            return known_module_trait(file, HOLDS_ALLOCATOR);
         /* Older loaders have a malloc for their own start, and the tracker passes each call on. */
         if (file->symbolizer && !untracked_is_libc(&job->modules.items[i]) &&
             !starts_with(name, "ld-") && !strstr(name, "dowse-tracker") &&

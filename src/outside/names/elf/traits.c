@@ -76,16 +76,34 @@ static bool is_rust_source(struct bytes rest)
     return bytes_equal(bytes_slice(rest, length, 3), (struct bytes){(const uint8_t *)".rs", 3});
 }
 
-/* Whether the file could call a function whose name starts with @prefix. A static one could. */
-static bool may_call(const struct elf_file *file, const char *prefix)
+static bool imports(const struct elf_file *file, const char *const *prefixes)
 {
     struct elf_symbols symbols = elf_file_symbols(file, SHT_DYNSYM);
     for (size_t i = 0; i < symbols.count; i++) {
+        /* A program may define a hundred thousand, which are not worth decoding. */
+        size_t section_at = i * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_shndx);
+        if (symbols.word_bytes == 8 && bytes_number(symbols.entries, section_at, 2) != SHN_UNDEF)
+            continue;
         struct elf_symbol symbol = elf_symbols_get(&symbols, i);
-        if (symbol.section == SHN_UNDEF && starts_with(symbol.name, prefix))
+        if (symbol.section == SHN_UNDEF && starts_with_any(symbol.name, prefixes))
             return true;
     }
-    return symbols.count <= 1;
+    return false;
+}
+
+/* Whether the file could call a function whose name starts with @prefix. A static one could. */
+static bool may_call(const struct elf_file *file, const char *prefix)
+{
+    return elf_file_symbols(file, SHT_DYNSYM).count <= 1 ||
+           imports(file, (const char *[]){prefix, NULL});
+}
+
+/* What survives stripping is the text of a runtime's failures. A large file's text is given only if
+ * it calls the function with @prefix, as that runtime would. */
+static const struct elf_section *text_if_calls(const struct elf_file *file, const char *prefix)
+{
+    const struct elf_section *text = elf_file_section(file, ".rodata");
+    return text && (text->stored.count < 1 << 20 || may_call(file, prefix)) ? text : NULL;
 }
 
 static bool is_capital(struct bytes rest)
@@ -93,48 +111,55 @@ static bool is_capital(struct bytes rest)
     return rest.count && isupper(rest.start[0]);
 }
 
-/* In a stripped file, an allocator still has the start of its complaints. */
-static const char *find_stripped_allocator(const struct elf_file *file,
-                                           const struct elf_section *text)
+/* Both allocators give pages back, and learn of a thread's end by a key. */
+static const char *find_stripped_allocator(const struct elf_file *file)
 {
     if (elf_file_symbols(file, SHT_SYMTAB).count || !may_call(file, "madvise"))
         return NULL;
+    const struct elf_section *text = text_if_calls(file, "pthread_key_create");
     if (holds(text, "<jemalloc>: ", is_capital))
         return "jemalloc";
     return holds(text, "environment option mimalloc_", is_conversion) ? "mimalloc" : NULL;
 }
 
-bool traits_has_sanitizer(const struct elf_file *file)
+/* gcc's runtime is a library, and clang's is linked in and exported. */
+static bool has_sanitizer(const struct elf_file *file)
 {
     static const char *const starters[] = {"__asan_init", "__tsan_init", "__msan_init",
-                                           "__lsan_init"};
-    /* gcc's runtime is a library, and clang's is linked in and exported. */
-    struct bytes names = elf_file_symbols(file, SHT_DYNSYM).names;
-    for (size_t i = 0; names.count && i < ARRAY_COUNT(starters); i++)
-        if (memmem(names.start, names.count, starters[i], strlen(starters[i]) + 1))
+                                           "__lsan_init", NULL};
+    for (const char *const *starter = starters; *starter; starter++)
+        if (elf_segments_export(file, *starter))
             return true;
-    return false;
+    return imports(file, starters);
 }
 
-/* What survives stripping is the text of the runtimes' failures: the source paths in Rust's panics,
- * and the complaints of GHC's collector. A large file's text is searched only if it calls what the
- * runtime would: the unwinder, or a timer. */
-struct module_traits traits_of(const struct elf_file *file)
+static bool has_rust(const struct elf_file *file)
 {
-    const struct elf_section *text = elf_file_section(file, ".rodata");
-    bool is_small = !text || text->stored.count < 1 << 20;
-    struct module_traits traits = {.has_sanitizer = traits_has_sanitizer(file),
-                                   .own_allocator =
-                                       find_allocator(file) ?: find_stripped_allocator(file, text)};
-    traits.is_rust = holds(elf_file_section(file, ".comment"), "rustc version ", is_digit) ||
-                     ((is_small || may_call(file, "_Unwind_")) &&
-                      holds(text, "library/core/src/", is_rust_source));
-    traits.has_ghc_runtime =
-        elf_segments_export(file, "hs_init_ghc") ||
-        ((is_small || may_call(file, "timer")) &&
-         holds(text, "scavenge_stack: weird activation record found on stack: ", is_conversion) &&
-         holds(text, "evacuate: strange closure type ", is_conversion));
-    return traits;
+    return holds(elf_file_section(file, ".comment"), "rustc version ", is_digit) ||
+           holds(text_if_calls(file, "_Unwind_"), "library/core/src/", is_rust_source);
+}
+
+static bool has_ghc_runtime(const struct elf_file *file)
+{
+    if (elf_segments_export(file, "hs_init_ghc"))
+        return true;
+    const struct elf_section *text = text_if_calls(file, "timer");
+    return holds(text, "scavenge_stack: weird activation record found on stack: ", is_conversion) &&
+           holds(text, "evacuate: strange closure type ", is_conversion);
+}
+
+const char *traits_find(const struct elf_file *file, enum file_trait trait)
+{
+    switch (trait) {
+    case HOLDS_RUST:
+        return has_rust(file) ? "Rust" : NULL;
+    case HOLDS_GHC_RUNTIME:
+        return has_ghc_runtime(file) ? "GHC" : NULL;
+    case HOLDS_SANITIZER:
+        return has_sanitizer(file) ? "a sanitizer" : NULL;
+    default:
+        return find_allocator(file) ?: find_stripped_allocator(file);
+    }
 }
 
 bool traits_has_haskell(const struct elf_file *file)
