@@ -1,13 +1,22 @@
 """`dowse check`, with its leak check and summary, beside Memcheck."""
 
-from engine_peers import compare, thread_scaling
-from measure import show
+from engine_peers import PEERS, PROGRAMS, compare, thread_scaling
+from footprint import peak_bytes
+from measure import chosen, show, under, workload_command
 
-MEMCHECK = ("valgrind", "--undef-value-errors=no", "--leak-check=full")
+WORDS = PROGRAMS
 
 
-def main() -> None:
-    for name, (ours, theirs) in compare("check", MEMCHECK, each=3, mean=7).items():
-        show(f"{name}: peak memory / the peer's", ours.resident_bytes / theirs.resident_bytes,
-             f"{ours.resident_bytes / 1e6:.0f} and {theirs.resident_bytes / 1e6:.0f} MB", at_most=1)
-    thread_scaling("check")
+def memory(name: str) -> None:
+    alone, ours, theirs = (peak_bytes(workload_command(name, *tool)) / 1e6
+                           for tool in ((), under("check"), PEERS["check"].tool))
+    show(f"{name}: peak memory / the peer's", ours / theirs,
+         f"alone {alone:.0f} MB, dowse {ours:.0f} MB, peer {theirs:.0f} MB", at_most=1)
+
+
+def main(*words: str) -> None:
+    compare("check", words)
+    for name in chosen(PROGRAMS, words):
+        memory(name)
+    if not words:
+        thread_scaling("check")

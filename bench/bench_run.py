@@ -1,11 +1,13 @@
 """`dowse run`, with its leak check and summary, beside heaptrack and LeakSanitizer."""
 
 import os
-import subprocess
 
-from measure import DOWSE, SCRATCH, cost_of, show, side_by_side, workload
+from footprint import peak_bytes
+from measure import (SCRATCH, built, chosen, cost_of, show, side_by_side, under, workload,
+                     workload_command)
 
-RUN = (DOWSE, "run", "-o", "run.dowse", "--")
+WORDS = ("python", "cc1plus", "sqlite", "churn", "churn2", "bigheap", "memory", "recording")
+RUN = under("run")
 HEAPTRACK = ("heaptrack", "-o", "heaptrack")
 LSAN = ("env", "LD_PRELOAD=liblsan.so.0", "LSAN_OPTIONS=exitcode=0")
 
@@ -15,7 +17,7 @@ def real_program(name: str) -> None:
                           "peer": workload(name, *HEAPTRACK)}, rounds=3)
     alone, dowse, peer = (cost.cpu for cost in costs.values())
     show(f"{name}: added CPU time / heaptrack's", (dowse - alone) / (peer - alone),
-         f"alone {alone:.2f} s, dowse {dowse:.2f} s, heaptrack {peer:.2f} s", at_most=0.2)
+         f"alone {alone:.2f} s, dowse {dowse:.2f} s, heaptrack {peer:.2f} s", at_most=0.15)
 
 
 def churn(name: str) -> None:
@@ -32,25 +34,30 @@ def bigheap() -> None:
         alone, dowse, peer = (getattr(cost, clock) for cost in costs.values())
         show(f"bigheap: added {clock} time / LeakSanitizer's", (dowse - alone) / (peer - alone),
              f"alone {alone:.2f} s, dowse {dowse:.2f} s, LeakSanitizer {peer:.2f} s", at_most=0.5)
-    added = costs["dowse"].resident_bytes - costs["alone"].resident_bytes
-    show("bigheap: added bytes for each live block", added / 1e7, "10,000,000 blocks", at_most=32)
+
+
+def memory() -> None:
+    alone, dowse = (peak_bytes(workload_command("bigheap", *tool)) for tool in ((), RUN))
+    show("bigheap: added bytes for each live block", (dowse - alone) / 1e7,
+         f"alone {alone / 1e6:.0f} MB, all processes {dowse / 1e6:.0f} MB", at_most=32)
 
 
 def recording_size() -> None:
-    folder = subprocess.check_output(
-        [str(SCRATCH.parent.parent / "bench/workloads/workload"), "churn", "echo"], text=True)
+    program = built("churn.c")
     sizes = []
     for rounds in "2000000", "20000000":
-        cost_of([*RUN, folder.split()[0], "1", rounds])
+        cost_of([*RUN, program, "1", rounds])
         sizes.append(os.path.getsize(SCRATCH / "run.dowse"))
     show("churn: recording of a run ten times longer / short", sizes[1] / sizes[0],
          f"{sizes[0]:,} and {sizes[1]:,} bytes", at_most=1.5)
 
 
-def main() -> None:
-    for name in "python", "cc1plus", "sqlite":
-        real_program(name)
-    for name in "churn", "churn2":
-        churn(name)
-    bigheap()
-    recording_size()
+def main(*words: str) -> None:
+    others = {"bigheap": bigheap, "memory": memory, "recording": recording_size}
+    for name in chosen(WORDS, words):
+        if name in others:
+            others[name]()
+        elif name.startswith("churn"):
+            churn(name)
+        else:
+            real_program(name)

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import DOWSE, ROOT, SCRATCH, Cost, cost_of, show
+from measure import DOWSE, SCRATCH, Cost, built, cost_of, show
 
 PROGRAM = SCRATCH / "bigheap"
 
@@ -91,9 +91,7 @@ def bytes_besides_copy(result: Round) -> float:
 
 
 def main(rounds: int = 3) -> None:
-    SCRATCH.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["gcc", "-O2", "-g", "-o", PROGRAM, ROOT / "bench/workloads/bigheap.c"],
-                   check=True)
+    built("bigheap.c")
     small, large = middle_round(10**6, rounds), middle_round(10**7, rounds)
     show("bigheap: pause / one copy of the heap", large.pause / large.copy,
          f"pause {large.pause:.3f} s, copy of {large.heap_bytes >> 20} MiB {large.copy:.3f} s",

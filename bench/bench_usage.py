@@ -1,7 +1,9 @@
 """`dowse usage`, with its leak check and advice, beside DHAT."""
 
-from engine_peers import compare
+from engine_peers import PROGRAMS, compare
+
+WORDS = PROGRAMS
 
 
-def main() -> None:
-    compare("usage", ("valgrind", "--tool=dhat", "--dhat-out-file=dhat.out"), each=3, mean=7)
+def main(*words: str) -> None:
+    compare("usage", words)

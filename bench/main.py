@@ -1,21 +1,36 @@
-"""Runs every benchmark, or the parts named: `make bench BENCH=run`.
+"""Runs the benchmarks, or the parts named: `make bench BENCH="run long:check:sqlite"`.
 
-A part is a file bench_PART.py with a function main().
+A part is a file bench_PART.py with a function main(). If it has a list of WORDS, those that follow
+its name, each after a colon, are passed to main() and narrow it.
 """
 
 import importlib
 import sys
 from pathlib import Path
+from types import ModuleType
+
+PARTS = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
+ONLY_IF_NAMED = ("long",)
+
+
+def parse(request: str) -> tuple[ModuleType, list[str]]:
+    part, *words = request.split(":")
+    if part not in PARTS:
+        raise SystemExit(f"no benchmark '{part}': choose from {', '.join(PARTS)}")
+    module = importlib.import_module(f"bench_{part}")
+    known = getattr(module, "WORDS", ())
+    for word in words:
+        if word not in known:
+            raise SystemExit(f"'{part}' has no '{word}': " + (
+                f"choose from {', '.join(known)}" if known else "it cannot be narrowed"))
+    return module, words
 
 
 def main() -> None:
-    parts = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
-    for part in sys.argv[1:]:
-        if part not in parts:
-            raise SystemExit(f"no benchmark '{part}': choose from {', '.join(parts)}")
-    for part in sys.argv[1:] or parts:
-        print(f"\n== {part}")
-        importlib.import_module(f"bench_{part}").main()
+    requests = sys.argv[1:] or [part for part in PARTS if part not in ONLY_IF_NAMED]
+    for request, (module, words) in [(request, parse(request)) for request in requests]:
+        print(f"\n== {request}")
+        module.main(*words)
 
 
 if __name__ == "__main__":

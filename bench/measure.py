@@ -19,22 +19,25 @@ class Cost:
 
     cpu: float
     wall: float
-    resident_bytes: float  # of the largest single process
+    resident_bytes: float  # of the largest single process; footprint.py measures them together
+
+
+def require_success(command: Sequence[str], status: int) -> None:
+    if status != 0:
+        raise SystemExit(f"{' '.join(command)} gave {status}:\n{(SCRATCH / 'stderr').read_text()}")
 
 
 def cost_of(command: Sequence[str], stdin: str = os.devnull) -> Cost:
     """Runs a command that must succeed, and discards its output."""
     SCRATCH.mkdir(parents=True, exist_ok=True)
-    log = SCRATCH / "stderr"
-    with open(stdin, "rb") as source, open(log, "wb") as errors:
+    with open(stdin, "rb") as source, open(SCRATCH / "stderr", "wb") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
             command, stdin=source, stdout=subprocess.DEVNULL, stderr=errors, cwd=SCRATCH)
         _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise SystemExit(f"{' '.join(command)} gave {process.returncode}:\n{log.read_text()}")
+    require_success(command, process.returncode)
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * 1024)
 
 
@@ -63,8 +66,32 @@ def show(what: str, figure: float, detail: str, *,
     print(f"{what:<52}{figure:>8.2f}  {target:<15}{detail}", flush=True)
 
 
-def workload(name: str, *tool: str) -> Callable[[], Cost]:
-    """A run of one of bench/workloads, alone or under a tool."""
+def under(command: str, output: str | None = None) -> tuple[str, ...]:
+    """What to put before a program to run it under one of dowse's commands."""
+    return (DOWSE, command, "-o", output or f"{command}.dowse", "--")
+
+
+def workload_command(name: str, *tool: str) -> list[str]:
+    """For one of bench/workloads, alone or under a tool. Its inputs are ready on return."""
     script = str(ROOT / "bench/workloads/workload")
-    subprocess.run([script, "prepare"], check=True)
-    return lambda: cost_of([script, name, *tool])
+    subprocess.run([script, name, "true"], check=True)
+    return [script, name, *tool]
+
+
+def workload(name: str, *tool: str) -> Callable[[], Cost]:
+    command = workload_command(name, *tool)
+    return lambda: cost_of(command)
+
+
+def built(source: str) -> str:
+    """Compiles a C program of bench/workloads, and returns its path."""
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    program = SCRATCH / Path(source).stem
+    subprocess.run(["gcc", "-O2", "-g", "-pthread", "-o", program,
+                    ROOT / "bench/workloads" / source], check=True)
+    return str(program)
+
+
+def chosen(names: Sequence[str], words: Sequence[str]) -> list[str]:
+    """The names that are among the words; all of them if none is."""
+    return [name for name in names if name in words] or list(names)
