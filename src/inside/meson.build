@@ -9,7 +9,10 @@ tracker_sources = files(
   'tracker/namespaces.c', 'tracker/new.c', 'tracker/patches.c', 'tracker/pools.c', 'tracker/raw_exits.c', 'tracker/sampler.c', 'tracker/signals.c',
   'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
 )
-engine_sources = files(
+decoder_sources = files(
+  'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c', 'engine/x86/operands.c',
+)
+engine_sources = decoder_sources + files(
   'engine/cache/cache.c', 'engine/cache/dispatch.c', 'engine/cache/fetch.c', 'engine/cache/hooks.c',
   'engine/cache/links.c', 'engine/cache/regions.c', 'engine/cache/translate.c',
   'engine/engine.c',
@@ -19,8 +22,8 @@ engine_sources = files(
   'engine/linux/system_calls.c',
   'engine/load/image.c', 'engine/load/loader.c', 'engine/load/modules.c', 'engine/load/start.c',
   'engine/message.c', 'engine/strings.c', 'engine/thread.c',
-  'engine/x86/access.c', 'engine/x86/cpuid.c', 'engine/x86/decode.c', 'engine/x86/emit.c',
-  'engine/x86/effects.c', 'engine/x86/operands.c', 'engine/x86/switch.S', 'engine/x86/vectors.c',
+  'engine/x86/access.c', 'engine/x86/cpuid.c', 'engine/x86/emit.c',
+  'engine/x86/switch.S', 'engine/x86/vectors.c',
   'probes/calls/calls.c', 'probes/calls/calls_code.c', 'probes/calls/calls_file.c',
   'probes/calls/calls_modules.c', 'probes/calls/calls_stack.c',
   'probes/check/check.c', 'probes/check/check_code.c', 'probes/check/check_errors.c',

@@ -13,3 +13,8 @@ foreach unit : units
   executable('test_' + unit, 'test_' + unit + '.c', include_directories: include,
              link_with: core, dependencies: [libraries, dependency('cmocka')])
 endforeach
+
+foreach unit : ['forms']
+  executable('test_' + unit, 'test_' + unit + '.c', decoder_sources, include_directories: inside,
+             link_with: core, dependencies: [libraries, dependency('cmocka')])
+endforeach

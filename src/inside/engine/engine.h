@@ -17,7 +17,6 @@ struct engine {
     struct stress stress;
     const char *probe_name, *settings; /* handed on at exec */
     char own_path[4096], executable[4096];
-    uint64_t own_fs_base; /* Zydis reads its stack canary there */
     _Atomic uint64_t lock_owner;
     _Atomic uint32_t lock_word;
     uint32_t lock_depth;

@@ -27,11 +27,7 @@ enum decoding fetch_instruction(uint64_t address, struct instruction *out)
 {
     if (!regions_is_executable(address))
         return DECODING_CUT_SHORT;
-    uint64_t fs_base = thread_fs_base();
-    thread_set_fs_base(engine.own_fs_base);
-    enum decoding result = fetch(address, out);
-    thread_set_fs_base(fs_base);
-    return result;
+    return fetch(address, out);
 }
 
 static bool may_write_code(const struct instruction *instruction)
@@ -81,10 +77,7 @@ bool fetch_block(uint64_t address, struct block_plan *plan)
     if (!regions_is_executable(address))
         return false;
     bool may_change = engine.stress.verify || regions_may_change(address);
-    uint64_t fs_base = thread_fs_base();
-    thread_set_fs_base(engine.own_fs_base);
     fetch_instructions(address, may_change, plan);
-    thread_set_fs_base(fs_base);
     if (!plan->count)
         return false;
     find_dead_flags(plan);

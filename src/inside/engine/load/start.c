@@ -132,7 +132,6 @@ void engine_run(const struct probe *probe, int argc, char **argv)
     read_stress();
     if (!has_segment_base_instructions())
         message_exit("the engine needs Linux 5.9 and a processor with FSGSBASE", EXIT_CANNOT_RUN);
-    engine.own_fs_base = thread_fs_base();
     thread_adopt(thread_create(NULL));
     open_program(argv[ENGINE_ARGUMENT_DESCRIPTOR]);
     decode_init();

@@ -2,12 +2,15 @@
 
 #include <Zydis/Zydis.h>
 
+#include "engine/x86/forms.h"
 #include "engine/x86/operands.h"
 
 static ZydisDecoder decoder;
+static uint64_t own_fs_base; /* Zydis reads its stack canary there. */
 
 void decode_init(void)
 {
+    own_fs_base = thread_fs_base();
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     /* Linux has dropped MPX, so its instructions do nothing. */
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
@@ -115,33 +118,60 @@ static void describe_target(struct instruction *out, const ZydisDecodedInstructi
     }
 }
 
-enum decoding decode(struct instruction *out, size_t available)
+static enum decoding describe(struct instruction *out, size_t available,
+                              ZydisDecodedInstruction *in)
 {
     ZydisDecoderContext context;
-    ZydisDecodedInstruction in;
     ZyanStatus status =
-        ZydisDecoderDecodeInstruction(&decoder, &context, out->bytes, available, &in);
+        ZydisDecoderDecodeInstruction(&decoder, &context, out->bytes, available, in);
     if (status == ZYDIS_STATUS_NO_MORE_DATA)
         return DECODING_CUT_SHORT;
-    if (!ZYAN_SUCCESS(status) || in.encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX)
+    if (!ZYAN_SUCCESS(status) || in->encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX)
         return DECODING_UNKNOWN;
-    out->length = in.length;
-    if (is_unsupported(&in))
+    out->length = in->length;
+    if (is_unsupported(in))
         return DECODING_UNSUPPORTED;
-    out->mnemonic = in.mnemonic;
-    out->opcode = in.opcode;
-    out->flow = flow_of(&in);
-    out->repeat = repeat_of(&in);
+    out->mnemonic = in->mnemonic;
+    out->opcode = in->opcode;
+    out->flow = flow_of(in);
+    out->repeat = repeat_of(in);
     out->extends_base = context.vector_unified.B;
     out->extends_index = context.vector_unified.X;
-    out->is_narrow = in.address_width == 32;
-    out->loads_sp = in.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && loads_sp(&in);
-    describe_target(out, &in);
+    out->is_narrow = in->address_width == 32;
+    out->loads_sp = in->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && loads_sp(in);
+    describe_target(out, in);
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     if (!ZYAN_SUCCESS(
-            ZydisDecoderDecodeOperands(&decoder, &context, &in, operands, in.operand_count)))
+            ZydisDecoderDecodeOperands(&decoder, &context, in, operands, in->operand_count)))
         return DECODING_UNKNOWN;
-    operands_describe(out, &in, operands);
-    operands_describe_effects(out, &in, operands);
+    operands_describe(out, in, operands);
+    operands_describe_effects(out, in, operands);
     return DECODED;
+}
+
+static enum decoding ask_zydis(struct instruction *out, size_t available,
+                               ZydisDecodedInstruction *in)
+{
+    uint64_t fs_base = thread_fs_base();
+    thread_set_fs_base(own_fs_base);
+    enum decoding result = describe(out, available, in);
+    thread_set_fs_base(fs_base);
+    return result;
+}
+
+enum decoding decode_anew(struct instruction *out, size_t available)
+{
+    ZydisDecodedInstruction in;
+    return ask_zydis(out, available, &in);
+}
+
+enum decoding decode(struct instruction *out, size_t available)
+{
+    if (likely(forms_find(out, available)))
+        return DECODED;
+    ZydisDecodedInstruction in;
+    enum decoding result = ask_zydis(out, available, &in);
+    if (result == DECODED)
+        forms_add(out, &in);
+    return result;
 }

@@ -77,8 +77,8 @@ enum repeat {
 
 struct instruction {
     uint64_t address;
-    uint64_t target; /* of a direct branch or a rip-relative operand; what a return pops besides */
     uint8_t bytes[INSTRUCTION_BYTES_MAX], length;
+    uint64_t target; /* of a direct branch or a rip-relative operand; what a return pops besides */
     uint16_t mnemonic; /* a ZydisMnemonic */
     uint8_t flow, repeat;
     uint8_t opcode;
@@ -88,9 +88,9 @@ struct instruction {
 
     bool flags_are_dead; /* before it: the block replaces them before it reads them */
 
-    struct effects effects;
     bool uses_gs; /* it really accesses memory through %gs */
     uint8_t access_count;
+    struct effects effects;
     struct access accesses[2];
     struct operand_place operand; /* of an indirect jump or call */
 };
@@ -102,8 +102,12 @@ enum decoding {
     DECODING_UNSUPPORTED,
 };
 
+/** %fs must still be the engine's own. */
 void decode_init(void);
 
-/** Decodes the first @available of @out->bytes, which came from @out->address. %fs must be the
- *  engine's own. */
+/** Decodes the first @available of @out->bytes, which came from @out->address. Needs the engine's
+ *  lock. */
 enum decoding decode(struct instruction *out, size_t available);
+
+/** The same, but it always asks Zydis, and remembers nothing. */
+enum decoding decode_anew(struct instruction *out, size_t available);
