@@ -32,11 +32,12 @@ shared_module('dowse-tracker', tracker_sources, process_sources,
 # So does the engine. It must not call libc, so the compiler must not turn its code into calls.
 no_added_calls = (cc.get_id() == 'clang' ? ['-mllvm', '-disable-loop-idiom-all', '-fno-builtin-bcmp']
                                          : ['-fno-tree-loop-distribute-patterns'])
+# A vector load of two words that were just stored waits for all earlier stores, which miss caches.
 executable('dowse-engine', engine_sources, process_sources,
            include_directories: inside, dependencies: cc.find_library('Zydis'),
            gnu_symbol_visibility: 'hidden', pie: true,
            c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-strict-aliasing',
-                    no_added_calls],
+                    '-fno-tree-slp-vectorize', no_added_calls],
            link_args: ['-Wl,-z,now'], override_options: ['optimization=2', 'b_sanitize=none'],
            install: true, install_dir: 'lib/dowse')
 

@@ -35,7 +35,7 @@ static void note(struct range range, const struct caller *caller, enum allocator
     uint32_t site = 0;
     if (caller && thread &&
         !range_contains(process.ledger.header->layout.allocator, caller_pc(*caller)))
-        site = site_cache_find_slow(&thread->sites, *caller, allocator);
+        site = site_cache_find_slow(&thread->sites, *caller, caller_pc(*caller), allocator);
     is_noting = true;
     if (caller)
         process_mappings_add(thread, range, site);

@@ -53,10 +53,9 @@ enum ledger_change_kind {
 /** An allocation or a free that its site's counters do not show yet. */
 struct ledger_change {
     uint64_t size_bytes;
-    uint64_t peak_bytes, time_us;     /* the heap's peak and the clock just before */
-    uint32_t site : LEDGER_SITE_BITS; /* 0 once it has been applied */
-    uint32_t kind : 32 - LEDGER_SITE_BITS;
-    uint32_t blocks;
+    uint64_t peak_bytes, time_us; /* the heap's peak and the clock just before */
+    uint32_t site;                /* 0 once it has been applied */
+    uint32_t kind, blocks;
 };
 
 struct ledger_thread {

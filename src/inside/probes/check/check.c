@@ -44,8 +44,11 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
                      const char *releaser)
 {
     struct check_thread *own = check_thread(thread);
+    struct range bytes = bytes_of(block);
+    if (unlikely(block->has_lost_tail))
+        bytes.end = block->slot.start + SLOTS_HEAD_BYTES;
     if (likely(slot_is_kept(block->slot)))
-        shadow_set(bytes_of(block), true);
+        shadow_set(bytes, true);
     else
         slots_unmap(block->slot);
     struct freed_block freed = {block->live.address, block->live.size_bytes, block->live.site,

@@ -98,6 +98,14 @@ static void on_alarm(struct engine_thread *thread, const void *unused)
             access_each_range(thread, &instruction.accesses[i], check_range);
 }
 
+static void on_exact_alarm(struct engine_thread *thread, const void *data)
+{
+    const struct access *accesses = data;
+    for (unsigned i = 0; i < 2; i++)
+        if (is_inline(&accesses[i]))
+            access_each_range(thread, &accesses[i], check_range);
+}
+
 struct tests {
     struct emitter *code;
     enum reg address, shadow;
@@ -190,7 +198,13 @@ void check_code_before_instruction(struct emitter *code, struct block_plan *plan
     emit_switch_area(code);
     while (tests.alarm_count)
         emit_land(code, tests.alarms[--tests.alarm_count]);
-    emit_callout(code, on_alarm, NULL, 0);
+    struct access accesses[2] = {instruction->accesses[0]};
+    if (instruction->access_count > 1)
+        accesses[1] = instruction->accesses[1];
+    if (tests.shadow == NO_REGISTER)
+        emit_callout(code, on_alarm, NULL, 0);
+    else
+        emit_callout(code, on_exact_alarm, accesses, sizeof accesses);
     emit_jump_back(code, ALWAYS, back);
     emit_switch_area(code);
 }

@@ -5,11 +5,13 @@
 #include "base/syscall.h"
 #include "engine/message.h"
 #include "ledger/writer/count.h"
+#include "ledger/writer/private_memory.h"
 #include "probes/heap/allocator_symbols.h"
 #include "probes/heap/private_heaps.h"
 
 enum {
     LEAST_ALIGNMENT = 16,
+    LEAST_MOVED_BYTES = 2 * SLOTS_HEAD_BYTES,
     /* jemalloc's flags: the logarithm of the alignment, and a request for zeros. */
     FLAGS_ALIGNMENT = 0x3f,
     FLAGS_ZERO = 0x40,
@@ -126,6 +128,7 @@ static uint64_t find_block(const struct allocator_call *request, uint64_t addres
 {
     block_table_prefetch(&process.blocks, address);
     out->slot = slots_find(address);
+    out->has_lost_tail = false;
     uint64_t word = likely(out->slot.end) ? peek(out->slot, address, &out->live) : 0;
     if (unlikely(word && (!request->is_recorded || out->live.site == UNRECORDED_SITE)))
         out->live.site = 0;
@@ -276,15 +279,56 @@ static bool stays_in_place(const struct allocator_call *request, const struct he
            (old->live.address + request->offset) % request->alignment == 0;
 }
 
+/* Zeroes a block from @offset on, and makes no more of a large one resident. */
+static void clear_rest(const struct heap_block *block, uint64_t offset)
+{
+    uint64_t start = block->live.address + offset;
+    uint64_t end = block->live.address + block->live.size_bytes;
+    if (!slot_is_small(block->slot) && end > align_up(start, PAGE_BYTES)) {
+        uint64_t pages = align_up(start, PAGE_BYTES);
+        private_discard((void *)pages, align_up(end, PAGE_BYTES) - pages);
+        end = pages;
+    }
+    memset((void *)start, 0, end - start);
+}
+
+/* After a copy, a stale pointer still reads what it used to, and the program goes on. That is given
+ * up only for a block that is unmapped anyway, or that is resized again and again in small steps.
+ */
+static bool is_too_dear_to_copy(const struct heap_block *old, uint64_t bytes)
+{
+    uint64_t least = min_u64(bytes, old->live.size_bytes);
+    uint64_t step = max_u64(bytes, old->live.size_bytes) - least;
+    enum allocator allocator =
+        old->live.site ? process.ledger.sites[old->live.site].allocator : ALLOCATOR_REALLOC;
+    return least > LEAST_MOVED_BYTES &&
+           (!slot_is_kept(old->slot) ||
+            (step < least / 8 &&
+             (allocator == ALLOCATOR_REALLOC || allocator == ALLOCATOR_REALLOCARRAY)));
+}
+
+static void move_contents(struct heap_block *old, const struct heap_block *block, uint64_t bytes)
+{
+    uint64_t lead = old->live.address - old->slot.start;
+    if (unlikely(!slot_is_small(block->slot)) && is_too_dear_to_copy(old, block->live.size_bytes) &&
+        lead == block->live.address - block->slot.start &&
+        slots_move_tail(old->slot, block->slot)) {
+        old->has_lost_tail = true;
+        clear_rest(block, bytes);
+        bytes = SLOTS_HEAD_BYTES - min_u64(lead, SLOTS_HEAD_BYTES);
+    }
+    memcpy((void *)block->live.address, (const void *)old->live.address, bytes);
+}
+
 static void resize(const struct allocator_call *request, struct heap_block *old, uint64_t old_word)
 {
     struct heap_block block = *old;
     uint64_t kept_bytes = min_u64(request->bytes, old->live.size_bytes);
     block.live.size_bytes = request->bytes;
     if (client->follows_blocks && stays_in_place(request, old)) {
-        memset((char *)block.live.address + kept_bytes, 0, request->bytes - kept_bytes);
+        clear_rest(&block, kept_bytes);
     } else if (make_block(request, kept_bytes, &block)) {
-        memcpy((void *)block.live.address, (const void *)old->live.address, kept_bytes);
+        move_contents(old, &block, kept_bytes);
     } else {
         if (request->function->traits & TRAIT_FREES_FAILED)
             release(request, old);

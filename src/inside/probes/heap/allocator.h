@@ -7,6 +7,7 @@
 struct heap_block {
     struct live_block live;
     struct range slot;
+    bool has_lost_tail; /* of a block that is released: see slots_move_tail */
 };
 
 /** What a probe does about blocks. Each function runs between heap_enter and heap_leave, at the

@@ -95,16 +95,10 @@ struct unwind_frame heap_program_frame(const struct engine_thread *thread, uint6
 uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *frame,
                             enum allocator allocator)
 {
-    if (frame->interrupted) {
-        struct ledger_stack stack = walker_walk_in_full(&own->record->sites.walker, *frame);
-        uint64_t bare = ledger_frame(0, frame->registers[CFI_RIP]);
-        if (!stack.count)
-            stack = (struct ledger_stack){&bare, 1, LEDGER_BROKEN};
-        return site_index_intern(&own->record->sites.index, &process.ledger, &stack, allocator);
-    }
     own->known_caller = frame;
     struct caller caller = {frame->registers[CFI_RSP], frame->registers[CFI_RBP]};
-    uint32_t site = site_cache_find(&own->record->sites, caller, allocator);
+    uint32_t site =
+        site_cache_find_at(&own->record->sites, caller, unwind_frame_pc(frame) + 1, allocator);
     own->known_caller = NULL;
     return site;
 }

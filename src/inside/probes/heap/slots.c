@@ -5,6 +5,7 @@
 
 #include "base/syscall.h"
 #include "engine/engine.h"
+#include "engine/message.h"
 
 /* Sizes rise by 16 bytes up to 256, and from there by eight steps for each doubling. */
 enum {
@@ -26,6 +27,7 @@ struct slot_chunk {
     uint32_t next, previous; /* in its class's list, or among the empty ones */
     uint32_t free_count;
     bool is_listed;
+    bool has_gap;        /* a large slot that must be mapped anew */
     uint64_t *free_bits; /* for each small slot */
 };
 
@@ -228,13 +230,15 @@ static struct range take_large(unsigned class)
 {
     slots_lock();
     uint32_t known = classes[class].oldest;
-    uint64_t start = known ? start_of(known) : large_end;
+    /* The kernel moves whole page tables between slots that are aligned to them. */
+    uint64_t alignment = large_bytes(class) > GROWTH_BYTES ? GROWTH_BYTES : SLOTS_CHUNK_BYTES;
+    uint64_t start = known ? start_of(known) : align_up(large_end, alignment);
     struct range slot = {start, start + large_bytes(class)};
     if (!slots_contain(slot.end) ||
-        (!(known && slot_is_kept(slot)) && !map(slot, PROT_READ | PROT_WRITE, MAP_FIXED))) {
+        ((!known || chunks[known].has_gap) && !map(slot, PROT_READ | PROT_WRITE, MAP_FIXED))) {
         slot = (struct range){0};
     } else if (known) {
-        unlist(&classes[class], known);
+        chunks[unlist(&classes[class], known)].has_gap = false;
     } else {
         large_end = slot.end;
         assign(slot, class);
@@ -261,7 +265,22 @@ struct range slots_take(struct slot_cache *cache, uint64_t bytes)
 
 void slots_unmap(struct range slot)
 {
+    chunks[chunks[number_of(slot.start)].first].has_gap = true;
     map(slot, PROT_NONE, MAP_FIXED | MAP_NORESERVE);
+}
+
+/* It fails if the program has split the mapping, and may have unmapped the destination by then. */
+bool slots_move_tail(struct range from, struct range to)
+{
+    from.start += SLOTS_HEAD_BYTES;
+    to.start += SLOTS_HEAD_BYTES;
+    bool has_moved = RAW_SYSCALL(mremap, from.start, from.end - from.start, to.end - to.start,
+                                 MREMAP_MAYMOVE | MREMAP_FIXED, to.start) == (long)to.start;
+    if (has_moved)
+        slots_unmap(from);
+    else if (!map(to, PROT_READ | PROT_WRITE, MAP_FIXED))
+        message_fatal("out of memory or address space");
+    return has_moved;
 }
 
 void slots_give_back(uint64_t address)
@@ -277,7 +296,7 @@ void slots_give_back(uint64_t address)
         return;
     }
     struct range slot = slots_find(address);
-    if (!slot_is_kept(slot))
+    if (!slot_is_kept(slot) || chunks[number].has_gap)
         slots_unmap(slot);
     else if (RAW_SYSCALL(madvise, slot.start, slot.end - slot.start, MADV_DONTNEED) != 0)
         memset((void *)slot.start, 0, slot.end - slot.start); /* the program has locked it */

@@ -18,6 +18,7 @@ enum {
     SLOTS_SMALL_CLASSES = 80,
     /* A larger slot is mapped only while it is in use. */
     SLOTS_KEPT_BYTES_MAX = 32 << 20,
+    SLOTS_HEAD_BYTES = 64 << 10, /* of a slot, which slots_move_tail leaves in place */
     SLOTS_CACHED = 64,
     SLOTS_RECIPROCAL_SHIFT = 34,
 };
@@ -68,6 +69,10 @@ void slots_give_back(uint64_t address);
 /** Takes the memory from a slot that is not kept, before it is given back. Touching it then faults.
  */
 void slots_unmap(struct range slot);
+
+/** Between two large slots: moves the pages after the head, and leaves none there in @from, so that
+ *  touching them faults. With false, both slots are as they were. */
+bool slots_move_tail(struct range from, struct range to);
 
 /** The slot, in use or not, that holds @address. Empty if there is none. */
 struct range slots_find(uint64_t address);

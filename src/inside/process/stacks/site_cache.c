@@ -48,8 +48,10 @@ static void put_first(struct shape *set, unsigned way, struct shape shape)
 /* The trail as a shape, with its offsets stored once however many shapes have them. */
 static bool make_shape(struct site_cache *sites, struct trail *trail, struct shape *shape)
 {
-    if (trail->count % 2)
-        trail->offsets[trail->count++] = 0;
+    if (trail->count % 2) {
+        trail->offsets[trail->count] = trail->offsets[0];
+        trail->count++;
+    }
     uint64_t seed = site_cache_keys[0] + trail->count;
     for (uint32_t i = 0; i < trail->count; i++)
         seed = hash_u64(seed ^ trail->offsets[i]);
@@ -108,13 +110,13 @@ static void wipe_dead_frames(struct site_cache *sites, struct caller caller)
         stack_host_wipe(caller.sp);
 }
 
-static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
+static uint32_t walk_to_site(struct site_cache *sites, struct caller caller, uint64_t pc,
                              enum allocator allocator)
 {
-    struct ledger_stack stack = walker_walk(&sites->walker, caller);
+    struct ledger_stack stack = walker_walk(&sites->walker, caller, pc);
     uint32_t known_count = sites->index.site_count;
     uint32_t site = site_index_intern(&sites->index, &process.ledger, &stack, allocator);
-    struct shape shape = {.tag = shape_tag(caller, allocator), .sp = caller.sp};
+    struct shape shape = {.tag = shape_tag(pc, allocator), .sp = caller.sp};
     if (site && sites->walker.trail.repeatable && make_shape(sites, &sites->walker.trail, &shape)) {
         shape.only = shape_hash(sites, &shape, caller);
         shape.only.value_plus_one = site + 1;
@@ -125,7 +127,7 @@ static uint32_t walk_to_site(struct site_cache *sites, struct caller caller,
     return site;
 }
 
-uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
+uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller, uint64_t pc,
                               enum allocator allocator)
 {
     if (sites->unload_count != process.unload_count) {
@@ -134,7 +136,7 @@ uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
         forget_shapes(sites);
         walker_forget(&sites->walker);
     }
-    uint64_t tag = shape_tag(caller, allocator);
+    uint64_t tag = shape_tag(pc, allocator);
     struct shape *set = shape_set(sites, caller, tag);
     for (unsigned way = 1; way < SHAPE_WAYS; way++)
         prefetch(&sites->offsets[set[way].first]);
@@ -147,5 +149,5 @@ uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
             return site;
         }
     }
-    return walk_to_site(sites, caller, allocator);
+    return walk_to_site(sites, caller, pc, allocator);
 }

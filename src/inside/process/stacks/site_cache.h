@@ -48,12 +48,12 @@ void site_cache_start(void);
 /** For a new thread that takes over the cache, and has its stack below @stack_top. */
 void site_cache_adopt(struct site_cache *sites, uint64_t stack_top);
 
-uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller,
+uint32_t site_cache_find_slow(struct site_cache *sites, struct caller caller, uint64_t pc,
                               enum allocator allocator);
 
-static inline uint64_t shape_tag(struct caller caller, enum allocator allocator)
+static inline uint64_t shape_tag(uint64_t pc, enum allocator allocator)
 {
-    return caller_pc(caller) | (uint64_t)allocator << 56;
+    return pc | (uint64_t)allocator << 56;
 }
 
 static inline struct shape *shape_set(struct site_cache *sites, struct caller caller, uint64_t tag)
@@ -93,16 +93,24 @@ shape_find_site(const struct site_cache *sites, const struct shape *shape, struc
     return is_same ? shape->only.value_plus_one - 1 : NO_INDEX;
 }
 
-/** The site in the ledger, or 0 if there is no room for it. */
-__attribute__((always_inline)) static inline uint32_t
-site_cache_find(struct site_cache *sites, struct caller caller, enum allocator allocator)
+/** The site in the ledger, or 0 if there is no room for it. @pc is as for walker_walk. */
+__attribute__((always_inline)) static inline uint32_t site_cache_find_at(struct site_cache *sites,
+                                                                         struct caller caller,
+                                                                         uint64_t pc,
+                                                                         enum allocator allocator)
 {
-    uint64_t tag = shape_tag(caller, allocator);
+    uint64_t tag = shape_tag(pc, allocator);
     const struct shape *shape = shape_set(sites, caller, tag);
     if (likely(shape_applies(shape, caller, tag) && sites->unload_count == process.unload_count)) {
         uint32_t site = shape_find_site(sites, shape, caller);
         if (likely(site != NO_INDEX))
             return site;
     }
-    return site_cache_find_slow(sites, caller, allocator);
+    return site_cache_find_slow(sites, caller, pc, allocator);
+}
+
+__attribute__((always_inline)) static inline uint32_t
+site_cache_find(struct site_cache *sites, struct caller caller, enum allocator allocator)
+{
+    return site_cache_find_at(sites, caller, caller_pc(caller), allocator);
 }

@@ -190,7 +190,7 @@ static inline bool step_short(struct short_walk *walk, struct short_rule rule)
     return follow(walk, base - 8, &walk->pc);
 }
 
-struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
+struct ledger_stack walker_walk(struct walker *walker, struct caller caller, uint64_t pc)
 {
     struct trail *trail = &walker->trail;
     trail->repeatable = own_stack_reach(&walker->stack, caller.sp);
@@ -202,7 +202,7 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
         .readable = walker->stack.reached,
         .first_sp = caller.sp,
         .sp = caller.sp,
-        .pc = caller_pc(caller),
+        .pc = pc,
         .bp = caller.bp,
         .bp_place = BP_IN_REGISTER,
         .before = walker->recalled[!turn],
@@ -244,6 +244,6 @@ struct ledger_stack walker_walk(struct walker *walker, struct caller caller)
                          (uintptr_t)&caller_words(caller)[trail->offsets[trail->count - 1]])))
         trail->repeatable = false;
     if (!stack.count)
-        walker->frames[stack.count++] = ledger_frame(0, caller_pc(caller) - 1);
+        walker->frames[stack.count++] = ledger_frame(0, pc - 1);
     return stack;
 }

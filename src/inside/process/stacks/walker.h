@@ -70,8 +70,9 @@ struct walker {
     struct ghc_walker haskell;
 };
 
-/** The stack from @caller outwards, valid until the next walk. Also sets the trail. */
-struct ledger_stack walker_walk(struct walker *walker, struct caller caller);
+/** The stack from @caller outwards, valid until the next walk. Also sets the trail. The first frame
+ *  is at the byte before @pc, as it is for a return address. */
+struct ledger_stack walker_walk(struct walker *walker, struct caller caller, uint64_t pc);
 
 /** The same from any instruction, slowly. The stack may be empty. */
 struct ledger_stack walker_walk_in_full(struct walker *walker, struct unwind_frame frame);
