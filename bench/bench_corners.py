@@ -42,15 +42,19 @@ def huge(command: str) -> None:
          f"{large / 1e6:.0f} MB, and {small / 1e6:.0f} MB for a small block", at_most=1)
 
 
+def added_bytes(command: str, case: str, amount: int) -> int:
+    return peak_bytes(job(case, amount, *under(command))) - peak_bytes(job(case, amount))
+
+
 def untouched(command: str) -> None:
     if command != "run":
         return
+    least = added_bytes(command, "huge", 1)
     for kilobytes in 24, 100, 1024:
-        alone, ours = (peak_bytes(job("untouched", kilobytes, *tool))
-                       for tool in ((), under(command)))
+        added = added_bytes(command, "untouched", kilobytes)
         show(f"run: added resident % of untouched {kilobytes} KB blocks",
-             100 * (ours - alone) / 2**30,
-             f"alone {alone / 1e6:.0f} MB, all processes {ours / 1e6:.0f} MB", at_most=3)
+             100 * (added - least) / 2**30,
+             f"adds {added / 1e6:.0f} MB, and {least / 1e6:.0f} MB for one block", at_most=2)
 
 
 def spawn_seconds(*tool: str) -> float:

@@ -56,3 +56,8 @@ def test_graph_and_dominators_of_a_snapshot():
     with ready(build("graph_shapes.c")) as process:
         check(SANITIZED, "snapshot", "-q", "-o", "it.dowse", process.pid)
     assert json.loads(check(SANITIZED, "holders", "it.dowse", "--json"))["holders"]
+
+
+@pytest.mark.parametrize("mode", ["run", "check", "usage"])
+def test_the_tally_that_a_child_inherits(mode):
+    assert_runs_soundly([mode], build("run_inherit.c", "-O1"), "busy", 3)

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from recorded import amount, leaks, record
-from support import BUILD, DOWSE, PROGRAMS, build, dowse, dowse_json, execute
+from recorded import amount, leaks, record, site_total
+from support import BUILD, DOWSE, PROGRAMS, build, check, dowse, dowse_json, execute
 
 
 def reports():
@@ -53,6 +53,23 @@ def test_a_forked_child_never_disturbs_its_parent():
     assert (megabytes(parent), megabytes(child)) == ([1, 2], [1, 3])
     assert dowse_json("top", child)["inherited"]["bytes"] > 10**6
     assert all(row["bytes"] < 1000 for row in leaks(child, "definite"))
+
+
+@pytest.mark.parametrize("others", ["alone", "idle", "busy"])
+@pytest.mark.parametrize("mode", ["run", "check"])
+def test_a_child_counts_exactly_what_it_inherits_of_a_large_heap(mode, others):
+    """The leak check's sums come from the table of blocks, and the rest from the counters."""
+    children = check(DOWSE, mode, "-q", "-o", "it.dowse", build("run_inherit.c", "-O1"), others, 7)
+    assert len(children.split()) == 7
+    for earlier, pid in enumerate(children.split()):
+        child = f"it.dowse.{pid}"
+        report = dowse_json("report", child)
+        kinds = [report["leaks"][k] for k in ("definite", "indirect", "possible", "reachable")]
+        found = amount(sum(k["bytes"] for k in kinds), sum(k["blocks"] for k in kinds))
+        assert report["inherited"] == report["total"] == found
+        kept, last = 60000 if others == "alone" else 59000, min(earlier + 1, 5)
+        assert site_total(child, "keep", "end") == amount(40 * kept, kept)
+        assert site_total(child, "keep_last", "end") == amount(7 * last, last)
 
 
 def test_names_of_recordings():

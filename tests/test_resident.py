@@ -1,10 +1,11 @@
 """Where the resident memory went: fragmentation, mappings, pools and other allocators."""
 
 import os
+from pathlib import Path
 
 import pytest
 from recorded import MODES, amount, functions, leaks, service, site_total, text
-from support import DOWSE, MIMALLOC, build, check, dowse_json
+from support import DOWSE, MIMALLOC, build, check, dowse_json, shared
 
 MEGABYTE = 1 << 20
 ALLOCATORS = ["libjemalloc.so.2", MIMALLOC, "libtcmalloc_minimal.so.4"]
@@ -97,3 +98,30 @@ def test_realloc_keeps_all_of_a_large_block(allocator):
 
 def test_no_such_entry_point_seems_to_exist_under_glibc():
     assert check(DOWSE, "run", "-o", "it.dowse", build("run_entry_points.c")) == "1 1 1\n"
+
+
+@shared
+def untouched():
+    return build("run_untouched.c", "-O1", "-fno-builtin")
+
+
+@pytest.mark.parametrize("size", [16_384, 100_000, 2_000_000])
+@pytest.mark.parametrize("allocator", ["", ALLOCATORS[0]])
+def test_untouched_blocks_stay_unresident_and_reused_ones_are_cleared(allocator, size):
+    env = os.environ | {"LD_PRELOAD": allocator, "MALLOC_CONF": "thp:never"}
+    alone, _ = map(int, check(untouched(), size, env=env).split())
+    resident, dirty = map(int, check(DOWSE, "run", "-o", "it.dowse", untouched(), size,
+                                     env=env).split())
+    assert resident <= alone + 20
+    assert dirty == 0
+
+
+def test_the_leak_check_leaves_untouched_blocks_unresident():
+    """time(1) gives the peak of the largest process, to its very end."""
+    def peak_kilobytes(size):
+        check("time", "-f", "%M", "-o", "peak", DOWSE, "run", "-o", "it.dowse", untouched(), size)
+        return int(Path("peak").read_text())
+
+    least = peak_kilobytes(64)
+    for size in 120_000, 2_000_000:
+        assert peak_kilobytes(size) - least < 10_000

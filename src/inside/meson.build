@@ -1,13 +1,13 @@
 process_sources = unwind_sources + ledger_writer_sources + files(
   'process/allocators.c', 'process/exec.c', 'process/mappings.c', 'process/pools.c', 'process/process.c',
-  'process/threads.c',
+  'process/inheritance.c', 'process/threads.c',
   'process/stacks/site_cache.c', 'process/stacks/walker.c',
 )
 tracker_sources = files(
   'tracker/ending.c', 'tracker/entry_points.c', 'tracker/exec.c', 'tracker/exports.c',
   'tracker/foreign.c', 'tracker/forks.c', 'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
   'tracker/namespaces.c', 'tracker/new.c', 'tracker/patches.c', 'tracker/pools.c', 'tracker/raw_exits.c', 'tracker/sampler.c', 'tracker/signals.c',
-  'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
+  'tracker/resident.c', 'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
 )
 decoder_sources = files(
   'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c', 'engine/x86/operands.c',

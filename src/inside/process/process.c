@@ -5,11 +5,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "base/invariant.h"
+#include "base/syscall.h"
 #include "base/text.h"
-#include "ledger/layout/heap_total.h"
 #include "ledger/writer/private_memory.h"
 #include "process/exec.h"
+#include "process/inheritance.h"
 #include "process/mappings.h"
 #include "process/pools.h"
 
@@ -109,28 +109,13 @@ void process_stop_expecting(void)
     letters_ring(&process.ledger);
 }
 
-static block_counter *count_block;
-
-static void inherit(const struct live_block *block)
-{
-    if (block->site >= process.ledger.claimed[LEDGER_SITES])
-        return; /* it was allocated after the recording had stopped */
-    INVARIANT(process.ledger.sites[block->site].node);
-    count_block(block);
-    process.ledger.header->inherited_blocks++;
-}
-
 bool process_reopen(block_counter *count)
 {
     process.has_ledger = process.has_ledger && ledger_is_served(process.ledger.control);
     if (!process.has_ledger || !take_result(ledger_writer_reopen(&process.ledger)))
         return false;
-    struct ledger_header *header = process.ledger.header;
     process_threads_after_fork();
-    header->inherited_blocks = 0;
-    count_block = count;
-    block_table_each(&process.blocks, inherit);
-    header->inherited_bytes = heap_total_live_bytes(header);
+    inheritance_count(count);
     process_mappings_after_fork();
     process_pools_after_fork();
     return true;

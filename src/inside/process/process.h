@@ -38,9 +38,8 @@ void process_stop_expecting(void);
 /** Counts a live block for the thread whose site it has. */
 typedef void block_counter(const struct live_block *block);
 
-/** In the child of a fork: makes its ledger, and counts what it has inherited. The parent's
- *  counters move on while the child copies them, so the child counts afresh from its own tables,
- *  which the fork froze. The caller then calls process_publish. */
+/** In the child of a fork: makes its ledger, and counts what it has inherited, as inheritance.h
+ *  describes. The caller then calls process_publish. */
 bool process_reopen(block_counter *count);
 
 /** Notes that dowse has seen a child of this process begin. Safe in the child of a vfork. */

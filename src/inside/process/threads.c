@@ -5,6 +5,7 @@
 
 #include "base/syscall.h"
 #include "ledger/writer/private_memory.h"
+#include "process/inheritance.h"
 
 enum {
     /* The first threads each keep a record, so that reports can tell them apart. */
@@ -85,11 +86,27 @@ struct process_thread *process_thread_take(uint64_t stack_top, bool is_inner)
 bool process_thread_attend(bool may_wait)
 {
     _Atomic uint32_t *attention = &process.ledger.header->attention;
+    if (may_wait && *attention == LEDGER_FORKING)
+        inheritance_wait();
     if (may_wait && *attention == LEDGER_RISEN)
         letters_ask(&process.ledger, LETTER_PEAK, 0, NULL);
     if (may_wait)
         letters_wait(&process.ledger, attention, LEDGER_HOLD);
     return !(*attention & LEDGER_STOPPED);
+}
+
+struct threads_progress process_threads_progress(void)
+{
+    struct threads_progress progress = {.is_at_rest = true};
+    for (const struct process_thread *thread = newest; thread; thread = thread->older) {
+        progress.steps += thread->visits;
+        /* Without the address, it is a record that an earlier fork caught busy. */
+        if (thread->busy) {
+            progress.steps++;
+            progress.is_at_rest &= !process.ledger.threads[thread->index].busy_address;
+        }
+    }
+    return progress;
 }
 
 /* A record that the fork caught busy stays so, and is never used again. */

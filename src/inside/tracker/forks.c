@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "process/inheritance.h"
 #include "tracker/ending.h"
 #include "tracker/exec.h"
 #include "tracker/exports.h"
@@ -26,16 +27,19 @@ void forks_find_next(void)
 /* Returns whether dowse now expects a child. */
 static bool begin(void)
 {
-    bool is_recording = tracker_ready();
-    if (is_recording)
-        process_expect_child();
-    return is_recording;
+    if (!tracker_ready())
+        return false;
+    process_expect_child();
+    inheritance_prepare();
+    return true;
 }
 
 static long finish(bool is_expected, long result)
 {
     if (is_expected && result == 0)
         tracker_start();
+    else if (is_expected)
+        inheritance_release();
     if (is_expected && result <= 0)
         process_stop_expecting();
     return result;

@@ -4,37 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/syscall.h"
 #include "tracker/exports.h"
 #include "tracker/modules.h"
 #include "tracker/namespaces.h"
 #include "tracker/new.h"
 #include "tracker/record.h"
-
-enum {
-    ALWAYS_CLEARED_BYTES = 32 << 10,
-    PAGES_ASKED_AT_ONCE = 256,
-};
+#include "tracker/resident.h"
 
 /* What the allocator lets the program use, as far as the tracker can tell. */
 static inline size_t usable_bytes(const void *block, size_t size)
 {
     return tracker.is_glibc ? (glibc_chunk_word(block) & ~(uint64_t)GLIBC_CHUNK_FLAGS) - 8 : size;
-}
-
-/* A page that is not in memory has had no owner, and is left so. */
-__attribute__((noinline)) static void clear_resident(uint64_t start, uint64_t end)
-{
-    uint8_t is_resident[PAGES_ASKED_AT_ONCE];
-    for (size_t i = 0; start < end; i = (i + 1) % PAGES_ASKED_AT_ONCE) {
-        uint64_t page = align_down(start, PAGE_BYTES), next = min_u64(page + PAGE_BYTES, end);
-        uint64_t asked_bytes = min_u64(end - page, PAGES_ASKED_AT_ONCE * PAGE_BYTES);
-        if (i == 0 && RAW_SYSCALL(mincore, page, asked_bytes, (long)is_resident) != 0)
-            return;
-        if (is_resident[i] & 1)
-            memset((void *)start, 0, next - start);
-        start = next;
-    }
 }
 
 /* A reused block still has its last owner's pointers, which would keep lost blocks reachable. Its
@@ -47,9 +27,12 @@ static inline void clear_leftovers(char *block, size_t offset, size_t size)
     size = usable_bytes(block, size);
     if (offset >= size)
         return;
-    if (unlikely(size - offset > ALWAYS_CLEARED_BYTES))
-        clear_resident((uintptr_t)block + offset + ALWAYS_CLEARED_BYTES, (uintptr_t)block + size);
-    memset(block + offset, 0, min_u64(size - offset, ALWAYS_CLEARED_BYTES));
+    if (likely(size - offset < PAGE_BYTES)) {
+        memset(block + offset, 0, size - offset);
+        return;
+    }
+    resident_clear((struct range){(uintptr_t)block + offset, (uintptr_t)block + size});
+    resident_wipe_frames();
 }
 
 __attribute__((always_inline)) static inline void *finish(struct process_thread *thread,

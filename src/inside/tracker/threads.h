@@ -26,8 +26,7 @@ __attribute__((always_inline)) static inline struct process_thread *thread_enter
 
 static inline void thread_leave(struct process_thread *thread)
 {
-    atomic_signal_fence(memory_order_seq_cst);
-    thread->busy = false;
+    process_thread_leave(thread);
     if (unlikely(thread_held_signal))
         thread_raise_held_signal();
 }

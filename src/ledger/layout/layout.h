@@ -166,6 +166,7 @@ enum {
     LEDGER_HOLD = 1,    /* wait, on this futex: dowse wants the table at rest */
     LEDGER_STOPPED = 2, /* record no more: there was no room */
     LEDGER_RISEN = 4,   /* the peak has reached `mark_bytes`: send LETTER_PEAK */
+    LEDGER_FORKING = 8, /* wait a little, on this futex: another thread wants the heap at rest */
 };
 
 /** The thread that ends the process, as it was before it called exit or got the signal. */

@@ -65,6 +65,7 @@ uint64_t *block_table_entry_slow(struct block_table *table, unsigned level, uint
     else /* A write first, or the kernel would fault twice: for the read, then for the write. */
         __atomic_fetch_or((uint64_t *)leaf + word, 0, __ATOMIC_RELAXED);
     leaf->touched[page] = 1;
+    table->touched_pages++;
     return (uint64_t *)leaf + word;
 }
 

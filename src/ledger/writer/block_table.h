@@ -8,7 +8,8 @@ struct block_table {
     struct block_leaf *_Atomic *leaves; /* by address */
     struct block_leaf *_Atomic newest;
     unsigned finest_level;
-    struct range dense; /* addresses whose leaves are worth huge pages */
+    _Atomic uint32_t touched_pages; /* of all leaves; threads that race may count one twice */
+    struct range dense;             /* addresses whose leaves are worth huge pages */
 };
 
 /** Blocks will lie at least @least_extent_bytes apart. False if there is no memory. Threads may

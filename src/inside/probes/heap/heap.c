@@ -11,6 +11,7 @@
 #include "engine/engine.h"
 #include "ledger/writer/count.h"
 #include "probes/heap/routines.h"
+#include "process/inheritance.h"
 
 enum {
     MOST_ROUTINE_FRAMES = 4,
@@ -191,12 +192,15 @@ static void count_inherited(const struct live_block *block)
 void heap_before_fork(void)
 {
     process_expect_child();
+    inheritance_prepare();
     slots_lock();
 }
 
 void heap_after_fork(struct engine_thread *thread, long result)
 {
     slots_unlock();
+    if (result != 0)
+        inheritance_release();
     if (result == 0 && process_reopen(count_inherited) && heap_thread(thread)->record->index)
         process_thread_describe(heap_thread(thread)->record);
 }

@@ -59,8 +59,7 @@ static inline bool heap_enter(struct heap_thread *own)
 
 static inline void heap_leave(struct heap_thread *own)
 {
-    atomic_signal_fence(memory_order_seq_cst);
-    own->record->busy = false;
+    process_thread_leave(own->record);
 }
 
 /** At a function's first instruction: the frame of its caller. */
