@@ -30,13 +30,19 @@ static inline uint64_t *block_table_find(const struct block_table *table, unsign
     return likely(leaf && leaf->touched[word / BLOCK_PAGE_WORDS]) ? (uint64_t *)leaf + word : NULL;
 }
 
-/** Starts to fetch the entries that a small block may have, while its size is still unknown. */
-static inline void block_table_prefetch(const struct block_table *table, uint64_t address)
+static inline void block_table_prefetch_level(const struct block_table *table, unsigned level,
+                                              uint64_t address)
 {
     uint64_t slot = address % (UINT64_C(1) << BLOCK_ADDRESS_BITS) >> BLOCK_LEAF_SHIFT;
     uintptr_t leaf = (uintptr_t)atomic_load_explicit(&table->leaves[slot], memory_order_relaxed);
-    prefetch((void *)(leaf + 8 * block_word_index(1, address)));
-    prefetch((void *)(leaf + 8 * block_word_index(2, address)));
+    prefetch((void *)(leaf + 8 * block_word_index(level, address)));
+}
+
+/** Starts to fetch the entries that a small block may have, while its size is still unknown. */
+static inline void block_table_prefetch(const struct block_table *table, uint64_t address)
+{
+    block_table_prefetch_level(table, 1, address);
+    block_table_prefetch_level(table, 2, address);
 }
 
 /** The entry for a block, ready to be written, or NULL if there is no memory. */

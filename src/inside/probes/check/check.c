@@ -51,10 +51,7 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
         shadow_set(bytes, true);
     else
         slots_unmap(block->slot);
-    struct freed_block freed = {block->live.address, block->live.size_bytes, block->live.site,
-                                block->live.site ? heap_site(thread, ALLOCATOR_PLACE) : 0,
-                                releaser};
-    quarantine_add(&own->door, &freed);
+    quarantine_add(&own->door, block, releaser);
 }
 
 static void refused(struct engine_thread *thread, uint64_t address, const char *releaser)
@@ -85,6 +82,7 @@ static bool start(const struct probe_start *how)
     check_options = process.ledger.control->check;
     quarantine_bytes = check_options.quarantine_bytes;
     client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
+    client.wants_release_sites = true;
     allocator_start(&client);
     process_publish(how->executed_as);
     return true;

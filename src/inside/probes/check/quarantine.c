@@ -80,19 +80,21 @@ static void enqueue(struct queue *queue, struct quarantine_batch *batch)
         prefetch((char *)queue->oldest + i);
 }
 
-void quarantine_add(struct quarantine_door *door, const struct freed_block *block)
+void quarantine_add(struct quarantine_door *door, const struct heap_block *block,
+                    const char *releaser)
 {
-    bool is_large = block->size_bytes >= LARGE_BYTES;
+    uint64_t bytes = block->live.size_bytes;
+    bool is_large = bytes >= LARGE_BYTES;
     if (unlikely(!door->open))
         door->open = take_spare();
     struct quarantine_batch *batch = unlikely(is_large) ? take_spare() : door->open;
     uint32_t count = atomic_load_explicit(&batch->count, memory_order_relaxed);
-    batch->blocks[count++] = *block;
+    batch->blocks[count++] =
+        (struct freed_block){block->live.address, bytes, block->live.site,
+                             block->live.site ? block->release_site : 0, releaser};
     atomic_store_explicit(&batch->count, count, memory_order_release);
     /* A slot that is not kept has given its memory back. */
-    batch->bytes += block->size_bytes > SLOTS_KEPT_BYTES_MAX
-                        ? LARGE_BYTES
-                        : max_u64(block->size_bytes, LEAST_CHARGE_BYTES);
+    batch->bytes += bytes > SLOTS_KEPT_BYTES_MAX ? LARGE_BYTES : max_u64(bytes, LEAST_CHARGE_BYTES);
     if (unlikely(is_large))
         enqueue(&large_blocks, batch);
     else if (unlikely(count == BATCH_BLOCKS || batch->bytes > quarantine_bytes / 16))

@@ -1,7 +1,7 @@
 /* For `check`: freed blocks wait here, oldest first, before their slots are used again. */
 #pragma once
 
-#include "probes/heap/slots.h"
+#include "probes/heap/allocator.h"
 
 struct freed_block {
     uint64_t address, size_bytes;
@@ -21,7 +21,8 @@ extern uint64_t quarantine_bytes;
 /** Whether any block has left, so that a slot without a block may once have had one. */
 extern bool quarantine_has_released;
 
-void quarantine_add(struct quarantine_door *door, const struct freed_block *block);
+void quarantine_add(struct quarantine_door *door, const struct heap_block *block,
+                    const char *releaser);
 
 /** Visits every block, under the lock of the slots. */
 void quarantine_each(void (*visit)(void *context, const struct freed_block *block), void *context);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/syscall.h"
+#include "engine/cache/hooks.h"
 #include "engine/message.h"
 #include "ledger/writer/count.h"
 #include "ledger/writer/private_memory.h"
@@ -11,6 +12,7 @@
 
 enum {
     LEAST_ALIGNMENT = 16,
+    MOST_INLINE_BYTES = 1024,
     LEAST_MOVED_BYTES = 2 * SLOTS_HEAD_BYTES,
     /* jemalloc's flags: the logarithm of the alignment, and a request for zeros. */
     FLAGS_ALIGNMENT = 0x3f,
@@ -66,27 +68,29 @@ static unsigned level_of(struct range slot, uint64_t address)
 }
 
 /* Returns the first word of the block's entry, or 0. Another thread may be taking it out. */
-static uint64_t peek(struct range slot, uint64_t address, struct live_block *out)
+static uint64_t peek(struct heap_block *block, uint64_t address)
 {
-    unsigned level = level_of(slot, address);
-    const uint64_t *entry = block_table_find(&process.blocks, level, address);
-    if (!entry)
+    unsigned level = level_of(block->slot, address);
+    block->entry = block_table_find(&process.blocks, level, address);
+    if (!block->entry)
         return 0;
-    uint64_t copy[2] = {__atomic_load_n(entry, __ATOMIC_ACQUIRE)};
+    uint64_t copy[2] = {__atomic_load_n(block->entry, __ATOMIC_ACQUIRE)};
     if (unlikely(level == BLOCK_LARGE_LEVEL))
-        copy[1] = entry[1];
-    *out = block_entry_unpack(level, copy, address);
-    return out->address == address && out->site ? copy[0] : 0;
+        copy[1] = block->entry[1];
+    block->live = block_entry_unpack(level, copy, address);
+    return block->live.address == address && block->live.site ? copy[0] : 0;
 }
 
 bool allocator_find(struct range slot, struct live_block *out)
 {
     uint64_t first = slot.start + client->bytes_before;
+    struct heap_block block = {.slot = slot};
     bool is_found = false;
     for (uint64_t step = LEAST_ALIGNMENT; !is_found && align_up(first, step) < slot.end; step *= 2)
-        is_found = peek(slot, align_up(first, step), out);
+        is_found = peek(&block, align_up(first, step));
     for (uint64_t at = first; has_offset_blocks && !is_found && at < slot.end; at++)
-        is_found = peek(slot, at, out);
+        is_found = peek(&block, at);
+    *out = block.live;
     if (is_found && out->site == UNRECORDED_SITE)
         out->site = 0;
     return is_found;
@@ -126,19 +130,12 @@ static void count_release(const struct allocator_call *request, struct heap_bloc
 static uint64_t find_block(const struct allocator_call *request, uint64_t address,
                            struct heap_block *out)
 {
-    block_table_prefetch(&process.blocks, address);
     out->slot = slots_find(address);
     out->has_lost_tail = false;
-    uint64_t word = likely(out->slot.end) ? peek(out->slot, address, &out->live) : 0;
+    uint64_t word = likely(out->slot.end) ? peek(out, address) : 0;
     if (unlikely(word && (!request->is_recorded || out->live.site == UNRECORDED_SITE)))
         out->live.site = 0;
     return word;
-}
-
-static uint64_t *entry_of(const struct heap_block *block)
-{
-    uint64_t address = block->live.address;
-    return block_table_find(&process.blocks, level_of(block->slot, address), address);
 }
 
 static void announce_taken(const struct allocator_call *request, uint64_t address)
@@ -156,11 +153,11 @@ static uint64_t try_to_take(const struct allocator_call *request, uint64_t addre
     if (unlikely(!word))
         return 0;
     if (!atomic_load_explicit(&threads, memory_order_relaxed)->older) {
-        *entry_of(out) = 0;
+        *out->entry = 0;
         return word;
     }
     announce_taken(request, address);
-    if (likely(__atomic_compare_exchange_n(entry_of(out), &expected, 0, false, __ATOMIC_ACQ_REL,
+    if (likely(__atomic_compare_exchange_n(out->entry, &expected, 0, false, __ATOMIC_ACQ_REL,
                                            __ATOMIC_ACQUIRE)))
         return word;
     announce_taken(request, 0);
@@ -173,6 +170,11 @@ static uint64_t try_to_take(const struct allocator_call *request, uint64_t addre
 static uint64_t take_block(const struct allocator_call *request, uint64_t address,
                            struct heap_block *out)
 {
+    /* The entry is seldom in the cache, and comes while the site is found. */
+    block_table_prefetch(&process.blocks, address);
+    out->release_site = client->wants_release_sites && likely(request->is_recorded)
+                            ? heap_site(request->thread, ALLOCATOR_PLACE)
+                            : 0;
     uint64_t word = try_to_take(request, address, out);
     if (likely(word))
         return word;
@@ -180,6 +182,17 @@ static uint64_t take_block(const struct allocator_call *request, uint64_t addres
         while (!other->is_free && heap_thread(other)->taken_block == address)
             RAW_SYSCALL(sched_yield, 0);
     return try_to_take(request, address, out);
+}
+
+/* @bytes is a multiple of LEAST_ALIGNMENT, and mostly too few to be worth a call. */
+static void clear_units(uint64_t start, uint64_t bytes)
+{
+    if (unlikely(bytes > MOST_INLINE_BYTES)) {
+        memset((void *)start, 0, bytes);
+        return;
+    }
+    for (uint64_t done = 0; done < bytes; done += LEAST_ALIGNMENT)
+        __builtin_memset((void *)(start + done), 0, LEAST_ALIGNMENT);
 }
 
 /* Its first @kept_bytes are about to be overwritten. */
@@ -198,11 +211,11 @@ static bool make_block(const struct allocator_call *request, uint64_t kept_bytes
     out->live.size_bytes = bytes;
     uint64_t upcoming = heap_thread(request->thread)->slots.upcoming + client->bytes_before;
     prefetch((void *)upcoming);
-    prefetch(block_table_find(&process.blocks, level_of(out->slot, out->live.address), upcoming));
+    prefetch((char *)upcoming + bytes);
+    block_table_prefetch_level(&process.blocks, level_of(out->slot, out->live.address), upcoming);
     kept_bytes = align_down(kept_bytes, LEAST_ALIGNMENT);
     if (out->slot.end && slot_is_small(out->slot) && (request->zeroes || clears_leftovers))
-        memset((char *)out->live.address + kept_bytes, 0,
-               align_up(bytes, LEAST_ALIGNMENT) - kept_bytes);
+        clear_units(out->live.address + kept_bytes, align_up(bytes, LEAST_ALIGNMENT) - kept_bytes);
     return out->slot.end;
 }
 
@@ -260,7 +273,7 @@ static uint64_t take_for_release(const struct allocator_call *request, uint64_t 
     uint64_t word = take_block(request, address, out);
     if (likely(!word || !is_mismatched(request, out)))
         return word;
-    __atomic_store_n(entry_of(out), word, __ATOMIC_RELEASE);
+    __atomic_store_n(out->entry, word, __ATOMIC_RELEASE);
     announce_taken(request, 0);
     client->mismatched(request->thread, out, releaser_of(request->function));
     return take_block(request, address, out);
@@ -333,7 +346,7 @@ static void resize(const struct allocator_call *request, struct heap_block *old,
         if (request->function->traits & TRAIT_FREES_FAILED)
             release(request, old);
         else
-            __atomic_store_n(entry_of(old), old_word, __ATOMIC_RELEASE);
+            __atomic_store_n(old->entry, old_word, __ATOMIC_RELEASE);
         fail(request);
         return;
     }
@@ -502,9 +515,46 @@ static void serve(struct engine_thread *thread, const void *data)
     heap_leave(heap_thread(thread));
 }
 
+/* Nearly all calls are of functions that take only a size, or only a pointer. For each of the two,
+ * the compiler makes a copy of `serve` that has nothing else. */
+
+static struct allocator_function plain_allocation(const struct allocator_function *like)
+{
+    return (struct allocator_function){ACTION_ALLOCATE, .allocator = like->allocator, .size = 1};
+}
+
+static struct allocator_function plain_release(const struct allocator_function *like)
+{
+    return (struct allocator_function){ACTION_FREE, .allocator = like->allocator, .pointer = 1};
+}
+
+__attribute__((flatten)) static void serve_allocation(struct engine_thread *thread,
+                                                      const void *data)
+{
+    struct allocator_function function = plain_allocation(data);
+    serve(thread, &function);
+}
+
+__attribute__((flatten)) static void serve_release(struct engine_thread *thread, const void *data)
+{
+    struct allocator_function function = plain_release(data);
+    serve(thread, &function);
+}
+
+static void hook(uint64_t address, const struct allocator_function *function)
+{
+    struct allocator_function allocation = plain_allocation(function),
+                              freeing = plain_release(function);
+    hooks_add(address,
+              memcmp(function, &allocation, sizeof allocation) == 0 ? serve_allocation
+              : memcmp(function, &freeing, sizeof freeing) == 0     ? serve_release
+                                                                    : serve,
+              function);
+}
+
 void allocator_module_loaded(struct engine_module *module)
 {
-    if (module->is_engine || module->is_loader || !allocator_symbols_hook(module, serve) ||
+    if (module->is_engine || module->is_loader || !allocator_symbols_hook(module, hook) ||
         !process.has_ledger)
         return;
     process.ledger.header->layout.has_allocator_hooks = true;

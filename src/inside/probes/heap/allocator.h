@@ -7,7 +7,10 @@
 struct heap_block {
     struct live_block live;
     struct range slot;
-    bool has_lost_tail; /* of a block that is released: see slots_move_tail */
+    /* Of a block that is released. */
+    uint64_t *entry;       /* in the table */
+    uint32_t release_site; /* if the client wants it */
+    bool has_lost_tail;    /* see slots_move_tail */
 };
 
 /** What a probe does about blocks. Each function runs between heap_enter and heap_leave, at the
@@ -17,6 +20,7 @@ struct allocator_client {
     uint32_t bytes_before, bytes_after; /* the least room that a slot has around its block */
     /* A block keeps its site across realloc, and stays where it is if it fits. */
     bool follows_blocks;
+    bool wants_release_sites;
 
     void (*allocated)(struct engine_thread *thread, const struct heap_block *block);
     /** The slot is the client's now, to pass to slots_give. @releaser is such as "free". */

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/invariant.h"
-#include "engine/cache/hooks.h"
 
 enum {
     FOUND_MAX = 1024,
@@ -66,6 +65,7 @@ static const struct allocator_function *keep(struct allocator_function function)
     static size_t count;
     if (has_allocator_of(MAKER_MIMALLOC))
         function.traits &= ~TRAIT_FREES_AT_ZERO;
+    function.traits &= ~TRAIT_BASIC;
     function.maker = MAKER_ANY;
     size_t i = 0;
     while (i < count && memcmp(&kept[i], &function, sizeof function) != 0)
@@ -78,7 +78,8 @@ static const struct allocator_function *keep(struct allocator_function function)
 
 /* A program's own operator new may do anything, so it is left to run, and to call malloc. So are
  * the runtime's operators then, which call the program's. */
-bool allocator_symbols_hook(struct engine_module *module, callout_function *serve)
+bool allocator_symbols_hook(struct engine_module *module,
+                            void (*hook)(uint64_t, const struct allocator_function *))
 {
     survey.count = 0;
     memset(survey.has_malloc, 0, sizeof survey - offsetof(struct allocator_survey, has_malloc));
@@ -97,7 +98,7 @@ bool allocator_symbols_hook(struct engine_module *module, callout_function *serv
             !is_operator && (!survey.is_libc || function->maker != MAKER_ANY || function->flags);
         if (function->maker == MAKER_MIMALLOC || serves_two_families(found))
             allocator_families_are_apart = false;
-        hooks_add(found->address, serve, keep(*function));
+        hook(found->address, keep(*function));
     }
     module->probe_words[LIBC_MODULE_WORD] = survey.is_libc;
     module->probe_words[FOREIGN_MODULE_WORD] = is_foreign;

@@ -18,9 +18,11 @@ extern bool allocator_families_are_apart;
  *  MallocExtension::instance allocates and frees until that has made tcmalloc start. */
 extern struct range allocator_starter;
 
-/** During `module_loaded`: has @serve called with the allocator_function of each entry point.
+/** During `module_loaded`: calls @hook for each entry point, with a description that lasts.
  *  Returns whether the module has an allocator. */
-bool allocator_symbols_hook(struct engine_module *module, callout_function *serve);
+bool allocator_symbols_hook(struct engine_module *module,
+                            void (*hook)(uint64_t address,
+                                         const struct allocator_function *function));
 
 /** Blocks of one family must not be released as those of another. */
 static inline enum allocator allocator_family(enum allocator allocator)

@@ -162,8 +162,12 @@ PART size_t length(const char *text, size_t most)
 
 PART void read_both(const void *a, const void *b, size_t bytes)
 {
-    touch(ROUTINE_READ, a, bytes);
-    touch(ROUTINE_READ, b, bytes);
+    if (!routine_settings.counts_usage) {
+        touch(ROUTINE_READ, a, bytes);
+        touch(ROUTINE_READ, b, bytes);
+    } else if (bytes && (slots_contain((uintptr_t)a) || slots_contain((uintptr_t)b))) {
+        tell(ROUTINE_COMPARE, b, bytes, a);
+    }
 }
 
 PART void check_room(size_t n, size_t room)
@@ -222,20 +226,45 @@ ROUTINE void *exact_memset_chk(void *to, int c, size_t n, size_t room)
     return to;
 }
 
-/* It reads up to the first difference: programs compare a short string with a longer prefix. */
-ROUTINE int exact_memcmp(const uint8_t *a, const uint8_t *b, size_t n)
+/* Whether 16 bytes can be loaded from each, if one can. */
+PART bool are_far_from_page_ends(const uint8_t *a, const uint8_t *b)
 {
-    size_t i = 0;
-    for (unsigned same; n - i >= 16; i += 16) {
-        if ((same = _mm_movemask_epi8(_mm_cmpeq_epi8(load(a + i), load(b + i)))) != 0xffff) {
-            i += __builtin_ctz(~same);
-            break;
+    return (uintptr_t)a % PAGE_BYTES <= PAGE_BYTES - 16 &&
+           (uintptr_t)b % PAGE_BYTES <= PAGE_BYTES - 16;
+}
+
+/* The offset of the first difference, or of a NUL if that @ends_text, or else @most. */
+PART size_t match(const uint8_t *a, const uint8_t *b, size_t most, bool ends_text)
+{
+    for (size_t i = 0; i < most;) {
+        if (likely(are_far_from_page_ends(a + i, b + i))) {
+            __m128i part = load(a + i), same = _mm_cmpeq_epi8(part, load(b + i));
+            if (ends_text)
+                same = _mm_andnot_si128(_mm_cmpeq_epi8(part, _mm_setzero_si128()), same);
+            unsigned count = __builtin_ctz(~_mm_movemask_epi8(same));
+            i += count;
+            if (count < 16 || i >= most)
+                return min_u64(i, most);
+        } else if (a[i] != b[i] || (ends_text && !a[i])) {
+            return i;
+        } else {
+            i++;
         }
     }
-    while (i < n && a[i] == b[i])
-        i++;
-    read_both(a, b, i + (i < n));
-    return i < n ? a[i] - b[i] : 0;
+    return most;
+}
+
+/* It reads up to the first difference: programs compare a short string with a longer prefix. */
+PART int compare(const uint8_t *a, const uint8_t *b, size_t most, bool ends_text)
+{
+    size_t i = match(a, b, most, ends_text);
+    read_both(a, b, i + (i < most));
+    return i < most ? a[i] - b[i] : 0;
+}
+
+ROUTINE int exact_memcmp(const uint8_t *a, const uint8_t *b, size_t n)
+{
+    return compare(a, b, n, false);
 }
 
 ROUTINE const char *exact_memchr(const char *text, int c, size_t n)
@@ -340,44 +369,43 @@ ROUTINE char *exact_strncat(char *to, const char *from, size_t most)
     return to;
 }
 
-/* @lower may be NULL. */
-PART int compare(const uint8_t *a, const uint8_t *b, size_t most, const int32_t *lower)
+PART int compare_letters(const uint8_t *a, const uint8_t *b, size_t most, const int32_t *lower)
 {
     size_t i = 0;
-    while (i < most && a[i] && (a[i] == b[i] || (lower && lower[a[i]] == lower[b[i]])))
+    while (i < most && a[i] && lower[a[i]] == lower[b[i]])
         i++;
     read_both(a, b, i + (i < most));
-    return i == most ? 0 : lower ? lower[a[i]] - lower[b[i]] : a[i] - b[i];
+    return i < most ? lower[a[i]] - lower[b[i]] : 0;
 }
 
 ROUTINE int exact_strcmp(const uint8_t *a, const uint8_t *b)
 {
-    return compare(a, b, SIZE_MAX, NULL);
+    return compare(a, b, SIZE_MAX, true);
 }
 
 ROUTINE int exact_strncmp(const uint8_t *a, const uint8_t *b, size_t most)
 {
-    return compare(a, b, most, NULL);
+    return compare(a, b, most, true);
 }
 
 ROUTINE int exact_strcasecmp(const uint8_t *a, const uint8_t *b)
 {
-    return compare(a, b, SIZE_MAX, *routine_settings.lower_case_table());
+    return compare_letters(a, b, SIZE_MAX, *routine_settings.lower_case_table());
 }
 
 ROUTINE int exact_strncasecmp(const uint8_t *a, const uint8_t *b, size_t most)
 {
-    return compare(a, b, most, *routine_settings.lower_case_table());
+    return compare_letters(a, b, most, *routine_settings.lower_case_table());
 }
 
 ROUTINE int exact_strcasecmp_l(const uint8_t *a, const uint8_t *b, locale_t locale)
 {
-    return compare(a, b, SIZE_MAX, locale->__ctype_tolower);
+    return compare_letters(a, b, SIZE_MAX, locale->__ctype_tolower);
 }
 
 ROUTINE int exact_strncasecmp_l(const uint8_t *a, const uint8_t *b, size_t most, locale_t locale)
 {
-    return compare(a, b, most, locale->__ctype_tolower);
+    return compare_letters(a, b, most, locale->__ctype_tolower);
 }
 
 PART size_t span(const uint8_t *text, const uint8_t *set, bool is_within)

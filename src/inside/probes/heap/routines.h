@@ -18,6 +18,7 @@ enum routine_event {
     ROUTINE_READ,
     ROUTINE_WRITE,
     ROUTINE_COPY,    /* under `usage`, for both sides of a copy */
+    ROUTINE_COMPARE, /* under `usage`, for reads of both sides */
     ROUTINE_OVERLAP, /* under `check`, of a copy that allows none */
 };
 

@@ -58,10 +58,10 @@ static void on_routine(struct engine_thread *thread, const void *unused)
     (void)unused;
     const uint64_t *r = thread->registers;
     enum routine_event event = (uint32_t)r[RDI];
-    if (event == ROUTINE_COPY)
+    if (event == ROUTINE_COPY || event == ROUTINE_COMPARE)
         usage_counts_touch(thread, (struct range){r[RCX], r[RCX] + r[RDX]}, false, r[R8] - 1);
-    usage_counts_touch(thread, (struct range){r[RSI], r[RSI] + r[RDX]}, event != ROUTINE_READ,
-                       r[R8] - 1);
+    usage_counts_touch(thread, (struct range){r[RSI], r[RSI] + r[RDX]},
+                       event == ROUTINE_WRITE || event == ROUTINE_COPY, r[R8] - 1);
     if (unlikely(routine_settings.counts_copies) && event == ROUTINE_COPY)
         count_copy(thread, r[RDX]);
 }
