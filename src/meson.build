@@ -5,7 +5,7 @@ unwind_sources = files(
 )
 ledger_writer_sources = files(
   'ledger/writer/block_table.c', 'ledger/writer/count.c', 'ledger/writer/folder.c',
-  'ledger/writer/letters.c', 'ledger/writer/private_memory.c',
+  'ledger/writer/footprint.c', 'ledger/writer/letters.c', 'ledger/writer/private_memory.c',
   'ledger/writer/site_index.c', 'ledger/writer/writer.c',
 )
 sources = unwind_sources + files(

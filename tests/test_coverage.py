@@ -173,12 +173,8 @@ def limited(limit, size):
 
 
 @pytest.mark.parametrize("mode, before, flags, options, cause", [
-    ("check", [], [], limited(resource.RLIMIT_AS, 8 << 30), "'ulimit -v'"),
-    ("usage", [], [], limited(resource.RLIMIT_AS, 8 << 30), "'ulimit -v'"),
-    ("check", [], [], limited(resource.RLIMIT_DATA, 4 << 30), "'ulimit -d'"),
     ("run", [], [], limited(resource.RLIMIT_FSIZE, 64 << 10), "'ulimit -f'"),
     ("check", ["sh", "-c", 'ulimit -n 4; "$0" "$@"; :'], [], {}, "'ulimit -n'"),
-    ("check", ["setarch", "-L"], [], {}, "'setarch -L'"),
     ("check", [], ["-static", "-s"], {}, "no symbols for malloc"),
     ("run", ["sh", "-c", '"$0" "$@"; :'], ["-static"], {}, "statically linked"),
     ("run", [], ["-fsanitize=address"], {}, "without -fsanitize=address"),

@@ -5,6 +5,7 @@
 
 #include "base/syscall.h"
 #include "engine/message.h"
+#include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
 
 enum {
@@ -19,14 +20,25 @@ enum {
 
 struct engine engine;
 
+void engine_take_word(_Atomic uint32_t *word)
+{
+    uint32_t expected = UNLOCKED;
+    if (!atomic_compare_exchange_strong(word, &expected, LOCKED))
+        while (atomic_exchange(word, CONTENDED) != UNLOCKED)
+            RAW_SYSCALL(futex, (long)word, FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+void engine_release_word(_Atomic uint32_t *word)
+{
+    if (atomic_exchange(word, UNLOCKED) == CONTENDED)
+        RAW_SYSCALL(futex, (long)word, FUTEX_WAKE_PRIVATE, 1);
+}
+
 void engine_lock(void)
 {
     uint64_t self = (uintptr_t)thread_current();
     if (atomic_load_explicit(&engine.lock_owner, memory_order_relaxed) != self) {
-        uint32_t expected = UNLOCKED;
-        if (!atomic_compare_exchange_strong(&engine.lock_word, &expected, LOCKED))
-            while (atomic_exchange(&engine.lock_word, CONTENDED) != UNLOCKED)
-                RAW_SYSCALL(futex, (long)&engine.lock_word, FUTEX_WAIT_PRIVATE, CONTENDED);
+        engine_take_word(&engine.lock_word);
         atomic_store_explicit(&engine.lock_owner, self, memory_order_relaxed);
     }
     engine.lock_depth++;
@@ -37,24 +49,42 @@ void engine_unlock(void)
     if (--engine.lock_depth)
         return;
     atomic_store_explicit(&engine.lock_owner, 0, memory_order_relaxed);
-    if (atomic_exchange(&engine.lock_word, UNLOCKED) == CONTENDED)
-        RAW_SYSCALL(futex, (long)&engine.lock_word, FUTEX_WAKE_PRIVATE, 1);
+    engine_release_word(&engine.lock_word);
+}
+
+static _Noreturn void run_out(void)
+{
+    message_fatal(footprint_is_tight()
+                      ? "'ulimit -v' or 'ulimit -d' leaves too little for dowse and the program"
+                      : "out of memory or address space");
 }
 
 void *engine_allocate(size_t bytes)
 {
     void *memory = private_allocate(bytes);
     if (!memory)
-        message_fatal("out of memory or address space");
+        run_out();
     return memory;
 }
 
 void *engine_allocate_huge(size_t bytes)
 {
-    uint64_t start = align_up((uintptr_t)engine_allocate(bytes + HUGE_PAGE_BYTES), HUGE_PAGE_BYTES);
+    uint64_t alignment = footprint_is_tight() ? PAGE_BYTES : HUGE_PAGE_BYTES;
+    uint64_t start = align_up((uintptr_t)private_allocate_near(bytes + alignment), alignment);
+    if (!start)
+        run_out();
     RAW_SYSCALL(madvise, start, bytes, MADV_HUGEPAGE);
     RAW_SYSCALL(madvise, start, bytes, MADV_DONTDUMP);
     return (void *)start;
+}
+
+bool engine_fill(uint64_t address)
+{
+    if (!footprint_is_tight() || !private_contains(address))
+        return false;
+    if (!private_fill((void *)address, 1))
+        run_out();
+    return true;
 }
 
 void engine_map_set(struct map *map, uint64_t key, uint32_t subkey, uint32_t value)
@@ -63,5 +93,5 @@ void engine_map_set(struct map *map, uint64_t key, uint32_t subkey, uint32_t val
     if (entry && entry->value_plus_one)
         entry->value_plus_one = value + 1;
     else if (!private_map_add(map, key, subkey, value))
-        message_fatal("out of memory or address space");
+        run_out();
 }

@@ -31,11 +31,21 @@ _Noreturn void engine_run(const struct probe *probe, int argc, char **argv);
 void engine_lock(void);
 void engine_unlock(void);
 
-/** Zeroed pages that are never roots. Ends the process if there are none. */
+/** A plain lock, for which a zeroed word is free. */
+void engine_take_word(_Atomic uint32_t *word);
+void engine_release_word(_Atomic uint32_t *word);
+
+/** Zeroed pages that are never roots. Ends the process if there are none. Under a tight limit a
+ *  table of megabytes is mapped as it is touched, so the kernel must not be the first to touch it,
+ *  nor may code that runs before signals_init or with all signals blocked. */
 void *engine_allocate(size_t bytes);
 
-/** The same, for a table that fills from its start: what is used comes in huge pages. */
+/** For a table that fills from its start. It is mapped at once, beside the program's libraries, and
+ *  what is used comes in huge pages. */
 void *engine_allocate_huge(size_t bytes);
+
+/** After a fault at @address, where nothing is mapped: true if that was such a touch. */
+bool engine_fill(uint64_t address);
 
 /** Sets the value for a key. Ends the process if there is no memory. */
 void engine_map_set(struct map *map, uint64_t key, uint32_t subkey, uint32_t value);

@@ -4,11 +4,19 @@
 
 #include "base/syscall.h"
 #include "base/text.h"
+#include "engine/linux/space.h"
 #include "process/exec.h"
 
 bool probe_open(enum ledger_probe probe, const struct probe_start *start)
 {
-    return process_open(start->settings, probe, start->executable, start->arguments);
+    if (!process_open(start->settings, probe, start->executable, start->arguments))
+        return false;
+    uint64_t header = (uintptr_t)process.ledger.header, control = (uintptr_t)process.ledger.control;
+    space_claim((struct range){header, header + process.ledger.file_bytes}, true);
+    space_claim(
+        (struct range){control, align_up(control + sizeof(struct ledger_control), PAGE_BYTES)},
+        true);
+    return true;
 }
 
 /* Under a root folder that has no /proc, only dowse can tell which file is mapped. */

@@ -33,15 +33,11 @@ enum letter_kind {
 /** Why a program goes unwatched. */
 enum obstacle {
     OBSTACLE_NONE,
-    OBSTACLE_LEDGER,        /* its ledger could not be made */
-    OBSTACLE_ADDRESSES,     /* the addresses of the probe's heap are taken */
-    OBSTACLE_ADDRESS_LIMIT, /* that heap is more than RLIMIT_AS allows, */
-    OBSTACLE_DATA_LIMIT,    /* or RLIMIT_DATA, */
-    OBSTACLE_RESERVATION,   /* or the kernel, for another reason */
-    OBSTACLE_CONTROL,       /* it could not get the control file, by its path or by LETTER_FILE */
-    OBSTACLE_KIT,           /* LETTER_KIT did not help */
-    OBSTACLE_TWO_USERS,     /* its real and effective IDs differ */
-    OBSTACLE_OTHER_RUN,     /* its DOWSE_RUN names another run */
+    OBSTACLE_LEDGER,    /* its ledger could not be made */
+    OBSTACLE_CONTROL,   /* it could not get the control file, by its path or by LETTER_FILE */
+    OBSTACLE_KIT,       /* LETTER_KIT did not help */
+    OBSTACLE_TWO_USERS, /* its real and effective IDs differ */
+    OBSTACLE_OTHER_RUN, /* its DOWSE_RUN names another run */
     OBSTACLE_COUNT
 };
 

@@ -31,7 +31,7 @@ static struct block_leaf *leaf_for(struct block_table *table, uint64_t address)
     struct block_leaf *known = *slot;
     if (known)
         return known;
-    struct block_leaf *leaf = private_allocate(leaf_pages(table) * PAGE_BYTES);
+    struct block_leaf *leaf = private_allocate_sparse(leaf_pages(table) * PAGE_BYTES);
     if (!leaf)
         return NULL;
     if (range_contains(table->dense, address))
@@ -60,6 +60,8 @@ uint64_t *block_table_entry_slow(struct block_table *table, unsigned level, uint
         return NULL;
     uint64_t word = block_word_index(level, address), page = word / BLOCK_PAGE_WORDS;
     uint64_t *page_words = (uint64_t *)leaf + page * BLOCK_PAGE_WORDS;
+    if (!private_fill(page_words, PAGE_BYTES))
+        return NULL;
     if (page % RUN_PAGES == 0 && follows_a_run(leaf, page))
         RAW_SYSCALL(madvise, (long)page_words, RUN_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
     else /* A write first, or the kernel would fault twice: for the read, then for the write. */

@@ -1,56 +1,129 @@
 #include "ledger/writer/private_memory.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 
 #include "base/syscall.h"
+#include "ledger/writer/footprint.h"
+
+/* Just below the lowest address of a position-independent executable. A program that unmaps
+ * something, to map there again later, thus does not find dowse in the gap. */
+#define WINDOW ((struct range){UINT64_C(0x55031a000000), UINT64_C(0x555500000000)})
 
 enum {
     AREA_BYTES = 8 << 20,
+    TIGHT_AREA_BYTES = 1 << 20,
+    LEAST_SPARSE_BYTES = 4 << 20,
     FIRST_MAP_CAPACITY = 256,
 };
 
 struct private_area *_Atomic private_areas;
+bool private_serves_faults;
 static struct private_area *_Atomic open_area;
 
-static struct private_area *area_create(size_t bytes, size_t used_bytes)
+uint64_t private_take_addresses(uint64_t bytes)
 {
-    long address = RAW_SYSCALL(mmap, 0, bytes, PROT_READ | PROT_WRITE,
-                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    static _Atomic uint64_t taken_bytes;
+    uint64_t start = WINDOW.start + atomic_fetch_add(&taken_bytes, bytes);
+    return start + bytes <= WINDOW.end ? start : 0;
+}
+
+static long map_zeros(uint64_t address, size_t bytes, int flags)
+{
+    long result = footprint_map(address, bytes, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
+    /* Most of an area is never touched, which huge pages would undo. */
+    if (result >= 0)
+        RAW_SYSCALL(madvise, result, bytes, MADV_NOHUGEPAGE);
+    return result;
+}
+
+/* @address is the result of mmap. Returns what follows the area's first page. */
+static void *add_area(long address, size_t bytes, size_t used_bytes)
+{
     if (address < 0)
         return NULL;
-    /* Most of an area is never touched, which huge pages would undo. */
-    RAW_SYSCALL(madvise, address, bytes, MADV_NOHUGEPAGE);
     struct private_area *area = (struct private_area *)address;
     area->bytes = bytes;
     area->used_bytes = used_bytes;
     area->older = private_areas;
     while (!atomic_compare_exchange_weak(&private_areas, &area->older, area))
         ;
-    return area;
+    return (char *)area + PAGE_BYTES;
 }
 
-void *private_allocate(size_t bytes)
+static void *allocate_whole(size_t bytes)
 {
-    bytes = align_up(bytes, PAGE_BYTES);
-    bool is_small = bytes <= AREA_BYTES / 4;
+    size_t usual_bytes = footprint_is_tight() ? TIGHT_AREA_BYTES : AREA_BYTES;
+    bool is_small = bytes <= usual_bytes / 4;
     struct private_area *area = open_area;
     if (area && is_small) {
         uint64_t offset = atomic_fetch_add(&area->used_bytes, bytes);
         if (offset + bytes <= area->bytes)
             return (char *)area + offset;
     }
-    area = area_create(is_small ? AREA_BYTES : PAGE_BYTES + bytes, PAGE_BYTES + bytes);
-    if (!area)
-        return NULL;
-    if (is_small)
-        open_area = area;
-    return (char *)area + PAGE_BYTES;
+    size_t area_bytes = is_small ? usual_bytes : PAGE_BYTES + bytes;
+    long address = map_zeros(private_take_addresses(area_bytes), area_bytes, 0);
+    void *memory = add_area(address, area_bytes, PAGE_BYTES + bytes);
+    if (memory && is_small)
+        open_area = (struct private_area *)address;
+    return memory;
+}
+
+void *private_allocate(size_t bytes)
+{
+    return private_serves_faults ? private_allocate_sparse(bytes)
+                                 : allocate_whole(align_up(bytes, PAGE_BYTES));
+}
+
+void *private_allocate_near(size_t bytes)
+{
+    bytes = PAGE_BYTES + align_up(bytes, PAGE_BYTES);
+    return add_area(map_zeros(0, bytes, 0), bytes, bytes);
+}
+
+/* The area has room at its end for a fill that starts on the last page. */
+void *private_allocate_sparse(size_t bytes)
+{
+    bytes = align_up(bytes, PAGE_BYTES);
+    if (!footprint_is_tight() || bytes < LEAST_SPARSE_BYTES)
+        return allocate_whole(bytes);
+    size_t area_bytes = PAGE_BYTES + bytes + PRIVATE_FILL_BYTES;
+    uint64_t start = private_take_addresses(area_bytes);
+    long address =
+        start ? map_zeros(start, PAGE_BYTES + PRIVATE_FILL_BYTES, MAP_FIXED_NOREPLACE) : -ENOMEM;
+    return add_area(address, area_bytes, area_bytes) ?: allocate_whole(bytes);
+}
+
+bool private_fill(void *memory, size_t bytes)
+{
+    uint64_t page = align_down((uintptr_t)memory, PAGE_BYTES), end = (uintptr_t)memory + bytes;
+    while (footprint_is_tight() && page < end) {
+        if (map_zeros(page, PRIVATE_FILL_BYTES, MAP_FIXED_NOREPLACE) >= 0) {
+            page += PRIVATE_FILL_BYTES;
+            continue;
+        }
+        long result = map_zeros(page, PAGE_BYTES, MAP_FIXED_NOREPLACE);
+        if (result < 0 && result != -EEXIST)
+            return false;
+        page += PAGE_BYTES;
+    }
+    return true;
+}
+
+bool private_contains(uint64_t address)
+{
+    for (const struct private_area *area = private_areas; area; area = area->older)
+        if (address - (uintptr_t)area < area->bytes)
+            return true;
+    return false;
 }
 
 void private_discard(void *memory, size_t bytes)
 {
-    /* The kernel refuses if the program has locked its memory. */
-    if (bytes && RAW_SYSCALL(madvise, (long)memory, bytes, MADV_DONTNEED) != 0)
+    long result = bytes ? RAW_SYSCALL(madvise, (long)memory, bytes, MADV_DONTNEED) : 0;
+    /* The kernel refuses if the program has locked its memory. It only remarks on gaps. */
+    if (result != 0 && result != -ENOMEM)
         __builtin_memset(memory, 0, bytes);
 }
 

@@ -228,18 +228,21 @@ static bool find_own_memory(const struct target *target, const struct ledger_lay
 static void find_allocator_memory(const struct heap *heap, const struct ledger_layout *layout,
                                   struct tracked_places *places)
 {
-    if (layout->own_heap.end) {
+    if (layout->own_heap.end)
         range_vector_push(&places->allocator, layout->own_heap);
-        return;
-    }
-    glibc_find_malloc_memory(heap->target, layout->libc, layout->break_start, &places->allocator);
-    if (layout->allocator.start != layout->libc.start)
+    else
+        glibc_find_malloc_memory(heap->target, layout->libc, layout->break_start,
+                                 &places->allocator);
+    if (!layout->own_heap.end && layout->allocator.start != layout->libc.start)
         add_mappings_with_blocks(heap, &places->allocator);
     ranges_normalise(&places->allocator);
     SCOPED(range_vector_deinit) struct range_vector direct = {0};
     VECTOR_EACH (mapping, &places->mappings)
         ranges_append(&direct, mapping->range);
     ranges_subtract(&places->allocator, &direct);
+    /* The program may also have taken addresses that the shadow had yet to grow into. */
+    if (layout->own_table.end)
+        ranges_subtract(&places->dowse, &direct);
 }
 
 struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *ledger,

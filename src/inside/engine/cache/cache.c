@@ -10,15 +10,16 @@
 #include "engine/engine.h"
 #include "engine/message.h"
 #include "engine/x86/emit.h"
+#include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
 
 /* The cache holds the hot code, the cold code and then the literals. Within 2 GB of it lie most of
  * the modules that are loaded later, and so the data that their code reaches through rip. */
 enum {
-    AREA_BYTES = 128 << 20,
-    BLOCKS_MAX = 1 << 20,
-    MARKS_MAX = 8 * BLOCKS_MAX,
-    CODE_BYTES = 2 * AREA_BYTES + BLOCKS_MAX * sizeof(uint64_t),
+    AREA_BYTES_MAX = 128 << 20,
+    AREA_SHARE = 32, /* of a tight limit */
+    AREA_BYTES_PER_BLOCK = 128,
+    MARKS_PER_BLOCK = 8,
     SHARED_CODE_BYTES = 128,
     BLOCK_BYTES_MAX = UINT16_MAX,
     TINY_BLOCKS_MAX = 1500,
@@ -26,6 +27,8 @@ enum {
 };
 
 struct cache cache;
+
+static size_t area_bytes, blocks_max, marks_max;
 
 static void fill_tables(void)
 {
@@ -38,8 +41,8 @@ static void fill_tables(void)
 static void make_empty(void)
 {
     cache.hot = cache.start + SHARED_CODE_BYTES;
-    cache.cold = cache.start + AREA_BYTES;
-    cache.literal = (uint64_t *)(cache.start + 2 * AREA_BYTES);
+    cache.cold = cache.start + area_bytes;
+    cache.literal = (uint64_t *)(cache.start + 2 * area_bytes);
     cache.block_count = 1;
     cache.mark_count = 0;
     memset(cache.buckets, 0, BUCKETS * sizeof *cache.buckets);
@@ -48,14 +51,18 @@ static void make_empty(void)
 
 void cache_init(void)
 {
-    cache.blocks = engine_allocate_huge(BLOCKS_MAX * sizeof *cache.blocks);
-    cache.marks = engine_allocate(MARKS_MAX * sizeof *cache.marks);
+    area_bytes = align_up(min_u64(AREA_BYTES_MAX, footprint_room() / AREA_SHARE), 1 << 20);
+    blocks_max = area_bytes / AREA_BYTES_PER_BLOCK;
+    marks_max = MARKS_PER_BLOCK * blocks_max;
+    size_t code_bytes = 2 * area_bytes + blocks_max * sizeof *cache.literal;
+    cache.blocks = engine_allocate_huge(blocks_max * sizeof *cache.blocks);
+    cache.marks = engine_allocate(marks_max * sizeof *cache.marks);
     cache.tables = engine_allocate_huge((ARRIVAL_COUNT + 1) * sizeof *cache.tables);
     cache.buckets = (uint32_t *)cache.tables[ARRIVAL_COUNT];
-    cache.start = engine_allocate_huge(CODE_BYTES);
-    if (RAW_SYSCALL(mprotect, (long)cache.start, CODE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC))
+    cache.start = engine_allocate_huge(code_bytes);
+    if (RAW_SYSCALL(mprotect, (long)cache.start, code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC))
         message_fatal("this system allows no memory that is both writable and executable");
-    RAW_SYSCALL(madvise, (long)cache.start + 2 * AREA_BYTES, CODE_BYTES - 2 * AREA_BYTES,
+    RAW_SYSCALL(madvise, (long)cache.start + 2 * area_bytes, code_bytes - 2 * area_bytes,
                 MADV_NOHUGEPAGE);
 
     struct emitter code = {.next = cache.start};
@@ -71,7 +78,7 @@ void cache_init(void)
 
 bool cache_contains(uint64_t host_address)
 {
-    return host_address - (uintptr_t)cache.start < 2 * AREA_BYTES;
+    return host_address - (uintptr_t)cache.start < 2 * area_bytes;
 }
 
 struct block *cache_block_at(uint64_t host_address)
@@ -79,16 +86,16 @@ struct block *cache_block_at(uint64_t host_address)
     uint32_t offset = cache_offset((const uint8_t *)host_address);
     const struct block *blocks = cache.blocks + 1; /* Number 0 is unused. */
     size_t started = LOWER_BOUND(i, cache.block_count - 1,
-                                 (offset < AREA_BYTES ? blocks[i].hot : blocks[i].cold) <= offset);
+                                 (offset < area_bytes ? blocks[i].hot : blocks[i].cold) <= offset);
     return started ? &cache.blocks[started] : NULL;
 }
 
 bool cache_has_room(void)
 {
-    if (cache.block_count + 2 > (engine.stress.tiny ? TINY_BLOCKS_MAX : BLOCKS_MAX) ||
-        cache.mark_count + BLOCK_INSTRUCTIONS_MAX > MARKS_MAX ||
-        cache_offset(cache.hot) + 2 * BLOCK_BYTES_MAX > AREA_BYTES ||
-        cache_offset(cache.cold) + 2 * BLOCK_BYTES_MAX > 2 * AREA_BYTES)
+    if (cache.block_count + 2 > (engine.stress.tiny ? TINY_BLOCKS_MAX : blocks_max) ||
+        cache.mark_count + BLOCK_INSTRUCTIONS_MAX > marks_max ||
+        cache_offset(cache.hot) + 2 * BLOCK_BYTES_MAX > area_bytes ||
+        cache_offset(cache.cold) + 2 * BLOCK_BYTES_MAX > 2 * area_bytes)
         cache.is_full = true;
     return !cache.is_full;
 }

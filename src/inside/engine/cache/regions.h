@@ -4,6 +4,11 @@
 
 #include "base/macros.h"
 
+void regions_init(void);
+
+/** Whether anything is known about @range, which unmapping it would make untrue. */
+bool regions_overlap(struct range range);
+
 bool regions_is_executable(uint64_t address);
 bool regions_is_shared(uint64_t address);
 

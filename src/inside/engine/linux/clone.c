@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "engine/linux/exec.h"
 #include "engine/linux/signals.h"
+#include "engine/linux/space.h"
 #include "engine/x86/switch.h"
 
 /** Any of the four calls, as clone or clone3. */
@@ -85,7 +86,9 @@ static long fork_process(struct engine_thread *thread, struct clone_request *req
     engine_lock();
     if (engine.probe->before_fork)
         engine.probe->before_fork();
+    space_lock();
     long result = raw_syscall6(request->call.number, request->call.arguments);
+    space_unlock();
     if (result == 0) {
         forget_other_threads(thread);
         thread->registers[RSP] = request->sp ? request->sp : thread->registers[RSP];

@@ -7,6 +7,7 @@
 #include "engine/cache/dispatch.h"
 #include "engine/engine.h"
 #include "engine/linux/signal_frame.h"
+#include "engine/linux/space.h"
 #include "engine/message.h"
 #include "engine/x86/switch.h"
 #include "engine/x86/vectors.h"
@@ -112,6 +113,22 @@ static const struct mark *locate(struct engine_thread *thread, uint64_t pc)
     return NULL;
 }
 
+static bool is_unmapped(const siginfo_t *info)
+{
+    return info->si_signo == SIGSEGV && info->si_code == SEGV_MAPERR;
+}
+
+/* Whether the fault was on memory of dowse's, which is there now. */
+static bool repair(const siginfo_t *info)
+{
+    uint64_t address = (uintptr_t)info->si_addr;
+    if (info->si_signo == SIGBUS)
+        return engine.probe->replace_page && engine.probe->replace_page(address);
+    if (!is_unmapped(info))
+        return false;
+    return (space_plan.grow && space_plan.grow(address)) || space_fill(address, false);
+}
+
 /* If another signal is held, that one goes first, and the fault will happen again. */
 static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *context)
 {
@@ -122,6 +139,8 @@ static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *
                                   ? NULL
                                   : locate(thread, pc - is_after);
     if (!mark) {
+        if (is_unmapped(info) && cache_contains(pc) && space_fill((uintptr_t)info->si_addr, true))
+            return;
         bool may_skip = engine.probe->skip_fault && !is_after && cache_contains(pc);
         if (!may_skip || !(registers[REG_RIP] = (greg_t)engine.probe->skip_fault(pc)))
             fail_inside(info->si_signo, pc, info);
@@ -172,13 +191,13 @@ static bool is_fault(const siginfo_t *info, uint64_t pc)
 
 static void on_signal(int number, siginfo_t *info, ucontext_t *context)
 {
+    (void)number;
     __builtin_ia32_writeeflags_u64(0); /* the kernel leaves the alignment check on */
     struct engine_thread *thread = thread_current();
     greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
     vectors_learn(context->uc_mcontext.fpregs);
     if (is_fault(info, *pc)) {
-        if (number == SIGBUS && engine.probe->replace_page &&
-            engine.probe->replace_page((uintptr_t)info->si_addr))
+        if (repair(info))
             return;
         if (is_between(*pc, switch_guarded, switch_guarded_failed))
             *pc = (greg_t)switch_guarded_failed;

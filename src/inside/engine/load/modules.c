@@ -14,12 +14,13 @@
 #include "engine/engine.h"
 #include "engine/load/image.h"
 #include "engine/message.h"
+#include "ledger/writer/footprint.h"
 
 enum {
     MODULES_MAX = 1 << 13
 };
 
-static struct engine_module modules[MODULES_MAX];
+static struct engine_module *modules;
 static _Atomic uint32_t module_count, last_found;
 
 struct engine_module *modules_find(uint64_t address)
@@ -204,6 +205,7 @@ static void index_static_program(struct engine_module *module)
 
 static void add(struct engine_module *wanted)
 {
+    modules = modules ?: engine_allocate(MODULES_MAX * sizeof *modules);
     read_segments(wanted);
     index_static_program(wanted);
     modules_remove(wanted->code);
@@ -238,8 +240,14 @@ static struct cursor map_file(int fd)
     struct stat status;
     if (RAW_SYSCALL(fstat, fd, (long)&status) != 0 || !S_ISREG(status.st_mode))
         return (struct cursor){0};
-    long address = RAW_SYSCALL(mmap, 0, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    long address = footprint_map(0, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     return address < 0 ? (struct cursor){0} : cursor_over((void *)address, status.st_size);
+}
+
+static void unmap_file(struct cursor file)
+{
+    uint64_t start = (uintptr_t)file.start;
+    footprint_unmap((struct range){start, start + cursor_remaining(&file)}, false);
 }
 
 static void add_file(struct engine_module *module, int fd)
@@ -256,7 +264,7 @@ void modules_add_mapping(uint64_t address, int fd, uint64_t offset, bool is_load
         if (!known || known->bias != module.bias)
             add_file(&module, fd);
     }
-    RAW_SYSCALL(munmap, (long)module.file.start, cursor_remaining(&module.file));
+    unmap_file(module.file);
 }
 
 void modules_add_vdso(uint64_t address)
@@ -279,7 +287,7 @@ void modules_add_engine(void)
         struct engine_module module = {.is_engine = true, .bias = own.start, .file = map_file(fd)};
         if (module.file.start)
             add_file(&module, fd);
-        RAW_SYSCALL(munmap, (long)module.file.start, cursor_remaining(&module.file));
+        unmap_file(module.file);
         RAW_SYSCALL(close, fd);
     }
     engine_unlock();

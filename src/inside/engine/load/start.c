@@ -6,8 +6,10 @@
 #include "base/syscall.h"
 #include "base/text.h"
 #include "engine/cache/dispatch.h"
+#include "engine/cache/regions.h"
 #include "engine/engine.h"
 #include "engine/linux/signals.h"
+#include "engine/linux/space.h"
 #include "engine/load/loader.h"
 #include "engine/message.h"
 #include "engine/x86/switch.h"
@@ -112,6 +114,7 @@ static void begin(struct engine_thread *thread)
     signals_init(thread);
     engine_lock();
     cache_init();
+    regions_init();
     if (engine.probe->thread_created)
         engine.probe->thread_created(thread, NULL);
     loader_load(&launch, &values, thread);
@@ -132,6 +135,7 @@ void engine_run(const struct probe *probe, int argc, char **argv)
     read_stress();
     if (!has_segment_base_instructions())
         message_exit("the engine needs Linux 5.9 and a processor with FSGSBASE", EXIT_CANNOT_RUN);
+    space_init();
     thread_adopt(thread_create(NULL));
     open_program(argv[ENGINE_ARGUMENT_DESCRIPTOR]);
     decode_init();

@@ -1,10 +1,10 @@
 #include "probes/check/check.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #include "base/syscall.h"
 #include "engine/linux/buffers.h"
+#include "ledger/writer/footprint.h"
 #include "probes/check/check_code.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/shadow.h"
@@ -13,11 +13,23 @@
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
 
+enum {
+    QUARANTINE_SHARE = 32 /* of a tight limit */
+};
+
 struct check_options check_options;
 
-/* In small slots, all but the live blocks is forbidden. So is the way into the next chunk. */
+static long open_shadow(struct range memory)
+{
+    return shadow_open((struct range){memory.start, memory.end + PAGE_BYTES});
+}
+
+/* In small slots, all but the live blocks is forbidden. So is the way into the next chunk, and the
+ * unused one before the first. */
 static void forbid_new_chunks(struct range chunks, uint64_t slot_bytes)
 {
+    if (chunks.start == SLOTS_START + SLOTS_CHUNK_BYTES)
+        chunks.start = SLOTS_START;
     if (slot_bytes <= SLOTS_SMALL_BYTES_MAX)
         shadow_set((struct range){chunks.start, chunks.end + PAGE_BYTES}, true);
 }
@@ -31,13 +43,14 @@ static void allocated(struct engine_thread *thread, const struct heap_block *blo
 {
     prefetch(shadow_of(heap_thread(thread)->slots.upcoming));
     struct range bytes = bytes_of(block);
-    if (unlikely(!slot_is_small(block->slot))) {
-        shadow_set((struct range){block->slot.start, bytes.start}, true);
-        shadow_set(
-            (struct range){bytes.end, min_u64(block->slot.end, bytes.end + SLOTS_CHUNK_BYTES)},
-            true);
+    if (likely(slot_is_small(block->slot))) {
+        shadow_set(bytes, false);
+        return;
     }
-    shadow_set(bytes, false);
+    shadow_mark((struct range){block->slot.start, bytes.start}, true);
+    shadow_mark((struct range){bytes.end, min_u64(block->slot.end, bytes.end + SLOTS_CHUNK_BYTES)},
+                true);
+    shadow_mark(bytes, false);
 }
 
 static void released(struct engine_thread *thread, const struct heap_block *block,
@@ -47,8 +60,10 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
     struct range bytes = bytes_of(block);
     if (unlikely(block->has_lost_tail))
         bytes.end = block->slot.start + SLOTS_HEAD_BYTES;
-    if (likely(slot_is_kept(block->slot)))
+    if (likely(slot_is_small(block->slot)))
         shadow_set(bytes, true);
+    else if (slot_is_kept(block->slot))
+        shadow_mark(bytes, true);
     else
         slots_unmap(block->slot);
     quarantine_add(&own->door, block, releaser);
@@ -73,14 +88,11 @@ static bool start(const struct probe_start *how)
 {
     static struct allocator_client client = {
         .allocated = allocated, .released = released, .refused = refused, .mismatched = mismatched};
-    if (!heap_start(PROBE_CHECK, how, (struct slots_client){forbid_new_chunks, true}) ||
-        !heap_map_table(SHADOW_RANGE))
+    if (!heap_start(PROBE_CHECK, how, (struct slots_client){forbid_new_chunks, true, open_shadow}))
         return false;
-    RAW_SYSCALL(madvise, (long)shadow_of(SLOTS_DENSE.start),
-                (SLOTS_DENSE.end - SLOTS_DENSE.start) / 8, MADV_HUGEPAGE);
-    shadow_set((struct range){SLOTS_START, SLOTS_START + SLOTS_CHUNK_BYTES}, true);
+    process.ledger.header->layout.own_table = shadow_init();
     check_options = process.ledger.control->check;
-    quarantine_bytes = check_options.quarantine_bytes;
+    quarantine_bytes = min_u64(check_options.quarantine_bytes, footprint_room() / QUARANTINE_SHARE);
     client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
     client.wants_release_sites = true;
     allocator_start(&client);
@@ -168,6 +180,13 @@ static void check_is_mapped(struct engine_thread *thread, const struct system_ca
     report_buffer(thread, buffer, address);
 }
 
+/* A wide munmap leaves the heap as it is. */
+static void allow_outside_heap(struct range pages)
+{
+    shadow_mark((struct range){pages.start, min_u64(pages.end, SLOTS_START)}, false);
+    shadow_mark((struct range){max_u64(pages.start, SLOTS_START + SLOTS_BYTES), pages.end}, false);
+}
+
 static void after_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     own_memory_after_system_call(thread, call);
@@ -176,7 +195,7 @@ static void after_system_call(struct engine_thread *thread, const struct system_
     uint64_t start = call->number == SYS_mmap ? call->result : call->arguments[0];
     if (shadow_covers_all && (call->number == SYS_mmap || call->number == SYS_munmap) &&
         call->result >= 0)
-        shadow_set((struct range){start, align_up(start + call->arguments[1], PAGE_BYTES)}, false);
+        allow_outside_heap((struct range){start, align_up(start + call->arguments[1], PAGE_BYTES)});
 }
 
 const struct probe check_probe = {

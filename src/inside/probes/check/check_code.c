@@ -121,7 +121,7 @@ static void add_alarm(struct tests *tests)
 static void emit_shadow_address(struct emitter *code, enum reg reg)
 {
     emit_immediate(code, OP_SHIFT_RIGHT | WIDE, in_register(reg), 3);
-    emit_immediate(code, OP_SET_BIT | WIDE, in_register(reg), SHADOW_BIT);
+    emit_immediate(code, OP_ADD_VALUE | WIDE, in_register(reg), SHADOW_OFFSET);
 }
 
 static void add_quick_test(struct tests *tests, const struct access *access)
@@ -253,7 +253,7 @@ static bool is_on_own_memory(struct engine_thread *thread, const siginfo_t *info
     uint64_t address = (uintptr_t)info->si_addr, sp = thread->registers[RSP];
     if (info->si_code == SI_KERNEL)
         return false;
-    if (slots_contain(address))
+    if (slots_find(address).end)
         return is_in_live_block(address);
     if (info->si_signo == SIGBUS || info->si_code != SEGV_MAPERR)
         return true;

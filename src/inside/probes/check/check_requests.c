@@ -81,7 +81,7 @@ void check_requests_mark(struct engine_thread *thread, struct range bytes, bool 
         cache_invalidate_all();
     }
     if (shadow_covers_all || slots_contain(bytes.start))
-        shadow_set(bytes, is_forbidden);
+        shadow_mark(bytes, is_forbidden);
 }
 
 static struct range range_at(const uint64_t *words)

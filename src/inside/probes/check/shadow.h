@@ -1,15 +1,17 @@
-/* For `check`: a bit for each byte of the address space, set where the program must not go. */
+/* For `check`: a bit for each byte of the address space, set where the program must not go.
+ *
+ * Only the shadow of memory that has ever been forbidden is open, which means writable. An inline
+ * test reads zeros elsewhere, or whatever the program has mapped there: see struct space_plan. */
 #pragma once
 
 #include "probes/heap/slots.h"
 
 enum {
-    SHADOW_BIT = 45, /* the shadow of an address is at (address >> 3) | 1 << SHADOW_BIT */
+    /* The shadow of an address is at (address >> 3) + SHADOW_OFFSET. That of the lowest 4 GB lies
+     * well above a non-PIE executable, and ends below 2 GB, where a JVM may start its heap. */
+    SHADOW_OFFSET = 0x5fe00000,
     SHADOW_ADDRESS_BITS = 47,
 };
-
-#define SHADOW_RANGE \
-    ((struct range){UINT64_C(1) << SHADOW_BIT, (UINT64_C(3) << SHADOW_BIT) / 2 + PAGE_BYTES})
 
 typedef uint64_t shadow_word __attribute__((aligned(1), may_alias));
 
@@ -18,11 +20,21 @@ extern bool shadow_covers_all;
 
 static inline uint8_t *shadow_of(uint64_t address)
 {
-    return (uint8_t *)(address >> 3 | UINT64_C(1) << SHADOW_BIT);
+    return (uint8_t *)((address >> 3) + SHADOW_OFFSET);
 }
 
-/** Only one thread may change the bits of any 8 bytes at a time. */
+/** Returns where the heap's shadow lies. */
+struct range shadow_init(void);
+
+/** Under the lock of the slots: opens the shadow of @range. Returns what space_map does. */
+long shadow_open(struct range range);
+
+/** For a range whose shadow is open, as that of all small slots is. Only one thread may change the
+ *  bits of any 8 bytes at a time. */
 void shadow_set(struct range range, bool is_forbidden);
+
+/** The same for any range. What cannot be forbidden is noted as unchecked. */
+void shadow_mark(struct range range, bool is_forbidden);
 
 /** The first forbidden byte, or @range.end. */
 uint64_t shadow_find(struct range range);
@@ -32,9 +44,9 @@ __attribute__((always_inline)) static inline bool shadow_allows(uint64_t start, 
     if (!slots_contain(start))
         return !shadow_covers_all ||
                shadow_find((struct range){start, start + bytes}) == start + bytes;
-    if (likely(bytes <= 56))
-        return !(*(const shadow_word *)shadow_of(start) >> start % 8 &
-                 ((UINT64_C(1) << bytes) - 1));
+    if (likely(bytes <= 56 && !(*(const shadow_word *)shadow_of(start) >> start % 8 &
+                                ((UINT64_C(1) << bytes) - 1))))
+        return true;
     uint64_t end = start + min_u64(bytes, SLOTS_BYTES);
     return shadow_find((struct range){start, end}) == end;
 }

@@ -333,6 +333,16 @@ static void move_contents(struct heap_block *old, const struct heap_block *block
     memcpy((void *)block->live.address, (const void *)old->live.address, bytes);
 }
 
+static bool make_successor(const struct allocator_call *request, const struct heap_block *old,
+                           struct heap_block *out)
+{
+    struct slot_cache *slots = &heap_thread(request->thread)->slots;
+    slots->replaced_bytes = old->live.size_bytes;
+    bool is_made = make_block(request, min_u64(request->bytes, old->live.size_bytes), out);
+    slots->replaced_bytes = 0;
+    return is_made;
+}
+
 static void resize(const struct allocator_call *request, struct heap_block *old, uint64_t old_word)
 {
     struct heap_block block = *old;
@@ -340,7 +350,7 @@ static void resize(const struct allocator_call *request, struct heap_block *old,
     block.live.size_bytes = request->bytes;
     if (client->follows_blocks && stays_in_place(request, old)) {
         clear_rest(&block, kept_bytes);
-    } else if (make_block(request, kept_bytes, &block)) {
+    } else if (make_successor(request, old, &block)) {
         move_contents(old, &block, kept_bytes);
     } else {
         if (request->function->traits & TRAIT_FREES_FAILED)

@@ -3,38 +3,40 @@
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 
-#include "base/syscall.h"
 #include "engine/cache/hooks.h"
 #include "engine/engine.h"
+#include "engine/linux/space.h"
+#include "ledger/layout/heap_total.h"
 #include "ledger/writer/count.h"
 #include "probes/heap/routines.h"
 #include "process/inheritance.h"
 
 enum {
     MOST_ROUTINE_FRAMES = 4,
+    BLOCK_OVERHEAD_BYTES = 16, /* in glibc, on average */
+    RECOUNT_SHARE = 32,
 };
 
 static struct process_thread no_record;
 
-/* After a failure to reserve @range. Returns false. */
-static bool refuse(struct range range)
+/* What glibc would have mapped for the live blocks. Counting those takes a pass over all sites, so
+ * that is done again only once their bytes have changed by a good part. */
+static uint64_t bytes_alone(void)
 {
-    uint64_t bytes = range.end - range.start;
-    long probe =
-        RAW_SYSCALL(mmap, range.start, bytes, PROT_NONE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
-    enum obstacle obstacle = OBSTACLE_RESERVATION;
-    if (ledger_writer_limit(RLIMIT_AS) != RLIM_INFINITY)
-        obstacle = OBSTACLE_ADDRESS_LIMIT;
-    else if (ledger_writer_limit(RLIMIT_DATA) != RLIM_INFINITY)
-        obstacle = OBSTACLE_DATA_LIMIT;
-    else if (probe == -EEXIST)
-        obstacle = OBSTACLE_ADDRESSES;
-    process_give_up(obstacle, 0);
-    return false;
+    static uint64_t counted_bytes, overhead_bytes;
+    if (!process.has_ledger)
+        return 0;
+    const struct ledger_writer *ledger = &process.ledger;
+    uint64_t bytes = heap_total_live_bytes(ledger->header);
+    if (max_u64(bytes, counted_bytes) - min_u64(bytes, counted_bytes) > bytes / RECOUNT_SHARE) {
+        uint32_t blocks = 0;
+        for (uint32_t i = 1; i < ledger->header->arrays[LEDGER_SITES].count; i++)
+            blocks += ledger->sites[i].kept_blocks - ledger->sites[i].remote_blocks;
+        counted_bytes = bytes;
+        overhead_bytes = (int32_t)blocks > 0 ? (uint64_t)blocks * BLOCK_OVERHEAD_BYTES : 0;
+    }
+    return bytes + overhead_bytes;
 }
 
 bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct slots_client client)
@@ -42,27 +44,20 @@ bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct s
     extern const char _end[];
     if (!probe_open(probe, how))
         return false;
-    if (!slots_init(client) || !block_table_init(&process.blocks, 0))
-        return refuse((struct range){SLOTS_START, SLOTS_START + SLOTS_BYTES});
+    if (!block_table_init(&process.blocks, 0)) {
+        process_give_up(OBSTACLE_LEDGER, ENOMEM);
+        return false;
+    }
+    slots_init(client);
+    space_plan.heap = (struct range){SLOTS_START, SLOTS_START + SLOTS_BYTES};
+    space_plan.heap_bytes = bytes_alone;
     process.blocks.dense = SLOTS_DENSE;
     struct ledger_layout *layout = &process.ledger.header->layout;
     layout->tracker =
         (struct range){(uintptr_t)__ehdr_start, align_up((uintptr_t)_end, PAGE_BYTES)};
-    layout->own_heap = (struct range){SLOTS_START, SLOTS_START + SLOTS_BYTES};
+    layout->own_heap = space_plan.heap;
     layout->engine_stack_bytes = THREAD_STACKS_BYTES;
     layout->spills_offset = offsetof(struct engine_thread, spills);
-    return true;
-}
-
-bool heap_map_table(struct range range)
-{
-    uint64_t bytes = range.end - range.start;
-    if (RAW_SYSCALL(mmap, range.start, bytes, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0) < 0)
-        return refuse(range);
-    RAW_SYSCALL(madvise, range.start, bytes, MADV_DONTDUMP);
-    RAW_SYSCALL(madvise, range.start, bytes, MADV_NOHUGEPAGE);
-    process.ledger.header->layout.own_table = range;
     return true;
 }
 

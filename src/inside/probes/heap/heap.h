@@ -28,10 +28,6 @@ static inline struct heap_thread *heap_thread(struct engine_thread *thread)
 /** probe_open, and the heap. If there is no room for that, it says so. */
 bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct slots_client client);
 
-/** Maps zeros that are no roots at a fixed place, or says that it cannot. There is one such table.
- */
-bool heap_map_table(struct range range);
-
 void heap_module_loaded(struct engine_module *module);
 void heap_module_unloaded(struct engine_module *module);
 void heap_thread_started(struct engine_thread *thread);

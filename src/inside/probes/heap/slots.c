@@ -1,11 +1,13 @@
 #include "probes/heap/slots.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/syscall.h"
 #include "engine/engine.h"
-#include "engine/message.h"
+#include "engine/linux/space.h"
+#include "ledger/writer/footprint.h"
 
 /* Sizes rise by 16 bytes up to 256, and from there by eight steps for each doubling. */
 enum {
@@ -27,7 +29,6 @@ struct slot_chunk {
     uint32_t next, previous; /* in its class's list, or among the empty ones */
     uint32_t free_count;
     bool is_listed;
-    bool has_gap;        /* a large slot that must be mapped anew */
     uint64_t *free_bits; /* for each small slot */
 };
 
@@ -43,8 +44,7 @@ static struct size_class {
 
 static struct slot_chunk *chunks;
 static uint32_t empty_chunks;
-static uint64_t small_end = SLOTS_START + SLOTS_CHUNK_BYTES,
-                large_end = SLOTS_START + SLOTS_BYTES / 2;
+static uint64_t small_end = SLOTS_START, large_end = SLOTS_START + SLOTS_BYTES / 2;
 static struct slots_client client;
 static _Atomic bool is_locked;
 
@@ -72,13 +72,7 @@ static unsigned class_for(uint64_t bytes)
     return EVEN_CLASSES + 8 * (top - 8) + ((bytes - 1) >> (top - 3) & 7);
 }
 
-static bool map(struct range range, int protection, int flags)
-{
-    return RAW_SYSCALL(mmap, range.start, range.end - range.start, protection,
-                       MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0) == (long)range.start;
-}
-
-bool slots_init(struct slots_client wanted)
+void slots_init(struct slots_client wanted)
 {
     client = wanted;
     for (unsigned i = 0; i < CLASS_COUNT; i++) {
@@ -88,13 +82,22 @@ bool slots_init(struct slots_client wanted)
         classes[i].reciprocal = slots_reciprocal(classes[i].bytes);
         classes[i].capacity = SLOTS_CHUNK_BYTES / classes[i].bytes;
     }
-    if (!map((struct range){SLOTS_START, SLOTS_START + SLOTS_BYTES}, PROT_NONE,
-             MAP_NORESERVE | MAP_FIXED_NOREPLACE))
-        return false;
-    RAW_SYSCALL(madvise, SLOTS_START, SLOTS_BYTES, MADV_DONTDUMP);
     chunks = engine_allocate(SLOTS_CHUNK_COUNT * sizeof *chunks);
-    return map((struct range){SLOTS_START, SLOTS_START + SPARSE_BYTES}, PROT_READ | PROT_WRITE,
-               MAP_FIXED);
+}
+
+/* Maps @bytes at @start or, if the program has taken that, further on. Returns where, or 0.
+ * Without MAP_NORESERVE, the kernel refuses the sizes that it would refuse to malloc. */
+static uint64_t grow(uint64_t start, uint64_t bytes, bool is_small)
+{
+    uint64_t end = is_small ? SLOTS_DENSE.end : SLOTS_START + SLOTS_BYTES;
+    for (uint64_t step = GROWTH_BYTES; start + bytes < end; start += step, step *= 2) {
+        struct range memory = {start, start + bytes};
+        long result = is_small && client.prepare ? client.prepare(memory) : 0;
+        result = result ?: space_map(memory, 0);
+        if (result != -EEXIST)
+            return result == 0 ? start : 0;
+    }
+    return 0;
 }
 
 static uint32_t number_of(uint64_t address)
@@ -139,12 +142,13 @@ static uint32_t add_chunk(unsigned class)
     static uint64_t *bits, *bits_end;
     if (small_end == SLOTS_START + SPARSE_BYTES)
         small_end = SLOTS_DENSE.start;
-    if (small_end >= SLOTS_DENSE.start && small_end % GROWTH_BYTES == 0) {
-        if (small_end == SLOTS_DENSE.end ||
-            !map((struct range){small_end, small_end + GROWTH_BYTES}, PROT_READ | PROT_WRITE,
-                 MAP_FIXED))
+    if (small_end % GROWTH_BYTES == 0) {
+        uint64_t start = grow(small_end, GROWTH_BYTES, true);
+        if (!start)
             return 0;
-        RAW_SYSCALL(madvise, small_end, GROWTH_BYTES, MADV_HUGEPAGE);
+        if (start >= SLOTS_DENSE.start)
+            RAW_SYSCALL(madvise, start, GROWTH_BYTES, MADV_HUGEPAGE);
+        small_end = max_u64(start, start_of(1));
     }
     if (bits == bits_end) {
         bits = engine_allocate(SLOTS_CACHED * CHUNK_WORDS * sizeof *bits);
@@ -160,6 +164,8 @@ static uint32_t add_chunk(unsigned class)
 
 static uint32_t take_empty_chunk(unsigned class)
 {
+    if (!space_heap_may_grow(classes[class].bytes))
+        return 0;
     uint32_t number = empty_chunks ? empty_chunks : add_chunk(class),
              count = classes[class].capacity;
     if (!number)
@@ -225,33 +231,49 @@ static uint64_t large_bytes(unsigned class)
     return align_up(classes[class].bytes, SLOTS_CHUNK_BYTES);
 }
 
-/* Without MAP_NORESERVE, the kernel refuses the sizes that it would refuse to malloc. */
-static struct range take_large(unsigned class)
+/* A free slot whose addresses the program has taken is dropped. Returns the start, or 0. */
+static uint64_t reuse_large(unsigned class)
 {
-    slots_lock();
-    uint32_t known = classes[class].oldest;
+    while (classes[class].oldest) {
+        uint64_t start = start_of(classes[class].oldest);
+        struct range slot = {start, start + large_bytes(class)};
+        long result = space_holds(slot) ? 0 : space_map(slot, 0);
+        if (result < 0 && result != -EEXIST)
+            return 0;
+        unlist(&classes[class], classes[class].oldest);
+        if (result == 0)
+            return start;
+    }
+    return 0;
+}
+
+static struct range take_large(uint64_t wanted_bytes, uint64_t replaced_bytes)
+{
+    if (wanted_bytes >= SLOTS_BYTES / 2 ||
+        (wanted_bytes > replaced_bytes && !space_heap_may_grow(wanted_bytes - replaced_bytes)))
+        return (struct range){0};
+    unsigned class = class_for(wanted_bytes);
+    uint64_t bytes = large_bytes(class);
     /* The kernel moves whole page tables between slots that are aligned to them. */
-    uint64_t alignment = large_bytes(class) > GROWTH_BYTES ? GROWTH_BYTES : SLOTS_CHUNK_BYTES;
-    uint64_t start = known ? start_of(known) : align_up(large_end, alignment);
-    struct range slot = {start, start + large_bytes(class)};
-    if (!slots_contain(slot.end) ||
-        ((!known || chunks[known].has_gap) && !map(slot, PROT_READ | PROT_WRITE, MAP_FIXED))) {
-        slot = (struct range){0};
-    } else if (known) {
-        chunks[unlist(&classes[class], known)].has_gap = false;
-    } else {
-        large_end = slot.end;
-        assign(slot, class);
-        client.on_new_chunks(slot, classes[class].bytes);
+    uint64_t alignment = bytes > GROWTH_BYTES ? GROWTH_BYTES : SLOTS_CHUNK_BYTES;
+    slots_lock();
+    uint64_t start = reuse_large(class);
+    if (!start) {
+        start = grow(align_up(large_end, alignment), bytes, false);
+        if (start) {
+            large_end = start + bytes;
+            assign((struct range){start, large_end}, class);
+            client.on_new_chunks((struct range){start, large_end}, classes[class].bytes);
+        }
     }
     slots_unlock();
-    return slot;
+    return (struct range){start, start ? start + bytes : 0};
 }
 
 struct range slots_take(struct slot_cache *cache, uint64_t bytes)
 {
     if (unlikely(bytes > SLOTS_SMALL_BYTES_MAX))
-        return bytes < SLOTS_BYTES / 2 ? take_large(class_for(bytes)) : (struct range){0};
+        return take_large(bytes, cache->replaced_bytes);
     unsigned class = class_for(bytes);
     if (unlikely(!cache->counts[class]))
         refill(cache, class);
@@ -265,22 +287,14 @@ struct range slots_take(struct slot_cache *cache, uint64_t bytes)
 
 void slots_unmap(struct range slot)
 {
-    chunks[chunks[number_of(slot.start)].first].has_gap = true;
-    map(slot, PROT_NONE, MAP_FIXED | MAP_NORESERVE);
+    space_unmap(slot);
 }
 
-/* It fails if the program has split the mapping, and may have unmapped the destination by then. */
 bool slots_move_tail(struct range from, struct range to)
 {
     from.start += SLOTS_HEAD_BYTES;
     to.start += SLOTS_HEAD_BYTES;
-    bool has_moved = RAW_SYSCALL(mremap, from.start, from.end - from.start, to.end - to.start,
-                                 MREMAP_MAYMOVE | MREMAP_FIXED, to.start) == (long)to.start;
-    if (has_moved)
-        slots_unmap(from);
-    else if (!map(to, PROT_READ | PROT_WRITE, MAP_FIXED))
-        message_fatal("out of memory or address space");
-    return has_moved;
+    return space_move(from, to);
 }
 
 void slots_give_back(uint64_t address)
@@ -296,7 +310,7 @@ void slots_give_back(uint64_t address)
         return;
     }
     struct range slot = slots_find(address);
-    if (!slot_is_kept(slot) || chunks[number].has_gap)
+    if (!slot_is_kept(slot) || footprint_is_tight() || !space_holds(slot))
         slots_unmap(slot);
     else if (RAW_SYSCALL(madvise, slot.start, slot.end - slot.start, MADV_DONTNEED) != 0)
         memset((void *)slot.start, 0, slot.end - slot.start); /* the program has locked it */

@@ -4,7 +4,8 @@
 
 #include "base/macros.h"
 
-#define SLOTS_START (UINT64_C(1) << 44)
+/** Neither a program nor any of the kernel's layouts picks this. It is mapped as it grows. */
+#define SLOTS_START UINT64_C(0x52d3a4000000)
 #define SLOTS_BYTES (UINT64_C(1) << 41)
 /** Where small slots lie once there are many of them, so that huge pages pay. */
 #define SLOTS_DENSE ((struct range){SLOTS_START + (64 << 20), SLOTS_START + SLOTS_BYTES / 2})
@@ -25,7 +26,8 @@ enum {
 
 /** The free small slots that one thread has at hand. A zeroed one is empty. */
 struct slot_cache {
-    uint64_t upcoming; /* a slot that will soon be taken, of the size that was taken last */
+    uint64_t upcoming;       /* a slot that will soon be taken, of the size that was taken last */
+    uint64_t replaced_bytes; /* of the block that realloc is moving: it need not fit twice */
     uint32_t counts[SLOTS_SMALL_CLASSES];
     uint64_t starts[SLOTS_SMALL_CLASSES][SLOTS_CACHED];
 };
@@ -34,10 +36,12 @@ struct slots_client {
     /** Under the lock: these chunks come into use, at first for slots of @slot_bytes. */
     void (*on_new_chunks)(struct range chunks, uint64_t slot_bytes);
     bool lets_chunks_change_size; /* once all their slots are free */
+    /** Under the lock, unless NULL: @memory is about to be mapped for small slots. Returns what
+     *  space_map does. */
+    long (*prepare)(struct range memory);
 };
 
-/** Reserves the range. */
-bool slots_init(struct slots_client client);
+void slots_init(struct slots_client client);
 
 /** It does not nest, and is taken after the engine's. It must be held over a fork. */
 void slots_lock(void);

@@ -32,7 +32,8 @@ static const struct allocator_client client = {.bytes_after = 8,
 
 static bool start(const struct probe_start *how)
 {
-    if (!heap_start(PROBE_USAGE, how, (struct slots_client){usage_counts_add_chunks, false}) ||
+    if (!heap_start(PROBE_USAGE, how,
+                    (struct slots_client){.on_new_chunks = usage_counts_add_chunks}) ||
         !usage_counts_start())
         return false;
     allocator_start(&client);

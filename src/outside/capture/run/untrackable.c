@@ -83,16 +83,6 @@ enum trackability untrackable_judge(const char *program, bool under_engine)
 }
 
 static const char *const obstacle_words[OBSTACLE_COUNT] = {
-    [OBSTACLE_ADDRESSES] =
-        "the addresses that dowse needs for its heap are taken, as they are under "
-        "'setarch -L' or vm.legacy_va_layout, so it ran unwatched",
-    [OBSTACLE_ADDRESS_LIMIT] = "'ulimit -v' leaves no address space for dowse's heap, so it ran "
-                               "unwatched. Lift that limit",
-    [OBSTACLE_DATA_LIMIT] = "'ulimit -d' leaves no room for dowse's tables, so it ran unwatched. "
-                            "Lift that limit",
-    [OBSTACLE_RESERVATION] =
-        "the kernel would not reserve address space for dowse's heap, so it ran "
-        "unwatched. That happens when vm.overcommit_memory is 2",
     [OBSTACLE_CONTROL] = "the process had changed its user or its root folder, and dowse could not "
                          "hand it a descriptor. That is so in another network namespace",
     [OBSTACLE_KIT] = "the process had changed its user or its root folder, and dowse could not put "
