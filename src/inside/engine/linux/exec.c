@@ -103,13 +103,29 @@ void exec_release(struct engine_thread *thread)
     thread->exec_memory = (struct range){0};
 }
 
+/* Fills @out, which has room for twice @count entries. What cannot be read is for the kernel to
+ * refuse. */
+static void list_variables(const char **out, uint64_t list, long count)
+{
+    for (long i = 0; i < count; i++) {
+        uint64_t variable = 0;
+        char start[ENGINE_CUT_DECIDING_BYTES + 1] = "";
+        program_read(&variable, list + 8 * i, sizeof variable);
+        program_read_text(start, variable, ENGINE_CUT_DECIDING_BYTES);
+        const char *letter = engine_cut_variable(start);
+        if (letter)
+            *out++ = letter;
+        *out++ = (const char *)(letter ? variable + 1 : variable);
+    }
+}
+
 static long execute_engine(struct engine_thread *thread, const struct exec_request *request, int fd,
                            const struct probe_exec *next)
 {
     const char *const loading[] = {next->loader, "--library-path", next->libraries};
     size_t lead = next->loader ? ARRAY_COUNT(loading) : 0;
     long count = count_list(request->arguments), variables = count_list(request->environment);
-    uint64_t bytes = 8 * (lead + ENGINE_ARGUMENT_PROGRAM + count + variables + 2);
+    uint64_t bytes = 8 * (lead + ENGINE_ARGUMENT_PROGRAM + count + 2 * variables + 3);
     if (count < 0 || variables < 0)
         return NOT_FOLLOWED;
     long address =
@@ -117,9 +133,8 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     if (address < 0)
         return address;
     thread->exec_memory = (struct range){address, address + bytes};
-    struct message descriptor = {0}, count_text = {0};
+    struct message descriptor = {0};
     message_add_number(&descriptor, fd, 10);
-    message_add_number(&count_text, count ? count : 1, 10);
     const char **words = memcpy((void *)address, loading, lead * sizeof *loading),
                **argv = words + lead;
     argv[0] = next->engine;
@@ -127,12 +142,13 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     argv[ENGINE_ARGUMENT_SETTINGS] = next->settings;
     argv[ENGINE_ARGUMENT_DESCRIPTOR] = descriptor.text;
     argv[ENGINE_ARGUMENT_PATH] = request->name;
-    argv[ENGINE_ARGUMENT_COUNT] = count_text.text;
+    argv[ENGINE_ARGUMENT_FILTERS] = "0";
     argv[ENGINE_ARGUMENT_PROGRAM] = ""; /* what the kernel gives a program that has no arguments */
     program_read(argv + ENGINE_ARGUMENT_PROGRAM, request->arguments, 8 * count);
-    program_read(argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1), request->environment,
-                 8 * variables);
-    long result = signal_mask_system_call(SYS_execve, (const long[6]){(long)words[0], address});
+    const char **environment = argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1) + 1;
+    list_variables(environment, request->environment, variables);
+    long result = signal_mask_system_call(
+        SYS_execve, (const long[6]){(long)words[0], address, (long)environment});
     exec_release(thread);
     return result;
 }

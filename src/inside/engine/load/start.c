@@ -48,25 +48,41 @@ static void read_stress(void)
                                 has_word(*variable, "spills"), has_word(*variable, "verify")};
 }
 
-/* The arguments move down by one, over their count, to make room for the NULL that ends them. */
+/* The texts are read from where the kernel put them, one after another from @text on. The list
+ * cannot be trusted: if the real and effective IDs differ, the loader takes entries out of it and
+ * leaves as many more NULLs at its end. */
+static void read_environment(char **list, char *text)
+{
+    char **end = list;
+    while (*end)
+        end++;
+    while (!end[1])
+        end++;
+    values.auxiliary = (const Elf64_auxv_t *)(end + 1);
+    values.environment = list;
+    for (size_t left = end - list; left; left--) {
+        if (engine_cut_variable(text)) {
+            text[1] = text[0];
+            text++;
+            left--;
+        }
+        *list++ = text;
+        text += strlen(text) + 1;
+    }
+    *list = NULL;
+}
+
 static void read_command(int argc, char **argv)
 {
-    uint64_t count = argc > ENGINE_ARGUMENT_PROGRAM ? parse_number(argv[ENGINE_ARGUMENT_COUNT]) : 0;
-    if (!count || count > (uint64_t)argc - ENGINE_ARGUMENT_PROGRAM)
+    if (argc <= ENGINE_ARGUMENT_PROGRAM)
         message_exit(ENGINE_FILE_NAME " is a part of dowse, and is not run by hand", 2);
     text_copy(engine.own_path, sizeof engine.own_path, argv[0]);
     engine.probe_name = argv[ENGINE_ARGUMENT_PROBE];
     engine.settings = argv[ENGINE_ARGUMENT_SETTINGS];
     values.path = argv[ENGINE_ARGUMENT_PATH];
-    values.arguments =
-        memmove(&argv[ENGINE_ARGUMENT_COUNT], &argv[ENGINE_ARGUMENT_PROGRAM], count * sizeof *argv);
-    values.arguments[count] = NULL;
-    values.environment = values.arguments + count + 1;
+    values.arguments = argv + ENGINE_ARGUMENT_PROGRAM;
     values.stack_top = (uintptr_t)(argv - 1);
-    char **own_environment = argv + argc + 1;
-    while (*own_environment)
-        own_environment++;
-    values.auxiliary = (const Elf64_auxv_t *)(own_environment + 1);
+    read_environment(argv + argc + 1, argv[argc - 1] + strlen(argv[argc - 1]) + 1);
 }
 
 static bool has_segment_base_instructions(void)

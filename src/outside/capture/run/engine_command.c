@@ -32,6 +32,17 @@ static struct error *check_program(const char *name, const char *path)
     return error_errno("cannot run %s", name);
 }
 
+static void list_variables(struct text_vector *out)
+{
+    for (char **variable = environ; *variable; variable++) {
+        const char *letter = engine_cut_variable(*variable);
+        if (letter)
+            text_vector_push(out, letter);
+        text_vector_push(out, letter ? *variable + 1 : *variable);
+    }
+    text_vector_push(out, NULL);
+}
+
 struct error *engine_command_init(struct engine_command *out, char *const *command,
                                   const char *probe, const char *settings)
 {
@@ -48,23 +59,21 @@ struct error *engine_command_init(struct engine_command *out, char *const *comma
     text_vector_push(words, needs_shell ? out->path : command[0]);
     while (*++command)
         text_vector_push(words, *command);
-    out->count = memory_format("%zu", words->count - ENGINE_ARGUMENT_PROGRAM);
-    for (char **variable = environ; *variable; variable++)
-        text_vector_push(words, *variable);
     text_vector_push(words, NULL);
     words->items[0] = out->engine;
     words->items[ENGINE_ARGUMENT_PROBE] = probe;
     words->items[ENGINE_ARGUMENT_SETTINGS] = settings;
     words->items[ENGINE_ARGUMENT_DESCRIPTOR] = "-";
     words->items[ENGINE_ARGUMENT_PATH] = needs_shell ? SHELL : out->path;
-    words->items[ENGINE_ARGUMENT_COUNT] = out->count;
+    words->items[ENGINE_ARGUMENT_FILTERS] = "0";
+    list_variables(&out->environment);
     return NULL;
 }
 
 void engine_command_deinit(struct engine_command *command)
 {
     text_vector_deinit(&command->words);
+    text_vector_deinit(&command->environment);
     free(command->engine);
     free(command->path);
-    free(command->count);
 }

@@ -5,8 +5,8 @@
 #include "base/strings.h"
 
 struct engine_command {
-    struct text_vector words; /* ends with NULL; to be run with an empty environment */
-    char *engine, *path, *count;
+    struct text_vector words, environment; /* each ends with NULL */
+    char *engine, *path;
 };
 
 /** Finds the program as execvp would. The error's code, if any, is the one that execvp would give.

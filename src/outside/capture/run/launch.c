@@ -103,9 +103,7 @@ static _Noreturn void become_program(char *const *command, const struct launch_o
         setenv(LEDGER_VARIABLE, bell_folder->path, true);
         setenv("LD_PRELOAD", preload_list(how->preload), true);
     }
-    if (how->clears_environment)
-        clearenv();
-    execvp(command[0], command);
+    execvpe(command[0], command, how->environment ? how->environment : environ);
     int code = errno;
     _exit(write(failure_fd, &code, sizeof code) < 0 ? 126 : 127);
 }

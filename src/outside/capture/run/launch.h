@@ -20,7 +20,7 @@ char *launch_preload_path(const char *library, const struct run_folder *folder);
 struct launch_options {
     struct run_folder *folder; /* whose doorbell rings when the child ends */
     const char *preload;       /* a library, which is told to report to that folder */
-    bool clears_environment;   /* for an engine_command */
+    char *const *environment;  /* in place of dowse's own, for an engine_command */
 };
 
 /** The error's code is that of a failed exec. */

@@ -511,10 +511,11 @@ static struct error *launch_engine(struct run *run)
     SCOPED(engine_command_deinit) struct engine_command command;
     struct error *error = engine_command_init(&command, run->options->command, run->options->probe,
                                               run->folder->path);
-    return error ? error
-                 : launch_program((char *const *)command.words.items,
-                                  (struct launch_options){run->folder, .clears_environment = true},
-                                  &run->first_pid);
+    if (error)
+        return error;
+    struct launch_options how = {run->folder,
+                                 .environment = (char *const *)command.environment.items};
+    return launch_program((char *const *)command.words.items, how, &run->first_pid);
 }
 
 static struct error *launch(struct run *run)
