@@ -4,8 +4,8 @@ process_sources = unwind_sources + ledger_writer_sources + files(
   'process/stacks/site_cache.c', 'process/stacks/walker.c',
 )
 tracker_sources = files(
-  'tracker/ending.c', 'tracker/entry_points.c', 'tracker/exec.c', 'tracker/exports.c',
-  'tracker/foreign.c', 'tracker/forks.c', 'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
+  'tracker/actions.c', 'tracker/ending.c', 'tracker/entry_points.c', 'tracker/exec.c', 'tracker/exports.c',
+  'tracker/filters.c', 'tracker/foreign.c', 'tracker/forks.c', 'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
   'tracker/namespaces.c', 'tracker/new.c', 'tracker/patches.c', 'tracker/pools.c', 'tracker/raw_exits.c', 'tracker/sampler.c', 'tracker/signals.c',
   'tracker/resident.c', 'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
 )
@@ -16,6 +16,7 @@ engine_sources = decoder_sources + files(
   'engine/cache/cache.c', 'engine/cache/dispatch.c', 'engine/cache/fetch.c', 'engine/cache/hooks.c',
   'engine/cache/links.c', 'engine/cache/regions.c', 'engine/cache/translate.c',
   'engine/engine.c',
+  'engine/linux/bpf.c', 'engine/linux/filters.c',
   'engine/linux/buffer_table.c', 'engine/linux/buffers.c', 'engine/linux/clone.c',
   'engine/linux/exec.c', 'engine/linux/mappings.c', 'engine/linux/own_link.c',
   'engine/linux/signal_frame.c', 'engine/linux/signal_mask.c', 'engine/linux/signals.c',

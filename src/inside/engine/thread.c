@@ -61,6 +61,8 @@ struct engine_thread *thread_create(const struct engine_thread *parent)
         thread->rflags = parent->rflags;
         thread->rip = parent->rip;
         thread->actions = parent->actions;
+        thread->filters = parent->filters;
+        thread->filters_in_kernel = parent->filters_in_kernel;
     }
     return thread;
 }

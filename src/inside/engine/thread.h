@@ -15,6 +15,7 @@ enum {
     FLAGS_ARITHMETIC = 0x8d5,
 };
 
+struct call_filter;
 struct engine_thread;
 
 /** C code that translated code calls. It sees the program's registers in @thread and may change
@@ -87,6 +88,11 @@ struct engine_thread {
     bool is_leaving, clears_handlers;
     uint64_t start_mask;
     struct range exec_memory;
+
+    /* See linux/filters.h. */
+    const struct call_filter *_Atomic filters; /* the newest */
+    const struct call_filter *filters_in_kernel;
+    bool asks_kernel; /* the current system call is to go through switch_judged_call */
 
     /* From here on, nothing is cleared when the record is used again. */
     _Atomic uint32_t is_free;

@@ -204,7 +204,7 @@ void process_end(struct process_ending how)
         ending->tid = tid;
         ending->by_signal = how.by_signal;
         ending->code = how.code;
-        ending->forced_status = 0;
+        ending->forced_status = ending->was_refused = 0;
         ending->has_reaped = faults_of_children() != first_faults_of_children;
         ending->thread_pointer = how.thread_pointer;
         ending->interrupted = how.frame->interrupted && how.vector_words;

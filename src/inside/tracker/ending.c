@@ -1,5 +1,6 @@
 #include "tracker/ending.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/syscall.h"
@@ -150,11 +151,22 @@ static void after_quick_exit_handlers(void)
     report_call(&next_quick_exit, false, quick_exit_status & 0xff);
 }
 
+int ending_exit_last_thread(int status)
+{
+    report_call(NULL, false, status & 0xff);
+    errno = (int)-raw_syscall6(SYS_exit, (const long[6]){status});
+    if (tracker_owns_ledger())
+        process.ledger.header->ending.was_refused = true;
+    return -1;
+}
+
+/* The call is the program's. If its seccomp filter refuses it, this crashes as glibc's does. */
 void ending_exit(int status)
 {
     report_call(NULL, false, status & 0xff);
+    raw_syscall6(SYS_exit_group, (const long[6]){status});
     for (;;)
-        RAW_SYSCALL(exit_group, status);
+        __asm__ volatile("hlt");
 }
 
 void ending_catch_exit(const struct link_map *libc)

@@ -25,3 +25,6 @@ void ending_by_signal(int signal, const ucontext_t *context);
 
 /** Whether the signal that interrupted @context was raised by abort. */
 bool ending_is_abort(const ucontext_t *context);
+
+/** The system call `exit`, for the only thread. It fails only if a seccomp filter refuses it. */
+int ending_exit_last_thread(int status);

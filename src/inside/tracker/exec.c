@@ -22,18 +22,19 @@ enum {
 };
 
 struct exec_call {
+    long number;
     int folder;
     const char *path;
     char *const *arguments, *const *environment;
     int flags;
 };
 
+/* The call is the program's, so its seccomp filters have their say. */
 static long call_kernel(const struct exec_call *call, char *const *environment)
 {
-    if (call->folder == AT_FDCWD && !call->flags)
-        return RAW_SYSCALL(execve, (long)call->path, (long)call->arguments, (long)environment);
-    return RAW_SYSCALL(execveat, call->folder, (long)call->path, (long)call->arguments,
-                       (long)environment, call->flags);
+    const long arguments[7] = {call->folder, (long)call->path, (long)call->arguments,
+                               (long)environment, call->flags};
+    return raw_syscall6(call->number, call->number == SYS_execve ? arguments + 1 : arguments);
 }
 
 /* Copies @list, without the tracker that this process has, which the next may not be able to read.
@@ -112,25 +113,30 @@ static bool is_hopeless(const struct exec_call *call)
     return result == -EFAULT || (result == -ENOENT && *call->path);
 }
 
-int exec_at(int folder, const char *path, char *const *arguments, char *const *environment,
-            int flags)
+static int execute(struct exec_call call)
 {
-    struct exec_call call = {folder, path, arguments, environment, flags};
     if (is_hopeless(&call)) {
-        errno = (int)-call_kernel(&call, environment);
+        errno = (int)-call_kernel(&call, call.environment);
         return -1;
     }
     struct process_exec next;
-    long result = process_exec_begin(&next, folder, path, false) ? call_tracked(&call, &next)
-                                                                 : call_kernel(&call, environment);
+    long result = process_exec_begin(&next, call.folder, call.path, false)
+                      ? call_tracked(&call, &next)
+                      : call_kernel(&call, call.environment);
     process_exec_fail(&next);
     errno = (int)-result;
     return -1;
 }
 
-static int exec_by_path(const char *path, char *const *arguments, char *const *environment)
+int exec_at(int folder, const char *path, char *const *arguments, char *const *environment,
+            int flags)
 {
-    return exec_at(AT_FDCWD, path, arguments, environment, 0);
+    return execute((struct exec_call){SYS_execveat, folder, path, arguments, environment, flags});
+}
+
+int exec_by_path(const char *path, char *const *arguments, char *const *environment)
+{
+    return execute((struct exec_call){SYS_execve, AT_FDCWD, path, arguments, environment, 0});
 }
 
 static int exec_by_descriptor(int fd, char *const *arguments, char *const *environment)

@@ -8,3 +8,6 @@ void exec_start(void);
 /** As execveat. Safe in the child of a vfork. */
 int exec_at(int folder, const char *path, char *const *arguments, char *const *environment,
             int flags);
+
+/** The same for execve. */
+int exec_by_path(const char *path, char *const *arguments, char *const *environment);

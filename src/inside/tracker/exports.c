@@ -224,6 +224,14 @@ void exports_redirect_allocator(const struct link_map *libc)
     exports_each(exports_own_module(), redirect);
 }
 
+/* A library in between would find ours when it looks for libc's, and never get out again. */
+void exports_redirect_if_libcs(const char *name)
+{
+    const struct link_map *own = exports_own_module(), *libc = exports_libc();
+    if (exports_find_next(name).module == libc)
+        move_symbol(libc, name, own->l_addr + find_symbol(own, name)->st_value);
+}
+
 /* A slot that is still to be bound will find the moved symbol. Those of the definer are bound now,
  * so that one of its functions never comes back through another's replacement. */
 static void rebind_slots(const struct link_map *module, const struct link_map *definer,

@@ -35,6 +35,9 @@ void exports_withdraw(const char *name);
  *  does, give the tracker's instead. */
 void exports_redirect_allocator(const struct link_map *libc);
 
+/** The same for the function @name, if the next definition is the C library's. */
+void exports_redirect_if_libcs(const char *name);
+
 struct rebinding {
     const char *name;
     void *original, *replacement;

@@ -1,16 +1,18 @@
 #include "tracker/forks.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/seccomp.h"
 #include "process/inheritance.h"
 #include "tracker/ending.h"
 #include "tracker/exec.h"
 #include "tracker/exports.h"
+#include "tracker/filters.h"
+#include "tracker/threads.h"
 #include "tracker/tracker.h"
 
 static pid_t (*next_fork)(void);
@@ -111,8 +113,15 @@ EXPORTED int clone(int (*fn)(void *), void *stack, int flags, void *arg, ...)
         true, next_clone(start_clone, stack, flags, &start, parent_tid, storage, child_tid));
 }
 
-/* Some calls are _exit, exec or fork by another name. Any other must be a jump, with no frame of
- * ours, since it may change the stack or be a sigreturn. */
+/* Apart, since an array in the caller's frame would keep it from ending in a jump. */
+__attribute__((noinline)) static long call_seccomp(long number, long first, long second, long third,
+                                                   long fourth, long fifth)
+{
+    return filters_call(number, (const long[6]){first, second, third, fourth, fifth});
+}
+
+/* Some calls are _exit, exec, prctl or fork by another name. Any other must be a jump, with no
+ * frame of ours, since it may change the stack or be a sigreturn. */
 EXPORTED long forks_syscall(long number, long first, long second, long third, long fourth,
                             long fifth, long sixth) __asm__("syscall");
 long forks_syscall(long number, long first, long second, long third, long fourth, long fifth,
@@ -120,8 +129,12 @@ long forks_syscall(long number, long first, long second, long third, long fourth
 {
     if (number == SYS_exit_group)
         ending_exit((int)first);
+    if (number == SYS_exit && threads_is_only_one())
+        return ending_exit_last_thread((int)first);
+    if (number == SYS_seccomp || (number == SYS_prctl && (int)first == PR_SET_SECCOMP))
+        return call_seccomp(number, first, second, third, fourth, fifth);
     if (number == SYS_execve)
-        return exec_at(AT_FDCWD, (char *)first, (char **)second, (char **)third, 0);
+        return exec_by_path((char *)first, (char **)second, (char **)third);
     if (number == SYS_execveat)
         return exec_at((int)first, (char *)second, (char **)third, (char **)fourth, (int)fifth);
     if (unlikely(!next_syscall))

@@ -1,8 +1,10 @@
 #include "tracker/signals.h"
 
 #include "base/syscall.h"
+#include "tracker/actions.h"
 #include "tracker/ending.h"
 #include "tracker/exports.h"
+#include "tracker/filters.h"
 #include "tracker/threads.h"
 
 typedef sighandler_t set_handler_function(int, sighandler_t);
@@ -43,29 +45,43 @@ static bool kills_by_default(int signal)
 
 static void on_signal(int signal, siginfo_t *info, void *context);
 
-/* Steps in where the signal could kill the process without another call to sigaction: it is at its
- * default, or returns there after one delivery, or is SIGABRT, which abort resets by itself. */
-static void stand_in(int signal, const struct sigaction *wanted)
+static void step_in(int signal, const struct sigaction *wanted)
 {
     struct sigaction ours = *wanted;
-    if (wanted->sa_handler == SIG_DFL) {
-        ours.sa_flags = SA_ONSTACK | SA_RESTART;
+    if (wanted->sa_handler == SIG_DFL || wanted->sa_handler == SIG_IGN) {
+        ours.sa_flags = SA_ONSTACK | SA_RESTART | ACTION_HAS_RESTORER;
+        ours.sa_restorer = actions_own_restorer;
         sigfillset(&ours.sa_mask);
-    } else if (wanted->sa_handler == SIG_IGN || wanted->sa_sigaction == on_signal ||
-               (signal != SIGABRT && !(wanted->sa_flags & SA_RESETHAND))) {
-        return;
     }
     believed[signal] = *wanted;
     ours.sa_sigaction = on_signal;
     ours.sa_flags = (int)((ours.sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
-    next_sigaction(signal, &ours, NULL);
+    actions_set(signal, &ours);
+}
+
+/* Steps in where the signal could kill the process without another call to sigaction: it is at its
+ * default, or returns there after one delivery, or is SIGABRT, which abort resets by itself. */
+static void stand_in(int signal, const struct sigaction *wanted)
+{
+    if (wanted->sa_handler == SIG_IGN || wanted->sa_sigaction == on_signal)
+        return;
+    if (wanted->sa_handler == SIG_DFL || signal == SIGABRT || wanted->sa_flags & SA_RESETHAND)
+        step_in(signal, wanted);
 }
 
 static void adopt(int signal)
 {
     struct sigaction present;
-    if (kills_by_default(signal) && next_sigaction(signal, NULL, &present) == 0)
+    if (kills_by_default(signal) && actions_get(signal, &present))
         stand_in(signal, &present);
+}
+
+void signals_insist_on(int signal)
+{
+    struct sigaction present;
+    if (actions_get(signal, &present) && present.sa_sigaction != on_signal)
+        step_in(signal, &present);
+    tracker_restore_signals(tracker_block_signals() & ~(UINT64_C(1) << (signal - 1)));
 }
 
 void signals_start(void)
@@ -77,9 +93,8 @@ void signals_start(void)
 bool signals_restore_default(int signal)
 {
     struct sigaction present;
-    return next_sigaction(signal, NULL, &present) == 0 && present.sa_sigaction == on_signal &&
-           believed[signal].sa_handler == SIG_DFL &&
-           next_sigaction(signal, &believed[signal], NULL) == 0;
+    return actions_get(signal, &present) && present.sa_sigaction == on_signal &&
+           believed[signal].sa_handler == SIG_DFL && actions_set(signal, &believed[signal]);
 }
 
 /* Whether the signal could as well have come a moment later. */
@@ -103,7 +118,7 @@ static void die(int signal, siginfo_t *info, ucontext_t *context)
 
     /* It is delivered again as this returns, so a core file has the program's own registers. */
     const struct sigaction deadly = {.sa_handler = SIG_DFL};
-    next_sigaction(signal, &deadly, NULL);
+    actions_set(signal, &deadly);
     sigdelset(&context->uc_sigmask, signal);
     RAW_SYSCALL(rt_tgsigqueueinfo, RAW_SYSCALL(getpid, 0), RAW_SYSCALL(gettid, 0), signal,
                 (long)info);
@@ -111,7 +126,11 @@ static void die(int signal, siginfo_t *info, ucontext_t *context)
 
 static void on_signal(int signal, siginfo_t *info, void *context)
 {
+    if (signal == SIGSYS)
+        filters_enforce_strict(info, context);
     struct sigaction wanted = believed[signal];
+    if (wanted.sa_handler == SIG_IGN)
+        return;
     if (wanted.sa_handler == SIG_DFL) {
         die(signal, info, context);
         return;

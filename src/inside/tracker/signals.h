@@ -9,3 +9,8 @@ void signals_start(void);
 
 /** If the program has left @signal at its default, removes our handler and returns true. */
 bool signals_restore_default(int signal);
+
+/** Makes @signal reach the tracker in this thread, though the program blocks, ignores or handles
+ * it.
+ */
+void signals_insist_on(int signal);

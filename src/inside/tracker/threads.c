@@ -1,6 +1,7 @@
 #include "tracker/threads.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/syscall.h"
 
@@ -102,4 +103,11 @@ void threads_give_signal_stack(void)
 bool threads_is_own_signal_stack(const void *base)
 {
     return base && thread_self && (uintptr_t)base == thread_self->signal_stack.start;
+}
+
+/* A folder has two links, and one more for each folder in it. */
+bool threads_is_only_one(void)
+{
+    struct stat tasks;
+    return RAW_SYSCALL(stat, (long)"/proc/self/task", (long)&tasks) == 0 && tasks.st_nlink == 3;
 }

@@ -39,3 +39,6 @@ void threads_give_signal_stack(void);
 
 /** Whether @base is the signal stack that the tracker gave to this thread. */
 bool threads_is_own_signal_stack(const void *base);
+
+/** Whether the process has no other thread. False if there is no /proc to say. */
+bool threads_is_only_one(void);

@@ -11,6 +11,7 @@
 #include "tracker/entry_points.h"
 #include "tracker/exec.h"
 #include "tracker/exports.h"
+#include "tracker/filters.h"
 #include "tracker/forks.h"
 #include "tracker/mappings.h"
 #include "tracker/modules.h"
@@ -76,6 +77,7 @@ void tracker_find_next(void)
     signals_find_next();
     ending_find_next();
     forks_find_next();
+    filters_find_next();
 }
 
 static void describe_layout(struct ledger_layout *layout)
@@ -162,6 +164,8 @@ __attribute__((constructor)) static void start_at_load(void)
     bool is_recording = tracker_ready();
     if (process.ledger.control)
         exec_start();
+    exports_redirect_if_libcs("prctl");
+    exports_redirect_if_libcs("syscall");
     if (!is_recording)
         return;
     forks_start();

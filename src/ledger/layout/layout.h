@@ -174,6 +174,7 @@ struct ledger_ending {
     uint32_t tid;
     uint32_t by_signal, code;
     uint32_t forced_status; /* set by dowse: to exit with in place of `code`, or 0 */
+    uint32_t was_refused;   /* by a seccomp filter, so the process went on */
     uint32_t has_reaped;    /* this program has waited for a child */
     uint32_t interrupted;   /* at any instruction, so all registers and the red zone count */
     uint64_t thread_pointer;

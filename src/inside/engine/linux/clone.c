@@ -176,20 +176,24 @@ static bool is_last(struct engine_thread *thread)
     return !other;
 }
 
+void clone_exit_unless_last(struct engine_thread *thread, long status)
+{
+    if (thread->is_guest || is_last(thread))
+        return;
+    destroy(thread);
+    signal_mask_block_all();
+    switch_exit(&thread->is_free, status);
+}
+
 long clone_exit(struct engine_thread *thread, const struct system_call *call)
 {
     uint64_t mask;
     if (!signal_mask_close(&mask))
         return SYSTEM_CALL_RESTART;
-    if (thread->is_guest)
-        return raw_syscall6(call->number, call->arguments);
-    if (call->number == SYS_exit_group || is_last(thread)) {
-        if (engine.probe->ending)
-            engine.probe->ending(thread,
-                                 &(struct engine_ending){.status = (int)call->arguments[0] & 0xff});
-        return raw_syscall6(call->number, call->arguments);
-    }
-    destroy(thread);
-    signal_mask_block_all();
-    switch_exit(&thread->is_free, call->arguments[0]);
+    if (call->number == SYS_exit)
+        clone_exit_unless_last(thread, call->arguments[0]);
+    if (engine.probe->ending && !thread->is_guest)
+        engine.probe->ending(thread,
+                             &(struct engine_ending){.status = (int)call->arguments[0] & 0xff});
+    return raw_syscall6(call->number, call->arguments);
 }

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/syscall.h"
 #include "engine/engine.h"
+#include "engine/linux/filters.h"
 #include "engine/linux/own_link.h"
 #include "engine/linux/signal_mask.h"
 #include "engine/load/image.h"
@@ -125,7 +127,10 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     const char *const loading[] = {next->loader, "--library-path", next->libraries};
     size_t lead = next->loader ? ARRAY_COUNT(loading) : 0;
     long count = count_list(request->arguments), variables = count_list(request->environment);
-    uint64_t bytes = 8 * (lead + ENGINE_ARGUMENT_PROGRAM + count + 2 * variables + 3);
+    const struct call_filter *filters = thread->filters;
+    size_t filter_count = filters_list(filters, NULL);
+    uint64_t bytes =
+        8 * (lead + ENGINE_ARGUMENT_PROGRAM + count + filter_count + 2 * variables + 3);
     if (count < 0 || variables < 0)
         return NOT_FOLLOWED;
     long address =
@@ -133,7 +138,8 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     if (address < 0)
         return address;
     thread->exec_memory = (struct range){address, address + bytes};
-    struct message descriptor = {0};
+    struct message descriptor = {0}, filter_count_text = {0};
+    message_add_number(&filter_count_text, filter_count, 10);
     message_add_number(&descriptor, fd, 10);
     const char **words = memcpy((void *)address, loading, lead * sizeof *loading),
                **argv = words + lead;
@@ -142,15 +148,26 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     argv[ENGINE_ARGUMENT_SETTINGS] = next->settings;
     argv[ENGINE_ARGUMENT_DESCRIPTOR] = descriptor.text;
     argv[ENGINE_ARGUMENT_PATH] = request->name;
-    argv[ENGINE_ARGUMENT_FILTERS] = "0";
+    argv[ENGINE_ARGUMENT_FILTERS] = filter_count_text.text;
     argv[ENGINE_ARGUMENT_PROGRAM] = ""; /* what the kernel gives a program that has no arguments */
     program_read(argv + ENGINE_ARGUMENT_PROGRAM, request->arguments, 8 * count);
     const char **environment = argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1) + 1;
-    list_variables(environment, request->environment, variables);
+    filters_list(filters, environment);
+    list_variables(environment + filter_count, request->environment, variables);
     long result = signal_mask_system_call(
         SYS_execve, (const long[6]){(long)words[0], address, (long)environment});
     exec_release(thread);
     return result;
+}
+
+/* A filter cannot be taken back, so the kernel gets none for an exec that is bound to fail. */
+static long execute_alone(struct engine_thread *thread, const struct system_call *call,
+                          const struct exec_request *request)
+{
+    if (thread->filters && RAW_SYSCALL(faccessat2, request->folder, (long)request->given, X_OK,
+                                       AT_EACCESS | (request->flags & AT_EMPTY_PATH)) != -EACCES)
+        filters_hand_over(thread);
+    return signal_mask_system_call(call->number, call->arguments);
 }
 
 long exec_call(struct engine_thread *thread, const struct system_call *call)
@@ -177,10 +194,12 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
     const struct probe *probe = engine.probe;
     bool is_wanted =
         !probe->before_exec || probe->before_exec(request.folder, request.given, &next);
+    bool asks_kernel = thread->asks_kernel;
     long result = is_wanted && fd >= 0 ? execute_engine(thread, &request, fd, &next) : NOT_FOLLOWED;
+    bool is_refused = asks_kernel && !thread->asks_kernel; /* by a supervisor, most likely */
     RAW_SYSCALL(close, fd);
-    if (result != SYSTEM_CALL_RESTART)
-        result = signal_mask_system_call(call->number, call->arguments);
+    if (result != SYSTEM_CALL_RESTART && !is_refused)
+        result = execute_alone(thread, call, &request);
     if (probe->exec_failed)
         probe->exec_failed(&next);
     return result;

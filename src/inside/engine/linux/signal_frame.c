@@ -87,8 +87,8 @@ static struct context context_of(const struct engine_thread *thread, uint64_t ve
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
         slots[register_facts[reg].context_index] = thread->registers[reg];
     slots[REG_RIP] = thread->rip;
-    slots[REG_EFL] =
-        thread->rflags | (signal->is_fault && signal->info.si_signo != SIGTRAP ? FLAG_RESUME : 0);
+    bool is_after = signal->info.si_signo == SIGTRAP || signal->info.si_signo == SIGSYS;
+    slots[REG_EFL] = thread->rflags | (signal->is_fault && !is_after ? FLAG_RESUME : 0);
     slots[REG_CSGSFS] = USER_SEGMENTS;
     slots[REG_ERR] = signal->error_code;
     slots[REG_TRAPNO] = signal->trap_number;

@@ -111,20 +111,28 @@ static void take_faults_back(struct engine_thread *thread)
     change_kernel_mask(SIG_UNBLOCK, FAULT_SIGNALS & ~thread->mask.left_pending);
 }
 
+static long call_kernel(struct engine_thread *thread, long number, const long arguments[6])
+{
+    if (likely(!thread->asks_kernel))
+        return switch_system_call(number, arguments);
+    thread->asks_kernel = false;
+    return switch_judged_call(number, arguments);
+}
+
 /* A signal that the program ignores is blocked too, so that it does not interrupt the call. */
 long signal_mask_system_call(long number, const long arguments[6])
 {
     struct engine_thread *thread = thread_current();
     uint64_t ignored = signals_ignored_faults(thread);
     if (likely(!thread->mask.blocked && !ignored))
-        return switch_system_call(number, arguments);
+        return call_kernel(thread, number, arguments);
     bool is_exec = number == SYS_execve || number == SYS_execveat;
     if (is_exec)
         signals_ignore_in_kernel(thread, ignored, true);
     change_kernel_mask(SIG_BLOCK, thread->mask.blocked | (is_exec ? 0 : ignored));
     thread->mask.is_in_kernel = true;
     send_parked(thread);
-    long result = switch_system_call(number, arguments);
+    long result = call_kernel(thread, number, arguments);
     take_faults_back(thread);
     if (is_exec)
         signals_ignore_in_kernel(thread, ignored, false);

@@ -176,7 +176,8 @@ static uint64_t interrupt(struct engine_thread *thread, uint64_t pc)
     thread->is_unarmed = true;
     if (is_between(pc, switch_resume, switch_resume_end))
         return (uintptr_t)switch_rearm;
-    if (is_between(pc, switch_system_call, switch_system_call_made))
+    if (is_between(pc, switch_system_call, switch_system_call_made) ||
+        is_between(pc, switch_judged_call, switch_judged_call_made))
         return (uintptr_t)switch_system_call_restart;
     return pc;
 }
@@ -186,6 +187,7 @@ static bool is_fault(const siginfo_t *info, uint64_t pc)
 {
     return (SIGNAL_BIT(info->si_signo) & FAULT_SIGNALS) && info->si_code > 0 &&
            pc != (uintptr_t)switch_system_call_made && pc != (uintptr_t)switch_own_call_made &&
+           pc != (uintptr_t)switch_judged_call_made &&
            (info->si_signo != SIGTRAP || info->si_code <= TRAP_TRACE || info->si_code == SI_KERNEL);
 }
 

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "engine/linux/clone.h"
 #include "engine/linux/exec.h"
+#include "engine/linux/filters.h"
 #include "engine/linux/mappings.h"
 #include "engine/linux/own_link.h"
 #include "engine/linux/signal_frame.h"
@@ -102,6 +103,9 @@ static long perform(struct engine_thread *thread, const struct system_call *call
     case SYS_newfstatat:
     case SYS_statx:
         return own_link_call(*call);
+    case SYS_prctl:
+    case SYS_seccomp:
+        return filters_call(thread, *call);
     case SYS_arch_prctl:
         return arch_prctl(call);
     case SYS_rseq: /* the kernel would look for the program's addresses, and see the cache's */
@@ -116,15 +120,21 @@ enum arrival system_calls_run(struct engine_thread *thread)
     uint64_t *r = thread->registers, mask;
     struct system_call call = {
         (int)r[RAX], {r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]}, SYSTEM_CALL_RESTART};
-    if (call.number == SYS_rt_sigreturn) {
-        if (signal_mask_close(&mask))
-            return signal_frame_return(thread, mask);
-    } else if (!thread->has_signal) {
+    if (!thread->has_signal) {
         r[RCX] = thread->rip;
         r[R11] = thread->rflags;
+    }
+    thread->asks_kernel = false;
+    bool is_admitted = likely(!thread->filters) || filters_admit(thread, &call);
+    if (is_admitted && call.number == SYS_rt_sigreturn) {
+        if (signal_mask_close(&mask))
+            return signal_frame_return(thread, mask);
+    } else if (is_admitted && !thread->has_signal) {
         if (engine.probe->before_system_call)
             engine.probe->before_system_call(thread, &call);
         call.result = perform(thread, &call);
+        if (unlikely(thread->asks_kernel) && call.result != SYSTEM_CALL_RESTART)
+            filters_note_unasked();
     }
     if (call.result == SYSTEM_CALL_RESTART) {
         thread->rip -= SYSCALL_INSTRUCTION_BYTES;
@@ -132,7 +142,7 @@ enum arrival system_calls_run(struct engine_thread *thread)
         return ARRIVAL_PLAIN;
     }
     r[RAX] = call.result;
-    if (engine.probe->after_system_call)
+    if (is_admitted && engine.probe->after_system_call)
         engine.probe->after_system_call(thread, &call);
     return ARRIVAL_PLAIN;
 }

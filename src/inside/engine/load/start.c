@@ -8,6 +8,7 @@
 #include "engine/cache/dispatch.h"
 #include "engine/cache/regions.h"
 #include "engine/engine.h"
+#include "engine/linux/filters.h"
 #include "engine/linux/signals.h"
 #include "engine/linux/space.h"
 #include "engine/load/loader.h"
@@ -95,6 +96,7 @@ static bool has_segment_base_instructions(void)
 
 static _Noreturn void run_alone(int fd)
 {
+    filters_hand_over(thread_current());
     RAW_SYSCALL(execve, (long)values.path, (long)values.arguments, (long)values.environment);
     RAW_SYSCALL(execveat, fd, (long)"", (long)values.arguments, (long)values.environment,
                 AT_EMPTY_PATH);
@@ -153,6 +155,8 @@ void engine_run(const struct probe *probe, int argc, char **argv)
         message_exit("the engine needs Linux 5.9 and a processor with FSGSBASE", EXIT_CANNOT_RUN);
     space_init();
     thread_adopt(thread_create(NULL));
+    for (uint64_t left = parse_number(argv[ENGINE_ARGUMENT_FILTERS]); left; left--)
+        filters_inherit(thread_current(), *values.environment++);
     open_program(argv[ENGINE_ARGUMENT_DESCRIPTOR]);
     decode_init();
     vectors_init();

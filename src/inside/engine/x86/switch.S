@@ -110,6 +110,14 @@ label switch_system_call_restart
     mov $SYSTEM_CALL_RESTART, %rax
     ret
 
+label switch_judged_call
+    cmpb $0, %gs:THREAD_HAS_SIGNAL
+    jne switch_system_call_restart
+    load_arguments
+    syscall
+label switch_judged_call_made
+    ret
+
 label switch_own_call
     load_arguments
     syscall

@@ -18,6 +18,10 @@ _Noreturn void switch_start(void (*function)(struct engine_thread *));
 long switch_system_call(long number, const long arguments[6]);
 extern const char switch_system_call_made[], switch_system_call_restart[];
 
+/** The same, for a call that the kernel's seccomp filters are to see: see linux/filters.h. */
+long switch_judged_call(long number, const long arguments[6]);
+extern const char switch_judged_call_made[];
+
 /** Makes a call of the engine's that may let a signal in. One that comes at switch_own_call_made is
  *  no fault, whatever its siginfo says. */
 long switch_own_call(long number, const long arguments[6]);

@@ -31,6 +31,9 @@ void coverage_note_ending(struct recording *recording, const struct ledger_heade
         recording_add_unchecked(recording, rest,
                                 "it was still running when the first process ended. With --wait, "
                                 "dowse waits for it");
+    else if (header->has_ended && header->ending.was_refused)
+        recording_add_unchecked(recording, rest,
+                                "it went on after its seccomp filter had refused to let it exit");
     else if (!recording->leaks_checked && process->ending != ENDING_EXEC &&
              header->probe != PROBE_CALLS && !caveats_rule_out_leak_check(header))
         recording_add_unchecked_leaks(recording, leaks, "%s", why);

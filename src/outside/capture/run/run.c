@@ -18,6 +18,7 @@
 #include "capture/run/kits.h"
 #include "capture/run/launch.h"
 #include "capture/run/output_path.h"
+#include "capture/run/own_filter.h"
 #include "capture/run/strays.h"
 #include "capture/run/untrackable.h"
 #include "capture/run/watched.h"
@@ -118,6 +119,9 @@ static const char *why_unseen(const struct run *run, const struct watched *watch
         return "the process ended without notice, as it does when SIGKILL ends it";
     if (WIFSIGNALED(run->wait_status) && WTERMSIG(run->wait_status) == SIGKILL)
         return "SIGKILL ends a process at once";
+    if (WIFSIGNALED(run->wait_status) && WTERMSIG(run->wait_status) == SIGSYS)
+        return "a seccomp filter ended the process at once. If the program installed that filter "
+               "without the C library, it applies to the tracker's calls too";
     return WIFSIGNALED(run->wait_status) ? "a signal that dowse could not catch ended the process"
                                          : "the process ended without going through the C library";
 }
@@ -506,6 +510,15 @@ static struct error *check_output(const struct run_options *options)
     return error ? error : output_check(path);
 }
 
+static void warn_of_own_filter(const struct run *run, const char *consequence)
+{
+    AUTO(free)
+    char *sentence = memory_format("dowse was started under a seccomp filter, which %s. Start the "
+                                   "program that installs it under dowse instead.",
+                                   consequence);
+    warn(run, sentence);
+}
+
 static struct error *launch_engine(struct run *run)
 {
     SCOPED(engine_command_deinit) struct engine_command command;
@@ -564,6 +577,10 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->skips_execs = options->skips_execs;
     run->folder->control->check = options->check;
     run->folder->control->usage.counts_copies = options->counts_copies;
+    const char *deadly = own_filter_deadly_call();
+    AUTO(free) char *threat = deadly ? memory_format("kills it if it needs %s", deadly) : NULL;
+    if (threat)
+        warn_of_own_filter(run, threat);
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
     error = launch(run);
@@ -587,6 +604,8 @@ struct error *run_program(const struct run_options *options, struct run_outcome 
         return error;
     serve(&run, options->waits_for_all);
     outcome->wait_status = run.wait_status;
+    if (WIFSIGNALED(run.wait_status) && WTERMSIG(run.wait_status) == SIGSYS && own_filter_exists())
+        warn_of_own_filter(&run, "may have killed the program for a call of dowse's");
     conclude_the_rest(&run);
     if (!run.first_recording)
         run.first_recording = record_unwatched(&run);

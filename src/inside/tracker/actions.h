@@ -1,0 +1,18 @@
+/* sigaction for the tracker's own use. The C library's would meet the program's seccomp filters. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/macros.h"
+
+enum {
+    ACTION_HAS_RESTORER = 0x04000000 /* the kernel's SA_RESTORER */
+};
+
+bool actions_get(int signal, struct sigaction *out);
+
+/** An action with a handler must name its restorer, as one from actions_get does. */
+bool actions_set(int signal, const struct sigaction *action);
+
+/** For a handler that the program knows nothing of to return to. */
+__attribute__((visibility("hidden"))) void actions_own_restorer(void);
