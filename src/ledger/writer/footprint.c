@@ -134,10 +134,10 @@ static bool lift(void)
 
 long footprint_call(long number, const long arguments[6])
 {
-    long result = raw_syscall6(number, arguments);
+    long result = raw_own_syscall(number, arguments);
     unsigned lifts = 0;
     for (; result == -ENOMEM && lifts < LIFTS_MAX && lift(); lifts++)
-        result = raw_syscall6(number, arguments);
+        result = raw_own_syscall(number, arguments);
     if (lifts)
         footprint_resume();
     return result;

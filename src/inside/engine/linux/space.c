@@ -117,7 +117,7 @@ long space_map(struct range range, int flags)
     space_lock();
     drop_zeros(range);
     long result = range_contains(space_plan.heap, range.start) && footprint_is_tight()
-                      ? raw_syscall6(SYS_mmap, arguments)
+                      ? raw_own_syscall(SYS_mmap, arguments)
                       : footprint_call(SYS_mmap, arguments);
     if (result >= 0) {
         footprint_add(bytes, true);
