@@ -131,10 +131,16 @@ def test_stress_modes_change_no_error_and_no_use(stress, case):
     assert all(plain) and findings(stress) == plain
 
 
+@pytest.mark.parametrize("stress", ["", "single,tiny,spills,verify"])
+def test_the_program_has_its_own_gs(stress, probe):
+    alone = assert_as_alone(program("own_gs.c"), stress=stress, probe=probe, has_mistakes=True)
+    assert "counted 1, called 42, copied 13\n0 astray" in alone.stdout
+
+
 def test_unsupported_instruction_is_named_and_the_recording_kept():
     result = under_engine(program("unsupported.c"))
     assert result.returncode == -signal.SIGILL
-    assert re.search(r"instruction at \S+/unsupported\+0x\w+ \(bytes 65 48 8b 04 25 00 00 00 00\)",
+    assert re.search(r"instruction at \S+/unsupported\+0x\w+ \(bytes 48 cb\)",
                      result.stderr)
     costs = dowse_json("costs", "run.dowse", "--function", "main")
     assert costs["functions"][0]["self"] > 200000

@@ -13,8 +13,10 @@ decoder_sources = files(
   'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c', 'engine/x86/operands.c',
 )
 engine_sources = decoder_sources + files(
-  'engine/cache/cache.c', 'engine/cache/dispatch.c', 'engine/cache/fetch.c', 'engine/cache/hooks.c',
+  'engine/cache/cache.c', 'engine/cache/copy.c', 'engine/cache/dispatch.c', 'engine/cache/fetch.c', 'engine/cache/hooks.c',
   'engine/cache/links.c', 'engine/cache/regions.c', 'engine/cache/translate.c',
+  'engine/code/groups.c', 'engine/code/liveness.c', 'engine/code/loans.c', 'engine/code/ops.c',
+  'engine/code/snippet.c',
   'engine/engine.c',
   'engine/linux/bpf.c', 'engine/linux/filters.c',
   'engine/linux/buffer_table.c', 'engine/linux/buffers.c', 'engine/linux/clone.c',
@@ -28,6 +30,7 @@ engine_sources = decoder_sources + files(
   'probes/calls/calls.c', 'probes/calls/calls_code.c', 'probes/calls/calls_file.c',
   'probes/calls/calls_modules.c', 'probes/calls/calls_stack.c',
   'probes/check/check.c', 'probes/check/check_code.c', 'probes/check/check_errors.c',
+  'probes/check/check_faults.c',
   'probes/check/check_pools.c', 'probes/check/check_requests.c', 'probes/check/quarantine.c',
   'probes/check/shadow.c',
   'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',

@@ -8,8 +8,8 @@
 #include "engine/thread.h"
 #include "engine/x86/decode.h"
 
-struct emitter;
 struct engine_module;
+struct ops;
 
 enum {
     BLOCK_INSTRUCTIONS_MAX = 32,
@@ -17,19 +17,29 @@ enum {
     PROBE_CODE_BYTES_MAX = 1536,
 };
 
-/** A run of instructions that is entered at its first, and of which only the last can branch. */
+/** A run of instructions that is entered only at its first. A conditional branch among them is a
+ *  side exit, and only the last can branch in any other way. */
 struct block_plan {
     struct instruction instructions[BLOCK_INSTRUCTIONS_MAX];
     unsigned count;
-    bool is_entry;  /* this translation is the one that calls arrive at; see `enters_function` */
-    bool is_repeat; /* the address may have been translated before, and that was thrown away */
+    uint64_t address, end;
+    bool may_change; /* the program can write to it */
+    bool is_entry;   /* this version is the one that calls arrive at; see `enters_function` */
+    bool is_repeat;  /* the address may have been translated before, and that was thrown away */
 
     /* For the probe to set. */
     bool jump_is_call; /* the closing jump, or the taken side of the closing branch, is a call */
-    uint64_t note;     /* comes back in `abandoned` */
+    uint64_t note;     /* comes back in `ran` and `abandoned` */
 };
 
-typedef void instruction_probe(struct emitter *code, struct block_plan *plan, unsigned index);
+/** Leaves only the first @count instructions in the block. */
+static inline void block_plan_cut(struct block_plan *plan, unsigned count)
+{
+    plan->count = count;
+    plan->end = plan->instructions[count - 1].address + plan->instructions[count - 1].length;
+}
+
+typedef void instruction_probe(struct ops *ops, const struct block_plan *plan, unsigned index);
 
 struct system_call {
     long number;
@@ -59,14 +69,21 @@ struct probe_exec {
 struct probe {
     /** The size of the probe's part of each thread, at %gs:THREAD_PROBE_OFFSET. */
     size_t thread_bytes;
+    /** The virtual registers that its usual snippet has. */
+    unsigned register_count;
 
     /** Before anything is loaded. With false, the program runs without the engine. */
     bool (*start)(const struct probe_start *how);
 
     /* These run under the engine's lock. */
 
+    /** Sees a block first. It may cut the block short, and then add code at its start. */
+    void (*begin_block)(struct ops *ops, struct block_plan *plan);
     /** Adds code before, or after, instruction @index. Nothing comes after one that branches. */
     instruction_probe *before_instruction, *after_instruction;
+    /** Adds code that runs once whenever a block's first @count instructions do, and no more of
+     *  them: just after a side exit, or else somewhere between the last of those and the end. */
+    void (*ran)(struct ops *ops, uint64_t note, unsigned count);
     /** Whether an indirect jump to @address is a tail call. With this function, an address has one
      *  translation for calls and signals, and another for all other ways of reaching it. */
     bool (*enters_function)(uint64_t address);
@@ -84,8 +101,7 @@ struct probe {
     /* These run in the thread concerned, which then holds the program's own registers. */
 
     void (*thread_started)(struct engine_thread *thread);
-    /** A block was left by a signal after only its first @done instructions. */
-    void (*abandoned)(struct engine_thread *thread, uint64_t note, unsigned done);
+    void (*abandoned)(struct engine_thread *thread, struct abandonment how);
     /** A call that a signal restarts has a `before` for each attempt, and one `after`. */
     void (*before_system_call)(struct engine_thread *thread, const struct system_call *call);
     void (*after_system_call)(struct engine_thread *thread, const struct system_call *call);
@@ -98,8 +114,6 @@ struct probe {
     /** In a signal handler, which may have interrupted anything: a file has no page for @address.
      *  True if that is the probe's memory, and the access can be tried again. */
     bool (*replace_page)(uint64_t address);
-    /** The probe's own code has faulted at @host_address. Returns where to go on, or 0. */
-    uint64_t (*skip_fault)(uint64_t host_address);
     /** The process is about to become @path, as execveat takes it. Says how to run the engine
      *  again, or with false that the program is to run without it. */
     bool (*before_exec)(int folder, const char *path, struct probe_exec *out);

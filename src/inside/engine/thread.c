@@ -60,6 +60,7 @@ struct engine_thread *thread_create(const struct engine_thread *parent)
         memcpy(thread->xmm, parent->xmm, sizeof thread->xmm);
         thread->rflags = parent->rflags;
         thread->rip = parent->rip;
+        thread->gs_base = parent->gs_base;
         thread->actions = parent->actions;
         thread->filters = parent->filters;
         thread->filters_in_kernel = parent->filters_in_kernel;
@@ -69,7 +70,7 @@ struct engine_thread *thread_create(const struct engine_thread *parent)
 
 void thread_adopt(struct engine_thread *thread)
 {
-    __asm__ volatile("wrgsbase %0" : : "r"(thread) : "memory");
+    thread_set_gs_base((uintptr_t)thread);
     thread->tid = RAW_SYSCALL(gettid, 0);
     stack_t stack = {.ss_sp = (void *)thread->stack_top, .ss_size = SIGNAL_STACK_BYTES};
     RAW_SYSCALL(sigaltstack, (long)&stack);

@@ -18,9 +18,22 @@ enum {
 struct call_filter;
 struct engine_thread;
 
-/** C code that translated code calls. It sees the program's registers in @thread and may change
- *  them. If it changes rip, the program goes on from there. */
+/** What of the program's is in the thread's record, and not in the processor. */
+struct borrowed {
+    uint16_t registers; /* in `spills` */
+    bool flags;         /* in `saved_flags` */
+};
+
+/** C code that translated code calls. It sees the program's registers in @thread. If it changes
+ *  rip, the program goes on from there. */
 typedef void callout_function(struct engine_thread *thread, const void *data);
+
+/** A block that a signal made the thread leave. */
+struct abandonment {
+    uint64_t note;   /* from its plan */
+    uint8_t done;    /* its instructions that have run */
+    uint8_t counted; /* those that the code from the probe's `ran` has been told of */
+};
 
 /** As rt_sigaction takes it. */
 struct signal_action {
@@ -71,10 +84,10 @@ struct engine_thread {
     _Atomic uint32_t in_cache;
     uint32_t pinned; /* a block, or 0 */
     struct {
-        uint64_t note;
-        uint32_t done;
+        struct abandonment how;
         bool is_set;
     } abandoned;
+    uint64_t gs_base; /* the program's */
 
     struct held_signal signal;
     struct fault_mask mask;
@@ -130,11 +143,29 @@ static inline void thread_set_fs_base(uint64_t base)
     __asm__ volatile("wrfsbase %0" : : "r"(base) : "memory");
 }
 
+static inline uint64_t thread_gs_base(void)
+{
+    uint64_t base;
+    __asm__ volatile("rdgsbase %0" : "=r"(base));
+    return base;
+}
+
+static inline void thread_set_gs_base(uint64_t base)
+{
+    __asm__ volatile("wrgsbase %0" : : "r"(base) : "memory");
+}
+
 /** Puts the flags that translated code has saved back into @rflags. */
 static inline uint64_t thread_merge_flags(const struct engine_thread *thread, uint64_t rflags)
 {
     uint64_t saved = (thread->saved_flags >> 8 & 0xd5) | (thread->saved_flags & 1) << 11;
     return (rflags & ~(uint64_t)FLAGS_ARITHMETIC) | saved;
+}
+
+/** The reverse: @rflags as `saved_flags`. */
+static inline uint32_t thread_flags_to_save(uint64_t rflags)
+{
+    return (rflags & 0xff) << 8 | (rflags >> 11 & 1);
 }
 
 /** A record with a copy of the registers of @parent, if there is one. Needs the engine's lock,

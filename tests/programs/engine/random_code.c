@@ -83,7 +83,7 @@ static bool is_deterministic(const ZydisDecodedInstruction *in)
     return !loads_segment && in->meta.branch_type != ZYDIS_BRANCH_TYPE_FAR &&
            in->encoding != ZYDIS_INSTRUCTION_ENCODING_MVEX &&
            !(is_branch && (in->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE)) &&
-           !(in->attributes & (ZYDIS_ATTRIB_HAS_SEGMENT_FS | ZYDIS_ATTRIB_HAS_SEGMENT_GS));
+           !(in->attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS);
 }
 
 /* Plain random bytes would seldom be a vector instruction, or be relative to rip. */

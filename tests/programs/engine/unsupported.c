@@ -1,9 +1,9 @@
-/* Works for a while, and then reads through %gs, which the engine keeps for itself. */
+/* Works for a while, and then makes a far return, which the engine does not translate. */
 #include "support.h"
 
 int main(void)
 {
     SPIN(100000);
-    __asm__ volatile("mov %%gs:0, %%rax" : : : "rax");
+    __asm__ volatile("lretq");
     return 0;
 }

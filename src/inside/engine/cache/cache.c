@@ -13,13 +13,16 @@
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
 
-/* The cache holds the hot code, the cold code and then the literals. Within 2 GB of it lie most of
+/* The cache holds the hot code and then the cold code. Within 2 GB of it lie most of
  * the modules that are loaded later, and so the data that their code reaches through rip. */
 enum {
     AREA_BYTES_MAX = 128 << 20,
     AREA_SHARE = 32, /* of a tight limit */
     AREA_BYTES_PER_BLOCK = 128,
+    EXITS_PER_BLOCK = 2,
     MARKS_PER_BLOCK = 8,
+    FAULT_SITES_PER_BLOCK = 3,
+    BLOCK_FAULT_SITES_MAX = 8 * BLOCK_INSTRUCTIONS_MAX,
     SHARED_CODE_BYTES = 128,
     BLOCK_BYTES_MAX = UINT16_MAX,
     TINY_BLOCKS_MAX = 1500,
@@ -28,7 +31,7 @@ enum {
 
 struct cache cache;
 
-static size_t area_bytes, blocks_max, marks_max;
+static size_t area_bytes, blocks_max;
 
 static void fill_tables(void)
 {
@@ -42,9 +45,8 @@ static void make_empty(void)
 {
     cache.hot = cache.start + SHARED_CODE_BYTES;
     cache.cold = cache.start + area_bytes;
-    cache.literal = (uint64_t *)(cache.start + 2 * area_bytes);
-    cache.block_count = 1;
-    cache.mark_count = 0;
+    cache.block_count = cache.exit_count = 1;
+    cache.mark_count = cache.fault_site_count = 0;
     memset(cache.buckets, 0, BUCKETS * sizeof *cache.buckets);
     private_map_clear(&cache.by_page);
 }
@@ -53,17 +55,17 @@ void cache_init(void)
 {
     area_bytes = align_up(min_u64(AREA_BYTES_MAX, footprint_room() / AREA_SHARE), 1 << 20);
     blocks_max = area_bytes / AREA_BYTES_PER_BLOCK;
-    marks_max = MARKS_PER_BLOCK * blocks_max;
-    size_t code_bytes = 2 * area_bytes + blocks_max * sizeof *cache.literal;
+    size_t code_bytes = 2 * area_bytes;
     cache.blocks = engine_allocate_huge(blocks_max * sizeof *cache.blocks);
-    cache.marks = engine_allocate(marks_max * sizeof *cache.marks);
+    cache.exits = engine_allocate_huge(EXITS_PER_BLOCK * blocks_max * sizeof *cache.exits);
+    cache.marks = engine_allocate(MARKS_PER_BLOCK * blocks_max * sizeof *cache.marks);
+    cache.fault_sites =
+        engine_allocate(FAULT_SITES_PER_BLOCK * blocks_max * sizeof *cache.fault_sites);
     cache.tables = engine_allocate_huge((ARRIVAL_COUNT + 1) * sizeof *cache.tables);
     cache.buckets = (uint32_t *)cache.tables[ARRIVAL_COUNT];
     cache.start = engine_allocate_huge(code_bytes);
     if (RAW_SYSCALL(mprotect, (long)cache.start, code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC))
         message_fatal("this system allows no memory that is both writable and executable");
-    RAW_SYSCALL(madvise, (long)cache.start + 2 * area_bytes, code_bytes - 2 * area_bytes,
-                MADV_NOHUGEPAGE);
 
     struct emitter code = {.next = cache.start};
     cache.departure_code = code.next;
@@ -93,14 +95,16 @@ struct block *cache_block_at(uint64_t host_address)
 bool cache_has_room(void)
 {
     if (cache.block_count + 2 > (engine.stress.tiny ? TINY_BLOCKS_MAX : blocks_max) ||
-        cache.mark_count + BLOCK_INSTRUCTIONS_MAX > marks_max ||
+        cache.exit_count + BLOCK_INSTRUCTIONS_MAX + 2 > EXITS_PER_BLOCK * blocks_max ||
+        cache.mark_count + BLOCK_INSTRUCTIONS_MAX > MARKS_PER_BLOCK * blocks_max ||
+        cache.fault_site_count + BLOCK_FAULT_SITES_MAX > FAULT_SITES_PER_BLOCK * blocks_max ||
         cache_offset(cache.hot) + 2 * BLOCK_BYTES_MAX > area_bytes ||
         cache_offset(cache.cold) + 2 * BLOCK_BYTES_MAX > 2 * area_bytes)
         cache.is_full = true;
     return !cache.is_full;
 }
 
-struct block *cache_add_block(uint64_t address)
+struct block *cache_add_block(uint64_t address, enum block_kind kind)
 {
     struct block *block = &cache.blocks[cache.block_count++];
     *block = (struct block){
@@ -108,8 +112,25 @@ struct block *cache_add_block(uint64_t address)
         .hot = cache_offset(cache.hot),
         .cold = cache_offset(cache.cold),
         .first_mark = cache.mark_count,
+        .first_exit = cache.exit_count,
+        .kind = kind,
     };
     return block;
+}
+
+struct fault_site *cache_add_fault_site(const uint8_t *code)
+{
+    cache.fault_sites[cache.fault_site_count].offset = cache_offset(code);
+    return &cache.fault_sites[cache.fault_site_count++];
+}
+
+uint64_t cache_resume_after_fault(uint64_t host_address)
+{
+    uint32_t offset = cache_offset((const uint8_t *)host_address);
+    size_t found = LOWER_BOUND(i, cache.fault_site_count, cache.fault_sites[i].offset < offset);
+    return found < cache.fault_site_count && cache.fault_sites[found].offset == offset
+               ? (uintptr_t)cache.start + cache.fault_sites[found].resume
+               : 0;
 }
 
 /* Neighbouring code has neighbouring buckets, which a hash would scatter over memory. */
@@ -124,15 +145,39 @@ static void list_block(struct block *block)
     *bucket_of(block->address) = block - cache.blocks;
 }
 
-struct block *cache_find_block(uint64_t address, enum arrival arrival)
+bool cache_has_block(uint64_t address)
+{
+    for (uint32_t number = *bucket_of(address); number;
+         number = cache.blocks[number].next_in_bucket)
+        if (cache.blocks[number].address == address && !cache.blocks[number].is_dead)
+            return true;
+    return false;
+}
+
+static unsigned version_for(const struct exit *exit)
 {
     bool (*enters_function)(uint64_t) = engine.probe->enters_function;
-    bool is_entry = enters_function && (arrival == ARRIVAL_CALL ||
-                                        (arrival == ARRIVAL_JUMP && enters_function(address)));
+    bool is_entry =
+        enters_function && (exit->arrival == ARRIVAL_CALL ||
+                            (exit->arrival == ARRIVAL_JUMP && enters_function(exit->target)));
+    return (is_entry ? VERSION_ENTRY : 0) | (exit->flags_are_saved ? VERSION_FLAGS_SAVED : 0);
+}
+
+static bool serves(const struct block *block, uint64_t address, unsigned version)
+{
+    unsigned differences = block->version ^ version;
+    return block->address == address && block->kind == BLOCK_CODE &&
+           (!differences || (differences == VERSION_FLAGS_SAVED && block->ignores_flags));
+}
+
+struct block *cache_find_block(const struct exit *exit)
+{
+    uint64_t address = exit->target;
+    unsigned version = version_for(exit);
     bool is_repeat = cache.was_flushed;
     for (uint32_t *link = bucket_of(address); *link; link = &cache.blocks[*link].next_in_bucket) {
         struct block *known = &cache.blocks[*link];
-        if (known->address != address || known->is_gate || known->is_entry != is_entry)
+        if (!serves(known, address, version))
             continue;
         if (!known->is_dead)
             return known;
@@ -140,7 +185,7 @@ struct block *cache_find_block(uint64_t address, enum arrival arrival)
         is_repeat = true;
         break;
     }
-    struct block *block = translate_block(address, is_entry, is_repeat);
+    struct block *block = translate_block(address, version, is_repeat);
     list_block(block);
     uint32_t neighbour = map_find(&cache.by_page, address / PAGE_BYTES, 0);
     block->next_on_page = neighbour == NO_INDEX ? 0 : neighbour;
@@ -153,7 +198,8 @@ struct block *cache_find_gate(uint64_t address, enum arrival arrival)
     for (uint32_t number = *bucket_of(address); number;
          number = cache.blocks[number].next_in_bucket) {
         struct block *known = &cache.blocks[number];
-        if (known->address == address && known->is_gate && known->exits[0].arrival == arrival)
+        if (known->address == address && known->kind == BLOCK_GATE &&
+            cache.exits[known->first_exit].arrival == arrival)
             return known;
     }
     uint8_t *_Atomic *chain = &cache.tables[arrival][address % TABLE_ENTRIES];
@@ -191,7 +237,7 @@ void cache_invalidate(struct range range)
 void cache_invalidate_all(void)
 {
     for (uint32_t i = 1; i < cache.block_count; i++)
-        if (!cache.blocks[i].is_gate)
+        if (cache.blocks[i].kind == BLOCK_CODE)
             links_kill(&cache.blocks[i]);
 }
 

@@ -6,12 +6,13 @@
 #include "engine/cache/fetch.h"
 #include "engine/cache/links.h"
 #include "engine/cache/regions.h"
+#include "engine/cache/translate.h"
+#include "engine/code/loans.h"
 #include "engine/engine.h"
 #include "engine/linux/signal_frame.h"
 #include "engine/linux/signals.h"
 #include "engine/linux/system_calls.h"
 #include "engine/message.h"
-#include "engine/x86/emit.h"
 
 static void swap_borrowed(struct engine_thread *thread, unsigned borrowed)
 {
@@ -23,39 +24,81 @@ static void swap_borrowed(struct engine_thread *thread, unsigned borrowed)
     }
 }
 
+/* Gives the thread's record the program's own registers and flags. */
+static void end_loans(struct engine_thread *thread, struct borrowed borrowed)
+{
+    swap_borrowed(thread, borrowed.registers);
+    if (borrowed.flags)
+        thread->rflags = thread_merge_flags(thread, thread->rflags);
+}
+
+static void end_loans_between_blocks(struct engine_thread *thread, bool flags_are_saved)
+{
+    end_loans(thread, (struct borrowed){engine.reserved, flags_are_saved});
+}
+
+/* Afterwards the thread can enter any version of a block. */
+static void begin_loans(struct engine_thread *thread)
+{
+    for (unsigned left = engine.reserved; left; left &= left - 1)
+        thread->spills[__builtin_ctz(left)] = thread->registers[__builtin_ctz(left)];
+    thread->saved_flags = thread_flags_to_save(thread->rflags);
+}
+
 /* Returns whether the thread goes on in its block. */
 static bool run_callout(struct engine_thread *thread)
 {
     const struct callout *callout = (const struct callout *)(cache.start + thread->departure);
-    swap_borrowed(thread, callout->borrowed);
-    if (callout->flags_saved)
-        thread->rflags = thread_merge_flags(thread, thread->rflags);
+    end_loans(thread, callout->borrowed);
     thread->rip = callout->rip;
     callout->function(thread, callout->data);
-    if (thread->rip != callout->rip)
+    if (thread->rip != callout->rip || callout->leaves)
         return false;
-    swap_borrowed(thread, callout->borrowed);
+    swap_borrowed(thread, callout->borrowed.registers);
     thread->resume = (uintptr_t)callout->data + callout->data_bytes;
     return true;
 }
 
-/* Goes on at rip, by way of exit @number or, for 0, of a gate. False if it must take the long way.
- */
-static bool follow(struct engine_thread *thread, uint32_t number, enum arrival arrival)
+/* Links @exit, and returns the block that it leads to. */
+static struct block *link_exit(struct exit *exit)
+{
+    if (!exit->linked && exit->uncounted) {
+        struct block *tail = translate_tail(exit);
+        link_exit(&cache.exits[tail->first_exit]);
+        links_join(exit, tail);
+    } else if (!exit->linked) {
+        links_join(exit, cache_find_block(exit));
+    }
+    return &cache.blocks[exit->linked];
+}
+
+/* Goes on at rip, by way of @exit or, for NULL, of a gate. False if it must take the long way. */
+static bool follow(struct engine_thread *thread, struct exit *exit, enum arrival arrival)
 {
     if (thread->has_signal)
         return false;
     engine_lock();
     bool has_room = cache_has_room();
     if (has_room) {
-        if (!number)
-            number = 2 * (cache_find_gate(thread->rip, arrival) - cache.blocks);
-        struct block *target = cache_find_block(thread->rip, arrival);
-        links_join(number, target);
-        thread->resume = (uintptr_t)cache.start + target->hot;
+        exit = exit ?: &cache.exits[cache_find_gate(thread->rip, arrival)->first_exit];
+        thread->resume = (uintptr_t)cache.start + link_exit(exit)->hot;
+        begin_loans(thread);
     }
     engine_unlock();
     return has_room;
+}
+
+/* Returns whether the thread goes on in the cache. */
+static bool take_exit(struct engine_thread *thread, struct exit *exit)
+{
+    end_loans_between_blocks(thread, exit->flags_are_saved);
+    thread->rip = exit->target;
+    if (follow(thread, exit, exit->arrival))
+        return true;
+    thread->abandoned.how =
+        (struct abandonment){cache.blocks[exit->block].note, exit->uncounted, 0};
+    thread->abandoned.is_set = exit->uncounted;
+    return false;
 }
 
 static void warn_of_instruction(const struct instruction *instruction, enum decoding decoding)
@@ -110,23 +153,23 @@ static enum arrival discard_block(struct engine_thread *thread, struct block *bl
     engine_lock();
     links_kill(block);
     engine_unlock();
+    end_loans_between_blocks(thread, false);
     thread->rip = block->address;
-    return block->is_entry ? ARRIVAL_CALL : ARRIVAL_PLAIN;
+    return block->version & VERSION_ENTRY ? ARRIVAL_CALL : ARRIVAL_PLAIN;
 }
 
 static void note_system_call(struct engine_thread *thread, const struct block *block)
 {
+    end_loans_between_blocks(thread, false);
     thread->rip = block->address + block->source_bytes;
-    thread->abandoned.note = block->note;
-    thread->abandoned.done = block->count - 1;
+    thread->abandoned.how = (struct abandonment){block->note, block->count - 1, block->count};
 }
 
 /* Goes on at rip as an indirect branch does. */
 static void aim(struct engine_thread *thread, enum arrival arrival)
 {
-    thread->spills[RAX] = thread->registers[RAX];
-    thread->spills[RCX] = thread->registers[RCX];
-    thread->registers[RAX] = thread->rip;
+    begin_loans(thread);
+    thread->registers[TARGET_REGISTER] = thread->rip;
     thread->resume = (uintptr_t)cache.tables[arrival][thread->rip % TABLE_ENTRIES];
 }
 
@@ -147,17 +190,15 @@ void dispatch(struct engine_thread *thread)
         }
         break;
     case DEPARTURE_EXIT:
-        thread->rip = cache_exit(number)->target;
-        arrival = cache_exit(number)->arrival;
-        if (follow(thread, number, arrival))
+        arrival = cache.exits[number].arrival;
+        if (take_exit(thread, &cache.exits[number]))
             return;
         break;
     case DEPARTURE_MISS:
-        thread->rip = thread->registers[RAX];
-        thread->registers[RAX] = thread->spills[RAX];
-        thread->registers[RCX] = thread->spills[RCX];
+        thread->rip = thread->registers[TARGET_REGISTER];
+        end_loans_between_blocks(thread, true);
         arrival = number;
-        if (follow(thread, 0, arrival))
+        if (follow(thread, NULL, arrival))
             return;
         break;
     case DEPARTURE_SYSTEM_CALL:
@@ -183,7 +224,7 @@ void dispatch_resume(struct engine_thread *thread, enum arrival arrival)
     if (thread->abandoned.is_set) {
         thread->abandoned.is_set = false;
         if (engine.probe->abandoned)
-            engine.probe->abandoned(thread, thread->abandoned.note, thread->abandoned.done);
+            engine.probe->abandoned(thread, thread->abandoned.how);
     }
     while (thread->has_signal)
         arrival = signal_frame_deliver(thread, arrival);
@@ -196,10 +237,11 @@ uint64_t dispatch_interrupt(struct engine_thread *thread, uint64_t host_address)
     engine_lock();
     struct block *block = cache_block_at(host_address);
     if (block) {
-        const struct exit *exit = &block->exits[0];
+        const struct exit *exit = &cache.exits[block->first_exit + block->exit_count - 1];
         uint32_t offset = cache_offset((const uint8_t *)host_address);
-        if (block->is_gate ? offset - block->hot < GATE_CHECK_BYTES
-                           : exit->form == EXIT_LOOKUP && offset - exit->patch < LOOKUP_BYTES) {
+        if (block->kind == BLOCK_GATE
+                ? offset < exit->patch
+                : exit->form == EXIT_LOOKUP && offset - exit->patch < LOOKUP_BYTES) {
             host_address = (uintptr_t)cache.miss_code[exit->arrival];
         } else if (!thread->pinned) {
             thread->pinned = block - cache.blocks;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/cache/cache.h"
 #include "engine/cache/hooks.h"
 #include "engine/cache/regions.h"
 #include "engine/engine.h"
@@ -40,49 +41,39 @@ static bool may_write_code(const struct instruction *instruction)
     return false;
 }
 
-static void find_dead_flags(struct block_plan *plan)
+/* A branch backwards is mostly taken. Code that has a translation is not copied into another. */
+static bool is_side_exit(const struct block_plan *plan, const struct instruction *instruction)
 {
-    bool dead = false;
-    for (unsigned i = plan->count; i--;) {
-        struct instruction *instruction = &plan->instructions[i];
-        const struct effects *effects = &instruction->effects;
-        dead = effects->flags_replaced == EFFECT_FLAGS_ALL || (dead && !effects->flags_read);
-        instruction->flags_are_dead = dead && !engine.stress.spills;
-    }
+    return instruction->flow == FLOW_BRANCH && instruction->target > instruction->address &&
+           !plan->may_change && !cache_has_block(plan->end);
 }
 
-static void fetch_instructions(uint64_t address, bool may_change, struct block_plan *plan)
+static bool goes_on_after(const struct block_plan *plan, const struct instruction *instruction)
 {
-    unsigned most = engine.stress.single ? 1 : BLOCK_INSTRUCTIONS_MAX;
-    uint64_t page = address / PAGE_BYTES;
-    while (plan->count < most) {
-        struct instruction *instruction = &plan->instructions[plan->count];
-        if (fetch(address, instruction) != DECODED)
-            return;
-        plan->count++;
-        address += instruction->length;
-        /* A store may change the very next instruction, which must then be checked anew. */
-        if (instruction->flow != FLOW_NEXT || (may_change && may_write_code(instruction)) ||
-            hooks_exist_at(address))
-            return;
-        if (address / PAGE_BYTES != page &&
-            (!regions_is_executable(address) || regions_may_change(address) > may_change))
-            return;
-    }
+    if (instruction->flow != FLOW_NEXT && !is_side_exit(plan, instruction))
+        return false;
+    /* A store may change the very next instruction, which must then be checked anew. */
+    if ((plan->may_change && may_write_code(instruction)) || hooks_exist_at(plan->end))
+        return false;
+    return plan->end / PAGE_BYTES == plan->address / PAGE_BYTES ||
+           (regions_is_executable(plan->end) &&
+            (plan->may_change || !regions_may_change(plan->end)));
 }
 
-bool fetch_block(uint64_t address, struct block_plan *plan)
+void fetch_block(struct block_plan *plan)
 {
     plan->count = 0;
-    if (!regions_is_executable(address))
-        return false;
-    bool may_change = engine.stress.verify || regions_may_change(address);
-    fetch_instructions(address, may_change, plan);
-    if (!plan->count)
-        return false;
-    find_dead_flags(plan);
-    const struct instruction *last = &plan->instructions[plan->count - 1];
-    uint64_t last_byte = last->address + last->length - 1;
-    return may_change ||
-           (last_byte / PAGE_BYTES != address / PAGE_BYTES && regions_may_change(last_byte));
+    plan->end = plan->address;
+    plan->may_change = engine.stress.verify || regions_may_change(plan->address);
+    if (!regions_is_executable(plan->address))
+        return;
+    unsigned most = engine.stress.single ? 1 : BLOCK_INSTRUCTIONS_MAX;
+    while (plan->count < most && fetch(plan->end, &plan->instructions[plan->count]) == DECODED) {
+        block_plan_cut(plan, plan->count + 1);
+        if (!goes_on_after(plan, &plan->instructions[plan->count - 1]))
+            break;
+    }
+    /* The last instruction may reach into a page that can change. */
+    if ((plan->end - 1) / PAGE_BYTES > plan->address / PAGE_BYTES)
+        plan->may_change |= regions_may_change(plan->end - 1);
 }

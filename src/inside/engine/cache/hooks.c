@@ -1,6 +1,7 @@
 #include "engine/cache/hooks.h"
 
 #include "engine/cache/cache.h"
+#include "engine/code/loans.h"
 #include "engine/engine.h"
 #include "engine/load/modules.h"
 #include "engine/message.h"
@@ -75,7 +76,7 @@ uint64_t hooks_emit(struct emitter *code, uint64_t address)
     if (!hook)
         return 0;
     if (hook->function)
-        emit_callout(code, on_hook, hook, sizeof *hook);
+        loans_call_to_change(code, on_hook, hook, sizeof *hook);
     return hook->replacement;
 }
 

@@ -11,38 +11,38 @@ static void patch(uint32_t offset, uint64_t value, unsigned bytes)
     __asm__ volatile("mov %1, (%0)" : : "r"(cache.start + start), "r"(word) : "memory");
 }
 
-static void write_exit(const struct block *block, const struct exit *exit)
+static void write_exit(const struct exit *exit)
 {
-    const uint64_t jump = 0xe9, nop = 0x0000441f0f, load_rcx = 0xb948;
-    bool is_open = !block->pins;
+    const uint64_t jump = 0xe9, nop = 0x0000441f0f, load_lookup_register = 0xbb49;
+    bool is_open = !cache.blocks[exit->block].pins;
     uint32_t to = is_open && exit->linked ? cache.blocks[exit->linked].hot : exit->stub;
     uint32_t distance = to - (exit->patch + JUMP_BYTES);
     if (exit->form == EXIT_BRANCH)
         patch(exit->patch, distance + 1, 4);
     else if (exit->form == EXIT_LOOKUP && is_open)
-        patch(exit->patch, load_rcx | (uintptr_t)cache.tables[exit->arrival] / 8 << 16, JUMP_BYTES);
-    else if (exit->form != EXIT_UNUSED)
+        patch(exit->patch, load_lookup_register | (uintptr_t)cache.tables[exit->arrival] / 8 << 16,
+              JUMP_BYTES);
+    else
         patch(exit->patch, distance ? jump | (uint64_t)distance << 8 : nop, JUMP_BYTES);
 }
 
-void links_join(uint32_t number, struct block *target)
+void links_join(struct exit *exit, struct block *target)
 {
-    struct exit *exit = cache_exit(number);
     if (exit->linked)
         return;
     exit->linked = target - cache.blocks;
     exit->next_incoming = target->first_incoming;
-    target->first_incoming = number;
-    write_exit(&cache.blocks[number / 2], exit);
+    target->first_incoming = exit - cache.exits;
+    write_exit(exit);
 }
 
 void links_kill(struct block *block)
 {
     block->is_dead = true;
     for (uint32_t number = block->first_incoming; number;) {
-        struct exit *exit = cache_exit(number);
+        struct exit *exit = &cache.exits[number];
         exit->linked = 0;
-        write_exit(&cache.blocks[number / 2], exit);
+        write_exit(exit);
         number = exit->next_incoming;
     }
     block->first_incoming = 0;
@@ -50,8 +50,8 @@ void links_kill(struct block *block)
 
 static void write_exits(const struct block *block)
 {
-    write_exit(block, &block->exits[0]);
-    write_exit(block, &block->exits[1]);
+    for (unsigned i = 0; i < block->exit_count; i++)
+        write_exit(&cache.exits[block->first_exit + i]);
 }
 
 void links_pin(struct block *block)

@@ -9,8 +9,8 @@ enum {
     PATCH_ALIGNMENT = 32,
 };
 
-/** Makes exit @number lead straight to @target. */
-void links_join(uint32_t number, struct block *target);
+/** Makes @exit lead straight to @target. */
+void links_join(struct exit *exit, struct block *target);
 
 /** Nothing leads to @block any more. */
 void links_kill(struct block *block);

@@ -48,6 +48,11 @@ int regions_protection(uint64_t address)
 
 void regions_invalidate(struct range range)
 {
+    /* A translation relies on the code of its module that it leads to: see code/liveness.h. */
+    const struct engine_module *first = modules_find(range.start),
+                               *last = modules_find(range.end - 1);
+    range =
+        (struct range){first ? first->code.start : range.start, last ? last->code.end : range.end};
     for (struct range part = range_set_first(&executable, range); part.start < range.end;
          part = range_set_first(&executable, (struct range){part.end, range.end}))
         cache_invalidate(part);
@@ -63,6 +68,7 @@ void regions_protect(struct range range, int protection)
 void regions_map(struct range range, int protection, bool is_shared)
 {
     if (range_set_overlaps(&executable, range)) {
+        regions_invalidate(range);
         hooks_remove(range);
         modules_remove(range);
     }

@@ -104,8 +104,8 @@ static const struct mark *locate(struct engine_thread *thread, uint64_t pc)
         const struct mark *mark = &cache.marks[block->first_mark + i];
         if (cache_offset((const uint8_t *)pc) - block->hot - mark->start < mark->bytes) {
             thread->rip = address;
-            thread->abandoned.note = block->note;
-            thread->abandoned.done = i;
+            thread->abandoned.how =
+                (struct abandonment){block->note, i, i < block->counted_at ? 0 : block->count};
             return mark;
         }
         address += mark->source_bytes;
@@ -141,15 +141,17 @@ static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *
     if (!mark) {
         if (is_unmapped(info) && cache_contains(pc) && space_fill((uintptr_t)info->si_addr, true))
             return;
-        bool may_skip = engine.probe->skip_fault && !is_after && cache_contains(pc);
-        if (!may_skip || !(registers[REG_RIP] = (greg_t)engine.probe->skip_fault(pc)))
+        engine_lock();
+        registers[REG_RIP] = !is_after && cache_contains(pc) ? cache_resume_after_fault(pc) : 0;
+        engine_unlock();
+        if (!registers[REG_RIP])
             fail_inside(info->si_signo, pc, info);
         return;
     }
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
-        if (mark->borrowed >> reg & 1)
+        if (mark->borrowed.registers >> reg & 1)
             registers[register_facts[reg].context_index] = thread->spills[reg];
-    if (mark->flags_saved)
+    if (mark->borrowed.flags)
         registers[REG_EFL] = thread_merge_flags(thread, registers[REG_EFL]);
     if (is_after && !thread->has_signal)
         thread->rip += mark->source_bytes;
@@ -191,11 +193,8 @@ static bool is_fault(const siginfo_t *info, uint64_t pc)
            (info->si_signo != SIGTRAP || info->si_code <= TRAP_TRACE || info->si_code == SI_KERNEL);
 }
 
-static void on_signal(int number, siginfo_t *info, ucontext_t *context)
+static void take_signal(struct engine_thread *thread, siginfo_t *info, ucontext_t *context)
 {
-    (void)number;
-    __builtin_ia32_writeeflags_u64(0); /* the kernel leaves the alignment check on */
-    struct engine_thread *thread = thread_current();
     greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
     vectors_learn(context->uc_mcontext.fpregs);
     if (is_fault(info, *pc)) {
@@ -209,6 +208,20 @@ static void on_signal(int number, siginfo_t *info, ucontext_t *context)
         hold(thread, info, context, false);
         *pc = interrupt(thread, *pc);
     }
+}
+
+/* %gs is the program's while one of its instructions uses it. But the thread's record also lies
+ * just above the stack for signals. */
+static void on_signal(int number, siginfo_t *info, ucontext_t *context)
+{
+    (void)number;
+    __builtin_ia32_writeeflags_u64(0); /* the kernel leaves the alignment check on */
+    uint64_t record = (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size;
+    uint64_t gs_base = thread_gs_base();
+    thread_set_gs_base(record);
+    take_signal(thread_current(), info, context);
+    if (context->uc_mcontext.gregs[REG_RIP] != (greg_t)switch_enter)
+        thread_set_gs_base(gs_base);
 }
 
 void signals_set_action(struct engine_thread *thread, int number, struct signal_action action)

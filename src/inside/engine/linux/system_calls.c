@@ -12,8 +12,9 @@
 #include "engine/linux/own_link.h"
 #include "engine/linux/signal_frame.h"
 #include "engine/linux/signals.h"
-#include "engine/message.h"
 #include "engine/x86/switch.h"
+
+#define USER_ADDRESSES_END ((UINT64_C(1) << 47) - PAGE_BYTES)
 
 enum {
     SYSCALL_INSTRUCTION_BYTES = 2,
@@ -39,16 +40,16 @@ static long wait_with_mask(struct engine_thread *thread, const struct system_cal
     return result;
 }
 
-static long arch_prctl(const struct system_call *call)
+static long arch_prctl(struct engine_thread *thread, const struct system_call *call)
 {
-    struct message message = {0};
     switch (call->arguments[0]) {
     case ARCH_GET_GS:
-        return program_write(call->arguments[1], &(uint64_t){0}, 8) ? 0 : -EFAULT;
+        return program_write(call->arguments[1], &thread->gs_base, 8) ? 0 : -EFAULT;
     case ARCH_SET_GS:
-        message_add(&message, "The program asked to set %gs, which the engine needs for itself.");
-        message_warn(&message);
-        return -EPERM;
+        if ((uint64_t)call->arguments[1] >= USER_ADDRESSES_END)
+            return -EPERM;
+        thread->gs_base = call->arguments[1];
+        return 0;
     case ARCH_SHADOW_STACK_ENABLE:
         return -EOPNOTSUPP;
     default:
@@ -107,7 +108,7 @@ static long perform(struct engine_thread *thread, const struct system_call *call
     case SYS_seccomp:
         return filters_call(thread, *call);
     case SYS_arch_prctl:
-        return arch_prctl(call);
+        return arch_prctl(thread, call);
     case SYS_rseq: /* the kernel would look for the program's addresses, and see the cache's */
         return -ENOSYS;
     default:

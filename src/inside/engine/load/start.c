@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/cache/dispatch.h"
 #include "engine/cache/regions.h"
+#include "engine/code/loans.h"
 #include "engine/engine.h"
 #include "engine/linux/filters.h"
 #include "engine/linux/signals.h"
@@ -149,6 +150,7 @@ static void begin(struct engine_thread *thread)
 void engine_run(const struct probe *probe, int argc, char **argv)
 {
     engine.probe = probe;
+    engine.reserved = loans_choose_reserved(probe->register_count);
     read_command(argc, argv);
     read_stress();
     if (!has_segment_base_instructions())

@@ -9,10 +9,13 @@ static uint64_t address_with(const struct engine_thread *thread, struct operand_
 {
     uint64_t address = place.displacement + (index << place.scale_shift) +
                        (place.base == NO_REGISTER ? 0 : thread->registers[place.base]);
-    return (place.is_narrow ? (uint32_t)address : address) + (place.segment ? thread_fs_base() : 0);
+    uint64_t segment_base = place.segment == SEGMENT_GS   ? thread->gs_base
+                            : place.segment == SEGMENT_FS ? thread_fs_base()
+                                                          : 0;
+    return (place.is_narrow ? (uint32_t)address : address) + segment_base;
 }
 
-static uint64_t address_of(const struct engine_thread *thread, struct operand_place place)
+uint64_t access_address(const struct engine_thread *thread, struct operand_place place)
 {
     return address_with(thread, place,
                         place.index == NO_REGISTER ? 0 : thread->registers[place.index]);
@@ -41,7 +44,7 @@ static uint64_t compared_count(const struct engine_thread *thread, const struct 
 static struct range repeated_range(const struct engine_thread *thread, const struct access *access)
 {
     bool is_downward = thread->rflags & FLAG_DIRECTION;
-    uint64_t count = thread->registers[RCX], first = address_of(thread, access->place);
+    uint64_t count = thread->registers[RCX], first = access_address(thread, access->place);
     count = access->place.is_narrow ? (uint32_t)count : min_u64(count, UINT64_C(1) << 47);
     if (access->shape != ACCESS_REPEATED)
         count = compared_count(thread, access, count, is_downward ? -access->bytes : access->bytes);
@@ -69,7 +72,7 @@ static uint64_t active_lanes(const struct access *access)
 static void visit_masked(struct engine_thread *thread, const struct access *access,
                          access_visitor *visit)
 {
-    uint64_t address = address_of(thread, access->place);
+    uint64_t address = access_address(thread, access->place);
     for (uint64_t lanes = active_lanes(access); lanes;) {
         unsigned first = __builtin_ctzll(lanes);
         uint64_t rest = lanes & (lanes + (UINT64_C(1) << first));
@@ -97,7 +100,7 @@ static void visit_gathered(struct engine_thread *thread, const struct access *ac
 
 static struct range single_range(const struct engine_thread *thread, const struct access *access)
 {
-    uint64_t start = address_of(thread, access->place), bytes = access->bytes;
+    uint64_t start = access_address(thread, access->place), bytes = access->bytes;
     if (access->shape == ACCESS_PACKED)
         bytes = __builtin_popcountll(active_lanes(access)) * access->lane_bytes;
     else if (access->shape == ACCESS_BROADCAST && !active_lanes(access))

@@ -6,6 +6,9 @@
 typedef void access_visitor(struct engine_thread *thread, const struct access *access,
                             struct range bytes);
 
+/** The address of @place with the thread's registers. */
+uint64_t access_address(const struct engine_thread *thread, struct operand_place place);
+
 /** For a callout before the instruction: visits each run of bytes, for an access of any shape. */
 void access_each_range(struct engine_thread *thread, const struct access *access,
                        access_visitor *visit);

@@ -19,9 +19,6 @@ void decode_init(void)
 static bool is_unsupported(const ZydisDecodedInstruction *in)
 {
     switch (in->mnemonic) {
-    case ZYDIS_MNEMONIC_RDGSBASE:
-    case ZYDIS_MNEMONIC_WRGSBASE:
-    case ZYDIS_MNEMONIC_LGS:
     case ZYDIS_MNEMONIC_SYSENTER:
     case ZYDIS_MNEMONIC_IRET:
     case ZYDIS_MNEMONIC_IRETD:
@@ -29,19 +26,26 @@ static bool is_unsupported(const ZydisDecodedInstruction *in)
     case ZYDIS_MNEMONIC_UIRET:
     case ZYDIS_MNEMONIC_XBEGIN:
         return true;
-    case ZYDIS_MNEMONIC_MOV:
-        if (in->opcode == 0x8e && in->raw.modrm.reg == 5) /* to gs */
-            return true;
-        break;
-    case ZYDIS_MNEMONIC_POP:
-        if (in->opcode == 0xa9) /* gs */
-            return true;
-        break;
     default:
-        break;
+        return in->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR;
     }
-    return in->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
-           (in->attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS);
+}
+
+/* Whether it reads or sets the base of %gs, and does not just add it to an address. */
+static bool handles_gs_base(const ZydisDecodedInstruction *in)
+{
+    switch (in->mnemonic) {
+    case ZYDIS_MNEMONIC_RDGSBASE:
+    case ZYDIS_MNEMONIC_WRGSBASE:
+    case ZYDIS_MNEMONIC_LGS:
+        return true;
+    case ZYDIS_MNEMONIC_MOV:
+        return in->opcode == 0x8e && in->raw.modrm.reg == 5;
+    case ZYDIS_MNEMONIC_POP:
+        return in->opcode == 0xa9;
+    default:
+        return false;
+    }
 }
 
 static enum flow flow_of(const ZydisDecodedInstruction *in)
@@ -145,6 +149,7 @@ static enum decoding describe(struct instruction *out, size_t available,
             ZydisDecoderDecodeOperands(&decoder, &context, in, operands, in->operand_count)))
         return DECODING_UNKNOWN;
     operands_describe(out, in, operands);
+    out->uses_gs |= handles_gs_base(in);
     operands_describe_effects(out, in, operands);
     return DECODED;
 }

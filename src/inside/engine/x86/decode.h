@@ -86,9 +86,7 @@ struct instruction {
     bool extends_base, extends_index, is_narrow;
     bool loads_sp; /* gives rsp a value that may lie on another stack */
 
-    bool flags_are_dead; /* before it: the block replaces them before it reads them */
-
-    bool uses_gs; /* it really accesses memory through %gs */
+    bool uses_gs; /* it accesses memory through %gs, or reads or sets its base */
     uint8_t access_count;
     struct effects effects;
     struct access accesses[2];

@@ -13,5 +13,6 @@
  *  returns it: it is the kernel's own ERESTARTSYS. */
 #define SYSTEM_CALL_RESTART (-512)
 
+#define FLAG_ZERO 0x40
 #define FLAG_DIRECTION 0x400
 #define FLAG_ALIGNMENT_CHECK 0x40000

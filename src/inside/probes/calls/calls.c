@@ -100,6 +100,8 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
 const struct probe calls_probe = {
     .thread_bytes = CALLS_THREAD_BYTES,
     .start = start,
+    .begin_block = calls_begin_block,
+    .ran = calls_ran,
     .before_instruction = calls_before_instruction,
     .after_instruction = calls_after_instruction,
     .enters_function = calls_enters_function,

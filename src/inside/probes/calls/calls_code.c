@@ -1,42 +1,41 @@
 #include "probes/calls/calls_code.h"
 
+#include "engine/code/ops.h"
 #include "engine/engine.h"
 #include "probes/calls/calls_file.h"
 #include "probes/calls/calls_modules.h"
 #include "probes/calls/calls_stack.h"
 #include "probes/common.h"
 
-#define STATE(field) in_probe_area(NO_REGISTER, offsetof(struct calls_thread, field))
-#define EDGE(reg, field) in_probe_area(reg, offsetof(struct cost_edge, field))
-#define FRAME(reg, above, field) \
-    at(reg, (above) * (int)sizeof(struct call_frame) + (int)offsetof(struct call_frame, field))
+#define STATE(member) OP_OWN_MEMBER(struct calls_thread, member)
+#define EDGE(reg, member) op_in_thread(OP_MEMBER(reg, struct cost_edge, member))
+#define FRAME(reg, member) OP_MEMBER(reg, struct call_frame, member)
 
 _Static_assert((int)BLOCK_INSTRUCTIONS_MAX <= COST_BLOCK_INSTRUCTIONS, "a record holds a block");
+
+/* A block's note is one of these, or NOTE_RECORDS plus the number of its record. */
+enum {
+    NOTE_NO_ROOM,
+    NOTE_STUB_FOR_CALLER,
+    NOTE_RECORDS
+};
 
 /** The block that is being translated. */
 static struct {
     const struct engine_module *module;
     enum stub_kind stub;
     bool is_repeat;
-    uint32_t slot;
-    unsigned counted_at; /* the instruction that its counter comes before */
-    unsigned lane;
 } block;
 
-static struct operand_place at_slot(uint32_t slot)
+static struct op_value clock_lane(unsigned lane)
 {
-    return in_probe_area(NO_REGISTER, (int32_t)slot);
+    return op_own((int64_t)(offsetof(struct cost_area, clocks) + lane * sizeof(uint64_t)));
 }
 
-static struct operand_place clock_lane(unsigned lane)
-{
-    return at_slot(offsetof(struct cost_area, clocks) + lane * sizeof(uint64_t));
-}
-
-static void load_clock(struct emitter *code, enum reg reg)
+static void load_clock(struct ops *ops, struct op_value to)
 {
     for (unsigned lane = 0; lane < COST_CLOCK_LANES; lane++)
-        emit(code, (lane ? OP_ADD : OP_LOAD) | WIDE, reg, clock_lane(lane));
+        ops_put(ops, lane ? OPS_ADD : OPS_MOVE, to, clock_lane(lane));
 }
 
 static struct cost_record record_of(enum cost_kind kind, const struct instruction *first,
@@ -61,168 +60,175 @@ static uint32_t slot_of(enum cost_kind kind, const struct instruction *instructi
     return calls_file_slot(number_of(record_of(kind, instruction, 1)));
 }
 
-/* What comes between these two runs only while the thread collects. It needs the flags. */
-static struct code_point begin_counting(struct emitter *code)
+/* The first @count instructions of a block are counted as a block of their own. */
+static uint32_t slot_of_start(uint64_t note, unsigned count)
 {
-    if (!calls_are_limited)
-        return (struct code_point){0};
-    emit_immediate(code, OP_CMP_BYTE, STATE(is_collecting), 0);
-    return emit_jump(code, IF_EQUAL);
+    if (note < NOTE_RECORDS)
+        return COST_NO_EDGE;
+    struct cost_record record = calls_file->records[note - NOTE_RECORDS];
+    if (count == record.count)
+        return record.slot;
+    for (; record.count > count; record.count--)
+        record.lengths[(record.count - 1) / 2] &= record.count % 2 ? 0 : 15;
+    return calls_file_slot(calls_file_intern(&record));
 }
 
-static void end_counting(struct emitter *code, struct code_point skip)
+/* What comes before the result lands runs only while the thread collects. */
+static struct op_label skip_unless_collecting(struct ops *ops)
 {
-    if (skip.address)
-        emit_land(code, skip);
+    struct op_label skip = ops_label(ops);
+    if (calls_are_limited)
+        ops_branch(ops, STATE(is_collecting), IS_EQUAL, op_constant(false), skip);
+    return skip;
 }
 
-static void count_one(struct emitter *code, struct operand_place counter)
+static void count_one(struct ops *ops, struct op_value counter)
 {
-    struct code_point skip = begin_counting(code);
-    emit_unary(code, OP_INC | WIDE, counter);
-    end_counting(code, skip);
+    struct op_label skip = skip_unless_collecting(ops);
+    ops_put(ops, OPS_ADD, counter, op_constant(1));
+    ops_land(ops, skip);
 }
 
-static void add_without_flags(struct emitter *code, struct operand_place counter, int32_t amount)
+void calls_ran(struct ops *ops, uint64_t note, unsigned count)
 {
-    emit(code, OP_LOAD | WIDE, RAX, counter);
-    emit(code, OP_LEA | WIDE, RAX, at(RAX, amount));
-    emit(code, OP_STORE | WIDE, RAX, counter);
-}
-
-static void count_block(struct emitter *code, const struct block_plan *plan, unsigned index)
-{
-    const struct instruction *next = &plan->instructions[index];
-    struct operand_place counter =
-        block.stub == STUB_FOR_CALLER ? EDGE(RCX, stub_instructions) : at_slot(block.slot);
-    int32_t amount = block.stub == STUB_FOR_CALLER ? (int32_t)plan->count : 1;
-    if (block.stub == STUB_FOR_CALLER) {
-        emit_borrow(code, RCX);
-        emit(code, OP_LOAD, RCX, STATE(site));
+    static unsigned lane;
+    lane = (lane + 1) % COST_CLOCK_LANES;
+    struct op_label skip = skip_unless_collecting(ops);
+    if (note == NOTE_STUB_FOR_CALLER) {
+        struct op_value site = ops_register(ops);
+        ops_put(ops, OPS_MOVE, site, STATE(site));
+        ops_put(ops, OPS_ADD, EDGE(site, stub_instructions), op_constant(count));
+    } else {
+        ops_put(ops, OPS_ADD, op_own(slot_of_start(note, count)), op_constant(1));
     }
-    if (!next->flags_are_dead && !code->flags_saved) {
-        emit_borrow(code, RAX);
-        if (next->flow != FLOW_RETURN && !calls_are_limited) {
-            add_without_flags(code, counter, amount);
-            add_without_flags(code, clock_lane(block.lane), (int32_t)plan->count);
-            return;
-        }
-        emit_borrow_flags(code);
-    }
-    struct code_point skip = begin_counting(code);
-    emit_immediate(code, OP_ADD_VALUE | WIDE, counter, amount);
-    emit_immediate(code, OP_ADD_VALUE | WIDE, clock_lane(block.lane), (int32_t)plan->count);
-    end_counting(code, skip);
+    ops_put(ops, OPS_ADD, clock_lane(lane), op_constant(count));
+    ops_land(ops, skip);
+}
+
+void calls_abandoned(struct engine_thread *thread, struct abandonment how)
+{
+    if (how.note < NOTE_RECORDS || (calls_are_limited && !calls_thread(thread)->is_collecting))
+        return;
+    engine_lock();
+    if (how.counted)
+        --*(uint64_t *)calls_slot(thread, slot_of_start(how.note, how.counted));
+    if (how.done)
+        ++*(uint64_t *)calls_slot(thread, slot_of_start(how.note, how.done));
+    ((struct cost_area *)thread_probe_area(thread))->clocks[0] += how.done - how.counted;
+    engine_unlock();
 }
 
 static void find_edge(struct engine_thread *thread, const void *function)
 {
-    thread->spills[RAX] =
-        calls_find_edge(thread, calls_thread(thread)->site, *(const uint32_t *)function);
+    struct calls_thread *state = calls_thread(thread);
+    state->edge = calls_find_edge(thread, state->site, *(const uint32_t *)function);
 }
 
-/* With the site in rax, puts the edge there. */
-static void look_up_edge(struct emitter *code, uint32_t function)
+/* Sets @edge to that from the current site to @function. */
+static void look_up_edge(struct ops *ops, struct op_value edge, struct op_value work,
+                         uint32_t function)
 {
-    emit_immediate(code, OP_CMP_VALUE, EDGE(RAX, callee), (int32_t)function);
-    struct code_point other_callee = emit_jump(code, IF_NOT_EQUAL);
-    struct code_point found = emit_here(code);
-    emit_switch_area(code);
-    emit_land(code, other_callee);
-    emit(code, OP_LEA, RCX, at(RAX, calls_bucket_offset(function)));
-    emit(code, OP_LOAD_WORD, RCX, in_register(RCX));
-    struct operand_place bucket = at_slot(offsetof(struct cost_area, buckets));
-    bucket.index = RCX;
-    bucket.scale_shift = 2;
-    emit(code, OP_LOAD, RCX, bucket);
-    emit(code, OP_CMP, RAX, EDGE(RCX, site));
-    emit(code, OP_LOAD, RAX, in_register(RCX));
-    struct code_point other_site = emit_jump(code, IF_NOT_EQUAL);
-    emit_immediate(code, OP_CMP_VALUE, EDGE(RAX, callee), (int32_t)function);
-    emit_jump_back(code, IF_EQUAL, found);
-    emit_land(code, other_site);
-    emit_callout(code, find_edge, &function, sizeof function);
-    emit_jump_back(code, ALWAYS, found);
-    emit_switch_area(code);
+    struct op_label found = ops_label(ops), other_callee = ops_label(ops), unknown = ops_label(ops);
+    ops_put(ops, OPS_MOVE, edge, STATE(site));
+    ops_branch(ops, EDGE(edge, callee), IS_UNEQUAL, op_constant(function), other_callee);
+    ops_land(ops, found);
+
+    ops_begin_cold(ops);
+    ops_land(ops, other_callee);
+    ops_put(ops, OPS_MOVE, work, edge);
+    ops_put(ops, OPS_ADDRESS, edge, op_at(work, calls_bucket_offset(function)));
+    ops_put(ops, OPS_MOVE, edge, op_sized(edge, 2));
+    ops_put(ops, OPS_MOVE, edge, op_indexed(OP_OWN_MEMBER(struct cost_area, buckets[0]), edge, 2));
+    ops_branch(ops, work, IS_UNEQUAL, EDGE(edge, site), unknown);
+    ops_branch(ops, EDGE(edge, callee), IS_EQUAL, op_constant(function), found);
+    ops_land(ops, unknown);
+    ops_call(ops, find_edge, &function, sizeof function);
+    ops_put(ops, OPS_MOVE, edge, STATE(edge));
+    ops_jump(ops, found);
+    ops_end_cold(ops);
 }
 
-/* With the edge in rax and the top frame in rcx. A recursive tail call needs no frame, so a loop of
- * them does not fill the stack. Returns the jump that it takes. */
-static struct code_point enter_recursively(struct emitter *code, struct code_point push)
+/* Sets @top to the place of a new frame. */
+static void load_next_frame(struct ops *ops, struct op_value top)
 {
-    count_one(code, EDGE(RAX, recursive_calls));
-    emit(code, OP_CMP | WIDE, RSP, FRAME(RCX, 0, sp));
-    struct code_point is_tail_call = emit_jump(code, IF_EQUAL);
-    emit_immediate(code, OP_ADD_VALUE, in_register(RAX), offsetof(struct cost_edge, unused));
-    struct code_point again = emit_here(code);
-    emit(code, OP_LOAD | WIDE, RCX, STATE(top));
-    emit_immediate(code, OP_SET, FRAME(RCX, 1, edge), COST_NO_EDGE);
-    emit(code, OP_STORE, RAX, FRAME(RCX, 1, active));
-    emit(code, OP_CMP | WIDE, RCX, STATE(limit));
-    emit_jump_back(code, IF_BELOW, push);
-    emit_callout(code, calls_stack_make_room, NULL, 0);
-    emit_jump_back(code, ALWAYS, again);
-    return is_tail_call;
+    ops_put(ops, OPS_MOVE, top, STATE(top));
+    ops_put(ops, OPS_ADD, top, op_constant(sizeof(struct call_frame)));
 }
 
-static void enter_function(struct emitter *code, const struct instruction *first)
+/* Goes on at @push with the new frame in @top. But a recursive tail call needs no frame, so that a
+ * loop of them does not fill the stack, and goes on at @done. */
+static void enter_recursively(struct ops *ops, struct op_value edge, struct op_value top,
+                              struct op_label push, struct op_label done)
+{
+    struct op_label again = ops_label(ops);
+    count_one(ops, EDGE(edge, recursive_calls));
+    ops_put(ops, OPS_MOVE, top, STATE(top));
+    ops_branch(ops, op_program_register(RSP), IS_EQUAL, FRAME(top, sp), done);
+    ops_put(ops, OPS_ADD, edge, op_constant(offsetof(struct cost_edge, unused)));
+    ops_land(ops, again);
+    load_next_frame(ops, top);
+    ops_put(ops, OPS_MOVE, FRAME(top, edge), op_constant(COST_NO_EDGE));
+    ops_put(ops, OPS_MOVE, FRAME(top, active), edge);
+    ops_branch(ops, top, IS_BELOW, STATE(limit), push);
+    ops_call(ops, calls_stack_make_room, NULL, 0);
+    ops_jump(ops, again);
+}
+
+static void enter_function(struct ops *ops, const struct instruction *first)
 {
     uint32_t function = slot_of(COST_FUNCTION, first);
     if (function == COST_NO_EDGE)
         return;
     if (calls_collects_in(probe_frame(block.module, first->address)))
-        emit_callout(code, calls_stack_start_collecting, NULL, 0);
-    emit_borrow(code, RAX);
-    emit_borrow(code, RCX);
-    emit_borrow_flags(code);
-    emit(code, OP_LOAD, RAX, STATE(site));
-    look_up_edge(code, function);
-    count_one(code, EDGE(RAX, calls));
-    emit(code, OP_LOAD | WIDE, RCX, STATE(top));
-    emit_immediate(code, OP_CMP_BYTE, at_slot(function), false);
-    struct code_point is_active = emit_jump(code, IF_NOT_EQUAL);
-    emit_immediate(code, OP_SET_BYTE, at_slot(function), true);
-    emit(code, OP_STORE, RAX, FRAME(RCX, 1, edge));
-    emit_immediate(code, OP_SET, FRAME(RCX, 1, active), (int32_t)function);
-    load_clock(code, RCX);
-    emit(code, OP_SUB_FROM | WIDE, RCX, EDGE(RAX, inclusive));
-    emit(code, OP_LOAD | WIDE, RCX, STATE(top));
-    struct code_point push = emit_here(code);
-    emit_immediate(code, OP_ADD_VALUE | WIDE, in_register(RCX), sizeof(struct call_frame));
-    emit(code, OP_STORE | WIDE, RSP, FRAME(RCX, 0, sp));
-    emit(code, OP_STORE | WIDE, RCX, STATE(top));
-    emit_switch_area(code);
-    emit_land(code, is_active);
-    struct code_point without_frame = enter_recursively(code, push);
-    emit_switch_area(code);
-    emit_land(code, without_frame);
+        ops_call(ops, calls_stack_start_collecting, NULL, 0);
+    struct op_value edge = ops_register(ops), top = ops_register(ops);
+    struct op_value is_active = op_sized(op_own(function), 1);
+    struct op_label recursion = ops_label(ops), push = ops_label(ops), done = ops_label(ops);
+    look_up_edge(ops, edge, top, function);
+    count_one(ops, EDGE(edge, calls));
+    ops_branch(ops, is_active, IS_UNEQUAL, op_constant(false), recursion);
+    ops_put(ops, OPS_MOVE, is_active, op_constant(true));
+    load_clock(ops, top);
+    ops_put(ops, OPS_SUBTRACT, EDGE(edge, inclusive), top);
+    load_next_frame(ops, top);
+    ops_put(ops, OPS_MOVE, FRAME(top, edge), edge);
+    ops_put(ops, OPS_MOVE, FRAME(top, active), op_constant(function));
+    ops_land(ops, push);
+    ops_put(ops, OPS_MOVE, FRAME(top, sp), op_program_register(RSP));
+    ops_put(ops, OPS_MOVE, STATE(top), top);
+    ops_land(ops, done);
+
+    ops_begin_cold(ops);
+    ops_land(ops, recursion);
+    enter_recursively(ops, edge, top, push, done);
+    ops_end_cold(ops);
 }
 
-static void leave_function(struct emitter *code)
+/* A return ends the top frame, and those below it that tail calls have left at the same place. */
+static void leave_function(struct ops *ops)
 {
-    emit_borrow(code, RAX);
-    emit_borrow(code, RCX);
-    emit_borrow(code, RDX);
-    emit_borrow_flags(code);
-    struct code_point again = emit_here(code);
-    emit(code, OP_LOAD | WIDE, RCX, STATE(top));
-    emit(code, OP_CMP | WIDE, RSP, FRAME(RCX, 0, sp));
-    struct code_point other_frame = emit_jump(code, IF_NOT_EQUAL);
-    load_clock(code, RDX);
-    struct code_point pop = emit_here(code);
-    emit(code, OP_LOAD, RAX, FRAME(RCX, 0, edge));
-    emit(code, OP_ADD_TO | WIDE, RDX, EDGE(RAX, inclusive));
-    emit(code, OP_LOAD, RAX, FRAME(RCX, 0, active));
-    emit_immediate(code, OP_SET_BYTE, in_probe_area(RAX, 0), false);
-    emit_immediate(code, OP_ADD_VALUE | WIDE, in_register(RCX), -(int)sizeof(struct call_frame));
-    emit(code, OP_CMP | WIDE, RSP, FRAME(RCX, 0, sp));
-    emit_jump_back(code, IF_EQUAL, pop);
-    emit(code, OP_STORE | WIDE, RCX, STATE(top));
-    emit_switch_area(code);
-    emit_land(code, other_frame);
-    emit_callout(code, calls_stack_before_return, NULL, 0);
-    emit_jump_back(code, ALWAYS, again);
-    emit_switch_area(code);
+    struct op_value top = ops_register(ops), slot = ops_register(ops),
+                    sp = op_program_register(RSP);
+    struct op_label again = ops_label(ops), other_frame = ops_label(ops), pop = ops_label(ops);
+    ops_land(ops, again);
+    ops_put(ops, OPS_MOVE, top, STATE(top));
+    ops_branch(ops, sp, IS_UNEQUAL, FRAME(top, sp), other_frame);
+    ops_land(ops, pop);
+    ops_put(ops, OPS_MOVE, slot, FRAME(top, active));
+    ops_put(ops, OPS_MOVE, op_sized(op_in_thread(op_at(slot, 0)), 1), op_constant(false));
+    ops_put(ops, OPS_MOVE, slot, FRAME(top, edge));
+    load_clock(ops, top);
+    ops_put(ops, OPS_ADD, EDGE(slot, inclusive), top);
+    ops_put(ops, OPS_MOVE, top, STATE(top));
+    ops_put(ops, OPS_SUBTRACT, top, op_constant(sizeof(struct call_frame)));
+    ops_put(ops, OPS_MOVE, STATE(top), top);
+    ops_branch(ops, sp, IS_EQUAL, FRAME(top, sp), pop);
+
+    ops_begin_cold(ops);
+    ops_land(ops, other_frame);
+    ops_call(ops, calls_stack_before_return, NULL, 0);
+    ops_jump(ops, again);
+    ops_end_cold(ops);
 }
 
 static bool changes_stack(const struct block_plan *plan)
@@ -234,107 +240,94 @@ static bool changes_stack(const struct block_plan *plan)
 }
 
 /* A stub leaves the site as its caller set it, so the call graph goes straight to the function. */
-static void leave_block(struct emitter *code, struct block_plan *plan)
+static void leave_block(struct ops *ops, const struct block_plan *plan)
 {
     const struct instruction *last = &plan->instructions[plan->count - 1];
-    bool is_direct_jump = last->flow == FLOW_JUMP || last->flow == FLOW_BRANCH;
     if (last->flow == FLOW_RETURN) {
-        leave_function(code);
+        leave_function(ops);
         return;
     }
-    plan->jump_is_call =
-        block.stub ||
-        (is_direct_jump && calls_jump_is_call(block.module, last->address, last->target));
     if (!block.stub && (plan->jump_is_call || last->flow >= FLOW_CALL))
-        emit_immediate(code, OP_SET, STATE(site), (int32_t)slot_of(COST_SITE, last));
+        ops_put(ops, OPS_MOVE, STATE(site), op_constant(slot_of(COST_SITE, last)));
     if (last->flow == FLOW_INDIRECT_JUMP && changes_stack(plan))
-        emit_callout(code, calls_stack_before_jump, NULL, 0);
+        ops_call(ops, calls_stack_before_jump, NULL, 0);
 }
 
-/* Counting is cheapest just before an instruction that replaces the flags. */
-static unsigned choose_place(const struct block_plan *plan)
+/* A side exit cannot be a call, so the block ends at a branch that is one. */
+static void find_tail_call(struct block_plan *plan)
 {
-    if (plan->is_entry)
-        return 0;
-    unsigned index = 0;
-    while (index < plan->count - 1 &&
-           plan->instructions[index].effects.flags_replaced != EFFECT_FLAGS_ALL)
-        index++;
-    return index;
+    plan->jump_is_call = block.stub;
+    for (unsigned i = 0; i < plan->count; i++) {
+        const struct instruction *jump = &plan->instructions[i];
+        if ((jump->flow == FLOW_JUMP || jump->flow == FLOW_BRANCH) &&
+            (block.stub || calls_jump_is_call(block.module, jump->address, jump->target))) {
+            plan->jump_is_call = true;
+            block_plan_cut(plan, i + 1);
+        }
+    }
 }
 
-static void begin_block(struct emitter *code, struct block_plan *plan)
+void calls_begin_block(struct ops *ops, struct block_plan *plan)
 {
-    block.module = modules_find(plan->instructions[0].address);
-    block.stub = calls_stub_at(block.module, plan->instructions[0].address);
+    block.module = modules_find(plan->address);
+    block.stub = calls_stub_at(block.module, plan->address);
     block.is_repeat = plan->is_repeat;
-    block.counted_at = choose_place(plan);
-    block.lane = (block.lane + 1) % COST_CLOCK_LANES;
+    find_tail_call(plan);
+    plan->note = NOTE_STUB_FOR_CALLER;
     if (block.stub != STUB_FOR_CALLER) {
         uint32_t number = number_of(record_of(COST_BLOCK, plan->instructions, plan->count));
-        block.slot = calls_file_slot(number);
-        plan->note = (uint64_t)(number + 1) << 8 | block.counted_at;
+        plan->note = number == NO_INDEX ? NOTE_NO_ROOM : NOTE_RECORDS + number;
     }
     if (plan->is_entry && !block.stub)
-        enter_function(code, &plan->instructions[0]);
+        enter_function(ops, &plan->instructions[0]);
 }
 
-void calls_before_instruction(struct emitter *code, struct block_plan *plan, unsigned index)
+void calls_before_instruction(struct ops *ops, const struct block_plan *plan, unsigned index)
 {
-    if (index == 0)
-        begin_block(code, plan);
-    if (index == block.counted_at)
-        count_block(code, plan, index);
-    if (plan->instructions[index].repeat) {
-        emit_restore(code, 1 << RCX);
-        emit(code, OP_STORE | WIDE, RCX, STATE(repeat_count));
-    }
-    if (plan->instructions[index].flow != FLOW_NEXT)
-        leave_block(code, plan);
+    const struct instruction *instruction = &plan->instructions[index];
+    if (instruction->repeat)
+        ops_put(ops, OPS_MOVE, STATE(repeat_count), op_program_register(RCX));
+    if (index == plan->count - 1 && instruction->flow != FLOW_NEXT)
+        leave_block(ops, plan);
+}
+
+/** A cmps or scas with a prefix. */
+struct comparison {
+    uint32_t slot;
+    bool ends_if_same, is_narrow;
+};
+
+static void count_comparison(struct engine_thread *thread, const void *data)
+{
+    const struct comparison *comparison = data;
+    uint64_t count = calls_thread(thread)->repeat_count - thread->registers[RCX];
+    count = comparison->is_narrow ? (uint32_t)count : count;
+    if (!count || (calls_are_limited && !calls_thread(thread)->is_collecting))
+        return;
+    if (comparison->ends_if_same == ((thread->rflags & FLAG_ZERO) != 0))
+        count--;
+    *(uint64_t *)calls_slot(thread, comparison->slot) += count;
+    ((struct cost_area *)thread_probe_area(thread))->clocks[0] += count;
 }
 
 /* A rep counts once for each element, and once more if it is rcx that ends it. The block has
  * counted it once already. */
-void calls_after_instruction(struct emitter *code, struct block_plan *plan, unsigned index)
+void calls_after_instruction(struct ops *ops, const struct block_plan *plan, unsigned index)
 {
     const struct instruction *instruction = &plan->instructions[index];
     if (likely(!instruction->repeat))
         return;
-    emit_borrow(code, RAX);
-    emit_borrow(code, RDX);
-    emit_borrow_flags(code);
-    emit_constant(code, RDX, 0);
-    if (instruction->repeat != REPEAT_ALWAYS)
-        emit_unary(code,
-                   OP_SET_IF + (instruction->repeat == REPEAT_WHILE_SAME ? IF_NOT_EQUAL : IF_EQUAL),
-                   in_register(RDX));
-    emit(code, OP_LOAD | WIDE, RAX, STATE(repeat_count));
-    emit(code, OP_SUB | (instruction->is_narrow ? 0 : WIDE), RAX, in_register(RCX));
-    struct code_point was_empty = emit_jump(code, IF_EQUAL);
-    emit(code, OP_SUB | WIDE, RAX, in_register(RDX));
-    struct code_point skip = begin_counting(code);
-    emit(code, OP_ADD_TO | WIDE, RAX, at_slot(slot_of(COST_BLOCK, instruction)));
-    emit(code, OP_ADD_TO | WIDE, RAX, clock_lane(0));
-    end_counting(code, skip);
-    emit_land(code, was_empty);
-}
-
-/* The instructions that did run count as a block of their own. */
-void calls_abandoned(struct engine_thread *thread, uint64_t note, unsigned done)
-{
-    if (!(note >> 8) || (calls_are_limited && !calls_thread(thread)->is_collecting))
+    uint32_t slot = slot_of(COST_BLOCK, instruction);
+    if (instruction->repeat != REPEAT_ALWAYS) {
+        struct comparison comparison = {slot, instruction->repeat == REPEAT_UNTIL_SAME,
+                                        instruction->is_narrow};
+        ops_call(ops, count_comparison, &comparison, sizeof comparison);
         return;
-    struct cost_area *area = thread_probe_area(thread);
-    engine_lock();
-    struct cost_record record = calls_file->records[(note >> 8) - 1];
-    if ((note & 0xff) <= done) {
-        --*(uint64_t *)calls_slot(thread, record.slot);
-        area->clocks[0] -= record.count;
     }
-    for (; record.count > done; record.count--)
-        record.lengths[(record.count - 1) / 2] &= record.count % 2 ? 0 : 15;
-    if (done)
-        ++*(uint64_t *)calls_slot(thread, calls_file_slot(calls_file_intern(&record)));
-    area->clocks[0] += done;
-    engine_unlock();
+    struct op_value count = ops_register(ops);
+    struct op_label skip = skip_unless_collecting(ops);
+    ops_put(ops, OPS_MOVE, count, op_sized(STATE(repeat_count), instruction->is_narrow ? 4 : 8));
+    ops_put(ops, OPS_ADD, op_own(slot), count);
+    ops_put(ops, OPS_ADD, clock_lane(0), count);
+    ops_land(ops, skip);
 }

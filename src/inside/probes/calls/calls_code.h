@@ -1,8 +1,10 @@
 /* The code that the probe adds to each block. These are members of its `struct probe`. */
 #pragma once
 
-#include "engine/x86/emit.h"
+#include "engine/probe.h"
 
-void calls_before_instruction(struct emitter *code, struct block_plan *plan, unsigned index);
-void calls_after_instruction(struct emitter *code, struct block_plan *plan, unsigned index);
-void calls_abandoned(struct engine_thread *thread, uint64_t note, unsigned done);
+void calls_begin_block(struct ops *ops, struct block_plan *plan);
+void calls_before_instruction(struct ops *ops, const struct block_plan *plan, unsigned index);
+void calls_after_instruction(struct ops *ops, const struct block_plan *plan, unsigned index);
+void calls_ran(struct ops *ops, uint64_t note, unsigned count);
+void calls_abandoned(struct engine_thread *thread, struct abandonment how);

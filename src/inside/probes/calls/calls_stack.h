@@ -21,6 +21,7 @@ struct calls_thread {
     struct cost_edge empty_bucket; /* what slot 0 leads to */
     struct call_frame *top, *limit;
     uint32_t site; /* of the call that is being made */
+    uint32_t edge; /* from calls_find_edge to translated code */
     bool is_collecting;
     uint64_t repeat_count; /* rcx before a rep */
 

@@ -7,6 +7,7 @@
 #include "ledger/writer/footprint.h"
 #include "probes/check/check_code.h"
 #include "probes/check/check_errors.h"
+#include "probes/check/check_faults.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/allocator.h"
 #include "probes/heap/own_memory.h"
@@ -201,6 +202,7 @@ static void after_system_call(struct engine_thread *thread, const struct system_
 const struct probe check_probe = {
     .thread_bytes = sizeof(struct check_thread),
     .start = start,
+    .begin_block = check_code_begin_block,
     .before_instruction = check_code_before_instruction,
     .module_loaded = module_loaded,
     .module_unloaded = heap_module_unloaded,
@@ -209,8 +211,7 @@ const struct probe check_probe = {
     .thread_started = thread_started,
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
-    .faulted = check_code_report_fault,
-    .skip_fault = check_code_skip_fault,
+    .faulted = check_faults_report,
     .before_exec = probe_before_exec,
     .exec_failed = probe_exec_failed,
     .warn = process_warn,

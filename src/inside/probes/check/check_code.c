@@ -1,18 +1,18 @@
-/* An access first gets a quick test, which passes only if it is aligned and all of its 8-byte
- * granules are allowed. If that raises a false alarm, the instruction is translated again with a
- * longer and exact test. */
+/* A group of accesses first gets a quick test. If that raises an alarm, true or false, the block is
+ * left before any of them has run, and is translated again with a more careful test for those that
+ * need one. Only the exact test reports errors. */
 #include "probes/check/check_code.h"
 
 #include "engine/cache/cache.h"
 #include "engine/cache/fetch.h"
+#include "engine/code/groups.h"
+#include "engine/code/ops.h"
 #include "engine/engine.h"
 #include "engine/x86/access.h"
-#include "engine/x86/emit.h"
 #include "probes/check/check.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
-#include "probes/heap/allocator.h"
 #include "probes/heap/redirect.h"
 
 enum {
@@ -20,11 +20,25 @@ enum {
     /* The loader's own string routines read this far past the end of a string, and near the end of
      * a page this far before its start. */
     LOADER_OVERREAD_BYTES = 63,
-    LONGEST_TEST_BYTES = 8,
-    LARGEST_FRAME_BYTES = 2 << 20,
+    GROUP_BYTES_MAX = 256,
 };
 
-static struct map needs_exact_test;
+/** The kinds of group. */
+enum test_form {
+    TEST_EXACT = GROUP_ALONE,
+    TEST_LOOSE = GROUP_FIRST_KIND, /* every granule that the accesses may touch is wholly allowed */
+    TEST_ALIGNED, /* their very bytes are, and they lie in the granules as guessed */
+};
+
+/** What a quick test was about. */
+struct quick_test {
+    uint32_t members; /* a bit for each instruction, from the one that the test comes before */
+    uint8_t form;
+    uint8_t first_lead; /* the guess at the first member's address modulo 8 */
+};
+
+static struct map forms_by_instruction; /* for those that have raised an alarm */
+static struct access_groups groups;     /* of the block that is being translated */
 
 static bool is_checked(const struct access *access)
 {
@@ -71,7 +85,7 @@ static void check_range(struct engine_thread *thread, const struct access *acces
                                          .good_bytes = bad_address - bytes.start});
 }
 
-static void on_unusual_access(struct engine_thread *thread, const void *access)
+static void on_access(struct engine_thread *thread, const void *access)
 {
     access_each_range(thread, access, check_range);
 }
@@ -81,217 +95,174 @@ static bool is_inline(const struct access *access)
     return access->shape == ACCESS_PLAIN && access->bytes && access->bytes <= INLINE_BYTES_MAX;
 }
 
-/* It decodes the instruction again, so that the many that never come here need no room for that. */
-static void on_alarm(struct engine_thread *thread, const void *unused)
+/* An instruction with a quick test has only one. */
+static struct range checked_bytes(const struct engine_thread *thread,
+                                  const struct instruction *instruction)
 {
-    (void)unused;
+    const struct access *access = &instruction->accesses[is_checked(instruction->accesses) ? 0 : 1];
+    uint64_t start = access_address(thread, access->place);
+    return (struct range){start, start + access->bytes};
+}
+
+static void on_alarm(struct engine_thread *thread, const void *data)
+{
+    const struct quick_test *test = data;
+    uint64_t members[GROUP_MEMBERS_MAX], address = thread->rip;
+    unsigned count = 0, forbidden = 0;
+    bool is_as_guessed = true;
     struct instruction instruction;
     engine_lock();
-    bool is_decoded = fetch_instruction(thread->rip, &instruction) == DECODED;
-    if (map_find(&needs_exact_test, thread->rip, 0) == NO_INDEX) {
-        engine_map_set(&needs_exact_test, thread->rip, 0, true);
-        cache_invalidate((struct range){thread->rip, thread->rip + 1});
+    for (uint32_t left = test->members; left && fetch_instruction(address, &instruction) == DECODED;
+         left >>= 1, address += instruction.length) {
+        if (!(left & 1))
+            continue;
+        struct range bytes = checked_bytes(thread, &instruction);
+        if (!count)
+            is_as_guessed = test->form == TEST_ALIGNED && bytes.start % 8 == test->first_lead;
+        if (shadow_find(bytes) < bytes.end)
+            forbidden |= 1 << count;
+        members[count++] = address;
+    }
+    enum test_form next = test->form == TEST_ALIGNED && !is_as_guessed ? TEST_LOOSE : TEST_EXACT;
+    for (unsigned i = 0; i < count; i++) {
+        if (is_as_guessed && forbidden && !(forbidden >> i & 1))
+            continue;
+        if (map_find(&forms_by_instruction, members[i], 0) != TEST_EXACT)
+            engine_map_set(&forms_by_instruction, members[i], 0, next);
+        cache_invalidate((struct range){members[i], members[i] + 1});
     }
     engine_unlock();
-    for (unsigned i = 0; is_decoded && i < instruction.access_count; i++)
-        if (is_inline(&instruction.accesses[i]))
-            access_each_range(thread, &instruction.accesses[i], check_range);
 }
 
-static void on_exact_alarm(struct engine_thread *thread, const void *data)
+static unsigned form_of(const struct instruction *instruction, const struct access *access)
 {
-    const struct access *accesses = data;
-    for (unsigned i = 0; i < 2; i++)
-        if (is_inline(&accesses[i]))
-            access_each_range(thread, &accesses[i], check_range);
+    if (!is_checked(access) || !is_inline(access))
+        return GROUP_LEFT_OUT;
+    if (instruction->access_count > 1 && is_checked(&instruction->accesses[0]) &&
+        is_checked(&instruction->accesses[1]))
+        return TEST_EXACT;
+    uint32_t form = map_find(&forms_by_instruction, instruction->address, 0);
+    return form == NO_INDEX ? TEST_ALIGNED : form;
 }
 
-struct tests {
-    struct emitter *code;
-    enum reg address, shadow;
-    struct code_point alarms[4];
-    unsigned alarm_count;
-};
-
-static void add_alarm(struct tests *tests)
+/* The likely lowest address of @group modulo 8; or -1 for what looks like the small elements of an
+ * array. A word is mostly aligned, and so is a pointer to a struct. */
+static int guess_lead(const struct access_group *group)
 {
-    tests->alarms[tests->alarm_count++] = emit_jump(tests->code, IF_NOT_EQUAL);
+    const struct operand_place *place = &group->place;
+    for (unsigned i = 0; i < group->count; i++)
+        if (group->members[i].bytes >= 8)
+            return -group->members[i].start & 7;
+    bool is_array = place->index != NO_REGISTER
+                        ? place->scale_shift < 3
+                        : place->displacement + group->reach_bytes <= 4 && place->displacement > -8;
+    return is_array ? -1 : (int)(place->displacement & 7);
 }
 
-static void emit_shadow_address(struct emitter *code, enum reg reg)
+/* Sets the bits of the shadow that must be clear, from the granule of the lowest address. */
+static void find_bits(uint8_t *bits, const struct access_group *group, int lead)
 {
-    emit_immediate(code, OP_SHIFT_RIGHT | WIDE, in_register(reg), 3);
-    emit_immediate(code, OP_ADD_VALUE | WIDE, in_register(reg), SHADOW_OFFSET);
-}
-
-static void add_quick_test(struct tests *tests, const struct access *access)
-{
-    struct emitter *code = tests->code;
-    unsigned compare = access->bytes <= 8    ? OP_CMP_BYTE
-                       : access->bytes <= 16 ? OP_CMP_VALUE | WORD
-                       : access->bytes <= 32 ? OP_CMP_VALUE
-                                             : OP_CMP_VALUE | WIDE;
-    emit_address(code, tests->address, access->place);
-    if (access->bytes > 1) {
-        int low_bits = access->bytes == 2 ? 1 : access->bytes <= 4 ? 3 : 7;
-        emit_immediate(code, OP_TEST_BYTE, in_register(tests->address), low_bits);
-        add_alarm(tests);
-    }
-    emit_shadow_address(code, tests->address);
-    emit_immediate(code, compare, at(tests->address, 0), 0);
-    add_alarm(tests);
-}
-
-static void add_exact_test(struct tests *tests, const struct access *access)
-{
-    struct emitter *code = tests->code;
-    for (unsigned done = 0; done < access->bytes; done += CHECK_MASKED_BYTES_MAX) {
-        size_t bytes = min_u64(access->bytes - done, CHECK_MASKED_BYTES_MAX);
-        int32_t masks = (int32_t)offsetof(struct check_thread, masks[bytes]);
-        emit_address(code, tests->address, access->place);
-        emit(code, OP_LOAD | WIDE, tests->shadow, in_register(tests->address));
-        emit_shadow_address(code, tests->shadow);
-        emit_immediate(code, OP_AND_VALUE, in_register(tests->address), 7);
-        emit(code, OP_LOAD | WIDE, tests->address,
-             in_thread(at_indexed(NO_REGISTER, tests->address, 3, THREAD_PROBE_OFFSET + masks)));
-        emit(code, OP_TEST | WIDE, tests->address, at(tests->shadow, (int32_t)done / 8));
-        add_alarm(tests);
+    for (const struct group_member *m = group->members; m < group->members + group->count; m++) {
+        unsigned start = lead < 0 ? align_down(m->start, 8) : m->start + (unsigned)lead;
+        unsigned end = lead < 0 ? align_up(m->start + m->bytes + 7, 8) : start + m->bytes;
+        for (unsigned at = start; at < end; at = align_down(at, 8) + 8)
+            bits[at / 8] |= ((1 << min_u64(end - at, 8)) - 1) << at % 8;
     }
 }
 
-/* A test faults if its address has no shadow, and then the program's own access is about to fault
- * too. So the test counts as passed: the code goes on after the branch to the alarm, which comes
- * right after the instruction that reads the shadow. */
-uint64_t check_code_skip_fault(uint64_t host_address)
+/* An address that is rotated has its low bits at the top, and so faults unless they are zero. */
+static void add_quick_test(struct ops *ops, const struct access_group *group)
 {
-    const uint8_t *test = (const uint8_t *)host_address;
-    for (const uint8_t *branch = test; branch <= test + LONGEST_TEST_BYTES; branch++)
-        if (emit_is_branch(branch, IF_NOT_EQUAL))
-            return (uintptr_t)branch + BRANCH_BYTES;
-    return 0;
+    int lead = group->kind == TEST_ALIGNED ? guess_lead(group) : -1;
+    struct quick_test test = {0, lead < 0 ? TEST_LOOSE : TEST_ALIGNED,
+                              (lead + group->members[0].start) & 7};
+    for (unsigned i = 0; i < group->count; i++)
+        test.members |= UINT32_C(1) << (group->members[i].index - group->index);
+    uint8_t bits[GROUP_BYTES_MAX / 8 + 8] = {0};
+    find_bits(bits, group, lead);
+
+    /* Whole granules of the displacement are added afterwards, which mostly leaves none before. */
+    struct op_value address = op_place(group->place), granule = ops_register(ops);
+    address.number -= lead < 0 ? 0 : lead;
+    int64_t granules =
+        address.is_narrow || address.number != (int16_t)address.number ? 0 : address.number >> 3;
+    address.number -= 8 * granules;
+    ops_put(ops, OPS_ADDRESS, granule, address);
+    ops_put(ops, lead < 0 ? OPS_SHIFT_RIGHT : OPS_ROTATE_RIGHT, granule, op_constant(3));
+    struct op_label alarm = ops_label(ops);
+    for (unsigned at = 0; at <= (group->reach_bytes + 6U) / 8; at++) {
+        int32_t mask;
+        __builtin_memcpy(&mask, bits + at, sizeof mask);
+        if (!bits[at])
+            continue;
+        struct op_value shadow = op_at(granule, SHADOW_OFFSET + granules + at);
+        ops_catch(ops, alarm);
+        if (mask == UINT16_MAX)
+            ops_branch(ops, op_sized(shadow, 2), IS_UNEQUAL, op_constant(0), alarm);
+        else
+            ops_branch(ops, op_sized(shadow, mask == bits[at] ? 1 : 4), SHARES_BITS,
+                       op_constant(mask), alarm);
+        at += sizeof mask - 1;
+    }
+    ops_begin_cold(ops);
+    ops_land(ops, alarm);
+    ops_leave(ops, on_alarm, &test, sizeof test);
+    ops_end_cold(ops);
 }
 
-void check_code_before_instruction(struct emitter *code, struct block_plan *plan, unsigned index)
+/* It faults where an address has no shadow, and then the program's own access is about to. */
+static void add_exact_test(struct ops *ops, const struct access *access)
+{
+    struct op_value mask = ops_register(ops), granule = ops_register(ops);
+    struct op_label alarm = ops_label(ops), done = ops_label(ops);
+    for (unsigned at = 0; at < access->bytes; at += CHECK_MASKED_BYTES_MAX) {
+        size_t bytes = min_u64(access->bytes - at, CHECK_MASKED_BYTES_MAX);
+        ops_put(ops, OPS_ADDRESS, mask, op_place(access->place));
+        ops_put(ops, OPS_MOVE, granule, mask);
+        ops_put(ops, OPS_SHIFT_RIGHT, granule, op_constant(3));
+        ops_put(ops, OPS_AND, op_sized(mask, 4), op_constant(7));
+        ops_put(ops, OPS_MOVE, mask,
+                op_indexed(op_own(offsetof(struct check_thread, masks[bytes])), mask, 3));
+        ops_catch(ops, alarm);
+        ops_branch(ops, op_at(granule, SHADOW_OFFSET + at / 8), SHARES_BITS, mask, alarm);
+    }
+    ops_land(ops, done);
+    ops_begin_cold(ops);
+    ops_land(ops, alarm);
+    ops_call(ops, on_access, access, sizeof *access);
+    ops_jump(ops, done);
+    ops_end_cold(ops);
+}
+
+void check_code_begin_block(struct ops *ops, struct block_plan *plan)
+{
+    static const struct group_rules rules = {form_of, GROUP_BYTES_MAX, .crosses_exits = true};
+    (void)ops;
+    groups.count = 0;
+    if (!heap_is_own_code(plan->address))
+        groups_find(&groups, plan, &rules);
+}
+
+void check_code_before_instruction(struct ops *ops, const struct block_plan *plan, unsigned index)
 {
     const struct instruction *instruction = &plan->instructions[index];
-    check_requests_before_instruction(code, instruction);
-    struct tests tests = {code, NO_REGISTER, NO_REGISTER, .alarm_count = 0};
-    for (unsigned i = 0; i < instruction->access_count; i++) {
+    check_requests_before_instruction(ops, instruction);
+    unsigned exact_count = 0;
+    for (const struct access_group *group = groups.items; group < groups.items + groups.count;
+         group++) {
+        if (group->kind == TEST_EXACT && group->members[0].index == index) {
+            exact_count++;
+        } else if (group->kind != TEST_EXACT && group->index == index) {
+            add_quick_test(ops, group);
+            ops_finish(ops);
+        }
+    }
+    for (unsigned i = 0; i < instruction->access_count && !heap_is_own_code(plan->address); i++) {
         const struct access *access = &instruction->accesses[i];
-        if (!is_checked(access) || heap_is_own_code(instruction->address))
-            continue;
-        if (!is_inline(access)) {
-            emit_callout(code, on_unusual_access, access, sizeof *access);
-            continue;
-        }
-        if (!tests.alarm_count) {
-            emit_borrow_flags(code);
-            tests.address = emit_scratch(code);
-            if (map_find(&needs_exact_test, instruction->address, 0) != NO_INDEX)
-                tests.shadow = emit_scratch(code);
-        }
-        (tests.shadow == NO_REGISTER ? add_quick_test : add_exact_test)(&tests, access);
+        if (is_checked(access) && !is_inline(access))
+            ops_call(ops, on_access, access, sizeof *access);
+        else if (is_checked(access) && exact_count)
+            add_exact_test(ops, access);
+        ops_finish(ops);
     }
-    if (!tests.alarm_count)
-        return;
-    struct code_point back = emit_here(code);
-    emit_switch_area(code);
-    while (tests.alarm_count)
-        emit_land(code, tests.alarms[--tests.alarm_count]);
-    struct access accesses[2] = {instruction->accesses[0]};
-    if (instruction->access_count > 1)
-        accesses[1] = instruction->accesses[1];
-    if (tests.shadow == NO_REGISTER)
-        emit_callout(code, on_alarm, NULL, 0);
-    else
-        emit_callout(code, on_exact_alarm, accesses, sizeof accesses);
-    emit_jump_back(code, ALWAYS, back);
-    emit_switch_area(code);
-}
-
-static struct {
-    uint64_t address; /* or 0, where the processor gives none */
-    struct mistake mistake;
-    bool is_reported;
-} fault;
-
-static void blame(struct engine_thread *thread, const struct access *access, struct range bytes)
-{
-    (void)thread;
-    bool is_outside = (bytes.end - 1) >> SHADOW_ADDRESS_BITS;
-    if (!range_contains(bytes, fault.address) && (fault.address || !is_outside))
-        return;
-    fault.is_reported = shadow_find(bytes) < bytes.end;
-    if (access->shape != ACCESS_PLAIN && fault.address)
-        bytes.start = fault.address;
-    fault.mistake.access = access->writes ? MEMORY_WRITE : MEMORY_READ;
-    fault.mistake.address = bytes.start;
-    fault.mistake.size_bytes = bytes.end - bytes.start;
-}
-
-/* After a wild call, the return address shows who made it. */
-static struct unwind_frame frame_before_jump(const struct engine_thread *thread,
-                                             struct unwind_frame frame)
-{
-    uint64_t top;
-    return program_read(&top, thread->registers[RSP], sizeof top) && modules_find(top)
-               ? heap_caller_frame(thread)
-               : frame;
-}
-
-static bool is_in_live_block(uint64_t address)
-{
-    struct range slot = slots_find(address);
-    struct live_block live;
-    return slot.end && allocator_find(slot, &live) && address - live.address < live.size_bytes;
-}
-
-/* A program that handles faults may protect its own memory, map a file beyond its end, or run out
- * of stack. What it has not mapped at all, or what is no block of the heap, is never its own. */
-static bool is_on_own_memory(struct engine_thread *thread, const siginfo_t *info)
-{
-    uint64_t address = (uintptr_t)info->si_addr, sp = thread->registers[RSP];
-    if (info->si_code == SI_KERNEL)
-        return false;
-    if (slots_find(address).end)
-        return is_in_live_block(address);
-    if (info->si_signo == SIGBUS || info->si_code != SEGV_MAPERR)
-        return true;
-    uint64_t top = heap_thread(thread)->stack_top;
-    return address < top && address - (sp - RED_ZONE_BYTES) < LARGEST_FRAME_BYTES;
-}
-
-void check_code_report_fault(struct engine_thread *thread, const siginfo_t *info, bool is_fatal)
-{
-    if (info->si_signo != SIGSEGV && info->si_signo != SIGBUS)
-        return;
-    /* A crash handler often restores the default action, and lets the same fault happen again. */
-    struct fault_place *handled = &check_thread(thread)->handled_fault;
-    if (is_fatal ? handled->rip == thread->rip && handled->sp == thread->registers[RSP]
-                 : is_on_own_memory(thread, info))
-        return;
-    *handled = (struct fault_place){thread->rip, thread->registers[RSP]};
-    uint64_t routine;
-    struct unwind_frame frame = heap_program_frame(thread, &routine);
-    struct instruction instruction;
-    engine_lock();
-    fault.address = (uintptr_t)info->si_addr;
-    fault.is_reported = false;
-    fault.mistake = (struct mistake){MEMORY_WILD, .routine = redirect_name(routine),
-                                     .signal = info->si_signo, .is_fatal = is_fatal};
-    if (fetch_instruction(thread->rip, &instruction) != DECODED) {
-        fault.mistake.access = MEMORY_EXECUTE;
-        fault.mistake.address = thread->rip;
-        frame = frame_before_jump(thread, frame);
-        instruction.access_count = 0;
-    }
-    for (unsigned i = 0; i < instruction.access_count; i++)
-        access_each_range(thread, &instruction.accesses[i], blame);
-    if (routine)
-        fault.mistake.size_bytes = 0; /* that of our instruction would mislead */
-    struct mistake mistake = fault.mistake;
-    bool is_new = mistake.access && !fault.is_reported;
-    engine_unlock();
-    if (is_new)
-        check_errors_report(thread, frame, mistake);
 }

@@ -4,8 +4,8 @@
 
 #include "base/message.h"
 #include "engine/cache/cache.h"
+#include "engine/code/ops.h"
 #include "engine/engine.h"
-#include "engine/x86/emit.h"
 #include "probes/check/check.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_pools.h"
@@ -221,7 +221,7 @@ static void on_request(struct engine_thread *thread, const void *unused)
 }
 
 /* Four rotations of rdi that add up to nothing, and then xchg %rbx, %rbx. */
-void check_requests_before_instruction(struct emitter *code, const struct instruction *instruction)
+void check_requests_before_instruction(struct ops *ops, const struct instruction *instruction)
 {
     static const uint8_t sequence[] = {0x48, 0xc1, 0xc7, 3,    0x48, 0xc1, 0xc7, 13,   0x48, 0xc1,
                                        0xc7, 61,   0x48, 0xc1, 0xc7, 51,   0x48, 0x87, 0xdb};
@@ -229,5 +229,5 @@ void check_requests_before_instruction(struct emitter *code, const struct instru
     if (unlikely(instruction->length == 3 && instruction->bytes[1] == 0x87) &&
         program_read(found, instruction->address + 3 - sizeof found, sizeof found) &&
         memcmp(found, sequence, sizeof found) == 0)
-        emit_callout(code, on_request, NULL, 0);
+        ops_call(ops, on_request, NULL, 0);
 }

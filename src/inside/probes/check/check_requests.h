@@ -4,7 +4,7 @@
 #include "engine/probe.h"
 
 /** Adds a callout if @instruction is the last of a request. */
-void check_requests_before_instruction(struct emitter *code, const struct instruction *instruction);
+void check_requests_before_instruction(struct ops *ops, const struct instruction *instruction);
 
 /** Forbids or allows bytes at the program's wish. Needs the engine's lock. */
 void check_requests_mark(struct engine_thread *thread, struct range bytes, bool is_forbidden);

@@ -115,8 +115,12 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
 
 const struct probe usage_probe = {
     .thread_bytes = sizeof(struct usage_thread),
+    .register_count = 3,
     .start = start,
+    .begin_block = usage_code_begin_block,
     .before_instruction = usage_code_before_instruction,
+    .ran = usage_code_ran,
+    .abandoned = usage_code_abandoned,
     .module_loaded = module_loaded,
     .module_unloaded = heap_module_unloaded,
     .before_fork = heap_before_fork,
