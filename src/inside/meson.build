@@ -5,7 +5,8 @@ process_sources = unwind_sources + ledger_writer_sources + files(
 )
 tracker_sources = files(
   'tracker/actions.c', 'tracker/ending.c', 'tracker/entry_points.c', 'tracker/exec.c', 'tracker/exports.c',
-  'tracker/filters.c', 'tracker/foreign.c', 'tracker/forks.c', 'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
+  'tracker/filters.c', 'tracker/foreign.c', 'tracker/forks.c', 'tracker/limits.c',
+  'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
   'tracker/namespaces.c', 'tracker/new.c', 'tracker/patches.c', 'tracker/pools.c', 'tracker/raw_exits.c', 'tracker/sampler.c', 'tracker/signals.c',
   'tracker/resident.c', 'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
 )
@@ -20,7 +21,7 @@ engine_sources = decoder_sources + files(
   'engine/engine.c',
   'engine/linux/bpf.c', 'engine/linux/filters.c',
   'engine/linux/buffer_table.c', 'engine/linux/buffers.c', 'engine/linux/clone.c',
-  'engine/linux/exec.c', 'engine/linux/mappings.c', 'engine/linux/own_link.c',
+  'engine/linux/exec.c', 'engine/linux/limits.c', 'engine/linux/mappings.c', 'engine/linux/own_link.c',
   'engine/linux/signal_frame.c', 'engine/linux/signal_mask.c', 'engine/linux/signals.c',
   'engine/linux/space.c', 'engine/linux/system_calls.c',
   'engine/load/image.c', 'engine/load/loader.c', 'engine/load/modules.c', 'engine/load/start.c',

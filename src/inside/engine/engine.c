@@ -7,6 +7,7 @@
 #include "engine/message.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
+#include "engine/linux/space.h"
 
 enum {
     UNLOCKED,
@@ -52,27 +53,29 @@ void engine_unlock(void)
     engine_release_word(&engine.lock_word);
 }
 
-static _Noreturn void run_out(void)
+void engine_run_out(void)
 {
     message_fatal(footprint_is_tight()
                       ? "'ulimit -v' or 'ulimit -d' leaves too little for dowse and the program"
                       : "out of memory or address space");
 }
 
+/* The lock keeps the program's threads from taking the room that its limits get for this. */
 void *engine_allocate(size_t bytes)
 {
+    space_lock();
     void *memory = private_allocate(bytes);
+    space_unlock();
     if (!memory)
-        run_out();
+        engine_run_out();
     return memory;
 }
 
 void *engine_allocate_huge(size_t bytes)
 {
-    uint64_t alignment = footprint_is_tight() ? PAGE_BYTES : HUGE_PAGE_BYTES;
-    uint64_t start = align_up((uintptr_t)private_allocate_near(bytes + alignment), alignment);
+    uint64_t start = (uintptr_t)private_allocate_near(bytes, HUGE_PAGE_BYTES);
     if (!start)
-        run_out();
+        engine_run_out();
     RAW_SYSCALL(madvise, start, bytes, MADV_HUGEPAGE);
     RAW_SYSCALL(madvise, start, bytes, MADV_DONTDUMP);
     return (void *)start;
@@ -83,7 +86,7 @@ bool engine_fill(uint64_t address)
     if (!footprint_is_tight() || !private_contains(address))
         return false;
     if (!private_fill((void *)address, 1))
-        run_out();
+        engine_run_out();
     return true;
 }
 
@@ -93,5 +96,5 @@ void engine_map_set(struct map *map, uint64_t key, uint32_t subkey, uint32_t val
     if (entry && entry->value_plus_one)
         entry->value_plus_one = value + 1;
     else if (!private_map_add(map, key, subkey, value))
-        run_out();
+        engine_run_out();
 }

@@ -36,6 +36,9 @@ void engine_unlock(void);
 void engine_take_word(_Atomic uint32_t *word);
 void engine_release_word(_Atomic uint32_t *word);
 
+/** Ends the process for want of memory. */
+_Noreturn void engine_run_out(void);
+
 /** Zeroed pages that are never roots. Ends the process if there are none. Under a tight limit a
  *  table of megabytes is mapped as it is touched, so the kernel must not be the first to touch it,
  *  nor may code that runs before signals_init or with all signals blocked. */

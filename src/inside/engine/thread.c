@@ -6,7 +6,6 @@
 
 #include "base/syscall.h"
 #include "engine/engine.h"
-#include "engine/message.h"
 #include "engine/x86/switch.h"
 #include "ledger/writer/private_memory.h"
 #include "unwind/step.h"
@@ -38,7 +37,7 @@ static struct engine_thread *take_record(void)
     char *memory =
         engine_allocate(BELOW_RECORD_BYTES + THREAD_PROBE_OFFSET + engine.probe->thread_bytes);
     if (!private_fill(memory, BELOW_RECORD_BYTES + THREAD_PROBE_OFFSET + PAGE_BYTES))
-        message_fatal("there is no memory for another thread");
+        engine_run_out();
     RAW_SYSCALL(mprotect, (long)memory, PAGE_BYTES, PROT_NONE);
     struct engine_thread *thread = (struct engine_thread *)(memory + BELOW_RECORD_BYTES);
     thread->older = threads;

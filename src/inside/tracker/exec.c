@@ -8,6 +8,7 @@
 
 #include "base/syscall.h"
 #include "base/text.h"
+#include "ledger/writer/footprint.h"
 #include "process/exec.h"
 #include "tracker/exports.h"
 #include "tracker/patches.h"
@@ -35,6 +36,15 @@ static long call_kernel(const struct exec_call *call, char *const *environment)
     const long arguments[7] = {call->folder, (long)call->path, (long)call->arguments,
                                (long)environment, call->flags};
     return raw_syscall6(call->number, call->number == SYS_execve ? arguments + 1 : arguments);
+}
+
+static long call_for(enum footprint_heir heir, const struct exec_call *call,
+                     char *const *environment)
+{
+    footprint_hand_on(heir, call->folder, call->path);
+    long result = call_kernel(call, environment);
+    footprint_resume();
+    return result;
 }
 
 /* Copies @list, without the tracker that this process has, which the next may not be able to read.
@@ -66,7 +76,7 @@ static long call_with_tracker(const struct exec_call *call, const struct process
     add_other_libraries(stpcpy(stpcpy(text, PRELOAD_VARIABLE "="), next->own_file.text),
                         tracker_getenv(call->environment, PRELOAD_VARIABLE));
     *entry = NULL;
-    return call_kernel(call, room);
+    return call_for(HEIR_TRACKER, call, room);
 }
 
 static enum obstacle obstacle_in(const char *setting)
@@ -88,7 +98,7 @@ static long call_tracked(const struct exec_call *call, const struct process_exec
         letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(obstacle, 0), NULL);
     if (obstacle || (setting && strcmp(setting, next->setting.text) == 0 && preload &&
                      !next->is_in_kit && strstr(preload, next->own_file.text)))
-        return call_kernel(call, call->environment);
+        return call_for(obstacle ? HEIR_UNWATCHED : HEIR_TRACKER, call, call->environment);
     size_t count = 0;
     while (call->environment && call->environment[count])
         count++;
@@ -97,8 +107,8 @@ static long call_tracked(const struct exec_call *call, const struct process_exec
                    (preload ? strlen(preload) : 0);
     if (bytes <= STACK_ROOM_BYTES)
         return call_with_tracker(call, next, count, __builtin_alloca(bytes));
-    long room =
-        RAW_SYSCALL(mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long room = footprint_call(SYS_mmap, (const long[6]){0, bytes, PROT_READ | PROT_WRITE,
+                                                         MAP_PRIVATE | MAP_ANONYMOUS, -1});
     if (room < 0)
         return room;
     long result = call_with_tracker(call, next, count, (char **)room);
@@ -122,7 +132,7 @@ static int execute(struct exec_call call)
     struct process_exec next;
     long result = process_exec_begin(&next, call.folder, call.path, false)
                       ? call_tracked(&call, &next)
-                      : call_kernel(&call, call.environment);
+                      : call_for(HEIR_UNWATCHED, &call, call.environment);
     process_exec_fail(&next);
     errno = (int)-result;
     return -1;

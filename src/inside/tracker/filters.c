@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/seccomp.h"
+#include "ledger/writer/footprint.h"
 #include "tracker/ending.h"
 #include "tracker/exports.h"
 #include "tracker/signals.h"
@@ -36,8 +37,7 @@ static long install(long number, const long arguments[6])
         process_warn(SECCOMP_TOO_LONG);
         return raw_syscall6(number, arguments);
     }
-    long room =
-        RAW_SYSCALL(mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long room = footprint_map(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room < 0)
         return room;
     extended.filter = (struct sock_filter *)room;
@@ -47,7 +47,7 @@ static long install(long number, const long arguments[6])
     memcpy(changed, arguments, sizeof changed);
     changed[SECCOMP_PROGRAM_ARGUMENT] = (long)&extended;
     long result = raw_syscall6(number, changed);
-    RAW_SYSCALL(munmap, room, bytes);
+    footprint_unmap((struct range){room, room + bytes}, true);
     return result;
 }
 

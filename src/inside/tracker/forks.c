@@ -12,6 +12,7 @@
 #include "tracker/exec.h"
 #include "tracker/exports.h"
 #include "tracker/filters.h"
+#include "tracker/limits.h"
 #include "tracker/threads.h"
 #include "tracker/tracker.h"
 
@@ -120,8 +121,8 @@ __attribute__((noinline)) static long call_seccomp(long number, long first, long
     return filters_call(number, (const long[6]){first, second, third, fourth, fifth});
 }
 
-/* Some calls are _exit, exec, prctl or fork by another name. Any other must be a jump, with no
- * frame of ours, since it may change the stack or be a sigreturn. */
+/* Some calls are _exit, exec, prctl, prlimit or fork by another name. Any other must be a jump,
+ * with no frame of ours, since it may change the stack or be a sigreturn. */
 EXPORTED long forks_syscall(long number, long first, long second, long third, long fourth,
                             long fifth, long sixth) __asm__("syscall");
 long forks_syscall(long number, long first, long second, long third, long fourth, long fifth,
@@ -133,6 +134,9 @@ long forks_syscall(long number, long first, long second, long third, long fourth
         return ending_exit_last_thread((int)first);
     if (number == SYS_seccomp || (number == SYS_prctl && (int)first == PR_SET_SECCOMP))
         return call_seccomp(number, first, second, third, fourth, fifth);
+    if ((number == SYS_getrlimit || number == SYS_setrlimit || number == SYS_prlimit64) &&
+        process.ledger.control)
+        return limits_call(number, first, second, third, fourth);
     if (number == SYS_execve)
         return exec_by_path((char *)first, (char **)second, (char **)third);
     if (number == SYS_execveat)

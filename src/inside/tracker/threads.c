@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/syscall.h"
+#include "ledger/writer/footprint.h"
 
 enum {
     /* A handler of the program's that asks for a signal stack, and has none, runs on ours. */
@@ -36,8 +37,9 @@ static void install_signal_stack(struct process_thread *thread)
     if (RAW_SYSCALL(sigaltstack, 0, (long)&present) != 0 || !(present.ss_flags & SS_DISABLE))
         return;
     if (!thread->signal_stack.end) {
-        long address = RAW_SYSCALL(mmap, 0, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
-                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+        long address =
+            footprint_map(0, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
         if (address < 0)
             return;
         thread->signal_stack = (struct range){address, address + SIGNAL_STACK_BYTES};

@@ -7,12 +7,14 @@
 
 #include "base/syscall.h"
 #include "base/text.h"
+#include "ledger/writer/footprint.h"
 #include "tracker/ending.h"
 #include "tracker/entry_points.h"
 #include "tracker/exec.h"
 #include "tracker/exports.h"
 #include "tracker/filters.h"
 #include "tracker/forks.h"
+#include "tracker/limits.h"
 #include "tracker/mappings.h"
 #include "tracker/modules.h"
 #include "tracker/new.h"
@@ -107,6 +109,9 @@ static bool start_after_exec(void)
     const char *folder = tracker_getenv(environment, LEDGER_VARIABLE);
     static char executable[sizeof process.ledger.header->executable];
     modules_executable_path(executable, sizeof executable);
+    struct range own = exports_module_range(&tracker);
+    footprint_start();
+    footprint_add(align_up(own.end - own.start, PAGE_BYTES), true);
     if (!folder || !process_open(folder, PROBE_TRACKER, executable, arguments))
         return false;
     RAW_SYSCALL(madvise, (long)&tracker_page, sizeof tracker_page, MADV_WIPEONFORK);
@@ -162,8 +167,12 @@ __attribute__((constructor)) static void start_at_load(void)
 {
     /* What a process without a ledger goes on to run may yet have one. */
     bool is_recording = tracker_ready();
-    if (process.ledger.control)
+    if (process.ledger.control) {
         exec_start();
+        limits_start();
+    } else {
+        footprint_give_up();
+    }
     exports_redirect_if_libcs("prctl");
     exports_redirect_if_libcs("syscall");
     if (!is_recording)

@@ -1,8 +1,12 @@
 #include "ledger/writer/footprint.h"
 
+#include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/syscall.h"
 
@@ -146,11 +150,12 @@ long footprint_call(long number, const long arguments[6])
 long footprint_map(uint64_t address, uint64_t bytes, int protection, int flags, long fd,
                    uint64_t offset)
 {
+    bool is_data = (protection & PROT_WRITE) && !(flags & MAP_SHARED);
+    footprint_add(align_up(bytes, PAGE_BYTES), is_data);
     long result =
         footprint_call(SYS_mmap, (const long[6]){address, bytes, protection, flags, fd, offset});
-    if (result >= 0)
-        footprint_add(align_up(bytes, PAGE_BYTES),
-                      (protection & PROT_WRITE) && !(flags & MAP_SHARED));
+    if (result < 0)
+        footprint_add(-align_up(bytes, PAGE_BYTES), is_data);
     return result;
 }
 
@@ -164,17 +169,15 @@ void footprint_unmap(struct range range, bool is_data)
 long footprint_extend(uint64_t end, uint64_t wanted_end)
 {
     long last = end - PAGE_BYTES, bytes = wanted_end - last;
+    footprint_add(bytes, false);
     long copy = footprint_call(SYS_mremap, (const long[6]){last, 0, bytes, MREMAP_MAYMOVE});
-    if (copy < 0)
-        return copy;
-    long result = footprint_call(
-        SYS_mremap, (const long[6]){copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, last});
-    if (result < 0) {
+    long result =
+        copy < 0 ? copy
+                 : RAW_SYSCALL(mremap, copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, last);
+    if (copy >= 0 && result < 0)
         RAW_SYSCALL(munmap, copy, bytes);
-        return result;
-    }
-    footprint_add(wanted_end - end, false);
-    return 0;
+    footprint_add(result < 0 ? -bytes : -(long)PAGE_BYTES, false);
+    return result < 0 ? result : 0;
 }
 
 /* The encoding keeps the order of limits, so mostly the kernel says who may raise one. */
@@ -186,6 +189,12 @@ static long set_hard_limit(unsigned share, uint64_t old, uint64_t wanted)
     if (wanted > limit.rlim_max)
         return set_kernel_limit(share, limit.rlim_cur, wanted);
     return wanted <= old || RAW_SYSCALL(geteuid, 0) == 0 ? 0 : -EPERM;
+}
+
+bool footprint_manages(int pid, int resource)
+{
+    return (resource == RLIMIT_AS || resource == RLIMIT_DATA) &&
+           (!pid || pid == RAW_SYSCALL(getpid, 0) || pid == RAW_SYSCALL(gettid, 0));
 }
 
 long footprint_prlimit(int resource, const struct rlimit *wanted, struct rlimit *old, bool is_guest)
@@ -241,17 +250,62 @@ bool footprint_allows(uint64_t bytes)
     return page >= 0;
 }
 
-/* A program that the tracker is meant for may turn out to be static, so its soft limit is real. */
-void footprint_hand_on(enum footprint_heir heir)
+static void hand_on(enum footprint_heir heir, bool may_lower)
 {
     for (unsigned share = 0; share < SHARE_COUNT; share++) {
         struct rlimit limit = current()->limits[share];
         if (!current()->is_managed[share])
             continue;
-        if (heir != HEIR_UNWATCHED && kernel_limit(share).rlim_max >= encode(limit.rlim_max)) {
-            limit.rlim_max = encode(limit.rlim_max);
-            limit.rlim_cur = heir == HEIR_ENGINE ? encode(limit.rlim_cur) : limit.rlim_cur;
-        }
-        set_kernel_limit(share, limit.rlim_cur, limit.rlim_max);
+        uint64_t hard = kernel_limit(share).rlim_max;
+        bool is_encoded = heir != HEIR_UNWATCHED && hard >= encode(limit.rlim_max);
+        /* The tracker may never start, so the soft limit that it gets is the real one. */
+        set_kernel_limit(
+            share, is_encoded && heir == HEIR_ENGINE ? encode(limit.rlim_cur) : limit.rlim_cur,
+            is_encoded || !may_lower ? hard : limit.rlim_max);
     }
+}
+
+enum file_kind {
+    FILE_UNRUNNABLE,
+    FILE_STATIC,
+    FILE_OTHER
+};
+
+static enum file_kind kind_of_file(int folder, const char *path)
+{
+    if (*path && RAW_SYSCALL(faccessat, folder, (long)path, X_OK) != 0)
+        return FILE_UNRUNNABLE;
+    struct {
+        Elf64_Ehdr header;
+        Elf64_Phdr segments[8]; /* the interpreter comes before all that are loaded */
+    } head = {0};
+    long fd =
+        *path ? RAW_SYSCALL(openat, folder, (long)path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : folder;
+    if (fd < 0)
+        return FILE_OTHER;
+    RAW_SYSCALL(pread64, fd, (long)&head, sizeof head, 0);
+    if (*path)
+        RAW_SYSCALL(close, fd);
+    if (memcmp(&head, ELFMAG, SELFMAG) != 0)
+        return memcmp(&head, "#!", 2) == 0 ? FILE_OTHER : FILE_UNRUNNABLE;
+    for (size_t i = 0; i < ARRAY_COUNT(head.segments); i++)
+        if (head.segments[i].p_type == PT_INTERP)
+            return FILE_OTHER;
+    return head.header.e_phoff == sizeof head.header ? FILE_STATIC : FILE_OTHER;
+}
+
+/* A hard limit that is lowered stays so if the exec fails, and then binds dowse too. So that is not
+ * done for a file that looks as if it will fail. */
+void footprint_hand_on(enum footprint_heir heir, int folder, const char *path)
+{
+    if (!current()->is_managed[SHARE_ADDRESSES] && !current()->is_managed[SHARE_DATA])
+        return;
+    enum file_kind kind = path ? kind_of_file(folder, path) : FILE_OTHER;
+    hand_on(kind == FILE_STATIC ? HEIR_UNWATCHED : heir, kind != FILE_UNRUNNABLE);
+}
+
+void footprint_give_up(void)
+{
+    hand_on(HEIR_UNWATCHED, true);
+    of_process = (struct program_limits){0};
 }

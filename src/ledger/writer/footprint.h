@@ -14,6 +14,9 @@
 /** Takes over the limits that the process started with. */
 void footprint_start(void);
 
+/** In a process that is not watched after all: leaves the limits to the kernel again. */
+void footprint_give_up(void);
+
 /** What the kernel leaves to dowse and the program together, or UINT64_MAX. */
 uint64_t footprint_room(void);
 
@@ -23,13 +26,14 @@ static inline bool footprint_is_tight(void)
     return footprint_room() != UINT64_MAX;
 }
 
-/** Counts @bytes more, or fewer, as dowse's. Private writable memory is data. */
+/** Counts @bytes more, or fewer, as dowse's. Private writable memory is data. Count what is
+ *  mapped before mapping it, or the program's other threads may be refused in between. */
 void footprint_add(int64_t bytes, bool is_data);
 
 /** A system call that maps memory for dowse, which the program's limits do not stop. */
 long footprint_call(long number, const long arguments[6]);
 
-/** footprint_call for mmap, and then footprint_add. */
+/** footprint_add, and footprint_call for mmap. */
 long footprint_map(uint64_t address, uint64_t bytes, int protection, int flags, long fd,
                    uint64_t offset);
 void footprint_unmap(struct range range, bool is_data);
@@ -38,10 +42,8 @@ void footprint_unmap(struct range range, bool is_data);
  *  do so. Returns 0, or minus the error number. */
 long footprint_extend(uint64_t end, uint64_t wanted_end);
 
-static inline bool footprint_manages(int resource)
-{
-    return resource == RLIMIT_AS || resource == RLIMIT_DATA;
-}
+/** Whether prlimit with these arguments is for footprint_prlimit. */
+bool footprint_manages(int pid, int resource);
 
 /** prlimit, as the program sees it. A guest is another process in this one's memory, such as the
  *  child of a vfork. Returns 0, or minus the error number. */
@@ -63,6 +65,7 @@ enum footprint_heir {
     HEIR_ENGINE
 };
 
-/** Just before an exec. If that fails, footprint_resume takes the limits back. */
-void footprint_hand_on(enum footprint_heir heir);
+/** Just before an exec of @path, as execveat takes it; NULL for the engine. If that fails,
+ *  footprint_resume takes the limits back. */
+void footprint_hand_on(enum footprint_heir heir, int folder, const char *path);
 void footprint_resume(void);

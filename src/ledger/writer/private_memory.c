@@ -76,10 +76,16 @@ void *private_allocate(size_t bytes)
                                  : allocate_whole(align_up(bytes, PAGE_BYTES));
 }
 
-void *private_allocate_near(size_t bytes)
+void *private_allocate_near(size_t bytes, size_t alignment)
 {
     bytes = PAGE_BYTES + align_up(bytes, PAGE_BYTES);
-    return add_area(map_zeros(0, bytes, 0), bytes, bytes);
+    long address = map_zeros(0, bytes + alignment, 0);
+    if (address < 0)
+        return NULL;
+    uint64_t start = align_up(address + PAGE_BYTES, alignment) - PAGE_BYTES;
+    footprint_unmap((struct range){address, start}, true);
+    footprint_unmap((struct range){start + bytes, address + bytes + alignment}, true);
+    return add_area(start, bytes, bytes);
 }
 
 /* The area has room at its end for a fill that starts on the last page. */

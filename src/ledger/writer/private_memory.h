@@ -20,7 +20,7 @@ extern bool private_serves_faults;
 void *private_allocate(size_t bytes);
 
 /** The same where the kernel chooses, which is beside the libraries. It is never sparse. */
-void *private_allocate_near(size_t bytes);
+void *private_allocate_near(size_t bytes, size_t alignment);
 
 /** The same, but under a tight limit only the first PRIVATE_FILL_BYTES are mapped. */
 void *private_allocate_sparse(size_t bytes);

@@ -8,8 +8,14 @@
 #include "base/syscall.h"
 #include "base/text.h"
 #include "ledger/writer/folder.h"
+#include "ledger/writer/footprint.h"
+#include "ledger/writer/private_memory.h"
 
 #define HEADER_BYTES align_up(sizeof(struct ledger_header), PAGE_BYTES)
+
+enum {
+    EXTENSION_BYTES = 256 << 10
+};
 
 /* A program that was not followed may have passed on a setting whose descriptor is long gone. */
 static bool is_control(long fd)
@@ -27,7 +33,7 @@ bool ledger_writer_join(struct ledger_writer *writer, const char *setting)
     if (!is_inherited || !is_control(fd))
         fd = folder_open(writer, LEDGER_CONTROL_NAME, 0);
     long address =
-        RAW_SYSCALL(mmap, 0, sizeof *writer->control, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        footprint_map(0, sizeof *writer->control, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     RAW_SYSCALL(close, fd);
     if (address >= 0 && ledger_is_served((struct ledger_control *)address))
         writer->control = (struct ledger_control *)address;
@@ -41,11 +47,11 @@ uint64_t ledger_writer_limit(int resource)
     return limit.rlim_cur;
 }
 
-/* The file is sparse, but its whole length counts against `ulimit -f` and `ulimit -v`. */
+/* The file is sparse, but its whole length counts against `ulimit -f`. */
 static void plan_arrays(struct ledger_writer *writer, enum ledger_probe probe)
 {
     static const uint32_t least[] = {32, 128, 4096, 512, 64, 65536, 65536};
-    uint64_t room = min_u64(ledger_writer_limit(RLIMIT_FSIZE), ledger_writer_limit(RLIMIT_AS) / 16);
+    uint64_t room = ledger_writer_limit(RLIMIT_FSIZE);
     for (unsigned shift = 0; shift < 16; shift++) {
         writer->file_bytes = HEADER_BYTES;
         for (unsigned i = 0; i < LEDGER_ARRAY_COUNT; i++) {
@@ -76,15 +82,60 @@ long ledger_writer_create_file(const struct ledger_writer *writer, const char *p
     return result < 0 ? result : fd;
 }
 
-/* Closes @fd. Unused parts stay inaccessible, or mlockall would fill them. */
-static long map_file(const struct ledger_writer *writer, long fd)
+static long map_part(const struct ledger_writer *writer, long fd, uint64_t base, struct range part,
+                     int protection)
 {
-    long address = RAW_SYSCALL(mmap, (long)writer->header, writer->file_bytes, PROT_NONE,
-                               MAP_SHARED | (writer->header ? MAP_FIXED : 0), fd, 0);
-    RAW_SYSCALL(close, fd);
+    uint64_t bytes = part.end - part.start;
+    int placing = writer->header ? MAP_FIXED : base ? MAP_FIXED_NOREPLACE : 0;
+    long address = footprint_call(SYS_mmap, (const long[6]){base + part.start, bytes, protection,
+                                                            MAP_SHARED | placing, fd, part.start});
+    if (address >= 0 && !writer->header)
+        footprint_add(bytes, false);
     if (address >= 0)
-        RAW_SYSCALL(madvise, address, writer->file_bytes, MADV_DONTDUMP);
+        RAW_SYSCALL(madvise, address, bytes, MADV_DONTDUMP);
     return address;
+}
+
+/* Under a tight limit, each array is mapped only as far as it is in use. */
+static long map_used_parts(struct ledger_writer *writer, long fd)
+{
+    uint64_t base = (uintptr_t)writer->header ?: private_take_addresses(writer->file_bytes);
+    const int protection = PROT_READ | PROT_WRITE;
+    long result =
+        base ? map_part(writer, fd, base, (struct range){0, HEADER_BYTES}, protection) : -ENOMEM;
+    for (unsigned i = 0; i < LEDGER_ARRAY_COUNT && writer->capacities[i] && result >= 0; i++) {
+        writer->mapped_bytes[i] = max_u64(writer->mapped_bytes[i], PAGE_BYTES);
+        struct range part = {writer->offsets[i], writer->offsets[i] + writer->mapped_bytes[i]};
+        result = map_part(writer, fd, base, part, protection);
+    }
+    return result < 0 ? result : (long)base;
+}
+
+/* Closes @fd. Unused parts stay inaccessible, or mlockall would fill them. */
+static long map_file(struct ledger_writer *writer, long fd)
+{
+    long address = footprint_is_tight()
+                       ? map_used_parts(writer, fd)
+                       : map_part(writer, fd, (uintptr_t)writer->header,
+                                  (struct range){0, writer->file_bytes}, PROT_NONE);
+    RAW_SYSCALL(close, fd);
+    return address;
+}
+
+/* A thread that loses a race maps the same pages again, which does no harm. */
+static long extend(struct ledger_writer *writer, enum ledger_array array, uint32_t end)
+{
+    uint64_t base = (uintptr_t)writer->header + writer->offsets[array];
+    uint64_t mapped = writer->mapped_bytes[array], item_bytes = ledger_item_bytes(array);
+    if (!footprint_is_tight() || end * item_bytes <= mapped)
+        return 0;
+    uint64_t wanted = min_u64(align_up(end * item_bytes, EXTENSION_BYTES),
+                              align_up(writer->capacities[array] * item_bytes, PAGE_BYTES));
+    long result = footprint_extend(base + mapped, base + wanted);
+    while (result == 0 && mapped < wanted)
+        if (atomic_compare_exchange_weak(&writer->mapped_bytes[array], &mapped, wanted))
+            break;
+    return result;
 }
 
 /* Opens up the pages from @open_from to @end, and gives those from @start their memory now, since a
@@ -98,12 +149,13 @@ static long commit(uint64_t open_from, uint64_t start, uint64_t end)
     return result == -EFAULT ? -ENOSPC : result;
 }
 
-static long commit_items(const struct ledger_writer *writer, enum ledger_array array,
-                         uint32_t first, uint32_t end)
+static long commit_items(struct ledger_writer *writer, enum ledger_array array, uint32_t first,
+                         uint32_t end)
 {
     uint64_t base = (uintptr_t)writer->header + writer->offsets[array];
-    return commit(base, base + first * ledger_item_bytes(array),
-                  base + end * ledger_item_bytes(array));
+    return extend(writer, array, end)
+               ?: commit(base, base + first * ledger_item_bytes(array),
+                         base + end * ledger_item_bytes(array));
 }
 
 static long create_file(struct ledger_writer *writer)
@@ -183,7 +235,8 @@ long ledger_writer_reopen(struct ledger_writer *writer)
     long result = copy_part(writer, fd, magic_bytes, HEADER_BYTES - magic_bytes);
     for (unsigned i = 0; i < LEDGER_ARRAY_COUNT && result == 0; i++) {
         writer->claimed[i] = min_u64(writer->claimed[i], writer->capacities[i]);
-        if (i < LEDGER_ERRORS) /* the later arrays start empty */
+        result = extend(writer, i, writer->claimed[i]);
+        if (i < LEDGER_ERRORS && result == 0) /* the later arrays start empty */
             result = copy_part(writer, fd, writer->offsets[i],
                                writer->claimed[i] * ledger_item_bytes(i));
     }

@@ -22,6 +22,7 @@ struct ledger_writer {
     uint64_t offsets[LEDGER_ARRAY_COUNT];
     uint32_t capacities[LEDGER_ARRAY_COUNT];
     _Atomic uint32_t claimed[LEDGER_ARRAY_COUNT];
+    _Atomic uint64_t mapped_bytes[LEDGER_ARRAY_COUNT]; /* under a tight limit */
     char folder[LEDGER_PATH_BYTES];
 };
 

@@ -15,6 +15,7 @@
 #include "engine/message.h"
 #include "engine/x86/switch.h"
 #include "ledger/layout/command.h"
+#include "ledger/writer/footprint.h"
 
 enum {
     PATH_BYTES = 4096,
@@ -133,8 +134,8 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
         8 * (lead + ENGINE_ARGUMENT_PROGRAM + count + filter_count + 2 * variables + 3);
     if (count < 0 || variables < 0)
         return NOT_FOLLOWED;
-    long address =
-        RAW_SYSCALL(mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long address = footprint_call(SYS_mmap, (const long[6]){0, bytes, PROT_READ | PROT_WRITE,
+                                                            MAP_PRIVATE | MAP_ANONYMOUS, -1});
     if (address < 0)
         return address;
     thread->exec_memory = (struct range){address, address + bytes};
@@ -154,6 +155,7 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     const char **environment = argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1) + 1;
     filters_list(filters, environment);
     list_variables(environment + filter_count, request->environment, variables);
+    footprint_hand_on(HEIR_ENGINE, 0, NULL);
     long result = signal_mask_system_call(
         SYS_execve, (const long[6]){(long)words[0], address, (long)environment});
     exec_release(thread);
@@ -164,6 +166,7 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
 static long execute_alone(struct engine_thread *thread, const struct system_call *call,
                           const struct exec_request *request)
 {
+    footprint_hand_on(HEIR_UNWATCHED, request->folder, request->given);
     if (thread->filters && RAW_SYSCALL(faccessat2, request->folder, (long)request->given, X_OK,
                                        AT_EACCESS | (request->flags & AT_EMPTY_PATH)) != -EACCES)
         filters_hand_over(thread);
@@ -200,6 +203,7 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
     RAW_SYSCALL(close, fd);
     if (result != SYSTEM_CALL_RESTART && !is_refused)
         result = execute_alone(thread, call, &request);
+    footprint_resume();
     if (probe->exec_failed)
         probe->exec_failed(&next);
     return result;

@@ -6,7 +6,6 @@
 
 #include "base/syscall.h"
 #include "engine/engine.h"
-#include "engine/message.h"
 #include "engine/range_set.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
@@ -116,13 +115,14 @@ long space_map(struct range range, int flags)
     const long arguments[6] = {range.start, bytes, PROT_READ | PROT_WRITE, ZERO_FLAGS | flags, -1};
     space_lock();
     drop_zeros(range);
+    footprint_add(bytes, true);
     long result = range_contains(space_plan.heap, range.start) && footprint_is_tight()
                       ? raw_own_syscall(SYS_mmap, arguments)
                       : footprint_call(SYS_mmap, arguments);
-    if (result >= 0) {
-        footprint_add(bytes, true);
+    if (result >= 0)
         range_set_assign(&own, range, true);
-    }
+    else
+        footprint_add(-bytes, true);
     space_unlock();
     return result < 0 ? result : 0;
 }
@@ -145,7 +145,7 @@ bool space_move(struct range from, struct range to)
     unmap_members(&own, has_moved ? from : to);
     space_unlock();
     if (!has_moved && space_map(to, 0) < 0)
-        message_fatal("out of memory or address space");
+        engine_run_out();
     return has_moved;
 }
 

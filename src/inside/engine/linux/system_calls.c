@@ -8,6 +8,7 @@
 #include "engine/linux/clone.h"
 #include "engine/linux/exec.h"
 #include "engine/linux/filters.h"
+#include "engine/linux/limits.h"
 #include "engine/linux/mappings.h"
 #include "engine/linux/own_link.h"
 #include "engine/linux/signal_frame.h"
@@ -68,8 +69,19 @@ static long perform(struct engine_thread *thread, const struct system_call *call
     case SYS_mremap:
     case SYS_madvise:
     case SYS_shmat:
+    case SYS_brk:
+    case SYS_mincore:
+    case SYS_msync:
+    case SYS_mlock:
+    case SYS_mlock2:
+    case SYS_munlock:
+    case SYSTEM_CALL_MSEAL:
     case SYS_mlockall:
         return mappings_call(*call);
+    case SYS_getrlimit:
+    case SYS_setrlimit:
+    case SYS_prlimit64:
+        return limits_call(thread, call);
     case SYS_rt_sigaction:
         return signals_rt_sigaction(thread, arguments);
     case SYS_rt_sigprocmask:

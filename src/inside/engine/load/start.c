@@ -10,6 +10,7 @@
 #include "engine/code/loans.h"
 #include "engine/engine.h"
 #include "engine/linux/filters.h"
+#include "engine/linux/own_link.h"
 #include "engine/linux/signals.h"
 #include "engine/linux/space.h"
 #include "engine/load/loader.h"
@@ -17,6 +18,7 @@
 #include "engine/x86/switch.h"
 #include "engine/x86/vectors.h"
 #include "ledger/layout/command.h"
+#include "ledger/writer/footprint.h"
 
 #define STRESS_VARIABLE "DOWSE_ENGINE_STRESS="
 
@@ -97,8 +99,10 @@ static bool has_segment_base_instructions(void)
 
 static _Noreturn void run_alone(int fd)
 {
+    footprint_give_up();
     filters_hand_over(thread_current());
-    RAW_SYSCALL(execve, (long)values.path, (long)values.arguments, (long)values.environment);
+    if (!own_link_is_at((uintptr_t)values.path)) /* which leads to the engine by now */
+        RAW_SYSCALL(execve, (long)values.path, (long)values.arguments, (long)values.environment);
     RAW_SYSCALL(execveat, fd, (long)"", (long)values.arguments, (long)values.environment,
                 AT_EMPTY_PATH);
     struct message message = {0};

@@ -7,15 +7,33 @@
 
 #include "base/syscall.h"
 #include "engine/engine.h"
+#include "engine/linux/space.h"
 #include "engine/message.h"
+#include "ledger/writer/footprint.h"
+#include "ledger/writer/private_memory.h"
+#include "probes/calls/calls_stack.h"
 #include "probes/common.h"
 
 enum {
     /* The first threads each keep an area, so that reports can tell them apart. */
     DISTINCT_THREADS = 256,
+    /* Under a tight limit the file is mapped in pieces, as it is touched. */
+    PIECE_BYTES = 256 << 10,
+    TIGHT_AREAS_MAX = 512,
+    ROOM_PER_AREA_BYTES = 1 << 20,
     READ_WRITE = PROT_READ | PROT_WRITE,
     PRIVATE_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
 };
+
+/* The slots of an area fill from its start, and so do its further edges. */
+enum area_part {
+    PART_SLOTS,
+    PART_EDGES,
+    PART_COUNT
+};
+
+static const struct range parts[PART_COUNT] = {{PAGE_BYTES, COST_SLOTS_END},
+                                               {COST_SLOTS_END, COST_AREA_BYTES}};
 
 struct cost_file *calls_file;
 
@@ -24,16 +42,44 @@ static uint32_t record_count, slot_end = COST_FIRST_SLOT;
 static uint32_t area_count, area_capacity;
 static uint32_t free_areas[COST_AREAS_MAX], free_count;
 static struct map records_by_frame;
+static uint64_t head_bytes; /* mapped, of what comes before the areas */
 static bool has_overflowed;
 static _Atomic bool has_lost_page;
 
-/* The file is sparse, but its whole length counts against `ulimit -f` and `ulimit -v`. */
+/* The file is sparse, but its whole length counts against `ulimit -f`. */
 static uint32_t affordable_areas(void)
 {
-    uint64_t room = min_u64(ledger_writer_limit(RLIMIT_FSIZE), ledger_writer_limit(RLIMIT_AS) / 4);
+    uint64_t room = ledger_writer_limit(RLIMIT_FSIZE);
+    uint64_t most = footprint_is_tight()
+                        ? min_u64(footprint_room() / ROOM_PER_AREA_BYTES, TIGHT_AREAS_MAX)
+                        : COST_AREAS_MAX;
     return room < cost_area_offset(0)
                ? 0
-               : min_u64((room - cost_area_offset(0)) / COST_AREA_BYTES, COST_AREAS_MAX);
+               : min_u64((room - cost_area_offset(0)) / COST_AREA_BYTES, most);
+}
+
+/* Where the first page of a part is mapped, from calls_file. Under a tight limit no other is. */
+static uint64_t anchor_offset(uint32_t area, enum area_part part)
+{
+    return footprint_is_tight() ? cost_area_offset(0) + (PART_COUNT * area + part) * PAGE_BYTES
+                                : cost_area_offset(area) + parts[part].start;
+}
+
+static uint64_t span_bytes(uint32_t areas)
+{
+    return footprint_is_tight() ? anchor_offset(areas, 0) : cost_area_offset(areas);
+}
+
+static long map_anchors(long fd, uint32_t areas)
+{
+    const int flags = MAP_SHARED | MAP_FIXED_NOREPLACE;
+    uint64_t base = private_take_addresses(span_bytes(areas));
+    long result = base ? footprint_map(base, PAGE_BYTES, READ_WRITE, flags, fd, 0) : -ENOMEM;
+    for (uint32_t area = 0; area < areas; area++)
+        for (enum area_part part = 0; part < PART_COUNT && result >= 0; part++)
+            result = footprint_map(base + anchor_offset(area, part), PAGE_BYTES, READ_WRITE, flags,
+                                   fd, cost_area_offset(area) + parts[part].start);
+    return result < 0 ? result : (long)base;
 }
 
 /* Returns the address, or minus the error. */
@@ -45,11 +91,60 @@ static long map_new_file(uint32_t areas)
                                         &process.ledger.header->calls.file_number);
     if (fd < 0)
         return fd;
-    long result = RAW_SYSCALL(mmap, 0, cost_area_offset(areas), READ_WRITE, MAP_SHARED, fd, 0);
+    long result = footprint_is_tight()
+                      ? map_anchors(fd, areas)
+                      : footprint_map(0, span_bytes(areas), READ_WRITE, MAP_SHARED, fd, 0);
     RAW_SYSCALL(close, fd);
-    if (result >= 0)
-        RAW_SYSCALL(madvise, result, cost_area_offset(areas), MADV_DONTDUMP);
+    if (result >= 0) {
+        RAW_SYSCALL(madvise, result, span_bytes(areas), MADV_DONTDUMP);
+        space_claim((struct range){result, result + span_bytes(areas)}, true);
+    }
     return result;
+}
+
+/* Lengthens what is mapped of a @part, from *@mapped_bytes, so that it holds @address. Its first
+ * page is also at @anchor, unless it is to be private memory. */
+static void add_piece(struct range part, uint64_t *mapped_bytes, uint64_t anchor, uint64_t address)
+{
+    uint64_t end = part.start + *mapped_bytes;
+    uint64_t wanted = min_u64(part.end, align_up(address + 1, PIECE_BYTES));
+    long result;
+    if (anchor && !has_lost_page && *mapped_bytes) {
+        result = footprint_extend(end, wanted);
+    } else {
+        footprint_add(wanted - end, false);
+        result =
+            anchor && !has_lost_page
+                ? footprint_call(SYS_mremap, (const long[6]){anchor, 0, wanted - end,
+                                                             MREMAP_MAYMOVE | MREMAP_FIXED, end})
+                : footprint_call(SYS_mmap, (const long[6]){end, wanted - end, READ_WRITE,
+                                                           PRIVATE_FLAGS | MAP_FIXED, -1});
+    }
+    if (result < 0)
+        engine_run_out();
+    *mapped_bytes = wanted - part.start;
+}
+
+static bool grow(uint64_t address)
+{
+    uint64_t file = (uintptr_t)calls_file;
+    if (area_capacity && address - file < cost_area_offset(0)) {
+        add_piece((struct range){file, file + cost_area_offset(0)}, &head_bytes, file, address);
+        return true;
+    }
+    for (struct engine_thread *thread = threads; thread; thread = thread->older) {
+        uint64_t base = (uintptr_t)thread_probe_area(thread);
+        struct calls_thread *own = calls_thread(thread);
+        for (enum area_part part = 0; part < PART_COUNT; part++) {
+            if (!range_contains(parts[part], address - base))
+                continue;
+            add_piece((struct range){base + parts[part].start, base + parts[part].end},
+                      &own->mapped_bytes[part],
+                      own->area == NO_INDEX ? 0 : file + anchor_offset(own->area, part), address);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool calls_file_open(void)
@@ -62,6 +157,8 @@ bool calls_file_open(void)
     }
     calls_file = (struct cost_file *)address;
     area_capacity = areas;
+    head_bytes = footprint_is_tight() ? PAGE_BYTES : cost_area_offset(0);
+    space_plan.grow = footprint_is_tight() ? grow : NULL;
     return true;
 }
 
@@ -82,8 +179,8 @@ bool calls_file_replace_page(uint64_t address)
     has_lost_page = true;
     if (process.has_ledger)
         ledger_writer_stop(&process.ledger, ENOSPC);
-    if (RAW_SYSCALL(mmap, align_down(address, PAGE_BYTES), PAGE_BYTES, READ_WRITE,
-                    PRIVATE_FLAGS | MAP_FIXED, -1, 0) < 0)
+    if (footprint_call(SYS_mmap, (const long[6]){align_down(address, PAGE_BYTES), PAGE_BYTES,
+                                                 READ_WRITE, PRIVATE_FLAGS | MAP_FIXED, -1}) < 0)
         message_fatal("the run's folder is full, and so is the address space");
     return true;
 }
@@ -99,19 +196,22 @@ static void publish_records(void)
 void calls_file_reopen(bool is_recorded)
 {
     struct cost_file *parents = calls_file;
-    uint64_t parents_bytes = cost_area_offset(area_capacity);
+    uint64_t start = (uintptr_t)parents;
+    struct range head = {start, start + head_bytes};
+    struct range areas = {start + cost_area_offset(0), start + span_bytes(area_capacity)};
     has_lost_page = false;
+    area_count = free_count = 0;
+    if (!area_capacity)
+        return; /* the parent's is private memory */
     if (!is_recorded || !calls_file_open()) {
-        long address = RAW_SYSCALL(mmap, 0, cost_area_offset(0), READ_WRITE, PRIVATE_FLAGS, -1, 0);
-        if (address < 0)
-            message_fatal("out of address space");
-        calls_file = (struct cost_file *)address;
+        calls_file = engine_allocate(cost_area_offset(0));
         area_capacity = 0;
     }
     memcpy(calls_file->records, parents->records, record_count * sizeof *parents->records);
     publish_records();
-    area_count = free_count = 0;
-    RAW_SYSCALL(munmap, (long)parents, parents_bytes);
+    footprint_unmap(head, false);
+    footprint_unmap(areas, false);
+    space_claim((struct range){start, areas.end}, false);
 }
 
 void calls_file_overflow(void)
@@ -166,14 +266,29 @@ uint32_t calls_file_attach(struct engine_thread *thread)
 {
     uint32_t area = thread->is_guest || has_lost_page ? NO_INDEX : take_area();
     long start = (long)thread_probe_area(thread) + PAGE_BYTES, bytes = COST_AREA_BYTES - PAGE_BYTES;
+    struct calls_thread *own = calls_thread(thread);
+    if (footprint_is_tight()) {
+        RAW_SYSCALL(munmap, start, bytes);
+        footprint_add(-(own->mapped_bytes[PART_SLOTS] + own->mapped_bytes[PART_EDGES]), false);
+        own->mapped_bytes[PART_SLOTS] = own->mapped_bytes[PART_EDGES] = 0;
+        return area;
+    }
     /* With an old size of 0, mremap maps the same pages again, and needs no descriptor. */
+    bool is_shared = area != NO_INDEX;
+    space_lock();
+    footprint_add(bytes, !is_shared);
     long result =
-        area == NO_INDEX
-            ? RAW_SYSCALL(mmap, start, bytes, READ_WRITE, PRIVATE_FLAGS | MAP_FIXED, -1, 0)
-            : RAW_SYSCALL(mremap, (long)calls_file + cost_area_offset(area) + PAGE_BYTES, 0, bytes,
-                          MREMAP_MAYMOVE | MREMAP_FIXED, start);
+        is_shared
+            ? footprint_call(SYS_mremap,
+                             (const long[6]){(long)calls_file + anchor_offset(area, PART_SLOTS), 0,
+                                             bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start})
+            : footprint_call(SYS_mmap, (const long[6]){start, bytes, READ_WRITE,
+                                                       PRIVATE_FLAGS | MAP_FIXED, -1});
+    footprint_add(-bytes, !own->has_shared_area);
+    space_unlock();
     if (result < 0)
-        message_fatal("out of address space");
+        engine_run_out();
+    own->has_shared_area = is_shared;
     return area;
 }
 

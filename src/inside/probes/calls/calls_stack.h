@@ -26,6 +26,8 @@ struct calls_thread {
     uint64_t repeat_count; /* rcx before a rep */
 
     uint32_t area;
+    bool has_shared_area;
+    uint64_t mapped_bytes[2]; /* of the area's parts, under a tight limit */
     struct map aside_by_sp;
     struct aside_frame *aside;
     uint32_t aside_count, last_segment;

@@ -4,7 +4,7 @@
 
 #include "base/syscall.h"
 #include "engine/cache/hooks.h"
-#include "engine/message.h"
+#include "engine/engine.h"
 #include "ledger/writer/count.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/heap/allocator_symbols.h"
@@ -104,7 +104,7 @@ static void enter(const struct allocator_call *request, struct heap_block *block
     unsigned level = level_of(block->slot, block->live.address);
     uint64_t *entry = block_table_entry(&process.blocks, level, block->live.address);
     if (unlikely(!entry))
-        message_fatal("out of memory or address space");
+        engine_run_out();
     block_entry_store(entry, level, &block->live);
     block->live.site = site;
     own->record->newest_block = block->live.address;

@@ -29,6 +29,7 @@ struct slot_chunk {
     uint32_t next, previous; /* in its class's list, or among the empty ones */
     uint32_t free_count;
     bool is_listed;
+    bool is_unmapped;    /* with all of its small slots free, for want of room */
     uint64_t *free_bits; /* for each small slot */
 };
 
@@ -85,21 +86,6 @@ void slots_init(struct slots_client wanted)
     chunks = engine_allocate(SLOTS_CHUNK_COUNT * sizeof *chunks);
 }
 
-/* Maps @bytes at @start or, if the program has taken that, further on. Returns where, or 0.
- * Without MAP_NORESERVE, the kernel refuses the sizes that it would refuse to malloc. */
-static uint64_t grow(uint64_t start, uint64_t bytes, bool is_small)
-{
-    uint64_t end = is_small ? SLOTS_DENSE.end : SLOTS_START + SLOTS_BYTES;
-    for (uint64_t step = GROWTH_BYTES; start + bytes < end; start += step, step *= 2) {
-        struct range memory = {start, start + bytes};
-        long result = is_small && client.prepare ? client.prepare(memory) : 0;
-        result = result ?: space_map(memory, 0);
-        if (result != -EEXIST)
-            return result == 0 ? start : 0;
-    }
-    return 0;
-}
-
 static uint32_t number_of(uint64_t address)
 {
     return (address - SLOTS_START) >> SLOTS_CHUNK_SHIFT;
@@ -108,6 +94,50 @@ static uint32_t number_of(uint64_t address)
 static uint64_t start_of(uint32_t chunk)
 {
     return SLOTS_START + ((uint64_t)chunk << SLOTS_CHUNK_SHIFT);
+}
+
+static struct range range_of(uint32_t chunk)
+{
+    return (struct range){start_of(chunk), start_of(chunk + 1)};
+}
+
+/* Returns whether there were any. */
+static bool unmap_free_chunks(void)
+{
+    bool has_any = false;
+    for (uint32_t i = 1; i < number_of(small_end); i++) {
+        struct slot_chunk *chunk = &chunks[i];
+        if (!chunk->class_plus_one || chunk->is_unmapped)
+            continue;
+        const struct size_class *class = &classes[chunk->class_plus_one - 1];
+        if (chunk->free_count == class->capacity && class->open != i) {
+            space_unmap(range_of(i));
+            has_any = chunk->is_unmapped = true;
+        }
+    }
+    return has_any;
+}
+
+/* Without MAP_NORESERVE, the kernel refuses the sizes that it would refuse to malloc. */
+static long map(struct range range)
+{
+    long result = space_map(range, 0);
+    return result == -ENOMEM && footprint_is_tight() && unmap_free_chunks() ? space_map(range, 0)
+                                                                            : result;
+}
+
+/* Maps @bytes at @start or, if the program has taken that, further on. Returns where, or 0. */
+static uint64_t grow(uint64_t start, uint64_t bytes, bool is_small)
+{
+    uint64_t end = is_small ? SLOTS_DENSE.end : SLOTS_START + SLOTS_BYTES;
+    for (uint64_t step = GROWTH_BYTES; start + bytes < end; start += step, step *= 2) {
+        struct range memory = {start, start + bytes};
+        long result = is_small && client.prepare ? client.prepare(memory) : 0;
+        result = result ?: map(memory);
+        if (result != -EEXIST)
+            return result == 0 ? start : 0;
+    }
+    return 0;
 }
 
 static void assign(struct range range, unsigned class)
@@ -171,7 +201,7 @@ static uint32_t take_empty_chunk(unsigned class)
     if (!number)
         return 0;
     empty_chunks = empty_chunks ? chunks[number].next : 0;
-    assign((struct range){start_of(number), start_of(number + 1)}, class);
+    assign(range_of(number), class);
     chunks[number].free_count = count;
     memset(chunks[number].free_bits, 0xff, count / 64 * sizeof(uint64_t));
     if (count % 64)
@@ -191,6 +221,19 @@ static void settle(struct size_class *class, uint32_t number)
     }
 }
 
+/* Makes the class's open chunk usable. If the program has taken its addresses, it is dropped. */
+static long map_again(struct size_class *class)
+{
+    struct slot_chunk *chunk = &chunks[class->open];
+    long result = chunk->is_unmapped ? map(range_of(class->open)) : 0;
+    if (result == -ENOMEM)
+        settle(class, class->open);
+    if (result < 0)
+        class->open = 0;
+    chunk->is_unmapped = result < 0;
+    return result;
+}
+
 /* The next word of the open chunk that has free slots, or NULL if there is no memory. */
 static uint64_t *find_free_word(struct size_class *class)
 {
@@ -203,7 +246,7 @@ static uint64_t *find_free_word(struct size_class *class)
         class->open =
             class->oldest ? unlist(class, class->oldest) : take_empty_chunk(class - classes);
         class->open_word = 0;
-        if (!class->open)
+        if (!class->open || map_again(class) == -ENOMEM)
             return NULL;
     }
 }
@@ -237,7 +280,7 @@ static uint64_t reuse_large(unsigned class)
     while (classes[class].oldest) {
         uint64_t start = start_of(classes[class].oldest);
         struct range slot = {start, start + large_bytes(class)};
-        long result = space_holds(slot) ? 0 : space_map(slot, 0);
+        long result = space_holds(slot) ? 0 : map(slot);
         if (result < 0 && result != -EEXIST)
             return 0;
         unlist(&classes[class], classes[class].oldest);

@@ -38,7 +38,10 @@ char *caveats_explain_no_room(int error_number)
             run_folder_parent());
     case EOVERFLOW:
         return memory_string("it has more distinct stacks than there is room for. Lower --depth, "
-                             "or raise any limit on file size or address space");
+                             "or raise any limit on file size");
+    case ENOMEM:
+        return memory_string("there was no memory for dowse's tables. Raise any limit that "
+                             "'ulimit -v' or 'ulimit -d' shows");
     case EFBIG:
         return memory_string("'ulimit -f' leaves no room for its counters");
     case EMFILE:

@@ -1,0 +1,60 @@
+#include "tracker/limits.h"
+
+#include <errno.h>
+
+#include "base/syscall.h"
+#include "ledger/writer/footprint.h"
+#include "tracker/exports.h"
+#include "tracker/patches.h"
+#include "tracker/tracker.h"
+
+/* The kernel is asked first, so that a bad pointer gets its error and no fault. With a process
+ * that cannot exist, it reads the new limit and does no more. */
+static long exchange(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
+{
+    if (!footprint_manages(pid, resource))
+        return raw_syscall6(SYS_prlimit64, (const long[6]){pid, resource, (long)wanted, (long)old});
+    if (wanted && RAW_SYSCALL(prlimit64, -1, resource, (long)wanted) == -EFAULT)
+        return -EFAULT;
+    struct rlimit copy = wanted ? *wanted : (struct rlimit){0}, before;
+    long result = raw_syscall6(SYS_prlimit64, (const long[6]){pid, resource, 0, (long)old});
+    if (result == 0)
+        result = footprint_prlimit(resource, wanted ? &copy : NULL, &before,
+                                   tracker_ready() && !tracker_owns_ledger());
+    if (result == 0 && old)
+        *old = before;
+    return result;
+}
+
+static int exchange_limit(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
+{
+    long result = exchange(pid, resource, wanted, old);
+    if (result < 0)
+        errno = (int)-result;
+    return result < 0 ? -1 : 0;
+}
+
+static int get_limit(int resource, struct rlimit *old)
+{
+    return exchange_limit(0, resource, NULL, old);
+}
+
+static int set_limit(int resource, const struct rlimit *wanted)
+{
+    return exchange_limit(0, resource, wanted, NULL);
+}
+
+void limits_start(void)
+{
+    patches_replace(exports_libc(), "getrlimit", get_limit);
+    patches_replace(exports_libc(), "setrlimit", set_limit);
+    patches_replace(exports_libc(), "prlimit", exchange_limit);
+}
+
+long limits_call(long number, long first, long second, long third, long fourth)
+{
+    if (number == SYS_prlimit64)
+        return exchange_limit((pid_t)first, (int)second, (void *)third, (void *)fourth);
+    return number == SYS_getrlimit ? get_limit((int)first, (void *)second)
+                                   : set_limit((int)first, (void *)second);
+}
