@@ -3,12 +3,14 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 
 enum {
-    RUN_NUMBERS = 1 << 14
+    RUN_NUMBERS = 1 << 14,
+    LIMIT_PER_THREAD_BYTES = 1 << 30,
 };
 
 struct jobs {
@@ -35,10 +37,19 @@ static size_t thread_count(void)
     return sysconf(_SC_NPROCESSORS_ONLN); /* The machine has more cores than the set has bits. */
 }
 
+/* Each has a stack, and glibc reserves up to 128 MB of addresses for its arena. */
+static size_t affordable_threads(void)
+{
+    struct rlimit addresses, data;
+    if (getrlimit(RLIMIT_AS, &addresses) != 0 || getrlimit(RLIMIT_DATA, &data) != 0)
+        return 1;
+    return 1 + min_u64(addresses.rlim_cur, data.rlim_cur) / LIMIT_PER_THREAD_BYTES;
+}
+
 void parallel_for(size_t count, void (*job)(void *context, size_t index), void *context)
 {
     struct jobs jobs = {.job = job, .context = context, .count = count};
-    size_t wanted = min_u64(thread_count(), count);
+    size_t wanted = min_u64(min_u64(thread_count(), affordable_threads()), count);
     AUTO(free) pthread_t *threads = NEW_ARRAY(pthread_t, wanted);
     size_t started = 0;
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, work, &jobs) == 0)
