@@ -36,7 +36,7 @@ engine_sources = decoder_sources + files(
   'probes/check/shadow.c',
   'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',
   'probes/heap/own_memory.c', 'probes/heap/private_heaps.c', 'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
-  'probes/heap/stack_host.c',
+  'probes/heap/stack_host.c', 'probes/heap/statistics.c',
   'probes/main.c', 'probes/common.c',
   'probes/usage/usage.c', 'probes/usage/usage_code.c', 'probes/usage/usage_counts.c',
 )

@@ -352,6 +352,23 @@ static void by_handle(void)
     TRY(own_prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(code), code}));
 }
 
+static void bare(void)
+{
+    struct sock_filter code[] = {
+        LOAD(nr),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_gettid, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {COUNT(code), code};
+    long result = SYS_seccomp;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(&program)
+                     : "rcx", "r11", "memory");
+    TRY(syscall(SYS_gettid));
+}
+
 /* These two run dowse itself, and forbid the call whose number is their first argument. */
 
 static void fail_call(void)
@@ -380,7 +397,8 @@ int main(int argc, char **argv)
         CASE(arithmetic),      CASE(trap),       CASE(kill_process), CASE(kill_thread),
         CASE(threads),         CASE(forks),      CASE(terminated),   CASE(strict),
         CASE(supervised),      CASE(supervisor), CASE(launched),     CASE(launcher),
-        CASE(static_launcher), CASE(by_handle),  CASE(fail_call),    CASE(kill_on_call),
+        CASE(static_launcher), CASE(by_handle),  CASE(bare),         CASE(fail_call),
+        CASE(kill_on_call),
     };
     arguments = argv;
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

@@ -18,6 +18,13 @@ struct engine {
     uint16_t reserved; /* the registers that added code has for itself: see code/loans.h */
     const char *probe_name, *settings; /* handed on at exec */
     char own_path[4096], executable[4096];
+    struct {
+        uint64_t device, inode;
+    } executable_file;
+    /** A probe's `start` may set this. It waits until dowse has caught up with which executables
+     *  run, and returns the ID of a process that has this one as its own; or else no positive
+     *  number. @fd is the executable at the first call, and -1 at the others. */
+    int (*ask_for_keeper)(int fd);
     _Atomic uint64_t lock_owner;
     _Atomic uint32_t lock_word;
     uint32_t lock_depth;

@@ -4,11 +4,24 @@
 
 #include "base/syscall.h"
 #include "base/text.h"
+#include "engine/engine.h"
 #include "engine/linux/space.h"
 #include "process/exec.h"
 
+static int ask_for_keeper(int fd)
+{
+    if (!process.has_ledger)
+        return 0;
+    struct ledger_header *header = process.ledger.header;
+    header->executable_file =
+        (struct ledger_file){engine.executable_file.device, engine.executable_file.inode};
+    letters_ask(&process.ledger, LETTER_KEEP, fd < 0 ? NO_INDEX : (uint32_t)fd, NULL);
+    return header->keeper_pid;
+}
+
 bool probe_open(enum ledger_probe probe, const struct probe_start *start)
 {
+    engine.ask_for_keeper = ask_for_keeper;
     if (!process_open(start->settings, probe, start->executable, start->arguments))
         return false;
     uint64_t header = (uintptr_t)process.ledger.header, control = (uintptr_t)process.ledger.control;
@@ -37,6 +50,9 @@ void probe_module_loaded(struct engine_module *module)
         ask_for_path(module);
     module->probe_words[PROBE_MODULE_WORD] = process_add_module(
         module->path, (struct bytes){module->build_id, module->build_id_bytes}, module->is_loader);
+    /* dowse can reach a file that has no name only while the program has it open. */
+    if (ends_with(module->path, " (deleted)"))
+        ask_for_keeper(-1);
 }
 
 struct exec_words {
@@ -72,6 +88,7 @@ bool probe_before_exec(int folder, const char *path, struct probe_exec *out)
 void probe_exec_failed(const struct probe_exec *exec)
 {
     process_exec_fail(&((const struct exec_words *)exec->probe_words)->process);
+    ask_for_keeper(-1);
 }
 
 void probe_finish_fork(long result)

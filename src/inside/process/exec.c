@@ -1,6 +1,7 @@
 #include "process/exec.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,7 +30,9 @@ static void announce(int folder, const char *path)
     message_add(&name, path);
     /* dowse has another working folder and other descriptors. */
     char whole[sizeof((struct letter *)0)->text] = "";
-    if (path[0] != '/' || starts_with(path, "/proc/")) {
+    if (strcmp(path, "/proc/self/exe") == 0) { /* under the engine, that link names the engine */
+        text_copy(whole, sizeof whole, process.executable);
+    } else if (path[0] != '/' || starts_with(path, "/proc/")) {
         long fd = RAW_SYSCALL(open, (long)name.text, O_PATH | O_CLOEXEC);
         raw_path_of(fd, whole, sizeof whole);
         RAW_SYSCALL(close, fd);

@@ -91,6 +91,12 @@ static void report(const struct unwind_frame *frame, const void *vector_words, b
 /* Otherwise it may be that of the child of a vfork. */
 static bool is_own_ending(void)
 {
+    if (tracker_ready() && (RAW_SYSCALL(getpid, 0) <= 0 || RAW_SYSCALL(gettid, 0) <= 0)) {
+        process_note_unchecked("how it ended",
+                               "a seccomp filter that was not installed through the C library "
+                               "refuses the tracker's calls. 'dowse check' sees every filter");
+        return false;
+    }
     if (tracker_ready() && tracker_owns_ledger())
         return true;
     process_note_child();

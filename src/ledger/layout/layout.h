@@ -209,6 +209,10 @@ struct ledger_texts {
     char items[4092];
 };
 
+struct ledger_file {
+    uint64_t device, inode;
+};
+
 struct ledger_header {
     _Atomic uint64_t magic; /* written last */
     uint32_t pid, parent_pid;
@@ -248,6 +252,8 @@ struct ledger_header {
 
     uint8_t third_gap[128];
     char executable[4096];
+    struct ledger_file executable_file; /* under the engine: see LETTER_KEEP */
+    int32_t keeper_pid;                 /* set by dowse, and positive if there is a keeper */
     uint32_t arguments_bytes;
     char arguments[8192];          /* each ends in a NUL; those that do not fit are left out */
     struct ledger_texts warnings;  /* sentences */

@@ -24,6 +24,8 @@ enum letter_kind {
     LETTER_ERROR,  /* show error number `value`, or say in the ledger that it is suppressed */
     LETTER_MODULE, /* list, in the cost file, where to collect in module number `value` */
     LETTER_PATH,   /* it has no /proc: put in its ledger what is mapped at the address in `text` */
+    LETTER_KEEP,   /* open its new modules, and protect exactly the executables that now run. It has
+                    * its own open as descriptor `value`, unless that is NO_INDEX */
     /* It has another user or root folder, and so cannot reach dowse's files. */
     LETTER_FILE, /* `text` is an abstract socket, a space and a file of the run's folder: send the
                   * descriptor there, along with `value`, or send `value` and an error number */

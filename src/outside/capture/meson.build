@@ -2,7 +2,7 @@ sources += files(
   'import/caveats.c', 'import/costs.c', 'import/errors.c', 'import/module_cache.c',
   'import/namer.c', 'import/profile.c', 'import/sections.c', 'import/site_fields.c', 'import/usage.c',
   'run/coverage.c',
-  'run/own_filter.c',
+  'run/keepers.c', 'run/own_filter.c',
   'run/engine_command.c', 'run/exporter.c', 'run/history.c', 'run/kits.c',
   'run/launch.c', 'run/live.c',
   'run/output_path.c', 'run/placement.c', 'run/recovery.c', 'run/relay.c', 'run/run.c',

@@ -63,8 +63,9 @@ static bool read_names(struct exec_request *request)
 static int open_request(const struct exec_request *request)
 {
     const char *path = request->given;
+    struct message room = {0};
     if (own_link_is_at(request->path))
-        path = engine.executable;
+        path = own_link_target(&room);
     else if (!*path && (request->flags & AT_EMPTY_PATH))
         path = request->name;
     int follow = request->flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0;
@@ -77,7 +78,10 @@ static int try_launch(const struct exec_request *request, int fd)
     struct program_launch launch;
     if (request->flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW))
         return -EINVAL;
-    if (!launch_open(&launch, fd))
+    bool is_open = launch_open(&launch, fd);
+    if (launch.is_busy)
+        return -ETXTBSY;
+    if (!is_open)
         return launch.program.fd == -EMFILE || launch.interpreter.fd == -EMFILE ? -EMFILE
                                                                                 : -ENOEXEC;
     launch_close(&launch);
@@ -163,14 +167,17 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
 }
 
 /* A filter cannot be taken back, so the kernel gets none for an exec that is bound to fail. */
-static long execute_alone(struct engine_thread *thread, const struct system_call *call,
+static long execute_alone(struct engine_thread *thread, struct system_call call,
                           const struct exec_request *request)
 {
     footprint_hand_on(HEIR_UNWATCHED, request->folder, request->given);
     if (thread->filters && RAW_SYSCALL(faccessat2, request->folder, (long)request->given, X_OK,
                                        AT_EACCESS | (request->flags & AT_EMPTY_PATH)) != -EACCES)
         filters_hand_over(thread);
-    return signal_mask_system_call(call->number, call->arguments);
+    own_link_catch_up();
+    if (own_link_is_at(request->path))
+        call.arguments[call.number == SYS_execveat] = (long)engine.executable;
+    return signal_mask_system_call(call.number, call.arguments);
 }
 
 long exec_call(struct engine_thread *thread, const struct system_call *call)
@@ -187,6 +194,8 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
     int fd = open_if_followable(&request);
     if (fd == -ENOENT && *request.given) /* a search along the PATH tries many such files */
         return signal_mask_system_call(call->number, call->arguments);
+    if (fd == -ETXTBSY)
+        return fd;
     if (fd == -EMFILE) {
         struct rlimit limit = raw_lift_descriptor_limit();
         fd = open_if_followable(&request);
@@ -202,7 +211,7 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
     bool is_refused = asks_kernel && !thread->asks_kernel; /* by a supervisor, most likely */
     RAW_SYSCALL(close, fd);
     if (result != SYSTEM_CALL_RESTART && !is_refused)
-        result = execute_alone(thread, call, &request);
+        result = execute_alone(thread, *call, &request);
     footprint_resume();
     if (probe->exec_failed)
         probe->exec_failed(&next);

@@ -146,6 +146,9 @@ enum arrival system_calls_run(struct engine_thread *thread)
         if (engine.probe->before_system_call)
             engine.probe->before_system_call(thread, &call);
         call.result = perform(thread, &call);
+        /* dowse may not have noticed yet that whatever ran the file has been killed. */
+        if (unlikely(call.result == -ETXTBSY) && own_link_catch_up())
+            call.result = perform(thread, &call);
         if (unlikely(thread->asks_kernel) && call.result != SYSTEM_CALL_RESTART)
             filters_note_unasked();
     }

@@ -1,8 +1,12 @@
 #include "engine/load/image.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "base/syscall.h"
@@ -23,6 +27,41 @@ static bool is_plainly_executable(int fd)
            !((status.st_mode & S_ISUID) && status.st_uid != RAW_SYSCALL(geteuid, 0)) &&
            !((status.st_mode & S_ISGID) && status.st_gid != RAW_SYSCALL(getegid, 0)) &&
            RAW_SYSCALL(fgetxattr, fd, (long)"security.capability", 0, 0) <= 0;
+}
+
+/* With arguments that cannot be read, this fails in any case. */
+static long try_exec(int fd)
+{
+    return RAW_SYSCALL(execveat, fd, (long)"", -1, 0, AT_EMPTY_PATH);
+}
+
+/* A lease is refused for such a file, but on a network for other reasons too. Only the file's owner
+ * may ask for one. Its signal is one that a process ignores unless it says otherwise. */
+static bool refuses_lease(int fd)
+{
+    struct statfs system = {0};
+    RAW_SYSCALL(fstatfs, fd, (long)&system);
+    if (system.f_type == NFS_SUPER_MAGIC || system.f_type == CIFS_SUPER_MAGIC ||
+        system.f_type == SMB2_SUPER_MAGIC)
+        return false;
+    RAW_SYSCALL(fcntl, fd, F_SETSIG, SIGURG);
+    long result = RAW_SYSCALL(fcntl, fd, F_SETLEASE, F_RDLCK);
+    RAW_SYSCALL(fcntl, fd, F_SETLEASE, F_UNLCK);
+    return result == -EAGAIN;
+}
+
+/* Since Linux 6.8, exec opens the file before it reads the arguments. */
+static bool is_open_for_writing(int fd)
+{
+    return try_exec(-1) == -EFAULT ? refuses_lease(fd) : try_exec(fd) == -ETXTBSY;
+}
+
+static bool may_execute(struct program_launch *launch, int fd)
+{
+    if (!is_plainly_executable(fd))
+        return false;
+    launch->is_busy = is_open_for_writing(fd);
+    return !launch->is_busy;
 }
 
 static int open_file(const char *path)
@@ -55,7 +94,7 @@ static bool open_interpreter(struct program_launch *launch)
             !read_exactly(launch->program.fd, path, segment->p_filesz, segment->p_offset))
             return false;
         launch->interpreter.fd = open_file(path);
-        return is_plainly_executable(launch->interpreter.fd) && read_headers(&launch->interpreter);
+        return may_execute(launch, launch->interpreter.fd) && read_headers(&launch->interpreter);
     }
     return true;
 }
@@ -91,7 +130,7 @@ static const char *parse_script_line(struct program_launch *launch, char *line)
 
 static bool follow_scripts(struct program_launch *launch)
 {
-    for (unsigned depth = 0; is_plainly_executable(launch->program.fd); depth++) {
+    for (unsigned depth = 0; may_execute(launch, launch->program.fd); depth++) {
         if (read_headers(&launch->program))
             return true;
         if (depth == SCRIPT_DEPTH_MAX)
@@ -112,6 +151,7 @@ bool launch_open(struct program_launch *launch, int fd)
     launch->program.fd = (int)RAW_SYSCALL(fcntl, fd, F_DUPFD_CLOEXEC, 0);
     launch->interpreter.fd = -1;
     launch->prefix_count = 0;
+    launch->is_busy = false;
     if (follow_scripts(launch) && open_interpreter(launch))
         return true;
     launch_close(launch);

@@ -22,6 +22,7 @@ struct program_launch {
     /* If it is a script: the arguments that go before its path, last first. */
     const char *prefix[2 * SCRIPT_DEPTH_MAX];
     unsigned prefix_count;
+    bool is_busy; /* one of the files is open for writing, so launch_open has failed */
     char lines[SCRIPT_DEPTH_MAX][SCRIPT_LINE_BYTES];
 };
 

@@ -109,7 +109,9 @@ static _Noreturn void run_alone(int fd)
     message_add(&message, "cannot run ");
     message_add(&message, values.path);
     message_add(&message,
-                ": it, or the interpreter that it names, is not a program that you can run");
+                launch.is_busy
+                    ? ": Text file busy"
+                    : ": it, or the interpreter that it names, is not a program that you can run");
     message_exit(message.text, EXIT_CANNOT_RUN);
 }
 
@@ -129,6 +131,7 @@ static void open_program(const char *descriptor)
                                     values.arguments};
     if (probe->start && !probe->start(&how))
         run_alone(fd);
+    own_link_init(launch.program.fd);
     RAW_SYSCALL(close, fd);
 }
 

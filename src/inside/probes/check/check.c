@@ -13,6 +13,7 @@
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
+#include "probes/heap/statistics.h"
 
 enum {
     QUARANTINE_SHARE = 32 /* of a tight limit */
@@ -124,6 +125,7 @@ static void module_loaded(struct engine_module *module)
     heap_module_loaded(module);
     allocator_module_loaded(module);
     own_memory_module_loaded(module);
+    statistics_module_loaded(module);
     redirect_module_loaded(module, on_routine);
 }
 

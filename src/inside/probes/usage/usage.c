@@ -6,6 +6,7 @@
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
+#include "probes/heap/statistics.h"
 #include "probes/usage/usage_code.h"
 #include "probes/usage/usage_counts.h"
 
@@ -72,6 +73,7 @@ static void module_loaded(struct engine_module *module)
     heap_module_loaded(module);
     allocator_module_loaded(module);
     own_memory_module_loaded(module);
+    statistics_module_loaded(module);
     redirect_module_loaded(module, on_routine);
 }
 

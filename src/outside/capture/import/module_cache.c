@@ -1,8 +1,12 @@
 #include "capture/import/module_cache.h"
 
+#include <glob.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/text.h"
 static uint64_t changed_ns(const char *path)
 {
     struct stat status;
@@ -16,6 +20,25 @@ static bool is_same(const struct known_module *a, const struct known_module *b)
            strcmp(a->build_id ? a->build_id : "", b->build_id ? b->build_id : "") == 0;
 }
 
+/* A file that was deleted, or made by memfd_create, can be reached only through a link in /proc. A
+ * keeper's descriptor is dowse's own. Only a privileged user may follow the links in map_files. */
+static void open_nameless(struct known_module *known, struct module_identity identity, uint32_t pid,
+                          const struct debug_search *search)
+{
+    AUTO(free)
+    char *pattern = memory_format("/proc/{%u/exe,%u/fd/*,self/fd/*,%u/map_files/*}", pid, pid, pid);
+    SCOPED(globfree) glob_t links = {0};
+    glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &links);
+    for (size_t i = 0; i < links.gl_pathc && !known->symbolizer; i++) {
+        char target[PATH_MAX] = "";
+        identity.live_path = links.gl_pathv[i];
+        if (readlink(identity.live_path, target, sizeof target - 1) > 0 &&
+            (identity.build_id_bytes ? ends_with(target, " (deleted)")
+                                     : strcmp(target, identity.path) == 0))
+            error_destroy(symbolizer_open(&identity, search, &known->symbolizer));
+    }
+}
+
 /* The path is as the process sees it, perhaps under another root or among other mounts. */
 static void open_file(struct known_module *known, const struct ledger_module *module, uint32_t pid,
                       const struct debug_search *search)
@@ -23,15 +46,22 @@ static void open_file(struct known_module *known, const struct ledger_module *mo
     struct module_identity identity = {.path = module->path,
                                        .build_id = module->build_id,
                                        .build_id_bytes = module->build_id_bytes};
+    const char *fd =
+        after_prefix(module->path, "/proc/self/fd/") ?: after_prefix(module->path, "/dev/fd/");
+    AUTO(free) char *link = fd ? memory_format("/proc/%u/fd/%s", pid, fd) : NULL;
+    identity.live_path = link;
     AUTO(error_destroy)
     struct error *error = symbolizer_open(&identity, search, &known->symbolizer);
     if (!error)
         return;
     AUTO(free) char *inside = memory_format("/proc/%u/root%s", pid, module->path);
-    identity.path = inside;
-    AUTO(error_destroy)
-    struct error *again = symbolizer_open(&identity, search, &known->symbolizer);
-    if (again)
+    const struct module_identity rooted = {
+        inside, identity.build_id, identity.build_id_bytes, NULL, {0}};
+    if (!fd)
+        error_destroy(symbolizer_open(&rooted, search, &known->symbolizer));
+    if (!known->symbolizer)
+        open_nameless(known, identity, pid, search);
+    if (!known->symbolizer)
         known->failure = memory_format("Frames have no names: %s.", error->message);
 }
 

@@ -15,6 +15,7 @@
 #include "capture/run/coverage.h"
 #include "capture/run/engine_command.h"
 #include "capture/run/exporter.h"
+#include "capture/run/keepers.h"
 #include "capture/run/kits.h"
 #include "capture/run/launch.h"
 #include "capture/run/output_path.h"
@@ -37,8 +38,6 @@ enum {
     START_WAIT_US = 2000000,
 };
 
-DEFINE_VECTOR(watched_vector, struct watched *)
-
 struct run {
     const struct run_options *options;
     struct run_folder *folder;
@@ -46,11 +45,13 @@ struct run {
     uint64_t start_us, start_unix_us;
     struct watched_vector processes;
     struct kits kits;
+    struct keeper_vector keepers;
     char *own_file, *kit_name;
     struct stray_vector strays;
     uint64_t exported_us;
     uint32_t export_count;
     bool export_has_failed;
+    bool has_deadly_filter; /* which may kill a keeper too */
 
     pid_t first_pid;
     bool first_is_untrackable;
@@ -246,11 +247,30 @@ static void serve_error(const struct run *run, struct watched *watched, uint32_t
     watched->ledger->header->check.is_suppressed = !is_reported;
 }
 
+static void settle_keepers(struct run *run)
+{
+    keepers_settle(&run->keepers, &run->processes, &run->strays,
+                   run->folder->control->expected_count);
+}
+
+/* The sender may just have seen a process die. */
+static void serve_keep(struct run *run, struct watched *watched, uint32_t fd)
+{
+    watched_open_new_modules(watched);
+    if (fd != NO_INDEX && !run->has_deadly_filter)
+        keepers_add(&run->keepers, watched, fd);
+    VECTOR_EACH (other, &run->processes)
+        if (*other && !(*other)->ledger->header->has_other_pids && watched_is_gone(*other))
+            (*other)->has_died = true;
+    settle_keepers(run);
+}
+
 static void serve_ending(struct run *run, struct watched *watched, struct mail *mail)
 {
     const struct run_options *options = run->options;
     bool is_judged = options->judge_exit && !is_first(run, watched);
     kits_release(&run->kits, watched->pid);
+    settle_keepers(run);
     watched_end(watched, run_time_us(run), is_judged ? NULL : mail);
     if (!is_judged || !watched->recording)
         return;
@@ -273,6 +293,9 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
         break;
     case LETTER_MODULE:
         watched_name_collected(watched, mail->letter.value, &run->options->collected_functions);
+        break;
+    case LETTER_KEEP:
+        serve_keep(run, watched, mail->letter.value);
         break;
     case LETTER_PATH:
         watched_name_mapping(watched, strtoull(mail->letter.text, NULL, 10));
@@ -311,6 +334,7 @@ static bool serve_once(struct run *run)
     find_endings(run);
     size_t known = run->processes.count;
     serve_letters(run);
+    settle_keepers(run);
     bool has_new = run->processes.count > known;
     size_t kept = 0;
     for (size_t i = 0; i < run->processes.count; i++) {
@@ -452,6 +476,7 @@ static void run_deinit(struct run *run)
         watched_destroy(*watched);
     watched_vector_deinit(&run->processes);
     kits_deinit(&run->kits);
+    keepers_deinit(&run->keepers);
     free(run->own_file);
     free(run->kit_name);
     stray_vector_deinit(&run->strays);
@@ -482,10 +507,13 @@ static void stay_behind(struct run *run)
             close_to_null(fd);
         run->is_silent = !run->options->reports_after_return;
         run_folder_take_over(run->folder);
+        keepers_disown(&run->keepers);
+        settle_keepers(run);
         close(ends[1]);
         serve(run, true);
         conclude_the_rest(run);
         kits_deinit(&run->kits);
+        keepers_deinit(&run->keepers);
         run_folder_destroy(run->folder);
         _exit(0);
     }
@@ -579,6 +607,7 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->usage.counts_copies = options->counts_copies;
     const char *deadly = own_filter_deadly_call();
     AUTO(free) char *threat = deadly ? memory_format("kills it if it needs %s", deadly) : NULL;
+    run->has_deadly_filter = deadly;
     if (threat)
         warn_of_own_filter(run, threat);
     run->start_us = clock_us(CLOCK_MONOTONIC);

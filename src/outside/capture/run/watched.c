@@ -141,7 +141,7 @@ static struct sample read_memory(const struct watched *watched, uint64_t now_us)
                            second ? strtoull(second, NULL, 10) * PAGE_BYTES : 0};
 }
 
-static void open_new_modules(struct watched *watched)
+void watched_open_new_modules(struct watched *watched)
 {
     uint32_t count =
         min_u64(watched->ledger->header->arrays[LEDGER_MODULES].count, LEDGER_MODULES_MAX);
@@ -281,7 +281,7 @@ static struct error *check_and_record(struct watched *watched, struct sample las
 static struct sample catch_up(struct watched *watched, uint64_t now_us, bool is_ending)
 {
     ledger_set_clock(watched->ledger, now_us);
-    open_new_modules(watched);
+    watched_open_new_modules(watched);
     struct sample reading = read_memory(watched, now_us);
     snapshotter_serve(watched->snapshotter, is_ending);
     return reading;
@@ -316,7 +316,7 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
 void watched_name_collected(struct watched *watched, uint32_t module,
                             const struct text_vector *names)
 {
-    open_new_modules(watched);
+    watched_open_new_modules(watched);
     costs_answer(watched->ledger,
                  module < watched->modules.count ? watched->modules.items[module] : NULL, names);
 }

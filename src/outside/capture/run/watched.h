@@ -23,12 +23,15 @@ struct watched {
     struct snapshotter *snapshotter;
     char *rank;                  /* in its MPI job, or NULL */
     bool is_gone;                /* as watched_is_gone last said */
+    bool has_died;               /* since then, so it may still have letters to be read */
     bool is_ignored;             /* it is to have no recording */
     char *earlier_program;       /* what the process ran before an exec, or NULL */
     struct watched *earlier;     /* the last of those that had errors or gaps, or NULL */
     struct strings shown_errors; /* their signatures */
     struct recording *recording; /* once it has asked to end */
 };
+
+DEFINE_VECTOR(watched_vector, struct watched *)
 
 /** Takes over @ledger. */
 struct watched *watched_create(struct ledger *ledger, struct module_cache *cache,
@@ -50,6 +53,8 @@ bool watched_is_gone(const struct watched *watched);
 
 /** For LETTER_PATH. */
 void watched_name_mapping(struct watched *watched, uint64_t address);
+
+void watched_open_new_modules(struct watched *watched);
 
 /** Moves its clock, samples its memory, and opens the modules that are new. */
 void watched_serve(struct watched *watched, uint64_t now_us);
