@@ -11,7 +11,8 @@ tracker_sources = files(
   'tracker/resident.c', 'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
 )
 decoder_sources = files(
-  'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c', 'engine/x86/operands.c',
+  'engine/x86/computation.c', 'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c',
+  'engine/x86/operands.c', 'engine/x86/traits.c',
 )
 engine_sources = decoder_sources + files(
   'engine/cache/cache.c', 'engine/cache/copy.c', 'engine/cache/dispatch.c', 'engine/cache/fetch.c', 'engine/cache/hooks.c',

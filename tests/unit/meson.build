@@ -14,7 +14,14 @@ foreach unit : units
              link_with: core, dependencies: [libraries, dependency('cmocka')])
 endforeach
 
-foreach unit : ['forms']
-  executable('test_' + unit, 'test_' + unit + '.c', decoder_sources, include_directories: inside,
-             link_with: core, dependencies: [libraries, dependency('cmocka')])
+# These link the engine's decoder.
+decoder_units = {
+  'effects': files('claims.c', 'processor.c', '../../src/inside/engine/x86/access.c'),
+  'forms': [],
+}
+
+foreach unit, more : decoder_units
+  executable('test_' + unit, 'test_' + unit + '.c', more, decoder_sources,
+             include_directories: inside, link_with: core,
+             dependencies: [libraries, dependency('cmocka')])
 endforeach

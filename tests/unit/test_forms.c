@@ -77,7 +77,8 @@ UNIT_TEST(random_bytes)
         uint64_t words[2] = {unit_random(&seed), unit_random(&seed)};
         uint8_t *bytes = (uint8_t *)words;
         const char *start = starts[round % ARRAY_COUNT(starts)];
-        memcpy(bytes, start, strlen(start));
+        for (unsigned i = 0; start[i]; i++)
+            bytes[i] = start[i];
         unsigned length = compare(bytes, INSTRUCTION_BYTES_MAX, seed >> 17);
         if (length)
             assert_int_equal(compare(bytes, length - 1, 0), 0);

@@ -109,6 +109,8 @@ static struct range single_range(const struct engine_thread *thread, const struc
         start += align_down(sign_extend(thread->registers[access->mask], bytes) >> 3, bytes);
     else if (access->shape == ACCESS_TRANSLATION)
         start += thread->registers[RAX] & 0xff;
+    else if (access->shape == ACCESS_LINE)
+        start = align_down(start, bytes);
     return (struct range){start, start + bytes};
 }
 

@@ -180,3 +180,14 @@ enum decoding decode(struct instruction *out, size_t available)
         forms_add(out, &in);
     return result;
 }
+
+void decode_computation(const struct instruction *instruction, struct computation *out)
+{
+    uint64_t fs_base = thread_fs_base();
+    thread_set_fs_base(own_fs_base);
+    ZydisDecodedInstruction in;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderDecodeFull(&decoder, instruction->bytes, instruction->length, &in, operands);
+    operands_describe_computation(out, instruction, &in, operands);
+    thread_set_fs_base(fs_base);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/thread.h"
+#include "engine/x86/computation.h"
 #include "engine/x86/effects.h"
 
 enum {
@@ -36,6 +37,7 @@ enum access_shape {
     ACCESS_GATHERED,    /* and scattered: `place.index` is a vector register */
     ACCESS_BIT_STRING,  /* bt and its kin: register `mask` holds a bit number */
     ACCESS_TRANSLATION, /* xlat: al is the index */
+    ACCESS_LINE,        /* clzero: the cache line that holds the address */
 };
 
 enum mask_kind {
@@ -46,7 +48,7 @@ enum mask_kind {
 
 struct access {
     struct operand_place place; /* by the registers before the instruction */
-    uint16_t bytes;
+    uint16_t bytes; /* xsave and xrstor may go on beyond these, which end with the header */
     uint8_t shape;
     bool reads, writes;
     bool is_stack; /* implied by push, pop, call, ret, enter or leave */
@@ -109,3 +111,6 @@ enum decoding decode(struct instruction *out, size_t available);
 
 /** The same, but it always asks Zydis, and remembers nothing. */
 enum decoding decode_anew(struct instruction *out, size_t available);
+
+/** For an instruction that has been decoded. It asks Zydis again, and needs the engine's lock. */
+void decode_computation(const struct instruction *instruction, struct computation *out);

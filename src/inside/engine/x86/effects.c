@@ -8,7 +8,8 @@ static bool is_zeroing(const ZydisDecodedInstruction *in, const ZydisDecodedOper
            operands[0].reg.value == operands[1].reg.value && in->operand_width >= 32;
 }
 
-static bool may_keep_destination(const ZydisDecodedInstruction *in)
+bool operands_may_keep_result(const struct instruction *instruction,
+                              const ZydisDecodedInstruction *in)
 {
     switch (in->mnemonic) {
     case ZYDIS_MNEMONIC_BSF:
@@ -19,8 +20,7 @@ static bool may_keep_destination(const ZydisDecodedInstruction *in)
     case ZYDIS_MNEMONIC_RDSSPQ:
         return true;
     default:
-        return in->meta.category == ZYDIS_CATEGORY_SYSTEM ||
-               in->meta.category == ZYDIS_CATEGORY_STRINGOP;
+        return in->meta.category == ZYDIS_CATEGORY_SYSTEM || instruction->repeat;
     }
 }
 
@@ -40,9 +40,10 @@ static void add_operand(struct effects *effects, const ZydisDecodedOperand *oper
     }
 }
 
-static void describe_general(struct effects *effects, const ZydisDecodedInstruction *in,
+static void describe_general(struct instruction *out, const ZydisDecodedInstruction *in,
                              const ZydisDecodedOperand *operands)
 {
+    struct effects *effects = &out->effects;
     if (in->mnemonic == ZYDIS_MNEMONIC_NOP)
         return;
     bool is_string = in->meta.category == ZYDIS_CATEGORY_STRINGOP ||
@@ -67,7 +68,7 @@ static void describe_general(struct effects *effects, const ZydisDecodedInstruct
     }
     if (is_zeroing(in, operands))
         effects->general_read = 0;
-    if (may_keep_destination(in))
+    if (operands_may_keep_result(out, in))
         effects->general_replaced = 0;
     effects->general_replaced &= ~effects->general_read;
     effects->general_read |= effects->general_written & ~effects->general_replaced;
@@ -105,6 +106,9 @@ static uint8_t flags_replaced(const struct instruction *out, const ZydisDecodedI
     case ZYDIS_MNEMONIC_OR:
     case ZYDIS_MNEMONIC_TEST:
     case ZYDIS_MNEMONIC_XOR:
+    case ZYDIS_MNEMONIC_VPTEST: /* Zydis forgets the four flags that these clear. */
+    case ZYDIS_MNEMONIC_VTESTPD:
+    case ZYDIS_MNEMONIC_VTESTPS:
         return EFFECT_FLAGS_ALL;
     case ZYDIS_MNEMONIC_LZCNT:
     case ZYDIS_MNEMONIC_TZCNT:
@@ -133,6 +137,7 @@ static void describe_flags(struct instruction *out, const ZydisDecodedInstructio
     effects->flags_written =
         flags_of(flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
     effects->flags_replaced = flags_replaced(out, in, operands) & ~effects->flags_read;
+    effects->flags_written |= effects->flags_replaced;
 }
 
 static bool is_rsp(const ZydisDecodedOperand *operand)
@@ -176,7 +181,8 @@ static bool hands_over(const struct instruction *out, const ZydisDecodedInstruct
     ZydisInstructionCategory category = in->meta.category;
     return out->flow == FLOW_TRAP || out->flow == FLOW_SYSTEM_CALL ||
            category == ZYDIS_CATEGORY_IO || category == ZYDIS_CATEGORY_SGX ||
-           in->mnemonic == ZYDIS_MNEMONIC_VMCALL || in->mnemonic == ZYDIS_MNEMONIC_VMMCALL;
+           category == ZYDIS_CATEGORY_UINTR || in->mnemonic == ZYDIS_MNEMONIC_VMCALL ||
+           in->mnemonic == ZYDIS_MNEMONIC_VMMCALL;
 }
 
 void operands_describe_effects(struct instruction *out, const ZydisDecodedInstruction *in,
@@ -189,7 +195,7 @@ void operands_describe_effects(struct instruction *out, const ZydisDecodedInstru
         effects->flags_read = effects->flags_written = EFFECT_FLAGS_ALL;
         return;
     }
-    describe_general(effects, in, operands);
+    describe_general(out, in, operands);
     describe_flags(out, in, operands);
     if (effects->general_written & 1 << RSP) {
         int64_t step = stack_step(in, operands);

@@ -180,6 +180,27 @@ static struct access access_of(const struct instruction *out, const ZydisDecoded
     return access;
 }
 
+/* enter copies a frame pointer for each level of nesting but one, and then pushes the new one. */
+static void describe_nesting(struct instruction *out, unsigned level)
+{
+    struct access *pushed = &out->accesses[0];
+    unsigned word_bytes = pushed->bytes;
+    pushed->bytes = (level + 1) * word_bytes;
+    pushed->place.displacement = -pushed->bytes;
+    if (level < 2)
+        return;
+    int bytes = (level - 1) * word_bytes;
+    struct operand_place place = {.displacement = -bytes, .base = RBP, .index = NO_REGISTER};
+    out->accesses[out->access_count++] =
+        (struct access){place, bytes, .reads = true, .is_stack = true};
+}
+
+static void describe_clzero(struct instruction *out)
+{
+    struct operand_place place = {.base = RAX, .index = NO_REGISTER, .is_narrow = out->is_narrow};
+    out->accesses[out->access_count++] = (struct access){place, 64, ACCESS_LINE, .writes = true};
+}
+
 void operands_describe(struct instruction *out, const ZydisDecodedInstruction *in,
                        const ZydisDecodedOperand *operands)
 {
@@ -197,6 +218,10 @@ void operands_describe(struct instruction *out, const ZydisDecodedInstruction *i
         if (operand->size && out->access_count < ARRAY_COUNT(out->accesses))
             out->accesses[out->access_count++] = access_of(out, in, operands, operand);
     }
+    if (in->mnemonic == ZYDIS_MNEMONIC_ENTER)
+        describe_nesting(out, in->raw.imm[1].value.u % 32);
+    if (in->mnemonic == ZYDIS_MNEMONIC_CLZERO)
+        describe_clzero(out);
     if (out->flow == FLOW_INDIRECT_JUMP || out->flow == FLOW_INDIRECT_CALL)
         out->operand = place_of(out, &operands[0]);
 }

@@ -28,3 +28,11 @@ void operands_describe(struct instruction *out, const ZydisDecodedInstruction *i
 /** Fills in `effects`, by `flow` and `repeat`. */
 void operands_describe_effects(struct instruction *out, const ZydisDecodedInstruction *in,
                                const ZydisDecodedOperand *operands);
+
+/** Might a general register that Zydis calls written keep its value all the same? */
+bool operands_may_keep_result(const struct instruction *instruction,
+                              const ZydisDecodedInstruction *in);
+
+void operands_describe_computation(struct computation *out, const struct instruction *instruction,
+                                   const ZydisDecodedInstruction *in,
+                                   const ZydisDecodedOperand *operands);
