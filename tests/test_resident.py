@@ -125,3 +125,16 @@ def test_the_leak_check_leaves_untouched_blocks_unresident():
     least = peak_kilobytes(64)
     for size in 120_000, 2_000_000:
         assert peak_kilobytes(size) - least < 10_000
+
+
+@pytest.mark.parametrize("ender", ["alone", "main", "thread"])
+def test_a_large_table_of_blocks_makes_room_for_the_leak_check(ender):
+    output = check(DOWSE, "run", "-o", "it.dowse", build("run_large_heap.c", "-O1"), ender)
+    freed_pages, late_child = map(int, output.split())
+    assert freed_pages * 4096 > 1_200_000 * 15
+    report = dowse_json("report", "it.dowse")
+    assert report["leaks"]["definite"] == amount(120_000, 1200)
+    assert report["leaks"]["possible"] == report["leaks"]["indirect"] == amount(0, 0)
+    assert report["resident"]["parts"]["live_blocks"] == pytest.approx(1_200_000 * 56, rel=0.01)
+    assert "forked after its parent had ended" in text("report", f"it.dowse.{late_child}")
+    assert dowse_json("report", f"it.dowse.{late_child}")["leaks"] is None

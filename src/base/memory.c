@@ -46,6 +46,14 @@ void *memory_resize(void *array, size_t count, size_t element_bytes)
                        count * element_bytes);
 }
 
+void memory_discard(void *array, size_t bytes)
+{
+    uint64_t start = align_up((uintptr_t)array, PAGE_BYTES);
+    uint64_t end = align_down((uintptr_t)array + bytes, PAGE_BYTES);
+    if (start < end)
+        madvise((void *)start, end - start, MADV_DONTNEED);
+}
+
 char *memory_string(const char *text)
 {
     return or_die(strdup(text));

@@ -12,6 +12,8 @@ void *memory_array(size_t count, size_t element_bytes) __attribute__((returns_no
 void *memory_sparse_array(size_t count, size_t element_bytes) __attribute__((returns_nonnull));
 void *memory_resize(void *array, size_t count, size_t element_bytes)
     __attribute__((returns_nonnull));
+/** Just before free(), which may keep an array's pages resident: gives them to the kernel. */
+void memory_discard(void *array, size_t bytes);
 char *memory_string(const char *text) __attribute__((returns_nonnull));
 char *memory_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 

@@ -13,7 +13,14 @@
 #include "process/mappings.h"
 #include "process/pools.h"
 
+enum {
+    LEAST_OFFERED_TABLE_PAGES = 1024
+};
+
 struct watched_process process;
+
+/* At the ending, the table of live blocks is gone below this address. */
+static uint64_t table_discarded_to;
 
 void process_give_up(enum obstacle obstacle, int error_number)
 {
@@ -114,6 +121,8 @@ bool process_reopen(block_counter *count)
     process.has_ledger = process.has_ledger && ledger_is_served(process.ledger.control);
     if (!process.has_ledger || !take_result(ledger_writer_reopen(&process.ledger)))
         return false;
+    if (table_discarded_to)
+        ledger_writer_stop(&process.ledger, ESRCH);
     process_threads_after_fork();
     inheritance_count(count);
     process_mappings_after_fork();
@@ -191,6 +200,16 @@ void process_note_unchecked(const char *what, const char *why)
     add_texts(texts, what, why);
 }
 
+static bool discard_read_leaves(void)
+{
+    struct range bases = {table_discarded_to, process.ledger.header->ending.table_read_to};
+    if (bases.end > bases.start) {
+        table_discarded_to = bases.end;
+        block_table_discard(&process.blocks, bases);
+    }
+    return bases.end != UINT64_MAX;
+}
+
 /* Only the first thread to end the process describes the ending. Any other waits with it. */
 void process_end(struct process_ending how)
 {
@@ -211,6 +230,10 @@ void process_end(struct process_ending how)
         memcpy(ending->registers, how.frame->registers, sizeof ending->registers);
         if (ending->interrupted)
             memcpy(ending->vector_words, how.vector_words, sizeof ending->vector_words);
+        /* The heap of a probe needs the table for as long as any thread runs. */
+        ending->offers_table = header->probe == PROBE_TRACKER && !header->sample_bytes &&
+                               process.blocks.touched_pages >= LEAST_OFFERED_TABLE_PAGES;
+        ending->table_read_to = 0;
         admit_dowse();
         header->has_ended = true;
     } else if (header->has_ended && header->ending.tid == tid) {
@@ -218,5 +241,6 @@ void process_end(struct process_ending how)
     }
     while (!header->has_ended)
         RAW_SYSCALL(sched_yield, 0);
-    letters_ask(&process.ledger, LETTER_ENDING, 0, NULL);
+    bool offers_table = header->ending.offers_table && header->ending.tid == tid;
+    letters_ask_and_work(&process.ledger, LETTER_ENDING, offers_table ? discard_read_leaves : NULL);
 }

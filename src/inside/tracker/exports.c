@@ -211,17 +211,36 @@ void exports_withdraw(const char *name)
 
 static const struct link_map *redirected_libc;
 
+/* Every process does this as it starts, so the pages of the symbols are opened all at once. */
+static struct range redirected_pages;
+static bool are_pages_open;
+
 static void redirect(const struct link_map *own, const char *name)
 {
     struct allocator_function function;
-    if (allocator_function_find(name, &function) && find_symbol(redirected_libc, name))
-        move_symbol(redirected_libc, name, own->l_addr + find_symbol(own, name)->st_value);
+    Elf64_Sym *symbol = find_symbol(redirected_libc, name);
+    if (!symbol || !allocator_function_find(name, &function))
+        return;
+    uint64_t page = align_down((uintptr_t)&symbol->st_value, PAGE_BYTES);
+    redirected_pages.start = min_u64(redirected_pages.start, page);
+    redirected_pages.end = max_u64(redirected_pages.end, page + PAGE_BYTES);
+    if (are_pages_open)
+        symbol->st_value = own->l_addr + find_symbol(own, name)->st_value - redirected_libc->l_addr;
 }
 
 void exports_redirect_allocator(const struct link_map *libc)
 {
     redirected_libc = libc;
+    redirected_pages = (struct range){UINT64_MAX, 0};
     exports_each(exports_own_module(), redirect);
+    uint64_t start = redirected_pages.start, bytes = redirected_pages.end - start;
+    long access = access_at(libc, start);
+    if (access == PROT_NONE || RAW_SYSCALL(mprotect, start, bytes, access | PROT_WRITE) != 0)
+        return;
+    are_pages_open = true;
+    exports_each(exports_own_module(), redirect);
+    are_pages_open = false;
+    RAW_SYSCALL(mprotect, start, bytes, access);
 }
 
 /* A library in between would find ours when it looks for libc's, and never get out again. */

@@ -180,6 +180,10 @@ struct ledger_ending {
     uint64_t thread_pointer;
     uint64_t registers[CFI_REGISTER_COUNT];
     uint64_t vector_words[32];
+    /* If the thread offers this, it frees the table of live blocks while it waits, as far as dowse
+     * has read it. So the table and the leak check's graph never both take their full room. */
+    uint32_t offers_table;
+    _Atomic uint64_t table_read_to; /* set by dowse: it needs no leaf below this address */
 };
 
 /** Facts about the allocator and the process that dowse needs for a leak check. */

@@ -99,6 +99,16 @@ void block_table_take_all(struct block_table *table, struct range range,
     }
 }
 
+/* Not private_discard, which would touch every page of a leaf that the program has locked. */
+void block_table_discard(struct block_table *table, struct range bases)
+{
+    uint64_t start = block_level_start(BLOCK_LARGE_LEVEL) * sizeof(uint64_t);
+    for (struct block_leaf *leaf = table->newest; leaf; leaf = leaf->older)
+        if (range_contains(bases, leaf->base_address))
+            RAW_SYSCALL(madvise, (long)leaf + start, leaf_pages(table) * PAGE_BYTES - start,
+                        MADV_DONTNEED);
+}
+
 void block_table_each(const struct block_table *table,
                       void (*visit)(const struct live_block *block))
 {

@@ -87,6 +87,9 @@ void block_table_take_all(struct block_table *table, struct range range,
                           void (*visit)(void *context, const struct live_block *block),
                           void *context);
 
+/** Frees the memory of the leaves that start within @bases, and so forgets their blocks. */
+void block_table_discard(struct block_table *table, struct range bases);
+
 /** Calls @visit for every block. No other thread may be running. */
 void block_table_each(const struct block_table *table,
                       void (*visit)(const struct live_block *block));

@@ -3,16 +3,21 @@
 #include "base/syscall.h"
 #include "base/text.h"
 
-static void nap(_Atomic uint32_t *word, uint32_t value)
+enum {
+    NAP_MS = 100,
+    CHORE_NAP_MS = 1,
+};
+
+static void nap(_Atomic uint32_t *word, uint32_t value, long time_ms)
 {
-    const struct timespec pause = {.tv_nsec = 100L * 1000 * 1000};
+    const struct timespec pause = {.tv_nsec = time_ms * 1000 * 1000};
     RAW_SYSCALL(futex, (long)word, FUTEX_WAIT, value, (long)&pause);
 }
 
 void letters_wait(const struct ledger_writer *writer, _Atomic uint32_t *word, uint32_t value)
 {
     while (*word == value && ledger_is_served(writer->control))
-        nap(word, value);
+        nap(word, value, NAP_MS);
 }
 
 void letters_ring(const struct ledger_writer *writer)
@@ -32,17 +37,23 @@ static uint32_t take_place(struct ledger_control *control)
                                                TICKET_WRITING))
                 return place;
         }
-        nap(&control->mailbox.tickets[place - 1], ticket);
+        nap(&control->mailbox.tickets[place - 1], ticket, NAP_MS);
     }
     return NO_INDEX;
 }
 
-static void post(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
-                 const char *text, bool waits)
+/* The letter is unanswered while its place has its ticket. */
+struct receipt {
+    _Atomic uint32_t *place; /* NULL if dowse is gone */
+    uint32_t ticket;
+};
+
+static struct receipt post(const struct ledger_writer *writer, enum letter_kind kind,
+                           uint32_t value, const char *text)
 {
     uint32_t place = take_place(writer->control);
     if (place == NO_INDEX)
-        return;
+        return (struct receipt){0};
     struct mailbox *mailbox = &writer->control->mailbox;
     struct letter *letter = &mailbox->letters[place];
     letter->kind = kind;
@@ -53,23 +64,39 @@ static void post(const struct ledger_writer *writer, enum letter_kind kind, uint
     uint32_t ticket = atomic_fetch_add(&mailbox->drawn, 2) + 1;
     mailbox->tickets[place] = ticket;
     letters_ring(writer);
-    if (waits)
-        letters_wait(writer, &mailbox->tickets[place], ticket);
+    return (struct receipt){&mailbox->tickets[place], ticket};
 }
 
 void letters_send(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
                   const char *text)
 {
-    post(writer, kind, value, text, false);
+    post(writer, kind, value, text);
+}
+
+static void ask(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
+                const char *text, letters_chore *chore)
+{
+    struct ledger_header *header = writer->number ? writer->header : NULL;
+    if (header)
+        header->waiting_count++;
+    struct receipt receipt = post(writer, kind, value, text);
+    while (chore && receipt.place && *receipt.place == receipt.ticket &&
+           ledger_is_served(writer->control) && chore())
+        nap(receipt.place, receipt.ticket, CHORE_NAP_MS);
+    if (receipt.place)
+        letters_wait(writer, receipt.place, receipt.ticket);
+    if (header)
+        header->waiting_count--;
 }
 
 void letters_ask(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
                  const char *text)
 {
-    struct ledger_header *header = writer->number ? writer->header : NULL;
-    if (header)
-        header->waiting_count++;
-    post(writer, kind, value, text, true);
-    if (header)
-        header->waiting_count--;
+    ask(writer, kind, value, text, NULL);
+}
+
+void letters_ask_and_work(const struct ledger_writer *writer, enum letter_kind kind,
+                          letters_chore *chore)
+{
+    ask(writer, kind, 0, NULL, chore);
 }

@@ -11,6 +11,13 @@ void letters_send(const struct ledger_writer *writer, enum letter_kind kind, uin
 void letters_ask(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
                  const char *text);
 
+/** Returns whether there is more to do later. */
+typedef bool letters_chore(void);
+
+/** As letters_ask, and meanwhile calls @chore every millisecond, unless that is NULL. */
+void letters_ask_and_work(const struct ledger_writer *writer, enum letter_kind kind,
+                          letters_chore *chore);
+
 /** Has dowse look at the ledgers now, and not at its next tick. */
 void letters_ring(const struct ledger_writer *writer);
 

@@ -258,6 +258,7 @@ static void append_all(struct u32_vector *to, struct u32_vector *from)
         u32_vector_reserve(to, from->count);
         memcpy(to->items + to->count, from->items, from->count * sizeof *from->items);
         to->count += from->count;
+        memory_discard(from->items, from->count * sizeof *from->items);
     }
     u32_vector_deinit(from);
 }

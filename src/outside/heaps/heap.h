@@ -35,10 +35,11 @@ struct heap {
     struct range_vector
         not_roots;         /* the allocator's memory, and dowse's; a set once the scan begins */
     struct stacks *stacks; /* which the scan finds */
-    const uint8_t *site_origins; /* an `enum origin` for each site, or NULL */
-    enum origin origin;          /* of every object, if that is NULL */
-    uint32_t part_objects;       /* how many objects a thread takes at a time; 0 for the default */
-    bool has_usable_sizes;       /* an object may be a little larger than the program asked for */
+    const uint8_t *site_origins;     /* an `enum origin` for each site, or NULL */
+    enum origin origin;              /* of every object, if that is NULL */
+    _Atomic uint64_t *table_read_to; /* see struct ledger_ending; or NULL */
+    uint32_t part_objects; /* how many objects a thread takes at a time; 0 for the default */
+    bool has_usable_sizes; /* an object may be a little larger than the program asked for */
     bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */
     bool detailed;    /* keep what only a snapshot needs */
 };

@@ -29,7 +29,8 @@ struct table_reader {
     struct block_leaf leaf;
     uint64_t words[SLICE_BLOCKS];
     /* Each ends with a block at the highest address. */
-    struct live_block levels[BLOCK_LEVEL_COUNT][SLICE_BLOCKS + 1];
+    struct live_block *levels[BLOCK_LEVEL_COUNT];
+    struct live_block room[SLICE_BLOCKS * 4 / 3 + BLOCK_LEVEL_COUNT];
 };
 
 static size_t read_level(struct table_reader *reader, const struct list_item *place, unsigned level,
@@ -143,6 +144,27 @@ static void reserve_objects(struct heap *heap, const struct ledger_copy *ledger)
     u32_vector_reserve(&heap->graph->stamps, heap->detailed ? count : 0);
 }
 
+/* Its arrays are not zeroed, which would take longer than all the rest for a small process. */
+static struct table_reader *reader_create(struct heap *heap, const struct ledger_copy *ledger)
+{
+    struct table_reader *reader = memory_resize(NULL, 1, sizeof *reader);
+    reader->heap = heap;
+    reader->ledger = ledger;
+    reader->is_damaged = false;
+    struct live_block *next = reader->room;
+    for (unsigned level = 0; level < BLOCK_LEVEL_COUNT; level++) {
+        reader->levels[level] = next;
+        next += (1U << (SLICE_SHIFT - block_granule_shift(level))) + 1;
+    }
+    return reader;
+}
+
+static void announce_read(const struct heap *heap, uint64_t address)
+{
+    if (heap->table_read_to)
+        *heap->table_read_to = address;
+}
+
 static bool read_blocks(struct heap *heap, const struct ledger_copy *ledger)
 {
     SCOPED(item_vector_deinit) struct item_vector leaves = {0};
@@ -150,11 +172,10 @@ static bool read_blocks(struct heap *heap, const struct ledger_copy *ledger)
         return false;
     VECTOR_SORT(&leaves, compare_bases);
     reserve_objects(heap, ledger);
-    AUTO(free) struct table_reader *reader = memory_sparse_array(1, sizeof *reader);
-    reader->heap = heap;
-    reader->ledger = ledger;
+    AUTO(free) struct table_reader *reader = reader_create(heap, ledger);
     uint32_t last_stamp = 0;
     VECTOR_EACH (place, &leaves) {
+        announce_read(heap, place->value);
         if (place->value % (1U << BLOCK_LEAF_SHIFT) != 0 || place->value >> BLOCK_ADDRESS_BITS ||
             target_read(heap->target, place->address, &reader->leaf, sizeof reader->leaf) !=
                 sizeof reader->leaf)
@@ -162,6 +183,7 @@ static bool read_blocks(struct heap *heap, const struct ledger_copy *ledger)
         for (uint64_t offset = 0; offset < 1U << BLOCK_LEAF_SHIFT; offset += 1U << SLICE_SHIFT)
             read_slice(reader, place, place->value + offset, &last_stamp);
     }
+    announce_read(heap, UINT64_MAX);
     return !reader->is_damaged;
 }
 

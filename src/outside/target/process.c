@@ -38,6 +38,7 @@ enum {
 struct thread_stop {
     int signal;        /* that the stop intercepted, or 0 */
     bool is_suspended; /* by job control, so it must not run */
+    bool is_released;
 };
 
 DEFINE_VECTOR(thread_stop_vector, struct thread_stop)
@@ -126,6 +127,8 @@ static void process_destroy(struct target *target)
     struct process *process = (struct process *)target;
     for (size_t i = 0; i < target->threads.count; i++) {
         pid_t tid = target->threads.items[i].tid;
+        if (process->holds.items[i].is_released)
+            continue;
         /* A thread that was killed meanwhile stays a zombie, and keeps its process from ending,
          * until its tracer collects it. The main thread is left for the real parent. */
         if (ptrace(PTRACE_DETACH, tid, 0, (long)process->holds.items[i].signal) != 0 &&
@@ -280,8 +283,9 @@ static void collect_thread(struct process *process, pid_t tid)
     target_thread_vector_push(&process->target.threads, thread);
     bool is_signal = stop.si_status >> 8 == 0;
     bool is_interrupt = !is_signal && (stop.si_status & 0xff) == SIGTRAP;
-    thread_stop_vector_push(&process->holds, (struct thread_stop){is_signal ? stop.si_status : 0,
-                                                                  !is_signal && !is_interrupt});
+    thread_stop_vector_push(&process->holds,
+                            (struct thread_stop){.signal = is_signal ? stop.si_status : 0,
+                                                 .is_suspended = !is_signal && !is_interrupt});
     if (is_interrupt)
         restart_interrupted_call(tid, &thread.registers, process->rule.period_us);
 }
@@ -470,6 +474,16 @@ struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, st
 struct error *target_stop_process(pid_t pid, struct target **out)
 {
     return target_stop_process_by(pid, &(struct stop_rule){0}, out);
+}
+
+void target_release_thread(struct target *target, pid_t tid)
+{
+    struct process *process = (struct process *)target;
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct thread_stop *hold = &process->holds.items[i];
+        if (target->threads.items[i].tid == tid && !hold->is_released)
+            hold->is_released = ptrace(PTRACE_DETACH, tid, 0, (long)hold->signal) == 0;
+    }
 }
 
 struct error *target_open_process(pid_t pid, struct target **out)

@@ -77,6 +77,9 @@ struct stop_rule {
 
 struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out);
 
+/** Lets one thread of a live process run on. It stays listed, with the registers that it had. */
+void target_release_thread(struct target *target, pid_t tid);
+
 /** The mappings and memory of a process that keeps running. It lists no threads. */
 struct error *target_open_process(pid_t pid, struct target **out);
 

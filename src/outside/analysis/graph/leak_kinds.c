@@ -6,7 +6,8 @@
 
 enum {
     /* Marking is bound by cache misses. A queue, unlike a stack, says what will be needed next. */
-    PREFETCH_STEP = 12
+    PREFETCH_STEP = 12,
+    LEAST_DROPPED = 1 << 14,
 };
 
 struct marking {
@@ -14,6 +15,7 @@ struct marking {
     uint64_t *seen;
     uint32_t *queue;
     size_t next, end;
+    size_t dropped; /* from the start of the queue */
 };
 
 /* Without a branch, which would be a guess. The queue has one spare place. */
@@ -24,12 +26,24 @@ static inline void visit(struct marking *marking, uint32_t object)
     bits_add(marking->seen, object);
 }
 
-/* Visits all that the queue leads to. With @put_off, doubtful edges are only noted there. */
+/* So that the queue touches only as much memory as the search is wide. */
+static void drop_finished(struct marking *marking)
+{
+    marking->end -= marking->next;
+    memmove(marking->queue, marking->queue + marking->next, marking->end * sizeof *marking->queue);
+    marking->dropped += marking->next;
+    marking->next = 0;
+}
+
+/* Visits all that the queue leads to. With @put_off, doubtful edges are only noted there, and what
+ * is visited is reachable, so it need not stay in the queue for a label. */
 static void spread(struct marking *shared, struct u32_vector *put_off)
 {
     struct marking marking = *shared;
     const uint32_t *first = marking.graph->first_edges, *edges = marking.graph->edges.items;
     for (; marking.next < marking.end; marking.next++) {
+        if (unlikely(put_off && marking.next > LEAST_DROPPED + marking.end / 4))
+            drop_finished(&marking);
         const uint32_t *waiting = &marking.queue[marking.next];
         if (marking.next + 2 * PREFETCH_STEP < marking.end) {
             prefetch(&first[waiting[2 * PREFETCH_STEP]]);
@@ -58,7 +72,7 @@ static void mark_lost(struct marking *marking, uint8_t *kinds)
     uint32_t count = heap_graph_count(marking->graph);
     size_t first_lost = marking->end;
     SCOPED(u32_vector_deinit) struct u32_vector heads = {0};
-    for (uint32_t object = 0; object < count && marking->end < count; object++) {
+    for (uint32_t object = 0; object < count && marking->dropped + marking->end < count; object++) {
         if (!bits_has(marking->seen, object)) {
             u32_vector_push(&heads, object);
             visit(marking, object);

@@ -44,6 +44,8 @@ char *caveats_explain_no_room(int error_number)
                              "'ulimit -v' or 'ulimit -d' shows");
     case EFBIG:
         return memory_string("'ulimit -f' leaves no room for its counters");
+    case ESRCH:
+        return memory_string("it was forked after its parent had ended");
     case EMFILE:
         return memory_string("'ulimit -n' left no descriptor free for a moment");
     default:

@@ -253,12 +253,11 @@ static struct error *check_and_record(struct watched *watched, struct sample las
         return error;
     open_last_modules(watched, standstill.copy);
     SCOPED(findings_deinit) struct findings findings = {0};
-    resident_find(standstill.target, standstill.copy, &findings.resident);
     bool is_approximate = false;
     SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
     AUTO(error_destroy)
-    struct error *unchecked =
-        leak_check_run(&standstill, &watched->modules, &findings.leaks, &is_approximate, &unread);
+    struct error *unchecked = leak_check_run(&standstill, &watched->modules, &findings.leaks,
+                                             &is_approximate, &unread, &findings.resident);
     findings.why_unchecked = unchecked ? unchecked->message : NULL;
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
     standstill_end(&standstill);

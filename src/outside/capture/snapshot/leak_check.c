@@ -51,8 +51,9 @@ static uint8_t *find_origins(const struct ledger_copy *ledger,
     return origins;
 }
 
-struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
-                                   const struct known_module_vector *modules)
+static struct error *read_heap(struct heap *heap, const struct standstill *standstill,
+                               const struct known_module_vector *modules,
+                               struct tracked_places *places)
 {
     const struct ledger_header *header = &standstill->copy->header;
     if (header->attention & LEDGER_STOPPED)
@@ -65,8 +66,7 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
     exclude_signal_stacks(heap, standstill->copy);
     AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
     heap->site_origins = origins;
-    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
-    struct error *error = tracked_heap_read(heap, standstill->copy, &places);
+    struct error *error = tracked_heap_read(heap, standstill->copy, places);
     error = error ? error : heap_scan(heap);
     INVARIANT(error || heap_graph_is_valid(heap->graph));
     heap->site_origins = NULL;
@@ -78,6 +78,32 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
     if (error)
         error_destroy(error);
     return error_new("the process was killed while dowse read its heap");
+}
+
+struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
+                                   const struct known_module_vector *modules)
+{
+    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
+    return read_heap(heap, standstill, modules, &places);
+}
+
+/* The table of live blocks can be read only once, so that also serves to split the memory. */
+static struct error *read_last_heap(struct heap *heap, const struct standstill *standstill,
+                                    const struct known_module_vector *modules,
+                                    struct resident_findings *resident)
+{
+    SCOPED(residency_deinit) struct residency pages = {0};
+    resident_read_pages(standstill->target, standstill->copy, &pages);
+    const struct ledger_header *header = &standstill->copy->header;
+    if (header->has_ended && header->ending.offers_table) {
+        target_release_thread(standstill->target, (pid_t)header->ending.tid);
+        heap->table_read_to = &standstill->ledger->header->ending.table_read_to;
+    }
+    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
+    struct error *error = read_heap(heap, standstill, modules, &places);
+    if (!error)
+        resident_split(heap, standstill->copy, &places, &pages, resident);
+    return error;
 }
 
 /* Once the runtime has shut down, no closure is alive. */
@@ -125,21 +151,30 @@ static void excuse_ghc_runtime(const struct ledger_copy *ledger,
     }
 }
 
+/* NULL if the ledger has all that a leak check needs. */
+static const char *why_impossible(const struct ledger_header *header)
+{
+    if (header->layout.malloc_is_bypassed)
+        return "the program has its own allocator";
+    if (header->layout.own_heap.end && !header->layout.has_allocator_hooks)
+        return "no allocator was found";
+    return header->sample_bytes ? "only a sample of the blocks was recorded" : NULL;
+}
+
 struct error *leak_check_run(const struct standstill *standstill,
                              const struct known_module_vector *modules, struct leak_vector *out,
-                             bool *is_approximate, struct unread_memory_vector *unread)
+                             bool *is_approximate, struct unread_memory_vector *unread,
+                             struct resident_findings *resident)
 {
-    if (standstill->copy->header.layout.malloc_is_bypassed)
-        return error_new("the program has its own allocator");
-    const struct ledger_layout *layout = &standstill->copy->header.layout;
-    if (layout->own_heap.end && !layout->has_allocator_hooks)
-        return error_new("no allocator was found");
-    if (standstill->copy->header.sample_bytes)
-        return error_new("only a sample of the blocks was recorded");
+    const char *why = why_impossible(&standstill->copy->header);
+    if (why) {
+        resident_find(standstill->target, standstill->copy, resident);
+        return error_new("%s", why);
+    }
     SCOPED(snapshot_deinit) struct snapshot snapshot = {0};
     struct heap_graph *graph = &snapshot.graph;
     SCOPED(heap_deinit) struct heap heap = {.graph = graph};
-    struct error *error = leak_check_read_heap(&heap, standstill, modules);
+    struct error *error = read_last_heap(&heap, standstill, modules, resident);
     if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))
         return error;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/import/module_cache.h"
+#include "capture/snapshot/resident.h"
 #include "capture/snapshot/standstill.h"
 #include "capture/snapshot/unread.h"
 #include "heaps/heap.h"
@@ -15,7 +16,9 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
 
 /** Appends the verdicts, with the sites as the ledger numbers them. Sets @is_approximate if a
  *  Haskell heap had to be read while its code was running. Fills @unread if a block is not
- *  reachable. */
+ *  reachable. Fills @resident as resident_find does. The process may give up its table of live
+ * blocks meanwhile. */
 struct error *leak_check_run(const struct standstill *standstill,
                              const struct known_module_vector *modules, struct leak_vector *out,
-                             bool *is_approximate, struct unread_memory_vector *unread);
+                             bool *is_approximate, struct unread_memory_vector *unread,
+                             struct resident_findings *resident);

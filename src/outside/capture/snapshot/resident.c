@@ -5,9 +5,7 @@
 #include "base/ranges.h"
 #include "heaps/ghc/blocks.h"
 #include "heaps/roots.h"
-#include "heaps/tracked.h"
 #include "ledger/layout/heap_total.h"
-#include "target/residency.h"
 
 enum {
     /* glibc maps larger blocks by themselves, unless the program has freed such blocks before. */
@@ -133,28 +131,42 @@ static void split_all(struct split *split)
     parts[RESIDENT_OTHER] = ranges_size(&split->left);
 }
 
-void resident_find(struct target *target, const struct ledger_copy *ledger,
-                   struct resident_findings *out)
+void resident_read_pages(const struct target *target, const struct ledger_copy *ledger,
+                         struct residency *out)
 {
     if (ledger->header.attention & LEDGER_STOPPED || ledger->header.layout.own_heap.end)
         return;
-    SCOPED(residency_deinit) struct residency residency = {0};
+    const struct target_thread_vector *threads = &target->threads;
+    error_destroy(residency_read(threads->count ? threads->items[0].tid : target->pid, out));
+}
+
+void resident_split(const struct heap *heap, const struct ledger_copy *ledger,
+                    struct tracked_places *places, struct residency *pages,
+                    struct resident_findings *out)
+{
+    if (!pages->kernel_bytes)
+        return;
+    out->split.kernel_bytes = pages->kernel_bytes;
+    out->mapped_by_site = memory_sparse_array(ledger->counts[LEDGER_SITES], sizeof(uint64_t));
+    struct split split = {heap->target, ledger, heap->graph, *places, pages->pages, out};
+    split_all(&split);
+    *places = split.places;
+    pages->pages = split.left;
+}
+
+void resident_find(struct target *target, const struct ledger_copy *ledger,
+                   struct resident_findings *out)
+{
+    SCOPED(residency_deinit) struct residency pages = {0};
+    resident_read_pages(target, ledger, &pages);
+    if (!pages.kernel_bytes)
+        return;
     SCOPED(heap_graph_deinit) struct heap_graph graph = {0};
     SCOPED(heap_deinit) struct heap heap = {.target = target, .graph = &graph};
-    const struct target_thread_vector *threads = &target->threads;
-    AUTO(error_destroy)
-    struct error *error =
-        residency_read(threads->count ? threads->items[0].tid : target->pid, &residency);
-    struct split split = {target, ledger, &graph, .out = out};
-    error = error ?: tracked_heap_read(&heap, ledger, &split.places);
-    if (!error) {
-        out->split.kernel_bytes = residency.kernel_bytes;
-        out->mapped_by_site = memory_sparse_array(ledger->counts[LEDGER_SITES], sizeof(uint64_t));
-        split.left = residency.pages;
-        split_all(&split);
-        residency.pages = split.left;
-    }
-    tracked_places_deinit(&split.places);
+    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
+    AUTO(error_destroy) struct error *error = tracked_heap_read(&heap, ledger, &places);
+    if (!error)
+        resident_split(&heap, ledger, &places, &pages, out);
 }
 
 void resident_import(struct recording *recording, const struct resident_findings *findings,

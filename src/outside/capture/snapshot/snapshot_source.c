@@ -64,7 +64,8 @@ static struct ledger *find_ledger(const struct target *target)
 {
     struct ledger *ledger = live_find_ledger(target);
     if (ledger && (ledger->header->attention & LEDGER_STOPPED ||
-                   ledger->header->layout.malloc_is_bypassed || ledger->header->sample_bytes))
+                   ledger->header->layout.malloc_is_bypassed || ledger->header->sample_bytes ||
+                   (ledger->header->has_ended && ledger->header->ending.offers_table)))
         ledger_close(TAKE(ledger));
     return ledger;
 }
