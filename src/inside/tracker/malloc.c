@@ -32,7 +32,7 @@ static inline void clear_leftovers(char *block, size_t offset, size_t size)
         return;
     }
     resident_clear((struct range){(uintptr_t)block + offset, (uintptr_t)block + size});
-    resident_wipe_frames();
+    record_wipe_dead_frames();
 }
 
 __attribute__((always_inline)) static inline void *finish(struct process_thread *thread,

@@ -12,6 +12,7 @@
 enum {
     GLIBC_CHUNK_FLAGS = 7,
     GLIBC_CHUNK_IS_MAPPED = 2,
+    SLOW_PATH_STACK_BYTES = 1024,
 };
 
 /** The size and flags of the chunk that holds a block of glibc's. */
@@ -55,6 +56,17 @@ __attribute__((noinline, unused)) static void record_count_stale(struct process_
     record_count_free(thread, &stale);
 }
 
+/** Just after a slow path, whose frames may hold a block's address, and so hide a leak. A function
+ *  that makes calls keeps nothing below its stack pointer. */
+__attribute__((always_inline)) static inline void record_wipe_dead_frames(void)
+{
+    uint64_t words = SLOW_PATH_STACK_BYTES / 8;
+    __asm__ volatile("lea -%c2(%%rsp), %%rdi; rep stosq"
+                     : "+c"(words)
+                     : "a"(0L), "i"(SLOW_PATH_STACK_BYTES)
+                     : "rdi", "memory");
+}
+
 /** Puts @block in the table without counting it. */
 __attribute__((always_inline)) static inline bool record_put(struct process_thread *thread,
                                                              const struct live_block *block)
@@ -63,7 +75,11 @@ __attribute__((always_inline)) static inline bool record_put(struct process_thre
     if (tracker.is_glibc)
         extent = glibc_chunk_word((void *)block->address);
     unsigned level = block_level_for(extent);
-    uint64_t *entry = block_table_entry(&process.blocks, level, block->address);
+    uint64_t *entry = block_table_find(&process.blocks, level, block->address);
+    if (unlikely(!entry)) {
+        entry = block_table_entry_slow(&process.blocks, level, block->address);
+        record_wipe_dead_frames();
+    }
     if (unlikely(!entry)) {
         ledger_writer_stop(&process.ledger, ENOMEM);
         return false;
