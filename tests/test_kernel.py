@@ -57,7 +57,7 @@ def test_the_loaders_variables_reach_only_the_program(launcher):
 @pytest.mark.parametrize("mode, case", [(mode, "tight") for mode in ALL_MODES] + [
     (mode, case) for mode in ("run", "check")
     for case in ("refusals", "stacked", "arithmetic", "trap", "kill_thread", "threads", "forks",
-                 "supervisor", "by_handle")])
+                 "supervisor", "by_handle", "limits", "sleepers")])
 def test_a_filter_applies_to_the_program_and_not_to_dowse(mode, case):
     assert assert_as_alone(mode, sandbox(), case).stdout.endswith("done\n")
     for recording in Path().glob("*.dowse"):

@@ -14,6 +14,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -121,6 +122,42 @@ static void refusals(void)
     TRY(syscall(SYS_gettid));
 }
 
+/* Limits may be read, but not set. */
+static void limits(void)
+{
+    struct sock_filter code[] = {
+        LOAD(nr),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_setrlimit, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_prlimit64, 0, 3),
+        LOAD(args[2]),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 1, 0),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EDOM),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    TRY(install(code, COUNT(code), 0));
+    struct rlimit limit;
+    TRY(getrlimit(RLIMIT_AS, &limit));
+    TRY(setrlimit(RLIMIT_AS, &limit));
+    forbid(CALLS(SYS_prlimit64), SECCOMP_RET_ERRNO | ERANGE);
+    TRY(syscall(SYS_getrlimit, RLIMIT_AS, &limit));
+    TRY(syscall(SYS_setrlimit, RLIMIT_AS, &limit));
+}
+
+static void *sleep_long(void *unused)
+{
+    sleep(1000);
+    return unused;
+}
+
+/* The leak check interrupts the sleeps, which then go on. */
+static void sleepers(void)
+{
+    forbid(CALLS(SYS_restart_syscall), SECCOMP_RET_KILL_PROCESS);
+    for (int i = 0; i < 8; i++)
+        pthread_create(&(pthread_t){0}, NULL, sleep_long, NULL);
+    usleep(20000);
+}
+
 static void no_exit(void)
 {
     forbid(CALLS(SYS_exit), SECCOMP_RET_ERRNO | EDOM);
@@ -142,6 +179,10 @@ static void stacked(void)
     TRY(syscall(SYS_getgid));
     TRY(syscall(SYS_getppid));
     TRY(syscall(SYS_getegid));
+    forbid(CALLS(SYS_sigaltstack), SECCOMP_RET_TRACE);
+    forbid(CALLS(SYS_mincore), SECCOMP_RET_USER_NOTIF);
+    TRY(sigaltstack(NULL, NULL));
+    TRY(mincore(NULL, 0, NULL));
     TRY(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
     SAY("mode %d\n", prctl(PR_GET_SECCOMP));
 }
@@ -393,12 +434,12 @@ int main(int argc, char **argv)
         const char *name;
         void (*function)(void);
     } cases[] = {
-        CASE(tight),           CASE(refusals),   CASE(no_exit),      CASE(stacked),
-        CASE(arithmetic),      CASE(trap),       CASE(kill_process), CASE(kill_thread),
-        CASE(threads),         CASE(forks),      CASE(terminated),   CASE(strict),
-        CASE(supervised),      CASE(supervisor), CASE(launched),     CASE(launcher),
-        CASE(static_launcher), CASE(by_handle),  CASE(bare),         CASE(fail_call),
-        CASE(kill_on_call),
+        CASE(tight),        CASE(refusals),    CASE(limits),          CASE(sleepers),
+        CASE(no_exit),      CASE(stacked),     CASE(arithmetic),      CASE(trap),
+        CASE(kill_process), CASE(kill_thread), CASE(threads),         CASE(forks),
+        CASE(terminated),   CASE(strict),      CASE(supervised),      CASE(supervisor),
+        CASE(launched),     CASE(launcher),    CASE(static_launcher), CASE(by_handle),
+        CASE(bare),         CASE(fail_call),   CASE(kill_on_call),
     };
     arguments = argv;
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

@@ -8,16 +8,30 @@
 #include "tracker/patches.h"
 #include "tracker/tracker.h"
 
+/* The call has no signature, so it meets the program's seccomp filters as the program made it. */
+static long call_kernel(long number, pid_t pid, int resource, const struct rlimit *wanted,
+                        struct rlimit *old)
+{
+    if (number == SYS_prlimit64)
+        return raw_syscall6(number, (const long[6]){pid, resource, (long)wanted, (long)old});
+    return raw_syscall6(
+        number, (const long[6]){resource, number == SYS_getrlimit ? (long)old : (long)wanted});
+}
+
 /* The kernel is asked first, so that a bad pointer gets its error and no fault. With a process
- * that cannot exist, it reads the new limit and does no more. */
-static long exchange(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
+ * that cannot exist, it reads the new limit and does no more. Then it is given the limit that it
+ * has already. */
+static long exchange(long number, pid_t pid, int resource, const struct rlimit *wanted,
+                     struct rlimit *old)
 {
     if (!footprint_manages(pid, resource))
-        return raw_syscall6(SYS_prlimit64, (const long[6]){pid, resource, (long)wanted, (long)old});
+        return call_kernel(number, pid, resource, wanted, old);
     if (wanted && RAW_SYSCALL(prlimit64, -1, resource, (long)wanted) == -EFAULT)
         return -EFAULT;
     struct rlimit copy = wanted ? *wanted : (struct rlimit){0}, before;
-    long result = raw_syscall6(SYS_prlimit64, (const long[6]){pid, resource, 0, (long)old});
+    if (wanted)
+        RAW_SYSCALL(prlimit64, 0, resource, 0, (long)&before);
+    long result = call_kernel(number, pid, resource, wanted ? &before : NULL, old);
     if (result == 0)
         result = footprint_prlimit(resource, wanted ? &copy : NULL, &before,
                                    tracker_ready() && !tracker_owns_ledger());
@@ -26,12 +40,16 @@ static long exchange(pid_t pid, int resource, const struct rlimit *wanted, struc
     return result;
 }
 
-static int exchange_limit(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
+static int as_from_libc(long result)
 {
-    long result = exchange(pid, resource, wanted, old);
     if (result < 0)
         errno = (int)-result;
     return result < 0 ? -1 : 0;
+}
+
+static int exchange_limit(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
+{
+    return as_from_libc(exchange(SYS_prlimit64, pid, resource, wanted, old));
 }
 
 static int get_limit(int resource, struct rlimit *old)
@@ -55,6 +73,7 @@ long limits_call(long number, long first, long second, long third, long fourth)
 {
     if (number == SYS_prlimit64)
         return exchange_limit((pid_t)first, (int)second, (void *)third, (void *)fourth);
-    return number == SYS_getrlimit ? get_limit((int)first, (void *)second)
-                                   : set_limit((int)first, (void *)second);
+    return as_from_libc(number == SYS_getrlimit
+                            ? exchange(number, 0, (int)first, NULL, (void *)second)
+                            : exchange(number, 0, (int)first, (void *)second, NULL));
 }

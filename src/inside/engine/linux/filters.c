@@ -1,8 +1,10 @@
 #include "engine/linux/filters.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "engine/engine.h"
 #include "engine/linux/bpf.h"
 #include "engine/linux/clone.h"
@@ -22,7 +24,8 @@ enum {
 struct call_filter {
     const struct call_filter *older;
     size_t count;
-    char *text; /* two letters for each byte of the code */
+    bool has_listener;
+    char *text; /* a letter for `has_listener`, and two for each byte of the code */
     /* The kernel gets these three as one program. The guard allows some more of the calls. */
     struct sock_filter guard[GUARD_COUNT], prefix[ARRAY_COUNT(seccomp_prefix)], code[];
 };
@@ -31,7 +34,7 @@ static const struct call_filter strict_mode;
 
 static size_t bytes_for(size_t count)
 {
-    return sizeof(struct call_filter) + count * (sizeof(struct sock_filter) + LETTERS_PER_STEP) + 1;
+    return sizeof(struct call_filter) + count * (sizeof(struct sock_filter) + LETTERS_PER_STEP) + 2;
 }
 
 static struct call_filter *create(const struct call_filter *older, size_t count)
@@ -47,9 +50,10 @@ static struct call_filter *create(const struct call_filter *older, size_t count)
 static void spell(struct call_filter *filter)
 {
     const uint8_t *bytes = (const uint8_t *)filter->code;
+    filter->text[0] = filter->has_listener ? 'y' : 'n';
     for (size_t i = 0; i < filter->count * sizeof *filter->code; i++) {
-        filter->text[2 * i] = (char)('a' + bytes[i] / 16);
-        filter->text[2 * i + 1] = (char)('a' + bytes[i] % 16);
+        filter->text[2 * i + 1] = (char)('a' + bytes[i] / 16);
+        filter->text[2 * i + 2] = (char)('a' + bytes[i] % 16);
     }
 }
 
@@ -57,6 +61,7 @@ void filters_inherit(struct engine_thread *thread, const char *text)
 {
     struct call_filter *filter = create(thread->filters, strlen(text) / LETTERS_PER_STEP);
     uint8_t *bytes = (uint8_t *)filter->code;
+    filter->has_listener = *text++ == 'y';
     for (size_t i = 0; i < filter->count * sizeof *filter->code; i++)
         bytes[i] = (text[2 * i] - 'a') * 16 + (text[2 * i + 1] - 'a');
     spell(filter);
@@ -168,6 +173,7 @@ static long install(struct engine_thread *thread, struct system_call *call)
     }
     if (program.filter == filter->code)
         warn(SECCOMP_TOO_LONG);
+    filter->has_listener = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER;
     spell(filter);
     thread->filters = filter;
     if (flags & SECCOMP_FILTER_FLAG_TSYNC)
@@ -201,6 +207,28 @@ long filters_call(struct engine_thread *thread, struct system_call call)
     return result;
 }
 
+/* Without /proc, there may be one. */
+static bool may_have_tracer(void)
+{
+    char status[1024] = "";
+    long fd = RAW_SYSCALL(open, (long)"/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+    RAW_SYSCALL(read, fd, (long)status, sizeof status - 1);
+    RAW_SYSCALL(close, fd);
+    for (const char *rest = status; *rest; rest++)
+        if (starts_with(rest, "\nTracerPid:\t0\n"))
+            return false;
+    return true;
+}
+
+/* The kernel would fail a call that there is nobody to ask about, if it came to see it. */
+static uint32_t unless_unheard(uint32_t verdict, const struct call_filter *filter)
+{
+    uint32_t action = verdict & SECCOMP_RET_ACTION_FULL;
+    bool is_unheard = (action == SECCOMP_RET_USER_NOTIF && !filter->has_listener) ||
+                      (action == SECCOMP_RET_TRACE && !may_have_tracer());
+    return is_unheard ? SECCOMP_RET_ERRNO | ENOSYS : verdict;
+}
+
 /* The harshest action wins, and among equals that of the newest filter. */
 static uint32_t judge(const struct engine_thread *thread, const struct system_call *call)
 {
@@ -213,13 +241,16 @@ static uint32_t judge(const struct engine_thread *thread, const struct system_ca
     struct seccomp_data data = {(int)call->number, AUDIT_ARCH_X86_64, thread->rip, {0}};
     memcpy(data.args, call->arguments, sizeof data.args);
     uint32_t harshest = SECCOMP_RET_ALLOW;
+    const struct call_filter *winner = filter;
     for (; filter; filter = filter->older) {
         uint32_t verdict = bpf_run(filter->code, &data);
         if ((int32_t)(verdict & SECCOMP_RET_ACTION_FULL) <
-            (int32_t)(harshest & SECCOMP_RET_ACTION_FULL))
+            (int32_t)(harshest & SECCOMP_RET_ACTION_FULL)) {
             harshest = verdict;
+            winner = filter;
+        }
     }
-    return harshest;
+    return unless_unheard(harshest, winner);
 }
 
 /* The signal is held as a fault, which kills the process if it is blocked. */
