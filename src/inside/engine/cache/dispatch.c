@@ -25,7 +25,7 @@ static void swap_borrowed(struct engine_thread *thread, unsigned borrowed)
 }
 
 /* Gives the thread's record the program's own registers and flags. */
-static void end_loans(struct engine_thread *thread, struct borrowed borrowed)
+static inline void end_loans(struct engine_thread *thread, struct borrowed borrowed)
 {
     swap_borrowed(thread, borrowed.registers);
     if (borrowed.flags)
@@ -173,22 +173,12 @@ static void aim(struct engine_thread *thread, enum arrival arrival)
     thread->resume = (uintptr_t)cache.tables[arrival][thread->rip % TABLE_ENTRIES];
 }
 
-void dispatch(struct engine_thread *thread)
+__attribute__((noinline)) static void dispatch_slow(struct engine_thread *thread)
 {
     enum departure kind = thread->departure & ((1 << DEPARTURE_BITS) - 1);
     uint32_t number = thread->departure >> DEPARTURE_BITS;
     enum arrival arrival = ARRIVAL_PLAIN;
     switch (kind) {
-    case DEPARTURE_CALLOUT:
-        if (likely(run_callout(thread)))
-            return;
-        /* Leaving the cache would cost a fence, and so a wait for all that the callout has stored.
-         */
-        if (likely(!thread->has_signal && !thread->pinned)) {
-            aim(thread, arrival);
-            return;
-        }
-        break;
     case DEPARTURE_EXIT:
         arrival = cache.exits[number].arrival;
         if (take_exit(thread, &cache.exits[number]))
@@ -217,6 +207,19 @@ void dispatch(struct engine_thread *thread)
     else if (kind == DEPARTURE_UNRUNNABLE)
         refuse_instruction(thread);
     dispatch_resume(thread, arrival);
+}
+
+/* Once the program's code is translated, nearly every departure is a callout. To leave the cache
+ * after one would cost a fence, and so a wait for all that the callout has stored. */
+void dispatch(struct engine_thread *thread)
+{
+    bool is_callout = thread->departure % (1 << DEPARTURE_BITS) == DEPARTURE_CALLOUT;
+    if (likely(is_callout) && run_callout(thread))
+        return;
+    if (likely(is_callout && !thread->has_signal && !thread->pinned))
+        aim(thread, ARRIVAL_PLAIN);
+    else
+        dispatch_slow(thread);
 }
 
 void dispatch_resume(struct engine_thread *thread, enum arrival arrival)

@@ -75,8 +75,11 @@ uint64_t hooks_emit(struct emitter *code, uint64_t address)
     const struct hook *hook = find(address);
     if (!hook)
         return 0;
-    if (hook->function)
+    if (hook->function) {
+        /* That is quicker here, where it is known which registers are out, than in the callout. */
+        loans_recall(code, UINT16_MAX);
         loans_call_to_change(code, on_hook, hook, sizeof *hook);
+    }
     return hook->replacement;
 }
 

@@ -16,6 +16,8 @@
 #include "probes/heap/statistics.h"
 
 enum {
+    SHADOW_WORD_BYTES = 64, /* that one word of the shadow stands for */
+    MOST_MARKED_WORDS = 32,
     QUARANTINE_SHARE = 32 /* of a tight limit */
 };
 
@@ -41,12 +43,29 @@ static struct range bytes_of(const struct heap_block *block)
     return (struct range){block->live.address, block->live.address + block->live.size_bytes};
 }
 
+/* Between two blocks lie two red zones. If they fill a word of the shadow, the word in which a
+ * block ends can be stored whole, whatever other threads do to its neighbours. */
+static inline void mark_small_block(struct range bytes, bool is_forbidden)
+{
+    uint64_t size = bytes.end - bytes.start;
+    if (unlikely(2 * check_options.red_zone_bytes < SHADOW_WORD_BYTES || bytes.start % 8 ||
+                 size > MOST_MARKED_WORDS * SHADOW_WORD_BYTES)) {
+        shadow_set(bytes, is_forbidden);
+        return;
+    }
+    shadow_word *word = (shadow_word *)shadow_of(bytes.start);
+    for (; size > SHADOW_WORD_BYTES; size -= SHADOW_WORD_BYTES)
+        *word++ = is_forbidden ? UINT64_MAX : 0;
+    if (likely(size))
+        *word = is_forbidden ? UINT64_MAX : (UINT64_MAX - 1) << (size - 1);
+}
+
 static void allocated(struct engine_thread *thread, const struct heap_block *block)
 {
     prefetch(shadow_of(heap_thread(thread)->slots.upcoming));
     struct range bytes = bytes_of(block);
     if (likely(slot_is_small(block->slot))) {
-        shadow_set(bytes, false);
+        mark_small_block(bytes, false);
         return;
     }
     shadow_mark((struct range){block->slot.start, bytes.start}, true);
@@ -63,7 +82,7 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
     if (unlikely(block->has_lost_tail))
         bytes.end = block->slot.start + SLOTS_HEAD_BYTES;
     if (likely(slot_is_small(block->slot)))
-        shadow_set(bytes, true);
+        mark_small_block(bytes, true);
     else if (slot_is_kept(block->slot))
         shadow_mark(bytes, true);
     else

@@ -61,10 +61,10 @@ static const char *releaser_of(const struct allocator_function *function)
                                                         : "free";
 }
 
-/* No other block starts in the rest of the slot. */
+/* No other block starts in the rest of the slot, nor in the room that the next slot leaves. */
 static unsigned level_of(struct range slot, uint64_t address)
 {
-    return block_level_for(slot.end - address);
+    return block_level_for(slot.end + client->bytes_before - address);
 }
 
 /* Returns the first word of the block's entry, or 0. Another thread may be taking it out. */

@@ -44,7 +44,7 @@ static bool start(const struct probe_start *how)
     return true;
 }
 
-static void count_copy(struct engine_thread *thread, uint64_t bytes)
+__attribute__((noinline)) static void count_copy(struct engine_thread *thread, uint64_t bytes)
 {
     struct heap_thread *own = heap_thread(thread);
     uint64_t routine;
@@ -60,10 +60,8 @@ static void on_routine(struct engine_thread *thread, const void *unused)
     (void)unused;
     const uint64_t *r = thread->registers;
     enum routine_event event = (uint32_t)r[RDI];
-    if (event == ROUTINE_COPY || event == ROUTINE_COMPARE)
-        usage_counts_touch(thread, (struct range){r[RCX], r[RCX] + r[RDX]}, false, r[R8] - 1);
-    usage_counts_touch(thread, (struct range){r[RSI], r[RSI] + r[RDX]},
-                       event == ROUTINE_WRITE || event == ROUTINE_COPY, r[R8] - 1);
+    usage_counts_touch_both(thread, r[RCX], (struct range){r[RSI], r[RSI] + r[RDX]},
+                            event == ROUTINE_WRITE || event == ROUTINE_COPY, r[R8] - 1);
     if (unlikely(routine_settings.counts_copies) && event == ROUTINE_COPY)
         count_copy(thread, r[RDX]);
 }

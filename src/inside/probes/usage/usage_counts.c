@@ -88,7 +88,8 @@ static uint32_t counted_bytes_of(const struct ledger_site *site)
 }
 
 /* Another thread may still have a block that was counted before the sizes became mixed. */
-static struct usage_tally *add_tally(struct usage_thread *own, uint32_t site)
+__attribute__((noinline)) static struct usage_tally *add_tally(struct usage_thread *own,
+                                                               uint32_t site)
 {
     uint64_t bytes = process.ledger.sites[site].usage.first_bytes_plus_one - 1;
     bytes = bytes <= USAGE_COUNTED_BYTES_MAX ? bytes : 0;
@@ -107,12 +108,11 @@ static struct usage_tally *tally_of(struct usage_thread *own, uint32_t site)
     return likely(own->tallies[site]) ? own->tallies[site] : add_tally(own, site);
 }
 
-void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool is_write,
-                        uint64_t pc)
+__attribute__((always_inline)) static inline void
+touch(struct usage_thread *own, struct range bytes, bool is_write, uint64_t frame)
 {
     if (!slots_contain(bytes.start))
         return;
-    struct usage_thread *own = usage_thread(thread);
     struct usage_slot *slot = slot_of(bytes.start);
     uint64_t offset = bytes.start - slot->start, size = slot->size_bytes;
     struct usage_tally *tally = slot->site && offset < size ? tally_of(own, slot->site) : NULL;
@@ -125,12 +125,27 @@ void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool i
         slot->used_bytes =
             size < USAGE_LEAST_TAILED_BYTES ? size : min_u64(size, end + size / TAIL_STEPS);
     slot->last_time = own->clock;
-    slot->last_frame = probe_frame(modules_find(pc), pc);
+    slot->last_frame = frame;
     tally->bytes[is_write] += end - offset;
     if (slot->counted_bytes && end <= tally->counted_bytes) {
         tally->steps[offset][is_write]++;
         tally->steps[end][is_write]--;
     }
+}
+
+void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool is_write,
+                        uint64_t pc)
+{
+    touch(usage_thread(thread), bytes, is_write, probe_frame(modules_find(pc), pc));
+}
+
+void usage_counts_touch_both(struct engine_thread *thread, uint64_t source, struct range bytes,
+                             bool is_write, uint64_t pc)
+{
+    uint64_t frame = probe_frame(modules_find(pc), pc);
+    touch(usage_thread(thread), (struct range){source, source + bytes.end - bytes.start}, false,
+          frame);
+    touch(usage_thread(thread), bytes, is_write, frame);
 }
 
 static struct usage_slot *begin_life(const struct live_block *block, uint64_t now)

@@ -20,6 +20,10 @@ void usage_counts_share_clock(struct engine_thread *thread);
 void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool is_write,
                         uint64_t pc);
 
+/** The same, after a read of as many bytes at @source, which may be 0. */
+void usage_counts_touch_both(struct engine_thread *thread, uint64_t source, struct range bytes,
+                             bool is_write, uint64_t pc);
+
 /* For the allocator_client. */
 void usage_counts_allocated(struct engine_thread *thread, const struct heap_block *block);
 void usage_counts_released(struct engine_thread *thread, const struct heap_block *block,
