@@ -32,6 +32,12 @@ def test_realloc_keeps_the_contents_without_touching_them(command, job):
     assert command == "usage" or errors() == []
 
 
+@pytest.mark.parametrize("command", ["check", "usage"])
+def test_a_large_block_is_cleared_and_used_again_without_faults(command):
+    status, faults, _ = run(command, "reuse")
+    assert (status, faults < 40000) == (0, True)  # It touches 200,000 pages.
+
+
 @pytest.mark.parametrize("offset, expected", [(0, 0), (4000000, -signal.SIGSEGV)])
 def test_a_stale_pointer_to_a_block_whose_pages_have_moved(offset, expected):
     status, _, _ = run("check", "grow", offset)

@@ -89,13 +89,31 @@ static void huge(void)
     assert(block[0] && block[bytes - 1]);
 }
 
+/* A large block is used again without faults, as it is alone, and whatever its last owner did. */
+static void reuse(void)
+{
+    enum {
+        BYTES = 100 * STEP
+    };
+    for (int i = 0; i < STEPS; i++) {
+        block = calloc(1, BYTES);
+        for (size_t at = 0; at < BYTES; at += STEP) {
+            assert(!block[at]);
+            block[at] = 1;
+        }
+        assert(mprotect((void *)((size_t)(block + STEP) & -STEP), STEP, PROT_NONE) == 0);
+        free(block);
+    }
+    block = NULL;
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } jobs[] = {
-        {"repeat", repeat}, {"grow", grow}, {"shrink", shrink}, {"split", split}, {"huge", huge}};
+    } jobs[] = {{"repeat", repeat}, {"grow", grow}, {"shrink", shrink},
+                {"split", split},   {"huge", huge}, {"reuse", reuse}};
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(argv[1], jobs[i].name) == 0)
             jobs[i].run();

@@ -16,6 +16,7 @@
 
 enum {
     WORTH_DISCARDING_BYTES = 16 << 10,
+    WORTH_KEEPING_BYTES = 256 << 10,
     /* The shadow is opened for so many addresses at a time, */
     GRAIN_BYTES = 2 << 20,
     /* or for as many as a huge page of it stands for. */
@@ -82,7 +83,9 @@ static void set_bits(uint8_t *byte, unsigned mask, bool is_forbidden)
 
 static void set_bytes(uint8_t *start, uint8_t *end, bool is_forbidden)
 {
-    if (!is_forbidden && end - start >= WORTH_DISCARDING_BYTES) {
+    /* The shadow of a block that was freed here is resident, and will be needed again. */
+    if (!is_forbidden && end - start >= WORTH_DISCARDING_BYTES &&
+        (end - start > WORTH_KEEPING_BYTES || !start[(end - start) / 2])) {
         uint8_t *first = (uint8_t *)align_up((uintptr_t)start, PAGE_BYTES);
         uint8_t *last = (uint8_t *)align_down((uintptr_t)end, PAGE_BYTES);
         private_discard(first, last - first);

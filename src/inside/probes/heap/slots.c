@@ -8,6 +8,7 @@
 #include "engine/engine.h"
 #include "engine/linux/space.h"
 #include "ledger/writer/footprint.h"
+#include "ledger/writer/private_memory.h"
 
 /* Sizes rise by 16 bytes up to 256, and from there by eight steps for each doubling. */
 enum {
@@ -20,6 +21,9 @@ enum {
     CHUNK_WORDS = SLOTS_CHUNK_BYTES / 16 / 64,
     WORTH_LISTING_SHARE = 8,
     SPINS = 256,
+    /* Free large slots keep this much memory: each, and in all. */
+    WARM_PAGES_MAX = 512,
+    ALL_WARM_PAGES_MAX = 8192,
 };
 
 /* Chunk 0 is not used, so that 0 can end a list. */
@@ -28,6 +32,7 @@ struct slot_chunk {
     uint32_t class_plus_one;
     uint32_t next, previous; /* in its class's list, or among the empty ones */
     uint32_t free_count;
+    uint16_t warm_pages; /* at the start of a free large slot, which are resident */
     bool is_listed;
     bool is_unmapped;    /* with all of its small slots free, for want of room */
     uint64_t *free_bits; /* for each small slot */
@@ -44,7 +49,7 @@ static struct size_class {
 } classes[CLASS_COUNT];
 
 static struct slot_chunk *chunks;
-static uint32_t empty_chunks;
+static uint32_t empty_chunks, all_warm_pages;
 static uint64_t small_end = SLOTS_START, large_end = SLOTS_START + SLOTS_BYTES / 2;
 static struct slots_client client;
 static _Atomic bool is_locked;
@@ -283,7 +288,9 @@ static uint64_t reuse_large(unsigned class)
         long result = space_holds(slot) ? 0 : map(slot);
         if (result < 0 && result != -EEXIST)
             return 0;
-        unlist(&classes[class], classes[class].oldest);
+        struct slot_chunk *chunk = &chunks[unlist(&classes[class], classes[class].oldest)];
+        all_warm_pages -= chunk->warm_pages;
+        chunk->warm_pages = 0;
         if (result == 0)
             return start;
     }
@@ -340,6 +347,23 @@ bool slots_move_tail(struct range from, struct range to)
     return space_move(from, to);
 }
 
+/* To clear a page that is resident costs a tenth of the fault that would bring it back. */
+static void clear_large(struct range slot)
+{
+    uint8_t residence[WARM_PAGES_MAX];
+    uint64_t bytes = slot.end - slot.start, pages = bytes / PAGE_BYTES, warm = 0;
+    /* The program may have freed a stack with its guard page. */
+    bool is_writable = RAW_SYSCALL(mprotect, slot.start, bytes, PROT_READ | PROT_WRITE) == 0;
+    if (is_writable && pages <= WARM_PAGES_MAX && all_warm_pages + pages <= ALL_WARM_PAGES_MAX &&
+        RAW_SYSCALL(mincore, slot.start, bytes, (long)residence) == 0)
+        while (warm < pages && (residence[warm] & 1))
+            warm++;
+    memset((void *)slot.start, 0, warm * PAGE_BYTES);
+    private_discard((void *)(slot.start + warm * PAGE_BYTES), bytes - warm * PAGE_BYTES);
+    chunks[number_of(slot.start)].warm_pages = warm;
+    all_warm_pages += warm;
+}
+
 void slots_give_back(uint64_t address)
 {
     uint32_t number = chunks[number_of(address)].first;
@@ -355,8 +379,8 @@ void slots_give_back(uint64_t address)
     struct range slot = slots_find(address);
     if (!slot_is_kept(slot) || footprint_is_tight() || !space_holds(slot))
         slots_unmap(slot);
-    else if (RAW_SYSCALL(madvise, slot.start, slot.end - slot.start, MADV_DONTNEED) != 0)
-        memset((void *)slot.start, 0, slot.end - slot.start); /* the program has locked it */
+    else
+        clear_large(slot);
     list(class, number);
 }
 

@@ -194,6 +194,21 @@ uint32_t namer_location(struct namer *namer, uint64_t frame)
     return map_intern(&namer->locations_by_frame, frame, 0, location);
 }
 
+void namer_read_ahead(const struct ledger *ledger, const struct known_module_vector *modules)
+{
+    uint32_t count;
+    AUTO(free) struct ledger_node *nodes = ledger_read_array(ledger, LEDGER_NODES, &count);
+    AUTO(free) bool *is_read = NEW_ARRAY(bool, modules->count);
+    for (const struct ledger_node *node = nodes; node < nodes + count; node++) {
+        uint32_t number = ledger_frame_module(node->frame);
+        const struct known_module *module = number < modules->count ? modules->items[number] : NULL;
+        if (module && module->symbolizer && !is_read[number]) {
+            is_read[number] = true;
+            symbolizer_lookup(module->symbolizer, ledger_frame_address(node->frame));
+        }
+    }
+}
+
 static uint32_t stack_end(uint32_t end)
 {
     return end == LEDGER_COMPLETE ? STACK_COMPLETE : end == LEDGER_CUT ? STACK_CUT : STACK_BROKEN;

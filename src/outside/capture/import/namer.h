@@ -15,6 +15,10 @@ struct namer *namer_create(struct recording *recording, const struct ledger_copy
 /** Also gives each module its advice, which the lookups may have added to. */
 void namer_destroy(struct namer *namer);
 
+/** Looks up a frame of each module that the stacks of a running process have so far. The first
+ *  lookup indexes a module, and is better made while dowse has nothing else to do. */
+void namer_read_ahead(const struct ledger *ledger, const struct known_module_vector *modules);
+
 /** The location of a frame from ledger_frame. */
 uint32_t namer_location(struct namer *namer, uint64_t frame);
 

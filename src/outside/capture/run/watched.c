@@ -14,6 +14,7 @@
 #include "capture/import/caveats.h"
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
+#include "capture/import/namer.h"
 #include "capture/import/profile.h"
 #include "capture/import/sections.h"
 #include "capture/run/placement.h"
@@ -23,7 +24,8 @@
 #include "ledger/reader/cost_reader.h"
 
 enum {
-    SPARE_DESCRIPTORS = 32 /* for a leak check, and for opening modules */
+    READ_AHEAD_US = 500000, /* by then the stacks have most of their modules */
+    SPARE_DESCRIPTORS = 32  /* for a leak check, and for opening modules */
 };
 
 static int open_pidfd_if_spare(pid_t pid)
@@ -330,6 +332,11 @@ void watched_serve(struct watched *watched, uint64_t now_us)
     struct sample reading = catch_up(watched, now_us, false);
     if (header->probe == PROBE_CALLS && !header->forked)
         costs_read_ahead(watched->ledger, &watched->modules, &watched->read_ahead_to);
+    if ((header->probe == PROBE_CHECK || header->probe == PROBE_USAGE) && !header->forked &&
+        reading.time_us > 2 * watched->read_ahead_us && watched->read_ahead_us < READ_AHEAD_US) {
+        watched->read_ahead_us = reading.time_us;
+        namer_read_ahead(watched->ledger, &watched->modules);
+    }
     timeline_add(&watched->timeline, reading);
     history_serve(&watched->history, watched->ledger, reading.time_us);
 }

@@ -18,6 +18,7 @@ struct watched {
     struct known_module *executable;
     struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
     uint32_t read_ahead_to;             /* see costs_read_ahead */
+    uint64_t read_ahead_us;             /* when namer_read_ahead was last called */
     struct timeline timeline;
     struct history history;
     struct snapshotter *snapshotter;
