@@ -33,16 +33,19 @@ shared_module('dowse-tracker', tracker_sources, process_sources,
 no_added_calls = (cc.get_id() == 'clang' ? ['-mllvm', '-disable-loop-idiom-all', '-fno-builtin-bcmp']
                                          : ['-fno-tree-loop-distribute-patterns'])
 # A vector load of two words that were just stored waits for all earlier stores, which miss caches.
-executable('dowse-engine', engine_sources, process_sources,
-           include_directories: inside, dependencies: cc.find_library('Zydis'),
-           gnu_symbol_visibility: 'hidden', pie: true,
-           c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-strict-aliasing',
-                    '-fno-tree-slp-vectorize', no_added_calls],
-           link_args: ['-Wl,-z,now'], override_options: ['optimization=2', 'b_sanitize=none'],
-           install: true, install_dir: 'lib/dowse')
+engine_options = {
+  'include_directories': inside, 'dependencies': cc.find_library('Zydis'),
+  'gnu_symbol_visibility': 'hidden', 'pie': true,
+  'c_args': ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-strict-aliasing',
+             '-fno-tree-slp-vectorize', no_added_calls],
+  'link_args': ['-Wl,-z,now'], 'override_options': ['optimization=2', 'b_sanitize=none'],
+}
+engine = executable('dowse-engine', 'src/inside/probes/main.c', engine_sources, process_sources,
+                    kwargs: engine_options, install: true, install_dir: 'lib/dowse')
 
 subdir('packaging')
 if get_option('tests')
   subdir('tests/unit')
   subdir('tests/fuzz')
+  subdir('tests/probes')
 endif

@@ -27,6 +27,7 @@ engine_sources = decoder_sources + files(
   'engine/linux/space.c', 'engine/linux/system_calls.c',
   'engine/load/image.c', 'engine/load/loader.c', 'engine/load/modules.c', 'engine/load/start.c',
   'engine/message.c', 'engine/range_set.c', 'engine/strings.c', 'engine/thread.c',
+  'engine/services/returns.c', 'engine/services/stops.c', 'engine/services/writes.c',
   'engine/x86/access.c', 'engine/x86/cpuid.c', 'engine/x86/emit.c',
   'engine/x86/switch.S', 'engine/x86/vectors.c',
   'probes/calls/calls.c', 'probes/calls/calls_code.c', 'probes/calls/calls_file.c',
@@ -38,6 +39,6 @@ engine_sources = decoder_sources + files(
   'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',
   'probes/heap/own_memory.c', 'probes/heap/private_heaps.c', 'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
   'probes/heap/stack_host.c', 'probes/heap/statistics.c',
-  'probes/main.c', 'probes/common.c',
+  'probes/common.c',
   'probes/usage/usage.c', 'probes/usage/usage_code.c', 'probes/usage/usage_counts.c',
 )

@@ -107,6 +107,7 @@ PART static void move_break(void)
 
 PART void mappings(void)
 {
+    KEEP(sbrk(0)); /* It maps nothing, and must not become the site of the next mapping. */
     char *start = map_cache(MEGABYTES(8));
     munmap(start + MEGABYTES(2), MEGABYTES(1));
     munmap(start + MEGABYTES(7), MEGABYTES(1));

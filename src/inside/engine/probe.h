@@ -10,6 +10,7 @@
 
 struct engine_module;
 struct ops;
+struct register_write;
 
 enum {
     BLOCK_INSTRUCTIONS_MAX = 32,
@@ -40,6 +41,16 @@ static inline void block_plan_cut(struct block_plan *plan, unsigned count)
 }
 
 typedef void instruction_probe(struct ops *ops, const struct block_plan *plan, unsigned index);
+
+/** What has written the program's memory or registers: see services/writes.h. */
+enum write_cause {
+    WRITE_BY_SYSTEM_CALL,   /* the buffers that it filled, once each; and rax, rcx and r11 */
+    WRITE_BY_MAPPING,       /* pages with new contents: mmap, mremap, brk, shmat and madvise */
+    WRITE_BY_SIGNAL,        /* the whole frame; and the registers that a handler starts with */
+    WRITE_BY_SIGNAL_RETURN, /* all registers, from the context at the old rsp */
+    WRITE_BY_START,         /* the first stack; and all registers of a new thread */
+    WRITE_BY_ENGINE,        /* cpuid, thread_return and program_write */
+};
 
 struct system_call {
     long number;
@@ -81,6 +92,9 @@ struct probe {
     void (*begin_block)(struct ops *ops, struct block_plan *plan);
     /** Adds code before, or after, instruction @index. Nothing comes after one that branches. */
     instruction_probe *before_instruction, *after_instruction;
+    /** Adds code after one that moves rsp, ahead of `after_instruction`: see
+     *  services/stack_moves.h. */
+    instruction_probe *stack_moved;
     /** Adds code that runs once whenever a block's first @count instructions do, and no more of
      *  them: just after a side exit, or else somewhere between the last of those and the end. */
     void (*ran)(struct ops *ops, uint64_t note, unsigned count);
@@ -105,6 +119,10 @@ struct probe {
     /** A call that a signal restarts has a `before` for each attempt, and one `after`. */
     void (*before_system_call)(struct engine_thread *thread, const struct system_call *call);
     void (*after_system_call)(struct engine_thread *thread, const struct system_call *call);
+    /** Something other than an instruction has written these: see services/writes.h. */
+    void (*memory_written)(struct engine_thread *thread, struct range bytes,
+                           enum write_cause cause);
+    void (*registers_written)(struct engine_thread *thread, const struct register_write *write);
     /** A handler is about to run. If it returns, the result comes back: 0 if it has moved rip. */
     uint64_t (*signal_entered)(struct engine_thread *thread);
     void (*signal_returned)(struct engine_thread *thread, uint64_t word);

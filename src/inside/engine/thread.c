@@ -6,6 +6,7 @@
 
 #include "base/syscall.h"
 #include "engine/engine.h"
+#include "engine/services/writes.h"
 #include "engine/x86/switch.h"
 #include "ledger/writer/private_memory.h"
 #include "unwind/step.h"
@@ -80,6 +81,8 @@ void thread_return(struct engine_thread *thread, uint64_t value)
     thread->registers[RAX] = value;
     thread->rip = *(const uint64_t *)thread->registers[RSP];
     thread->registers[RSP] += 8;
+    writes_tell_registers(thread, (struct register_write){WRITE_BY_ENGINE, 1 << RAX | 1 << RSP,
+                                                          .old_rsp = thread->registers[RSP] - 8});
 }
 
 void thread_unwind_frame(const struct engine_thread *thread, struct unwind_frame *out)
@@ -103,11 +106,19 @@ bool program_read(void *to, uint64_t address, size_t bytes)
     return switch_copy(to, (const void *)address, bytes);
 }
 
-bool program_write(uint64_t address, const void *from, size_t bytes)
+bool program_write_untold(uint64_t address, const void *from, size_t bytes)
 {
     if (unlikely(thread_current()->mask.left_pending))
         return copy_by_kernel(SYS_process_vm_writev, from, address, bytes);
     return switch_copy((void *)address, from, bytes);
+}
+
+bool program_write(uint64_t address, const void *from, size_t bytes)
+{
+    if (!program_write_untold(address, from, bytes))
+        return false;
+    writes_tell_memory(address, bytes, WRITE_BY_ENGINE);
+    return true;
 }
 
 bool program_read_text(char *to, uint64_t address, size_t capacity)

@@ -107,6 +107,12 @@ struct engine_thread {
     const struct call_filter *filters_in_kernel;
     bool asks_kernel; /* the current system call is to go through switch_judged_call */
 
+    /* For the services, and for linux/buffers.c. */
+    uint64_t old_rsp, old_break, fs_base;
+    uint32_t offered_bytes; /* the room for an address or an option, before the system call */
+    _Atomic bool is_resting;
+    bool is_in_system_call;
+
     /* From here on, nothing is cleared when the record is used again. */
     _Atomic uint32_t is_free;
     struct engine_thread *older;
@@ -186,6 +192,9 @@ void thread_unwind_frame(const struct engine_thread *thread, struct unwind_frame
 /** Copies from or to the program's memory. False if some of it is not accessible. */
 bool program_read(void *to, uint64_t address, size_t bytes);
 bool program_write(uint64_t address, const void *from, size_t bytes);
+
+/** The same, for a caller that tells the probe itself. */
+bool program_write_untold(uint64_t address, const void *from, size_t bytes);
 
 /** False if the text cannot be read or does not fit. */
 bool program_read_text(char *to, uint64_t address, size_t capacity);

@@ -9,6 +9,8 @@
 #include "engine/cache/translate.h"
 #include "engine/engine.h"
 #include "engine/message.h"
+#include "engine/services/returns.h"
+#include "engine/services/stops.h"
 #include "engine/x86/emit.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
@@ -160,7 +162,10 @@ static unsigned version_for(const struct exit *exit)
     bool is_entry =
         enters_function && (exit->arrival == ARRIVAL_CALL ||
                             (exit->arrival == ARRIVAL_JUMP && enters_function(exit->target)));
-    return (is_entry ? VERSION_ENTRY : 0) | (exit->flags_are_saved ? VERSION_FLAGS_SAVED : 0);
+    bool has_returned = exit->arrival == ARRIVAL_PLAIN && returns_are_watched_at(exit->target) &&
+                        cache.blocks[exit->block].kind == BLOCK_GATE;
+    return (is_entry ? VERSION_ENTRY : 0) | (has_returned ? VERSION_RETURNED : 0) |
+           (exit->flags_are_saved ? VERSION_FLAGS_SAVED : 0);
 }
 
 static bool serves(const struct block *block, uint64_t address, unsigned version)
@@ -241,6 +246,18 @@ void cache_invalidate_all(void)
             links_kill(&cache.blocks[i]);
 }
 
+void cache_close(void)
+{
+    if (!cache.closings++)
+        links_write_all();
+}
+
+void cache_reopen(void)
+{
+    if (!--cache.closings)
+        links_write_all();
+}
+
 static bool cache_is_deserted(void)
 {
     for (const struct engine_thread *thread = threads; thread; thread = thread->older)
@@ -253,17 +270,17 @@ static bool cache_is_deserted(void)
 static void try_to_flush(void)
 {
     engine_lock();
-    if (cache.is_full && !cache.is_flushing) {
-        cache.is_flushing = true;
-        fill_tables();
-        for (uint32_t i = 1; i < cache.block_count; i++)
-            links_kill(&cache.blocks[i]);
-    }
     if (cache.is_full && cache_is_deserted()) {
+        fill_tables();
         make_empty();
+        if (cache.is_flushing)
+            cache_reopen();
         cache.is_flushing = false;
         cache.was_flushed = true;
         cache.is_full = false;
+    } else if (cache.is_full && !cache.is_flushing) {
+        cache.is_flushing = true;
+        cache_close();
     }
     engine_unlock();
     if (cache.is_full)
@@ -274,9 +291,12 @@ void cache_enter(struct engine_thread *thread)
 {
     /* Both are sequentially consistent: either this thread sees the cache full, or the one that
      * flushes sees this one inside. */
-    for (thread->in_cache = true; unlikely(cache.is_full); thread->in_cache = true) {
+    for (thread->in_cache = true; unlikely(cache.is_full || cache.closings);
+         thread->in_cache = true) {
         thread->in_cache = false;
+        stops_begin_rest(thread, false);
         try_to_flush();
+        stops_end_rest(thread);
     }
 }
 

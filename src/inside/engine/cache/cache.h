@@ -22,6 +22,7 @@ enum arrival {
 enum version {
     VERSION_ENTRY = 1,       /* see the probe's `enters_function` */
     VERSION_FLAGS_SAVED = 2, /* they are in the thread's `saved_flags` */
+    VERSION_RETURNED = 4,    /* from a call that may be wrapped: see services/returns.h */
 };
 
 /** The low bits of a thread's `departure`. The rest is a number, or for a callout its offset. */
@@ -108,6 +109,7 @@ struct cache {
     uint8_t *_Atomic (*tables)[TABLE_ENTRIES];
     uint8_t *departure_code, *miss_code[ARRIVAL_COUNT];
     _Atomic bool is_full;
+    _Atomic uint32_t closings;
     bool is_flushing, was_flushed;
 };
 
@@ -151,6 +153,10 @@ void cache_invalidate(struct range range);
 
 /** The same for all code. */
 void cache_invalidate_all(void);
+
+/** From the one to the other, every exit leads to the engine, and cache_enter waits. They nest. */
+void cache_close(void);
+void cache_reopen(void);
 
 /** Without the lock: a thread may use the cache's code and blocks only between these two. */
 void cache_enter(struct engine_thread *thread);

@@ -13,6 +13,7 @@
 #include "engine/linux/signals.h"
 #include "engine/linux/system_calls.h"
 #include "engine/message.h"
+#include "engine/services/returns.h"
 
 static void swap_borrowed(struct engine_thread *thread, unsigned borrowed)
 {
@@ -75,7 +76,7 @@ static struct block *link_exit(struct exit *exit)
 /* Goes on at rip, by way of @exit or, for NULL, of a gate. False if it must take the long way. */
 static bool follow(struct engine_thread *thread, struct exit *exit, enum arrival arrival)
 {
-    if (thread->has_signal)
+    if (thread->has_signal || cache.closings)
         return false;
     engine_lock();
     bool has_room = cache_has_room();
@@ -98,6 +99,9 @@ static bool take_exit(struct engine_thread *thread, struct exit *exit)
     thread->abandoned.how =
         (struct abandonment){cache.blocks[exit->block].note, exit->uncounted, 0};
     thread->abandoned.is_set = exit->uncounted;
+    /* The thread will come back through a gate, and so look as if it had returned. */
+    if (cache.blocks[exit->block].kind != BLOCK_GATE)
+        returns_forget(thread->registers[RSP] - 8);
     return false;
 }
 

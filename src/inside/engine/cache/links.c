@@ -14,7 +14,7 @@ static void patch(uint32_t offset, uint64_t value, unsigned bytes)
 static void write_exit(const struct exit *exit)
 {
     const uint64_t jump = 0xe9, nop = 0x0000441f0f, load_lookup_register = 0xbb49;
-    bool is_open = !cache.blocks[exit->block].pins;
+    bool is_open = !cache.blocks[exit->block].pins && !cache.closings;
     uint32_t to = is_open && exit->linked ? cache.blocks[exit->linked].hot : exit->stub;
     uint32_t distance = to - (exit->patch + JUMP_BYTES);
     if (exit->form == EXIT_BRANCH)
@@ -46,6 +46,12 @@ void links_kill(struct block *block)
         number = exit->next_incoming;
     }
     block->first_incoming = 0;
+}
+
+void links_write_all(void)
+{
+    for (uint32_t number = 1; number < cache.exit_count; number++)
+        write_exit(&cache.exits[number]);
 }
 
 static void write_exits(const struct block *block)

@@ -15,6 +15,9 @@ void links_join(struct exit *exit, struct block *target);
 /** Nothing leads to @block any more. */
 void links_kill(struct block *block);
 
+/** After the cache has been closed or opened. */
+void links_write_all(void);
+
 /** While a block is pinned, every way out of it leads to the engine. */
 void links_pin(struct block *block);
 void links_unpin(struct block *block);

@@ -12,6 +12,8 @@
 #include "engine/code/loans.h"
 #include "engine/code/snippet.h"
 #include "engine/engine.h"
+#include "engine/services/returns.h"
+#include "engine/services/stack_moves.h"
 #include "engine/x86/cpuid.h"
 
 struct translation {
@@ -180,6 +182,33 @@ static void translate_loop(struct translation *t, const struct instruction *inst
     add_exit(t, ALWAYS, instruction->target, arrival);
 }
 
+static void add_probe_code(struct translation *t, instruction_probe *add, unsigned index)
+{
+    const uint8_t *hot = t->code.next, *cold = t->code.other;
+    add(&t->ops, &t->plan, index);
+    ops_finish(&t->ops);
+    INVARIANT(max_u64(t->code.next - hot, t->code.other - cold) <= PROBE_CODE_BYTES_MAX);
+}
+
+static void keep_old_rsp(struct translation *t, const struct instruction *instruction)
+{
+    if (engine.probe->stack_moved && instruction->effects.stack_step_is_unknown) {
+        ops_put(&t->ops, OPS_MOVE, stack_moves_old_rsp(), op_program_register(RSP));
+        ops_finish(&t->ops);
+    }
+}
+
+static void tell_stack_move(struct translation *t, unsigned index)
+{
+    const struct instruction *instruction = &t->plan.instructions[index];
+    if (!engine.probe->stack_moved ||
+        (!instruction->effects.stack_step && !instruction->effects.stack_step_is_unknown))
+        return;
+    t->ops.kept_registers = instruction->flow >= FLOW_INDIRECT_JUMP ? 1 << TARGET_REGISTER : 0;
+    add_probe_code(t, engine.probe->stack_moved, index);
+    t->ops.kept_registers = 0;
+}
+
 /* The last instruction of a block. */
 static void translate_flow(struct translation *t, const struct copying *c)
 {
@@ -201,28 +230,23 @@ static void translate_flow(struct translation *t, const struct copying *c)
         break;
     case FLOW_CALL:
         copy_call(c);
+        tell_stack_move(t, t->code.index);
         /* A call of the next instruction only fetches its address. */
         add_exit(t, ALWAYS, instruction->target,
                  instruction->target == t->plan.end ? ARRIVAL_PLAIN : ARRIVAL_CALL);
         break;
     case FLOW_RETURN:
         copy_indirect(c);
+        tell_stack_move(t, t->code.index);
         add_lookup(t, ARRIVAL_PLAIN);
         break;
     default:
         copy_indirect(c);
+        tell_stack_move(t, t->code.index);
         add_lookup(t, instruction->flow == FLOW_INDIRECT_CALL || t->plan.jump_is_call
                           ? ARRIVAL_CALL
                           : ARRIVAL_JUMP);
     }
-}
-
-static void add_probe_code(struct translation *t, instruction_probe *add, unsigned index)
-{
-    const uint8_t *hot = t->code.next, *cold = t->code.other;
-    add(&t->ops, &t->plan, index);
-    ops_finish(&t->ops);
-    INVARIANT(max_u64(t->code.next - hot, t->code.other - cold) <= PROBE_CODE_BYTES_MAX);
 }
 
 static void translate_instruction(struct translation *t)
@@ -240,6 +264,9 @@ static void translate_instruction(struct translation *t)
     }
     if (probe->before_instruction)
         add_probe_code(t, probe->before_instruction, index);
+    if (instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL)
+        returns_emit(&t->code, instruction->address + instruction->length, false);
+    keep_old_rsp(t, instruction);
     if (instruction->flow != FLOW_SYSTEM_CALL)
         loans_prepare(&t->code, &instruction->effects);
     if (instruction->flow == FLOW_BRANCH && index + 1 < t->plan.count) {
@@ -249,13 +276,18 @@ static void translate_instruction(struct translation *t)
     } else if (instruction->flow > FLOW_TRAP) {
         translate_flow(t, &c);
     } else {
-        if (instruction->mnemonic == ZYDIS_MNEMONIC_CPUID)
+        if (instruction->mnemonic == ZYDIS_MNEMONIC_CPUID) {
+            /* A callout's answer for a borrowed register would go to its slot. */
+            loans_recall(&t->code, instruction->effects.general_written);
             loans_call_to_change(&t->code, cpuid_answer, NULL, 0);
-        else
+        } else {
             copy_instruction(&c);
+        }
         loans_update(&t->code, &instruction->effects);
     }
     t->code.index++;
+    if (instruction->flow == FLOW_NEXT)
+        tell_stack_move(t, index);
     if (probe->after_instruction && instruction->flow == FLOW_NEXT)
         add_probe_code(t, probe->after_instruction, index);
 }
@@ -299,6 +331,7 @@ struct block *translate_block(uint64_t address, unsigned version, bool is_repeat
     t.block->ignores_flags = liveness_ignores_flags(&t.plan);
     if (t.block->ignores_flags)
         t.code.loans = loans_at_start(false);
+    returns_emit(&t.code, address, version & VERSION_RETURNED);
     if (t.plan.may_change)
         verify_source(&t);
     uint64_t replacement = hooks_emit(&t.code, address);

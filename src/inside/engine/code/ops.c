@@ -13,8 +13,10 @@ void ops_finish(struct ops *ops)
 {
     if (!ops->count)
         return;
+    uint16_t kept_registers = ops->kept_registers;
     snippet_emit(ops);
     snippet_begin(ops, ops->code);
+    ops->kept_registers = kept_registers;
 }
 
 static struct op *add(struct ops *ops, unsigned kind)

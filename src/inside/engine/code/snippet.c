@@ -172,7 +172,7 @@ static void borrow(struct lowering *l, const struct ops *ops)
     if (!keeps_flags && (ops->needs_flags || ops->adds_constants))
         loans_take_flags(code);
     loans_recall(code, ops->program_registers);
-    uint16_t taken = ops->program_registers;
+    uint16_t taken = ops->program_registers | ops->kept_registers;
     for (unsigned i = 0; i < ops->register_count; i++) {
         l->registers[i] = loans_take_any(code, taken);
         taken |= 1 << l->registers[i];

@@ -37,6 +37,7 @@ struct ops {
     struct emitter *code;
     unsigned count, register_count, label_count, data_bytes;
     uint16_t program_registers; /* that it reads */
+    uint16_t kept_registers;    /* that are borrowed, and still in use */
     bool adds_constants;        /* which can be done without the flags, at a price */
     bool needs_flags;
     struct op list[SNIPPET_OPS_MAX];

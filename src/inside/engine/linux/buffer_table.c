@@ -18,7 +18,10 @@
 enum {
     IN = KERNEL_READS,
     OUT = KERNEL_WRITES,
-    BOTH = IN | OUT
+    BOTH = IN | OUT,
+    UPDATED = BOTH | WRITES_IF_INTERRUPTED,
+    REMAINDER = OUT | WRITES_IF_INTERRUPTED | WRITES_UNLESS_ZERO,
+    OF_CHILD = OUT | WRITES_UNLESS_ZERO,
 };
 
 /* clang-format off */
@@ -32,6 +35,7 @@ enum {
 #define SIZED(at, name, length) SHAPED(at, name, OUT, POINTED), ONE((at) + 1, length, BOTH, int)
 #define FD_SETS SHAPED(1, readfds, BOTH, BITS), SHAPED(2, writefds, BOTH, BITS), \
                 SHAPED(3, exceptfds, BOTH, BITS)
+#define POLLS {"ufds", 0, EXTENT_POLLS, UPDATED, 1, sizeof(struct pollfd)}
 #define MASK(at, name, use) ONE(at, name, use, uint64_t)
 #define TIME(at, name, use) ONE(at, name, use, struct timespec)
 
@@ -124,16 +128,16 @@ static const struct call_rules table[] = {
     CALL(sendmsg, SHAPED(1, msg, IN, MESSAGE)),
     CALL(recvmsg, SHAPED(1, msg, OUT, MESSAGE)),
 
-    CALL(poll, MANY(0, ufds, BOTH, struct pollfd, 1)),
-    CALL(ppoll, MANY(0, ufds, BOTH, struct pollfd, 1), TIME(2, tsp, IN), MASK(3, sigmask, IN)),
-    CALL(select, FD_SETS, ONE(4, timeout, BOTH, struct timeval)),
-    CALL(pselect6, FD_SETS, TIME(4, timeout, BOTH)),
+    CALL(poll, POLLS),
+    CALL(ppoll, POLLS, TIME(2, tsp, UPDATED), MASK(3, sigmask, IN)),
+    CALL(select, FD_SETS, ONE(4, timeout, UPDATED, struct timeval)),
+    CALL(pselect6, FD_SETS, TIME(4, timeout, UPDATED)),
     CALL(epoll_ctl, ONE(3, event, IN, struct epoll_event)),
     CALL(epoll_wait, SOME(1, events, OUT, struct epoll_event, 2)),
     CALL(epoll_pwait, SOME(1, events, OUT, struct epoll_event, 2), MASK(4, sigmask, IN)),
 
-    CALL(nanosleep, TIME(0, req, IN), TIME(1, rem, OUT)),
-    CALL(clock_nanosleep, TIME(2, rqtp, IN), TIME(3, rmtp, OUT)),
+    CALL(nanosleep, TIME(0, req, IN), TIME(1, rem, REMAINDER)),
+    CALL(clock_nanosleep, TIME(2, rqtp, IN), TIME(3, rmtp, REMAINDER)),
     CALL(clock_gettime, TIME(1, tp, OUT)),
     CALL(clock_getres, TIME(1, res, OUT)),
     CALL(gettimeofday, ONE(0, tv, OUT, struct timeval), ONE(1, tz, OUT, struct timezone)),
@@ -158,7 +162,7 @@ static const struct call_rules table[] = {
 
     CALL(execve, TEXT(0, filename), SHAPED(1, argv, IN, TEXTS), SHAPED(2, envp, IN, TEXTS)),
     CALL(execveat, TEXT(1, filename), SHAPED(2, argv, IN, TEXTS), SHAPED(3, envp, IN, TEXTS)),
-    CALL(wait4, ONE(1, status, OUT, int), ONE(3, rusage, OUT, struct rusage)),
+    CALL(wait4, ONE(1, status, OF_CHILD, int), ONE(3, rusage, OF_CHILD, struct rusage)),
     CALL(waitid, ONE(2, infop, OUT, siginfo_t), ONE(4, ru, OUT, struct rusage)),
     CALL(uname, ONE(0, buf, OUT, struct utsname)),
     CALL(sysinfo, ONE(0, info, OUT, struct sysinfo)),

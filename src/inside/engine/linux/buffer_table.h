@@ -12,6 +12,7 @@ enum buffer_extent {
     EXTENT_RETURNED, /* the same at most, and afterwards the result times `bytes` */
     EXTENT_POINTED,  /* argument `counter` points to the length */
     EXTENT_BITS,     /* an fd_set of argument 0 bits */
+    EXTENT_POLLS,    /* argument `counter` pollfds, of which only `revents` is written */
     EXTENT_VECTORS,  /* argument `counter` iovecs, and afterwards the result's bytes of them */
     EXTENT_MESSAGE,  /* a msghdr */
     EXTENT_IOCTL,    /* what the request in argument 1 says */
@@ -19,7 +20,9 @@ enum buffer_extent {
 
 enum {
     KERNEL_READS = 1,
-    KERNEL_WRITES = 2
+    KERNEL_WRITES = 2,
+    WRITES_IF_INTERRUPTED = 4, /* as well */
+    WRITES_UNLESS_ZERO = 8,    /* is the result */
 };
 
 struct buffer_rule {

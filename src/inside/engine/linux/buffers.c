@@ -2,10 +2,14 @@
 
 #include <asm/ioctls.h>
 #include <asm/termios.h>
+#include <errno.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <time.h>
 
 #include "engine/linux/buffer_table.h"
 #include "engine/message.h"
@@ -19,14 +23,20 @@ struct buffer_walk {
     const struct system_call *call;
     buffer_visitor *visit;
     bool is_after;
+    unsigned uses; /* that are visited */
     const char *name, *parameter;
 };
+
+static bool is_of_writes(const struct buffer_walk *walk)
+{
+    return walk->uses == KERNEL_WRITES;
+}
 
 static void report(const struct buffer_walk *walk, uint64_t address, uint64_t bytes, unsigned use)
 {
     struct range range = {address, address + min_u64(bytes, UINT64_MAX - address)};
     for (unsigned one = KERNEL_READS; one <= KERNEL_WRITES && address && bytes; one++)
-        if (use & one)
+        if (use & walk->uses & one)
             walk->visit(walk->thread, &(struct system_call_buffer){walk->name, walk->parameter,
                                                                    range, one == KERNEL_WRITES});
 }
@@ -93,6 +103,13 @@ static void report_message(const struct buffer_walk *walk, uint64_t address, uns
     report(walk, address, sizeof message, KERNEL_READS);
     if (!program_read(&message, address, sizeof message))
         return;
+    if (is_of_writes(walk)) {
+        message.msg_namelen = min_u64(message.msg_namelen, walk->thread->offered_bytes);
+        if (message.msg_name)
+            report(walk, address + offsetof(struct msghdr, msg_namelen), sizeof(socklen_t), use);
+        report(walk, address + offsetof(struct msghdr, msg_controllen),
+               sizeof message.msg_controllen + sizeof message.msg_flags, use);
+    }
     report(walk, (uintptr_t)message.msg_name, message.msg_namelen, use);
     report(walk, (uintptr_t)message.msg_control, message.msg_controllen, use);
     report_vectors(walk, (uintptr_t)message.msg_iov, message.msg_iovlen, use);
@@ -129,14 +146,34 @@ static uint64_t plain_bytes(const struct buffer_walk *walk, const struct buffer_
     case EXTENT_RETURNED:
         return (walk->is_after ? min_u64(count, walk->call->result) : count) * rule->bytes;
     case EXTENT_COUNTED:
+    case EXTENT_POLLS:
         return count * rule->bytes;
     case EXTENT_POINTED:
-        return program_read(&length, arguments[rule->counter], sizeof length) ? length : 0;
+        if (!program_read(&length, arguments[rule->counter], sizeof length))
+            return 0;
+        return is_of_writes(walk) ? min_u64(length, walk->thread->offered_bytes) : length;
     case EXTENT_BITS:
-        return align_up((uint32_t)arguments[0], 8) / 8;
+        /* The kernel stores whole words. */
+        return align_up((uint32_t)arguments[0], is_of_writes(walk) ? 64 : 8) / 8;
     default:
         return rule->bytes;
     }
+}
+
+static void report_poll_results(const struct buffer_walk *walk, uint64_t list, uint32_t count)
+{
+    for (uint64_t i = 0; i < count; i++)
+        report(walk, list + i * sizeof(struct pollfd) + offsetof(struct pollfd, revents),
+               sizeof(short), KERNEL_WRITES);
+}
+
+static bool was_written(const struct system_call *call, unsigned use)
+{
+    if (call->number == SYS_clock_nanosleep && (call->arguments[1] & TIMER_ABSTIME))
+        return false;
+    if (call->result < 0)
+        return call->result == -EINTR && (use & WRITES_IF_INTERRUPTED);
+    return (use & KERNEL_WRITES) && (call->result || !(use & WRITES_UNLESS_ZERO));
 }
 
 static void walk_rules(struct buffer_walk walk)
@@ -147,7 +184,11 @@ static void walk_rules(struct buffer_walk walk)
         uint64_t address = walk.call->arguments[rule->argument];
         walk.name = call->name;
         walk.parameter = rule->parameter;
-        if (rule->extent == EXTENT_TEXT)
+        if (is_of_writes(&walk) && !was_written(walk.call, rule->use))
+            continue;
+        if (is_of_writes(&walk) && rule->extent == EXTENT_POLLS)
+            report_poll_results(&walk, address, walk.call->arguments[rule->counter]);
+        else if (rule->extent == EXTENT_TEXT)
             report_text(&walk, address);
         else if (rule->extent == EXTENT_TEXTS)
             report_texts(&walk, address);
@@ -166,12 +207,33 @@ static void walk_rules(struct buffer_walk walk)
 void buffers_each_offered(struct engine_thread *thread, const struct system_call *call,
                           buffer_visitor *visit)
 {
-    walk_rules((struct buffer_walk){thread, call, visit, .is_after = false});
+    walk_rules((struct buffer_walk){thread, call, visit, .uses = KERNEL_READS | KERNEL_WRITES});
 }
 
-void buffers_each_used(struct engine_thread *thread, const struct system_call *call,
+void buffers_each_read(struct engine_thread *thread, const struct system_call *call,
                        buffer_visitor *visit)
 {
     if (call->result >= 0)
-        walk_rules((struct buffer_walk){thread, call, visit, .is_after = true});
+        walk_rules(
+            (struct buffer_walk){thread, call, visit, .is_after = true, .uses = KERNEL_READS});
+}
+
+void buffers_note_room(struct engine_thread *thread, const struct system_call *call)
+{
+    const struct call_rules *rules = buffer_table_find(call->number);
+    for (size_t i = 0; rules && i < ARRAY_COUNT(rules->rules); i++) {
+        const struct buffer_rule *rule = &rules->rules[i];
+        uint64_t address = call->arguments[rule->argument];
+        if (address && rule->extent == EXTENT_POINTED)
+            program_read(&thread->offered_bytes, call->arguments[rule->counter], sizeof(socklen_t));
+        else if (address && rule->extent == EXTENT_MESSAGE)
+            program_read(&thread->offered_bytes, address + offsetof(struct msghdr, msg_namelen),
+                         sizeof(socklen_t));
+    }
+}
+
+void buffers_each_written(struct engine_thread *thread, const struct system_call *call,
+                          buffer_visitor *visit)
+{
+    walk_rules((struct buffer_walk){thread, call, visit, .is_after = true, .uses = KERNEL_WRITES});
 }

@@ -15,6 +15,13 @@ typedef void buffer_visitor(struct engine_thread *thread, const struct system_ca
 void buffers_each_offered(struct engine_thread *thread, const struct system_call *call,
                           buffer_visitor *visit);
 
-/** After the call: visits what it did read and write, as far as its result tells. */
-void buffers_each_used(struct engine_thread *thread, const struct system_call *call,
+/** After the call: visits what it did read, as far as its result tells. */
+void buffers_each_read(struct engine_thread *thread, const struct system_call *call,
                        buffer_visitor *visit);
+
+/* For services/writes.h, through which a probe learns what was written. */
+
+/** Before the call, which will replace a length with that of what it had to give. */
+void buffers_note_room(struct engine_thread *thread, const struct system_call *call);
+void buffers_each_written(struct engine_thread *thread, const struct system_call *call,
+                          buffer_visitor *visit);

@@ -10,12 +10,14 @@
 #include "engine/linux/exec.h"
 #include "engine/linux/signals.h"
 #include "engine/linux/space.h"
+#include "engine/services/stops.h"
+#include "engine/services/writes.h"
 #include "engine/x86/switch.h"
 
 /** Any of the four calls, as clone or clone3. */
 struct clone_request {
     struct system_call call;
-    struct clone_args arguments; /* for clone, only the flags */
+    struct clone_args arguments; /* for clone, only the flags and where IDs go */
     uint64_t sp;                 /* the child's, or 0 for the parent's */
     uint64_t mask;
 };
@@ -29,6 +31,8 @@ static long read_request(struct clone_request *request)
     }
     if (call->number == SYS_clone) {
         request->arguments.flags = (uint32_t)call->arguments[0];
+        request->arguments.parent_tid = request->arguments.pidfd = call->arguments[2];
+        request->arguments.child_tid = call->arguments[3];
         request->sp = call->arguments[1];
         return 0;
     }
@@ -78,10 +82,12 @@ static void forget_other_threads(struct engine_thread *thread)
     thread->tid = RAW_SYSCALL(gettid, 0);
     thread->is_guest = false;
     signals_after_fork(thread);
+    stops_after_fork();
 }
 
 static long fork_process(struct engine_thread *thread, struct clone_request *request)
 {
+    uint64_t old_rsp = thread->registers[RSP];
     set_kernel_stack(request, 0);
     engine_lock();
     if (engine.probe->before_fork)
@@ -98,6 +104,9 @@ static long fork_process(struct engine_thread *thread, struct clone_request *req
     if (engine.probe->after_fork)
         engine.probe->after_fork(thread, result);
     engine_unlock();
+    if (thread->registers[RSP] != old_rsp)
+        writes_tell_registers(
+            thread, (struct register_write){WRITE_BY_SYSTEM_CALL, 1 << RSP, .old_rsp = old_rsp});
     return result;
 }
 
@@ -109,6 +118,7 @@ static void start_child(struct engine_thread *thread)
     signal_mask_set(thread->start_mask);
     if (engine.probe->thread_started)
         engine.probe->thread_started(thread);
+    writes_tell_registers(thread, writes_of_all_registers(WRITE_BY_START, 0));
     dispatch_resume(thread, ARRIVAL_PLAIN);
 }
 
@@ -136,18 +146,32 @@ static struct engine_thread *create_child(struct engine_thread *thread,
 static long share_memory(struct engine_thread *thread, struct clone_request *request)
 {
     struct engine_thread *child = create_child(thread, request);
-    bool frees_itself = !child->is_guest;
+    bool waits = child->is_guest && (request->arguments.flags & CLONE_VFORK);
     set_kernel_stack(request, child->stack_top);
     signal_mask_block_all();
+    if (waits)
+        stops_begin_rest(thread, true);
     long result = switch_clone(request->call.number, request->call.arguments, child, start_child);
     signal_mask_set(request->mask);
-    if (result < 0 || (!frees_itself && (request->arguments.flags & CLONE_VFORK))) {
+    if (waits)
+        stops_end_rest(thread);
+    if (result < 0 || waits) {
         cache_leave(child);
         exec_release(child);
         destroy(child);
         child->is_free = true;
     }
     return result;
+}
+
+static void tell_of_ids(const struct clone_args *arguments)
+{
+    if (arguments->flags & CLONE_PARENT_SETTID)
+        writes_tell_memory(arguments->parent_tid, sizeof(int), WRITE_BY_ENGINE);
+    if (arguments->flags & CLONE_CHILD_SETTID)
+        writes_tell_memory(arguments->child_tid, sizeof(int), WRITE_BY_ENGINE);
+    if (arguments->flags & CLONE_PIDFD)
+        writes_tell_memory(arguments->pidfd, sizeof(int), WRITE_BY_ENGINE);
 }
 
 long clone_call(struct engine_thread *thread, struct system_call call)
@@ -158,6 +182,7 @@ long clone_call(struct engine_thread *thread, struct system_call call)
         return result;
     if (!signal_mask_close(&request.mask))
         return SYSTEM_CALL_RESTART;
+    tell_of_ids(&request.arguments);
     if (request.arguments.flags & CLONE_VM)
         return share_memory(thread, &request);
     result = fork_process(thread, &request);

@@ -5,6 +5,8 @@
 #include "base/syscall.h"
 #include "engine/engine.h"
 #include "engine/linux/signals.h"
+#include "engine/services/returns.h"
+#include "engine/services/writes.h"
 #include "engine/x86/switch.h"
 #include "engine/x86/vectors.h"
 
@@ -130,8 +132,9 @@ static uint64_t write_frame(struct engine_thread *thread, const struct signal_ac
     const stack_t *stack = &thread->signal_stack;
     bool was_on_stack = is_on_signal_stack(thread);
     bool switches = (action->flags & SA_ONSTACK) && stack->ss_size && !was_on_stack;
-    uint64_t area = vectors_save_in_frame(switches ? (uintptr_t)stack->ss_sp + stack->ss_size
-                                                   : thread->registers[RSP] - RED_ZONE_BYTES);
+    uint64_t top = switches ? (uintptr_t)stack->ss_sp + stack->ss_size
+                            : thread->registers[RSP] - RED_ZONE_BYTES;
+    uint64_t area = vectors_save_in_frame(top);
     struct signal_frame frame = {action->restorer, context_of(thread, area), thread->signal.info};
     uint64_t address = align_down(area - sizeof frame, 16) - 8;
     if (!area || ((switches || was_on_stack) && !is_within(stack, address)))
@@ -143,11 +146,18 @@ static uint64_t write_frame(struct engine_thread *thread, const struct signal_ac
     if (frame.info.si_signo == SIGSYS &&
         frame.info.si_call_addr == (const void *)switch_system_call_made)
         frame.info.si_call_addr = (void *)thread->rip;
-    return program_write(address, &frame, sizeof frame) ? address : 0;
+    if (!program_write_untold(address, &frame, sizeof frame))
+        return 0;
+    writes_tell_memory(address, top - address, WRITE_BY_SIGNAL);
+    returns_forget(address);
+    return address;
 }
 
 static void enter_handler(struct engine_thread *thread, uint64_t handler, uint64_t frame)
 {
+    struct register_write write = {WRITE_BY_SIGNAL,
+                                   1 << RDI | 1 << RSI | 1 << RDX | 1 << RAX | 1 << RSP,
+                                   .has_vectors = true, .old_rsp = thread->registers[RSP]};
     if (thread->signal_stack.ss_flags & STACK_AUTODISARM)
         thread->signal_stack = (stack_t){.ss_flags = SS_DISABLE};
     thread->registers[RDI] = thread->signal.info.si_signo;
@@ -158,6 +168,7 @@ static void enter_handler(struct engine_thread *thread, uint64_t handler, uint64
     thread->rip = handler;
     thread->rflags &= ~FLAG_DIRECTION;
     vectors_reset();
+    writes_tell_registers(thread, write);
 }
 
 static struct signal_action take_action(struct engine_thread *thread, int number)
@@ -236,11 +247,13 @@ enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask)
         return ARRIVAL_PLAIN;
     }
     const greg_t *slots = context.machine.gregs;
+    uint64_t old_rsp = thread->registers[RSP];
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
         thread->registers[reg] = slots[register_facts[reg].context_index];
     thread->rip = slots[REG_RIP];
     thread->rflags = (thread->rflags & ~FLAGS_RESTORED) | (slots[REG_EFL] & FLAGS_RESTORED);
     set_signal_stack(thread, context.stack);
+    writes_tell_registers(thread, writes_of_all_registers(WRITE_BY_SIGNAL_RETURN, old_rsp));
     const unsigned long long *kept = context.machine.__reserved1;
     bool is_unmoved = kept[KEPT_RIP] == thread->rip && kept[KEPT_ARRIVAL] < ARRIVAL_COUNT;
     if (engine.probe->signal_returned)

@@ -4,6 +4,7 @@
 
 #include "base/syscall.h"
 #include "engine/linux/signals.h"
+#include "engine/services/stops.h"
 #include "engine/x86/switch.h"
 
 static void change_kernel_mask(int how, uint64_t mask)
@@ -113,10 +114,13 @@ static void take_faults_back(struct engine_thread *thread)
 
 static long call_kernel(struct engine_thread *thread, long number, const long arguments[6])
 {
-    if (likely(!thread->asks_kernel))
-        return switch_system_call(number, arguments);
+    bool is_judged = thread->asks_kernel;
     thread->asks_kernel = false;
-    return switch_judged_call(number, arguments);
+    stops_begin_rest(thread, true);
+    long result = unlikely(is_judged) ? switch_judged_call(number, arguments)
+                                      : switch_system_call(number, arguments);
+    stops_end_rest(thread);
+    return result;
 }
 
 /* A signal that the program ignores is blocked too, so that it does not interrupt the call. */

@@ -13,6 +13,7 @@
 #include "engine/linux/own_link.h"
 #include "engine/linux/signal_frame.h"
 #include "engine/linux/signals.h"
+#include "engine/services/writes.h"
 #include "engine/x86/switch.h"
 
 #define USER_ADDRESSES_END ((UINT64_C(1) << 47) - PAGE_BYTES)
@@ -136,6 +137,8 @@ enum arrival system_calls_run(struct engine_thread *thread)
     if (!thread->has_signal) {
         r[RCX] = thread->rip;
         r[R11] = thread->rflags;
+        writes_tell_registers(
+            thread, (struct register_write){WRITE_BY_SYSTEM_CALL, .general = 1 << RCX | 1 << R11});
     }
     thread->asks_kernel = false;
     bool is_admitted = likely(!thread->filters) || filters_admit(thread, &call);
@@ -145,6 +148,7 @@ enum arrival system_calls_run(struct engine_thread *thread)
     } else if (is_admitted && !thread->has_signal) {
         if (engine.probe->before_system_call)
             engine.probe->before_system_call(thread, &call);
+        writes_before_system_call(thread, &call);
         call.result = perform(thread, &call);
         /* dowse may not have noticed yet that whatever ran the file has been killed. */
         if (unlikely(call.result == -ETXTBSY) && own_link_catch_up())
@@ -158,6 +162,10 @@ enum arrival system_calls_run(struct engine_thread *thread)
         return ARRIVAL_PLAIN;
     }
     r[RAX] = call.result;
+    writes_tell_registers(thread,
+                          (struct register_write){WRITE_BY_SYSTEM_CALL, .general = 1 << RAX});
+    if (is_admitted)
+        writes_after_system_call(thread, &call);
     if (is_admitted && engine.probe->after_system_call)
         engine.probe->after_system_call(thread, &call);
     return ARRIVAL_PLAIN;

@@ -15,6 +15,7 @@
 #include "engine/linux/space.h"
 #include "engine/load/loader.h"
 #include "engine/message.h"
+#include "engine/services/writes.h"
 #include "engine/x86/switch.h"
 #include "engine/x86/vectors.h"
 #include "ledger/layout/command.h"
@@ -89,12 +90,12 @@ static void read_command(int argc, char **argv)
     read_environment(argv + argc + 1, argv[argc - 1] + strlen(argv[argc - 1]) + 1);
 }
 
-static bool has_segment_base_instructions(void)
+static uint64_t own_auxiliary_value(uint64_t type)
 {
     for (const Elf64_auxv_t *entry = values.auxiliary; entry->a_type != AT_NULL; entry++)
-        if (entry->a_type == AT_HWCAP2)
-            return entry->a_un.a_val & HWCAP2_FSGSBASE;
-    return false;
+        if (entry->a_type == type)
+            return entry->a_un.a_val;
+    return 0;
 }
 
 static _Noreturn void run_alone(int fd)
@@ -135,6 +136,16 @@ static void open_program(const char *descriptor)
     RAW_SYSCALL(close, fd);
 }
 
+/* The program's stack lies below the engine's, and points into it. The name is the last thing
+ * there. */
+static void tell_of_start(struct engine_thread *thread)
+{
+    const char *name = (const char *)own_auxiliary_value(AT_EXECFN);
+    uint64_t sp = thread->registers[RSP];
+    writes_tell_memory(sp, (uintptr_t)name + strlen(name) + 1 - sp, WRITE_BY_START);
+    writes_tell_registers(thread, writes_of_all_registers(WRITE_BY_START, 0));
+}
+
 static void begin(struct engine_thread *thread)
 {
     signals_init(thread);
@@ -151,6 +162,7 @@ static void begin(struct engine_thread *thread)
     vectors_reset();
     if (engine.probe->thread_started)
         engine.probe->thread_started(thread);
+    tell_of_start(thread);
     dispatch_resume(thread, ARRIVAL_CALL);
 }
 
@@ -160,7 +172,7 @@ void engine_run(const struct probe *probe, int argc, char **argv)
     engine.reserved = loans_choose_reserved(probe->register_count);
     read_command(argc, argv);
     read_stress();
-    if (!has_segment_base_instructions())
+    if (!(own_auxiliary_value(AT_HWCAP2) & HWCAP2_FSGSBASE))
         message_exit("the engine needs Linux 5.9 and a processor with FSGSBASE", EXIT_CANNOT_RUN);
     space_init();
     thread_adopt(thread_create(NULL));

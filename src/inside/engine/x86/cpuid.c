@@ -2,6 +2,8 @@
 
 #include <cpuid.h>
 
+#include "engine/services/writes.h"
+
 static const struct {
     uint32_t leaf, subleaf;
     enum reg reg;
@@ -31,4 +33,7 @@ void cpuid_answer(struct engine_thread *thread, const void *unused)
     for (size_t i = 0; i < ARRAY_COUNT(hidden); i++)
         if (hidden[i].leaf == leaf && hidden[i].subleaf == subleaf)
             registers[hidden[i].reg] &= ~hidden[i].bits;
+    writes_tell_registers(thread,
+                          (struct register_write){WRITE_BY_ENGINE, .general = 1 << RAX | 1 << RBX |
+                                                                              1 << RCX | 1 << RDX});
 }

@@ -98,10 +98,10 @@ uint64_t vectors_save_in_frame(uint64_t top)
     const uint32_t end_mark = FP_XSTATE_MAGIC2;
     struct _fpx_sw_bytes form = frame_form;
     uint64_t area = align_down(top - form.extended_size, VECTOR_AREA_ALIGNMENT);
-    if (!program_write(area + LEGACY_BYTES, zeros, sizeof zeros) ||
+    if (!program_write_untold(area + LEGACY_BYTES, zeros, sizeof zeros) ||
         !switch_save_vectors((void *)area, form.xstate_bv) ||
-        !program_write(area + SOFTWARE_OFFSET, &form, sizeof form) ||
-        !program_write(area + form.xstate_size, &end_mark, sizeof end_mark))
+        !program_write_untold(area + SOFTWARE_OFFSET, &form, sizeof form) ||
+        !program_write_untold(area + form.xstate_size, &end_mark, sizeof end_mark))
         return 0;
     /* So that a handler's changes to the legacy registers take effect, as the kernel has it. */
     ((struct area *)area)->present |= 1 << STATE_X87 | 1 << STATE_SSE;

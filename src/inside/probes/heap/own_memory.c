@@ -6,6 +6,7 @@
 
 #include "base/syscall.h"
 #include "engine/cache/hooks.h"
+#include "engine/services/returns.h"
 #include "probes/heap/allocator_symbols.h"
 #include "probes/heap/routines.h"
 #include "process/mappings.h"
@@ -20,19 +21,26 @@ static const struct mapper {
                {"brk", ALLOCATOR_BRK},
                {"sbrk", ALLOCATOR_BRK}};
 
+static void on_mapper_return(struct engine_thread *thread, const void *unused)
+{
+    (void)unused;
+    heap_thread(thread)->mapping_site = 0;
+}
+
 /* The site is found here, where the stack is the one that `run` sees. */
 static void on_mapper(struct engine_thread *thread, const void *data)
 {
     const struct mapper *mapper = data;
     struct heap_thread *own = heap_thread(thread);
     const struct engine_module *caller = modules_find(*(const uint64_t *)thread->registers[RSP]);
-    if (own->mapping_site || (caller && caller->probe_words[LIBC_MODULE_WORD]))
+    if (caller && caller->probe_words[LIBC_MODULE_WORD])
         return;
     bool is_allocators = caller && caller->probe_words[FOREIGN_MODULE_WORD];
     bool is_recorded = heap_enter(own);
     own->mapping_site =
         1 + (is_recorded && !is_allocators ? heap_site(thread, mapper->allocator) : 0);
     heap_leave(own);
+    returns_wrap(thread, on_mapper_return, NULL, 0);
 }
 
 static void hook_mapper(struct engine_module *module, const struct module_symbol *symbol)
@@ -79,9 +87,6 @@ void own_memory_before_system_call(struct engine_thread *thread, const struct sy
 void own_memory_after_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     uint32_t site = heap_thread(thread)->mapping_site;
-    /* sbrk first asks where the break is. */
-    if (call->number != SYS_brk || call->arguments[0])
-        heap_thread(thread)->mapping_site = 0;
     if (site && call->number == SYS_mmap) {
         note(thread, process_pages_at(call->result, call->arguments[1]), site);
     } else if (site && call->number == SYS_mremap) {

@@ -95,16 +95,24 @@ static void before_system_call(struct engine_thread *thread, const struct system
     usage_counts_share_clock(thread);
 }
 
-static void count_buffer(struct engine_thread *thread, const struct system_call_buffer *buffer)
+static void memory_written(struct engine_thread *thread, struct range bytes, enum write_cause cause)
 {
-    usage_counts_touch(thread, buffer->bytes, buffer->is_written, thread->rip - 1);
+    if (cause != WRITE_BY_SYSTEM_CALL)
+        return;
+    usage_counts_share_clock(thread);
+    usage_counts_touch(thread, bytes, true, thread->rip - 1);
+}
+
+static void count_read(struct engine_thread *thread, const struct system_call_buffer *buffer)
+{
+    usage_counts_touch(thread, buffer->bytes, false, thread->rip - 1);
 }
 
 static void after_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     usage_counts_share_clock(thread);
     own_memory_after_system_call(thread, call);
-    buffers_each_used(thread, call, count_buffer);
+    buffers_each_read(thread, call, count_read);
 }
 
 static void ending(struct engine_thread *thread, const struct engine_ending *how)
@@ -128,6 +136,7 @@ const struct probe usage_probe = {
     .thread_started = thread_started,
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
+    .memory_written = memory_written,
     .before_exec = probe_before_exec,
     .exec_failed = probe_exec_failed,
     .warn = process_warn,
