@@ -5,7 +5,7 @@ import re
 import resource
 
 import pytest
-from recorded import leaks
+from recorded import MODES, leaks
 from support import build, dowse, dowse_json, execute, shared
 
 ENGINE_MODES = ["calls", "check", "usage"]
@@ -19,7 +19,6 @@ def program(*flags):
 
 
 def watch(mode, *command, **options):
-    """Runs a command that ends as the program, whose faults must be found, and no others."""
     result = dowse(mode, "-q", "-o", "it.dowse", "--", *command, **options)
     assert result.returncode == 0, result.stderr
     return result
@@ -70,7 +69,7 @@ def test_a_clash_is_refused_and_named(mode):
 @each_mode
 @pytest.mark.parametrize("before", [["setarch", "-L"], ["prlimit", "--stack=unlimited"]])
 def test_other_layouts(mode, before):
-    run_as_alone(mode, *before, program("-no-pie"), "threads", "fill_heap")
+    run_as_alone(mode, *before, program("-no-pie"), "threads", "low_gigabyte", "fill_heap")
     assert_is_checked(mode)
 
 
@@ -90,6 +89,12 @@ def test_children_inherit_a_limit(mode):
     run_as_alone(mode, "sh", "-c", f"ulimit -v 65536; {program('-static')} try_sizes")
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_a_child_that_is_not_watched_inherits_a_limit(mode):
+    command = ["sh", "-c", f"ulimit -v 65536; {program()} try_sizes"]
+    assert dowse(mode, "-q", "--children", "none", *command).stdout == execute(*command).stdout
+
+
 def limited(limit, soft, hard):
     return {"preexec_fn": lambda: resource.setrlimit(limit, (soft, hard))}
 
@@ -106,7 +111,8 @@ def test_under_a_hard_limit_that_memcheck_needs_more_than(mode, limit):
 
 @each_mode
 def test_malloc_fails_before_dowse_does(mode):
-    result = watch(mode, program(), "exhaust_all", **limited(resource.RLIMIT_AS, 200 * MB, 200 * MB))
+    options = limited(resource.RLIMIT_AS, 200 * MB, 200 * MB)
+    result = watch(mode, program(), "exhaust_all", **options)
     given = [int(size) for size in re.findall(r"(\d+) MB, Cannot allocate", result.stdout)]
     assert len(given) == 3 and min(given) >= 20
     assert_is_checked(mode)

@@ -105,6 +105,14 @@ def test_the_matrix(jail, steps):
             assert status == (alone or (FAILED if planted or limit else 0)), cell
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("before", ["prlimit --as=99000000", "prlimit --data=99000000",
+                                    "setarch -L"])
+def test_a_limit_or_another_layout_is_no_obstacle(jail, mode, before):
+    found = verdict(jail, mode, "fork", "execve", "leak", "exit", before=before.split())
+    assert found == (FAILED, {"planted_leak"}, [])
+
+
 @needs_root
 @pytest.mark.parametrize("mode", [*MODES, "calls"])
 @pytest.mark.parametrize("starter", [

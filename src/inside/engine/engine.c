@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 
 #include "base/syscall.h"
+#include "engine/linux/space.h"
 #include "engine/message.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
-#include "engine/linux/space.h"
 
 enum {
     UNLOCKED,

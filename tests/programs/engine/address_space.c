@@ -73,6 +73,11 @@ static void over_shadow(void)
     printf("%d\n", data[32 * MB]);
 }
 
+static void low_gigabyte(void)
+{
+    say("32 bits", (long)mmap(NULL, 900 * MB, PROT_NONE, ANONYMOUS | MAP_32BIT, -1, 0));
+}
+
 static void fill_heap(void)
 {
     static char *blocks[3000];
@@ -314,7 +319,8 @@ int main(int count, char **words)
                  STEP(cap_in_vfork),
                  STEP(failed_exec),
                  STEP(on_data),
-                 STEP(fill_heap)};
+                 STEP(fill_heap),
+                 STEP(low_gigabyte)};
     setvbuf(stdout, NULL, _IONBF, 0);
     for (int i = 1; i < count; i++) {
         if (strcmp(words[i], "exec") == 0) {

@@ -15,6 +15,8 @@
 
 /* The kernel refuses a range that reaches past this, unless it has five levels of page tables. */
 #define ADDRESSES_END ((UINT64_C(1) << 47) - PAGE_BYTES)
+/* Where the kernel looks for room with that flag. */
+#define MAP_32BIT_RANGE ((struct range){UINT64_C(1) << 30, UINT64_C(2) << 30})
 
 enum {
     CLASHES_NAMED = 8
@@ -135,6 +137,8 @@ static long map(struct system_call call)
     struct range wanted =
         call.arguments[0] ? pages_at(align_down(call.arguments[0], PAGE_BYTES), call.arguments[1])
                           : pages_at(0, flags & MAP_FIXED ? call.arguments[1] : 0);
+    if ((flags & MAP_32BIT) && !call.arguments[0] && !(flags & MAP_FIXED))
+        wanted = MAP_32BIT_RANGE;
     return map_at(call, wanted,
                   flags & MAP_FIXED_NOREPLACE ? EEXIST
                   : flags & MAP_FIXED         ? ENOMEM
