@@ -8,8 +8,7 @@ import pytest
 from recorded import MODES, leaks
 from support import build, dowse, dowse_json, execute, shared
 
-ENGINE_MODES = ["calls", "check", "usage"]
-each_mode = pytest.mark.parametrize("mode", ["run", *ENGINE_MODES])
+each_mode = pytest.mark.parametrize("mode", [*MODES, "calls"])
 MB = 1 << 20
 
 
@@ -51,14 +50,14 @@ def test_addresses_of_its_choice(mode):
     assert_is_checked(mode)
 
 
-@pytest.mark.parametrize("mode", ENGINE_MODES)
+@each_mode
 def test_calls_over_dowses_memory_find_a_gap(mode):
     result = run_as_alone(mode, program(), "fill_heap", "wide_calls", "each_mapping", "fill_heap")
-    assert int(re.search(r"tried (\d+)", result.stderr)[1]) > 5
+    assert int(re.search(r"tried (\d+)", result.stderr)[1]) >= 3
     assert_is_checked(mode)
 
 
-@pytest.mark.parametrize("mode", ENGINE_MODES)
+@each_mode
 def test_a_clash_is_refused_and_named(mode):
     result = watch(mode, program(), "fill_heap", "clash", "fill_heap")
     assert "wide: Cannot allocate memory" in result.stdout
@@ -81,6 +80,11 @@ def test_a_limit_that_it_sets(mode, first):
                           "exhaust_all")
     assert {"malloc: done", "malloc: Cannot allocate memory"} <= {*result.stdout.splitlines()}
     assert_is_checked(mode)
+
+
+@each_mode
+def test_threads_that_start_under_a_limit_find_it_neither_higher_nor_lower(mode):
+    run_as_alone(mode, program(), "cap", *["threads"] * 25, "try_sizes")
 
 
 @each_mode

@@ -1,10 +1,12 @@
 #include "tracker/mappings.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/syscall.h"
+#include "ledger/writer/private_memory.h"
 #include "process/mappings.h"
 #include "tracker/exports.h"
 #include "tracker/threads.h"
@@ -12,6 +14,8 @@
 static void *(*next_mmap)(void *, size_t, int, int, int, off_t);
 static int (*next_munmap)(void *, size_t);
 static void *(*next_mremap)(void *, size_t, size_t, int, ...);
+static int (*next_mprotect)(void *, size_t, int);
+static int (*next_madvise)(void *, size_t, int);
 static void *(*next_sbrk)(intptr_t);
 static int (*next_brk)(void *);
 
@@ -20,6 +24,8 @@ void mappings_find_next(void)
     next_mmap = exports_find_next("mmap").address;
     next_munmap = exports_find_next("munmap").address;
     next_mremap = exports_find_next("mremap").address;
+    next_mprotect = exports_find_next("mprotect").address;
+    next_madvise = exports_find_next("madvise").address;
     next_sbrk = exports_find_next("sbrk").address;
     next_brk = exports_find_next("brk").address;
 }
@@ -46,11 +52,80 @@ static void note(struct range range, const struct caller *caller, enum allocator
         thread_leave(thread);
 }
 
+/* The first stretch of the tracker's tables within the pages of a call. If there is none, it is
+ * empty and at their end. */
+static struct range own_part_of(const void *address, size_t bytes)
+{
+    uint64_t start = (uintptr_t)address, end = start + align_up(bytes, PAGE_BYTES);
+    uint64_t header = (uintptr_t)process.ledger.header, control = (uintptr_t)process.ledger.control;
+    const struct range own[] = {
+        private_taken_addresses(),
+        {header, header ? header + process.ledger.file_bytes : 0},
+        {control, control ? align_up(control + sizeof(struct ledger_control), PAGE_BYTES) : 0}};
+    struct range first = {end, end};
+    for (size_t i = 0; i < ARRAY_COUNT(own) && start % PAGE_BYTES == 0; i++) {
+        struct range part = {max_u64(start, own[i].start), min_u64(end, own[i].end)};
+        if (part.start < part.end && part.start < first.start)
+            first = part;
+    }
+    return first;
+}
+
+static bool clashes(const void *address, size_t bytes)
+{
+    static _Atomic bool has_warned;
+    struct range own = own_part_of(address, bytes);
+    if (likely(own.start == own.end))
+        return false;
+    struct message message = {0};
+    message_add(&message, "The program cannot map 0x");
+    message_add_number(&message, (uintptr_t)address, 16);
+    message_add(&message, " to 0x");
+    message_add_number(&message, (uintptr_t)address + bytes, 16);
+    message_add(&message, ": dowse's own memory is at 0x");
+    message_add_number(&message, own.start, 16);
+    message_add(&message, ".");
+    if (!atomic_exchange(&has_warned, true))
+        process_warn(message.text);
+    errno = ENOMEM;
+    return true;
+}
+
+static int report_gap(void)
+{
+    errno = ENOMEM;
+    return -1;
+}
+
+/* For the program, the tracker's tables are a gap, at which mprotect stops. */
+EXPORTED int mprotect(void *addr, size_t len, int prot)
+{
+    tracker_find_next();
+    struct range own = own_part_of(addr, len);
+    if (likely(own.start == own.end))
+        return next_mprotect(addr, len, prot);
+    return next_mprotect(addr, own.start - (uintptr_t)addr, prot) ?: report_gap();
+}
+
+EXPORTED int madvise(void *addr, size_t len, int advice)
+{
+    tracker_find_next();
+    struct range own = own_part_of(addr, len);
+    if (likely(own.start == own.end))
+        return next_madvise(addr, len, advice);
+    if (next_madvise(addr, own.start - (uintptr_t)addr, advice) != 0 && errno != ENOMEM)
+        return -1;
+    uint64_t end = (uintptr_t)addr + align_up(len, PAGE_BYTES);
+    return madvise((void *)own.end, end - own.end, advice) ?: report_gap();
+}
+
 EXPORTED void *mmap_plain(void *addr, size_t len, int prot, int flags, int fd,
                           off_t offset) __asm__("mmap");
 void *mmap_plain(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
     tracker_find_next();
+    if ((flags & MAP_FIXED) && clashes(addr, len))
+        return MAP_FAILED;
     void *start = next_mmap(addr, len, prot, flags, fd, offset);
     note(process_pages_at((uintptr_t)start, len), &CALLER(), ALLOCATOR_MMAP);
     return start;
@@ -63,7 +138,13 @@ EXPORTED int munmap(void *addr, size_t len)
 {
     tracker_find_next();
     note(process_pages_at((uintptr_t)addr, len), NULL, ALLOCATOR_MMAP);
-    return next_munmap(addr, len);
+    struct range own = own_part_of(addr, len);
+    if (likely(own.start == own.end))
+        return next_munmap(addr, len);
+    if (own.start > (uintptr_t)addr && next_munmap(addr, own.start - (uintptr_t)addr) != 0)
+        return -1;
+    uint64_t end = (uintptr_t)addr + align_up(len, PAGE_BYTES);
+    return own.end < end ? munmap((void *)own.end, end - own.end) : 0;
 }
 
 /* Like realloc, it makes the whole mapping its caller's, even if it fails. */
@@ -74,6 +155,11 @@ EXPORTED void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...
     void *wanted = va_arg(rest, void *);
     va_end(rest);
     tracker_find_next();
+    struct range own = own_part_of(addr, old_len);
+    if (own.start < own.end)
+        errno = EFAULT;
+    if (own.start < own.end || ((flags & MREMAP_FIXED) && clashes(wanted, new_len)))
+        return MAP_FAILED;
     struct range old =
         flags & MREMAP_DONTUNMAP ? (struct range){0} : process_pages_at((uintptr_t)addr, old_len);
     note(old, NULL, ALLOCATOR_MREMAP);

@@ -1,4 +1,4 @@
-/* mmap, munmap, mremap, brk and sbrk, as the program calls them. */
+/* mmap and its kin, brk and sbrk, as the program calls them. */
 #pragma once
 
 void mappings_find_next(void);

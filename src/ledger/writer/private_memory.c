@@ -20,10 +20,15 @@ enum {
 struct private_area *_Atomic private_areas;
 bool private_serves_faults;
 static struct private_area *_Atomic open_area;
+static _Atomic uint64_t taken_bytes;
+
+struct range private_taken_addresses(void)
+{
+    return (struct range){WINDOW.start, min_u64(WINDOW.start + taken_bytes, WINDOW.end)};
+}
 
 uint64_t private_take_addresses(uint64_t bytes)
 {
-    static _Atomic uint64_t taken_bytes;
     uint64_t start = WINDOW.start + atomic_fetch_add(&taken_bytes, bytes);
     return start + bytes <= WINDOW.end ? start : 0;
 }

@@ -32,6 +32,7 @@ bool private_contains(uint64_t address);
 
 /** Addresses for dowse alone, where no program has a reason to map anything; or 0. */
 uint64_t private_take_addresses(uint64_t bytes);
+struct range private_taken_addresses(void);
 
 /** Gives the pages back to the kernel. They read as zeros afterwards. */
 void private_discard(void *memory, size_t bytes);

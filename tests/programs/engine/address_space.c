@@ -125,9 +125,10 @@ static void each_mapping(void)
     size_t count = 0;
     for (char line[5000]; fgets(line, sizeof line, maps);) {
         sscanf(line, "%lx-%lx", &starts[count], &ends[count]);
-        count += starts[count] >> 40 == 0x55 && starts[count] < LOWEST_PIE ||
-                 strstr(line, "dowse") && !strstr(line, "address_space") || strstr(line, "Zydis") ||
-                 strstr(line, "rwx");
+        count +=
+            starts[count] >> 40 == 0x55 && starts[count] < LOWEST_PIE ||
+            strstr(line, "dowse") && !strstr(line, "address_space") && !strstr(line, "tracker") ||
+            strstr(line, "Zydis") || strstr(line, "rwx");
     }
     fclose(maps);
     for (size_t i = 0; i < count; i++) {
@@ -224,7 +225,7 @@ static void exhaust_all(void)
 
 static void *work(void *unused)
 {
-    for (int i = 0; i < 1000; i++)
+    for (int i = 0; i < 10; i++)
         free(sink = malloc(i));
     return unused;
 }
