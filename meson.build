@@ -20,11 +20,12 @@ custom_target(output: 'dowse-valgrind', command: ['ln', '-sf', 'dowse', '@OUTPUT
               build_by_default: true)
 install_symlink('dowse-valgrind', install_dir: get_option('bindir'), pointing_to: 'dowse')
 
-# The tracker runs inside other programs, so it is always optimised and never sanitized.
+# The tracker runs inside other programs, so it is always optimised and never sanitized. Joining two
+# words that it has just stored into one vector load would stall its unwinder.
 shared_module('dowse-tracker', tracker_sources, process_sources,
               include_directories: inside, gnu_symbol_visibility: 'hidden',
               c_args: ['-fno-plt', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-builtin-malloc',
-                       '-fno-builtin-calloc', '-fno-builtin-realloc'],
+                       '-fno-builtin-calloc', '-fno-builtin-realloc', '-fno-tree-slp-vectorize'],
               link_args: ['-Wl,-z,now,-z,initfirst,-z,nodelete,-z,separate-code'],
               override_options: ['optimization=2', 'b_sanitize=none'],
               install: true, install_dir: 'lib/dowse')

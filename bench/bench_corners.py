@@ -57,18 +57,19 @@ def untouched(command: str) -> None:
              f"adds {added / 1e6:.0f} MB, and {least / 1e6:.0f} MB for one block", at_most=2)
 
 
-def spawn_seconds(*tool: str) -> float:
-    cost_of(job("spawn", 3 * 10**6, *tool))
+def spawn_ms(blocks: int, *tool: str) -> float:
+    cost_of(job("spawn", blocks, *tool))
     times = re.findall(r"spawned in ([\d.]+)", (SCRATCH / "stderr").read_text())
     for recording in SCRATCH.glob("spawn.*"):
         recording.unlink()
-    return statistics.median(map(float, times))
+    return 1000 * statistics.median(map(float, times))
 
 
 def spawn(command: str) -> None:
-    alone, ours = spawn_seconds(), spawn_seconds(*under(command, output="spawn.dowse"))
+    tool = under(command, output="spawn.dowse")
+    alone, ours, least = spawn_ms(3 * 10**6), spawn_ms(3 * 10**6, *tool), spawn_ms(1, *tool)
     show(f"{command}: fork and exec, 3 million blocks / alone", ours / alone,
-         f"alone {alone * 1e3:.1f} ms, dowse {ours * 1e3:.1f} ms", at_most=2)
+         f"alone {alone:.1f} ms, dowse {ours:.1f} ms, and {least:.1f} ms with one block", at_most=2)
 
 
 def main(*words: str) -> None:

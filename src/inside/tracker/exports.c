@@ -8,7 +8,8 @@
 #include "process/allocators.h"
 
 enum {
-    HIDDEN_VERSION = 0x8000
+    HIDDEN_VERSION = 0x8000,
+    CHANGES_AT_ONCE = 32,
 };
 
 struct dynamic_tables {
@@ -187,60 +188,72 @@ static long access_at(const struct link_map *module, uint64_t address)
     return access;
 }
 
-static void set_word(const struct link_map *module, uint64_t *word, uint64_t value)
+/* Changes to one table of a module's. Every process makes dozens as it starts, so their pages are
+ * opened for writing all at once. */
+struct changes {
+    const struct link_map *module;
+    size_t count;
+    struct change {
+        uint64_t *word, value;
+    } items[CHANGES_AT_ONCE];
+};
+
+static void changes_apply(struct changes *changes)
 {
-    long page = (long)align_down((uintptr_t)word, PAGE_BYTES);
-    long access = access_at(module, (uintptr_t)word);
-    if (access == PROT_NONE || RAW_SYSCALL(mprotect, page, PAGE_BYTES, access | PROT_WRITE) != 0)
+    const struct change *end = changes->items + changes->count;
+    changes->count = 0;
+    struct range pages = {UINT64_MAX, 0};
+    for (const struct change *change = changes->items; change < end; change++) {
+        uint64_t page = align_down((uintptr_t)change->word, PAGE_BYTES);
+        pages = (struct range){min_u64(pages.start, page), max_u64(pages.end, page + PAGE_BYTES)};
+    }
+    long access =
+        pages.end ? access_at(changes->module, (uintptr_t)changes->items[0].word) : PROT_NONE;
+    uint64_t bytes = pages.end - pages.start;
+    if (access == PROT_NONE || RAW_SYSCALL(mprotect, pages.start, bytes, access | PROT_WRITE) != 0)
         return;
-    *word = value;
-    RAW_SYSCALL(mprotect, page, PAGE_BYTES, access);
+    for (const struct change *change = changes->items; change < end; change++)
+        *change->word = change->value;
+    RAW_SYSCALL(mprotect, pages.start, bytes, access);
 }
 
-/* Later searches that find @name in @module will give @address. */
-static void move_symbol(const struct link_map *module, const char *name, uint64_t address)
+static void set_word(const struct link_map *module, uint64_t *word, uint64_t value)
 {
-    set_word(module, &find_symbol(module, name)->st_value, address - module->l_addr);
+    changes_apply(&(struct changes){module, 1, {{word, value}}});
+}
+
+/* Once this is applied, searches that find @name in the module will give @address. */
+static void move_symbol(struct changes *changes, const char *name, uint64_t address)
+{
+    if (changes->count == CHANGES_AT_ONCE)
+        changes_apply(changes);
+    changes->items[changes->count++] = (struct change){
+        &find_symbol(changes->module, name)->st_value, address - changes->module->l_addr};
 }
 
 /* The loader passes over a symbol whose value is zero. */
-void exports_withdraw(const char *name)
+void exports_withdraw(const char *const *names, size_t count)
 {
-    move_symbol(exports_own_module(), name, exports_own_module()->l_addr);
+    struct changes changes = {.module = exports_own_module()};
+    for (size_t i = 0; i < count; i++)
+        move_symbol(&changes, names[i], changes.module->l_addr);
+    changes_apply(&changes);
 }
 
-static const struct link_map *redirected_libc;
-
-/* Every process does this as it starts, so the pages of the symbols are opened all at once. */
-static struct range redirected_pages;
-static bool are_pages_open;
+static struct changes libc_changes;
 
 static void redirect(const struct link_map *own, const char *name)
 {
     struct allocator_function function;
-    Elf64_Sym *symbol = find_symbol(redirected_libc, name);
-    if (!symbol || !allocator_function_find(name, &function))
-        return;
-    uint64_t page = align_down((uintptr_t)&symbol->st_value, PAGE_BYTES);
-    redirected_pages.start = min_u64(redirected_pages.start, page);
-    redirected_pages.end = max_u64(redirected_pages.end, page + PAGE_BYTES);
-    if (are_pages_open)
-        symbol->st_value = own->l_addr + find_symbol(own, name)->st_value - redirected_libc->l_addr;
+    if (allocator_function_find(name, &function) && find_symbol(libc_changes.module, name))
+        move_symbol(&libc_changes, name, own->l_addr + find_symbol(own, name)->st_value);
 }
 
 void exports_redirect_allocator(const struct link_map *libc)
 {
-    redirected_libc = libc;
-    redirected_pages = (struct range){UINT64_MAX, 0};
+    libc_changes.module = libc;
     exports_each(exports_own_module(), redirect);
-    uint64_t start = redirected_pages.start, bytes = redirected_pages.end - start;
-    long access = access_at(libc, start);
-    if (access == PROT_NONE || RAW_SYSCALL(mprotect, start, bytes, access | PROT_WRITE) != 0)
-        return;
-    are_pages_open = true;
-    exports_each(exports_own_module(), redirect);
-    are_pages_open = false;
-    RAW_SYSCALL(mprotect, start, bytes, access);
+    changes_apply(&libc_changes);
 }
 
 /* A library in between would find ours when it looks for libc's, and never get out again. */
@@ -248,7 +261,8 @@ void exports_redirect_if_libcs(const char *name)
 {
     const struct link_map *own = exports_own_module(), *libc = exports_libc();
     if (exports_find_next(name).module == libc)
-        move_symbol(libc, name, own->l_addr + find_symbol(own, name)->st_value);
+        set_word(libc, &find_symbol(libc, name)->st_value,
+                 own->l_addr + find_symbol(own, name)->st_value - libc->l_addr);
 }
 
 /* A slot that is still to be bound will find the moved symbol. Those of the definer are bound now,
@@ -279,8 +293,10 @@ static void rebind_slots(const struct link_map *module, const struct link_map *d
 void exports_rebind(const struct link_map *definer, const struct rebinding *rebindings,
                     size_t count)
 {
+    struct changes changes = {.module = definer};
     for (const struct rebinding *it = rebindings; it < rebindings + count; it++)
-        move_symbol(definer, it->name, (uintptr_t)it->replacement);
+        move_symbol(&changes, it->name, (uintptr_t)it->replacement);
+    changes_apply(&changes);
     for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
         rebind_slots(module, definer, rebindings, count);
 }

@@ -28,8 +28,8 @@ void exports_each(const struct link_map *module,
 /** Whether a module before the tracker defines @name, so that calls never reach ours. */
 bool exports_is_preempted(const char *name);
 
-/** Removes the tracker's own definition of @name from all later searches. */
-void exports_withdraw(const char *name);
+/** Removes the tracker's own definitions of these @names from all later searches. */
+void exports_withdraw(const char *const *names, size_t count);
 
 /** Makes a later search that finds one of malloc and its kin in @libc, as one under RTLD_DEEPBIND
  *  does, give the tracker's instead. */

@@ -56,19 +56,24 @@ EACH_OPERATOR_DELETE(DEFINE_DELETE)
 
 /* A C program may load C++ plugins later, each with its own idea of operator new, and we could not
  * tell whose to call. So with no definition to pass calls to, ours steps aside. */
-static void find_operator(struct next_operator *next, const char *name)
+static bool find_operator(struct next_operator *next, const char *name)
 {
     struct definition definition = exports_find_next(name);
     allocator_function_find(name, &next->function);
     next->address = definition.address;
     next->is_allocators = definition.module == exports_find_next("malloc").module;
-    if (!definition.address)
-        exports_withdraw(name);
+    return definition.address != NULL;
 }
 
 void new_find_next(void)
 {
-#define FIND(name, ...) find_operator(&next##name, #name);
+#define NAME(name, ...) #name,
+    const char *missing[] = {EACH_OPERATOR_NEW(NAME) EACH_OPERATOR_DELETE(NAME)};
+    size_t count = 0;
+#define FIND(name, ...)                     \
+    if (!find_operator(&next##name, #name)) \
+        missing[count++] = #name;
     EACH_OPERATOR_NEW(FIND)
     EACH_OPERATOR_DELETE(FIND)
+    exports_withdraw(missing, count);
 }
