@@ -375,12 +375,12 @@ static bool may_reach(const struct computation *computation, const struct operan
     }
 }
 
-/* Is another operand, or an address, made from the same register? */
+/* Is another lane, another operand or an address made from the same bytes? */
 static bool is_shared(const struct claims *claims, const struct operand_use *source)
 {
     const struct computation *computation = &claims->computation;
     if (source->file == OPERAND_MEMORY)
-        return claims->instruction.accesses[source->number].shape == ACCESS_BROADCAST;
+        return source->is_broadcast;
     for (unsigned i = 0; i < computation->operand_count; i++) {
         const struct operand_use *use = &computation->operands[i];
         if (use != source && use->reads && use->file == source->file &&

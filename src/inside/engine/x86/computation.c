@@ -113,10 +113,23 @@ static void add_operands(struct computation *out, const struct instruction *inst
         } else if (access_count < instruction->access_count) {
             const struct access *access = &instruction->accesses[access_count];
             add(out, (struct operand_use){OPERAND_MEMORY, access_count++, .bytes = access->bytes,
-                                          .reads = access->reads, .writes = access->writes});
+                                          .reads = access->reads, .writes = access->writes,
+                                          .is_broadcast = in->avx.broadcast.mode &&
+                                                          !in->avx.broadcast.is_static});
             if (access->shape == ACCESS_GATHERED)
                 out->read[OPERAND_VECTOR] |= 1U << access->place.index;
         }
+    }
+}
+
+static void mend_operands(struct computation *out, const ZydisDecodedInstruction *in)
+{
+    if (in->mnemonic == ZYDIS_MNEMONIC_XLAT) /* al is its index too */
+        out->operands[1].reads = true;
+    if (in->meta.category == ZYDIS_CATEGORY_AVX512_VP2INTERSECT) { /* It writes a pair of masks. */
+        struct operand_use other = out->operands[0];
+        other.number ^= 1;
+        add(out, other);
     }
 }
 
@@ -202,8 +215,7 @@ void operands_describe_computation(struct computation *out, const struct instruc
     unsigned traits = traits_of(in->mnemonic);
     out->opmask = in->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX ? in->raw.evex.aaa : 0;
     add_operands(out, instruction, in, operands);
-    if (in->mnemonic == ZYDIS_MNEMONIC_XLAT)
-        out->operands[1].reads = true;
+    mend_operands(out, in);
     describe_x87_stack(out, traits);
     if (traits & TRAIT_SAME_CANCELS)
         cancel_same_sources(out);

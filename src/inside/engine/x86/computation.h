@@ -37,7 +37,8 @@ struct operand_use {
     uint8_t file, number;
     uint8_t offset; /* within the register: 1 for ah, bh, ch and dh */
     bool reads, writes;
-    bool clears_rest; /* the bytes above these get a fixed value; otherwise they keep theirs */
+    bool clears_rest;  /* the bytes above these get a fixed value; otherwise they keep theirs */
+    bool is_broadcast; /* one element in memory stands for every lane */
     uint16_t bytes;
 };
 

@@ -47,8 +47,9 @@ static bool only_names_memory(const ZydisDecodedInstruction *in)
     case ZYDIS_CATEGORY_CLDEMOTE:
     case ZYDIS_CATEGORY_CLFLUSHOPT:
     case ZYDIS_CATEGORY_CLWB:
-    case ZYDIS_CATEGORY_AMX_TILE: /* its extent is in the tile configuration */
         return true;
+    case ZYDIS_CATEGORY_AMX_TILE: /* A tile's extent is in the configuration. */
+        return in->mnemonic != ZYDIS_MNEMONIC_LDTILECFG && in->mnemonic != ZYDIS_MNEMONIC_STTILECFG;
     default:
         return in->mnemonic == ZYDIS_MNEMONIC_CLFLUSH || in->mnemonic == ZYDIS_MNEMONIC_UD0 ||
                in->mnemonic == ZYDIS_MNEMONIC_UD1;
@@ -70,9 +71,9 @@ static void shape_gather(struct access *access, const ZydisDecodedInstruction *i
 }
 
 /* These read all of their operand whatever the mask, as a permutation does. */
-static bool ignores_mask(ZydisExceptionClass kind)
+static bool ignores_mask(const ZydisDecodedInstruction *in)
 {
-    switch (kind) {
+    switch (in->meta.exception_class) {
     case ZYDIS_EXCEPTION_CLASS_E1NF:
     case ZYDIS_EXCEPTION_CLASS_E2NF:
     case ZYDIS_EXCEPTION_CLASS_E3NF:
@@ -83,8 +84,10 @@ static bool ignores_mask(ZydisExceptionClass kind)
     case ZYDIS_EXCEPTION_CLASS_E10NF:
     case ZYDIS_EXCEPTION_CLASS_E11NF:
         return true;
-    default:
-        return false;
+    default: /* Zydis has the wrong class for these. */
+        return in->mnemonic == ZYDIS_MNEMONIC_VDBPSADBW ||
+               in->mnemonic == ZYDIS_MNEMONIC_VGF2P8AFFINEQB ||
+               in->mnemonic == ZYDIS_MNEMONIC_VGF2P8AFFINEINVQB;
     }
 }
 
@@ -173,7 +176,7 @@ static struct access access_of(const struct instruction *out, const ZydisDecoded
     if (memory->mem.type == ZYDIS_MEMOP_TYPE_VSIB)
         shape_gather(&access, in, operands, memory);
     else if (in->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && in->raw.evex.aaa &&
-             (access.writes || !ignores_mask(in->meta.exception_class)))
+             (access.writes || !ignores_mask(in)))
         shape_opmasked(&access, in, memory);
     else
         shape_by_mnemonic(&access, in, operands);

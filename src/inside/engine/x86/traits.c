@@ -9,9 +9,10 @@ static const struct {
     uint16_t trait;
     const char *names;
 } rows[] = {
-    {COMPUTES_OTHER, "cmpxchg* movmsk* pmovmskb movdir64b pshufbitqmb"},
+    {COMPUTES_OTHER, "cmpxchg* movmsk* pmovmskb movdir64b pshufbitqmb vfmaddc*"},
     {COMPUTES_SHUFFLE,
-     "bswap movbe xchg pshuf* shuf* unpck* punpck* kunpck* palignr align? ps?ldq blend* pblend* "
+     "bswap movbe xchg pshuf* shuf* unpck* punpck* kunpck* palignr align? pslldq psrldq blend* "
+     "pblend* "
      "pinsr? pextr? insertps insertf* inserti* extract* broadcast* pbroadcast? perm* movhlps "
      "movlhps movhp? vmovlp? movddup movs?dup pmov?x?? compress* pcompress? expand* pexpand?"},
     {COMPUTES_MOVE, "mov movzx movsx movsxd cmov* push pop cbw cwde cdqe movd movq movw movap? "
@@ -22,7 +23,7 @@ static const struct {
     {COMPUTES_ADD, "add adc adcx adox sub sbb inc dec neg lea xadd blsi blsmsk blsr padd? psub? "
                    "pmull? kadd?"},
     {COMPUTES_SHIFT, "shl shr sar rol ror rcl rcr shld shrd shlx shrx sarx rorx psll* psrl* psra* "
-                     "prol* pror* kshift*"},
+                     "prol* pror* pshld* pshrd* kshift*"},
     {COMPUTES_COMPARE, "cmp test bt comis? ucomis? ptest testp? kortest? ktest? fcomi* fucomi*"},
     {COMPUTES_LANES,
      "addp? adds? addsubp? subp? subs? mulp? muls? divp? divs? minp? mins? maxp? maxs? sqrt* "
