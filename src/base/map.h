@@ -45,4 +45,11 @@ static inline void map_rehash(const struct map *from, struct map *to)
 /** The value stored for the key. If there is none, stores @fresh and returns that. */
 uint32_t map_intern(struct map *map, uint64_t key, uint32_t subkey, uint32_t fresh);
 
+/** For a map that serves as a set. Returns whether the key is new. */
+static inline bool map_add(struct map *map, uint64_t key, uint32_t subkey)
+{
+    size_t count = map->count;
+    return map_intern(map, key, subkey, count) == count;
+}
+
 void map_deinit(struct map *map);

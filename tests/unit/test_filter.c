@@ -127,7 +127,7 @@ UNIT_TEST(a_site_matches_anywhere_in_its_stack)
         bool expected = false;
         for (struct stack_place place = {recording->sites.items[i].stack, 0};
              !stack_is_end(place.stack); place = place_caller(recording, place)) {
-            const char *name = recording_text(recording, place_function(recording, place)->name);
+            const char *name = place_name(recording, place);
             expected |= name && strstr(name, "a:");
         }
         assert_int_equal(accepts(recording, "site ~ a:", (struct subject){.site = i}), expected);

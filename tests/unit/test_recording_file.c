@@ -191,8 +191,8 @@ UNIT_TEST(a_file_is_never_far_smaller_than_what_it_holds)
     assert_memory_equal(payload.items, zeros, count);
 }
 
-static const struct column amount_columns[] = {COLUMN(struct amount, bytes, CODING_DELTA),
-                                               COLUMN(struct amount, blocks, CODING_PLAIN)};
+static const struct column amount_columns[] = {COLUMN(struct amount, bytes, .coding = CODING_DELTA),
+                                               COLUMN(struct amount, blocks)};
 
 UNIT_TEST(unknown_columns_are_skipped_and_false_counts_refused)
 {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/search.h"
 
 char *cost_file_path(const struct ledger *ledger)
@@ -18,16 +19,6 @@ static int open_file(const struct ledger *ledger, int mode)
 {
     AUTO(free) char *path = cost_file_path(ledger);
     return path ? open(path, mode | O_CLOEXEC) : -1;
-}
-
-/* What cannot be read stays zero. */
-static void *read_part(int fd, uint64_t offset, size_t bytes)
-{
-    char *part = memory_array(bytes, 1);
-    ssize_t got = 1;
-    for (size_t done = 0; done < bytes && got > 0; done += got)
-        got = pread(fd, part + done, bytes - done, (off_t)(offset + done));
-    return part;
 }
 
 static uint32_t read_count(int fd, uint64_t offset, uint32_t most)
@@ -79,10 +70,8 @@ static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint3
 /* A thread that still runs has a later clock than any of its calls, as that is read last. */
 static uint64_t read_clock(int fd, uint64_t area)
 {
-    AUTO(free)
-    uint64_t *lanes =
-        read_part(fd, area + offsetof(struct cost_area, clocks), COST_CLOCK_LANES * sizeof *lanes);
-    uint64_t clock = 0;
+    uint64_t lanes[COST_CLOCK_LANES] = {0}, clock = 0;
+    (void)!pread(fd, lanes, sizeof lanes, (off_t)(area + offsetof(struct cost_area, clocks)));
     for (unsigned lane = 0; lane < COST_CLOCK_LANES; lane++)
         clock += lanes[lane];
     return clock;
@@ -90,10 +79,11 @@ static uint64_t read_clock(int fd, uint64_t area)
 
 static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t slot_end)
 {
-    AUTO(free) struct cost_area *area = read_part(fd, offset, slot_end);
+    AUTO(free) struct cost_area *area = files_read_items(fd, offset, slot_end, 1);
     uint32_t extra_count = min_u64(area->extra_edge_count, COST_EXTRA_EDGES_MAX);
     AUTO(free)
-    struct cost_edge *extra = read_part(fd, offset + COST_SLOTS_END, extra_count * sizeof *extra);
+    struct cost_edge *extra =
+        files_read_items(fd, offset + COST_SLOTS_END, extra_count, sizeof *extra);
     uint64_t clock = read_clock(fd, offset);
     struct cost_thread described = {.tid = area->tid};
     memcpy(described.name, area->name, sizeof described.name - 1);
@@ -123,8 +113,8 @@ struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger
     if (fd < 0)
         return error_errno("the counts beside %s", ledger->path);
     copy->record_count = read_count(fd, offsetof(struct cost_file, record_count), COST_RECORDS_MAX);
-    copy->records = read_part(fd, offsetof(struct cost_file, records),
-                              copy->record_count * sizeof *copy->records);
+    copy->records = files_read_items(fd, offsetof(struct cost_file, records), copy->record_count,
+                                     sizeof *copy->records);
     uint32_t slot_end = check_records(copy);
     uint32_t areas = read_count(fd, offsetof(struct cost_file, area_count), COST_AREAS_MAX);
     for (uint32_t area = 0; area < areas; area++)
@@ -146,8 +136,8 @@ void cost_file_new_functions(const struct ledger *ledger, uint32_t *next, struct
     uint32_t end = read_count(fd, offsetof(struct cost_file, record_count), COST_RECORDS_MAX);
     uint32_t count = end - min_u64(*next, end);
     AUTO(free)
-    struct cost_record *records = read_part(
-        fd, offsetof(struct cost_file, records) + *next * sizeof *records, count * sizeof *records);
+    struct cost_record *records = files_read_items(
+        fd, offsetof(struct cost_file, records) + *next * sizeof *records, count, sizeof *records);
     for (uint32_t i = 0; i < count; i++)
         if (records[i].kind == COST_FUNCTION)
             u64_vector_push(out, records[i].frame);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/invariant.h"
 #include "base/syscall.h"
 #include "ledger/layout/counters.h"
@@ -94,17 +95,9 @@ static uint32_t count_items(const struct ledger *ledger, int fd, enum ledger_arr
 static void *read_array(const struct ledger *ledger, int fd, enum ledger_array array,
                         uint32_t *count)
 {
-    size_t item_bytes = ledger_item_bytes(array);
     *count = count_items(ledger, fd, array);
-    char *items = memory_array(*count, item_bytes);
-    uint64_t offset = ledger->header->arrays[array].offset;
-    for (size_t done = 0, bytes = *count * item_bytes; done < bytes;) {
-        ssize_t got = pread(fd, items + done, bytes - done, (off_t)(offset + done));
-        if (got <= 0)
-            break;
-        done += got;
-    }
-    return items;
+    return files_read_items(fd, ledger->header->arrays[array].offset, *count,
+                            ledger_item_bytes(array));
 }
 
 void *ledger_read_array(const struct ledger *ledger, enum ledger_array array, uint32_t *count)

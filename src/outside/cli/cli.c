@@ -5,17 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "cli/progress.h"
 
 void cli_usage_error(const struct command *command, const char *format, ...)
 {
     progress_end();
-    fprintf(stderr, "dowse %s: ", command->name);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "\nSee 'dowse %s --help'.\n", command->name);
+    AUTO(free) char *complaint = FORMAT_ARGUMENTS(format);
+    fprintf(stderr, "dowse %s: %s\nSee 'dowse %s --help'.\n", command->name, complaint,
+            command->name);
     exit(EXIT_USAGE);
 }
 

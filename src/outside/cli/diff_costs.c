@@ -95,17 +95,13 @@ static void print_json(const struct cost_side sides[2], const struct cost_change
         json_end_object(json);
     }
     json_signed(json, "change", (int64_t)(sides[1].total - sides[0].total));
-    json_begin_array(json, "functions");
-    VECTOR_EACH (change, VECTOR_FIRST(changes, limit)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "functions", change, VECTOR_FIRST(changes, limit)) {
         costs_json_place(json, sides[change->new != NULL].recording,
                          (change->new ?: change->old)->place, GRAIN_FUNCTION);
         json_signed(json, "change", cost_change_self(change));
         write_figures(json, "old", change->old);
         write_figures(json, "new", change->new);
-        json_end_object(json);
     }
-    json_end_array(json);
     json_end_object(json);
 }
 

@@ -284,7 +284,7 @@ static struct error *show_census(struct explorer *explorer)
     SCOPED(selection_deinit) struct selection selection = {0};
     struct error *error =
         select_objects(explorer, operand + length + strspn(operand + length, spaces), &selection);
-    return error ? error : print_census(explorer, keys, selection.objects);
+    return error ?: print_census(explorer, keys, selection.objects);
 }
 
 static struct error *show_retained(struct explorer *explorer)

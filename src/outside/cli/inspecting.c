@@ -20,7 +20,7 @@ struct error *inspecting_open(struct reading *reading, unsigned parts)
                          "snapshot PID', or with 'dowse run --snapshot exit -- PROGRAM'",
                          reading->file, reading->command->name);
     struct error *error = inspection_init(inspection, recording, reading->snapshot, progress_stage);
-    return error ? error : inspection_prepare(inspection, parts, 0);
+    return error ?: inspection_prepare(inspection, parts, 0);
 }
 
 struct error *inspecting_open_selected(struct reading *reading, unsigned parts)

@@ -154,7 +154,7 @@ struct error *reading_load(struct reading *reading, const char *operand)
     if (!error && reading->style.process)
         error = choose_process(reading, reading->style.process);
     if (error || !reading->recording->series.censuses.count)
-        return error ? error : choose_snapshot(reading, choice);
+        return error ?: choose_snapshot(reading, choice);
     if (reading->takes_ghc_profiles)
         return choose_census(reading, choice);
     return error_new("%s is %s, which has only the sizes of bands over time. 'dowse %s' needs a "

@@ -263,12 +263,6 @@ static void append_all(struct u32_vector *to, struct u32_vector *from)
     u32_vector_deinit(from);
 }
 
-static void append_marks(struct u64_vector *to, const struct u64_vector *from)
-{
-    VECTOR_EACH (mark, from)
-        u64_vector_push(to, *mark);
-}
-
 static void gather_part(struct heap_graph *graph, struct found_edges *found,
                         struct scan_notes *notes)
 {
@@ -276,9 +270,9 @@ static void gather_part(struct heap_graph *graph, struct found_edges *found,
         pointer->place += graph->edges.count;
         interior_vector_push(&notes->interiors, *pointer);
     }
-    append_marks(&notes->marks.ucontexts, &found->notes.marks.ucontexts);
-    append_marks(&notes->marks.threads, &found->notes.marks.threads);
-    append_marks(&notes->marks.blocks, &found->notes.marks.blocks);
+    u64_vector_push_all(&notes->marks.ucontexts, &found->notes.marks.ucontexts);
+    u64_vector_push_all(&notes->marks.threads, &found->notes.marks.threads);
+    u64_vector_push_all(&notes->marks.blocks, &found->notes.marks.blocks);
     scan_notes_deinit(&found->notes);
     append_all(&graph->edges, &found->edges);
     append_all(&graph->edge_words, &found->edge_words);
@@ -290,7 +284,7 @@ static void scan_objects(const struct heap *heap, const struct address_index *in
 {
     struct heap_graph *graph = heap->graph;
     uint32_t count = heap_graph_count(graph);
-    uint32_t part_objects = heap->part_objects ? heap->part_objects : PART_OBJECTS;
+    uint32_t part_objects = heap->part_objects ?: PART_OBJECTS;
     size_t part_count = ((size_t)count + part_objects - 1) / part_objects;
     graph->first_edges = NEW_ARRAY(uint32_t, (size_t)count + 1);
     AUTO(free) struct found_edges *found = NEW_ARRAY(struct found_edges, part_count);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/ranges.h"
-#include "heaps/glibc/glibc.h"
+#include "heaps/glibc/glibc_arena.h"
 #include "ledger/layout/block_layout.h"
 #include "ledger/layout/counters.h"
 

@@ -39,7 +39,7 @@ static void add_linked_file(struct address_space *space, const struct link_map *
 {
     const char *name = basename(map->path), *extension = strrchr(name, '.');
     int folder_bytes = name - map->path, stem_bytes = extension ? extension - map->path : 0;
-    const char *output = map->output ? map->output : "";
+    const char *output = map->output ?: "";
     AUTO(free) char *beside = memory_format("%.*s%s", folder_bytes, map->path, basename(output));
     AUTO(free) char *namesake = memory_format("%.*s", stem_bytes, map->path);
     const char *paths[] = {beside, output, namesake};
@@ -53,7 +53,7 @@ struct error *address_space_add_map(struct address_space *space, struct link_map
 {
     add_linked_file(space, map);
     if (!space->modules.count) {
-        struct space_module *module = add_module(space, map->output ? map->output : map->path);
+        struct space_module *module = add_module(space, map->output ?: map->path);
         module->map = map;
         module->extent = map->extent;
         return NULL;

@@ -192,7 +192,7 @@ static size_t complete_module(struct definitions *found, size_t first)
             continue;
         struct code_place code = symbolizer_lookup(module->symbolizer, definition->address);
         const struct source_frame *frame = &code.frames[code.frame_count - 1];
-        const char *file = frame->declared_file ? frame->declared_file : frame->file;
+        const char *file = frame->declared_file ?: frame->file;
         if (file) {
             definition->file = file;
             definition->line = frame->declared_file ? frame->declared_line : frame->line;

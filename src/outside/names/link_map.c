@@ -84,10 +84,10 @@ static int compare_items(const void *a, const void *b)
 {
     const struct link_item *one = a, *other = b;
     int order = compare_u64(one->range.start, other->range.start);
-    order = order ? order : other->exact - one->exact;
+    order = order ?: other->exact - one->exact;
     /* Of aliases, the one that a programmer calls comes first. */
-    order = order ? order : compare_u64(strspn(one->name, "_"), strspn(other->name, "_"));
-    return order ? order : strcmp(one->name, other->name);
+    order = order ?: compare_u64(strspn(one->name, "_"), strspn(other->name, "_"));
+    return order ?: strcmp(one->name, other->name);
 }
 
 /* Lets each symbol of the part that has no size reach to the next. */

@@ -97,11 +97,7 @@ DEFINE_ORDER(compare_sightings, struct sighting, address)
 static void drop_repeats(struct sighting_vector *sightings)
 {
     VECTOR_SORT(sightings, compare_sightings);
-    size_t kept = 0;
-    VECTOR_EACH (sighting, sightings)
-        if (!kept || sighting->address != sightings->items[kept - 1].address)
-            sightings->items[kept++] = *sighting;
-    sightings->count = kept;
+    VECTOR_KEEP(each, sightings, each == sightings->items || each->address != each[-1].address);
 }
 
 bool load_bias_rules_out_file(const struct space_module *module, struct sighting_vector *sightings)

@@ -34,7 +34,7 @@ static struct error *open_module(struct symbolizer *symbolizer,
                                  const struct module_identity *module, struct bytes build_id)
 {
     const char *sysroot = symbolizer->finder.search->sysroot;
-    AUTO(free) char *path = memory_format("%s%s", sysroot ? sysroot : "", module->path);
+    AUTO(free) char *path = memory_format("%s%s", sysroot ?: "", module->path);
     AUTO(elf_file_destroy) struct elf_file *file = NULL;
     struct error *error = module->image.count
                               ? elf_file_copy(module->path, module->image, &file)
@@ -56,7 +56,7 @@ struct error *symbolizer_open(const struct module_identity *module,
     static const struct debug_search standard_places;
     AUTO(symbolizer_destroy) struct symbolizer *symbolizer = NEW(struct symbolizer);
     symbolizer->path = memory_string(module->path);
-    symbolizer->finder.search = search ? search : &standard_places;
+    symbolizer->finder.search = search ?: &standard_places;
     symbolizer->finder.module_path = symbolizer->path;
     struct bytes build_id = {module->build_id, module->build_id_bytes};
     struct error *error = open_module(symbolizer, module, build_id);
@@ -110,7 +110,7 @@ static const struct symbol_table *load_symbols(struct symbolizer *symbolizer)
 static struct elf_file *file_with_dwarf(struct symbolizer *symbolizer)
 {
     load_symbols(symbolizer);
-    struct elf_file *file = symbolizer->debug_file ? symbolizer->debug_file : symbolizer->file;
+    struct elf_file *file = symbolizer->debug_file ?: symbolizer->file;
     return elf_file_section(file, ".debug_info") ? file : NULL;
 }
 
@@ -185,7 +185,7 @@ static uint64_t name_plt_entry(struct symbolizer *symbolizer, uint64_t address,
     const char *decoded = symbolizer_decode(symbolizer, callee);
     frame->symbol =
         strings_get(names, strings_format(names, "%.*s@plt", (int)strcspn(callee, "@"), callee));
-    frame->function = strings_get(names, strings_format(names, "%s@plt", decoded ? decoded : ""));
+    frame->function = strings_get(names, strings_format(names, "%s@plt", decoded ?: ""));
     return entry->range.start;
 }
 
@@ -232,7 +232,7 @@ static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, 
     if (is_haskell(symbolizer, symbol))
         frame->function = ghc_binding_name(table, symbolizer->file, entry, &symbolizer->names);
     frame->symbol = frame->function ? symbol : NULL;
-    return start ? start : entry->range.start;
+    return start ?: entry->range.start;
 }
 
 struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address)

@@ -144,13 +144,13 @@ struct error *container_write_sealed(struct container_writer *writer, struct chu
     header.checksum = chunk_header_checksum(&header, writer->file_offset);
     writer->file_offset += sizeof header + header.stored_bytes;
     struct error *error = output_write(writer->output, &header, sizeof header);
-    return error ? error : output_write(writer->output, chunk->stored.items, header.stored_bytes);
+    return error ?: output_write(writer->output, chunk->stored.items, header.stored_bytes);
 }
 
 struct error *container_writer_commit(struct container_writer *writer)
 {
     struct error *error = container_write_sealed(writer, end_mark, &(struct sealed_chunk){0});
-    return error ? error : output_commit(writer->output);
+    return error ?: output_commit(writer->output);
 }
 
 void container_writer_destroy(struct container_writer *writer)

@@ -9,40 +9,40 @@
 #include "recording/verdict.h"
 
 static const struct column process_columns[] = {
-    COLUMN(struct recording, process.pid, CODING_PLAIN),
-    COLUMN(struct recording, process.parent_pid, CODING_PLAIN),
-    COLUMN(struct recording, process.executable, CODING_PLAIN),
-    COLUMN(struct recording, process.start_unix_us, CODING_PLAIN),
-    COLUMN(struct recording, process.duration_us, CODING_PLAIN),
-    COLUMN(struct recording, process.ending, CODING_PLAIN),
-    COLUMN(struct recording, process.ending_code, CODING_PLAIN),
-    COLUMN(struct recording, process.depth_limit, CODING_PLAIN),
-    COLUMN(struct recording, inherited.bytes, CODING_PLAIN),
-    COLUMN(struct recording, inherited.blocks, CODING_PLAIN),
-    COLUMN(struct recording, peak.bytes, CODING_PLAIN),
-    COLUMN(struct recording, peak.blocks, CODING_PLAIN),
-    COLUMN(struct recording, peak_time_us, CODING_PLAIN),
-    COLUMN(struct recording, peak_shares_approximate, CODING_FLAG),
-    COLUMN(struct recording, leaks_checked, CODING_FLAG),
-    COLUMN(struct recording, why_unchecked, CODING_PLAIN),
-    COLUMN(struct recording, sample_bytes, CODING_PLAIN),
-    COLUMN(struct recording, resident.kernel_bytes, CODING_PLAIN),
-    COLUMN(struct recording, resident.trapped_bytes, CODING_PLAIN),
-    COLUMN(struct recording, resident.trapping_site, CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_LIVE], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_OVERHEAD], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_FREE], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_MAPPINGS], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_GHC], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_STACKS], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_FILES], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_DOWSE], CODING_PLAIN),
-    COLUMN(struct recording, resident.parts[RESIDENT_OTHER], CODING_PLAIN),
-    COLUMN(struct recording, costs.are_counted, CODING_FLAG),
-    COLUMN(struct recording, errors_checked, CODING_FLAG),
-    COLUMN(struct recording, usage.is_counted, CODING_FLAG),
-    COLUMN(struct recording, usage.instructions, CODING_PLAIN),
-    COLUMN(struct recording, usage.peak_time, CODING_PLAIN),
+    COLUMN(struct recording, process.pid),
+    COLUMN(struct recording, process.parent_pid),
+    COLUMN(struct recording, process.executable),
+    COLUMN(struct recording, process.start_unix_us),
+    COLUMN(struct recording, process.duration_us),
+    COLUMN(struct recording, process.ending),
+    COLUMN(struct recording, process.ending_code),
+    COLUMN(struct recording, process.depth_limit),
+    COLUMN(struct recording, inherited.bytes),
+    COLUMN(struct recording, inherited.blocks),
+    COLUMN(struct recording, peak.bytes),
+    COLUMN(struct recording, peak.blocks),
+    COLUMN(struct recording, peak_time_us),
+    COLUMN(struct recording, peak_shares_approximate),
+    COLUMN(struct recording, leaks_checked),
+    COLUMN(struct recording, why_unchecked),
+    COLUMN(struct recording, sample_bytes),
+    COLUMN(struct recording, resident.kernel_bytes),
+    COLUMN(struct recording, resident.trapped_bytes),
+    COLUMN(struct recording, resident.trapping_site),
+    COLUMN(struct recording, resident.parts[RESIDENT_LIVE]),
+    COLUMN(struct recording, resident.parts[RESIDENT_OVERHEAD]),
+    COLUMN(struct recording, resident.parts[RESIDENT_FREE]),
+    COLUMN(struct recording, resident.parts[RESIDENT_MAPPINGS]),
+    COLUMN(struct recording, resident.parts[RESIDENT_GHC]),
+    COLUMN(struct recording, resident.parts[RESIDENT_STACKS]),
+    COLUMN(struct recording, resident.parts[RESIDENT_FILES]),
+    COLUMN(struct recording, resident.parts[RESIDENT_DOWSE]),
+    COLUMN(struct recording, resident.parts[RESIDENT_OTHER]),
+    COLUMN(struct recording, costs.are_counted),
+    COLUMN(struct recording, errors_checked),
+    COLUMN(struct recording, usage.is_counted),
+    COLUMN(struct recording, usage.instructions),
+    COLUMN(struct recording, usage.peak_time),
 };
 
 static const struct column text_columns[] = {{.width_bytes = 4, .reference = TO_TEXT}};
@@ -50,195 +50,195 @@ static const struct column text_columns[] = {{.width_bytes = 4, .reference = TO_
 static const struct column size_columns[] = {{.width_bytes = 8}};
 
 static const struct column module_columns[] = {
-    COLUMN(struct module, path, CODING_PLAIN, TO_STRING),
-    COLUMN(struct module, build_id, CODING_PLAIN, TO_STRING),
-    COLUMN(struct module, advice, CODING_PLAIN, TO_STRING),
+    COLUMN(struct module, path, TO_STRING),
+    COLUMN(struct module, build_id, TO_STRING),
+    COLUMN(struct module, advice, TO_STRING),
 };
 
 static const struct column function_columns[] = {
-    COLUMN(struct function, name, CODING_DELTA, TO_STRING),
-    COLUMN(struct function, symbol, CODING_DELTA, TO_STRING),
-    COLUMN(struct function, module, CODING_INDEX, TO_MODULE),
-    COLUMN(struct function, start, CODING_PLAIN),
-    COLUMN(struct function, file, CODING_PLAIN, TO_STRING),
-    COLUMN(struct function, line, CODING_PLAIN),
+    COLUMN(struct function, name, TO_STRING, CODING_DELTA),
+    COLUMN(struct function, symbol, TO_STRING, CODING_DELTA),
+    COLUMN(struct function, module, TO_MODULE, CODING_INDEX),
+    COLUMN(struct function, start),
+    COLUMN(struct function, file, TO_STRING),
+    COLUMN(struct function, line),
 };
 
 static const struct column frame_columns[] = {
-    COLUMN(struct frame, function, CODING_DELTA),
-    COLUMN(struct frame, file, CODING_PLAIN, TO_STRING),
-    COLUMN(struct frame, line, CODING_PLAIN),
+    COLUMN(struct frame, function, .coding = CODING_DELTA),
+    COLUMN(struct frame, file, TO_STRING),
+    COLUMN(struct frame, line),
 };
 
 static const struct column location_columns[] = {
-    COLUMN(struct location, module, CODING_INDEX, TO_MODULE),
-    COLUMN(struct location, offset, CODING_PLAIN),
-    COLUMN(struct location, first_frame, CODING_DELTA),
-    COLUMN(struct location, frame_count, CODING_PLAIN),
+    COLUMN(struct location, module, TO_MODULE, CODING_INDEX),
+    COLUMN(struct location, offset),
+    COLUMN(struct location, first_frame, .coding = CODING_DELTA),
+    COLUMN(struct location, frame_count),
 };
 
 static const struct column stack_columns[] = {
-    COLUMN(struct stack_node, location, CODING_PLAIN),
-    COLUMN(struct stack_node, caller, CODING_BACK),
+    COLUMN(struct stack_node, location),
+    COLUMN(struct stack_node, caller, .coding = CODING_BACK),
 };
 
 static const struct column thread_columns[] = {
-    COLUMN(struct thread, number, CODING_PLAIN),
-    COLUMN(struct thread, tid, CODING_PLAIN),
-    COLUMN(struct thread, name, CODING_PLAIN, TO_STRING),
+    COLUMN(struct thread, number),
+    COLUMN(struct thread, tid),
+    COLUMN(struct thread, name, TO_STRING),
 };
 
 static const struct column site_columns[] = {
-    COLUMN(struct site, stack, CODING_DELTA, TO_STACK),
-    COLUMN(struct site, thread, CODING_PLAIN, TO_THREAD),
-    COLUMN(struct site, allocator, CODING_PLAIN, .value_count = ALLOCATOR_COUNT),
-    COLUMN(struct site, total.bytes, CODING_PLAIN),
-    COLUMN(struct site, total.blocks, CODING_PLAIN),
-    COLUMN(struct site, peak.bytes, CODING_PLAIN),
-    COLUMN(struct site, peak.blocks, CODING_PLAIN),
-    COLUMN(struct site, end.bytes, CODING_PLAIN),
-    COLUMN(struct site, end.blocks, CODING_PLAIN),
-    COLUMN(struct site, maximum.bytes, CODING_PLAIN),
-    COLUMN(struct site, maximum.blocks, CODING_PLAIN),
-    COLUMN(struct site, lifetime_us, CODING_PLAIN),
-    COLUMN(struct site, short_lived, CODING_PLAIN),
-    COLUMN(struct site, usage.read_bytes, CODING_PLAIN),
-    COLUMN(struct site, usage.written_bytes, CODING_PLAIN),
-    COLUMN(struct site, usage.moved_bytes, CODING_PLAIN),
-    COLUMN(struct site, usage.small_growths, CODING_PLAIN),
-    COLUMN(struct site, usage.lifetime, CODING_PLAIN),
-    COLUMN(struct site, usage.phases[PHASE_LAG], CODING_PLAIN),
-    COLUMN(struct site, usage.phases[PHASE_USE], CODING_PLAIN),
-    COLUMN(struct site, usage.phases[PHASE_DRAG], CODING_PLAIN),
-    COLUMN(struct site, usage.phases[PHASE_VOID], CODING_PLAIN),
-    COLUMN(struct site, usage.unused_tail, CODING_PLAIN),
-    COLUMN(struct site, usage.worst_drag, CODING_PLAIN),
-    COLUMN(struct site, usage.last_use_plus_one, CODING_PLAIN, TO_STACK_PLUS_ONE),
-    COLUMN(struct site, usage.freed_plus_one, CODING_PLAIN, TO_STACK_PLUS_ONE),
+    COLUMN(struct site, stack, TO_STACK, CODING_DELTA),
+    COLUMN(struct site, thread, TO_THREAD),
+    COLUMN(struct site, allocator, .value_count = ALLOCATOR_COUNT),
+    COLUMN(struct site, total.bytes),
+    COLUMN(struct site, total.blocks),
+    COLUMN(struct site, peak.bytes),
+    COLUMN(struct site, peak.blocks),
+    COLUMN(struct site, end.bytes),
+    COLUMN(struct site, end.blocks),
+    COLUMN(struct site, maximum.bytes),
+    COLUMN(struct site, maximum.blocks),
+    COLUMN(struct site, lifetime_us),
+    COLUMN(struct site, short_lived),
+    COLUMN(struct site, usage.read_bytes),
+    COLUMN(struct site, usage.written_bytes),
+    COLUMN(struct site, usage.moved_bytes),
+    COLUMN(struct site, usage.small_growths),
+    COLUMN(struct site, usage.lifetime),
+    COLUMN(struct site, usage.phases[PHASE_LAG]),
+    COLUMN(struct site, usage.phases[PHASE_USE]),
+    COLUMN(struct site, usage.phases[PHASE_DRAG]),
+    COLUMN(struct site, usage.phases[PHASE_VOID]),
+    COLUMN(struct site, usage.unused_tail),
+    COLUMN(struct site, usage.worst_drag),
+    COLUMN(struct site, usage.last_use_plus_one, TO_STACK_PLUS_ONE),
+    COLUMN(struct site, usage.freed_plus_one, TO_STACK_PLUS_ONE),
 };
 
 static const struct column offset_columns[] = {
-    COLUMN(struct offset_use, stack, CODING_DELTA, TO_STACK),
-    COLUMN(struct offset_use, offset, CODING_PLAIN),
-    COLUMN(struct offset_use, bytes, CODING_PLAIN),
-    COLUMN(struct offset_use, reads, CODING_PLAIN),
-    COLUMN(struct offset_use, writes, CODING_PLAIN),
-    COLUMN(struct offset_use, type, CODING_PLAIN, TO_STRING),
-    COLUMN(struct offset_use, field, CODING_PLAIN, TO_STRING),
+    COLUMN(struct offset_use, stack, TO_STACK, CODING_DELTA),
+    COLUMN(struct offset_use, offset),
+    COLUMN(struct offset_use, bytes),
+    COLUMN(struct offset_use, reads),
+    COLUMN(struct offset_use, writes),
+    COLUMN(struct offset_use, type, TO_STRING),
+    COLUMN(struct offset_use, field, TO_STRING),
 };
 
 static const struct column course_columns[] = {
-    COLUMN(struct usage_moment, time, CODING_DELTA),
-    COLUMN(struct usage_moment, bytes[PHASE_LAG], CODING_PLAIN),
-    COLUMN(struct usage_moment, bytes[PHASE_USE], CODING_PLAIN),
-    COLUMN(struct usage_moment, bytes[PHASE_DRAG], CODING_PLAIN),
-    COLUMN(struct usage_moment, bytes[PHASE_VOID], CODING_PLAIN),
+    COLUMN(struct usage_moment, time, .coding = CODING_DELTA),
+    COLUMN(struct usage_moment, bytes[PHASE_LAG]),
+    COLUMN(struct usage_moment, bytes[PHASE_USE]),
+    COLUMN(struct usage_moment, bytes[PHASE_DRAG]),
+    COLUMN(struct usage_moment, bytes[PHASE_VOID]),
 };
 
 static const struct column sample_columns[] = {
-    COLUMN(struct sample, time_us, CODING_DELTA),
-    COLUMN(struct sample, heap_bytes, CODING_DELTA),
-    COLUMN(struct sample, resident_bytes, CODING_DELTA),
+    COLUMN(struct sample, time_us, .coding = CODING_DELTA),
+    COLUMN(struct sample, heap_bytes, .coding = CODING_DELTA),
+    COLUMN(struct sample, resident_bytes, .coding = CODING_DELTA),
 };
 
 static const struct column history_columns[] = {
-    COLUMN(struct site_share, time_us, CODING_DELTA),
-    COLUMN(struct site_share, site, CODING_INDEX, TO_SITE),
-    COLUMN(struct site_share, bytes, CODING_PLAIN),
+    COLUMN(struct site_share, time_us, .coding = CODING_DELTA),
+    COLUMN(struct site_share, site, TO_SITE, CODING_INDEX),
+    COLUMN(struct site_share, bytes),
 };
 
 static const struct column leak_columns[] = {
-    COLUMN(struct leak, site, CODING_DELTA, TO_SITE),
-    COLUMN(struct leak, kind, CODING_PLAIN, .value_count = LEAK_KIND_COUNT),
-    COLUMN(struct leak, amount.bytes, CODING_PLAIN),
-    COLUMN(struct leak, amount.blocks, CODING_PLAIN),
+    COLUMN(struct leak, site, TO_SITE, CODING_DELTA),
+    COLUMN(struct leak, kind, .value_count = LEAK_KIND_COUNT),
+    COLUMN(struct leak, amount.bytes),
+    COLUMN(struct leak, amount.blocks),
 };
 
 static const struct column suppression_columns[] = {
-    COLUMN(struct suppression, name, CODING_DELTA, TO_STRING),
-    COLUMN(struct suppression, file, CODING_PLAIN, TO_STRING),
-    COLUMN(struct suppression, line, CODING_PLAIN),
-    COLUMN(struct suppression, leaks.bytes, CODING_PLAIN),
-    COLUMN(struct suppression, leaks.blocks, CODING_PLAIN),
-    COLUMN(struct suppression, errors, CODING_PLAIN),
+    COLUMN(struct suppression, name, TO_STRING, CODING_DELTA),
+    COLUMN(struct suppression, file, TO_STRING),
+    COLUMN(struct suppression, line),
+    COLUMN(struct suppression, leaks.bytes),
+    COLUMN(struct suppression, leaks.blocks),
+    COLUMN(struct suppression, errors),
 };
 
 static const struct column error_columns[] = {
-    COLUMN(struct memory_error, kind, CODING_PLAIN, .value_count = MEMORY_ERROR_KIND_COUNT),
-    COLUMN(struct memory_error, access, CODING_PLAIN, .value_count = MEMORY_ACCESS_COUNT),
-    COLUMN(struct memory_error, count, CODING_PLAIN),
-    COLUMN(struct memory_error, time_us, CODING_PLAIN),
-    COLUMN(struct memory_error, thread, CODING_PLAIN, TO_THREAD),
-    COLUMN(struct memory_error, stack, CODING_PLAIN, TO_STACK),
-    COLUMN(struct memory_error, address, CODING_PLAIN),
-    COLUMN(struct memory_error, size_bytes, CODING_PLAIN),
-    COLUMN(struct memory_error, source_address, CODING_PLAIN),
-    COLUMN(struct memory_error, routine, CODING_PLAIN, TO_STRING),
-    COLUMN(struct memory_error, system_call, CODING_PLAIN, TO_STRING),
-    COLUMN(struct memory_error, parameter, CODING_PLAIN, TO_STRING),
-    COLUMN(struct memory_error, signal, CODING_PLAIN),
-    COLUMN(struct memory_error, has_block, CODING_FLAG),
-    COLUMN(struct memory_error, is_freed, CODING_FLAG),
-    COLUMN(struct memory_error, block_address, CODING_PLAIN),
-    COLUMN(struct memory_error, block_bytes, CODING_PLAIN),
-    COLUMN(struct memory_error, allocator, CODING_PLAIN, .value_count = ALLOCATOR_COUNT),
-    COLUMN(struct memory_error, allocated_stack, CODING_PLAIN, TO_STACK),
-    COLUMN(struct memory_error, releaser, CODING_PLAIN, TO_STRING),
-    COLUMN(struct memory_error, freed_stack, CODING_PLAIN, TO_STACK),
+    COLUMN(struct memory_error, kind, .value_count = MEMORY_ERROR_KIND_COUNT),
+    COLUMN(struct memory_error, access, .value_count = MEMORY_ACCESS_COUNT),
+    COLUMN(struct memory_error, count),
+    COLUMN(struct memory_error, time_us),
+    COLUMN(struct memory_error, thread, TO_THREAD),
+    COLUMN(struct memory_error, stack, TO_STACK),
+    COLUMN(struct memory_error, address),
+    COLUMN(struct memory_error, size_bytes),
+    COLUMN(struct memory_error, source_address),
+    COLUMN(struct memory_error, routine, TO_STRING),
+    COLUMN(struct memory_error, system_call, TO_STRING),
+    COLUMN(struct memory_error, parameter, TO_STRING),
+    COLUMN(struct memory_error, signal),
+    COLUMN(struct memory_error, has_block),
+    COLUMN(struct memory_error, is_freed),
+    COLUMN(struct memory_error, block_address),
+    COLUMN(struct memory_error, block_bytes),
+    COLUMN(struct memory_error, allocator, .value_count = ALLOCATOR_COUNT),
+    COLUMN(struct memory_error, allocated_stack, TO_STACK),
+    COLUMN(struct memory_error, releaser, TO_STRING),
+    COLUMN(struct memory_error, freed_stack, TO_STACK),
 };
 
 static const struct column unchecked_columns[] = {
-    COLUMN(struct unchecked, what, CODING_DELTA, TO_TEXT),
-    COLUMN(struct unchecked, why, CODING_PLAIN, TO_TEXT),
-    COLUMN(struct unchecked, is_leaks_only, CODING_FLAG),
+    COLUMN(struct unchecked, what, TO_TEXT, CODING_DELTA),
+    COLUMN(struct unchecked, why, TO_TEXT),
+    COLUMN(struct unchecked, is_leaks_only),
 };
 
 static const struct column placement_columns[] = {
-    COLUMN(struct placement, rank, CODING_PLAIN),
-    COLUMN(struct placement, host, CODING_PLAIN),
+    COLUMN(struct placement, rank),
+    COLUMN(struct placement, host),
 };
 
 static const struct column share_columns[] = {
-    COLUMN(struct share, file, CODING_DELTA, TO_TEXT),
-    COLUMN(struct share, executable, CODING_PLAIN, TO_STRING),
-    COLUMN(struct share, placement.rank, CODING_PLAIN, TO_STRING),
-    COLUMN(struct share, placement.host, CODING_PLAIN, TO_STRING),
-    COLUMN(struct share, pid, CODING_PLAIN),
-    COLUMN(struct share, ending, CODING_PLAIN, .value_count = ENDING_COUNT),
-    COLUMN(struct share, ending_code, CODING_PLAIN),
-    COLUMN(struct share, leaks_checked, CODING_FLAG),
-    COLUMN(struct share, figures[SHARE_OWN_LOST], CODING_PLAIN),
-    COLUMN(struct share, figures[SHARE_LOST], CODING_PLAIN),
-    COLUMN(struct share, figures[SHARE_PEAK], CODING_PLAIN),
-    COLUMN(struct share, figures[SHARE_END], CODING_PLAIN),
-    COLUMN(struct share, figures[SHARE_TOTAL], CODING_PLAIN),
-    COLUMN(struct share, figures[SHARE_INSTRUCTIONS], CODING_PLAIN),
+    COLUMN(struct share, file, TO_TEXT, CODING_DELTA),
+    COLUMN(struct share, executable, TO_STRING),
+    COLUMN(struct share, placement.rank, TO_STRING),
+    COLUMN(struct share, placement.host, TO_STRING),
+    COLUMN(struct share, pid),
+    COLUMN(struct share, ending, .value_count = ENDING_COUNT),
+    COLUMN(struct share, ending_code),
+    COLUMN(struct share, leaks_checked),
+    COLUMN(struct share, figures[SHARE_OWN_LOST]),
+    COLUMN(struct share, figures[SHARE_LOST]),
+    COLUMN(struct share, figures[SHARE_PEAK]),
+    COLUMN(struct share, figures[SHARE_END]),
+    COLUMN(struct share, figures[SHARE_TOTAL]),
+    COLUMN(struct share, figures[SHARE_INSTRUCTIONS]),
 };
 
 static const struct column outlier_columns[] = {
-    COLUMN(struct outlier, share, CODING_PLAIN),
-    COLUMN(struct outlier, measure, CODING_PLAIN, .value_count = SHARE_MEASURE_COUNT),
-    COLUMN(struct outlier, stack, CODING_INDEX, TO_STACK),
-    COLUMN(struct outlier, own_there, CODING_PLAIN),
-    COLUMN(struct outlier, others_there, CODING_PLAIN),
+    COLUMN(struct outlier, share),
+    COLUMN(struct outlier, measure, .value_count = SHARE_MEASURE_COUNT),
+    COLUMN(struct outlier, stack, TO_STACK, CODING_INDEX),
+    COLUMN(struct outlier, own_there),
+    COLUMN(struct outlier, others_there),
 };
 
 static const struct column instruction_cost_columns[] = {
-    COLUMN(struct instruction_cost, stack, CODING_DELTA, TO_STACK),
-    COLUMN(struct instruction_cost, thread, CODING_DELTA, TO_THREAD),
-    COLUMN(struct instruction_cost, count, CODING_DELTA),
+    COLUMN(struct instruction_cost, stack, TO_STACK, CODING_DELTA),
+    COLUMN(struct instruction_cost, thread, TO_THREAD, CODING_DELTA),
+    COLUMN(struct instruction_cost, count, .coding = CODING_DELTA),
 };
 
 static const struct column call_cost_columns[] = {
-    COLUMN(struct call_cost, site, CODING_INDEX, TO_STACK),
-    COLUMN(struct call_cost, callee, CODING_PLAIN, TO_STACK),
-    COLUMN(struct call_cost, thread, CODING_DELTA, TO_THREAD),
-    COLUMN(struct call_cost, calls, CODING_PLAIN),
-    COLUMN(struct call_cost, recursive_calls, CODING_PLAIN),
-    COLUMN(struct call_cost, inclusive, CODING_PLAIN),
+    COLUMN(struct call_cost, site, TO_STACK, CODING_INDEX),
+    COLUMN(struct call_cost, callee, TO_STACK),
+    COLUMN(struct call_cost, thread, TO_THREAD, CODING_DELTA),
+    COLUMN(struct call_cost, calls),
+    COLUMN(struct call_cost, recursive_calls),
+    COLUMN(struct call_cost, inclusive),
 };
 
-#define BAND_COLUMN(key) COLUMN(struct band, keys[key], CODING_PLAIN, TO_STRING)
+#define BAND_COLUMN(key) COLUMN(struct band, keys[key], TO_STRING)
 
 static const struct column band_columns[BAND_KEY_COUNT] = {
     BAND_COLUMN(BAND_TYPE),   BAND_COLUMN(BAND_CLOSURE),  BAND_COLUMN(BAND_CONSTRUCTOR),
@@ -249,14 +249,14 @@ static const struct column band_columns[BAND_KEY_COUNT] = {
 };
 
 static const struct column census_columns[] = {
-    COLUMN(struct series_census, time_us, CODING_DELTA),
-    COLUMN(struct series_census, first_row, CODING_DELTA),
+    COLUMN(struct series_census, time_us, .coding = CODING_DELTA),
+    COLUMN(struct series_census, first_row, .coding = CODING_DELTA),
 };
 
 static const struct column census_row_columns[] = {
-    COLUMN(struct series_row, band, CODING_DELTA),
-    COLUMN(struct series_row, bytes, CODING_PLAIN),
-    COLUMN(struct series_row, objects, CODING_PLAIN),
+    COLUMN(struct series_row, band, .coding = CODING_DELTA),
+    COLUMN(struct series_row, bytes),
+    COLUMN(struct series_row, objects),
 };
 
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);
@@ -347,7 +347,18 @@ struct error *recording_save(const struct recording *recording, const char *path
     enum container_version version =
         verdict_is_complete(recording) ? CONTAINER_FIRST_VERSION : CONTAINER_WITH_UNCHECKED;
     struct error *error = container_writer_create(path, version, &writer);
-    return error ? error : recording_write(writer, recording);
+    return error ?: recording_write(writer, recording);
+}
+
+struct error *recording_export(const struct recording *recording, const char *path,
+                               void (*write)(FILE *out, const struct recording *recording))
+{
+    AUTO(output_destroy) struct output *output = NULL;
+    struct error *error = output_open(path, &output);
+    if (error)
+        return error;
+    write(output_stream(output), recording);
+    return output_commit(output);
 }
 
 static struct error *read_strings(const struct container *file, struct strings *strings)

@@ -11,6 +11,10 @@ extern const struct table recording_tables[];
  *  is unchanged. */
 struct error *recording_save(const struct recording *recording, const char *path);
 
+/** The same in another tool's format. */
+struct error *recording_export(const struct recording *recording, const char *path,
+                               void (*write)(FILE *out, const struct recording *recording));
+
 /** Reads and checks a file, but only lists its snapshots. The error names @path and says whether
  *  the file is no recording, cut short, damaged or too new. @path must outlive the result. */
 struct error *recording_load(const char *path, struct recording **out);

@@ -1,5 +1,7 @@
 #include "recording/recording.h"
 
+#include <string.h>
+
 #include "recording/file.h"
 
 struct recording *recording_create(void)
@@ -18,4 +20,36 @@ void recording_destroy(struct recording *recording)
     snapshot_vector_deinit(&recording->snapshots);
     container_destroy_cleanup(&recording->file);
     free(recording);
+}
+
+const char *recording_format(struct recording *recording, const char *format, ...)
+{
+    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
+    return strings_keep(&recording->strings, text, strlen(text));
+}
+
+/* Frees @text. */
+static void add_sentence(struct recording *recording, struct u32_vector *list, char *text)
+{
+    uint32_t sentence = strings_intern(&recording->strings, text);
+    free(text);
+    if (!VECTOR_ANY(earlier, list, *earlier == sentence))
+        u32_vector_push(list, sentence);
+}
+
+void recording_warn(struct recording *recording, const char *format, ...)
+{
+    add_sentence(recording, &recording->warnings, FORMAT_ARGUMENTS(format));
+}
+
+void recording_remark(struct recording *recording, const char *format, ...)
+{
+    add_sentence(recording, &recording->remarks, FORMAT_ARGUMENTS(format));
+}
+
+const char *recording_program(const struct recording *recording)
+{
+    const struct process_info *process = &recording->process;
+    return recording_text(recording, process->arguments.count ? *process->arguments.items
+                                                              : process->executable);
 }

@@ -213,6 +213,17 @@ struct recording *recording_create(void);
 void recording_destroy(struct recording *recording);
 DEFINE_CLEANUP(recording_destroy, struct recording)
 
+/** The text, as one of the recording's strings. */
+const char *recording_format(struct recording *recording, const char *format, ...)
+    PRINTF_LIKE(2, 3);
+
+/** Each adds a sentence to the warnings or the remarks, unless it is there. */
+void recording_warn(struct recording *recording, const char *format, ...) PRINTF_LIKE(2, 3);
+void recording_remark(struct recording *recording, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/** The process's argv[0], or else its executable. */
+const char *recording_program(const struct recording *recording);
+
 static inline const char *recording_text(const struct recording *recording, uint32_t string)
 {
     return strings_get(&recording->strings, string);

@@ -16,56 +16,53 @@ enum {
 };
 
 static const struct column snapshot_columns[] = {
-    COLUMN(struct snapshot, cause, CODING_PLAIN),
-    COLUMN(struct snapshot, time_us, CODING_PLAIN),
-    COLUMN(struct snapshot, clock_us, CODING_PLAIN),
-    COLUMN(struct snapshot, usable_sizes, CODING_FLAG),
-    COLUMN(struct snapshot, runtime, CODING_PLAIN),
-    COLUMN(struct snapshot, total_bytes, CODING_PLAIN),
-    COLUMN(struct snapshot, total_objects, CODING_PLAIN),
+    COLUMN(struct snapshot, cause),         COLUMN(struct snapshot, time_us),
+    COLUMN(struct snapshot, clock_us),      COLUMN(struct snapshot, usable_sizes),
+    COLUMN(struct snapshot, runtime),       COLUMN(struct snapshot, total_bytes),
+    COLUMN(struct snapshot, total_objects),
 };
 
 static const struct column number_columns[] = {{.width_bytes = 4}};
 
 static const struct column root_columns[] = {
-    COLUMN(struct heap_root, address, CODING_DELTA),
-    COLUMN(struct heap_root, edge, CODING_PLAIN),
-    COLUMN(struct heap_root, kind, CODING_PLAIN),
-    COLUMN(struct heap_root, tid, CODING_PLAIN),
+    COLUMN(struct heap_root, address, .coding = CODING_DELTA),
+    COLUMN(struct heap_root, edge),
+    COLUMN(struct heap_root, kind),
+    COLUMN(struct heap_root, tid),
 };
 
 static const struct column root_name_columns[] = {
-    COLUMN(struct root_name, holder, CODING_DELTA, TO_STRING),
-    COLUMN(struct root_name, text, CODING_DELTA, TO_STRING),
-    COLUMN(struct root_name, is_typed, CODING_FLAG),
-    COLUMN(struct root_name, is_weak, CODING_FLAG),
+    COLUMN(struct root_name, holder, TO_STRING, CODING_DELTA),
+    COLUMN(struct root_name, text, TO_STRING, CODING_DELTA),
+    COLUMN(struct root_name, is_typed),
+    COLUMN(struct root_name, is_weak),
 };
 
 static const struct column type_columns[] = {
-    COLUMN(struct object_type, name, CODING_PLAIN, TO_STRING),
-    COLUMN(struct object_type, closure, CODING_PLAIN, TO_STRING),
-    COLUMN(struct object_type, constructor, CODING_PLAIN, TO_STRING),
-    COLUMN(struct object_type, info_name, CODING_PLAIN, TO_STRING),
-    COLUMN(struct object_type, info_address, CODING_DELTA),
-    COLUMN(struct object_type, src, CODING_PLAIN, TO_STRING),
+    COLUMN(struct object_type, name, TO_STRING),
+    COLUMN(struct object_type, closure, TO_STRING),
+    COLUMN(struct object_type, constructor, TO_STRING),
+    COLUMN(struct object_type, info_name, TO_STRING),
+    COLUMN(struct object_type, info_address, .coding = CODING_DELTA),
+    COLUMN(struct object_type, src, TO_STRING),
 };
 
 static const struct column cost_centre_columns[] = {
-    COLUMN(struct cost_centre, name, CODING_PLAIN, TO_STRING),
-    COLUMN(struct cost_centre, src, CODING_PLAIN, TO_STRING),
-    COLUMN(struct cost_centre, caller, CODING_INDEX),
+    COLUMN(struct cost_centre, name, TO_STRING),
+    COLUMN(struct cost_centre, src, TO_STRING),
+    COLUMN(struct cost_centre, caller, .coding = CODING_INDEX),
 };
 
 static const struct column content_columns[] = {
-    COLUMN(struct content, object, CODING_DELTA),
-    COLUMN(struct content, text, CODING_PLAIN, TO_STRING),
-    COLUMN(struct content, hash, CODING_PLAIN),
-    COLUMN(struct content, bytes, CODING_PLAIN),
+    COLUMN(struct content, object, .coding = CODING_DELTA),
+    COLUMN(struct content, text, TO_STRING),
+    COLUMN(struct content, hash),
+    COLUMN(struct content, bytes),
 };
 
 static const struct column range_columns[] = {
-    COLUMN(struct range, start, CODING_DELTA),
-    COLUMN(struct range, end, CODING_DELTA),
+    COLUMN(struct range, start, .coding = CODING_DELTA),
+    COLUMN(struct range, end, .coding = CODING_DELTA),
 };
 
 static const struct table_layout list_layout = TABLE_LAYOUT(struct snapshot, snapshot_columns),
@@ -171,7 +168,7 @@ static struct error *first_error(struct error *first, struct error *next)
 {
     if (first && next)
         error_destroy(next);
-    return first ? first : next;
+    return first ?: next;
 }
 
 static void seal_piece(void *pieces, size_t index)
@@ -217,7 +214,7 @@ static struct error *write_snapshot(struct container_writer *writer,
     if (!error && snapshot->data.count)
         error = container_write(writer, name_of("DATA", index, 0), snapshot->data.items,
                                 snapshot->data.count);
-    return error ? error : write_pieces(writer, &pieces);
+    return error ?: write_pieces(writer, &pieces);
 }
 
 struct error *snapshot_file_write(struct container_writer *writer,

@@ -100,7 +100,7 @@ static void encode_group(struct buffer *out, const struct table_layout *layout, 
         const char *cell = items + rows.start * row_bytes + column.offset;
         if (column.coding == CODING_PLAIN && column.width_bytes == 8)
             next = encode_cells(next, cell, row_bytes, rows, 8, CODING_PLAIN);
-        else if (column.coding == CODING_PLAIN)
+        else if (column.coding == CODING_PLAIN && column.width_bytes == 4)
             next = encode_cells(next, cell, row_bytes, rows, 4, CODING_PLAIN);
         else if (column.coding == CODING_BACK)
             next = encode_cells(next, cell, row_bytes, rows, 4, CODING_BACK);

@@ -8,7 +8,6 @@
 
 enum column_coding {
     CODING_PLAIN,
-    CODING_FLAG,  /* a bool */
     CODING_DELTA, /* the difference from the row before */
     CODING_INDEX, /* 32 bits, and often NO_INDEX */
     CODING_BACK   /* 32 bits: an earlier row, or one of the three highest values */
@@ -28,14 +27,15 @@ enum reference {
 
 struct column {
     uint32_t offset;
-    uint8_t width_bytes; /* 4 or 8; 1 for a flag */
-    uint8_t coding, reference;
+    uint8_t width_bytes; /* 4 or 8; 1 for a bool */
+    uint8_t reference, coding;
     uint8_t value_count; /* of a 32-bit column that holds an enumeration; else 0 */
 };
 
-#define COLUMN(type, member, ...)                                                  \
-    {                                                                              \
-        offsetof(type, member), sizeof(((type *)0)->member), .coding = __VA_ARGS__ \
+/** The column's other fields may follow the @member, from `reference` on. */
+#define COLUMN(type, member, ...)                                                       \
+    {                                                                                   \
+        offsetof(type, member), .width_bytes = sizeof(((type *)0)->member), __VA_ARGS__ \
     }
 
 struct table_layout {

@@ -78,6 +78,19 @@ void json_end_array(struct json *json)
     close_bracket(json, ']');
 }
 
+bool json_next_object(struct json *json, const char *key, size_t index, size_t count)
+{
+    if (index)
+        json_end_object(json);
+    else
+        json_begin_array(json, key);
+    if (index < count)
+        json_begin_object(json, NULL);
+    else
+        json_end_array(json);
+    return index < count;
+}
+
 void json_raw(struct json *json, const char *key, const char *value)
 {
     begin_value(json, key);

@@ -20,6 +20,17 @@ void json_end_object(struct json *json);
 void json_begin_array(struct json *json, const char *key);
 void json_end_array(struct json *json);
 
+/** Writes the array @key with an object for each @index below @count. The loop's body writes its
+ *  members, and must not leave the loop. */
+#define JSON_OBJECTS(json, key, index, count) \
+    for (size_t index = 0; json_next_object(json, key, index, count); (index)++)
+/** The same with an object for each @item of @vector. */
+#define JSON_EACH(json, key, item, vector)                                             \
+    JSON_OBJECTS (json, key, item##_at, (vector)->count)                               \
+        for (__typeof__(*(vector)->items) *(item) = (vector)->items + item##_at; item; \
+             (item) = NULL)
+bool json_next_object(struct json *json, const char *key, size_t index, size_t count);
+
 /** null for NULL. Bytes that are not UTF-8 become U+FFFD. */
 void json_string(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t value);

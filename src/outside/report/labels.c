@@ -38,7 +38,7 @@ static uint64_t key_of(const struct recording *recording, struct stack_place pla
 void labels_add(struct labels *labels, struct stack_place place)
 {
     uint64_t key = key_of(labels->recording, place);
-    if (map_intern(&labels->entries, key, 0, labels->keys.count) == labels->keys.count)
+    if (map_add(&labels->entries, key, 0))
         u64_vector_push(&labels->keys, key);
 }
 
@@ -51,18 +51,18 @@ static void describe(const struct recording *recording, uint64_t key, enum detai
     const char *module = path_or_mark(recording, function->module);
     switch (detail) {
     case DETAIL_NONE:
-        name_shorten(out, name ? name : "", SHORT_NAME_BYTES);
+        name_shorten(out, name ?: "", SHORT_NAME_BYTES);
         buffer_format(out, " %s", path_base(name && file ? file : module));
         break;
     case DETAIL_FILE_PATH:
-        buffer_format(out, "%s", file ? file : "");
+        buffer_format(out, "%s", file ?: "");
         break;
     case DETAIL_MODULE:
     case DETAIL_MODULE_PATH:
         buffer_format(out, "%s", detail == DETAIL_MODULE ? path_base(module) : module);
         break;
     case DETAIL_LONG_NAME:
-        name_shorten(out, name ? name : "", LONG_NAME_BYTES);
+        name_shorten(out, name ?: "", LONG_NAME_BYTES);
         break;
     default:
         buffer_format(out, "%" PRIx64, name ? function->start : 0);
@@ -126,7 +126,7 @@ void labels_append_name(const struct labels *labels, struct buffer *out, struct 
                         enum grain grain)
 {
     const struct recording *recording = labels->recording;
-    const char *name = recording_text(recording, place_function(recording, place)->name);
+    const char *name = place_name(recording, place);
     uint32_t module = place_location(recording, place)->module;
     if (grain == GRAIN_MODULE) {
         text_append_safe(out, module == NO_INDEX ? "(no module)" : path_or_mark(recording, module));

@@ -146,7 +146,7 @@ void page_advice(struct page *page)
     for (uint32_t i = 0; i < recording->modules.count; i++) {
         const struct module *module = &recording->modules.items[i];
         if (!page->lacks_names[i] || !module->advice || !module->path ||
-            map_intern(&given, module->path, module->advice, i) != i)
+            !map_add(&given, module->path, module->advice))
             continue;
         if (given.count == 1)
             page_plain(page, "\n");

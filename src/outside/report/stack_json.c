@@ -7,7 +7,7 @@ void stack_json_frame_members(struct json *json, const struct recording *recordi
     struct function function = *place_function(recording, place);
     struct frame frame = *place_frame(recording, place);
     if (grain == GRAIN_FUNCTION) {
-        frame.file = function.file ? function.file : frame.file;
+        frame.file = function.file ?: frame.file;
         frame.line = function.file ? function.line : 0;
     } else if (grain == GRAIN_MODULE) {
         function = (struct function){0};
@@ -67,8 +67,7 @@ void stack_json_whole(struct stack_json *stacks, struct json *json, const char *
         return;
     }
     json_begin_array(json, key);
-    for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
-         place = place_caller(stacks->recording, place))
+    STACK_EACH (place, stacks->recording, stack)
         stack_json_frame(stacks, json, NULL, place);
     json_end_array(json);
 }

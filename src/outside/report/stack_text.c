@@ -133,7 +133,7 @@ void stack_text_print(struct page *page, struct stack_place place, struct groupi
     }
     if (at < frames.count)
         print_note(page, "%s%s%s", text_counted(frames.count - at, "more frame").text,
-                   end ? ", then " : "", end ? end : "");
+                   end ? ", then " : "", end ?: "");
     else if (end)
         print_note(page, "%s", end);
 }
@@ -149,7 +149,7 @@ void stack_text_origin(struct page *page, const struct group *group, struct grou
     for (struct stack_place place = group->place;
          place.stack != owner.stack || place.position != owner.position;
          place = place_caller(recording, place))
-        name = recording_text(recording, place_function(recording, place)->name);
+        name = place_name(recording, place);
     if (!name)
         return;
     SCOPED(buffer_deinit) struct buffer shorter = {0};

@@ -55,6 +55,12 @@ struct phrase text_amount(struct amount amount)
                        text_counted(amount.blocks, "block").text);
 }
 
+struct phrase text_exact_amount(struct amount amount)
+{
+    return text_phrase("%s in %s", text_counted(amount.bytes, "byte").text,
+                       text_counted(amount.blocks, "block").text);
+}
+
 struct phrase text_duration(uint64_t time_us)
 {
     double seconds = (double)time_us / 1e6;

@@ -19,6 +19,9 @@ struct phrase text_counted(uint64_t count, const char *noun);
 struct phrase text_size(uint64_t bytes);
 /** "412 B in 5 blocks" */
 struct phrase text_amount(struct amount amount);
+/** "12,400 bytes in 5 blocks" */
+struct phrase text_exact_amount(struct amount amount);
+
 /** "250 ms", "1.20 s", "3.5 min" */
 struct phrase text_duration(uint64_t time_us);
 /** "45%". Only nothing is "0%" and only everything is "100%". */

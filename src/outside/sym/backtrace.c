@@ -10,7 +10,7 @@ static const char *keep(struct strings *text, const char *start, const char *end
 {
     while (end > start && end[-1] == ' ')
         end--;
-    return start < end ? strings_get(text, strings_intern_bytes(text, start, end - start)) : NULL;
+    return start < end ? strings_keep(text, start, end - start) : NULL;
 }
 
 /* Passes a NULL @text on, so that steps can be chained. */
@@ -22,7 +22,7 @@ static const char *after(const char *text, const char *prefix)
 static bool parse_valgrind(const char *line, struct strings *text, struct backtrace_frame *out)
 {
     const char *mark = strstr(line, "at 0x");
-    mark = mark ? mark : strstr(line, "by 0x");
+    mark = mark ?: strstr(line, "by 0x");
     if (!mark || (mark > line && !isspace((unsigned char)mark[-1])))
         return false;
     const char *name = after(pasted_address_number(mark + 3, &out->address), ": ");
@@ -113,7 +113,7 @@ static bool parse_glibc(const char *line, struct strings *text, struct backtrace
     const char *start = memchr(line, '/', module_end - line);
     for (const char *next = start; next && (next = memmem(next, module_end - next, " /", 2));)
         start = ++next;
-    for (start = start ? start : module_end; start > line && !isspace((unsigned char)start[-1]);)
+    for (start = start ?: module_end; start > line && !isspace((unsigned char)start[-1]);)
         start--;
     out->mark_at = start - line;
     out->module = keep(text, start, module_end);

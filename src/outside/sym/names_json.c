@@ -4,10 +4,8 @@
 
 static void write_frames(struct json *json, const struct answer *answer)
 {
-    json_begin_array(json, "frames");
-    for (size_t i = 0; i < answer->code.frame_count; i++) {
+    JSON_OBJECTS (json, "frames", i, answer->code.frame_count) {
         const struct source_frame *frame = &answer->code.frames[i];
-        json_begin_object(json, NULL);
         json_string(json, "function", frame->function);
         json_string(json, "file", frame->file);
         json_number_if(json, "line", frame->line, frame->line);
@@ -15,9 +13,7 @@ static void write_frames(struct json *json, const struct answer *answer)
         json_address(json, "offset", answer->offset);
         json_bool(json, "inlined", frame->inlined);
         json_string(json, "symbol", frame->symbol);
-        json_end_object(json);
     }
-    json_end_array(json);
 }
 
 void names_json_answer(FILE *out, struct answer *answer)
@@ -66,10 +62,8 @@ void names_json_definitions(FILE *out, const struct definitions *found, const ch
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
     json_string(&json, "name", name);
-    json_begin_array(&json, "definitions");
-    VECTOR_EACH (definition, &found->list) {
+    JSON_EACH (&json, "definitions", definition, &found->list) {
         uint64_t bias = definition->thread_local ? 0 : definition->module->bias;
-        json_begin_object(&json, NULL);
         json_string(&json, "name", definition->name);
         json_string(&json, "symbol", definition->symbol);
         json_string(&json, "module", definition->module->path);
@@ -83,8 +77,6 @@ void names_json_definitions(FILE *out, const struct definitions *found, const ch
         json_number_if(&json, "line", definition->line, definition->line);
         json_strings(&json, "aliases", &definition->aliases);
         json_strings(&json, "reasons", &definition->reasons);
-        json_end_object(&json);
     }
-    json_end_array(&json);
     json_end_object(&json);
 }

@@ -116,8 +116,8 @@ static void append_definition(struct buffer *out, const struct symbol_definition
     append_name(out, "\n    ", definition->name);
     if (strcmp(definition->name, definition->symbol) != 0)
         text_format_safe(out, "  [%s]", definition->symbol);
-    buffer_format(out, "\n    %s%s%s", definition->binding ? definition->binding : "",
-                  definition->binding ? " " : "", definition->kind);
+    buffer_format(out, "\n    %s%s%s", definition->binding ?: "", definition->binding ? " " : "",
+                  definition->kind);
     if (definition->size_bytes)
         buffer_format(out, " of %s", text_counted(definition->size_bytes, "byte").text);
     if (definition->file) {

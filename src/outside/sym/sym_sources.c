@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "names/answer.h"
 #include "names/definitions.h"
 #include "report/text.h"
@@ -46,7 +47,7 @@ static bool add_loaded_module(struct sym_sources *sources, const struct target_m
     struct module_identity identity = {.path = loaded->path,
                                        .build_id = loaded->build_id.start,
                                        .build_id_bytes = loaded->build_id.count,
-                                       .live_path = stand_in ? stand_in : loaded->live_path};
+                                       .live_path = stand_in ?: loaded->live_path};
     AUTO(free) uint8_t *image = NULL;
     if (strcmp(loaded->path, "[vdso]") == 0) {
         struct range range = target_find_mapping(sources->target, loaded->range.start)->range;
@@ -66,10 +67,8 @@ static bool add_loaded_module(struct sym_sources *sources, const struct target_m
 /* A process in a container writes the map under the number that it knows itself by. */
 static char *own_perf_map_path(pid_t pid)
 {
-    AUTO(free) char *path = memory_format("/proc/%d/status", pid);
-    SCOPED(buffer_deinit) struct buffer status = {0};
-    error_destroy(buffer_read_file(&status, path));
-    char *numbers = strstr(buffer_text(&status), "\nNSpid:");
+    SCOPED(buffer_deinit) struct buffer status = files_text("/proc/%d/status", pid);
+    char *numbers = strstr(status.items, "\nNSpid:");
     long own = pid;
     for (numbers = numbers ? numbers + strlen("\nNSpid:") : NULL; numbers && *numbers == '\t';)
         own = strtol(numbers, &numbers, 10);

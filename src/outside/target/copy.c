@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/buffer.h"
+#include "base/files.h"
 #include "base/parallel.h"
 #include "base/ranges.h"
 #include "target/modules.h"
@@ -35,9 +36,8 @@ struct copy {
 /* The number after @label in a file of the kernel's, or @otherwise. */
 static uint64_t read_figure(const char *path, const char *label, uint64_t otherwise)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    AUTO(error_destroy) struct error *error = buffer_read_file(&text, path);
-    const char *found = strstr(buffer_text(&text), label);
+    SCOPED(buffer_deinit) struct buffer text = files_text("%s", path);
+    const char *found = strstr(text.items, label);
     char *end = NULL;
     uint64_t figure = found ? strtoull(found + strlen(label), &end, 10) : 0;
     return found && end != found + strlen(label) ? figure : otherwise;
@@ -71,22 +71,18 @@ struct bytes target_copy_make_room(pid_t pid, uint64_t shared_bytes, uint64_t un
     return room;
 }
 
-/* The first piece that ends after @place, which is an address or else an offset in the room. */
-static const struct copied_run *find_piece(const struct copy *copy, uint64_t place, bool is_address)
+/* The first piece that ends after @address. */
+static const struct copied_run *find_piece(const struct copy *copy, uint64_t address)
 {
     const struct copied_run *pieces = copy->pieces.items;
-    if (is_address)
-        return &pieces[LOWER_BOUND(i, copy->pieces.count, pieces[i].range.end <= place)];
-    return &pieces[LOWER_BOUND(i, copy->pieces.count,
-                               pieces[i].offset + (pieces[i].range.end - pieces[i].range.start) <=
-                                   place)];
+    return &pieces[LOWER_BOUND(i, copy->pieces.count, pieces[i].range.end <= address)];
 }
 
 static struct bytes copy_view(const struct target *target, uint64_t address)
 {
     static uint64_t zeros[ZERO_BYTES / 8];
     const struct copy *copy = (const struct copy *)target;
-    const struct copied_run *piece = find_piece(copy, address, true);
+    const struct copied_run *piece = find_piece(copy, address);
     bool has_piece = piece < copy->pieces.items + copy->pieces.count;
     if (has_piece && piece->range.start <= address)
         return bytes_slice(copy->room, piece->offset + (address - piece->range.start),
@@ -107,7 +103,7 @@ static bool copy_used_ranges(const struct target *target, struct range range,
                              struct range_vector *out)
 {
     const struct copy *copy = (const struct copy *)target;
-    for (const struct copied_run *piece = find_piece(copy, range.start, true);
+    for (const struct copied_run *piece = find_piece(copy, range.start);
          piece < copy->pieces.items + copy->pieces.count && piece->range.start < range.end; piece++)
         range_vector_push(out, (struct range){max_u64(piece->range.start, range.start),
                                               min_u64(piece->range.end, range.end)});
@@ -172,7 +168,9 @@ static void copy_slice(void *context, size_t slice)
 {
     const struct copy *copy = context;
     uint64_t offset = slice * SLICE_BYTES, end = min_u64(offset + SLICE_BYTES, copy->used_bytes);
-    for (const struct copied_run *piece = find_piece(copy, offset, false); offset < end; piece++) {
+    const struct copied_run *piece = copy->pieces.items;
+    for (piece += LOWER_BOUND(i, copy->pieces.count, piece[i].offset <= offset) - 1; offset < end;
+         piece++) {
         uint64_t stop = min_u64(end, piece->offset + (piece->range.end - piece->range.start));
         for (; offset < stop; offset += offset < stop ? PAGE_BYTES : 0)
             offset += target_read(copy->stopped, piece->range.start + (offset - piece->offset),

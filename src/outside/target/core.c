@@ -144,11 +144,9 @@ static void add_files(struct core *core, struct bytes note)
         uint64_t file_offset = cursor_fixed(&in, 8) * page_bytes;
         if (range.start >= range.end)
             continue;
-        uint32_t index = map_intern(&by_start, range.start, 0, core->backings.count);
-        if (index == core->backings.count)
-            backing_vector_push(&core->backings,
-                                (struct backing){.mapping = {.range = range, .readable = true}});
-        struct target_mapping *mapping = &core->backings.items[index].mapping;
+        struct backing undumped = {.mapping = {.range = range, .readable = true}};
+        struct target_mapping *mapping =
+            &backing_vector_intern(&core->backings, &by_start, range.start, 0, undumped)->mapping;
         mapping->file_offset = file_offset;
         target_set_path(&core->target, mapping, path);
     }
@@ -164,7 +162,7 @@ static struct bytes map_same_file(struct core *core, const struct backing *first
     struct bytes page = part_of(first->dumped, 0, PAGE_BYTES), file = {0};
     if (page.count < SELFMAG || memcmp(page.start, ELFMAG, SELFMAG) != 0)
         return file;
-    AUTO(free) char *path = memory_format("%s%s", sysroot ? sysroot : "", first->mapping.path);
+    AUTO(free) char *path = memory_format("%s%s", sysroot ?: "", first->mapping.path);
     error_destroy(bytes_map_file(path, &file));
     struct bytes start = part_of(file, 0, page.count);
     if (start.count && bytes_equal(start, part_of(page, 0, start.count)))
@@ -218,19 +216,6 @@ static void label_kernel_mappings(struct target *target, struct bytes auxiliary)
     }
 }
 
-/* A core starts with the thread that took the signal, and names only the process. */
-static void put_main_thread_first(struct target *target, const struct core_notes *notes)
-{
-    VECTOR_EACH (thread, &target->threads) {
-        if (thread->tid != target->pid)
-            continue;
-        struct target_thread main_thread = *thread;
-        memcpy(main_thread.name, notes->name, sizeof main_thread.name);
-        *thread = target->threads.items[0];
-        target->threads.items[0] = main_thread;
-    }
-}
-
 static struct error *open_core(const char *path, const char *sysroot, bool needs_notes,
                                struct target **out)
 {
@@ -263,7 +248,9 @@ static struct error *open_core(const char *path, const char *sysroot, bool needs
     add_files(core, notes.files);
     list_mappings(core, sysroot);
     label_kernel_mappings(target, notes.auxiliary);
-    put_main_thread_first(target, &notes);
+    /* A core starts with the thread that took the signal, and names only the process. */
+    if (target_put_main_thread_first(target))
+        memcpy(target->threads.items->name, notes.name, sizeof notes.name);
     *out = TAKE(target);
     return NULL;
 }

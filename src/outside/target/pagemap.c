@@ -4,12 +4,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* Bits of a page's entry. */
-#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
-#define ENTRY_OF_FILE (UINT64_C(1) << 61)
-#define ENTRY_SWAPPED (UINT64_C(1) << 62)
-#define ENTRY_PRESENT (UINT64_C(1) << 63)
-
 /* PAGEMAP_SCAN, which Linux has from 6.7 on. It steps over what was never touched, where reading
  * the entries takes over a second for each terabyte that a program has reserved. */
 struct scan_request {
@@ -93,8 +87,8 @@ void pagemap_used_ranges(int pagemap, struct range range, bool with_files, struc
         size_t count = min_u64(ARRAY_COUNT(entries), (pages.end - page) / PAGE_BYTES);
         ssize_t got = pread(pagemap, entries, count * 8, (off_t)(page / PAGE_BYTES * 8));
         for (size_t i = 0; i < count; i++, page += PAGE_BYTES)
-            if ((ssize_t)(i * 8) >= got || (entries[i] & (ENTRY_PRESENT | ENTRY_SWAPPED) &&
-                                            (with_files || !(entries[i] & ENTRY_OF_FILE))))
+            if ((ssize_t)(i * 8) >= got || (entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED) &&
+                                            (with_files || !(entries[i] & PAGEMAP_OF_FILE))))
                 collect(&collector, (struct range){page, page + PAGE_BYTES});
     }
 }
@@ -105,7 +99,8 @@ bool pagemap_has_inherited_pages(int pagemap, struct range range)
     size_t count = (range.end - 1) / PAGE_BYTES - first + 1;
     ssize_t got = pread(pagemap, entries, count * 8, (off_t)(first * 8));
     for (ssize_t i = 0; i < got / 8; i++)
-        if ((entries[i] & (ENTRY_PRESENT | ENTRY_OF_FILE | ENTRY_EXCLUSIVE)) == ENTRY_PRESENT)
+        if ((entries[i] & (PAGEMAP_PRESENT | PAGEMAP_OF_FILE | PAGEMAP_EXCLUSIVE)) ==
+            PAGEMAP_PRESENT)
             return true;
     return false;
 }

@@ -3,6 +3,12 @@
 
 #include "base/vector.h"
 
+/** Bits of a page's entry. */
+#define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
+#define PAGEMAP_OF_FILE (UINT64_C(1) << 61)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+
 enum {
     PAGEMAP_LONGEST_LOOK_BYTES = 2 << 20
 };

@@ -14,6 +14,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/map.h"
 #include "base/ranges.h"
 #include "target/pagemap.h"
@@ -34,20 +35,10 @@ enum {
     SYSTEM_CALL_STOP = SIGTRAP | 0x80,
 };
 
-/* How a thread came to stop. */
-struct thread_stop {
-    int signal;        /* that the stop intercepted, or 0 */
-    bool is_suspended; /* by job control, so it must not run */
-    bool is_released;
-};
-
-DEFINE_VECTOR(thread_stop_vector, struct thread_stop)
-
 struct process {
     struct target target;
     pid_t reader; /* a thread that is alive: a main thread that has ended has no memory */
     int pagemap, memory;
-    struct thread_stop_vector holds; /* one for each thread */
     struct stop_rule rule;
     /* Read once, by whichever thread first needs it, and only on an old kernel. */
     pthread_mutex_t residency_lock;
@@ -125,19 +116,17 @@ static bool process_used_ranges(const struct target *target, struct range range,
 static void process_destroy(struct target *target)
 {
     struct process *process = (struct process *)target;
-    for (size_t i = 0; i < target->threads.count; i++) {
-        pid_t tid = target->threads.items[i].tid;
-        if (process->holds.items[i].is_released)
+    VECTOR_EACH (thread, &target->threads) {
+        if (thread->is_released)
             continue;
         /* A thread that was killed meanwhile stays a zombie, and keeps its process from ending,
          * until its tracer collects it. The main thread is left for the real parent. */
-        if (ptrace(PTRACE_DETACH, tid, 0, (long)process->holds.items[i].signal) != 0 &&
-            tid != target->pid)
-            TEMP_FAILURE_RETRY(waitpid(tid, NULL, __WALL));
+        if (ptrace(PTRACE_DETACH, thread->tid, 0, (long)thread->stop_signal) != 0 &&
+            thread->tid != target->pid)
+            TEMP_FAILURE_RETRY(waitpid(thread->tid, NULL, __WALL));
     }
     close_cleanup(&process->pagemap);
     close_cleanup(&process->memory);
-    thread_stop_vector_deinit(&process->holds);
     residency_deinit(&process->residency);
     free(process);
 }
@@ -193,10 +182,8 @@ static struct error *read_mappings(struct process *process)
     if (!target->mappings.count)
         return error_new("process %d has no memory: it has ended, or is a kernel thread",
                          target->pid);
-    AUTO(free) char *pagemap = memory_format("/proc/%d/pagemap", process->reader);
-    process->pagemap = open(pagemap, O_RDONLY | O_CLOEXEC);
-    AUTO(free) char *memory = memory_format("/proc/%d/mem", process->reader);
-    process->memory = open(memory, O_RDONLY | O_CLOEXEC);
+    process->pagemap = files_open("/proc/%d/pagemap", process->reader);
+    process->memory = files_open("/proc/%d/mem", process->reader);
     return NULL;
 }
 
@@ -209,10 +196,8 @@ struct thread_status {
 static struct thread_status read_status(pid_t pid, pid_t tid)
 {
     struct thread_status status = {.ended = true};
-    AUTO(free) char *path = memory_format("/proc/%d/task/%d/status", pid, tid);
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    error_destroy(buffer_read_file(&text, path));
-    char *rest = buffer_text(&text), state;
+    SCOPED(buffer_deinit) struct buffer text = files_text("/proc/%d/task/%d/status", pid, tid);
+    char *rest = text.items, state;
     for (char *line; (line = strsep(&rest, "\n"));) {
         sscanf(line, "Name:\t%15[^\n]", status.name);
         sscanf(line, "TracerPid: %d", &status.tracer);
@@ -280,12 +265,11 @@ static void collect_thread(struct process *process, pid_t tid)
     ptrace(PTRACE_GETFPREGS, tid, 0, &vectors);
     memcpy(thread.vector_words, vectors.xmm_space, sizeof thread.vector_words);
     memcpy(thread.name, read_status(process->target.pid, tid).name, sizeof thread.name);
-    target_thread_vector_push(&process->target.threads, thread);
     bool is_signal = stop.si_status >> 8 == 0;
     bool is_interrupt = !is_signal && (stop.si_status & 0xff) == SIGTRAP;
-    thread_stop_vector_push(&process->holds,
-                            (struct thread_stop){.signal = is_signal ? stop.si_status : 0,
-                                                 .is_suspended = !is_signal && !is_interrupt});
+    thread.stop_signal = is_signal ? stop.si_status : 0;
+    thread.is_suspended = !is_signal && !is_interrupt;
+    target_thread_vector_push(&process->target.threads, thread);
     if (is_interrupt)
         restart_interrupted_call(tid, &thread.registers, process->rule.period_us);
 }
@@ -302,9 +286,8 @@ static struct error *stop_new_threads(struct process *process, struct map *seen)
     struct error *error = NULL;
     for (struct dirent *entry; !error && (entry = readdir(tasks));) {
         pid_t tid = atoi(entry->d_name);
-        if (tid <= 0 || map_find(seen, tid, 0) != NO_INDEX)
+        if (tid <= 0 || !map_add(seen, tid, 0))
             continue;
-        map_intern(seen, tid, 0, 0);
         if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) == 0) {
             ptrace(PTRACE_INTERRUPT, tid, 0, 0);
             u32_vector_push(&seized, tid);
@@ -318,20 +301,6 @@ static struct error *stop_new_threads(struct process *process, struct map *seen)
     return error;
 }
 
-static void put_main_thread_first(struct process *process)
-{
-    struct target_thread *threads = process->target.threads.items;
-    struct thread_stop *holds = process->holds.items;
-    for (size_t i = 1; i < process->target.threads.count; i++) {
-        if (threads[i].tid != process->target.pid)
-            continue;
-        struct target_thread thread = threads[0];
-        struct thread_stop hold = holds[0];
-        threads[0] = threads[i], holds[0] = holds[i];
-        threads[i] = thread, holds[i] = hold;
-    }
-}
-
 static struct error *stop_all_threads(struct process *process, struct map *seen)
 {
     struct target *target = &process->target;
@@ -343,7 +312,7 @@ static struct error *stop_all_threads(struct process *process, struct map *seen)
     }
     if (!target->threads.count)
         return error_new("process %d has ended", target->pid);
-    put_main_thread_first(process);
+    target_put_main_thread_first(target);
     process->reader = target->threads.items[0].tid;
     target->mappings.count = 0;
     close_cleanup(&process->pagemap);
@@ -369,16 +338,13 @@ static bool nudge_busy_threads(struct process *process)
     size_t kept = 0;
     for (size_t i = 0; i < target->threads.count; i++) {
         struct target_thread thread = target->threads.items[i];
-        struct thread_stop hold = process->holds.items[i];
-        if (!hold.is_suspended && process->rule.is_busy(process->rule.context, target, &thread) &&
-            ptrace(PTRACE_CONT, thread.tid, 0, (long)hold.signal) == 0) {
+        if (!thread.is_suspended && process->rule.is_busy(process->rule.context, target, &thread) &&
+            ptrace(PTRACE_CONT, thread.tid, 0, (long)thread.stop_signal) == 0)
             u32_vector_push(&running, thread.tid);
-        } else {
-            target->threads.items[kept] = thread;
-            process->holds.items[kept++] = hold;
-        }
+        else
+            target->threads.items[kept++] = thread;
     }
-    target->threads.count = process->holds.count = kept;
+    target->threads.count = kept;
     if (running.count)
         usleep(1);
     stop_again(process, &running);
@@ -417,11 +383,11 @@ static void run_towards_meeting(struct process *process, uint64_t run_us)
 {
     struct target *target = &process->target;
     SCOPED(u32_vector_deinit) struct u32_vector running = {0};
-    for (size_t i = 0; i < target->threads.count; i++) {
-        u32_vector_push(&running, target->threads.items[i].tid);
-        ptrace(PTRACE_SYSCALL, running.items[i], 0, (long)process->holds.items[i].signal);
+    VECTOR_EACH (thread, &target->threads) {
+        u32_vector_push(&running, thread->tid);
+        ptrace(PTRACE_SYSCALL, thread->tid, 0, (long)thread->stop_signal);
     }
-    target->threads.count = process->holds.count = 0;
+    target->threads.count = 0;
     uint64_t start_us = clock_us(CLOCK_MONOTONIC);
     enum progress progress = RUNS_ON;
     for (unsigned idle_looks = 0;
@@ -441,7 +407,7 @@ static void run_towards_meeting(struct process *process, uint64_t run_us)
 static bool must_go_on(const struct process *process)
 {
     const struct meeting *meeting = process->rule.meeting;
-    if (VECTOR_ANY(hold, &process->holds, hold->is_suspended))
+    if (VECTOR_ANY(thread, &process->target.threads, thread->is_suspended))
         return false;
     return meeting->must_go_on(meeting->context, &process->target, meeting->waited_us);
 }
@@ -478,12 +444,9 @@ struct error *target_stop_process(pid_t pid, struct target **out)
 
 void target_release_thread(struct target *target, pid_t tid)
 {
-    struct process *process = (struct process *)target;
-    for (size_t i = 0; i < target->threads.count; i++) {
-        struct thread_stop *hold = &process->holds.items[i];
-        if (target->threads.items[i].tid == tid && !hold->is_released)
-            hold->is_released = ptrace(PTRACE_DETACH, tid, 0, (long)hold->signal) == 0;
-    }
+    VECTOR_EACH (thread, &target->threads)
+        if (thread->tid == tid && !thread->is_released)
+            thread->is_released = ptrace(PTRACE_DETACH, tid, 0, (long)thread->stop_signal) == 0;
 }
 
 struct error *target_open_process(pid_t pid, struct target **out)

@@ -8,9 +8,8 @@
 
 #include "base/buffer.h"
 #include "base/ranges.h"
+#include "target/pagemap.h"
 
-#define PAGE_IS_PRESENT (UINT64_C(1) << 63)
-#define PAGE_IS_EXCLUSIVE (UINT64_C(1) << 56)
 /* Looking at each page of a sparse mapping this long would take seconds. */
 #define LONGEST_WALK_BYTES (UINT64_C(64) << 30)
 
@@ -28,7 +27,7 @@ static void add_pages(int pagemap, const struct mapping_use *use, struct range_v
         ranges_append(pages, (struct range){range.start, range.start + use->resident_bytes});
         return;
     }
-    uint64_t wanted = PAGE_IS_PRESENT | (use->shared_bytes ? 0 : PAGE_IS_EXCLUSIVE);
+    uint64_t wanted = PAGEMAP_PRESENT | (use->shared_bytes ? 0 : PAGEMAP_EXCLUSIVE);
     uint64_t entries[2048], left_bytes = use->resident_bytes;
     for (uint64_t page = range.start; left_bytes && page < range.end;) {
         size_t bytes = min_u64(sizeof entries, (range.end - page) / PAGE_BYTES * 8);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/files.h"
 #include "base/ranges.h"
 #include "base/text.h"
 #include "target/pagemap.h"
@@ -91,17 +92,15 @@ static bool find_in_file(int file, const struct target_mapping *mapping, struct 
 /* The parent of a process that is a copy of it, 0 for one that has run a program since, or -1. */
 static pid_t forked_from(pid_t pid)
 {
-    AUTO(free) char *path = memory_format("/proc/%d/stat", pid);
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    error_destroy(buffer_read_file(&text, path));
-    const char *after_name = strrchr(buffer_text(&text), ')');
+    SCOPED(buffer_deinit) struct buffer text = files_text("/proc/%d/stat", pid);
+    const char *after_name = strrchr(text.items, ')');
     pid_t parent;
     unsigned flags;
     if (!after_name || sscanf(after_name, ") %*c %d %*d %*d %*d %*d %u", &parent, &flags) != 2)
         return -1;
     if (!(flags & FORKED_WITHOUT_EXEC))
         return 0;
-    return parent ? parent : -1;
+    return parent ?: -1;
 }
 
 static bool has_mapping(pid_t pid, const struct target_mapping *mapping)
@@ -120,8 +119,7 @@ static bool find_in_family(pid_t pid, const struct target_mapping *mapping, stru
                            struct range_vector *out)
 {
     for (unsigned count = 0; count < MOST_ANCESTORS; count++) {
-        AUTO(free) char *path = memory_format("/proc/%d/pagemap", pid);
-        AUTO(close) int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+        AUTO(close) int pagemap = files_open("/proc/%d/pagemap", pid);
         if (pagemap < 0)
             return false;
         pagemap_used_ranges(pagemap, range, true, out);
@@ -156,7 +154,6 @@ bool shared_pages_find(pid_t pid, const struct target_mapping *mapping, struct r
         is_complete = find_in_family(pid, mapping, range, &found) && stays_in_tables(mapping);
         ranges_normalise(&found);
     }
-    VECTOR_EACH (part, &found)
-        range_vector_push(out, *part);
+    range_vector_push_all(out, &found);
     return is_complete;
 }

@@ -46,6 +46,17 @@ void target_set_path(struct target *target, struct target_mapping *mapping, cons
         arena_string(&target->text, text, length - (mapping->deleted ? suffix_length : 0));
 }
 
+struct target_thread *target_put_main_thread_first(struct target *target)
+{
+    struct target_thread *found = VECTOR_FIND(thread, &target->threads, thread->tid == target->pid);
+    if (!found)
+        return NULL;
+    struct target_thread main_thread = *found;
+    *found = target->threads.items[0];
+    target->threads.items[0] = main_thread;
+    return target->threads.items;
+}
+
 size_t target_read_views(const struct target *target, uint64_t address, void *out, size_t bytes)
 {
     size_t done = 0;

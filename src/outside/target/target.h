@@ -20,6 +20,9 @@ struct target_thread {
     char name[16]; /* empty if unknown */
     struct user_regs_struct registers;
     uint64_t vector_words[32]; /* xmm0 to xmm15 */
+    int stop_signal;           /* that ptrace's stop intercepted, or 0 */
+    bool is_suspended;         /* by job control, so it must not run */
+    bool is_released;
 };
 
 struct target_mapping {
@@ -129,6 +132,9 @@ bool target_mapping_is_data(const struct target_mapping *mapping);
 
 /** For the kinds of target: sets a mapping's path, and `deleted`, from the kernel's text for it. */
 void target_set_path(struct target *target, struct target_mapping *mapping, const char *text);
+
+/** For the kinds of target. Returns that thread, or NULL if it is gone. */
+struct target_thread *target_put_main_thread_first(struct target *target);
 
 /** For the kinds of target that have a view: their `read`. */
 size_t target_read_views(const struct target *target, uint64_t address, void *out, size_t bytes);

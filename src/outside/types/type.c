@@ -134,7 +134,7 @@ struct type *program_type(struct program *program, struct typed_module *module, 
         type->alias = alias;
     if (is_new)
         read_type(type);
-    return type->definition ? type->definition : type;
+    return type->definition ?: type;
 }
 
 struct type *program_type_of(struct program *program, struct typed_module *module, Dwarf_Die *die)

@@ -173,7 +173,7 @@ static uint32_t variable_name(struct walk *walk, struct typed_module *module, Dw
 {
     SCOPED(buffer_deinit) struct buffer name = {0};
     enum dialect dialect = die_dialect(die, module->dialect);
-    module_qualified_name(module, function ? function : die, &name);
+    module_qualified_name(module, function ?: die, &name);
     if (function)
         buffer_format(&name, "::%s", dwarf_diename(die));
     char *macro = function ? NULL : strstr(buffer_text(&name), "::{constant#") ?: strstr(name.items, "::__getit::");

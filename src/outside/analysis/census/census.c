@@ -54,7 +54,7 @@ static void namer_deinit(struct census_namer *namer)
 
 static void put(struct buffer *out, const char *text)
 {
-    buffer_format(out, "%s", text ? text : unknown);
+    buffer_format(out, "%s", text ?: unknown);
 }
 
 /* No line and no folder, which a rebuild would change. */
@@ -86,7 +86,7 @@ static void name_by_site(struct census_namer *namer, enum field field, uint32_t 
     if (field == FIELD_SITE) {
         name_site(namer, place);
     } else if (field == FIELD_MODULE) {
-        const char *path = module_path(recording, place_location(recording, place)->module);
+        const char *path = place_module(recording, place);
         put(&namer->name, path ? path_base(path) : NULL);
     } else {
         buffer_format(&namer->name, "%u", thread->number);
@@ -320,7 +320,7 @@ static int compare_rows(const void *left, const void *right, void *strings)
     for (size_t i = 0; !order && i < MOST_CENSUS_KEYS && a->keys[i].name; i++)
         order = strverscmp(strings_get(strings, a->keys[i].name),
                            strings_get(strings, b->keys[i].name));
-    return order ? order : compare_u64(a->keys[0].detail, b->keys[0].detail);
+    return order ?: compare_u64(a->keys[0].detail, b->keys[0].detail);
 }
 
 void census_rank(struct census *census)

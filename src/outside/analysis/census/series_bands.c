@@ -77,11 +77,10 @@ static void name_uses(struct recording *to, const struct snapshot *snapshot,
             keys[BAND_BIOGRAPHY] = strings_intern(
                 &to->strings,
                 snapshot_is_closure(snapshot, object) ? "(inherent use)" : "(malloc)");
-        AUTO(free) char *since = memory_format("idle since census %u", last_use);
-        keys[BAND_IDLE] =
-            use != USE_USED
-                ? keys[BAND_BIOGRAPHY]
-                : strings_intern(&to->strings, last_use < snapshot->ldv_census ? since : "in use");
+        keys[BAND_IDLE] = use != USE_USED ? keys[BAND_BIOGRAPHY]
+                          : last_use < snapshot->ldv_census
+                              ? strings_format(&to->strings, "idle since census %u", last_use)
+                              : strings_intern(&to->strings, "in use");
     }
 }
 
@@ -134,7 +133,7 @@ struct error *series_choose_key(const struct series *series, const char *name, e
 {
     SCOPED(buffer_deinit) struct buffer choices = {0};
     uint32_t fields = series_fields(series) | FIELD_BIT(series_default_key(series));
-    name = name ? name : field_name(series_default_key(series));
+    name = name ?: field_name(series_default_key(series));
     for (*out = 0; *out < BAND_KEY_COUNT; ++*out) {
         if (!(fields & FIELD_BIT(band_fields[*out])))
             continue;
@@ -245,7 +244,7 @@ static struct census_key key_of(struct census *census, const struct recording *r
     if (key == BAND_SITE && source && source[0] != '(' && name && name[0] != '(')
         buffer_append(&detail, path_base(source), strcspn(path_base(source), ":"));
     return (struct census_key){
-        strings_intern(&census->strings, name ? name : "(unknown)"),
+        strings_intern(&census->strings, name ?: "(unknown)"),
         strings_intern(&census->strings, detail.count ? buffer_text(&detail) : NULL)};
 }
 

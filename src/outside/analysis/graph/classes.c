@@ -9,7 +9,7 @@ enum {
 static bool is_wrapper(const struct recording *recording, struct stack_place place)
 {
     static const char *const words[] = {"malloc", "calloc", "realloc", "strdup", "strndup"};
-    const char *name = recording_text(recording, place_function(recording, place)->name);
+    const char *name = place_name(recording, place);
     for (size_t i = 0; name && i < ARRAY_COUNT(words); i++) {
         const char *found = strcasestr(name, words[i]);
         /* Not `ItemAllocator`, nor `preallocate`. */

@@ -400,7 +400,7 @@ static void name_holder(struct dominators *dominators, struct strings *strings, 
             i == MOST_SHARERS
                 ? "others"
                 : strings_get(strings, dominators->holders.items[holder->sharers[i]].name);
-        buffer_format(&name, "%s%s", i ? " + " : "", sharer ? sharer : "?");
+        buffer_format(&name, "%s%s", i ? " + " : "", sharer ?: "?");
     }
     holder->name = strings_intern(strings, buffer_text(&name));
 }

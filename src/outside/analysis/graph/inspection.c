@@ -201,7 +201,7 @@ static uint64_t item_of(const struct u32_vector *values, uint32_t object)
 
 static uint64_t known_string(uint32_t string)
 {
-    return string ? string : SUBJECT_UNKNOWN;
+    return string ?: SUBJECT_UNKNOWN;
 }
 
 static uint64_t stamp_of(const struct snapshot *snapshot, uint32_t object)

@@ -158,7 +158,7 @@ uint64_t *roots_named(const struct inspection *inspection, const char *name)
         const char *text = recording_text(inspection->recording, names->items[i].text);
         if (!(holder && name_matches(holder, name)) && !(text && strcmp(text, name) == 0))
             continue;
-        chosen = chosen ? chosen : bits_create(names->count);
+        chosen = chosen ?: bits_create(names->count);
         bits_add(chosen, i);
     }
     return chosen;

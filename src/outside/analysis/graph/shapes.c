@@ -87,7 +87,7 @@ static void find_root_steps(struct shapes *shapes)
     shapes->root_steps = NEW_ARRAY(uint32_t, names->count);
     for (size_t i = 0; i < names->count; i++) {
         const struct root_name *name = &names->items[i];
-        shapes->root_steps[i] = name->text ? name->text : name->holder;
+        shapes->root_steps[i] = name->text ?: name->holder;
         if (name->is_typed || !name->holder || untyped[name->holder] < ARRAY_POINTERS)
             continue;
         if (!elements[name->holder])

@@ -53,7 +53,7 @@ static uint32_t function_of(struct addition *addition, uint32_t index, uint64_t 
     function.symbol = string_of(addition, function.symbol);
     function.file = string_of(addition, function.file);
     function.module = module_of(addition, function.module);
-    uint64_t key = function.start ? function.start : offset;
+    uint64_t key = function.start ?: offset;
     if (is_inlined)
         key = ~(uint64_t)map_intern(&code->declarations,
                                     (uint64_t)function.name << 32 | function.file, function.line,

@@ -181,12 +181,11 @@ static void add_errors(struct merge *merge, const struct memory_error_vector *er
     struct memory_error_vector *sum = &merge->sum->errors;
     VECTOR_EACH (error, errors) {
         uint32_t allocated = error->has_block ? error->allocated_stack : NO_INDEX;
-        uint32_t index = map_intern(&merge->errors, (uint64_t)allocated << 32 | error->stack,
-                                    error->kind * MEMORY_ACCESS_COUNT + error->access, sum->count);
-        if (index == sum->count)
-            memory_error_vector_push(sum, *error);
-        else
-            sum->items[index].count += error->count;
+        struct memory_error uncounted = *error;
+        uncounted.count = 0;
+        memory_error_vector_intern(sum, &merge->errors, (uint64_t)allocated << 32 | error->stack,
+                                   error->kind * MEMORY_ACCESS_COUNT + error->access, uncounted)
+            ->count += error->count;
     }
 }
 
@@ -297,17 +296,11 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
     return NULL;
 }
 
-PRINTF_LIKE(3, 4)
-static void say(struct recording *sum, struct u32_vector *list, const char *format, ...)
-{
-    AUTO(free) char *sentence = FORMAT_ARGUMENTS(format);
-    u32_vector_push(list, strings_intern(&sum->strings, sentence));
-}
-
 static void write_notes(struct merge *merge, bool are_warnings)
 {
     struct recording *sum = merge->sum;
-    struct u32_vector *list = are_warnings ? &sum->warnings : &sum->remarks;
+    void (*say)(struct recording *, const char *, ...) =
+        are_warnings ? recording_warn : recording_remark;
     size_t count = 0;
     VECTOR_EACH (note, &merge->notes) {
         if (note->is_warning != are_warnings || ++count > MOST_NOTES)
@@ -315,14 +308,14 @@ static void write_notes(struct merge *merge, bool are_warnings)
         const char *text = recording_text(sum, note->text);
         const char *file = recording_text(sum, sum->shares.items[note->first_share].file);
         if (note->share_count == sum->shares.count)
-            say(sum, list, "%s", text);
+            say(sum, "%s", text);
         else if (note->share_count == 1)
-            say(sum, list, "%s: %s", file, text);
+            say(sum, "%s: %s", file, text);
         else
-            say(sum, list, "%s and %u more: %s", file, note->share_count - 1, text);
+            say(sum, "%s and %u more: %s", file, note->share_count - 1, text);
     }
     if (count > MOST_NOTES)
-        say(sum, list, "There are %zu more like these; --process shows those of one process.",
+        say(sum, "There are %zu more like these; --process shows those of one process.",
             count - MOST_NOTES);
 }
 
@@ -331,8 +324,8 @@ static void warn_of_unchecked(struct recording *sum)
     const struct share *first = VECTOR_FIND(share, &sum->shares, !share->leaks_checked);
     size_t count = VECTOR_SUM(share, &sum->shares, share->leaks_checked ? 0 : 1);
     if (first && sum->leaks_checked)
-        say(sum, &sum->warnings,
-            "%zu of the %zu processes had no leak check (%s%s), so the leaks are the others'.",
+        recording_warn(
+            sum, "%zu of the %zu processes had no leak check (%s%s), so the leaks are the others'.",
             count, sum->shares.count, recording_text(sum, first->file), count > 1 ? ", ..." : "");
 }
 
@@ -358,8 +351,8 @@ static void remark_on_builds(struct recording *sum)
     for (uint32_t i = 0; i < sum->modules.count; i++) {
         uint32_t path = sum->modules.items[i].path;
         if (path && map_intern(&firsts, path, 0, i) != i && map_intern(&firsts, path, 1, i) == i)
-            say(sum, &sum->remarks,
-                "The processes ran different builds of %s, whose sites are kept apart.",
+            recording_remark(
+                sum, "The processes ran different builds of %s, whose sites are kept apart.",
                 recording_text(sum, path));
     }
 }
@@ -369,7 +362,8 @@ struct recording *merge_finish(struct merge *merge)
     struct recording *sum = merge->sum;
     size_t repeats = sum->shares.count - merge->processes.count;
     if (repeats)
-        say(sum, &sum->warnings,
+        recording_warn(
+            sum,
             "%zu of the %zu recordings repeat%s a process that is there already, and count%s "
             "again.",
             repeats, sum->shares.count, repeats == 1 ? "s" : "", repeats == 1 ? "s" : "");
@@ -379,8 +373,8 @@ struct recording *merge_finish(struct merge *merge)
     write_notes(merge, false);
     remark_on_builds(sum);
     if (merge->with_heap_graphs)
-        say(sum, &sum->remarks,
-            "Snapshots and censuses are not merged: they stay in the processes' own files.");
+        recording_remark(
+            sum, "Snapshots and censuses are not merged: they stay in the processes' own files.");
     outliers_find(sum);
     return sum;
 }

@@ -60,8 +60,8 @@ static bool is_runtimes_own(struct roles *roles, uint32_t stack)
     if (stack_is_end(roles_skip_runtime(roles, innermost).stack))
         return true;
     const struct recording *recording = roles->recording;
-    const char *module = module_path(recording, place_location(recording, innermost)->module);
-    const char *name = recording_text(recording, place_function(recording, innermost)->name);
+    const char *module = place_module(recording, innermost);
+    const char *name = place_name(recording, innermost);
     module = module ? path_base(module) : "";
     bool is_in_libc = starts_with(module, "libc.so") || starts_with(module, "ld-linux") ||
                       (name && starts_with(name, "_IO_"));

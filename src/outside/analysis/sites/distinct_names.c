@@ -86,7 +86,7 @@ void distinct_names_deinit(struct distinct_names *names)
 void place_append_name(const struct recording *recording, struct stack_place place,
                        struct buffer *out)
 {
-    const char *name = recording_text(recording, place_function(recording, place)->name);
+    const char *name = place_name(recording, place);
     const struct location *location = place_location(recording, place);
     if (name)
         buffer_format(out, "%s", name);

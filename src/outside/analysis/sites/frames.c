@@ -68,7 +68,7 @@ static enum frame_role classify(const struct recording *recording, const struct 
                                 const struct frame *frame)
 {
     const char *name = recording_text(recording, function->name);
-    const char *file = recording_text(recording, function->file ? function->file : frame->file);
+    const char *file = recording_text(recording, function->file ?: frame->file);
     const char *module = module_path(recording, function->module);
     if (starts_with_any(name, WORDS("__libc_start_", "std::rt::lang_start")))
         return ROLE_STARTUP;

@@ -40,6 +40,11 @@ static inline struct stack_place place_caller(const struct recording *recording,
     return (struct stack_place){recording->stacks.items[place.stack].caller, 0};
 }
 
+/** Moves @place over each frame of @start, a stack or an end, innermost first. */
+#define STACK_EACH(place, recording, start)                                   \
+    for (struct stack_place place = {start, 0}; !stack_is_end((place).stack); \
+         (place) = place_caller(recording, place))
+
 /** How finely frames are told apart. */
 enum grain {
     GRAIN_STACK, /* by instruction */
@@ -95,4 +100,15 @@ static inline const char *module_path(const struct recording *recording, uint32_
 {
     return module == NO_INDEX ? NULL
                               : recording_text(recording, recording->modules.items[module].path);
+}
+
+/** The name of the frame's function, and the path of its module. Either may be NULL. */
+static inline const char *place_name(const struct recording *recording, struct stack_place place)
+{
+    return recording_text(recording, place_function(recording, place)->name);
+}
+
+static inline const char *place_module(const struct recording *recording, struct stack_place place)
+{
+    return module_path(recording, place_location(recording, place)->module);
 }

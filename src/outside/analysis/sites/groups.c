@@ -84,12 +84,10 @@ uint32_t grouper_add(struct grouper *grouper, struct group group)
     } else if (grouper->grouping.joins_look_alikes) {
         path = intern_path(grouper, group.place);
     }
-    uint32_t index = map_intern(&grouper->by_path, path, group.kind, grouper->groups.count);
-    if (index == grouper->groups.count)
-        group_vector_push(&grouper->groups, group);
-    else
-        group_add(&grouper->groups.items[index], &group);
-    return index;
+    struct group *sum = group_vector_intern(&grouper->groups, &grouper->by_path, path, group.kind,
+                                            (struct group){0});
+    group_add(sum, &group);
+    return sum - grouper->groups.items;
 }
 
 void grouper_deinit(struct grouper *grouper)

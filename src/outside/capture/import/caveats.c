@@ -7,25 +7,11 @@
 #include "base/buffer.h"
 #include "capture/run/run_folder.h"
 
-void caveats_note(struct recording *recording, struct u32_vector *list, const char *format, ...)
-{
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_vformat(&text, format, arguments);
-    va_end(arguments);
-    uint32_t sentence = strings_intern(&recording->strings, buffer_text(&text));
-    VECTOR_EACH (earlier, list)
-        if (*earlier == sentence)
-            return;
-    u32_vector_push(list, sentence);
-}
-
 void caveats_note_missing_types(struct recording *recording, struct buffer *failures)
 {
     if (failures->count)
-        caveats_note(recording, &recording->warnings, "Types and field names are missing: %s.",
-                     buffer_text(failures) + strlen("; "));
+        recording_warn(recording, "Types and field names are missing: %s.",
+                       buffer_text(failures) + strlen("; "));
 }
 
 char *caveats_explain_no_room(int error_number)
@@ -130,25 +116,18 @@ void caveats_add_gaps(struct recording *recording, const struct ledger_header *h
         note_allocator_gaps(recording, header, executable);
 }
 
-static bool has_live_pool_blocks(const struct recording *recording)
-{
-    VECTOR_EACH (site, &recording->pool_sites)
-        if (site->end.blocks)
-            return true;
-    return false;
-}
-
 static void remark_on_allocator(struct recording *recording, const struct ledger_header *header)
 {
     if (!recording->sites.count && !header->forked)
-        caveats_note(recording, &recording->remarks,
-                     "%s never called malloc or new. Memory that it takes straight from the "
-                     "kernel, for an allocator of its own, is not in the profile.",
-                     basename(header->executable));
+        recording_remark(recording,
+                         "%s never called malloc or new. Memory that it takes straight from the "
+                         "kernel, for an allocator of its own, is not in the profile.",
+                         basename(header->executable));
     else if (header->layout.allocator.start != header->layout.libc.start)
-        caveats_note(recording, &recording->remarks,
-                     "The allocator is %s. Its own tables may point at lost blocks and hide them.",
-                     header->layout.allocator_path);
+        recording_remark(
+            recording,
+            "The allocator is %s. Its own tables may point at lost blocks and hide them.",
+            header->layout.allocator_path);
 }
 
 void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
@@ -161,18 +140,18 @@ void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                                 "the program overwrote dowse's counters. %" PRIu64
                                 " sites are left out, and others may be wrong",
                                 ledger->damaged_sites);
-    if (header->check.has_pool_blocks && has_live_pool_blocks(recording))
+    if (header->check.has_pool_blocks && VECTOR_ANY(site, &recording->pool_sites, site->end.blocks))
         recording_add_unchecked_leaks(recording, "the leaks of the program's pools",
                                       "blocks that client requests carve out of a block from "
                                       "malloc are judged only along with that block");
     size_t at = 0;
     for (const char *sentence; (sentence = next_text(&header->warnings, &at));)
-        caveats_note(recording, &recording->warnings, "%s", sentence);
+        recording_warn(recording, "%s", sentence);
     if (recording->sample_bytes)
-        caveats_note(recording, &recording->warnings,
-                     "The heap's figures are estimates, from one sample in %" PRIu64
-                     " bytes. A figure 100 times that is right to about 10%%.",
-                     recording->sample_bytes);
+        recording_warn(recording,
+                       "The heap's figures are estimates, from one sample in %" PRIu64
+                       " bytes. A figure 100 times that is right to about 10%%.",
+                       recording->sample_bytes);
     if (header->probe != PROBE_CALLS && !caveats_rule_out_leak_check(header))
         remark_on_allocator(recording, header);
 }

@@ -26,9 +26,5 @@ bool caveats_rule_out_leak_check(const struct ledger_header *header);
 /** A clause on why a ledger could not be made, or could not grow. The caller frees it. */
 char *caveats_explain_no_room(int error_number);
 
-/** Adds a sentence to the warnings or remarks, @list, of @recording, unless it is there. */
-void caveats_note(struct recording *recording, struct u32_vector *list, const char *format, ...)
-    PRINTF_LIKE(3, 4);
-
 /** Warns of the `failures` of a `struct types_input`, if there were any. */
 void caveats_note_missing_types(struct recording *recording, struct buffer *failures);

@@ -158,7 +158,7 @@ void costs_import(struct recording *recording, const struct ledger *ledger, stru
     recording->costs.are_counted = true;
     AUTO(error_destroy) struct error *error = cost_copy_init(&import.copy, ledger);
     if (error) {
-        caveats_note(recording, &recording->warnings, "Nothing was counted: %s.", error->message);
+        recording_warn(recording, "Nothing was counted: %s.", error->message);
         return;
     }
     import.first_stacks = NEW_ARRAY(uint32_t, import.copy.record_count);
@@ -192,13 +192,12 @@ void costs_conclude(struct recording *recording, const struct text_vector *names
     VECTOR_EACH (name, names)
         buffer_format(&list, "%s'%s'", list.count ? " or " : "", *name);
     if (recording->costs.instructions.count)
-        caveats_note(recording, &recording->remarks, "Only what ran within %s is counted.",
-                     buffer_text(&list));
+        recording_remark(recording, "Only what ran within %s is counted.", buffer_text(&list));
     else
-        caveats_note(recording, &recording->warnings,
-                     "Nothing is counted: no function called %s was entered. One that is inlined "
-                     "has no entry.",
-                     buffer_text(&list));
+        recording_warn(recording,
+                       "Nothing is counted: no function called %s was entered. One that is inlined "
+                       "has no entry.",
+                       buffer_text(&list));
 }
 
 static void find_by_symbol(struct symbolizer *symbolizer, const struct text_vector *names,

@@ -9,11 +9,6 @@ enum {
     SIGNATURE_CALLS = 4
 };
 
-static const char *text_or_empty(const struct recording *recording, uint32_t string)
-{
-    return string ? recording_text(recording, string) : "";
-}
-
 static void append_calls(struct buffer *out, const struct recording *recording, uint32_t stack,
                          unsigned calls)
 {
@@ -22,7 +17,8 @@ static void append_calls(struct buffer *out, const struct recording *recording, 
         const struct frame *frame = place_frame(recording, place);
         const struct location *location = place_location(recording, place);
         if (frame->line)
-            buffer_format(out, "\n%s:%u", text_or_empty(recording, frame->file), frame->line);
+            buffer_format(out, "\n%s:%u", recording_text(recording, frame->file) ?: "",
+                          frame->line);
         else
             buffer_format(out, "\n%s+%" PRIx64, module_path(recording, location->module) ?: "",
                           location->offset);
@@ -35,8 +31,8 @@ static uint32_t signature_of(struct strings *signatures, const struct recording 
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
     buffer_format(&text, "%u %u %s %s", error->kind, error->access,
-                  text_or_empty(recording, error->routine),
-                  text_or_empty(recording, error->parameter));
+                  recording_text(recording, error->routine) ?: "",
+                  recording_text(recording, error->parameter) ?: "");
     append_calls(&text, recording, error->stack, SIGNATURE_CALLS);
     if (error->has_block)
         append_calls(&text, recording, error->allocated_stack, 1);

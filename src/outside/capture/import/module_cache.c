@@ -17,7 +17,7 @@ static uint64_t changed_ns(const char *path)
 static bool is_same(const struct known_module *a, const struct known_module *b)
 {
     return strcmp(a->path, b->path) == 0 && a->changed_ns == b->changed_ns &&
-           strcmp(a->build_id ? a->build_id : "", b->build_id ? b->build_id : "") == 0;
+           strcmp(a->build_id ?: "", b->build_id ?: "") == 0;
 }
 
 /* A file that was deleted, or made by memfd_create, can be reached only through a link in /proc. A
@@ -67,8 +67,7 @@ static void open_file(struct known_module *known, const struct ledger_module *mo
 
 static void known_module_destroy(struct known_module *module)
 {
-    if (module->symbolizer)
-        symbolizer_destroy(module->symbolizer);
+    symbolizer_destroy(module->symbolizer);
     free(module->path);
     free(module->build_id);
     free(module->failure);

@@ -96,7 +96,7 @@ static uint32_t function_of(struct namer *namer, const struct source_frame *fram
                               key | intern(namer, frame->declared_file), frame->declared_line,
                               functions->count);
     } else {
-        function = map_intern(&namer->functions_by_start, start ? start : location->offset,
+        function = map_intern(&namer->functions_by_start, start ?: location->offset,
                               location->module, functions->count);
     }
     if (function == functions->count)
@@ -234,15 +234,22 @@ static uint32_t outer_function(const struct recording *recording, uint32_t locat
     return recording->frames.items[place->first_frame + place->frame_count - 1].function;
 }
 
-/* A Haskell function that calls C often still has a frame of its own on the Haskell stack. */
-static bool repeats_haskell_frame(const struct recording *recording, uint32_t location,
-                                  uint32_t caller)
+const char *namer_symbol(const struct namer *namer, uint32_t location)
 {
-    uint32_t function = outer_function(recording, location);
+    const struct recording *recording = namer->recording;
+    return recording_text(recording,
+                          recording->functions.items[outer_function(recording, location)].symbol);
+}
+
+/* A Haskell function that calls C often still has a frame of its own on the Haskell stack. */
+static bool repeats_haskell_frame(const struct namer *namer, uint32_t location, uint32_t caller)
+{
+    const struct recording *recording = namer->recording;
     if (stack_is_end(caller) ||
-        outer_function(recording, recording->stacks.items[caller].location) != function)
+        outer_function(recording, recording->stacks.items[caller].location) !=
+            outer_function(recording, location))
         return false;
-    const char *symbol = recording_text(recording, recording->functions.items[function].symbol);
+    const char *symbol = namer_symbol(namer, location);
     struct ghc_symbol parts;
     return symbol && ghc_symbol_parse((struct text_span){symbol, strlen(symbol)}, false, &parts);
 }
@@ -257,7 +264,7 @@ uint32_t namer_stack(struct namer *namer, uint32_t node)
     while (unnamed->count) {
         node = unnamed->items[--unnamed->count];
         uint32_t location = namer_location(namer, nodes[node].frame);
-        if (repeats_haskell_frame(namer->recording, location, stack))
+        if (repeats_haskell_frame(namer, location, stack))
             stack = namer->recording->stacks.items[stack].caller;
         stack = intern_node(namer, (struct stack_node){location, stack});
         namer->stacks_plus_one[node] = stack + 1;

@@ -22,6 +22,9 @@ void namer_read_ahead(const struct ledger *ledger, const struct known_module_vec
 /** The location of a frame from ledger_frame. */
 uint32_t namer_location(struct namer *namer, uint64_t frame);
 
+/** The symbol of the location's outermost frame, or NULL. */
+const char *namer_symbol(const struct namer *namer, uint32_t location);
+
 /** A new location, for callers that ask about each instruction once and in order. If nothing says
  *  where its function begins, that is taken to be @assumed_start, and *@has_function is false. */
 uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t assumed_start,

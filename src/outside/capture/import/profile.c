@@ -36,14 +36,15 @@ static uint32_t thread_of(struct import *import, const struct ledger_site *site)
 {
     struct recording *recording = import->recording;
     uint32_t number = import->thread_numbers[site->thread];
-    uint32_t index = map_intern(&import->threads_by_index, number, 0, recording->threads.count);
     const struct ledger_thread *thread = &import->ledger->threads[site->thread];
-    if (index == recording->threads.count)
-        thread_vector_push(&recording->threads,
-                           (struct thread){number, thread->reused ? 0 : thread->tid,
-                                           strings_intern(&recording->strings,
-                                                          thread->name[0] ? thread->name : NULL)});
-    return index;
+    uint32_t index = map_find(&import->threads_by_index, number, 0);
+    if (index != NO_INDEX)
+        return index;
+    struct thread named = {
+        number, thread->reused ? 0 : thread->tid,
+        strings_intern(&recording->strings, *thread->name ? thread->name : NULL)};
+    return map_intern(&import->threads_by_index, number, 0,
+                      thread_vector_push(&recording->threads, named));
 }
 
 /* The symbol at @node, if that is an operator new of a C++ runtime or of the allocator. */
@@ -53,18 +54,11 @@ static const char *runtime_operator_new(struct import *import, uint32_t node)
     if (!ledger_frame_module(frame))
         return NULL;
     const char *path = import->ledger->modules[ledger_frame_module(frame)].path;
-    if (strncmp(basename(path), "libstdc++", 9) != 0 && strncmp(basename(path), "libc++", 6) != 0 &&
+    if (!starts_with_any(path_base(path), (const char *[]){"libstdc++", "libc++", NULL}) &&
         strcmp(path, import->ledger->header.layout.allocator_path) != 0)
         return NULL;
-    uint32_t index = namer_location(import->namer, frame);
-    const struct recording *recording = import->recording;
-    const struct location *location = &recording->locations.items[index];
-    const struct frame *outer =
-        &recording->frames.items[location->first_frame + location->frame_count - 1];
-    const char *symbol =
-        recording_text(recording, recording->functions.items[outer->function].symbol);
-    return symbol && (strncmp(symbol, "_Znwm", 5) == 0 || strncmp(symbol, "_Znam", 5) == 0) ? symbol
-                                                                                            : NULL;
+    const char *symbol = namer_symbol(import->namer, namer_location(import->namer, frame));
+    return starts_with_any(symbol, (const char *[]){"_Znwm", "_Znam", NULL}) ? symbol : NULL;
 }
 
 /* To the user, the allocator of a C++ object is `new`, not the malloc that it calls. */

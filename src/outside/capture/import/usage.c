@@ -60,12 +60,11 @@ static void list_stacks(struct reader *reader)
             continue;
         if (bytes > USAGE_COUNTED_BYTES_MAX || ledger->sites[i].usage.has_mixed_sizes)
             bytes = 0;
-        uint32_t index = map_intern(&reader->by_stack, site->stack, 0, reader->stacks.count);
-        if (index == reader->stacks.count)
-            stack_steps_vector_push(&reader->stacks,
-                                    (struct stack_steps){site->stack, .size_bytes = bytes});
-        else if (reader->stacks.items[index].size_bytes != bytes)
-            reader->stacks.items[index].size_bytes = 0;
+        struct stack_steps *sum =
+            stack_steps_vector_intern(&reader->stacks, &reader->by_stack, site->stack, 0,
+                                      (struct stack_steps){site->stack, .size_bytes = bytes});
+        if (sum->size_bytes != bytes)
+            sum->size_bytes = 0;
     }
 }
 
@@ -77,7 +76,7 @@ static void add_steps(struct reader *reader, const struct site *site,
     if (!sum->size_bytes || sizeof *tally + bytes > (size_t)tally->units * USAGE_UNIT_BYTES)
         return;
     if (!sum->steps)
-        sum->steps = memset(arena_allocate(&reader->arena, bytes), 0, bytes);
+        sum->steps = arena_allocate(&reader->arena, bytes);
     for (unsigned side = 0; side < 2; side++) {
         sum->bytes[side] += tally->bytes[side];
         for (size_t offset = 0; offset <= sum->size_bytes; offset++)

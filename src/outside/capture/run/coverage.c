@@ -20,25 +20,27 @@ void coverage_note_stray(struct recording *recording, const struct run_options *
 void coverage_note_ending(struct recording *recording, const struct ledger_header *header)
 {
     const struct process_info *process = &recording->process;
-    const char *why = recording_text(recording, recording->why_unchecked);
     AUTO(free)
     char *name = memory_format("process %u (%s)", process->pid,
                                path_base(recording_text(recording, process->executable)));
-    AUTO(free) char *leaks = memory_format("the leaks of %s", name);
-    AUTO(free) char *rest = memory_format("the rest of the run of %s", name);
-    AUTO(free) char *children = memory_format("the processes that %s started", name);
+    const char *why_more = NULL;
     if (process->ending == ENDING_RUNNING)
-        recording_add_unchecked(recording, rest,
-                                "it was still running when the first process ended. With --wait, "
-                                "dowse waits for it");
+        why_more =
+            "it was still running when the first process ended. With --wait, dowse waits for it";
     else if (header->has_ended && header->ending.was_refused)
-        recording_add_unchecked(recording, rest,
-                                "it went on after its seccomp filter had refused to let it exit");
+        why_more = "it went on after its seccomp filter had refused to let it exit";
+    if (why_more)
+        recording_add_unchecked(recording,
+                                recording_format(recording, "the rest of the run of %s", name),
+                                "%s", why_more);
     else if (!recording->leaks_checked && process->ending != ENDING_EXEC &&
              header->probe != PROBE_CALLS && !caveats_rule_out_leak_check(header))
-        recording_add_unchecked_leaks(recording, leaks, "%s", why);
+        recording_add_unchecked_leaks(recording,
+                                      recording_format(recording, "the leaks of %s", name), "%s",
+                                      recording_text(recording, recording->why_unchecked));
     if (header->probe == PROBE_TRACKER && header->ending.has_reaped && !header->has_known_child)
-        recording_add_unchecked(recording, children,
+        recording_add_unchecked(recording,
+                                recording_format(recording, "the processes that %s started", name),
                                 "it started them by system calls of its own, and the tracker never "
                                 "reported from them. 'dowse check' follows such calls");
 }

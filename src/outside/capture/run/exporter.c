@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "capture/run/output_path.h"
 #include "formats/export/pprof.h"
+#include "recording/file.h"
 
 static struct error *write_beside(const struct recording *recording, const char *pattern,
                                   bool is_first, uint32_t number)
@@ -17,7 +18,7 @@ static struct error *write_beside(const struct recording *recording, const char 
     if (suffix && strcmp(suffix, ".dowse") == 0)
         *suffix = '\0';
     AUTO(free) char *path = memory_format("%s.%06u.pprof", base, number);
-    return pprof_save(recording, path);
+    return recording_export(recording, path, pprof_write);
 }
 
 struct error *exporter_write(struct watched *watched, const char *pattern, bool is_first,

@@ -31,9 +31,7 @@ static int compare_shares(const void *left, const void *right)
 static void add_moment(struct site_share_vector *shares, const struct u64_vector *live,
                        uint64_t time_us)
 {
-    uint64_t total = 0;
-    VECTOR_EACH (bytes, live)
-        total += *bytes;
+    uint64_t total = VECTOR_SUM(bytes, live, *bytes);
     size_t rest = site_share_vector_push(shares, (struct site_share){time_us, NO_INDEX, total});
     for (uint32_t site = 0; site < live->count; site++)
         if (live->items[site] > total / LEAST_SHARE)
@@ -74,9 +72,4 @@ void history_copy_to(const struct history *history, const uint32_t *sites, uint3
         else
             site_share_vector_push(out, (struct site_share){share->time_us, site, share->bytes});
     }
-}
-
-void history_deinit(struct history *history)
-{
-    site_share_vector_deinit(&history->shares);
 }

@@ -17,4 +17,3 @@ void history_serve(struct history *history, const struct ledger *ledger, uint64_
 /** @sites gives the recording's number for each of the ledger's @site_count. */
 void history_copy_to(const struct history *history, const uint32_t *sites, uint32_t site_count,
                      struct recording *recording);
-void history_deinit(struct history *history);

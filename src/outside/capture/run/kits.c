@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "ledger/layout/control.h"
@@ -65,12 +66,10 @@ static int open_own_folder(int parent, const char *name)
 
 static void remove_kit(int parent, const char *name)
 {
-    DIR *entries = fdopendir(open_own_folder(parent, name));
-    if (!entries)
+    int folder = open_own_folder(parent, name);
+    if (folder < 0)
         return;
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        unlinkat(dirfd(entries), entry->d_name, 0);
-    closedir(entries);
+    files_empty_folder(folder);
     unlinkat(parent, name, AT_REMOVEDIR);
 }
 
@@ -128,9 +127,7 @@ void kits_release(struct kits *kits, pid_t pid)
 {
     for (size_t i = kits->made.count; i-- > 0;) {
         struct u32_vector *users = &kits->made.items[i].users;
-        for (size_t k = users->count; k-- > 0;)
-            if (users->items[k] == (uint32_t)pid)
-                users->items[k] = users->items[--users->count];
+        VECTOR_KEEP(user, users, *user != (uint32_t)pid);
         if (!users->count)
             drop(kits, &kits->made.items[i]);
     }

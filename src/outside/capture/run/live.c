@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/files.h"
 
 static bool is_run_file(const struct target_mapping *mapping, const char *name)
 {
     return mapping->shared && !mapping->file_offset && !mapping->deleted &&
            strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX) &&
-           strncmp(basename(mapping->path), name, strlen(name)) == 0;
+           starts_with(path_base(mapping->path), name);
 }
 
 struct ledger *live_find_ledger(const struct target *target)
@@ -33,11 +34,9 @@ static pid_t program_of(const struct target *target)
     VECTOR_EACH (mapping, &target->mappings) {
         if (!is_run_file(mapping, LEDGER_CONTROL_NAME))
             continue;
-        AUTO(free)
-        char *path = memory_format("/proc/%d/task/%d/children", target->pid, target->pid);
-        SCOPED(buffer_deinit) struct buffer children = {0};
-        error_destroy(buffer_read_file(&children, path));
-        return (pid_t)strtol(buffer_text(&children), NULL, 10);
+        SCOPED(buffer_deinit)
+        struct buffer children = files_text("/proc/%d/task/%d/children", target->pid, target->pid);
+        return atoi(children.items);
     }
     return 0;
 }
@@ -101,9 +100,7 @@ struct error *live_record(struct live *live, bool explains_resident, struct reco
                                                 is_running ? "the process is still running"
                                                            : "dowse was not there at the end",
                                                 explains_resident && is_running, out);
-    if (error)
-        return error;
-    if (is_running)
+    if (!error && is_running)
         (*out)->process.ending = ENDING_RUNNING;
-    return NULL;
+    return error;
 }

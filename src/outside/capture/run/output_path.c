@@ -70,11 +70,9 @@ struct error *output_path_expand(const struct output_name *name, char **out)
 struct error *output_path_of(const char *pattern, bool is_first, const struct recording *recording,
                              char **out)
 {
-    const struct process_info *process = &recording->process;
-    uint32_t program = process->arguments.count ? process->arguments.items[0] : process->executable;
-    return output_path_expand(
-        &(struct output_name){pattern, recording_text(recording, program), process->pid, is_first},
-        out);
+    struct output_name name = {pattern, recording_program(recording), recording->process.pid,
+                               is_first};
+    return output_path_expand(&name, out);
 }
 
 struct error *output_path_save(const char *pattern, bool is_first,

@@ -5,14 +5,14 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/files.h"
 
 static const char *find_variable(const struct buffer *environment, const char *name)
 {
     struct cursor in = cursor_over(environment->items, environment->count);
-    size_t length = strlen(name);
     for (const char *entry; (entry = cursor_string(&in));)
-        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
-            return entry + length + 1;
+        if (value_if_named(entry, name))
+            return value_if_named(entry, name);
     return NULL;
 }
 
@@ -21,9 +21,7 @@ char *placement_read_rank(pid_t pid)
     /* Slurm's is last: under its batch script, mpirun's ranks inherit the script's own. */
     static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
                                         "MV2_COMM_WORLD_RANK", "SLURM_PROCID"};
-    AUTO(free) char *path = memory_format("/proc/%d/environ", pid);
-    SCOPED(buffer_deinit) struct buffer environment = {0};
-    AUTO(error_destroy) struct error *unread = buffer_read_file(&environment, path);
+    SCOPED(buffer_deinit) struct buffer environment = files_text("/proc/%d/environ", pid);
     for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
         /* A process that is gone already had dowse's own, unless it changed them. */
         const char *rank =

@@ -32,9 +32,10 @@ static bool recover_ledger(const struct recovery_options *options, struct ledger
     AUTO(error_destroy) struct error *unread = live_record(live, true, &recording);
     if (unread)
         return false;
-    caveats_note(recording, &recording->warnings,
-                 "This profile was recovered after dowse was killed. Its counts are whole, but its "
-                 "clock stopped then, and it has no timeline.");
+    recording_warn(
+        recording,
+        "This profile was recovered after dowse was killed. Its counts are whole, but its "
+        "clock stopped then, and it has no timeline.");
     AUTO(free) char *path = NULL;
     AUTO(error_destroy)
     struct error *error = output_path_save(options->output, is_first, recording, &path);

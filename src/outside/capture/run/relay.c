@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/files.h"
 
 #define RELAY_NAME "signal-relay"
 
@@ -21,8 +22,7 @@ enum {
 /* Or `pkill dowse` would seem to be meant for all. */
 static void change_name(void)
 {
-    SCOPED(buffer_deinit) struct buffer command = {0};
-    error_destroy(buffer_read_file(&command, "/proc/self/cmdline"));
+    SCOPED(buffer_deinit) struct buffer command = files_text("/proc/self/cmdline");
     if (command.count)
         strncpy(program_invocation_name, RELAY_NAME, command.count - 1);
     prctl(PR_SET_NAME, RELAY_NAME);

@@ -535,7 +535,7 @@ static struct error *check_output(const struct run_options *options)
     struct output_name name = {options->output, options->command[0], getpid(), true};
     AUTO(free) char *path = NULL;
     struct error *error = output_path_expand(&name, &path);
-    return error ? error : output_check(path);
+    return error ?: output_check(path);
 }
 
 static void warn_of_own_filter(const struct run *run, const char *consequence)

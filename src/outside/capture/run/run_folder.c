@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "base/syscall.h"
 #include "base/text.h"
@@ -107,12 +108,7 @@ struct error *run_folder_create(struct run_folder **out)
 
 void run_folder_remove(const char *path)
 {
-    DIR *entries = opendir(path);
-    if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        unlinkat(dirfd(entries), entry->d_name, 0);
-    closedir(entries);
+    files_empty_folder(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     rmdir(path);
 }
 

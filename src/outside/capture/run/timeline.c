@@ -42,15 +42,8 @@ void timeline_copy_to(const struct timeline *timeline, struct sample last,
     sample_vector_push(&recording->timeline, highest(timeline->pending, last));
     VECTOR_EACH (sample, &recording->timeline)
         sample->heap_bytes = min_u64(sample->heap_bytes, recording->peak.bytes);
-    VECTOR_EACH (sample, &recording->timeline) {
-        if (sample->time_us >= recording->peak_time_us) {
-            sample->heap_bytes = recording->peak.bytes;
-            break;
-        }
-    }
-}
-
-void timeline_deinit(struct timeline *timeline)
-{
-    sample_vector_deinit(&timeline->samples);
+    struct sample *peak =
+        VECTOR_FIND(sample, &recording->timeline, sample->time_us >= recording->peak_time_us);
+    if (peak)
+        peak->heap_bytes = recording->peak.bytes;
 }

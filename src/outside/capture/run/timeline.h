@@ -14,5 +14,3 @@ void timeline_add(struct timeline *timeline, struct sample reading);
 /** Gives @recording the samples, up to a @last reading and with the recording's exact peak. */
 void timeline_copy_to(const struct timeline *timeline, struct sample last,
                       struct recording *recording);
-
-void timeline_deinit(struct timeline *timeline);

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "capture/import/caveats.h"
 #include "capture/import/costs.h"
@@ -78,10 +79,10 @@ void watched_destroy(struct watched *watched)
     if (watched->earlier)
         watched_destroy(watched->earlier);
     known_module_vector_deinit(&watched->modules);
-    timeline_deinit(&watched->timeline);
+    sample_vector_deinit(&watched->timeline.samples);
     free(watched->rank);
     strings_deinit(&watched->shown_errors);
-    history_deinit(&watched->history);
+    site_share_vector_deinit(&watched->history.shares);
     free(watched->earlier_program);
     if (watched->recording)
         recording_destroy(watched->recording);
@@ -134,9 +135,7 @@ void watched_name_mapping(struct watched *watched, uint64_t address)
 static struct sample read_memory(const struct watched *watched, uint64_t now_us)
 {
     char text[128] = "";
-    snprintf(text, sizeof text, "/proc/%d/statm", watched->pid);
-    AUTO(close) int fd = open(text, O_RDONLY | O_CLOEXEC);
-    memset(text, 0, sizeof text);
+    AUTO(close) int fd = files_open("/proc/%d/statm", watched->pid);
     const char *second = read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
     return (struct sample){max_u64(now_us, watched->start_us) - watched->start_us,
                            heap_total_live_bytes(watched->ledger->header),
@@ -218,9 +217,9 @@ static struct recording *make_recording(struct watched *watched, const struct le
     if (watched->earlier)
         import_earlier(recording, watched->earlier);
     if (watched->earlier_program)
-        caveats_note(recording, &recording->remarks,
-                     "The process began as %s. This profile starts at its last exec.",
-                     watched->earlier_program);
+        recording_remark(recording,
+                         "The process began as %s. This profile starts at its last exec.",
+                         watched->earlier_program);
     return recording;
 }
 
@@ -268,13 +267,13 @@ static struct error *check_and_record(struct watched *watched, struct sample las
     watched->recording = make_recording(watched, copy, &findings, last);
     unread_add_to(watched->recording, &unread);
     if (is_approximate)
-        caveats_note(watched->recording, &watched->recording->warnings,
-                     "The program ended while Haskell code was running, so the leak check is "
-                     "approximate: a block that only that code knew of may be called lost.");
+        recording_warn(watched->recording,
+                       "The program ended while Haskell code was running, so the leak check is "
+                       "approximate: a block that only that code knew of may be called lost.");
     if (standstill.is_unsettled && !unchecked)
-        caveats_note(watched->recording, &watched->recording->warnings,
-                     "A thread was inside the allocator at the end. What its block points to may "
-                     "be called lost.");
+        recording_warn(watched->recording,
+                       "A thread was inside the allocator at the end. What its block points to may "
+                       "be called lost.");
     return NULL;
 }
 

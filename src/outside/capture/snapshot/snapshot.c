@@ -62,7 +62,7 @@ static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
     struct untracked_findings findings = untracked_heap_read(heap, &job->modules);
     struct error *error = snapshot_caveats_of_walk(job, &findings, heap_graph_count(heap->graph));
     announce(job, "Finding the pointers");
-    return error ? error : heap_scan(heap);
+    return error ?: heap_scan(heap);
 }
 
 static void carry_types(const struct snapshot_job *job, const struct heap *heap,
@@ -97,9 +97,7 @@ static void note_unread(const struct snapshot_job *job, const struct heap *heap)
 static void keep_data(const struct target *target, struct snapshot *snapshot)
 {
     const struct heap_graph *graph = &snapshot->graph;
-    size_t bytes = 0;
-    VECTOR_EACH (size, &graph->sizes)
-        bytes += *size;
+    size_t bytes = VECTOR_SUM(size, &graph->sizes, *size);
     char *next = NEW_ARRAY(char, bytes);
     snapshot->data = (struct buffer){next, bytes, bytes};
     for (uint32_t object = 0; object < heap_graph_count(graph); object++) {

@@ -7,7 +7,6 @@
 #include "names/elf/elf_segments.h"
 #include "target/core.h"
 
-#define WARN(job, ...) caveats_note((job)->recording, &(job)->recording->warnings, __VA_ARGS__)
 #define GAP(job, ...) recording_add_unchecked((job)->recording, "all of the heap", __VA_ARGS__)
 
 static uint64_t missing_bytes(const struct snapshot_source *source)
@@ -26,21 +25,25 @@ void snapshot_caveats_of_source(const struct snapshot_job *job)
             "missing, and a block that is called lost may not be.",
             missing_bytes(source));
     if (!source->target->threads.count)
-        WARN(job,
-             "The missing part has the core's lists of threads and files, so no root has a name.");
+        recording_warn(
+            job->recording,
+            "The missing part has the core's lists of threads and files, so no root has a name.");
     VECTOR_EACH (file, &job->files)
         if ((*file)->failure)
-            WARN(job, "%s: %s Blocks and pointers are not affected.%s", basename((*file)->path),
-                 (*file)->failure,
-                 source->is_core ? " --sysroot names a folder with the files that were loaded."
-                                 : "");
+            recording_warn(job->recording, "%s: %s Blocks and pointers are not affected.%s",
+                           basename((*file)->path), (*file)->failure,
+                           source->is_core
+                               ? " --sysroot names a folder with the files that were loaded."
+                               : "");
     if (source->is_unsettled && source->counters)
-        WARN(job,
-             "A thread was inside the allocator. Its block may be missing, and what that points "
-             "to may be called lost.");
+        recording_warn(
+            job->recording,
+            "A thread was inside the allocator. Its block may be missing, and what that points "
+            "to may be called lost.");
     if (source->counters && source->counters->header.era_count == LEDGER_ERAS_MAX)
-        WARN(job, "The process has had %d snapshots, and later ones start no new era.",
-             LEDGER_ERAS_MAX);
+        recording_warn(job->recording,
+                       "The process has had %d snapshots, and later ones start no new era.",
+                       LEDGER_ERAS_MAX);
 }
 
 /* The name of an allocator that the program uses besides or in place of glibc's, or NULL. */
@@ -89,9 +92,10 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
     if (!has_libc)
         return error_new("the program's allocator is unknown: it has no heap of glibc's malloc, "
                          "which is the only one that can be read from outside");
-    WARN(job,
-         "The program holds nothing from malloc. Memory that it takes straight from the kernel, "
-         "for an allocator of its own, is not in the snapshot.");
+    recording_warn(
+        job->recording,
+        "The program holds nothing from malloc. Memory that it takes straight from the kernel, "
+        "for an allocator of its own, is not in the snapshot.");
     return NULL;
 }
 
@@ -131,8 +135,10 @@ struct error *snapshot_caveats_of_walk(const struct snapshot_job *job,
             "can be trusted. 'dowse check' finds the cause.",
             findings->broken_free_block);
     if (block_count && !findings->has_main_arena)
-        WARN(job, "malloc's own state is %s, so some small blocks that were freed may be counted.",
-             is_cut ? "in the missing part" : "damaged");
+        recording_warn(
+            job->recording,
+            "malloc's own state is %s, so some small blocks that were freed may be counted.",
+            is_cut ? "in the missing part" : "damaged");
     else if (findings->seen_bytes + PAGE_BYTES < findings->owned_bytes || findings->missing_bytes)
         GAP(job,
             "%" PRIu64 " of malloc's %" PRIu64 " bytes could not be found or read. The blocks "

@@ -6,17 +6,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "capture/import/caveats.h"
 #include "capture/import/profile.h"
 #include "capture/run/output_path.h"
 #include "recording/file.h"
-
-static void read_proc_file(pid_t pid, const char *name, struct buffer *out)
-{
-    AUTO(free) char *path = memory_format("/proc/%d/%s", pid, name);
-    error_destroy(buffer_read_file(out, path));
-    buffer_text(out);
-}
 
 /* A process that is gone keeps only its number. */
 static void describe_live(struct recording *recording, pid_t pid)
@@ -24,15 +18,13 @@ static void describe_live(struct recording *recording, pid_t pid)
     struct process_info *process = &recording->process;
     process->pid = pid;
     process->ending = ENDING_RUNNING;
-    SCOPED(buffer_deinit) struct buffer arguments = {0};
-    read_proc_file(pid, "cmdline", &arguments);
+    SCOPED(buffer_deinit) struct buffer arguments = files_text("/proc/%d/cmdline", pid);
     for (size_t at = 0; at < arguments.count; at += strlen(arguments.items + at) + 1)
         u32_vector_push(&process->arguments,
                         strings_intern(&recording->strings, arguments.items + at));
 
     /* The fields follow the command's name, which may hold any character. */
-    SCOPED(buffer_deinit) struct buffer status = {0};
-    read_proc_file(pid, "stat", &status);
+    SCOPED(buffer_deinit) struct buffer status = files_text("/proc/%d/stat", pid);
     const char *fields = strrchr(status.items, ')');
     uint64_t start_ticks;
     if (!fields ||
@@ -105,15 +97,12 @@ struct error *snapshot_recording_create(const struct snapshot_source *source,
 struct error *snapshot_recording_path(const struct recording *recording, const char *pattern,
                                       char **out)
 {
-    const struct process_info *process = &recording->process;
-    uint32_t program = process->arguments.count ? process->arguments.items[0] : process->executable;
-    struct output_name name = {pattern, recording_text(recording, program), process->pid, true};
-    struct error *error = output_path_expand(&name, out);
+    struct error *error = output_path_of(pattern, true, recording, out);
     if (error || pattern)
         return error;
     AUTO(free) char *plain = memory_string(*out);
     int stem_length = (int)(strlen(plain) - strlen(".dowse"));
-    bool is_reserved = process->depth_limit;
+    bool is_reserved = recording->process.depth_limit;
     for (size_t number = is_reserved ? 1 : 2; is_reserved || access(*out, F_OK) == 0;
          number++, is_reserved = false) {
         free(*out);

@@ -28,17 +28,11 @@ struct root_place {
 struct root_namer {
     const struct snapshot_job *job;
     const struct target *target;
+    struct strings *strings;
     struct target_frame_vector frames; /* those with some stack, by address */
     struct thread_locals_vector locals;
     struct map threads_by_tid;
 };
-
-static uint32_t intern(struct root_namer *namer, const char *format, ...) PRINTF_LIKE(2, 3);
-static uint32_t intern(struct root_namer *namer, const char *format, ...)
-{
-    AUTO(free) char *text = FORMAT_ARGUMENTS(format);
-    return strings_intern(&namer->job->recording->strings, text);
-}
 
 static const struct target_thread *thread_of(const struct root_namer *namer, uint32_t tid)
 {
@@ -52,11 +46,11 @@ static uint32_t name_in_thread(struct root_namer *namer, const char *what, const
 {
     const struct target_thread *thread = thread_of(namer, tid);
     if (tid == (uint32_t)namer->target->pid)
-        return intern(namer, "<%s%s, main thread>", what, detail);
+        return strings_format(namer->strings, "<%s%s, main thread>", what, detail);
     const struct target_thread *first = thread_of(namer, namer->target->pid);
     if (thread && thread->name[0] && (!first || strcmp(thread->name, first->name) != 0))
-        return intern(namer, "<%s%s, thread %s>", what, detail, thread->name);
-    return intern(namer, "<%s%s, thread %" PRIu32 ">", what, detail, tid);
+        return strings_format(namer->strings, "<%s%s, thread %s>", what, detail, thread->name);
+    return strings_format(namer->strings, "<%s%s, thread %" PRIu32 ">", what, detail, tid);
 }
 
 static struct root_name name_register(struct root_namer *namer, const struct heap_root *root)
@@ -106,7 +100,7 @@ static bool find_frame(struct root_namer *namer, uint64_t address, struct root_p
     AUTO(free)
     char *unnamed = memory_format("%s+0x%" PRIx64, basename(module->path),
                                   code.function_start ? code.function_start : offset);
-    *out = plain_place(range, name_in_thread(namer, "frame of ", function ? function : unnamed,
+    *out = plain_place(range, name_in_thread(namer, "frame of ", function ?: unnamed,
                                              namer->target->threads.items[frame->thread].tid));
     out->is_weak = is_weak;
     return true;
@@ -138,12 +132,13 @@ static bool find_thread_local(struct root_namer *namer, uint64_t address, struct
     if (!find_tls_symbol(files.module, SHT_SYMTAB, offset, &symbol) &&
         !find_tls_symbol(files.debug, SHT_SYMTAB, offset, &symbol) &&
         !find_tls_symbol(files.module, SHT_DYNSYM, offset, &symbol)) {
-        *out =
-            plain_place(block->range, intern(namer, "<thread-locals of %s>", basename(file->path)));
+        *out = plain_place(block->range, strings_format(namer->strings, "<thread-locals of %s>",
+                                                        basename(file->path)));
     } else {
         uint64_t start = block->range.start + symbol.address;
-        *out = plain_place((struct range){start, start + symbol.size_bytes},
-                           intern(namer, "%s", symbolizer_decode(file->symbolizer, symbol.name)));
+        *out = plain_place(
+            (struct range){start, start + symbol.size_bytes},
+            strings_intern(namer->strings, symbolizer_decode(file->symbolizer, symbol.name)));
     }
     out->origin = out->range.start;
     return true;
@@ -161,11 +156,12 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct root_
         variable.size_bytes) {
         uint64_t start = module->bias + variable.start;
         *out = plain_place((struct range){start, start + variable.size_bytes},
-                           intern(namer, "%s", variable.name));
+                           strings_intern(namer->strings, variable.name));
         out->origin = start;
     } else {
-        *out = plain_place(word_at(address), intern(namer, "%s+0x%" PRIx64, basename(module->path),
-                                                    address - module->bias));
+        *out = plain_place(word_at(address),
+                           strings_format(namer->strings, "%s+0x%" PRIx64, basename(module->path),
+                                          address - module->bias));
     }
     return true;
 }
@@ -209,12 +205,13 @@ static struct root_place find_place(struct root_namer *namer, const struct heap_
                                   range_contains(mapping->range, thread->registers.fs_base));
     struct range range = has_threads ? word_at(address) : (struct range){address, end};
     if (mapping->path[0] && mapping->path[0] != '[')
-        return plain_place(range, intern(namer, "<mapping of %s>", mapping->path));
+        return plain_place(range, strings_format(namer->strings, "<mapping of %s>", mapping->path));
     /* They merge and move as a program grows, so they are one holder. */
-    return (struct root_place){
-        .range = range,
-        .holder = intern(namer, "<anonymous mappings>"),
-        .stem = intern(namer, "<anonymous mapping at 0x%" PRIx64 ">", mapping->range.start)};
+    return (struct root_place){.range = range,
+                               .holder = strings_format(namer->strings, "<anonymous mappings>"),
+                               .stem = strings_format(namer->strings,
+                                                      "<anonymous mapping at 0x%" PRIx64 ">",
+                                                      mapping->range.start)};
 }
 
 /* Without a symbol, only the spacing of the roots shows where an array in a module's data ends. */
@@ -247,17 +244,13 @@ static void survey_threads(struct root_namer *namer)
         map_intern(&namer->threads_by_tid, thread->tid, 0, thread - namer->target->threads.items);
     target_list_thread_locals(namer->target, &namer->job->modules, &namer->locals);
     target_list_frames(namer->target, &namer->job->modules, &namer->frames);
-    size_t kept = 0;
-    VECTOR_EACH (frame, &namer->frames)
-        if (frame->stack.start < frame->stack.end)
-            namer->frames.items[kept++] = *frame;
-    namer->frames.count = kept;
+    VECTOR_KEEP(frame, &namer->frames, frame->stack.start < frame->stack.end);
     VECTOR_SORT(&namer->frames, compare_frames);
 }
 
 void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapshot)
 {
-    struct root_namer namer = {.job = job, .target = job->source->target};
+    struct root_namer namer = {job, job->source->target, .strings = &job->recording->strings};
     survey_threads(&namer);
     const struct heap_root_vector *roots = &snapshot->graph.roots;
     root_name_vector_reserve(&snapshot->root_names, roots->count);
@@ -275,9 +268,10 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
         struct root_name name = {
             .holder = place.holder, .text = place.stem, .is_weak = place.is_weak};
         if (count)
-            name.text = intern(&namer, "%s[i]", stem);
+            name.text = strings_format(namer.strings, "%s[i]", stem);
         else if (place.origin && place.origin != root->address)
-            name.text = intern(&namer, "%s+%" PRIu64, stem, root->address - place.origin);
+            name.text =
+                strings_format(namer.strings, "%s+%" PRIu64, stem, root->address - place.origin);
         for (count = max_u64(count, 1); count > 0; count--)
             root_name_vector_push(&snapshot->root_names, name);
     }

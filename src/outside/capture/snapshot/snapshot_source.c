@@ -192,15 +192,15 @@ struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
     *source = (struct snapshot_source){0};
     struct allocator_signs signs = {0};
     pid_t thread = find_live_thread(pid);
-    struct error *error = prepare(source, thread ? thread : pid, &signs);
+    struct error *error = prepare(source, thread ?: pid, &signs);
     /* Ctrl-Z must not suspend dowse while it holds the process. */
     sigset_t suspend, before;
     sigemptyset(&suspend);
     sigaddset(&suspend, SIGTSTP);
     pthread_sigmask(SIG_BLOCK, &suspend, &before);
-    error = error ? error : pause_and_copy(source, thread ? thread : pid, &signs, options);
+    error = error ?: pause_and_copy(source, thread ?: pid, &signs, options);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    ghc_meeting_deinit(&signs.haskell);
+    ghc_runtime_deinit(&signs.haskell.runtime);
     if (signs.counters)
         ledger_copy_destroy(signs.counters);
     if (!error && !source->is_held)

@@ -58,8 +58,7 @@ void snapshotter_destroy(struct snapshotter *snapshotter)
 
 static void note_failure(struct snapshotter *snapshotter, struct error *error)
 {
-    caveats_note(snapshotter->store, &snapshotter->store->warnings,
-                 "A snapshot could not be taken: %s.", error->message);
+    recording_warn(snapshotter->store, "A snapshot could not be taken: %s.", error->message);
     error_destroy(error);
 }
 
@@ -154,9 +153,9 @@ static void thin_out(struct snapshotter *snapshotter)
         return;
     drop(&store->snapshots, SNAPSHOT_INTERVAL, 2);
     snapshotter->interval_us *= 2;
-    caveats_note(store, &store->warnings,
-                 "There were too many snapshots to keep. Every second one was dropped, and later "
-                 "ones were taken less often.");
+    recording_warn(store,
+                   "There were too many snapshots to keep. Every second one was dropped, and later "
+                   "ones were taken less often.");
 }
 
 void snapshotter_serve(struct snapshotter *snapshotter, bool is_ending)

@@ -11,14 +11,14 @@ void unread_list(const struct heap *heap, struct unread_memory_vector *out)
         const char *why = roots_why_unread(heap, mapping);
         if (!why)
             continue;
-        size_t at = 0;
-        while (at < out->count &&
-               (out->items[at].why != why || strcmp(out->items[at].path, mapping->path) != 0))
-            at++;
-        if (at == out->count)
-            unread_memory_vector_push(out,
-                                      (struct unread_memory){memory_string(mapping->path), why, 0});
-        out->items[at].bytes += mapping->range.end - mapping->range.start;
+        struct unread_memory *like =
+            VECTOR_FIND(other, out, other->why == why && strcmp(other->path, mapping->path) == 0);
+        uint64_t bytes = mapping->range.end - mapping->range.start;
+        if (like)
+            like->bytes += bytes;
+        else
+            unread_memory_vector_push(
+                out, (struct unread_memory){memory_string(mapping->path), why, bytes});
     }
 }
 

@@ -63,8 +63,8 @@ static void describe(struct recording *recording, const struct recording *moment
     recording->why_unchecked = strings_intern(&recording->strings, "these are only censuses");
     VECTOR_EACH (warning, &moment->warnings)
         if (recording->warnings.count < MOST_WARNINGS)
-            caveats_note(recording, &recording->warnings, "In at least one census: %s",
-                         recording_text(moment, *warning));
+            recording_warn(recording, "In at least one census: %s",
+                           recording_text(moment, *warning));
 }
 
 static void thin_out(struct watch *watch)
@@ -76,9 +76,9 @@ static void thin_out(struct watch *watch)
         return;
     series_halve(&recording->series);
     watch->interval_us *= 2;
-    caveats_note(recording, &recording->remarks,
-                 "There were too many censuses to keep. Every second one was dropped, and later "
-                 "ones were taken less often.");
+    recording_remark(
+        recording, "There were too many censuses to keep. Every second one was dropped, and later "
+                   "ones were taken less often.");
 }
 
 static struct error *save(struct watch *watch)
@@ -88,7 +88,7 @@ static struct error *save(struct watch *watch)
         outcome->path
             ? NULL
             : snapshot_recording_path(outcome->recording, watch->options->output, &outcome->path);
-    return error ? error : recording_save(outcome->recording, outcome->path);
+    return error ?: recording_save(outcome->recording, outcome->path);
 }
 
 static struct error *read_census(struct watch *watch)
@@ -121,8 +121,7 @@ static struct error *take_census(struct watch *watch)
     error_destroy_cleanup(&watch->unread);
     watch->unread = error;
     if (error && recording && recording->warnings.count < MOST_WARNINGS)
-        caveats_note(recording, &recording->warnings, "A census could not be taken: %s.",
-                     error->message);
+        recording_warn(recording, "A census could not be taken: %s.", error->message);
     if (error)
         return NULL;
     watch->count++;
@@ -213,7 +212,7 @@ struct error *watch_run(const struct watch_options *options, struct watch_outcom
     error = take_censuses(&watch);
     await_ending(&watch);
     if (error || outcome->recording)
-        return error ? error : save(&watch);
+        return error ?: save(&watch);
     if (watch.unread)
         return error_context(TAKE(watch.unread), "no census could be taken");
     error =

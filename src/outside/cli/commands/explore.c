@@ -36,11 +36,7 @@ static char **complete(const char *word, int start, int end)
     candidates.count = next_candidate = 0;
     explorer_complete(completing, rl_line_buffer, start, &candidates);
     VECTOR_SORT(&candidates, compare_words);
-    size_t kept = 0;
-    VECTOR_EACH (candidate, &candidates)
-        if (!kept || strcmp(candidates.items[kept - 1], *candidate) != 0)
-            candidates.items[kept++] = *candidate;
-    candidates.count = kept;
+    VECTOR_KEEP(each, &candidates, each == candidates.items || strcmp(each[-1], *each) != 0);
     return rl_completion_matches(word, next_match);
 }
 

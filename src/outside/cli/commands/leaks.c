@@ -37,7 +37,7 @@ static void take_kinds(void *into, struct cli_value value)
 static unsigned wanted_kinds(const struct reading *reading, unsigned kinds)
 {
     bool filters_kinds = reading->filter && (reading->filter->fields & FIELD_BIT(FIELD_LEAK));
-    return kinds ? kinds : reading->json || filters_kinds ? ALL_KINDS : LOST_KINDS;
+    return kinds ?: reading->json || filters_kinds ? ALL_KINDS : LOST_KINDS;
 }
 
 static void print_leaks(struct reading *reading, const struct leak_vector *leaks,
@@ -101,11 +101,7 @@ static void drop_suppressed(const struct recording *recording, struct leak_vecto
     SCOPED(map_deinit) struct map hidden = {0};
     VECTOR_EACH (leak, &recording->suppressed_leaks)
         map_intern(&hidden, leak->site, leak->kind, 0);
-    size_t kept = 0;
-    VECTOR_EACH (leak, leaks)
-        if (map_find(&hidden, leak->site, leak->kind) == NO_INDEX)
-            leaks->items[kept++] = *leak;
-    leaks->count = kept;
+    VECTOR_KEEP(leak, leaks, map_find(&hidden, leak->site, leak->kind) == NO_INDEX);
 }
 
 static struct error *check_snapshot(struct reading *reading, const struct leaks_request *request)

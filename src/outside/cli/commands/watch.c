@@ -66,7 +66,7 @@ static int watch_main(int argc, char **argv)
     bool has_failed = error && (options.pid || error->code != ESRCH);
     cli_finish(error);
     int status = recorder_end_as(outcome.run.wait_status);
-    return status ? status : has_failed;
+    return status ?: has_failed;
 }
 
 const struct command watch_command = {

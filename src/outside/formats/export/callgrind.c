@@ -35,10 +35,8 @@ static void write_text(FILE *out, const char *before, const char *text)
 static void write_name(struct callgrind_writer *writer, const char *key, enum space space,
                        uint32_t number, const char *text)
 {
-    size_t known = writer->defined.count;
     fprintf(writer->out, "%s=(%u)", key, number + 1);
-    map_intern(&writer->defined, number, space, 0);
-    if (writer->defined.count > known)
+    if (map_add(&writer->defined, number, space))
         write_text(writer->out, " ", text);
     fputc('\n', writer->out);
 }
@@ -71,13 +69,10 @@ static void name_functions(struct callgrind_writer *writer)
         if (writer->function_names[frame->function])
             continue;
         uint32_t name = distinct_names_get(&writer->names, place);
-        while (map_intern(&takers, name, 0, frame->function) != frame->function) {
-            AUTO(free)
-            char *longer =
-                memory_format("%s [0x%" PRIx64 "]", strings_get(&writer->names.strings, name),
-                              place_function(recording, place)->start);
-            name = strings_intern(&writer->names.strings, longer);
-        }
+        while (!map_add(&takers, name, 0))
+            name = strings_format(&writer->names.strings, "%s [0x%" PRIx64 "]",
+                                  strings_get(&writer->names.strings, name),
+                                  place_function(recording, place)->start);
         writer->function_names[frame->function] = name;
         writer->function_files[frame->function] = frame->file;
     }

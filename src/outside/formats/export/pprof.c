@@ -223,13 +223,3 @@ void pprof_write(FILE *out, const struct recording *recording)
     gzip_append(&zipped, writer.packed.items, writer.packed.count);
     fwrite(zipped.items, 1, zipped.count, out);
 }
-
-struct error *pprof_save(const struct recording *recording, const char *path)
-{
-    AUTO(output_destroy) struct output *output = NULL;
-    struct error *error = output_open(path, &output);
-    if (error)
-        return error;
-    pprof_write(output_stream(output), recording);
-    return output_commit(output);
-}

@@ -9,6 +9,3 @@
  *  inuse_objects, inuse_space), then peak_*, and lost_* after a leak check. The default type is
  *  inuse_space for a process that was still running, and peak_space otherwise. */
 void pprof_write(FILE *out, const struct recording *recording);
-
-/** The same, to a file that appears whole or not at all. */
-struct error *pprof_save(const struct recording *recording, const char *path);

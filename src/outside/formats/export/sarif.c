@@ -51,10 +51,9 @@ static void write_location(struct sarif_writer *writer, const char *key, struct 
     struct json *json = &writer->json;
     const struct recording *recording = writer->recording;
     const struct frame *frame = place_frame(recording, place);
-    const char *name = recording_text(recording, place_function(recording, place)->name);
-    const char *path = frame->line
-                           ? recording_text(recording, frame->file)
-                           : module_path(recording, place_location(recording, place)->module);
+    const char *name = place_name(recording, place);
+    const char *path =
+        frame->line ? recording_text(recording, frame->file) : place_module(recording, place);
     json_begin_object(json, key);
     if (path) {
         size_t root_bytes = starts_with(path, writer->root) ? strlen(writer->root) : 0;
@@ -88,8 +87,7 @@ static void write_stack(struct sarif_writer *writer, const char *title, uint32_t
     json_begin_object(json, NULL);
     write_message(json, "message", title);
     json_begin_array(json, "frames");
-    for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
-         place = place_caller(writer->recording, place)) {
+    STACK_EACH (place, writer->recording, stack) {
         json_begin_object(json, NULL);
         write_location(writer, "location", place);
         json_end_object(json);
@@ -106,8 +104,7 @@ static void write_fingerprint(struct sarif_writer *writer, const char *rule,
     SCOPED(buffer_deinit) struct buffer text = {0};
     buffer_format(&text, "%s", rule);
     for (unsigned i = 0; i < FINGERPRINT_FRAMES && !stack_is_end(place.stack); i++) {
-        buffer_format(&text, "\n%s",
-                      recording_text(recording, place_function(recording, place)->name) ?: "");
+        buffer_format(&text, "\n%s", place_name(recording, place) ?: "");
         place = place_caller(recording, place);
     }
     struct phrase hash = text_phrase("%016" PRIx64, (uint64_t)XXH64(text.items, text.count, 0));
@@ -164,9 +161,8 @@ static void write_leaks(struct sarif_writer *writer)
     groups_rank(grouper.groups.items, grouper.groups.count, MEASURE_END, SIZE_MAX);
     VECTOR_EACH (group, &grouper.groups) {
         AUTO(free)
-        char *text = memory_format("%s: %s in %s.", leak_rules[group->kind][1],
-                                   text_counted(group->sum.end.bytes, "byte").text,
-                                   text_counted(group->sum.end.blocks, "block").text);
+        char *text = memory_format("%s: %s.", leak_rules[group->kind][1],
+                                   text_exact_amount(group->sum.end).text);
         begin_result(writer, leak_rules[group->kind][0], text, group->sum.stack);
         write_stack(writer, "Allocated", group->sum.stack);
         json_end_array(&writer->json);
@@ -180,18 +176,14 @@ static void write_tool(struct json *json)
     json_begin_object(json, "driver");
     json_string(json, "name", "dowse");
     json_string(json, "version", DOWSE_VERSION);
-    json_begin_array(json, "rules");
-    for (size_t i = 0; i < MEMORY_ERROR_KIND_COUNT + LEAK_REACHABLE; i++) {
+    JSON_OBJECTS (json, "rules", i, MEMORY_ERROR_KIND_COUNT + LEAK_REACHABLE) {
         bool is_leak = i >= MEMORY_ERROR_KIND_COUNT;
-        json_begin_object(json, NULL);
         json_string(json, "id",
                     is_leak ? leak_rules[i - MEMORY_ERROR_KIND_COUNT][0]
                             : memory_error_kind_name(i));
         write_message(json, "shortDescription",
                       is_leak ? leak_rules[i - MEMORY_ERROR_KIND_COUNT][1] : errors_title(i));
-        json_end_object(json);
     }
-    json_end_array(json);
     json_end_object(json);
     json_end_object(json);
 }
@@ -204,14 +196,10 @@ static void write_invocation(struct json *json, const struct recording *recordin
     json_begin_array(json, "invocations");
     json_begin_object(json, NULL);
     json_bool(json, "executionSuccessful", verdict_is_complete(recording));
-    json_begin_array(json, "toolExecutionNotifications");
-    for (size_t i = 0; i < warnings.texts.count; i++) {
-        json_begin_object(json, NULL);
+    JSON_OBJECTS (json, "toolExecutionNotifications", i, warnings.texts.count) {
         json_string(json, "level", i < gaps.entries.count ? "error" : "warning");
         write_message(json, "message", warnings.texts.items[i]);
-        json_end_object(json);
     }
-    json_end_array(json);
     json_end_object(json);
     json_end_array(json);
 }

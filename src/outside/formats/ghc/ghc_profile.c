@@ -107,12 +107,6 @@ static struct error *explain_no_sample(struct ghc_profile *profile)
                      profile->path);
 }
 
-static PRINTF_LIKE(2, 3) void warn(struct recording *recording, const char *format, ...)
-{
-    AUTO(free) char *sentence = FORMAT_ARGUMENTS(format);
-    u32_vector_push(&recording->warnings, strings_intern(&recording->strings, sentence));
-}
-
 struct error *ghc_profile_finish(struct ghc_profile *profile)
 {
     struct recording *recording = profile->recording;
@@ -126,20 +120,18 @@ struct error *ghc_profile_finish(struct ghc_profile *profile)
     recording->process.duration_us = max_u64(recording->process.duration_us, last_us);
     recording->why_unchecked = strings_intern(&recording->strings, "this is a heap profile");
     if (profile->cut.count)
-        warn(recording, "The file %s. It has %zu whole sample%s, the last at %.3f s.",
-             buffer_text(&profile->cut), series->censuses.count,
-             series->censuses.count == 1 ? "" : "s", (double)last_us / 1e6);
+        recording_warn(recording, "The file %s. It has %zu whole sample%s, the last at %.3f s.",
+                       buffer_text(&profile->cut), series->censuses.count,
+                       series->censuses.count == 1 ? "" : "s", (double)last_us / 1e6);
     if (profile->selectors.count)
-        warn(recording, "GHC counted only the part of the heap that matches%s.",
-             buffer_text(&profile->selectors));
+        recording_warn(recording, "GHC counted only the part of the heap that matches%s.",
+                       buffer_text(&profile->selectors));
     if (profile->has_negative_band)
-        warn(recording, "GHC wrote a negative size for a band, which is left out.");
+        recording_warn(recording, "GHC wrote a negative size for a band, which is left out.");
     if (profile->breakdown == BREAKDOWN_INFO_TABLE && !series_has_key(series, BAND_SRC))
-        u32_vector_push(
-            &recording->remarks,
-            strings_intern(&recording->strings,
-                           "For names in place of addresses, build with -finfo-table-map, run with "
-                           "+RTS -hi -l, and read the eventlog."));
+        recording_remark(recording,
+                         "For names in place of addresses, build with -finfo-table-map, run with "
+                         "+RTS -hi -l, and read the eventlog.");
     return NULL;
 }
 

@@ -62,7 +62,7 @@ static uint32_t count_cancel_frames(const struct recording *recording, uint32_t 
     uint32_t count = 0;
     for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
          place = place_caller(recording, place), count++) {
-        const char *name = recording_text(recording, place_function(recording, place)->name);
+        const char *name = place_name(recording, place);
         if (!name || !strstr(name, "syscall_cancel"))
             break;
     }
@@ -154,7 +154,7 @@ static void append_frame(struct buffer *out, struct roles *roles, struct stack_p
     const struct function *function = place_function(recording, place);
     const char *name = recording_text(recording, function->name);
     const char *symbol = function->symbol ? recording_text(recording, function->symbol) : name;
-    const char *module = module_path(recording, place_location(recording, place)->module);
+    const char *module = place_module(recording, place);
     SCOPED(buffer_deinit) struct buffer text = {0};
     if (name && place_is_inlined(recording, place)) {
         finding_append_inlined_name(&text, name);

@@ -213,8 +213,7 @@ static void set_stack(struct suppressor *suppressor, struct span callee, uint32_
     suppressor->question++;
     while (callee.length)
         push_frame(suppressor, learn_callee(suppressor, span_split(&callee, ' ')));
-    for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
-         place = place_caller(suppressor->recording, place))
+    STACK_EACH (place, suppressor->recording, stack)
         push_frame(suppressor, learn_frame(suppressor, place));
 }
 
@@ -275,22 +274,41 @@ static bool is_for(const struct suppression_entry *entry, const struct finding *
 }
 
 /* The first entry that hides @finding, or NULL. The caller adds to its `errors` or `leaks`. */
-static struct suppression *suppressor_match(struct suppressor *suppressor,
-                                            const struct finding *finding)
+static struct suppression *suppressor_match(struct suppressor *suppressor, struct finding finding)
 {
     const struct suppression_entry_vector *entries = &suppressor->suppressions->entries;
-    struct span ways = {finding->callee, finding->callee ? strlen(finding->callee) : 0};
+    struct span ways = {finding.callee, strlen(finding.callee ?: "")};
     size_t first = entries->count;
     do {
-        set_stack(suppressor, span_split(&ways, '|'), finding->stack);
+        set_stack(suppressor, span_split(&ways, '|'), finding.stack);
         for (size_t i = 0; i < first; i++)
-            if (entries->items[i].kind && stack_matches(suppressor, &entries->items[i], finding) &&
-                is_for(&entries->items[i], finding))
+            if (entries->items[i].kind && stack_matches(suppressor, &entries->items[i], &finding) &&
+                is_for(&entries->items[i], &finding))
                 first = i;
     } while (ways.length);
     return first == entries->count
                ? NULL
                : &suppressor->recording->suppressions.items[suppressor->rows[first]];
+}
+
+static bool hide_leak(struct suppressor *suppressor, const struct leak *leak)
+{
+    struct suppression *entry =
+        suppressor_match(suppressor, finding_of_leak(suppressor->recording, leak));
+    if (entry) {
+        amount_add(&entry->leaks, leak->amount);
+        leak_vector_push(&suppressor->recording->suppressed_leaks, *leak);
+    }
+    return entry;
+}
+
+static bool hide_error(struct suppressor *suppressor, const struct memory_error *error)
+{
+    struct suppression *entry =
+        suppressor_match(suppressor, finding_of_error(suppressor->recording, error));
+    if (entry)
+        entry->errors += error->count;
+    return entry;
 }
 
 void suppressor_hide_leaks(const struct suppressions *suppressions, struct recording *recording)
@@ -299,18 +317,7 @@ void suppressor_hide_leaks(const struct suppressions *suppressions, struct recor
         return;
     SCOPED(suppressor_deinit)
     struct suppressor suppressor = suppressor_init(suppressions, recording);
-    size_t kept = 0;
-    VECTOR_EACH (leak, &recording->leaks) {
-        struct finding finding = finding_of_leak(recording, leak);
-        struct suppression *entry = suppressor_match(&suppressor, &finding);
-        if (!entry) {
-            recording->leaks.items[kept++] = *leak;
-            continue;
-        }
-        amount_add(&entry->leaks, leak->amount);
-        leak_vector_push(&recording->suppressed_leaks, *leak);
-    }
-    recording->leaks.count = kept;
+    VECTOR_KEEP(leak, &recording->leaks, !hide_leak(&suppressor, leak));
 }
 
 void suppressor_hide_errors(const struct suppressions *suppressions, struct recording *recording)
@@ -319,16 +326,7 @@ void suppressor_hide_errors(const struct suppressions *suppressions, struct reco
         return;
     SCOPED(suppressor_deinit)
     struct suppressor suppressor = suppressor_init(suppressions, recording);
-    size_t kept = 0;
-    VECTOR_EACH (error, &recording->errors) {
-        struct finding finding = finding_of_error(recording, error);
-        struct suppression *entry = suppressor_match(&suppressor, &finding);
-        if (entry)
-            entry->errors += error->count;
-        else
-            recording->errors.items[kept++] = *error;
-    }
-    recording->errors.count = kept;
+    VECTOR_KEEP(error, &recording->errors, !hide_error(&suppressor, error));
 }
 
 void suppressor_restore_leaks(struct recording *recording)

@@ -117,14 +117,11 @@ struct valgrind_finding valgrind_describe_leak(const struct group_vector *record
 struct strings valgrind_describe_doubts(struct valgrind_doubts doubts)
 {
     struct strings sentences = gaps_in_brief(doubts.gaps);
-    if (doubts.failed_elsewhere) {
-        AUTO(free)
-        char *sentence =
-            memory_format("This report is not of the whole run: %zu more of its "
-                          "processes or programs had errors or were not fully checked.",
-                          doubts.failed_elsewhere);
-        strings_intern(&sentences, sentence);
-    }
+    if (doubts.failed_elsewhere)
+        strings_format(&sentences,
+                       "This report is not of the whole run: %zu more of its "
+                       "processes or programs had errors or were not fully checked.",
+                       doubts.failed_elsewhere);
     return sentences;
 }
 
@@ -178,7 +175,7 @@ bool valgrind_walk_next(struct valgrind_walk *walk, const struct recording *reco
     if (!walk->calls_left || stack_is_end(walk->place.stack))
         return false;
     *out = walk->place;
-    const char *name = recording_text(recording, place_function(recording, *out)->name);
+    const char *name = place_name(recording, *out);
     walk->calls_left -= !place_is_inlined(recording, *out);
     if (name && strcmp(name, "main") == 0)
         walk->calls_left = 0;
@@ -191,7 +188,7 @@ void valgrind_append_frame(struct buffer *out, const struct recording *recording
 {
     const struct location *location = place_location(recording, place);
     const struct frame *frame = place_frame(recording, place);
-    const char *name = recording_text(recording, place_function(recording, place)->name);
+    const char *name = place_name(recording, place);
     const char *module = module_path(recording, location->module);
     text_format_safe(out, "0x%" PRIX64 ": %s", location->offset, name ?: "???");
     if (frame->file && frame->line)

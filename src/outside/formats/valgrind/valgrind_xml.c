@@ -41,7 +41,7 @@ static void write_frame(const struct document *document, struct stack_place plac
     const char *file = recording_text(recording, frame->file);
     fprintf(document->out, "    <frame>\n      <ip>0x%" PRIX64 "</ip>\n", location->offset);
     element(document, 6, "obj", module_path(recording, location->module));
-    element(document, 6, "fn", recording_text(recording, place_function(recording, place)->name));
+    element(document, 6, "fn", place_name(recording, place));
     if (file && frame->line) {
         AUTO(free) char *folder = memory_format("%.*s", (int)(path_base(file) - file) - 1, file);
         element(document, 6, "dir", path_base(file) > file ? folder : NULL);
@@ -130,9 +130,7 @@ static void write_opening(const struct document *document)
             "</preamble>\n\n<pid>%u</pid>\n<ppid>%u</ppid>\n<tool>memcheck</tool>\n\n"
             "<args>\n  <vargv>\n    <exe>dowse-valgrind</exe>\n  </vargv>\n  <argv>\n",
             process->pid, process->parent_pid);
-    element(document, 4, "exe",
-            recording_text(recording, process->arguments.count ? *process->arguments.items
-                                                               : process->executable));
+    element(document, 4, "exe", recording_program(recording));
     for (size_t i = 1; i < process->arguments.count; i++)
         element(document, 4, "arg", recording_text(recording, process->arguments.items[i]));
     fputs("  </argv>\n</args>\n\n", document->out);

@@ -22,7 +22,10 @@ struct module_piece {
 
 bool ghc_read_text(const struct target *target, uint64_t address, char *out, size_t capacity)
 {
-    return memchr(out, '\0', target_read(target, address, out, capacity));
+    if (memchr(out, '\0', target_read(target, address, out, capacity)))
+        return true;
+    *out = '\0';
+    return false;
 }
 
 /* The address that a `mov $ADDRESS, reg` or a `lea OFFSET(%rip), reg` gives, if its opcode is at

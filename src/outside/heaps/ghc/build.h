@@ -15,5 +15,5 @@ struct ghc_build {
 bool ghc_identify(const struct target *target, const struct target_module_vector *modules,
                   struct ghc_build *out);
 
-/** Reads the text at @address. False if it is unreadable, or does not fit. */
+/** Reads the text at @address. False, with @out empty, if it is unreadable or does not fit. */
 bool ghc_read_text(const struct target *target, uint64_t address, char *out, size_t capacity);

@@ -119,11 +119,9 @@ static void add_names(struct joiner *joiner, const struct ghc_naming *naming,
 {
     struct snapshot *snapshot = joiner->join.snapshot;
     const struct ghc_layout *layout = joiner->memory.layout;
-    AUTO(free)
-    char *runtime = memory_format("GHC %s%s%s", joiner->memory.runtime->build.version,
-                                  layout->is_threaded ? ", threaded" : "",
-                                  layout->is_profiled ? ", profiled" : "");
-    snapshot->runtime = strings_intern(naming->strings, runtime);
+    snapshot->runtime = strings_format(
+        naming->strings, "GHC %s%s%s", joiner->memory.runtime->build.version,
+        layout->is_threaded ? ", threaded" : "", layout->is_profiled ? ", profiled" : "");
 
     SCOPED(ghc_names_deinit) struct ghc_names names;
     ghc_names_init(&names, &joiner->memory, naming, &joiner->roots);

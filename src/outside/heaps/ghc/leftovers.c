@@ -37,8 +37,7 @@ static void drop_roots(struct snapshot *snapshot, const struct range_vector *are
     struct root_name_vector *names = &snapshot->root_names;
     size_t kept = 0;
     for (size_t i = 0; i < roots->count; i++) {
-        bool is_leftover = VECTOR_ANY(area, areas, range_contains(*area, roots->items[i].address));
-        if (is_leftover)
+        if (VECTOR_ANY(area, areas, range_contains(*area, roots->items[i].address)))
             continue;
         if (names->count)
             names->items[kept] = names->items[i];

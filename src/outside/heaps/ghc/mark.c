@@ -26,8 +26,7 @@ static inline void flip(struct ghc_marks *marks, uint64_t address)
 
 static void visit_static(struct marker *marker, uint64_t address)
 {
-    size_t count = marker->seen_statics.count;
-    if (map_intern(&marker->seen_statics, address, 0, count) == count)
+    if (map_add(&marker->seen_statics, address, 0))
         u64_vector_push(&marker->statics, address);
 }
 

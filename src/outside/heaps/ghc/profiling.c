@@ -25,40 +25,33 @@ struct profile {
     struct map stacks_by_address;
 };
 
-static void read_text(const struct profile *profile, uint64_t place, char *out, size_t capacity)
-{
-    const struct target *target = profile->memory->target;
-    if (!ghc_read_text(target, target_word(target, place), out, capacity))
-        out[0] = '\0';
-}
-
 /* A source is "FILE:20:1-38", "FILE:(20,1)-(22,9)" or a remark in angle brackets. */
 static uint32_t intern_source(const struct profile *profile, const char *source)
 {
     for (const char *colon = source; (colon = strchr(colon, ':')); colon++) {
         unsigned long line = strtoul(colon + 1 + (colon[1] == '('), NULL, 10);
-        AUTO(free) char *text = memory_format("%.*s:%lu", (int)(colon - source), source, line);
         if (line)
-            return strings_intern(profile->strings, text);
+            return strings_format(profile->strings, "%.*s:%lu", (int)(colon - source), source,
+                                  line);
     }
     return NO_STRING;
 }
 
 static uint32_t add_entry(struct profile *profile, uint64_t stack, uint32_t caller)
 {
-    uint64_t centre = target_word(profile->memory->target, stack + STACK_CENTRE);
+    const struct target *target = profile->memory->target;
+    uint64_t centre = target_word(target, stack + STACK_CENTRE);
     char label[512], module[512], source[1024];
-    read_text(profile, centre + CENTRE_LABEL, label, sizeof label);
-    read_text(profile, centre + CENTRE_MODULE, module, sizeof module);
-    read_text(profile, centre + CENTRE_SOURCE, source, sizeof source);
+    ghc_read_text(target, target_word(target, centre + CENTRE_LABEL), label, sizeof label);
+    ghc_read_text(target, target_word(target, centre + CENTRE_MODULE), module, sizeof module);
+    ghc_read_text(target, target_word(target, centre + CENTRE_SOURCE), source, sizeof source);
     if (!label[0])
         return NO_INDEX;
     /* The runtime's own, such as MAIN and SYSTEM, are in modules of the same names. */
-    bool is_bare = strcmp(source, "<built-in>") == 0;
-    AUTO(free)
-    char *name = memory_format("%s%s%s", is_bare ? "" : module, is_bare ? "" : ".", label);
-    struct cost_centre entry = {strings_intern(profile->strings, name),
-                                intern_source(profile, source), caller};
+    uint32_t name = strcmp(source, "<built-in>") == 0
+                        ? strings_intern(profile->strings, label)
+                        : strings_format(profile->strings, "%s.%s", module, label);
+    struct cost_centre entry = {name, intern_source(profile, source), caller};
     return cost_centre_vector_push(&profile->snapshot->cost_centres, entry);
 }
 

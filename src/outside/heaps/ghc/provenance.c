@@ -102,11 +102,10 @@ static void read_field(const struct ghc_memory *memory, const struct provenance_
                        unsigned field, char *out, size_t capacity)
 {
     uint64_t text = entry->strings + read_offset(memory, entry->address + field);
-    if (!ghc_read_text(memory->target, text, out, capacity))
-        out[0] = '\0';
+    ghc_read_text(memory->target, text, out, capacity);
 }
 
-bool ghc_provenance_find(const struct ghc_provenance *provenance, uint64_t info,
+void ghc_provenance_find(const struct ghc_provenance *provenance, uint64_t info,
                          struct info_origin *out)
 {
     const struct ghc_memory *memory = provenance->memory;
@@ -114,7 +113,7 @@ bool ghc_provenance_find(const struct ghc_provenance *provenance, uint64_t info,
     uint32_t index = map_find(&provenance->by_info, info, 0);
     out->binding[0] = out->table[0] = out->src[0] = '\0';
     if (index == NO_INDEX)
-        return false;
+        return;
     const struct provenance_entry *entry = &provenance->entries.items[index];
     char module[250], label[250], file[1000], span[64];
     read_field(memory, entry, layout->ipe.name, out->table, sizeof out->table);
@@ -128,5 +127,4 @@ bool ghc_provenance_find(const struct ghc_provenance *provenance, uint64_t info,
     unsigned long line = strtoul(span + (span[0] == '('), NULL, 10);
     if (file[0] && line)
         snprintf(out->src, sizeof out->src, "%s:%u", file, (unsigned)line);
-    return true;
 }

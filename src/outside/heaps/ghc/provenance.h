@@ -29,6 +29,5 @@ struct info_origin {
     char src[1024];    /* "FILE:LINE" */
 };
 
-/** False if the table has no entry. */
-bool ghc_provenance_find(const struct ghc_provenance *provenance, uint64_t info,
+void ghc_provenance_find(const struct ghc_provenance *provenance, uint64_t info,
                          struct info_origin *out);

@@ -25,13 +25,6 @@ static void add(struct finder *finder, struct ghc_root root, uint64_t value)
     ghc_root_vector_push(&finder->roots->all, root);
 }
 
-static bool is_new(struct map *seen, uint64_t address)
-{
-    size_t before = seen->count;
-    map_intern(seen, address, 0, 0);
-    return seen->count != before;
-}
-
 static bool is_in_heap_as(struct finder *finder, uint64_t pointer, uint32_t type)
 {
     return range_contains(finder->memory->span, pointer) &&
@@ -87,11 +80,10 @@ static const struct root_thread *find_owner(const struct finder *finder, uint64_
     const struct target *target = finder->memory->target;
     uint64_t task =
         target_word(target, capability + finder->layout->capability.number + CAPABILITY_TASK);
-    VECTOR_EACH (thread, finder->threads)
-        if (finder->layout->is_threaded ? thread->thread_pointer == target_word(target, task)
-                                        : thread->tid == (uint32_t)target->pid)
-            return thread;
-    return NULL;
+    return VECTOR_FIND(thread, finder->threads,
+                       finder->layout->is_threaded
+                           ? thread->thread_pointer == target_word(target, task)
+                           : thread->tid == (uint32_t)target->pid);
 }
 
 /* Haskell code keeps its stack pointer in rbp, which a C function that it calls may have saved. */
@@ -156,7 +148,8 @@ static void add_stack(struct finder *finder, uint64_t thread)
         struct range room = is_in_heap_as(finder, stack, GHC_STACK)
                                 ? ghc_stack_room(memory, stack, &sp)
                                 : (struct range){0};
-        if (!range_contains(room, sp) || sp % 8 != 0 || !is_new(&finder->roots->opened, stack)) {
+        if (!range_contains(room, sp) || sp % 8 != 0 ||
+            !map_add(&finder->roots->opened, stack, 0)) {
             finder->roots->broken_count++;
             return;
         }
@@ -172,7 +165,7 @@ static void add_threads(struct finder *finder, uint64_t thread, unsigned link)
 {
     struct ghc_memory *memory = finder->memory;
     for (; is_in_heap_as(finder, thread = ghc_resolve(memory, thread), GHC_TSO) &&
-           is_new(&finder->roots->opened, thread);
+           map_add(&finder->roots->opened, thread, 0);
          thread = ghc_word(memory, thread + link)) {
         uint16_t state = ghc_word(memory, thread + finder->layout->thread.what_next);
         if (state == THREAD_KILLED || state == THREAD_COMPLETE)
@@ -198,7 +191,7 @@ static bool is_dead_weak(struct finder *finder, uint64_t pointer)
 static void add_weaks(struct finder *finder, uint64_t weak, bool collected)
 {
     struct ghc_memory *memory = finder->memory;
-    for (; weak && is_new(&finder->seen_weaks, weak = ghc_resolve(memory, weak));
+    for (; weak && map_add(&finder->seen_weaks, weak = ghc_resolve(memory, weak), 0);
          weak = ghc_payload(memory, weak, WEAK_LINK)) {
         if (is_in_heap_as(finder, weak, GHC_WEAK)) {
             u64_vector_push(&finder->roots->weaks, weak);
@@ -241,14 +234,13 @@ static bool add_generations(struct finder *finder)
 static void add_stable_pointers(struct finder *finder)
 {
     struct range table = finder->memory->runtime->stable_pointers;
-    AUTO(free) uint64_t *entries = NEW_ARRAY(uint64_t, (table.end - table.start) / 8);
-    size_t count =
-        target_read(finder->memory->target, table.start, entries, table.end - table.start) / 8;
-    for (size_t i = 0; i < count; i++)
-        if (entries[i] && !range_contains(table, entries[i]))
+    SCOPED(u64_vector_deinit)
+    struct u64_vector entries = target_read_words(finder->memory->target, table);
+    for (size_t i = 0; i < entries.count; i++)
+        if (entries.items[i] && !range_contains(table, entries.items[i]))
             add(finder,
                 (struct ghc_root){.place = table.start + i * 8, .kind = GHC_ROOT_STABLE_POINTER},
-                entries[i]);
+                entries.items[i]);
 }
 
 /* The runtime has more lists in its variables: finalizers that are due, and the threads and weak

@@ -136,17 +136,11 @@ static bool is_closure(const struct runtime_search *search, uint64_t pointer)
 /* An entry is a closure, or a link of the free list, which one NULL ends. */
 static bool is_stable_table(const struct runtime_search *search, struct range table)
 {
-    size_t count = (table.end - table.start) / 8, nulls = 0;
-    AUTO(free) uint64_t *entries = NEW_ARRAY(uint64_t, count);
-    if (target_read(search->target, table.start, entries, count * 8) != count * 8)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        nulls += !entries[i];
-        bool is_free = !entries[i] || range_contains(table, entries[i]);
-        if (!is_free && !is_closure(search, entries[i]))
-            return false;
-    }
-    return nulls <= 1;
+    SCOPED(u64_vector_deinit) struct u64_vector entries = target_read_words(search->target, table);
+    return entries.count == (table.end - table.start) / 8 &&
+           !VECTOR_ANY(entry, &entries,
+                       *entry && !range_contains(table, *entry) && !is_closure(search, *entry)) &&
+           VECTOR_SUM(entry, &entries, *entry ? 0 : 1) <= 1;
 }
 
 /* A part of the table may link to a later part, so each size is tried whatever the last one gave.

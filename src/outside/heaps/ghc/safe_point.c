@@ -99,8 +99,3 @@ struct meeting *ghc_meeting_init(struct ghc_meeting *storage, struct target *run
     AUTO(error_destroy) struct error *error = ghc_runtime_find(&storage->runtime, running, NULL);
     return !error && storage->runtime.stable_pointers.end ? &storage->meeting : NULL;
 }
-
-void ghc_meeting_deinit(struct ghc_meeting *storage)
-{
-    ghc_runtime_deinit(&storage->runtime);
-}

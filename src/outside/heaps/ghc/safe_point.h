@@ -13,7 +13,7 @@ bool ghc_is_in_haskell(const struct ghc_runtime *runtime, const struct target *t
 
 /** What a `struct stop_rule` needs to stop a process at one. */
 struct ghc_meeting {
-    struct ghc_runtime runtime;
+    struct ghc_runtime runtime; /* which the caller releases */
     uint64_t patience_us;
     struct meeting meeting;
 };
@@ -22,6 +22,3 @@ struct ghc_meeting {
  *  if a collection is all that it does. */
 struct meeting *ghc_meeting_init(struct ghc_meeting *storage, struct target *running,
                                  uint64_t patience_us);
-
-/** Safe on a zeroed one. */
-void ghc_meeting_deinit(struct ghc_meeting *storage);

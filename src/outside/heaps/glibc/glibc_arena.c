@@ -2,6 +2,8 @@
  * an arena's bins, so all is measured from those. */
 #include "heaps/glibc/glibc_arena.h"
 
+#include <string.h>
+
 enum {
     BIN_COUNT = 127,
     BINS_BYTES = BIN_COUNT * 16,
@@ -65,15 +67,22 @@ static bool find_start(const struct target *target, uint64_t bins, struct glibc_
     return false;
 }
 
+/* Drops @words, which were read at @start, from their end down to an empty bin. Returns where the
+ * bins begin if that is the last of them, or 0 if there is none. */
+static uint64_t previous_bins(struct u64_vector *words, uint64_t start)
+{
+    for (; words->count > 1; words->count--)
+        if (is_empty_bin(start + (words->count - 2) * 8, &words->items[words->count - 2]))
+            return start + words->count-- * 8 - BINS_BYTES;
+    return 0;
+}
+
 bool glibc_arena_find_main(const struct target *target, struct range data, struct glibc_arena *out)
 {
     SCOPED(u64_vector_deinit) struct u64_vector words = target_read_words(target, data);
-    for (size_t i = words.count; i-- > 1;) {
-        uint64_t last = data.start + (i - 1) * 8;
-        if (is_empty_bin(last, &words.items[i - 1]) &&
-            find_start(target, last + 16 - BINS_BYTES, out))
+    for (uint64_t bins; (bins = previous_bins(&words, data.start));)
+        if (find_start(target, bins, out))
             return true;
-    }
     return false;
 }
 
@@ -92,4 +101,37 @@ bool glibc_arena_read_heap(const struct target *target, uint64_t address, struct
     return header_bytes >= sizeof header && header_bytes <= 2 * sizeof header &&
            header.previous % ARENA_HEAP_BYTES == 0 && header.used_bytes &&
            header.used_bytes <= header.writable_bytes && header.writable_bytes <= ARENA_HEAP_BYTES;
+}
+
+static void add_heaps(const struct target *target, struct range mapping, struct range_vector *out)
+{
+    struct glibc_heap heap;
+    for (uint64_t start = align_up(mapping.start, ARENA_HEAP_BYTES); start < mapping.end;
+         start += ARENA_HEAP_BYTES)
+        if (glibc_arena_read_heap(target, start, &heap))
+            range_vector_push(out, (struct range){start, heap.writable_end});
+}
+
+/* As it is from glibc 2.27 on. The ring is not followed, since the program may have broken it. */
+static void add_main_state(const struct target *target, struct range data, struct range_vector *out)
+{
+    SCOPED(u64_vector_deinit) struct u64_vector words = target_read_words(target, data);
+    uint64_t bins = previous_bins(&words, data.start);
+    if (bins)
+        range_vector_push(out, read_fields(target, bins - MOST_BYTES_BEFORE_BINS, bins).state);
+}
+
+void glibc_find_malloc_memory(const struct target *target, struct range libc, uint64_t break_start,
+                              struct range_vector *out)
+{
+    VECTOR_EACH (mapping, &target->mappings) {
+        struct range range = mapping->range;
+        /* The program may have protected a part of the break. */
+        if (strcmp(mapping->path, "[heap]") == 0)
+            range_vector_push(out, (struct range){max_u64(range.start, break_start), range.end});
+        else if (mapping->writable && !mapping->path[0])
+            add_heaps(target, range, out);
+        else if (mapping->writable && range_contains(libc, range.start))
+            add_main_state(target, range, out);
+    }
 }

@@ -39,3 +39,9 @@ struct glibc_heap {
 
 /** False if no heap starts at @address. */
 bool glibc_arena_read_heap(const struct target *target, uint64_t address, struct glibc_heap *out);
+
+/** Appends the memory that belongs to glibc's malloc: the break from @break_start up, the heaps of
+ *  the other arenas, and the main arena's state within @libc, whose list heads point into blocks.
+ */
+void glibc_find_malloc_memory(const struct target *target, struct range libc, uint64_t break_start,
+                              struct range_vector *out);

@@ -93,7 +93,7 @@ static bool follow_list(struct cache_search *search, struct free_list list)
         unmark_from(search, before);
         broken = follow_links(search, list, true);
     }
-    search->broken = broken ? broken : search->broken;
+    search->broken = broken ?: search->broken;
     return !broken;
 }
 

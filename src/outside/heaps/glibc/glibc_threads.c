@@ -83,9 +83,8 @@ void glibc_threads_list(const struct target *target, const struct u64_vector *th
             u64_vector_push(&links, *self + LIST_OFFSET);
     while (links.count && seen.count < MOST_LISTED) {
         uint64_t link = links.items[--links.count], self = link - LIST_OFFSET;
-        if (map_find(&seen, link, 0) != NO_INDEX)
+        if (!map_add(&seen, link, 0))
             continue;
-        map_intern(&seen, link, 0, 0);
         if (!is_control_block(target, self)) {
             add_neighbours(target, link, &links);
             continue;

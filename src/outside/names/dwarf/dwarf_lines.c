@@ -159,8 +159,8 @@ const char *dwarf_lines_file(struct line_context *context, struct dwarf_unit *un
     if (file->path || !file->name)
         return file->path;
     SCOPED(buffer_deinit) struct buffer path = {0};
-    append_path(&path, table->compile_directory ? table->compile_directory : "");
-    append_path(&path, file->directory ? file->directory : "");
+    append_path(&path, table->compile_directory ?: "");
+    append_path(&path, file->directory ?: "");
     append_path(&path, file->name);
     file->path = strings_get(&context->paths, strings_intern(&context->paths, buffer_text(&path)));
     return file->path;

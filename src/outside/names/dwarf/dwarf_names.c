@@ -126,8 +126,8 @@ struct source_frame dwarf_names_frame(struct line_context *lines, struct dwarf_p
 {
     struct function_names names = gather_names(lines, entry);
     struct source_frame frame = {
-        .function = names.name ? names.name : names.linkage_name,
-        .symbol = names.linkage_name ? names.linkage_name : names.name,
+        .function = names.name ?: names.linkage_name,
+        .symbol = names.linkage_name ?: names.name,
         .declared_file = names.declared_at.file,
         .declared_line = names.declared_at.line,
     };

@@ -395,7 +395,7 @@ uint64_t dwarf_unit_address(const struct dwarf_unit *unit, struct dwarf_value va
 {
     if (value.form == DW_FORM_addr || !value.form)
         return value.number;
-    const struct dwarf_unit *owner = unit->skeleton ? unit->skeleton : unit;
+    const struct dwarf_unit *owner = unit->skeleton ?: unit;
     unsigned width = unit->format.address_bytes;
     struct cursor in =
         bytes_cursor(owner->file->sections[DWARF_ADDR], owner->addr_base + value.number * width);

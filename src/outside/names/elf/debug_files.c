@@ -20,7 +20,7 @@ struct wanted {
 
 static const char *sysroot(const struct debug_finder *finder)
 {
-    return finder->search->sysroot ? finder->search->sysroot : "";
+    return finder->search->sysroot ?: "";
 }
 
 /* The directory of the file itself, at the end of any links. */

@@ -34,7 +34,7 @@ static void read_sections(struct elf_file *file, Elf *elf)
     for (size_t i = 0; i < count && gelf_getshdr(elf_getscn(elf, i), &header); i++) {
         const char *name = bytes_string(names, header.sh_name);
         struct elf_section section = {
-            .name = name ? name : "",
+            .name = name ?: "",
             .type = header.sh_type,
             .link = header.sh_link,
             .flags = header.sh_flags,
@@ -91,7 +91,7 @@ struct error *elf_file_open(const char *path, struct elf_file **out)
 {
     struct bytes image;
     struct error *error = bytes_map_file(path, &image);
-    return error ? error : open_mapping(path, image, out);
+    return error ?: open_mapping(path, image, out);
 }
 
 struct error *elf_file_copy(const char *name, struct bytes image, struct elf_file **out)
@@ -228,7 +228,7 @@ struct elf_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t inde
     }
     const char *name = bytes_string(symbols->names, entry.st_name);
     return (struct elf_symbol){
-        .name = name ? name : "",
+        .name = name ?: "",
         .address = entry.st_value,
         .size_bytes = entry.st_size,
         .type = ELF64_ST_TYPE(entry.st_info),

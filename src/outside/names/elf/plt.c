@@ -65,7 +65,7 @@ static uint64_t decode_entry(const struct elf_file *file, const struct relocatio
             base = address + cursor_offset(&in) + 4;
     } else if (skip(&in, "\xff\xa3")) { /* jmp *slot(%ebx) */
         const struct elf_section *got = elf_file_section(file, ".got.plt");
-        got = got ? got : elf_file_section(file, ".got");
+        got = got ?: elf_file_section(file, ".got");
         base = got ? got->addresses.start : 0;
     } else if (skip(&in, "\x68") && relocations->lazy_entry_bytes) { /* push $index */
         return relocations->first_lazy + cursor_fixed(&in, 4) / relocations->lazy_entry_bytes;

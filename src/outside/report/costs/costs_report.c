@@ -205,15 +205,11 @@ static void write_threads(struct json *json, const struct recording *recording)
     AUTO(free) uint64_t *totals = NEW_ARRAY(uint64_t, recording->threads.count);
     VECTOR_EACH (cost, &recording->costs.instructions)
         totals[cost->thread] += cost->count;
-    json_begin_array(json, "threads");
-    VECTOR_EACH (thread, &recording->threads) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "threads", thread, &recording->threads) {
         json_number(json, "number", thread->number);
         json_string(json, "name", recording_text(recording, thread->name));
         json_number(json, "total", totals[thread - recording->threads.items]);
-        json_end_object(json);
     }
-    json_end_array(json);
 }
 
 void costs_json(struct json *json, const struct recording *recording,
@@ -224,9 +220,7 @@ void costs_json(struct json *json, const struct recording *recording,
     json_number(json, "total", costs_total(&recording->costs));
     json_number(json, "selected", selected_total(listing));
     write_threads(json, recording);
-    json_begin_array(json, keys[query->grain]);
-    VECTOR_EACH (row, VECTOR_FIRST(&listing->rows, listing->shown)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, keys[query->grain], row, VECTOR_FIRST(&listing->rows, listing->shown)) {
         costs_json_place(json, recording, row->place, query->grain);
         if (query->by_thread)
             json_number(json, "thread", recording->threads.items[row->thread].number);
@@ -237,7 +231,5 @@ void costs_json(struct json *json, const struct recording *recording,
             write_links(json, listing->graph, row, true);
             write_links(json, listing->graph, row, false);
         }
-        json_end_object(json);
     }
-    json_end_array(json);
 }

@@ -41,10 +41,9 @@ void leaks_text_totals(struct page *page, const struct totals *totals)
         struct amount amount = totals->leaks[kind];
         if (!amount.blocks && (kind != LEAK_DEFINITE || !any_lost(totals)))
             continue;
-        page_line(page, amount.blocks ? kinds[kind].ink : INK_PLAIN, "%c%-16s%s in %s",
+        page_line(page, amount.blocks ? kinds[kind].ink : INK_PLAIN, "%c%-16s%s",
                   toupper(kinds[kind].words[0]), kinds[kind].words + 1,
-                  text_counted(amount.bytes, "byte").text,
-                  text_counted(amount.blocks, "block").text);
+                  text_exact_amount(amount).text);
     }
 }
 
@@ -54,9 +53,8 @@ void leaks_text_records(struct page *page, const struct listing *listing, size_t
     VECTOR_EACH (group, VECTOR_FIRST(listing->groups, listing->shown)) {
         struct amount amount = group->sum.end;
         page_plain(page, "\n");
-        page_format(page, kinds[group->kind].ink, "%s in %s %s",
-                    text_counted(amount.bytes, "byte").text,
-                    text_counted(amount.blocks, "block").text, kinds[group->kind].words);
+        page_format(page, kinds[group->kind].ink, "%s %s", text_exact_amount(amount).text,
+                    kinds[group->kind].words);
         stack_text_origin(page, group, listing->grouping);
         page_plain(page, "\n");
         stack_text_print(page, group->place, listing->grouping, most_frames);

@@ -16,8 +16,7 @@ static void print_hidden(struct page *page, uint64_t errors, struct amount leaks
     if (errors)
         page_plain(page, "%s%s", text_counted(errors, "error").text, leaks.blocks ? " and " : "");
     if (leaks.blocks || !errors)
-        page_plain(page, "%s in %s", text_counted(leaks.bytes, "byte").text,
-                   text_counted(leaks.blocks, "block").text);
+        page_plain(page, "%s", text_exact_amount(leaks).text);
 }
 
 void suppressions_print(struct page *page, size_t most)
@@ -47,19 +46,13 @@ void suppressions_print(struct page *page, size_t most)
 
 void suppressions_write_json(struct json *json, const struct recording *recording)
 {
-    if (recording->leaks_checked)
-        json_amount(json, "suppressed", totals_of(recording).suppressed_leaks);
-    else
-        json_null(json, "suppressed");
-    json_begin_array(json, "suppressions");
-    VECTOR_EACH (entry, &recording->suppressions) {
-        json_begin_object(json, NULL);
+    json_amount_if(json, "suppressed", recording->leaks_checked,
+                   totals_of(recording).suppressed_leaks);
+    JSON_EACH (json, "suppressions", entry, &recording->suppressions) {
         json_string(json, "name", recording_text(recording, entry->name));
         json_string(json, "file", recording_text(recording, entry->file));
         json_number(json, "line", entry->line);
         json_amount(json, "leaks", entry->leaks);
         json_number(json, "errors", entry->errors);
-        json_end_object(json);
     }
-    json_end_array(json);
 }

@@ -270,15 +270,11 @@ void usage_json_heap(struct json *json, const struct recording *recording,
     }
     json_begin_object(json, "usage");
     usage_json_figures(json, total);
-    json_begin_array(json, "timeline");
-    VECTOR_EACH (moment, &recording->usage.course) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "timeline", moment, &recording->usage.course) {
         json_number(json, "instructions", moment->time);
         for (size_t phase = 0; phase < PHASE_COUNT; phase++)
             json_number(json, phase_name(phase), moment->bytes[phase]);
-        json_end_object(json);
     }
-    json_end_array(json);
     json_end_object(json);
 }
 
@@ -315,11 +311,9 @@ void usage_json_advice(struct json *json, const struct recording *recording, siz
     struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
     advice_find(&roles, &all);
     json_number(json, "instructions", recording->usage.instructions);
-    json_begin_array(json, "advice");
-    VECTOR_EACH (advice, VECTOR_FIRST(&all, limit)) {
+    JSON_EACH (json, "advice", advice, VECTOR_FIRST(&all, limit)) {
         SCOPED(buffer_deinit) struct buffer text = {0};
         usage_append_advice(&text, recording, advice);
-        json_begin_object(json, NULL);
         json_string(json, "kind", kinds[advice->kind].name);
         json_string(json, "text", buffer_text(&text));
         json_real(json, "saving", advice->saving);
@@ -327,7 +321,5 @@ void usage_json_advice(struct json *json, const struct recording *recording, siz
         usage_json_figures(json, &advice->group.sum.usage);
         usage_json_details(json, recording, &advice->group, stacks.grouping);
         stack_json_members(&stacks, json, advice->group.place);
-        json_end_object(json);
     }
-    json_end_array(json);
 }

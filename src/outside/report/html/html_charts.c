@@ -78,16 +78,12 @@ static void write_bands(struct html_writer *writer, const struct html_chart *cha
     VECTOR_EACH (entry, &chart->entries)
         bytes[places[entry->band] * moments + entry->moment] += entry->bytes;
     struct json *json = &writer->json;
-    json_begin_array(json, "bands");
-    for (size_t i = 0; i < shown; i++) {
-        json_begin_object(json, NULL);
+    JSON_OBJECTS (json, "bands", i, shown) {
         const char *name = strings_get(&chart->names, ranked[i].band);
         html_name(writer, "name", name, NAME_BYTES);
         html_name(writer, "label", name[0] == '/' ? path_base(name) : name, LABEL_BYTES);
         json_numbers(json, "bytes", &bytes[i * moments], moments);
-        json_end_object(json);
     }
-    json_end_array(json);
     json_number(json, "rest_bands", count - shown);
 }
 

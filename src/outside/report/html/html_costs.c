@@ -79,16 +79,12 @@ void html_write_costs(struct html_writer *writer)
     size_t shown = min_u64(rows.count, html_limit(writer, MOST_FUNCTIONS));
     json_begin_object(json, "costs");
     json_number(json, "total", costs_total(&writer->recording->costs));
-    json_begin_array(json, "functions");
-    for (const struct cost_row *row = rows.items; row < rows.items + shown; row++) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "functions", row, VECTOR_FIRST(&rows, shown)) {
         json_number(json, "stack", html_node(writer, row->place, 0));
         json_number(json, "self", row->self);
         json_number(json, "inclusive", row->inclusive);
         json_number(json, "calls", row->calls);
-        json_end_object(json);
     }
-    json_end_array(json);
     write_stacks(writer, &rows, costs_total(&writer->recording->costs));
     json_end_object(json);
     if (shown < rows.count)

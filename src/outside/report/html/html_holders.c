@@ -111,17 +111,13 @@ void html_write_holders(struct html_writer *writer, const struct holder_tree *tr
     SCOPED(lister_deinit) struct lister lister = {writer, tree, .paths.shapes = &tree->shapes};
     choose_rows(&lister);
     struct json *json = &writer->json;
-    json_begin_array(json, "holders");
-    VECTOR_EACH (shown, &lister.shown) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "holders", shown, &lister.shown) {
         json_number(json, "parent", shown->parent);
         write_step(&lister, shown);
         write_objects(&lister, shown->row);
         json_amount(json, "retained", shown->row->retained);
         json_amount(json, "own", shown->row->own);
-        json_end_object(json);
     }
-    json_end_array(json);
     size_t hidden = tree->rows.count - lister.shown.count - lister.joined;
     if (hidden)
         html_left_out(writer,

@@ -101,14 +101,10 @@ static void write_census(struct html_writer *writer, const struct html_table *ta
     size_t shown = min_u64(rows->count, html_limit(writer, MOST_ROWS));
     json_begin_object(json, NULL);
     json_string(json, "key", table->key);
-    json_begin_array(json, "rows");
-    for (size_t i = 0; i < shown; i++) {
-        json_begin_object(json, NULL);
+    JSON_OBJECTS (json, "rows", i, shown) {
         write_key(writer, &table->census, rows->items[i].keys[0]);
         json_amount_members(json, rows->items[i].amount);
-        json_end_object(json);
     }
-    json_end_array(json);
     json_end_object(json);
     uint64_t rest_bytes = 0;
     for (size_t i = shown; i < rows->count; i++)

@@ -22,6 +22,14 @@ void json_amount(struct json *json, const char *key, struct amount amount)
     json_end_object(json);
 }
 
+void json_amount_if(struct json *json, const char *key, bool is_known, struct amount amount)
+{
+    if (is_known)
+        json_amount(json, key, amount);
+    else
+        json_null(json, key);
+}
+
 static void write_strings(struct json *json, const char *key, const struct recording *recording,
                           const struct u32_vector *strings)
 {
@@ -53,14 +61,10 @@ static void write_warnings(struct json *json, const struct recording *recording)
     SCOPED(strings_deinit) struct strings warnings = verdict_all_warnings(recording);
     json_strings(json, "warnings", &warnings.texts);
     SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
-    json_begin_array(json, "unchecked");
-    VECTOR_EACH (entry, &gaps.entries) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "unchecked", entry, &gaps.entries) {
         json_string(json, "what", gaps_text(&gaps, entry->what));
         json_string(json, "why", gaps_text(&gaps, entry->why));
-        json_end_object(json);
     }
-    json_end_array(json);
 }
 
 void recording_json_begin(struct json *json, const char *key, const struct recording *recording)
@@ -123,33 +127,21 @@ void recording_json_report(struct json *json, const struct recording *recording)
     json_number_if(json, "error_count", recording->errors_checked, recording->errors.count);
     usage_json_heap(json, recording, &totals.usage);
     resident_report_json(json, recording);
-    json_begin_array(json, "threads");
-    VECTOR_EACH (thread, &recording->threads) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "threads", thread, &recording->threads) {
         json_number(json, "number", thread->number);
         json_number_if(json, "tid", thread->tid, thread->tid);
         json_string(json, "name", recording_text(recording, thread->name));
-        json_end_object(json);
     }
-    json_end_array(json);
-    json_begin_array(json, "modules");
-    VECTOR_EACH (module, &recording->modules) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "modules", module, &recording->modules) {
         json_string(json, "path", recording_text(recording, module->path));
         json_string(json, "build_id", recording_text(recording, module->build_id));
         json_string(json, "advice", recording_text(recording, module->advice));
-        json_end_object(json);
     }
-    json_end_array(json);
-    json_begin_array(json, "timeline");
-    VECTOR_EACH (sample, &recording->timeline) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "timeline", sample, &recording->timeline) {
         json_number(json, "time_us", sample->time_us);
         json_number(json, "heap_bytes", sample->heap_bytes);
         json_number(json, "resident_bytes", sample->resident_bytes);
-        json_end_object(json);
     }
-    json_end_array(json);
     snapshot_json_list(json, recording);
     shares_write_json(json, recording);
 }
@@ -212,17 +204,13 @@ void recording_json_top(struct json *json, const struct recording *recording,
     json_begin_object(json, "selected");
     write_figures(json, recording, &listing->matched);
     json_end_object(json);
-    json_begin_array(json, "sites");
-    VECTOR_EACH (group, VECTOR_FIRST(listing->groups, listing->shown)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "sites", group, VECTOR_FIRST(listing->groups, listing->shown)) {
         write_figures(json, recording, group);
         if (recording->usage.is_counted)
             usage_json_details(json, recording, group, listing->grouping);
         write_origin(json, recording, &group->sum);
         stack_json_members(&stacks, json, group->place);
-        json_end_object(json);
     }
-    json_end_array(json);
     if (listing->tree)
         write_tree(json, &stacks, listing->tree);
 }
@@ -233,18 +221,11 @@ void recording_json_leaks(struct json *json, const struct recording *recording,
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {recording, .grouping = listing->grouping};
     recording_json_leak_totals(json, "totals", recording);
-    if (recording->leaks_checked)
-        json_amount(json, "selected", listing->matched.sum.end);
-    else
-        json_null(json, "selected");
-    json_begin_array(json, "records");
-    VECTOR_EACH (group, VECTOR_FIRST(listing->groups, listing->shown)) {
-        json_begin_object(json, NULL);
+    json_amount_if(json, "selected", recording->leaks_checked, listing->matched.sum.end);
+    JSON_EACH (json, "records", group, VECTOR_FIRST(listing->groups, listing->shown)) {
         json_string(json, "kind", leak_kind_names[group->kind]);
         json_amount_members(json, group->sum.end);
         write_origin(json, recording, &group->sum);
         stack_json_members(&stacks, json, group->place);
-        json_end_object(json);
     }
-    json_end_array(json);
 }

@@ -5,6 +5,7 @@
 #include "report/profile/listing.h"
 
 void json_amount(struct json *json, const char *key, struct amount amount);
+void json_amount_if(struct json *json, const char *key, bool is_known, struct amount amount);
 void json_amount_members(struct json *json, struct amount amount);
 
 /** The members "ending", "exit_status" and "signal"; and "rank" and "host". */

@@ -143,9 +143,8 @@ void shares_print(struct page *page)
             print_outlier(page, outlier, spreads[outlier->measure].median);
     }
     for (unsigned i = 0; i < SHARE_MEASURE_COUNT; i++) {
-        size_t count = 0;
-        VECTOR_EACH (share, &recording->shares)
-            count += share->figures[i] > spreads[i].usual_limit;
+        size_t count = VECTOR_SUM(share, &recording->shares,
+                                  share->figures[i] > spreads[i].usual_limit ? 1 : 0);
         if (count > listed[i])
             page_plain(page, "... and %zu more with over %s %s.\n", count - listed[i],
                        figure_text(i, spreads[i].usual_limit).text, measures[i].words);
@@ -198,17 +197,13 @@ static void write_outlier(struct json *json, struct stack_json *stacks,
 
 void shares_write_json(struct json *json, const struct recording *recording)
 {
-    json_begin_array(json, "processes");
-    VECTOR_EACH (share, &recording->shares) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "processes", share, &recording->shares) {
         write_name(json, recording, share);
         json_string(json, "executable", recording_text(recording, share->executable));
         recording_json_ending(json, share->ending, share->ending_code);
         for (unsigned i = 0; i < SHARE_MEASURE_COUNT; i++)
             json_number_if(json, measures[i].key, share_has(share, i), share->figures[i]);
-        json_end_object(json);
     }
-    json_end_array(json);
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
     json_begin_array(json, "outliers");

@@ -113,15 +113,11 @@ void census_json(struct json *json, const struct census *census, size_t limit)
 {
     write_fields(json, census);
     json_amount(json, "total", census->total);
-    json_begin_array(json, "rows");
-    VECTOR_EACH (row, VECTOR_FIRST(&census->rows, limit)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "rows", row, VECTOR_FIRST(&census->rows, limit)) {
         write_keys(json, census, row->keys);
         json_number_if(json, "count", has_count(row->amount), row->amount.blocks);
         json_number(json, "bytes", row->amount.bytes);
-        json_end_object(json);
     }
-    json_end_array(json);
 }
 
 static uint64_t magnitude(int64_t value)
@@ -186,17 +182,13 @@ void changes_json(struct json *json, const struct census *new, const struct chan
                   size_t limit)
 {
     write_fields(json, new);
-    json_begin_array(json, "rows");
-    VECTOR_EACH (change, VECTOR_FIRST(changes, limit)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "rows", change, VECTOR_FIRST(changes, limit)) {
         write_keys(json, change->census, change->keys);
         json_signed(json, "count", change_blocks(change));
         json_signed(json, "bytes", change_bytes(change));
         json_amount(json, "old", change->old);
         json_amount(json, "new", change->new);
-        json_end_object(json);
     }
-    json_end_array(json);
 }
 
 void census_append_filter(struct buffer *out, const struct census *census, struct census_key key)

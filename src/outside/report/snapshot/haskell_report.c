@@ -43,10 +43,8 @@ void thunks_text(struct page *page, const struct inspection *inspection,
 void thunks_json(struct json *json, const struct inspection *inspection,
                  const struct thunk_chains_vector *chains, size_t limit)
 {
-    json_begin_array(json, "chains");
-    VECTOR_EACH (chain, VECTOR_FIRST(chains, limit)) {
+    JSON_EACH (json, "chains", chain, VECTOR_FIRST(chains, limit)) {
         const struct object_type *type = snapshot_type(inspection->snapshot, chain->member);
-        json_begin_object(json, NULL);
         json_number(json, "length", chain->longest.blocks);
         json_number(json, "bytes", chain->longest.bytes);
         json_address(json, "head", inspection->snapshot->graph.addresses.items[chain->head]);
@@ -56,9 +54,7 @@ void thunks_json(struct json *json, const struct inspection *inspection,
         json_string(json, "src", recording_text(inspection->recording, type->src));
         json_number(json, "count", chain->chain_count);
         json_amount(json, "all", chain->all);
-        json_end_object(json);
     }
-    json_end_array(json);
 }
 
 static struct amount total_waste(const struct duplicate_vector *duplicates)
@@ -101,9 +97,7 @@ void duplicates_json(struct json *json, const struct inspection *inspection,
                      const struct duplicate_vector *duplicates, size_t limit)
 {
     json_amount(json, "wasted", total_waste(duplicates));
-    json_begin_array(json, "duplicates");
-    VECTOR_EACH (duplicate, VECTOR_FIRST(duplicates, limit)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "duplicates", duplicate, VECTOR_FIRST(duplicates, limit)) {
         json_number(json, "copies", duplicate->copies);
         json_number(json, "bytes", duplicate->bytes);
         json_number(json, "wasted", duplicate_waste(duplicate));
@@ -111,9 +105,7 @@ void duplicates_json(struct json *json, const struct inspection *inspection,
         json_begin_object(json, "example");
         snapshot_json_object(json, inspection, duplicate->object);
         json_end_object(json);
-        json_end_object(json);
     }
-    json_end_array(json);
 }
 
 void pinned_text(struct page *page, const struct pinned_use *use, const struct retainers *sparse,
@@ -147,14 +139,10 @@ void pinned_json(struct json *json, const struct pinned_use *use, struct retaine
 {
     json_amount(json, "blocks", use->all.blocks);
     json_amount(json, "live", use->all.live);
-    json_begin_array(json, "bands");
-    for (size_t i = 0; i < PINNED_BANDS; i++) {
-        json_begin_object(json, NULL);
+    JSON_OBJECTS (json, "bands", i, PINNED_BANDS) {
         json_number(json, "from_percent", i * 100 / PINNED_BANDS);
         json_amount(json, "blocks", use->bands[i].blocks);
         json_amount(json, "live", use->bands[i].live);
-        json_end_object(json);
     }
-    json_end_array(json);
     why_json_paths(json, sparse, limit);
 }

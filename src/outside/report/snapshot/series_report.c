@@ -88,10 +88,9 @@ static void chart_fill(struct series_chart *chart, const struct recording *recor
             struct census_key key = {
                 strings_intern(&chart->names, strings_get(&census.strings, row->keys[0].name)),
                 strings_intern(&chart->names, strings_get(&census.strings, row->keys[0].detail))};
-            uint32_t place = map_intern(&chart->by_key, key.name, key.detail, chart->courses.count);
-            if (place == chart->courses.count)
-                course_vector_push(&chart->courses, (struct course){.key = key});
-            course_add(&chart->courses.items[place], column, row->amount.bytes, index == chosen);
+            course_add(course_vector_intern(&chart->courses, &chart->by_key, key.name, key.detail,
+                                            (struct course){.key = key}),
+                       column, row->amount.bytes, index == chosen);
         }
     }
     VECTOR_SORT(&chart->courses, compare_courses);

@@ -85,14 +85,10 @@ void snapshot_leaks_json(struct json *json, const struct recording *recording,
 {
     recording_json_leak_totals(json, "totals", recording);
     json_amount(json, "selected", records->total);
-    json_begin_array(json, "records");
-    VECTOR_EACH (row, VECTOR_FIRST(&records->rows, limit)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "records", row, VECTOR_FIRST(&records->rows, limit)) {
         json_string(json, "kind", strings_get(&records->strings, row->keys[0].name));
         json_amount_members(json, row->amount);
         json_number(json, "size", row->amount.bytes / row->amount.blocks);
         json_raw(json, "stack", "[]");
-        json_end_object(json);
     }
-    json_end_array(json);
 }

@@ -194,15 +194,11 @@ static void write_steps(struct json *json, struct retainers *retainers, uint32_t
 
 void why_json_paths(struct json *json, struct retainers *retainers, size_t limit)
 {
-    json_begin_array(json, "paths");
-    VECTOR_EACH (retainer, VECTOR_FIRST(&retainers->all, limit)) {
-        json_begin_object(json, NULL);
+    JSON_EACH (json, "paths", retainer, VECTOR_FIRST(&retainers->all, limit)) {
         json_string(json, "text", retainer->text);
         json_number(json, "objects", retainer->amount.blocks);
         json_number(json, "bytes", retainer->amount.bytes);
         json_string(json, "grade", grades[retainer->grade].name);
         write_steps(json, retainers, retainer->example);
-        json_end_object(json);
     }
-    json_end_array(json);
 }

@@ -85,19 +85,13 @@ static struct error *copy_plainly(struct elf_file *file, struct bytes *out)
     return NULL;
 }
 
-static bool has_compressed_sections(const struct elf_file *file)
-{
-    VECTOR_EACH (section, &file->sections)
-        if (section->flags & SHF_COMPRESSED || starts_with(section->name, ".zdebug"))
-            return true;
-    return false;
-}
-
 struct error *dwarf_open(struct elf_file *file, struct opened_dwarf *out)
 {
     *out = (struct opened_dwarf){0};
-    struct error *error =
-        has_compressed_sections(file) ? copy_plainly(file, &out->plain_copy) : NULL;
+    bool is_compressed =
+        VECTOR_ANY(section, &file->sections,
+                   section->flags & SHF_COMPRESSED || starts_with(section->name, ".zdebug"));
+    struct error *error = is_compressed ? copy_plainly(file, &out->plain_copy) : NULL;
     if (error)
         return error;
     struct bytes image = out->plain_copy.count ? out->plain_copy : file->image;

@@ -134,7 +134,7 @@ static char *scan_aggregate(struct unit *unit, Dwarf_Die *die, struct scope_plac
     const char *name = dwarf_diename(die);
     if (dwarf_hasattr(die, DW_AT_specification))
         place.key = declared_scope_key(unit, die, 0);
-    place.key = name_key(place.key, name ? name : "");
+    place.key = name_key(place.key, name ?: "");
     if (name && is_defined && !place.in_function)
         type_definition_vector_push(&unit->definitions, (struct type_definition){*die, place.key});
     return unit->is_c ? NULL : scan_scope(unit, die, place);
@@ -158,7 +158,7 @@ static char *scan_entry(struct unit *unit, Dwarf_Die *die, int tag, struct scope
     switch (tag) {
     case DW_TAG_namespace: {
         const char *name = dwarf_diename(die);
-        place.key = name_key(place.key, name ? name : "(anonymous namespace)");
+        place.key = name_key(place.key, name ?: "(anonymous namespace)");
         return scan_scope(unit, die, place);
     }
     case DW_TAG_subprogram:
