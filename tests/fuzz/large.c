@@ -7,7 +7,7 @@
 #include "fuzz.h"
 #include "ledger/reader/cost_reader.h"
 #include "recording/container.h"
-#include "recording/validate.h"
+#include "recording/file.h"
 #include "report/findings/errors_report.h"
 #include "report/profile/summary.h"
 

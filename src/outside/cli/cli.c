@@ -1,12 +1,10 @@
 #include "cli/cli.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "cli/progress.h"
 
 void cli_usage_error(const struct command *command, const char *format, ...)
 {

@@ -52,3 +52,9 @@ int cli_finish(struct error *error);
 
 /** Whether @stream is a terminal and NO_COLOR is unset. */
 bool cli_wants_colour(FILE *stream);
+
+/** @work, such as "Finding the pointers", must stay valid until the next call. */
+void progress_stage(const char *work);
+
+/** Wipes the line. Call it before anything else is printed. */
+void progress_end(void);

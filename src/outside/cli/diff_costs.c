@@ -1,4 +1,5 @@
-#include "cli/diff_costs.h"
+/* `dowse diff` for two recordings of `dowse calls`. */
+#include "cli/reading.h"
 
 #include "analysis/costs/cost_changes.h"
 #include "report/costs/costs_report.h"

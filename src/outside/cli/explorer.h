@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/inspecting.h"
-#include "report/snapshot/object_text.h"
+#include "report/snapshot/snapshot_page.h"
 
 /** Fill in the first two members. The inspection has its retained sizes. */
 struct explorer {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "cli/progress.h"
+#include "cli/cli.h"
 
 bool inspecting_is_about_snapshot(const struct reading *reading)
 {

@@ -1,8 +1,9 @@
-#include "cli/progress.h"
+/* A line on the terminal that says what long work is at. Short work shows nothing, and so does any
+ * work whose standard error is no terminal. For the main thread only. */
+#include "cli/cli.h"
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"

@@ -7,7 +7,7 @@
 #include "analysis/census/series_bands.h"
 #include "analysis/merge/merge.h"
 #include "capture/run/live.h"
-#include "cli/progress.h"
+#include "cli/cli.h"
 #include "formats/load.h"
 #include "recording/file.h"
 #include "recording/output.h"

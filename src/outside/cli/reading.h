@@ -88,3 +88,7 @@ void reading_write(struct reading *reading);
 int reading_finish(struct reading *reading, struct error *error);
 
 void reading_deinit(struct reading *reading);
+
+/** Prints the comparison. It is an error if the total has grown by more than @most_percent, unless
+ *  that is negative. */
+struct error *diff_costs(const struct reading *old, const struct reading *new, double most_percent);

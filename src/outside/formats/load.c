@@ -1,7 +1,6 @@
 #include "formats/load.h"
 
-#include "formats/ghc/eventlog.h"
-#include "formats/ghc/hp.h"
+#include "formats/ghc/ghc_profile.h"
 #include "recording/file.h"
 
 struct error *load_recording_or_profile(const char *path, struct recording **out)

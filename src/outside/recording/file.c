@@ -4,8 +4,6 @@
 #include <string.h>
 
 #include "base/cursor.h"
-#include "recording/snapshot_file.h"
-#include "recording/validate.h"
 #include "recording/verdict.h"
 
 static const struct column process_columns[] = {

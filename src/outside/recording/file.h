@@ -32,3 +32,20 @@ struct error *recording_write(struct container_writer *writer, const struct reco
  *  nothing to a recording that came from no file. One that did is saved again only after all its
  *  snapshots were read whole. */
 struct error *recording_read_snapshot(struct recording *recording, size_t index, unsigned parts);
+
+/** The short vectors of a snapshot. Their flags are the part that they belong to. */
+extern const struct table snapshot_tables[];
+
+struct error *snapshot_file_write(struct container_writer *writer,
+                                  const struct recording *recording);
+
+/** Lists the snapshots of the recording's file, and reads none of their arrays. */
+struct error *snapshot_file_list(struct recording *recording);
+
+/** NULL if every reference in @recording is in range. Otherwise the kind of record that breaks
+ *  the rules, such as "a site". */
+const char *recording_find_invalid(const struct recording *recording);
+
+/** The same for the tables of a snapshot. Its long arrays are checked as they are read. */
+const char *snapshot_find_invalid(const struct recording *recording,
+                                  const struct snapshot *snapshot);

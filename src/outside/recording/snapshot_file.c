@@ -1,11 +1,11 @@
-/* Layouts are frozen: add columns and arrays only at the end. */
-#include "recording/snapshot_file.h"
+/* The chunks that hold a recording's snapshots.
+ * Layouts are frozen: add columns and arrays only at the end. */
+#include "recording/file.h"
 
 #include <string.h>
 
 #include "base/parallel.h"
 #include "recording/packed.h"
-#include "recording/validate.h"
 
 enum {
     /* A long array is cut into pieces, each a chunk, so that every core can work on it. */

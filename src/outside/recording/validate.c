@@ -1,6 +1,5 @@
-#include "recording/validate.h"
-
-#include "recording/snapshot_file.h"
+/* The rules that recording.h states, as a test. */
+#include "recording/file.h"
 
 static bool is_string(const struct recording *recording, uint32_t string)
 {

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
+#include "base/macros.h"
 #include "recording/verdict.h"
 #include "report/labels.h"
-#include "report/style.h"
 #include "report/text.h"
 
 enum ink {
@@ -85,3 +85,15 @@ void page_command(struct page *page, const char *command, const char *options);
 void page_next(struct page *page, const char *purpose, const char *command, const char *options);
 
 void page_write(const struct page *page, FILE *out);
+
+struct report_style {
+    bool colour;
+    bool all_frames;     /* leave runtime and allocator frames unfolded */
+    const char *path;    /* of the recording, for the next command; NULL if it could not be saved */
+    const char *process; /* the share of a merged recording that is shown, or NULL */
+
+    /* NULL, unless the reader also judges other recordings, which are not clean. Then it says what
+     * this one's verdict is limited to, as "in this process" does. */
+    const char *verdict_limit;
+    bool omits_gaps; /* the caller lists them, with those of other processes */
+};

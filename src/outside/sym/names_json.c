@@ -1,4 +1,5 @@
-#include "sym/names_json.h"
+/* The answers of `dowse sym` as JSON, each on one line. */
+#include "sym/names_output.h"
 
 #include "report/json.h"
 

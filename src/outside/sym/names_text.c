@@ -1,4 +1,5 @@
-#include "sym/names_text.h"
+/* The answers of `dowse sym` as text. */
+#include "sym/names_output.h"
 
 #include <inttypes.h>
 #include <string.h>

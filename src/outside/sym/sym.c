@@ -5,10 +5,8 @@
 
 #include "report/text.h"
 #include "sym/lines.h"
-#include "sym/names_json.h"
-#include "sym/names_text.h"
+#include "sym/names_output.h"
 #include "sym/pasted_address.h"
-#include "sym/sym_annotate.h"
 
 enum {
     QUOTED_CHARACTERS = 80

@@ -1,4 +1,5 @@
-#include "sym/sym_annotate.h"
+/* dowse sym --annotate */
+#include "sym/sym_sources.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -7,7 +8,7 @@
 #include "names/load_bias.h"
 #include "sym/backtrace.h"
 #include "sym/lines.h"
-#include "sym/names_text.h"
+#include "sym/names_output.h"
 
 struct log_line {
     const char *text; /* without its line break; it may hold NULs */

@@ -24,3 +24,7 @@ void sym_sources_deinit(struct sym_sources *sources);
 
 /** Prints a line on standard error, safe for a terminal. */
 void sym_warn(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/** Copies standard input to standard output, with names and lines in the frames that lack them.
+ *  The modules that the log names are added to the sources. */
+struct error *sym_annotate(struct sym_sources *sources);

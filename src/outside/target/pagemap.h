@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "target/target.h"
 
 /** Bits of a page's entry. */
 #define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
@@ -25,3 +26,7 @@ bool pagemap_can_skip(int pagemap);
 /** Whether @range, of PAGEMAP_LONGEST_LOOK_BYTES at most, has a private page that another process
  *  has too, since a fork. */
 bool pagemap_has_inherited_pages(int pagemap, struct range range);
+
+/** As target_used_ranges, for a @range within the shared @mapping of process @pid. */
+bool shared_pages_find(pid_t pid, const struct target_mapping *mapping, struct range range,
+                       struct range_vector *out);

@@ -1,7 +1,6 @@
 /* A live process as a target: ptrace stops it, and /proc and process_vm_readv read it. */
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
@@ -20,7 +19,6 @@
 #include "target/pagemap.h"
 #include "target/residency.h"
 #include "target/restart.h"
-#include "target/shared_pages.h"
 #include "target/target.h"
 
 enum {

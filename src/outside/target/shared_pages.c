@@ -1,4 +1,6 @@
-#include "target/shared_pages.h"
+/* Which pages of a live process's shared mapping hold anything. The process's own page tables do
+ * not say: fork does not copy them. Reading a page that does not exist would make it. */
+#include "target/pagemap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +19,6 @@
 #include "base/files.h"
 #include "base/ranges.h"
 #include "base/text.h"
-#include "target/pagemap.h"
 
 enum {
     STAT_BLOCK_BYTES = 512,

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "analysis/sites/frames.h"
 #include "analysis/sites/function_name.h"
 #include "analysis/sites/totals.h"
 

@@ -6,7 +6,6 @@
 #include "analysis/merge/code_union.h"
 #include "analysis/merge/outliers.h"
 #include "analysis/sites/groups.h"
-#include "base/buffer.h"
 #include "recording/file.h"
 #include "recording/verdict.h"
 

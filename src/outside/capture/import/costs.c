@@ -2,9 +2,7 @@
 
 #include <string.h>
 
-#include "analysis/sites/frames.h"
 #include "analysis/sites/function_name.h"
-#include "capture/import/caveats.h"
 #include "ledger/reader/cost_reader.h"
 #include "names/elf/symbol_table.h"
 

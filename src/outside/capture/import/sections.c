@@ -2,8 +2,6 @@
 
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
-#include "capture/import/site_fields.h"
-#include "capture/import/usage.h"
 
 void sections_import(struct import *import, const struct ledger *ledger, const uint32_t *sites,
                      struct module_cache *cache)

@@ -1,4 +1,5 @@
-#include "capture/import/site_fields.h"
+/* Names the offsets that `usage` counted, where the debug information tells a site's type. */
+#include "capture/import/sections.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
-#include "capture/import/usage.h"
-
-#include <string.h>
+/* Turns a ledger's slots and tallies into the `usage` of a recording and of its sites. */
+#include "capture/import/sections.h"
 
 /* The tallies of one stack's blocks, whichever threads allocated and used them. */
 struct stack_steps {

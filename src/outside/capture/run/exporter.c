@@ -1,10 +1,11 @@
-#include "capture/run/exporter.h"
+/* The pprof files that `dowse run --export-every` writes while the program runs. */
+#include "capture/run/watched.h"
 
 #include <string.h>
 
 #include "base/clock.h"
 #include "capture/run/output_path.h"
-#include "formats/export/pprof.h"
+#include "formats/export/export.h"
 #include "recording/file.h"
 
 static struct error *write_beside(const struct recording *recording, const char *pattern,

@@ -1,4 +1,5 @@
-#include "capture/run/placement.h"
+/* Where a process runs: its host, and its rank in an MPI job. */
+#include "capture/run/watched.h"
 
 #include <string.h>
 #include <sys/utsname.h>

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "capture/import/caveats.h"
 #include "capture/run/live.h"
 #include "capture/run/output_path.h"
 #include "capture/run/run_folder.h"

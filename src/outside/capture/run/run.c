@@ -14,7 +14,6 @@
 #include "capture/import/errors.h"
 #include "capture/run/coverage.h"
 #include "capture/run/engine_command.h"
-#include "capture/run/exporter.h"
 #include "capture/run/keepers.h"
 #include "capture/run/kits.h"
 #include "capture/run/launch.h"

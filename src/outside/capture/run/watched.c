@@ -1,10 +1,8 @@
 #include "capture/run/watched.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/resource.h>
@@ -18,7 +16,6 @@
 #include "capture/import/namer.h"
 #include "capture/import/profile.h"
 #include "capture/import/sections.h"
-#include "capture/run/placement.h"
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/resident.h"
 #include "ledger/layout/heap_total.h"

@@ -1,12 +1,15 @@
 /* One process of a run, from when its ledger appears until it has a recording. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "capture/import/module_cache.h"
 #include "capture/run/history.h"
 #include "capture/run/timeline.h"
 #include "capture/snapshot/snapshotter.h"
 #include "ledger/reader/mail.h"
 #include "ledger/reader/reader.h"
+#include "recording/recording.h"
 
 struct watched {
     struct ledger *ledger;
@@ -76,3 +79,14 @@ void watched_name_collected(struct watched *watched, uint32_t module,
  */
 struct error *watched_record_so_far(struct watched *watched, const char *why_unchecked,
                                     bool explains_resident, struct recording **out);
+
+/** Writes the profile so far to RECORDING.NUMBER.pprof, where RECORDING is the path that @pattern
+ *  gives the process, less its ".dowse". */
+struct error *exporter_write(struct watched *watched, const char *pattern, bool is_first,
+                             uint32_t number);
+
+/** The rank that the launcher put in the process's environment, released with free(); or NULL. */
+char *placement_read_rank(pid_t pid);
+
+/** @rank may be NULL. */
+void placement_describe(struct recording *recording, const char *rank);

@@ -1,10 +1,9 @@
-#include "capture/snapshot/haskell.h"
+/* The Haskell half of a snapshot. */
+#include "capture/snapshot/stages.h"
 
 #include <inttypes.h>
 
-#include "capture/import/caveats.h"
 #include "heaps/ghc/ghc.h"
-#include "heaps/ghc/leftovers.h"
 
 static struct symbolizer *find_module(void *context, uint64_t address, uint64_t *bias)
 {

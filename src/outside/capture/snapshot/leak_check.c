@@ -4,7 +4,6 @@
 
 #include "capture/snapshot/root_grades.h"
 #include "heaps/ghc/ghc.h"
-#include "heaps/ghc/leftovers.h"
 #include "heaps/tracked.h"
 #include "ledger/layout/counters.h"
 

@@ -1,14 +1,10 @@
 #include "capture/snapshot/snapshot.h"
 
-#include <string.h>
-
 #include "analysis/graph/leak_kinds.h"
 #include "capture/import/caveats.h"
-#include "capture/snapshot/haskell.h"
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/root_grades.h"
-#include "capture/snapshot/snapshot_caveats.h"
-#include "capture/snapshot/snapshot_roots.h"
+#include "capture/snapshot/stages.h"
 #include "heaps/ghc/blocks.h"
 #include "heaps/stacks/stacks.h"
 #include "heaps/untracked.h"

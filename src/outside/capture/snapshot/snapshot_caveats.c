@@ -1,10 +1,10 @@
-#include "capture/snapshot/snapshot_caveats.h"
+/* Says what a snapshot lacks or may have wrong, and what can be trusted all the same. */
+#include "capture/snapshot/stages.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "capture/import/caveats.h"
-#include "names/elf/elf_segments.h"
+#include "names/elf/elf_file.h"
 #include "target/core.h"
 
 #define GAP(job, ...) recording_add_unchecked((job)->recording, "all of the heap", __VA_ARGS__)

@@ -1,9 +1,9 @@
-#include "capture/snapshot/snapshot_roots.h"
+/* Names roots without types: by symbol, by the frame or register of a thread, or by mapping. */
+#include "capture/snapshot/stages.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "heaps/untracked.h"
 #include "names/elf/elf_file.h"
 #include "target/frames.h"
 #include "target/thread_locals.h"

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "capture/import/caveats.h"
 
 enum {
     PEAK_RISE_PERCENT = 10,

@@ -10,9 +10,7 @@
 
 #include "analysis/census/series_bands.h"
 #include "base/clock.h"
-#include "capture/import/caveats.h"
 #include "capture/run/launch.h"
-#include "capture/run/output_path.h"
 #include "capture/snapshot/snapshot_recording.h"
 #include "recording/file.h"
 

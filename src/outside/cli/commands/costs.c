@@ -1,6 +1,6 @@
 /* dowse costs */
 #include "cli/reading.h"
-#include "report/costs/costs_source.h"
+#include "report/costs/costs_report.h"
 
 enum {
     TEXT_ROWS = 25,

@@ -1,7 +1,7 @@
 /* dowse diff */
-#include "cli/diff_costs.h"
+#include "cli/cli.h"
 #include "cli/inspecting.h"
-#include "cli/progress.h"
+#include "cli/reading.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/census_report.h"
 #include "report/snapshot/series_report.h"

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "cli/cli.h"
 #include "cli/inspecting.h"
-#include "cli/progress.h"
 #include "recording/output.h"
 
 /* A recording, with the censuses of it. */

@@ -1,7 +1,7 @@
 /* dowse report */
 #include "capture/run/live.h"
+#include "cli/cli.h"
 #include "cli/inspecting.h"
-#include "cli/progress.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/series_report.h"
 #include "report/snapshot/snapshot_report.h"

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "capture/snapshot/snapshot_recording.h"
+#include "cli/cli.h"
 #include "cli/options.h"
-#include "cli/progress.h"
 #include "recording/file.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/snapshot_page.h"

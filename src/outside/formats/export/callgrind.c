@@ -1,4 +1,5 @@
-#include "formats/export/callgrind.h"
+/* Callgrind's profile format, for callgrind_annotate and KCachegrind. */
+#include "formats/export/export.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,5 @@
-#include "formats/export/dhat.h"
+/* The heap profile as Valgrind's dh_view.html reads it: version 2 of DHAT's JSON. */
+#include "formats/export/export.h"
 
 #include "analysis/sites/advice.h"
 #include "analysis/sites/distinct_names.h"

@@ -1,4 +1,5 @@
-#include "formats/export/folded.h"
+/* Folded stacks, for flamegraph.pl and its kin: `main;parse;grow 4096`. */
+#include "formats/export/export.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-#include "formats/export/heapsnapshot.h"
+/* A snapshot as the Memory panel of Chromium's DevTools reads it. */
+#include "formats/export/export.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,5 @@
-#include "formats/export/hp_export.h"
+/* Writes GHC's .hp format, which hp2ps and hp2pretty draw. */
+#include "formats/export/export.h"
 
 #include <inttypes.h>
 #include <string.h>

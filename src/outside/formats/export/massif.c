@@ -1,4 +1,5 @@
-#include "formats/export/massif.h"
+/* The heap over time, as Massif writes it for ms_print and massif-visualizer. */
+#include "formats/export/export.h"
 
 #include <inttypes.h>
 

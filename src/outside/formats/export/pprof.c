@@ -1,11 +1,11 @@
-/* Messages that follow each other merge, so the profile is packed one record at a time. */
-#include "formats/export/pprof.h"
+/* The heap profile as pprof reads it: gzipped, with every name resolved.
+ * Messages that follow each other merge, so the profile is packed one record at a time. */
+#include "formats/export/export.h"
 
 #include "analysis/sites/distinct_names.h"
 #include "analysis/sites/totals.h"
 #include "base/gzip.h"
 #include "formats/pprof.pb-c.h"
-#include "recording/output.h"
 #include "recording/verdict.h"
 #include "report/text.h"
 

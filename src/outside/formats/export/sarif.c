@@ -1,4 +1,5 @@
-#include "formats/export/sarif.h"
+/* SARIF 2.1.0: a result for each error, and for each stack whose blocks are lost. */
+#include "formats/export/export.h"
 
 #include <ctype.h>
 #include <inttypes.h>

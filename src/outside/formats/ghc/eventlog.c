@@ -1,5 +1,6 @@
-/* The layout is in the chapter "Eventlog encodings" of GHC's user's guide. */
-#include "formats/ghc/eventlog.h"
+/* Reads the heap profile in the eventlog that a Haskell program writes under `+RTS -h -l`.
+ * The layout is in the chapter "Eventlog encodings" of GHC's user's guide. */
+#include "formats/ghc/ghc_profile.h"
 
 #include <inttypes.h>
 #include <string.h>

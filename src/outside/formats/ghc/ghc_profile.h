@@ -47,3 +47,14 @@ void ghc_profile_add(struct ghc_profile *profile, uint32_t band, uint64_t bytes)
 /** Drops an unfinished sample and writes the warnings. Fails if there is no whole sample. */
 struct error *ghc_profile_finish(struct ghc_profile *profile);
 void ghc_profile_deinit(struct ghc_profile *profile);
+
+bool eventlog_recognises(struct bytes file);
+
+/** A log that stops early, or is damaged after its header, is no error: see `cut`. */
+struct error *eventlog_read(struct ghc_profile *profile, struct bytes file);
+
+/** Whether one of the first lines starts as such a file does. */
+bool hp_recognises(struct bytes file);
+
+/** A file that stops early is no error: see `cut`. An error names the line that makes no sense. */
+struct error *hp_read(struct ghc_profile *profile, struct bytes file);

@@ -1,4 +1,5 @@
-#include "formats/ghc/hp.h"
+/* Reads the .hp file that a Haskell program writes under `+RTS -h`. */
+#include "formats/ghc/ghc_profile.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-#include "heaps/ghc/contents.h"
+/* Hashes of byte arrays and Strings, by which duplicates are found without keeping their data. */
+#include "heaps/ghc/names.h"
 
 #include <string.h>
 #include <xxhash.h>

@@ -2,9 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/search.h"
-#include "heaps/ghc/contents.h"
 #include "heaps/ghc/names.h"
-#include "heaps/ghc/profiling.h"
 
 enum {
     PART_CELLS = (8 << 20) / CELL_BYTES /* one job's share of the heap */

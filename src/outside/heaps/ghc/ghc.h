@@ -29,3 +29,7 @@ struct ghc_outcome {
 struct error *ghc_join(struct snapshot *snapshot, const struct ghc_runtime *runtime,
                        const struct heap *heap, const struct ghc_naming *naming,
                        struct ghc_outcome *out);
+
+/** Takes those words out of the roots and edges of a snapshot that has no closures yet. */
+void ghc_drop_leftovers(struct snapshot *snapshot, const struct ghc_runtime *runtime,
+                        const struct target *target);

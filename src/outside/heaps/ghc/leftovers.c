@@ -1,4 +1,6 @@
-#include "heaps/ghc/leftovers.h"
+/* The runtime keeps copies of registers long after they have lost their meaning. An address in one
+ * would hide a leak. */
+#include "heaps/ghc/ghc.h"
 
 #include "heaps/address_index.h"
 #include "heaps/ghc/safe_point.h"

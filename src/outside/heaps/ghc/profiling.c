@@ -1,4 +1,5 @@
-#include "heaps/ghc/profiling.h"
+/* What the header of each closure says in a program built with -prof. */
+#include "heaps/ghc/names.h"
 
 #include <string.h>
 

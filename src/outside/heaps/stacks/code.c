@@ -1,7 +1,6 @@
 #include "heaps/stacks/code.h"
 
 #include <Zydis/Zydis.h>
-#include <string.h>
 
 enum {
     SIEVE_SHIFT = 16,

@@ -3,7 +3,6 @@
 #include "base/ranges.h"
 #include "heaps/glibc/glibc_threads.h"
 #include "heaps/roots.h"
-#include "heaps/stacks/stacks.h"
 #include "heaps/window.h"
 
 bool contexts_read(const struct target *target, uint64_t mark, struct saved_ucontext *out)

@@ -1,8 +1,8 @@
 #include "names/dwarf/debug_info.h"
 
-#include "names/dwarf/dwarf_names.h"
-#include "names/dwarf/dwarf_ranges.h"
+#include "names/dwarf/dwarf_lines.h"
 #include "names/dwarf/dwarf_split.h"
+#include "names/dwarf/dwarf_unit.h"
 
 /* A function that has code, or a call that was inlined into one. */
 struct code_scope {

@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "names/dwarf/dwarf_unit.h"
 #include "names/range_index.h"
+#include "names/symbolizer.h"
 
 /** What all the line tables of a module share. */
 struct line_context {
@@ -30,3 +31,7 @@ bool dwarf_lines_are_empty(const struct dwarf_unit *unit);
 
 /** The ranges that the table describes. */
 const struct range_index *dwarf_lines_ranges(struct line_context *context, struct dwarf_unit *unit);
+
+/** The frame of the function at @entry, with no file or line. Decoded names are kept in @texts. */
+struct source_frame dwarf_names_frame(struct line_context *lines, struct dwarf_place entry,
+                                      struct strings *texts);

@@ -1,4 +1,5 @@
-#include "names/dwarf/dwarf_names.h"
+/* What DWARF calls a function. */
+#include "names/dwarf/dwarf_lines.h"
 
 #include <string.h>
 

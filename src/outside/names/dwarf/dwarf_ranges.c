@@ -1,4 +1,5 @@
-#include "names/dwarf/dwarf_ranges.h"
+/* The addresses that a DWARF entry covers. */
+#include "names/dwarf/dwarf_unit.h"
 
 struct range_reader {
     const struct dwarf_unit *unit;

@@ -149,3 +149,10 @@ bool dwarf_place_read(struct dwarf_place place, struct dwarf_entry *entry);
 unsigned dwarf_read_length(struct cursor *in);
 
 struct dwarf_value dwarf_read_value(struct cursor *in, uint32_t form, struct dwarf_format format);
+
+#define ADDRESS_FIELDS (1U << FIELD_HIGH_PC | 1U << FIELD_RANGES)
+
+/** Replaces the contents of @out with the entry's ranges, in the order that it lists them. Those
+ *  that start outside the code of @module are left out: the linker discarded what they describe. */
+void dwarf_ranges_read(const struct dwarf_unit *unit, const struct dwarf_entry *entry,
+                       const struct elf_file *module, struct range_vector *out);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/elf_note.h"
-#include "names/elf/elf_segments.h"
 #include "names/elf/inflate.h"
 
 DEFINE_CLEANUP(elf_end, Elf)

@@ -78,3 +78,10 @@ struct elf_symbols elf_file_symbols(const struct elf_file *file, uint32_t type);
 
 /** @index is below the table's count. */
 struct elf_symbol elf_symbols_get(const struct elf_symbols *symbols, size_t index);
+
+/** For a file whose section headers are cut off or removed: adds a section for each loaded segment
+ *  and note, and for the dynamic symbols and .eh_frame. */
+void elf_segments_reveal_sections(struct elf_file *file);
+
+/** Whether the dynamic symbols define @name. It asks their hash table, so size does not matter. */
+bool elf_segments_export(const struct elf_file *file, const char *name);

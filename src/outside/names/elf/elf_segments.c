@@ -1,4 +1,5 @@
-#include "names/elf/elf_segments.h"
+/* What the segments of an ELF file say by themselves, as the dynamic loader reads them. */
+#include "names/elf/elf_file.h"
 
 #include <string.h>
 

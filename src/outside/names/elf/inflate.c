@@ -4,8 +4,6 @@
 #include <lzma.h>
 #include <zstd.h>
 
-#include "names/elf/section_cache.h"
-
 enum {
     METHOD_ZLIB = 1,
     METHOD_ZSTD = 2,

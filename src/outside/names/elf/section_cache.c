@@ -1,4 +1,9 @@
-#include "names/elf/section_cache.h"
+/* Decompressed debug sections, kept between runs in $XDG_CACHE_HOME/dowse/sections.
+ *
+ * An entry is named by a hash of the compressed bytes, since one build ID covers files with
+ * different contents (before and after dwz, say). It holds the section and then its checksum.
+ * Nothing here fails: a damaged entry is a miss, and an unwritable cache is left alone. */
+#include "names/elf/inflate.h"
 
 #include <fcntl.h>
 #include <fts.h>

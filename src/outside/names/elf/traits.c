@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "names/elf/elf_segments.h"
 
 static const struct {
     const char *symbol, *allocator;

@@ -24,3 +24,7 @@ void costs_json(struct json *json, const struct recording *recording,
 /** The members that name a row's place. */
 void costs_json_place(struct json *json, const struct recording *recording,
                       struct stack_place place, enum grain grain);
+
+/** For each shown function of @functions: its lines among @lines, which are at GRAIN_LINE. */
+void costs_page_source(struct page *page, const struct cost_listing *functions,
+                       const struct cost_row_vector *lines);

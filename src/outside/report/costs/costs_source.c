@@ -1,4 +1,5 @@
-#include "report/costs/costs_source.h"
+/* Source text with the cost of each line. */
+#include "report/costs/costs_report.h"
 
 #include <string.h>
 

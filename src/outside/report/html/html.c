@@ -5,11 +5,6 @@
 
 #include "base/gzip.h"
 #include "recording/verdict.h"
-#include "report/html/html_charts.h"
-#include "report/html/html_costs.h"
-#include "report/html/html_findings.h"
-#include "report/html/html_holders.h"
-#include "report/html/html_profile.h"
 #include "report/snapshot/snapshot_page.h"
 
 enum {

@@ -3,6 +3,7 @@
 
 #include "analysis/graph/holder_tree.h"
 #include "report/html/html_tables.h"
+#include "report/html/html_writer.h"
 
 struct html_content {
     struct recording *recording;
@@ -19,3 +20,6 @@ struct html_content {
 
 /** Writes under 10 MB, whatever the recording's size. The page says what it leaves out. */
 void html_write(FILE *out, const struct html_content *content);
+
+/** The member "holders": the rows that retain most. */
+void html_write_holders(struct html_writer *writer, const struct holder_tree *tree);

@@ -1,4 +1,5 @@
-#include "report/html/html_charts.h"
+/* The page's charts of memory over time. */
+#include "report/html/html_writer.h"
 
 #include "analysis/census/series_bands.h"
 #include "analysis/sites/moments.h"

@@ -1,4 +1,5 @@
-#include "report/html/html_costs.h"
+/* The page's data from `calls`. */
+#include "report/html/html_writer.h"
 
 #include <math.h>
 

@@ -1,4 +1,5 @@
-#include "report/html/html_findings.h"
+/* The page's data from `check` and `usage`. */
+#include "report/html/html_writer.h"
 
 #include "report/findings/errors_report.h"
 #include "report/findings/usage_report.h"

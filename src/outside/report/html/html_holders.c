@@ -1,4 +1,5 @@
-#include "report/html/html_holders.h"
+/* The dominator tree of the page. */
+#include "report/html/html.h"
 
 #include "report/profile/recording_json.h"
 #include "report/text.h"

@@ -1,4 +1,5 @@
-#include "report/html/html_profile.h"
+/* The sites and leaks of the page. */
+#include "report/html/html_writer.h"
 
 #include "analysis/graph/classes.h"
 #include "analysis/sites/groups.h"

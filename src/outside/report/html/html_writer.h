@@ -59,3 +59,18 @@ bool html_stacks_are_full(const struct html_writer *writer);
 
 /** The member "stacks", once all nodes have been made. */
 void html_write_stacks(struct html_writer *writer);
+
+/** The member "charts": one for each key that the recording's series or history can be split by. */
+void html_write_charts(struct html_writer *writer);
+
+/** The member "costs": the costliest functions, and stacks for the flame graph. Those share out
+ * each function's callees among its callers in proportion, since a call graph has no more than
+ * that. */
+void html_write_costs(struct html_writer *writer);
+
+/** The members "errors" and "advice", for a recording that has them. */
+void html_write_findings(struct html_writer *writer);
+
+/** The member "profile". The stacks that do not fit lose their callers, and the least of those
+ *  their frame too, so that every total stays exact. */
+void html_write_profile(struct html_writer *writer);

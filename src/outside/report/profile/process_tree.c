@@ -1,6 +1,5 @@
 #include "report/profile/process_tree.h"
 
-#include "analysis/sites/frames.h"
 #include "analysis/sites/totals.h"
 #include "recording/verdict.h"
 #include "report/profile/summary.h"

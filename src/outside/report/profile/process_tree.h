@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "recording/recording.h"
-#include "report/style.h"
+#include "report/page.h"
 
 struct process_row {
     uint32_t pid, parent_pid;

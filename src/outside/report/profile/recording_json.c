@@ -4,8 +4,7 @@
 #include "recording/verdict.h"
 #include "report/findings/suppressions_report.h"
 #include "report/findings/usage_report.h"
-#include "report/profile/resident_report.h"
-#include "report/profile/shares_report.h"
+#include "report/profile/summary.h"
 #include "report/snapshot/snapshot_page.h"
 #include "report/stack_json.h"
 

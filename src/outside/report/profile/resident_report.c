@@ -1,4 +1,5 @@
-#include "report/profile/resident_report.h"
+/* Where the resident memory went, and the memory outside malloc: mappings and pools. */
+#include "report/profile/summary.h"
 
 #include "report/profile/recording_json.h"
 #include "report/stack_json.h"

@@ -1,4 +1,5 @@
-#include "report/profile/shares_report.h"
+/* The processes of a merged recording, side by side. */
+#include "report/profile/summary.h"
 
 #include "analysis/merge/outliers.h"
 #include "report/profile/recording_json.h"

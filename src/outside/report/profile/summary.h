@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "report/json.h"
 #include "report/page.h"
 
 /** The command line and the process ID. */
@@ -21,3 +22,21 @@ void summary_print_warnings(FILE *out, const struct recording *recording,
 
 /** How the process ended and when, to follow its command and end the line. */
 void summary_append_ending(struct page *page);
+
+/** A part of the summary. A process that is small in memory gets none. */
+void resident_report_text(struct page *page);
+
+/** The member "resident" of the report. */
+void resident_report_json(struct json *json, const struct recording *recording);
+
+/** "4 processes of app, merged", and the end of the line. */
+void shares_print_heading(struct page *page);
+
+/** A table of the processes, or of their spread if they are many; then those that stand out. */
+void shares_print(struct page *page);
+
+/** Offers the command that shows the first outlier. There must be one. */
+void shares_print_next(struct page *page);
+
+/** The members "processes" and "outliers". */
+void shares_write_json(struct json *json, const struct recording *recording);

@@ -1,4 +1,6 @@
-#include "report/snapshot/object_text.h"
+/* Single objects, for `dowse explore`. The inspection has its details, retained sizes and holders.
+ */
+#include "report/snapshot/snapshot_page.h"
 
 #include <inttypes.h>
 

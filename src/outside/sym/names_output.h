@@ -1,5 +1,7 @@
-/* The answers of `dowse sym` as text. */
+/* The answers of `dowse sym`, as text and as JSON. */
 #pragma once
+
+#include <stdio.h>
 
 #include "names/answer.h"
 #include "names/definitions.h"
@@ -15,3 +17,10 @@ void names_text_function(struct buffer *out, const struct answer *answer,
 void names_text_source(struct buffer *out, const char *file, uint32_t line);
 
 void names_text_definitions(struct buffer *out, const struct definitions *found, const char *name);
+
+void names_json_answer(FILE *out, struct answer *answer);
+
+/** Stands in for the answer to @input, which could not be understood. */
+void names_json_refusal(FILE *out, const char *input, const char *reason);
+
+void names_json_definitions(FILE *out, const struct definitions *found, const char *name);

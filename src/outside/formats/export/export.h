@@ -1,0 +1,33 @@
+/* The writers of other tools' formats, one to a file. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/graph/inspection.h"
+#include "recording/recording.h"
+
+/** The costs of all threads together, by instruction and line. */
+void callgrind_write(FILE *out, const struct recording *recording);
+
+void dhat_write(FILE *out, const struct recording *recording);
+
+/** Writes one line for all the stacks that read the same, unless they weigh nothing. @weights are
+ *  by site. */
+void folded_write(FILE *out, const struct recording *recording, const uint64_t *weights);
+
+/** Under the format's one root is a node of no size for each holder, and one for what is lost.
+ *  The snapshot has its labels, and FIELD_LEAK is prepared. */
+void heapsnapshot_write(FILE *out, const struct inspection *inspection);
+
+/** The recording's series, in bands by @key. Without a series, its heap over time as one band. */
+void hp_export_write(FILE *out, const struct recording *recording, enum band_key key);
+
+void massif_write(FILE *out, const struct recording *recording);
+
+/** One sample for each site, with Go's four sample types (alloc_objects, alloc_space,
+ *  inuse_objects, inuse_space), then peak_*, and lost_* after a leak check. The default type is
+ *  inuse_space for a process that was still running, and peak_space otherwise. */
+void pprof_write(FILE *out, const struct recording *recording);
+
+/** Files under the current folder get paths relative to it, as code scanning services want. */
+void sarif_write(FILE *out, const struct recording *recording);
