@@ -48,13 +48,13 @@ static inline void arrive(struct path_search *search, struct path_arrival arriva
 }
 
 static inline enum path_grade edge_grade(const struct snapshot *snapshot, uint32_t source,
-                                         uint32_t edge)
+                                         uint32_t edge, bool is_doubtful)
 {
-    if (snapshot_label(snapshot, edge))
-        return PATH_TYPED;
-    if (snapshot->graph.edges.items[edge] & EDGE_DOUBTFUL)
-        return PATH_INTERIOR;
-    return snapshot_is_closure(snapshot, source) ? PATH_TYPED : PATH_CONSERVATIVE;
+    if (unlikely(is_doubtful))
+        return snapshot_label(snapshot, edge) ? PATH_TYPED : PATH_INTERIOR;
+    return snapshot_is_closure(snapshot, source) || snapshot_label(snapshot, edge)
+               ? PATH_TYPED
+               : PATH_CONSERVATIVE;
 }
 
 static inline void prefetch_ahead(const struct snapshot *snapshot, const uint32_t *waiting)
@@ -87,7 +87,8 @@ static void expand_part(void *context, size_t index)
             uint32_t target = edge_object(edges[edge]);
             if (!bits_has(search->seen, target))
                 path_arrival_vector_push(
-                    &part.by_grade[max_u64(edge_grade(snapshot, source, edge), least)],
+                    &part.by_grade[max_u64(
+                        edge_grade(snapshot, source, edge, target != edges[edge]), least)],
                     (struct path_arrival){target, node, edge, depth});
         }
     }
