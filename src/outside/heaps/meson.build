@@ -1,6 +1,6 @@
 sources += files(
   'address_index.c',
-  'ghc/blocks.c', 'ghc/build.c', 'ghc/closure.c', 'ghc/contents.c', 'ghc/ghc.c', 'ghc/layout.c',
+  'ghc/blocks.c', 'ghc/build.c', 'ghc/closure.c', 'ghc/contents.c', 'ghc/ghc.c',
   'ghc/leftovers.c', 'ghc/mark.c', 'ghc/memory.c', 'ghc/names.c', 'ghc/profiling.c',
   'ghc/provenance.c', 'ghc/roots.c', 'ghc/runtime.c', 'ghc/safe_point.c',
   'glibc/glibc_arena.c', 'glibc/glibc_caches.c', 'glibc/glibc_chunks.c',

@@ -264,41 +264,41 @@ static const struct table_layout placement_layout =
 
 enum {
     OPTIONAL = 1, /* left out when it has no rows */
-    COMMON = 2,   /* in a merged file, the processes' shares use the sum's */
-    LATER = 4,    /* always written, but the first release did not know it */
+    LATER = 2,    /* always written, but the first release did not know it */
 };
 
 const struct table recording_tables[] = {
-    TABLE(struct recording, "ARGS", process.arguments, text_columns, 0),
-    TABLE(struct recording, "WARN", warnings, text_columns, 0),
-    TABLE(struct recording, "RMRK", remarks, text_columns, 0),
-    TABLE(struct recording, "MODS", modules, module_columns, COMMON),
-    TABLE(struct recording, "FUNC", functions, function_columns, COMMON),
-    TABLE(struct recording, "FRAM", frames, frame_columns, COMMON),
-    TABLE(struct recording, "LOCS", locations, location_columns, COMMON),
-    TABLE(struct recording, "STAK", stacks, stack_columns, COMMON),
-    TABLE(struct recording, "THRD", threads, thread_columns, COMMON),
-    TABLE(struct recording, "SITE", sites, site_columns, 0),
-    TABLE(struct recording, "TIME", timeline, sample_columns, 0),
-    TABLE(struct recording, "LEAK", leaks, leak_columns, 0),
-    TABLE(struct recording, "UNCK", unchecked, unchecked_columns, LATER),
-    TABLE(struct recording, "HIDN", suppressed_leaks, leak_columns, OPTIONAL),
-    TABLE(struct recording, "SUPP", suppressions, suppression_columns, OPTIONAL),
-    TABLE(struct recording, "ERRS", errors, error_columns, OPTIONAL),
-    TABLE(struct recording, "SHAR", shares, share_columns, OPTIONAL),
-    TABLE(struct recording, "OUTL", outliers, outlier_columns, OPTIONAL),
-    TABLE(struct recording, "HIST", history, history_columns, OPTIONAL),
-    TABLE(struct recording, "MAPS", mapping_sites, site_columns, OPTIONAL),
-    TABLE(struct recording, "MRES", mapping_resident_bytes, size_columns, OPTIONAL),
-    TABLE(struct recording, "POOL", pool_sites, site_columns, OPTIONAL),
-    TABLE(struct recording, "COPY", copy_sites, site_columns, OPTIONAL),
-    TABLE(struct recording, "OFFS", usage.offsets, offset_columns, OPTIONAL),
-    TABLE(struct recording, "BIOG", usage.course, course_columns, OPTIONAL),
-    TABLE(struct recording, "INST", costs.instructions, instruction_cost_columns, OPTIONAL),
-    TABLE(struct recording, "CALL", costs.calls, call_cost_columns, OPTIONAL),
-    TABLE(struct recording, "BAND", series.bands, band_columns, OPTIONAL),
-    TABLE(struct recording, "CENS", series.censuses, census_columns, OPTIONAL),
-    TABLE(struct recording, "CROW", series.rows, census_row_columns, OPTIONAL),
+    TABLE(struct recording, "ARGS", process.arguments, text_columns, 0, "the process"),
+    TABLE(struct recording, "WARN", warnings, text_columns, 0, "a message"),
+    TABLE(struct recording, "RMRK", remarks, text_columns, 0, "a message"),
+    TABLE(struct recording, "MODS", modules, module_columns, TABLE_IS_COMMON, "a module"),
+    TABLE(struct recording, "FUNC", functions, function_columns, TABLE_IS_COMMON, "a function"),
+    TABLE(struct recording, "FRAM", frames, frame_columns, TABLE_IS_COMMON, "a frame"),
+    TABLE(struct recording, "LOCS", locations, location_columns, TABLE_IS_COMMON, "a location"),
+    TABLE(struct recording, "STAK", stacks, stack_columns, TABLE_IS_COMMON, NULL),
+    TABLE(struct recording, "THRD", threads, thread_columns, TABLE_IS_COMMON, "a thread"),
+    TABLE(struct recording, "SITE", sites, site_columns, 0, "a site"),
+    TABLE(struct recording, "TIME", timeline, sample_columns, 0, NULL),
+    TABLE(struct recording, "LEAK", leaks, leak_columns, 0, "a leak"),
+    TABLE(struct recording, "UNCK", unchecked, unchecked_columns, LATER, "a gap in the check"),
+    TABLE(struct recording, "HIDN", suppressed_leaks, leak_columns, OPTIONAL, "a leak"),
+    TABLE(struct recording, "SUPP", suppressions, suppression_columns, OPTIONAL, "a suppression"),
+    TABLE(struct recording, "ERRS", errors, error_columns, OPTIONAL, "an error"),
+    TABLE(struct recording, "SHAR", shares, share_columns, OPTIONAL, "a process"),
+    TABLE(struct recording, "OUTL", outliers, outlier_columns, OPTIONAL, "a process"),
+    TABLE(struct recording, "HIST", history, history_columns, OPTIONAL, "the history"),
+    TABLE(struct recording, "MAPS", mapping_sites, site_columns, OPTIONAL, "a site"),
+    TABLE(struct recording, "MRES", mapping_resident_bytes, size_columns, OPTIONAL, NULL),
+    TABLE(struct recording, "POOL", pool_sites, site_columns, OPTIONAL, "a site"),
+    TABLE(struct recording, "COPY", copy_sites, site_columns, OPTIONAL, "a site"),
+    TABLE(struct recording, "OFFS", usage.offsets, offset_columns, OPTIONAL, "a site"),
+    TABLE(struct recording, "BIOG", usage.course, course_columns, OPTIONAL, NULL),
+    TABLE(struct recording, "INST", costs.instructions, instruction_cost_columns, OPTIONAL,
+          "a cost"),
+    TABLE(struct recording, "CALL", costs.calls, call_cost_columns, OPTIONAL, "a cost"),
+    TABLE(struct recording, "BAND", series.bands, band_columns, OPTIONAL, "a census"),
+    TABLE(struct recording, "CENS", series.censuses, census_columns, OPTIONAL, NULL),
+    TABLE(struct recording, "CROW", series.rows, census_row_columns, OPTIONAL, NULL),
     {0},
 };
 
@@ -314,7 +314,8 @@ static struct error *write_tables(struct container_writer *writer,
         error = table_write(writer, chunk_name("PLAC", instance), &placement_layout, rows);
     for (const struct table *table = recording_tables; !error && table->tag; table++) {
         rows = table_rows_at(recording, table->offset);
-        if ((rows.count || !(table->flags & OPTIONAL)) && !(instance && (table->flags & COMMON)))
+        if ((rows.count || !(table->flags & OPTIONAL)) &&
+            !(instance && (table->flags & TABLE_IS_COMMON)))
             error = table_write(writer, chunk_name(table->tag, instance), &table->layout, rows);
     }
     return error;
@@ -395,7 +396,7 @@ static struct error *read_tables(const struct container *file, uint32_t instance
         (error = read_one_row(file, name, &placement_layout, &recording->process.placement)))
         return error;
     for (const struct table *table = recording_tables; table->tag; table++) {
-        name = chunk_name(table->tag, table->flags & COMMON ? 0 : instance);
+        name = chunk_name(table->tag, table->flags & TABLE_IS_COMMON ? 0 : instance);
         if ((table->flags & (OPTIONAL | LATER)) && !container_find(file, name))
             continue;
         if ((error = table_read(file, name, &table->layout, &rows)))

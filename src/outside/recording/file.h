@@ -7,6 +7,10 @@
 /** Every vector of a recording but its snapshots, in the order of the file. */
 extern const struct table recording_tables[];
 
+enum {
+    TABLE_IS_COMMON = 4 /* among the flags: in a merged file, the shares use the sum's */
+};
+
 /** Writes the file atomically, readable by its owner alone. On failure, a file that was at @path
  *  is unchanged. */
 struct error *recording_save(const struct recording *recording, const char *path);

@@ -70,13 +70,14 @@ static const struct table_layout list_layout = TABLE_LAYOUT(struct snapshot, sna
 static const struct chunk_name list_chunk = {"SNAP", 0};
 
 const struct table snapshot_tables[] = {
-    TABLE(struct snapshot, "ERAS", era_stamps, number_columns, SNAPSHOT_OBJECTS),
-    TABLE(struct snapshot, "TYPE", types, type_columns, SNAPSHOT_OBJECTS),
-    TABLE(struct snapshot, "CCST", cost_centres, cost_centre_columns, SNAPSHOT_OBJECTS),
-    TABLE(struct snapshot, "ROOT", graph.roots, root_columns, SNAPSHOT_POINTERS),
-    TABLE(struct snapshot, "RNAM", root_names, root_name_columns, SNAPSHOT_POINTERS),
-    TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS),
-    TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS),
+    TABLE(struct snapshot, "ERAS", era_stamps, number_columns, SNAPSHOT_OBJECTS, NULL),
+    TABLE(struct snapshot, "TYPE", types, type_columns, SNAPSHOT_OBJECTS, "a type"),
+    TABLE(struct snapshot, "CCST", cost_centres, cost_centre_columns, SNAPSHOT_OBJECTS,
+          "a cost centre"),
+    TABLE(struct snapshot, "ROOT", graph.roots, root_columns, SNAPSHOT_POINTERS, NULL),
+    TABLE(struct snapshot, "RNAM", root_names, root_name_columns, SNAPSHOT_POINTERS, "a root"),
+    TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS, "a content hash"),
+    TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS, NULL),
     {0},
 };
 
@@ -135,6 +136,25 @@ static struct table_rows array_rows(const struct snapshot *snapshot, size_t arra
     const struct heap_graph *graph = &snapshot->graph;
     return (struct table_rows){.items = graph->first_edges,
                                .count = graph->first_edges ? graph->addresses.count + 1 : 0};
+}
+
+static void release_vector(struct snapshot *snapshot, size_t offset)
+{
+    free(table_rows_at(snapshot, offset).items);
+    memset((char *)snapshot + offset, 0, sizeof(struct table_rows));
+}
+
+void snapshot_deinit(struct snapshot *snapshot)
+{
+    heap_graph_deinit(&snapshot->graph);
+    for (const struct table *table = snapshot_tables; table->tag; table++)
+        release_vector(snapshot, table->offset);
+    for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
+        if (i != FIRST_EDGES)
+            release_vector(snapshot, arrays[i].offset);
+    u32_vector_deinit(&snapshot->object_last_uses);
+    buffer_deinit(&snapshot->data);
+    snapshot->parts_read = 0;
 }
 
 struct array_piece {

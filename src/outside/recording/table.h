@@ -68,21 +68,14 @@ struct table {
     size_t offset;
     struct table_layout layout;
     unsigned flags;
+    const char *noun; /* of a row, for a complaint; NULL only if its columns allow anything */
 };
 
-#define TABLE(owner, tag, member, columns, flags)                                               \
-    {                                                                                           \
-        tag, offsetof(owner, member), TABLE_LAYOUT(*((owner *)0)->member.items, columns), flags \
+#define TABLE(owner, tag, member, columns, flags, noun)                                          \
+    {                                                                                            \
+        tag, offsetof(owner, member), TABLE_LAYOUT(*((owner *)0)->member.items, columns), flags, \
+            noun                                                                                 \
     }
-
-/** The one of @tables that describes @vector, which is a member of @owner. */
-static inline const struct table *table_of(const struct table *tables, const void *owner,
-                                           const void *vector)
-{
-    while ((const char *)owner + tables->offset != vector)
-        tables++;
-    return tables;
-}
 
 static inline uint32_t *table_cell(const struct table *table, struct table_rows rows, size_t row,
                                    const struct column *column)

@@ -40,23 +40,19 @@ static bool fits_columns(const struct recording *recording, const void *owner,
     return true;
 }
 
-/* Whether a @vector of the recording holds only what its columns allow. */
-static bool fits(const struct recording *recording, const void *vector)
+/* The noun of the first of the @owner's @tables that holds what its columns do not allow. */
+static const char *find_misfit(const struct recording *recording, const void *owner,
+                               const struct table *tables)
 {
-    return fits_columns(recording, recording, table_of(recording_tables, recording, vector));
+    while (tables->tag && fits_columns(recording, owner, tables))
+        tables++;
+    return tables->noun;
 }
 
 static const char *find_invalid_code(const struct recording *recording)
 {
-    if (!fits(recording, &recording->modules))
-        return "a module";
-    if (!fits(recording, &recording->functions))
-        return "a function";
-    if (!fits(recording, &recording->frames) ||
-        VECTOR_ANY(frame, &recording->frames, frame->function >= recording->functions.count))
+    if (VECTOR_ANY(frame, &recording->frames, frame->function >= recording->functions.count))
         return "a frame";
-    if (!fits(recording, &recording->locations))
-        return "a location";
     VECTOR_EACH (location, &recording->locations)
         if (location->frame_count == 0 ||
             (uint64_t)location->first_frame + location->frame_count > recording->frames.count)
@@ -77,58 +73,40 @@ static bool is_sound_usage(const struct usage *usage)
     return usage->unused_tail >= 0 && usage->unused_tail < limit && usage->worst_drag >= 0;
 }
 
-static bool are_sites(const struct recording *recording, const struct site_vector *sites)
+static bool are_sites(const struct site_vector *sites)
 {
-    return fits(recording, sites) && !VECTOR_ANY(site, sites, !is_sound_usage(&site->usage));
+    return !VECTOR_ANY(site, sites, !is_sound_usage(&site->usage));
 }
 
-static bool is_sound_series(const struct recording *recording)
+static bool is_sound_series(const struct series *series)
 {
-    const struct series *series = &recording->series;
     for (size_t census = 0; census < series->censuses.count; census++)
         if (series_rows(series, census).start > series_rows(series, census).end)
             return false;
-    return fits(recording, &series->bands) &&
-           !VECTOR_ANY(row, &series->rows, row->band >= series->bands.count);
+    return !VECTOR_ANY(row, &series->rows, row->band >= series->bands.count);
 }
 
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
-    if (!is_string(recording, process->executable) || process->ending >= ENDING_COUNT ||
-        !fits(recording, &process->arguments))
+    const char *misfit = find_misfit(recording, recording, recording_tables);
+    if (misfit)
+        return misfit;
+    if (!is_string(recording, process->executable) || process->ending >= ENDING_COUNT)
         return "the process";
-    if (!fits(recording, &recording->costs.instructions) ||
-        !fits(recording, &recording->costs.calls))
-        return "a cost";
-    if (!is_string(recording, recording->why_unchecked) || !fits(recording, &recording->warnings) ||
-        !fits(recording, &recording->remarks))
+    if (!is_string(recording, recording->why_unchecked))
         return "a message";
-    if (!fits(recording, &recording->unchecked))
-        return "a gap in the check";
-    if (!fits(recording, &recording->threads))
-        return "a thread";
-    if (!fits(recording, &recording->leaks) || !fits(recording, &recording->suppressed_leaks))
-        return "a leak";
-    if (!fits(recording, &recording->errors))
-        return "an error";
-    if (!fits(recording, &recording->suppressions))
-        return "a suppression";
     if (!is_string(recording, process->placement.rank) ||
-        !is_string(recording, process->placement.host) || !fits(recording, &recording->shares) ||
-        !fits(recording, &recording->outliers) ||
+        !is_string(recording, process->placement.host) ||
         VECTOR_ANY(outlier, &recording->outliers, outlier->share >= recording->shares.count))
         return "a process";
     const struct site_share_vector *history = &recording->history;
-    if (!fits(recording, history) ||
-        VECTOR_ANY(share, history,
+    if (VECTOR_ANY(share, history,
                    share->site != NO_INDEX &&
                        (share == history->items || share->time_us != share[-1].time_us)))
         return "the history";
-    if (!are_sites(recording, &recording->sites) || !are_sites(recording, &recording->pool_sites) ||
-        !are_sites(recording, &recording->mapping_sites) ||
-        !are_sites(recording, &recording->copy_sites) ||
-        !fits(recording, &recording->usage.offsets) ||
+    if (!are_sites(&recording->sites) || !are_sites(&recording->pool_sites) ||
+        !are_sites(&recording->mapping_sites) || !are_sites(&recording->copy_sites) ||
         VECTOR_ANY(row, &recording->usage.offsets, (uint64_t)row->offset + row->bytes > UINT16_MAX))
         return "a site";
     if (recording->mapping_resident_bytes.count > recording->mapping_sites.count ||
@@ -138,13 +116,7 @@ const char *recording_find_invalid(const struct recording *recording)
     VECTOR_EACH (snapshot, &recording->snapshots)
         if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))
             return "a snapshot";
-    return is_sound_series(recording) ? find_invalid_code(recording) : "a census";
-}
-
-static bool snapshot_fits(const struct recording *recording, const struct snapshot *snapshot,
-                          const void *vector)
-{
-    return fits_columns(recording, snapshot, table_of(snapshot_tables, snapshot, vector));
+    return is_sound_series(&recording->series) ? find_invalid_code(recording) : "a census";
 }
 
 const char *snapshot_find_invalid(const struct recording *recording,
@@ -154,18 +126,13 @@ const char *snapshot_find_invalid(const struct recording *recording,
     VECTOR_EACH (root, &graph->roots)
         if (edge_object(root->edge) >= heap_graph_count(graph) || root->kind > ROOT_MEMORY)
             return "a root";
-    if (snapshot->root_names.count != graph->roots.count ||
-        !snapshot_fits(recording, snapshot, &snapshot->root_names))
+    if (snapshot->root_names.count != graph->roots.count)
         return "a root";
-    if (!snapshot_fits(recording, snapshot, &snapshot->types))
-        return "a type";
     const struct cost_centre_vector *centres = &snapshot->cost_centres;
-    if (!snapshot_fits(recording, snapshot, centres) ||
-        VECTOR_ANY(centre, centres,
+    if (VECTOR_ANY(centre, centres,
                    centre->caller != NO_INDEX && centre->caller >= centre - centres->items))
         return "a cost centre";
-    if (!snapshot_fits(recording, snapshot, &snapshot->contents) ||
-        VECTOR_ANY(content, &snapshot->contents, content->object >= heap_graph_count(graph)))
+    if (VECTOR_ANY(content, &snapshot->contents, content->object >= heap_graph_count(graph)))
         return "a content hash";
-    return NULL;
+    return find_misfit(recording, snapshot, snapshot_tables);
 }

@@ -5,7 +5,7 @@ sources += files(
   'html/html.c', 'html/html_charts.c', 'html/html_costs.c', 'html/html_findings.c',
   'html/html_holders.c', 'html/html_profile.c', 'html/html_tables.c', 'html/html_writer.c',
   'json.c', 'labels.c', 'page.c',
-  'profile/listing.c', 'profile/process_tree.c', 'profile/recording_json.c',
+  'profile/process_tree.c', 'profile/recording_json.c',
   'profile/resident_report.c', 'profile/shares_report.c', 'profile/summary.c', 'profile/top_text.c',
   'snapshot/census_report.c', 'snapshot/haskell_report.c', 'snapshot/holders_report.c',
   'snapshot/object_text.c', 'snapshot/series_report.c', 'snapshot/snapshot_page.c',

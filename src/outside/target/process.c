@@ -410,7 +410,7 @@ static bool must_go_on(const struct process *process)
     return meeting->must_go_on(meeting->context, &process->target, meeting->waited_us);
 }
 
-struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out)
+struct error *target_stop_process(pid_t pid, const struct stop_rule *rule, struct target **out)
 {
     struct process *process = process_create(pid);
     process->rule = *rule;
@@ -433,11 +433,6 @@ struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, st
     if (!error)
         *out = TAKE(target);
     return error;
-}
-
-struct error *target_stop_process(pid_t pid, struct target **out)
-{
-    return target_stop_process_by(pid, &(struct stop_rule){0}, out);
 }
 
 void target_release_thread(struct target *target, pid_t tid)

@@ -53,10 +53,6 @@ struct target_operations {
     struct bytes (*view)(const struct target *target, uint64_t address); /* may be NULL */
 };
 
-/** Stops every thread of a process until the target is destroyed, which the same thread of dowse
- *  must do. If dowse dies, the process runs on. */
-struct error *target_stop_process(pid_t pid, struct target **out);
-
 /** A state of the whole process that is worth waiting for, and that some system call announces. */
 struct meeting {
     /** Asked of the stopped process, which then runs for some milliseconds more. */
@@ -78,7 +74,9 @@ struct stop_rule {
     struct meeting *meeting; /* or NULL */
 };
 
-struct error *target_stop_process_by(pid_t pid, const struct stop_rule *rule, struct target **out);
+/** Stops every thread of a process until the target is destroyed, which the same thread of dowse
+ *  must do. If dowse dies, the process runs on. */
+struct error *target_stop_process(pid_t pid, const struct stop_rule *rule, struct target **out);
 
 /** Lets one thread of a live process run on. It stays listed, with the registers that it had. */
 void target_release_thread(struct target *target, pid_t tid);

@@ -83,9 +83,8 @@ static void renumber(const struct renumbering *to, enum reference reference, uin
         *number = to->stacks[*number - 1] + 1;
 }
 
-static void renumber_rows(const struct renumbering *to, const void *vector)
+static void renumber_rows(const struct renumbering *to, const struct table *table)
 {
-    const struct table *table = table_of(recording_tables, to->process, vector);
     const struct column *columns = table->layout.columns;
     struct table_rows rows = table_rows_at(to->process, table->offset);
     for (size_t row = 0; row < rows.count; row++)
@@ -110,27 +109,19 @@ void merge_renumber(struct merge *merge, struct recording *process)
     AUTO(free) uint32_t *stacks = code_union_add(&merge->code, process);
     AUTO(free) uint32_t *threads = NEW_ARRAY(uint32_t, process->threads.count);
     struct renumbering to = {process, merge->sum, stacks, threads};
-    renumber_rows(&to, &process->process.arguments);
-    renumber_rows(&to, &process->warnings);
-    renumber_rows(&to, &process->remarks);
     renumber(&to, TO_STRING, &process->process.executable);
     renumber(&to, TO_STRING, &process->process.placement.rank);
     renumber(&to, TO_STRING, &process->process.placement.host);
     renumber(&to, TO_STRING, &process->why_unchecked);
-    renumber_rows(&to, &process->unchecked);
-    renumber_rows(&to, &process->threads);
-    for (size_t i = 0; i < process->threads.count; i++)
+    for (size_t i = 0; i < process->threads.count; i++) {
+        renumber(&to, TO_STRING, &process->threads.items[i].name);
         threads[i] = add_thread(merge, process->threads.items[i]);
-    renumber_rows(&to, &process->errors);
-    renumber_rows(&to, &process->suppressions);
-    renumber_rows(&to, &process->sites);
-    renumber_rows(&to, &process->mapping_sites);
-    renumber_rows(&to, &process->pool_sites);
-    renumber_rows(&to, &process->copy_sites);
-    renumber_rows(&to, &process->costs.instructions);
-    renumber_rows(&to, &process->costs.calls);
+    }
     process->usage.offsets.count = 0;
     series_deinit(&process->series);
+    for (const struct table *table = recording_tables; table->tag; table++)
+        if (!(table->flags & TABLE_IS_COMMON))
+            renumber_rows(&to, table);
 }
 
 static uint32_t add_site(struct site_vector *sites, struct map *indexes, const struct site *site)

@@ -85,3 +85,16 @@ void site_tree_build(struct roles *roles, const struct u32_vector *sites,
     }
     pending_vector_deinit(&builder.pending);
 }
+
+struct listing listing_rank(struct grouper *grouper, enum measure measure, size_t limit)
+{
+    struct group_vector *groups = &grouper->groups;
+    struct listing listing = {.grouping = grouper->grouping,
+                              .measure = measure,
+                              .groups = groups,
+                              .shown = min_u64(groups->count, limit)};
+    groups_rank(groups->items, groups->count, measure, listing.shown);
+    VECTOR_EACH (group, groups)
+        group_add(&listing.matched, group);
+    return listing;
+}

@@ -23,3 +23,17 @@ DEFINE_VECTOR(tree_node_vector, struct tree_node)
  *  passed over. Only the nodes that are kept are looked into. */
 void site_tree_build(struct roles *roles, const struct u32_vector *sites,
                      const struct tree_options *options, struct tree_node_vector *out);
+
+/** What `top` and `leaks` have chosen to show. */
+struct listing {
+    struct grouping grouping;
+    enum measure measure;
+    const struct group_vector *groups; /* ranked as far as they are shown */
+    size_t shown;
+    struct group matched; /* the sum of all groups */
+    bool filtered;
+    const struct tree_node_vector *tree; /* or NULL */
+};
+
+/** Ranks the groups, to show the first @limit. The listing points into @grouper. */
+struct listing listing_rank(struct grouper *grouper, enum measure measure, size_t limit);

@@ -1,4 +1,5 @@
-#include "capture/snapshot/engine_threads.h"
+/* The program's own registers, for the threads of a process that is stopped under the engine. */
+#include "capture/snapshot/standstill.h"
 
 #include "arch/x86_64/registers.h"
 

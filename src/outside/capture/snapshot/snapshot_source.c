@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/ranges.h"
 #include "capture/run/live.h"
-#include "capture/snapshot/engine_threads.h"
+#include "capture/snapshot/standstill.h"
 #include "heaps/ghc/safe_point.h"
 #include "heaps/tracked.h"
 #include "heaps/untracked.h"
@@ -48,15 +48,7 @@ static bool is_in_allocator(void *context, struct target *target,
     if (!signs->counters)
         return range_contains(signs->libc, thread->registers.rip) &&
                (call < 0 || changes_mappings(call));
-    for (uint32_t i = 1; i < signs->counters->counts[LEDGER_THREADS]; i++) {
-        const struct ledger_thread *record = &signs->counters->threads[i];
-        uint8_t is_busy = false;
-        if (record->tid == (uint32_t)thread->tid && record->busy_address)
-            target_read(target, record->busy_address, &is_busy, 1);
-        if (is_busy)
-            return true;
-    }
-    return false;
+    return standstill_has_busy_thread(target, signs->counters, thread->tid, true);
 }
 
 /* NULL unless a `dowse run` is recording every block of the process. */
@@ -151,7 +143,7 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
                              .context = signs,
                              .period_us = options->period_us,
                              .meeting = signs->meeting};
-    struct error *error = target_stop_process_by(pid, &rule, &source->target);
+    struct error *error = target_stop_process(pid, &rule, &source->target);
     if (error || (error = read_stopped(source, signs, options)))
         return error;
     source->is_held = !room.count;

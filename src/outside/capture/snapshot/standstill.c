@@ -4,8 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "capture/snapshot/engine_threads.h"
-
 enum {
     FIRST_PAUSE_US = 100,
     LAST_PAUSE_US = 100000,
@@ -34,13 +32,13 @@ static bool has_one_thread(pid_t pid)
     return stat(path, &status) == 0 && status.st_nlink == 3;
 }
 
-static bool is_in_allocator(const struct standstill *standstill, pid_t waiting_tid)
+bool standstill_has_busy_thread(const struct target *target, const struct ledger_copy *copy,
+                                uint32_t tid, bool is_that_one)
 {
-    const struct ledger_copy *copy = standstill->copy;
     for (uint32_t i = 1; i < copy->counts[LEDGER_THREADS]; i++) {
         uint8_t busy = false;
-        if (copy->threads[i].busy_address && copy->threads[i].tid != (uint32_t)waiting_tid)
-            target_read(standstill->target, copy->threads[i].busy_address, &busy, 1);
+        if (copy->threads[i].busy_address && (copy->threads[i].tid == tid) == is_that_one)
+            target_read(target, copy->threads[i].busy_address, &busy, 1);
         if (busy)
             return true;
     }
@@ -77,11 +75,12 @@ struct error *standstill_begin(struct standstill *standstill, struct ledger *led
         release(standstill);
         if (standstill->is_unsettled)
             usleep(pause_us);
-        error = target_stop_process(pid, &standstill->target);
+        error = target_stop_process(pid, &(struct stop_rule){0}, &standstill->target);
         if (error || (error = ledger_copy_create(ledger, &standstill->copy)))
             return error;
         engine_threads_restore(standstill->target, &standstill->copy->header.layout);
-        standstill->is_unsettled = is_in_allocator(standstill, waiting_tid);
+        standstill->is_unsettled =
+            standstill_has_busy_thread(standstill->target, standstill->copy, waiting_tid, false);
         if (!standstill->is_unsettled || pause_us > LAST_PAUSE_US)
             return NULL;
     }

@@ -74,7 +74,6 @@ static void write_accesses(struct json *json, const struct recording *recording,
 static void write_point(struct json *json, const struct recording *recording,
                         const struct site *site, struct frame_table *table)
 {
-    json_begin_object(json, NULL);
     json_number(json, "tb", site->total.bytes);
     json_number(json, "tbk", site->total.blocks);
     json_number(json, "tl", recording->usage.is_counted ? site->usage.lifetime : site->lifetime_us);
@@ -95,7 +94,6 @@ static void write_point(struct json *json, const struct recording *recording,
     if (stack_end_name(place.stack))
         json_number(json, NULL, add_word(table, stack_end_name(place.stack)));
     json_end_array(json);
-    json_end_object(json);
 }
 
 static void write_header(struct json *json, const struct recording *recording)
@@ -136,10 +134,8 @@ void dhat_write(FILE *out, const struct recording *recording)
     struct json *json = &(struct json){.out = out};
     json_begin_object(json, NULL);
     write_header(json, recording);
-    json_begin_array(json, "pps");
-    VECTOR_EACH (group, &grouper.groups)
+    JSON_EACH (json, "pps", group, &grouper.groups)
         write_point(json, recording, &group->sum, &table);
-    json_end_array(json);
     json_strings(json, "ftbl", &table.texts);
     json_end_object(json);
 }

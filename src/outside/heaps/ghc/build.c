@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -128,4 +129,18 @@ bool ghc_identify(const struct target *target, const struct target_module_vector
         if (identify_module(target, module->range, out))
             return true;
     return false;
+}
+
+static const struct ghc_layout layouts[] = {
+#include "heaps/ghc/layouts.inc"
+};
+
+const struct ghc_layout *ghc_layout_nearest(unsigned version, bool is_threaded, bool is_profiled)
+{
+    const struct ghc_layout *best = NULL;
+    for (const struct ghc_layout *row = layouts; row < layouts + ARRAY_COUNT(layouts); row++)
+        if (row->is_threaded == is_threaded && row->is_profiled == is_profiled &&
+            (!best || abs(row->version - (int)version) < abs(best->version - (int)version)))
+            best = row;
+    return best;
 }

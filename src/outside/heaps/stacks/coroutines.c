@@ -235,9 +235,8 @@ static void try_guess(struct coroutine_search *search, struct range range, bool 
         stack.deepest = lowest_frame_above_guard(search, range);
     if (stack.deepest == NOWHERE && has_code_on_top(search, range))
         stack.deepest = lowest_frame(search, range);
-    if (stack.deepest == NOWHERE)
-        return;
-    parked_stack_vector_push(out, stack);
+    if (stack.deepest != NOWHERE)
+        parked_stack_vector_push(out, stack);
 }
 
 static bool has_roots(const struct heap_graph *graph, struct range range)
@@ -263,8 +262,7 @@ static void add_guessed(struct coroutine_search *search, const struct u64_vector
             target_module_find(&search->code->modules, mapping->range.start) == NO_INDEX &&
             is_in_one_piece(heap, mapping->range))
             try_guess(search, mapping->range, roots_has_guard(heap->target, mapping), &guessed);
-    VECTOR_EACH (stack, &guessed)
-        parked_stack_vector_push(&search->coroutines, *stack);
+    parked_stack_vector_push_all(&search->coroutines, &guessed);
     merge_overlaps(&search->coroutines);
 }
 

@@ -182,7 +182,6 @@ static void write_error(struct json *json, struct stack_json *stacks,
                         const struct memory_error *error)
 {
     const struct recording *recording = stacks->recording;
-    json_begin_object(json, NULL);
     json_string(json, "kind", memory_error_kind_name(error->kind));
     json_string(json, "access", memory_access_name(error->access));
     json_number_if(json, "size", error->size_bytes, error->size_bytes);
@@ -205,16 +204,13 @@ static void write_error(struct json *json, struct stack_json *stacks,
     stack_json_whole(stacks, json, "allocated",
                      error->has_block ? error->allocated_stack : NO_INDEX);
     stack_json_whole(stacks, json, "freed", error->is_freed ? error->freed_stack : NO_INDEX);
-    json_end_object(json);
 }
 
 void errors_json(struct json *json, const struct recording *recording, size_t limit)
 {
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
-    json_begin_array(json, "errors");
-    for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++)
-        write_error(json, &stacks, &recording->errors.items[i]);
-    json_end_array(json);
+    JSON_EACH (json, "errors", error, VECTOR_FIRST(&recording->errors, limit))
+        write_error(json, &stacks, error);
     suppressions_write_json(json, recording);
 }

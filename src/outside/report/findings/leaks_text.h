@@ -1,9 +1,9 @@
 /* Leaks, for a person. */
 #pragma once
 
+#include "analysis/sites/site_tree.h"
 #include "analysis/sites/totals.h"
 #include "report/page.h"
-#include "report/profile/listing.h"
 
 /** The total of each kind, or why there was no leak check. */
 void leaks_text_totals(struct page *page, const struct totals *totals);

@@ -290,17 +290,14 @@ void usage_json_details(struct json *json, const struct recording *recording,
     const struct offset_use *all = recording->usage.offsets.items;
     json_string(json, "type",
                 rows.start < rows.end ? recording_text(recording, all[rows.start].type) : NULL);
-    json_begin_array(json, "offsets");
-    for (size_t i = rows.start; i < rows.end; i++) {
-        json_begin_object(json, NULL);
-        json_number(json, "offset", all[i].offset);
-        json_number(json, "bytes", all[i].bytes);
-        json_number(json, "reads", all[i].reads);
-        json_number(json, "writes", all[i].writes);
-        json_string(json, "field", recording_text(recording, all[i].field));
-        json_end_object(json);
+    JSON_OBJECTS (json, "offsets", i, rows.end - rows.start) {
+        const struct offset_use *row = &all[rows.start + i];
+        json_number(json, "offset", row->offset);
+        json_number(json, "bytes", row->bytes);
+        json_number(json, "reads", row->reads);
+        json_number(json, "writes", row->writes);
+        json_string(json, "field", recording_text(recording, row->field));
     }
-    json_end_array(json);
 }
 
 void usage_json_advice(struct json *json, const struct recording *recording, size_t limit)

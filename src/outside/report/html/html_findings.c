@@ -16,21 +16,14 @@ static void write_part(struct html_writer *writer, const char *caption, uint32_t
     json_end_object(&writer->json);
 }
 
-/* Leaves the finding, and its array of parts, open. */
+/* Leaves the finding's array of parts open. */
 static void begin_finding(struct json *json, const char *title, const char *heading,
                           const char *detail)
 {
-    json_begin_object(json, NULL);
     json_string(json, "title", title);
     json_string(json, "heading", heading);
     json_string(json, "detail", detail);
     json_begin_array(json, "parts");
-}
-
-static void end_finding(struct json *json)
-{
-    json_end_array(json);
-    json_end_object(json);
 }
 
 static void write_error(struct html_writer *writer, const struct memory_error *error)
@@ -47,7 +40,7 @@ static void write_error(struct html_writer *writer, const struct memory_error *e
         write_part(writer, "Freed", error->freed_stack);
     if (error->has_block)
         write_part(writer, "Allocated", error->allocated_stack);
-    end_finding(&writer->json);
+    json_end_array(&writer->json);
 }
 
 static void write_advice(struct html_writer *writer, const struct advice *advice)
@@ -62,7 +55,7 @@ static void write_advice(struct html_writer *writer, const struct advice *advice
         write_part(writer, "Last used", site->usage.last_use_plus_one - 1);
     if (advice->kind == ADVICE_FREED_LATE && site->usage.freed_plus_one)
         write_part(writer, "Freed", site->usage.freed_plus_one - 1);
-    end_finding(&writer->json);
+    json_end_array(&writer->json);
 }
 
 static size_t count_shown(struct html_writer *writer, size_t count, const char *command)
@@ -78,18 +71,15 @@ void html_write_findings(struct html_writer *writer)
 {
     const struct recording *recording = writer->recording;
     if (recording->errors_checked) {
-        json_begin_array(&writer->json, "errors");
-        for (size_t i = 0, shown = count_shown(writer, recording->errors.count, "errors");
-             i < shown; i++)
+        size_t shown = count_shown(writer, recording->errors.count, "errors");
+        JSON_OBJECTS (&writer->json, "errors", i, shown)
             write_error(writer, &recording->errors.items[i]);
-        json_end_array(&writer->json);
     }
     if (recording->usage.is_counted) {
         SCOPED(advice_vector_deinit) struct advice_vector all = {0};
         advice_find(&writer->roles, &all);
-        json_begin_array(&writer->json, "advice");
-        for (size_t i = 0, shown = count_shown(writer, all.count, "advice"); i < shown; i++)
+        size_t shown = count_shown(writer, all.count, "advice");
+        JSON_OBJECTS (&writer->json, "advice", i, shown)
             write_advice(writer, &all.items[i]);
-        json_end_array(&writer->json);
     }
 }

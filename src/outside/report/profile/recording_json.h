@@ -1,8 +1,8 @@
 /* The --json output of `report`, `top` and `leaks`. docs/reports.md gives every member. */
 #pragma once
 
+#include "analysis/sites/site_tree.h"
 #include "report/json.h"
-#include "report/profile/listing.h"
 
 void json_amount(struct json *json, const char *key, struct amount amount);
 void json_amount_if(struct json *json, const char *key, bool is_known, struct amount amount);

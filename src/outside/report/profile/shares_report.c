@@ -185,7 +185,6 @@ static void write_outlier(struct json *json, struct stack_json *stacks,
 {
     const struct recording *recording = stacks->recording;
     const struct share *share = &recording->shares.items[outlier->share];
-    json_begin_object(json, NULL);
     write_name(json, recording, share);
     json_string(json, "measure", measures[outlier->measure].key);
     json_number(json, "figure", share->figures[outlier->measure]);
@@ -193,7 +192,6 @@ static void write_outlier(struct json *json, struct stack_json *stacks,
     json_number(json, "figure_at_stack", outlier->own_there);
     json_number(json, "others_mean_at_stack", outlier->others_there);
     stack_json_members(stacks, json, (struct stack_place){outlier->stack, 0});
-    json_end_object(json);
 }
 
 void shares_write_json(struct json *json, const struct recording *recording)
@@ -207,8 +205,6 @@ void shares_write_json(struct json *json, const struct recording *recording)
     }
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
-    json_begin_array(json, "outliers");
-    VECTOR_EACH (outlier, &recording->outliers)
+    JSON_EACH (json, "outliers", outlier, &recording->outliers)
         write_outlier(json, &stacks, outlier);
-    json_end_array(json);
 }

@@ -1,9 +1,9 @@
 /* Allocation sites, for a person. */
 #pragma once
 
+#include "analysis/sites/site_tree.h"
 #include "analysis/sites/totals.h"
 #include "report/page.h"
-#include "report/profile/listing.h"
 
 /** Lines for what was allocated in all, the peak and the end. */
 void top_text_totals(struct page *page, const struct totals *totals);
