@@ -27,13 +27,6 @@ struct space_module *address_space_add(struct address_space *space,
     return module;
 }
 
-static bool is_linked_file(const struct link_map *map, const char *path)
-{
-    AUTO(elf_file_destroy) struct elf_file *file = NULL;
-    error_destroy(elf_file_open(path, &file));
-    return file && link_map_describes(map, file);
-}
-
 /* Even stripped, the linked file says where each function ends, which GNU ld's map does not. */
 static void add_linked_file(struct address_space *space, const struct link_map *map)
 {
@@ -43,10 +36,12 @@ static void add_linked_file(struct address_space *space, const struct link_map *
     AUTO(free) char *beside = memory_format("%.*s%s", folder_bytes, map->path, basename(output));
     AUTO(free) char *namesake = memory_format("%.*s", stem_bytes, map->path);
     const char *paths[] = {beside, output, namesake};
-    for (size_t i = 0; i < ARRAY_COUNT(paths) && !space->modules.count; i++)
-        if (is_linked_file(map, paths[i]))
+    for (size_t i = 0; i < ARRAY_COUNT(paths) && !space->modules.count; i++) {
+        AUTO(elf_file_destroy) struct elf_file *file = elf_file_try(paths[i]);
+        if (file && link_map_describes(map, file))
             address_space_add(space,
                               &(struct module_identity){.path = paths[i], .live_path = paths[i]});
+    }
 }
 
 struct error *address_space_add_map(struct address_space *space, struct link_map *map)

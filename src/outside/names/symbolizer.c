@@ -36,9 +36,8 @@ static struct error *open_module(struct symbolizer *symbolizer,
     const char *sysroot = symbolizer->finder.search->sysroot;
     AUTO(free) char *path = memory_format("%s%s", sysroot ?: "", module->path);
     AUTO(elf_file_destroy) struct elf_file *file = NULL;
-    struct error *error = module->image.count
-                              ? elf_file_copy(module->path, module->image, &file)
-                              : elf_file_open(module->live_path ? module->live_path : path, &file);
+    struct error *error = module->image.count ? elf_file_copy(module->path, module->image, &file)
+                                              : elf_file_open(module->live_path ?: path, &file);
     if (error)
         return error;
     if (file->type == ET_REL || file->type == ET_CORE)

@@ -67,8 +67,7 @@ static char *logged_build_id(const struct annotator *annotator, const struct bac
         return memory_string(frame->build_id);
     AUTO(free)
     char *path = memory_format("%s%s", annotator->space->search->sysroot ?: "", frame->module);
-    AUTO(elf_file_destroy) struct elf_file *file = NULL;
-    error_destroy(elf_file_open(path, &file));
+    AUTO(elf_file_destroy) struct elf_file *file = elf_file_try(path);
     return bytes_hex(file ? file->build_id : (struct bytes){0});
 }
 

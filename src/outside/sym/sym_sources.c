@@ -31,8 +31,7 @@ static const char *find_stand_in(const struct sym_sources *sources,
                                  const struct target_module *module)
 {
     VECTOR_EACH (path, &sources->files) {
-        AUTO(elf_file_destroy) struct elf_file *file = NULL;
-        error_destroy(elf_file_open(*path, &file));
+        AUTO(elf_file_destroy) struct elf_file *file = elf_file_try(*path);
         if (file && bytes_equal(file->build_id, module->build_id) &&
             (file->build_id.count || strcmp(basename(*path), basename(module->path)) == 0))
             return *path;
@@ -149,8 +148,7 @@ static void find_core_among_files(struct sym_sources *sources)
 {
     struct text_vector *files = &sources->files;
     for (size_t i = 0; i < files->count && !sources->core && !sources->pid && !sources->base; i++) {
-        AUTO(elf_file_destroy) struct elf_file *file = NULL;
-        error_destroy(elf_file_open(files->items[i], &file));
+        AUTO(elf_file_destroy) struct elf_file *file = elf_file_try(files->items[i]);
         if (file && file->type == ET_CORE) {
             sources->core = files->items[i];
             files->items[i] = files->items[--files->count];

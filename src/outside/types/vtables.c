@@ -95,7 +95,7 @@ static bool read_vtable(struct walk *walk, struct typed_module *module, uint64_t
     if (!symbol && !recovered)
         return !module->symbols.has_static_symbols;
     SCOPED(buffer_deinit) struct buffer text = {0};
-    demangle_name(symbol ? symbol : recovered, false, &text);
+    demangle_name(symbol ?: recovered, false, &text);
     if (!starts_with(buffer_text(&text), title))
         return symbol && (starts_with(symbol, "_ZTV") || starts_with(symbol, "_ZTC"));
     const char *name = text.items + strlen(title);

@@ -23,12 +23,12 @@ static uint32_t length_of(const struct object_tree *tree, uint32_t position, uin
 static void append_literally(const struct shapes *shapes, struct buffer *out, uint32_t position)
 {
     uint32_t parent = shapes->tree->parents[position];
-    if (!(parent & TREE_TOP))
+    if (!(parent & TREE_TOP)) {
         append_literally(shapes, out, parent);
-    if (!(parent & TREE_TOP) &&
-        object_is_in_own_box(shapes->inspection, shapes->tree->objects[parent],
-                             shapes->tree->objects[position]))
-        return;
+        if (object_is_in_own_box(shapes->inspection, shapes->tree->objects[parent],
+                                 shapes->tree->objects[position]))
+            return;
+    }
     step_append(shapes->inspection, out, shapes_step_at(shapes, position),
                 shapes->tree->objects[position], parent & TREE_TOP);
 }

@@ -98,8 +98,8 @@ static bool find_frame(struct root_namer *namer, uint64_t address, struct root_p
         symbolizer ? symbolizer_lookup(symbolizer, offset) : (struct code_place){0};
     const char *function = code.frame_count ? code.frames[code.frame_count - 1].function : NULL;
     AUTO(free)
-    char *unnamed = memory_format("%s+0x%" PRIx64, basename(module->path),
-                                  code.function_start ? code.function_start : offset);
+    char *unnamed =
+        memory_format("%s+0x%" PRIx64, basename(module->path), code.function_start ?: offset);
     *out = plain_place(range, name_in_thread(namer, "frame of ", function ?: unnamed,
                                              namer->target->threads.items[frame->thread].tid));
     out->is_weak = is_weak;

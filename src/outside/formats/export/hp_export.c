@@ -88,7 +88,7 @@ void hp_export_write(FILE *out, const struct recording *recording, enum band_key
     const struct series_census_vector *censuses = &recording->series.censuses;
     AUTO(free) uint64_t *sums = NEW_ARRAY(uint64_t, recording->strings.texts.count + 1);
     uint64_t time_us = 0;
-    for (size_t i = 0; i < (censuses->count ? censuses->count : recording->timeline.count); i++) {
+    for (size_t i = 0; i < (censuses->count ?: recording->timeline.count); i++) {
         time_us = max_u64(time_us, censuses->count ? censuses->items[i].time_us
                                                    : recording->timeline.items[i].time_us);
         write_mark(out, "BEGIN_SAMPLE", time_us);

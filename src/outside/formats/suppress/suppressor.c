@@ -164,7 +164,7 @@ static uint32_t learn_frame(struct suppressor *suppressor, struct stack_place pl
     AUTO(free)
     char *unversioned = symbol ? memory_format("%.*s", (int)strcspn(symbol, "@"), symbol) : NULL;
     struct frame_facts facts = {
-        .names = {name ? name : symbol, unversioned},
+        .names = {name ?: symbol, unversioned},
         .objects = {module_path(recording, module), real_path_of(suppressor, module)},
         .file = recording_text(recording, frame->file),
         .line = frame->line};

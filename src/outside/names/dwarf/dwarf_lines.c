@@ -152,7 +152,7 @@ static void append_path(struct buffer *path, const char *part)
 
 const char *dwarf_lines_file(struct line_context *context, struct dwarf_unit *unit, uint64_t number)
 {
-    struct line_table *table = find_table(unit->skeleton ? unit->skeleton : unit);
+    struct line_table *table = find_table(unit->skeleton ?: unit);
     if (number >= table->file_count)
         return NULL;
     struct line_file *file = &table->files[number];

@@ -106,8 +106,7 @@ static bool is_address(uint32_t form)
 void dwarf_ranges_read(const struct dwarf_unit *unit, const struct dwarf_entry *entry,
                        const struct elf_file *module, struct range_vector *out)
 {
-    struct range_reader reader = {unit, module, out,
-                                  (unit->skeleton ? unit->skeleton : unit)->base_address, false};
+    struct range_reader reader = {unit, module, out, (unit->skeleton ?: unit)->base_address, false};
     out->count = 0;
     if (dwarf_has(entry, FIELD_RANGES)) {
         struct cursor in = find_list(unit, entry->values[FIELD_RANGES]);

@@ -74,14 +74,13 @@ static void seek_package(struct split_files *files, const struct debug_finder *f
     SCOPED(strings_deinit) struct strings paths = {0};
     debug_files_list_split(finder, NULL, name, &paths);
     for (size_t i = 0; i < paths.texts.count && !files->package; i++)
-        error_destroy(elf_file_open(paths.texts.items[i], &files->package));
+        files->package = elf_file_try(paths.texts.items[i]);
 }
 
 static struct dwarf_unit *find_in_file(struct split_files *files, const char *path,
                                        struct dwarf_unit *skeleton)
 {
-    struct elf_file *elf = NULL;
-    error_destroy(elf_file_open(path, &elf));
+    struct elf_file *elf = elf_file_try(path);
     if (!elf)
         return NULL;
     struct dwarf_file *file = NEW(struct dwarf_file);

@@ -75,7 +75,7 @@ static struct error *open_mapping(const char *path, struct bytes image, struct e
     }
     if (!file->sections.count)
         return error_new("%s %s: none of its sections can be read", path,
-                         file->damage ? file->damage : "is damaged");
+                         file->damage ?: "is damaged");
     VECTOR_EACH (section, &file->sections) {
         if ((section->flags & SHF_ALLOC) && (section->flags & SHF_EXECINSTR))
             range_vector_push(&file->code, section->addresses);
@@ -91,6 +91,13 @@ struct error *elf_file_open(const char *path, struct elf_file **out)
     struct bytes image;
     struct error *error = bytes_map_file(path, &image);
     return error ?: open_mapping(path, image, out);
+}
+
+struct elf_file *elf_file_try(const char *path)
+{
+    struct elf_file *file = NULL;
+    error_destroy(elf_file_open(path, &file));
+    return file;
 }
 
 struct error *elf_file_copy(const char *name, struct bytes image, struct elf_file **out)

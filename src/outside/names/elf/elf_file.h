@@ -35,6 +35,9 @@ struct elf_file {
  *  are lost opens all the same, with those that its segments reveal. */
 struct error *elf_file_open(const char *path, struct elf_file **out);
 
+/** NULL if it cannot be opened. */
+struct elf_file *elf_file_try(const char *path);
+
 /** The same for a copy of @image, which @name stands for in messages. */
 struct error *elf_file_copy(const char *name, struct bytes image, struct elf_file **out);
 

@@ -112,9 +112,8 @@ static uint64_t declared_scope_key(const struct unit *unit, Dwarf_Die *die, unsi
     if (depth == DEEPEST_NESTING || declaration.cu != unit->root.cu ||
         !unit_parent(unit, &declaration, &parent))
         return 0;
-    const char *name = dwarf_diename(&parent);
     return name_key(declared_scope_key(unit, &parent, depth + 1),
-                    name ? name : "(anonymous namespace)");
+                    dwarf_diename(&parent) ?: "(anonymous namespace)");
 }
 
 static char *scan_scope(struct unit *unit, Dwarf_Die *die, struct scope_place place)

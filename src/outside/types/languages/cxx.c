@@ -30,11 +30,6 @@ const char *cxx_member_name(struct type *owner, const char *name)
     return is_closure && starts_with(name, "__") && !cxx_standard_name(owner) ? name + 2 : name;
 }
 
-static struct member either_field(struct type *type, const char *gnu, const char *llvm)
-{
-    return type_field(type, cxx_is_llvm(type) ? llvm : gnu);
-}
-
 static void own_array(struct walk *walk, struct pointer pointer, struct type *element)
 {
     uint32_t object = edge_object(*pointer.edge);
@@ -147,7 +142,7 @@ static void add_weak(struct value_place place)
 /* The block of make_shared, when only its vtable tells what it is. libc++ counts owners from -1. */
 static void add_shared_block(struct value_place place)
 {
-    struct member value = either_field(place.type, "_M_storage", "__storage_");
+    struct member value = cxx_field(place.type, "_M_storage", "__storage_");
     uint64_t one_owner = !cxx_is_llvm(place.type);
     value.type = value.type ? type_argument(place.type, 0) : NULL;
     shape_add_if(place, 8, 4, (struct range){one_owner, INT32_MAX}, place_part(place, value));
@@ -155,7 +150,7 @@ static void add_shared_block(struct value_place place)
 
 static void add_optional(struct value_place place)
 {
-    struct member engaged = either_field(place.type, "_M_engaged", "__engaged_");
+    struct member engaged = cxx_field(place.type, "_M_engaged", "__engaged_");
     struct member value = {.type = type_argument(place.type, 0)};
     if (engaged.type)
         shape_add_if(place, engaged.offset, 1, (struct range){1, 2},
@@ -171,8 +166,8 @@ static struct value_place place_numbered(struct value_place place, unsigned inde
 /* The alternatives are a chain of unions, each of one alternative and the rest. */
 static void add_variant(struct value_place place)
 {
-    struct member index = either_field(place.type, "_M_index", "__index");
-    struct member rest = either_field(place.type, "_M_u", "__data");
+    struct member index = cxx_field(place.type, "_M_index", "__index");
+    struct member rest = cxx_field(place.type, "_M_u", "__data");
     bool is_llvm = cxx_is_llvm(place.type);
     for (unsigned i = 0; index.type && rest.type && i < UINT8_MAX; i++) {
         struct type *first = type_field(rest.type, is_llvm ? "__head" : "_M_first").type;
@@ -280,8 +275,8 @@ static void add_atomic(struct value_place place)
 
 static void add_view(struct value_place place)
 {
-    struct member data = either_field(place.type, "_M_str", "__data");
-    shape_add(place_part(place, data.type ? data : either_field(place.type, "_M_ptr", "__data_")));
+    struct member data = cxx_field(place.type, "_M_str", "__data");
+    shape_add(place_part(place, data.type ? data : cxx_field(place.type, "_M_ptr", "__data_")));
 }
 
 static const struct cxx_class wrappers[] = {
@@ -316,7 +311,7 @@ static bool add_listed(struct value_place place, const char *name, const struct 
     if (class->add)
         class->add(place);
     else
-        shape_add(place_part(place, either_field(place.type, class->gnu_field, class->llvm_field)));
+        shape_add(place_part(place, cxx_field(place.type, class->gnu_field, class->llvm_field)));
     return true;
 }
 

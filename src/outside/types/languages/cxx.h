@@ -24,5 +24,11 @@ static inline bool cxx_is_llvm(struct type *type)
     return starts_with(type_name(type), "std::__1::");
 }
 
+/** The field that libstdc++ calls @gnu, and libc++ @llvm. */
+static inline struct member cxx_field(struct type *type, const char *gnu, const char *llvm)
+{
+    return type_field(type, cxx_is_llvm(type) ? llvm : gnu);
+}
+
 /** The name of a standard class without its namespaces; NULL for any other. */
 const char *cxx_standard_name(struct type *type);

@@ -13,7 +13,7 @@ enum {
 /* Where the field of one library or the other is, or UINT64_MAX. */
 static uint64_t field_offset(struct type *type, const char *gnu, const char *llvm)
 {
-    struct member field = type_field(type, cxx_is_llvm(type) ? llvm : gnu);
+    struct member field = cxx_field(type, gnu, llvm);
     return field.type ? field.offset : UINT64_MAX;
 }
 
