@@ -125,18 +125,21 @@ static void on_routine(struct engine_thread *thread, const void *unused)
 {
     (void)unused;
     const uint64_t *r = thread->registers;
-    uint64_t routine, end = r[RSI] + min_u64(r[RDX], UINT64_MAX - r[RSI]);
-    struct unwind_frame frame = heap_program_frame(thread, &routine);
     struct mistake mistake = {MEMORY_OVERLAP, .address = r[RSI], .size_bytes = r[RDX],
-                              .source_address = r[RCX], .routine = redirect_name(routine)};
+                              .source_address = r[RCX]};
     if ((uint32_t)r[RDI] != ROUTINE_OVERLAP) {
+        uint64_t end = r[RSI] + min_u64(r[RDX], UINT64_MAX - r[RSI]);
         mistake.kind = MEMORY_WILD;
         mistake.access = (uint32_t)r[RDI] == ROUTINE_READ ? MEMORY_READ : MEMORY_WRITE;
         mistake.address = shadow_find((struct range){r[RSI], end});
         mistake.size_bytes = end - mistake.address;
     }
-    if (mistake.size_bytes)
-        check_errors_report(thread, frame, mistake);
+    if (likely(!mistake.size_bytes))
+        return;
+    uint64_t routine;
+    struct unwind_frame frame = heap_program_frame(thread, &routine);
+    mistake.routine = redirect_name(routine);
+    check_errors_report(thread, frame, mistake);
 }
 
 static void module_loaded(struct engine_module *module)

@@ -39,14 +39,23 @@ void shadow_mark(struct range range, bool is_forbidden);
 /** The first forbidden byte, or @range.end. */
 uint64_t shadow_find(struct range range);
 
-__attribute__((always_inline)) static inline bool shadow_allows(uint64_t start, uint64_t bytes)
+static inline bool shadow_allows(uint64_t start, uint64_t bytes)
 {
+    return shadow_find((struct range){start, start + bytes}) == start + bytes;
+}
+
+/** The same without a call, but false wherever it would have to look far. */
+__attribute__((always_inline)) static inline bool shadow_allows_at_a_glance(uint64_t start,
+                                                                            uint64_t bytes)
+{
+    enum {
+        STEP_BYTES = 56, /* that a word of the shadow covers from any address */
+        MOST_BYTES = 2048
+    };
     if (!slots_contain(start))
-        return !shadow_covers_all ||
-               shadow_find((struct range){start, start + bytes}) == start + bytes;
-    if (likely(bytes <= 56 && !(*(const shadow_word *)shadow_of(start) >> start % 8 &
-                                ((UINT64_C(1) << bytes) - 1))))
-        return true;
-    uint64_t end = start + min_u64(bytes, SLOTS_BYTES);
-    return shadow_find((struct range){start, end}) == end;
+        return !shadow_covers_all;
+    for (; unlikely(bytes > STEP_BYTES); start += STEP_BYTES, bytes -= STEP_BYTES)
+        if (bytes > MOST_BYTES || *(const shadow_word *)shadow_of(start) >> start % 8 << 8)
+            return false;
+    return !(*(const shadow_word *)shadow_of(start) >> start % 8 & ((UINT64_C(1) << bytes) - 1));
 }

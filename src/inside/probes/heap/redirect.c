@@ -93,7 +93,8 @@ void redirect_module_loaded(struct engine_module *module, callout_function *on_t
         routine_settings.chk_fail = (void (*)(void))survey.chk_fail;
         routine_settings.lower_case_table = (const int32_t **(*)(void))survey.lower_case_table;
         modules_add_engine();
-        hooks_add((uintptr_t)routines_tell, on_tell, NULL);
+        for (const uint64_t *tell = __start_routine_tells; tell < __stop_routine_tells; tell++)
+            hooks_add(*tell, on_tell, NULL);
     }
     for (size_t i = 0; routines[i].name; i++) {
         if (needs_locale(routines[i].name) && !(survey.lower_case_table && survey.has_resolvers))

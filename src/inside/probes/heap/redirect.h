@@ -4,7 +4,7 @@
 #include "engine/load/modules.h"
 #include "engine/thread.h"
 
-/** For `module_loaded`. @on_tell becomes the hook of routines_tell. */
+/** For `module_loaded`. @on_tell becomes the hook by which they tell. */
 void redirect_module_loaded(struct engine_module *module, callout_function *on_tell);
 
 /** Call it before a vector read by @instruction is reported as an error. It warns, once, if that

@@ -19,12 +19,6 @@ enum {
 
 struct routine_settings routine_settings;
 
-KEPT_WHOLE void routines_tell(enum routine_event event, uint64_t start, uint64_t bytes,
-                              uint64_t source, uint64_t return_address)
-{
-    __asm__ volatile("" : : "r"(event), "r"(start), "r"(bytes), "r"(source), "r"(return_address));
-}
-
 void routines_free_runtime(int status, void (*exit_now)(int))
 {
     if (routine_settings.free_cxx_runtime)
@@ -33,17 +27,25 @@ void routines_free_runtime(int status, void (*exit_now)(int))
     exit_now(status);
 }
 
+/* A call would make every routine save registers, and cost a lookup to come back. */
 PART void tell(enum routine_event event, const void *start, size_t bytes, const void *source)
 {
-    routines_tell(event, (uintptr_t)start, bytes, (uintptr_t)source,
-                  (uintptr_t)__builtin_return_address(0));
-    __asm__ volatile(""); /* no tail call: the routine's frame gives its name */
+    register const void *return_address __asm__("r8") = __builtin_return_address(0);
+    __asm__ volatile("1: nop\n"
+                     ".pushsection routine_tells, \"aw\"\n"
+                     ".balign 8\n"
+                     ".quad 1b\n"
+                     ".popsection"
+                     :
+                     : "D"(event), "S"(start), "d"(bytes), "c"(source), "r"(return_address)
+                     : "memory");
 }
 
 PART void touch(enum routine_event event, const void *start, size_t bytes)
 {
-    if (routine_settings.counts_usage ? bytes && slots_contain((uintptr_t)start)
-                                      : unlikely(!shadow_allows((uintptr_t)start, bytes)))
+    if (routine_settings.counts_usage
+            ? bytes && slots_contain((uintptr_t)start)
+            : unlikely(!shadow_allows_at_a_glance((uintptr_t)start, bytes)))
         tell(event, start, bytes, NULL);
 }
 
@@ -237,14 +239,14 @@ PART bool are_far_from_page_ends(const uint8_t *a, const uint8_t *b)
 PART size_t match(const uint8_t *a, const uint8_t *b, size_t most, bool ends_text)
 {
     for (size_t i = 0; i < most;) {
-        if (likely(are_far_from_page_ends(a + i, b + i))) {
+        if ((!ends_text && most - i >= 16) || likely(are_far_from_page_ends(a + i, b + i))) {
             __m128i part = load(a + i), same = _mm_cmpeq_epi8(part, load(b + i));
             if (ends_text)
                 same = _mm_andnot_si128(_mm_cmpeq_epi8(part, _mm_setzero_si128()), same);
-            unsigned count = __builtin_ctz(~_mm_movemask_epi8(same));
-            i += count;
-            if (count < 16 || i >= most)
-                return min_u64(i, most);
+            unsigned lanes = _mm_movemask_epi8(same);
+            if (lanes != UINT16_MAX)
+                return min_u64(i + __builtin_ctz(~lanes), most);
+            i += 16;
         } else if (a[i] != b[i] || (ends_text && !a[i])) {
             return i;
         } else {

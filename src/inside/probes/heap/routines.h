@@ -22,10 +22,11 @@ enum routine_event {
     ROUTINE_OVERLAP, /* under `check`, of a copy that allows none */
 };
 
-/** Does nothing: the probe has a hook here, which finds the arguments in the registers. Under
- *  `check` it hears only of forbidden bytes, and under `usage` only of the heap. */
-void routines_tell(enum routine_event event, uint64_t start, uint64_t bytes, uint64_t source,
-                   uint64_t return_address);
+/** From the linker: the addresses at which routines tell. The probe has a hook at each, which finds
+ *  the event in edi, the start in rsi, the number of bytes in rdx, any source in rcx and the return
+ *  address in r8. Under `check` it hears of bytes that may be forbidden, and under `usage` of the
+ *  heap. */
+extern const uint64_t __start_routine_tells[], __stop_routine_tells[];
 
 struct routine {
     const char *name;
