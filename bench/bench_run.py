@@ -37,9 +37,14 @@ def bigheap() -> None:
 
 
 def memory() -> None:
-    alone, dowse = (peak_bytes(workload_command("bigheap", *tool)) for tool in ((), RUN))
-    show("bigheap: added bytes for each live block", (dowse - alone) / 1e7,
-         f"alone {alone / 1e6:.0f} MB, all processes {dowse / 1e6:.0f} MB", at_most=32)
+    """bigheap frees two large arrays before it ends, which leaves room for the leak check. The
+    list has no such slack."""
+    program = [built("corners.c"), "list", "10000000"]
+    for name, commands in {"bigheap": [workload_command("bigheap", *tool) for tool in ((), RUN)],
+                           "list": [program, [*RUN, *program]]}.items():
+        alone, dowse = map(peak_bytes, commands)
+        show(f"{name}: added bytes for each live block", (dowse - alone) / 1e7,
+             f"alone {alone / 1e6:.0f} MB, all processes {dowse / 1e6:.0f} MB", at_most=32)
 
 
 def recording_size() -> None:

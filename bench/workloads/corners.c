@@ -55,6 +55,17 @@ static void untouched(long kilobytes)
     linger();
 }
 
+/* A list of N nodes of 48 bytes, which is at its largest when the program ends. */
+static void list(long count)
+{
+    while (count--) {
+        void **node = calloc(1, 48);
+        *node = kept;
+        kept = node;
+    }
+    linger();
+}
+
 static double now(void)
 {
     struct timespec time;
@@ -87,13 +98,14 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(long);
-    } cases[] = {{"repeat", repeat}, {"grow", grow}, {"huge", huge}, {"untouched", untouched}, {"spawn", spawn}};
+    } cases[] = {{"repeat", repeat}, {"grow", grow}, {"huge", huge}, {"untouched", untouched},
+                 {"list", list}, {"spawn", spawn}};
     for (size_t i = 0; argc == 3 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) == 0 && atol(argv[2]) > 0) {
             cases[i].run(atol(argv[2]));
             return 0;
         }
     }
-    fputs("usage: corners {repeat|grow|huge|untouched|spawn} N\n", stderr);
+    fputs("usage: corners {repeat|grow|huge|untouched|list|spawn} N\n", stderr);
     return 2;
 }

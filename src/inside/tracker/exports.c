@@ -190,20 +190,20 @@ static long access_at(const struct link_map *module, uint64_t address)
 
 /* Changes to one table of a module's. Every process makes dozens as it starts, so their pages are
  * opened for writing all at once. */
-struct changes {
+struct word_changes {
     const struct link_map *module;
     size_t count;
-    struct change {
+    struct word_change {
         uint64_t *word, value;
     } items[CHANGES_AT_ONCE];
 };
 
-static void changes_apply(struct changes *changes)
+static void changes_apply(struct word_changes *changes)
 {
-    const struct change *end = changes->items + changes->count;
+    const struct word_change *end = changes->items + changes->count;
     changes->count = 0;
     struct range pages = {UINT64_MAX, 0};
-    for (const struct change *change = changes->items; change < end; change++) {
+    for (const struct word_change *change = changes->items; change < end; change++) {
         uint64_t page = align_down((uintptr_t)change->word, PAGE_BYTES);
         pages = (struct range){min_u64(pages.start, page), max_u64(pages.end, page + PAGE_BYTES)};
     }
@@ -212,35 +212,35 @@ static void changes_apply(struct changes *changes)
     uint64_t bytes = pages.end - pages.start;
     if (access == PROT_NONE || RAW_SYSCALL(mprotect, pages.start, bytes, access | PROT_WRITE) != 0)
         return;
-    for (const struct change *change = changes->items; change < end; change++)
+    for (const struct word_change *change = changes->items; change < end; change++)
         *change->word = change->value;
     RAW_SYSCALL(mprotect, pages.start, bytes, access);
 }
 
 static void set_word(const struct link_map *module, uint64_t *word, uint64_t value)
 {
-    changes_apply(&(struct changes){module, 1, {{word, value}}});
+    changes_apply(&(struct word_changes){module, 1, {{word, value}}});
 }
 
 /* Once this is applied, searches that find @name in the module will give @address. */
-static void move_symbol(struct changes *changes, const char *name, uint64_t address)
+static void move_symbol(struct word_changes *changes, const char *name, uint64_t address)
 {
     if (changes->count == CHANGES_AT_ONCE)
         changes_apply(changes);
-    changes->items[changes->count++] = (struct change){
+    changes->items[changes->count++] = (struct word_change){
         &find_symbol(changes->module, name)->st_value, address - changes->module->l_addr};
 }
 
 /* The loader passes over a symbol whose value is zero. */
 void exports_withdraw(const char *const *names, size_t count)
 {
-    struct changes changes = {.module = exports_own_module()};
+    struct word_changes changes = {.module = exports_own_module()};
     for (size_t i = 0; i < count; i++)
         move_symbol(&changes, names[i], changes.module->l_addr);
     changes_apply(&changes);
 }
 
-static struct changes libc_changes;
+static struct word_changes libc_changes;
 
 static void redirect(const struct link_map *own, const char *name)
 {
@@ -293,7 +293,7 @@ static void rebind_slots(const struct link_map *module, const struct link_map *d
 void exports_rebind(const struct link_map *definer, const struct rebinding *rebindings,
                     size_t count)
 {
-    struct changes changes = {.module = definer};
+    struct word_changes changes = {.module = definer};
     for (const struct rebinding *it = rebindings; it < rebindings + count; it++)
         move_symbol(&changes, it->name, (uintptr_t)it->replacement);
     changes_apply(&changes);
