@@ -3,28 +3,37 @@
 #include "engine/engine.h"
 
 enum {
-    FORMS_MAX = 1 << 15,
+    FORMS_MAX = 24576,
+    SLOT_COUNT = 1 << 15,
+    TAG_BITS = 13,
     KEY_BYTES_MAX = 8,
-    LENGTHS = INSTRUCTION_BYTES_MAX + 1,
 };
 
 /* An instruction whose number, which follows the key, is taken to be zero. */
 struct form {
     struct instruction instruction;
+    uint8_t key_bytes;
     uint8_t unused_bits; /* of 32, above the number */
     /* All ones for what the number adds to. The processor could not predict branches here. */
     int8_t target_mask, displacement_mask;
 };
 
-static struct form *forms;
+/* With the length here, the next instruction need not wait for this one's form to arrive. */
+struct form_slot {
+    uint32_t length : 4; /* of the instruction; 0 in a free slot */
+    uint32_t index : 15;
+    uint32_t tag : TAG_BITS; /* more bits of the key's hash */
+};
+
+/* The program runs between two translations and takes the caches, so nearly all the cost is misses.
+ * That is why this is no struct map, whose entries are four times as large. */
+static struct {
+    /* For each two first bytes, the length of the shortest key that starts so, less one. */
+    uint8_t shortest[256][256];
+    struct form_slot slots[SLOT_COUNT];
+    struct form forms[FORMS_MAX];
+} * memo;
 static uint32_t form_count;
-
-/* From a key and its length to the form's index and the instruction's length. With the length here,
- * the next instruction need not wait for this one's form to come from memory. */
-static struct map form_by_key;
-
-/* For each two first bytes, the length of the shortest key that starts so, less one. */
-static uint8_t shortest[1 << 16];
 
 static uint64_t key_of(const struct instruction *instruction, unsigned key_bytes)
 {
@@ -33,12 +42,21 @@ static uint64_t key_of(const struct instruction *instruction, unsigned key_bytes
     return word & UINT64_MAX >> (64 - 8 * key_bytes);
 }
 
+static uint64_t hash_of(const struct instruction *instruction, unsigned key_bytes)
+{
+    return hash_u64(key_of(instruction, key_bytes) ^ (uint64_t)key_bytes << 60);
+}
+
+static unsigned tag_of(uint64_t hash)
+{
+    return hash >> (64 - TAG_BITS);
+}
+
 /* Adds the number in its bytes to @out, or takes it away if @sign is -1. */
-static inline void add_number(struct instruction *out, const struct form *form, unsigned key_bytes,
-                              int64_t sign)
+static inline void add_number(struct instruction *out, const struct form *form, int64_t sign)
 {
     uint32_t raw;
-    __builtin_memcpy(&raw, out->bytes + key_bytes, sizeof raw);
+    __builtin_memcpy(&raw, out->bytes + form->key_bytes, sizeof raw);
     uint64_t number = (int32_t)(raw << form->unused_bits) >> form->unused_bits;
     uint64_t amount = sign * (number + (out->address & form->target_mask));
     uint64_t displacement = amount & form->displacement_mask;
@@ -47,22 +65,39 @@ static inline void add_number(struct instruction *out, const struct form *form, 
     out->operand.displacement += displacement;
 }
 
+/* The slot that has the first @key_bytes of @instruction as its key, or the free one for them. */
+static inline struct form_slot *find_slot(const struct instruction *instruction, unsigned key_bytes)
+{
+    uint64_t key = key_of(instruction, key_bytes), hash = hash_of(instruction, key_bytes);
+    for (uint64_t at = hash;; at++) {
+        struct form_slot *slot = &memo->slots[at % SLOT_COUNT];
+        if (!slot->length)
+            return slot;
+        const struct form *form = &memo->forms[slot->index];
+        if (slot->tag == tag_of(hash) && form->key_bytes == key_bytes &&
+            key_of(&form->instruction, key_bytes) == key)
+            return slot;
+    }
+}
+
 /* An instruction ends where its bytes say, so no key is the start of another. */
 bool forms_find(struct instruction *out, size_t available)
 {
-    for (unsigned key_bytes = shortest[key_of(out, 2)] + 1; key_bytes <= KEY_BYTES_MAX;
-         key_bytes++) {
-        uint32_t value = map_find(&form_by_key, key_of(out, key_bytes), key_bytes);
-        if (value == NO_INDEX)
+    if (unlikely(!memo))
+        memo = engine_allocate(sizeof *memo);
+    for (unsigned key_bytes = memo->shortest[out->bytes[0]][out->bytes[1]] + 1;
+         key_bytes <= KEY_BYTES_MAX; key_bytes++) {
+        struct form_slot slot = *find_slot(out, key_bytes);
+        if (!slot.length)
             continue;
-        const struct form *form = &forms[value / LENGTHS];
-        if (value % LENGTHS > available)
+        if (slot.length > available)
             return false;
-        out->length = value % LENGTHS;
+        const struct form *form = &memo->forms[slot.index];
         const size_t start = offsetof(struct instruction, target);
+        out->length = slot.length;
         __builtin_memcpy((char *)out + start, (const char *)&form->instruction + start,
                          sizeof *out - start);
-        add_number(out, form, key_bytes, 1);
+        add_number(out, form, 1);
         return true;
     }
     return false;
@@ -103,13 +138,12 @@ void forms_add(const struct instruction *instruction, const ZydisDecodedInstruct
     }
     if ((has_target && !form.target_mask) || key_bytes > KEY_BYTES_MAX || form_count == FORMS_MAX)
         return;
-    if (!forms)
-        forms = engine_allocate(FORMS_MAX * sizeof *forms);
-    uint8_t *least = &shortest[key_of(instruction, 2)];
-    if (!*least || key_bytes - 1 < *least)
-        *least = key_bytes - 1;
-    add_number(&form.instruction, &form, key_bytes, -1);
-    engine_map_set(&form_by_key, key_of(instruction, key_bytes), key_bytes,
-                   form_count * LENGTHS + in->length);
-    forms[form_count++] = form;
+    uint8_t *shortest = &memo->shortest[instruction->bytes[0]][instruction->bytes[1]];
+    if (!*shortest || key_bytes - 1 < *shortest)
+        *shortest = key_bytes - 1;
+    form.key_bytes = key_bytes;
+    add_number(&form.instruction, &form, -1);
+    *find_slot(instruction, key_bytes) =
+        (struct form_slot){in->length, form_count, tag_of(hash_of(instruction, key_bytes))};
+    memo->forms[form_count++] = form;
 }

@@ -9,5 +9,5 @@
 /** Completes @out from its `bytes` and `address`, if their form is known. */
 bool forms_find(struct instruction *out, size_t available);
 
-/** Remembers the form of @instruction, unless it is a rare one or there is no more room. */
+/** After forms_find has failed: remembers the form, unless it is rare or there is no more room. */
 void forms_add(const struct instruction *instruction, const ZydisDecodedInstruction *in);
