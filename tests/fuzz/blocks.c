@@ -73,6 +73,9 @@ void fuzz_blocks(struct bytes input)
     SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
     bool is_approximate = false;
     SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
-    error_destroy(leak_check_run(&standstill, &modules, &leaks, &is_approximate, &unread));
+    struct resident_findings resident = {0};
+    error_destroy(
+        leak_check_run(&standstill, &modules, &leaks, &is_approximate, &unread, &resident));
+    free(resident.mapped_by_site);
     base_restore(&base);
 }
