@@ -2,6 +2,7 @@
  */
 #include <pthread.h>
 #include <regex.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -100,6 +101,11 @@ int main(void)
 {
     void *(*jobs[])(void *) = {spin_directly, spin_indirectly, wait_in_kernel, come_and_go};
     pthread_t threads[4], stopper;
+    /* A SIGCHLD that comes while posix_spawn blocks it would interrupt the waiter, even alone. */
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
     pipe(ends);
     for (int i = 0; i < 4; i++)
         pthread_create(&threads[i], NULL, jobs[i], NULL);
