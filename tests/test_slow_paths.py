@@ -17,8 +17,9 @@ def errors():
     return dowse_json("errors", "it.dowse")["errors"]
 
 
-def test_a_repeated_error_is_counted_for_each_of_its_stacks():
-    run("check", "repeat")
+@pytest.mark.parametrize("job", ["repeat", "repeat_copy"])
+def test_a_repeated_error_is_counted_for_each_of_its_stacks(job):
+    run("check", job)
     assert {tuple(functions(error)[:3]): error["count"] for error in errors()} == {
         ("peek", "left", "repeat"): 200000, ("peek", "right", "repeat"): 100000}
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <wchar.h>
 
 #define SHOW(value) printf("%s %ld\n", #value, (long)(value))
@@ -109,8 +110,26 @@ static void search_wide(wchar_t *a, wchar_t *b, size_t n, size_t most)
     free(a), free(b), free(copied);
 }
 
+/* Nothing can be read after either string, whatever the limit says. */
+static void compare_at_page_ends(void)
+{
+    char *pages = mmap(NULL, 4 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *a_end = (char *)memset(pages, 'a', 4095) + 4095;
+    char *b_end = (char *)memset(pages + 2 * 4096, 'a', 4095) + 4095;
+    mprotect(a_end + 1, 4096, PROT_NONE);
+    mprotect(b_end + 1, 4096, PROT_NONE);
+    for (size_t i = 0; i < 36; i++) {
+        for (size_t k = 0; k < 36; k++) {
+            SIGN(strcmp(a_end - i, b_end - k));
+            SIGN(strncmp(a_end - i, b_end - k, 40));
+            SIGN(memcmp(a_end - i, b_end - k, (i < k ? i : k) + 1));
+        }
+    }
+}
+
 int main(void)
 {
+    compare_at_page_ends();
     for (int round = 0; round < 1500; round++) {
         size_t n = rand() % (round % 10 ? 40 : 1500), most = rand() % (2 * n + 1);
         char *a = random_text(n), *b = round % 3 ? random_text(rand() % 6) : strdup(a);

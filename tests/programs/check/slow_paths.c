@@ -13,11 +13,15 @@ enum {
     TIMES = 100000
 };
 
-static char *volatile block, *volatile stale;
+static char *volatile block, *volatile stale, copy[1];
+static size_t copied_bytes;
 
 static void peek(void)
 {
-    (void)*(volatile char *)stale;
+    if (copied_bytes)
+        memcpy(copy, stale, copied_bytes);
+    else
+        (void)*(volatile char *)stale;
 }
 
 static void left(void)
@@ -36,6 +40,12 @@ static void repeat(void)
     free(stale = malloc(8));
     for (int i = 0; i < 3 * TIMES; i++)
         (i % 3 ? left : right)();
+}
+
+static void repeat_copy(void)
+{
+    copied_bytes = 1;
+    repeat();
 }
 
 static void resize(size_t steps)
@@ -112,8 +122,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } jobs[] = {{"repeat", repeat}, {"grow", grow}, {"shrink", shrink},
-                {"split", split},   {"huge", huge}, {"reuse", reuse}};
+    } jobs[] = {{"repeat", repeat}, {"repeat_copy", repeat_copy},
+                {"grow", grow},     {"shrink", shrink},
+                {"split", split},   {"huge", huge},
+                {"reuse", reuse}};
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (strcmp(argv[1], jobs[i].name) == 0)
             jobs[i].run();

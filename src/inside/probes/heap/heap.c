@@ -71,19 +71,34 @@ struct unwind_frame heap_caller_frame(const struct engine_thread *thread)
     return frame;
 }
 
-struct unwind_frame heap_program_frame(const struct engine_thread *thread, uint64_t *routine)
+/* NULL if @pc has no unwind table. The engine's own code never goes, so neither does the answer. */
+static const struct routine_place *find_place(struct heap_thread *own, uint64_t pc)
+{
+    struct routine_place *place = &own->places[hash_u64(pc) % ARRAY_COUNT(own->places)];
+    if (place->pc == pc)
+        return place;
+    const struct engine_module *module = modules_find(pc);
+    place->pc = 0;
+    if (!module || !cfi_find_row(&module->tables, pc, &place->row))
+        return NULL;
+    place->routine = module_function_around(module, pc).start;
+    place->pc = pc;
+    return place;
+}
+
+struct unwind_frame heap_program_frame(struct engine_thread *thread, uint64_t *routine)
 {
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
+    frame.readable = heap_thread(thread)->record->sites.walker.stack.reached;
     *routine = 0;
-    for (unsigned i = 0; i < MOST_ROUTINE_FRAMES; i++) {
-        uint64_t pc = unwind_frame_pc(&frame);
-        const struct engine_module *module = modules_find(pc);
-        struct cfi_row row;
-        if (!module || !module->is_engine || !cfi_find_row(&module->tables, pc, &row) ||
-            unwind_step(&frame, &row) != UNWIND_STEPPED)
+    for (unsigned i = 0; i < MOST_ROUTINE_FRAMES && heap_is_own_code(unwind_frame_pc(&frame));
+         i++) {
+        const struct routine_place *place =
+            find_place(heap_thread(thread), unwind_frame_pc(&frame));
+        if (!place || unwind_step(&frame, &place->row) != UNWIND_STEPPED)
             break;
-        *routine = module_function_around(module, pc).start;
+        *routine = place->routine;
     }
     return frame;
 }

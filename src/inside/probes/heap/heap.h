@@ -7,6 +7,12 @@
 #include "probes/heap/slots.h"
 #include "process/threads.h"
 
+/** An instruction of probes/heap/routines.h. */
+struct routine_place {
+    uint64_t pc, routine;
+    struct cfi_row row;
+};
+
 /** The start of a thread's probe area. */
 struct heap_thread {
     struct process_thread *record; /* one whose index is 0 stands in until the thread has its own */
@@ -18,6 +24,7 @@ struct heap_thread {
     bool is_exiting, has_flushed; /* the second if it called exit, which flushes the streams */
     struct unwind_frame exit_caller;
     struct slot_cache slots;
+    struct routine_place places[8]; /* that heap_program_frame has met */
 };
 
 static inline struct heap_thread *heap_thread(struct engine_thread *thread)
@@ -63,7 +70,7 @@ struct unwind_frame heap_caller_frame(const struct engine_thread *thread);
 
 /** The thread's frame; within one of probes/heap/routines.h, that of its caller. Then *@routine is
  * the routine's address, and otherwise 0. */
-struct unwind_frame heap_program_frame(const struct engine_thread *thread, uint64_t *routine);
+struct unwind_frame heap_program_frame(struct engine_thread *thread, uint64_t *routine);
 
 /* These need a heap_enter that returned true. They give 0 if there is no room. */
 
