@@ -26,14 +26,18 @@ def members(session: int) -> Iterator[int]:
 
 def mapped_bytes(pid: int, leaving_out: str) -> int:
     """Pss divides each page among the processes that map it, so their sum has it once."""
-    total, is_counted = 0, True
+    mappings: list[tuple[int, int]] = []
+    start, is_counted = 0, True
     with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
         for line in Path(f"/proc/{pid}/smaps").read_text(errors="replace").splitlines():
             if not line[0].isupper():
-                is_counted = leaving_out not in line
+                start, is_counted = int(line.split("-")[0], 16), leaving_out not in line
+                # The kernel lists a mapping again if it grows between two reads of the file.
+                while mappings and mappings[-1][0] >= start:
+                    mappings.pop()
             elif is_counted and line.startswith("Pss:"):
-                total += int(line.split()[1]) * 1024
-    return total
+                mappings.append((start, int(line.split()[1]) * 1024))
+    return sum(size for _, size in mappings)
 
 
 def file_bytes(folder: str) -> int:
