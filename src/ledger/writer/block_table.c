@@ -8,7 +8,8 @@
 enum {
     /* Once this many pages in a row are in use, the next as many are made in one system call,
      * which is far cheaper than a fault for each. */
-    RUN_PAGES = 32
+    RUN_PAGES = 32,
+    HUGE_BYTES = 2 << 20,
 };
 
 bool block_table_init(struct block_table *table, uint64_t least_extent_bytes)
@@ -45,12 +46,26 @@ static struct block_leaf *leaf_for(struct block_table *table, uint64_t address)
     return atomic_compare_exchange_strong(slot, &known, leaf) ? leaf : known;
 }
 
-static bool follows_a_run(const struct block_leaf *leaf, uint64_t page)
+static bool follows_a_run(const struct block_leaf *leaf, uint64_t page, uint64_t length)
 {
-    for (uint64_t earlier = page - RUN_PAGES; earlier < page; earlier++)
+    if (page < length)
+        return false;
+    for (uint64_t earlier = page - length; earlier < page; earlier++)
         if (!leaf->touched[earlier])
             return false;
     return true;
+}
+
+/* A run as long as a huge page goes on in huge pages, which a fork copies far faster. */
+static void extend_run(const struct block_table *table, struct block_leaf *leaf, uint64_t page)
+{
+    struct range run = {(uintptr_t)leaf + page * PAGE_BYTES,
+                        (uintptr_t)leaf + (page + RUN_PAGES) * PAGE_BYTES};
+    uint64_t huge = align_up(run.start, HUGE_BYTES);
+    if (huge < run.end && huge + HUGE_BYTES <= (uintptr_t)leaf + leaf_pages(table) * PAGE_BYTES &&
+        follows_a_run(leaf, page, HUGE_BYTES / PAGE_BYTES))
+        RAW_SYSCALL(madvise, huge, HUGE_BYTES, MADV_HUGEPAGE);
+    RAW_SYSCALL(madvise, run.start, run.end - run.start, MADV_POPULATE_WRITE);
 }
 
 uint64_t *block_table_entry_slow(struct block_table *table, unsigned level, uint64_t address)
@@ -62,8 +77,8 @@ uint64_t *block_table_entry_slow(struct block_table *table, unsigned level, uint
     uint64_t *page_words = (uint64_t *)leaf + page * BLOCK_PAGE_WORDS;
     if (!private_fill(page_words, PAGE_BYTES))
         return NULL;
-    if (page % RUN_PAGES == 0 && follows_a_run(leaf, page))
-        RAW_SYSCALL(madvise, (long)page_words, RUN_PAGES * PAGE_BYTES, MADV_POPULATE_WRITE);
+    if (page % RUN_PAGES == 0 && follows_a_run(leaf, page, RUN_PAGES))
+        extend_run(table, leaf, page);
     else /* A write first, or the kernel would fault twice: for the read, then for the write. */
         __atomic_fetch_or((uint64_t *)leaf + word, 0, __ATOMIC_RELAXED);
     leaf->touched[page] = 1;
