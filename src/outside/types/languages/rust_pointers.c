@@ -7,7 +7,7 @@ enum {
     COUNTS_BYTES = 16 /* of an Rc or Arc: strong, then weak */
 };
 
-enum form {
+enum referent_form {
     ONE_VALUE,
     SLICE,
     TRAIT_OBJECT
@@ -15,7 +15,7 @@ enum form {
 
 /* What a pointer, thin or wide, leads to. */
 struct referent {
-    enum form form;
+    enum referent_form form;
     enum pointer_hold hold;
     bool has_counts;      /* they come before the value */
     struct type *pointer; /* the thin one */
