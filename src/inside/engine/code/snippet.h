@@ -5,7 +5,7 @@
 #include "engine/x86/emit.h"
 
 enum {
-    SNIPPET_OPS_MAX = 96,
+    SNIPPET_OPS_MAX = 128,
     SNIPPET_LABELS_MAX = 12,
     SNIPPET_REGISTERS_MAX = 4,
     SNIPPET_DATA_BYTES_MAX = 256,

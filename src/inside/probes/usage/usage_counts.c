@@ -243,6 +243,7 @@ void usage_counts_restart(struct engine_thread *thread)
     static struct usage_slot nowhere;
     for (struct engine_thread *other = threads; other; other = other->older) {
         struct usage_thread *own = usage_thread(other);
+        private_discard(own->memos, sizeof own->memos);
         private_discard(own->tallies, sizeof own->tallies);
         own->clock = own->shared_clock = 0;
         own->course = NULL;
