@@ -212,7 +212,9 @@ def test_collection_within_functions(flows, plain, names):
     whole = rows(file=plain)
     record(flows, options=[word for name in names for word in ("--collect-in", name)])
     expected = sum(whole[name.replace("*", "aller")]["inclusive"] for name in names)
-    assert dowse_json("costs", "run.dowse")["total"] == expected
+    # An exception searches the modules by address, and their order differs from run to run.
+    slack = 16 if "catcher" in names else 0
+    assert dowse_json("costs", "run.dowse")["total"] == pytest.approx(expected, abs=slack)
     assert rows()["main"]["self"] == 0 and "between_turns" not in rows()
 
 
