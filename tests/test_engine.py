@@ -16,7 +16,7 @@ import pytest
 from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, dowse_json, execute, shared
 
 IS_LONG = bool(os.environ.get("DOWSE_LONG_TESTS"))
-OWN_RANGES = re.compile(r" on 0x(1[01]|2.)\w{10} ")
+SHADOW = range(0x5fe00000, 0x5fe00000 + (1 << 47) // 8)
 STRESS = ["", "single", "tiny", "spills", "verify", "single,tiny,spills,verify"]
 
 
@@ -36,15 +36,22 @@ def under_engine(*command, stress="", probe="calls", flags=(), **options):
     return dowse(probe, "-q", "-o", "run.dowse", *flags, "--", *command, env=env, **options)
 
 
+def faults_in_shadow(line):
+    return any(int(address, 16) in SHADOW for address in re.findall(r" on (0x\w+) ", line))
+
+
 def assert_as_alone(*command, stress="", probe="calls", has_mistakes=False, flags=(), **options):
     """Standard error is the same too, so `check` has reported nothing, unless it should."""
     alone = execute(*command, **options)
     watched = under_engine(*command, stress=stress, probe=probe, flags=flags, **options)
     assert (watched.stderr == alone.stderr) != (has_mistakes and probe == "check")
-    # A wild address may hit the heap or the shadow of `check` and `usage`, and then not fault.
-    assert [pair for pair in itertools.zip_longest(alone.stdout.splitlines(),
-                                                   watched.stdout.splitlines())
-            if pair[0] != pair[1] and (probe == "calls" or not OWN_RANGES.search(pair[0]))] == []
+    lines = alone.stdout.splitlines()
+    differing = [pair for pair in itertools.zip_longest(lines, watched.stdout.splitlines(),
+                                                        fillvalue="")
+                 if pair[0] != pair[1]]
+    # A wild read may hit one of the few pages of shadow that `check` has mapped, and not fault.
+    assert [pair for pair in differing if probe != "check" or not faults_in_shadow(pair[0])] == []
+    assert len(differing) <= len(lines) // 100
     assert watched.returncode == alone.returncode
     if probe == "calls":
         assert dowse_json("costs", "run.dowse", "--limit", 0)["total"] > 0
