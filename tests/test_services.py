@@ -69,3 +69,13 @@ def test_a_wrapped_call_is_told_once_if_it_returns_and_else_never(stress):
 def test_all_threads_stop_and_none_notices(stress):
     assert under("stops", stress, program("stopped.c")).stdout == (
         "0 stops missed a thread\nepoll_wait gave 1\n0 failures\n")
+
+
+@pytest.mark.parametrize("stress", ["", "tiny,spills,verify"])
+def test_the_shadow_stack_is_the_real_one(stress):
+    """With an argument, the program also goes deeper than the shadow stack has room for."""
+    path = program("shadowed.cpp", "-fno-optimize-sibling-calls")
+    places = ["longjmp", "exception", "signals", "suspended", "resumed", "finished"]
+    deep = [] if stress else ["deep", "afterwards"]
+    assert under("frames", stress, path, *deep).stdout.splitlines() == [
+        f"{place}: 20" for place in places + deep]

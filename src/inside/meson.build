@@ -27,7 +27,7 @@ engine_sources = decoder_sources + files(
   'engine/linux/space.c', 'engine/linux/system_calls.c',
   'engine/load/image.c', 'engine/load/loader.c', 'engine/load/modules.c', 'engine/load/start.c',
   'engine/message.c', 'engine/range_set.c', 'engine/strings.c', 'engine/thread.c',
-  'engine/services/returns.c', 'engine/services/stops.c', 'engine/services/writes.c',
+  'engine/services/call_stack.c', 'engine/services/returns.c', 'engine/services/stops.c', 'engine/services/writes.c',
   'engine/x86/access.c', 'engine/x86/cpuid.c', 'engine/x86/emit.c',
   'engine/x86/switch.S', 'engine/x86/vectors.c',
   'probes/calls/calls.c', 'probes/calls/calls_code.c', 'probes/calls/calls_file.c',

@@ -38,7 +38,10 @@ void test_hook(const struct module_symbol *symbol, const char *prefix, callout_f
 static const struct {
     const char *name;
     const struct probe *probe;
-} probes[] = {{"returns", &returns_probe}, {"stops", &stops_probe}, {"writes", &writes_probe}};
+} probes[] = {{"frames", &frames_probe},
+              {"returns", &returns_probe},
+              {"stops", &stops_probe},
+              {"writes", &writes_probe}};
 
 int main(int argc, char **argv)
 {

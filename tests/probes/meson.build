@@ -1,3 +1,3 @@
 # The engine with probes that check its services, for tests/test_services.py.
-executable('test-engine', 'main.c', 'returns.c', 'stops.c', 'writes.c',
+executable('test-engine', 'frames.c', 'main.c', 'returns.c', 'stops.c', 'writes.c',
            objects: engine.extract_objects(engine_sources, process_sources), kwargs: engine_options)

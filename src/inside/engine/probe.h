@@ -8,6 +8,7 @@
 #include "engine/thread.h"
 #include "engine/x86/decode.h"
 
+struct call_stack_client;
 struct engine_module;
 struct ops;
 struct register_write;
@@ -82,6 +83,8 @@ struct probe {
     size_t thread_bytes;
     /** The virtual registers that its usual snippet has. */
     unsigned register_count;
+    /** Gives each thread a shadow stack: see services/call_stack.h. */
+    const struct call_stack_client *call_stack;
 
     /** Before anything is loaded. With false, the program runs without the engine. */
     bool (*start)(const struct probe_start *how);

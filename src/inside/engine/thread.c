@@ -6,6 +6,7 @@
 
 #include "base/syscall.h"
 #include "engine/engine.h"
+#include "engine/services/call_stack.h"
 #include "engine/services/writes.h"
 #include "engine/x86/switch.h"
 #include "ledger/writer/private_memory.h"
@@ -55,6 +56,8 @@ struct engine_thread *thread_create(const struct engine_thread *parent)
     thread->stack_top = (uintptr_t)thread - SIGNAL_STACK_BYTES;
     thread->switch_enter = (uintptr_t)switch_enter;
     thread->signal_stack.ss_flags = SS_DISABLE;
+    if (engine.probe->call_stack)
+        call_stack_reset(thread);
     if (parent) {
         memcpy(thread->registers, parent->registers, sizeof thread->registers);
         memcpy(thread->xmm, parent->xmm, sizeof thread->xmm);

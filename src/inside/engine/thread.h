@@ -16,6 +16,8 @@ enum {
 };
 
 struct call_filter;
+struct call_frame;
+struct call_stack;
 struct engine_thread;
 
 /** What of the program's is in the thread's record, and not in the processor. */
@@ -108,6 +110,7 @@ struct engine_thread {
     bool asks_kernel; /* the current system call is to go through switch_judged_call */
 
     /* For the services, and for linux/buffers.c. */
+    struct call_frame *top_frame, *frame_limit;
     uint64_t old_rsp, old_break, fs_base;
     uint32_t offered_bytes; /* the room for an address or an option, before the system call */
     _Atomic bool is_resting;
@@ -116,6 +119,7 @@ struct engine_thread {
     /* From here on, nothing is cleared when the record is used again. */
     _Atomic uint32_t is_free;
     struct engine_thread *older;
+    struct call_stack *call_stack;
     struct signal_action own_actions[SIGNAL_MAX + 1];
     /* By number. No signal of a fault has a higher one than SIGSEGV. */
     siginfo_t parked_signals[SIGNAL_QUEUE_COUNT][SIGSEGV + 1];

@@ -113,6 +113,10 @@ static inline struct op_value op_place(struct operand_place place)
 /** A member of the struct @type that the probe's part of a thread is. */
 #define OP_OWN_MEMBER(type, member) op_in_thread(OP_MEMBER(op_constant(0), type, member))
 
+/** A word of the running thread's own record. */
+#define OP_THREAD_MEMBER(member) \
+    op_own((int64_t)offsetof(struct engine_thread, member) - THREAD_PROBE_OFFSET)
+
 /** A snippet is cheapest with no more of these than the probe's `register_count`. */
 struct op_value ops_register(struct ops *ops);
 void ops_put(struct ops *ops, enum op_kind kind, struct op_value to, struct op_value from);

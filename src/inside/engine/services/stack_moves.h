@@ -14,5 +14,5 @@
 
 static inline struct op_value stack_moves_old_rsp(void)
 {
-    return op_own((int64_t)offsetof(struct engine_thread, old_rsp) - THREAD_PROBE_OFFSET);
+    return OP_THREAD_MEMBER(old_rsp);
 }

@@ -30,7 +30,7 @@ static void thread_created(struct engine_thread *thread, struct engine_thread *p
 {
     (void)parent;
     attach(thread);
-    calls_stack_reset(thread);
+    calls_thread(thread)->site = COST_ROOT_SITE;
     calls_thread(thread)->is_collecting = false;
 }
 
@@ -57,7 +57,7 @@ static void thread_started(struct engine_thread *thread)
 
 static void thread_destroyed(struct engine_thread *thread)
 {
-    calls_stack_close_all(thread);
+    call_stack_close_all(thread);
     read_name(thread);
     calls_file_detach(calls_thread(thread)->area);
 }
@@ -98,7 +98,8 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
 }
 
 const struct probe calls_probe = {
-    .thread_bytes = CALLS_THREAD_BYTES,
+    .thread_bytes = COST_AREA_BYTES,
+    .call_stack = &calls_stack_client,
     .start = start,
     .begin_block = calls_begin_block,
     .ran = calls_ran,

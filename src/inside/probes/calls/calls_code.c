@@ -9,7 +9,7 @@
 
 #define STATE(member) OP_OWN_MEMBER(struct calls_thread, member)
 #define EDGE(reg, member) op_in_thread(OP_MEMBER(reg, struct cost_edge, member))
-#define FRAME(reg, member) OP_MEMBER(reg, struct call_frame, member)
+#define FRAME(reg, member) OP_MEMBER(reg, struct calls_frame, member)
 
 _Static_assert((int)BLOCK_INSTRUCTIONS_MAX <= COST_BLOCK_INSTRUCTIONS, "a record holds a block");
 
@@ -148,29 +148,22 @@ static void look_up_edge(struct ops *ops, struct op_value edge, struct op_value 
     ops_end_cold(ops);
 }
 
-/* Sets @top to the place of a new frame. */
-static void load_next_frame(struct ops *ops, struct op_value top)
-{
-    ops_put(ops, OPS_MOVE, top, STATE(top));
-    ops_put(ops, OPS_ADD, top, op_constant(sizeof(struct call_frame)));
-}
-
 /* Goes on at @push with the new frame in @top. But a recursive tail call needs no frame, so that a
- * loop of them does not fill the stack, and goes on at @done. */
+ * loop of them does not fill the stack, and goes on at @done. Only recursive calls check for room,
+ * since there cannot be more of the others than functions. */
 static void enter_recursively(struct ops *ops, struct op_value edge, struct op_value top,
                               struct op_label push, struct op_label done)
 {
     struct op_label again = ops_label(ops);
     count_one(ops, EDGE(edge, recursive_calls));
-    ops_put(ops, OPS_MOVE, top, STATE(top));
-    ops_branch(ops, op_program_register(RSP), IS_EQUAL, FRAME(top, sp), done);
+    call_stack_load_top(ops, top);
+    ops_branch(ops, op_program_register(RSP), IS_EQUAL, FRAME(top, common.sp), done);
     ops_put(ops, OPS_ADD, edge, op_constant(offsetof(struct cost_edge, unused)));
     ops_land(ops, again);
-    load_next_frame(ops, top);
+    call_stack_load_next(ops, top);
     ops_put(ops, OPS_MOVE, FRAME(top, edge), op_constant(COST_NO_EDGE));
     ops_put(ops, OPS_MOVE, FRAME(top, active), edge);
-    ops_branch(ops, top, IS_BELOW, STATE(limit), push);
-    ops_call(ops, calls_stack_make_room, NULL, 0);
+    call_stack_check_room(ops, top, push);
     ops_jump(ops, again);
 }
 
@@ -190,12 +183,11 @@ static void enter_function(struct ops *ops, const struct instruction *first)
     ops_put(ops, OPS_MOVE, is_active, op_constant(true));
     load_clock(ops, top);
     ops_put(ops, OPS_SUBTRACT, EDGE(edge, inclusive), top);
-    load_next_frame(ops, top);
+    call_stack_load_next(ops, top);
     ops_put(ops, OPS_MOVE, FRAME(top, edge), edge);
     ops_put(ops, OPS_MOVE, FRAME(top, active), op_constant(function));
     ops_land(ops, push);
-    ops_put(ops, OPS_MOVE, FRAME(top, sp), op_program_register(RSP));
-    ops_put(ops, OPS_MOVE, STATE(top), top);
+    call_stack_push(ops, top);
     ops_land(ops, done);
 
     ops_begin_cold(ops);
@@ -204,53 +196,23 @@ static void enter_function(struct ops *ops, const struct instruction *first)
     ops_end_cold(ops);
 }
 
-/* A return ends the top frame, and those below it that tail calls have left at the same place. */
-static void leave_function(struct ops *ops)
+void calls_frame_popped(struct ops *ops, struct op_value frame, struct op_value slot)
 {
-    struct op_value top = ops_register(ops), slot = ops_register(ops),
-                    sp = op_program_register(RSP);
-    struct op_label again = ops_label(ops), other_frame = ops_label(ops), pop = ops_label(ops);
-    ops_land(ops, again);
-    ops_put(ops, OPS_MOVE, top, STATE(top));
-    ops_branch(ops, sp, IS_UNEQUAL, FRAME(top, sp), other_frame);
-    ops_land(ops, pop);
-    ops_put(ops, OPS_MOVE, slot, FRAME(top, active));
+    struct op_value clock = frame;
+    ops_put(ops, OPS_MOVE, slot, FRAME(frame, active));
     ops_put(ops, OPS_MOVE, op_sized(op_in_thread(op_at(slot, 0)), 1), op_constant(false));
-    ops_put(ops, OPS_MOVE, slot, FRAME(top, edge));
-    load_clock(ops, top);
-    ops_put(ops, OPS_ADD, EDGE(slot, inclusive), top);
-    ops_put(ops, OPS_MOVE, top, STATE(top));
-    ops_put(ops, OPS_SUBTRACT, top, op_constant(sizeof(struct call_frame)));
-    ops_put(ops, OPS_MOVE, STATE(top), top);
-    ops_branch(ops, sp, IS_EQUAL, FRAME(top, sp), pop);
-
-    ops_begin_cold(ops);
-    ops_land(ops, other_frame);
-    ops_call(ops, calls_stack_before_return, NULL, 0);
-    ops_jump(ops, again);
-    ops_end_cold(ops);
-}
-
-static bool changes_stack(const struct block_plan *plan)
-{
-    for (unsigned i = 0; i < plan->count; i++)
-        if (plan->instructions[i].loads_sp)
-            return true;
-    return false;
+    ops_put(ops, OPS_MOVE, slot, FRAME(frame, edge));
+    load_clock(ops, clock);
+    ops_put(ops, OPS_ADD, EDGE(slot, inclusive), clock);
 }
 
 /* A stub leaves the site as its caller set it, so the call graph goes straight to the function. */
 static void leave_block(struct ops *ops, const struct block_plan *plan)
 {
     const struct instruction *last = &plan->instructions[plan->count - 1];
-    if (last->flow == FLOW_RETURN) {
-        leave_function(ops);
-        return;
-    }
-    if (!block.stub && (plan->jump_is_call || last->flow >= FLOW_CALL))
+    if (!block.stub && last->flow != FLOW_RETURN && (plan->jump_is_call || last->flow >= FLOW_CALL))
         ops_put(ops, OPS_MOVE, STATE(site), op_constant(slot_of(COST_SITE, last)));
-    if (last->flow == FLOW_INDIRECT_JUMP && changes_stack(plan))
-        ops_call(ops, calls_stack_before_jump, NULL, 0);
+    call_stack_leave_block(ops, plan);
 }
 
 /* A side exit cannot be a call, so the block ends at a branch that is one. */

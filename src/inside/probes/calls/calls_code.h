@@ -1,6 +1,7 @@
 /* The code that the probe adds to each block. These are members of its `struct probe`. */
 #pragma once
 
+#include "engine/code/ops.h"
 #include "engine/probe.h"
 
 void calls_begin_block(struct ops *ops, struct block_plan *plan);
@@ -8,3 +9,4 @@ void calls_before_instruction(struct ops *ops, const struct block_plan *plan, un
 void calls_after_instruction(struct ops *ops, const struct block_plan *plan, unsigned index);
 void calls_ran(struct ops *ops, uint64_t note, unsigned count);
 void calls_abandoned(struct engine_thread *thread, struct abandonment how);
+void calls_frame_popped(struct ops *ops, struct op_value frame, struct op_value slot);
