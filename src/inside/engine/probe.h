@@ -15,8 +15,9 @@ struct register_write;
 
 enum {
     BLOCK_INSTRUCTIONS_MAX = 32,
-    /* The most code that a probe may add to one instruction, in each of the hot and cold areas. */
-    PROBE_CODE_BYTES_MAX = 1536,
+    /* The most code that a block may have with all that a probe adds, in each of the hot and cold
+     * areas. */
+    BLOCK_BYTES_MAX = UINT16_MAX,
 };
 
 /** A run of instructions that is entered only at its first. A conditional branch among them is a

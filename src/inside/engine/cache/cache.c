@@ -26,7 +26,6 @@ enum {
     FAULT_SITES_PER_BLOCK = 3,
     BLOCK_FAULT_SITES_MAX = 8 * BLOCK_INSTRUCTIONS_MAX,
     SHARED_CODE_BYTES = 128,
-    BLOCK_BYTES_MAX = UINT16_MAX,
     TINY_BLOCKS_MAX = 1500,
     BUCKETS = 2 * TABLE_ENTRIES, /* they share a huge page with the tables */
 };

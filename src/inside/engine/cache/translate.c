@@ -40,6 +40,7 @@ static void begin(struct translation *t, uint64_t address, enum block_kind kind,
 
 static struct block *finish(const struct translation *t)
 {
+    INVARIANT(max_u64(t->code.next - cache.hot, t->code.other - cache.cold) <= BLOCK_BYTES_MAX);
     cache.hot = t->code.next;
     cache.cold = t->code.other;
     return t->block;
@@ -184,10 +185,8 @@ static void translate_loop(struct translation *t, const struct instruction *inst
 
 static void add_probe_code(struct translation *t, instruction_probe *add, unsigned index)
 {
-    const uint8_t *hot = t->code.next, *cold = t->code.other;
     add(&t->ops, &t->plan, index);
     ops_finish(&t->ops);
-    INVARIANT(max_u64(t->code.next - hot, t->code.other - cold) <= PROBE_CODE_BYTES_MAX);
 }
 
 static void keep_old_rsp(struct translation *t, const struct instruction *instruction)
