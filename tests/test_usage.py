@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from recorded import functions, text, waste
-from support import ROOT, check, dowse, dowse_json
+from support import DOWSE, ROOT, build, check, dowse, dowse_json
 
 
 def sites_of(*command, options=()):
@@ -74,6 +74,19 @@ def test_no_count_is_lost_between_threads():
     site = sites_of(waste(), "shared")["shared"]
     assert traffic(site) == (8000000, 8000000)
     assert [row["writes"] for row in site["offsets"]] == [1000000, 0]
+
+
+def test_a_fault_between_accesses_changes_no_count():
+    sites = sites_of(build("check/hot_edges.c"), "faults")
+    assert traffic(sites["resumed"]) == (4000, 8000) and traffic(sites["given_up"]) == (0, 8000)
+    assert [row["reads"] for row in sites["resumed"]["offsets"]] == [0, 1000, 0]
+
+
+def test_a_read_just_before_a_block_is_not_the_blocks():
+    program = build("check/hot_edges.c")
+    assert check(DOWSE, "usage", "-q", "-o", "it.dowse", program, "overread") == "caught\n"
+    sites = sites_in("it.dowse")
+    assert traffic(sites["overread"]) == (8, 0) and traffic(sites["neighbour"]) == (16000, 0)
 
 
 def test_sigkill_and_fork():

@@ -35,6 +35,7 @@ struct abandonment {
     uint64_t note;   /* from its plan */
     uint8_t done;    /* its instructions that have run */
     uint8_t counted; /* those that the code from the probe's `ran` has been told of */
+    bool is_fault;   /* in the next one, so the code that comes before that has run too */
 };
 
 /** As rt_sigaction takes it. */

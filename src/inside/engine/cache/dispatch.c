@@ -97,7 +97,7 @@ static bool take_exit(struct engine_thread *thread, struct exit *exit)
     if (follow(thread, exit, exit->arrival))
         return true;
     thread->abandoned.how =
-        (struct abandonment){cache.blocks[exit->block].note, exit->uncounted, 0};
+        (struct abandonment){cache.blocks[exit->block].note, exit->uncounted, .counted = 0};
     thread->abandoned.is_set = exit->uncounted;
     /* The thread will come back through a gate, and so look as if it had returned. */
     if (cache.blocks[exit->block].kind != BLOCK_GATE)
@@ -166,7 +166,8 @@ static void note_system_call(struct engine_thread *thread, const struct block *b
 {
     end_loans_between_blocks(thread, false);
     thread->rip = block->address + block->source_bytes;
-    thread->abandoned.how = (struct abandonment){block->note, block->count - 1, block->count};
+    thread->abandoned.how =
+        (struct abandonment){block->note, block->count - 1, .counted = block->count};
 }
 
 /* Goes on at rip as an indirect branch does. */

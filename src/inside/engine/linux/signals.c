@@ -104,8 +104,8 @@ static const struct mark *locate(struct engine_thread *thread, uint64_t pc)
         const struct mark *mark = &cache.marks[block->first_mark + i];
         if (cache_offset((const uint8_t *)pc) - block->hot - mark->start < mark->bytes) {
             thread->rip = address;
-            thread->abandoned.how =
-                (struct abandonment){block->note, i, i < block->counted_at ? 0 : block->count};
+            thread->abandoned.how = (struct abandonment){
+                block->note, i, i < block->counted_at ? 0 : block->count, .is_fault = true};
             return mark;
         }
         address += mark->source_bytes;

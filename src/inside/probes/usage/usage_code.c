@@ -6,6 +6,7 @@
 #include "probes/usage/usage_code.h"
 
 #include "engine/cache/cache.h"
+#include "engine/cache/fetch.h"
 #include "engine/code/groups.h"
 #include "engine/code/ops.h"
 #include "engine/engine.h"
@@ -23,6 +24,7 @@ enum {
     TRIAL_RUNS = 192,
     MISSES_PER_REVIEW = 1024,
     HITS_PER_MISS_LEAST = 4,
+    NOTE_ADDRESS_SHIFT = 8, /* a block's note is its address, above its number of instructions */
 };
 
 /** How a group finds its slot. */
@@ -150,14 +152,14 @@ static void find_slot(struct ops *ops, const struct counting_registers *r)
 }
 
 /* Turns the slot's offset into its address, and the group's address into an offset in the block.
- * Goes on at @label if the group reaches beyond what has been used. */
+ * Goes on at @label unless the group's last byte is among those that have been used. */
 static void enter_slot(struct ops *ops, const struct counting_registers *r,
                        const struct access_group *group, struct op_label label)
 {
     ops_put(ops, OPS_ADD, r->slot, OWN(slots));
     ops_put(ops, OPS_SUBTRACT, r->offset, SLOT(r->slot, start));
-    ops_put(ops, OPS_ADDRESS, r->work, op_at(r->offset, group->reach_bytes));
-    ops_branch(ops, r->work, IS_ABOVE, SLOT(r->slot, used_bytes), label);
+    ops_put(ops, OPS_ADDRESS, r->work, op_at(r->offset, group->reach_bytes - 1));
+    ops_branch(ops, r->work, IS_NOT_BELOW, SLOT(r->slot, used_bytes), label);
 }
 
 static bool has_side(const struct group_member *member, unsigned side)
@@ -325,13 +327,19 @@ static unsigned kind_of(const struct instruction *instruction, const struct acce
     return may_reach_heap(access) ? GROUP_FIRST_KIND : GROUP_LEFT_OUT;
 }
 
-void usage_code_begin_block(struct ops *ops, struct block_plan *plan)
+static void find_groups(const struct block_plan *plan)
 {
     static const struct group_rules rules = {kind_of, INT16_MAX, .crosses_exits = false};
-    (void)ops;
     groups.count = 0;
     if (!heap_is_own_code(plan->address))
         groups_find(&groups, plan, &rules);
+}
+
+void usage_code_begin_block(struct ops *ops, struct block_plan *plan)
+{
+    (void)ops;
+    plan->note = plan->address << NOTE_ADDRESS_SHIFT | plan->count;
+    find_groups(plan);
 }
 
 void usage_code_before_instruction(struct ops *ops, const struct block_plan *plan, unsigned index)
@@ -354,7 +362,39 @@ void usage_code_ran(struct ops *ops, uint64_t note, unsigned count)
     ops_put(ops, OPS_ADD, OWN(clock), op_constant(count));
 }
 
+/* False if the code has gone. */
+static bool find_groups_again(uint64_t note)
+{
+    struct block_plan plan = {.address = note >> NOTE_ADDRESS_SHIFT};
+    for (plan.end = plan.address; plan.count < (uint8_t)note; block_plan_cut(&plan, plan.count + 1))
+        if (fetch_instruction(plan.end, &plan.instructions[plan.count]) != DECODED)
+            return false;
+    find_groups(&plan);
+    return true;
+}
+
+/* A group is counted ahead of its members, and a fault stops those from instruction @first on. The
+ * registers of its address keep their values until the last has run. */
+static void retract_members(struct engine_thread *thread, const struct access_group *group,
+                            unsigned first)
+{
+    uint64_t start = access_address(thread, group->place);
+    for (const struct group_member *m = group->members; m < group->members + group->count; m++)
+        for (unsigned side = 0; side < 2; side++)
+            if (m->index >= first && has_side(m, side))
+                usage_counts_retract(
+                    thread, (struct range){start + m->start, start + m->start + m->bytes}, side);
+}
+
 void usage_code_abandoned(struct engine_thread *thread, struct abandonment how)
 {
     usage_thread(thread)->clock += how.done - how.counted;
+    if (!how.is_fault)
+        return;
+    engine_lock();
+    if (find_groups_again(how.note))
+        for (unsigned i = 0; i < groups.count; i++)
+            if (groups.items[i].index <= how.done)
+                retract_members(thread, &groups.items[i], how.done);
+    engine_unlock();
 }

@@ -108,6 +108,17 @@ static struct usage_tally *tally_of(struct usage_thread *own, uint32_t site)
     return likely(own->tallies[site]) ? own->tallies[site] : add_tally(own, site);
 }
 
+/* Counts @times accesses to the @offsets of a block. */
+static inline void add_to_tally(struct usage_tally *tally, const struct usage_slot *slot,
+                                struct range offsets, bool is_write, int times)
+{
+    tally->bytes[is_write] += times * (offsets.end - offsets.start);
+    if (slot->counted_bytes && offsets.end <= tally->counted_bytes) {
+        tally->steps[offsets.start][is_write] += times;
+        tally->steps[offsets.end][is_write] -= times;
+    }
+}
+
 __attribute__((always_inline)) static inline void
 touch(struct usage_thread *own, struct range bytes, bool is_write, uint64_t frame)
 {
@@ -126,11 +137,19 @@ touch(struct usage_thread *own, struct range bytes, bool is_write, uint64_t fram
             size < USAGE_LEAST_TAILED_BYTES ? size : min_u64(size, end + size / TAIL_STEPS);
     slot->last_time = own->clock;
     slot->last_frame = frame;
-    tally->bytes[is_write] += end - offset;
-    if (slot->counted_bytes && end <= tally->counted_bytes) {
-        tally->steps[offset][is_write]++;
-        tally->steps[end][is_write]--;
-    }
+    add_to_tally(tally, slot, (struct range){offset, end}, is_write, 1);
+}
+
+void usage_counts_retract(struct engine_thread *thread, struct range bytes, bool is_write)
+{
+    if (!slots_contain(bytes.start))
+        return;
+    const struct usage_slot *slot = slot_of(bytes.start);
+    struct usage_tally *tally = usage_thread(thread)->tallies[slot->site];
+    struct range offsets = {bytes.start - slot->start,
+                            min_u64(bytes.end - slot->start, slot->size_bytes)};
+    if (tally && offsets.start < offsets.end)
+        add_to_tally(tally, slot, offsets, is_write, -1);
 }
 
 void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool is_write,

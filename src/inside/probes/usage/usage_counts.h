@@ -20,7 +20,10 @@ void usage_counts_share_clock(struct engine_thread *thread);
 void usage_counts_touch(struct engine_thread *thread, struct range bytes, bool is_write,
                         uint64_t pc);
 
-/** The same, after a read of as many bytes at @source, which may be 0. */
+/** Takes back the count of an access that has not happened after all. */
+void usage_counts_retract(struct engine_thread *thread, struct range bytes, bool is_write);
+
+/** As usage_counts_touch, after a read of as many bytes at @source, which may be 0. */
 void usage_counts_touch_both(struct engine_thread *thread, uint64_t source, struct range bytes,
                              bool is_write, uint64_t pc);
 
