@@ -95,6 +95,26 @@ def test_sigkill_and_fork():
     assert traffic(sites_in(next(Path().glob("it.dowse.*")))["forked"]) == (30, 30)
 
 
+@pytest.mark.parametrize("ending", ["exit", "kill", "thread", "grandchild"])
+def test_a_child_counts_the_blocks_that_it_inherits_whether_or_not_it_uses_them(ending):
+    sites_of(build("check/inherited_use.c", "-O1", "-pthread"), ending)
+    children = [dowse_json("top", path) for path in Path().glob("it.dowse.*")]
+    parents = {child["process"]["parent_pid"] for child in children}
+    last, = (child for child in children if child["process"]["pid"] not in parents)
+    sites = {functions(site)[0].removeprefix("make_"): site for site in last["sites"]}
+    expected = {"idle": (0, 0), "written": (0, 10), "uneven": (0, 1), "large": (0, 1),
+                "freed": (0, 0), "resized": (2000, 2000), "late": (0, 1)}
+    assert {name: traffic(sites[name]) for name in expected} == expected
+    for name in "idle", "written", "uneven", "large":
+        site = sites[name]
+        assert site["lifetime_instructions"] == site["end"]["blocks"] * last["instructions"]
+        assert site["byte_instructions"] == site["end"]["bytes"] * last["instructions"]
+    assert sites["idle"]["biography"]["void"] == 1
+    assert 0 < sites["freed"]["lifetime_instructions"] < last["instructions"]
+    assert [row["writes"] for row in sites["written"]["offsets"]] == [0, 10, 0]
+    assert sites["uneven"]["offsets"] == []
+
+
 def test_the_copy_profile():
     sites_of(waste(), "copies")
     assert "usage --copies" in dowse("top", "it.dowse", "--copies").stderr

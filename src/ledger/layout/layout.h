@@ -126,7 +126,6 @@ struct ledger_site {
     _Atomic uint32_t remote_blocks;
     uint32_t node;
     struct usage_site usage;
-    uint8_t unused[8];
 };
 
 _Static_assert(sizeof(struct ledger_site) == 128, "a site is two cache lines");

@@ -24,7 +24,11 @@ struct usage_section {
 
 struct usage_site {
     uint64_t first_bytes_plus_one; /* the size of the site's first block */
-    uint64_t has_mixed_sizes;      /* another block had another size */
+    uint16_t has_mixed_sizes;      /* another block had another size */
+    uint16_t was_mixed;            /* before a fork, so the blocks inherited may differ */
+    /* Inherited by a fork and not touched since. These have no slots yet. */
+    uint32_t dormant_blocks;
+    uint64_t dormant_bytes;
 };
 
 /** One for each slot of the heap. */
@@ -77,6 +81,12 @@ static inline uint64_t usage_course_moment(const struct usage_course *course, ui
     return time ? ((time - 1) >> course->shift) + 1 : 0;
 }
 
+static inline void usage_course_reach(struct usage_course *course, uint64_t time)
+{
+    while (usage_course_moment(course, time) > USAGE_MOMENTS)
+        usage_course_halve(course);
+}
+
 static inline void usage_add_phase(struct usage_tally *tally, struct usage_course *course,
                                    enum phase phase, struct range time, uint64_t bytes)
 {
@@ -91,8 +101,7 @@ static inline bool usage_add_life(struct usage_tally *tally, struct usage_course
                                   const struct usage_slot *slot, uint64_t now)
 {
     uint64_t born = min_u64(slot->born_time, now), bytes = slot->size_bytes;
-    while (usage_course_moment(course, now) > USAGE_MOMENTS)
-        usage_course_halve(course);
+    usage_course_reach(course, now);
     tally->lifetime += now - born;
     if (!slot->used_bytes) {
         usage_add_phase(tally, course, PHASE_VOID, (struct range){born, now}, bytes);

@@ -94,9 +94,8 @@ bool block_table_take(struct block_table *table, uint64_t address, struct live_b
     return false;
 }
 
-void block_table_take_all(struct block_table *table, struct range range,
-                          void (*visit)(void *context, const struct live_block *block),
-                          void *context)
+static void visit_range(struct block_table *table, struct range range, bool takes,
+                        block_visitor *visit, void *context)
 {
     for (unsigned level = table->finest_level; level < BLOCK_LEVEL_COUNT; level++) {
         uint64_t granule_bytes = UINT64_C(1) << block_granule_shift(level);
@@ -106,12 +105,25 @@ void block_table_take_all(struct block_table *table, struct range range,
             struct live_block block = entry && *entry ? block_entry_unpack(level, entry, address)
                                                       : (struct live_block){0};
             if (block.site && range_contains(range, block.address)) {
-                *entry = 0;
+                if (takes)
+                    *entry = 0;
                 visit(context, &block);
             }
             address = align_up(address + 1, entry ? granule_bytes : page_bytes);
         }
     }
+}
+
+void block_table_take_all(struct block_table *table, struct range range, block_visitor *visit,
+                          void *context)
+{
+    visit_range(table, range, true, visit, context);
+}
+
+void block_table_each_within(struct block_table *table, struct range range, block_visitor *visit,
+                             void *context)
+{
+    visit_range(table, range, false, visit, context);
 }
 
 /* Not private_discard, which would touch every page of a leaf that the program has locked. */

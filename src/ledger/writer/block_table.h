@@ -82,9 +82,14 @@ static inline bool block_table_take_from(struct block_table *table, unsigned lev
 /** Removes the block at @address from whichever level has it. False if none does. */
 bool block_table_take(struct block_table *table, uint64_t address, struct live_block *out);
 
-/** Removes each block that starts within @range, and calls @visit for it. */
-void block_table_take_all(struct block_table *table, struct range range,
-                          void (*visit)(void *context, const struct live_block *block),
+typedef void block_visitor(void *context, const struct live_block *block);
+
+/** Calls @visit for each block that starts within @range. */
+void block_table_each_within(struct block_table *table, struct range range, block_visitor *visit,
+                             void *context);
+
+/** The same, and removes them. */
+void block_table_take_all(struct block_table *table, struct range range, block_visitor *visit,
                           void *context);
 
 /** Frees the memory of the leaves that start within @bases, and so forgets their blocks. */

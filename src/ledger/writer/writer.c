@@ -204,8 +204,11 @@ static void reset_counters(struct ledger_writer *writer)
 {
     for (uint32_t i = 0; i < writer->claimed[LEDGER_SITES]; i++) {
         struct ledger_site *site = &writer->sites[i];
-        *site = (struct ledger_site){
-            .thread = site->thread, .allocator = site->allocator, .node = site->node};
+        *site = (struct ledger_site){.thread = site->thread,
+                                     .allocator = site->allocator,
+                                     .node = site->node,
+                                     .usage.was_mixed =
+                                         site->usage.was_mixed || site->usage.has_mixed_sizes};
     }
     for (uint32_t i = 0; i < writer->claimed[LEDGER_THREADS]; i++)
         writer->threads[i].change_count = 0;
@@ -230,7 +233,8 @@ long ledger_writer_reopen(struct ledger_writer *writer)
     long fd = create_file(writer);
     if (fd < 0)
         return fd;
-    writer->claimed[LEDGER_ERRORS] = 1;
+    for (unsigned i = LEDGER_ERRORS; i < LEDGER_ARRAY_COUNT; i++)
+        writer->claimed[i] = 1;
     size_t magic_bytes = sizeof writer->header->magic;
     long result = copy_part(writer, fd, magic_bytes, HEADER_BYTES - magic_bytes);
     for (unsigned i = 0; i < LEDGER_ARRAY_COUNT && result == 0; i++) {

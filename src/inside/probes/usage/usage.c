@@ -75,6 +75,12 @@ static void module_loaded(struct engine_module *module)
     redirect_module_loaded(module, on_routine);
 }
 
+static void thread_created(struct engine_thread *thread, struct engine_thread *parent)
+{
+    (void)thread, (void)parent;
+    usage_counts_wake_all();
+}
+
 static void thread_started(struct engine_thread *thread)
 {
     heap_thread_started(thread);
@@ -133,6 +139,7 @@ const struct probe usage_probe = {
     .module_unloaded = heap_module_unloaded,
     .before_fork = heap_before_fork,
     .after_fork = after_fork,
+    .thread_created = thread_created,
     .thread_started = thread_started,
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,

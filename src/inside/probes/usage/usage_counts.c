@@ -1,6 +1,7 @@
 #include "probes/usage/usage_counts.h"
 
 #include "engine/engine.h"
+#include "ledger/writer/count.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/usage/usage.h"
 
@@ -15,9 +16,19 @@ enum {
 static struct usage_chunk *chunks;
 static struct usage_slot *slots;
 
+/* The child of a fork mostly goes on to exec, so it gives an inherited chunk its slots only at the
+ * first use. Until then the chunk's blocks are dormant, and only their sites count them. That is
+ * so only while the child has one thread, since no other may read a chunk as it changes. */
+static struct {
+    bool are_possible, have_unseen_sizes;
+    uint32_t *chunks; /* the number of the first of each range that has come into use */
+    uint32_t chunk_count;
+} dormant;
+
 bool usage_counts_start(void)
 {
     chunks = engine_allocate(SLOTS_CHUNK_COUNT * sizeof *chunks);
+    dormant.chunks = engine_allocate(SLOTS_CHUNK_COUNT * sizeof *dormant.chunks);
     slots = ledger_writer_item(&process.ledger, LEDGER_SLOTS, 0);
     return ledger_writer_claim(&process.ledger, LEDGER_SLOTS, 1);
 }
@@ -28,7 +39,7 @@ static struct usage_chunk *chunk_of(uint64_t address)
 }
 
 /* One more than there are, for the bytes that a chunk has left over. */
-void usage_counts_add_chunks(struct range range, uint64_t slot_bytes)
+static void claim_slots(struct range range, uint64_t slot_bytes)
 {
     bool is_small = slot_bytes <= SLOTS_SMALL_BYTES_MAX;
     uint32_t count = is_small ? SLOTS_CHUNK_BYTES / slot_bytes + 1 : 1;
@@ -38,6 +49,12 @@ void usage_counts_add_chunks(struct range range, uint64_t slot_bytes)
     for (uint64_t start = range.start; first && start < range.end; start += SLOTS_CHUNK_BYTES)
         *chunk_of(start) =
             (struct usage_chunk){factor, (first << SLOTS_RECIPROCAL_SHIFT) - start * factor};
+}
+
+void usage_counts_add_chunks(struct range range, uint64_t slot_bytes)
+{
+    dormant.chunks[dormant.chunk_count++] = chunk_of(range.start) - chunks;
+    claim_slots(range, slot_bytes);
 }
 
 static struct usage_slot *slot_of(uint64_t address)
@@ -87,10 +104,47 @@ static uint32_t counted_bytes_of(const struct ledger_site *site)
     return bytes <= USAGE_COUNTED_BYTES_MAX && !site->usage.has_mixed_sizes ? bytes : 0;
 }
 
+static void note_size(struct usage_site *site, uint64_t bytes)
+{
+    if (likely(site->first_bytes_plus_one == bytes + 1))
+        return;
+    if (!site->first_bytes_plus_one)
+        site->first_bytes_plus_one = bytes + 1;
+    else if (!site->has_mixed_sizes)
+        site->has_mixed_sizes = true;
+}
+
+/* NULL unless the block's site has dormant ones. */
+static struct usage_site *dormant_site_of(const struct live_block *block)
+{
+    if (block->site >= process.ledger.claimed[LEDGER_SITES])
+        return NULL;
+    struct usage_site *site = &process.ledger.sites[block->site].usage;
+    return site->dormant_blocks ? site : NULL;
+}
+
+static void see_size(const struct live_block *block)
+{
+    struct usage_site *site = dormant_site_of(block);
+    if (site)
+        note_size(site, block->size_bytes);
+}
+
+/* Whether a site's blocks have one size begins to matter when one of them is used. */
+static void settle_size(const struct usage_site *site)
+{
+    if (!dormant.have_unseen_sizes || !site->dormant_blocks || !site->was_mixed ||
+        site->has_mixed_sizes || site->first_bytes_plus_one > USAGE_COUNTED_BYTES_MAX + 1)
+        return;
+    block_table_each(&process.blocks, see_size);
+    dormant.have_unseen_sizes = false;
+}
+
 /* Another thread may still have a block that was counted before the sizes became mixed. */
 __attribute__((noinline)) static struct usage_tally *add_tally(struct usage_thread *own,
                                                                uint32_t site)
 {
+    settle_size(&process.ledger.sites[site].usage);
     uint64_t bytes = process.ledger.sites[site].usage.first_bytes_plus_one - 1;
     bytes = bytes <= USAGE_COUNTED_BYTES_MAX ? bytes : 0;
     if (!own->course)
@@ -119,12 +173,74 @@ static inline void add_to_tally(struct usage_tally *tally, const struct usage_sl
     }
 }
 
+static struct usage_slot *begin_life(const struct live_block *block, uint64_t now)
+{
+    struct usage_slot *slot = slot_of(block->address);
+    if (unlikely(!block->site || slot == slots))
+        return NULL;
+    struct ledger_site *site = &process.ledger.sites[block->site];
+    note_size(&site->usage, block->size_bytes);
+    *slot = (struct usage_slot){.start = block->address,
+                                .site = block->site,
+                                .counted_bytes = counted_bytes_of(site),
+                                .size_bytes = block->size_bytes,
+                                .born_time = now};
+    return slot;
+}
+
+static void wake_block(void *newcomer, const struct live_block *block)
+{
+    struct usage_site *site = dormant_site_of(block);
+    if (site && block->address != (uintptr_t)newcomer && begin_life(block, 0)) {
+        site->dormant_blocks--;
+        site->dormant_bytes -= block->size_bytes;
+    }
+}
+
+/* Returns whether the chunk of @address was dormant. @newcomer is the address of a block that has
+ * just been put in the table, or 0. */
+__attribute__((noinline)) static bool wake_chunk(uint64_t address, uint64_t newcomer)
+{
+    if (slot_of(address) != slots || process.ledger.header->attention & LEDGER_STOPPED)
+        return false;
+    struct range first = slots_find(align_down(address, SLOTS_CHUNK_BYTES));
+    if (first.start == first.end)
+        return false;
+    struct range range = {first.start, align_up(first.end, SLOTS_CHUNK_BYTES)};
+    claim_slots(range, first.end - first.start);
+    block_table_each_within(&process.blocks, range, wake_block, (void *)newcomer);
+    return true;
+}
+
+static bool wake(uint64_t address, uint64_t newcomer)
+{
+    return unlikely(dormant.are_possible) && wake_chunk(address, newcomer);
+}
+
+/* For a block that has just been taken out of the table. */
+static void wake_taken(const struct live_block *block, uint64_t newcomer)
+{
+    if (wake(block->address, newcomer))
+        wake_block(NULL, block);
+}
+
+void usage_counts_wake_all(void)
+{
+    if (!dormant.are_possible)
+        return;
+    for (uint32_t i = 0; i < dormant.chunk_count; i++)
+        wake_chunk(SLOTS_START + ((uint64_t)dormant.chunks[i] << SLOTS_CHUNK_SHIFT), 0);
+    dormant.are_possible = dormant.have_unseen_sizes = false;
+}
+
 __attribute__((always_inline)) static inline void
 touch(struct usage_thread *own, struct range bytes, bool is_write, uint64_t frame)
 {
     if (!slots_contain(bytes.start))
         return;
     struct usage_slot *slot = slot_of(bytes.start);
+    if (unlikely(slot == slots) && wake(bytes.start, 0))
+        slot = slot_of(bytes.start);
     uint64_t offset = bytes.start - slot->start, size = slot->size_bytes;
     struct usage_tally *tally = slot->site && offset < size ? tally_of(own, slot->site) : NULL;
     if (unlikely(!tally))
@@ -167,26 +283,6 @@ void usage_counts_touch_both(struct engine_thread *thread, uint64_t source, stru
     touch(usage_thread(thread), bytes, is_write, frame);
 }
 
-static struct usage_slot *begin_life(const struct live_block *block, uint64_t now)
-{
-    struct usage_slot *slot = slot_of(block->address);
-    if (unlikely(!block->site || slot == slots))
-        return NULL;
-    struct ledger_site *site = &process.ledger.sites[block->site];
-    if (unlikely(site->usage.first_bytes_plus_one != block->size_bytes + 1)) {
-        if (!site->usage.first_bytes_plus_one)
-            site->usage.first_bytes_plus_one = block->size_bytes + 1;
-        else if (!site->usage.has_mixed_sizes)
-            site->usage.has_mixed_sizes = true;
-    }
-    *slot = (struct usage_slot){.start = block->address,
-                                .site = block->site,
-                                .counted_bytes = counted_bytes_of(site),
-                                .size_bytes = block->size_bytes,
-                                .born_time = now};
-    return slot;
-}
-
 static void note_time(struct engine_thread *thread)
 {
     static uint64_t seen_peak;
@@ -202,6 +298,7 @@ static void note_time(struct engine_thread *thread)
 void usage_counts_allocated(struct engine_thread *thread, const struct heap_block *block)
 {
     note_time(thread);
+    wake(block->live.address, block->live.address);
     begin_life(&block->live, usage_thread(thread)->clock);
 }
 
@@ -222,6 +319,7 @@ void usage_counts_released(struct engine_thread *thread, const struct heap_block
 {
     (void)releaser;
     note_time(thread);
+    wake_taken(&block->live, 0);
     end_life(thread, block);
     slots_give(&heap_thread(thread)->slots, block->slot);
 }
@@ -231,6 +329,8 @@ void usage_counts_resized(struct engine_thread *thread, const struct heap_block 
                           const struct heap_block *block)
 {
     note_time(thread);
+    wake_taken(&old->live, block->live.address);
+    wake(block->live.address, block->live.address);
     uint64_t now = usage_thread(thread)->clock;
     uint64_t old_bytes = old->live.size_bytes, bytes = block->live.size_bytes;
     struct usage_slot *slot = slot_of(old->live.address), before = *slot;
@@ -251,10 +351,22 @@ void usage_counts_resized(struct engine_thread *thread, const struct heap_block 
     }
 }
 
-static void inherit(const struct live_block *block)
+/* Until settle_size, a site's blocks are taken to have one size if their sum allows it. */
+static void inherit_sites(void)
 {
-    if (block->site < process.ledger.claimed[LEDGER_SITES])
-        begin_life(block, 0);
+    struct ledger_writer *ledger = &process.ledger;
+    for (uint32_t i = 1; i < ledger->claimed[LEDGER_THREADS]; i++)
+        ledger_count_flush(ledger, i);
+    for (uint32_t i = 1; i < ledger->claimed[LEDGER_SITES]; i++) {
+        struct ledger_site *site = &ledger->sites[i];
+        if (site->kept_blocks && site->allocator < ALLOCATOR_MMAP)
+            site->usage = (struct usage_site){
+                .first_bytes_plus_one = site->kept_bytes / site->kept_blocks + 1,
+                .has_mixed_sizes = site->kept_bytes % site->kept_blocks != 0,
+                .was_mixed = site->usage.was_mixed,
+                .dormant_blocks = site->kept_blocks,
+                .dormant_bytes = site->kept_bytes};
+    }
 }
 
 void usage_counts_restart(struct engine_thread *thread)
@@ -268,11 +380,11 @@ void usage_counts_restart(struct engine_thread *thread)
         own->course = NULL;
         own->units = (struct ledger_supply){0};
     }
-    if (process.has_ledger) {
-        block_table_each(&process.blocks, inherit);
-    } else {
-        private_discard(chunks, SLOTS_CHUNK_COUNT * sizeof *chunks);
+    private_discard(chunks, SLOTS_CHUNK_COUNT * sizeof *chunks);
+    dormant.are_possible = dormant.have_unseen_sizes = process.has_ledger;
+    if (process.has_ledger)
+        inherit_sites();
+    else
         slots = &nowhere;
-    }
     usage_counts_attach(thread);
 }

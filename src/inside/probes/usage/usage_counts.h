@@ -12,6 +12,9 @@ void usage_counts_attach(struct engine_thread *thread);
 /** In the child of a fork, which counts from nothing; or not at all, if it has no ledger. */
 void usage_counts_restart(struct engine_thread *thread);
 
+/** Before a second thread starts: gives every inherited block its slot. */
+void usage_counts_wake_all(void);
+
 /** Adds the thread's instructions to the process's, and catches up with the other threads'. */
 void usage_counts_share_clock(struct engine_thread *thread);
 

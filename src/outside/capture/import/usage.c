@@ -131,9 +131,16 @@ static uint64_t end_lives(struct reader *reader, const struct ledger *ledger)
             usage_add_life(&tallies[slot->site], &reader->course, slot, now);
         }
     }
-    for (uint32_t site = 1; site < copy->counts[LEDGER_SITES]; site++)
-        if (site_for(reader, site) && tallies[site].site)
-            add_tally(reader, site_for(reader, site), &tallies[site]);
+    for (uint32_t site = 1; site < copy->counts[LEDGER_SITES]; site++) {
+        const struct usage_site *usage = &copy->sites[site].usage;
+        if (!site_for(reader, site) || !(tallies[site].site || usage->dormant_blocks))
+            continue;
+        tallies[site].lifetime += usage->dormant_blocks * now;
+        usage_course_reach(&reader->course, now);
+        usage_add_phase(&tallies[site], &reader->course, PHASE_VOID, (struct range){0, now},
+                        usage->dormant_bytes);
+        add_tally(reader, site_for(reader, site), &tallies[site]);
+    }
     return now;
 }
 
