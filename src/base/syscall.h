@@ -57,10 +57,8 @@ static inline long raw_own_syscall(long number, const long arguments[6])
 /** The path of an open file; empty if there is no /proc. */
 static inline void raw_path_of(long fd, char *out, size_t capacity)
 {
-    struct message link = {0};
-    message_add(&link, "/proc/thread-self/fd/");
-    message_add_number(&link, fd, 10);
-    long length = RAW_SYSCALL(readlink, (long)link.text, (long)out, capacity - 1);
+    const char *link = MESSAGE("/proc/thread-self/fd/%ld", fd)->text;
+    long length = RAW_SYSCALL(readlink, (long)link, (long)out, capacity - 1);
     out[length < 0 ? 0 : length] = 0;
 }
 

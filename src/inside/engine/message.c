@@ -15,12 +15,9 @@ enum {
 void message_add_place(struct message *message, uint64_t address)
 {
     const struct engine_module *module = modules_find(address);
-    if (module) {
-        message_add(message, module->path);
-        message_add(message, "+");
-    }
-    message_add(message, "0x");
-    message_add_number(message, module ? address - module->bias : address, 16);
+    if (module)
+        message_format(message, "%s+", module->path);
+    message_format(message, "0x%lx", module ? address - module->bias : address);
 }
 
 static void print(const char *text)
@@ -45,11 +42,8 @@ void message_exit(const char *text, int status)
 
 void message_fatal(const char *text)
 {
-    struct message message = {0};
-    message_add(&message, ENGINE_FAILURE);
-    message_add(&message, text);
-    message_add(&message, ".");
+    const char *sentence = MESSAGE(ENGINE_FAILURE "%s.", text)->text;
     if (engine.probe->warn)
-        engine.probe->warn(message.text);
-    message_exit(message.text, EXIT_ENGINE_FAILED);
+        engine.probe->warn(sentence);
+    message_exit(sentence, EXIT_ENGINE_FAILED);
 }

@@ -35,10 +35,8 @@ bool probe_open(enum ledger_probe probe, const struct probe_start *start)
 /* Under a root folder that has no /proc, only dowse can tell which file is mapped. */
 static void ask_for_path(struct engine_module *module)
 {
-    struct message address = {0};
-    message_add_number(&address, module->code.start, 10);
     process.ledger.header->path_answer[0] = '\0';
-    letters_ask(&process.ledger, LETTER_PATH, 0, address.text);
+    letters_ask(&process.ledger, LETTER_PATH, 0, MESSAGE("%lu", module->code.start)->text);
     text_copy(module->path, sizeof module->path, process.ledger.header->path_answer);
 }
 
@@ -77,8 +75,7 @@ bool probe_before_exec(int folder, const char *path, struct probe_exec *out)
         message_add(&words->kit, out->engine);
         words->kit.length = path_base(out->engine) - out->engine;
         words->kit.text[words->kit.length] = '\0';
-        message_add(&words->loader, words->kit.text);
-        message_add(&words->loader, KIT_LOADER_NAME);
+        message_format(&words->loader, "%s" KIT_LOADER_NAME, words->kit.text);
         out->libraries = words->kit.text;
         out->loader = words->loader.text;
     }

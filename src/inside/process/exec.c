@@ -22,11 +22,8 @@ static void announce(int folder, const char *path)
 {
     /* What the kernel will tell the program that it was run as. */
     struct message name = {0};
-    if (folder != AT_FDCWD && path[0] != '/') {
-        message_add(&name, "/dev/fd/");
-        message_add_number(&name, folder, 10);
-        message_add(&name, path[0] ? "/" : "");
-    }
+    if (folder != AT_FDCWD && path[0] != '/')
+        message_format(&name, "/dev/fd/%d%s", folder, path[0] ? "/" : "");
     message_add(&name, path);
     /* dowse has another working folder and other descriptors. */
     char whole[sizeof((struct letter *)0)->text] = "";
@@ -64,10 +61,8 @@ static bool find_own_file(struct process_exec *exec, bool has_libraries)
     letters_ask(&process.ledger, LETTER_KIT, 0, NULL);
     for (size_t i = 0; i < ARRAY_COUNT(kit_parents); i++) {
         exec->own_file = (struct message){0};
-        const char *const parts[] = {kit_parents[i], "/", control->kit_name, "/",
-                                     path_base(control->own_file)};
-        for (size_t k = 0; k < ARRAY_COUNT(parts); k++)
-            message_add(&exec->own_file, parts[k]);
+        message_format(&exec->own_file, "%s/%s/%s", kit_parents[i], control->kit_name,
+                       path_base(control->own_file));
         if (is_readable(exec->own_file.text))
             return true;
     }
@@ -98,8 +93,7 @@ bool process_exec_begin(struct process_exec *out, int folder, const char *path, 
         if (out->control_fd < 0)
             return give_up(OBSTACLE_CONTROL, out->control_fd);
         RAW_SYSCALL(fcntl, out->control_fd, F_SETFD, 0);
-        message_add_number(&out->setting, out->control_fd, 10);
-        message_add(&out->setting, ":");
+        message_format(&out->setting, "%ld:", out->control_fd);
     }
     message_add(&out->setting, process.ledger.folder);
     return true;

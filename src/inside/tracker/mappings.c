@@ -77,16 +77,11 @@ static bool clashes(const void *address, size_t bytes)
     struct range own = own_part_of(address, bytes);
     if (likely(own.start == own.end))
         return false;
-    struct message message = {0};
-    message_add(&message, "The program cannot map 0x");
-    message_add_number(&message, (uintptr_t)address, 16);
-    message_add(&message, " to 0x");
-    message_add_number(&message, (uintptr_t)address + bytes, 16);
-    message_add(&message, ": dowse's own memory is at 0x");
-    message_add_number(&message, own.start, 16);
-    message_add(&message, ".");
     if (!atomic_exchange(&has_warned, true))
-        process_warn(message.text);
+        process_warn(
+            MESSAGE("The program cannot map 0x%lx to 0x%lx: dowse's own memory is at 0x%lx.",
+                    (uintptr_t)address, (uintptr_t)address + bytes, own.start)
+                ->text);
     errno = ENOMEM;
     return true;
 }

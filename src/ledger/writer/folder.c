@@ -11,17 +11,6 @@
 #include "base/text.h"
 #include "ledger/writer/letters.h"
 
-static struct message path_of(const struct ledger_writer *writer, const char *name, uint32_t number)
-{
-    struct message path = {0};
-    message_add(&path, writer->folder);
-    message_add(&path, "/");
-    message_add(&path, name);
-    if (number)
-        message_add_number(&path, number, 10);
-    return path;
-}
-
 /* Any process may write to the socket, but only dowse has seen @password. */
 static long receive(long socket, uint32_t password)
 {
@@ -47,8 +36,7 @@ static long borrow(const struct ledger_writer *writer, const char *name)
     uint64_t secrets[2] = {0};
     RAW_SYSCALL(getrandom, (long)secrets, sizeof secrets);
     struct message text = {0};
-    message_add(&text, LEDGER_FOLDER_PREFIX);
-    message_add_number(&text, secrets[0], 16);
+    message_format(&text, LEDGER_FOLDER_PREFIX "%lx", secrets[0]);
     struct sockaddr_un address = {AF_UNIX, ""};
     memcpy(address.sun_path + 1, text.text, text.length);
     long socket = RAW_SYSCALL(socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC);
@@ -57,8 +45,7 @@ static long borrow(const struct ledger_writer *writer, const char *name)
                       : RAW_SYSCALL(bind, socket, (long)&address,
                                     offsetof(struct sockaddr_un, sun_path) + 1 + text.length);
     if (result == 0) {
-        message_add(&text, " ");
-        message_add(&text, name);
+        message_format(&text, " %s", name);
         letters_ask(writer, LETTER_FILE, (uint32_t)secrets[1], text.text);
         result = receive(socket, (uint32_t)secrets[1]);
     }
@@ -68,14 +55,16 @@ static long borrow(const struct ledger_writer *writer, const char *name)
 
 static long open_or_borrow(const struct ledger_writer *writer, const char *name, uint32_t number)
 {
-    struct message path = path_of(writer, name, number);
-    long fd = RAW_SYSCALL(open, (long)path.text,
+    struct message *path = MESSAGE("%s/%s", writer->folder, name);
+    if (number)
+        message_add_number(path, number, 10);
+    long fd = RAW_SYSCALL(open, (long)path->text,
                           O_RDWR | O_CLOEXEC | (number ? O_CREAT | O_EXCL : 0), 0600);
     if (fd >= 0 && number)
         RAW_SYSCALL(fchmod, fd, 0600); /* whatever the program's umask */
     bool is_out_of_reach =
         fd == -EACCES || fd == -EPERM || fd == -ENOENT || fd == -ENOTDIR || fd == -EROFS;
-    return is_out_of_reach && writer->control ? borrow(writer, path_base(path.text)) : fd;
+    return is_out_of_reach && writer->control ? borrow(writer, path_base(path->text)) : fd;
 }
 
 long folder_open(const struct ledger_writer *writer, const char *name, uint32_t number)
@@ -92,7 +81,7 @@ long folder_open(const struct ledger_writer *writer, const char *name, uint32_t 
 /* Like the exec, access does without the capabilities that a user other than root has kept. */
 bool folder_is_reachable(const struct ledger_writer *writer)
 {
-    struct message path = path_of(writer, LEDGER_CONTROL_NAME, 0);
-    return RAW_SYSCALL(access, (long)path.text, R_OK | W_OK) == 0 &&
+    struct message *path = MESSAGE("%s/" LEDGER_CONTROL_NAME, writer->folder);
+    return RAW_SYSCALL(access, (long)path->text, R_OK | W_OK) == 0 &&
            RAW_SYSCALL(getuid, 0) == RAW_SYSCALL(geteuid, 0);
 }

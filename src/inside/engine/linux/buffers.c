@@ -11,8 +11,9 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/message.h"
+#include "base/text.h"
 #include "engine/linux/buffer_table.h"
-#include "engine/message.h"
 
 enum {
     TEXT_BYTES_MAX = 128 << 10 /* the kernel's limit for one argument */
@@ -68,11 +69,7 @@ static const char *name_of_part(size_t index)
     static char names[IOV_MAX][sizeof "vector[1023]"];
     static atomic_bool is_written[IOV_MAX];
     if (!is_written[index]) {
-        struct message name = {0};
-        message_add(&name, "vector[");
-        message_add_number(&name, index, 10);
-        message_add(&name, "]");
-        memcpy(names[index], name.text, name.length);
+        text_copy(names[index], sizeof names[index], MESSAGE("vector[%lu]", index)->text);
         is_written[index] = true;
     }
     return names[index];

@@ -49,11 +49,8 @@ static bool read_names(struct exec_request *request)
         return false;
     request->is_relative = request->folder != AT_FDCWD && request->given[0] != '/';
     struct message prefix = {0};
-    if (request->is_relative) {
-        message_add(&prefix, "/dev/fd/");
-        message_add_number(&prefix, request->folder, 10);
-        message_add(&prefix, request->given[0] ? "/" : "");
-    }
+    if (request->is_relative)
+        message_format(&prefix, "/dev/fd/%d%s", request->folder, request->given[0] ? "/" : "");
     memcpy(request->name, prefix.text, prefix.length);
     memcpy(request->name + prefix.length, request->given, strlen(request->given) + 1);
     return true;
@@ -143,17 +140,14 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     if (address < 0)
         return address;
     thread->exec_memory = (struct range){address, address + bytes};
-    struct message descriptor = {0}, filter_count_text = {0};
-    message_add_number(&filter_count_text, filter_count, 10);
-    message_add_number(&descriptor, fd, 10);
     const char **words = memcpy((void *)address, loading, lead * sizeof *loading),
                **argv = words + lead;
     argv[0] = next->engine;
     argv[ENGINE_ARGUMENT_PROBE] = engine.probe_name;
     argv[ENGINE_ARGUMENT_SETTINGS] = next->settings;
-    argv[ENGINE_ARGUMENT_DESCRIPTOR] = descriptor.text;
+    argv[ENGINE_ARGUMENT_DESCRIPTOR] = MESSAGE("%d", fd)->text;
     argv[ENGINE_ARGUMENT_PATH] = request->name;
-    argv[ENGINE_ARGUMENT_FILTERS] = filter_count_text.text;
+    argv[ENGINE_ARGUMENT_FILTERS] = MESSAGE("%lu", filter_count)->text;
     argv[ENGINE_ARGUMENT_PROGRAM] = ""; /* what the kernel gives a program that has no arguments */
     program_read(argv + ENGINE_ARGUMENT_PROGRAM, request->arguments, 8 * count);
     const char **environment = argv + ENGINE_ARGUMENT_PROGRAM + (count ? count : 1) + 1;

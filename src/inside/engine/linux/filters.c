@@ -136,13 +136,6 @@ void filters_hand_over(struct engine_thread *thread)
     engine_unlock();
 }
 
-static void warn(const char *sentence)
-{
-    struct message message = {0};
-    message_add(&message, sentence);
-    message_warn(&message);
-}
-
 static void share_with_all(const struct engine_thread *thread)
 {
     for (struct engine_thread *other = threads; other && !thread->is_guest; other = other->older) {
@@ -172,7 +165,7 @@ static long install(struct engine_thread *thread, struct system_call *call)
         return result;
     }
     if (program.filter == filter->code)
-        warn(SECCOMP_TOO_LONG);
+        message_warn(MESSAGE(SECCOMP_TOO_LONG));
     filter->has_listener = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER;
     spell(filter);
     thread->filters = filter;
@@ -301,6 +294,7 @@ void filters_note_unasked(void)
 {
     static _Atomic bool has_warned;
     if (!atomic_exchange(&has_warned, true))
-        warn("The program's seccomp filter passes a call to a supervisor or a tracer, but the "
-             "engine serves that call itself and has not asked.");
+        message_warn(MESSAGE(
+            "The program's seccomp filter passes a call to a supervisor or a tracer, but the "
+            "engine serves that call itself and has not asked."));
 }

@@ -86,20 +86,12 @@ static void note(const struct system_call *call)
 static long refuse(struct range wanted, struct range own, int error_number)
 {
     static _Atomic unsigned count;
-    if (count++ >= CLASHES_NAMED)
-        return -error_number;
-    struct message message = {0};
-    message_add(&message, "The program cannot map 0x");
-    message_add_number(&message, wanted.start, 16);
-    message_add(&message, " to 0x");
-    message_add_number(&message, wanted.end, 16);
-    message_add(&message, range_contains(space_plan.heap, own.start) ? ": dowse's heap is at 0x"
-                          : range_contains(space_plan.zeros, own.start)
-                              ? ": dowse's shadow is at 0x"
-                              : ": dowse's own memory is at 0x");
-    message_add_number(&message, own.start, 16);
-    message_add(&message, ".");
-    message_warn(&message);
+    const char *part = range_contains(space_plan.heap, own.start)    ? "heap"
+                       : range_contains(space_plan.zeros, own.start) ? "shadow"
+                                                                     : "own memory";
+    if (count++ < CLASHES_NAMED)
+        message_warn(MESSAGE("The program cannot map 0x%lx to 0x%lx: dowse's %s is at 0x%lx.",
+                             wanted.start, wanted.end, part, own.start));
     return -error_number;
 }
 

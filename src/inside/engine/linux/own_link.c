@@ -40,9 +40,7 @@ const char *own_link_target(struct message *room)
 {
     if (leads_to_executable(engine.executable) || !engine.ask_for_keeper)
         return engine.executable;
-    message_add(room, "/proc/");
-    message_add_number(room, engine.ask_for_keeper(-1), 10);
-    message_add(room, "/exe");
+    message_format(room, "/proc/%d/exe", engine.ask_for_keeper(-1));
     return leads_to_executable(room->text) ? room->text : engine.executable;
 }
 
@@ -51,11 +49,8 @@ bool own_link_is_at(uint64_t path)
     char text[32];
     if (!path || !program_read_text(text, path, sizeof text) || !starts_with(text, "/proc/"))
         return false;
-    struct message by_number = {0};
-    message_add_number(&by_number, RAW_SYSCALL(getpid, 0), 10);
-    message_add(&by_number, "/exe");
     return strcmp(text + 6, "self/exe") == 0 || strcmp(text + 6, "thread-self/exe") == 0 ||
-           strcmp(text + 6, by_number.text) == 0;
+           strcmp(text + 6, MESSAGE("%ld/exe", RAW_SYSCALL(getpid, 0))->text) == 0;
 }
 
 static long read_link(uint64_t buffer, int capacity)

@@ -80,17 +80,12 @@ static _Noreturn void fail_inside(int number, uint64_t pc, const siginfo_t *info
         message_fatal("the program has set the trap flag, to step through its own code");
     if (number == SIGBUS)
         message_fatal("a file with code was cut short");
-    struct message message = {0};
-    message_add(&message, "signal ");
-    message_add_number(&message, number, 10);
-    message_add(&message, cache_contains(pc) ? " at cache+0x" : " at engine+0x");
-    message_add_number(
-        &message, pc - (cache_contains(pc) ? (uintptr_t)cache.start : (uintptr_t)__ehdr_start), 16);
-    message_add(&message, " on 0x");
-    message_add_number(&message, (uintptr_t)info->si_addr, 16);
-    message_add(&message, ", after the program's ");
-    message_add_place(&message, thread_current()->rip);
-    message_fatal(message.text);
+    uint64_t base = cache_contains(pc) ? (uintptr_t)cache.start : (uintptr_t)__ehdr_start;
+    struct message *message =
+        MESSAGE("signal %d at %s+0x%lx on 0x%lx, after the program's ", number,
+                cache_contains(pc) ? "cache" : "engine", pc - base, (uintptr_t)info->si_addr);
+    message_add_place(message, thread_current()->rip);
+    message_fatal(message->text);
 }
 
 /* Finds the program's instruction, and sets rip. NULL if @pc is in code that should not fault. */

@@ -106,14 +106,10 @@ static _Noreturn void run_alone(int fd)
         RAW_SYSCALL(execve, (long)values.path, (long)values.arguments, (long)values.environment);
     RAW_SYSCALL(execveat, fd, (long)"", (long)values.arguments, (long)values.environment,
                 AT_EMPTY_PATH);
-    struct message message = {0};
-    message_add(&message, "cannot run ");
-    message_add(&message, values.path);
-    message_add(&message,
-                launch.is_busy
-                    ? ": Text file busy"
-                    : ": it, or the interpreter that it names, is not a program that you can run");
-    message_exit(message.text, EXIT_CANNOT_RUN);
+    const char *why =
+        launch.is_busy ? "Text file busy"
+                       : "it, or the interpreter that it names, is not a program that you can run";
+    message_exit(MESSAGE("cannot run %s: %s", values.path, why)->text, EXIT_CANNOT_RUN);
 }
 
 static void open_program(const char *descriptor)

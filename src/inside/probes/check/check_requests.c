@@ -119,13 +119,9 @@ static void note_unserved(uint64_t request)
     bool is_known = i < ARRAY_COUNT(known);
     if (is_known ? !known[i].name : request >> 16 && request >> 16 != MAKE_MEM_NOACCESS >> 16)
         return;
-    struct message what = {0};
-    message_add(&what, "what the client request ");
-    message_add(&what, is_known ? known[i].name : "0x");
-    if (!is_known)
-        message_add_number(&what, request, 16);
-    message_add(&what, " asks for");
-    process_note_unchecked(what.text, "dowse does not serve that request");
+    const char *name = is_known ? known[i].name : MESSAGE("0x%lx", request)->text;
+    process_note_unchecked(MESSAGE("what the client request %s asks for", name)->text,
+                           "dowse does not serve that request");
 }
 
 /* Returns the answer, and may describe a mistake. */

@@ -62,9 +62,7 @@ static void note_if_unknown(struct engine_module *module, const struct module_sy
         if (survey.resolvers[i] == symbol->address)
             return;
     unknown.libc_code = module->code;
-    if (unknown.names.length)
-        message_add(&unknown.names, ", ");
-    message_add(&unknown.names, symbol->name);
+    message_format(&unknown.names, "%s%s", unknown.names.length ? ", " : "", symbol->name);
 }
 
 static void resolve(struct engine_thread *thread, const void *routine)
@@ -111,13 +109,10 @@ void redirect_doubt_vector_read(uint64_t instruction)
     if (!range_contains(unknown.libc_code, instruction) ||
         atomic_exchange(&unknown.is_mentioned, true))
         return;
-    struct message message = {0};
-    message_add(&message, "A read that is reported inside libc may be no error. This libc has "
-                          "string routines that dowse does not know, and those may read past the "
-                          "ends of blocks on purpose: ");
-    message_add(&message, unknown.names.text);
-    message_add(&message, ".");
-    message_warn(&message);
+    message_warn(MESSAGE("A read that is reported inside libc may be no error. This libc has "
+                         "string routines that dowse does not know, and those may read past the "
+                         "ends of blocks on purpose: %s.",
+                         unknown.names.text));
 }
 
 const char *redirect_name(uint64_t address)

@@ -14,13 +14,10 @@ static void refused(struct engine_thread *thread, uint64_t address, const char *
 {
     static _Atomic bool has_warned;
     (void)thread, (void)address;
-    if (atomic_exchange(&has_warned, true))
-        return;
-    struct message message = {0};
-    message_add(&message, "The program gave ");
-    message_add(&message, releaser);
-    message_add(&message, " an address that is no live block. 'dowse check' says where.");
-    message_warn(&message);
+    if (!atomic_exchange(&has_warned, true))
+        message_warn(MESSAGE(
+            "The program gave %s an address that is no live block. 'dowse check' says where.",
+            releaser));
 }
 
 /* As with glibc, a pointer just past a block is not one to the next. */
