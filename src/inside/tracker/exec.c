@@ -125,17 +125,14 @@ static bool is_hopeless(const struct exec_call *call)
 
 static int execute(struct exec_call call)
 {
-    if (is_hopeless(&call)) {
-        errno = (int)-call_kernel(&call, call.environment);
-        return -1;
-    }
+    if (is_hopeless(&call))
+        return (int)tracker_libc_result(call_kernel(&call, call.environment));
     struct process_exec next;
     long result = process_exec_begin(&next, call.folder, call.path, false)
                       ? call_tracked(&call, &next)
                       : call_for(HEIR_UNWATCHED, &call, call.environment);
     process_exec_fail(&next);
-    errno = (int)-result;
-    return -1;
+    return (int)tracker_libc_result(result);
 }
 
 int exec_at(int folder, const char *path, char *const *arguments, char *const *environment,

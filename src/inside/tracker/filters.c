@@ -91,25 +91,14 @@ long filters_call(long number, const long arguments[6])
                   : mode == SECCOMP_MODE_STRICT && seccomp_is_disabled()
                       ? enter_strict_mode()
                       : raw_syscall6(number, arguments);
-    if (result >= 0)
-        return result;
-    errno = (int)-result;
-    return -1;
-}
-
-static int (*next_prctl)(long, long, long, long, long);
-
-void filters_find_next(void)
-{
-    next_prctl = exports_find_next("prctl").address;
+    return tracker_libc_result(result);
 }
 
 EXPORTED int filters_prctl(long option, long second, long third, long fourth,
                            long fifth) __asm__("prctl");
 int filters_prctl(long option, long second, long third, long fourth, long fifth)
 {
-    tracker_find_next();
     if ((int)option != PR_SET_SECCOMP)
-        return next_prctl(option, second, third, fourth, fifth);
+        return NEXT(prctl)((int)option, second, third, fourth, fifth);
     return (int)filters_call(SYS_prctl, (const long[6]){option, second, third, fourth, fifth});
 }

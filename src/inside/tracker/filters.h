@@ -6,8 +6,6 @@
 
 #include "base/macros.h"
 
-void filters_find_next(void);
-
 /** Makes a call of prctl or seccomp for the program, and returns what the C library would. */
 long filters_call(long number, const long arguments[6]);
 

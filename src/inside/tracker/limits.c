@@ -40,16 +40,9 @@ static long exchange(long number, pid_t pid, int resource, const struct rlimit *
     return result;
 }
 
-static int as_from_libc(long result)
-{
-    if (result < 0)
-        errno = (int)-result;
-    return result < 0 ? -1 : 0;
-}
-
 static int exchange_limit(pid_t pid, int resource, const struct rlimit *wanted, struct rlimit *old)
 {
-    return as_from_libc(exchange(SYS_prlimit64, pid, resource, wanted, old));
+    return (int)tracker_libc_result(exchange(SYS_prlimit64, pid, resource, wanted, old));
 }
 
 static int get_limit(int resource, struct rlimit *old)
@@ -73,7 +66,7 @@ long limits_call(long number, long first, long second, long third, long fourth)
 {
     if (number == SYS_prlimit64)
         return exchange_limit((pid_t)first, (int)second, (void *)third, (void *)fourth);
-    return as_from_libc(number == SYS_getrlimit
-                            ? exchange(number, 0, (int)first, NULL, (void *)second)
-                            : exchange(number, 0, (int)first, (void *)second, NULL));
+    return tracker_libc_result(number == SYS_getrlimit
+                                   ? exchange(number, 0, (int)first, NULL, (void *)second)
+                                   : exchange(number, 0, (int)first, (void *)second, NULL));
 }

@@ -1,5 +1,4 @@
-#include "tracker/mappings.h"
-
+/* mmap and its kin, brk and sbrk, as the program calls them. */
 #include <errno.h>
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -10,25 +9,6 @@
 #include "process/mappings.h"
 #include "tracker/exports.h"
 #include "tracker/threads.h"
-
-static void *(*next_mmap)(void *, size_t, int, int, int, off_t);
-static int (*next_munmap)(void *, size_t);
-static void *(*next_mremap)(void *, size_t, size_t, int, ...);
-static int (*next_mprotect)(void *, size_t, int);
-static int (*next_madvise)(void *, size_t, int);
-static void *(*next_sbrk)(intptr_t);
-static int (*next_brk)(void *);
-
-void mappings_find_next(void)
-{
-    next_mmap = exports_find_next("mmap").address;
-    next_munmap = exports_find_next("munmap").address;
-    next_mremap = exports_find_next("mremap").address;
-    next_mprotect = exports_find_next("mprotect").address;
-    next_madvise = exports_find_next("madvise").address;
-    next_sbrk = exports_find_next("sbrk").address;
-    next_brk = exports_find_next("brk").address;
-}
 
 /* Notes that @range is now mapped by @caller, or if that is NULL that it is about to be unmapped.
  * A signal handler that interrupts this goes unnoted. */
@@ -86,42 +66,34 @@ static bool clashes(const void *address, size_t bytes)
     return true;
 }
 
-static int report_gap(void)
-{
-    errno = ENOMEM;
-    return -1;
-}
-
 /* For the program, the tracker's tables are a gap, at which mprotect stops. */
 EXPORTED int mprotect(void *addr, size_t len, int prot)
 {
-    tracker_find_next();
     struct range own = own_part_of(addr, len);
     if (likely(own.start == own.end))
-        return next_mprotect(addr, len, prot);
-    return next_mprotect(addr, own.start - (uintptr_t)addr, prot) ?: report_gap();
+        return NEXT(mprotect)(addr, len, prot);
+    return NEXT(mprotect)(addr, own.start - (uintptr_t)addr, prot)
+               ?: (int)tracker_libc_result(-ENOMEM);
 }
 
 EXPORTED int madvise(void *addr, size_t len, int advice)
 {
-    tracker_find_next();
     struct range own = own_part_of(addr, len);
     if (likely(own.start == own.end))
-        return next_madvise(addr, len, advice);
-    if (next_madvise(addr, own.start - (uintptr_t)addr, advice) != 0 && errno != ENOMEM)
+        return NEXT(madvise)(addr, len, advice);
+    if (NEXT(madvise)(addr, own.start - (uintptr_t)addr, advice) != 0 && errno != ENOMEM)
         return -1;
     uint64_t end = (uintptr_t)addr + align_up(len, PAGE_BYTES);
-    return madvise((void *)own.end, end - own.end, advice) ?: report_gap();
+    return madvise((void *)own.end, end - own.end, advice) ?: (int)tracker_libc_result(-ENOMEM);
 }
 
 EXPORTED void *mmap_plain(void *addr, size_t len, int prot, int flags, int fd,
                           off_t offset) __asm__("mmap");
 void *mmap_plain(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-    tracker_find_next();
     if ((flags & MAP_FIXED) && clashes(addr, len))
         return MAP_FAILED;
-    void *start = next_mmap(addr, len, prot, flags, fd, offset);
+    void *start = NEXT(mmap)(addr, len, prot, flags, fd, offset);
     note(process_pages_at((uintptr_t)start, len), &CALLER(), ALLOCATOR_MMAP);
     return start;
 }
@@ -131,12 +103,11 @@ EXPORTED void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off_t
 
 EXPORTED int munmap(void *addr, size_t len)
 {
-    tracker_find_next();
     note(process_pages_at((uintptr_t)addr, len), NULL, ALLOCATOR_MMAP);
     struct range own = own_part_of(addr, len);
     if (likely(own.start == own.end))
-        return next_munmap(addr, len);
-    if (own.start > (uintptr_t)addr && next_munmap(addr, own.start - (uintptr_t)addr) != 0)
+        return NEXT(munmap)(addr, len);
+    if (own.start > (uintptr_t)addr && NEXT(munmap)(addr, own.start - (uintptr_t)addr) != 0)
         return -1;
     uint64_t end = (uintptr_t)addr + align_up(len, PAGE_BYTES);
     return own.end < end ? munmap((void *)own.end, end - own.end) : 0;
@@ -149,7 +120,6 @@ EXPORTED void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...
     va_start(rest, flags);
     void *wanted = va_arg(rest, void *);
     va_end(rest);
-    tracker_find_next();
     struct range own = own_part_of(addr, old_len);
     if (own.start < own.end)
         errno = EFAULT;
@@ -158,7 +128,7 @@ EXPORTED void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...
     struct range old =
         flags & MREMAP_DONTUNMAP ? (struct range){0} : process_pages_at((uintptr_t)addr, old_len);
     note(old, NULL, ALLOCATOR_MREMAP);
-    void *start = next_mremap(addr, old_len, new_len, flags, wanted);
+    void *start = NEXT(mremap)(addr, old_len, new_len, flags, wanted);
     note(start == MAP_FAILED ? old : process_pages_at((uintptr_t)start, new_len), &CALLER(),
          ALLOCATOR_MREMAP);
     return start;
@@ -172,8 +142,7 @@ static void note_break(uint64_t before, uint64_t after, struct caller caller)
 
 EXPORTED void *sbrk(intptr_t delta)
 {
-    tracker_find_next();
-    void *before = next_sbrk(delta);
+    void *before = NEXT(sbrk)(delta);
     if ((intptr_t)before != -1)
         note_break((uintptr_t)before, (uintptr_t)before + delta, CALLER());
     return before;
@@ -181,9 +150,8 @@ EXPORTED void *sbrk(intptr_t delta)
 
 EXPORTED int brk(void *addr)
 {
-    tracker_find_next();
     uint64_t before = RAW_SYSCALL(brk, 0);
-    int result = next_brk(addr);
+    int result = NEXT(brk)(addr);
     note_break(before, RAW_SYSCALL(brk, 0), CALLER());
     return result;
 }

@@ -7,23 +7,8 @@
 #include "tracker/filters.h"
 #include "tracker/threads.h"
 
-typedef sighandler_t set_handler_function(int, sighandler_t);
-
-static int (*next_sigaction)(int, const struct sigaction *, struct sigaction *);
-static int (*next_sigaltstack)(const stack_t *, stack_t *);
-static set_handler_function *next_signal, *next_sysv_signal, *next_sigset;
-
 /* What the program believes, for each signal whose handler in the kernel is ours. */
 static struct sigaction believed[NSIG];
-
-void signals_find_next(void)
-{
-    next_sigaction = exports_find_next("sigaction").address;
-    next_sigaltstack = exports_find_next("sigaltstack").address;
-    next_signal = exports_find_next("signal").address;
-    next_sysv_signal = exports_find_next("sysv_signal").address;
-    next_sigset = exports_find_next("sigset").address;
-}
 
 static bool kills_by_default(int signal)
 {
@@ -149,8 +134,7 @@ static void on_signal(int signal, siginfo_t *info, void *context)
 EXPORTED int sigaction(int sig, const struct sigaction *restrict act,
                        struct sigaction *restrict oact)
 {
-    tracker_find_next();
-    int result = next_sigaction(sig, act, oact);
+    int result = NEXT(sigaction)(sig, act, oact);
     if (result == 0 && oact && oact->sa_sigaction == on_signal)
         *oact = believed[sig];
     if (result == 0 && act && tracker_owns_ledger())
@@ -158,10 +142,10 @@ EXPORTED int sigaction(int sig, const struct sigaction *restrict act,
     return result;
 }
 
-static sighandler_t set_handler(set_handler_function *const *next, int signal, sighandler_t handler)
+static sighandler_t set_handler(sighandler_t (*next)(int, sighandler_t), int signal,
+                                sighandler_t handler)
 {
-    tracker_find_next();
-    sighandler_t before = (*next)(signal, handler);
+    sighandler_t before = next(signal, handler);
     if (before == SIG_ERR)
         return before;
     if ((uintptr_t)before == (uintptr_t)on_signal)
@@ -173,34 +157,27 @@ static sighandler_t set_handler(set_handler_function *const *next, int signal, s
 
 EXPORTED sighandler_t signal(int sig, sighandler_t handler)
 {
-    return set_handler(&next_signal, sig, handler);
+    return set_handler(NEXT(signal), sig, handler);
 }
 
 EXPORTED sighandler_t sysv_signal(int sig, sighandler_t handler)
 {
-    return set_handler(&next_sysv_signal, sig, handler);
+    return set_handler(NEXT(sysv_signal), sig, handler);
 }
 
 EXPORTED sighandler_t sigset(int sig, sighandler_t disp)
 {
-    return set_handler(&next_sigset, sig, disp);
+    return set_handler(NEXT(sigset), sig, disp);
 }
 
 /* Strict ISO C programs call the first of these for signal. */
 EXPORTED sighandler_t __sysv_signal(int sig, sighandler_t handler)
-{
-    return set_handler(&next_sysv_signal, sig, handler);
-}
-
-EXPORTED sighandler_t ssignal(int sig, sighandler_t handler)
-{
-    return set_handler(&next_signal, sig, handler);
-}
+    __attribute__((alias("sysv_signal")));
+EXPORTED sighandler_t ssignal(int sig, sighandler_t handler) __attribute__((alias("signal")));
 
 EXPORTED int sigaltstack(const stack_t *restrict ss, stack_t *restrict oss)
 {
-    tracker_find_next();
-    int result = next_sigaltstack(ss, oss);
+    int result = NEXT(sigaltstack)(ss, oss);
     if (result == 0 && oss && threads_is_own_signal_stack(oss->ss_sp))
         *oss = (stack_t){.ss_flags = SS_DISABLE};
     return result;

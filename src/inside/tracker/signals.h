@@ -4,7 +4,6 @@
 
 #include "base/macros.h"
 
-void signals_find_next(void);
 void signals_start(void);
 
 /** If the program has left @signal at its default, removes our handler and returns true. */

@@ -12,10 +12,8 @@
 #include "tracker/entry_points.h"
 #include "tracker/exec.h"
 #include "tracker/exports.h"
-#include "tracker/filters.h"
 #include "tracker/forks.h"
 #include "tracker/limits.h"
-#include "tracker/mappings.h"
 #include "tracker/modules.h"
 #include "tracker/new.h"
 #include "tracker/raw_exits.h"
@@ -54,6 +52,13 @@ const char *tracker_getenv(char *const *environment, const char *name)
     return value;
 }
 
+long tracker_libc_result(long result)
+{
+    if (result < 0)
+        errno = (int)-result;
+    return result < 0 ? -1 : result;
+}
+
 bool tracker_owns_ledger(void)
 {
     return tracker_page.phase == TRACKER_RECORDING && RAW_SYSCALL(getpid, 0) == process.pid;
@@ -61,25 +66,18 @@ bool tracker_owns_ledger(void)
 
 void tracker_find_next(void)
 {
-    struct next_allocator *next = &tracker.next;
-    if (likely(next->malloc))
+    if (likely(tracker.next.malloc))
         return;
-    next->malloc = exports_find_next("malloc").address;
-    next->calloc = exports_find_next("calloc").address;
-    next->realloc = exports_find_next("realloc").address;
-    next->free = exports_find_next("free").address;
-    next->posix_memalign = exports_find_next("posix_memalign").address;
-    next->aligned_alloc = exports_find_next("aligned_alloc").address;
-    next->memalign = exports_find_next("memalign").address;
-    next->valloc = exports_find_next("valloc").address;
-    next->pvalloc = exports_find_next("pvalloc").address;
-    next->malloc_usable_size = exports_find_next("malloc_usable_size").address;
-    mappings_find_next();
+#define FIND(name) tracker.next.name = exports_find_next(#name).address;
+    // clang-format off
+    FIND(malloc) FIND(calloc) FIND(realloc) FIND(free) FIND(posix_memalign) FIND(aligned_alloc)
+    FIND(memalign) FIND(valloc) FIND(pvalloc) FIND(malloc_usable_size)
+    FIND(mmap) FIND(munmap) FIND(mremap) FIND(mprotect) FIND(madvise) FIND(sbrk) FIND(brk)
+    FIND(sigaction) FIND(sigaltstack) FIND(signal) FIND(sysv_signal) FIND(sigset) FIND(prctl)
     new_find_next();
-    signals_find_next();
+    // clang-format on
     ending_find_next();
     forks_find_next();
-    filters_find_next();
 }
 
 static void describe_layout(struct ledger_layout *layout)

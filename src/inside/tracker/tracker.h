@@ -2,14 +2,18 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "process/process.h"
 
 /** Thread-local without a call into the loader, which might allocate. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-/** The allocator that the program would have used alone. */
-struct next_allocator {
+/** The functions that the program would have used alone. The allocator's do not have libc's types,
+ *  which tell the compiler that nothing lies before a block. */
+struct next_functions {
     void *(*malloc)(size_t);
     void *(*calloc)(size_t, size_t);
     void *(*realloc)(void *, size_t);
@@ -20,14 +24,24 @@ struct next_allocator {
     void *(*valloc)(size_t);
     void *(*pvalloc)(size_t);
     size_t (*malloc_usable_size)(void *);
+    __typeof__(mmap) *mmap;
+    __typeof__(munmap) *munmap;
+    __typeof__(mremap) *mremap;
+    __typeof__(mprotect) *mprotect, *madvise;
+    __typeof__(sbrk) *sbrk;
+    __typeof__(brk) *brk;
+    __typeof__(sigaction) *sigaction;
+    __typeof__(sigaltstack) *sigaltstack;
+    __typeof__(signal) *signal, *sysv_signal, *sigset;
+    __typeof__(prctl) *prctl;
 };
 
 struct tracker {
-    struct next_allocator next;
     bool is_glibc; /* the allocator is, so each block has a header and is never wrapped twice */
     bool clears_leftovers;
     uint64_t sample_bytes; /* or 0 */
     struct range loader;
+    struct next_functions next;
 };
 
 extern __attribute__((visibility("hidden"))) struct tracker tracker;
@@ -56,6 +70,12 @@ static inline bool tracker_ready(void)
 
 /** Makes the next definitions known, and no more. Safe in the child of a vfork. */
 void tracker_find_next(void);
+
+/** The definition of @name that the program would have used alone. */
+#define NEXT(name) (tracker_find_next(), tracker.next.name)
+
+/** Returns what libc would for the @result of a system call, and sets errno as it would. */
+long tracker_libc_result(long result);
 
 /** Whether this process has the ledger. False in a vfork child, which only borrows the memory. */
 bool tracker_owns_ledger(void);
