@@ -2,6 +2,7 @@
  * points, and cannot be replaced by the program. Freestanding. */
 #pragma once
 
+#include <errno.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -53,6 +54,12 @@ static inline long raw_own_syscall(long number, const long arguments[6])
 /** A call of dowse's own. Returns the result, or minus the error number. Pointers are passed as
  *  long. Only mmap may have a sixth argument of more than 32 bits. */
 #define RAW_SYSCALL(name, ...) raw_own_syscall(SYS_##name, (const long[6]){__VA_ARGS__})
+
+/** rt_sigprocmask copies the new mask in before it rejects an invalid operation. */
+static inline bool raw_is_readable(uint64_t address)
+{
+    return address && RAW_SYSCALL(rt_sigprocmask, -1, address, 0, 8) == -EINVAL;
+}
 
 /** The path of an open file; empty if there is no /proc. */
 static inline void raw_path_of(long fd, char *out, size_t capacity)

@@ -26,6 +26,13 @@ static inline bool starts_with_any(const char *text, const char *const *prefixes
     return false;
 }
 
+static inline bool text_contains(const char *text, const char *part)
+{
+    while (*text && !starts_with(text, part))
+        text++;
+    return *text;
+}
+
 static inline bool ends_with(const char *text, const char *suffix)
 {
     size_t length = __builtin_strlen(text), suffix_length = __builtin_strlen(suffix);

@@ -42,15 +42,14 @@ static void insert(struct direct_mapping mapping)
     table->count++;
 }
 
-static void count(const struct process_thread *thread, enum ledger_change_kind kind,
-                  struct direct_mapping mapping)
+static void count(uint32_t thread, enum ledger_change_kind kind, struct direct_mapping mapping)
 {
     if (thread && mapping.site)
-        ledger_count_apart(&process.ledger, thread->index, mapping.site, kind,
+        ledger_count_apart(&process.ledger, thread, mapping.site, kind,
                            mapping.range.end - mapping.range.start, mapping.is_counted);
 }
 
-static void cut_out(const struct process_thread *thread, struct range range)
+static void cut_out(uint32_t thread, struct range range)
 {
     struct direct_mapping_table *table = &process_mappings;
     for (size_t at; (at = first_below(range.end)) < table->count &&
@@ -70,7 +69,7 @@ static void cut_out(const struct process_thread *thread, struct range range)
     }
 }
 
-static void replace(const struct process_thread *thread, struct direct_mapping fresh)
+static void replace(uint32_t thread, struct direct_mapping fresh)
 {
     if (fresh.range.start >= fresh.range.end)
         return;
@@ -86,12 +85,12 @@ static void replace(const struct process_thread *thread, struct direct_mapping f
 
 void process_mappings_add(const struct process_thread *thread, struct range range, uint32_t site)
 {
-    replace(thread, (struct direct_mapping){range, site, .is_counted = true});
+    replace(thread ? thread->index : 0, (struct direct_mapping){range, site, .is_counted = true});
 }
 
 void process_mappings_remove(const struct process_thread *thread, struct range range)
 {
-    replace(thread, (struct direct_mapping){.range = range});
+    replace(thread ? thread->index : 0, (struct direct_mapping){.range = range});
 }
 
 void process_mappings_after_fork(void)
@@ -100,8 +99,6 @@ void process_mappings_after_fork(void)
     for (size_t i = 0; i < process_mappings.count; i++) {
         const struct direct_mapping *mapping = &process_mappings.items[i];
         if (mapping->site)
-            ledger_count_apart(&process.ledger, process.ledger.sites[mapping->site].thread,
-                               mapping->site, LEDGER_ALLOCATED,
-                               mapping->range.end - mapping->range.start, mapping->is_counted);
+            count(process.ledger.sites[mapping->site].thread, LEDGER_ALLOCATED, *mapping);
     }
 }

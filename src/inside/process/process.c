@@ -242,5 +242,6 @@ void process_end(struct process_ending how)
     while (!header->has_ended)
         RAW_SYSCALL(sched_yield, 0);
     bool offers_table = header->ending.offers_table && header->ending.tid == tid;
-    letters_ask_and_work(&process.ledger, LETTER_ENDING, offers_table ? discard_read_leaves : NULL);
+    letters_ask_and_work(&process.ledger, LETTER_ENDING, 0, NULL,
+                         offers_table ? discard_read_leaves : NULL);
 }

@@ -13,12 +13,11 @@
 
 static THREAD_LOCAL bool is_strict;
 
-/* The kernel reads the mask before it finds fault with the first argument. */
 static bool is_readable(const void *start, size_t bytes)
 {
     uint64_t end = (uintptr_t)start + bytes;
     for (uint64_t page = align_down((uintptr_t)start, PAGE_BYTES); page < end; page += PAGE_BYTES)
-        if (RAW_SYSCALL(rt_sigprocmask, -1, page, 0, sizeof(uint64_t)) != -EINVAL)
+        if (!raw_is_readable(page))
             return false;
     return end > (uintptr_t)start;
 }

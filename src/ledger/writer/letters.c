@@ -73,8 +73,8 @@ void letters_send(const struct ledger_writer *writer, enum letter_kind kind, uin
     post(writer, kind, value, text);
 }
 
-static void ask(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
-                const char *text, letters_chore *chore)
+void letters_ask_and_work(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
+                          const char *text, letters_chore *chore)
 {
     struct ledger_header *header = writer->number ? writer->header : NULL;
     if (header)
@@ -92,11 +92,5 @@ static void ask(const struct ledger_writer *writer, enum letter_kind kind, uint3
 void letters_ask(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
                  const char *text)
 {
-    ask(writer, kind, value, text, NULL);
-}
-
-void letters_ask_and_work(const struct ledger_writer *writer, enum letter_kind kind,
-                          letters_chore *chore)
-{
-    ask(writer, kind, 0, NULL, chore);
+    letters_ask_and_work(writer, kind, value, text, NULL);
 }

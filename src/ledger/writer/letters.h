@@ -15,8 +15,8 @@ void letters_ask(const struct ledger_writer *writer, enum letter_kind kind, uint
 typedef bool letters_chore(void);
 
 /** As letters_ask, and meanwhile calls @chore every millisecond, unless that is NULL. */
-void letters_ask_and_work(const struct ledger_writer *writer, enum letter_kind kind,
-                          letters_chore *chore);
+void letters_ask_and_work(const struct ledger_writer *writer, enum letter_kind kind, uint32_t value,
+                          const char *text, letters_chore *chore);
 
 /** Has dowse look at the ledgers now, and not at its next tick. */
 void letters_ring(const struct ledger_writer *writer);

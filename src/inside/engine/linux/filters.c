@@ -207,10 +207,7 @@ static bool may_have_tracer(void)
     long fd = RAW_SYSCALL(open, (long)"/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
     RAW_SYSCALL(read, fd, (long)status, sizeof status - 1);
     RAW_SYSCALL(close, fd);
-    for (const char *rest = status; *rest; rest++)
-        if (starts_with(rest, "\nTracerPid:\t0\n"))
-            return false;
-    return true;
+    return !text_contains(status, "\nTracerPid:\t0\n");
 }
 
 /* The kernel would fail a call that there is nobody to ask about, if it came to see it. */

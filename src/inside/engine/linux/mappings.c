@@ -13,8 +13,6 @@
 #include "engine/message.h"
 #include "ledger/writer/footprint.h"
 
-/* The kernel refuses a range that reaches past this, unless it has five levels of page tables. */
-#define ADDRESSES_END ((UINT64_C(1) << 47) - PAGE_BYTES)
 /* Where the kernel looks for room with that flag. */
 #define MAP_32BIT_RANGE ((struct range){UINT64_C(1) << 30, UINT64_C(2) << 30})
 
@@ -50,8 +48,12 @@ static struct range pages_of_segment(const long *arguments, uint64_t address)
     return pages_at(align_down(address, PAGE_BYTES), segment.shm_segsz);
 }
 
-static void note_success(const struct system_call *call)
+static void note(const struct system_call *call)
 {
+    /* madvise acts on what is mapped, and only then complains about the rest. */
+    if (call->result < 0 && (call->number != SYS_madvise || call->result != -ENOMEM))
+        return;
+    engine_lock();
     switch (call->number) {
     case SYS_mmap:
         note_mmap(call->arguments, call->result);
@@ -71,15 +73,6 @@ static void note_success(const struct system_call *call)
     default:
         break;
     }
-}
-
-static void note(const struct system_call *call)
-{
-    /* madvise acts on what is mapped, and only then complains about the rest. */
-    if (call->result < 0 && (call->number != SYS_madvise || call->result != -ENOMEM))
-        return;
-    engine_lock();
-    note_success(call);
     engine_unlock();
 }
 
@@ -221,7 +214,7 @@ static long call_on_pages(struct system_call call)
         pages = (struct range){align_down(pages.start, PAGE_BYTES),
                                align_up(pages.start + call.arguments[1], PAGE_BYTES)};
     if (pages.start % PAGE_BYTES || pages.start >= pages.end ||
-        (call.number == SYS_munmap && pages.end > ADDRESSES_END))
+        (call.number == SYS_munmap && pages.end > USER_ADDRESSES_END))
         return raw_syscall6(call.number, call.arguments);
     if (call.number == SYS_munmap)
         return unmap(call, pages);

@@ -4,6 +4,9 @@
 
 #include "engine/probe.h"
 
+/** The kernel refuses a range that reaches past this, unless it has five levels of page tables. */
+#define USER_ADDRESSES_END ((UINT64_C(1) << 47) - PAGE_BYTES)
+
 enum {
     SYSTEM_CALL_MSEAL = 462
 };

@@ -16,8 +16,6 @@
 #include "engine/services/writes.h"
 #include "engine/x86/switch.h"
 
-#define USER_ADDRESSES_END ((UINT64_C(1) << 47) - PAGE_BYTES)
-
 enum {
     SYSCALL_INSTRUCTION_BYTES = 2,
     ARCH_SHADOW_STACK_ENABLE = 0x5001,

@@ -3,12 +3,13 @@
 #include <linux/prctl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "base/syscall.h"
+#include "base/text.h"
 #include "engine/cache/regions.h"
 #include "engine/load/modules.h"
 #include "engine/message.h"
+#include "ledger/writer/writer.h"
 
 enum {
     STACK_BYTES_MAX = 1 << 30
@@ -105,10 +106,10 @@ uint64_t loader_stack_floor(uint64_t address)
 
 static void prepare_stack(uint64_t top, bool is_executable)
 {
-    struct rlimit limit = {0};
-    RAW_SYSCALL(getrlimit, RLIMIT_STACK, (long)&limit);
     stack.end = align_up(top, PAGE_BYTES);
-    stack.start = stack.end - align_down(min_u64(limit.rlim_cur, STACK_BYTES_MAX), PAGE_BYTES);
+    stack.start =
+        stack.end -
+        align_down(min_u64(ledger_writer_limit(RLIMIT_STACK), STACK_BYTES_MAX), PAGE_BYTES);
     if (!is_executable)
         return;
     int protection = PROT_READ | PROT_WRITE | PROT_EXEC;
@@ -214,11 +215,7 @@ static void describe_process(struct prctl_mm_map *map, const struct mapped *mapp
     map->start_brk = map->brk = RAW_SYSCALL(brk, 0);
     map->exe_fd = -1;
     RAW_SYSCALL(prctl, PR_SET_MM, PR_SET_MM_MAP, (long)map, sizeof *map);
-    const char *name = mapped->values->path;
-    for (const char *c = name; *c; c++)
-        if (*c == '/')
-            name = c + 1;
-    RAW_SYSCALL(prctl, PR_SET_NAME, (long)name);
+    RAW_SYSCALL(prctl, PR_SET_NAME, (long)path_base(mapped->values->path));
 }
 
 void loader_load(const struct program_launch *launch, const struct start_values *values,

@@ -203,8 +203,10 @@ static void index_static_program(struct engine_module *module)
         cfi_make_index(&module->tables, section, engine_allocate(section.end - section.start));
 }
 
-static void add(struct engine_module *wanted)
+static void add(struct engine_module *wanted, int fd)
 {
+    if (fd >= 0)
+        raw_path_of(fd, wanted->path, sizeof wanted->path);
     modules = modules ?: engine_allocate(MODULES_MAX * sizeof *modules);
     read_segments(wanted);
     index_static_program(wanted);
@@ -250,19 +252,13 @@ static void unmap_file(struct cursor file)
     footprint_unmap((struct range){start, start + cursor_remaining(&file)}, false);
 }
 
-static void add_file(struct engine_module *module, int fd)
-{
-    raw_path_of(fd, module->path, sizeof module->path);
-    add(module);
-}
-
 void modules_add_mapping(uint64_t address, int fd, uint64_t offset, bool is_loader)
 {
     struct engine_module module = {.is_loader = is_loader, .file = map_file(fd)};
     if (find_bias(&module, address, offset)) {
         const struct engine_module *known = modules_find(address);
         if (!known || known->bias != module.bias)
-            add_file(&module, fd);
+            add(&module, fd);
     }
     unmap_file(module.file);
 }
@@ -272,8 +268,10 @@ void modules_add_vdso(uint64_t address)
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)address;
     uint64_t bytes = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
     regions_map((struct range){address, align_up(address + bytes, PAGE_BYTES)}, PROT_EXEC, false);
-    add(&(struct engine_module){
-        .bias = address, .file = cursor_over(header, bytes), .path = "linux-vdso.so.1"});
+    add(&(struct engine_module){.bias = address,
+                                .file = cursor_over(header, bytes),
+                                .path = "linux-vdso.so.1"},
+        -1);
 }
 
 void modules_add_engine(void)
@@ -286,7 +284,7 @@ void modules_add_engine(void)
         long fd = RAW_SYSCALL(open, (long)engine.own_path, O_RDONLY | O_CLOEXEC);
         struct engine_module module = {.is_engine = true, .bias = own.start, .file = map_file(fd)};
         if (module.file.start)
-            add_file(&module, fd);
+            add(&module, fd);
         unmap_file(module.file);
         RAW_SYSCALL(close, fd);
     }

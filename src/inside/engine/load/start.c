@@ -36,21 +36,13 @@ static uint64_t parse_number(const char *text)
     return text_take_number(&text);
 }
 
-static bool has_word(const char *text, const char *word)
-{
-    for (; *text; text++)
-        if (starts_with(text, word))
-            return true;
-    return false;
-}
-
 static void read_stress(void)
 {
     for (char **variable = values.environment; *variable; variable++)
         if (starts_with(*variable, STRESS_VARIABLE))
-            engine.stress =
-                (struct stress){has_word(*variable, "single"), has_word(*variable, "tiny"),
-                                has_word(*variable, "spills"), has_word(*variable, "verify")};
+            engine.stress = (struct stress){
+                text_contains(*variable, "single"), text_contains(*variable, "tiny"),
+                text_contains(*variable, "spills"), text_contains(*variable, "verify")};
 }
 
 /* The texts are read from where the kernel put them, one after another from @text on. The list

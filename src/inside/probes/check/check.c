@@ -13,7 +13,6 @@
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
-#include "probes/heap/statistics.h"
 
 enum {
     SHADOW_WORD_BYTES = 64, /* that one word of the shadow stands for */
@@ -145,9 +144,6 @@ static void on_routine(struct engine_thread *thread, const void *unused)
 static void module_loaded(struct engine_module *module)
 {
     heap_module_loaded(module);
-    allocator_module_loaded(module);
-    own_memory_module_loaded(module);
-    statistics_module_loaded(module);
     redirect_module_loaded(module, on_routine);
 }
 

@@ -9,7 +9,10 @@
 #include "engine/linux/space.h"
 #include "ledger/layout/heap_total.h"
 #include "ledger/writer/count.h"
+#include "probes/heap/allocator.h"
+#include "probes/heap/own_memory.h"
 #include "probes/heap/routines.h"
+#include "probes/heap/statistics.h"
 #include "process/inheritance.h"
 
 enum {
@@ -161,10 +164,13 @@ static void hook_exit(struct engine_module *module, const struct module_symbol *
 
 void heap_module_loaded(struct engine_module *module)
 {
-    if (module->is_engine)
-        return;
-    probe_module_loaded(module);
-    module_each_symbol(module, hook_exit);
+    if (!module->is_engine) {
+        probe_module_loaded(module);
+        module_each_symbol(module, hook_exit);
+    }
+    allocator_module_loaded(module);
+    own_memory_module_loaded(module);
+    statistics_module_loaded(module);
 }
 
 void heap_module_unloaded(struct engine_module *module)
