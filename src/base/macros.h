@@ -82,6 +82,22 @@ struct range {
     uint64_t start, end;
 };
 
+static inline struct range range_at(uint64_t start, uint64_t bytes)
+{
+    return (struct range){start, start + bytes};
+}
+
+static inline uint64_t range_size(struct range range)
+{
+    return range.end - range.start;
+}
+
+/** What two ranges share. If that is nothing, its start is not below its end. */
+static inline struct range range_common(struct range a, struct range b)
+{
+    return (struct range){max_u64(a.start, b.start), min_u64(a.end, b.end)};
+}
+
 static inline bool range_contains(struct range range, uint64_t address)
 {
     return address - range.start < range.end - range.start;

@@ -25,7 +25,7 @@ void ranges_normalise(struct range_vector *ranges)
 
 uint64_t ranges_size(const struct range_vector *ranges)
 {
-    return VECTOR_SUM(range, ranges, range->end - range->start);
+    return VECTOR_SUM(range, ranges, range_size(*range));
 }
 
 uint64_t ranges_subtract(struct range_vector *ranges, const struct range_vector *taken)

@@ -22,8 +22,7 @@ struct range range_set_first(const struct range_set *set, struct range range)
     size_t i = search(set, range.start);
     if (i == set->count || set->items[i].start >= range.end || range.start >= range.end)
         return (struct range){range.end, range.end};
-    return (struct range){max_u64(range.start, set->items[i].start),
-                          min_u64(range.end, set->items[i].end)};
+    return range_common(range, set->items[i]);
 }
 
 void range_set_assign(struct range_set *set, struct range range, bool is_member)

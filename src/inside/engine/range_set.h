@@ -21,7 +21,7 @@ static inline bool range_set_overlaps(const struct range_set *set, struct range 
 
 static inline bool range_set_contains(const struct range_set *set, uint64_t address)
 {
-    return range_set_overlaps(set, (struct range){address, address + 1});
+    return range_set_overlaps(set, range_at(address, 1));
 }
 
 /** Ends the process if the set is full. */

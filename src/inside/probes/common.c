@@ -25,7 +25,7 @@ bool probe_open(enum ledger_probe probe, const struct probe_start *start)
     if (!process_open(start->settings, probe, start->executable, start->arguments))
         return false;
     uint64_t header = (uintptr_t)process.ledger.header, control = (uintptr_t)process.ledger.control;
-    space_claim((struct range){header, header + process.ledger.file_bytes}, true);
+    space_claim(range_at(header, process.ledger.file_bytes), true);
     space_claim(
         (struct range){control, align_up(control + sizeof(struct ledger_control), PAGE_BYTES)},
         true);

@@ -45,8 +45,8 @@ static void insert(struct direct_mapping mapping)
 static void count(uint32_t thread, enum ledger_change_kind kind, struct direct_mapping mapping)
 {
     if (thread && mapping.site)
-        ledger_count_apart(&process.ledger, thread, mapping.site, kind,
-                           mapping.range.end - mapping.range.start, mapping.is_counted);
+        ledger_count_apart(&process.ledger, thread, mapping.site, kind, range_size(mapping.range),
+                           mapping.is_counted);
 }
 
 static void cut_out(uint32_t thread, struct range range)
@@ -63,8 +63,7 @@ static void cut_out(uint32_t thread, struct range range)
                 old.is_counted = false;
             }
         }
-        old.range = (struct range){max_u64(old.range.start, range.start),
-                                   min_u64(old.range.end, range.end)};
+        old.range = range_common(old.range, range);
         count(thread, LEDGER_FREED, old);
     }
 }

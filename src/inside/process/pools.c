@@ -50,9 +50,8 @@ void process_pools_serve(struct process_thread *thread, enum dowse_request reque
     else if (request == DOWSE_POOL_FREED)
         take_back(thread, block.address);
     else if (request == DOWSE_POOL_RESET)
-        block_table_take_all(&blocks,
-                             (struct range){block.address, block.address + block.size_bytes},
-                             count_freed, thread);
+        block_table_take_all(&blocks, range_at(block.address, block.size_bytes), count_freed,
+                             thread);
     else if (request == DOWSE_NEW_ERA)
         ledger_start_era(process.ledger.header);
 }

@@ -209,7 +209,7 @@ static void changes_apply(struct word_changes *changes)
     }
     long access =
         pages.end ? access_at(changes->module, (uintptr_t)changes->items[0].word) : PROT_NONE;
-    uint64_t bytes = pages.end - pages.start;
+    uint64_t bytes = range_size(pages);
     if (access == PROT_NONE || RAW_SYSCALL(mprotect, pages.start, bytes, access | PROT_WRITE) != 0)
         return;
     for (const struct word_change *change = changes->items; change < end; change++)

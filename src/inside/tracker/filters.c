@@ -46,7 +46,7 @@ static long install(long number, const long arguments[6])
     memcpy(changed, arguments, sizeof changed);
     changed[SECCOMP_PROGRAM_ARGUMENT] = (long)&extended;
     long result = raw_syscall6(number, changed);
-    footprint_unmap((struct range){room, room + bytes}, true);
+    footprint_unmap(range_at(room, bytes), true);
     return result;
 }
 

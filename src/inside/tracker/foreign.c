@@ -109,8 +109,7 @@ static bool free_area(const void *heap, const uint64_t *area, void *block, size_
                       void *thread)
 {
     (void)heap, (void)block, (void)bytes;
-    block_table_take_all(&process.blocks, (struct range){area[0], area[0] + area[1]}, count_freed,
-                         thread);
+    block_table_take_all(&process.blocks, range_at(area[0], area[1]), count_freed, thread);
     return true;
 }
 

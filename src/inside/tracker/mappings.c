@@ -44,7 +44,7 @@ static struct range own_part_of(const void *address, size_t bytes)
         {control, control ? align_up(control + sizeof(struct ledger_control), PAGE_BYTES) : 0}};
     struct range first = {end, end};
     for (size_t i = 0; i < ARRAY_COUNT(own) && start % PAGE_BYTES == 0; i++) {
-        struct range part = {max_u64(start, own[i].start), min_u64(end, own[i].end)};
+        struct range part = range_common((struct range){start, end}, own[i]);
         if (part.start < part.end && part.start < first.start)
             first = part;
     }

@@ -8,7 +8,6 @@
 #include "base/elf_note.h"
 #include "base/syscall.h"
 #include "base/text.h"
-#include "process/stacks/host.h"
 #include "tracker/sampler.h"
 
 /* The modules that stacks have passed through. An entry whose link map is NULL is free. */

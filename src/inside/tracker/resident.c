@@ -26,7 +26,7 @@ static bool is_remembered(uint64_t page)
 /* glibc has written a chunk's header on each side of a block. */
 static bool is_known_resident(struct range range)
 {
-    if (range.end - range.start > MOST_REMEMBERED_PAGES * PAGE_BYTES)
+    if (range_size(range) > MOST_REMEMBERED_PAGES * PAGE_BYTES)
         return false;
     if (tracker.is_glibc)
         range =
@@ -65,7 +65,7 @@ static bool ask_and_clear(struct range range)
 
 void resident_clear(struct range range)
 {
-    uint64_t bytes = range.end - range.start;
+    uint64_t bytes = range_size(range);
     if (is_known_resident(range))
         memset((void *)range.start, 0, bytes);
     else if (!ask_and_clear(range))

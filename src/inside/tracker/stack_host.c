@@ -3,7 +3,6 @@
 
 #include "tracker/exports.h"
 #include "tracker/modules.h"
-#include "tracker/tracker.h"
 #include <string.h>
 
 bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)

@@ -42,7 +42,7 @@ static void install_signal_stack(struct process_thread *thread)
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
         if (address < 0)
             return;
-        thread->signal_stack = (struct range){address, address + SIGNAL_STACK_BYTES};
+        thread->signal_stack = range_at(address, SIGNAL_STACK_BYTES);
         process.ledger.threads[thread->index].signal_stack = thread->signal_stack;
     }
     stack_t ours = {.ss_sp = (void *)thread->signal_stack.start, .ss_size = SIGNAL_STACK_BYTES};

@@ -109,7 +109,7 @@ static bool start_after_exec(void)
     modules_executable_path(executable, sizeof executable);
     struct range own = exports_module_range(&tracker);
     footprint_start();
-    footprint_add(align_up(own.end - own.start, PAGE_BYTES), true);
+    footprint_add(align_up(range_size(own), PAGE_BYTES), true);
     if (!folder || !process_open(folder, PROBE_TRACKER, executable, arguments))
         return false;
     RAW_SYSCALL(madvise, (long)&tracker_page, sizeof tracker_page, MADV_WIPEONFORK);

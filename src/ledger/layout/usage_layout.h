@@ -90,7 +90,7 @@ static inline void usage_course_reach(struct usage_course *course, uint64_t time
 static inline void usage_add_phase(struct usage_tally *tally, struct usage_course *course,
                                    enum phase phase, struct range time, uint64_t bytes)
 {
-    tally->phases[phase] += (__uint128_t)bytes * (time.end - time.start);
+    tally->phases[phase] += (__uint128_t)bytes * range_size(time);
     course->changes[usage_course_moment(course, time.start)][phase] += bytes;
     course->changes[usage_course_moment(course, time.end)][phase] -= bytes;
 }

@@ -65,7 +65,7 @@ static void extend_run(const struct block_table *table, struct block_leaf *leaf,
     if (huge < run.end && huge + HUGE_BYTES <= (uintptr_t)leaf + leaf_pages(table) * PAGE_BYTES &&
         follows_a_run(leaf, page, HUGE_BYTES / PAGE_BYTES))
         RAW_SYSCALL(madvise, huge, HUGE_BYTES, MADV_HUGEPAGE);
-    RAW_SYSCALL(madvise, run.start, run.end - run.start, MADV_POPULATE_WRITE);
+    RAW_SYSCALL(madvise, run.start, range_size(run), MADV_POPULATE_WRITE);
 }
 
 uint64_t *block_table_entry_slow(struct block_table *table, unsigned level, uint64_t address)

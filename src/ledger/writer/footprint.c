@@ -161,8 +161,8 @@ long footprint_map(uint64_t address, uint64_t bytes, int protection, int flags, 
 
 void footprint_unmap(struct range range, bool is_data)
 {
-    if (RAW_SYSCALL(munmap, range.start, range.end - range.start) == 0)
-        footprint_add(-align_up(range.end - range.start, PAGE_BYTES), is_data);
+    if (RAW_SYSCALL(munmap, range.start, range_size(range)) == 0)
+        footprint_add(-align_up(range_size(range), PAGE_BYTES), is_data);
 }
 
 /* With an old size of 0, mremap maps the file again from that page on, and needs no descriptor. */

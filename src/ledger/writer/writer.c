@@ -1,7 +1,6 @@
 #include "ledger/writer/writer.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -85,7 +84,7 @@ long ledger_writer_create_file(const struct ledger_writer *writer, const char *p
 static long map_part(const struct ledger_writer *writer, long fd, uint64_t base, struct range part,
                      int protection)
 {
-    uint64_t bytes = part.end - part.start;
+    uint64_t bytes = range_size(part);
     int placing = writer->header ? MAP_FIXED : base ? MAP_FIXED_NOREPLACE : 0;
     long address = footprint_call(SYS_mmap, (const long[6]){base + part.start, bytes, protection,
                                                             MAP_SHARED | placing, fd, part.start});
@@ -105,7 +104,7 @@ static long map_used_parts(struct ledger_writer *writer, long fd)
         base ? map_part(writer, fd, base, (struct range){0, HEADER_BYTES}, protection) : -ENOMEM;
     for (unsigned i = 0; i < LEDGER_ARRAY_COUNT && writer->capacities[i] && result >= 0; i++) {
         writer->mapped_bytes[i] = max_u64(writer->mapped_bytes[i], PAGE_BYTES);
-        struct range part = {writer->offsets[i], writer->offsets[i] + writer->mapped_bytes[i]};
+        struct range part = range_at(writer->offsets[i], writer->mapped_bytes[i]);
         result = map_part(writer, fd, base, part, protection);
     }
     return result < 0 ? result : (long)base;

@@ -4,7 +4,7 @@
 
 static size_t region_count(const struct address_index *index)
 {
-    return ((index->span.end - index->span.start) >> INDEX_REGION_SHIFT) + 1;
+    return (range_size(index->span) >> INDEX_REGION_SHIFT) + 1;
 }
 
 static uint64_t end_of(const struct heap_graph *graph, uint32_t object)
@@ -64,7 +64,7 @@ void address_index_deinit(struct address_index *index)
 static uint32_t search(const struct heap_graph *graph, struct range objects, uint64_t address)
 {
     return objects.start +
-           LOWER_BOUND(i, objects.end - objects.start, end_of(graph, objects.start + i) <= address);
+           LOWER_BOUND(i, range_size(objects), end_of(graph, objects.start + i) <= address);
 }
 
 uint32_t address_index_find_inside(const struct address_index *index, uint64_t address)

@@ -225,7 +225,7 @@ static void scan_part(void *context, size_t number)
         min_u64(part->objects.start + scan->part_objects, heap_graph_count(scan->heap->graph));
     SCOPED(range_vector_deinit) struct range_vector used = {0};
     AUTO(free) struct window *window = part->window = window_create(part->heap->target);
-    u32_vector_reserve(&part->found.edges, part->objects.end - part->objects.start);
+    u32_vector_reserve(&part->found.edges, range_size(part->objects));
     uint64_t plain_end = 0;
     for (uint32_t object = part->objects.start; object < part->objects.end; object++) {
         struct range range = words_of(part->heap, object);

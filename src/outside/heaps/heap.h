@@ -47,7 +47,7 @@ struct heap {
 static inline struct range heap_block_range(const struct heap *heap, uint32_t object)
 {
     uint64_t start = heap->graph->addresses.items[object];
-    return (struct range){start, start + heap->graph->sizes.items[object]};
+    return range_at(start, heap->graph->sizes.items[object]);
 }
 
 /** The object that holds @address, or NO_INDEX. */

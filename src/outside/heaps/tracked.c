@@ -136,7 +136,7 @@ static void reserve_objects(struct heap *heap, const struct ledger_copy *ledger)
     for (uint32_t i = 0; i < ledger->counts[LEDGER_SITES]; i++)
         count += ledger->sites[i].total_blocks ? ledger_site_live_blocks(&ledger->sites[i]) : 0;
     VECTOR_EACH (mapping, &heap->target->mappings)
-        mapped_bytes += mapping->writable ? mapping->range.end - mapping->range.start : 0;
+        mapped_bytes += mapping->writable ? range_size(mapping->range) : 0;
     count = min_u64(count, mapped_bytes / 16);
     u64_vector_reserve(&heap->graph->addresses, count);
     u64_vector_reserve(&heap->graph->sizes, count);
@@ -236,7 +236,7 @@ static bool find_own_memory(const struct target *target, const struct ledger_lay
     if (!read_list(target, layout->areas_address, &areas))
         return false;
     VECTOR_EACH (area, &areas)
-        range_vector_push(out, (struct range){area->address, area->address + area->value});
+        range_vector_push(out, range_at(area->address, area->value));
     range_vector_push(out, layout->tracker);
     range_vector_push(out, layout->own_table);
     VECTOR_EACH (mapping, &target->mappings)

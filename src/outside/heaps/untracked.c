@@ -117,7 +117,7 @@ static bool may_hold_main_arena(const struct target_mapping *mapping,
     uint32_t module = target_module_find(modules, mapping->range.start);
     if (module == NO_INDEX)
         return !modules->count && mapping->writable &&
-               mapping->range.end - mapping->range.start <= LARGEST_LIBC_DATA_BYTES;
+               range_size(mapping->range) <= LARGEST_LIBC_DATA_BYTES;
     return mapping->writable && mapping->path[0] == '/' &&
            (!has_libc || untracked_is_libc(&modules->items[module]));
 }

@@ -25,7 +25,7 @@ static inline bool window_fill(struct window *window, uint64_t address, uint64_t
 {
     size_t bytes = min_u64(end - address, WINDOW_BYTES);
     bytes = align_down(target_read(window->target, address, window->words, bytes), 8);
-    window->held = (struct range){address, address + bytes};
+    window->held = range_at(address, bytes);
     return bytes > 0;
 }
 

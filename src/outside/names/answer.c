@@ -64,7 +64,7 @@ static void ask_map(struct answer *answer, const struct link_map *map)
         answer->only_frame.function = symbol->name;
         answer->code = (struct code_place){&answer->only_frame, 1, symbol->range.start};
     } else {
-        uint64_t size_bytes = symbol->exact ? symbol->range.end - symbol->range.start : 0;
+        uint64_t size_bytes = symbol->exact ? range_size(symbol->range) : 0;
         answer->variable = (struct variable){symbol->name, symbol->range.start, size_bytes};
     }
     answer->uncertain = !symbol->exact && !start && answer->offset != symbol->range.start;

@@ -158,7 +158,7 @@ static void read_lld_line(struct map_reader *reader, char *line)
         return;
     size_t indent = strspn(line, " ");
     char *name = line + indent, *section = strstr(name, ":(");
-    struct range range = {start, start + size};
+    struct range range = range_at(start, size);
     if (!*name || strstr(name, " = "))
         return; /* an assignment in a linker script */
     if (indent < LLD_INDENT) {
@@ -200,9 +200,9 @@ static void read_gnu_line(struct map_reader *reader, char *line)
         !starts_with(line, "ASSERT ("))
         add_symbol(reader, line, (struct range){start, start});
     else if (has_size && name && name[0] != ' ')
-        add_section(reader, name, (struct range){start, start + size});
+        add_section(reader, name, range_at(start, size));
     else if (has_size && name && name[1] != '*')
-        add_part(reader, name + 1, line, (struct range){start, start + size});
+        add_part(reader, name + 1, line, range_at(start, size));
 }
 
 static void read_line(struct map_reader *reader, char *line)

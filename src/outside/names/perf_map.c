@@ -13,7 +13,7 @@ struct error *perf_map_read(struct perf_map *map, const char *path)
         uint64_t start = strtoull(line, &size, 16), bytes = strtoull(size, &name, 16);
         size_t spaces = strspn(name, " \t");
         if (name > size && spaces && name[spaces])
-            range_index_add(&map->by_address, (struct range){start, start + bytes},
+            range_index_add(&map->by_address, range_at(start, bytes),
                             text_vector_push(&map->names, name + spaces));
     }
     range_index_sort(&map->by_address);

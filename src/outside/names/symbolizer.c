@@ -311,7 +311,7 @@ bool symbolizer_variable(struct symbolizer *symbolizer, uint64_t address, struct
     if (symbol->type != STT_OBJECT && elf_file_is_code(symbolizer->file, address))
         return false;
     *out = (struct variable){symbolizer_decode(symbolizer, symbol->name), entry->range.start,
-                             symbol->sized ? entry->range.end - entry->range.start : 0};
+                             symbol->sized ? range_size(entry->range) : 0};
     return out->name;
 }
 

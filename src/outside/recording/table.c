@@ -93,7 +93,7 @@ static void encode_group(struct buffer *out, const struct table_layout *layout, 
                          struct range rows)
 {
     size_t row_bytes = layout->row_bytes;
-    buffer_reserve(out, layout->column_count * (rows.end - rows.start) * MOST_VARINT_BYTES + 1);
+    buffer_reserve(out, layout->column_count * range_size(rows) * MOST_VARINT_BYTES + 1);
     char *next = out->items + out->count;
     for (size_t i = 0; i < layout->column_count; i++) {
         struct column column = layout->columns[i];

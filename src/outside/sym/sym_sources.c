@@ -50,7 +50,7 @@ static bool add_loaded_module(struct sym_sources *sources, const struct target_m
     AUTO(free) uint8_t *image = NULL;
     if (strcmp(loaded->path, "[vdso]") == 0) {
         struct range range = target_find_mapping(sources->target, loaded->range.start)->range;
-        size_t bytes = min_u64(range.end - range.start, LARGEST_VDSO_BYTES);
+        size_t bytes = min_u64(range_size(range), LARGEST_VDSO_BYTES);
         image = NEW_ARRAY(uint8_t, bytes);
         identity.image =
             (struct bytes){image, target_read(sources->target, range.start, image, bytes)};

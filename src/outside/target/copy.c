@@ -105,8 +105,7 @@ static bool copy_used_ranges(const struct target *target, struct range range,
     const struct copy *copy = (const struct copy *)target;
     for (const struct copied_run *piece = find_piece(copy, range.start);
          piece < copy->pieces.items + copy->pieces.count && piece->range.start < range.end; piece++)
-        range_vector_push(out, (struct range){max_u64(piece->range.start, range.start),
-                                              min_u64(piece->range.end, range.end)});
+        range_vector_push(out, range_common(piece->range, range));
     return !ranges_meet(&copy->incomplete, range);
 }
 
@@ -140,7 +139,7 @@ static void plan_mapping(struct copy *copy, const struct target_mapping *mapping
         ranges_subtract(&used, unwanted);
     VECTOR_EACH (range, &used) {
         copied_run_vector_push(&copy->pieces, (struct copied_run){*range, copy->used_bytes});
-        copy->used_bytes += range->end - range->start;
+        copy->used_bytes += range_size(*range);
     }
 }
 
@@ -171,7 +170,7 @@ static void copy_slice(void *context, size_t slice)
     const struct copied_run *piece = copy->pieces.items;
     for (piece += LOWER_BOUND(i, copy->pieces.count, piece[i].offset <= offset) - 1; offset < end;
          piece++) {
-        uint64_t stop = min_u64(end, piece->offset + (piece->range.end - piece->range.start));
+        uint64_t stop = min_u64(end, piece->offset + range_size(piece->range));
         for (; offset < stop; offset += offset < stop ? PAGE_BYTES : 0)
             offset += target_read(copy->stopped, piece->range.start + (offset - piece->offset),
                                   (void *)(copy->room.start + offset), stop - offset);

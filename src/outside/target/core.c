@@ -196,8 +196,7 @@ static void list_mappings(struct core *core, const char *sysroot)
             file_path = mapping->path;
         }
         if (file.count && strcmp(mapping->path, file_path) == 0) {
-            backing->in_file =
-                part_of(file, mapping->file_offset, mapping->range.end - mapping->range.start);
+            backing->in_file = part_of(file, mapping->file_offset, range_size(mapping->range));
             if (!backing->dump_bytes && mapping->readable)
                 mapping->executable |= is_code_in(file, mapping->file_offset);
         }

@@ -36,8 +36,7 @@ struct collector {
 static void collect(const struct collector *collector, struct range pages)
 {
     struct range_vector *out = collector->out;
-    struct range part = {max_u64(pages.start, collector->wanted.start),
-                         min_u64(pages.end, collector->wanted.end)};
+    struct range part = range_common(pages, collector->wanted);
     if (part.start >= part.end)
         return;
     /* A scan that had to pause may report its last pages again. */
@@ -80,7 +79,7 @@ void pagemap_used_ranges(int pagemap, struct range range, bool with_files, struc
     const struct collector collector = {range, out, out->count, with_files};
     struct range pages = {align_down(range.start, PAGE_BYTES), align_up(range.end, PAGE_BYTES)};
     uint64_t entries[2048];
-    uint64_t page = pages.end - pages.start > PAGEMAP_LONGEST_LOOK_BYTES
+    uint64_t page = range_size(pages) > PAGEMAP_LONGEST_LOOK_BYTES
                         ? scan(pagemap, &collector, pages)
                         : pages.start;
     while (page < pages.end) {
@@ -89,7 +88,7 @@ void pagemap_used_ranges(int pagemap, struct range range, bool with_files, struc
         for (size_t i = 0; i < count; i++, page += PAGE_BYTES)
             if ((ssize_t)(i * 8) >= got || (entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED) &&
                                             (with_files || !(entries[i] & PAGEMAP_OF_FILE))))
-                collect(&collector, (struct range){page, page + PAGE_BYTES});
+                collect(&collector, range_at(page, PAGE_BYTES));
     }
 }
 

@@ -54,7 +54,7 @@ static size_t process_read(const struct target *target, uint64_t address, void *
     while (done < bytes) {
         size_t step = min_u64(bytes - done, PAGEMAP_LONGEST_LOOK_BYTES);
         struct iovec local = {(char *)out + done, step}, remote = {(void *)(address + done), step};
-        struct range range = {address + done, address + done + step};
+        struct range range = range_at(address + done, step);
         ssize_t got = step >= PAGE_BYTES && range.start < range.end &&
                               pagemap_has_inherited_pages(process->pagemap, range)
                           ? pread(process->memory, local.iov_base, step, (off_t)(address + done))
@@ -75,7 +75,7 @@ static size_t process_read(const struct target *target, uint64_t address, void *
  * for each mapping tells the empty ones. */
 static bool is_empty_reservation(struct process *process, const struct target_mapping *mapping)
 {
-    if (mapping->readable || mapping->range.end - mapping->range.start < LARGE_RESERVATION_BYTES ||
+    if (mapping->readable || range_size(mapping->range) < LARGE_RESERVATION_BYTES ||
         pagemap_can_skip(process->pagemap))
         return false;
     pthread_mutex_lock(&process->residency_lock);

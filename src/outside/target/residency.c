@@ -22,9 +22,9 @@ struct mapping_use {
 static void add_pages(int pagemap, const struct mapping_use *use, struct range_vector *pages)
 {
     struct range range = use->range;
-    if (use->resident_bytes == range.end - range.start ||
-        range.end - range.start > LONGEST_WALK_BYTES + use->resident_bytes * 16) {
-        ranges_append(pages, (struct range){range.start, range.start + use->resident_bytes});
+    if (use->resident_bytes == range_size(range) ||
+        range_size(range) > LONGEST_WALK_BYTES + use->resident_bytes * 16) {
+        ranges_append(pages, range_at(range.start, use->resident_bytes));
         return;
     }
     uint64_t wanted = PAGEMAP_PRESENT | (use->shared_bytes ? 0 : PAGEMAP_EXCLUSIVE);
@@ -36,7 +36,7 @@ static void add_pages(int pagemap, const struct mapping_use *use, struct range_v
             return;
         for (size_t i = 0; left_bytes && i < (size_t)got / 8; i++, page += PAGE_BYTES) {
             if ((entries[i] & wanted) == wanted) {
-                ranges_append(pages, (struct range){page, page + PAGE_BYTES});
+                ranges_append(pages, range_at(page, PAGE_BYTES));
                 left_bytes -= PAGE_BYTES;
             }
         }

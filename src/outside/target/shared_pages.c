@@ -146,7 +146,7 @@ bool shared_pages_find(pid_t pid, const struct target_mapping *mapping, struct r
     SCOPED(range_vector_deinit) struct range_vector found = {0};
     AUTO(close) int file = open_backing(pid, mapping);
     bool is_complete = file >= 0 && find_in_file(file, mapping, range, &found);
-    if (!is_complete && mapping->range.end - mapping->range.start <= LARGEST_SHARED_BYTES) {
+    if (!is_complete && range_size(mapping->range) <= LARGEST_SHARED_BYTES) {
         range_vector_push(out, range);
         return true;
     }

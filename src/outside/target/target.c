@@ -27,8 +27,8 @@ const struct target_mapping *target_find_mapping(const struct target *target, ui
 struct u64_vector target_read_words(const struct target *target, struct range range)
 {
     struct u64_vector words = {0};
-    for (size_t wanted = 0, count = 0; count == wanted && range.end - range.start >= 8;) {
-        wanted = min_u64((range.end - range.start) / 8, 1 << 17);
+    for (size_t wanted = 0, count = 0; count == wanted && range_size(range) >= 8;) {
+        wanted = min_u64(range_size(range) / 8, 1 << 17);
         u64_vector_reserve(&words, wanted);
         count = target_read(target, range.start, words.items + words.count, wanted * 8) / 8;
         words.count += count;
@@ -94,6 +94,5 @@ bool target_mapping_is_data(const struct target_mapping *mapping)
     if (mapping->shared)
         return mapping->deleted || starts_with(path, "/dev/");
     /* A static C library write-protects some of its variables once it has set them. */
-    return mapping->file_offset &&
-           mapping->range.end - mapping->range.start <= LARGEST_SHARED_BYTES;
+    return mapping->file_offset && range_size(mapping->range) <= LARGEST_SHARED_BYTES;
 }

@@ -181,7 +181,7 @@ struct range guess_counted_array(const struct walk *walk, uint32_t object, const
         target_word(walk->program.target, walk->graph->addresses.items[object] + offset - 8);
     if (!count || count > size / type->bytes || !may_fit(walk, size, offset + count * type->bytes))
         return (struct range){0};
-    return (struct range){offset, offset + count * type->bytes};
+    return range_at(offset, count * type->bytes);
 }
 
 /* At the start of a block, the pointee may also just be followed by data of no type. */

@@ -91,7 +91,7 @@ static void follow_array(struct walk *walk, struct slot *slot, struct spot spot)
     uint64_t bytes =
         min_u64(slot->bytes, spot.source->bytes - min_u64(spot.at, spot.source->bytes));
     walk_elements(walk, spot.source, slot->inner, type_target(slot->type)->bytes,
-                  (struct range){spot.at, spot.at + bytes});
+                  range_at(spot.at, bytes));
 }
 
 static void add_array(struct value_place place)

@@ -308,7 +308,7 @@ static bool may_hold_roots(const struct variables *variables, const struct home 
 {
     const struct target_frame *frame = home->frame;
     for (unsigned i = 0; i < CFI_RIP; i++) {
-        struct range saved = {frame->saved_at[i], frame->saved_at[i] + 8};
+        struct range saved = range_at(frame->saved_at[i], 8);
         if (home->context.known_registers >> i & 1 &&
             (saved.start ? holds_words(variables, saved)
                          : map_find(&variables->root_by_register, home->tid, i) != NO_INDEX))

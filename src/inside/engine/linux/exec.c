@@ -13,7 +13,6 @@
 #include "engine/linux/signal_mask.h"
 #include "engine/load/image.h"
 #include "engine/message.h"
-#include "engine/x86/switch.h"
 #include "ledger/layout/command.h"
 #include "ledger/writer/footprint.h"
 
@@ -103,7 +102,7 @@ void exec_release(struct engine_thread *thread)
 {
     struct range memory = thread->exec_memory;
     if (memory.start)
-        RAW_SYSCALL(munmap, memory.start, memory.end - memory.start);
+        RAW_SYSCALL(munmap, memory.start, range_size(memory));
     thread->exec_memory = (struct range){0};
 }
 
@@ -139,7 +138,7 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
                                                             MAP_PRIVATE | MAP_ANONYMOUS, -1});
     if (address < 0)
         return address;
-    thread->exec_memory = (struct range){address, address + bytes};
+    thread->exec_memory = range_at(address, bytes);
     const char **words = memcpy((void *)address, loading, lead * sizeof *loading),
                **argv = words + lead;
     argv[0] = next->engine;

@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "engine/linux/bpf.h"
 #include "engine/linux/clone.h"
-#include "engine/linux/signals.h"
+#include "engine/linux/signal_mask.h"
 #include "engine/message.h"
 #include "engine/x86/switch.h"
 #include "ledger/writer/private_memory.h"

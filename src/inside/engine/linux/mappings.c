@@ -22,7 +22,7 @@ enum {
 
 static struct range pages_at(uint64_t start, uint64_t bytes)
 {
-    return (struct range){start, start + align_up(bytes, PAGE_BYTES)};
+    return range_at(start, align_up(bytes, PAGE_BYTES));
 }
 
 static void note_mmap(const long *arguments, uint64_t address)

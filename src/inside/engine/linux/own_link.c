@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "engine/engine.h"
 #include "engine/linux/signal_mask.h"
-#include "engine/message.h"
 
 void own_link_init(int fd)
 {

@@ -1,6 +1,5 @@
 #include "engine/linux/space.h"
 
-#include <errno.h>
 #include <link.h>
 #include <sys/mman.h>
 
@@ -47,7 +46,7 @@ static void claim_segments(uint64_t base)
         struct range pages = {align_down(base + s->p_vaddr, PAGE_BYTES),
                               align_up(base + s->p_vaddr + s->p_memsz, PAGE_BYTES)};
         range_set_assign(&own, pages, true);
-        footprint_add(pages.end - pages.start, s->p_flags & PF_W);
+        footprint_add(range_size(pages), s->p_flags & PF_W);
     }
 }
 
@@ -64,7 +63,7 @@ static void claim_engine(void)
         if (module->l_addr && (!module->l_name[0] || module->l_name[0] == '/'))
             claim_segments(module->l_addr);
     uint64_t canary = align_down(thread_fs_base(), PAGE_BYTES);
-    range_set_assign(&own, (struct range){canary, canary + PAGE_BYTES}, true);
+    range_set_assign(&own, range_at(canary, PAGE_BYTES), true);
 }
 
 void space_init(void)
@@ -81,8 +80,7 @@ static void claim_new_areas(void)
     static const struct private_area *last_seen;
     const struct private_area *newest = private_areas;
     for (const struct private_area *area = newest; area != last_seen; area = area->older)
-        range_set_assign(&own, (struct range){(uintptr_t)area, (uintptr_t)area + area->bytes},
-                         true);
+        range_set_assign(&own, range_at((uintptr_t)area, area->bytes), true);
     last_seen = newest;
 }
 
@@ -111,7 +109,7 @@ static void drop_zeros(struct range range)
 /* The heap is for the program, so it leaves alone what a tight limit keeps for dowse. */
 long space_map(struct range range, int flags)
 {
-    uint64_t bytes = range.end - range.start;
+    uint64_t bytes = range_size(range);
     const long arguments[6] = {range.start, bytes, PROT_READ | PROT_WRITE, ZERO_FLAGS | flags, -1};
     space_lock();
     drop_zeros(range);
@@ -139,9 +137,8 @@ bool space_move(struct range from, struct range to)
 {
     space_lock();
     bool has_moved =
-        footprint_call(SYS_mremap,
-                       (const long[6]){from.start, from.end - from.start, to.end - to.start,
-                                       MREMAP_MAYMOVE | MREMAP_FIXED, to.start}) >= 0;
+        footprint_call(SYS_mremap, (const long[6]){from.start, range_size(from), range_size(to),
+                                                   MREMAP_MAYMOVE | MREMAP_FIXED, to.start}) >= 0;
     unmap_members(&own, has_moved ? from : to);
     space_unlock();
     if (!has_moved && space_map(to, 0) < 0)
@@ -181,7 +178,7 @@ static bool map_zeros(uint64_t address)
         uint64_t start = align_down(address, bytes);
         if (footprint_map(start, bytes, PROT_READ, ZERO_FLAGS | MAP_NORESERVE, -1, 0) >= 0) {
             RAW_SYSCALL(madvise, start, bytes, MADV_DONTDUMP);
-            range_set_assign(&zeros, (struct range){start, start + bytes}, true);
+            range_set_assign(&zeros, range_at(start, bytes), true);
             return true;
         }
     }

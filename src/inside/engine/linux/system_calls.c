@@ -14,7 +14,6 @@
 #include "engine/linux/signal_frame.h"
 #include "engine/linux/signals.h"
 #include "engine/services/writes.h"
-#include "engine/x86/switch.h"
 
 enum {
     SYSCALL_INSTRUCTION_BYTES = 2,

@@ -45,7 +45,7 @@ static void reserve(const struct image *image, struct loaded *loaded)
         if (__builtin_popcountll(s->p_align) == 1)
             alignment = max_u64(alignment, s->p_align);
     }
-    uint64_t bytes = span.end - span.start;
+    uint64_t bytes = range_size(span);
     if (image->header.e_type == ET_EXEC) {
         map_or_die(span.start, bytes, PROT_NONE, MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
     } else {

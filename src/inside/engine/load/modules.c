@@ -13,7 +13,6 @@
 #include "engine/cache/regions.h"
 #include "engine/engine.h"
 #include "engine/load/image.h"
-#include "engine/message.h"
 #include "ledger/writer/footprint.h"
 
 enum {
@@ -69,44 +68,30 @@ bool module_has_function_at(const struct engine_module *module, uint64_t address
            row.frame_base.base == CFI_RSP && row.frame_base.offset == 8;
 }
 
-static struct cursor file_part(struct cursor file, uint64_t offset, uint64_t bytes)
-{
-    cursor_bytes(&file, offset);
-    const void *start = cursor_bytes(&file, bytes);
-    return cursor_over(start, start ? bytes : 0);
-}
-
 static const Elf64_Shdr *section_at(const struct engine_module *module, unsigned index)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)module->file.start;
     uint64_t offset = header->e_shoff + index * sizeof(Elf64_Shdr);
     return index < header->e_shnum
-               ? (const Elf64_Shdr *)file_part(module->file, offset, sizeof(Elf64_Shdr)).start
+               ? (const Elf64_Shdr *)bytes_slice(module->file, offset, sizeof(Elf64_Shdr)).start
                : NULL;
 }
 
-static struct cursor section_bytes(const struct engine_module *module, const Elf64_Shdr *section)
+static struct bytes section_bytes(const struct engine_module *module, const Elf64_Shdr *section)
 {
-    return section ? file_part(module->file, section->sh_offset, section->sh_size)
-                   : (struct cursor){0};
-}
-
-static const char *string_at(struct cursor strings, uint32_t offset)
-{
-    cursor_bytes(&strings, offset);
-    return cursor_string(&strings);
+    return section ? bytes_slice(module->file, section->sh_offset, section->sh_size)
+                   : (struct bytes){0};
 }
 
 struct range module_section(const struct engine_module *module, const char *name)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)module->file.start;
-    struct cursor names = section_bytes(module, section_at(module, header->e_shstrndx));
+    struct bytes names = section_bytes(module, section_at(module, header->e_shstrndx));
     const Elf64_Shdr *section;
     for (unsigned i = 0; (section = section_at(module, i)); i++) {
-        const char *own = string_at(names, section->sh_name);
+        const char *own = bytes_string(names, section->sh_name);
         if (own && strcmp(own, name) == 0)
-            return (struct range){module->bias + section->sh_addr,
-                                  module->bias + section->sh_addr + section->sh_size};
+            return range_at(module->bias + section->sh_addr, section->sh_size);
     }
     return (struct range){0};
 }
@@ -118,16 +103,17 @@ uint64_t module_import_slot(const struct engine_module *module, const char *name
         const Elf64_Shdr *table = section_at(module, section->sh_link);
         if (section->sh_type != SHT_RELA || !table || table->sh_type != SHT_DYNSYM)
             continue;
-        struct cursor in = section_bytes(module, section), symbols = section_bytes(module, table);
-        struct cursor names = section_bytes(module, section_at(module, table->sh_link));
+        struct cursor in = bytes_cursor(section_bytes(module, section), 0);
+        struct bytes symbols = section_bytes(module, table);
+        struct bytes names = section_bytes(module, section_at(module, table->sh_link));
         for (const Elf64_Rela *entry; (entry = cursor_bytes(&in, sizeof *entry));) {
             if (ELF64_R_TYPE(entry->r_info) != R_X86_64_GLOB_DAT)
                 continue;
             const Elf64_Sym *symbol =
-                (const Elf64_Sym *)file_part(symbols, ELF64_R_SYM(entry->r_info) * sizeof *symbol,
-                                             sizeof *symbol)
+                (const Elf64_Sym *)bytes_slice(symbols, ELF64_R_SYM(entry->r_info) * sizeof *symbol,
+                                               sizeof *symbol)
                     .start;
-            const char *own = symbol ? string_at(names, symbol->st_name) : NULL;
+            const char *own = symbol ? bytes_string(names, symbol->st_name) : NULL;
             if (own && strcmp(own, name) == 0)
                 return module->bias + entry->r_offset;
         }
@@ -140,13 +126,13 @@ void module_each_symbol(struct engine_module *module,
 {
     const Elf64_Shdr *section;
     for (unsigned i = 0; (section = section_at(module, i)); i++) {
-        struct cursor names = section_bytes(module, section_at(module, section->sh_link));
+        struct bytes names = section_bytes(module, section_at(module, section->sh_link));
         if ((section->sh_type != SHT_DYNSYM && section->sh_type != SHT_SYMTAB) ||
-            !cursor_remaining(&names) || names.end[-1])
+            !bytes_string(names, 0))
             continue;
-        struct cursor in = section_bytes(module, section);
+        struct cursor in = bytes_cursor(section_bytes(module, section), 0);
         for (const Elf64_Sym *symbol; (symbol = cursor_bytes(&in, sizeof *symbol));)
-            if (symbol->st_shndx != SHN_UNDEF && symbol->st_name < cursor_remaining(&names))
+            if (symbol->st_shndx != SHN_UNDEF && symbol->st_name < names.count)
                 visit(module,
                       &(struct module_symbol){(const char *)names.start + symbol->st_name,
                                               module->bias + symbol->st_value, symbol->st_size,
@@ -154,18 +140,19 @@ void module_each_symbol(struct engine_module *module,
     }
 }
 
-static struct cursor segments_of(struct cursor file)
+static struct cursor segments_of(struct bytes file)
 {
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)file_part(file, 0, sizeof *header).start;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)bytes_slice(file, 0, sizeof *header).start;
     return header && image_is_loadable(header)
-               ? file_part(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr))
+               ? bytes_cursor(
+                     bytes_slice(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr)), 0)
                : (struct cursor){0};
 }
 
 static void read_build_id(struct engine_module *module, const Elf64_Phdr *segment)
 {
-    struct cursor notes = file_part(module->file, segment->p_offset, segment->p_filesz);
-    struct bytes id = elf_note_build_id((struct bytes){notes.next, cursor_remaining(&notes)});
+    struct bytes id =
+        elf_note_build_id(bytes_slice(module->file, segment->p_offset, segment->p_filesz));
     if (id.count && id.count <= sizeof module->build_id) {
         module->build_id_bytes = id.count;
         memcpy(module->build_id, id.start, id.count);
@@ -200,7 +187,7 @@ static void index_static_program(struct engine_module *module)
     struct range section = module_section(module, ".eh_frame");
     if (!module_count && !module->tables.eh_frame_hdr && section.start < section.end &&
         section.end <= module->tables.memory.end)
-        cfi_make_index(&module->tables, section, engine_allocate(section.end - section.start));
+        cfi_make_index(&module->tables, section, engine_allocate(range_size(section)));
 }
 
 static void add(struct engine_module *wanted, int fd)
@@ -221,7 +208,7 @@ static void add(struct engine_module *wanted, int fd)
     module_count += i == module_count;
     if (engine.probe->module_loaded)
         engine.probe->module_loaded(&modules[i]);
-    modules[i].file = (struct cursor){0};
+    modules[i].file = (struct bytes){0};
 }
 
 static bool find_bias(struct engine_module *module, uint64_t address, uint64_t offset)
@@ -237,19 +224,18 @@ static bool find_bias(struct engine_module *module, uint64_t address, uint64_t o
     return false;
 }
 
-static struct cursor map_file(int fd)
+static struct bytes map_file(int fd)
 {
     struct stat status;
     if (RAW_SYSCALL(fstat, fd, (long)&status) != 0 || !S_ISREG(status.st_mode))
-        return (struct cursor){0};
+        return (struct bytes){0};
     long address = footprint_map(0, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    return address < 0 ? (struct cursor){0} : cursor_over((void *)address, status.st_size);
+    return address < 0 ? (struct bytes){0} : (struct bytes){(void *)address, status.st_size};
 }
 
-static void unmap_file(struct cursor file)
+static void unmap_file(struct bytes file)
 {
-    uint64_t start = (uintptr_t)file.start;
-    footprint_unmap((struct range){start, start + cursor_remaining(&file)}, false);
+    footprint_unmap(range_at((uintptr_t)file.start, file.count), false);
 }
 
 void modules_add_mapping(uint64_t address, int fd, uint64_t offset, bool is_loader)
@@ -269,7 +255,7 @@ void modules_add_vdso(uint64_t address)
     uint64_t bytes = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
     regions_map((struct range){address, align_up(address + bytes, PAGE_BYTES)}, PROT_EXEC, false);
     add(&(struct engine_module){.bias = address,
-                                .file = cursor_over(header, bytes),
+                                .file = {(const uint8_t *)header, bytes},
                                 .path = "linux-vdso.so.1"},
         -1);
 }

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "base/cursor.h"
+#include "base/bytes.h"
 #include "unwind/cfi.h"
 
 enum {
@@ -19,7 +19,7 @@ struct engine_module {
     struct range code;
     struct cfi_module tables; /* `memory` spans all its segments */
     uint64_t probe_words[10]; /* zero at first */
-    struct cursor file;       /* all of it, but only during the probe's `module_loaded` */
+    struct bytes file;        /* all of it, but only during the probe's `module_loaded` */
     uint8_t build_id[BUILD_ID_BYTES_MAX], build_id_bytes;
     char path[1024];
 };

@@ -50,7 +50,7 @@ static struct range repeated_range(const struct engine_thread *thread, const str
         count = compared_count(thread, access, count, is_downward ? -access->bytes : access->bytes);
     uint64_t bytes = count * access->bytes;
     uint64_t start = is_downward ? first + access->bytes - bytes : first;
-    return (struct range){start, start + bytes};
+    return range_at(start, bytes);
 }
 
 static uint64_t active_lanes(const struct access *access)
@@ -94,7 +94,7 @@ static void visit_gathered(struct engine_thread *thread, const struct access *ac
         memcpy(&index, indexes + __builtin_ctzll(lanes) * access->index_bytes, access->index_bytes);
         uint64_t address =
             address_with(thread, access->place, sign_extend(index, access->index_bytes));
-        visit(thread, access, (struct range){address, address + access->lane_bytes});
+        visit(thread, access, range_at(address, access->lane_bytes));
     }
 }
 
@@ -111,7 +111,7 @@ static struct range single_range(const struct engine_thread *thread, const struc
         start += thread->registers[RAX] & 0xff;
     else if (access->shape == ACCESS_LINE)
         start = align_down(start, bytes);
-    return (struct range){start, start + bytes};
+    return range_at(start, bytes);
 }
 
 void access_each_range(struct engine_thread *thread, const struct access *access,

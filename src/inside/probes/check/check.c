@@ -39,14 +39,14 @@ static void forbid_new_chunks(struct range chunks, uint64_t slot_bytes)
 
 static struct range bytes_of(const struct heap_block *block)
 {
-    return (struct range){block->live.address, block->live.address + block->live.size_bytes};
+    return range_at(block->live.address, block->live.size_bytes);
 }
 
 /* Between two blocks lie two red zones. If they fill a word of the shadow, the word in which a
  * block ends can be stored whole, whatever other threads do to its neighbours. */
 static inline void mark_small_block(struct range bytes, bool is_forbidden)
 {
-    uint64_t size = bytes.end - bytes.start;
+    uint64_t size = range_size(bytes);
     if (unlikely(2 * check_options.red_zone_bytes < SHADOW_WORD_BYTES || bytes.start % 8 ||
                  size > MOST_MARKED_WORDS * SHADOW_WORD_BYTES)) {
         shadow_set(bytes, is_forbidden);

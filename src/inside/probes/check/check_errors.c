@@ -91,7 +91,7 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
     else if (is_access && found.block.address && found.distance)
         error->kind = bad_address < found.block.address ? MEMORY_UNDERFLOW : MEMORY_OVERFLOW;
     else if (is_access && !error->signal && (found.block.address || !slots_contain(bad_address)) &&
-             shadow_find((struct range){bad_address, bad_address + 1}) == bad_address)
+             shadow_find(range_at(bad_address, 1)) == bad_address)
         error->kind = MEMORY_NO_ACCESS;
 }
 

@@ -30,7 +30,7 @@ static void blame(struct engine_thread *thread, const struct access *access, str
         bytes.start = fault.address;
     fault.mistake.access = access->writes ? MEMORY_WRITE : MEMORY_READ;
     fault.mistake.address = bytes.start;
-    fault.mistake.size_bytes = bytes.end - bytes.start;
+    fault.mistake.size_bytes = range_size(bytes);
 }
 
 /* After a wild call, the return address shows who made it. */

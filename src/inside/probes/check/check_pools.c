@@ -94,8 +94,7 @@ static void end_piece(struct engine_thread *thread, struct piece *piece, bool by
     block->releaser = "its pool";
     piece->is_live = false;
     if (!bytes_stay)
-        check_requests_mark(
-            thread, (struct range){block->address, block->address + block->size_bytes}, true);
+        check_requests_mark(thread, range_at(block->address, block->size_bytes), true);
 }
 
 void check_pools_trim(struct engine_thread *thread, uint64_t name, struct range kept)
@@ -146,15 +145,14 @@ void check_pools_allocate(struct engine_thread *thread, uint64_t name, struct ra
     struct piece *piece = open_piece(pool, bytes.start);
     if (piece->is_live)
         end_piece(thread, piece, true);
-    piece->block =
-        (struct freed_block){.address = bytes.start, .size_bytes = bytes.end - bytes.start};
+    piece->block = (struct freed_block){.address = bytes.start, .size_bytes = range_size(bytes)};
     piece->is_live = true;
     if (heap_enter(heap_thread(thread)))
         record(thread, piece);
     heap_leave(heap_thread(thread));
     red_zone_bytes = name ? pool->red_zone_bytes : red_zone_bytes;
     check_requests_mark(thread, (struct range){bytes.start - red_zone_bytes, bytes.start}, true);
-    check_requests_mark(thread, (struct range){bytes.end, bytes.end + red_zone_bytes}, true);
+    check_requests_mark(thread, range_at(bytes.end, red_zone_bytes), true);
     check_requests_mark(thread, bytes, false);
 }
 

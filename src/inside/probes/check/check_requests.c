@@ -69,8 +69,8 @@ static void mute(struct range bytes, bool is_muted)
 void check_requests_mark(struct engine_thread *thread, struct range bytes, bool is_forbidden)
 {
     struct range stack = {thread->registers[RSP] - PAGE_BYTES, heap_thread(thread)->stack_top};
-    bool is_on_stack = stack.end - stack.start < UINT32_MAX && range_contains(stack, bytes.start);
-    if (is_forbidden && (bytes.end - bytes.start - 1 >= LARGEST_FORBIDDEN_BYTES || is_on_stack)) {
+    bool is_on_stack = range_size(stack) < UINT32_MAX && range_contains(stack, bytes.start);
+    if (is_forbidden && (range_size(bytes) - 1 >= LARGEST_FORBIDDEN_BYTES || is_on_stack)) {
         if (bytes.start < bytes.end)
             process_note_unchecked("some memory that a client request forbids",
                                    "it lies on the stack, or is larger than 4 GiB");
@@ -82,11 +82,6 @@ void check_requests_mark(struct engine_thread *thread, struct range bytes, bool 
     }
     if (shadow_covers_all || slots_contain(bytes.start))
         shadow_mark(bytes, is_forbidden);
-}
-
-static struct range range_at(const uint64_t *words)
-{
-    return (struct range){words[0], words[0] + words[1]};
 }
 
 /* Of the requests to Valgrind's core and to Memcheck, only those that merely describe the program
@@ -143,10 +138,10 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
         break;
     case MALLOCLIKE_BLOCK:
         if (words[1])
-            check_pools_allocate(thread, 0, range_at(&words[1]), words[3]);
+            check_pools_allocate(thread, 0, range_at(words[1], words[2]), words[3]);
         break;
     case MEMPOOL_ALLOC:
-        check_pools_allocate(thread, words[1], range_at(&words[2]), 0);
+        check_pools_allocate(thread, words[1], range_at(words[2], words[3]), 0);
         break;
     case FREELIKE_BLOCK:
     case MEMPOOL_FREE:
@@ -155,10 +150,9 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
         if (words[1] && !check_pools_free(thread, has_pool ? words[1] : 0, words[1 + has_pool]))
             *mistake = (struct mistake){MEMORY_INVALID_FREE, .address = words[1 + has_pool]};
         else if (request == MEMPOOL_CHANGE)
-            check_pools_allocate(thread, words[1], range_at(&words[3]), 0);
+            check_pools_allocate(thread, words[1], range_at(words[3], words[4]), 0);
         else if (request == RESIZEINPLACE_BLOCK)
-            check_pools_allocate(thread, 0, (struct range){words[1], words[1] + words[3]},
-                                 words[4]);
+            check_pools_allocate(thread, 0, range_at(words[1], words[3]), words[4]);
         break;
     case CREATE_MEMPOOL:
         check_pools_create(words[1], words[2]);
@@ -166,7 +160,8 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
     case DESTROY_MEMPOOL:
     case MEMPOOL_TRIM:
         check_pools_trim(thread, words[1],
-                         request == MEMPOOL_TRIM ? range_at(&words[2]) : (struct range){0});
+                         request == MEMPOOL_TRIM ? range_at(words[2], words[3])
+                                                 : (struct range){0});
         break;
     case MOVE_MEMPOOL:
         check_pools_rename(words[1], words[2]);
@@ -176,11 +171,11 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
     case MAKE_MEM_NOACCESS:
     case MAKE_MEM_UNDEFINED:
     case MAKE_MEM_DEFINED:
-        check_requests_mark(thread, range_at(&words[1]), request == MAKE_MEM_NOACCESS);
+        check_requests_mark(thread, range_at(words[1], words[2]), request == MAKE_MEM_NOACCESS);
         return UINT64_MAX;
     case CHECK_MEM_IS_ADDRESSABLE:
     case CHECK_MEM_IS_DEFINED: {
-        struct range bytes = range_at(&words[1]);
+        struct range bytes = range_at(words[1], words[2]);
         uint64_t address = shadow_find(bytes);
         if (address < bytes.end)
             *mistake = (struct mistake){MEMORY_WILD, MEMORY_READ, address,
@@ -189,7 +184,7 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
     }
     case ENABLE_ADDR_ERROR_REPORTING_IN_RANGE:
     case DISABLE_ADDR_ERROR_REPORTING_IN_RANGE:
-        mute(range_at(&words[1]), request == DISABLE_ADDR_ERROR_REPORTING_IN_RANGE);
+        mute(range_at(words[1], words[2]), request == DISABLE_ADDR_ERROR_REPORTING_IN_RANGE);
         return 1;
     default:
         note_unserved(request);

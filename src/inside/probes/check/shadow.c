@@ -141,7 +141,7 @@ uint64_t shadow_find(struct range range)
 {
     if (range.start >> SHADOW_ADDRESS_BITS || (!shadow_covers_all && !slots_contain(range.start)))
         return range.end;
-    uint64_t end = range.start + min_u64(range.end - range.start, LONGEST_SEARCH_BYTES);
+    uint64_t end = range.start + min_u64(range_size(range), LONGEST_SEARCH_BYTES);
     end = min_u64(end, UINT64_C(1) << SHADOW_ADDRESS_BITS);
     for (uint64_t at = range.start; at < end;) {
         uint64_t grain_end = min_u64(end, align_up(at + 1, GRAIN_BYTES));

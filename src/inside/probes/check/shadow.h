@@ -41,7 +41,7 @@ uint64_t shadow_find(struct range range);
 
 static inline bool shadow_allows(uint64_t start, uint64_t bytes)
 {
-    return shadow_find((struct range){start, start + bytes}) == start + bytes;
+    return shadow_find(range_at(start, bytes)) == start + bytes;
 }
 
 /** The same without a call, but false wherever it would have to look far. */

@@ -33,7 +33,7 @@ static void consider(struct engine_module *module, const struct module_symbol *s
     survey.has_new_handler |= strcmp(symbol->name, "_ZSt15get_new_handlerv") == 0;
     survey.is_libc |= strcmp(symbol->name, "__libc_start_main") == 0;
     if (strcmp(symbol->name, "_ZN15MallocExtension8instanceEv") == 0)
-        allocator_starter = (struct range){symbol->address, symbol->address + symbol->size_bytes};
+        allocator_starter = range_at(symbol->address, symbol->size_bytes);
     if (!allocator_function_find(symbol->name, &function) || function.maker == MAKER_ALIAS ||
         survey.count == FOUND_MAX)
         return;

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "engine/cache/hooks.h"
-#include "engine/engine.h"
 #include "engine/linux/space.h"
 #include "ledger/layout/heap_total.h"
 #include "ledger/writer/count.h"
@@ -52,7 +51,7 @@ bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct s
         return false;
     }
     slots_init(client);
-    space_plan.heap = (struct range){SLOTS_START, SLOTS_START + SLOTS_BYTES};
+    space_plan.heap = range_at(SLOTS_START, SLOTS_BYTES);
     space_plan.heap_bytes = bytes_alone;
     process.blocks.dense = SLOTS_DENSE;
     struct ledger_layout *layout = &process.ledger.header->layout;

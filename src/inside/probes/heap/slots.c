@@ -136,7 +136,7 @@ static uint64_t grow(uint64_t start, uint64_t bytes, bool is_small)
 {
     uint64_t end = is_small ? SLOTS_DENSE.end : SLOTS_START + SLOTS_BYTES;
     for (uint64_t step = GROWTH_BYTES; start + bytes < end; start += step, step *= 2) {
-        struct range memory = {start, start + bytes};
+        struct range memory = range_at(start, bytes);
         long result = is_small && client.prepare ? client.prepare(memory) : 0;
         result = result ?: map(memory);
         if (result != -EEXIST)
@@ -189,7 +189,7 @@ static uint32_t add_chunk(unsigned class)
         bits = engine_allocate(SLOTS_CACHED * CHUNK_WORDS * sizeof *bits);
         bits_end = bits + SLOTS_CACHED * CHUNK_WORDS;
     }
-    struct range range = {small_end, small_end + SLOTS_CHUNK_BYTES};
+    struct range range = range_at(small_end, SLOTS_CHUNK_BYTES);
     small_end = range.end;
     chunks[number_of(range.start)].free_bits = bits;
     bits += CHUNK_WORDS;
@@ -284,7 +284,7 @@ static uint64_t reuse_large(unsigned class)
 {
     while (classes[class].oldest) {
         uint64_t start = start_of(classes[class].oldest);
-        struct range slot = {start, start + large_bytes(class)};
+        struct range slot = range_at(start, large_bytes(class));
         long result = space_holds(slot) ? 0 : map(slot);
         if (result < 0 && result != -EEXIST)
             return 0;
@@ -332,7 +332,7 @@ struct range slots_take(struct slot_cache *cache, uint64_t bytes)
     uint32_t left = --cache->counts[class];
     uint64_t start = cache->starts[class][left];
     cache->upcoming = cache->starts[class][left - min_u64(left, LOOK_AHEAD)];
-    return (struct range){start, start + classes[class].bytes};
+    return range_at(start, classes[class].bytes);
 }
 
 void slots_unmap(struct range slot)
@@ -351,7 +351,7 @@ bool slots_move_tail(struct range from, struct range to)
 static void clear_large(struct range slot)
 {
     uint8_t residence[WARM_PAGES_MAX];
-    uint64_t bytes = slot.end - slot.start, pages = bytes / PAGE_BYTES, warm = 0;
+    uint64_t bytes = range_size(slot), pages = bytes / PAGE_BYTES, warm = 0;
     /* The program may have freed a stack with its guard page. */
     bool is_writable = RAW_SYSCALL(mprotect, slot.start, bytes, PROT_READ | PROT_WRITE) == 0;
     if (is_writable && pages <= WARM_PAGES_MAX && all_warm_pages + pages <= ALL_WARM_PAGES_MAX &&
@@ -386,7 +386,7 @@ void slots_give_back(uint64_t address)
 
 void slots_give(struct slot_cache *cache, struct range slot)
 {
-    unsigned class = class_for(slot.end - slot.start);
+    unsigned class = class_for(range_size(slot));
     if (likely(slot_is_small(slot) && cache->counts[class] < SLOTS_CACHED)) {
         cache->starts[class][cache->counts[class]++] = slot.start;
         return;
@@ -406,10 +406,9 @@ struct range slots_find(uint64_t address)
     unsigned class = chunk->class_plus_one - 1;
     uint64_t base = start_of(chunk->first);
     if (unlikely(class >= SLOTS_SMALL_CLASSES))
-        return (struct range){base, base + large_bytes(class)};
+        return range_at(base, large_bytes(class));
     uint64_t bytes = classes[class].bytes;
     uint64_t start =
         base + ((address - base) * classes[class].reciprocal >> SLOTS_RECIPROCAL_SHIFT) * bytes;
-    return start + bytes <= base + SLOTS_CHUNK_BYTES ? (struct range){start, start + bytes}
-                                                     : (struct range){0};
+    return start + bytes <= base + SLOTS_CHUNK_BYTES ? range_at(start, bytes) : (struct range){0};
 }

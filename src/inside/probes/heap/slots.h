@@ -54,12 +54,12 @@ static inline bool slots_contain(uint64_t address)
 
 static inline bool slot_is_small(struct range slot)
 {
-    return slot.end - slot.start <= SLOTS_SMALL_BYTES_MAX;
+    return range_size(slot) <= SLOTS_SMALL_BYTES_MAX;
 }
 
 static inline bool slot_is_kept(struct range slot)
 {
-    return slot.end - slot.start <= SLOTS_KEPT_BYTES_MAX;
+    return range_size(slot) <= SLOTS_KEPT_BYTES_MAX;
 }
 
 /** A slot of at least @bytes, aligned to 16; empty if there is no memory. A large one holds zeros.

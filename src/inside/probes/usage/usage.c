@@ -56,7 +56,7 @@ static void on_routine(struct engine_thread *thread, const void *unused)
     (void)unused;
     const uint64_t *r = thread->registers;
     enum routine_event event = (uint32_t)r[RDI];
-    usage_counts_touch_both(thread, r[RCX], (struct range){r[RSI], r[RSI] + r[RDX]},
+    usage_counts_touch_both(thread, r[RCX], range_at(r[RSI], r[RDX]),
                             event == ROUTINE_WRITE || event == ROUTINE_COPY, r[R8] - 1);
     if (unlikely(routine_settings.counts_copies) && event == ROUTINE_COPY)
         count_copy(thread, r[RDX]);

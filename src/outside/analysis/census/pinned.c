@@ -11,7 +11,7 @@ struct pinned_use pinned_measure(const struct snapshot *snapshot)
             continue;
         uint32_t first = heap_graph_first_from(graph, block->start);
         uint32_t end = heap_graph_first_from(graph, block->end);
-        struct amount live = {0}, taken = {block->end - block->start, 1};
+        struct amount live = {0}, taken = {range_size(*block), 1};
         for (uint32_t object = first; object < end; object++)
             amount_add(&live, (struct amount){graph->sizes.items[object], 1});
         size_t band = min_u64(live.bytes * PINNED_BANDS / taken.bytes, PINNED_BANDS - 1);

@@ -129,7 +129,7 @@ static void order_level(struct path_search *search, struct range level)
 {
     struct object_tree *tree = &search->tree;
     const uint32_t *objects = tree->objects + level.start;
-    size_t count = level.end - level.start, jumps = 0;
+    size_t count = range_size(level), jumps = 0;
     unsigned shift = 32 - __builtin_clz(heap_graph_count(&search->snapshot->graph) / BINS + 1);
     uint32_t starts[BINS + 1] = {0};
     for (size_t i = 0; i < count; i++) {
@@ -189,7 +189,7 @@ static void search_grade(struct path_search *search)
             arrive(search, waiting->items[next]);
         struct range level = {level_start, search->tree.count};
         level_start = level.end;
-        if (level.end - level.start >= WIDE_LEVEL)
+        if (range_size(level) >= WIDE_LEVEL)
             order_level(search, level);
         search->depth++;
         expand(search, level);

@@ -152,7 +152,7 @@ static void look_up_stretch(struct namer *namer, uint32_t module, uint64_t frame
         module == NO_INDEX ? NULL : namer->modules.items[module].known->symbolizer;
     namer->last_place = look_up(namer, module, offset);
     uint64_t end = symbolizer ? symbolizer_same_until(symbolizer, offset) : 0;
-    namer->same_place = (struct range){frame, frame + (max_u64(end, offset) - offset)};
+    namer->same_place = range_at(frame, max_u64(end, offset) - offset);
 }
 
 uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t assumed_start,

@@ -306,7 +306,7 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
     open_last_modules(watched, copy);
     profile_describe_process(recording, &copy->header);
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
-    errors_import(&import, (struct range){number, number + 1});
+    errors_import(&import, range_at(number, 1));
     return recording;
 }
 

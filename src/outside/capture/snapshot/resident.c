@@ -85,7 +85,7 @@ static void split_allocator(struct split *split, const struct range_vector *held
         if (start > previous_end)
             trapped[graph->sites.items[i]] +=
                 ranges_overlap(held, (struct range){previous_end, start}, &cursor);
-        parts[RESIDENT_LIVE] += ranges_overlap(held, (struct range){start, start + size}, &cursor);
+        parts[RESIDENT_LIVE] += ranges_overlap(held, range_at(start, size), &cursor);
         parts[RESIDENT_OVERHEAD] +=
             ranges_overlap(held, (struct range){start + size, end}, &cursor);
         previous_end = end;

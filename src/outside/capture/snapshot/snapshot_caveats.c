@@ -108,7 +108,7 @@ static void note_damage(const struct snapshot_job *job, const struct untracked_f
                   first->address);
     if (first->preceding.end)
         buffer_format(&text, ", right after the block of %" PRIu64 " bytes at 0x%" PRIx64 ",",
-                      first->preceding.end - first->preceding.start, first->preceding.start);
+                      range_size(first->preceding), first->preceding.start);
     buffer_format(&text, " was overwritten");
     if (findings->damage_count > 1)
         buffer_format(&text, ", and %" PRIu64 " more", findings->damage_count - 1);

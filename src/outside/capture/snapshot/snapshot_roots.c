@@ -70,7 +70,7 @@ static struct root_place plain_place(struct range range, uint32_t name)
 
 static struct range word_at(uint64_t address)
 {
-    return (struct range){address, address + 8};
+    return range_at(address, 8);
 }
 
 static bool is_in_tracker(const struct root_namer *namer, const struct target_frame *frame)
@@ -137,7 +137,7 @@ static bool find_thread_local(struct root_namer *namer, uint64_t address, struct
     } else {
         uint64_t start = block->range.start + symbol.address;
         *out = plain_place(
-            (struct range){start, start + symbol.size_bytes},
+            range_at(start, symbol.size_bytes),
             strings_intern(namer->strings, symbolizer_decode(file->symbolizer, symbol.name)));
     }
     out->origin = out->range.start;
@@ -155,7 +155,7 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct root_
     if (symbolizer && symbolizer_variable(symbolizer, address - module->bias, &variable) &&
         variable.size_bytes) {
         uint64_t start = module->bias + variable.start;
-        *out = plain_place((struct range){start, start + variable.size_bytes},
+        *out = plain_place(range_at(start, variable.size_bytes),
                            strings_intern(namer->strings, variable.name));
         out->origin = start;
     } else {
@@ -169,8 +169,7 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct root_
 static bool find_control_block(struct root_namer *namer, uint64_t address, struct root_place *out)
 {
     VECTOR_EACH (thread, &namer->target->threads) {
-        struct range block = {thread->registers.fs_base,
-                              thread->registers.fs_base + CONTROL_BLOCK_BYTES};
+        struct range block = range_at(thread->registers.fs_base, CONTROL_BLOCK_BYTES);
         if (range_contains(block, address)) {
             *out = plain_place(block, name_in_thread(namer, "control block", "", thread->tid));
             return true;

@@ -13,7 +13,7 @@ void unread_list(const struct heap *heap, struct unread_memory_vector *out)
             continue;
         struct unread_memory *like =
             VECTOR_FIND(other, out, other->why == why && strcmp(other->path, mapping->path) == 0);
-        uint64_t bytes = mapping->range.end - mapping->range.start;
+        uint64_t bytes = range_size(mapping->range);
         if (like)
             like->bytes += bytes;
         else

@@ -43,8 +43,8 @@ struct range ghc_find_heap(const struct target *target)
         while (i + 1 < target->mappings.count && is_megablocks(&mappings[i + 1]) &&
                mappings[i + 1].range.start == run.end)
             run.end = mappings[++i].range.end;
-        run.end = run.start + min_u64(run.end - run.start, LARGEST_HEAP_BYTES);
-        uint64_t count = min_u64((run.end - run.start) / GHC_MEGABLOCK_BYTES, MOST_PROBES);
+        run.end = run.start + min_u64(range_size(run), LARGEST_HEAP_BYTES);
+        uint64_t count = min_u64(range_size(run) / GHC_MEGABLOCK_BYTES, MOST_PROBES);
         for (uint64_t probe = 0; probe < count; probe++)
             if (has_descriptors(target, run.start + probe * GHC_MEGABLOCK_BYTES))
                 return run;
@@ -60,7 +60,7 @@ static bool is_free(const struct descriptor *head)
 static void add_group(struct ghc_blocks *blocks, const struct target *target,
                       const struct descriptor *head)
 {
-    struct range range = {head->start, head->start + (uint64_t)head->blocks * GHC_BLOCK_BYTES};
+    struct range range = range_at(head->start, (uint64_t)head->blocks * GHC_BLOCK_BYTES);
     if (!blocks->generations && !head->generation_number)
         blocks->generations = head->generation;
     if (head->flags & BLOCK_IS_COMPACT)

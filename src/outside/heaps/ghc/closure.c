@@ -76,7 +76,7 @@ uint64_t ghc_resolve_slow(struct ghc_memory *memory, uint64_t pointer)
 static bool take_words(struct ghc_reader *reader, struct range *area, uint64_t count,
                        const uint64_t *bitmap, uint64_t bitmap_address)
 {
-    if (area->start > area->end || count > (area->end - area->start) / 8)
+    if (area->start > area->end || count > range_size(*area) / 8)
         return false;
     for (uint64_t i = 0; i < count; i++, area->start += 8) {
         uint64_t bits =
@@ -211,7 +211,7 @@ static uint64_t take_scattered(struct ghc_reader *reader, uint64_t address, uint
             take_field(reader, payload + i * 8);
         return words_from(memory, address, ghc_payload(memory, address, BCO_SIZE) >> 32).end;
     case GHC_COMPACT_NFDATA: /* it counts for its whole region, which points nowhere else */
-        return first <= (memory->span.end - memory->span.start) / 8 ? address + first * 8 : 0;
+        return first <= range_size(memory->span) / 8 ? address + first * 8 : 0;
     default:
         return 0;
     }
@@ -222,7 +222,7 @@ static bool span_of(struct ghc_reader *reader, struct range area, struct word_sp
 {
     if (area.end <= area.start)
         return area.end;
-    uint64_t bytes = area.end - area.start;
+    uint64_t bytes = range_size(area);
     out->count = bytes / 8;
     if (area.start % GHC_MEGABLOCK_BYTES + bytes <= GHC_MEGABLOCK_BYTES) {
         out->words = ghc_words(reader->memory, area.start);

@@ -16,7 +16,7 @@ enum {
 /* They end where the capability's own fields begin. */
 static struct range saved_registers(const struct ghc_runtime *runtime, uint64_t capability)
 {
-    return (struct range){capability, capability + runtime->build.layout->capability.thread};
+    return range_at(capability, runtime->build.layout->capability.thread);
 }
 
 /* A safe call to C has moved all that is live to the Haskell stack. */
@@ -74,7 +74,7 @@ static void drop_from_unlisted(struct heap_graph *graph, const struct address_in
     for (uint32_t block = 0; block < heap_graph_count(graph); block++) {
         struct range registers = saved_registers(runtime, graph->addresses.items[block]);
         uint64_t bytes = graph->sizes.items[block];
-        if (bytes > registers.end - registers.start && bytes < PAGE_BYTES &&
+        if (bytes > range_size(registers) && bytes < PAGE_BYTES &&
             ghc_is_capability(runtime, target, registers.start))
             drop_edges(graph, index, target, registers);
     }

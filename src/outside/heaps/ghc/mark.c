@@ -220,7 +220,7 @@ static void mark_from_roots(struct marker *marker, bool guesses)
 void ghc_mark(struct ghc_marks *marks, struct ghc_reader *reader, struct ghc_roots *roots)
 {
     struct range span = reader->memory->span;
-    *marks = (struct ghc_marks){.span = span, .cell_count = (span.end - span.start) / CELL_BYTES};
+    *marks = (struct ghc_marks){.span = span, .cell_count = range_size(span) / CELL_BYTES};
     marks->bits = NEW_ARRAY(uint64_t, marks->cell_count);
     struct marker marker = {
         .marks = marks, .reader = reader, .memory = reader->memory, .roots = roots};

@@ -28,7 +28,7 @@ void ghc_memory_init(struct ghc_memory *memory, const struct target *target,
         .layout = runtime->build.layout,
         .span = span,
         .is_settled = ghc_is_at_safe_point(runtime, target),
-        .megablocks = NEW_ARRAY(const uint64_t *, (span.end - span.start) / GHC_MEGABLOCK_BYTES),
+        .megablocks = NEW_ARRAY(const uint64_t *, range_size(span) / GHC_MEGABLOCK_BYTES),
     };
     ghc_blocks_read(&memory->blocks, target, span);
 }

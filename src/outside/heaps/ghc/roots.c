@@ -249,7 +249,7 @@ static void add_variable(struct finder *finder, uint64_t place, uint64_t value)
 {
     struct ghc_runtime const *runtime = finder->memory->runtime;
     uint64_t first = runtime->capabilities.items[0];
-    struct range registers = {first, first + finder->layout->capability.number};
+    struct range registers = range_at(first, finder->layout->capability.number);
     if (!range_contains(runtime->build.module, place) || range_contains(registers, place) ||
         value % 8 != 0)
         return;

@@ -137,7 +137,7 @@ static bool is_closure(const struct runtime_search *search, uint64_t pointer)
 static bool is_stable_table(const struct runtime_search *search, struct range table)
 {
     SCOPED(u64_vector_deinit) struct u64_vector entries = target_read_words(search->target, table);
-    return entries.count == (table.end - table.start) / 8 &&
+    return entries.count == range_size(table) / 8 &&
            !VECTOR_ANY(entry, &entries,
                        *entry && !range_contains(table, *entry) && !is_closure(search, *entry)) &&
            VECTOR_SUM(entry, &entries, *entry ? 0 : 1) <= 1;
@@ -161,8 +161,8 @@ static void try_stable_table(const struct runtime_search *search, uint64_t start
         uint64_t last = target_word(search->target, start + bytes - 8);
         if (last && !range_contains(mapping->range, last) && !is_closure(search, last))
             return;
-        struct range table = {start, start + bytes};
-        if (bytes > best->end - best->start && is_stable_table(search, table))
+        struct range table = range_at(start, bytes);
+        if (bytes > range_size(*best) && is_stable_table(search, table))
             *best = table;
     }
 }

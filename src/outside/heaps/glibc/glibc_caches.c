@@ -156,7 +156,7 @@ static void try_cache(struct cache_search *search, uint32_t object, bool is_clai
 
 static void follow_fastbins(struct cache_search *search, struct range heads)
 {
-    for (unsigned bin = 0; bin < (heads.end - heads.start) / 8; bin++) {
+    for (unsigned bin = 0; bin < range_size(heads) / 8; bin++) {
         uint64_t chunk = target_word(search->target, heads.start + bin * UINT64_C(8));
         uint64_t usable_bytes = usable_bytes_of_bin(bin);
         uint32_t first = find_block(search, chunk + CHUNK_HEADER_BYTES, usable_bytes);

@@ -39,7 +39,7 @@ bool glibc_thread_read(const struct target *target, uint64_t self, struct glibc_
         return false;
     /* `stackblock` and `stackblock_size` come before two sizes of the guard. */
     for (size_t i = FIRST_LATER_WORD; i + 3 < BLOCK_WORDS; i++) {
-        struct range stack = {words[i], words[i] + words[i + 1]};
+        struct range stack = range_at(words[i], words[i + 1]);
         if (stack.start && stack.start < self &&
             stack.end - self - sizeof words < MOST_BYTES_TO_TOP && words[i + 2] < words[i + 1] &&
             words[i + 3] <= words[i + 2]) {

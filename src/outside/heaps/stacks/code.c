@@ -213,7 +213,7 @@ static void read_layout(struct target_code *code, struct range function, struct 
 {
     /* The cold part of a function has tables of its own, and begins with the frame in place. */
     struct cfi_row first;
-    size_t count = function.end - function.start;
+    size_t count = range_size(function);
     if (count > LONGEST_FUNCTION_BYTES ||
         !target_unwinder_row(code->unwinder, function.start, &first) ||
         !is_based_on(&first, CFI_RSP) || first.frame_base.offset != 8)

@@ -26,7 +26,7 @@ void contexts_list_scratch(const struct saved_ucontext *context, struct range_ve
         uint64_t slot = context->address + offsetof(ucontext_t, uc_mcontext.gregs) +
                         register_facts[reg].context_index * sizeof(greg_t);
         if (!(CFI_CALLEE_SAVED >> register_facts[reg].dwarf_number & 1))
-            range_vector_push(out, (struct range){slot, slot + 8});
+            range_vector_push(out, range_at(slot, 8));
     }
 }
 
@@ -96,7 +96,7 @@ void contexts_find_references(const struct heap *heap, const struct range_vector
     roots_find_ranges(heap, &ranges);
     for (uint32_t object = 0; object < heap_graph_count(heap->graph); object++) {
         struct range block = heap_block_range(heap, object);
-        if (block.end - block.start < LARGE_OBJECT_BYTES)
+        if (range_size(block) < LARGE_OBJECT_BYTES)
             search_range(&search, block);
         else
             target_used_ranges(heap->target, block, &ranges);

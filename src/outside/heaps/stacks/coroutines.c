@@ -80,7 +80,7 @@ static struct parked_stack *find_overlap(const struct parked_stack_vector *stack
 
 static struct parked_stack *stack_at(const struct coroutine_search *search, uint64_t address)
 {
-    struct range word = {address, address + 1};
+    struct range word = range_at(address, 1);
     return find_overlap(&search->coroutines, word) ?: find_overlap(&search->threads, word);
 }
 
@@ -226,9 +226,8 @@ static uint64_t lowest_frame_above_guard(struct coroutine_search *search, struct
 static void try_guess(struct coroutine_search *search, struct range range, bool has_guard,
                       struct parked_stack_vector *out)
 {
-    if (range.end - range.start < SMALLEST_STACK_BYTES ||
-        find_overlap(&search->coroutines, range) || find_overlap(&search->threads, range) ||
-        ranges_meet(&search->stacks->dead, range))
+    if (range_size(range) < SMALLEST_STACK_BYTES || find_overlap(&search->coroutines, range) ||
+        find_overlap(&search->threads, range) || ranges_meet(&search->stacks->dead, range))
         return;
     struct parked_stack stack = new_stack(range, STACK_GUESSED);
     if (has_guard)

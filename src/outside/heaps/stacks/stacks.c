@@ -52,7 +52,7 @@ static bool runs_in_array(struct stacks *stacks, struct range stack, struct unwo
     uint64_t sp = unwound.first->stack.start;
     uint64_t end = find_frame_end(stacks, (struct range){stack.start, sp}, above);
     /* If a nearer frame ends at the same place, the one around it has returned. */
-    return end && !find_frame_end(stacks, (struct range){sp, end}, (struct range){end, end + 1});
+    return end && !find_frame_end(stacks, (struct range){sp, end}, range_at(end, 1));
 }
 
 static void add_running(struct stacks *stacks, struct range stack, struct unwound unwound)

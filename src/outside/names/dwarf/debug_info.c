@@ -144,8 +144,7 @@ static struct open_entry add_scope(struct debug_info *info, struct unit_index *i
             &index->functions, (struct function_ranges){first, first + info->scratch.count});
     VECTOR_EACH (range, &info->scratch) {
         scope_range_vector_push(
-            &index->ranges,
-            (struct scope_range){range->start, range->end - range->start, opened.scope});
+            &index->ranges, (struct scope_range){range->start, range_size(*range), opened.scope});
         if (is_function)
             range_index_add(&index->functions_by_address, *range, opened.function);
     }
@@ -236,7 +235,7 @@ static uint32_t innermost_scope(struct debug_info *info, const struct unit_index
         to_next = min_u64(to_next, range->start - address - 1);
     to_next = min_u64(to_next, range->start + range->size_bytes - address - 1);
     info->last_function = function;
-    info->same_scope = (struct range){address, address + 1 + (uint32_t)to_next};
+    info->same_scope = range_at(address, 1 + (uint32_t)to_next);
     return info->last_scope = range->scope;
 }
 

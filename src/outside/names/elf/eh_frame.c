@@ -48,7 +48,7 @@ void eh_frame_index(const struct elf_file *file, struct range_index *out)
         start += eh_read_number(&in, encoding, file->word_bytes);
         uint64_t size = eh_read_number(&in, encoding, file->word_bytes);
         if (encoding != NO_INDEX && !in.failed && elf_file_is_code(file, start))
-            range_index_add(out, (struct range){start, start + size}, 0);
+            range_index_add(out, range_at(start, size), 0);
     }
     range_index_sort(out);
 }

@@ -126,8 +126,7 @@ void elf_segments_reveal_sections(struct elf_file *file)
         struct elf_section section = {.name = "", .stored = segment_bytes(file, segment)};
         if (segment->p_type == PT_LOAD) {
             section.flags = SHF_ALLOC | (segment->p_flags & PF_X ? SHF_EXECINSTR : 0);
-            section.addresses =
-                (struct range){segment->p_vaddr, segment->p_vaddr + segment->p_memsz};
+            section.addresses = range_at(segment->p_vaddr, segment->p_memsz);
             add_section(file, section);
         } else if (segment->p_type == PT_NOTE) {
             section.type = SHT_NOTE;

@@ -101,7 +101,7 @@ void plt_list(const struct elf_file *file, struct plt_entry_vector *out)
             if (index >= relocations.callees.count)
                 continue;
             struct plt_entry entry = relocations.callees.items[index];
-            entry.range = (struct range){address, address + step};
+            entry.range = range_at(address, step);
             plt_entry_vector_push(out, entry);
         }
     }

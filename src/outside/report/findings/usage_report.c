@@ -290,7 +290,7 @@ void usage_json_details(struct json *json, const struct recording *recording,
     const struct offset_use *all = recording->usage.offsets.items;
     json_string(json, "type",
                 rows.start < rows.end ? recording_text(recording, all[rows.start].type) : NULL);
-    JSON_OBJECTS (json, "offsets", i, rows.end - rows.start) {
+    JSON_OBJECTS (json, "offsets", i, range_size(rows)) {
         const struct offset_use *row = &all[rows.start + i];
         json_number(json, "offset", row->offset);
         json_number(json, "bytes", row->bytes);

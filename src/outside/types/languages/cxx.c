@@ -172,7 +172,7 @@ static void add_variant(struct value_place place)
     for (unsigned i = 0; index.type && rest.type && i < UINT8_MAX; i++) {
         struct type *first = type_field(rest.type, is_llvm ? "__head" : "_M_first").type;
         struct member value = {.type = type_argument(first, 0), .offset = rest.offset};
-        shape_add_if(place, index.offset, index.type->bytes, (struct range){i, i + 1},
+        shape_add_if(place, index.offset, index.type->bytes, range_at(i, 1),
                      place_part(place_numbered(place, i), value));
         rest.type = type_field(rest.type, is_llvm ? "__tail" : "_M_rest").type;
     }

@@ -141,8 +141,7 @@ static void visit_btree(struct walk *walk, const struct edge_source *source,
         return;
     VECTOR_EACH (array, &view->shape->slots) {
         uint64_t bytes = min_u64(length * array->fields[1], array->bytes);
-        walk_elements(walk, source, array->inner, array->fields[1],
-                      (struct range){array->offset, array->offset + bytes});
+        walk_elements(walk, source, array->inner, array->fields[1], range_at(array->offset, bytes));
     }
     struct slot child = {.bytes = 8, .text = TEXT_NOTHING};
     for (uint64_t i = 0; extent.end && i <= length; i++) {

@@ -48,8 +48,7 @@ static void follow_slice(struct walk *walk, struct slot *slot, struct spot spot,
         struct view *view =
             storage_array_view(walk, pointer.type, is_owner ? ROLE_BUFFER : ROLE_ARRAY);
         if (is_owner || !walk_view_of(walk, edge_object(*pointer.edge))->rank)
-            storage_own(walk, slot, spot, 0, view,
-                        (struct range){header, header + length * view->stride});
+            storage_own(walk, slot, spot, 0, view, range_at(header, length * view->stride));
     }
 }
 
