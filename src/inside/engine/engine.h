@@ -32,6 +32,9 @@ struct engine {
 
 extern struct engine engine;
 
+/** Calls a member of the probe, if it has that one. */
+#define PROBE_TELL(member, ...) (engine.probe->member ? engine.probe->member(__VA_ARGS__) : (void)0)
+
 /** Runs the program under @probe. @argv is the engine's own: see ledger/layout/command.h. */
 _Noreturn void engine_run(const struct probe *probe, int argc, char **argv);
 

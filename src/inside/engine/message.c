@@ -29,8 +29,7 @@ static void print(const char *text)
 void message_warn(const struct message *message)
 {
     print(message->text);
-    if (engine.probe->warn)
-        engine.probe->warn(message->text);
+    PROBE_TELL(warn, message->text);
 }
 
 void message_exit(const char *text, int status)
@@ -43,7 +42,6 @@ void message_exit(const char *text, int status)
 void message_fatal(const char *text)
 {
     const char *sentence = MESSAGE(ENGINE_FAILURE "%s.", text)->text;
-    if (engine.probe->warn)
-        engine.probe->warn(sentence);
+    PROBE_TELL(warn, sentence);
     message_exit(sentence, EXIT_ENGINE_FAILED);
 }

@@ -33,7 +33,7 @@ struct engine_thread *_Atomic threads;
 
 static struct engine_thread *take_record(void)
 {
-    for (struct engine_thread *thread = threads; thread; thread = thread->older)
+    THREADS_EACH (thread)
         if (thread->is_free)
             return thread;
     char *memory =

@@ -129,6 +129,9 @@ struct engine_thread {
 /** Every record ever made, newest first, including free ones. Changed under the engine's lock. */
 extern struct engine_thread *_Atomic threads;
 
+#define THREADS_EACH(item) \
+    for (struct engine_thread * (item) = threads; (item); (item) = (item)->older)
+
 static inline struct engine_thread *thread_current(void)
 {
     struct engine_thread *thread;

@@ -66,14 +66,13 @@ static void clear_handlers(struct engine_thread *thread)
 static void destroy(struct engine_thread *thread)
 {
     engine_lock();
-    if (engine.probe->thread_destroyed)
-        engine.probe->thread_destroyed(thread);
+    PROBE_TELL(thread_destroyed, thread);
     engine_unlock();
 }
 
 static void forget_other_threads(struct engine_thread *thread)
 {
-    for (struct engine_thread *other = threads; other; other = other->older) {
+    THREADS_EACH (other) {
         if (other != thread) {
             cache_leave(other);
             other->is_free = true;
@@ -90,8 +89,7 @@ static long fork_process(struct engine_thread *thread, struct clone_request *req
     uint64_t old_rsp = thread->registers[RSP];
     set_kernel_stack(request, 0);
     engine_lock();
-    if (engine.probe->before_fork)
-        engine.probe->before_fork();
+    PROBE_TELL(before_fork);
     space_lock();
     long result = raw_syscall6(request->call.number, request->call.arguments);
     space_unlock();
@@ -101,8 +99,7 @@ static long fork_process(struct engine_thread *thread, struct clone_request *req
         if (request->arguments.flags & CLONE_CLEAR_SIGHAND)
             clear_handlers(thread);
     }
-    if (engine.probe->after_fork)
-        engine.probe->after_fork(thread, result);
+    PROBE_TELL(after_fork, thread, result);
     engine_unlock();
     if (thread->registers[RSP] != old_rsp)
         writes_tell_registers(
@@ -116,8 +113,7 @@ static void start_child(struct engine_thread *thread)
     if (thread->clears_handlers)
         clear_handlers(thread);
     signal_mask_set(thread->start_mask);
-    if (engine.probe->thread_started)
-        engine.probe->thread_started(thread);
+    PROBE_TELL(thread_started, thread);
     writes_tell_registers(thread, writes_of_all_registers(WRITE_BY_START, 0));
     dispatch_resume(thread, ARRIVAL_PLAIN);
 }
@@ -137,8 +133,7 @@ static struct engine_thread *create_child(struct engine_thread *thread,
         child->actions = memcpy(child->own_actions, thread->actions, sizeof child->own_actions);
     if (flags & CLONE_VFORK)
         child->signal_stack = thread->signal_stack;
-    if (engine.probe->thread_created)
-        engine.probe->thread_created(child, thread);
+    PROBE_TELL(thread_created, child, thread);
     engine_unlock();
     return child;
 }
@@ -217,8 +212,8 @@ long clone_exit(struct engine_thread *thread, const struct system_call *call)
         return SYSTEM_CALL_RESTART;
     if (call->number == SYS_exit)
         clone_exit_unless_last(thread, call->arguments[0]);
-    if (engine.probe->ending && !thread->is_guest)
-        engine.probe->ending(thread,
-                             &(struct engine_ending){.status = (int)call->arguments[0] & 0xff});
+    if (!thread->is_guest)
+        PROBE_TELL(ending, thread,
+                   &(struct engine_ending){.status = (int)call->arguments[0] & 0xff});
     return raw_syscall6(call->number, call->arguments);
 }

@@ -206,7 +206,6 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
     if (result != SYSTEM_CALL_RESTART && !is_refused)
         result = execute_alone(thread, *call, &request);
     footprint_resume();
-    if (probe->exec_failed)
-        probe->exec_failed(&next);
+    PROBE_TELL(exec_failed, &next);
     return result;
 }

@@ -179,7 +179,7 @@ static long strict_thread_in_the_way(const struct system_call *call)
 {
     if (call->number != SYS_seccomp || !(call->arguments[1] & SECCOMP_FILTER_FLAG_TSYNC))
         return 0;
-    for (const struct engine_thread *other = threads; other; other = other->older)
+    THREADS_EACH (other)
         if (!other->is_free && !other->is_guest && other->filters == &strict_mode)
             return call->arguments[1] & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH : (long)other->tid;
     return 0;

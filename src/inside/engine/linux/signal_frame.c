@@ -118,10 +118,10 @@ void signal_frame_die(struct engine_thread *thread, const siginfo_t *info)
 static _Noreturn void die_of_held_signal(struct engine_thread *thread)
 {
     const struct held_signal *signal = &thread->signal;
-    if (signal->is_fault && engine.probe->faulted)
-        engine.probe->faulted(thread, &signal->info, true);
-    if (engine.probe->ending && !thread->is_guest)
-        engine.probe->ending(thread, &(struct engine_ending){.signal = signal->info.si_signo});
+    if (signal->is_fault)
+        PROBE_TELL(faulted, thread, &signal->info, true);
+    if (!thread->is_guest)
+        PROBE_TELL(ending, thread, &(struct engine_ending){.signal = signal->info.si_signo});
     signal_frame_die(thread, &signal->info);
 }
 
@@ -214,8 +214,8 @@ enum arrival signal_frame_deliver(struct engine_thread *thread, enum arrival arr
         act_without_handler(thread, action.handler);
         return arrival;
     }
-    if (signal->is_fault && engine.probe->faulted)
-        engine.probe->faulted(thread, &signal->info, false);
+    if (signal->is_fault)
+        PROBE_TELL(faulted, thread, &signal->info, false);
     uint64_t frame = write_frame(thread, &action, arrival);
     if (!frame) {
         signal->info = (siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL};
@@ -256,8 +256,7 @@ enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask)
     writes_tell_registers(thread, writes_of_all_registers(WRITE_BY_SIGNAL_RETURN, old_rsp));
     const unsigned long long *kept = context.machine.__reserved1;
     bool is_unmoved = kept[KEPT_RIP] == thread->rip && kept[KEPT_ARRIVAL] < ARRIVAL_COUNT;
-    if (engine.probe->signal_returned)
-        engine.probe->signal_returned(thread, is_unmoved ? kept[KEPT_PROBE_WORD] : 0);
+    PROBE_TELL(signal_returned, thread, is_unmoved ? kept[KEPT_PROBE_WORD] : 0);
     signal_mask_set(context.mask);
     return is_unmoved ? kept[KEPT_ARRIVAL] : ARRIVAL_PLAIN;
 }

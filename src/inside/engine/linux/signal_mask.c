@@ -76,7 +76,7 @@ void signal_mask_block_all(void)
 
 static bool has_other_threads(const struct engine_thread *thread)
 {
-    for (const struct engine_thread *other = threads; other; other = other->older)
+    THREADS_EACH (other)
         if (other != thread && !other->is_free && !other->is_guest)
             return true;
     return false;

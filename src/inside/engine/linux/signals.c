@@ -6,7 +6,6 @@
 #include "base/syscall.h"
 #include "engine/cache/dispatch.h"
 #include "engine/engine.h"
-#include "engine/linux/signal_frame.h"
 #include "engine/linux/space.h"
 #include "engine/message.h"
 #include "engine/x86/switch.h"
@@ -264,7 +263,7 @@ void signals_ignore_in_kernel(struct engine_thread *thread, uint64_t signals, bo
 static void discard_pending(struct engine_thread *thread, int number)
 {
     signals_ignore_in_kernel(thread, SIGNAL_BIT(number), true);
-    for (struct engine_thread *other = threads; other; other = other->older)
+    THREADS_EACH (other)
         if (other->actions == thread->actions)
             signal_mask_discard(other, SIGNAL_BIT(number));
 }

@@ -143,8 +143,7 @@ enum arrival system_calls_run(struct engine_thread *thread)
         if (signal_mask_close(&mask))
             return signal_frame_return(thread, mask);
     } else if (is_admitted && !thread->has_signal) {
-        if (engine.probe->before_system_call)
-            engine.probe->before_system_call(thread, &call);
+        PROBE_TELL(before_system_call, thread, &call);
         writes_before_system_call(thread, &call);
         call.result = perform(thread, &call);
         /* dowse may not have noticed yet that whatever ran the file has been killed. */
@@ -163,7 +162,7 @@ enum arrival system_calls_run(struct engine_thread *thread)
                           (struct register_write){WRITE_BY_SYSTEM_CALL, .general = 1 << RAX});
     if (is_admitted)
         writes_after_system_call(thread, &call);
-    if (is_admitted && engine.probe->after_system_call)
-        engine.probe->after_system_call(thread, &call);
+    if (is_admitted)
+        PROBE_TELL(after_system_call, thread, &call);
     return ARRIVAL_PLAIN;
 }

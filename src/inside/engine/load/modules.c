@@ -206,8 +206,7 @@ static void add(struct engine_module *wanted, int fd)
     modules[i] = *wanted;
     modules[i].is_loaded = true;
     module_count += i == module_count;
-    if (engine.probe->module_loaded)
-        engine.probe->module_loaded(&modules[i]);
+    PROBE_TELL(module_loaded, &modules[i]);
     modules[i].file = (struct bytes){0};
 }
 
@@ -282,8 +281,7 @@ void modules_remove(struct range range)
     for (struct engine_module *module = modules; module < modules + module_count; module++) {
         if (!module->is_loaded || module->code.start < range.start || module->code.end > range.end)
             continue;
-        if (engine.probe->module_unloaded)
-            engine.probe->module_unloaded(module);
+        PROBE_TELL(module_unloaded, module);
         module->is_loaded = false;
     }
 }

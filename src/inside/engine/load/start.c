@@ -140,16 +140,14 @@ static void begin(struct engine_thread *thread)
     engine_lock();
     cache_init();
     regions_init();
-    if (engine.probe->thread_created)
-        engine.probe->thread_created(thread, NULL);
+    PROBE_TELL(thread_created, thread, NULL);
     loader_load(&launch, &values, thread);
     engine_unlock();
     launch_close(&launch);
     thread->rflags = INITIAL_RFLAGS;
     thread_set_fs_base(0);
     vectors_reset();
-    if (engine.probe->thread_started)
-        engine.probe->thread_started(thread);
+    PROBE_TELL(thread_started, thread);
     tell_of_start(thread);
     dispatch_resume(thread, ARRIVAL_CALL);
 }

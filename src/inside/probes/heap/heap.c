@@ -120,7 +120,7 @@ uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *
 static void free_runtime(struct engine_thread *thread)
 {
     heap_thread(thread)->has_flushed = false;
-    for (const struct engine_thread *other = threads; other; other = other->older)
+    THREADS_EACH (other)
         if (other != thread && !other->is_free && !other->is_leaving)
             return;
     if (!process.ledger.control->check.frees_runtime || !routine_settings.free_c_runtime)

@@ -372,7 +372,7 @@ static void inherit_sites(void)
 void usage_counts_restart(struct engine_thread *thread)
 {
     static struct usage_slot nowhere;
-    for (struct engine_thread *other = threads; other; other = other->older) {
+    THREADS_EACH (other) {
         struct usage_thread *own = usage_thread(other);
         private_discard(own->memos, sizeof own->memos);
         private_discard(own->tallies, sizeof own->tallies);
