@@ -15,14 +15,12 @@
  * @property {Amount} total
  * @property {Amount} peak
  * @property {Amount} end
- * @property {number} short_lived
  * @property {number} peak_time_us
  * @property {boolean} peak_shares_approximate
  * @property {?Record<LeakKind, Amount>} leaks
  * @property {?{bytes: number, parts: Record<string, number>}} resident
  * @property {?number} error_count
  * @property {?{timeline: Record<"instructions" | "lag" | "use" | "drag" | "void", number>[]}} usage
- * @property {?number} sample_bytes
  * @property {?string} why_unchecked
  * @property {{advice: ?string}[]} modules
  * @property {{time_us: number, heap_bytes: number, resident_bytes: number}[]} timeline

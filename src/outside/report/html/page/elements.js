@@ -121,11 +121,6 @@ function searchTest() {
   return wanted ? (/** @type {string} */ text) => text.toLowerCase().includes(wanted) : null;
 }
 
-/** @param {...Child} controls */
-function controlBar(...controls) {
-  return tag("div.toolbar", ...controls);
-}
-
 /** @param {...Child} words */
 function hint(...words) {
   return tag("p.hint", ...words);

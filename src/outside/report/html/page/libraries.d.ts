@@ -18,8 +18,6 @@ declare class Chart {
 declare namespace d3 {
   interface Node<T> {
     data: T;
-    depth: number;
-    parent: Node<T> | null;
     children?: Node<T>[];
     x0: number;
     x1: number;

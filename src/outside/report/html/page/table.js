@@ -116,7 +116,7 @@ function table(rows, columns, firstSort, opener) {
 function searchableView(controls, searchTitle, results) {
   const body = tag("div", results());
   const search = searchControl(searchTitle, () => fill(body, results()));
-  return [controlBar(...controls, search), body];
+  return [tag("div.toolbar", controls, search), body];
 }
 
 /**

@@ -92,7 +92,8 @@ function timeView() {
     list(at);
   };
   return [
-    controlBar(
+    tag(
+      "div.toolbar",
       choiceControl("by", "Stack by", data.charts, { band: "" }),
       hasResident && switchControl("heap", "Whole heap, read more often"),
       hasResident && switchControl("resident", "Resident size (dashed)"),
