@@ -1,11 +1,10 @@
 /* One thread of the program. %gs points at its record. */
 #pragma once
 
-#include <signal.h>
 #include <stdatomic.h>
 
 #include "arch/x86_64/registers.h"
-#include "base/macros.h"
+#include "base/signals.h"
 #include "engine/x86/offsets.h"
 
 enum {
@@ -36,11 +35,6 @@ struct abandonment {
     uint8_t done;    /* its instructions that have run */
     uint8_t counted; /* those that the code from the probe's `ran` has been told of */
     bool is_fault;   /* in the next one, so the code that comes before that has run too */
-};
-
-/** As rt_sigaction takes it. */
-struct signal_action {
-    uint64_t handler, flags, restorer, mask;
 };
 
 /** A signal that the kernel has delivered to the engine, and the engine not yet to the program. */

@@ -4,28 +4,21 @@
 
 #include "base/syscall.h"
 
-struct kernel_action {
-    sighandler_t handler;
-    uint64_t flags;
-    void (*restorer)(void);
-    uint64_t mask;
-};
-
 bool actions_get(int signal, struct sigaction *out)
 {
-    struct kernel_action action = {0};
+    struct signal_action action = {0};
     long result = RAW_SYSCALL(rt_sigaction, signal, 0, (long)&action, sizeof action.mask);
-    *out = (struct sigaction){.sa_handler = action.handler,
+    *out = (struct sigaction){.sa_handler = (sighandler_t)action.handler,
                               .sa_flags = (int)action.flags,
-                              .sa_restorer = action.restorer};
+                              .sa_restorer = (void (*)(void))action.restorer};
     memcpy(&out->sa_mask, &action.mask, sizeof action.mask);
     return result == 0;
 }
 
 bool actions_set(int signal, const struct sigaction *action)
 {
-    struct kernel_action own = {action->sa_handler, (uint32_t)action->sa_flags, action->sa_restorer,
-                                0};
+    struct signal_action own = {(uintptr_t)action->sa_handler, (uint32_t)action->sa_flags,
+                                (uintptr_t)action->sa_restorer, 0};
     memcpy(&own.mask, &action->sa_mask, sizeof own.mask);
     return RAW_SYSCALL(rt_sigaction, signal, (long)&own, 0, sizeof own.mask) == 0;
 }

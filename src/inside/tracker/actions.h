@@ -1,13 +1,7 @@
 /* sigaction for the tracker's own use. The C library's would meet the program's seccomp filters. */
 #pragma once
 
-#include <signal.h>
-
-#include "base/macros.h"
-
-enum {
-    ACTION_HAS_RESTORER = 0x04000000 /* the kernel's SA_RESTORER */
-};
+#include "base/signals.h"
 
 bool actions_get(int signal, struct sigaction *out);
 

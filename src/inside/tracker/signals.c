@@ -12,20 +12,8 @@ static struct sigaction believed[NSIG];
 
 static bool kills_by_default(int signal)
 {
-    switch (signal) {
-    case SIGKILL:
-    case SIGSTOP:
-    case SIGTSTP:
-    case SIGTTIN:
-    case SIGTTOU:
-    case SIGCONT:
-    case SIGCHLD:
-    case SIGURG:
-    case SIGWINCH:
-        return false;
-    default:
-        return signal > 0 && signal < NSIG && (signal <= SIGSYS || signal >= SIGRTMIN);
-    }
+    return signal > 0 && signal < NSIG && (signal <= SIGSYS || signal >= SIGRTMIN) &&
+           signals_default_is_fatal(signal) && !(SIGNAL_BIT(signal) & UNCATCHABLE_SIGNALS);
 }
 
 static void on_signal(int signal, siginfo_t *info, void *context);
@@ -34,7 +22,7 @@ static void step_in(int signal, const struct sigaction *wanted)
 {
     struct sigaction ours = *wanted;
     if (wanted->sa_handler == SIG_DFL || wanted->sa_handler == SIG_IGN) {
-        ours.sa_flags = SA_ONSTACK | SA_RESTART | ACTION_HAS_RESTORER;
+        ours.sa_flags = SA_ONSTACK | SA_RESTART | ACTION_RESTORER;
         ours.sa_restorer = actions_own_restorer;
         sigfillset(&ours.sa_mask);
     }
@@ -66,7 +54,7 @@ void signals_insist_on(int signal)
     struct sigaction present;
     if (actions_get(signal, &present) && present.sa_sigaction != on_signal)
         step_in(signal, &present);
-    tracker_restore_signals(tracker_block_signals() & ~(UINT64_C(1) << (signal - 1)));
+    tracker_restore_signals(tracker_block_signals() & ~SIGNAL_BIT(signal));
 }
 
 void signals_start(void)

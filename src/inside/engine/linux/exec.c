@@ -12,7 +12,6 @@
 #include "engine/linux/own_link.h"
 #include "engine/linux/signal_mask.h"
 #include "engine/load/image.h"
-#include "engine/message.h"
 #include "ledger/layout/command.h"
 #include "ledger/writer/footprint.h"
 

@@ -6,11 +6,9 @@
 
 #include "engine/thread.h"
 
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 #define FAULT_SIGNALS                                                                     \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | \
      SIGNAL_BIT(SIGTRAP))
-#define UNCATCHABLE_SIGNALS (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
 /** Gives the program's mask, and lets no signal be held until signal_mask_set. Faults still reach
  *  the engine. False, with nothing done, if a signal is held already. */

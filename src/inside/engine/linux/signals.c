@@ -12,20 +12,12 @@
 #include "engine/x86/vectors.h"
 
 enum {
-    ACTION_RESTORER = 0x04000000,
     TRAP_INVALID_OPCODE = 6,
     TRAP_PAGE_FAULT = 14,
     PAGE_FAULT_USER_FETCH = 0x14,
 };
 
 static struct signal_action process_actions[SIGNAL_MAX + 1];
-
-bool signals_default_is_fatal(int number)
-{
-    return !(SIGNAL_BIT(number) & (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |
-                                   SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) |
-                                   SIGNAL_BIT(SIGTTOU)));
-}
 
 void signals_queue(const siginfo_t *info)
 {

@@ -21,8 +21,6 @@ void signals_after_fork(struct engine_thread *thread);
 void signals_set_action(struct engine_thread *thread, int number, struct signal_action action);
 long signals_rt_sigaction(struct engine_thread *thread, const long arguments[6]);
 
-bool signals_default_is_fatal(int number);
-
 /** The signals of faults that the program ignores. The engine has a handler for them all the same.
  */
 uint64_t signals_ignored_faults(const struct engine_thread *thread);
