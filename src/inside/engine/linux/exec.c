@@ -152,8 +152,8 @@ static long execute_engine(struct engine_thread *thread, const struct exec_reque
     filters_list(filters, environment);
     list_variables(environment + filter_count, request->environment, variables);
     footprint_hand_on(HEIR_ENGINE, 0, NULL);
-    long result = signal_mask_system_call(
-        SYS_execve, (const long[6]){(long)words[0], address, (long)environment});
+    long result = signal_mask_system_call(&(struct system_call){
+        SYS_execve, .arguments = {(long)words[0], address, (long)environment}});
     exec_release(thread);
     return result;
 }
@@ -169,7 +169,7 @@ static long execute_alone(struct engine_thread *thread, struct system_call call,
     own_link_catch_up();
     if (own_link_is_at(request->path))
         call.arguments[call.number == SYS_execveat] = (long)engine.executable;
-    return signal_mask_system_call(call.number, call.arguments);
+    return signal_mask_system_call(&call);
 }
 
 long exec_call(struct engine_thread *thread, const struct system_call *call)
@@ -182,10 +182,10 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
                                    .arguments = arguments[1],
                                    .environment = arguments[2]};
     if (!read_names(&request))
-        return signal_mask_system_call(call->number, call->arguments);
+        return signal_mask_system_call(call);
     int fd = open_if_followable(&request);
     if (fd == -ENOENT && *request.given) /* a search along the PATH tries many such files */
-        return signal_mask_system_call(call->number, call->arguments);
+        return signal_mask_system_call(call);
     if (fd == -ETXTBSY)
         return fd;
     if (fd == -EMFILE) {

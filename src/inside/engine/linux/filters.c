@@ -193,7 +193,7 @@ long filters_call(struct engine_thread *thread, struct system_call call)
         return 0;
     }
     if (mode != SECCOMP_MODE_FILTER)
-        return signal_mask_system_call(call.number, call.arguments);
+        return signal_mask_system_call(&call);
     engine_lock();
     long result = strict_thread_in_the_way(&call) ?: install(thread, &call);
     engine_unlock();

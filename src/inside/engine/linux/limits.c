@@ -20,7 +20,7 @@ long limits_call(struct engine_thread *thread, const struct system_call *call)
         to = arguments[3];
     }
     if (!footprint_manages(pid, resource) || (call->number != SYS_prlimit64 && !arguments[1]))
-        return signal_mask_system_call(call->number, arguments);
+        return signal_mask_system_call(call);
     struct rlimit wanted, old;
     if (from && !program_read(&wanted, from, sizeof wanted))
         return -EFAULT;

@@ -82,12 +82,12 @@ long own_link_call(struct system_call call)
         call.number != SYS_readlink && call.number != SYS_open && call.number != SYS_stat;
     long *path = &call.arguments[has_folder];
     if (!follows_links(&call) || !own_link_is_at(*path))
-        return signal_mask_system_call(call.number, call.arguments);
+        return signal_mask_system_call(&call);
     struct message room = {0};
     const char *target = own_link_target(&room);
     if (target == engine.executable &&
         (call.number == SYS_readlink || call.number == SYS_readlinkat))
         return read_link(path[1], (int)path[2]);
     *path = (long)target;
-    return signal_mask_system_call(call.number, call.arguments);
+    return signal_mask_system_call(&call);
 }

@@ -112,31 +112,31 @@ static void take_faults_back(struct engine_thread *thread)
     change_kernel_mask(SIG_UNBLOCK, FAULT_SIGNALS & ~thread->mask.left_pending);
 }
 
-static long call_kernel(struct engine_thread *thread, long number, const long arguments[6])
+static long call_kernel(struct engine_thread *thread, const struct system_call *call)
 {
     bool is_judged = thread->asks_kernel;
     thread->asks_kernel = false;
     stops_begin_rest(thread, true);
-    long result = unlikely(is_judged) ? switch_judged_call(number, arguments)
-                                      : switch_system_call(number, arguments);
+    long result = unlikely(is_judged) ? switch_judged_call(call->number, call->arguments)
+                                      : switch_system_call(call->number, call->arguments);
     stops_end_rest(thread);
     return result;
 }
 
 /* A signal that the program ignores is blocked too, so that it does not interrupt the call. */
-long signal_mask_system_call(long number, const long arguments[6])
+long signal_mask_system_call(const struct system_call *call)
 {
     struct engine_thread *thread = thread_current();
     uint64_t ignored = signals_ignored_faults(thread);
     if (likely(!thread->mask.blocked && !ignored))
-        return call_kernel(thread, number, arguments);
-    bool is_exec = number == SYS_execve || number == SYS_execveat;
+        return call_kernel(thread, call);
+    bool is_exec = call->number == SYS_execve || call->number == SYS_execveat;
     if (is_exec)
         signals_ignore_in_kernel(thread, ignored, true);
     change_kernel_mask(SIG_BLOCK, thread->mask.blocked | (is_exec ? 0 : ignored));
     thread->mask.is_in_kernel = true;
     send_parked(thread);
-    long result = call_kernel(thread, number, arguments);
+    long result = call_kernel(thread, call);
     take_faults_back(thread);
     if (is_exec)
         signals_ignore_in_kernel(thread, ignored, false);

@@ -4,7 +4,7 @@
  * sent in between is *parked* in the thread's record, and goes back to the kernel for each call. */
 #pragma once
 
-#include "engine/thread.h"
+#include "engine/probe.h"
 
 #define FAULT_SIGNALS                                                                     \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | \
@@ -39,6 +39,6 @@ void signal_mask_discard(struct engine_thread *thread, uint64_t signals);
 
 /** As switch_system_call, while the kernel has the program's own mask and pending signals. For any
  *  call that may wait, look at signals or execute a program. */
-long signal_mask_system_call(long number, const long arguments[6]);
+long signal_mask_system_call(const struct system_call *call);
 
 long signal_mask_rt_sigprocmask(const long arguments[6]);

@@ -20,17 +20,12 @@ enum {
     ARCH_SHADOW_STACK_ENABLE = 0x5001,
 };
 
-static long pass_on(const struct system_call *call)
-{
-    return signal_mask_system_call(call->number, call->arguments);
-}
-
 /* The handler's mask builds on the one that the call waited with. The kernel gives only the one to
  * go back to. It has read @mask by now, so that is known to be there. */
 static long wait_with_mask(struct engine_thread *thread, const struct system_call *call,
                            uint64_t mask)
 {
-    long result = pass_on(call);
+    long result = signal_mask_system_call(call);
     if (result != -EINTR || !thread->has_signal || !mask)
         return result;
     if (call->number == SYS_pselect6 && !program_read(&mask, mask, sizeof mask))
@@ -52,7 +47,7 @@ static long arch_prctl(struct engine_thread *thread, const struct system_call *c
     case ARCH_SHADOW_STACK_ENABLE:
         return -EOPNOTSUPP;
     default:
-        return pass_on(call);
+        return signal_mask_system_call(call);
     }
 }
 
@@ -122,7 +117,7 @@ static long perform(struct engine_thread *thread, const struct system_call *call
     case SYS_rseq: /* the kernel would look for the program's addresses, and see the cache's */
         return -ENOSYS;
     default:
-        return pass_on(call);
+        return signal_mask_system_call(call);
     }
 }
 
