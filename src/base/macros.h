@@ -87,6 +87,11 @@ static inline struct range range_at(uint64_t start, uint64_t bytes)
     return (struct range){start, start + bytes};
 }
 
+static inline struct range pages_at(uint64_t start, uint64_t bytes)
+{
+    return range_at(start, align_up(bytes, PAGE_BYTES));
+}
+
 static inline uint64_t range_size(struct range range)
 {
     return range.end - range.start;

@@ -24,11 +24,8 @@ bool probe_open(enum ledger_probe probe, const struct probe_start *start)
     engine.ask_for_keeper = ask_for_keeper;
     if (!process_open(start->settings, probe, start->executable, start->arguments))
         return false;
-    uint64_t header = (uintptr_t)process.ledger.header, control = (uintptr_t)process.ledger.control;
-    space_claim(range_at(header, process.ledger.file_bytes), true);
-    space_claim(
-        (struct range){control, align_up(control + sizeof(struct ledger_control), PAGE_BYTES)},
-        true);
+    space_claim(pages_at((uintptr_t)process.ledger.header, process.ledger.file_bytes), true);
+    space_claim(pages_at((uintptr_t)process.ledger.control, sizeof(struct ledger_control)), true);
     return true;
 }
 

@@ -22,5 +22,5 @@ static inline struct range process_pages_at(uint64_t address, uint64_t bytes)
 {
     if (address % PAGE_BYTES || (address | bytes) >> BLOCK_ADDRESS_BITS)
         return (struct range){0};
-    return (struct range){address, align_up(address + bytes, PAGE_BYTES)};
+    return pages_at(address, bytes);
 }

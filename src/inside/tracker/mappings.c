@@ -36,15 +36,13 @@ static void note(struct range range, const struct caller *caller, enum allocator
  * empty and at their end. */
 static struct range own_part_of(const void *address, size_t bytes)
 {
-    uint64_t start = (uintptr_t)address, end = start + align_up(bytes, PAGE_BYTES);
+    struct range pages = pages_at((uintptr_t)address, bytes), first = {pages.end, pages.end};
     uint64_t header = (uintptr_t)process.ledger.header, control = (uintptr_t)process.ledger.control;
-    const struct range own[] = {
-        private_taken_addresses(),
-        {header, header ? header + process.ledger.file_bytes : 0},
-        {control, control ? align_up(control + sizeof(struct ledger_control), PAGE_BYTES) : 0}};
-    struct range first = {end, end};
-    for (size_t i = 0; i < ARRAY_COUNT(own) && start % PAGE_BYTES == 0; i++) {
-        struct range part = range_common((struct range){start, end}, own[i]);
+    const struct range own[] = {private_taken_addresses(),
+                                pages_at(header, header ? process.ledger.file_bytes : 0),
+                                pages_at(control, control ? sizeof(struct ledger_control) : 0)};
+    for (size_t i = 0; i < ARRAY_COUNT(own) && pages.start % PAGE_BYTES == 0; i++) {
+        struct range part = range_common(pages, own[i]);
         if (part.start < part.end && part.start < first.start)
             first = part;
     }

@@ -93,13 +93,6 @@ static void describe_layout(struct ledger_layout *layout)
     tracker.is_glibc = layout->allocator.start == layout->libc.start;
 }
 
-/* With another allocator in between, its own search for libc's functions would lead back here. */
-static void catch_deep_bindings(void)
-{
-    if (tracker.is_glibc && !process.ledger.header->layout.malloc_is_bypassed)
-        exports_redirect_allocator(exports_find_next("malloc").module);
-}
-
 static bool start_after_exec(void)
 {
     char **arguments = (char **)__libc_stack_end + 1;
@@ -119,7 +112,9 @@ static bool start_after_exec(void)
     tracker.clears_leftovers = !process.ledger.control->keep_leftovers && !tracker.sample_bytes;
     if (!block_table_init(&process.blocks, tracker.is_glibc ? GLIBC_LEAST_CHUNK_BYTES : 0))
         ledger_writer_stop(&process.ledger, ENOMEM);
-    catch_deep_bindings();
+    /* With another allocator in between, its own search for libc's functions would lead here. */
+    if (tracker.is_glibc && !header->layout.malloc_is_bypassed)
+        exports_redirect_allocator(exports_find_next("malloc").module);
     threads_start();
     signals_start();
     /* A loader that was run as a command has put its argument there. */

@@ -59,8 +59,7 @@ static bool follows_a_run(const struct block_leaf *leaf, uint64_t page, uint64_t
 /* A run as long as a huge page goes on in huge pages, which a fork copies far faster. */
 static void extend_run(const struct block_table *table, struct block_leaf *leaf, uint64_t page)
 {
-    struct range run = {(uintptr_t)leaf + page * PAGE_BYTES,
-                        (uintptr_t)leaf + (page + RUN_PAGES) * PAGE_BYTES};
+    struct range run = range_at((uintptr_t)leaf + page * PAGE_BYTES, RUN_PAGES * PAGE_BYTES);
     uint64_t huge = align_up(run.start, HUGE_BYTES);
     if (huge < run.end && huge + HUGE_BYTES <= (uintptr_t)leaf + leaf_pages(table) * PAGE_BYTES &&
         follows_a_run(leaf, page, HUGE_BYTES / PAGE_BYTES))

@@ -80,11 +80,10 @@ void letters_ask_and_work(const struct ledger_writer *writer, enum letter_kind k
     if (header)
         header->waiting_count++;
     struct receipt receipt = post(writer, kind, value, text);
-    while (chore && receipt.place && *receipt.place == receipt.ticket &&
-           ledger_is_served(writer->control) && chore())
-        nap(receipt.place, receipt.ticket, CHORE_NAP_MS);
-    if (receipt.place)
-        letters_wait(writer, receipt.place, receipt.ticket);
+    while (receipt.place && *receipt.place == receipt.ticket && ledger_is_served(writer->control)) {
+        chore = chore && chore() ? chore : NULL;
+        nap(receipt.place, receipt.ticket, chore ? CHORE_NAP_MS : NAP_MS);
+    }
     if (header)
         header->waiting_count--;
 }

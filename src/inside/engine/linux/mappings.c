@@ -20,11 +20,6 @@ enum {
     CLASHES_NAMED = 8
 };
 
-static struct range pages_at(uint64_t start, uint64_t bytes)
-{
-    return range_at(start, align_up(bytes, PAGE_BYTES));
-}
-
 static void note_mmap(const long *arguments, uint64_t address)
 {
     int protection = (int)arguments[2], flags = (int)arguments[3];

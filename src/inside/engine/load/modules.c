@@ -252,7 +252,7 @@ void modules_add_vdso(uint64_t address)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)address;
     uint64_t bytes = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
-    regions_map((struct range){address, align_up(address + bytes, PAGE_BYTES)}, PROT_EXEC, false);
+    regions_map(pages_at(address, bytes), PROT_EXEC, false);
     add(&(struct engine_module){.bias = address,
                                 .file = {(const uint8_t *)header, bytes},
                                 .path = "linux-vdso.so.1"},

@@ -216,7 +216,7 @@ static void after_system_call(struct engine_thread *thread, const struct system_
     uint64_t start = call->number == SYS_mmap ? call->result : call->arguments[0];
     if (shadow_covers_all && (call->number == SYS_mmap || call->number == SYS_munmap) &&
         call->result >= 0)
-        allow_outside_heap((struct range){start, align_up(start + call->arguments[1], PAGE_BYTES)});
+        allow_outside_heap(pages_at(start, call->arguments[1]));
 }
 
 const struct probe check_probe = {

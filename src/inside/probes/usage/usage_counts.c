@@ -278,8 +278,7 @@ void usage_counts_touch_both(struct engine_thread *thread, uint64_t source, stru
                              bool is_write, uint64_t pc)
 {
     uint64_t frame = probe_frame(modules_find(pc), pc);
-    touch(usage_thread(thread), (struct range){source, source + bytes.end - bytes.start}, false,
-          frame);
+    touch(usage_thread(thread), range_at(source, range_size(bytes)), false, frame);
     touch(usage_thread(thread), bytes, is_write, frame);
 }
 
