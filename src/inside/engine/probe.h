@@ -86,6 +86,9 @@ struct probe {
     unsigned register_count;
     /** Gives each thread a shadow stack: see services/call_stack.h. */
     const struct call_stack_client *call_stack;
+    /** Where the word that op_counter stands for lies in its part of each thread; or 0. The word is
+     *  up to date whenever the thread runs C code. */
+    size_t counter_offset;
 
     /** Before anything is loaded. With false, the program runs without the engine. */
     bool (*start)(const struct probe_start *how);

@@ -23,6 +23,7 @@ struct engine_thread;
 struct borrowed {
     uint16_t registers; /* in `spills` */
     bool flags;         /* in `saved_flags` */
+    bool holds_counter; /* the probe's counter is in its register, and its word is out of date */
 };
 
 /** C code that translated code calls. It sees the program's registers in @thread. If it changes

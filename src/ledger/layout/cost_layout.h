@@ -24,7 +24,6 @@ enum {
     COST_AREAS_MAX = 4096,
     COST_ANSWERS_MAX = 1 << 16,
     COST_BUCKETS = 1 << 16,
-    COST_CLOCK_LANES = 2,
 };
 
 enum cost_kind {
@@ -68,9 +67,9 @@ static inline uint32_t cost_slot_bytes(enum cost_kind kind)
 /** The start of a thread's area. */
 struct cost_area {
     uint8_t private_page[PAGE_BYTES]; /* not mapped from the file */
-    /* Their sum is one more than the instructions that the thread has run. There are several so
-     * that a block need not wait for the previous block's addition. */
-    uint64_t clocks[COST_CLOCK_LANES];
+    /* One more than the instructions that the thread had run when it was last in the engine. While
+     * it runs the program's code, a register has the clock. */
+    uint64_t clock;
     uint32_t tid; /* 0 if several threads have counted here, one after another */
     uint32_t thread_count, extra_edge_count;
     char name[16];

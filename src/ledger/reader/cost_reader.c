@@ -67,14 +67,21 @@ static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint3
         cost_call_vector_push(&copy->calls, call);
 }
 
-/* A thread that still runs has a later clock than any of its calls, as that is read last. */
-static uint64_t read_clock(int fd, uint64_t area)
+static uint64_t count_of(const struct cost_area *area, const struct cost_record *record)
 {
-    uint64_t lanes[COST_CLOCK_LANES] = {0}, clock = 0;
-    (void)!pread(fd, lanes, sizeof lanes, (off_t)(area + offsetof(struct cost_area, clocks)));
-    for (unsigned lane = 0; lane < COST_CLOCK_LANES; lane++)
-        clock += lanes[lane];
-    return clock;
+    const void *slot = (const char *)area + record->slot;
+    if (record->kind == COST_SITE)
+        return ((const struct cost_edge *)slot)->stub_instructions;
+    return record->kind == COST_BLOCK ? *(const uint64_t *)slot : 0;
+}
+
+/* The area's own clock is behind if the thread still runs, or was killed. */
+static uint64_t find_clock(const struct cost_copy *copy, const struct cost_area *area)
+{
+    uint64_t clock = 1;
+    for (uint32_t i = 0; i < copy->record_count; i++)
+        clock += count_of(area, &copy->records[i]) * copy->records[i].count;
+    return max_u64(clock, area->clock);
 }
 
 static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t slot_end)
@@ -84,22 +91,18 @@ static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t 
     AUTO(free)
     struct cost_edge *extra =
         files_read_items(fd, offset + COST_SLOTS_END, extra_count, sizeof *extra);
-    uint64_t clock = read_clock(fd, offset);
+    uint64_t clock = find_clock(copy, area);
     struct cost_thread described = {.tid = area->tid};
     memcpy(described.name, area->name, sizeof described.name - 1);
     uint32_t thread = cost_thread_vector_push(&copy->threads, described);
 
     for (uint32_t i = 0; i < copy->record_count; i++) {
         const struct cost_record *record = &copy->records[i];
-        const void *slot = (const char *)area + record->slot;
-        uint64_t count = record->kind == COST_BLOCK ? *(const uint64_t *)slot
-                         : record->kind == COST_SITE
-                             ? ((const struct cost_edge *)slot)->stub_instructions
-                             : 0;
+        uint64_t count = count_of(area, record);
         if (count)
             cost_count_vector_push(&copy->counts, (struct cost_count){i, thread, count});
         if (record->kind == COST_SITE)
-            add_call(copy, slot, i, clock);
+            add_call(copy, (const void *)((const char *)area + record->slot), i, clock);
     }
     add_call(copy, &area->root_edge, NO_INDEX, clock);
     for (uint32_t i = 0; i < extra_count; i++)

@@ -56,7 +56,7 @@ struct exit {
     uint32_t linked; /* the block that it leads to, or 0 */
     uint32_t next_incoming;
     uint8_t form, arrival;
-    bool flags_are_saved;
+    bool flags_are_saved, holds_counter;
     uint8_t uncounted; /* instructions, for which it leads to a tail; or 0 */
 };
 

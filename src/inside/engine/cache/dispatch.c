@@ -28,6 +28,8 @@ static void swap_borrowed(struct engine_thread *thread, unsigned borrowed)
 /* Gives the thread's record the program's own registers and flags. */
 static inline void end_loans(struct engine_thread *thread, struct borrowed borrowed)
 {
+    if (borrowed.holds_counter)
+        *loans_counter_word(thread) = thread->registers[engine.counter_register];
     swap_borrowed(thread, borrowed.registers);
     if (borrowed.flags)
         thread->rflags = thread_merge_flags(thread, thread->rflags);
@@ -35,7 +37,8 @@ static inline void end_loans(struct engine_thread *thread, struct borrowed borro
 
 static void end_loans_between_blocks(struct engine_thread *thread, bool flags_are_saved)
 {
-    end_loans(thread, (struct borrowed){engine.reserved, flags_are_saved});
+    end_loans(thread, (struct borrowed){engine.reserved, flags_are_saved,
+                                        engine.counter_register != NO_REGISTER});
 }
 
 /* Afterwards the thread can enter any version of a block. */
@@ -43,6 +46,8 @@ static void begin_loans(struct engine_thread *thread)
 {
     for (unsigned left = engine.reserved; left; left &= left - 1)
         thread->spills[__builtin_ctz(left)] = thread->registers[__builtin_ctz(left)];
+    if (engine.counter_register != NO_REGISTER)
+        thread->registers[engine.counter_register] = *loans_counter_word(thread);
     thread->saved_flags = thread_flags_to_save(thread->rflags);
 }
 
@@ -56,6 +61,8 @@ static bool run_callout(struct engine_thread *thread)
     if (thread->rip != callout->rip || callout->leaves)
         return false;
     swap_borrowed(thread, callout->borrowed.registers);
+    if (callout->borrowed.holds_counter)
+        thread->registers[engine.counter_register] = *loans_counter_word(thread);
     thread->resume = (uintptr_t)callout->data + callout->data_bytes;
     return true;
 }
@@ -92,7 +99,8 @@ static bool follow(struct engine_thread *thread, struct exit *exit, enum arrival
 /* Returns whether the thread goes on in the cache. */
 static bool take_exit(struct engine_thread *thread, struct exit *exit)
 {
-    end_loans_between_blocks(thread, exit->flags_are_saved);
+    end_loans(thread,
+              (struct borrowed){engine.reserved, exit->flags_are_saved, exit->holds_counter});
     thread->rip = exit->target;
     if (follow(thread, exit, exit->arrival))
         return true;

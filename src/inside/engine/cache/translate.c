@@ -22,6 +22,7 @@ struct translation {
     uint32_t number;
     struct block_plan plan;
     struct ops ops;
+    bool leads_to_tail; /* the exit that is being added */
 };
 
 /* Sets all but the plan's instructions. */
@@ -31,6 +32,7 @@ static void begin(struct translation *t, uint64_t address, enum block_kind kind,
     t->block = cache_add_block(address, kind);
     t->number = t->block - cache.blocks;
     t->code = (struct emitter){cache.hot, cache.cold, loans_at_start(flags_are_saved), &t->plan, 0};
+    t->leads_to_tail = false;
     t->plan.count = 0;
     t->plan.address = t->plan.end = address;
     t->plan.may_change = t->plan.is_entry = t->plan.is_repeat = t->plan.jump_is_call = false;
@@ -59,6 +61,8 @@ static struct exit *list_exit(struct translation *t, enum exit_form form, enum a
 {
     unsigned lead = form == EXIT_BRANCH ? 2 : 0;
     loans_settle(&t->code);
+    if (!t->leads_to_tail)
+        loans_hold_counter(&t->code);
     align_patch(t, lead, form == EXIT_BRANCH ? 4 : JUMP_BYTES);
     t->block->exit_count++;
     cache.exits[cache.exit_count] = (struct exit){
@@ -66,13 +70,15 @@ static struct exit *list_exit(struct translation *t, enum exit_form form, enum a
         .block = t->number,
         .form = form,
         .arrival = arrival,
+        .uncounted = t->leads_to_tail ? t->code.index + 1 : 0,
         .flags_are_saved = !t->code.loans.flags_in_register,
+        .holds_counter = t->code.loans.holds_counter,
     };
     return &cache.exits[cache.exit_count++];
 }
 
-static struct exit *add_exit(struct translation *t, enum condition condition, uint64_t target,
-                             enum arrival arrival)
+static void add_exit(struct translation *t, enum condition condition, uint64_t target,
+                     enum arrival arrival)
 {
     struct exit *exit = list_exit(t, condition == ALWAYS ? EXIT_JUMP : EXIT_BRANCH, arrival);
     exit->target = target;
@@ -81,7 +87,6 @@ static struct exit *add_exit(struct translation *t, enum condition condition, ui
     emit_switch_area(&t->code);
     emit_departure(&t->code, departure_of(DEPARTURE_EXIT, exit - cache.exits));
     emit_switch_area(&t->code);
-    return exit;
 }
 
 /* The table is so aligned that the low 16 bits of the target can be moved into its address. */
@@ -102,6 +107,7 @@ static void depart(struct translation *t, enum departure kind)
 {
     loans_recall_flags(&t->code);
     loans_settle(&t->code);
+    loans_hold_counter(&t->code);
     emit_departure(&t->code, departure_of(kind, t->number));
 }
 
@@ -127,6 +133,8 @@ struct block *translate_tail(const struct exit *exit)
     struct translation t;
     begin(&t, owner->address, BLOCK_TAIL, exit->flags_are_saved);
     t.plan.end = exit->target;
+    t.code.loans.holds_counter = exit->holds_counter;
+    loans_hold_counter(&t.code);
     engine.probe->ran(&t.ops, owner->note, exit->uncounted);
     ops_finish(&t.ops);
     add_exit(&t, ALWAYS, exit->target, exit->arrival);
@@ -171,6 +179,7 @@ static void translate_loop(struct translation *t, const struct instruction *inst
                            enum arrival arrival)
 {
     loans_settle(&t->code);
+    loans_hold_counter(&t->code);
     /* On AMD's processors, a rep prefix changes the condition. */
     for (const uint8_t *byte = instruction->bytes; *byte != instruction->opcode; byte++)
         if (*byte == PREFIX_NARROW || *byte == PREFIX_REPEAT || *byte == PREFIX_REPEAT_UNTIL_SAME)
@@ -269,9 +278,9 @@ static void translate_instruction(struct translation *t)
     if (instruction->flow != FLOW_SYSTEM_CALL)
         loans_prepare(&t->code, &instruction->effects);
     if (instruction->flow == FLOW_BRANCH && index + 1 < t->plan.count) {
-        struct exit *exit =
-            add_exit(t, instruction->opcode & 15, instruction->target, ARRIVAL_PLAIN);
-        exit->uncounted = probe->ran ? index + 1 : 0;
+        t->leads_to_tail = probe->ran;
+        add_exit(t, instruction->opcode & 15, instruction->target, ARRIVAL_PLAIN);
+        t->leads_to_tail = false;
     } else if (instruction->flow > FLOW_TRAP) {
         translate_flow(t, &c);
     } else {

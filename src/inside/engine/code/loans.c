@@ -5,14 +5,52 @@
 #include "engine/code/liveness.h"
 #include "engine/engine.h"
 
-uint16_t loans_choose_reserved(unsigned count)
+void loans_init(void)
 {
-    return 1 << TARGET_REGISTER | 1 << LOOKUP_REGISTER | (count > 2 ? 1 << R9 : 0);
+    bool has_third = engine.probe->register_count > 2;
+    engine.reserved = 1 << TARGET_REGISTER | 1 << LOOKUP_REGISTER | (has_third ? 1 << R9 : 0);
+    engine.counter_register = NO_REGISTER;
+    if (engine.probe->counter_offset) {
+        engine.counter_register = has_third ? R8 : R9;
+        engine.reserved |= 1 << engine.counter_register;
+    }
 }
 
 struct loans loans_at_start(bool flags_are_saved)
 {
-    return (struct loans){~engine.reserved, engine.reserved, !flags_are_saved, flags_are_saved};
+    return (struct loans){~engine.reserved, engine.reserved, !flags_are_saved, flags_are_saved,
+                          .holds_counter = engine.counter_register != NO_REGISTER};
+}
+
+static struct operand_place counter_word(void)
+{
+    return in_thread(
+        at(NO_REGISTER, (int32_t)(THREAD_PROBE_OFFSET + engine.probe->counter_offset)));
+}
+
+struct operand_place loans_counter_place(const struct emitter *code)
+{
+    return code->loans.holds_counter ? in_register(engine.counter_register) : counter_word();
+}
+
+static uint16_t counter_bit(const struct emitter *code)
+{
+    return code->loans.holds_counter ? 1 << engine.counter_register : 0;
+}
+
+/* The registers that hold nothing. */
+static uint16_t idle_registers(const struct emitter *code)
+{
+    return ~(code->loans.in_register | counter_bit(code));
+}
+
+/* Gets the counter out of @registers. */
+static void clear_of_counter(struct emitter *code, uint16_t registers)
+{
+    if (!(registers & counter_bit(code)))
+        return;
+    emit(code, OP_STORE | WIDE, engine.counter_register, counter_word());
+    code->loans.holds_counter = false;
 }
 
 static struct operand_place slot_of(enum reg reg)
@@ -30,6 +68,7 @@ static void save(struct emitter *code, uint16_t registers)
 void loans_recall(struct emitter *code, uint16_t registers)
 {
     INVARIANT((code->loans.in_register | code->loans.in_slot) == UINT16_MAX);
+    clear_of_counter(code, registers);
     for (unsigned left = registers & ~code->loans.in_register; left; left &= left - 1)
         emit(code, OP_LOAD | WIDE, __builtin_ctz(left), slot_of(__builtin_ctz(left)));
     code->loans.in_register |= registers;
@@ -37,8 +76,18 @@ void loans_recall(struct emitter *code, uint16_t registers)
 
 void loans_take(struct emitter *code, enum reg reg)
 {
+    clear_of_counter(code, 1 << reg);
     save(code, 1 << reg);
     code->loans.in_register &= ~(1 << reg);
+}
+
+void loans_hold_counter(struct emitter *code)
+{
+    if (code->loans.holds_counter || engine.counter_register == NO_REGISTER)
+        return;
+    loans_take(code, engine.counter_register);
+    emit(code, OP_LOAD | WIDE, engine.counter_register, counter_word());
+    code->loans.holds_counter = true;
 }
 
 static uint16_t prefer(uint16_t choices, uint16_t better)
@@ -50,7 +99,7 @@ static uint16_t prefer(uint16_t choices, uint16_t better)
  * for its value, and a reserved one must go to its slot anyway. */
 enum reg loans_take_any(struct emitter *code, uint16_t avoided)
 {
-    uint16_t choices = ~(avoided | 1 << RSP);
+    uint16_t choices = ~(avoided | 1 << RSP | counter_bit(code));
     if (choices & ~code->loans.in_register) {
         choices &= ~code->loans.in_register;
     } else {
@@ -66,7 +115,7 @@ enum reg loans_take_any(struct emitter *code, uint16_t avoided)
 /* Only rax reaches the flags quickly. Returns the register that holds its value meanwhile. */
 static enum reg clear_rax(struct emitter *code)
 {
-    uint16_t out = ~code->loans.in_register;
+    uint16_t out = idle_registers(code);
     if (!out || (out & 1 << RAX)) {
         loans_take(code, RAX);
         return RAX;
@@ -135,6 +184,7 @@ void loans_prepare(struct emitter *code, const struct effects *effects)
     if (!code->loans.flags_in_register && (effects->flags_read || merges_flags) &&
         !drop_flags_if_dead(code))
         loans_recall_flags(code);
+    clear_of_counter(code, effects->general_written);
     loans_recall(code, effects_mentions(effects) & ~effects->general_replaced);
 }
 

@@ -5,9 +5,11 @@
  * It is never dropped because it is dead, since the handler of a fault may look at it.
  *
  * Between blocks, the registers of `engine.reserved` are in their slots and all others in place. So
- * most code is added without saving anything. */
+ * most code is added without saving anything. One of them then holds the probe's counter, which
+ * moves to its word only while the program needs that register. */
 #pragma once
 
+#include "engine/engine.h"
 #include "engine/x86/emit.h"
 
 /* Both are always reserved. An indirect branch has its target in the first. */
@@ -24,16 +26,28 @@ struct callout {
     uint64_t data[];
 };
 
-/** The set for `engine.reserved`: the @count registers that compilers use least. */
-uint16_t loans_choose_reserved(unsigned count);
+/** Reserves the registers that compilers use least, as many as the probe wants. */
+void loans_init(void);
 
 /** As they are at the start of a block. */
 struct loans loans_at_start(bool flags_are_saved);
 
 static inline struct borrowed loans_borrowed(const struct emitter *code)
 {
-    return (struct borrowed){~code->loans.in_register, !code->loans.flags_in_register};
+    return (struct borrowed){~code->loans.in_register, !code->loans.flags_in_register,
+                             code->loans.holds_counter};
 }
+
+static inline uint64_t *loans_counter_word(struct engine_thread *thread)
+{
+    return (uint64_t *)((char *)thread_probe_area(thread) + engine.probe->counter_offset);
+}
+
+/** Where the probe's counter is at this point. */
+struct operand_place loans_counter_place(const struct emitter *code);
+
+/** Puts it into its register. */
+void loans_hold_counter(struct emitter *code);
 
 /** Puts the program's values back into @registers. */
 void loans_recall(struct emitter *code, uint16_t registers);
@@ -59,7 +73,8 @@ void loans_prepare(struct emitter *code, const struct effects *effects);
 /** After it: notes what it has written. */
 void loans_update(struct emitter *code, const struct effects *effects);
 
-/** Puts the registers where they are between blocks, without touching the flags. */
+/** Puts the registers where they are between blocks, without touching the flags. The counter
+ *  stays where it is. */
 void loans_settle(struct emitter *code);
 
 /** Calls @function with a copy of @data. What was taken keeps its value, but for the flags. */

@@ -54,9 +54,12 @@ struct op_value ops_register(struct ops *ops)
 
 void ops_put(struct ops *ops, enum op_kind kind, struct op_value to, struct op_value from)
 {
-    INVARIANT(to.kind == VALUE_MEMORY || to.base >= REGISTER_COUNT);
+    INVARIANT(to.kind >= VALUE_MEMORY || to.base >= REGISTER_COUNT);
     add_with(ops, kind, to, from);
-    if (kind == OPS_ADD && from.kind == VALUE_CONSTANT)
+    ops->stores_counter |= to.kind == VALUE_MEMORY && from.kind == VALUE_COUNTER;
+    if (to.kind == VALUE_COUNTER && from.kind == VALUE_CONSTANT)
+        ops->adds_to_counter = true;
+    else if (kind == OPS_ADD && from.kind == VALUE_CONSTANT)
         ops->adds_constants = true;
     else if (kind != OPS_MOVE && kind != OPS_ADDRESS)
         ops->needs_flags = true;

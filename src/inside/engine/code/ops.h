@@ -12,7 +12,8 @@ struct ops;
 enum op_value_kind {
     VALUE_CONSTANT,
     VALUE_REGISTER,
-    VALUE_MEMORY
+    VALUE_MEMORY,
+    VALUE_COUNTER
 };
 
 /** Registers below REGISTER_COUNT are the program's, which a snippet may only read. */
@@ -61,6 +62,13 @@ static inline struct op_value op_constant(int64_t number)
 static inline struct op_value op_program_register(enum reg reg)
 {
     return (struct op_value){0, reg, NO_REGISTER, .kind = VALUE_REGISTER, .bytes = 8};
+}
+
+/** The word at the probe's `counter_offset`, which is mostly kept in a register. A constant or a
+ *  register can be added to it, and it can be the second operand with any first. */
+static inline struct op_value op_counter(void)
+{
+    return (struct op_value){0, NO_REGISTER, NO_REGISTER, .kind = VALUE_COUNTER, .bytes = 8};
 }
 
 /** The low @bytes of a register, or so many bytes of memory. */

@@ -10,7 +10,8 @@
 struct lowering {
     struct emitter *code;
     int8_t registers[SNIPPET_REGISTERS_MAX];
-    enum reg spare; /* for additions while the flags must stay; else NO_REGISTER */
+    bool keeps_flags;
+    enum reg spare; /* for an addition to memory that keeps the flags, or for the counter */
     uint8_t *labels[SNIPPET_LABELS_MAX];
     /* References to labels that had not landed: the end of a jump, or a fault site. */
     struct forward_reference {
@@ -51,6 +52,8 @@ static int8_t real(const struct lowering *l, int8_t reg)
 
 static struct operand_place place_of(const struct lowering *l, const struct op_value *value)
 {
+    if (value->kind == VALUE_COUNTER)
+        return loans_counter_place(l->code);
     return (struct operand_place){value->number,
                                   real(l, value->base),
                                   real(l, value->index),
@@ -72,9 +75,12 @@ static void lower_pair(struct lowering *l, const struct opcode_forms *opcodes, c
         emit(l->code, opcode_sized(opcodes->to_register, bytes), real(l, left->base),
              place_of(l, right));
     } else {
-        INVARIANT(right->kind == VALUE_REGISTER);
-        emit(l->code, opcode_sized(opcodes->to_place, bytes), real(l, right->base),
-             place_of(l, left));
+        struct operand_place source = place_of(l, right);
+        INVARIANT(source.is_register || right->kind == VALUE_COUNTER);
+        if (!source.is_register)
+            emit(l->code, OP_LOAD | WIDE, l->spare, source);
+        emit(l->code, opcode_sized(opcodes->to_place, bytes),
+             source.is_register ? source.base : l->spare, place_of(l, left));
     }
 }
 
@@ -107,7 +113,10 @@ static void lower_addition(struct lowering *l, const struct op *op)
     const struct op_value *to = &op->values[0], *amount = &op->values[1];
     struct operand_place place = place_of(l, to);
     bool is_constant = amount->kind == VALUE_CONSTANT;
-    if (l->spare != NO_REGISTER) {
+    if (is_constant && place.is_register) {
+        emit(l->code, opcode_sized(OP_LEA, to->bytes), place.base,
+             at(place.base, (int32_t)amount->number));
+    } else if (l->keeps_flags) {
         emit(l->code, opcode_sized(OP_LOAD, to->bytes), l->spare, place);
         emit(l->code, OP_LEA | WIDE, l->spare, at(l->spare, (int32_t)amount->number));
         emit(l->code, opcode_sized(OP_STORE, to->bytes), l->spare, place);
@@ -168,8 +177,13 @@ static void lower(struct lowering *l, const struct op *op)
 static void borrow(struct lowering *l, const struct ops *ops)
 {
     struct emitter *code = l->code;
-    bool keeps_flags = !ops->needs_flags && ops->adds_constants && !loans_flags_are_free(code);
-    if (!keeps_flags && (ops->needs_flags || ops->adds_constants))
+    /* The counter gives way if the snippet reads the program's value of its register. */
+    bool is_counter_in_word =
+        ops->adds_to_counter &&
+        (!code->loans.holds_counter || ops->program_registers >> engine.counter_register & 1);
+    bool adds = ops->adds_constants || is_counter_in_word;
+    l->keeps_flags = !ops->needs_flags && adds && !loans_flags_are_free(code);
+    if (!l->keeps_flags && (ops->needs_flags || adds))
         loans_take_flags(code);
     loans_recall(code, ops->program_registers);
     uint16_t taken = ops->program_registers | ops->kept_registers;
@@ -177,7 +191,8 @@ static void borrow(struct lowering *l, const struct ops *ops)
         l->registers[i] = loans_take_any(code, taken);
         taken |= 1 << l->registers[i];
     }
-    l->spare = keeps_flags ? loans_take_any(code, taken) : NO_REGISTER;
+    bool needs_spare = l->keeps_flags || (ops->stores_counter && !code->loans.holds_counter);
+    l->spare = needs_spare ? loans_take_any(code, taken) : NO_REGISTER;
 }
 
 void snippet_emit(const struct ops *ops)

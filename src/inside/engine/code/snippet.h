@@ -39,7 +39,7 @@ struct ops {
     uint16_t program_registers; /* that it reads */
     uint16_t kept_registers;    /* that are borrowed, and still in use */
     bool adds_constants;        /* which can be done without the flags, at a price */
-    bool needs_flags;
+    bool needs_flags, adds_to_counter, stores_counter;
     struct op list[SNIPPET_OPS_MAX];
     uint8_t data[SNIPPET_DATA_BYTES_MAX];
 };

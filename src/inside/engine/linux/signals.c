@@ -5,6 +5,7 @@
 
 #include "base/syscall.h"
 #include "engine/cache/dispatch.h"
+#include "engine/code/loans.h"
 #include "engine/engine.h"
 #include "engine/linux/space.h"
 #include "engine/message.h"
@@ -134,6 +135,9 @@ static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *
             fail_inside(info->si_signo, pc, info);
         return;
     }
+    if (mark->borrowed.holds_counter)
+        *loans_counter_word(thread) =
+            registers[register_facts[engine.counter_register].context_index];
     for (unsigned reg = 0; reg < REGISTER_COUNT; reg++)
         if (mark->borrowed.registers >> reg & 1)
             registers[register_facts[reg].context_index] = thread->spills[reg];

@@ -155,9 +155,9 @@ static void begin(struct engine_thread *thread)
 void engine_run(const struct probe *probe, int argc, char **argv)
 {
     engine.probe = probe;
-    engine.reserved = loans_choose_reserved(probe->register_count);
     read_command(argc, argv);
     read_stress();
+    loans_init();
     if (!(own_auxiliary_value(AT_HWCAP2) & HWCAP2_FSGSBASE))
         message_exit("the engine needs Linux 5.9 and a processor with FSGSBASE", EXIT_CANNOT_RUN);
     space_init();

@@ -251,10 +251,8 @@ static void pop_frames(struct ops *ops)
     call_stack_load_top(ops, top);
     ops_branch(ops, sp, IS_UNEQUAL, SP_OF(top), other_frame);
     ops_land(ops, pop);
-    if (CLIENT->popped) {
+    if (CLIENT->popped)
         CLIENT->popped(ops, top, spare);
-        call_stack_load_top(ops, top);
-    }
     ops_put(ops, OPS_SUBTRACT, top, op_constant(CLIENT->frame_bytes));
     ops_put(ops, OPS_MOVE, OP_THREAD_MEMBER(top_frame), top);
     ops_branch(ops, sp, IS_EQUAL, SP_OF(top), pop);

@@ -25,7 +25,7 @@ enum {
 /** Every function may be NULL. */
 struct call_stack_client {
     size_t frame_bytes; /* a multiple of 8 */
-    /** Adds code for a frame that a return pops. It may change both registers. */
+    /** Adds code for a frame that a return pops. It may change only the register @spare. */
     void (*popped)(struct ops *ops, struct op_value frame, struct op_value spare);
     /** The top frame ends without a return. With @hands_over it is the loader's resolver, and the
      *  same call goes on in the function that was found. */

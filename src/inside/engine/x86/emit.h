@@ -8,6 +8,7 @@
 struct loans {
     uint16_t in_register, in_slot;
     bool flags_in_register, flags_in_slot;
+    bool holds_counter;
 };
 
 struct emitter {

@@ -23,7 +23,7 @@ static void attach(struct engine_thread *thread)
 {
     calls_thread(thread)->area = calls_file_attach(thread);
     struct cost_area *area = thread_probe_area(thread);
-    area->clocks[0] += !area->thread_count;
+    area->clock += !area->thread_count;
 }
 
 static void thread_created(struct engine_thread *thread, struct engine_thread *parent)
@@ -100,6 +100,7 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
 const struct probe calls_probe = {
     .thread_bytes = COST_AREA_BYTES,
     .call_stack = &calls_stack_client,
+    .counter_offset = offsetof(struct cost_area, clock),
     .start = start,
     .begin_block = calls_begin_block,
     .ran = calls_ran,

@@ -27,17 +27,6 @@ static struct {
     bool is_repeat;
 } block;
 
-static struct op_value clock_lane(unsigned lane)
-{
-    return op_own((int64_t)(offsetof(struct cost_area, clocks) + lane * sizeof(uint64_t)));
-}
-
-static void load_clock(struct ops *ops, struct op_value to)
-{
-    for (unsigned lane = 0; lane < COST_CLOCK_LANES; lane++)
-        ops_put(ops, lane ? OPS_ADD : OPS_MOVE, to, clock_lane(lane));
-}
-
 static struct cost_record record_of(enum cost_kind kind, const struct instruction *first,
                                     unsigned count)
 {
@@ -91,8 +80,6 @@ static void count_one(struct ops *ops, struct op_value counter)
 
 void calls_ran(struct ops *ops, uint64_t note, unsigned count)
 {
-    static unsigned lane;
-    lane = (lane + 1) % COST_CLOCK_LANES;
     struct op_label skip = skip_unless_collecting(ops);
     if (note == NOTE_STUB_FOR_CALLER) {
         struct op_value site = ops_register(ops);
@@ -101,7 +88,7 @@ void calls_ran(struct ops *ops, uint64_t note, unsigned count)
     } else {
         ops_put(ops, OPS_ADD, op_own(slot_of_start(note, count)), op_constant(1));
     }
-    ops_put(ops, OPS_ADD, clock_lane(lane), op_constant(count));
+    ops_put(ops, OPS_ADD, op_counter(), op_constant(count));
     ops_land(ops, skip);
 }
 
@@ -114,7 +101,7 @@ void calls_abandoned(struct engine_thread *thread, struct abandonment how)
         --*(uint64_t *)calls_slot(thread, slot_of_start(how.note, how.counted));
     if (how.done)
         ++*(uint64_t *)calls_slot(thread, slot_of_start(how.note, how.done));
-    ((struct cost_area *)thread_probe_area(thread))->clocks[0] += how.done - how.counted;
+    ((struct cost_area *)thread_probe_area(thread))->clock += how.done - how.counted;
     engine_unlock();
 }
 
@@ -181,8 +168,7 @@ static void enter_function(struct ops *ops, const struct instruction *first)
     count_one(ops, EDGE(edge, calls));
     ops_branch(ops, is_active, IS_UNEQUAL, op_constant(false), recursion);
     ops_put(ops, OPS_MOVE, is_active, op_constant(true));
-    load_clock(ops, top);
-    ops_put(ops, OPS_SUBTRACT, EDGE(edge, inclusive), top);
+    ops_put(ops, OPS_SUBTRACT, EDGE(edge, inclusive), op_counter());
     call_stack_load_next(ops, top);
     ops_put(ops, OPS_MOVE, FRAME(top, edge), edge);
     ops_put(ops, OPS_MOVE, FRAME(top, active), op_constant(function));
@@ -198,12 +184,10 @@ static void enter_function(struct ops *ops, const struct instruction *first)
 
 void calls_frame_popped(struct ops *ops, struct op_value frame, struct op_value slot)
 {
-    struct op_value clock = frame;
     ops_put(ops, OPS_MOVE, slot, FRAME(frame, active));
     ops_put(ops, OPS_MOVE, op_sized(op_in_thread(op_at(slot, 0)), 1), op_constant(false));
     ops_put(ops, OPS_MOVE, slot, FRAME(frame, edge));
-    load_clock(ops, clock);
-    ops_put(ops, OPS_ADD, EDGE(slot, inclusive), clock);
+    ops_put(ops, OPS_ADD, EDGE(slot, inclusive), op_counter());
 }
 
 /* A stub leaves the site as its caller set it, so the call graph goes straight to the function. */
@@ -269,7 +253,7 @@ static void count_comparison(struct engine_thread *thread, const void *data)
     if (comparison->ends_if_same == ((thread->rflags & FLAG_ZERO) != 0))
         count--;
     *(uint64_t *)calls_slot(thread, comparison->slot) += count;
-    ((struct cost_area *)thread_probe_area(thread))->clocks[0] += count;
+    ((struct cost_area *)thread_probe_area(thread))->clock += count;
 }
 
 /* A rep counts once for each element, and once more if it is rcx that ends it. The block has
@@ -290,6 +274,6 @@ void calls_after_instruction(struct ops *ops, const struct block_plan *plan, uns
     struct op_label skip = skip_unless_collecting(ops);
     ops_put(ops, OPS_MOVE, count, op_sized(STATE(repeat_count), instruction->is_narrow ? 4 : 8));
     ops_put(ops, OPS_ADD, op_own(slot), count);
-    ops_put(ops, OPS_ADD, clock_lane(0), count);
+    ops_put(ops, OPS_ADD, op_counter(), count);
     ops_land(ops, skip);
 }

@@ -14,11 +14,7 @@ static struct cost_edge *edge_at(struct engine_thread *thread, uint32_t slot)
 
 static uint64_t clock_of(struct engine_thread *thread)
 {
-    const struct cost_area *area = thread_probe_area(thread);
-    uint64_t sum = 0;
-    for (unsigned lane = 0; lane < COST_CLOCK_LANES; lane++)
-        sum += area->clocks[lane];
-    return sum;
+    return ((const struct cost_area *)thread_probe_area(thread))->clock;
 }
 
 static uint32_t add_extra_edge(struct engine_thread *thread, uint32_t site, uint32_t function)

@@ -123,6 +123,7 @@ static void ending(struct engine_thread *thread, const struct engine_ending *how
 const struct probe usage_probe = {
     .thread_bytes = sizeof(struct usage_thread),
     .register_count = 3,
+    .counter_offset = offsetof(struct usage_thread, clock),
     .start = start,
     .begin_block = usage_code_begin_block,
     .before_instruction = usage_code_before_instruction,

@@ -211,8 +211,7 @@ static void add_to_tally(struct ops *ops, const struct counting_registers *r,
 /* After enter_slot. */
 static void note_last_use(struct ops *ops, const struct counting_registers *r, uint64_t pc)
 {
-    ops_put(ops, OPS_MOVE, r->work, OWN(clock));
-    ops_put(ops, OPS_MOVE, SLOT(r->slot, last_time), r->work);
+    ops_put(ops, OPS_MOVE, SLOT(r->slot, last_time), op_counter());
     ops_put(ops, OPS_MOVE, r->work, op_constant((int64_t)probe_frame(modules_find(pc), pc)));
     ops_put(ops, OPS_MOVE, SLOT(r->slot, last_frame), r->work);
 }
@@ -359,7 +358,7 @@ void usage_code_before_instruction(struct ops *ops, const struct block_plan *pla
 void usage_code_ran(struct ops *ops, uint64_t note, unsigned count)
 {
     (void)note;
-    ops_put(ops, OPS_ADD, OWN(clock), op_constant(count));
+    ops_put(ops, OPS_ADD, op_counter(), op_constant(count));
 }
 
 /* False if the code has gone. */
