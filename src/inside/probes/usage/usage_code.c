@@ -25,6 +25,7 @@ enum {
     MISSES_PER_REVIEW = 1024,
     HITS_PER_MISS_LEAST = 4,
     NOTE_ADDRESS_SHIFT = 8, /* a block's note is its address, above its number of instructions */
+    HEAP_AREA_SHIFT = 43, /* above so many bits, all addresses in the heap are alike */
 };
 
 /** How a group finds its slot. */
@@ -127,16 +128,15 @@ static void on_new_use(struct engine_thread *thread, const void *data)
 _Static_assert(sizeof(struct usage_chunk) == 1 << 4 && sizeof(struct usage_slot) == 1 << 6,
                "find_slot shifts by these");
 
-/* Sets `offset` to the group's address and `work` to its chunk. Goes on at @label if the chunk
- * passes @test against the number of chunks in the heap. */
+/* Sets `offset` to the group's address and `work` to its chunk, or goes on at @outside. */
 static void find_chunk(struct ops *ops, const struct counting_registers *r,
-                       const struct access_group *group, enum op_test test, struct op_label label)
+                       const struct access_group *group, struct op_label outside)
 {
     ops_put(ops, OPS_ADDRESS, r->offset, op_place(group->place));
     ops_put(ops, OPS_MOVE, r->work, r->offset);
     ops_put(ops, OPS_SHIFT_RIGHT, r->work, op_constant(SLOTS_CHUNK_SHIFT));
     ops_put(ops, OPS_SUBTRACT, r->work, op_constant(SLOTS_START >> SLOTS_CHUNK_SHIFT));
-    ops_branch(ops, r->work, test, op_constant(SLOTS_CHUNK_COUNT), label);
+    ops_branch(ops, r->work, IS_NOT_BELOW, op_constant(SLOTS_CHUNK_COUNT), outside);
 }
 
 /* After find_chunk, sets `slot` to the slot's offset. */
@@ -225,6 +225,19 @@ static void find_tally(struct ops *ops, const struct counting_registers *r, stru
 
 /* Each of these ends in the cold area, where the callout for @is_new comes next. */
 
+static void count_by_callout(struct ops *ops, const struct access_group *group,
+                             struct op_label is_new, struct op_label done)
+{
+    _Static_assert(SLOTS_START >> HEAP_AREA_SHIFT == (SLOTS_START + SLOTS_BYTES) >> HEAP_AREA_SHIFT,
+                   "the heap lies in one area");
+    struct op_value area = ops_register(ops);
+    ops_put(ops, OPS_ADDRESS, area, op_place(group->place));
+    ops_put(ops, OPS_SHIFT_RIGHT, area, op_constant(HEAP_AREA_SHIFT));
+    ops_branch(ops, area, IS_EQUAL, op_constant(SLOTS_START >> HEAP_AREA_SHIFT), is_new);
+    ops_land(ops, done);
+    ops_begin_cold(ops);
+}
+
 static void count_by_memo(struct ops *ops, const struct counting_registers *r,
                           struct counting *counting, struct op_label is_new, struct op_label done)
 {
@@ -248,7 +261,7 @@ static void count_by_memo(struct ops *ops, const struct counting_registers *r,
     ops_land(ops, miss);
     ops_put(ops, OPS_ADD, MEMO(memo, misses), op_constant(1));
     ops_branch(ops, MEMO(memo, misses), IS_NOT_BELOW, op_constant(MISSES_PER_REVIEW), is_new);
-    find_chunk(ops, r, group, IS_NOT_BELOW, done);
+    find_chunk(ops, r, group, done);
     find_slot(ops, r);
     ops_put(ops, OPS_MOVE, MEMO(memo, slot_offset), r->slot);
     enter_slot(ops, r, group, is_new);
@@ -263,7 +276,7 @@ static void count_by_memo(struct ops *ops, const struct counting_registers *r,
 static void count_by_table(struct ops *ops, const struct counting_registers *r,
                            struct counting *counting, struct op_label is_new, struct op_label done)
 {
-    find_chunk(ops, r, &counting->group, IS_NOT_BELOW, done);
+    find_chunk(ops, r, &counting->group, done);
     find_slot(ops, r);
     enter_slot(ops, r, &counting->group, is_new);
     note_last_use(ops, r, counting->pc);
@@ -294,14 +307,14 @@ static void count_group(struct ops *ops, const struct block_plan *plan,
     uint64_t pc = plan->instructions[group->members[group->count - 1].index].address;
     struct counting counting = {pc, NO_INDEX, *group};
     enum slot_search search = search_for(pc);
-    struct counting_registers r = {.offset = ops_register(ops), .work = ops_register(ops)};
     struct op_label is_new = ops_label(ops), done = ops_label(ops);
     if (search == SEARCH_BY_CALLOUT) {
-        find_chunk(ops, &r, group, IS_BELOW, is_new);
-        ops_land(ops, done);
-        ops_begin_cold(ops);
+        count_by_callout(ops, group, is_new, done);
     } else {
+        struct counting_registers r;
+        r.offset = ops_register(ops);
         r.slot = ops_register(ops);
+        r.work = ops_register(ops);
         (search == SEARCH_MEMO ? count_by_memo : count_by_table)(ops, &r, &counting, is_new, done);
     }
     ops_land(ops, is_new);
