@@ -1,6 +1,7 @@
 #include "engine/x86/forms.h"
 
 #include "engine/engine.h"
+#include "ledger/writer/footprint.h"
 
 enum {
     FORMS_MAX = 24576,
@@ -84,7 +85,8 @@ static inline struct form_slot *find_slot(const struct instruction *instruction,
 bool forms_find(struct instruction *out, size_t available)
 {
     if (unlikely(!memo))
-        memo = engine_allocate(sizeof *memo);
+        memo = footprint_is_tight() ? engine_allocate(sizeof *memo)
+                                    : engine_allocate_huge(sizeof *memo);
     for (unsigned key_bytes = memo->shortest[out->bytes[0]][out->bytes[1]] + 1;
          key_bytes <= KEY_BYTES_MAX; key_bytes++) {
         struct form_slot slot = *find_slot(out, key_bytes);

@@ -33,6 +33,20 @@ static bool is_megablocks(const struct target_mapping *mapping)
            (mapping->range.start | mapping->range.end) % GHC_MEGABLOCK_BYTES == 0;
 }
 
+/* To read a page that was never touched costs a fault, and the engine reserves hundreds. */
+static bool is_heap(const struct target *target, struct range run)
+{
+    run.end = min_u64(run.end, run.start + (uint64_t)MOST_PROBES * GHC_MEGABLOCK_BYTES);
+    SCOPED(range_vector_deinit) struct range_vector used = {0};
+    target_used_ranges(target, run, &used);
+    VECTOR_EACH (part, &used)
+        for (uint64_t megablock = align_up(part->start, GHC_MEGABLOCK_BYTES); megablock < part->end;
+             megablock += GHC_MEGABLOCK_BYTES)
+            if (has_descriptors(target, megablock))
+                return true;
+    return false;
+}
+
 struct range ghc_find_heap(const struct target *target)
 {
     const struct target_mapping *mappings = target->mappings.items;
@@ -44,10 +58,8 @@ struct range ghc_find_heap(const struct target *target)
                mappings[i + 1].range.start == run.end)
             run.end = mappings[++i].range.end;
         run.end = run.start + min_u64(range_size(run), LARGEST_HEAP_BYTES);
-        uint64_t count = min_u64(range_size(run) / GHC_MEGABLOCK_BYTES, MOST_PROBES);
-        for (uint64_t probe = 0; probe < count; probe++)
-            if (has_descriptors(target, run.start + probe * GHC_MEGABLOCK_BYTES))
-                return run;
+        if (is_heap(target, run))
+            return run;
     }
     return (struct range){0};
 }
