@@ -5,7 +5,7 @@
 
 #include "engine/engine.h"
 
-void *engine_allocate(size_t bytes)
+void *engine_allocate_huge(size_t bytes)
 {
     return calloc(1, bytes);
 }
