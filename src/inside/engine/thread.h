@@ -56,8 +56,9 @@ enum signal_queue {
 /** What the kernel's mask does not say about the signals of faults: see linux/signal_mask.h. The
  *  engine's handler shares it with the thread that it interrupts. */
 struct fault_mask {
-    volatile uint64_t blocked;     /* by the program */
-    _Atomic uint64_t left_pending; /* for the whole process, and so blocked in the kernel too */
+    _Atomic uint64_t blocked;      /* by the program */
+    _Atomic uint64_t awaited;      /* which the current system call takes all the same */
+    _Atomic uint64_t left_pending; /* for a signalfd, and so blocked in the kernel too */
     _Atomic uint64_t parked[SIGNAL_QUEUE_COUNT]; /* in `parked_signals` */
     volatile bool is_in_kernel;                  /* all of `blocked` is, for a system call */
     volatile bool is_closed;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -239,6 +240,87 @@ static void leave_to_threads(void)
     show("taken");
 }
 
+/* Nothing has been near this memory, so dowse has yet to map what it keeps about it. */
+static void touch_new_memory(void)
+{
+    static char *next = (char *)0x200000000000;
+    char *memory =
+        mmap(next += 1L << 36, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *(volatile long *)(memory + 3) = 1;
+}
+
+static void *spin(void *unused)
+{
+    while (!is_ready)
+        ;
+    return unused;
+}
+
+static void *look_and_take(void *unused)
+{
+    siginfo_t info;
+    show("in another thread");
+    int number = sigwaitinfo(SET(BIT(sent)), &info);
+    printf("  took %d, code %d, from itself %d\n", number, info.si_code, info.si_pid == getpid());
+    show("taken by it");
+    return unused;
+}
+
+static void *wait_twice(void *unused)
+{
+    sigwaitinfo(SET(BIT(sent)), NULL);
+    handled_count++;
+    sigsuspend(SET(0));
+    return unused;
+}
+
+/* Ignores the signal for a moment, again and again, while the first thread touches memory. */
+static void *ignore_often(void *unused)
+{
+    while (!is_ready)
+        signal(sent, SIG_IGN);
+    return unused;
+}
+
+static void stay_pending_among_threads(void)
+{
+    pthread_t spinner, taker;
+    is_ready = 0;
+    set_mask(BIT(sent));
+    pthread_create(&spinner, NULL, spin, NULL);
+    kill(getpid(), sent);
+    touch_new_memory();
+    show("sent");
+    start_others();
+    pthread_create(&taker, NULL, look_and_take, NULL);
+    pthread_join(taker, NULL);
+    pthread_create(&taker, NULL, wait_twice, NULL);
+    for (int i = 0; i < 2; i++) {
+        usleep(10000);
+        kill(getpid(), sent);
+        while (handled_count == i)
+            ;
+        touch_new_memory();
+    }
+    pthread_join(taker, NULL);
+    kill(getpid(), sent);
+    set_mask(0);
+    show("unblocked");
+    set_mask(BIT(sent));
+    kill(getpid(), sent);
+    signal(sent, SIG_IGN);
+    show("discarded");
+    is_ready = 1;
+    pthread_join(spinner, NULL);
+    is_ready = 0;
+    pthread_create(&spinner, NULL, ignore_often, NULL);
+    for (int i = 0; i < 200; i++)
+        touch_new_memory();
+    is_ready = 1;
+    pthread_join(spinner, NULL);
+    is_ready = 0;
+}
+
 #define RUN(part) \
     (puts(#part), set_mask(0), handled_count = 0, handle(sent, note, BIT(SIGHUP)), part())
 
@@ -251,6 +333,9 @@ int main(int argc, char **argv)
         pass_bad_pointers();
         return 0;
     }
+    /* These come before any signalfd, which changes how dowse keeps a pending signal. */
+    RUN(leave_to_threads);
+    RUN(stay_pending_among_threads);
     RUN(stay_pending);
     RUN(follow_handlers);
     RUN(take_without_handler);

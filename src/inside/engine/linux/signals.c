@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "engine/linux/space.h"
 #include "engine/message.h"
+#include "engine/services/stops.h"
 #include "engine/x86/switch.h"
 #include "engine/x86/vectors.h"
 
@@ -255,10 +256,13 @@ void signals_ignore_in_kernel(struct engine_thread *thread, uint64_t signals, bo
     engine_unlock();
 }
 
-/* Ignoring a signal discards one that is pending. */
-static void discard_pending(struct engine_thread *thread, int number)
+/* Ignoring a signal discards one that is pending. The kernel kills a thread that has a fault while
+ * it ignores the signal, so no other may run meanwhile. */
+static void discard_pending(struct engine_thread *thread, const void *data)
 {
+    int number = *(const int *)data;
     signals_ignore_in_kernel(thread, SIGNAL_BIT(number), true);
+    signals_ignore_in_kernel(thread, SIGNAL_BIT(number), false);
     THREADS_EACH (other)
         if (other->actions == thread->actions)
             signal_mask_discard(other, SIGNAL_BIT(number));
@@ -281,11 +285,15 @@ long signals_rt_sigaction(struct engine_thread *thread, const long arguments[6])
         wanted.mask &= ~UNCATCHABLE_SIGNALS;
         wanted.flags &= SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART |
                         SA_NODEFER | SA_RESETHAND | ACTION_RESTORER;
-        if (wanted.handler == HANDLER_IGNORE && (SIGNAL_BIT(number) & FAULT_SIGNALS))
-            discard_pending(thread, number);
         signals_set_action(thread, number, wanted);
     }
     engine_unlock();
+    if (arguments[1] && wanted.handler == HANDLER_IGNORE && (SIGNAL_BIT(number) & FAULT_SIGNALS)) {
+        if (thread->is_guest)
+            discard_pending(thread, &number);
+        else
+            stops_run(thread, discard_pending, &number);
+    }
     return !arguments[2] || program_write(arguments[2], &old, sizeof old) ? 0 : -EFAULT;
 }
 

@@ -21,16 +21,20 @@ enum {
 };
 
 /* The handler's mask builds on the one that the call waited with. The kernel gives only the one to
- * go back to. It has read @mask by now, so that is known to be there. */
+ * go back to. */
 static long wait_with_mask(struct engine_thread *thread, const struct system_call *call,
-                           uint64_t mask)
+                           uint64_t address)
 {
-    long result = signal_mask_system_call(call);
-    if (result != -EINTR || !thread->has_signal || !mask)
-        return result;
-    if (call->number == SYS_pselect6 && !program_read(&mask, mask, sizeof mask))
-        return result;
-    thread->has_waiting_mask = mask && program_read(&thread->waiting_mask, mask, sizeof mask);
+    uint64_t mask;
+    if (address && call->number == SYS_pselect6 && !program_read(&address, address, sizeof address))
+        address = 0;
+    if (!address || !program_read(&mask, address, sizeof mask))
+        return signal_mask_system_call(call);
+    long result = signal_mask_wait(call, mask);
+    if (result == -EINTR && thread->has_signal) {
+        thread->has_waiting_mask = true;
+        thread->waiting_mask = mask;
+    }
     return result;
 }
 
@@ -79,6 +83,13 @@ static long perform(struct engine_thread *thread, const struct system_call *call
         return signals_rt_sigaction(thread, arguments);
     case SYS_rt_sigprocmask:
         return signal_mask_rt_sigprocmask(arguments);
+    case SYS_rt_sigpending:
+        return signal_mask_rt_sigpending(call);
+    case SYS_rt_sigtimedwait:
+        return signal_mask_rt_sigtimedwait(*call);
+    case SYS_signalfd:
+    case SYS_signalfd4:
+        return signal_mask_signalfd(call);
     case SYS_sigaltstack:
         return signal_frame_sigaltstack(thread, arguments);
     case SYS_rt_sigsuspend:
