@@ -88,6 +88,12 @@ def test_threads_that_start_under_a_limit_find_it_neither_higher_nor_lower(mode)
 
 
 @each_mode
+def test_dowses_room_under_a_limit_outlasts_wide_calls(mode):
+    run_as_alone(mode, program(), "cap", "wide_calls", "threads", "try_sizes")
+    assert_is_checked(mode)
+
+
+@each_mode
 def test_children_inherit_a_limit(mode):
     run_as_alone(mode, program(), "cap", "in_child", "try_sizes")
     run_as_alone(mode, "sh", "-c", f"ulimit -v 65536; {program('-static')} try_sizes")

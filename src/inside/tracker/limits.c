@@ -4,6 +4,7 @@
 
 #include "base/syscall.h"
 #include "ledger/writer/footprint.h"
+#include "ledger/writer/private_memory.h"
 #include "tracker/exports.h"
 #include "tracker/patches.h"
 #include "tracker/tracker.h"
@@ -29,6 +30,8 @@ static long exchange(long number, pid_t pid, int resource, const struct rlimit *
     if (wanted && RAW_SYSCALL(prlimit64, -1, resource, (long)wanted) == -EFAULT)
         return -EFAULT;
     struct rlimit copy = wanted ? *wanted : (struct rlimit){0}, before;
+    if (wanted && copy.rlim_cur != RLIM_INFINITY)
+        private_reserve();
     if (wanted)
         RAW_SYSCALL(prlimit64, 0, resource, 0, (long)&before);
     long result = call_kernel(number, pid, resource, wanted ? &before : NULL, old);

@@ -5,6 +5,7 @@
 
 #include "base/syscall.h"
 #include "ledger/writer/footprint.h"
+#include "ledger/writer/private_memory.h"
 
 enum {
     /* A handler of the program's that asks for a signal stack, and has none, runs on ours. */
@@ -37,9 +38,10 @@ static void install_signal_stack(struct process_thread *thread)
     if (RAW_SYSCALL(sigaltstack, 0, (long)&present) != 0 || !(present.ss_flags & SS_DISABLE))
         return;
     if (!thread->signal_stack.end) {
-        long address =
-            footprint_map(0, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+        long address = private_take_reserved(SIGNAL_STACK_BYTES);
+        if (!address)
+            address = footprint_map(0, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
         if (address < 0)
             return;
         thread->signal_stack = range_at(address, SIGNAL_STACK_BYTES);

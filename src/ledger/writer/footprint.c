@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -38,6 +39,7 @@ static struct program_limits {
 } of_process, of_guest;
 
 static _Atomic uint64_t own_bytes[SHARE_COUNT], charged_bytes;
+static _Atomic long turn_pid;
 static uint64_t room = UINT64_MAX;
 
 static uint64_t encode(uint64_t limit)
@@ -76,8 +78,30 @@ static uint64_t soft_limit_for(unsigned share)
     return soft > charged ? soft - charged + own_bytes[share] : 1;
 }
 
+/* Without this, a thread could set a value that another has just outdated and already relies on. A
+ * turn that another process has, as after a fork, does not count. Returns the signal mask. */
+static uint64_t begin_turn(void)
+{
+    const uint64_t all = UINT64_MAX;
+    uint64_t mask = 0;
+    RAW_SYSCALL(rt_sigprocmask, SIG_SETMASK, (long)&all, (long)&mask, sizeof mask);
+    long pid = RAW_SYSCALL(getpid, 0);
+    while (atomic_exchange(&turn_pid, pid) == pid)
+        RAW_SYSCALL(sched_yield, 0);
+    return mask;
+}
+
+static void end_turn(uint64_t mask)
+{
+    turn_pid = 0;
+    RAW_SYSCALL(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
+}
+
 static void apply(bool keeps_reserve)
 {
+    if (!current()->is_managed[SHARE_ADDRESSES] && !current()->is_managed[SHARE_DATA])
+        return;
+    uint64_t mask = begin_turn();
     for (unsigned share = 0; share < SHARE_COUNT; share++) {
         if (!current()->is_managed[share])
             continue;
@@ -89,6 +113,7 @@ static void apply(bool keeps_reserve)
             set_kernel_limit(share, min_u64(soft, most), hard);
         } while (soft != soft_limit_for(share));
     }
+    end_turn(mask);
 }
 
 void footprint_resume(void)

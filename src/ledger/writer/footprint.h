@@ -4,7 +4,7 @@
  * The kernel's soft limit is the program's plus dowse's footprint, so the kernel still refuses what
  * it would refuse to the program alone. A hard limit cannot be raised again, so the kernel gets a
  * huge one that encodes the program's. Only a hard limit that the process started with binds dowse
- * too. Lock-free, and safe in a signal handler. */
+ * too. Safe in a signal handler and after a fork. */
 #pragma once
 
 #include <sys/resource.h>

@@ -9,6 +9,7 @@
 /* Just below the lowest address of a position-independent executable. A program that unmaps
  * something, to map there again later, thus does not find dowse in the gap. */
 #define WINDOW ((struct range){UINT64_C(0x55031a000000), UINT64_C(0x555500000000)})
+#define RESERVE_BYTES (UINT64_C(64) << 30)
 
 enum {
     AREA_BYTES = 8 << 20,
@@ -21,6 +22,7 @@ struct private_area *_Atomic private_areas;
 bool private_serves_faults;
 static struct private_area *_Atomic open_area;
 static _Atomic uint64_t taken_bytes;
+static _Atomic uint64_t reserve_start, reserve_used_bytes;
 
 struct range private_taken_addresses(void)
 {
@@ -41,6 +43,41 @@ static long map_zeros(uint64_t address, size_t bytes, int flags)
     if (result >= 0)
         RAW_SYSCALL(madvise, result, bytes, MADV_NOHUGEPAGE);
     return result;
+}
+
+/* The kernel does not count what grows down as data. Nothing here does grow, since the lowest page
+ * stays inaccessible and the parts that are opened have no gaps between them. */
+void private_reserve(void)
+{
+    static atomic_bool is_tried;
+    if (footprint_is_tight() || atomic_exchange(&is_tried, true))
+        return;
+    long address =
+        footprint_map(private_take_addresses(RESERVE_BYTES), RESERVE_BYTES, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_GROWSDOWN, -1, 0);
+    if (address < 0)
+        return;
+    RAW_SYSCALL(madvise, address, RESERVE_BYTES, MADV_NOHUGEPAGE);
+    reserve_start = address;
+}
+
+struct range private_reserved_addresses(void)
+{
+    uint64_t start = reserve_start;
+    return range_at(start, start ? RESERVE_BYTES : 0);
+}
+
+uint64_t private_take_reserved(size_t bytes)
+{
+    if (footprint_has_own_limit())
+        private_reserve();
+    if (!reserve_start)
+        return 0;
+    uint64_t offset = PAGE_BYTES + atomic_fetch_add(&reserve_used_bytes, bytes);
+    if (offset + bytes > RESERVE_BYTES ||
+        RAW_SYSCALL(mprotect, reserve_start + offset, bytes, PROT_READ | PROT_WRITE) != 0)
+        return 0;
+    return reserve_start + offset;
 }
 
 /* @address is the result of mmap. Returns what follows the area's first page. */
@@ -68,7 +105,9 @@ static void *allocate_whole(size_t bytes)
             return (char *)area + offset;
     }
     size_t area_bytes = is_small ? usual_bytes : PAGE_BYTES + bytes;
-    long address = map_zeros(private_take_addresses(area_bytes), area_bytes, 0);
+    long address = private_take_reserved(area_bytes);
+    if (!address)
+        address = map_zeros(private_take_addresses(area_bytes), area_bytes, 0);
     void *memory = add_area(address, area_bytes, PAGE_BYTES + bytes);
     if (memory && is_small)
         open_area = (struct private_area *)address;

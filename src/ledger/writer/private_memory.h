@@ -40,3 +40,12 @@ void private_discard(void *memory, size_t bytes);
 /** Stores a key that is not in @map yet. False if there is no memory. */
 bool private_map_add(struct map *map, uint64_t key, uint32_t subkey, uint32_t value);
 void private_map_clear(struct map *map);
+
+/** Call before the program gets a limit on its memory. To map something and to raise the kernel's
+ *  limit by as much are two steps, between which another thread would find the limit wrong. So this
+ *  maps addresses ahead, once, and to use them later changes nothing that the kernel counts. */
+void private_reserve(void);
+struct range private_reserved_addresses(void);
+
+/** Whole pages of zeros from that reserve, or 0 if it has none. They do not count as data. */
+uint64_t private_take_reserved(size_t bytes);

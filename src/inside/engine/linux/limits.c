@@ -6,6 +6,7 @@
 #include "engine/linux/signal_mask.h"
 #include "engine/linux/space.h"
 #include "ledger/writer/footprint.h"
+#include "ledger/writer/private_memory.h"
 
 long limits_call(struct engine_thread *thread, const struct system_call *call)
 {
@@ -25,6 +26,8 @@ long limits_call(struct engine_thread *thread, const struct system_call *call)
     if (from && !program_read(&wanted, from, sizeof wanted))
         return -EFAULT;
     space_lock();
+    if (from && wanted.rlim_cur != RLIM_INFINITY)
+        private_reserve();
     long result = footprint_prlimit(resource, from ? &wanted : NULL, &old, thread->is_guest);
     space_unlock();
     return result == 0 && to && !program_write(to, &old, sizeof old) ? -EFAULT : result;

@@ -82,6 +82,12 @@ static void claim_new_areas(void)
     for (const struct private_area *area = newest; area != last_seen; area = area->older)
         range_set_assign(&own, range_at((uintptr_t)area, area->bytes), true);
     last_seen = newest;
+    static bool has_reserve;
+    struct range reserve = private_reserved_addresses();
+    if (!has_reserve && reserve.end) {
+        range_set_assign(&own, reserve, true);
+        has_reserve = true;
+    }
 }
 
 void space_claim(struct range range, bool is_own)

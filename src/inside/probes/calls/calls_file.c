@@ -275,6 +275,8 @@ uint32_t calls_file_attach(struct engine_thread *thread)
     }
     /* With an old size of 0, mremap maps the same pages again, and needs no descriptor. */
     bool is_shared = area != NO_INDEX;
+    bool was_data = own->has_mapped_area ? !own->has_shared_area
+                                         : !range_contains(private_reserved_addresses(), start);
     space_lock();
     footprint_add(bytes, !is_shared);
     long result =
@@ -284,10 +286,11 @@ uint32_t calls_file_attach(struct engine_thread *thread)
                                              bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start})
             : footprint_call(SYS_mmap, (const long[6]){start, bytes, READ_WRITE,
                                                        PRIVATE_FLAGS | MAP_FIXED, -1});
-    footprint_add(-bytes, !own->has_shared_area);
+    footprint_add(-bytes, was_data);
     space_unlock();
     if (result < 0)
         engine_run_out();
+    own->has_mapped_area = true;
     own->has_shared_area = is_shared;
     return area;
 }

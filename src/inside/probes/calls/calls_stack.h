@@ -31,7 +31,7 @@ struct calls_thread {
     uint64_t repeat_count; /* rcx before a rep */
 
     uint32_t area;
-    bool has_shared_area;
+    bool has_mapped_area, has_shared_area;
     uint64_t mapped_bytes[2]; /* of the area's parts, under a tight limit */
 };
 
