@@ -10,6 +10,7 @@ REGISTERS = [("rax", "eax", "ax", "al"), ("rbx", "ebx", "bx", "bl"), ("rcx", "ec
     (f"r{n}", f"r{n}d", f"r{n}w", f"r{n}b") for n in range(8, 16)]
 RAX, RCX = REGISTERS[0], REGISTERS[2]
 CONDITIONS = "o no b ae e ne be a s ns p np l ge le g".split()
+TARGET = "%fs:target@tpoff"
 NO_EXECUTABLE_STACK = '.section .note.GNU-stack, "", @progbits\n'
 
 # Each may change `a`, which has any width, or all of it as `q`. It only reads `b` and `r`.
@@ -61,8 +62,8 @@ class Program:
         base = self.free_register(bases)
         self.remember(base[0])
         # The last pointer faults, and then the handler replaces it.
-        pointer = self.random.choices(range(5), [8, 8, 8, 8, 1])[0]
-        self.lines.append(f"mov pointers+{8 * pointer}, %{base[0]}")
+        pointer = self.random.choices(range(5), [2, 2, 1, 1, 1])[0]
+        self.lines.append(f"mov %fs:pointers@tpoff+{8 * pointer}, %{base[0]}")
         self.sequence(function, depth, bases + [base])
         self.lines.append(f"movq %xmm0, %{base[0]}")
 
@@ -74,7 +75,7 @@ class Program:
 
     def loop(self, function, depth, bases):
         again, out = next(self.labels), next(self.labels)
-        counter = f"counters+{8 * self.counter_count}"
+        counter = f"%fs:counters@tpoff+{8 * self.counter_count}"
         self.counter_count += 1
         self.lines += [f"movq ${self.random.randint(1, 3)}, {counter}", f"{again}:"]
         self.sequence(function, depth, bases)
@@ -86,8 +87,8 @@ class Program:
     def indirect_jump(self, function, depth, bases):
         near, far, register = next(self.labels), next(self.labels), self.free_register(bases)[0]
         self.lines += [f"push %{register}", f"lea {near}(%rip), %{register}",
-                       f"mov %{register}, target", f"lea {far}(%rip), %{register}",
-                       f"cmov{self.random.choice(CONDITIONS)} target, %{register}",
+                       f"mov %{register}, {TARGET}", f"lea {far}(%rip), %{register}",
+                       f"cmov{self.random.choice(CONDITIONS)} {TARGET}, %{register}",
                        f"jmp *%{register}", f"{near}:", f"pop %{register}"]
         self.sequence(function, depth, bases)
         self.lines += [f"push %{register}", f"{far}:", f"pop %{register}"]
@@ -99,10 +100,10 @@ class Program:
         register, stub, over = self.free_register([])[0], next(self.labels), next(self.labels)
         self.lines += self.random.choice([
             [f"call {callee}"],
-            [f"push %{register}", f"lea {callee}(%rip), %{register}", f"mov %{register}, target",
-             f"pop %{register}", "call *target"],
-            [f"mov %{register}, target", f"lea {stub}(%rip), %{register}", f"call *%{register}",
-             f"jmp {over}", f"{stub}:", f"mov target, %{register}",
+            [f"push %{register}", f"lea {callee}(%rip), %{register}",
+             f"mov %{register}, {TARGET}", f"pop %{register}", f"call *{TARGET}"],
+            [f"mov %{register}, {TARGET}", f"lea {stub}(%rip), %{register}",
+             f"call *%{register}", f"jmp {over}", f"{stub}:", f"mov {TARGET}, %{register}",
              f"j{self.random.choice(CONDITIONS)} {callee}", "ret", f"{over}:"]])
 
     def sequence(self, function, depth, bases):
@@ -119,17 +120,19 @@ class Program:
                        "generated:"]
         self.lines += [f"push %{register[0]}" for register in REGISTERS]
         self.lines += [f"pxor %xmm{n}, %xmm{n}" for n in range(3)] + ["cmp %eax, %eax"]
-        self.lines += [f"mov state+{8 * n}, %{r[0]}" for n, r in enumerate(REGISTERS)]
+        self.lines += [f"mov %fs:state@tpoff+{8 * n}, %{r[0]}" for n, r in enumerate(REGISTERS)]
         self.lines += [f"call .Lfunction{n}" for n in range(self.function_count)]
-        self.lines += [f"mov %{r[0]}, state+{8 * n}" for n, r in enumerate(REGISTERS)]
-        self.lines += ["lahf", "seto %al", "mov %ax, state+120", "movups %xmm0, state+128"]
+        self.lines += [f"mov %{r[0]}, %fs:state@tpoff+{8 * n}" for n, r in enumerate(REGISTERS)]
+        self.lines += ["lahf", "seto %al", "mov %ax, %fs:state@tpoff+120",
+                       "movups %xmm0, %fs:state@tpoff+128"]
         self.lines += [f"pop %{register[0]}" for register in reversed(REGISTERS)] + ["ret"]
         for function in range(self.function_count):
             self.lines.append(f".Lfunction{function}:")
             self.sequence(function, 0, [])
             self.lines.append("ret")
         self.lines += ["generated_end:", ".size generated, . - generated",
-                       f".lcomm counters, {8 * self.counter_count}", ".lcomm target, 8"]
+                       '.section .tbss, "awT", @nobits', "target: .zero 8",
+                       f"counters: .zero {8 * self.counter_count}"]
         return "\n".join(self.lines + [NO_EXECUTABLE_STACK])
 
 

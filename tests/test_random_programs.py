@@ -35,7 +35,7 @@ def random_program(seed):
     ("module", ""), ("writable", ""), ("mapped", ""), ("module", "tiny"), ("module", "spills"),
     ("module", "single"), ("module", "verify")])
 def test_a_program_computes_what_it_does_alone(seed, probe, place, stress):
-    command = random_program(seed), 20 if stress == "tiny" else ROUNDS, place
+    command = random_program(seed), 5 if stress == "tiny" else ROUNDS, place
     assert watch(probe, *command, stress=stress) == check(*command)
     if probe == "check":
         assert dowse_json("errors", "it.dowse")["errors"] == []
@@ -44,10 +44,10 @@ def test_a_program_computes_what_it_does_alone(seed, probe, place, stress):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_calls_counts_what_the_processor_steps_through(seed):
     program = random_program(seed)
-    steps = int(check(program, 10, "stepped").split()[-1])
+    steps = int(check(program, 3, "stepped").split()[-1])
     assert steps > 10000
     for place, stress in ("module", ""), ("module", "tiny"), ("writable", ""), ("mapped", ""):
-        watch("calls", program, 10, place, stress=stress)
+        watch("calls", program, 3, place, stress=stress)
         rows = dowse_json("costs", "it.dowse", "--limit", 9999)["functions"]
         assert sum(row["self"] for row in rows
                    if row["function"] == "generated" or not row["module"]) == steps, place

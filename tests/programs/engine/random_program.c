@@ -1,7 +1,8 @@
-/* Runs the code from random_programs.py many times, under a timer, and prints its results.
+/* Runs the code from random_programs.py in two threads, under a timer, and prints its results.
  *
  * The arguments are the rounds, and where the code runs: "module", "writable" or "mapped". With
  * "stepped" it runs in the module, and the processor's trap flag counts its instructions. */
+#include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -19,9 +20,11 @@ enum {
 };
 
 extern char generated[], generated_end[];
-uint64_t state[18];
-char *pointers[AREAS + 1];
-static volatile long steps;
+__thread uint64_t state[18];
+__thread char *pointers[AREAS + 1];
+static char *code = generated;
+static int rounds, is_stepped;
+static _Atomic long steps;
 
 static void on_step(int number, siginfo_t *info, void *context)
 {
@@ -51,15 +54,35 @@ static uint64_t mix(uint64_t sum, const void *bytes, size_t count)
     return sum;
 }
 
-int main(int argc, char **argv)
+static void *run(void *result)
 {
-    static char fixed[AREA_BYTES];
-    char on_stack[AREA_BYTES] = {0}, *code = generated;
+    static __thread char fixed[AREA_BYTES];
+    char on_stack[AREA_BYTES] = {0};
     char *areas[AREAS] = {calloc(AREA_BYTES, 1), calloc(AREA_BYTES, 1), fixed, on_stack};
     for (int i = 0; i < AREAS; i++)
         pointers[i] = areas[i] + 64 + i % 2;
     pointers[AREAS] = (char *)mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 64;
-    int is_stepped = !strcmp(argv[2], "stepped");
+    uint64_t sum = *(uint64_t *)result;
+    for (int round = 0; round < rounds; round++) {
+        for (int i = 0; i < 15; i++)
+            state[i] = sum = mix(sum, &round, sizeof round);
+        __writeeflags(__readeflags() | (is_stepped ? TRAP_FLAG : 0));
+        ((void (*)(void))code)();
+        __writeeflags(__readeflags() & ~TRAP_FLAG);
+        sum = mix(sum, state, sizeof state);
+        for (int i = 0; i < AREAS; i++)
+            sum = mix(sum, areas[i], AREA_BYTES);
+    }
+    free(areas[0]);
+    free(areas[1]);
+    *(uint64_t *)result = sum;
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    rounds = atoi(argv[1]);
+    is_stepped = !strcmp(argv[2], "stepped");
     if (!is_stepped && strcmp(argv[2], "module")) {
         size_t bytes = generated_end - generated;
         code = mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -73,20 +96,10 @@ int main(int argc, char **argv)
     sigaction(SIGSEGV, &action, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
 
-    uint64_t sum = 1;
-    for (int round = atoi(argv[1]); round > 0; round--) {
-        for (int i = 0; i < 15; i++)
-            state[i] = sum = mix(sum, &round, sizeof round);
-        __writeeflags(__readeflags() | (is_stepped ? TRAP_FLAG : 0));
-        ((void (*)(void))code)();
-        __writeeflags(__readeflags() & ~TRAP_FLAG);
-        sum = mix(sum, state, sizeof state);
-        for (int i = 0; i < AREAS; i++)
-            sum = mix(sum, areas[i], AREA_BYTES);
-        printf("%lx\n", sum);
-    }
-    if (is_stepped)
-        printf("%ld\n", steps);
-    free(areas[0]);
-    free(areas[1]);
+    uint64_t sums[] = {1, 2};
+    pthread_t thread;
+    pthread_create(&thread, NULL, run, &sums[0]);
+    run(&sums[1]);
+    pthread_join(thread, NULL);
+    printf("%lx %lx %ld\n", sums[0], sums[1], steps);
 }
