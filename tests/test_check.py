@@ -39,6 +39,11 @@ def test_known_answers(case, name, expected, places):
     assert result.stderr.count("dowse: an error in") == 1 and places[0] in result.stderr
 
 
+def test_a_load_that_never_runs_does_not_fill_the_shadow():
+    errors, result = errors_of(build("check/untaken_load.c"))
+    assert errors == [] and int(result.stdout) < 500
+
+
 def test_a_clean_program_and_the_leak_check(case):
     errors, result = errors_of(case("clean_strings"), options=["--error-exitcode=7"])
     assert (errors, result.returncode, result.stderr) == ([], 0, "")

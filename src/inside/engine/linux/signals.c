@@ -17,6 +17,7 @@ enum {
     TRAP_INVALID_OPCODE = 6,
     TRAP_PAGE_FAULT = 14,
     PAGE_FAULT_USER_FETCH = 0x14,
+    FILLS_PER_CATCH = 64,
 };
 
 static struct signal_action process_actions[SIGNAL_MAX + 1];
@@ -117,6 +118,24 @@ static bool repair(const siginfo_t *info)
     return (space_plan.grow && space_plan.grow(address)) || space_fill(address, false);
 }
 
+/* A test that runs ahead of a branch may be given numbers that are no addresses, and then would
+ * have memory filled in without end. So now and then the probe hears of such a fault too. */
+static uint64_t resume_added_code(const siginfo_t *info, uint64_t pc)
+{
+    static _Atomic unsigned fills;
+    if (info->si_signo == SIGTRAP || !cache_contains(pc))
+        fail_inside(info->si_signo, pc, info);
+    bool is_filled = is_unmapped(info) && space_fill((uintptr_t)info->si_addr, true);
+    if (is_filled && ++fills % FILLS_PER_CATCH)
+        return pc;
+    engine_lock();
+    uint64_t resume = cache_resume_after_fault(pc);
+    engine_unlock();
+    if (!resume && !is_filled)
+        fail_inside(info->si_signo, pc, info);
+    return resume ?: pc;
+}
+
 /* If another signal is held, that one goes first, and the fault will happen again. */
 static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *context)
 {
@@ -127,13 +146,7 @@ static void on_fault(struct engine_thread *thread, siginfo_t *info, ucontext_t *
                                   ? NULL
                                   : locate(thread, pc - is_after);
     if (!mark) {
-        if (is_unmapped(info) && cache_contains(pc) && space_fill((uintptr_t)info->si_addr, true))
-            return;
-        engine_lock();
-        registers[REG_RIP] = !is_after && cache_contains(pc) ? cache_resume_after_fault(pc) : 0;
-        engine_unlock();
-        if (!registers[REG_RIP])
-            fail_inside(info->si_signo, pc, info);
+        registers[REG_RIP] = resume_added_code(info, pc);
         return;
     }
     if (mark->borrowed.holds_counter)
