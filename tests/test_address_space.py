@@ -124,8 +124,11 @@ def test_malloc_fails_before_dowse_does(mode):
     options = limited(resource.RLIMIT_AS, 200 * MB, 200 * MB)
     result = watch(mode, program(), "exhaust_all", **options)
     given = [int(size) for size in re.findall(r"(\d+) MB, Cannot allocate", result.stdout)]
-    assert len(given) == 3 and min(given) >= 20
+    assert len(given) == 3 and min(given) >= 50
     assert_is_checked(mode)
+    if mode in ("check", "usage"):
+        warning, = dowse_json("report", "it.dowse")["warnings"]
+        assert "might have succeeded without dowse" in warning
 
 
 @each_mode

@@ -167,8 +167,13 @@ def test_fault_counts_its_instruction_once(flows):
     assert [(row["function"], row["calls"]) for row in found["on_fault"]["callers"]] == [(None, 2)]
 
 
-def test_threads_together_and_apart(flows):
-    record(flows, "threads")
+with_and_without_limits = pytest.mark.parametrize(
+    "before", [[], ["prlimit", "--as=4000000000"], ["prlimit", "--data=4000000000"]])
+
+
+@with_and_without_limits
+def test_threads_together_and_apart(flows, before):
+    check(*before, DOWSE, "calls", "-o", "run.dowse", "--", flows, "threads")
     once = rows()["tail_target"]["self"] // 300
     assert near(once, 100000, 9)
     costs = dowse_json("costs", "run.dowse", "--threads", "--function", "tail_target")
@@ -178,8 +183,9 @@ def test_threads_together_and_apart(flows):
     assert rows("--where", "thread = 2")["tail_target"]["calls"] == 100
 
 
-def test_many_threads_lose_nothing(flows):
-    record(flows, "many-threads")
+@with_and_without_limits
+def test_many_threads_lose_nothing(flows, before):
+    check(*before, DOWSE, "calls", "-o", "run.dowse", "--", flows, "many-threads")
     found = rows()
     assert found["worker"]["calls"] == found["tail_target"]["calls"] == 600
     assert found["tail_target"]["inclusive"] == found["tail_target"]["self"]

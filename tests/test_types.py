@@ -16,9 +16,9 @@ SECRET = PROGRAMS / "types_secret.c"
 
 
 @contextlib.contextmanager
-def waiting(program, tracked):
+def waiting(program, tracked, mode="run"):
     """Runs a program up to its "ready", and gives its process ID and its marks."""
-    command = [DOWSE, "run", "-q", "-o", "run.dowse", "--", program] if tracked else [program]
+    command = [DOWSE, mode, "-q", "-o", "run.dowse", "--", program] if tracked else [program]
     with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         marks = []
@@ -28,8 +28,8 @@ def waiting(program, tracked):
         yield child_of(process) if tracked else process.pid, marks
 
 
-def take(program, tracked=True):
-    with waiting(program, tracked) as (pid, marks):
+def take(program, tracked=True, mode="run"):
+    with waiting(program, tracked, mode) as (pid, marks):
         check(DOWSE, "snapshot", "-o", "it.dowse", pid)
     return marks
 
@@ -93,6 +93,13 @@ def test_rust(level):
 def test_types_and_thread_locals_of_a_loaded_library():
     build("types_plugin.c", SECRET, "-shared", "-fPIC", output="plugin.so")
     check_marks(build("types_plugin.c", "-DHOST"))
+
+
+@pytest.mark.parametrize("mode", ["check", "usage"])
+def test_thread_locals_are_not_taken_for_those_of_the_engines_libc(mode):
+    build("types_plugin.c", SECRET, "-shared", "-fPIC", output="plugin.so")
+    assert_marks(take(build("types_plugin.c", "-DHOST"), mode=mode))
+    assert_marks(take(build("types_plain.c", SECRET, "-static-pie"), mode=mode))
 
 
 def test_separate_debug_file_and_core():

@@ -194,7 +194,9 @@ struct error *target_copy(struct target *stopped, const struct range_vector *unw
                                                         copy_destroy, copy_view};
     struct copy *copy = NEW(struct copy);
     AUTO(target_destroy) struct target *target = &copy->target;
-    *copy = (struct copy){.target = {.operations = &operations, .pid = stopped->pid},
+    *copy = (struct copy){.target = {.operations = &operations,
+                                     .pid = stopped->pid,
+                                     .engine_address = stopped->engine_address},
                           .stopped = stopped,
                           .room = *room,
                           .in_files = NEW_ARRAY(struct bytes, stopped->mappings.count)};

@@ -42,7 +42,8 @@ struct target {
     pid_t pid;
     struct target_thread_vector threads;   /* the main thread first, if it is still there */
     struct target_mapping_vector mappings; /* by address */
-    struct arena text;                     /* holds the paths */
+    uint64_t engine_address; /* in the engine's executable, if the process runs under it */
+    struct arena text;       /* holds the paths */
 };
 
 /** What each kind of target supplies; the functions below of the same names give the contracts. */

@@ -14,8 +14,9 @@ enum {
 
 /* How to find a module's block from a thread pointer. Zeroed, it is unknown. */
 struct block_placement {
-    int64_t offset; /* below the thread pointer, if positive */
-    uint64_t id;    /* its place in the thread's table of blocks */
+    int64_t offset;  /* below the thread pointer, if positive */
+    uint64_t id;     /* its place in the thread's table of blocks */
+    bool is_engines; /* The engine has a loader, a libc and a thread pointer of its own. */
 };
 
 /* The loader's list, which an executable's DT_DEBUG leads to. 0 if there is none. */
@@ -48,18 +49,29 @@ static struct block_placement read_placement(const struct target *target, uint64
 }
 
 static void place_modules(const struct target *target, const struct target_module_vector *modules,
-                          struct block_placement *out)
+                          uint64_t link_map, bool is_engines, struct block_placement *out)
 {
-    uint64_t link_map = 0;
-    for (size_t i = 0; !link_map && i < modules->count; i++)
-        link_map = first_link_map(target, &modules->items[i]);
     for (size_t seen = 0; link_map && seen < MOST_LINK_MAPS; seen++) {
         uint64_t dynamic = target_word(target, link_map + offsetof(struct link_map, l_ld));
         uint32_t module = target_module_find(modules, dynamic);
         if (module != NO_INDEX)
-            out[module] = read_placement(target, link_map, &modules->items[module]);
+            out[module] = is_engines ? (struct block_placement){.is_engines = true}
+                                     : read_placement(target, link_map, &modules->items[module]);
         link_map = target_word(target, link_map + offsetof(struct link_map, l_next));
     }
+}
+
+static void place_loaded_modules(const struct target *target,
+                                 const struct target_module_vector *modules,
+                                 struct block_placement *out)
+{
+    uint32_t engine = target_module_find(modules, target->engine_address);
+    if (engine != NO_INDEX)
+        place_modules(target, modules, first_link_map(target, &modules->items[engine]), true, out);
+    uint64_t link_map = 0;
+    for (size_t i = 0; !link_map && i < modules->count; i++)
+        link_map = i == engine ? 0 : first_link_map(target, &modules->items[i]);
+    place_modules(target, modules, link_map, false, out);
 }
 
 /* Without a loader's list there is one block, the executable's, which the ABI puts right below the
@@ -69,7 +81,7 @@ static void place_static_program(const struct target_module_vector *modules,
 {
     size_t count = 0, last = 0;
     for (size_t i = 0; i < modules->count; i++)
-        if (target_module_segment(&modules->items[i], PT_TLS))
+        if (!out[i].is_engines && target_module_segment(&modules->items[i], PT_TLS))
             count++, last = i;
     if (count != 1 || out[last].id)
         return;
@@ -97,7 +109,7 @@ void target_list_thread_locals(const struct target *target,
 {
     AUTO(free)
     struct block_placement *placements = NEW_ARRAY(struct block_placement, modules->count);
-    place_modules(target, modules, placements);
+    place_loaded_modules(target, modules, placements);
     place_static_program(modules, placements);
     for (uint32_t module = 0; module < modules->count; module++) {
         const Elf64_Phdr *tls = target_module_segment(&modules->items[module], PT_TLS);

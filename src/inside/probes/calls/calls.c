@@ -21,7 +21,7 @@ static bool start(const struct probe_start *how)
 
 static void attach(struct engine_thread *thread)
 {
-    calls_thread(thread)->area = calls_file_attach(thread);
+    calls_file_attach(thread);
     struct cost_area *area = thread_probe_area(thread);
     area->clock += !area->thread_count;
 }

@@ -159,6 +159,7 @@ bool calls_file_open(void)
     area_capacity = areas;
     head_bytes = footprint_is_tight() ? PAGE_BYTES : cost_area_offset(0);
     space_plan.grow = footprint_is_tight() ? grow : NULL;
+    atomic_signal_fence(memory_order_seq_cst); /* the next touch of the file may lead to grow */
     return true;
 }
 
@@ -218,7 +219,7 @@ void calls_file_overflow(void)
 {
     if (!__atomic_exchange_n(&has_overflowed, true, __ATOMIC_RELAXED))
         process_warn("Some counts are missing: the program has more code, or more threads at once, "
-                     "than there is room for.");
+                     "than there is room for. 'ulimit -f', '-v' and '-d' make that room smaller.");
 }
 
 uint32_t calls_file_add(const struct cost_record *wanted)
@@ -262,16 +263,18 @@ static uint32_t take_area(void)
     return NO_INDEX;
 }
 
-uint32_t calls_file_attach(struct engine_thread *thread)
+void calls_file_attach(struct engine_thread *thread)
 {
     uint32_t area = thread->is_guest || has_lost_page ? NO_INDEX : take_area();
     long start = (long)thread_probe_area(thread) + PAGE_BYTES, bytes = COST_AREA_BYTES - PAGE_BYTES;
     struct calls_thread *own = calls_thread(thread);
+    own->area = area;
     if (footprint_is_tight()) {
         RAW_SYSCALL(munmap, start, bytes);
         footprint_add(-(own->mapped_bytes[PART_SLOTS] + own->mapped_bytes[PART_EDGES]), false);
         own->mapped_bytes[PART_SLOTS] = own->mapped_bytes[PART_EDGES] = 0;
-        return area;
+        atomic_signal_fence(memory_order_seq_cst); /* the first touch of the area leads to grow */
+        return;
     }
     /* With an old size of 0, mremap maps the same pages again, and needs no descriptor. */
     bool is_shared = area != NO_INDEX;
@@ -292,7 +295,6 @@ uint32_t calls_file_attach(struct engine_thread *thread)
         engine_run_out();
     own->has_mapped_area = true;
     own->has_shared_area = is_shared;
-    return area;
 }
 
 void calls_file_detach(uint32_t area)

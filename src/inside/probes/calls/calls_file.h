@@ -25,9 +25,9 @@ static inline uint32_t calls_file_slot(uint32_t number)
     return number == NO_INDEX ? COST_NO_EDGE : calls_file->records[number].slot;
 }
 
-/** Maps an area as the start of the probe's part of @thread. Returns its number, or NO_INDEX for
- *  one that is not recorded. */
-uint32_t calls_file_attach(struct engine_thread *thread);
+/** Maps an area as the start of the probe's part of @thread, and sets the thread's `area` to its
+ *  number, or to NO_INDEX for one that is not recorded. */
+void calls_file_attach(struct engine_thread *thread);
 void calls_file_detach(uint32_t area);
 
 /** The file is sparse, so the first touch of a page fails if its folder is full. That stops the

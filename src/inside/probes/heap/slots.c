@@ -9,6 +9,7 @@
 #include "engine/linux/space.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
+#include "process/process.h"
 
 /* Sizes rise by 16 bytes up to 256, and from there by eight steps for each doubling. */
 enum {
@@ -21,6 +22,7 @@ enum {
     CHUNK_WORDS = SLOTS_CHUNK_BYTES / 16 / 64,
     WORTH_LISTING_SHARE = 8,
     SPINS = 256,
+    MAPPINGS_MAX = 1 << 15, /* half of the kernel's usual limit */
     /* Free large slots keep this much memory: each, and in all. */
     WARM_PAGES_MAX = 512,
     ALL_WARM_PAGES_MAX = 8192,
@@ -127,8 +129,17 @@ static bool unmap_free_chunks(void)
 static long map(struct range range)
 {
     long result = space_map(range, 0);
-    return result == -ENOMEM && footprint_is_tight() && unmap_free_chunks() ? space_map(range, 0)
-                                                                            : result;
+    if (result != -ENOMEM || !footprint_is_tight())
+        return result;
+    result = unmap_free_chunks() ? space_map(range, 0) : result;
+    static bool has_warned;
+    if (result == -ENOMEM && range_size(range) < footprint_room() && !has_warned) {
+        has_warned = true;
+        process_warn(
+            "An allocation failed at the hard limit of 'ulimit -v' or 'ulimit -d'. dowse's "
+            "own memory counts against that, so it might have succeeded without dowse.");
+    }
+    return result;
 }
 
 /* Maps @bytes at @start or, if the program has taken that, further on. Returns where, or 0. */
@@ -274,9 +285,11 @@ static void refill(struct slot_cache *cache, unsigned number)
     cache->counts[number] = count;
 }
 
+/* Slots that end within a chunk save addresses, but each takes one of the kernel's mappings. */
 static uint64_t large_bytes(unsigned class)
 {
-    return align_up(classes[class].bytes, SLOTS_CHUNK_BYTES);
+    bool is_sparing = footprint_room() / SLOTS_SMALL_BYTES_MAX < MAPPINGS_MAX;
+    return align_up(classes[class].bytes, is_sparing ? PAGE_BYTES : SLOTS_CHUNK_BYTES);
 }
 
 /* A free slot whose addresses the program has taken is dropped. Returns the start, or 0. */
@@ -311,7 +324,7 @@ static struct range take_large(uint64_t wanted_bytes, uint64_t replaced_bytes)
     if (!start) {
         start = grow(align_up(large_end, alignment), bytes, false);
         if (start) {
-            large_end = start + bytes;
+            large_end = align_up(start + bytes, SLOTS_CHUNK_BYTES);
             assign((struct range){start, large_end}, class);
             client.on_new_chunks((struct range){start, large_end}, classes[class].bytes);
         }

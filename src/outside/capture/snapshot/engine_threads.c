@@ -28,7 +28,9 @@ static void restore(const struct target *target, const struct ledger_layout *lay
 
 void engine_threads_restore(struct target *target, const struct ledger_layout *layout)
 {
+    if (!layout->engine_stack_bytes)
+        return;
+    target->engine_address = layout->tracker.start;
     VECTOR_EACH (thread, &target->threads)
-        if (layout->engine_stack_bytes)
-            restore(target, layout, thread);
+        restore(target, layout, thread);
 }
