@@ -29,8 +29,9 @@ def assert_runs_soundly(arguments, *command, stress=""):
     ("dowse", "heap_graph_is_valid"), ("dowse", "dominators_are_valid"),
     ("dowse", "copy_is_valid"), ("libdowse-tracker.so", "site_is_for"),
     ("dowse-engine", "site_is_for"),
-    ("dowse-engine", "has_same_loans"), ("dowse-engine", "has_borrowed_only"),
-    ("dowse-engine", "max_u64(t->probe_hot_bytes")])
+    ("dowse-engine", "code->loans.in_register | code->loans.in_slot"),
+    ("dowse-engine", "to.base >= REGISTER_COUNT"),
+    ("dowse-engine", "max_u64(t->code.next - cache.hot")])
 def test_only_the_sanitized_build_checks(name, condition):
     def messages(folder):
         texts = (folder / name).read_bytes().split(b"\0")

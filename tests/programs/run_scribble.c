@@ -1,11 +1,11 @@
 /* Overwrites words that dowse has put in this process, as a wild program would, and exits.
  * Usage: run_scribble SEED shared|private. The second takes large anonymous mappings, which have
  * the table of blocks. */
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -19,13 +19,15 @@ static size_t word_count;
 
 static void list_words(uint64_t start, uint64_t end)
 {
-    static unsigned char is_resident[MOST_PAGES];
+    static uint64_t entries[MOST_PAGES]; /* To mincore, the engine's memory is a gap. */
     size_t pages = (end - start) / 4096 < MOST_PAGES ? (end - start) / 4096 : MOST_PAGES;
-    if (mincore((void *)start, pages * 4096, is_resident) != 0)
-        return;
+    int pagemap = open("/proc/self/pagemap", O_RDONLY);
+    if (pread(pagemap, entries, pages * 8, start / 4096 * 8) != (ssize_t)pages * 8)
+        exit(98);
+    close(pagemap);
     for (size_t i = 0, listed = 0; i < pages * 512 && listed < 2000; i++) {
         uint64_t *word = (uint64_t *)start + i;
-        if (is_resident[i / 512] & 1 && *word && word_count < MOST_WORDS)
+        if (entries[i / 512] >> 63 && *word && word_count < MOST_WORDS)
             words[word_count++] = word, listed++;
     }
 }
@@ -39,6 +41,8 @@ int main(int argc, char **argv)
     for (char line[512], mode[5]; fgets(line, sizeof line, maps);) {
         uint64_t start, end;
         sscanf(line, "%lx-%lx %4s", &start, &end, mode);
+        if ((uintptr_t)&words[MOST_WORDS / 2] - start < end - start)
+            continue;
         if (strcmp(argv[2], "shared") == 0
                 ? strcmp(mode, "rw-s") == 0 && !strstr(line, "control")
                 : strcmp(mode, "rw-p") == 0 && !strpbrk(line, "/[") && end - start >= 1 << 19)

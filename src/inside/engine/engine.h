@@ -16,7 +16,7 @@ struct engine {
     const struct probe *probe;
     struct stress stress;
     enum reg counter_register; /* one of the next; or NO_REGISTER */
-    uint16_t reserved; /* the registers that added code has for itself: see code/loans.h */
+    uint16_t reserved;         /* the registers that added code has for itself: see code/loans.h */
     const char *probe_name, *settings; /* handed on at exec */
     char own_path[4096], executable[4096];
     struct {

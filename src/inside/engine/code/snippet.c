@@ -98,7 +98,7 @@ static void lower_move(struct lowering *l, const struct op *op)
 
 static void lower_address(struct lowering *l, const struct op *op)
 {
-    enum reg to = real(l, op->values[0].base);
+    enum reg to = (uint8_t)real(l, op->values[0].base);
     struct operand_place place = place_of(l, &op->values[1]);
     if (place.base == NO_REGISTER && place.index == NO_REGISTER)
         emit_constant(l->code, to, place.displacement);

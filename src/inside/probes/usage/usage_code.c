@@ -25,7 +25,7 @@ enum {
     MISSES_PER_REVIEW = 1024,
     HITS_PER_MISS_LEAST = 4,
     NOTE_ADDRESS_SHIFT = 8, /* a block's note is its address, above its number of instructions */
-    HEAP_AREA_SHIFT = 43, /* above so many bits, all addresses in the heap are alike */
+    HEAP_AREA_SHIFT = 43,   /* above so many bits, all addresses in the heap are alike */
 };
 
 /** How a group finds its slot. */
