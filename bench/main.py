@@ -5,6 +5,7 @@ its name, each after a colon, are passed to main() and narrow it.
 """
 
 import importlib
+import multiprocessing
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -29,8 +30,13 @@ def parse(request: str) -> tuple[ModuleType, list[str]]:
 def main() -> None:
     requests = sys.argv[1:] or [part for part in PARTS if part not in ONLY_IF_NAMED]
     for request, (module, words) in [(request, parse(request)) for request in requests]:
-        print(f"\n== {request}")
-        module.main(*words)
+        print(f"\n== {request}", flush=True)
+        # A command's peak memory starts at its parent's, so no part may leave that high.
+        part = multiprocessing.get_context("fork").Process(target=module.main, args=words)
+        part.start()
+        part.join()
+        if part.exitcode:
+            raise SystemExit(1)
 
 
 if __name__ == "__main__":
