@@ -245,6 +245,21 @@ void cache_invalidate_all(void)
             links_kill(&cache.blocks[i]);
 }
 
+static void discard_used(void *start, const void *end)
+{
+    private_discard(start, align_down((uintptr_t)end - (uintptr_t)start, PAGE_BYTES));
+}
+
+void cache_discard(void)
+{
+    discard_used(cache.start, cache.hot);
+    discard_used(cache.start + area_bytes, cache.cold);
+    discard_used(cache.blocks, cache.blocks + cache.block_count);
+    discard_used(cache.exits, cache.exits + cache.exit_count);
+    discard_used(cache.marks, cache.marks + cache.mark_count);
+    cache.block_count = cache.exit_count = 1;
+}
+
 void cache_close(void)
 {
     if (!cache.closings++)

@@ -154,6 +154,9 @@ void cache_invalidate(struct range range);
 /** The same for all code. */
 void cache_invalidate_all(void);
 
+/** Gives back its memory, in a process that will run no more of the program's code. */
+void cache_discard(void);
+
 /** From the one to the other, every exit leads to the engine, and cache_enter waits. They nest. */
 void cache_close(void);
 void cache_reopen(void);

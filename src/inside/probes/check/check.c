@@ -3,8 +3,10 @@
 #include <errno.h>
 
 #include "base/syscall.h"
+#include "engine/cache/cache.h"
 #include "engine/linux/buffers.h"
 #include "ledger/writer/footprint.h"
+#include "ledger/writer/private_memory.h"
 #include "probes/check/check_code.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_faults.h"
@@ -17,7 +19,8 @@
 enum {
     SHADOW_WORD_BYTES = 64, /* that one word of the shadow stands for */
     MOST_MARKED_WORDS = 32,
-    QUARANTINE_SHARE = 32 /* of a tight limit */
+    SHED_BYTES = 32 << 10, /* the least stretch of free slots that is worth a system call */
+    QUARANTINE_SHARE = 32  /* of a tight limit */
 };
 
 struct check_options check_options;
@@ -219,6 +222,27 @@ static void after_system_call(struct engine_thread *thread, const struct system_
         allow_outside_heap(pages_at(start, call->arguments[1]));
 }
 
+static void shed_free_slots(void)
+{
+    struct range slots = slots_small_extent();
+    for (uint64_t start = slots.start, end; start < slots.end; start = end + SHED_BYTES) {
+        for (end = start; end < slots.end && shadow_forbids_all(range_at(end, SHED_BYTES));)
+            end += SHED_BYTES;
+        private_discard((void *)start, end - start);
+    }
+}
+
+/* The process holds its memory while dowse checks for leaks and names the stacks, so the two
+ * together would peak then. A core file needs it all. */
+static void ending(struct engine_thread *thread, const struct engine_ending *how)
+{
+    if (!how->signal && !thread->is_guest && heap_thread_is_alone(thread)) {
+        shed_free_slots();
+        cache_discard();
+    }
+    heap_ending(thread, how);
+}
+
 const struct probe check_probe = {
     .thread_bytes = sizeof(struct check_thread),
     .start = start,
@@ -235,5 +259,5 @@ const struct probe check_probe = {
     .before_exec = probe_before_exec,
     .exec_failed = probe_exec_failed,
     .warn = process_warn,
-    .ending = heap_ending,
+    .ending = ending,
 };

@@ -136,6 +136,16 @@ void shadow_mark(struct range range, bool is_forbidden)
     }
 }
 
+bool shadow_forbids_all(struct range pages)
+{
+    const shadow_word *word = (const shadow_word *)shadow_of(pages.start);
+    if (!is_open(pages.start))
+        return false;
+    while (word < (const shadow_word *)shadow_of(pages.end) && *word == UINT64_MAX)
+        word++;
+    return word == (const shadow_word *)shadow_of(pages.end);
+}
+
 /* Each word that it reads is aligned, and so lies within one grain. */
 uint64_t shadow_find(struct range range)
 {

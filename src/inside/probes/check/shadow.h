@@ -39,6 +39,9 @@ void shadow_mark(struct range range, bool is_forbidden);
 /** The first forbidden byte, or @range.end. */
 uint64_t shadow_find(struct range range);
 
+/** For whole pages within 2 MB that are aligned to that. */
+bool shadow_forbids_all(struct range pages);
+
 static inline bool shadow_allows(uint64_t start, uint64_t bytes)
 {
     return shadow_find(range_at(start, bytes)) == start + bytes;

@@ -116,14 +116,20 @@ uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *
     return site;
 }
 
+bool heap_thread_is_alone(const struct engine_thread *thread)
+{
+    THREADS_EACH (other)
+        if (other != thread && !other->is_free && !other->is_leaving)
+            return false;
+    return true;
+}
+
 /* Not while another thread could still need what goes. */
 static void free_runtime(struct engine_thread *thread)
 {
     heap_thread(thread)->has_flushed = false;
-    THREADS_EACH (other)
-        if (other != thread && !other->is_free && !other->is_leaving)
-            return;
-    if (!process.ledger.control->check.frees_runtime || !routine_settings.free_c_runtime)
+    if (!heap_thread_is_alone(thread) || !process.ledger.control->check.frees_runtime ||
+        !routine_settings.free_c_runtime)
         return;
     thread->registers[RSI] = thread->rip;
     thread->rip = (uintptr_t)routines_free_runtime;

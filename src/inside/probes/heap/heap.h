@@ -40,6 +40,9 @@ void heap_module_unloaded(struct engine_module *module);
 void heap_thread_started(struct engine_thread *thread);
 void heap_ending(struct engine_thread *thread, const struct engine_ending *ending);
 
+/** Whether no other thread can still run. */
+bool heap_thread_is_alone(const struct engine_thread *thread);
+
 void heap_before_fork(void);
 
 /** In the child, makes its ledger and counts what it has inherited. The probe completes the ledger

@@ -411,6 +411,11 @@ void slots_give(struct slot_cache *cache, struct range slot)
     slots_unlock();
 }
 
+struct range slots_small_extent(void)
+{
+    return (struct range){SLOTS_START, small_end};
+}
+
 struct range slots_find(uint64_t address)
 {
     const struct slot_chunk *chunk = &chunks[number_of(address)];

@@ -78,6 +78,9 @@ void slots_unmap(struct range slot);
  *  touching them faults. With false, both slots are as they were. */
 bool slots_move_tail(struct range from, struct range to);
 
+/** All small slots lie within this. */
+struct range slots_small_extent(void);
+
 /** The slot, in use or not, that holds @address. Empty if there is none. */
 struct range slots_find(uint64_t address);
 
