@@ -43,8 +43,8 @@ static struct block_placement read_placement(const struct target *target, uint64
     for (size_t i = 0; i + MODULE_ID_WORD < count; i++)
         if (words[i] == module->bias + tls->p_vaddr && words[i + 1] == tls->p_filesz &&
             words[i + 2] == tls->p_memsz)
-            return (struct block_placement){(int64_t)words[i + OFFSET_WORD],
-                                            words[i + MODULE_ID_WORD]};
+            return (struct block_placement){.offset = (int64_t)words[i + OFFSET_WORD],
+                                            .id = words[i + MODULE_ID_WORD]};
     return (struct block_placement){0};
 }
 
