@@ -15,9 +15,14 @@
 /* Of the program's first C library. */
 static struct program_stdio {
     int (*print)(FILE *stream, const char *format, ...);
+    /* A static program may have only this one, if its C library was built with fortification. */
+    int (*fortified_print)(FILE *stream, int level, const char *format, ...);
     FILE **standard_error;
     FILE ***standard_error_slot; /* or NULL. It leads to the executable's copy, if that has one */
 } stdio;
+
+#define PRINT(stream, ...) \
+    (stdio.print ? stdio.print(stream, __VA_ARGS__) : stdio.fortified_print(stream, 0, __VA_ARGS__))
 
 static struct mallinfo2 own_mallinfo2(void)
 {
@@ -44,23 +49,23 @@ static void own_malloc_stats(void)
     FILE *stream = stdio.standard_error_slot ? **stdio.standard_error_slot : *stdio.standard_error;
     struct mallinfo2 heap = own_mallinfo2();
     const char *amounts = "%s:\nsystem bytes     = %10zu\nin use bytes     = %10zu\n";
-    stdio.print(stream, amounts, "Arena 0", heap.arena, heap.uordblks);
-    stdio.print(stream, amounts, "Total (incl. mmap)", heap.arena, heap.uordblks);
-    stdio.print(stream, "max mmap regions = %10d\nmax mmap bytes   = %10d\n", 0, 0);
+    PRINT(stream, amounts, "Arena 0", heap.arena, heap.uordblks);
+    PRINT(stream, amounts, "Total (incl. mmap)", heap.arena, heap.uordblks);
+    PRINT(stream, "max mmap regions = %10d\nmax mmap bytes   = %10d\n", 0, 0);
 }
 
 static void print_totals(FILE *stream, const struct mallinfo2 *heap, bool is_of_all_arenas)
 {
     const char *total = "<total type=\"%s\" count=\"%zu\" size=\"%zu\"/>\n";
     const char *size = "<%s type=\"%s\" size=\"%zu\"/>\n";
-    stdio.print(stream, total, "fast", heap->smblks, heap->fsmblks);
-    stdio.print(stream, total, "rest", heap->ordblks, heap->fordblks);
+    PRINT(stream, total, "fast", heap->smblks, heap->fsmblks);
+    PRINT(stream, total, "rest", heap->ordblks, heap->fordblks);
     if (is_of_all_arenas)
-        stdio.print(stream, total, "mmap", heap->hblks, heap->hblkhd);
-    stdio.print(stream, size, "system", "current", heap->arena);
-    stdio.print(stream, size, "system", "max", heap->arena);
-    stdio.print(stream, size, "aspace", "total", heap->arena);
-    stdio.print(stream, size, "aspace", "mprotect", heap->arena);
+        PRINT(stream, total, "mmap", heap->hblks, heap->hblkhd);
+    PRINT(stream, size, "system", "current", heap->arena);
+    PRINT(stream, size, "system", "max", heap->arena);
+    PRINT(stream, size, "aspace", "total", heap->arena);
+    PRINT(stream, size, "aspace", "mprotect", heap->arena);
 }
 
 static int own_malloc_info(int options, FILE *stream)
@@ -68,11 +73,11 @@ static int own_malloc_info(int options, FILE *stream)
     if (options)
         return EINVAL; /* as glibc does, whatever its manual says */
     struct mallinfo2 heap = own_mallinfo2();
-    stdio.print(stream, "<malloc version=\"1\">\n<heap nr=\"0\">\n<sizes>\n</sizes>\n");
+    PRINT(stream, "<malloc version=\"1\">\n<heap nr=\"0\">\n<sizes>\n</sizes>\n");
     print_totals(stream, &heap, false);
-    stdio.print(stream, "</heap>\n");
+    PRINT(stream, "</heap>\n");
     print_totals(stream, &heap, true);
-    stdio.print(stream, "</malloc>\n");
+    PRINT(stream, "</malloc>\n");
     return 0;
 }
 
@@ -98,6 +103,8 @@ static void consider(struct engine_module *module, const struct module_symbol *s
     const char *name = symbol->name;
     if (name[0] == 'f' && strcmp(name, "fprintf") == 0)
         survey.stdio.print = (__typeof__(stdio.print))symbol->address;
+    if (name[0] == '_' && strcmp(name, "__fprintf_chk") == 0)
+        survey.stdio.fortified_print = (__typeof__(stdio.fortified_print))symbol->address;
     if (name[0] == 's' && strcmp(name, "stderr") == 0)
         survey.stdio.standard_error = (FILE **)symbol->address;
     for (size_t i = 0; name[0] == 'm' && i < ARRAY_COUNT(replacements); i++)
@@ -112,7 +119,8 @@ void statistics_module_loaded(struct engine_module *module)
         return;
     memset(&survey, 0, sizeof survey);
     module_each_symbol(module, consider);
-    bool can_print = is_libc && !stdio.print && survey.stdio.print && survey.stdio.standard_error;
+    bool can_print = is_libc && !stdio.standard_error && survey.stdio.standard_error &&
+                     (survey.stdio.print || survey.stdio.fortified_print);
     if (can_print) {
         stdio = survey.stdio;
         stdio.standard_error_slot = (FILE ***)module_import_slot(module, "stderr");
