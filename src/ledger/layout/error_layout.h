@@ -15,12 +15,15 @@ struct check_options {
     bool stops_on_error;
     bool allows_partial_loads;
     bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
+    bool finds_uninitialised;
 };
 
 struct check_section {
     _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
     uint8_t is_suppressed;           /* dowse's answer to LETTER_ERROR */
     uint8_t has_pool_blocks;         /* from client requests, and no part of the leak check */
+    /* Of the blocks of code that have been translated, the second follow undefined bits. */
+    uint32_t translated_blocks, full_blocks;
 };
 
 /** As `struct memory_error`, with sites for its stacks. */
@@ -32,5 +35,14 @@ struct ledger_error {
     uint32_t site, allocated_site, freed_site; /* or 0 */
     uint8_t kind, access, signal;
     bool is_suppressed;
-    char routine[24], releaser[24], system_call[24], parameter[24];
+    char routine[24], releaser[24], system_call[24], parameter[48];
+
+    /* For MEMORY_UNINITIALISED. `size_bytes` is that of the value, or 0 for a condition. Only for a
+     * buffer or a request is `address` set, to the first undefined byte. */
+    uint8_t use, origin_kind;
+    uint32_t origin_site;  /* of the allocation or the request */
+    uint64_t origin_frame; /* on the stack: from ledger_frame, where its function was at the time */
+    /* Of the first undefined byte: from the start of the block, or from the frame base, which is
+     * just above the return address. */
+    int64_t origin_offset;
 };

@@ -43,7 +43,29 @@ enum memory_error_kind {
     MEMORY_OVERLAP,
     MEMORY_WILD,      /* in no block and beside none: mostly it ends in a fault */
     MEMORY_NO_ACCESS, /* the program itself had marked it so, by a client request */
+    MEMORY_UNINITIALISED,
     MEMORY_ERROR_KIND_COUNT
+};
+
+/** What an undefined value was used for. */
+enum undefined_use {
+    USE_NONE,
+    USE_BRANCH, /* also within a string routine, which the error then names */
+    USE_ADDRESS,
+    USE_JUMP,
+    USE_ARGUMENT,           /* of a system call, a string routine or a function of the allocator */
+    USE_SYSTEM_CALL_BUFFER, /* the kernel is to read it */
+    USE_REQUEST,            /* a client request has asked for a check */
+    USE_COUNT
+};
+
+/** Where an undefined value came from. */
+enum origin_kind {
+    ORIGIN_UNKNOWN,
+    ORIGIN_HEAP,
+    ORIGIN_STACK,
+    ORIGIN_REQUEST, /* a client request has made it so */
+    ORIGIN_KIND_COUNT
 };
 
 enum memory_access {

@@ -202,6 +202,10 @@ struct ledger_layout {
     /* A thread's %gs points at its record, which starts with the registers by their numbers in the
      * instruction set, rflags and rip. The engine's stack lies just below. */
     uint32_t engine_stack_bytes, spills_offset;
+    uint64_t grains_address; /* of the `struct mirror_grains`, while there is a mirror; or 0 */
+    /* From a thread's %gs, of a word with a bit for each general register, by its number in the
+     * instruction set, and then for xmm0 onwards. One whose bit is set may be undefined. */
+    uint32_t tainted_offset;
     uint32_t has_allocator_hooks;
     uint32_t has_foreign_hooks; /* in another allocator than the C library's */
 };
