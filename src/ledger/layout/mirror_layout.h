@@ -9,7 +9,7 @@ enum {
     MIRROR_BIT = 43,
     /* At a power of two from the data, the mirror would fight with it for the first-level cache. */
     MIRROR_SKEW = 0x800,
-    /* The mirror is mapped in grains. Where it is not, all is defined. */
+    /* The mirror is mapped in grains. Where it is not, all is defined or nothing was touched. */
     MIRROR_GRAIN_SHIFT = 21,
     MIRROR_GRAIN_BYTES = 1 << MIRROR_GRAIN_SHIFT,
     MIRROR_ADDRESS_BITS = 47,
@@ -25,8 +25,6 @@ enum mirror_code {
 /** A bit for each grain, by the address of the grain itself. */
 struct mirror_grains {
     uint8_t mapped[(UINT64_C(1) << (MIRROR_ADDRESS_BITS - MIRROR_GRAIN_SHIFT)) / 8];
-    /* All MIRROR_FRESH, and not mapped until it is touched. */
-    uint8_t pending[(UINT64_C(1) << (MIRROR_ADDRESS_BITS - MIRROR_GRAIN_SHIFT)) / 8];
 };
 
 static inline uint64_t mirror_address(uint64_t address)

@@ -23,7 +23,7 @@ enum {
     AREA_BYTES_PER_BLOCK = 128,
     EXITS_PER_BLOCK = 2,
     MARKS_PER_BLOCK = 8,
-    FAULT_SITES_PER_BLOCK = 3,
+    FAULT_SITES_PER_BLOCK = 6,
     BLOCK_FAULT_SITES_MAX = 8 * BLOCK_INSTRUCTIONS_MAX,
     SHARED_CODE_BYTES = 128,
     TINY_BLOCKS_MAX = 1500,
@@ -121,15 +121,16 @@ struct block *cache_add_block(uint64_t address, enum block_kind kind)
 
 struct fault_site *cache_add_fault_site(const uint8_t *code)
 {
-    cache.fault_sites[cache.fault_site_count].offset = cache_offset(code);
+    cache.fault_sites[cache.fault_site_count] =
+        (struct fault_site){.offset = cache_offset(code), .end = cache_offset(code) + 1};
     return &cache.fault_sites[cache.fault_site_count++];
 }
 
 uint64_t cache_resume_after_fault(uint64_t host_address)
 {
     uint32_t offset = cache_offset((const uint8_t *)host_address);
-    size_t found = LOWER_BOUND(i, cache.fault_site_count, cache.fault_sites[i].offset < offset);
-    return found < cache.fault_site_count && cache.fault_sites[found].offset == offset
+    size_t found = LOWER_BOUND(i, cache.fault_site_count, cache.fault_sites[i].end <= offset);
+    return found < cache.fault_site_count && cache.fault_sites[found].offset <= offset
                ? (uintptr_t)cache.start + cache.fault_sites[found].resume
                : 0;
 }

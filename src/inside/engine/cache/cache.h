@@ -67,9 +67,9 @@ struct mark {
     struct borrowed borrowed;
 };
 
-/** An instruction of a probe's that may fault, and where the code then goes on. */
+/** Instructions of a probe's that may fault, and where the code then goes on. */
 struct fault_site {
-    uint32_t offset, resume;
+    uint32_t offset, end, resume;
 };
 
 enum block_kind {

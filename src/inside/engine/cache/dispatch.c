@@ -58,8 +58,10 @@ static bool run_callout(struct engine_thread *thread)
     end_loans(thread, callout->borrowed);
     thread->rip = callout->rip;
     callout->function(thread, callout->data);
-    if (thread->rip != callout->rip || callout->leaves)
+    if (thread->rip != callout->rip || callout->leaves || thread->leaves_block) {
+        thread->leaves_block = false;
         return false;
+    }
     swap_borrowed(thread, callout->borrowed.registers);
     if (callout->borrowed.holds_counter)
         thread->registers[engine.counter_register] = *loans_counter_word(thread);

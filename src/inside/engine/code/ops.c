@@ -65,6 +65,11 @@ void ops_put(struct ops *ops, enum op_kind kind, struct op_value to, struct op_v
         ops->needs_flags = true;
 }
 
+void ops_read_fs_base(struct ops *ops, struct op_value to)
+{
+    add_with(ops, OPS_READ_FS_BASE, to, op_constant(0));
+}
+
 struct op_label ops_label(struct ops *ops)
 {
     INVARIANT(ops->label_count < SNIPPET_LABELS_MAX);
@@ -93,6 +98,11 @@ void ops_branch(struct ops *ops, struct op_value left, enum op_test test, struct
 void ops_catch(struct ops *ops, struct op_label label)
 {
     add(ops, OPS_CATCH)->label = label.number;
+}
+
+void ops_catch_all(struct ops *ops, struct op_label label)
+{
+    add(ops, OPS_CATCH_ALL)->label = label.number;
 }
 
 void ops_begin_cold(struct ops *ops)

@@ -37,6 +37,8 @@ enum op_kind {
     OPS_ADD,
     OPS_SUBTRACT,
     OPS_AND,
+    OPS_OR,
+    OPS_FLIP_BIT, /* of a register; the second operand is the bit's number */
     OPS_MULTIPLY, /* a register */
     OPS_SHIFT_LEFT,
     OPS_SHIFT_RIGHT,
@@ -129,6 +131,9 @@ static inline struct op_value op_place(struct operand_place place)
 struct op_value ops_register(struct ops *ops);
 void ops_put(struct ops *ops, enum op_kind kind, struct op_value to, struct op_value from);
 
+/** Sets the register @to to the base of the program's %fs. */
+void ops_read_fs_base(struct ops *ops, struct op_value to);
+
 struct op_label ops_label(struct ops *ops);
 void ops_land(struct ops *ops, struct op_label label);
 void ops_jump(struct ops *ops, struct op_label label);
@@ -138,13 +143,16 @@ void ops_branch(struct ops *ops, struct op_value left, enum op_test test, struct
 /** The next operation may fault on its memory, and then the snippet goes on at @label. */
 void ops_catch(struct ops *ops, struct op_label label);
 
+/** The same for every operation up to the cold part of the snippet, or to its end. */
+void ops_catch_all(struct ops *ops, struct op_label label);
+
 /** What comes between these two seldom runs, and is kept out of the way. Only jumps lead there and
  *  back. */
 void ops_begin_cold(struct ops *ops);
 void ops_end_cold(struct ops *ops);
 
 /** Calls @function with a copy of @data, in about 15 ns. It sees the program's registers, and may
- *  change them if it also changes rip. */
+ *  change them if it also changes rip or sets `leaves_block`. */
 void ops_call(struct ops *ops, callout_function *function, const void *data, size_t bytes);
 
 /** The same, but a side exit: the program goes on at rip, in whatever translation that then has. */

@@ -20,6 +20,7 @@ struct lowering {
         uint8_t label;
     } forward[SNIPPET_OPS_MAX];
     unsigned forward_count;
+    struct fault_site *open_site; /* from OPS_CATCH_ALL */
 };
 
 /* By width: with a register and a place, with a place and a register, and with a constant. */
@@ -32,6 +33,8 @@ static const struct opcode_forms forms[] = {
     [OPS_ADD] = {OP_ADD, OP_ADD_TO, OP_ADD_VALUE},
     [OPS_SUBTRACT] = {OP_SUB, OP_SUB_FROM, OP_SUB_VALUE},
     [OPS_AND] = {OP_AND, OP_AND_INTO, OP_AND_VALUE},
+    [OPS_OR] = {OP_OR, OP_OR_INTO, OP_OR_VALUE},
+    [OPS_FLIP_BIT] = {.constant = OP_FLIP_BIT},
     [OPS_MULTIPLY] = {OP_MULTIPLY},
     [OPS_SHIFT_LEFT] = {.constant = OP_SHIFT_LEFT},
     [OPS_SHIFT_RIGHT] = {.constant = OP_SHIFT_RIGHT},
@@ -136,6 +139,20 @@ static void lower_jump(struct lowering *l, enum condition condition, unsigned la
             (struct forward_reference){emit_jump(l->code, condition), NULL, label};
 }
 
+static void lower_catch(struct lowering *l, const struct op *op)
+{
+    struct fault_site *site = cache_add_fault_site(l->code->next);
+    l->forward[l->forward_count++] = (struct forward_reference){NULL, site, op->label};
+    if (op->kind == OPS_CATCH_ALL)
+        l->open_site = site;
+}
+
+static void close_site(struct lowering *l)
+{
+    if (l->open_site)
+        TAKE(l->open_site)->end = cache_offset(l->code->next);
+}
+
 static void lower(struct lowering *l, const struct op *op)
 {
     switch (op->kind) {
@@ -159,10 +176,14 @@ static void lower(struct lowering *l, const struct op *op)
         lower_jump(l, conditions[op->test], op->label);
         break;
     case OPS_CATCH:
-        l->forward[l->forward_count++] =
-            (struct forward_reference){NULL, cache_add_fault_site(l->code->next), op->label};
+    case OPS_CATCH_ALL:
+        lower_catch(l, op);
+        break;
+    case OPS_READ_FS_BASE:
+        emit_unary(l->code, OP_READ_FS_BASE, place_of(l, &op->values[0]));
         break;
     case OPS_SWITCH_AREA:
+        close_site(l);
         emit_switch_area(l->code);
         break;
     case OPS_CALL:
@@ -200,10 +221,12 @@ void snippet_emit(const struct ops *ops)
     struct lowering l;
     l.code = ops->code;
     l.forward_count = 0;
+    l.open_site = NULL;
     __builtin_memset(l.labels, 0, sizeof l.labels);
     borrow(&l, ops);
     for (unsigned i = 0; i < ops->count; i++)
         lower(&l, &ops->list[i]);
+    close_site(&l);
     for (unsigned i = 0; i < l.forward_count; i++) {
         const uint8_t *target = l.labels[l.forward[i].label];
         INVARIANT(target);

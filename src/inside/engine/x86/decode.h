@@ -92,7 +92,7 @@ struct instruction {
     uint8_t access_count;
     struct effects effects;
     struct access accesses[2];
-    struct operand_place operand; /* of an indirect jump or call */
+    struct operand_place operand; /* of an indirect jump or call, or of lea */
 };
 
 enum decoding {

@@ -74,6 +74,32 @@ static void describe_general(struct instruction *out, const ZydisDecodedInstruct
     effects->general_read |= effects->general_written & ~effects->general_replaced;
 }
 
+static void add_other_register(struct effects *effects, ZydisRegister name)
+{
+    if (name >= ZYDIS_REGISTER_XMM0 && name <= ZYDIS_REGISTER_ZMM31)
+        effects->vectors_used |= 1U << (name - ZYDIS_REGISTER_XMM0) % 32;
+    else if (name >= ZYDIS_REGISTER_K0 && name <= ZYDIS_REGISTER_K7)
+        effects->masks_used |= 1U << (name - ZYDIS_REGISTER_K0);
+    else if (name >= ZYDIS_REGISTER_ST0 && name <= ZYDIS_REGISTER_MM7)
+        effects->uses_x87 = true;
+}
+
+static void describe_others(struct effects *effects, const ZydisDecodedInstruction *in,
+                            const ZydisDecodedOperand *operands)
+{
+    for (const ZydisDecodedOperand *operand = operands; operand < operands + in->operand_count;
+         operand++) {
+        bool means_no_mask = operand->encoding == ZYDIS_OPERAND_ENCODING_MASK &&
+                             operand->reg.value == ZYDIS_REGISTER_K0;
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            add_other_register(effects, operand->mem.index);
+        else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && !means_no_mask)
+            add_other_register(effects, operand->reg.value);
+    }
+    if (in->mnemonic == ZYDIS_MNEMONIC_VZEROUPPER || in->mnemonic == ZYDIS_MNEMONIC_VZEROALL)
+        effects->vectors_used = UINT16_MAX;
+}
+
 static uint8_t flags_of(ZydisAccessedFlagsMask mask)
 {
     return (mask & ZYDIS_CPUFLAG_CF ? EFFECT_CARRY : 0) |
@@ -197,6 +223,7 @@ void operands_describe_effects(struct instruction *out, const ZydisDecodedInstru
     }
     describe_general(out, in, operands);
     describe_flags(out, in, operands);
+    describe_others(effects, in, operands);
     if (effects->general_written & 1 << RSP) {
         int64_t step = stack_step(in, operands);
         effects->stack_step_is_unknown = step != (int32_t)step;

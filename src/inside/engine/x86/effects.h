@@ -26,6 +26,10 @@ struct effects {
     uint8_t flags_read, flags_written, flags_replaced;
     bool stack_step_is_unknown; /* rsp may change, and not by a constant */
     int32_t stack_step;         /* otherwise, what is added to rsp */
+    /* The other registers that it names, which leaves out those of xsave and its kin. */
+    uint32_t vectors_used;
+    uint8_t masks_used;
+    bool uses_x87; /* or MMX */
 };
 
 static inline uint16_t effects_mentions(const struct effects *effects)

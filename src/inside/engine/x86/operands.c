@@ -227,4 +227,6 @@ void operands_describe(struct instruction *out, const ZydisDecodedInstruction *i
         describe_clzero(out);
     if (out->flow == FLOW_INDIRECT_JUMP || out->flow == FLOW_INDIRECT_CALL)
         out->operand = place_of(out, &operands[0]);
+    if (in->mnemonic == ZYDIS_MNEMONIC_LEA)
+        out->operand = place_of(out, &operands[1]);
 }

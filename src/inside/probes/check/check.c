@@ -15,6 +15,9 @@
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
+#include "probes/undefined/frames.h"
+#include "probes/undefined/library.h"
+#include "probes/undefined/undefined.h"
 
 enum {
     SHADOW_WORD_BYTES = 64, /* that one word of the shadow stands for */
@@ -24,6 +27,8 @@ enum {
 };
 
 struct check_options check_options;
+
+static struct allocator_client client;
 
 static long open_shadow(struct range memory)
 {
@@ -36,8 +41,12 @@ static void forbid_new_chunks(struct range chunks, uint64_t slot_bytes)
 {
     if (chunks.start == SLOTS_START + SLOTS_CHUNK_BYTES)
         chunks.start = SLOTS_START;
-    if (slot_bytes <= SLOTS_SMALL_BYTES_MAX)
-        shadow_set((struct range){chunks.start, chunks.end + PAGE_BYTES}, true);
+    if (slot_bytes > SLOTS_SMALL_BYTES_MAX)
+        return;
+    chunks.end += PAGE_BYTES;
+    shadow_set(chunks, true);
+    if (mirror_is_on)
+        mirror_freshen(chunks);
 }
 
 static struct range bytes_of(const struct heap_block *block)
@@ -66,6 +75,10 @@ static void allocated(struct engine_thread *thread, const struct heap_block *blo
 {
     prefetch(shadow_of(heap_thread(thread)->slots.upcoming));
     struct range bytes = bytes_of(block);
+    if (mirror_is_on) {
+        prefetch((void *)mirror_address(heap_thread(thread)->slots.upcoming + client.bytes_before));
+        library_allocated(block);
+    }
     if (likely(slot_is_small(block->slot))) {
         mark_small_block(bytes, false);
         return;
@@ -83,6 +96,8 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
     struct range bytes = bytes_of(block);
     if (unlikely(block->has_lost_tail))
         bytes.end = block->slot.start + SLOTS_HEAD_BYTES;
+    if (mirror_is_on)
+        library_released(thread, block, bytes);
     if (likely(slot_is_small(block->slot)))
         mark_small_block(bytes, true);
     else if (slot_is_kept(block->slot))
@@ -109,7 +124,7 @@ static void mismatched(struct engine_thread *thread, const struct heap_block *bl
 
 static bool start(const struct probe_start *how)
 {
-    static struct allocator_client client = {
+    client = (struct allocator_client){
         .allocated = allocated, .released = released, .refused = refused, .mismatched = mismatched};
     if (!heap_start(PROBE_CHECK, how, (struct slots_client){forbid_new_chunks, true, open_shadow}))
         return false;
@@ -118,36 +133,67 @@ static bool start(const struct probe_start *how)
     quarantine_bytes = min_u64(check_options.quarantine_bytes, footprint_room() / QUARANTINE_SHARE);
     client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
     client.wants_release_sites = true;
+    if (check_options.finds_uninitialised) {
+        undefined_start();
+        client.called = library_called;
+        client.moved = library_moved;
+    }
     allocator_start(&client);
     process_publish(how->executed_as);
     return true;
 }
 
-static void on_routine(struct engine_thread *thread, const void *unused)
+static void report_in_routine(struct engine_thread *thread, struct mistake mistake)
 {
-    (void)unused;
-    const uint64_t *r = thread->registers;
-    struct mistake mistake = {MEMORY_OVERLAP, .address = r[RSI], .size_bytes = r[RDX],
-                              .source_address = r[RCX]};
-    if ((uint32_t)r[RDI] != ROUTINE_OVERLAP) {
-        uint64_t end = r[RSI] + min_u64(r[RDX], UINT64_MAX - r[RSI]);
-        mistake.kind = MEMORY_WILD;
-        mistake.access = (uint32_t)r[RDI] == ROUTINE_READ ? MEMORY_READ : MEMORY_WRITE;
-        mistake.address = shadow_find((struct range){r[RSI], end});
-        mistake.size_bytes = end - mistake.address;
-    }
-    if (likely(!mistake.size_bytes))
-        return;
     uint64_t routine;
     struct unwind_frame frame = heap_program_frame(thread, &routine);
     mistake.routine = redirect_name(routine);
     check_errors_report(thread, frame, mistake);
 }
 
+static void check_for_routine(struct engine_thread *thread, struct range bytes,
+                              enum memory_access access)
+{
+    uint64_t address = shadow_find(bytes);
+    if (unlikely(address < bytes.end))
+        report_in_routine(thread, (struct mistake){MEMORY_WILD, access, address,
+                                                   .size_bytes = bytes.end - address});
+}
+
+static struct range bytes_from(uint64_t start, uint64_t count)
+{
+    return range_at(start, min_u64(count, UINT64_MAX - start));
+}
+
+static void on_routine(struct engine_thread *thread, const void *unused)
+{
+    (void)unused;
+    const uint64_t *r = thread->registers;
+    enum routine_event event = (uint32_t)r[RDI];
+    struct range bytes = bytes_from(r[RSI], r[RDX]);
+    if (event == ROUTINE_OVERLAP) {
+        report_in_routine(thread, (struct mistake){MEMORY_OVERLAP, .address = r[RSI],
+                                                   .size_bytes = r[RDX], .source_address = r[RCX]});
+        return;
+    }
+    if (event == ROUTINE_COPY)
+        check_for_routine(thread, bytes_from(r[RCX], r[RDX]), MEMORY_READ);
+    if (event != ROUTINE_SCAN)
+        check_for_routine(thread, bytes, event == ROUTINE_READ ? MEMORY_READ : MEMORY_WRITE);
+    if (mirror_is_on)
+        library_told(thread, event, bytes, r[RCX]);
+}
+
 static void module_loaded(struct engine_module *module)
 {
     heap_module_loaded(module);
     redirect_module_loaded(module, on_routine);
+}
+
+static void module_unloaded(struct engine_module *module)
+{
+    heap_module_unloaded(module);
+    frames_forget();
 }
 
 static void thread_started(struct engine_thread *thread)
@@ -161,8 +207,15 @@ static void thread_started(struct engine_thread *thread)
             own->masks[bytes][lead] = ((UINT64_C(1) << bytes) - 1) << lead;
 }
 
+static void before_fork(void)
+{
+    heap_before_fork();
+    mirror_lock();
+}
+
 static void after_fork(struct engine_thread *thread, long result)
 {
+    mirror_unlock();
     heap_after_fork(thread, result);
     if (result == 0)
         check_errors_forget();
@@ -191,6 +244,9 @@ static void check_buffer(struct engine_thread *thread, const struct system_call_
 static void before_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     buffers_each_offered(thread, call, check_buffer);
+    undefined_make_way(thread, call);
+    if (mirror_is_on)
+        undefined_before_system_call(thread, call);
     own_memory_before_system_call(thread, call);
 }
 
@@ -220,6 +276,8 @@ static void after_system_call(struct engine_thread *thread, const struct system_
     if (shadow_covers_all && (call->number == SYS_mmap || call->number == SYS_munmap) &&
         call->result >= 0)
         allow_outside_heap(pages_at(start, call->arguments[1]));
+    if (mirror_is_on)
+        undefined_after_system_call(call);
 }
 
 static void shed_free_slots(void)
@@ -249,8 +307,8 @@ const struct probe check_probe = {
     .begin_block = check_code_begin_block,
     .before_instruction = check_code_before_instruction,
     .module_loaded = module_loaded,
-    .module_unloaded = heap_module_unloaded,
-    .before_fork = heap_before_fork,
+    .module_unloaded = module_unloaded,
+    .before_fork = before_fork,
     .after_fork = after_fork,
     .thread_started = thread_started,
     .before_system_call = before_system_call,

@@ -3,6 +3,7 @@
 
 #include "probes/check/quarantine.h"
 #include "probes/heap/heap.h"
+#include "probes/undefined/state.h"
 
 enum {
     CHECK_MASKED_BYTES_MAX = 32
@@ -19,6 +20,7 @@ struct check_thread {
     struct fault_place handled_fault; /* the last that was reported */
     /* The shadow bits of an access, by its size and its address modulo 8. */
     uint64_t masks[CHECK_MASKED_BYTES_MAX + 1][8];
+    struct undefined_thread undefined;
 };
 
 static inline struct check_thread *check_thread(struct engine_thread *thread)

@@ -10,16 +10,14 @@
 #include "engine/engine.h"
 #include "engine/x86/access.h"
 #include "probes/check/check.h"
-#include "probes/check/check_errors.h"
+#include "probes/check/check_access.h"
 #include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
-#include "probes/heap/redirect.h"
+#include "probes/undefined/code.h"
+#include "probes/undefined/mirror.h"
 
 enum {
     INLINE_BYTES_MAX = 64,
-    /* The loader's own string routines read this far past the end of a string, and near the end of
-     * a page this far before its start. */
-    LOADER_OVERREAD_BYTES = 63,
     GROUP_BYTES_MAX = 256,
 };
 
@@ -40,54 +38,11 @@ struct quick_test {
 static struct map forms_by_instruction; /* for those that have raised an alarm */
 static struct access_groups groups;     /* of the block that is being translated */
 
+/* With a mirror, a plain read needs no other test. */
 static bool is_checked(const struct access *access)
 {
-    const struct operand_place *place = &access->place;
-    if (access->is_stack || place->base == RSP || place->segment)
-        return false;
-    return place->base != NO_REGISTER || place->index != NO_REGISTER || shadow_covers_all;
-}
-
-static bool is_excused(const struct engine_thread *thread, const struct access *access,
-                       struct range bytes, uint64_t bad_address)
-{
-    if (access->writes || access->shape != ACCESS_PLAIN)
-        return false;
-    const struct engine_module *module = modules_find(thread->rip);
-    for (unsigned away = 1; module && module->is_loader && away <= LOADER_OVERREAD_BYTES; away++)
-        if (shadow_allows(bad_address - away, 1) || shadow_allows(bad_address + away, 1))
-            return true;
-    /* A vector load that cannot cross a page is how fast code looks for the end of a string. */
-    if (access->bytes < (check_options.allows_partial_loads ? 8 : 16) ||
-        bytes.start % access->bytes)
-        return false;
-    for (uint64_t address = bytes.start; address < bytes.end; address++)
-        if (shadow_allows(address, 1))
-            return true;
-    return false;
-}
-
-static void check_range(struct engine_thread *thread, const struct access *access,
-                        struct range bytes)
-{
-    uint64_t bad_address = shadow_find(bytes);
-    if (likely(bad_address == bytes.end) || is_excused(thread, access, bytes, bad_address))
-        return;
-    if (access->shape >= ACCESS_REPEATED && access->shape <= ACCESS_UNTIL_SAME)
-        bytes.start = bad_address;
-    if (!access->writes && access->bytes >= 16)
-        redirect_doubt_vector_read(thread->rip);
-    struct unwind_frame frame;
-    thread_unwind_frame(thread, &frame);
-    check_errors_report(thread, frame,
-                        (struct mistake){MEMORY_WILD, access->writes ? MEMORY_WRITE : MEMORY_READ,
-                                         bytes.start, bytes.end - bytes.start,
-                                         .good_bytes = bad_address - bytes.start});
-}
-
-static void on_access(struct engine_thread *thread, const void *access)
-{
-    access_each_range(thread, access, check_range);
+    return check_access_is_wanted(access) &&
+           !(mirror_is_on && access->reads && access->shape == ACCESS_PLAIN);
 }
 
 static bool is_inline(const struct access *access)
@@ -229,7 +184,7 @@ static void add_exact_test(struct ops *ops, const struct access *access)
     ops_land(ops, done);
     ops_begin_cold(ops);
     ops_land(ops, alarm);
-    ops_call(ops, on_access, access, sizeof *access);
+    ops_call(ops, check_access_callout, access, sizeof *access);
     ops_jump(ops, done);
     ops_end_cold(ops);
 }
@@ -237,8 +192,9 @@ static void add_exact_test(struct ops *ops, const struct access *access)
 void check_code_begin_block(struct ops *ops, struct block_plan *plan)
 {
     static const struct group_rules rules = {form_of, GROUP_BYTES_MAX, .crosses_exits = true};
-    (void)ops;
     groups.count = 0;
+    if (mirror_is_on)
+        undefined_code_begin_block(ops, plan);
     if (!heap_is_own_code(plan->address))
         groups_find(&groups, plan, &rules);
 }
@@ -247,6 +203,7 @@ void check_code_before_instruction(struct ops *ops, const struct block_plan *pla
 {
     const struct instruction *instruction = &plan->instructions[index];
     check_requests_before_instruction(ops, instruction);
+    ops_finish(ops);
     unsigned exact_count = 0;
     for (const struct access_group *group = groups.items; group < groups.items + groups.count;
          group++) {
@@ -257,10 +214,12 @@ void check_code_before_instruction(struct ops *ops, const struct block_plan *pla
             ops_finish(ops);
         }
     }
+    if (mirror_is_on)
+        undefined_code_before_instruction(ops, plan, index);
     for (unsigned i = 0; i < instruction->access_count && !heap_is_own_code(plan->address); i++) {
         const struct access *access = &instruction->accesses[i];
         if (is_checked(access) && !is_inline(access))
-            ops_call(ops, on_access, access, sizeof *access);
+            ops_call(ops, check_access_callout, access, sizeof *access);
         else if (is_checked(access) && exact_count)
             add_exact_test(ops, access);
         ops_finish(ops);

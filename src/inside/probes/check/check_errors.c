@@ -97,7 +97,8 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
 
 static uint64_t key_of(uint32_t site, const struct mistake *mistake)
 {
-    uint64_t key = hash_u64(mistake->kind << 8 | mistake->access) + (uintptr_t)mistake->parameter;
+    uint64_t key = hash_u64(mistake->use << 16 | mistake->kind << 8 | mistake->access) +
+                   (uintptr_t)mistake->parameter;
     uint32_t node = process.ledger.sites[site].node;
     for (unsigned i = 0; i < KEY_FRAMES && !ledger_is_end(node); i++) {
         key = hash_u64(key ^ process.ledger.nodes[node].frame);
@@ -114,10 +115,7 @@ static uint32_t circumstance_of(uint64_t address)
     return slot.end && allocator_find(slot, &live) ? 1 + (address < live.address) : 0;
 }
 
-static void set_name(char out[24], const char *name)
-{
-    text_copy(out, 24, name ? name : "");
-}
+#define SET_NAME(out, name) text_copy(out, sizeof(out), (name) ?: "")
 
 static struct ledger_error *error_at(uint32_t number)
 {
@@ -136,11 +134,17 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
                                    .site = site,
                                    .kind = mistake->kind,
                                    .access = mistake->access,
-                                   .signal = mistake->signal};
-    set_name(error->routine, mistake->routine);
-    set_name(error->system_call, mistake->system_call);
-    set_name(error->parameter, mistake->parameter);
-    classify(error, mistake->address + mistake->good_bytes);
+                                   .signal = mistake->signal,
+                                   .use = mistake->use,
+                                   .origin_kind = mistake->origin_kind,
+                                   .origin_site = mistake->origin_site,
+                                   .origin_frame = mistake->origin_frame,
+                                   .origin_offset = mistake->origin_offset};
+    SET_NAME(error->routine, mistake->routine);
+    SET_NAME(error->system_call, mistake->system_call);
+    SET_NAME(error->parameter, mistake->parameter);
+    if (mistake->kind != MEMORY_UNINITIALISED)
+        classify(error, mistake->address + mistake->good_bytes);
     error->count = 1;
     header->check.is_suppressed = false;
     letters_ask(&process.ledger, LETTER_ERROR, number, NULL);
@@ -151,7 +155,8 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
 static bool count_error(uint32_t site, const struct mistake *mistake)
 {
     uint64_t key = key_of(site, mistake);
-    uint32_t circumstance = circumstance_of(mistake->address + mistake->good_bytes);
+    uint32_t circumstance =
+        mistake->use ? 0 : circumstance_of(mistake->address + mistake->good_bytes);
     uint32_t number = map_find(&errors_by_key, key, circumstance);
     if (number != NO_INDEX) {
         error_at(number)->count++;

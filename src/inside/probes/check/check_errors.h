@@ -17,6 +17,12 @@ struct mistake {
     const char *routine, *system_call, *parameter; /* or NULL */
     int signal;
     bool is_fatal; /* the signal is about to end the program */
+    /* For MEMORY_UNINITIALISED, as in `struct ledger_error`. */
+    enum undefined_use use;
+    enum origin_kind origin_kind;
+    uint32_t origin_site;
+    uint64_t origin_frame;
+    int64_t origin_offset;
 };
 
 /** Counts the mistake that the program makes at @frame. If it is new, waits until dowse has shown

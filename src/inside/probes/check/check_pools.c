@@ -15,7 +15,7 @@ enum {
 struct pool {
     uint64_t red_zone_bytes;
     uint32_t newest_piece;
-    bool exists;
+    bool exists, zeroes;
 };
 
 /* One for each address at which a pool has ever had a block. Number 0 is unused. */
@@ -44,8 +44,14 @@ static struct pool *open_pool(uint64_t name)
     return &pools[map_find(&pools_by_name, name, 0)];
 }
 
-void check_pools_create(uint64_t pool, uint64_t red_zone_bytes)
+bool check_pools_zeroes(uint64_t pool)
 {
+    return open_pool(pool)->zeroes;
+}
+
+void check_pools_create(uint64_t pool, uint64_t red_zone_bytes, bool zeroes)
+{
+    open_pool(pool)->zeroes = zeroes;
     open_pool(pool)->red_zone_bytes = red_zone_bytes;
     open_pool(pool)->exists = true;
 }
@@ -156,13 +162,13 @@ void check_pools_allocate(struct engine_thread *thread, uint64_t name, struct ra
     check_requests_mark(thread, bytes, false);
 }
 
-bool check_pools_free(struct engine_thread *thread, uint64_t name, uint64_t address)
+bool check_pools_free(struct engine_thread *thread, uint64_t name, uint64_t address, bool forbids)
 {
     struct pool *pool = open_pool(name);
     uint32_t number = map_find(&pieces_by_address, address, pool - pools);
     if (number == NO_INDEX || !pieces[number].is_live)
         return false;
-    end_piece(thread, &pieces[number], false);
+    end_piece(thread, &pieces[number], !forbids);
     return true;
 }
 

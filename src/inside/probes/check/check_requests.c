@@ -10,6 +10,8 @@
 #include "probes/check/check_errors.h"
 #include "probes/check/check_pools.h"
 #include "probes/check/shadow.h"
+#include "probes/undefined/requests.h"
+#include "probes/undefined/undefined.h"
 
 enum client_request {
     RUNNING_ON_VALGRIND = 0x1001,
@@ -32,6 +34,9 @@ enum client_request {
     MAKE_MEM_DEFINED,
     CHECK_MEM_IS_ADDRESSABLE = MAKE_MEM_NOACCESS + 4,
     CHECK_MEM_IS_DEFINED,
+    GET_VBITS = MAKE_MEM_NOACCESS + 8,
+    SET_VBITS,
+    MAKE_MEM_DEFINED_IF_ADDRESSABLE = MAKE_MEM_NOACCESS + 11,
     ENABLE_ADDR_ERROR_REPORTING_IN_RANGE = MAKE_MEM_NOACCESS + 13,
     DISABLE_ADDR_ERROR_REPORTING_IN_RANGE,
 };
@@ -82,6 +87,8 @@ void check_requests_mark(struct engine_thread *thread, struct range bytes, bool 
     }
     if (shadow_covers_all || slots_contain(bytes.start))
         shadow_mark(bytes, is_forbidden);
+    if (is_forbidden && mirror_is_on)
+        mirror_freshen(bytes);
 }
 
 /* Of the requests to Valgrind's core and to Memcheck, only those that merely describe the program
@@ -102,10 +109,7 @@ static void note_unserved(uint64_t request)
         {MAKE_MEM_NOACCESS + 3, NULL}, /* DISCARD */
         {MAKE_MEM_NOACCESS + 6, "VALGRIND_DO_LEAK_CHECK"},
         {MAKE_MEM_NOACCESS + 7, "VALGRIND_COUNT_LEAKS"},
-        {MAKE_MEM_NOACCESS + 8, "VALGRIND_GET_VBITS"},
-        {MAKE_MEM_NOACCESS + 9, "VALGRIND_SET_VBITS"},
         {MAKE_MEM_NOACCESS + 10, NULL}, /* CREATE_BLOCK */
-        {MAKE_MEM_NOACCESS + 11, NULL}, /* MAKE_MEM_DEFINED_IF_ADDRESSABLE */
         {MAKE_MEM_NOACCESS + 12, "VALGRIND_COUNT_LEAK_BLOCKS"},
     };
     size_t i = 0;
@@ -117,6 +121,25 @@ static void note_unserved(uint64_t request)
     const char *name = is_known ? known[i].name : MESSAGE("0x%lx", request)->text;
     process_note_unchecked(MESSAGE("what the client request %s asks for", name)->text,
                            "dowse does not serve that request");
+}
+
+static void allocate_piece(struct engine_thread *thread, uint64_t pool, struct range bytes,
+                           uint64_t red_zone_bytes, bool is_zeroed)
+{
+    check_pools_allocate(thread, pool, bytes, red_zone_bytes);
+    if (is_zeroed)
+        requests_define(bytes);
+    else
+        requests_undefine(thread, bytes, ORIGIN_HEAP);
+}
+
+static void resize_piece(struct engine_thread *thread, struct range old, uint64_t bytes,
+                         uint64_t red_zone_bytes)
+{
+    struct range resized = range_at(old.start, bytes);
+    check_requests_mark(thread, (struct range){resized.end, max_u64(old.end, resized.end)}, true);
+    check_pools_allocate(thread, 0, resized, red_zone_bytes);
+    requests_undefine(thread, (struct range){old.end, resized.end}, ORIGIN_HEAP);
 }
 
 /* Returns the answer, and may describe a mistake. */
@@ -138,24 +161,26 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
         break;
     case MALLOCLIKE_BLOCK:
         if (words[1])
-            check_pools_allocate(thread, 0, range_at(words[1], words[2]), words[3]);
+            allocate_piece(thread, 0, range_at(words[1], words[2]), words[3], (int)words[4]);
         break;
     case MEMPOOL_ALLOC:
-        check_pools_allocate(thread, words[1], range_at(words[2], words[3]), 0);
+        allocate_piece(thread, words[1], range_at(words[2], words[3]), 0,
+                       check_pools_zeroes(words[1]));
         break;
     case FREELIKE_BLOCK:
     case MEMPOOL_FREE:
     case RESIZEINPLACE_BLOCK:
     case MEMPOOL_CHANGE:
-        if (words[1] && !check_pools_free(thread, has_pool ? words[1] : 0, words[1 + has_pool]))
+        if (words[1] && !check_pools_free(thread, has_pool ? words[1] : 0, words[1 + has_pool],
+                                          request == FREELIKE_BLOCK || request == MEMPOOL_FREE))
             *mistake = (struct mistake){MEMORY_INVALID_FREE, .address = words[1 + has_pool]};
         else if (request == MEMPOOL_CHANGE)
             check_pools_allocate(thread, words[1], range_at(words[3], words[4]), 0);
         else if (request == RESIZEINPLACE_BLOCK)
-            check_pools_allocate(thread, 0, range_at(words[1], words[3]), words[4]);
+            resize_piece(thread, range_at(words[1], words[2]), words[3], words[4]);
         break;
     case CREATE_MEMPOOL:
-        check_pools_create(words[1], words[2]);
+        check_pools_create(words[1], words[2], (int)words[3]);
         break;
     case DESTROY_MEMPOOL:
     case MEMPOOL_TRIM:
@@ -172,7 +197,18 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
     case MAKE_MEM_UNDEFINED:
     case MAKE_MEM_DEFINED:
         check_requests_mark(thread, range_at(words[1], words[2]), request == MAKE_MEM_NOACCESS);
+        if (request == MAKE_MEM_UNDEFINED)
+            requests_undefine(thread, range_at(words[1], words[2]), ORIGIN_REQUEST);
+        if (request == MAKE_MEM_DEFINED)
+            requests_define(range_at(words[1], words[2]));
         return UINT64_MAX;
+    case MAKE_MEM_DEFINED_IF_ADDRESSABLE:
+        requests_define(range_at(words[1], words[2]));
+        return UINT64_MAX;
+    case GET_VBITS:
+        return requests_get_bits(thread, range_at(words[1], words[3]), words[2]);
+    case SET_VBITS:
+        return requests_set_bits(thread, range_at(words[1], words[3]), words[2]);
     case CHECK_MEM_IS_ADDRESSABLE:
     case CHECK_MEM_IS_DEFINED: {
         struct range bytes = range_at(words[1], words[2]);
@@ -208,6 +244,9 @@ static void on_request(struct engine_thread *thread, const void *unused)
     thread_unwind_frame(thread, &frame);
     if (mistake.address)
         check_errors_report(thread, frame, mistake);
+    else if (words[0] == CHECK_MEM_IS_DEFINED)
+        thread->registers[RDX] = requests_check(thread, range_at(words[1], words[2]));
+    undefined_thread(thread)->now.registers.tainted &= ~SET_BIT(RDX);
     thread->rip += 3; /* the rest of the block may need to be translated anew */
 }
 

@@ -50,7 +50,7 @@ static uint64_t value_of(const struct allocator_call *request, unsigned number)
     return number ? *argument(request->thread, number) : 0;
 }
 
-static const char *releaser_of(const struct allocator_function *function)
+const char *allocator_releaser(const struct allocator_function *function)
 {
     if (function->action == ACTION_FREE_HEAP)
         return "mi_heap_destroy";
@@ -209,6 +209,8 @@ static bool make_block(const struct allocator_call *request, uint64_t kept_bytes
         align_up(out->slot.start + client->bytes_before + request->offset, alignment) -
         request->offset;
     out->live.size_bytes = bytes;
+    out->kept_bytes = kept_bytes;
+    out->is_defined = request->zeroes;
     uint64_t upcoming = heap_thread(request->thread)->slots.upcoming + client->bytes_before;
     prefetch((void *)upcoming);
     prefetch((char *)upcoming + bytes);
@@ -275,14 +277,14 @@ static uint64_t take_for_release(const struct allocator_call *request, uint64_t 
         return word;
     __atomic_store_n(out->entry, word, __ATOMIC_RELEASE);
     announce_taken(request, 0);
-    client->mismatched(request->thread, out, releaser_of(request->function));
+    client->mismatched(request->thread, out, allocator_releaser(request->function));
     return take_block(request, address, out);
 }
 
 static void release(const struct allocator_call *request, struct heap_block *block)
 {
     count_release(request, block);
-    client->released(request->thread, block, releaser_of(request->function));
+    client->released(request->thread, block, allocator_releaser(request->function));
 }
 
 static bool stays_in_place(const struct allocator_call *request, const struct heap_block *old)
@@ -352,6 +354,8 @@ static void resize(const struct allocator_call *request, struct heap_block *old,
         clear_rest(&block, kept_bytes);
     } else if (make_successor(request, old, &block)) {
         move_contents(old, &block, kept_bytes);
+        if (client->moved)
+            client->moved(request->thread, old, &block);
     } else {
         if (request->function->traits & TRAIT_FREES_FAILED)
             release(request, old);
@@ -391,7 +395,7 @@ static void refuse(const struct allocator_call *request, uint64_t address)
         return;
     }
     if (request->function->action == ACTION_FREE || request->function->action == ACTION_ALLOCATE)
-        client->refused(thread, address, releaser_of(request->function));
+        client->refused(thread, address, allocator_releaser(request->function));
     thread_return(thread, 0);
 }
 
@@ -504,6 +508,8 @@ static void serve(struct engine_thread *thread, const void *data)
     struct allocator_call request = {.thread = thread, .function = function};
     if (is_called_by_starter(thread))
         return;
+    if (client->called)
+        client->called(thread, function);
     if (unlikely(function->action >= ACTION_FREE_HEAP)) {
         serve_heap(&request);
         return;

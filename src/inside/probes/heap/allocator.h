@@ -3,10 +3,14 @@
 #pragma once
 
 #include "probes/heap/heap.h"
+#include "process/allocators.h"
 
 struct heap_block {
     struct live_block live;
     struct range slot;
+    /* Of a block that is allocated. */
+    uint64_t kept_bytes; /* from the one that it replaces */
+    bool is_defined;     /* the rest has been given a value, as by calloc */
     /* Of a block that is released. */
     uint64_t *entry;       /* in the table */
     uint32_t release_site; /* if the client wants it */
@@ -22,6 +26,12 @@ struct allocator_client {
     bool follows_blocks;
     bool wants_release_sites;
 
+    /** Before anything else, and outside heap_enter. May be NULL. */
+    void (*called)(struct engine_thread *thread, const struct allocator_function *function);
+    /** realloc has copied @old to @block, and will release the one and allocate the other. May be
+     *  NULL. */
+    void (*moved)(struct engine_thread *thread, const struct heap_block *old,
+                  const struct heap_block *block);
     void (*allocated)(struct engine_thread *thread, const struct heap_block *block);
     /** The slot is the client's now, to pass to slots_give. @releaser is such as "free". */
     void (*released)(struct engine_thread *thread, const struct heap_block *block,
@@ -39,6 +49,9 @@ struct allocator_client {
 
 void allocator_start(const struct allocator_client *client);
 void allocator_module_loaded(struct engine_module *module);
+
+/** Such as "free". */
+const char *allocator_releaser(const struct allocator_function *function);
 
 /** The live block in @slot, if there is one. */
 bool allocator_find(struct range slot, struct live_block *out);

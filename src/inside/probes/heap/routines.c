@@ -5,6 +5,7 @@
 #include <wchar.h>
 
 #include "probes/check/shadow.h"
+#include "probes/undefined/mirror.h"
 
 /* A routine tells of its own caller, so all that it is made of is inlined. */
 #define PART __attribute__((always_inline)) static inline
@@ -41,17 +42,37 @@ PART void tell(enum routine_event event, const void *start, size_t bytes, const 
                      : "memory");
 }
 
+/* Does what the probe would about @bytes, if that is little or nothing. */
+PART bool manages_alone(enum routine_event event, const void *start, size_t bytes)
+{
+    uint64_t address = (uintptr_t)start;
+    if (!mirror_is_on)
+        return shadow_allows_at_a_glance(address, bytes);
+    if (event != ROUTINE_WRITE)
+        return mirror_is_defined_at_a_glance(address, bytes);
+    return shadow_allows_at_a_glance(address, bytes) && mirror_set_at_a_glance(address, bytes, 0);
+}
+
 PART void touch(enum routine_event event, const void *start, size_t bytes)
 {
-    if (routine_settings.counts_usage
-            ? bytes && slots_contain((uintptr_t)start)
-            : unlikely(!shadow_allows_at_a_glance((uintptr_t)start, bytes)))
+    if (routine_settings.counts_usage ? bytes && slots_contain((uintptr_t)start)
+                                      : unlikely(!manages_alone(event, start, bytes)))
         tell(event, start, bytes, NULL);
+}
+
+PART void touch_scanned(const void *start, size_t bytes)
+{
+    if (mirror_is_on && unlikely(!mirror_is_defined_at_a_glance((uintptr_t)start, bytes)))
+        tell(ROUTINE_SCAN, start, bytes, NULL);
 }
 
 PART void touch_copy(void *to, const void *from, size_t bytes)
 {
-    if (!routine_settings.counts_usage) {
+    if (mirror_is_on) {
+        if (unlikely(!manages_alone(ROUTINE_READ, from, bytes) ||
+                     !manages_alone(ROUTINE_WRITE, to, bytes)))
+            tell(ROUTINE_COPY, to, bytes, from);
+    } else if (!routine_settings.counts_usage) {
         touch(ROUTINE_READ, from, bytes);
         touch(ROUTINE_WRITE, to, bytes);
     } else if (bytes && (slots_contain((uintptr_t)to) || slots_contain((uintptr_t)from) ||
@@ -326,12 +347,14 @@ ROUTINE const char *exact_strrchr(const char *text, int c)
 PART char *copy_text(char *to, const char *from)
 {
     size_t n = scan(from, 0, 0, SIZE_MAX);
+    touch_scanned(from, n + 1);
     return copy(to, from, n + 1) + n;
 }
 
 PART char *copy_padded(char *to, const char *from, size_t most)
 {
     size_t n = scan(from, 0, 0, most), taken = n + (n < most);
+    touch_scanned(from, taken);
     fill(copy(to, from, taken) + taken, 0, most - taken);
     return to + n;
 }
@@ -367,6 +390,7 @@ ROUTINE char *exact_strcat(char *to, const char *from)
 ROUTINE char *exact_strncat(char *to, const char *from, size_t most)
 {
     size_t n = scan(from, 0, 0, most), taken = n + (n < most);
+    touch_scanned(from, taken);
     fill(copy(to + length(to, SIZE_MAX), from, taken) + taken, 0, n == most);
     return to;
 }
@@ -533,6 +557,7 @@ ROUTINE int exact_wmemcmp(const wchar_t *a, const wchar_t *b, size_t n)
 PART size_t copy_wide(wchar_t *to, const wchar_t *from, size_t most)
 {
     size_t n = scan_wide(from, 0, 0, most);
+    touch_scanned(from, min_u64(n + 1, most) * sizeof *to);
     copy((char *)to, (const char *)from, min_u64(n + 1, most) * sizeof *to);
     return n;
 }
@@ -593,21 +618,25 @@ ROUTINE wchar_t *exact_wmemset_chk(wchar_t *to, wchar_t c, size_t n, size_t room
 }
 
 // clang-format off
-#define ALIAS(name, function) {name, (void (*)(void))exact_##function}
-#define NAMED(function) ALIAS(#function, function)
+#define ALIAS(name, function, arguments) {name, (void (*)(void))exact_##function, #arguments}
+#define NAMED(function, arguments) ALIAS(#function, function, arguments)
 
 const struct routine routines[] = {
-    NAMED(memcpy), NAMED(mempcpy), NAMED(memmove), NAMED(memset), NAMED(memcmp), NAMED(memchr),
-    NAMED(rawmemchr), NAMED(memrchr), NAMED(strlen), NAMED(strnlen), NAMED(strchrnul), NAMED(strchr),
-    NAMED(strrchr), NAMED(strcpy), NAMED(stpcpy), NAMED(strncpy), NAMED(stpncpy), NAMED(strcat),
-    NAMED(strncat), NAMED(strcmp), NAMED(strncmp), NAMED(strcasecmp), NAMED(strncasecmp),
-    NAMED(strcasecmp_l), NAMED(strncasecmp_l), NAMED(strspn), NAMED(strcspn), NAMED(strpbrk),
-    NAMED(strstr), NAMED(wcslen), NAMED(wcsnlen), NAMED(wcschr), NAMED(wcsrchr), NAMED(wmemchr),
-    NAMED(wcscmp), NAMED(wcsncmp), NAMED(wmemcmp), NAMED(wcscpy), NAMED(wcpcpy), NAMED(wcsncpy),
-    NAMED(wcpncpy), NAMED(wcscat), NAMED(wcsncat), NAMED(wmemset),
-    ALIAS("__memcpy_chk", memcpy_chk), ALIAS("__mempcpy_chk", mempcpy_chk),
-    ALIAS("__memmove_chk", memmove_chk), ALIAS("__memset_chk", memset_chk),
-    ALIAS("__wmemset_chk", wmemset_chk), ALIAS("__memcmpeq", memcmp), ALIAS("bcmp", memcmp),
+    NAMED(memcpy, ppn), NAMED(mempcpy, ppn), NAMED(memmove, ppn), NAMED(memset, pvn),
+    NAMED(memcmp, ppn), NAMED(memchr, pcn), NAMED(rawmemchr, pc), NAMED(memrchr, pcn),
+    NAMED(strlen, p), NAMED(strnlen, pn), NAMED(strchrnul, pc), NAMED(strchr, pc),
+    NAMED(strrchr, pc), NAMED(strcpy, pp), NAMED(stpcpy, pp), NAMED(strncpy, ppn),
+    NAMED(stpncpy, ppn), NAMED(strcat, pp), NAMED(strncat, ppn), NAMED(strcmp, pp),
+    NAMED(strncmp, ppn), NAMED(strcasecmp, pp), NAMED(strncasecmp, ppn), NAMED(strcasecmp_l, ppp),
+    NAMED(strncasecmp_l, ppnp), NAMED(strspn, pp), NAMED(strcspn, pp), NAMED(strpbrk, pp),
+    NAMED(strstr, pp), NAMED(wcslen, p), NAMED(wcsnlen, pn), NAMED(wcschr, pc), NAMED(wcsrchr, pc),
+    NAMED(wmemchr, pcn), NAMED(wcscmp, pp), NAMED(wcsncmp, ppn), NAMED(wmemcmp, ppn),
+    NAMED(wcscpy, pp), NAMED(wcpcpy, pp), NAMED(wcsncpy, ppn), NAMED(wcpncpy, ppn),
+    NAMED(wcscat, pp), NAMED(wcsncat, ppn), NAMED(wmemset, pvn),
+    ALIAS("__memcpy_chk", memcpy_chk, ppn), ALIAS("__mempcpy_chk", mempcpy_chk, ppn),
+    ALIAS("__memmove_chk", memmove_chk, ppn), ALIAS("__memset_chk", memset_chk, pvn),
+    ALIAS("__wmemset_chk", wmemset_chk, pvn), ALIAS("__memcmpeq", memcmp, ppn),
+    ALIAS("bcmp", memcmp, ppn),
     {0},
 };
 // clang-format on

@@ -17,20 +17,23 @@
 enum routine_event {
     ROUTINE_READ,
     ROUTINE_WRITE,
-    ROUTINE_COPY,    /* under `usage`, for both sides of a copy */
+    ROUTINE_COPY,    /* under `usage` or with a mirror, for both sides of a copy */
+    ROUTINE_SCAN,    /* with a mirror, of bytes whose values have decided how much to copy */
     ROUTINE_COMPARE, /* under `usage`, for reads of both sides */
     ROUTINE_OVERLAP, /* under `check`, of a copy that allows none */
 };
 
 /** From the linker: the addresses at which routines tell. The probe has a hook at each, which finds
  *  the event in edi, the start in rsi, the number of bytes in rdx, any source in rcx and the return
- *  address in r8. Under `check` it hears of bytes that may be forbidden, and under `usage` of the
+ *  address in r8. Under `check` it hears of bytes that may be forbidden or undefined, and under `usage` of the
  *  heap. */
 extern const uint64_t __start_routine_tells[], __stop_routine_tells[];
 
 struct routine {
     const char *name;
     void (*function)(void);
+    /* A letter for each: a pointer, a number, a character to look for, or a value to fill with. */
+    const char *arguments;
 };
 
 /** Ends with a NULL name. Of several names for one function, the usual one comes first. */

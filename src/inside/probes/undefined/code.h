@@ -1,0 +1,11 @@
+/* The code that follows undefined bits. It also stands in for the tests of `check` on plain reads,
+ * since forbidden bytes are undefined too. */
+#pragma once
+
+#include "engine/probe.h"
+
+void undefined_code_begin_block(struct ops *ops, struct block_plan *plan);
+
+/** After any code that may leave the block, and before any that reports a write. */
+void undefined_code_before_instruction(struct ops *ops, const struct block_plan *plan,
+                                       unsigned index);

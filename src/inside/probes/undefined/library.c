@@ -1,0 +1,197 @@
+#include "probes/undefined/library.h"
+
+#include <string.h>
+
+#include "probes/check/shadow.h"
+#include "probes/heap/redirect.h"
+#include "probes/undefined/undefined.h"
+
+static const char *name_of(const struct allocator_function *function)
+{
+    static const char *const names[] = {
+        [ALLOCATOR_MALLOC] = "malloc",
+        [ALLOCATOR_CALLOC] = "calloc",
+        [ALLOCATOR_REALLOC] = "realloc",
+        [ALLOCATOR_REALLOCARRAY] = "reallocarray",
+        [ALLOCATOR_POSIX_MEMALIGN] = "posix_memalign",
+        [ALLOCATOR_ALIGNED_ALLOC] = "aligned_alloc",
+        [ALLOCATOR_MEMALIGN] = "memalign",
+        [ALLOCATOR_VALLOC] = "valloc",
+        [ALLOCATOR_PVALLOC] = "pvalloc",
+        [ALLOCATOR_NEW] = "new",
+        [ALLOCATOR_NEW_ARRAY] = "new[]",
+    };
+    return function->action == ACTION_FREE ? allocator_releaser(function)
+           : function->allocator < ARRAY_COUNT(names) ? names[function->allocator]
+                                                      : "malloc";
+}
+
+void library_called(struct engine_thread *thread, const struct allocator_function *function)
+{
+    const struct {
+        uint8_t number;
+        const char *name;
+    } arguments[] = {{function->pointer, "pointer"},
+                     {function->size, "size"},
+                     {function->count, "count"},
+                     {function->alignment, "alignment"}};
+    for (size_t i = 0; i < ARRAY_COUNT(arguments) && mirror_is_on; i++) {
+        if (!arguments[i].number)
+            continue;
+        enum reg reg = function_argument_registers[arguments[i].number - 1];
+        if (likely(!undefined_in_register(undefined_thread(thread), reg)))
+            continue;
+        struct unwind_frame frame = heap_caller_frame(thread);
+        undefined_enter(thread);
+        undefined_check_register(thread, reg, &frame,
+                                 (struct mistake){.use = USE_ARGUMENT,
+                                                  .size_bytes = 8,
+                                                  .routine = name_of(function),
+                                                  .parameter = arguments[i].name});
+    }
+}
+
+/* The old block is out of the table by now, so its origins are told where to look. Of a block whose
+ * pages have moved, the middle counts as defined: to copy its bits would undo the saving. */
+void library_moved(struct engine_thread *thread, const struct heap_block *old,
+                   const struct heap_block *block)
+{
+    if (!mirror_is_on)
+        return;
+    struct undefined_thread *own = undefined_enter(thread);
+    own->block = range_at(old->live.address, old->live.size_bytes);
+    own->block_site = old->live.site;
+    uint64_t to = block->live.address, bytes = block->kept_bytes;
+    struct range from = range_at(old->live.address, bytes);
+    if (likely(!old->has_lost_tail)) {
+        contents_move(own, to, from);
+        return;
+    }
+    mirror_forget(range_at(to + SLOTS_HEAD_BYTES, bytes - 2 * SLOTS_HEAD_BYTES));
+    contents_move(own, to, range_at(from.start, SLOTS_HEAD_BYTES));
+    from.start = from.end - SLOTS_HEAD_BYTES;
+    contents_move(own, to + bytes - SLOTS_HEAD_BYTES, from);
+}
+
+void library_allocated(const struct heap_block *block)
+{
+    struct range rest = {block->live.address + block->kept_bytes,
+                         block->live.address + block->live.size_bytes};
+    if (likely(slot_is_small(block->slot))) {
+        if (block->is_defined && !mirror_set_at_a_glance(rest.start, range_size(rest), 0))
+            mirror_define(rest);
+    } else {
+        mirror_freshen((struct range){block->slot.start, block->live.address});
+        mirror_freshen((struct range){block->is_defined ? rest.end : rest.start,
+                                      min_u64(block->slot.end, rest.end + SLOTS_CHUNK_BYTES)});
+        if (block->is_defined)
+            mirror_forget(rest);
+    }
+    if (unlikely(mirror_trouble))
+        undefined_attend();
+}
+
+void library_released(struct engine_thread *thread, const struct heap_block *block,
+                      struct range bytes)
+{
+    struct undefined_thread *own = undefined_thread(thread);
+    if (unlikely(own->unresolved & own->now.registers.tainted)) {
+        own->block = range_at(block->live.address, block->live.size_bytes);
+        own->block_site = block->live.site;
+        origins_resolve_registers(own);
+    }
+    if (unlikely(!slot_is_small(block->slot)))
+        mirror_forget((struct range){bytes.end, block->has_lost_tail ? block->slot.end : 0});
+    if (!mirror_set_at_a_glance(bytes.start, range_size(bytes), MIRROR_FRESH))
+        mirror_freshen(bytes);
+}
+
+const struct routine *library_routine_at(uint64_t address)
+{
+    for (const struct routine *routine = routines; routine->name; routine++)
+        if ((uintptr_t)routine->function == address)
+            return routine;
+    return NULL;
+}
+
+uint64_t library_arguments_of(const struct routine *routine)
+{
+    uint64_t registers = 0;
+    for (size_t i = 0; routine->arguments[i]; i++)
+        registers |= SET_BIT(function_argument_registers[i]);
+    return registers;
+}
+
+/* The routine would make the bytes defined, so a fill with an undefined value is done here. What is
+ * wrong with its memory is left for the routine to find. */
+static void fill_with_undefined(struct engine_thread *thread, unsigned element_bytes)
+{
+    struct undefined_thread *own = undefined_thread(thread);
+    const uint64_t *r = thread->registers;
+    uint64_t bits = undefined_in_register(own, RSI) & UINT64_MAX >> (64 - 8 * element_bytes);
+    struct range bytes = range_at(r[RDI], r[RDX] * element_bytes);
+    if (!bits || !shadow_allows(bytes.start, range_size(bytes)))
+        return;
+    for (uint64_t at = bytes.start; at < bytes.end; at += element_bytes)
+        if (!program_write_untold(at, &r[RSI], element_bytes))
+            return;
+    contents_repeat(own, bytes, element_bytes, bits, own->now.origins.general[RSI][0]);
+    thread_return(thread, bytes.start);
+}
+
+void library_check_arguments(struct engine_thread *thread, const void *data)
+{
+    const struct routine *routine = *(const struct routine *const *)data;
+    if (!mirror_is_on)
+        return;
+    undefined_enter(thread);
+    struct unwind_frame frame = heap_caller_frame(thread);
+    unsigned letter_bytes = routine->name[routine->name[0] == '_' ? 2 : 0] == 'w' ? 4 : 1;
+    for (size_t i = 0; routine->arguments[i]; i++) {
+        char letter = routine->arguments[i];
+        if (letter == 'v')
+            continue;
+        undefined_check_register(thread, function_argument_registers[i], &frame,
+                                 (struct mistake){.use = USE_ARGUMENT,
+                                                  .size_bytes = letter == 'c' ? letter_bytes : 8,
+                                                  .routine = routine->name,
+                                                  .parameter = letter == 'c'   ? "character"
+                                                               : letter == 'n' ? "size"
+                                                                               : "pointer"});
+    }
+    if (routine->arguments[1] == 'v')
+        fill_with_undefined(thread, letter_bytes);
+}
+
+/* A routine's frame has no marks, so the search for origins starts from its caller's. */
+static struct unwind_frame enter_from_routine(struct engine_thread *thread, uint64_t *routine)
+{
+    struct unwind_frame frame = heap_program_frame(thread, routine);
+    undefined_enter(thread)->sp = frame.registers[CFI_RSP] - 8;
+    return frame;
+}
+
+void library_told(struct engine_thread *thread, enum routine_event event, struct range bytes,
+                  uint64_t source)
+{
+    uint64_t routine;
+    struct range read = event == ROUTINE_COPY ? range_at(source, range_size(bytes)) : bytes;
+    /* With the grains mapped, the routine will manage without telling next time. */
+    mirror_piece(bytes.start, &(uint64_t){1}, true);
+    mirror_piece(read.start, &(uint64_t){1}, true);
+    if (event == ROUTINE_WRITE || contents_find(read) == read.end) {
+        if (event == ROUTINE_WRITE || event == ROUTINE_COPY)
+            contents_define(bytes);
+    } else if (event == ROUTINE_COPY) {
+        if (slots_contain(source) && !slots_contain(thread->registers[RSP]))
+            undefined_enter(thread);
+        else
+            enter_from_routine(thread, &routine);
+        contents_copy(undefined_thread(thread), bytes.start, read);
+    } else {
+        struct unwind_frame frame = enter_from_routine(thread, &routine);
+        undefined_check_memory(
+            thread, bytes, &frame,
+            (struct mistake){.use = USE_BRANCH, .routine = redirect_name(routine)});
+    }
+}
