@@ -18,5 +18,5 @@ def start() -> None:
 def main(*words: str) -> None:
     compare("calls", words)
     if not words:
-        thread_scaling("calls")
+        thread_scaling(under("calls"))
         start()

@@ -66,9 +66,10 @@ def show(what: str, figure: float, detail: str, *,
     print(f"{what:<52}{figure:>8.2f}  {target:<15}{detail}", flush=True)
 
 
-def under(command: str, output: str | None = None) -> tuple[str, ...]:
+def under(command: str, output: str | None = None,
+          options: Sequence[str] = ()) -> tuple[str, ...]:
     """What to put before a program to run it under one of dowse's commands."""
-    return (DOWSE, command, "-o", output or f"{command}.dowse", "--")
+    return (DOWSE, command, *options, "-o", output or f"{command}.dowse", "--")
 
 
 def workload_command(name: str, *tool: str) -> list[str]:

@@ -164,7 +164,7 @@ void batches_pass(struct mirror_batches *batches, unsigned index, bool is_barrie
 static bool has_clean_mirror(uint64_t address, unsigned bytes)
 {
     for (uint64_t count; (count = bytes); bytes -= count, address += count) {
-        const uint8_t *mirror = mirror_piece(address, &count, false);
+        const uint8_t *mirror = mirror_piece(address, &count, true);
         for (uint64_t i = 0; i < count; i++)
             if (!mirror || mirror[i])
                 return false;
@@ -172,43 +172,61 @@ static bool has_clean_mirror(uint64_t address, unsigned bytes)
     return true;
 }
 
-/* A batch does not say which of its tests failed. So this looks at each read from here on whose
- * address is already known. Returns whether it has learnt anything. */
-static bool learn_from_reads(const struct engine_thread *thread, bool suspects_all)
+/** The instructions from an alarm on, as far as their addresses are already known. */
+struct alarm_walk {
+    const struct engine_thread *thread;
+    bool suspects_all, has_learnt;
+    uint16_t changed; /* registers */
+    int64_t rsp_step;
+    unsigned written_count;
+    struct range written[BLOCK_INSTRUCTIONS_MAX];
+};
+
+static void examine(struct alarm_walk *walk, uint64_t address, const struct access *access)
 {
-    struct instruction instruction;
-    unsigned changed = 0, count = 0;
-    int64_t rsp_step = 0;
-    bool has_learnt = false;
-    for (uint64_t address = thread->rip;
-         count++ < BLOCK_INSTRUCTIONS_MAX && fetch_instruction(address, &instruction) == DECODED;
-         address += instruction.length) {
-        for (unsigned i = 0; i < instruction.access_count && instruction.flow != FLOW_RETURN; i++) {
-            const struct access *access = &instruction.accesses[i];
-            const struct operand_place *place = &access->place;
-            if (access->shape != ACCESS_PLAIN || !access->reads ||
-                (place->base != NO_REGISTER && changed >> place->base & 1) ||
-                (place->index != NO_REGISTER && changed >> place->index & 1) ||
-                (lessons_of_instruction(address) & LESSON_MEMORY))
-                continue;
-            uint64_t start = access_address(thread, *place) + (place->base == RSP ? rsp_step : 0);
-            if (!suspects_all && has_clean_mirror(start, access->bytes))
-                continue;
-            lessons_add_for_instruction(address, LESSON_MEMORY);
-            has_learnt = true;
-        }
-        bool may_define = instruction.access_count && !instruction.accesses[0].reads;
-        if (instruction.flow != FLOW_NEXT || (has_learnt && (may_define || !suspects_all)))
-            break;
-        rsp_step += instruction.effects.stack_step;
-        changed |= instruction.effects.general_written &
-                   (instruction.effects.stack_step_is_unknown ? UINT16_MAX : ~(1U << RSP));
+    const struct operand_place *place = &access->place;
+    if (access->shape != ACCESS_PLAIN ||
+        (place->base != NO_REGISTER && walk->changed >> place->base & 1) ||
+        (place->index != NO_REGISTER && walk->changed >> place->index & 1))
+        return;
+    struct range bytes = range_at(
+        access_address(walk->thread, *place) + (place->base == RSP ? walk->rsp_step : 0),
+        access->bytes);
+    if (!access->reads) {
+        walk->written[walk->written_count++] = bytes;
+        return;
     }
-    return has_learnt;
+    bool is_innocent = has_clean_mirror(bytes.start, access->bytes);
+    for (unsigned i = 0; i < walk->written_count; i++)
+        is_innocent |= walk->written[i].start <= bytes.start && bytes.end <= walk->written[i].end;
+    if ((is_innocent && !walk->suspects_all) || (lessons_of_instruction(address) & LESSON_MEMORY))
+        return;
+    lessons_add_for_instruction(address, LESSON_MEMORY);
+    walk->has_learnt = true;
 }
 
-/* With nothing to be found, another thread has written the bytes meanwhile; or a write has faulted,
- * and then the reads are made careful until the write is alone in its batch. */
+/* A batch does not say which of its tests failed. Returns whether anything has been learnt. */
+static bool learn_from_reads(const struct engine_thread *thread, bool suspects_all)
+{
+    struct alarm_walk walk = {thread, .suspects_all = suspects_all};
+    struct instruction instruction = {.flow = FLOW_NEXT};
+    uint64_t address = thread->rip;
+    for (unsigned count = 0; count < BLOCK_INSTRUCTIONS_MAX && instruction.flow == FLOW_NEXT &&
+                             fetch_instruction(address, &instruction) == DECODED;
+         count++, address += instruction.length) {
+        for (unsigned i = 0; i < instruction.access_count && instruction.flow != FLOW_RETURN; i++)
+            examine(&walk, address, &instruction.accesses[i]);
+        const struct effects *effects = &instruction.effects;
+        if (walk.has_learnt && effects->stack_step < 0 && !instruction.access_count)
+            break;
+        walk.rsp_step += effects->stack_step;
+        walk.changed |= effects->general_written & ~(!effects->stack_step_is_unknown << RSP);
+    }
+    return walk.has_learnt;
+}
+
+/* With nothing to be found, a test has come before a write of the same bytes through another
+ * register, or another thread has written them meanwhile. */
 static void on_alarm(struct engine_thread *thread, const void *unused)
 {
     (void)unused;

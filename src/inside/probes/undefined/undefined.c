@@ -109,11 +109,15 @@ void undefined_attend(void)
     engine_unlock();
 }
 
-static void destroy_mirror(struct engine_thread *thread, const void *unused)
+/* One of dowse's routines may have an address in the mirror from one block to the next. */
+static void try_to_destroy(struct engine_thread *thread, const void *unused)
 {
-    (void)thread;
     (void)unused;
+    THREADS_EACH (other)
+        if (other != thread && stops_includes(other) && heap_is_own_code(other->rip))
+            return;
     mirror_destroy();
+    has_mirror = false;
 }
 
 static struct range fixed_pages_of(const struct system_call *call)
@@ -136,9 +140,10 @@ void undefined_make_way(struct engine_thread *thread, const struct system_call *
     if (!mirror_trouble && mirror_lies_in(fixed_pages_of(call)))
         mirror_trouble = "the program has mapped the addresses of their shadow";
     undefined_attend();
-    if (likely(mirror_is_on) || thread->is_guest || !atomic_exchange(&has_mirror, false))
+    if (likely(mirror_is_on) || thread->is_guest)
         return;
-    stops_run(thread, destroy_mirror, NULL);
+    for (; has_mirror; RAW_SYSCALL(sched_yield, 0))
+        stops_run(thread, try_to_destroy, NULL);
     if (process.has_ledger)
         process.ledger.header->layout.grains_address = 0;
 }
