@@ -67,7 +67,7 @@ static void try_bytes(struct cause_search *search, unsigned source, uint64_t byt
     struct rule_run *run = search->run;
     const struct rule *rule = run->rule;
     struct rule_bits sources, results;
-    sources.opmask = sources.conditions = 0;
+    sources.opmask = sources.conditions = sources.x87_status = 0;
     for (unsigned i = 0; i < rule->operand_count; i++)
         for (unsigned word = 0; word == 0 || 8 * word < rule->operands[i].bytes; word++)
             sources.operands[i].words[word] = 0;

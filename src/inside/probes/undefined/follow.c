@@ -232,7 +232,6 @@ static void copy(struct engine_thread *thread, const struct follow_step *step, s
     const struct operand_use *source = &step->rule.operands[1];
     for (unsigned word = 0; word == 0 || 8 * word < source->bytes; word++)
         run->results.operands[0].words[word] = run->sources.operands[1].words[word];
-    run->results.conditions = run->sources.conditions;
     store_result(thread, step, run, 0,
                  source->file == OPERAND_MEMORY ? run->loaded[source->number]
                                                 : causes_of_register(&own->now.origins, source));

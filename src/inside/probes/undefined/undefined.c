@@ -74,11 +74,17 @@ void undefined_save(struct undefined_thread *own, uint64_t key)
     memcpy(&own->saved[i], &own->now, sizeof own->now);
 }
 
+static void define_x87(struct undefined_registers *registers)
+{
+    memset(registers->x87, 0, sizeof registers->x87);
+    registers->x87_status = 0;
+}
+
 void undefined_restore(struct undefined_thread *own, uint64_t key, uint64_t registers)
 {
     struct undefined_state *now = &own->now;
     now->registers.tainted &= ~registers;
-    memset(now->registers.x87, 0, sizeof now->registers.x87);
+    define_x87(&now->registers);
     for (unsigned i = 0; i < SAVED_STATES; i++) {
         const struct undefined_state *saved = &own->saved[i];
         if (own->keys[i] != key || !key)
@@ -230,7 +236,7 @@ static void registers_written(struct engine_thread *thread, const struct registe
     if (likely(!write->has_vectors))
         return;
     registers->tainted &= UINT16_MAX & ~SET_BIT(SET_FLAGS);
-    memset(registers->x87, 0, sizeof registers->x87);
+    define_x87(registers);
     if (write->cause == WRITE_BY_START)
         own->stack_top = thread->registers[RSP];
     if (write->cause == WRITE_BY_SIGNAL && mirror_is_on)
