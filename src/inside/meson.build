@@ -14,7 +14,12 @@ decoder_sources = files(
   'engine/x86/computation.c', 'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c',
   'engine/x86/operands.c', 'engine/x86/traits.c',
 )
-engine_sources = decoder_sources + files(
+rule_sources = files(
+  'probes/rules/arithmetic.c', 'probes/rules/bits.c', 'probes/rules/comparisons.c',
+  'probes/rules/general.c', 'probes/rules/lanes.c', 'probes/rules/make.c', 'probes/rules/masks.c',
+  'probes/rules/registers.c', 'probes/rules/shuffles.c', 'probes/rules/step.c', 'probes/rules/x87.c',
+)
+engine_sources = decoder_sources + rule_sources + files(
   'engine/cache/cache.c', 'engine/cache/copy.c', 'engine/cache/dispatch.c', 'engine/cache/fetch.c', 'engine/cache/hooks.c',
   'engine/cache/links.c', 'engine/cache/regions.c', 'engine/cache/translate.c',
   'engine/code/groups.c', 'engine/code/liveness.c', 'engine/code/loans.c', 'engine/code/ops.c',

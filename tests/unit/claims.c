@@ -28,10 +28,15 @@ static uint64_t *seed;
 
 #define WRONG(...) (void)snprintf(wrong, sizeof((struct finding *)0)->wrong, __VA_ARGS__)
 
-/* What access.c asks about the state. */
-void vectors_read(unsigned number, uint8_t out[VECTOR_BYTES])
+/* What access.c and the rules ask about the state. */
+void vectors_read_part(unsigned number, uint8_t out[VECTOR_BYTES], unsigned bytes)
 {
-    memcpy(out, before.vectors[number], VECTOR_BYTES);
+    memcpy(out, before.vectors[number], max_u64(bytes, 16));
+}
+
+unsigned vectors_x87_top(void)
+{
+    return processor_x87_top(&before);
 }
 
 void vectors_read_mmx(unsigned number, uint8_t out[VECTOR_BYTES])
@@ -136,6 +141,23 @@ static void choose_state(const struct claims *claims)
     }
     if (has_name(claims, "ldmxcsr") || has_name(claims, "vldmxcsr") || has_name(claims, "popf"))
         target[2] = target[3] = 0; /* reserved bits, and the check of alignment */
+}
+
+bool claims_make(struct claims *out, const void *bytes, size_t length)
+{
+    *out = (struct claims){.instruction.address = PROCESSOR_CODE};
+    memcpy(out->instruction.bytes, bytes, length);
+    if (decode(&out->instruction, length) != DECODED)
+        return false;
+    decode_computation(&out->instruction, &out->computation);
+    return true;
+}
+
+struct machine *claims_choose_state(const struct claims *claims, uint64_t *own_seed)
+{
+    seed = own_seed;
+    choose_state(claims);
+    return &before;
 }
 
 /* The whole register, or the bytes of a plain access. */

@@ -15,9 +15,11 @@ foreach unit : units
 endforeach
 
 # These link the engine's decoder.
+on_processor = files('claims.c', 'processor.c', 'survey.c', '../../src/inside/engine/x86/access.c')
 decoder_units = {
-  'effects': files('claims.c', 'processor.c', '../../src/inside/engine/x86/access.c'),
+  'effects': on_processor,
   'forms': [],
+  'rules': on_processor + rule_sources + files('doubts.c', 'propagate.c'),
 }
 
 foreach unit, more : decoder_units

@@ -158,7 +158,10 @@ static void load(struct machine *machine)
         live_flags |= machine->flags[i] ? flag_bits[i] : 0;
     live_area.legacy = (struct _libc_fpstate){
         .cwd = DEFAULT_X87_CONTROL, .ftw = machine->outcome.x87_tags, .mxcsr = DEFAULT_MXCSR};
-    memcpy(live_area.legacy._st, machine->x87, sizeof machine->x87);
+    unsigned top = processor_x87_top(machine);
+    live_area.legacy.swd = top << 11;
+    for (unsigned i = 0; i < 8; i++)
+        memcpy(&live_area.legacy._st[i], machine->x87[(top + i) % 8], sizeof machine->x87[i]);
     live_area.present = 1;
     move_components(machine, true);
     memcpy((void *)PROCESSOR_DATA, machine->memory, sizeof machine->memory);

@@ -18,7 +18,7 @@ struct machine {
     uint8_t flags[8]; /* each 0 or 1: those of struct effects in its order, and the direction */
     uint8_t vectors[32][VECTOR_BYTES];
     uint64_t masks[8];
-    uint8_t x87[8][16]; /* by their fixed numbers; the top is 0 at the start */
+    uint8_t x87[8][16]; /* by their fixed numbers */
     struct {
         uint64_t rip; /* if it has branched */
         uint32_t mxcsr;
@@ -35,5 +35,11 @@ void processor_init(void);
 
 void processor_set_code(const uint8_t *bytes, size_t length);
 
-/** Of `outcome`, only the tags are taken from @before. Returns the signal of a fault, or 0. */
+static inline unsigned processor_x87_top(const struct machine *machine)
+{
+    return machine->outcome.x87_status >> 11 & 7;
+}
+
+/** Of `outcome`, only the tags and the top are taken from @before. Returns the signal of a fault,
+ *  or 0. */
 int processor_run(const struct machine *before, struct machine *after);

@@ -53,7 +53,7 @@ static struct range repeated_range(const struct engine_thread *thread, const str
     return range_at(start, bytes);
 }
 
-static uint64_t active_lanes(const struct access *access)
+uint64_t access_active_lanes(const struct access *access)
 {
     uint64_t all = access->lane_count >= 64 ? UINT64_MAX : (UINT64_C(1) << access->lane_count) - 1;
     if (access->mask_kind == MASK_OPMASK)
@@ -62,7 +62,7 @@ static uint64_t active_lanes(const struct access *access)
     if (access->mask_kind == MASK_MMX)
         vectors_read_mmx(access->mask, bytes);
     else
-        vectors_read(access->mask, bytes);
+        vectors_read_part(access->mask, bytes, access->lane_count * access->lane_bytes);
     uint64_t lanes = 0;
     for (unsigned i = 0; i < access->lane_count; i++)
         lanes |= (uint64_t)(bytes[(i + 1) * access->lane_bytes - 1] >> 7) << i;
@@ -73,7 +73,7 @@ static void visit_masked(struct engine_thread *thread, const struct access *acce
                          access_visitor *visit)
 {
     uint64_t address = access_address(thread, access->place);
-    for (uint64_t lanes = active_lanes(access); lanes;) {
+    for (uint64_t lanes = access_active_lanes(access); lanes;) {
         unsigned first = __builtin_ctzll(lanes);
         uint64_t rest = lanes & (lanes + (UINT64_C(1) << first));
         unsigned end = first + __builtin_popcountll(lanes ^ rest);
@@ -84,34 +84,56 @@ static void visit_masked(struct engine_thread *thread, const struct access *acce
     }
 }
 
+static uint64_t lane_address(const struct engine_thread *thread, const struct access *access,
+                             const uint8_t indexes[VECTOR_BYTES], unsigned lane)
+{
+    uint64_t index = 0;
+    memcpy(&index, indexes + lane * access->index_bytes, access->index_bytes);
+    return address_with(thread, access->place, sign_extend(index, access->index_bytes));
+}
+
+uint64_t access_lane_address(const struct engine_thread *thread, const struct access *access,
+                             unsigned lane)
+{
+    uint8_t indexes[VECTOR_BYTES];
+    vectors_read_part(access->place.index, indexes, (lane + 1) * access->index_bytes);
+    return lane_address(thread, access, indexes, lane);
+}
+
 static void visit_gathered(struct engine_thread *thread, const struct access *access,
                            access_visitor *visit)
 {
     uint8_t indexes[VECTOR_BYTES];
-    vectors_read(access->place.index, indexes);
-    for (uint64_t lanes = active_lanes(access); lanes; lanes &= lanes - 1) {
-        uint64_t index = 0;
-        memcpy(&index, indexes + __builtin_ctzll(lanes) * access->index_bytes, access->index_bytes);
-        uint64_t address =
-            address_with(thread, access->place, sign_extend(index, access->index_bytes));
+    vectors_read_part(access->place.index, indexes, access->lane_count * access->index_bytes);
+    for (uint64_t lanes = access_active_lanes(access); lanes; lanes &= lanes - 1) {
+        uint64_t address = lane_address(thread, access, indexes, __builtin_ctzll(lanes));
         visit(thread, access, range_at(address, access->lane_bytes));
+    }
+}
+
+uint64_t access_start(const struct engine_thread *thread, const struct access *access)
+{
+    uint64_t start = access_address(thread, access->place), bytes = access->bytes;
+    switch (access->shape) {
+    case ACCESS_BIT_STRING:
+        return start + align_down(sign_extend(thread->registers[access->mask], bytes) >> 3, bytes);
+    case ACCESS_TRANSLATION:
+        return start + (thread->registers[RAX] & 0xff);
+    case ACCESS_LINE:
+        return align_down(start, bytes);
+    default:
+        return start;
     }
 }
 
 static struct range single_range(const struct engine_thread *thread, const struct access *access)
 {
-    uint64_t start = access_address(thread, access->place), bytes = access->bytes;
+    uint64_t bytes = access->bytes;
     if (access->shape == ACCESS_PACKED)
-        bytes = __builtin_popcountll(active_lanes(access)) * access->lane_bytes;
-    else if (access->shape == ACCESS_BROADCAST && !active_lanes(access))
+        bytes = __builtin_popcountll(access_active_lanes(access)) * access->lane_bytes;
+    else if (access->shape == ACCESS_BROADCAST && !access_active_lanes(access))
         bytes = 0;
-    else if (access->shape == ACCESS_BIT_STRING)
-        start += align_down(sign_extend(thread->registers[access->mask], bytes) >> 3, bytes);
-    else if (access->shape == ACCESS_TRANSLATION)
-        start += thread->registers[RAX] & 0xff;
-    else if (access->shape == ACCESS_LINE)
-        start = align_down(start, bytes);
-    return range_at(start, bytes);
+    return range_at(access_start(thread, access), bytes);
 }
 
 void access_each_range(struct engine_thread *thread, const struct access *access,

@@ -95,6 +95,7 @@ static void add_address(struct computation *out, const ZydisDecodedOperandMem *m
     if (general_bit(memory->index))
         add(out, use_of(memory->index));
     out->immediate = memory->scale ? __builtin_ctz(memory->scale) : 0;
+    out->displacement = memory->disp.value;
 }
 
 static void add_operands(struct computation *out, const struct instruction *instruction,
@@ -162,7 +163,7 @@ static unsigned lane_bytes(const struct computation *out, const ZydisDecodedInst
 {
     if (out->operands[0].file == OPERAND_GENERAL || out->operands[0].file == OPERAND_MEMORY)
         return in->operand_width / 8;
-    const char *name = ZydisMnemonicGetString(in->mnemonic);
+    const char *name = out->name;
     bool is_integer = name[name[0] == 'v' ? 1 : 0] == 'p' || name[0] == 'k';
     switch (name[strlen(name) - 1]) {
     case 'b':
@@ -192,6 +193,17 @@ static void describe_class(struct computation *out, const ZydisDecodedInstructio
         out->lane_bytes = lane_bytes(out, in);
 }
 
+static unsigned vector_bytes(const struct computation *out, const ZydisDecodedInstruction *in)
+{
+    if (in->avx.vector_length)
+        return in->avx.vector_length / 8;
+    for (unsigned i = 0; i < out->operand_count; i++) {
+        if (out->operands[i].file == OPERAND_VECTOR)
+            return 16;
+    }
+    return 8;
+}
+
 static void add_whole_files(struct computation *out, const ZydisDecodedInstruction *in)
 {
     unsigned traits = traits_of(in->mnemonic);
@@ -209,17 +221,19 @@ void operands_describe_computation(struct computation *out, const struct instruc
                                    const ZydisDecodedInstruction *in,
                                    const ZydisDecodedOperand *operands)
 {
-    *out = (struct computation){0};
+    *out = (struct computation){.name = ZydisMnemonicGetString(in->mnemonic)};
     if (in->mnemonic == ZYDIS_MNEMONIC_NOP)
         return;
     unsigned traits = traits_of(in->mnemonic);
     out->opmask = in->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX ? in->raw.evex.aaa : 0;
+    out->is_zeroing = out->opmask && in->raw.evex.z;
     add_operands(out, instruction, in, operands);
     mend_operands(out, in);
     describe_x87_stack(out, traits);
     if (traits & TRAIT_SAME_CANCELS)
         cancel_same_sources(out);
     describe_class(out, in);
+    out->vector_bytes = vector_bytes(out, in);
 
     add_whole_files(out, in);
     for (const struct operand_use *use = out->operands; use < out->operands + out->operand_count;

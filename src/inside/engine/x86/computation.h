@@ -51,10 +51,14 @@ struct computation {
      *  also has an opmask, a gather's indexes, and all that xsave or vzeroupper uses unnamed. */
     uint32_t read[OPERAND_MEMORY], written[OPERAND_MEMORY];
     uint8_t class;
-    uint8_t lane_bytes; /* for an add, a shift or lanes */
-    uint8_t opmask;     /* k1 to k7, if it chooses the lanes that are written; else 0 */
-    int8_t x87_pops;    /* -1 for a push, which fptan and fsincos omit for a huge angle */
+    uint8_t lane_bytes;   /* for an add, a shift or lanes */
+    uint8_t opmask;       /* k1 to k7, if it chooses the lanes that are written; else 0 */
+    int8_t x87_pops;      /* -1 for a push, which fptan and fsincos omit for a huge angle */
+    uint8_t vector_bytes; /* the length that it works on: 8 for MMX, 16 for SSE, or as encoded */
+    bool is_zeroing;      /* lanes that the opmask leaves out are cleared, and not kept */
+    int32_t displacement; /* of lea */
     int64_t immediate;
+    const char *name; /* of the mnemonic */
 
     /** In Intel's order, with the implied ones last. For lea: result, base, index, and the scale's
      *  logarithm as `immediate`. */

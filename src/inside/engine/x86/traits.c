@@ -3,8 +3,7 @@
 #include "base/macros.h"
 #include "engine/x86/computation.h"
 
-/* In a name, ? is any one letter and * is any ending. A name also stands for itself after a v. Of
- * the classes, the first that fits is taken. */
+/* The names are as for traits_is_among. Of the classes, the first that fits is taken. */
 static const struct {
     uint16_t trait;
     const char *names;
@@ -51,7 +50,7 @@ static bool fits(const char *name, const char *pattern)
     return *pattern == '*' || (!*name && (*pattern == ' ' || !*pattern));
 }
 
-static bool is_among(const char *name, const char *names)
+bool traits_is_among(const char *name, const char *names)
 {
     for (const char *next = names; *next; next++) {
         bool starts_name = next == names || next[-1] == ' ';
@@ -68,7 +67,7 @@ unsigned traits_of(ZydisMnemonic mnemonic)
         return traits[mnemonic];
     unsigned found = TRAIT_KNOWN;
     for (size_t i = ARRAY_COUNT(rows); i--;) {
-        if (is_among(ZydisMnemonicGetString(mnemonic), rows[i].names))
+        if (traits_is_among(ZydisMnemonicGetString(mnemonic), rows[i].names))
             found = (rows[i].trait <= TRAIT_CLASS ? found & ~TRAIT_CLASS : found) | rows[i].trait;
     }
     traits[mnemonic] = found;

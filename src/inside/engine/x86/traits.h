@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Zydis/Zydis.h>
+#include <stdbool.h>
 
 enum {
     TRAIT_CLASS = 7,             /* the bits that hold an enum computation_class */
@@ -18,3 +19,7 @@ enum {
 
 /** Needs the engine's lock, and its own %fs. */
 unsigned traits_of(ZydisMnemonic mnemonic);
+
+/** Whether the mnemonic @name is one of @names, which spaces divide. In those, ? is any one letter
+ *  and * is any ending, and each also stands for itself after a v. */
+bool traits_is_among(const char *name, const char *names);

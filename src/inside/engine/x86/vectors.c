@@ -62,20 +62,31 @@ static void read_component(unsigned state, unsigned offset, void *out, size_t by
         memset(out, 0, bytes);
 }
 
-void vectors_read(unsigned number, uint8_t out[VECTOR_BYTES])
+void vectors_read_part(unsigned number, uint8_t out[VECTOR_BYTES], unsigned bytes)
 {
     if (number >= 16) {
         read_component(STATE_ZMM_16_TO_31, (number - 16) * 64, out, 64);
         return;
     }
     memcpy(out, thread_current()->xmm[number], 16);
-    read_component(STATE_AVX, number * 16, out + 16, 16);
-    read_component(STATE_ZMM_UPPER, number * 32, out + 32, 32);
+    if (bytes > 16)
+        read_component(STATE_AVX, number * 16, out + 16, 16);
+    if (bytes > 32)
+        read_component(STATE_ZMM_UPPER, number * 32, out + 32, 32);
 }
 
+/* This is the engine's one x87 instruction. It changes nothing, and raises no pending exception. */
+unsigned vectors_x87_top(void)
+{
+    uint16_t status;
+    __asm__ volatile("fnstsw %0" : "=a"(status));
+    return status >> 11 & 7;
+}
+
+/* The area has these registers in the order of the x87 stack. */
 void vectors_read_mmx(unsigned number, uint8_t out[VECTOR_BYTES])
 {
-    read_component(STATE_X87, number * 16, out, 8);
+    read_component(STATE_X87, (number - vectors_x87_top()) % 8 * 16, out, 8);
 }
 
 uint64_t vectors_read_opmask(unsigned number)

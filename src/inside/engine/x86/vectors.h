@@ -10,10 +10,20 @@ enum {
 
 void vectors_init(void);
 
-/** One of the program's registers. Parts that the processor lacks read as zero. */
-void vectors_read(unsigned number, uint8_t out[VECTOR_BYTES]);
+/** At least the first @bytes of one of the program's registers. Parts that the processor lacks read
+ *  as zero. It is quick only for up to 16 bytes of xmm0 to xmm15. */
+void vectors_read_part(unsigned number, uint8_t out[VECTOR_BYTES], unsigned bytes);
+
+static inline void vectors_read(unsigned number, uint8_t out[VECTOR_BYTES])
+{
+    vectors_read_part(number, out, VECTOR_BYTES);
+}
+
 void vectors_read_mmx(unsigned number, uint8_t out[VECTOR_BYTES]);
 uint64_t vectors_read_opmask(unsigned number);
+
+/** The physical number of st0. */
+unsigned vectors_x87_top(void);
 
 /** Learns the form of the area in this process's signal frames from one that the kernel made. */
 void vectors_learn(const struct _libc_fpstate *area);

@@ -51,6 +51,7 @@ struct undefined_registers {
     uint64_t tainted;
     uint64_t general[REGISTER_COUNT];
     uint16_t conditions;
+    uint16_t x87_status; /* C0 to C3, at their places in the status word; part of SET_X87 */
     uint64_t masks[8];
     uint8_t x87[8][16]; /* by physical number, as MMX names them */
     union operand_bits vectors[32];
@@ -71,7 +72,19 @@ struct rule {
     bool is_copy; /* operand 0 gets the bytes of operand 1, of the same size, and nothing else
                      happens but `clears_rest`: a plain move, a push or a pop */
 
-    /* Members that only the rules use go here. */
+    /* Only the rules use these. */
+    uint8_t family, row;                       /* see probes/rules/step.h */
+    uint16_t conditions_made, conditions_kept; /* the rest are of both new flags and old ones */
+    int32_t displacement;
+    uint8_t variant;
+    uint8_t first, last; /* the operands that are computed with */
+    uint8_t lane_count, lane_bytes, source_lane_bytes, vector_bytes;
+    uint8_t opmask;
+    int8_t x87_pops;
+    bool is_zeroing;
+    bool is_indirect; /* a broadcast or the opmask is dealt with apart from the row's function */
+    bool sets_x87_status;
+    bool zeroes_vectors; /* 0 to 15, from their word `variant` on */
 
     /** Memory is numbered as the instruction's `accesses`. Every register that is a source or a
      *  result is among these, but for the opmask, the flags, and what xsave and its kin use. */
@@ -83,11 +96,11 @@ struct rule {
  *  `bytes` count, and those start at its `offset`.
  *
  *  The caller fills in and stores those of memory, for a result as well as for a source, so that a
- *  masked store can leave lanes as they were. A gather's or a scatter's lanes lie side by side, each
- *  at its lane's number. For `bt` and `xlat` it is the word or byte that is really accessed. */
+ *  masked store can leave lanes as they were. A gather's or a scatter's lanes lie side by side,
+ * each at its lane's number. For `bt` and `xlat` it is the word or byte that is really accessed. */
 struct rule_bits {
     uint64_t opmask;
-    uint16_t conditions;
+    uint16_t conditions, x87_status;
     union operand_bits operands[RULE_OPERANDS_MAX];
 };
 
