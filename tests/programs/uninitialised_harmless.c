@@ -105,7 +105,8 @@ static void searches(void)
     }
 }
 
-/* As compilers do for an optional: the value is tested before the flag that says if there is one. */
+/* As compilers do for an optional: the value is tested before the flag that says if there is one.
+ */
 static void reordered(void)
 {
     struct {
@@ -257,7 +258,7 @@ APART static void mistake(void)
     SHOW(0);
 }
 
-#define PART(name) \
+#define PART(name)                    \
     if (strcmp(words[1], #name) == 0) \
     name(), is_known = true
 

@@ -81,7 +81,8 @@ struct engine_thread {
     _Alignas(16) uint8_t xmm[16][16];
 
     _Atomic uint32_t in_cache;
-    bool leaves_block; /* A callout sets this to go on at rip in whatever translation that now has. */
+    bool leaves_block; /* A callout sets this to go on at rip in whatever translation that now has.
+                        */
     uint32_t pinned;   /* a block, or 0 */
     struct {
         struct abandonment how;

@@ -25,8 +25,8 @@ enum routine_event {
 
 /** From the linker: the addresses at which routines tell. The probe has a hook at each, which finds
  *  the event in edi, the start in rsi, the number of bytes in rdx, any source in rcx and the return
- *  address in r8. Under `check` it hears of bytes that may be forbidden or undefined, and under `usage` of the
- *  heap. */
+ *  address in r8. Under `check` it hears of bytes that may be forbidden or undefined, and under
+ * `usage` of the heap. */
 extern const uint64_t __start_routine_tells[], __stop_routine_tells[];
 
 struct routine {

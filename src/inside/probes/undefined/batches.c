@@ -72,8 +72,8 @@ static bool may_come_at(const struct mirror_batches *batches, const struct mirro
         return true;
     if (action == MIRROR_FRESHEN && batch->index < batches->earliest_fresh)
         return false;
-    return batch->index > batches->earliest_write ||
-           (batch->index == batches->earliest_write && batch >= batches->items + batches->last_test);
+    return batch->index > batches->earliest_write || (batch->index == batches->earliest_write &&
+                                                      batch >= batches->items + batches->last_test);
 }
 
 static bool join(struct mirror_batches *batches, struct mirror_batch *batch, unsigned index,
@@ -132,9 +132,9 @@ void batches_add(struct mirror_batches *batches, unsigned index, struct operand_
     if (batch == end)
         batch = open_batch(batches, index, &place, item);
     unsigned number = batch - batches->items;
-    if (action == MIRROR_TEST && (batch->index > batches->earliest_write ||
-                                  (batch->index == batches->earliest_write &&
-                                   number > batches->last_test))) {
+    if (action == MIRROR_TEST &&
+        (batch->index > batches->earliest_write ||
+         (batch->index == batches->earliest_write && number > batches->last_test))) {
         batches->earliest_write = batch->index;
         batches->last_test = number;
     }
@@ -189,9 +189,9 @@ static void examine(struct alarm_walk *walk, uint64_t address, const struct acce
         (place->base != NO_REGISTER && walk->changed >> place->base & 1) ||
         (place->index != NO_REGISTER && walk->changed >> place->index & 1))
         return;
-    struct range bytes = range_at(
-        access_address(walk->thread, *place) + (place->base == RSP ? walk->rsp_step : 0),
-        access->bytes);
+    struct range bytes =
+        range_at(access_address(walk->thread, *place) + (place->base == RSP ? walk->rsp_step : 0),
+                 access->bytes);
     if (!access->reads) {
         walk->written[walk->written_count++] = bytes;
         return;

@@ -37,7 +37,7 @@ struct mirror_batches {
     unsigned count, first_open;
     /* No batch may come before these instructions: any, one that writes, or one that freshens. */
     unsigned earliest, earliest_write, earliest_fresh;
-    unsigned last_test; /* the batch whose tests run last */
+    unsigned last_test;                            /* the batch whose tests run last */
     int32_t rsp_steps[BLOCK_INSTRUCTIONS_MAX + 1]; /* summed, before each instruction */
     struct mirror_batch items[3 * BLOCK_INSTRUCTIONS_MAX];
 };

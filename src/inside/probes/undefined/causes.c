@@ -93,9 +93,9 @@ static void settle_by_trial(struct cause_search *search)
     unsigned trials = 0;
     for (unsigned source = 0; source < rule->operand_count; source++) {
         for (uint64_t left = search->given[source]; left && trials++ < TRIALS_MAX;) {
-            uint64_t bytes = left & (rule->operands[source].bytes <= 8
-                                         ? -left
-                                         : lane_around(__builtin_ctzll(left)));
+            uint64_t bytes =
+                left &
+                (rule->operands[source].bytes <= 8 ? -left : lane_around(__builtin_ctzll(left)));
             try_bytes(search, source, bytes);
             if (is_settled(search))
                 return;

@@ -35,10 +35,10 @@ enum care {
 
 struct treatment {
     uint8_t care;
-    uint64_t guarded;      /* the registers that its guard tests */
-    uint64_t replaced;     /* those that cease to be tainted if the guard passes */
-    uint64_t cleaned;      /* the same, ahead of it, for instructions that have no guard */
-    uint32_t fresh_bytes;  /* below rsp, where that is too much for a batch */
+    uint64_t guarded;     /* the registers that its guard tests */
+    uint64_t replaced;    /* those that cease to be tainted if the guard passes */
+    uint64_t cleaned;     /* the same, ahead of it, for instructions that have no guard */
+    uint32_t fresh_bytes; /* below rsp, where that is too much for a batch */
     struct frame_growth growth;
 };
 
@@ -185,8 +185,9 @@ static void plan_rule(const struct instruction *instruction, struct follow_step 
     block.tainted |= rule->writes;
     if (!instruction->effects.flags_written || step->kind != FOLLOW_RULE)
         return;
-    step->keeps_conditions = (lessons & LESSON_CONDITIONS) ||
-                             (was_tainted && instruction->effects.flags_replaced != EFFECT_FLAGS_ALL);
+    step->keeps_conditions =
+        (lessons & LESSON_CONDITIONS) ||
+        (was_tainted && instruction->effects.flags_replaced != EFFECT_FLAGS_ALL);
     if (step->keeps_conditions)
         return;
     step->conditions = conditions_used_from(instruction->address + instruction->length,
@@ -262,8 +263,8 @@ static void clean(struct ops *ops, uint64_t registers)
 static void on_surprise(struct engine_thread *thread, const void *data)
 {
     engine_lock();
-    lessons_add_for_entry(thread->rip,
-                          undefined_thread(thread)->now.registers.tainted & *(const uint64_t *)data);
+    lessons_add_for_entry(thread->rip, undefined_thread(thread)->now.registers.tainted &
+                                           *(const uint64_t *)data);
     engine_unlock();
 }
 

@@ -32,7 +32,8 @@ void contents_copy(struct undefined_thread *own, uint64_t to, struct range from)
 /** The same into a block that is not yet allowed. */
 void contents_move(struct undefined_thread *own, uint64_t to, struct range from);
 
-/** Fills @bytes with copies of an element, of 1, 2, 4 or 8 bytes, that has these undefined @bits. */
+/** Fills @bytes with copies of an element, of 1, 2, 4 or 8 bytes, that has these undefined @bits.
+ */
 void contents_repeat(struct undefined_thread *own, struct range bytes, unsigned element_bytes,
                      uint64_t bits, struct byte_origin origin);
 

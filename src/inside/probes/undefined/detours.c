@@ -67,9 +67,9 @@ static uint64_t sign_extended(uint64_t value, unsigned bytes)
 static bool holds(unsigned condition, uint64_t rflags)
 {
     bool is_less = !(rflags & SIGN) != !(rflags & OVERFLOW);
-    const bool truths[] = {rflags & OVERFLOW, rflags & CARRY,  rflags & ZERO,
-                           rflags & (CARRY | ZERO), rflags & SIGN, rflags & PARITY,
-                           is_less, is_less || (rflags & ZERO)};
+    const bool truths[] = {
+        rflags & OVERFLOW, rflags & CARRY,  rflags & ZERO, rflags & (CARRY | ZERO),
+        rflags & SIGN,     rflags & PARITY, is_less,       is_less || (rflags & ZERO)};
     return truths[condition / 2] != condition % 2;
 }
 

@@ -303,7 +303,8 @@ static void follow_repeated_copy(struct engine_thread *thread, struct range to, 
     uint64_t lead = is_downward ? from.start - to.start : to.start - from.start;
     uint64_t total = range_size(from), step = lead && lead < total ? lead : total;
     for (uint64_t done = 0; done < total; done += step) {
-        uint64_t bytes = min_u64(step, total - done), at = is_downward ? total - done - bytes : done;
+        uint64_t bytes = min_u64(step, total - done),
+                 at = is_downward ? total - done - bytes : done;
         contents_copy(own, to.start + at, range_at(from.start + at, bytes));
     }
 }

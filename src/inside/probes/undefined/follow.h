@@ -35,9 +35,10 @@ void follow_prepare(struct follow_step *out, const struct instruction *instructi
 
 static inline size_t follow_bytes(const struct follow_step *step)
 {
-    return step->kind > FOLLOW_REPEATED ? offsetof(struct follow_step, rule)
-                                        : offsetof(struct follow_step, rule.operands) +
-                                              step->rule.operand_count * sizeof *step->rule.operands;
+    return step->kind > FOLLOW_REPEATED
+               ? offsetof(struct follow_step, rule)
+               : offsetof(struct follow_step, rule.operands) +
+                     step->rule.operand_count * sizeof *step->rule.operands;
 }
 
 /** A callout, with a `struct follow_step` as its data. For a plain access that reads, it also

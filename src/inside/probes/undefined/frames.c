@@ -60,13 +60,15 @@ static void scan_function(struct function_facts *facts)
     struct function_scan scan = {.rbp_depth = -1};
     struct instruction instruction;
     uint64_t address = facts->code.start;
-    for (unsigned count = 0; address < facts->code.end && count < SCANNED_INSTRUCTIONS_MAX &&
-                             fetch_instruction(address, &instruction) == DECODED &&
-                             instruction.flow != FLOW_CALL && instruction.flow != FLOW_INDIRECT_CALL;
+    for (unsigned count = 0;
+         address < facts->code.end && count < SCANNED_INSTRUCTIONS_MAX &&
+         fetch_instruction(address, &instruction) == DECODED && instruction.flow != FLOW_CALL &&
+         instruction.flow != FLOW_INDIRECT_CALL;
          count++, address += instruction.length)
         scan_instruction(&scan, &instruction);
     facts->scanned_end = address;
-    facts->new_bytes = scan.below ? align_up(min_u64(scan.depth + scan.below, INT32_MAX / 2), 8) : 0;
+    facts->new_bytes =
+        scan.below ? align_up(min_u64(scan.depth + scan.below, INT32_MAX / 2), 8) : 0;
 }
 
 /* NULL for code that no unwind table covers. Its ways with the stack are anyone's guess. */
@@ -128,8 +130,9 @@ uint32_t frames_new_bytes(const struct block_plan *plan, unsigned index)
     const struct instruction *instruction = &plan->instructions[index];
     const struct effects *effects = &instruction->effects;
     uint32_t bytes = effects->stack_step_is_unknown ? bytes_of_alignment(instruction)
-                     : effects->stack_step < 0 && !instruction->access_count ? -effects->stack_step
-                                                                             : 0;
+                     : effects->stack_step < 0 && !instruction->access_count
+                         ? (uint32_t)-effects->stack_step
+                         : 0;
     return bytes && !may_hide_values(instruction->address) ? bytes : 0;
 }
 

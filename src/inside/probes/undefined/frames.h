@@ -15,7 +15,7 @@ uint32_t frames_new_bytes(const struct block_plan *plan, unsigned index);
 
 /** How an instruction lowers rsp by what is no constant, as `alloca` does. */
 struct frame_growth {
-    int8_t reg; /* NO_REGISTER if it does not */
+    int8_t reg;       /* NO_REGISTER if it does not */
     bool is_distance; /* or else the register has the new rsp */
 };
 

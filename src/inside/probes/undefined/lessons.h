@@ -1,5 +1,5 @@
-/* What has been learnt about where the program's code meets undefined bits. Code is translated as if
- * it never did, and anew when it does. Nothing is unlearnt. Needs the engine's lock. */
+/* What has been learnt about where the program's code meets undefined bits. Code is translated as
+ * if it never did, and anew when it does. Nothing is unlearnt. Needs the engine's lock. */
 #pragma once
 
 #include "base/macros.h"

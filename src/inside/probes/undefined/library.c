@@ -21,7 +21,7 @@ static const char *name_of(const struct allocator_function *function)
         [ALLOCATOR_NEW] = "new",
         [ALLOCATOR_NEW_ARRAY] = "new[]",
     };
-    return function->action == ACTION_FREE ? allocator_releaser(function)
+    return function->action == ACTION_FREE            ? allocator_releaser(function)
            : function->allocator < ARRAY_COUNT(names) ? names[function->allocator]
                                                       : "malloc";
 }

@@ -1,4 +1,5 @@
-/* Undefined bits in the functions that dowse stands in for: the allocator's and the string routines.
+/* Undefined bits in the functions that dowse stands in for: the allocator's and the string
+ * routines.
  */
 #pragma once
 

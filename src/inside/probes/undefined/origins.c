@@ -47,9 +47,9 @@ static struct byte_origin make(unsigned kind, uint32_t number, int64_t offset)
 {
     /* What is too far from the start gets an offset that no variable has. */
     uint32_t biased = offset < INT32_MAX / 2 ? offset + OFFSET_BIAS : OFFSET_BIAS / 2;
-    return (struct byte_origin){
-        number ? (uint64_t)kind << ORIGIN_KIND_SHIFT | (uint64_t)number << NUMBER_SHIFT | biased
-               : 0};
+    return (struct byte_origin){number ? (uint64_t)kind << ORIGIN_KIND_SHIFT |
+                                             (uint64_t)number << NUMBER_SHIFT | biased
+                                       : 0};
 }
 
 struct byte_origin origin_of_site(enum origin_kind kind, uint32_t site)
@@ -138,9 +138,8 @@ static bool find_frame(struct undefined_thread *own, uint64_t address)
         return false;
     uint64_t top = find_return_above(max_u64(address, is_on_own_stack ? own->sp : 0),
                                      address + LARGEST_FRAME_BYTES);
-    struct frame_memo frame = {.bytes = {bottom ?: own->sp - RED_ZONE_BYTES, top},
-                               .pc = own->pc,
-                               .is_innermost = !bottom};
+    struct frame_memo frame = {
+        .bytes = {bottom ?: own->sp - RED_ZONE_BYTES, top}, .pc = own->pc, .is_innermost = !bottom};
     if (!top || !program_read(&frame.return_address, top, 8) ||
         (bottom && !program_read(&frame.pc, bottom, 8)))
         return false;

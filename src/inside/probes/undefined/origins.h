@@ -39,7 +39,8 @@ struct byte_origin origin_of_site(enum origin_kind kind, uint32_t site);
 struct byte_origin origins_of_fresh(struct undefined_thread *own, uint64_t address);
 struct byte_origin origins_of_stored(struct undefined_thread *own, uint64_t address);
 
-/** Gives an origin to some bytes of the aligned lane at @address: those whose bits are in @bytes. */
+/** Gives an origin to some bytes of the aligned lane at @address: those whose bits are in @bytes.
+ */
 void origins_store(struct undefined_thread *own, uint64_t address, unsigned bytes,
                    struct byte_origin origin);
 

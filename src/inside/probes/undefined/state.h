@@ -1,4 +1,5 @@
-/* What is known of one thread's undefined bits. docs/uninitialised.md says how they are followed. */
+/* What is known of one thread's undefined bits. docs/uninitialised.md says how they are followed.
+ */
 #pragma once
 
 #include "probes/rules/rule.h"
@@ -47,7 +48,8 @@ struct undefined_thread {
     struct range block; /* in which a heap origin was last found, during this callout */
     uint32_t block_site;
 
-    /* For signal handlers to return to, and for xrstor. Each has a key, which is 0 if it is free. */
+    /* For signal handlers to return to, and for xrstor. Each has a key, which is 0 if it is free.
+     */
     uint64_t keys[SAVED_STATES];
     uint32_t next_saved;
     struct undefined_state saved[SAVED_STATES];

@@ -217,7 +217,8 @@ static void memory_written(struct engine_thread *thread, struct range bytes, enu
     if (!mirror_is_on)
         return;
     if (cause == WRITE_BY_START)
-        mirror_expect_stack((struct range){loader_stack_floor(bytes.start - PAGE_BYTES), bytes.end});
+        mirror_expect_stack(
+            (struct range){loader_stack_floor(bytes.start - PAGE_BYTES), bytes.end});
     if (cause != WRITE_BY_MAPPING) {
         contents_define(bytes);
         return;
