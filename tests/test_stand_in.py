@@ -36,10 +36,8 @@ def test_it_says_what_memcheck_says(case, name):
     assert ours == theirs
 
 
-def test_quiet_and_the_word_on_uninitialised_values(case):
+def test_a_quiet_and_clean_run_leaves_nothing(case):
     assert execute(STAND_IN, "-q", "--leak-check=full", case("clean_strings")).stderr == ""
-    assert execute(STAND_IN, "true").stderr.count("uninitialised") == 1
-    assert "uninitialised" not in execute(STAND_IN, "--undef-value-errors=no", "true").stderr
     assert not list(Path().iterdir())
 
 

@@ -187,6 +187,18 @@ bool ledger_site_is_sound(const struct ledger_copy *copy, uint32_t site)
            raw->thread < copy->counts[LEDGER_THREADS] && raw->allocator <= ALLOCATOR_PLACE;
 }
 
+static bool origin_is_sound(const struct ledger_copy *copy, const struct ledger_error *error)
+{
+    uint32_t module = ledger_frame_module(error->origin_frame);
+    if (error->origin_kind == ORIGIN_STACK)
+        return error->origin_frame &&
+               (!module || (module < copy->counts[LEDGER_MODULES] && copy->modules[module].ready));
+    return ledger_site_is_sound(copy, error->origin_site) &&
+           (error->origin_kind == ORIGIN_REQUEST ||
+            (error->origin_kind == ORIGIN_HEAP &&
+             copy->sites[error->origin_site].allocator != ALLOCATOR_PLACE));
+}
+
 static void check_errors(struct ledger_copy *copy)
 {
     for (uint32_t i = 0; i < copy->counts[LEDGER_ERRORS]; i++) {
@@ -203,6 +215,10 @@ static void check_errors(struct ledger_copy *copy)
             error->allocated_site = 0;
         if (!error->allocated_site || !ledger_site_is_sound(copy, error->freed_site))
             error->freed_site = 0;
+        if (error->kind != MEMORY_UNINITIALISED || error->use >= USE_COUNT)
+            error->use = USE_NONE;
+        if (error->kind != MEMORY_UNINITIALISED || !origin_is_sound(copy, error))
+            error->origin_kind = ORIGIN_UNKNOWN;
     }
 }
 

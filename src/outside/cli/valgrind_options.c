@@ -68,12 +68,6 @@ static void take_red_zone(void *bytes, struct cli_value value)
     *(uint32_t *)bytes = align_up(options_count(value, 0, 4096) + 16, 16);
 }
 
-static void take_origins(void *asks_for_undefined, struct cli_value value)
-{
-    if (options_yes(value))
-        *(bool *)asks_for_undefined = true;
-}
-
 static bool is_harmless(const struct valgrind_options *options, const char *word)
 {
     for (size_t i = 0; i < ARRAY_COUNT(harmless); i++) {
@@ -224,10 +218,10 @@ void valgrind_options_read(struct valgrind_options *options, int argc, char **ar
         {"--run-libc-freeres=no", "Do not have the C and C++ libraries free what they keep",
          .yes_or_no = &run->check.frees_runtime},
         {"--run-cxx-freeres=no", "The same", .yes_or_no = &run->check.frees_runtime},
-        {"--undef-value-errors=no", "Do not say that uninitialised values go unchecked",
-         .yes_or_no = &options->asks_for_undefined},
-        {"--track-origins=yes", "Say so", .take = take_origins,
-         .into = &options->asks_for_undefined},
+        {"--undef-value-errors=no", "Do not look for uses of uninitialised values",
+         .yes_or_no = &run->check.finds_uninitialised},
+        {"--track-origins=yes", "Say where each such value came from",
+         .yes_or_no = &style->shows_origins},
         {"--extra-debuginfo-path=DIR", "Look here for debug files", .list = &run->debug_folders},
         {"--toggle-collect=NAME", "Count only in this function", .list = &run->collected_functions},
         {"--callgrind-out-file=FILE", "Where the profile goes", .text = &options->profile_pattern},

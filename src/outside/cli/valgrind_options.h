@@ -22,7 +22,7 @@ struct valgrind_options {
     enum valgrind_tool tool;
     struct valgrind_style style;
     struct valgrind_output log, xml;
-    bool writes_xml, silences_forks, asks_for_undefined, exits_at_once, has_toggle;
+    bool writes_xml, silences_forks, exits_at_once, has_toggle;
     const char *profile_pattern;
     struct strings words;
 };

@@ -8,6 +8,7 @@
 #include "heaps/address_index.h"
 #include "heaps/glibc/glibc_threads.h"
 #include "heaps/interior.h"
+#include "heaps/mirror.h"
 #include "heaps/roots.h"
 #include "heaps/stacks/contexts.h"
 #include "heaps/stacks/coroutines.h"
@@ -64,6 +65,7 @@ struct scan_part {
     struct window *window;
     struct found_edges found;
     bool is_doubtful; /* all of the batch is */
+    size_t undefined_hint;
     size_t batch_count;
     struct candidate batch[2 * BATCH_WORDS];
 };
@@ -102,8 +104,24 @@ static uint32_t judge_unusual(struct scan_part *part, const struct candidate *ca
     return edge;
 }
 
+static void drop_undefined(struct scan_part *part)
+{
+    const uint64_t *addresses = part->heap->graph->addresses.items;
+    size_t kept = 0, hint = part->undefined_hint;
+    for (size_t i = 0; i < part->batch_count; i++) {
+        struct candidate candidate = part->batch[i];
+        uint64_t address = align_up(addresses[candidate.source], 8) + candidate.word * UINT64_C(8);
+        part->batch[kept] = candidate;
+        kept += !undefined_words_contain(part->heap->undefined, address, &hint);
+    }
+    part->batch_count = kept;
+    part->undefined_hint = hint;
+}
+
 static void resolve_batch(struct scan_part *part)
 {
+    if (part->heap->undefined && part->heap->undefined->runs.count)
+        drop_undefined(part);
     const struct address_index index = *part->index;
     const size_t count = part->batch_count;
     const bool is_detailed = part->heap->detailed;
@@ -303,6 +321,8 @@ struct root_scan {
     /* By the low bits of a page's number: whether an object may lie there. Roots can be far larger
      * than the heap, and full of pointers to mappings between its parts. */
     bool *has_object;
+    size_t undefined_hint;
+    uint64_t doubtful_registers; /* of the thread in question */
 };
 
 static bool *sieve_pages(const struct heap_graph *graph)
@@ -324,9 +344,14 @@ static inline void add_root(struct root_scan *scan, struct heap_root root, uint6
     root.edge = address_index_find(scan->index, value);
     if (likely(root.edge == NO_INDEX) || (root.edge & EDGE_INTERIOR && is_chance_tag(word)))
         return;
+    bool is_register = root.kind == ROOT_REGISTER;
+    if (!is_register && scan->heap->undefined &&
+        undefined_words_contain(scan->heap->undefined, root.address, &scan->undefined_hint))
+        return;
     const struct range_vector *doubtful = &scan->heap->stacks->doubtful;
     struct heap_root_vector *roots = &scan->heap->graph->roots;
-    if (unlikely(doubtful->count) && ranges_find(doubtful, root.address))
+    if (is_register ? scan->doubtful_registers >> root.address & 1
+                    : unlikely(doubtful->count) && ranges_find(doubtful, root.address))
         root.edge |= EDGE_DOUBTFUL;
     else if (root.edge & EDGE_INTERIOR &&
              interior_may_own(scan->heap, edge_object(root.edge), value))
@@ -339,6 +364,7 @@ static inline void add_root(struct root_scan *scan, struct heap_root root, uint6
 static void scan_registers(struct root_scan *scan, const struct root_thread *thread)
 {
     struct heap_root root = {.kind = ROOT_REGISTER, .tid = thread->tid};
+    scan->doubtful_registers = thread->doubtful_registers;
     for (root.address = 0; root.address < REGISTER_COUNT; root.address++)
         add_root(scan, root, thread->registers[root.address]);
     for (size_t i = 0; i < ARRAY_COUNT(thread->vector_words); i++) {
@@ -452,7 +478,7 @@ static void scan_roots(const struct heap *heap, const struct address_index *inde
 {
     AUTO(free) struct window *window = window_create(heap->target);
     AUTO(free) bool *has_object = sieve_pages(heap->graph);
-    struct root_scan scan = {heap, index, notes, window, has_object};
+    struct root_scan scan = {heap, index, notes, window, .has_object = has_object};
     SCOPED(range_vector_deinit) struct range_vector ranges = {0};
     roots_find_ranges(heap, &ranges);
     VECTOR_EACH (range, &ranges)
@@ -507,7 +533,8 @@ void heap_add_threads(struct heap *heap)
 {
     VECTOR_EACH (thread, &heap->target->threads) {
         const struct user_regs_struct *r = &thread->registers;
-        struct root_thread root = {thread->tid, r->rsp, r->fs_base, .has_red_zone = true};
+        struct root_thread root = {thread->tid, r->rsp, r->fs_base, .has_red_zone = true,
+                                   .doubtful_registers = thread->doubtful_registers};
         dwarf_registers_from_ptrace(root.registers, *r);
         /* No vector register survives a call, so in a system call they hold only leftovers. */
         if ((int64_t)r->orig_rax < 0)

@@ -24,6 +24,7 @@ struct root_thread {
     bool has_red_zone;
     uint64_t registers[CFI_REGISTER_COUNT]; /* by DWARF number */
     uint64_t vector_words[32];              /* xmm0 to xmm15 */
+    uint64_t doubtful_registers;            /* as in `struct target_thread` */
 };
 
 DEFINE_VECTOR(root_thread_vector, struct root_thread)
@@ -35,9 +36,10 @@ struct heap {
     struct range_vector
         not_roots;         /* the allocator's memory, and dowse's; a set once the scan begins */
     struct stacks *stacks; /* which the scan finds */
-    const uint8_t *site_origins;     /* an `enum origin` for each site, or NULL */
-    enum origin origin;              /* of every object, if that is NULL */
-    _Atomic uint64_t *table_read_to; /* see struct ledger_ending; or NULL */
+    const struct undefined_words *undefined; /* these are no roots and no edges; or NULL */
+    const uint8_t *site_origins;             /* an `enum origin` for each site, or NULL */
+    enum origin origin;                      /* of every object, if that is NULL */
+    _Atomic uint64_t *table_read_to;         /* see struct ledger_ending; or NULL */
     uint32_t part_objects; /* how many objects a thread takes at a time; 0 for the default */
     bool has_usable_sizes; /* an object may be a little larger than the program asked for */
     bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */

@@ -194,7 +194,7 @@ static struct error *read_at(const struct container *container, uint64_t file_of
     return NULL;
 }
 
-static struct error *check_file_header(const struct container *container, uint64_t file_bytes)
+static struct error *check_file_header(struct container *container, uint64_t file_bytes)
 {
     if (file_bytes == 0)
         return error_new("%s: the file is empty, not a dowse recording", container->path);
@@ -218,6 +218,7 @@ static struct error *check_file_header(const struct container *container, uint64
                          container->path);
     if (!intact || header.version == 0)
         return container_damaged(container, "its header is wrong");
+    container->version = header.version;
     return NULL;
 }
 

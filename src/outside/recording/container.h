@@ -9,8 +9,9 @@
  *  A file states the oldest version whose readers understand it. */
 enum container_version {
     CONTAINER_FIRST_VERSION = 1,
-    CONTAINER_WITH_UNCHECKED = 2, /* an older reader would call the recording clean */
-    CONTAINER_VERSION = CONTAINER_WITH_UNCHECKED
+    CONTAINER_WITH_UNCHECKED = 2,     /* an older reader would call the recording clean */
+    CONTAINER_WITH_UNINITIALISED = 3, /* it would call one with such an error damaged */
+    CONTAINER_VERSION = CONTAINER_WITH_UNINITIALISED
 };
 
 struct chunk_name {
@@ -65,6 +66,7 @@ DEFINE_CLEANUP(container_writer_destroy, struct container_writer)
 struct container {
     const char *path;
     int fd;
+    enum container_version version;
     struct chunk_vector chunks; /* in file order, without the end mark */
 };
 

@@ -41,6 +41,9 @@ static const struct column process_columns[] = {
     COLUMN(struct recording, usage.is_counted),
     COLUMN(struct recording, usage.instructions),
     COLUMN(struct recording, usage.peak_time),
+    COLUMN(struct recording, uninitialised_checked),
+    COLUMN(struct recording, translated_blocks),
+    COLUMN(struct recording, full_blocks),
 };
 
 static const struct column text_columns[] = {{.width_bytes = 4, .reference = TO_TEXT}};
@@ -183,6 +186,19 @@ static const struct column error_columns[] = {
     COLUMN(struct memory_error, allocated_stack, TO_STACK),
     COLUMN(struct memory_error, releaser, TO_STRING),
     COLUMN(struct memory_error, freed_stack, TO_STACK),
+    COLUMN(struct memory_error, use, .value_count = USE_COUNT),
+    COLUMN(struct memory_error, origin.kind, .value_count = ORIGIN_KIND_COUNT),
+    COLUMN(struct memory_error, origin.stack, TO_STACK),
+    COLUMN(struct memory_error, origin.allocator, .value_count = ALLOCATOR_COUNT),
+    COLUMN(struct memory_error, origin.offset),
+    COLUMN(struct memory_error, origin.name, TO_STRING),
+    COLUMN(struct memory_error, origin.object, TO_STRING),
+    COLUMN(struct memory_error, origin.path, TO_STRING),
+    COLUMN(struct memory_error, origin.object_offset),
+    COLUMN(struct memory_error, origin.element_plus_one),
+    COLUMN(struct memory_error, origin.is_padding),
+    COLUMN(struct memory_error, origin.line),
+    COLUMN(struct memory_error, origin.depth),
 };
 
 static const struct column unchecked_columns[] = {
@@ -340,12 +356,17 @@ struct error *recording_write(struct container_writer *writer, const struct reco
     return container_writer_commit(writer);
 }
 
+static enum container_version version_for(const struct recording *recording)
+{
+    if (VECTOR_ANY(error, &recording->errors, error->kind == MEMORY_UNINITIALISED))
+        return CONTAINER_WITH_UNINITIALISED;
+    return verdict_is_complete(recording) ? CONTAINER_FIRST_VERSION : CONTAINER_WITH_UNCHECKED;
+}
+
 struct error *recording_save(const struct recording *recording, const char *path)
 {
     AUTO(container_writer_destroy) struct container_writer *writer = NULL;
-    enum container_version version =
-        verdict_is_complete(recording) ? CONTAINER_FIRST_VERSION : CONTAINER_WITH_UNCHECKED;
-    struct error *error = container_writer_create(path, version, &writer);
+    struct error *error = container_writer_create(path, version_for(recording), &writer);
     return error ?: recording_write(writer, recording);
 }
 

@@ -4,6 +4,24 @@
 #include "base/vector.h"
 #include "ledger/layout/kinds.h"
 
+/** Where an uninitialised value came from. The rest is 0 if the kind is ORIGIN_UNKNOWN. */
+struct value_origin {
+    uint32_t kind;
+    uint32_t stack; /* of the allocation or the request; on the stack, one place in the function */
+    uint32_t allocator;
+    int64_t offset; /* of its first undefined byte, from the block's start or the frame's base */
+
+    /* These are 0 unless the debug information tells them. */
+    uint32_t name;   /* "limits.timeout": a variable, or a type and a field */
+    uint32_t object; /* the variable, or the type as in "struct limits" */
+    uint32_t path;   /* from there, as in ".timeout" */
+    uint64_t object_offset;
+    uint64_t element_plus_one; /* in a block that is an array of the type */
+    bool is_padding;
+    uint32_t line;  /* that declares the variable */
+    uint32_t depth; /* how many inlined calls lie between its function and the frame's */
+};
+
 /** The details are those of the first time. The fields for text hold strings, or NO_STRING. */
 struct memory_error {
     uint32_t kind, access;
@@ -30,6 +48,11 @@ struct memory_error {
     uint32_t allocated_stack;
     uint32_t releaser; /* as `routine` */
     uint32_t freed_stack;
+
+    /* For MEMORY_UNINITIALISED. Its size is that of the value, or 0 for a condition, and only a
+     * buffer or a request has an address. */
+    uint32_t use; /* an `enum undefined_use` */
+    struct value_origin origin;
 };
 
 DEFINE_VECTOR(memory_error_vector, struct memory_error)
@@ -44,7 +67,7 @@ static inline const char *memory_error_kind_name(enum memory_error_kind kind)
 {
     static const char *const names[MEMORY_ERROR_KIND_COUNT] = {
         "use-after-free", "overflow", "underflow", "double-free", "invalid-free",
-        "mismatch",       "overlap",  "wild",      "no-access"};
+        "mismatch",       "overlap",  "wild",      "no-access",   "uninitialised"};
     return names[kind];
 }
 

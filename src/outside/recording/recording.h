@@ -190,6 +190,10 @@ struct recording {
 
     bool errors_checked;               /* it is a recording of `dowse check` */
     struct memory_error_vector errors; /* oldest first; suppressed ones are left out */
+    bool uninitialised_checked;
+    /* Of the blocks of code that were translated for that, the second follow every undefined bit.
+     */
+    uint64_t translated_blocks, full_blocks;
 
     struct heap_usage usage;
     struct site_vector copy_sites; /* `total` is what each copied with memcpy and its kin */

@@ -48,7 +48,7 @@ enum object_use {
     USE_UNKNOWN,
     USE_UNUSED,
     USE_USED,
-    USE_COUNT
+    OBJECT_USE_COUNT
 };
 
 /** The data of a byte array, or of a whole String by its first cell. */

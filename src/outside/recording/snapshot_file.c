@@ -316,7 +316,7 @@ static uint64_t limit_of(const struct snapshot_reader *reader, const struct arra
         [BOUND_TYPES] = reader->snapshot->types.count,
         [BOUND_STRINGS] = reader->recording->strings.texts.count + 1,
         [BOUND_COST_CENTRES] = reader->snapshot->cost_centres.count,
-        [BOUND_USES] = USE_COUNT,
+        [BOUND_USES] = OBJECT_USE_COUNT,
     };
     return limits[array->bound];
 }

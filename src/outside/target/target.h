@@ -20,8 +20,11 @@ struct target_thread {
     char name[16]; /* empty if unknown */
     struct user_regs_struct registers;
     uint64_t vector_words[32]; /* xmm0 to xmm15 */
-    int stop_signal;           /* that ptrace's stop intercepted, or 0 */
-    bool is_suspended;         /* by job control, so it must not run */
+    /* Under `check`, a bit for each register that may be undefined: by DWARF number, and from
+     * CFI_REGISTER_COUNT on for xmm0 and the rest. */
+    uint64_t doubtful_registers;
+    int stop_signal;   /* that ptrace's stop intercepted, or 0 */
+    bool is_suspended; /* by job control, so it must not run */
     bool is_released;
 };
 

@@ -5,5 +5,7 @@ sources += files(
   'languages/cxx.c', 'languages/cxx_containers.c', 'languages/rust.c', 'languages/rust_pointers.c',
   'languages/storage.c',
   'leftovers.c',
+  'origins/blocks.c', 'origins/described_file.c', 'origins/fields.c', 'origins/locals.c',
+  'origins/receivers.c',
   'pointers.c', 'shape.c', 'spelling.c', 'type.c', 'types.c', 'variables.c', 'vtables.c', 'walk.c',
 )

@@ -118,7 +118,7 @@ static void name_info(struct census_namer *namer, const struct object_type *type
 
 static void name_value(struct census_namer *namer, enum field field, uint64_t value)
 {
-    static const char *const uses[USE_COUNT] = {unknown, "unused", "used"};
+    static const char *const uses[OBJECT_USE_COUNT] = {unknown, "unused", "used"};
     if (value >= OTHER_HEAP) {
         bool is_of_sites = FIELD_BIT(field) & (CENSUS_SITE_FIELDS | FIELD_BIT(FIELD_AGE));
         put(&namer->name, value == SUBJECT_UNKNOWN ? unknown

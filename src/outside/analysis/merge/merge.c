@@ -25,7 +25,7 @@ DEFINE_VECTOR(note_vector, struct note)
 struct merge {
     struct recording *sum;
     struct code_union code;
-    struct map threads, sites, mapping_sites, pool_sites, copy_sites, errors;
+    struct map threads, sites, mapping_sites, pool_sites, copy_sites, errors, error_details;
     struct map leaks, suppressed_leaks, suppressions, notes_by_text;
     struct map instructions, calls;
     struct map processes; /* by start, ID and host, to notice one that is given twice */
@@ -52,6 +52,7 @@ void merge_destroy(struct merge *merge)
     map_deinit(&merge->pool_sites);
     map_deinit(&merge->copy_sites);
     map_deinit(&merge->errors);
+    map_deinit(&merge->error_details);
     map_deinit(&merge->leaks);
     map_deinit(&merge->suppressed_leaks);
     map_deinit(&merge->suppressions);
@@ -170,11 +171,17 @@ static void add_errors(struct merge *merge, const struct memory_error_vector *er
 {
     struct memory_error_vector *sum = &merge->sum->errors;
     VECTOR_EACH (error, errors) {
-        uint32_t allocated = error->has_block ? error->allocated_stack : NO_INDEX;
+        uint32_t source = error->origin.kind ? error->origin.stack
+                          : error->has_block ? error->allocated_stack
+                                             : NO_INDEX;
+        uint32_t details =
+            map_intern(&merge->error_details, (uint64_t)error->origin.name << 32 | error->parameter,
+                       (error->kind * MEMORY_ACCESS_COUNT + error->access) * USE_COUNT + error->use,
+                       merge->error_details.count);
         struct memory_error uncounted = *error;
         uncounted.count = 0;
-        memory_error_vector_intern(sum, &merge->errors, (uint64_t)allocated << 32 | error->stack,
-                                   error->kind * MEMORY_ACCESS_COUNT + error->access, uncounted)
+        memory_error_vector_intern(sum, &merge->errors, (uint64_t)source << 32 | error->stack,
+                                   details, uncounted)
             ->count += error->count;
     }
 }
@@ -217,7 +224,12 @@ static void add_process(struct merge *merge, const struct recording *process)
     amount_add(&sum->peak, process->peak);
     sum->peak_shares_approximate |= process->peak_shares_approximate;
     sum->sample_bytes = max_u64(sum->sample_bytes, process->sample_bytes);
+    if (process->errors_checked)
+        sum->uninitialised_checked =
+            process->uninitialised_checked && (sum->uninitialised_checked || !sum->errors_checked);
     sum->errors_checked |= process->errors_checked;
+    sum->translated_blocks += process->translated_blocks;
+    sum->full_blocks += process->full_blocks;
     sum->usage.is_counted |= process->usage.is_counted;
     sum->usage.instructions = max_u64(sum->usage.instructions, process->usage.instructions);
     sum->leaks_checked |= process->leaks_checked;

@@ -4,6 +4,7 @@
 
 #include "analysis/sites/frames.h"
 #include "base/buffer.h"
+#include "capture/import/origins.h"
 
 enum {
     SIGNATURE_CALLS = 4
@@ -26,16 +27,33 @@ static void append_calls(struct buffer *out, const struct recording *recording, 
     }
 }
 
+/* The copies of an instruction in an unrolled loop each read another element. */
+static void append_origin(struct buffer *out, const struct recording *recording,
+                          const struct value_origin *origin)
+{
+    buffer_format(out, "\n%u ", origin->kind);
+    bool is_in_index = false;
+    for (const char *c = recording_text(recording, origin->name); c && *c; c++) {
+        is_in_index = *c == '[' || (is_in_index && *c != ']');
+        if (!is_in_index)
+            buffer_push(out, *c);
+    }
+    if (origin->kind != ORIGIN_STACK)
+        append_calls(out, recording, origin->stack, 1);
+}
+
 static uint32_t signature_of(struct strings *signatures, const struct recording *recording,
                              const struct memory_error *error)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    buffer_format(&text, "%u %u %s %s", error->kind, error->access,
+    buffer_format(&text, "%u %u %u %s %s", error->kind, error->access, error->use,
                   recording_text(recording, error->routine) ?: "",
                   recording_text(recording, error->parameter) ?: "");
     append_calls(&text, recording, error->stack, SIGNATURE_CALLS);
     if (error->has_block)
         append_calls(&text, recording, error->allocated_stack, 1);
+    if (error->origin.kind)
+        append_origin(&text, recording, &error->origin);
     return strings_intern(signatures, buffer_text(&text));
 }
 
@@ -71,6 +89,8 @@ static struct memory_error name_error(struct import *import, const struct ledger
         .signal = raw->signal,
         .has_block = raw->allocated_site,
         .is_freed = raw->freed_site,
+        .use = raw->use,
+        .origin = origins_import(import, raw),
     };
     if (error.has_block) {
         struct site origin = import_site(import, raw->allocated_site);
@@ -86,12 +106,23 @@ static struct memory_error name_error(struct import *import, const struct ledger
     return error;
 }
 
+/* After an exec, the recording has the errors of several ledgers. */
+static void note_checks(struct recording *recording, const struct ledger_header *header)
+{
+    recording->uninitialised_checked =
+        header->layout.grains_address &&
+        (recording->uninitialised_checked || !recording->errors_checked);
+    recording->errors_checked = true;
+    recording->translated_blocks += header->check.translated_blocks;
+    recording->full_blocks += header->check.full_blocks;
+}
+
 void errors_import(struct import *import, struct range numbers)
 {
     struct memory_error_vector *errors = &import->recording->errors;
     SCOPED(strings_deinit) struct strings signatures = {0};
     size_t first = errors->count;
-    import->recording->errors_checked = true;
+    note_checks(import->recording, &import->ledger->header);
     for (uint64_t i = numbers.start; i < numbers.end; i++) {
         if (!import->ledger->errors[i].count)
             continue;

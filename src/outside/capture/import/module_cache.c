@@ -46,6 +46,7 @@ static void open_file(struct known_module *known, const struct ledger_module *mo
     struct module_identity identity = {.path = module->path,
                                        .build_id = module->build_id,
                                        .build_id_bytes = module->build_id_bytes};
+    known->search = search;
     const char *fd =
         after_prefix(module->path, "/proc/self/fd/") ?: after_prefix(module->path, "/dev/fd/");
     AUTO(free) char *link = fd ? memory_format("/proc/%u/fd/%s", pid, fd) : NULL;
@@ -67,6 +68,8 @@ static void open_file(struct known_module *known, const struct ledger_module *mo
 
 static void known_module_destroy(struct known_module *module)
 {
+    if (module->described)
+        described_file_destroy(module->described);
     symbolizer_destroy(module->symbolizer);
     free(module->path);
     free(module->build_id);
@@ -110,6 +113,7 @@ struct known_module *module_cache_open_loaded(struct module_cache *cache,
     struct known_module *known;
     if (!intern(cache, module->path, module->build_id, &known))
         return known;
+    known->search = search;
     struct module_identity identity = {.path = module->path,
                                        .build_id = module->build_id.start,
                                        .build_id_bytes = module->build_id.count,
@@ -133,6 +137,15 @@ void module_cache_deinit(struct module_cache *cache)
     VECTOR_EACH (module, &cache->modules)
         known_module_destroy(*module);
     known_module_vector_deinit(&cache->modules);
+}
+
+struct described_file *known_module_describe(struct known_module *module)
+{
+    if (!module || !module->symbolizer)
+        return NULL;
+    if (!module->described)
+        module->described = described_file_create(module->symbolizer, module->path, module->search);
+    return module->described;
 }
 
 const char *known_module_trait(struct known_module *module, enum file_trait trait)

@@ -6,6 +6,7 @@
 #include "names/elf/traits.h"
 #include "names/symbolizer.h"
 #include "target/modules.h"
+#include "types/origins/origins.h"
 
 struct known_module {
     char *path;
@@ -13,6 +14,8 @@ struct known_module {
     uint64_t changed_ns;           /* tells files at one path apart if they have no build ID */
     struct symbolizer *symbolizer; /* NULL if the file could not be opened */
     char *failure;                 /* and then why; NULL for the vdso, which has no file */
+    const struct debug_search *search;
+    struct described_file *described; /* NULL until it is asked for */
     bool was_asked[FILE_TRAIT_COUNT];
     const char *traits[FILE_TRAIT_COUNT];
 };
@@ -34,6 +37,9 @@ struct known_module *module_cache_open_loaded(struct module_cache *cache,
                                               const struct debug_search *search);
 
 void module_cache_deinit(struct module_cache *cache);
+
+/** Valid as long as the module. NULL for one that is NULL or has no file. */
+struct described_file *known_module_describe(struct known_module *module);
 
 /** As traits_find, which is asked once. NULL for a module that is NULL or has no file. */
 const char *known_module_trait(struct known_module *module, enum file_trait trait);

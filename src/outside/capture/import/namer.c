@@ -84,6 +84,11 @@ static uint32_t module_of(struct namer *namer, uint64_t frame)
     return module;
 }
 
+struct known_module *namer_module(const struct namer *namer, uint32_t module)
+{
+    return module == NO_INDEX ? NULL : namer->modules.items[module].known;
+}
+
 /* Code whose function has no known start is a function of its own at each address. */
 static uint32_t function_of(struct namer *namer, const struct source_frame *frame,
                             const struct location *location, uint64_t start)

@@ -22,6 +22,9 @@ void namer_read_ahead(const struct ledger *ledger, const struct known_module_vec
 /** The location of a frame from ledger_frame. */
 uint32_t namer_location(struct namer *namer, uint64_t frame);
 
+/** The file behind the module of one of the namer's locations; NULL for NO_INDEX. */
+struct known_module *namer_module(const struct namer *namer, uint32_t module);
+
 /** The symbol of the location's outermost frame, or NULL. */
 const char *namer_symbol(const struct namer *namer, uint32_t location);
 

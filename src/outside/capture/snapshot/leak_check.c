@@ -4,6 +4,7 @@
 
 #include "capture/snapshot/root_grades.h"
 #include "heaps/ghc/ghc.h"
+#include "heaps/mirror.h"
 #include "heaps/tracked.h"
 #include "ledger/layout/counters.h"
 
@@ -15,6 +16,7 @@ static void set_ending_thread(struct heap *heap, const struct ledger_ending *end
     memcpy(ender.vector_words, ending->vector_words, sizeof ender.vector_words);
     VECTOR_EACH (thread, &heap->threads) {
         if (thread->tid == ending->tid) {
+            ender.doubtful_registers = ending->interrupted ? thread->doubtful_registers : 0;
             *thread = ender;
             return;
         }
@@ -172,7 +174,9 @@ struct error *leak_check_run(const struct standstill *standstill,
     }
     SCOPED(snapshot_deinit) struct snapshot snapshot = {0};
     struct heap_graph *graph = &snapshot.graph;
-    SCOPED(heap_deinit) struct heap heap = {.graph = graph};
+    SCOPED(undefined_words_deinit) struct undefined_words undefined;
+    undefined_words_read(&undefined, standstill->target, &standstill->copy->header.layout);
+    SCOPED(heap_deinit) struct heap heap = {.graph = graph, .undefined = &undefined};
     struct error *error = read_last_heap(&heap, standstill, modules, resident);
     if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))
         return error;

@@ -41,6 +41,7 @@ static struct error *read_tracked(struct snapshot_job *job, struct heap *heap, s
         u32_vector_push(&out->era_stamps, header->era_stamps[era]);
     struct standstill standstill = {
         .ledger = source->ledger, .target = source->target, .copy = source->counters};
+    heap->undefined = &source->undefined;
     announce(job, "Finding the blocks and their pointers");
     return leak_check_read_heap(heap, &standstill, &job->tracked);
 }

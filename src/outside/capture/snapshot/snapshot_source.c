@@ -17,6 +17,7 @@
 #include "heaps/untracked.h"
 #include "target/copy.h"
 #include "target/core.h"
+#include "target/residency.h"
 
 enum {
     CODE_SEGMENT_32_BIT = 0x23,
@@ -71,6 +72,17 @@ static uint64_t count_shared_bytes(const struct target *target)
     return ranges_size(&used);
 }
 
+/* Returns how much of the process's memory the mirror takes. */
+static uint64_t hide_mirror(struct target *target, const struct ledger_layout *layout)
+{
+    SCOPED(range_vector_deinit) struct range_vector grains = {0};
+    SCOPED(residency_deinit) struct residency resident = {0};
+    mirror_hide(target, layout, &grains);
+    if (grains.count)
+        error_destroy(residency_read(target->pid, &resident));
+    return ranges_subtract(&resident.pages, &grains);
+}
+
 /* All that can be done before the process stops. */
 static struct error *prepare(struct snapshot_source *source, pid_t pid,
                              struct allocator_signs *signs)
@@ -85,9 +97,11 @@ static struct error *prepare(struct snapshot_source *source, pid_t pid,
         if (untracked_is_libc(module))
             signs->libc = module->range;
     source->ledger = find_ledger(running);
+    if (source->ledger)
+        signs->unwanted_bytes = hide_mirror(running, &source->ledger->header->layout);
     SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
     ghc_list_unused(running, &unwanted);
-    signs->unwanted_bytes = ranges_size(&unwanted);
+    signs->unwanted_bytes += ranges_size(&unwanted);
     signs->shared_bytes = count_shared_bytes(running);
     /* A process that waits for dowse comes no nearer to a safe point. */
     const struct ledger_header *header = source->ledger ? source->ledger->header : NULL;
@@ -103,8 +117,10 @@ static void rewind_ending_thread(struct target *target, const struct ledger_head
         if (!header->has_ended || header->ending.tid != (uint32_t)thread->tid)
             continue;
         dwarf_registers_to_ptrace(header->ending.registers, &thread->registers);
-        if (!header->ending.interrupted)
-            thread->registers.rip--; /* into the call, which may end its function */
+        if (header->ending.interrupted)
+            continue;
+        thread->registers.rip--; /* into the call, which may end its function */
+        thread->doubtful_registers = 0;
     }
 }
 
@@ -127,6 +143,7 @@ static struct error *read_stopped(struct snapshot_source *source, struct allocat
         return error;
     engine_threads_restore(target, &source->counters->header.layout);
     rewind_ending_thread(target, &source->counters->header);
+    undefined_words_read(&source->undefined, target, &source->counters->header.layout);
     if (options->starts_era)
         ledger_start_era(source->ledger->header);
     return NULL;
@@ -217,5 +234,6 @@ void snapshot_source_deinit(struct snapshot_source *source)
         ledger_copy_destroy(source->counters);
     if (source->ledger)
         ledger_close(source->ledger);
+    undefined_words_deinit(&source->undefined);
     *source = (struct snapshot_source){0};
 }

@@ -1,6 +1,7 @@
 /* A process at one moment, which a snapshot is read from: a copy of its memory, or its core. */
 #pragma once
 
+#include "heaps/mirror.h"
 #include "ledger/reader/reader.h"
 #include "target/target.h"
 
@@ -15,6 +16,8 @@ struct snapshot_source {
     /* Both NULL unless the process is tracked. */
     struct ledger *ledger;
     struct ledger_copy *counters;
+
+    struct undefined_words undefined; /* none unless it runs under `check` */
 };
 
 struct source_options {

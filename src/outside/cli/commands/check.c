@@ -7,7 +7,10 @@ static int check_main(int argc, char **argv)
     recorder.options.probe = "check";
     struct check_options *check = &recorder.options.check;
     uint64_t red_zone_bytes = check->red_zone_bytes;
+    bool skips_uninitialised = false;
     const struct cli_option options[] = {
+        {"--no-uninitialised", "Do not look for uses of uninitialised values, which is faster",
+         .flag = &skips_uninitialised},
         {"--stop-on-error", "End the program at its first error, with a core file",
          .flag = &check->stops_on_error},
         {"--red-zone BYTES", "The room on each side of a block (default 32)",
@@ -19,16 +22,17 @@ static int check_main(int argc, char **argv)
         {0}};
     recorder_parse_for_heap(&recorder, argc, argv, options);
     check->red_zone_bytes = align_up(red_zone_bytes, 16);
+    check->finds_uninitialised = !skips_uninitialised;
     return recorder_run(&recorder, argc, argv);
 }
 
 const struct command check_command = {
     .name = "check",
-    .summary = "Find invalid reads, writes and frees in a program, and its leaks",
+    .summary = "Find invalid accesses and frees, uninitialised values, and leaks",
     .help = "Usage: dowse check [OPTIONS] [--] PROG [ARGS...]\n\n"
-            "Does what 'dowse run' does, and checks every access and every release. Each mistake\n"
-            "is printed when it is first made, and the program goes on. Uses of uninitialised\n"
-            "values are not found.\n",
+            "Does what 'dowse run' does, and checks every access, every release, and every use\n"
+            "of a value that was never set. Each mistake is printed when it is first made, and\n"
+            "the program goes on.\n",
     .examples = "  dowse check -- ./parser input.txt\n"
                 "  dowse check -q --error-exitcode 1 --suppressions known.supp -- ./tests\n",
     .runs_program = true,

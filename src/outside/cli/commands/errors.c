@@ -34,7 +34,8 @@ const struct command errors_command = {
     .summary = "List the memory errors that 'dowse check' found",
     .help = "Usage: dowse errors FILE [OPTIONS]\n\n"
             "Lists each mistake once, oldest first: what was done and where, which block it was\n"
-            "about, and who allocated and freed that block.\n",
+            "about, and who allocated and freed that block. For an uninitialised value, it says\n"
+            "where that came from.\n",
     .examples = "  dowse errors parser.4711.dowse\n"
                 "  dowse errors parser.4711.dowse --json | jq '.errors[].kind'\n",
     .main = errors_main,

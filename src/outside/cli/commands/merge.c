@@ -82,10 +82,24 @@ static struct error *locate_outliers(struct merge_job *job, struct recording *su
     return NULL;
 }
 
+/* The header is written before the parts are read, and their gaps are known only then. What cannot
+ * be opened here is complained of later. */
+static enum container_version version_for_sum(char *const *paths)
+{
+    enum container_version version = CONTAINER_WITH_UNCHECKED;
+    for (; *paths; paths++) {
+        AUTO(container_destroy) struct container *file = NULL;
+        error_destroy(container_open(*paths, &file));
+        if (file && file->version > version)
+            version = file->version;
+    }
+    return version;
+}
+
 static struct error *merge_files(char *const *paths, const char *output, bool quiet)
 {
     SCOPED(job_deinit) struct merge_job job = {.merge = merge_create()};
-    struct error *error = container_writer_create(output, CONTAINER_VERSION, &job.writer);
+    struct error *error = container_writer_create(output, version_for_sum(paths), &job.writer);
     for (; !error && *paths; paths++)
         error = add_file(&job, *paths);
     if (error)

@@ -10,6 +10,7 @@
 #include "analysis/sites/groups.h"
 #include "recording/verdict.h"
 #include "report/findings/errors_report.h"
+#include "report/findings/uninitialised_report.h"
 #include "report/json.h"
 
 enum {
@@ -82,13 +83,13 @@ static void write_location(struct sarif_writer *writer, const char *key, struct 
     json_end_object(json);
 }
 
-static void write_stack(struct sarif_writer *writer, const char *title, uint32_t stack)
+static void write_stack(struct sarif_writer *writer, const char *title, struct stack_place place)
 {
     struct json *json = &writer->json;
     json_begin_object(json, NULL);
     write_message(json, "message", title);
     json_begin_array(json, "frames");
-    STACK_EACH (place, writer->recording, stack) {
+    for (; !stack_is_end(place.stack); place = place_caller(writer->recording, place)) {
         json_begin_object(json, NULL);
         write_location(writer, "location", place);
         json_end_object(json);
@@ -133,19 +134,15 @@ static void begin_result(struct sarif_writer *writer, const char *rule, const ch
 
 static void write_error(struct sarif_writer *writer, const struct memory_error *error)
 {
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    buffer_format(&text, "%s: ", errors_title(error->kind));
-    errors_append_action(&text, writer->recording, error);
-    if (error->has_block || error->kind != MEMORY_OVERLAP)
-        buffer_format(&text, ". ");
-    errors_append_whereabouts(&text, error);
-    buffer_push(&text, '.');
+    SCOPED(buffer_deinit) struct buffer text = {0}, details = {0};
+    errors_append_headline(&text, writer->recording, error);
+    errors_append_details(&details, writer->recording, error);
+    buffer_format(&text, ".%s%s", details.count ? " " : "", buffer_text(&details));
     begin_result(writer, memory_error_kind_name(error->kind), buffer_text(&text), error->stack);
-    write_stack(writer, "The error", error->stack);
-    if (error->is_freed)
-        write_stack(writer, "Freed", error->freed_stack);
-    if (error->has_block)
-        write_stack(writer, "Allocated", error->allocated_stack);
+    write_stack(writer, "The error", (struct stack_place){error->stack, 0});
+    struct error_part parts[MOST_ERROR_PARTS];
+    for (size_t i = 0, count = errors_list_parts(writer->recording, error, parts); i < count; i++)
+        write_stack(writer, parts[i].caption, parts[i].place);
     json_end_array(&writer->json);
     json_number(&writer->json, "occurrenceCount", max_u64(error->count, 1));
     json_end_object(&writer->json);
@@ -165,7 +162,7 @@ static void write_leaks(struct sarif_writer *writer)
         char *text = memory_format("%s: %s.", leak_rules[group->kind][1],
                                    text_exact_amount(group->sum.end).text);
         begin_result(writer, leak_rules[group->kind][0], text, group->sum.stack);
-        write_stack(writer, "Allocated", group->sum.stack);
+        write_stack(writer, "Allocated", (struct stack_place){group->sum.stack, 0});
         json_end_array(&writer->json);
         json_end_object(&writer->json);
     }
@@ -194,11 +191,17 @@ static void write_invocation(struct json *json, const struct recording *recordin
 {
     SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
     SCOPED(strings_deinit) struct strings warnings = verdict_all_warnings(recording);
+    size_t warning_count = warnings.texts.count;
+    if (recording->errors_checked && !recording->uninitialised_checked)
+        strings_intern(&warnings, UNINITIALISED_LEFT_OUT);
     json_begin_array(json, "invocations");
     json_begin_object(json, NULL);
     json_bool(json, "executionSuccessful", verdict_is_complete(recording));
     JSON_OBJECTS (json, "toolExecutionNotifications", i, warnings.texts.count) {
-        json_string(json, "level", i < gaps.entries.count ? "error" : "warning");
+        json_string(json, "level",
+                    i < gaps.entries.count ? "error"
+                    : i < warning_count    ? "warning"
+                                           : "note");
         write_message(json, "message", warnings.texts.items[i]);
     }
     json_end_object(json);

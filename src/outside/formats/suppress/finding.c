@@ -31,9 +31,11 @@ static const char *const callees[ALLOCATOR_COUNT] = {
 struct finding finding_of_leak(const struct recording *recording, const struct leak *leak)
 {
     if (leak->site == NO_INDEX)
-        return (struct finding){"Leak", leak->kind, "malloc", .stack = STACK_BROKEN};
+        return (struct finding){"Leak", .leak_kind = leak->kind, .callee = "malloc",
+                                .stack = STACK_BROKEN};
     const struct site *site = &recording->sites.items[leak->site];
-    return (struct finding){"Leak", leak->kind, callees[site->allocator], .stack = site->stack};
+    return (struct finding){"Leak", .leak_kind = leak->kind, .callee = callees[site->allocator],
+                            .stack = site->stack};
 }
 
 #define OPERATOR_DELETE(name) \
@@ -42,6 +44,8 @@ struct finding finding_of_leak(const struct recording *recording, const struct l
 static const char *callee_for(const char *routine)
 {
     static const char *const spellings[][2] = {
+        {"new", OPERATOR_NEW("_Znwm")},
+        {"new[]", OPERATOR_NEW("_Znam")},
         {"delete", OPERATOR_DELETE("_ZdlPv")},
         {"delete[]", OPERATOR_DELETE("_ZdaPv")},
         {"memcpy", "memcpy|memmove|memcpy@@GLIBC_2.14|memcpy@GLIBC_2.2.5"},
@@ -77,6 +81,22 @@ static void describe_system_call(struct finding *finding, const char *call, cons
         snprintf(finding->older_detail, sizeof finding->older_detail, "%s(vector[...])", call);
 }
 
+/* Memcheck sees no argument of a routine, but what its own version of the routine does with it. */
+static void describe_use(struct finding *finding, const struct memory_error *error)
+{
+    static const char *const sized[] = {"Value1", "Value2",  "Value4",
+                                        "Value8", "Value16", "Value32"};
+    bool is_sized = error->size_bytes <= 32 && __builtin_popcountll(error->size_bytes) == 1;
+    if (error->use == USE_REQUEST)
+        finding->kind = "User";
+    else if (error->use == USE_ADDRESS || error->use == USE_JUMP)
+        finding->kind = is_sized ? sized[__builtin_ctzll(error->size_bytes)] : "Value8";
+    else
+        finding->kind = "Cond";
+    if (error->use == USE_ARGUMENT)
+        finding->other_kind = "Value8";
+}
+
 struct finding finding_of_error(const struct recording *recording, const struct memory_error *error)
 {
     static const char *const sized[] = {"Addr1", "Addr2", "Addr4", "Addr8", "Addr16", "Addr32"};
@@ -86,6 +106,8 @@ struct finding finding_of_error(const struct recording *recording, const struct 
         describe_system_call(&finding, recording_text(recording, error->system_call),
                              recording_text(recording, error->parameter) ?: "");
         finding.optional_frames = count_cancel_frames(recording, error->stack);
+    } else if (error->kind == MEMORY_UNINITIALISED) {
+        describe_use(&finding, error);
     } else if (error->access == MEMORY_UNTOUCHED) {
         finding.kind = error->kind == MEMORY_OVERLAP ? "Overlap" : "Free";
     } else if (error->access == MEMORY_EXECUTE) {

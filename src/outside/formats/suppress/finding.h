@@ -7,16 +7,17 @@
 #include "base/buffer.h"
 
 struct finding {
-    const char *kind;   /* as Memcheck spells it: "Leak", "Addr4", "Free", "Overlap", "Param" */
-    uint32_t leak_kind; /* of Leak */
+    const char *kind;       /* as Memcheck spells it: "Leak", "Addr4", "Free", "Overlap", "Param" */
+    const char *other_kind; /* that Memcheck may call it instead, or NULL */
+    uint32_t leak_kind;     /* of Leak */
     /* Valgrind's stack starts in the function that it replaces, such as "free" or "memcpy". This
      * names that frame where `stack` starts at its caller, and is otherwise NULL. '|' separates
      * the ways in which it may be written, and a space the frames of one way, innermost first. */
     const char *callee;
     uint32_t stack;    /* in the recording; may be an end */
     bool has_any_size; /* a routine's access, which Valgrind's own version may make in any steps */
-    char detail[64];   /* of Param, "write(buf)"; otherwise empty */
-    char older_detail[64]; /* "writev(vector[...])" beside "writev(vector[3])"; otherwise empty */
+    char detail[80];   /* of Param, "write(buf)"; otherwise empty */
+    char older_detail[80]; /* "writev(vector[...])" beside "writev(vector[3])"; otherwise empty */
     uint32_t optional_frames; /* how many at the start of `stack` an entry may leave out */
 };
 

@@ -128,6 +128,8 @@ static struct error *read_kind(struct suppression_parser *parser)
         is_ours |= span_is(span_trim(span_split(&tools, ',')), "Memcheck");
     if (is_ours && !(parser->entry.kind = find_word(span_trim(kind), kinds)))
         return expected(parser, "one of Memcheck's kinds, such as Leak, Addr4, Free or Param");
+    if (is_ours && strcmp(parser->entry.kind, "Value0") == 0)
+        parser->entry.kind = "Cond"; /* under its old name */
     return NULL;
 }
 

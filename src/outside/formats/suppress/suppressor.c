@@ -266,8 +266,9 @@ static bool stack_matches(const struct suppressor *suppressor,
 
 static bool is_for(const struct suppression_entry *entry, const struct finding *finding)
 {
-    return strncmp(entry->kind, finding->kind, finding->has_any_size ? strlen("Addr") : SIZE_MAX) ==
-               0 &&
+    size_t compared = finding->has_any_size ? strlen("Addr") : SIZE_MAX;
+    return (strncmp(entry->kind, finding->kind, compared) == 0 ||
+            strcmp(entry->kind, finding->other_kind ?: "") == 0) &&
            (entry->leak_kinds >> finding->leak_kind & 1) &&
            (!entry->detail || glob_matches(entry->detail, finding->detail) ||
             (*finding->older_detail && glob_matches(entry->detail, finding->older_detail)));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/sites/totals.h"
+#include "report/findings/uninitialised_report.h"
 #include "report/text.h"
 
 static const char *callee_named(const char *name)
@@ -27,9 +28,34 @@ static struct buffer *add_part(struct valgrind_finding *finding, const char *cal
     return &finding->parts[finding->part_count++].text;
 }
 
+/* Memcheck's own versions of routines branch on their arguments. */
+static const char *describe_use(struct buffer *out, const struct recording *recording,
+                                const struct memory_error *error)
+{
+    if (error->system_call) {
+        text_format_safe(out, "Syscall param %s(%s) %s uninitialised byte(s)",
+                         recording_text(recording, error->system_call),
+                         recording_text(recording, error->parameter) ?: "",
+                         error->use == USE_ARGUMENT ? "contains" : "points to");
+        return "SyscallParam";
+    }
+    if (error->use == USE_REQUEST) {
+        buffer_format(out, "Uninitialised byte(s) found during client check request");
+        return "ClientCheck";
+    }
+    if (error->use == USE_ADDRESS || error->use == USE_JUMP) {
+        buffer_format(out, "Use of uninitialised value of size %" PRIu64, error->size_bytes ?: 8);
+        return "UninitValue";
+    }
+    buffer_format(out, "Conditional jump or move depends on uninitialised value(s)");
+    return "UninitCondition";
+}
+
 static const char *describe_action(struct buffer *out, const struct recording *recording,
                                    const struct memory_error *error)
 {
+    if (error->kind == MEMORY_UNINITIALISED)
+        return describe_use(out, recording, error);
     if (error->system_call) {
         text_format_safe(out, "Syscall param %s(%s) points to unaddressable byte(s)",
                          recording_text(recording, error->system_call),
@@ -60,28 +86,16 @@ static const char *describe_action(struct buffer *out, const struct recording *r
     return error->access == MEMORY_READ ? "InvalidRead" : "InvalidWrite";
 }
 
-struct valgrind_finding valgrind_describe_error(const struct recording *recording,
-                                                const struct memory_error *error)
+static void add_block(struct valgrind_finding *finding, const struct recording *recording,
+                      const struct memory_error *error)
 {
-    struct valgrind_finding finding = {0};
-    finding.kind =
-        describe_action(add_part(&finding, recording_text(recording, error->routine), error->stack),
-                        recording, error);
-    if (error->kind == MEMORY_OVERLAP)
-        return finding;
-    if (!error->has_block) {
-        buffer_format(add_part(&finding, NULL, STACK_COMPLETE),
-                      "Address 0x%" PRIx64 " is not stack'd, malloc'd or (recently) free'd",
-                      error->address);
-        return finding;
-    }
     const char *allocator = allocator_names[error->allocator];
     int64_t offset = memory_error_offset(error);
     bool is_after = offset >= 0 && (uint64_t)offset >= error->block_bytes;
     buffer_format(
         error->is_freed
-            ? add_part(&finding, recording_text(recording, error->releaser), error->freed_stack)
-            : add_part(&finding, allocator, error->allocated_stack),
+            ? add_part(finding, recording_text(recording, error->releaser), error->freed_stack)
+            : add_part(finding, allocator, error->allocated_stack),
         "Address 0x%" PRIx64 " is %s bytes %s a block of size %s %s", error->address,
         text_count(offset < 0 ? -(uint64_t)offset : offset - (is_after ? error->block_bytes : 0))
             .text,
@@ -90,8 +104,40 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
                    : "inside",
         text_count(error->block_bytes).text, error->is_freed ? "free'd" : "alloc'd");
     if (error->is_freed)
-        buffer_format(add_part(&finding, allocator, error->allocated_stack),
-                      "Block was alloc'd at");
+        buffer_format(add_part(finding, allocator, error->allocated_stack), "Block was alloc'd at");
+}
+
+static void add_origin(struct valgrind_finding *finding, const struct recording *recording,
+                       const struct value_origin *origin)
+{
+    static const char *const makers[ORIGIN_KIND_COUNT] = {[ORIGIN_HEAP] = "heap allocation",
+                                                          [ORIGIN_STACK] = "stack allocation",
+                                                          [ORIGIN_REQUEST] = "client request"};
+    const char *callee = origin->kind == ORIGIN_HEAP ? allocator_names[origin->allocator] : NULL;
+    buffer_format(add_part(finding, callee, origin->stack),
+                  "Uninitialised value was created by a %s", makers[origin->kind]);
+    finding->parts[finding->part_count - 1].position =
+        uninitialised_origin_place(recording, origin).position;
+}
+
+struct valgrind_finding valgrind_describe_error(const struct recording *recording,
+                                                const struct memory_error *error,
+                                                const struct valgrind_style *style)
+{
+    struct valgrind_finding finding = {0};
+    finding.kind =
+        describe_action(add_part(&finding, recording_text(recording, error->routine), error->stack),
+                        recording, error);
+    if (error->kind == MEMORY_OVERLAP)
+        return finding;
+    if (error->has_block)
+        add_block(&finding, recording, error);
+    else if (error->kind != MEMORY_UNINITIALISED)
+        buffer_format(add_part(&finding, NULL, STACK_COMPLETE),
+                      "Address 0x%" PRIx64 " is not stack'd, malloc'd or (recently) free'd",
+                      error->address);
+    if (error->origin.kind && style->shows_origins)
+        add_origin(&finding, recording, &error->origin);
     return finding;
 }
 
@@ -166,7 +212,8 @@ struct amount valgrind_count_errors(const struct recording *recording,
 struct valgrind_walk valgrind_walk_of(const struct valgrind_part *part,
                                       const struct valgrind_style *style)
 {
-    return (struct valgrind_walk){{part->stack, 0}, style->most_calls - (part->callee != NULL)};
+    return (struct valgrind_walk){{part->stack, part->position},
+                                  style->most_calls - (part->callee != NULL)};
 }
 
 bool valgrind_walk_next(struct valgrind_walk *walk, const struct recording *recording,

@@ -16,6 +16,7 @@ struct valgrind_style {
     unsigned most_calls;
     enum leak_check leak_check;
     unsigned shown_kinds, failing_kinds; /* of leaks: a bit for each */
+    bool shows_origins;                  /* of uninitialised values */
 };
 
 static inline bool valgrind_shows(const struct valgrind_style *style, enum leak_kind kind)
@@ -44,17 +45,19 @@ struct strings valgrind_describe_doubts(struct valgrind_doubts doubts);
 struct valgrind_part {
     struct buffer text; /* safe */
     const char *callee;
-    uint32_t stack; /* or an end, for none */
+    uint32_t stack;    /* or an end, for none */
+    uint32_t position; /* of its first frame, among those of that location */
 };
 
 struct valgrind_finding {
     const char *kind; /* as the XML has it */
-    struct valgrind_part parts[3];
+    struct valgrind_part parts[4];
     unsigned part_count;
 };
 
 struct valgrind_finding valgrind_describe_error(const struct recording *recording,
-                                                const struct memory_error *error);
+                                                const struct memory_error *error,
+                                                const struct valgrind_style *style);
 
 /** @index is among the @records that valgrind_list_leaks made. */
 struct valgrind_finding valgrind_describe_leak(const struct group_vector *records, size_t index);

@@ -18,15 +18,13 @@ static void blank(const struct valgrind_log *log)
 }
 
 /* With -q, Valgrind prints nothing at all for a clean program, and scripts rely on that. */
-void valgrind_log_greeting(const struct valgrind_log *log, bool warns_of_undefined)
+void valgrind_log_greeting(const struct valgrind_log *log)
 {
     if (log->style->verbosity < 1)
         return;
     SCOPED(buffer_deinit) struct buffer command = {0};
     text_append_command(&command, log->recording);
     line(log, "dowse " DOWSE_VERSION ", standing in for Valgrind");
-    if (warns_of_undefined)
-        line(log, "dowse does not track uninitialised values, so their uses are not reported.");
     line(log, "Command: %s", buffer_text(&command));
     blank(log);
 }
@@ -57,7 +55,7 @@ static void print_finding(const struct valgrind_log *log, struct valgrind_findin
 
 void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error)
 {
-    print_finding(log, valgrind_describe_error(log->recording, error));
+    print_finding(log, valgrind_describe_error(log->recording, error, log->style));
 }
 
 static void print_amount(const struct valgrind_log *log, const char *label, struct amount amount)
@@ -140,6 +138,9 @@ void valgrind_log_summary(const struct valgrind_log *log)
         return;
     if (log->style->leak_check != LEAK_CHECK_NO)
         print_leak_summary(log, &totals);
+    if (!log->style->shows_origins &&
+        VECTOR_ANY(error, &recording->errors, error->kind == MEMORY_UNINITIALISED))
+        line(log, "Use --track-origins=yes to see where uninitialised values come from");
     struct amount errors = valgrind_count_errors(recording, log->style);
     size_t doubts = valgrind_count_doubts(log->doubts);
     amount_add(&errors, (struct amount){doubts, doubts});

@@ -12,8 +12,7 @@ struct valgrind_log {
     struct valgrind_doubts doubts; /* needed only by the closing texts */
 };
 
-/** @warns_of_undefined adds the line that says that uninitialised values are not tracked. */
-void valgrind_log_greeting(const struct valgrind_log *log, bool warns_of_undefined);
+void valgrind_log_greeting(const struct valgrind_log *log);
 void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error);
 
 /** The doubts and the warnings alone, with which each closing text starts. -q does not hide them.

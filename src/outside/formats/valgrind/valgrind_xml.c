@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "report/findings/uninitialised_report.h"
 #include "report/text.h"
 
 struct document {
@@ -118,10 +119,9 @@ static void write_opening(const struct document *document)
     const struct process_info *process = &recording->process;
     fputs("<?xml version=\"1.0\"?>\n\n<valgrindoutput>\n\n<protocolversion>4</protocolversion>\n"
           "<protocoltool>memcheck</protocoltool>\n\n<preamble>\n"
-          "  <line>dowse " DOWSE_VERSION ", standing in for Valgrind</line>\n"
-          "  <line>dowse does not track uninitialised values, so their uses are not "
-          "reported.</line>\n",
+          "  <line>dowse " DOWSE_VERSION ", standing in for Valgrind</line>\n",
           document->out);
+    element(document, 2, "line", recording->uninitialised_checked ? NULL : UNINITIALISED_LEFT_OUT);
     VECTOR_EACH (sentence, &document->doubts.texts)
         element(document, 2, "line", *sentence);
     VECTOR_EACH (warning, &recording->warnings)
@@ -164,7 +164,7 @@ void valgrind_xml_write_styled(FILE *out, const struct recording *recording,
     struct document document = {out, recording, style, valgrind_describe_doubts(doubts), 0};
     write_opening(&document);
     VECTOR_EACH (error, &recording->errors)
-        write_finding(&document, valgrind_describe_error(recording, error),
+        write_finding(&document, valgrind_describe_error(recording, error, style),
                       recording->threads.items[error->thread].number, NULL);
     VECTOR_EACH (sentence, &document.doubts.texts)
         write_doubt(&document, *sentence);
@@ -182,7 +182,7 @@ void valgrind_xml_write(FILE *out, const struct recording *recording)
 {
     const unsigned lost = (1U << LEAK_REACHABLE) - 1;
     SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
-    valgrind_xml_write_styled(out, recording,
-                              &(struct valgrind_style){1, WHOLE_STACK, LEAK_CHECK_FULL, lost, lost},
-                              (struct valgrind_doubts){.gaps = &gaps});
+    valgrind_xml_write_styled(
+        out, recording, &(struct valgrind_style){1, WHOLE_STACK, LEAK_CHECK_FULL, lost, lost, true},
+        (struct valgrind_doubts){.gaps = &gaps});
 }

@@ -5,6 +5,7 @@
 
 #include "analysis/sites/totals.h"
 #include "report/findings/suppressions_report.h"
+#include "report/findings/uninitialised_report.h"
 #include "report/profile/summary.h"
 #include "report/stack_json.h"
 #include "report/stack_text.h"
@@ -19,9 +20,9 @@ enum {
 const char *errors_title(enum memory_error_kind kind)
 {
     static const char *const titles[MEMORY_ERROR_KIND_COUNT] = {
-        "Use after free",   "Heap overflow", "Heap underflow",
-        "Double free",      "Invalid free",  "Mismatched release",
-        "Overlapping copy", "Wild access",   "Forbidden access"};
+        "Use after free",   "Heap overflow",      "Heap underflow",   "Double free",
+        "Invalid free",     "Mismatched release", "Overlapping copy", "Wild access",
+        "Forbidden access", "Uninitialised value"};
     return titles[kind];
 }
 
@@ -35,6 +36,10 @@ static void append_string(struct buffer *out, const char *before, const struct r
 void errors_append_action(struct buffer *out, const struct recording *recording,
                           const struct memory_error *error)
 {
+    if (error->kind == MEMORY_UNINITIALISED) {
+        uninitialised_append_use(out, recording, error);
+        return;
+    }
     if (error->kind == MEMORY_OVERLAP)
         buffer_format(out, "%s from 0x%" PRIx64 " to 0x%" PRIx64,
                       text_counted(error->size_bytes, "byte").text, error->source_address,
@@ -56,10 +61,34 @@ void errors_append_action(struct buffer *out, const struct recording *recording,
         buffer_format(out, ", which raised SIG%s", sigabbrev_np((int)error->signal) ?: "?");
 }
 
-void errors_append_whereabouts(struct buffer *out, const struct memory_error *error)
+/* What stands between the title and the action. */
+static const char *joint_of(const struct memory_error *error)
 {
-    if (!error->has_block && error->kind == MEMORY_OVERLAP)
-        return;
+    return error->kind == MEMORY_UNINITIALISED ? " " : ": ";
+}
+
+void errors_append_headline(struct buffer *out, const struct recording *recording,
+                            const struct memory_error *error)
+{
+    buffer_format(out, "%s%s", errors_title(error->kind), joint_of(error));
+    errors_append_action(out, recording, error);
+}
+
+static bool has_whereabouts(const struct memory_error *error)
+{
+    return error->has_block ||
+           (error->kind != MEMORY_OVERLAP && error->kind != MEMORY_UNINITIALISED);
+}
+
+/* A block that is also the origin of its undefined bytes is shown once. */
+static bool shows_allocation(const struct memory_error *error)
+{
+    return error->has_block &&
+           (error->origin.kind != ORIGIN_HEAP || error->origin.stack != error->allocated_stack);
+}
+
+static void append_whereabouts(struct buffer *out, const struct memory_error *error)
+{
     buffer_format(out, "0x%" PRIx64 " ", error->address);
     if (!error->has_block) {
         buffer_format(out, "%s",
@@ -84,11 +113,38 @@ void errors_append_whereabouts(struct buffer *out, const struct memory_error *er
                       text_counted(offset + error->size_bytes - error->block_bytes, "byte").text);
 }
 
+void errors_append_details(struct buffer *out, const struct recording *recording,
+                           const struct memory_error *error)
+{
+    if (has_whereabouts(error)) {
+        append_whereabouts(out, error);
+        buffer_format(out, error->kind == MEMORY_UNINITIALISED ? ". " : ".");
+    }
+    if (error->kind == MEMORY_UNINITIALISED) {
+        uninitialised_append_origin(out, recording, &error->origin);
+        buffer_push(out, '.');
+    }
+}
+
+size_t errors_list_parts(const struct recording *recording, const struct memory_error *error,
+                         struct error_part out[MOST_ERROR_PARTS])
+{
+    size_t count = 0;
+    if (error->is_freed)
+        out[count++] = (struct error_part){"Freed", {error->freed_stack, 0}};
+    if (shows_allocation(error))
+        out[count++] = (struct error_part){"Allocated", {error->allocated_stack, 0}};
+    if (error->origin.kind)
+        out[count++] = (struct error_part){uninitialised_origin_caption(&error->origin),
+                                           uninitialised_origin_place(recording, &error->origin)};
+    return count;
+}
+
 static void print_error(struct page *page, const struct memory_error *error)
 {
     const struct recording *recording = page->recording;
     page_format(page, INK_BAD, "%s", errors_title(error->kind));
-    page_plain(page, ": ");
+    page_plain(page, "%s", joint_of(error));
     errors_append_action(&page->text, recording, error);
     if (!error->system_call)
         stack_text_origin_whole(page, error->stack, NO_INDEX);
@@ -98,9 +154,9 @@ static void print_error(struct page *page, const struct memory_error *error)
         page_plain(page, ", %s", text_counted(error->count, "time").text);
     page_plain(page, "\n");
     stack_text_print_whole(page, error->stack, ACCESS_FRAMES);
-    if (error->has_block || error->kind != MEMORY_OVERLAP) {
+    if (has_whereabouts(error)) {
         page_plain(page, "  ");
-        errors_append_whereabouts(&page->text, error);
+        append_whereabouts(&page->text, error);
         page_plain(page, ".\n");
     }
     if (error->is_freed) {
@@ -108,12 +164,14 @@ static void print_error(struct page *page, const struct memory_error *error)
                    error->releaser ? page_string(page, error->releaser) : "");
         stack_text_print_whole(page, error->freed_stack, BLOCK_FRAMES);
     }
-    if (error->has_block) {
+    if (shows_allocation(error)) {
         page_plain(page, "  Allocated");
         stack_text_origin_whole(page, error->allocated_stack, error->allocator);
         page_plain(page, ":\n");
         stack_text_print_whole(page, error->allocated_stack, BLOCK_FRAMES);
     }
+    if (error->kind == MEMORY_UNINITIALISED)
+        uninitialised_print_origin(page, &error->origin, BLOCK_FRAMES);
 }
 
 void errors_print_as_found(FILE *out, const struct recording *recording,
@@ -135,6 +193,8 @@ static void print_count(struct page *page)
     struct totals totals = totals_of(recording);
     if (!recording->errors.count) {
         page_all_clear(page, "No memory errors were found.", "invalid access or release");
+        if (!recording->uninitialised_checked)
+            page_line(page, INK_FAINT, UNINITIALISED_LEFT_OUT);
         return;
     }
     page_format(page, INK_BAD, "Errors           %s",
@@ -185,7 +245,10 @@ static void write_error(struct json *json, struct stack_json *stacks,
     json_string(json, "kind", memory_error_kind_name(error->kind));
     json_string(json, "access", memory_access_name(error->access));
     json_number_if(json, "size", error->size_bytes, error->size_bytes);
-    json_address(json, "address", error->address);
+    if (error->kind == MEMORY_UNINITIALISED && !error->address)
+        json_null(json, "address");
+    else
+        json_address(json, "address", error->address);
     if (error->has_block)
         json_signed(json, "offset", memory_error_offset(error));
     else
@@ -204,12 +267,14 @@ static void write_error(struct json *json, struct stack_json *stacks,
     stack_json_whole(stacks, json, "allocated",
                      error->has_block ? error->allocated_stack : NO_INDEX);
     stack_json_whole(stacks, json, "freed", error->is_freed ? error->freed_stack : NO_INDEX);
+    uninitialised_write_json(json, stacks, error);
 }
 
 void errors_json(struct json *json, const struct recording *recording, size_t limit)
 {
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
+    json_bool(json, "uninitialised_checked", recording->uninitialised_checked);
     JSON_EACH (json, "errors", error, VECTOR_FIRST(&recording->errors, limit))
         write_error(json, &stacks, error);
     suppressions_write_json(json, recording);

@@ -13,9 +13,28 @@ const char *errors_title(enum memory_error_kind kind);
 void errors_append_action(struct buffer *out, const struct recording *recording,
                           const struct memory_error *error);
 
-/** A sentence without its stop, such as "0x1040 is 0 bytes after a block of 10 bytes". Nothing for
- * an overlap outside the heap. */
-void errors_append_whereabouts(struct buffer *out, const struct memory_error *error);
+/** The title and the action, as one sentence without its stop. */
+void errors_append_headline(struct buffer *out, const struct recording *recording,
+                            const struct memory_error *error);
+
+/** Whole sentences that say where the address lies, and where an uninitialised value came from.
+ *  There may be none. */
+void errors_append_details(struct buffer *out, const struct recording *recording,
+                           const struct memory_error *error);
+
+/** A stack that explains an error. */
+struct error_part {
+    const char *caption; /* such as "Freed" */
+    struct stack_place place;
+};
+
+enum {
+    MOST_ERROR_PARTS = 3
+};
+
+/** Lists those besides the error's own, and returns their count. */
+size_t errors_list_parts(const struct recording *recording, const struct memory_error *error,
+                         struct error_part out[MOST_ERROR_PARTS]);
 
 /** For the summary: the count, and a line for each of the first. Nothing without a check. */
 void errors_page_summary(struct page *page);

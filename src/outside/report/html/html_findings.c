@@ -8,12 +8,17 @@ enum {
     MOST_FINDINGS = 500
 };
 
-static void write_part(struct html_writer *writer, const char *caption, uint32_t stack)
+static void write_place(struct html_writer *writer, const char *caption, struct stack_place place)
 {
     json_begin_object(&writer->json, NULL);
     json_string(&writer->json, "caption", caption);
-    json_number(&writer->json, "stack", html_stack(writer, (struct stack_place){stack, 0}));
+    json_number(&writer->json, "stack", html_stack(writer, place));
     json_end_object(&writer->json);
+}
+
+static void write_part(struct html_writer *writer, const char *caption, uint32_t stack)
+{
+    write_place(writer, caption, (struct stack_place){stack, 0});
 }
 
 /* Leaves the finding's array of parts open. */
@@ -28,18 +33,17 @@ static void begin_finding(struct json *json, const char *title, const char *head
 
 static void write_error(struct html_writer *writer, const struct memory_error *error)
 {
-    SCOPED(buffer_deinit) struct buffer action = {0}, whereabouts = {0};
+    SCOPED(buffer_deinit) struct buffer action = {0}, details = {0};
     errors_append_action(&action, writer->recording, error);
     if (error->count > 1)
         buffer_format(&action, ", %s", text_counted(error->count, "time").text);
-    errors_append_whereabouts(&whereabouts, error);
+    errors_append_details(&details, writer->recording, error);
     begin_finding(&writer->json, errors_title(error->kind), buffer_text(&action),
-                  buffer_text(&whereabouts));
+                  buffer_text(&details));
     write_part(writer, "", error->stack);
-    if (error->is_freed)
-        write_part(writer, "Freed", error->freed_stack);
-    if (error->has_block)
-        write_part(writer, "Allocated", error->allocated_stack);
+    struct error_part parts[MOST_ERROR_PARTS];
+    for (size_t i = 0, count = errors_list_parts(writer->recording, error, parts); i < count; i++)
+        write_place(writer, parts[i].caption, parts[i].place);
     json_end_array(&writer->json);
 }
 

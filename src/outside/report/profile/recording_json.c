@@ -124,6 +124,10 @@ void recording_json_report(struct json *json, const struct recording *recording)
     write_heap_totals(json, recording, &totals);
     recording_json_leak_totals(json, "leaks", recording);
     json_number_if(json, "error_count", recording->errors_checked, recording->errors.count);
+    bool followed_bits = recording->uninitialised_checked;
+    json_bool(json, "uninitialised_checked", followed_bits);
+    json_number_if(json, "translated_blocks", followed_bits, recording->translated_blocks);
+    json_number_if(json, "full_blocks", followed_bits, recording->full_blocks);
     usage_json_heap(json, recording, &totals.usage);
     resident_report_json(json, recording);
     JSON_EACH (json, "threads", thread, &recording->threads) {

@@ -20,6 +20,7 @@
  * @property {?Record<LeakKind, Amount>} leaks
  * @property {?{bytes: number, parts: Record<string, number>}} resident
  * @property {?number} error_count
+ * @property {boolean} uninitialised_checked
  * @property {?{timeline: Record<"instructions" | "lag" | "use" | "drag" | "void", number>[]}} usage
  * @property {?string} why_unchecked
  * @property {{advice: ?string}[]} modules

@@ -53,7 +53,10 @@ function findingsList(findings, tone, none) {
 /** @param {Finding[]} errors */
 function errorsView(errors) {
   const none = allClear("No memory errors were found.", "invalid access or release");
-  return findingsList(errors, "bad", none);
+  const limit = data.overview.uninitialised_checked
+    ? ""
+    : " Uninitialised values were not looked for.";
+  return findingsList(errors, "bad", none + limit);
 }
 
 function biographyPanel() {
@@ -105,7 +108,8 @@ function findingsPanels() {
 function errorsCard() {
   const count = data.overview.error_count;
   if (count === null) return null;
+  const limit = data.overview.uninitialised_checked ? "" : ", but not for uninitialised values";
   return count
     ? card("Errors", textCount(count), "distinct mistakes", "bad")
-    : allClearCard("Errors", "None", "every access was checked");
+    : allClearCard("Errors", "None", `every access was checked${limit}`);
 }

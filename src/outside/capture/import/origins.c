@@ -1,0 +1,94 @@
+#include "capture/import/origins.h"
+
+#include "analysis/sites/frames.h"
+
+enum {
+    /* Between the allocator and the code that knows the type. Rust's library has many. */
+    MOST_CALLS = 16
+};
+
+static uint32_t intern_text(const struct import *import, struct buffer *text)
+{
+    return strings_intern(&import->recording->strings, text->count ? buffer_text(text) : NULL);
+}
+
+static struct described_file *file_of(const struct import *import, const struct location *location)
+{
+    return known_module_describe(namer_module(import->namer, location->module));
+}
+
+static enum allocation_way way_of(enum allocator allocator)
+{
+    if (allocator == ALLOCATOR_POSIX_MEMALIGN || allocator >= ALLOCATOR_MMAP)
+        return WAY_STORED;
+    return allocator == ALLOCATOR_NEW         ? WAY_NEW
+           : allocator == ALLOCATOR_NEW_ARRAY ? WAY_NEW_ARRAY
+                                              : WAY_RETURNED;
+}
+
+static void name_in_block(const struct import *import, const struct ledger_site *site,
+                          struct value_origin *origin)
+{
+    struct recording *recording = import->recording;
+    struct allocation_call calls[MOST_CALLS];
+    struct allocation_facts facts = {calls, 0, way_of(origin->allocator), site->total_bytes,
+                                     site->total_blocks};
+    for (uint32_t stack = origin->stack; !stack_is_end(stack) && facts.call_count < MOST_CALLS;
+         stack = recording->stacks.items[stack].caller) {
+        const struct location *location = place_location(recording, (struct stack_place){stack, 0});
+        calls[facts.call_count++] =
+            (struct allocation_call){file_of(import, location), location->offset};
+    }
+    SCOPED(named_byte_deinit) struct named_byte byte = {0};
+    if (origin->offset < 0 || !origin_name_in_block(&facts, origin->offset, &byte))
+        return;
+    const char *type = buffer_text(&byte.object);
+    origin->object = intern_text(import, &byte.object);
+    origin->path = intern_text(import, &byte.path);
+    origin->object_offset = byte.offset;
+    origin->is_padding = byte.is_padding;
+    origin->element_plus_one = byte.element_plus_one;
+    if (origin->path)
+        origin->name =
+            strings_format(&recording->strings, "%s%s",
+                           after_prefix(type, "struct ") ?: after_prefix(type, "union ") ?: type,
+                           buffer_text(&byte.path));
+}
+
+static void name_in_frame(struct import *import, uint64_t frame, struct value_origin *origin)
+{
+    struct recording *recording = import->recording;
+    uint32_t location = namer_location(import->namer, frame);
+    struct described_file *file = file_of(import, &recording->locations.items[location]);
+    SCOPED(named_byte_deinit) struct named_byte byte = {0};
+    if (file && origin_name_in_frame(file, ledger_frame_address(frame), origin->offset, &byte)) {
+        frame = ledger_frame(ledger_frame_module(frame), byte.pc);
+        origin->object = intern_text(import, &byte.object);
+        origin->path = intern_text(import, &byte.path);
+        origin->object_offset = byte.offset;
+        origin->is_padding = byte.is_padding;
+        origin->line = byte.line;
+        origin->depth = byte.depth;
+        origin->name = strings_format(&recording->strings, "%s%s", buffer_text(&byte.object),
+                                      buffer_text(&byte.path));
+    }
+    origin->stack = namer_lone_frame(import->namer, frame);
+}
+
+struct value_origin origins_import(struct import *import, const struct ledger_error *raw)
+{
+    if (raw->origin_kind == ORIGIN_UNKNOWN)
+        return (struct value_origin){0};
+    struct value_origin origin = {.kind = raw->origin_kind, .offset = raw->origin_offset};
+    if (origin.kind == ORIGIN_STACK) {
+        name_in_frame(import, raw->origin_frame, &origin);
+        return origin;
+    }
+    struct site site = import_site(import, raw->origin_site);
+    origin.stack = site.stack;
+    if (origin.kind == ORIGIN_HEAP) {
+        origin.allocator = site.allocator;
+        name_in_block(import, &import->ledger->sites[raw->origin_site], &origin);
+    }
+    return origin;
+}
