@@ -38,7 +38,8 @@ void test_hook(const struct module_symbol *symbol, const char *prefix, callout_f
 static const struct {
     const char *name;
     const struct probe *probe;
-} probes[] = {{"frames", &frames_probe},
+} probes[] = {{"buffers", &buffers_probe},
+              {"frames", &frames_probe},
               {"returns", &returns_probe},
               {"stops", &stops_probe},
               {"writes", &writes_probe}};

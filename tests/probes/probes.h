@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 #include "engine/load/modules.h"
 
-extern const struct probe frames_probe, returns_probe, stops_probe, writes_probe;
+extern const struct probe buffers_probe, frames_probe, returns_probe, stops_probe, writes_probe;
 
 #define EXPECT(condition) test_expect(condition, #condition)
 void test_expect(bool holds, const char *text);

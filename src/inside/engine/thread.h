@@ -5,6 +5,7 @@
 
 #include "arch/x86_64/registers.h"
 #include "base/signals.h"
+#include "engine/buffers/notes.h"
 #include "engine/x86/offsets.h"
 
 enum {
@@ -111,7 +112,7 @@ struct engine_thread {
     /* For the services, and for linux/buffers.c. */
     struct call_frame *top_frame, *frame_limit;
     uint64_t old_rsp, old_break, fs_base;
-    uint32_t offered_bytes; /* the room for an address or an option, before the system call */
+    struct buffer_notes buffer_notes;
     _Atomic bool is_resting;
     bool is_in_system_call;
 

@@ -3,6 +3,7 @@ sources += files(
   'export/hp_export.c', 'export/massif.c', 'export/pprof.c', 'export/sarif.c',
   'ghc/eventlog.c', 'ghc/ghc_profile.c', 'ghc/hp.c',
   'load.c',
+  'suppress/call_parameter.c',
   'suppress/finding.c', 'suppress/suppressions.c', 'suppress/suppressor.c',
   'text_lines.c',
   'valgrind/valgrind_findings.c', 'valgrind/valgrind_log.c',

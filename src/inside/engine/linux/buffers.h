@@ -1,8 +1,12 @@
-/* The memory that a system call reads and writes. A call that is not in the table has none. */
+/* The memory that a system call reads and writes. The table behind this is in engine/buffers.
+ *
+ * A range is what the program has named, so it need not be mapped. The requests that io_uring_enter
+ * and io_submit hand over count as buffers of those calls. */
 #pragma once
 
 #include "engine/probe.h"
 
+/** Both names last as long as the process. The call's has at most 23 bytes, and the other 47. */
 struct system_call_buffer {
     const char *call, *parameter; /* as in the manual: "write" and "buf" */
     struct range bytes;           /* never empty */
@@ -11,12 +15,15 @@ struct system_call_buffer {
 
 typedef void buffer_visitor(struct engine_thread *thread, const struct system_call_buffer *buffer);
 
-/** Before the call: visits all that the kernel may read, and all that it may write. */
+/** Before the call: visits all that the kernel may read, and all that it may write, under the name
+ *  of the argument that leads to it. What it may do both to counts as written. A range starts at 0
+ *  only if the call does not allow NULL. */
 void buffers_each_offered(struct engine_thread *thread, const struct system_call *call,
                           buffer_visitor *visit);
 
 /** Before the call: visits the bytes whose values the kernel will use. That leaves out padding,
- *  fields that the call ignores or only writes, and what follows the NUL of a path. */
+ *  fields that the call ignores or only writes, and what follows the NUL of a path. A field has a
+ *  name of its own, such as "msg.msg_iov[0]". */
 void buffers_each_used(struct engine_thread *thread, const struct system_call *call,
                        buffer_visitor *visit);
 
@@ -33,9 +40,23 @@ unsigned buffers_unknown_arguments(const struct system_call *call);
 void buffers_each_read(struct engine_thread *thread, const struct system_call *call,
                        buffer_visitor *visit);
 
+/** After a call that moved less than it was offered: visits the next page's worth of the rest. A
+ *  byte there that is not mapped stops a call without making it fail. */
+void buffers_each_unreached(struct engine_thread *thread, const struct system_call *call,
+                            buffer_visitor *visit);
+
+/** After a call that waited for io_uring: visits the buffers of the earlier requests that have
+ *  moved data and ended meanwhile. The program had to keep them until now. */
+void buffers_each_completed(struct engine_thread *thread, const struct system_call *call,
+                            buffer_visitor *visit);
+
 /* For services/writes.h, through which a probe learns what was written. */
 
-/** Before the call, which will replace a length with that of what it had to give. */
-void buffers_note_room(struct engine_thread *thread, const struct system_call *call);
-void buffers_each_written(struct engine_thread *thread, const struct system_call *call,
-                          buffer_visitor *visit);
+/** Before the call: notes what it will overwrite, and visits what it will have written at some time
+ *  that no call marks. */
+void buffers_begin_call(struct engine_thread *thread, const struct system_call *call,
+                        buffer_visitor *visit);
+
+/** After the call: visits what it wrote, and follows what it did to io_uring's rings. */
+void buffers_end_call(struct engine_thread *thread, const struct system_call *call,
+                      buffer_visitor *visit);

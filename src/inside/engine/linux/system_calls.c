@@ -149,6 +149,7 @@ enum arrival system_calls_run(struct engine_thread *thread)
         if (signal_mask_close(&mask))
             return signal_frame_return(thread, mask);
     } else if (is_admitted && !thread->has_signal) {
+        writes_catch_up(thread);
         PROBE_TELL(before_system_call, thread, &call);
         writes_before_system_call(thread, &call);
         call.result = perform(thread, &call);

@@ -4,15 +4,18 @@
 #include <sys/shm.h>
 
 #include "base/syscall.h"
+#include "engine/buffers/ring_requests.h"
+#include "engine/buffers/rings.h"
 #include "engine/linux/buffers.h"
 
-void writes_before_system_call(struct engine_thread *thread, const struct system_call *call)
+enum {
+    ADVICE_GUARD_INSTALL = 102 /* which the oldest supported headers lack */
+};
+
+static bool discards_pages(int advice)
 {
-    if (!engine.probe->memory_written)
-        return;
-    if (call->number == SYS_brk)
-        thread->old_break = RAW_SYSCALL(brk, 0);
-    buffers_note_room(thread, call);
+    return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED || advice == MADV_REMOVE ||
+           advice == ADVICE_GUARD_INSTALL;
 }
 
 static void tell_pages(uint64_t start, uint64_t bytes)
@@ -42,8 +45,10 @@ static void tell_mapping(const struct engine_thread *thread, const struct system
         if ((uint64_t)call->result > old_end)
             tell_pages(old_end, call->result - old_end);
     } else if (call->number == SYS_madvise) {
-        if ((int)arguments[2] == MADV_DONTNEED || (int)arguments[2] == MADV_REMOVE)
+        if (discards_pages(arguments[2]))
             tell_pages(arguments[0], arguments[1]);
+    } else if (call->number == SYS_remap_file_pages) {
+        tell_pages(arguments[0], arguments[1]);
     } else if (call->number == SYS_shmat) {
         struct shmid_ds segment = {0};
         RAW_SYSCALL(shmctl, arguments[0], IPC_STAT, (long)&segment);
@@ -53,14 +58,36 @@ static void tell_mapping(const struct engine_thread *thread, const struct system
 
 static void tell_buffer(struct engine_thread *thread, const struct system_call_buffer *buffer)
 {
-    engine.probe->memory_written(thread, buffer->bytes, WRITE_BY_SYSTEM_CALL);
+    PROBE_TELL(memory_written, thread, buffer->bytes, WRITE_BY_SYSTEM_CALL);
+}
+
+bool writes_catch_up(struct engine_thread *thread)
+{
+    return unlikely(rings.need_watching) && engine.probe->memory_written &&
+           ring_requests_catch_up(thread, tell_buffer);
+}
+
+/* A probe that only looks at buffers still needs io_uring's rings to be followed. */
+static bool are_buffers_followed(void)
+{
+    return engine.probe->memory_written || engine.probe->before_system_call;
+}
+
+void writes_before_system_call(struct engine_thread *thread, const struct system_call *call)
+{
+    if (!are_buffers_followed())
+        return;
+    if (call->number == SYS_brk)
+        thread->old_break = RAW_SYSCALL(brk, 0);
+    buffers_begin_call(thread, call, tell_buffer);
 }
 
 void writes_after_system_call(struct engine_thread *thread, const struct system_call *call)
 {
-    if (!engine.probe->memory_written)
+    if (!are_buffers_followed())
         return;
-    if (call->result >= 0)
+    if (call->result >= 0 && engine.probe->memory_written)
         tell_mapping(thread, call);
-    buffers_each_written(thread, call, tell_buffer);
+    buffers_end_call(thread, call, tell_buffer);
+    writes_catch_up(thread);
 }

@@ -5,8 +5,10 @@
  * Where the engine serves a system call itself, the bytes are also told as WRITE_BY_ENGINE. So are
  * the IDs that clone stores, and just before the call, since the new thread may read them at once.
  *
- * Nothing is told of what the kernel writes later by itself: io_uring's rings, and a thread's ID
- * and robust futexes when it ends. Nor of a call that linux/buffer_table.c lacks. */
+ * A read through io_uring is told in full before the call that submits it, and so is one through
+ * io_submit that buffers/aio.c cannot remember. Nothing is told of what the kernel writes later by
+ * itself: io_uring's rings, and a thread's ID and robust futexes when it ends. Nor of what
+ * buffers_unknown_arguments stands for. */
 #pragma once
 
 #include "engine/engine.h"
@@ -18,6 +20,12 @@ struct register_write {
     bool has_vectors; /* all vector, mask and x87 registers */
     uint64_t old_rsp; /* if rsp is among them; 0 for a new thread */
 };
+
+/** Tells of the reads that the program has handed to io_uring without a system call, through a
+ *  polled ring or a ring of buffers. Returns whether there were any. The engine does this around
+ *  every system call, and a probe may do it before it concludes that nothing has written some
+ *  memory. The caller holds no lock. */
+bool writes_catch_up(struct engine_thread *thread);
 
 /* For the engine. */
 

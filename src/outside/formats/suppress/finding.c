@@ -73,10 +73,13 @@ static uint32_t count_cancel_frames(const struct recording *recording, uint32_t 
     return count;
 }
 
-static void describe_system_call(struct finding *finding, const char *call, const char *parameter)
+static void describe_system_call(struct finding *finding, const char *call, const char *parameter,
+                                 bool is_whole)
 {
     finding->kind = "Param";
-    snprintf(finding->detail, sizeof finding->detail, "%s(%s)", call, parameter);
+    finding->parameter = (struct call_parameter){call, parameter, is_whole};
+    snprintf(finding->detail, sizeof finding->detail, "%s(%s)",
+             call_parameter_memcheck_call(call, parameter), parameter);
     if (starts_with(parameter, "vector["))
         snprintf(finding->older_detail, sizeof finding->older_detail, "%s(vector[...])", call);
 }
@@ -104,7 +107,8 @@ struct finding finding_of_error(const struct recording *recording, const struct 
                               .stack = error->stack};
     if (error->system_call) {
         describe_system_call(&finding, recording_text(recording, error->system_call),
-                             recording_text(recording, error->parameter) ?: "");
+                             recording_text(recording, error->parameter) ?: "",
+                             error->kind != MEMORY_UNINITIALISED);
         finding.optional_frames = count_cancel_frames(recording, error->stack);
     } else if (error->kind == MEMORY_UNINITIALISED) {
         describe_use(&finding, error);

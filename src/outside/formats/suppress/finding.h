@@ -5,6 +5,7 @@
 
 #include "analysis/sites/frames.h"
 #include "base/buffer.h"
+#include "formats/suppress/call_parameter.h"
 
 struct finding {
     const char *kind;       /* as Memcheck spells it: "Leak", "Addr4", "Free", "Overlap", "Param" */
@@ -19,6 +20,7 @@ struct finding {
     char detail[80];   /* of Param, "write(buf)"; otherwise empty */
     char older_detail[80]; /* "writev(vector[...])" beside "writev(vector[3])"; otherwise empty */
     uint32_t optional_frames; /* how many at the start of `stack` an entry may leave out */
+    struct call_parameter parameter; /* of Param */
 };
 
 struct finding finding_of_leak(const struct recording *recording, const struct leak *leak);

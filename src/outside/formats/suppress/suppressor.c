@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "formats/suppress/glob.h"
 #include "formats/text_lines.h"
 
 enum {
@@ -65,27 +66,6 @@ static void suppressor_deinit(struct suppressor *suppressor)
     u32_vector_deinit(&suppressor->matches);
     u32_vector_deinit(&suppressor->stack);
     free(suppressor->seen_in);
-}
-
-/* Unlike fnmatch, this takes brackets and backslashes as they are. */
-static bool glob_matches(const char *glob, const char *text)
-{
-    const char *after_star = NULL, *retry = NULL;
-    while (text && *text) {
-        if (*glob == '*') {
-            after_star = ++glob;
-            retry = text;
-        } else if (*glob == '?' || *glob == *text) {
-            glob++;
-            text++;
-        } else if (after_star) {
-            glob = after_star;
-            text = ++retry;
-        } else {
-            return false;
-        }
-    }
-    return text && !glob[strspn(glob, "*")];
 }
 
 static bool any_matches(const char *glob, const char *const *texts, size_t count)
@@ -270,8 +250,7 @@ static bool is_for(const struct suppression_entry *entry, const struct finding *
     return (strncmp(entry->kind, finding->kind, compared) == 0 ||
             strcmp(entry->kind, finding->other_kind ?: "") == 0) &&
            (entry->leak_kinds >> finding->leak_kind & 1) &&
-           (!entry->detail || glob_matches(entry->detail, finding->detail) ||
-            (*finding->older_detail && glob_matches(entry->detail, finding->older_detail)));
+           (!entry->detail || call_parameter_matches(&finding->parameter, entry->detail));
 }
 
 /* The first entry that hides @finding, or NULL. The caller adds to its `errors` or `leaks`. */
