@@ -236,9 +236,15 @@ static void report_buffer(struct engine_thread *thread, const struct system_call
                          .parameter = buffer->parameter});
 }
 
+/* NULL is a mistake even if the call comes to succeed without touching it. */
+static uint64_t first_bad_byte(const struct system_call_buffer *buffer)
+{
+    return buffer->bytes.start ? shadow_find(buffer->bytes) : 0;
+}
+
 static void check_buffer(struct engine_thread *thread, const struct system_call_buffer *buffer)
 {
-    report_buffer(thread, buffer, shadow_find(buffer->bytes));
+    report_buffer(thread, buffer, first_bad_byte(buffer));
 }
 
 static void before_system_call(struct engine_thread *thread, const struct system_call *call)
@@ -253,7 +259,7 @@ static void before_system_call(struct engine_thread *thread, const struct system
 static void check_is_mapped(struct engine_thread *thread, const struct system_call_buffer *buffer)
 {
     uint64_t address = buffer->bytes.start;
-    if (shadow_find(buffer->bytes) < buffer->bytes.end)
+    if (first_bad_byte(buffer) < buffer->bytes.end)
         return;
     for (char byte; address < buffer->bytes.end && program_read(&byte, address, 1);)
         address = align_down(address, PAGE_BYTES) + PAGE_BYTES;
@@ -272,6 +278,8 @@ static void after_system_call(struct engine_thread *thread, const struct system_
     own_memory_after_system_call(thread, call);
     if (call->result == -EFAULT)
         buffers_each_offered(thread, call, check_is_mapped);
+    buffers_each_unreached(thread, call, check_is_mapped);
+    buffers_each_completed(thread, call, check_buffer);
     uint64_t start = call->number == SYS_mmap ? call->result : call->arguments[0];
     if (shadow_covers_all && (call->number == SYS_mmap || call->number == SYS_munmap) &&
         call->result >= 0)
