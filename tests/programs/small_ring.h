@@ -15,8 +15,7 @@ struct small_ring {
     struct io_uring_sqe *requests;
 };
 
-#define RING_WORD(ring, offset) \
-    (*(_Atomic unsigned *)((ring)->rings + (ring)->parameters.offset))
+#define RING_WORD(ring, offset) (*(_Atomic unsigned *)((ring)->rings + (ring)->parameters.offset))
 
 static inline bool ring_open(struct small_ring *ring, unsigned flags)
 {
@@ -67,9 +66,9 @@ static inline int ring_wait(struct small_ring *ring)
     return result;
 }
 
-#define REQUEST(operation, descriptor, address, ...)                                            \
-    (struct io_uring_sqe)                                                                       \
-    {                                                                                           \
+#define REQUEST(operation, descriptor, address, ...)                                              \
+    (struct io_uring_sqe)                                                                         \
+    {                                                                                             \
         .opcode = IORING_OP_##operation, .fd = (descriptor), .addr = (long)(address), __VA_ARGS__ \
     }
 #define RING_RUN(ring, ...) (ring_push(ring, REQUEST(__VA_ARGS__)), ring_wait(ring))

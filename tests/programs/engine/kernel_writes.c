@@ -81,15 +81,15 @@ static void print(const char *name)
     memset(ever_told, 0, BYTES);
 }
 
-#define PREPARED(name, preparation, call)            \
-    do {                                             \
-        for (int round = 0; round < 2; round++) {    \
+#define PREPARED(name, preparation, call)              \
+    do {                                               \
+        for (int round = 0; round < 2; round++) {      \
             memset(arena, round ? 0x5a : 0xa5, BYTES); \
-            preparation;                             \
-            begin();                                 \
-            end(call);                               \
-        }                                            \
-        print(name);                                 \
+            preparation;                               \
+            begin();                                   \
+            end(call);                                 \
+        }                                              \
+        print(name);                                   \
     } while (0)
 #define CASE(name, call) PREPARED(name, (void)0, call)
 #define RAW(name, ...) CASE(#name, syscall(SYS_##name, __VA_ARGS__))
@@ -181,8 +181,8 @@ static void lay_out_messages(void)
     for (int i = 0; i < 3; i++) {
         struct mmsghdr *message = &AS(struct mmsghdr, 64 * i);
         AS(struct iovec, 512 + 16 * i) = (struct iovec){AT(1024 + 64 * i), 4 + 8 * i};
-        message->msg_hdr = (struct msghdr){AT(2048 + 64 * i), 3 + i, AT(512 + 16 * i), 1,
-                                           AT(4096 + 64 * i), 64,    -1};
+        message->msg_hdr = (struct msghdr){
+            AT(2048 + 64 * i), 3 + i, AT(512 + 16 * i), 1, AT(4096 + 64 * i), 64, -1};
     }
 }
 
@@ -191,12 +191,12 @@ static void try_sockets(void)
     int stream = socket(AF_INET, SOCK_STREAM, 0);
     PREPARED("recvmmsg", (send_descriptor(), write(pair[1], "0123456789", 10), lay_out_messages()),
              recvmmsg(pair[0], AT(0), 3, MSG_DONTWAIT, NULL));
-    PREPARED("control message", (send_descriptor(), lay_out_messages()), recvmsg(pair[0], AT(0), 0));
+    PREPARED("control message", (send_descriptor(), lay_out_messages()),
+             recvmsg(pair[0], AT(0), 0));
     PREPARED("cut datagram", write(pair[1], "0123456789", 10), recv(pair[0], arena, 4, MSG_TRUNC));
     PREPARED("recvfrom", (write(pair[1], "abc", 3), AS(int, 0) = 100),
              recvfrom(pair[0], AT(8), 50, 0, AT(128), AT(0)));
-    PREPARED("sendmmsg",
-             (AS(struct msghdr, 0) = AS(struct msghdr, 64) = (struct msghdr){0}),
+    PREPARED("sendmmsg", (AS(struct msghdr, 0) = AS(struct msghdr, 64) = (struct msghdr){0}),
              sendmmsg(pair[0], AT(0), 2, 0));
 #define OPTION(fd, level, name, room) \
     PREPARED(#name, AS(int, 0) = room, getsockopt(fd, level, name, AT(8), AT(0)))
@@ -230,14 +230,16 @@ static void try_processes(void)
     PREPARED("waitid", child = ended_child(),
              syscall(SYS_waitid, P_PID, child, arena, WEXITED, AT(512)));
     CASE("failed waitid", waitid(P_ALL, 0, AT(0), WEXITED));
-    struct clone_args how = {CLONE_PIDFD | CLONE_PARENT_SETTID, (long)arena, 0, (long)AT(8), SIGCHLD};
+    struct clone_args how = {CLONE_PIDFD | CLONE_PARENT_SETTID, (long)arena, 0, (long)AT(8),
+                             SIGCHLD};
     CASE("clone3", syscall(SYS_clone3, &how, sizeof how) ?: (_exit(0), 0));
     while (wait(NULL) > 0)
         continue;
     RAW(capget, (int[]){_LINUX_CAPABILITY_VERSION_3, 0}, arena);
     CASE("version of capabilities", syscall(SYS_capget, arena, NULL));
     RAW(sched_getattr, 0, arena, 56, 0);
-    PREPARED("too long for sched_setattr", AS(int, 0) = 1000, syscall(SYS_sched_setattr, 0, arena, 0));
+    PREPARED("too long for sched_setattr", AS(int, 0) = 1000,
+             syscall(SYS_sched_setattr, 0, arena, 0));
     RAW(sched_getparam, 0, arena);
     RAW(sched_rr_get_interval, 0, arena);
     RAW(sched_getaffinity, 0, 4096, arena);
@@ -301,7 +303,8 @@ static void try_ipc(void)
     CASE("SHM_INFO", shmctl(segment, SHM_INFO, AT(0)));
     CASE("state of a queue", msgctl(queue, IPC_STAT, AT(0)));
     CASE("limits of queues", msgctl(queue, IPC_INFO, AT(0)));
-    PREPARED("msgrcv", msgsnd(queue, (long[]){1, 2}, 5, 0), msgrcv(queue, arena, 99, 0, IPC_NOWAIT));
+    PREPARED("msgrcv", msgsnd(queue, (long[]){1, 2}, 5, 0),
+             msgrcv(queue, arena, 99, 0, IPC_NOWAIT));
     semctl(set, 0, IPC_RMID);
     shmctl(segment, IPC_RMID, NULL);
     msgctl(queue, IPC_RMID, NULL);

@@ -1,7 +1,7 @@
 /* The reads and writes of io_submit.
  *
- * A program may reuse an iocb once it is submitted, so a read's buffer is remembered until its event
- * says how much has come. One that cannot be remembered counts as filled from the start. */
+ * A program may reuse an iocb once it is submitted, so a read's buffer is remembered until its
+ * event says how much has come. One that cannot be remembered counts as filled from the start. */
 #include "engine/buffers/shapes.h"
 
 #include <linux/aio_abi.h>
@@ -42,7 +42,8 @@ static void walk_transfer(const struct buffer_walk *walk, const struct iocb *req
         walk_vectors(&data, request->aio_buf, request->aio_nbytes, use);
 }
 
-static void begin_waiting(const struct buffer_walk *walk, uint64_t address, const struct iocb *request)
+static void begin_waiting(const struct buffer_walk *walk, uint64_t address,
+                          const struct iocb *request)
 {
     struct awaited_read *slot = slot_of(address);
     engine_lock();

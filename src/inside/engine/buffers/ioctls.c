@@ -62,7 +62,8 @@ static void shape_interface_list(const struct buffer_walk *walk, uint64_t value)
     walk_bytes(walk, value, sizeof list, COPIED | ROOM);
     if (!program_read(&list, value, sizeof list))
         return;
-    walk_bytes(walk, MEMBER_AT(value, struct ifconf, ifc_len), list.ifc_buf ? USED | FILLED : FILLED);
+    walk_bytes(walk, MEMBER_AT(value, struct ifconf, ifc_len),
+               list.ifc_buf ? USED | FILLED : FILLED);
     walk_bytes(walk, MEMBER_AT(value, struct ifconf, ifc_buf), USED);
     walk_bytes(walk, (uintptr_t)list.ifc_buf, list.ifc_len < 0 ? 0 : list.ifc_len, OUT);
 }

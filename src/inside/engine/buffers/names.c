@@ -28,9 +28,9 @@ static unsigned find(const struct joined_name *key, size_t *slot)
     for (;; ++*slot) {
         *slot %= NAME_SLOTS;
         unsigned found = slots[*slot];
-        if (!found || (names[found - 1].stem == key->stem &&
-                       names[found - 1].suffix == key->suffix &&
-                       names[found - 1].index == key->index))
+        if (!found ||
+            (names[found - 1].stem == key->stem && names[found - 1].suffix == key->suffix &&
+             names[found - 1].index == key->index))
             return found;
     }
 }

@@ -19,9 +19,9 @@ enum {
     OP_PIPE = 62,
     OP_WIDE_NOP = 63,
     OP_WIDE_COMMAND = 64,
-    SEND_IS_VECTORIZED = 1 << 5,    /* in `ioprio` */
-    TIMEOUT_POINTER_FLAGS = 0x7f,   /* those with which a time is known to be passed by address */
-    ENTER_BY_OFFSET = 1 << 6,       /* the last arguments lie in a registered area */
+    SEND_IS_VECTORIZED = 1 << 5,  /* in `ioprio` */
+    TIMEOUT_POINTER_FLAGS = 0x7f, /* those with which a time is known to be passed by address */
+    ENTER_BY_OFFSET = 1 << 6,     /* the last arguments lie in a registered area */
 };
 
 enum {
@@ -193,7 +193,8 @@ static struct range awaited_buffer(const struct io_uring_sqe *request,
     return range_at((uintptr_t)buffer.iov_base, buffer.iov_len);
 }
 
-/* A request without a buffer takes its slot too, lest its completion be taken for an older one's. */
+/* A request without a buffer takes its slot too, lest its completion be taken for an older one's.
+ */
 static void note_pending(struct uring *ring, const struct io_uring_sqe *request, uint32_t place)
 {
     struct system_call call = call_of(request);
@@ -251,7 +252,8 @@ static struct uring *ring_of(struct engine_thread *thread, const struct system_c
     return is_mapped(ring) ? ring : NULL;
 }
 
-/* A polled ring's requests may have ended before they are seen, so ring_requests_catch_up has them. */
+/* A polled ring's requests may have ended before they are seen, so ring_requests_catch_up has them.
+ */
 static void submit(const struct buffer_walk *walk, struct uring *ring, uint32_t count)
 {
     struct buffer_notes *notes = &walk->thread->buffer_notes;

@@ -1,7 +1,8 @@
 /* The requests in io_uring's rings, each taken as the system call that does the same.
  *
- * No call marks the moment at which the kernel fills a buffer. So a read counts as having filled all
- * of its buffer when it is submitted, and a buffer that the kernel may choose when it is provided. */
+ * No call marks the moment at which the kernel fills a buffer. So a read counts as having filled
+ * all of its buffer when it is submitted, and a buffer that the kernel may choose when it is
+ * provided. */
 #pragma once
 
 #include "engine/linux/buffers.h"

@@ -1,7 +1,8 @@
 /* Where the program's io_uring rings are, as their system calls reveal it.
  *
  * Records are made under the engine's lock and are never unmapped, so any thread may read one
- * without it. Only a program that takes a ring apart while it uses it sees a record half changed. */
+ * without it. Only a program that takes a ring apart while it uses it sees a record half changed.
+ */
 #pragma once
 
 #include <linux/io_uring.h>

@@ -13,7 +13,7 @@ buffer_shape shape_vectors; /* the same, in a count of iovecs */
 buffer_shape shape_text;    /* up to a NUL, or to the size of an item if the rule has one */
 buffer_shape shape_texts;   /* a list of texts, up to a NULL */
 buffer_shape shape_sized;   /* room whose length the count points to, and the kernel replaces */
-buffer_shape shape_self_sized; /* a structure that starts with its size, or 0 for an item's */
+buffer_shape shape_self_sized;       /* a structure that starts with its size, or 0 for an item's */
 buffer_shape shape_event_attributes; /* the same, with the size where perf_event_open has it */
 
 /* structures.c: those of which the kernel uses or writes only some fields. */

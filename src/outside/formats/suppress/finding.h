@@ -19,7 +19,7 @@ struct finding {
     bool has_any_size; /* a routine's access, which Valgrind's own version may make in any steps */
     char detail[80];   /* of Param, "write(buf)"; otherwise empty */
     char older_detail[80]; /* "writev(vector[...])" beside "writev(vector[3])"; otherwise empty */
-    uint32_t optional_frames; /* how many at the start of `stack` an entry may leave out */
+    uint32_t optional_frames;        /* how many at the start of `stack` an entry may leave out */
     struct call_parameter parameter; /* of Param */
 };
 
