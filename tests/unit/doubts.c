@@ -156,8 +156,9 @@ static bool find_places(void)
             add_place(start, use->bytes, (controls & 1) || comes_twice(use));
         }
     }
-    if (computation->opmask)
-        add_place(machine_register(SET_MASKS + computation->opmask).start, 2,
+    /* Most instructions have at most 16 lanes, so the low bits of an opmask come twice. */
+    for (unsigned bytes = 2; computation->opmask && bytes <= 8; bytes += 6)
+        add_place(machine_register(SET_MASKS + computation->opmask).start, bytes,
                   !is_named("vblendmp? vpblendm? vmovap? vmovdq* vptest*") ||
                       instruction->access_count);
     if (instruction->effects.flags_read || instruction->effects.flags_written)

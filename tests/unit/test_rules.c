@@ -99,7 +99,7 @@ static struct finding check_rule(const struct claims *claims, uint64_t *seed)
         rule_make(&rule, &claims->instruction);
     if (!has_testable_rule(claims))
         return (struct finding){.fault = SIGILL};
-    unsigned trials = *computation->name == 'v' ? 2 : 16;
+    unsigned trials = *computation->name == 'v' ? 4 : 24;
     return doubts_check(claims, &rule, precision_of(claims), trials, seed, &exact_count);
 }
 

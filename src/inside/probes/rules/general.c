@@ -167,6 +167,26 @@ static void prepare_clear_line(struct rule_draft *draft)
                                              .bytes = draft->instruction->accesses->bytes};
 }
 
+/* With REX.B, some processors run pause as an exchange of rax and r8, and others do not. */
+static void prepare_pause(struct rule_draft *draft)
+{
+    struct rule *rule = draft->rule;
+    if (!draft->instruction->extends_base) {
+        rule_use_row(rule, ROW_DEFINED);
+        return;
+    }
+    rule->operand_count = 2;
+    for (unsigned i = 0; i < 2; i++)
+        rule->operands[i] = (struct operand_use){OPERAND_GENERAL, i ? R8 : RAX, .reads = true,
+                                                 .writes = true, .bytes = 8};
+}
+
+static void perhaps_exchange(const struct rule_step *step)
+{
+    for (unsigned i = 0; i < 2; i++)
+        step_put(step, i, step_undefined(step, 0) | step_undefined(step, 1));
+}
+
 const struct rule_row general_rules[] = {
     {"mov movzx movnti movdiri push pop movsb movsw movsq stos? lods?", move_word, .sources = 1,
      .options = ROW_KEEPS_PLACES | ROW_TAKES_IMMEDIATE, .prepare = prepare_move},
@@ -177,6 +197,7 @@ const struct rule_row general_rules[] = {
     {"cwd cdq cqo", fill_with_sign, .sources = 2},
     {"bswap movbe", swap_bytes, .sources = 1},
     {"xchg", step_exchange, .sources = 2},
+    {"pause", perhaps_exchange, .prepare = prepare_pause},
     {"xlat", translate_byte, .sources = 2},
     {"set*", set_if, .sources = 1},
     {"cmov*", move_if, .sources = 2, .options = ROW_KEEPS_PLACES, .prepare = prepare_move_if},
