@@ -130,6 +130,7 @@ static void vectors(void)
     SET(parts[2].iov_len, 3);
     writev(pair[1], parts, 3);
     SET(parts[0].iov_base, fresh(2));
+    SET(parts[0].iov_len, 2);
     SET(parts[2].iov_base, fresh(3));
     readv(pair[0], parts, 3);
     branch_on(parts[0].iov_base, 2);
@@ -182,6 +183,8 @@ static void messages(void)
     SET(sent->msg_controllen, CMSG_SPACE(sizeof(int)));
     sendmsg(pair[1], sent, 0);
     SET(part->iov_base, fresh(5));
+    SET(part->iov_len, 5);
+    SET(sent->msg_name, NULL);
     SET(sent->msg_control, control = fresh(64));
     NEEDED(sent->msg_controllen, 64, "recvmsg", "msg");
     recvmsg(pair[0], sent, 0);

@@ -56,7 +56,7 @@ static void freed_everywhere(void *freed)
     removexattr(freed_block(), "user.x");
     msgsnd(-1, freed, 8, IPC_NOWAIT);
     msgrcv(-1, freed, 8, 0, IPC_NOWAIT);
-    semop(-1, freed, 1);
+    syscall(SYS_semop, -1, freed, 1);
     mq_send(pipe_ends[1], freed, 8, 0);
     syscall(SYS_capget, (int[]){0x20080522, 0}, freed);
     syscall(SYS_io_submit, 0L, 1L, &(struct iocb *){&(struct iocb){.aio_buf = (long)freed, 8}});

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/sites/totals.h"
+#include "formats/suppress/call_parameter.h"
 #include "report/findings/uninitialised_report.h"
 #include "report/text.h"
 
@@ -28,13 +29,19 @@ static struct buffer *add_part(struct valgrind_finding *finding, const char *cal
     return &finding->parts[finding->part_count++].text;
 }
 
+static const char *call_of(const struct recording *recording, const struct memory_error *error)
+{
+    return call_parameter_memcheck_call(recording_text(recording, error->system_call),
+                                        recording_text(recording, error->parameter) ?: "");
+}
+
 /* Memcheck's own versions of routines branch on their arguments. */
 static const char *describe_use(struct buffer *out, const struct recording *recording,
                                 const struct memory_error *error)
 {
     if (error->system_call) {
         text_format_safe(out, "Syscall param %s(%s) %s uninitialised byte(s)",
-                         recording_text(recording, error->system_call),
+                         call_of(recording, error),
                          recording_text(recording, error->parameter) ?: "",
                          error->use == USE_ARGUMENT ? "contains" : "points to");
         return "SyscallParam";
@@ -58,7 +65,7 @@ static const char *describe_action(struct buffer *out, const struct recording *r
         return describe_use(out, recording, error);
     if (error->system_call) {
         text_format_safe(out, "Syscall param %s(%s) points to unaddressable byte(s)",
-                         recording_text(recording, error->system_call),
+                         call_of(recording, error),
                          recording_text(recording, error->parameter) ?: "");
         return "SyscallParam";
     }
