@@ -55,10 +55,10 @@ def test_the_report_as_it_is_found_and_later():
     ("jump", "is the target of a jump or a call", "jump", 8, (None, None, None)),
     ("argument", "is passed to the system call write, as its count", "argument", 8,
      (None, "write", "count")),
-    ("buffer", "is read by the system call write, through its buf", "buffer", 4,
+    ("buffer", "is read by the system call write, through its buf", "buffer", 8,
      (None, "write", "buf")),
     ("size", "is passed to malloc, as its size", "argument", 8, ("malloc", None, "size")),
-    ("check", "fails a check that the program has asked for", "request", 4, (None, None, None))])
+    ("check", "fails a check that the program has asked for", "request", 8, (None, None, None))])
 def test_each_use(way, headline, use, size, called):
     error, = errors(recording(way))
     assert f"Uninitialised value {headline}\n" in text("errors", recording(way))
@@ -131,7 +131,7 @@ def test_names_in_c(compiler, flags):
         "heap_bits": "shape.is_filled|is_hidden", "heap_element": "point.y",
         "heap_flexible": "signal_t.samples[5]", "heap_bytes": None, "heap_payload": None,
         "stack_scalar": "count", "stack_field": "shape.corners[1].x", "stack_padding": "shape",
-        "stack_inlined": "middle.y", "stack_lent": "lent", "stack_scopes": "second[12]",
+        "stack_inlined": "ends[1].y", "stack_lent": "lent[1]", "stack_scopes": "second[12]",
         "stack_pushing": "numbers[20]"}
     assert {case for case in found if found[case]["is_padding"]} == {
         "heap_padding", "stack_padding"}

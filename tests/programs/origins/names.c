@@ -189,8 +189,8 @@ APART void stack_padding(void)
 
 static inline __attribute__((always_inline)) void measure(void)
 {
-    struct point middle;
-    decide(&middle.y);
+    struct point ends[2];
+    decide(&ends[1].y);
 }
 
 APART void stack_inlined(void)
@@ -206,8 +206,8 @@ static inline __attribute__((always_inline)) void look_at(const int *number)
 
 APART void stack_lent(void)
 {
-    int lent;
-    look_at(&lent);
+    int lent[4];
+    look_at(&lent[1]);
 }
 
 /* With optimisation, the two share their place. */

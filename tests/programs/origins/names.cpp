@@ -60,6 +60,7 @@ APART void heap_new_array()
 {
     app::Cell *cells = new app::Cell[opaque(5)];
     decide(&cells[3].value);
+    keep(cells);
     delete[] cells;
 }
 

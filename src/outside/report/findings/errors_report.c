@@ -211,7 +211,7 @@ void errors_page_summary(struct page *page)
         return;
     print_count(page);
     for (size_t i = 0; i < min_u64(errors->count, SUMMARY_LINES); i++) {
-        page_plain(page, "  %-20s", errors_title(errors->items[i].kind));
+        page_plain(page, "  %-21s", errors_title(errors->items[i].kind));
         page_frame(page, roles_owner(&page->roles, errors->items[i].stack), GRAIN_LINE, INK_PLAIN);
         page_plain(page, "\n");
     }

@@ -27,6 +27,9 @@ static const struct {
     {"std::__1::allocator<", LIBRARY_ALLOCATOR},
     {"__gnu_cxx::new_allocator<", LIBRARY_ALLOCATOR},
     {"std::__1::__libcpp_", LIBRARY_PASSES},
+    {"__rust_", LIBRARY_PASSES},
+    {"__rustc::", LIBRARY_PASSES},
+    {"__rdl_", LIBRARY_PASSES},
     {"alloc::alloc::", LIBRARY_PASSES},
     {"alloc::raw_vec::", LIBRARY_PASSES},
     {"core::ops::function::", LIBRARY_PASSES},
@@ -67,12 +70,10 @@ static struct die_vector list_functions(struct allocation_call call)
     return functions;
 }
 
-static enum library_part part_of(struct described_file *file, Dwarf_Die *function)
+static enum library_part part_named(const char *function)
 {
-    SCOPED(buffer_deinit) struct buffer name = {0};
-    module_qualified_name(file->program.modules, function, &name);
     for (size_t i = 0; i < ARRAY_COUNT(library_parts); i++)
-        if (starts_with(buffer_text(&name), library_parts[i].prefix))
+        if (starts_with(function, library_parts[i].prefix))
             return library_parts[i].part;
     return LIBRARY_NONE;
 }
@@ -100,7 +101,9 @@ static struct type *result_target(struct described_file *file, Dwarf_Die *functi
 static bool ask_library_function(struct described_file *file, Dwarf_Die *function,
                                  struct block_receiver *out)
 {
-    enum library_part part = part_of(file, function);
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    module_qualified_name(file->program.modules, function, &name);
+    enum library_part part = part_named(buffer_text(&name));
     if (part == LIBRARY_ALLOCATOR && strcmp(dwarf_diename(function) ?: "", "allocate") == 0)
         out->type = result_target(file, function);
     else if (part >= LIBRARY_ELEMENTS)
@@ -110,13 +113,14 @@ static bool ask_library_function(struct described_file *file, Dwarf_Die *functio
     return part == LIBRARY_PASSES || (part == LIBRARY_BOX && !out->type);
 }
 
-/* The functions that rustc makes up to lead to the allocator have no debug information. */
-static bool is_rust_shim(struct allocation_call call)
+/* Parts of Rust's library come compiled, with a symbol and no debug information. */
+static bool passes_by_symbol(struct allocation_call call)
 {
-    struct range extent;
-    const char *symbol =
-        call.file ? module_symbol(call.file->program.modules, call.pc, &extent) : NULL;
-    return symbol && (strstr(symbol, "__rust_") || strstr(symbol, "__rdl_"));
+    const char *name =
+        call.file
+            ? symbolizer_lookup(call.file->program.modules->symbolizer, call.pc).frames->function
+            : NULL;
+    return name && part_named(name + (*name == '<')) == LIBRARY_PASSES;
 }
 
 /* The elements that a standard library has asked for. It has no type if none has. */
@@ -124,10 +128,8 @@ static struct block_receiver ask_library(const struct allocation_facts *facts)
 {
     struct block_receiver found = {0};
     for (size_t i = 0; i < facts->call_count; i++) {
-        if (is_rust_shim(facts->calls[i]))
-            continue;
         SCOPED(die_vector_deinit) struct die_vector functions = list_functions(facts->calls[i]);
-        if (!functions.count ||
+        if ((!functions.count && !passes_by_symbol(facts->calls[i])) ||
             VECTOR_ANY(function, &functions,
                        !ask_library_function(facts->calls[i].file, function, &found)))
             break;
