@@ -14,7 +14,9 @@ SOURCES = {
               "if ({set}) *from = 7;", "heap", None),
     "large": ("{T} *from = ({T} *)malloc(9 << 20) + (5 << 20) / sizeof *from;"
               "if ({set}) *from = 7;", "heap", None),
-    "local": ("{T} local; if ({set}) local = 7; {T} *from = &local;", "stack", "local"),
+    # clang makes a frame of one word with `push rax`, which sets it.
+    "local": ("long more[3]; SHOW(more); {T} local; if ({set}) local = 7; {T} *from = &local;",
+              "stack", "local"),
     "field": ("struct {record} local; FILL(&local, {set}); {T} *from = &local.field;",
               "stack", "local.field"),
     "buffer": ("{T} buffer[3000]; if ({set}) buffer[1234] = 7; {T} *from = &buffer[1234];",

@@ -18,8 +18,8 @@ fn is_five(value: &Option<u32>) -> bool {
 
 #[inline(never)]
 fn mistake() {
-    let never_set: MaybeUninit<u64> = MaybeUninit::uninit();
-    if unsafe { black_box(never_set.as_ptr()).read_volatile() } == 12345 {
+    let never_set: MaybeUninit<[u64; 8]> = MaybeUninit::uninit();
+    if unsafe { black_box(never_set.as_ptr().cast::<u64>()).read_volatile() } == 12345 {
         println!("by chance");
     }
 }

@@ -19,6 +19,10 @@ bool operands_may_keep_result(const struct instruction *instruction,
     case ZYDIS_MNEMONIC_RDSSPD: /* Without a shadow stack, these two do nothing. */
     case ZYDIS_MNEMONIC_RDSSPQ:
         return true;
+    case ZYDIS_MNEMONIC_RDTSC:
+    case ZYDIS_MNEMONIC_RDTSCP:
+    case ZYDIS_MNEMONIC_RDPMC:
+        return false;
     default:
         return in->meta.category == ZYDIS_CATEGORY_SYSTEM || instruction->repeat;
     }
