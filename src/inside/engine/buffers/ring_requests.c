@@ -119,7 +119,7 @@ static void walk_request(const struct buffer_walk *walk, const struct io_uring_s
     struct buffer_walk inner = *walk;
     /* If the kernel chooses the buffer, the request names no data. */
     inner.window = (struct range){0, request->flags & IOSQE_BUFFER_SELECT ? 0 : UINT64_MAX};
-    walk_call(inner, &call);
+    walk_call(&inner, &call);
 }
 
 /* A stretch of a ring's places, which count on through the wrap of a 32-bit number. */

@@ -25,7 +25,7 @@ static uint64_t count_of(const struct call_rules *rules, const struct system_cal
     return rules->arguments[counter]->width == sizeof(int) ? (uint32_t)value : value;
 }
 
-void walk_call(struct buffer_walk walk, const struct system_call *call)
+void walk_call(struct buffer_walk *walk, const struct system_call *call)
 {
     static const uint16_t wanted[] = {
         [PASS_OFFERED] = COPIED | ROOM | INDIRECT,
@@ -37,19 +37,19 @@ void walk_call(struct buffer_walk walk, const struct system_call *call)
     };
     struct call_rules rules;
     table_find(call, &rules);
-    walk.call = call;
-    walk.call_name = walk.call_name ? walk.call_name : rules.name;
+    walk->call = call;
+    walk->call_name = walk->call_name ? walk->call_name : rules.name;
     for (unsigned i = 0; i < rules.count; i++) {
         const struct argument_rule *rule = rules.arguments[i];
-        if (!(rule->use & wanted[walk.pass]) || !argument_rule_applies(rule, call))
+        if (!(rule->use & wanted[walk->pass]) || !argument_rule_applies(rule, call))
             continue;
         if (!call->arguments[i] && rule->width != sizeof(int) &&
-            !((rule->use & NEEDED) && walk.pass == PASS_OFFERED))
+            !((rule->use & NEEDED) && walk->pass == PASS_OFFERED))
             continue;
-        walk.rule = rule;
-        walk.parameter = walk.pass == PASS_USED && rule->content ? rule->content : rule->name;
-        walk.count = count_of(&rules, call, i);
-        rule->shape(&walk, call->arguments[i]);
+        walk->rule = rule;
+        walk->parameter = walk->pass == PASS_USED && rule->content ? rule->content : rule->name;
+        walk->count = count_of(&rules, call, i);
+        rule->shape(walk, call->arguments[i]);
     }
 }
 

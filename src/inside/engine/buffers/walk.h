@@ -86,7 +86,7 @@ struct buffer_walk {
 };
 
 /** Runs the shapes of @call's arguments. A `call_name` that is set already is kept. */
-void walk_call(struct buffer_walk walk, const struct system_call *call);
+void walk_call(struct buffer_walk *walk, const struct system_call *call);
 
 /** A walk in PASS_WRITTEN that `is_ahead`, with the thread, visitor and call's name of @walk. */
 struct buffer_walk walk_ahead(const struct buffer_walk *walk);

@@ -8,10 +8,18 @@
 
 static const struct range everything = {0, UINT64_MAX};
 
-static struct buffer_walk walk_of(struct engine_thread *thread, buffer_visitor *visit,
-                                  enum buffer_pass pass, struct range window)
+/* Most passes find nothing to do for most calls, so the walk is not cleared first. */
+static inline void run_pass(struct engine_thread *thread, const struct system_call *call,
+                            buffer_visitor *visit, enum buffer_pass pass, struct range window)
 {
-    return (struct buffer_walk){.thread = thread, .visit = visit, .pass = pass, .window = window};
+    struct buffer_walk walk;
+    walk.thread = thread;
+    walk.visit = visit;
+    walk.pass = pass;
+    walk.window = window;
+    walk.is_ahead = false;
+    walk.call_name = NULL;
+    walk_call(&walk, call);
 }
 
 static struct range moved_by(const struct system_call *call)
@@ -22,13 +30,13 @@ static struct range moved_by(const struct system_call *call)
 void buffers_each_offered(struct engine_thread *thread, const struct system_call *call,
                           buffer_visitor *visit)
 {
-    walk_call(walk_of(thread, visit, PASS_OFFERED, everything), call);
+    run_pass(thread, call, visit, PASS_OFFERED, everything);
 }
 
 void buffers_each_used(struct engine_thread *thread, const struct system_call *call,
                        buffer_visitor *visit)
 {
-    walk_call(walk_of(thread, visit, PASS_USED, everything), call);
+    run_pass(thread, call, visit, PASS_USED, everything);
 }
 
 void buffers_each_argument(struct engine_thread *thread, const struct system_call *call,
@@ -60,14 +68,14 @@ void buffers_each_read(struct engine_thread *thread, const struct system_call *c
                        buffer_visitor *visit)
 {
     if (call->result >= 0)
-        walk_call(walk_of(thread, visit, PASS_READ, moved_by(call)), call);
+        run_pass(thread, call, visit, PASS_READ, moved_by(call));
 }
 
 void buffers_each_unreached(struct engine_thread *thread, const struct system_call *call,
                             buffer_visitor *visit)
 {
     if (call->result >= 0)
-        walk_call(walk_of(thread, visit, PASS_UNREACHED, range_at(call->result, PAGE_BYTES)), call);
+        run_pass(thread, call, visit, PASS_UNREACHED, range_at(call->result, PAGE_BYTES));
 }
 
 void buffers_each_completed(struct engine_thread *thread, const struct system_call *call,
@@ -80,12 +88,12 @@ void buffers_each_completed(struct engine_thread *thread, const struct system_ca
 void buffers_begin_call(struct engine_thread *thread, const struct system_call *call,
                         buffer_visitor *visit)
 {
-    walk_call(walk_of(thread, visit, PASS_NOTED, everything), call);
+    run_pass(thread, call, visit, PASS_NOTED, everything);
 }
 
 void buffers_end_call(struct engine_thread *thread, const struct system_call *call,
                       buffer_visitor *visit)
 {
-    walk_call(walk_of(thread, visit, PASS_WRITTEN, moved_by(call)), call);
+    run_pass(thread, call, visit, PASS_WRITTEN, moved_by(call));
     rings_follow(thread, call);
 }
