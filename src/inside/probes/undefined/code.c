@@ -22,9 +22,6 @@
 enum {
     CONDITIONS_AHEAD_MAX = 24,
     LARGEST_GROWTH_BYTES = 1 << 30,
-    /* What a function need not keep, of the registers that dowse's own routines can use. */
-    SCRATCH_REGISTERS = (int)(0xffff0000 | 1 << RAX | 1 << RCX | 1 << RDX | 1 << SET_FLAGS |
-                              1 << RSI | 1 << RDI | 1 << R8 | 1 << R9 | 1 << R10 | 1 << R11),
 };
 
 enum care {
@@ -317,7 +314,7 @@ static void begin_own_block(struct ops *ops, const struct block_plan *plan)
         ops_end_cold(ops);
     }
     if (routine || last == FLOW_INDIRECT_CALL || last == FLOW_INDIRECT_JUMP)
-        clean(ops, (uint32_t)SCRATCH_REGISTERS);
+        clean(ops, SCRATCH_REGISTERS | FLAGS | (uint64_t)UINT16_MAX << SET_VECTORS);
 }
 
 void undefined_code_begin_block(struct ops *ops, struct block_plan *plan)

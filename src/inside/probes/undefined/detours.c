@@ -14,8 +14,6 @@ enum {
     STOPS_MAX = 20,
     LOOK_AHEAD_MAX = 32,
     KNOWN_RULES = 128,
-    ARGUMENT_REGISTERS = 1 << RDI | 1 << RSI | 1 << RDX | 1 << RCX | 1 << R8 | 1 << R9,
-    SCRATCH_REGISTERS = ARGUMENT_REGISTERS | 1 << RAX | 1 << R10 | 1 << R11,
     /* The flags, as rflags has them. */
     CARRY = 1 << 0,
     PARITY = 1 << 2,

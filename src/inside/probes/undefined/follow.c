@@ -3,6 +3,7 @@
 #include <Zydis/Mnemonic.h>
 
 #include "engine/engine.h"
+#include "engine/services/writes.h"
 #include "engine/x86/access.h"
 #include "probes/check/check_access.h"
 #include "probes/check/shadow.h"
@@ -386,6 +387,8 @@ void follow_run(struct engine_thread *thread, const void *data)
         thread->leaves_block = true;
         return;
     }
+    if (step->access_count)
+        writes_catch_up(thread);
     struct undefined_thread *own = undefined_enter(thread);
     if (unlikely(own->now.registers.tainted & step->address_registers))
         check_addresses(thread, step);

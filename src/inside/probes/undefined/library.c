@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/services/writes.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/redirect.h"
 #include "probes/undefined/undefined.h"
@@ -26,7 +27,8 @@ static const char *name_of(const struct allocator_function *function)
                                                       : "malloc";
 }
 
-void library_called(struct engine_thread *thread, const struct allocator_function *function)
+__attribute__((noinline)) static void check_call(struct engine_thread *thread,
+                                                 const struct allocator_function *function)
 {
     const struct {
         uint8_t number;
@@ -49,6 +51,12 @@ void library_called(struct engine_thread *thread, const struct allocator_functio
                                                   .routine = name_of(function),
                                                   .parameter = arguments[i].name});
     }
+}
+
+void library_called(struct engine_thread *thread, const struct allocator_function *function)
+{
+    if (unlikely(undefined_thread(thread)->now.registers.tainted & ARGUMENT_REGISTERS))
+        check_call(thread, function);
 }
 
 /* The old block is out of the table by now, so its origins are told where to look. Of a block whose
@@ -176,6 +184,7 @@ void library_told(struct engine_thread *thread, enum routine_event event, struct
 {
     uint64_t routine;
     struct range read = event == ROUTINE_COPY ? range_at(source, range_size(bytes)) : bytes;
+    writes_catch_up(thread);
     /* With the grains mapped, the routine will manage without telling next time. */
     mirror_piece(bytes.start, &(uint64_t){1}, true);
     mirror_piece(read.start, &(uint64_t){1}, true);

@@ -9,6 +9,9 @@ enum {
     LANE_BYTES = 4,
     LANES_MAX = RULE_OPERAND_BYTES / LANE_BYTES,
     SAVED_STATES = 4,
+    /* By the calling convention. */
+    ARGUMENT_REGISTERS = 1 << RDI | 1 << RSI | 1 << RDX | 1 << RCX | 1 << R8 | 1 << R9,
+    SCRATCH_REGISTERS = ARGUMENT_REGISTERS | 1 << RAX | 1 << R10 | 1 << R11,
 };
 
 #define SET_BIT(number) (UINT64_C(1) << (number))
