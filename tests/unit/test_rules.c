@@ -70,6 +70,9 @@ static const struct precision *precision_of(const struct claims *claims)
         bool is_empty = first->reads && first->file == OPERAND_X87 && first->number == 7;
         return first->bytes == first[1].bytes && !is_empty ? precisions : NULL;
     }
+    /* Zydis 4.0 sees r13d in a 32-bit address that has a needless REX.B and no base. */
+    if (traits_is_among(name, "lea") && claims->instruction.is_narrow && first[1].number == R13)
+        return NULL;
     if (traits_is_among(name, "vpermq vpermpd") && first[2].file == OPERAND_IMMEDIATE)
         return precisions;
     for (size_t i = 0; i < ARRAY_COUNT(precisions); i++) {
