@@ -227,14 +227,17 @@ def test_owners_that_point_past_a_header(mode):
     ["-O0"], ["-O0", "-s"], ["-O2"], ["-O2", "-s"], ["-O2", "clang"]], ids=" ".join)
 @pytest.mark.parametrize("place", ["frame-buffer", "frame-top"])
 def test_a_word_left_in_a_frames_buffer_hides_no_leak(place, flags, mode):
-    assert judge(mode, program("leftovers.c", *flags), place) == (0, LOST)
+    assert judge(mode, program("leftovers.c", *flags), place) == (
+        (LOST, 0) if mode == "check" else (0, LOST))
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("place, flags", [
     ("frame-padding", ["-O1", "-s"]), ("frame-scope", ["-O0"]), ("frame-scope", ["-O2"])])
 def test_nor_does_one_that_no_live_variable_covers(place, flags, mode):
-    assert judge(mode, program("leftovers.c", *flags), place) == (0, LOST)
+    is_undefined = (mode, place) == ("check", "frame-padding")
+    assert judge(mode, program("leftovers.c", *flags), place) == (
+        (LOST, 0) if is_undefined else (0, LOST))
 
 
 @pytest.mark.parametrize("mode", SNAPSHOTS + ["core"])

@@ -121,8 +121,7 @@ def names(origins):
     ("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2"),
     ("gcc", "-O2 -gdwarf-4 -static"), ("clang", "-O2 -fno-omit-frame-pointer")])
 def test_names_in_c(compiler, flags):
-    found = origins_by_case(build("origins/names.c", "-w", "-fno-optimize-sibling-calls",
-                                  *flags.split(), compiler=compiler))
+    found = origins_by_case(build("origins/names.c", "-w", *flags.split(), compiler=compiler))
     assert names(found) == {
         "heap_plain": "limits.timeout", "heap_through_wrapper": "limits.retries",
         "heap_returned": "limits.size", "heap_after_header": "limits.timeout",
@@ -130,6 +129,7 @@ def test_names_in_c(compiler, flags):
         "heap_nested": "shape.corners[2].y", "heap_padding": None, "heap_union": "shape.extra",
         "heap_bits": "shape.is_filled|is_hidden", "heap_element": "point.y",
         "heap_flexible": "signal_t.samples[5]", "heap_bytes": None, "heap_payload": None,
+        "heap_second_argument": None,
         "stack_scalar": "count", "stack_field": "shape.corners[1].x", "stack_padding": "shape",
         "stack_inlined": "ends[1].y", "stack_lent": "lent[1]", "stack_scopes": "second[12]",
         "stack_pushing": "numbers[20]"}
@@ -147,8 +147,7 @@ def test_names_in_c(compiler, flags):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_names_in_cxx(compiler, level):
-    found = origins_by_case(build("origins/names.cpp", "-w", "-fno-optimize-sibling-calls", level,
-                                  compiler=compiler))
+    found = origins_by_case(build("origins/names.cpp", "-w", level, compiler=compiler))
     assert names(found) == {
         "heap_constructed": "app::Job.finished", "heap_inherited": "app::Job.level",
         "heap_in_tail": "app::Job.priority", "heap_new_array": "app::Cell.value",

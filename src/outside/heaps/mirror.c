@@ -1,5 +1,7 @@
 #include "heaps/mirror.h"
 
+#include <emmintrin.h>
+
 #include "base/parallel.h"
 #include "base/ranges.h"
 #include "ledger/layout/mirror_layout.h"
@@ -101,14 +103,23 @@ struct mirror_reader {
     struct undefined_words *words;
 };
 
+/* SSE2 compares no whole words, so this takes the lower and the upper halves of four at a time. */
 static uint64_t find_undefined(const uint64_t mirror[64])
 {
-    const uint64_t return_mark = MIRROR_RETURN * (UINT64_MAX / 0xff);
-    uint64_t bits = 0;
-#pragma GCC unroll 8
-    for (unsigned i = 64; i-- > 0;)
-        bits = bits * 2 + ((mirror[i] != 0) & (mirror[i] != return_mark));
-    return bits;
+    const __m128i return_mark = _mm_set1_epi8(MIRROR_RETURN);
+    uint64_t defined = 0;
+#pragma GCC unroll 16
+    for (unsigned i = 0; i < 64; i += 4) {
+        __m128 first = _mm_loadu_ps((const float *)&mirror[i]);
+        __m128 second = _mm_loadu_ps((const float *)&mirror[i + 2]);
+        __m128i lower = (__m128i)_mm_shuffle_ps(first, second, _MM_SHUFFLE(2, 0, 2, 0));
+        __m128i upper = (__m128i)_mm_shuffle_ps(first, second, _MM_SHUFFLE(3, 1, 3, 1));
+        __m128i is_defined =
+            _mm_cmpeq_epi32(lower, upper) &
+            (_mm_cmpeq_epi32(lower, _mm_setzero_si128()) | _mm_cmpeq_epi32(lower, return_mark));
+        defined |= (uint64_t)_mm_movemask_ps((__m128)is_defined) << i;
+    }
+    return ~defined;
 }
 
 /* To read a page of the mirror that was never touched would cost a fault. */

@@ -13,6 +13,13 @@ APART void decide(const void *byte)
     __asm__ volatile("");
 }
 
+/* It is never a tail call, so the case stays in the stack. */
+#define decide(byte)          \
+    do {                      \
+        decide(byte);         \
+        __asm__ volatile(""); \
+    } while (0)
+
 APART void keep(const void *address)
 {
     __asm__ volatile("" : : "r"(address) : "memory");

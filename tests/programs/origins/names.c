@@ -1,6 +1,6 @@
 /* Each function whose name begins with heap_ or stack_ uses one uninitialised byte. */
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "decide.h"
 
@@ -134,6 +134,8 @@ APART void heap_bits(void)
 APART void heap_element(void)
 {
     struct point *points = malloc(opaque(10) * sizeof *points);
+    for (int i = 0, count = opaque(10); i < count; i++)
+        points[i].x = i;
     decide(&points[7].y);
     keep(points);
 }
@@ -163,6 +165,14 @@ APART void heap_payload(void)
     struct header *header = malloc(sizeof *header + opaque(48));
     keep(header + 1);
     decide((char *)(header + 1) + 8);
+    keep(header);
+}
+
+APART void heap_second_argument(void)
+{
+    struct header *header = malloc(sizeof *header + opaque(48));
+    opaque(read(-1, header + 1, 48));
+    decide((char *)header + 24);
     keep(header);
 }
 
@@ -252,6 +262,7 @@ int main(void)
     heap_flexible();
     heap_bytes();
     heap_payload();
+    heap_second_argument();
     stack_scalar();
     stack_field();
     stack_padding();

@@ -5,6 +5,7 @@
 enum {
     MOST_STEPS = 500, /* in one function */
     MOST_SLOTS = 16,
+    DIRECT_CALL_BYTES = 5,
     LARGEST_VARIABLE_BYTES = 1 << 24,
 };
 
@@ -18,6 +19,7 @@ struct flow_state {
     uint64_t pc;
     uint64_t registers[CFI_REGISTER_COUNT];
     struct flow_slot slots[MOST_SLOTS];
+    uint32_t stepped; /* a bit for each register that a number has been added to */
     bool is_not_null; /* the flags are those of comparing the block's address with 0 */
 };
 
@@ -288,6 +290,19 @@ static void add_number(struct result_flow *flow, int64_t sign)
     uint64_t value =
         operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE ? read_operand(flow, &operands[0]) : 0;
     write_operand(flow, &operands[0], value ? value + sign * operands[1].imm.value.s : 0);
+    if (is_in_block(value) && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER)
+        flow->state.stepped |=
+            1U << (register_of(flow, operands[0].reg.value) - flow->state.registers);
+}
+
+/* A loop is followed once, so a pointer that steps through the block is not where it seems after.
+ */
+static void leave_loop(struct flow_state *state)
+{
+    for (unsigned i = 0; i < REGISTER_COUNT; i++)
+        if (state->stepped >> i & 1)
+            state->registers[i] = 0;
+    state->stepped = 0;
 }
 
 static void move_stack_pointer(struct result_flow *flow, int64_t bytes)
@@ -370,31 +385,51 @@ static struct type *first_parameter(struct described_file *file, uint64_t entry)
     return NULL;
 }
 
-/* The callee may be a constructor, or a function that fills in the block. */
+/* The callee may be a constructor, or a function that fills in the block. Other scratch registers
+ * are arguments too, or are kept by a compiler that knows what the callee leaves alone. */
 static void make_call(struct result_flow *flow)
 {
     uint64_t *registers = flow->state.registers;
-    if (is_in_block(registers[CFI_RDI]))
-        receive(flow, first_parameter(flow->file, branch_target(flow)), registers[CFI_RDI]);
-    for (unsigned i = 0; i < REGISTER_COUNT; i++)
-        if (!(CFI_CALLEE_SAVED >> i & 1))
-            registers[i] = 0;
+    uint64_t first = registers[CFI_RDI];
+    if (is_in_block(first))
+        receive(flow, first_parameter(flow->file, branch_target(flow)), first);
+    for (unsigned i = 0; i < REGISTER_COUNT; i++) {
+        if (CFI_CALLEE_SAVED >> i & 1)
+            continue;
+        if (is_in_block(registers[i]) && registers[i] != first)
+            receive(flow, NULL, registers[i]);
+        registers[i] = 0;
+    }
     flow->state.is_not_null = false;
+}
+
+/* The pointer that @function is declared to return, or NULL. */
+static struct type *result_pointer(struct described_file *file, Dwarf_Die *function)
+{
+    struct type *result = described_file_type_of(file, function);
+    return result && result->bytes == 8 ? fields_find_pointer(result, 0, false) : NULL;
+}
+
+/* A function that ends by jumping to the allocator is in no stack, but its caller names it. */
+static void look_at_callee(struct result_flow *flow)
+{
+    const uint64_t following = flow->state.pc;
+    Dwarf_Die callee;
+    if (described_file_decode(flow->file, following - DIRECT_CALL_BYTES, &flow->next) &&
+        flow->next.form.mnemonic == ZYDIS_MNEMONIC_CALL &&
+        flow->next.form.length == DIRECT_CALL_BYTES &&
+        flow->next.operands->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+        described_file_function(flow->file, following + flow->next.operands->imm.value.s, &callee))
+        receive(flow, result_pointer(flow->file, &callee), flow->state.registers[CFI_RAX]);
 }
 
 static void give_result(struct result_flow *flow)
 {
     uint64_t value = flow->state.registers[CFI_RAX];
-    if (!is_in_block(value))
+    if (!is_in_block(value) ||
+        (flow->has_function && !described_file_type_of(flow->file, &flow->function)))
         return;
-    struct type *pointer = NULL;
-    if (flow->has_function) {
-        struct type *result = described_file_type_of(flow->file, &flow->function);
-        if (!result)
-            return;
-        pointer = result->bytes == 8 ? fields_find_pointer(result, 0, false) : NULL;
-    }
-    receive(flow, pointer, value);
+    receive(flow, flow->has_function ? result_pointer(flow->file, &flow->function) : NULL, value);
     if (!flow->has_returned)
         flow->trail->returned = value - area_origin(AREA_BLOCK);
     flow->has_returned = true;
@@ -423,6 +458,8 @@ static uint64_t take_step(struct result_flow *flow)
             return mnemonic == ZYDIS_MNEMONIC_JZ ? following : target;
         flow_state_vector_push(&flow->pending, flow->state);
         flow->pending.items[flow->pending.count - 1].pc = target;
+        if (target < following)
+            leave_loop(&flow->state);
         return following;
     default:
         compute(flow);
@@ -461,6 +498,7 @@ bool block_trail_follow(struct block_trail *trail, struct allocation_call call)
     flow.context = described_file_enter(
         call.file, call.pc, flow.has_function ? &flow.function : NULL, flow.state.registers);
     flow.state.registers[CFI_RAX] = area_origin(AREA_BLOCK) + trail->returned;
+    look_at_callee(&flow);
     for (follow_way(&flow); flow.pending.count; follow_way(&flow))
         flow.state = flow.pending.items[--flow.pending.count];
     flow_piece_vector_deinit(&flow.pieces);
