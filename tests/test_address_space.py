@@ -23,8 +23,9 @@ def watch(mode, *command, **options):
     return result
 
 
-def assert_is_checked(mode, recording="it.dowse"):
-    assert dowse_json("report", recording)["unchecked"] == []
+def assert_is_checked(mode, recording="it.dowse", takes_mirror=False):
+    assert [entry["what"] for entry in dowse_json("report", recording)["unchecked"]] == (
+        ["uses of uninitialised values"] * (takes_mirror and mode == "check"))
     if mode == "calls":
         assert "err_twice" in dowse("costs", recording, "--limit", "1000").stdout
         return
@@ -47,7 +48,7 @@ def test_addresses_of_its_choice(mode):
     result = run_as_alone(mode, program(), "ahead_of_heap", "round_addresses", "over_shadow",
                           "in_own_block", "sealed")
     assert "not given" not in result.stdout
-    assert_is_checked(mode)
+    assert_is_checked(mode, takes_mirror=True)
 
 
 @each_mode
@@ -125,10 +126,10 @@ def test_malloc_fails_before_dowse_does(mode):
     result = watch(mode, program(), "exhaust_all", **options)
     given = [int(size) for size in re.findall(r"(\d+) MB, Cannot allocate", result.stdout)]
     assert len(given) == 3 and min(given) >= 50
-    assert_is_checked(mode)
+    assert_is_checked(mode, takes_mirror=True)
     if mode in ("check", "usage"):
-        warning, = dowse_json("report", "it.dowse")["warnings"]
-        assert "might have succeeded without dowse" in warning
+        warnings = dowse_json("report", "it.dowse")["warnings"]
+        assert sum("might have succeeded without dowse" in warning for warning in warnings) == 1
 
 
 @each_mode

@@ -36,6 +36,11 @@ def under_engine(*command, stress="", probe="calls", flags=(), **options):
     return dowse(probe, "-q", "-o", "run.dowse", *flags, "--", *command, env=env, **options)
 
 
+def but_for_sparse_sets(probe):
+    """gcc reads unset memory on purpose, as test_uninitialised.py shows."""
+    return ["--no-uninitialised"] * (probe == "check")
+
+
 def faults_in_shadow(line):
     return any(int(address, 16) in SHADOW for address in re.findall(r" on (0x\w+) ", line))
 
@@ -204,6 +209,7 @@ def test_workloads(name, probe, tmp_path_factory):
     # From 3.12 on, Python loses its immortal strings, as Memcheck also says.
     leaks = name == "bigheap" or (name == "python" and sys.version_info >= (3, 12))
     options += ["--errors-for-leak-kinds=none"] * (options != [] and leaks)
+    options += but_for_sparse_sets(probe) * (name == "cc1plus")
     assert (check(workload, name, DOWSE, probe, "-q", *options, "--", env=env)
             == check(workload, name, env=env))
 
@@ -238,7 +244,8 @@ def test_make_running_gcc(probe):
     Path("a.c").write_text("int f(void); int main(void) { return f(); }")
     Path("b.c").write_text('#include <stdio.h>\nint f(void) { return puts("built") < 0; }')
     Path("Makefile").write_text("all: a\n\t./a; cksum a\na: a.o b.o\n")
-    assert "built" in assert_as_alone("make", "-Bsj2", probe=probe).stdout
+    assert "built" in assert_as_alone("make", "-Bsj2", probe=probe,
+                                      flags=but_for_sparse_sets(probe)).stdout
 
 
 def test_node(probe):

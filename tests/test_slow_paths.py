@@ -7,8 +7,9 @@ from recorded import functions
 from support import build, dowse, dowse_json
 
 
-def run(command, *arguments):
-    result = dowse(command, "-q", "-o", "it.dowse", "--", build("check/slow_paths.c"), *arguments)
+def run(command, *arguments, options=()):
+    result = dowse(command, "-q", "-o", "it.dowse", *options, "--", build("check/slow_paths.c"),
+                   *arguments)
     faults, resident_pages = map(int, result.stdout.split())
     return result.returncode, faults, resident_pages
 
@@ -27,10 +28,19 @@ def test_a_repeated_error_is_counted_for_each_of_its_stacks(job):
 @pytest.mark.parametrize("command", ["check", "usage"])
 @pytest.mark.parametrize("job", ["shrink", "split", "huge"])
 def test_realloc_keeps_the_contents_without_touching_them(command, job):
-    status, faults, resident_pages = run(command, job)
+    """The program reads bytes that it has not set, to see that they are zeros."""
+    status, faults, resident_pages = run(command, job,
+                                         options=["--no-uninitialised"] * (command == "check"))
     # To copy at each step would take two million faults, and the huge block has 131,072 pages.
     assert (status, faults < 200000, resident_pages < 30000) == (0, True, True)
     assert command == "usage" or errors() == []
+
+
+@pytest.mark.parametrize("job", ["grow", "huge"])
+def test_realloc_moves_undefined_bits_without_touching_them_all(job):
+    status, faults, resident_pages = run("check", job)
+    assert (status, faults < 400000, resident_pages < 60000) == (0, True, True)
+    assert {error["kind"] for error in errors()} <= {"uninitialised"}
 
 
 @pytest.mark.parametrize("command", ["check", "usage"])

@@ -115,3 +115,12 @@ def test_rust(level):
     assert output == check(program)
     assert function_in(error["stack"], "uninitialised::mistake")
     assert error["origin"]["name"].startswith("never_set")
+
+
+def test_gcc_uses_nothing_unset_but_its_sparse_sets():
+    compiler = check("gcc", "-print-prog-name=cc1").strip()
+    Path("it.i").write_text(check("gcc", "-E", "-D_GNU_SOURCE", PROGRAMS / "uninitialised_uses.c"))
+    errors, _ = errors_of(compiler, "-quiet", "-O2", "-w", "-fpreprocessed", "it.i")
+    assert [error for error in errors
+            if not function_in(error["origin"]["stack"], "sparseset_alloc")] == []
+    assert Path("it.s").exists()

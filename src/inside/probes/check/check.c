@@ -137,6 +137,7 @@ static bool start(const struct probe_start *how)
         undefined_start();
         client.called = library_called;
         client.moved = library_moved;
+        client.makes_room = library_makes_room;
     }
     allocator_start(&client);
     process_publish(how->executed_as);

@@ -14,6 +14,7 @@
 #include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
 #include "probes/undefined/code.h"
+#include "probes/undefined/lessons.h"
 #include "probes/undefined/mirror.h"
 
 enum {
@@ -85,6 +86,9 @@ static void on_alarm(struct engine_thread *thread, const void *data)
         if (map_find(&forms_by_instruction, members[i], 0) != TEST_EXACT)
             engine_map_set(&forms_by_instruction, members[i], 0, next);
         cache_invalidate((struct range){members[i], members[i] + 1});
+        /* What follows a write that may be forbidden must not take its bytes to be defined. */
+        if (mirror_is_on && next == TEST_EXACT)
+            lessons_add_for_instruction(members[i], LESSON_MEMORY);
     }
     engine_unlock();
 }

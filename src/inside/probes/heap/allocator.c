@@ -231,6 +231,11 @@ static uint32_t site_of(const struct allocator_call *request)
 static void fail(const struct allocator_call *request)
 {
     const struct allocator_function *function = request->function;
+    if (client->makes_room && !(function->traits & TRAIT_FREES_FAILED) &&
+        client->makes_room(request->bytes)) {
+        request->thread->leaves_block = true;
+        return;
+    }
     if (function->size)
         *argument(request->thread, function->size) = INT64_MAX - 2 * PAGE_BYTES;
     if (function->pointer && !function->result)

@@ -28,6 +28,9 @@ struct allocator_client {
 
     /** Before anything else, and outside heap_enter. May be NULL. */
     void (*called)(struct engine_thread *thread, const struct allocator_function *function);
+    /** There is no room for @bytes. With true the call is made again, and `called` is to have made
+     *  some by then. May be NULL. */
+    bool (*makes_room)(uint64_t bytes);
     /** realloc has copied @old to @block, and will release the one and allocate the other. May be
      *  NULL. */
     void (*moved)(struct engine_thread *thread, const struct heap_block *old,

@@ -9,6 +9,7 @@
 #include "engine/linux/space.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
+#include "probes/undefined/mirror.h"
 #include "process/process.h"
 
 /* Sizes rise by 16 bytes up to 256, and from there by eight steps for each doubling. */
@@ -133,7 +134,8 @@ static long map(struct range range)
         return result;
     result = unmap_free_chunks() ? space_map(range, 0) : result;
     static bool has_warned;
-    if (result == -ENOMEM && range_size(range) < footprint_room() && !has_warned) {
+    if (result == -ENOMEM && range_size(range) < footprint_room() && !has_warned &&
+        !mirror_is_on) {
         has_warned = true;
         process_warn(
             "An allocation failed at the hard limit of 'ulimit -v' or 'ulimit -d'. dowse's "

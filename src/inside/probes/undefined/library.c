@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/services/writes.h"
+#include "ledger/writer/footprint.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/redirect.h"
 #include "probes/undefined/undefined.h"
@@ -53,10 +54,38 @@ __attribute__((noinline)) static void check_call(struct engine_thread *thread,
     }
 }
 
+bool library_makes_room(uint64_t bytes)
+{
+    if (!mirror_is_on || bytes >= footprint_room() || !footprint_is_tight())
+        return false;
+    mirror_trouble = "there is no room for their shadow";
+    return true;
+}
+
 void library_called(struct engine_thread *thread, const struct allocator_function *function)
 {
+    if (unlikely(mirror_trouble))
+        undefined_retire(thread);
     if (unlikely(undefined_thread(thread)->now.registers.tainted & ARGUMENT_REGISTERS))
         check_call(thread, function);
+}
+
+/* In a large block, what was never written stays so, and then has the new block as its origin. To
+ * list the old one for each of those bytes would take twice their size. */
+static void move_large(struct undefined_thread *own, uint64_t to, struct range from)
+{
+    const uint64_t step = RULE_OPERAND_BYTES;
+    uint64_t distance = to - from.start, done = from.start;
+    for (uint64_t start = align_up(done, step), end; start + step <= from.end; start = end + step) {
+        for (end = start; end + step <= from.end && mirror_is_fresh(range_at(end, step));)
+            end += step;
+        if (end == start)
+            continue;
+        contents_move(own, done + distance, (struct range){done, start});
+        mirror_freshen(range_at(start + distance, end - start));
+        done = end;
+    }
+    contents_move(own, done + distance, (struct range){done, from.end});
 }
 
 /* The old block is out of the table by now, so its origins are told where to look. Of a block whose
@@ -71,14 +100,16 @@ void library_moved(struct engine_thread *thread, const struct heap_block *old,
     own->block_site = old->live.site;
     uint64_t to = block->live.address, bytes = block->kept_bytes;
     struct range from = range_at(old->live.address, bytes);
-    if (likely(!old->has_lost_tail)) {
+    if (likely(slot_is_small(old->slot))) {
         contents_move(own, to, from);
-        return;
+    } else if (!old->has_lost_tail) {
+        move_large(own, to, from);
+    } else {
+        mirror_forget(range_at(to + SLOTS_HEAD_BYTES, bytes - 2 * SLOTS_HEAD_BYTES));
+        move_large(own, to, range_at(from.start, SLOTS_HEAD_BYTES));
+        from.start = from.end - SLOTS_HEAD_BYTES;
+        move_large(own, to + bytes - SLOTS_HEAD_BYTES, from);
     }
-    mirror_forget(range_at(to + SLOTS_HEAD_BYTES, bytes - 2 * SLOTS_HEAD_BYTES));
-    contents_move(own, to, range_at(from.start, SLOTS_HEAD_BYTES));
-    from.start = from.end - SLOTS_HEAD_BYTES;
-    contents_move(own, to + bytes - SLOTS_HEAD_BYTES, from);
 }
 
 void library_allocated(const struct heap_block *block)
@@ -92,7 +123,11 @@ void library_allocated(const struct heap_block *block)
         mirror_freshen((struct range){block->slot.start, block->live.address});
         mirror_freshen((struct range){block->is_defined ? rest.end : rest.start,
                                       min_u64(block->slot.end, rest.end + SLOTS_CHUNK_BYTES)});
-        if (block->is_defined)
+        /* The mirror of a block that was freed here is resident, and will be needed again. */
+        const uint8_t *middle = mirror_at_hand(rest.start + range_size(rest) / 2, 1);
+        if (block->is_defined && middle && *middle)
+            mirror_define(rest);
+        else if (block->is_defined)
             mirror_forget(rest);
     }
     if (unlikely(mirror_trouble))

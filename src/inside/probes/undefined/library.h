@@ -9,6 +9,7 @@
 /** For the members of `struct allocator_client` that have these names. The bytes of a free small
  *  slot are all MIRROR_FRESH, so a new block needs nothing more. */
 void library_called(struct engine_thread *thread, const struct allocator_function *function);
+bool library_makes_room(uint64_t bytes);
 void library_moved(struct engine_thread *thread, const struct heap_block *old,
                    const struct heap_block *block);
 void library_allocated(const struct heap_block *block);

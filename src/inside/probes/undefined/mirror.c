@@ -127,9 +127,12 @@ static long map_zeros(struct range grains)
 /* It is filled elsewhere, or that would undo what another thread stores there meanwhile. */
 static long map_fresh(struct range grain)
 {
-    long place = footprint_map(0, MIRROR_GRAIN_BYTES, PROT_READ | PROT_WRITE, ZERO_FLAGS, -1, 0);
-    if (place < 0)
-        return place;
+    long room = footprint_map(0, 2 * MIRROR_GRAIN_BYTES, PROT_READ | PROT_WRITE, ZERO_FLAGS, -1, 0);
+    if (room < 0)
+        return room;
+    long place = (long)align_up(room + 1, MIRROR_GRAIN_BYTES); /* for a huge page */
+    footprint_unmap((struct range){room, place}, true);
+    footprint_unmap((struct range){place + MIRROR_GRAIN_BYTES, room + 2 * MIRROR_GRAIN_BYTES}, true);
     RAW_SYSCALL(madvise, place, MIRROR_GRAIN_BYTES, MADV_DONTDUMP);
     RAW_SYSCALL(madvise, place, MIRROR_GRAIN_BYTES, MADV_HUGEPAGE);
     memset((void *)place, MIRROR_FRESH, MIRROR_GRAIN_BYTES);
@@ -170,8 +173,9 @@ static bool repair(uint64_t mirrored)
     uint64_t address = mirror_original(mirrored);
     if (!mirror_is_on || mirrored >= ADDRESSES_END || address >= ADDRESSES_END)
         return false;
+    /* What is mapped 8 TB above a low address is a mirror, or zeros that stand in for one. */
     bool is_wanted = state_of(mirrored) != GRAIN_ABSENT || range_contains(first_stack, address) ||
-                     (!mirror_grain_is_mapped(address) &&
+                     (mirrored >> MIRROR_BIT && !mirror_grain_is_mapped(address) &&
                       RAW_SYSCALL(msync, align_down(address, PAGE_BYTES), 1, MS_ASYNC) == 0);
     return is_wanted && open_grain(mirrored);
 }
@@ -313,6 +317,19 @@ void mirror_freshen(struct range bytes)
         else if (run.state != GRAIN_PENDING)
             set_sparsely(run, MIRROR_FRESH, GRAIN_PENDING);
     }
+}
+
+bool mirror_is_fresh(struct range bytes)
+{
+    for (struct mirror_run run; next_run(&bytes, &run);) {
+        if (run.state == GRAIN_ABSENT)
+            return false;
+        for (uint64_t at = run.mirrored.start; run.state == GRAIN_MAPPED && at < run.mirrored.end;
+             at += 16)
+            if (mirror_bytes_equal((const uint8_t *)at, MIRROR_FRESH) != UINT16_MAX)
+                return false;
+    }
+    return true;
 }
 
 bool mirror_lies_in(struct range addresses)

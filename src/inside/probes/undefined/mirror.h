@@ -34,6 +34,9 @@ void mirror_forget(struct range bytes);
 /** Sets bytes to MIRROR_FRESH. Within a large block of the heap that takes no memory at first. */
 void mirror_freshen(struct range bytes);
 
+/** Whether all are MIRROR_FRESH. The range is aligned to 16. */
+bool mirror_is_fresh(struct range bytes);
+
 /** The mirror of the first *@bytes at @address, as far as that lies in one grain; *@bytes is cut to
  *  that. NULL if it is not mapped, and so all defined. With @opens, only if it cannot be. */
 uint8_t *mirror_piece(uint64_t address, uint64_t *bytes, bool opens);

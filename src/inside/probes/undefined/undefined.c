@@ -126,10 +126,10 @@ static void try_to_destroy(struct engine_thread *thread, const void *unused)
     has_mirror = false;
 }
 
-static struct range fixed_pages_of(const struct system_call *call)
+static struct range pages_wanted_by(const struct system_call *call)
 {
     const long *arguments = call->arguments;
-    if (call->number == SYS_mmap && (arguments[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)))
+    if (call->number == SYS_mmap && arguments[0])
         return pages_at(arguments[0], arguments[1]);
     if (call->number == SYS_mremap && (arguments[3] & MREMAP_FIXED))
         return pages_at(arguments[4], arguments[2]);
@@ -137,21 +137,22 @@ static struct range fixed_pages_of(const struct system_call *call)
                                      : (struct range){0};
 }
 
-/* The program comes first. Other threads finish the blocks that they are in before the mirror goes.
- */
-void undefined_make_way(struct engine_thread *thread, const struct system_call *call)
+void undefined_retire(struct engine_thread *thread)
 {
-    if (!has_mirror)
-        return;
-    if (!mirror_trouble && mirror_lies_in(fixed_pages_of(call)))
-        mirror_trouble = "the program has mapped the addresses of their shadow";
     undefined_attend();
-    if (likely(mirror_is_on) || thread->is_guest)
+    if (!has_mirror || likely(mirror_is_on) || thread->is_guest)
         return;
     for (; has_mirror; RAW_SYSCALL(sched_yield, 0))
         stops_run(thread, try_to_destroy, NULL);
     if (process.has_ledger)
         process.ledger.header->layout.grains_address = 0;
+}
+
+void undefined_make_way(struct engine_thread *thread, const struct system_call *call)
+{
+    if (mirror_is_on && mirror_lies_in(pages_wanted_by(call)))
+        mirror_trouble = "the program has mapped the addresses of their shadow";
+    undefined_retire(thread);
 }
 
 static void check_argument(struct engine_thread *thread, const struct system_call_buffer *argument)

@@ -16,7 +16,12 @@ void undefined_attend(void);
 void undefined_before_system_call(struct engine_thread *thread, const struct system_call *call);
 void undefined_after_system_call(const struct system_call *call);
 
-/** Unlike the rest, this is for a mirror that has gone off too. */
+/* Unlike the rest, these two are for a mirror that has gone off too. */
+
+/** If it is in trouble, stops all threads to unmap it. */
+void undefined_retire(struct engine_thread *thread);
+
+/** Retires it if the call is to map something in its place. */
 void undefined_make_way(struct engine_thread *thread, const struct system_call *call);
 
 static inline struct undefined_thread *undefined_thread(struct engine_thread *thread)
