@@ -296,6 +296,8 @@ static void shed_free_slots(void)
         for (end = start; end < slots.end && shadow_forbids_all(range_at(end, SHED_BYTES));)
             end += SHED_BYTES;
         private_discard((void *)start, end - start);
+        if (mirror_is_on)
+            mirror_forget((struct range){start, end});
     }
 }
 

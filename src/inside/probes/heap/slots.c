@@ -134,8 +134,7 @@ static long map(struct range range)
         return result;
     result = unmap_free_chunks() ? space_map(range, 0) : result;
     static bool has_warned;
-    if (result == -ENOMEM && range_size(range) < footprint_room() && !has_warned &&
-        !mirror_is_on) {
+    if (result == -ENOMEM && range_size(range) < footprint_room() && !has_warned && !mirror_is_on) {
         has_warned = true;
         process_warn(
             "An allocation failed at the hard limit of 'ulimit -v' or 'ulimit -d'. dowse's "

@@ -132,7 +132,8 @@ static long map_fresh(struct range grain)
         return room;
     long place = (long)align_up(room + 1, MIRROR_GRAIN_BYTES); /* for a huge page */
     footprint_unmap((struct range){room, place}, true);
-    footprint_unmap((struct range){place + MIRROR_GRAIN_BYTES, room + 2 * MIRROR_GRAIN_BYTES}, true);
+    footprint_unmap((struct range){place + MIRROR_GRAIN_BYTES, room + 2 * MIRROR_GRAIN_BYTES},
+                    true);
     RAW_SYSCALL(madvise, place, MIRROR_GRAIN_BYTES, MADV_DONTDUMP);
     RAW_SYSCALL(madvise, place, MIRROR_GRAIN_BYTES, MADV_HUGEPAGE);
     memset((void *)place, MIRROR_FRESH, MIRROR_GRAIN_BYTES);
