@@ -15,7 +15,8 @@ ORIGINS = (*PLAIN, "--track-origins=yes")
 
 
 def show_full_blocks(name: str) -> None:
-    report = json.loads(subprocess.check_output([DOWSE, "report", "--json", SCRATCH / "check.dowse"]))
+    recording = SCRATCH / "check.dowse"
+    report = json.loads(subprocess.check_output([DOWSE, "report", "--json", recording]))
     full, translated = report["full_blocks"], report["translated_blocks"]
     show(f"{name}: % of translations that follow bits", 100 * full / translated,
          f"{full:,} of {translated:,}")

@@ -89,7 +89,7 @@ HEAD = r"""
 #define HIDE(x) __asm__ volatile("" : "+r"(x))
 #define KEEP(x) __asm__ volatile("" : : "r"(x))
 #define SHOW(p) __asm__ volatile("" : : "r"(p) : "memory")
-#define FILL(p, is_set) do { (p)->before = 1; (p)->after = 2; if (is_set) (p)->field = 7; } while (0)
+#define FILL(p, set) do { (p)->before = 1; (p)->after = 2; if (set) (p)->field = 7; } while (0)
 #define LEAF(T) APART T from_leaf_##T(void) { volatile T in_leaf; return in_leaf; }
 LEAF(uint8_t) LEAF(uint16_t) LEAF(uint32_t) LEAF(uint64_t)
 static int sink;

@@ -95,7 +95,8 @@ static void on_alarm(struct engine_thread *thread, const void *data)
 
 static unsigned form_of(const struct instruction *instruction, const struct access *access)
 {
-    if (!is_checked(access) || !is_inline(access))
+    if (!is_checked(access) || !is_inline(access) ||
+        (mirror_is_on && undefined_code_tests_write(instruction)))
         return GROUP_LEFT_OUT;
     if (instruction->access_count > 1 && is_checked(&instruction->accesses[0]) &&
         is_checked(&instruction->accesses[1]))

@@ -211,6 +211,8 @@ static void broadcast(const struct rule_step *step)
     const struct rule *rule = step->rule;
     union operand_bits *result = step_clear_result(step);
     unsigned bytes = rule->source_lane_bytes, stride = max_u64(bytes, rule->lane_bytes);
+    if (bytes <= 8 && !(step_source(step, rule->last)->words[0] & ones_in_bytes(bytes)))
+        return;
     for (unsigned at = 0, index = 0; at < rule->vector_bytes; at += stride, index += stride / bytes)
         copy_piece(result, index, step_source(step, rule->last), 0, bytes);
 }

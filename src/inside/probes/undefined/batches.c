@@ -192,21 +192,21 @@ static void examine(struct alarm_walk *walk, uint64_t address, const struct acce
     struct range bytes =
         range_at(access_address(walk->thread, *place) + (place->base == RSP ? walk->rsp_step : 0),
                  access->bytes);
-    if (!access->reads) {
-        walk->written[walk->written_count++] = bytes;
-        return;
-    }
+    enum lesson lesson = access->reads ? LESSON_MEMORY : LESSON_FIRST_WRITE;
     bool is_innocent = has_clean_mirror(bytes.start, access->bytes);
     for (unsigned i = 0; i < walk->written_count; i++)
         is_innocent |= walk->written[i].start <= bytes.start && bytes.end <= walk->written[i].end;
-    if ((is_innocent && !walk->suspects_all) || (lessons_of_instruction(address) & LESSON_MEMORY))
+    if (!access->reads)
+        walk->written[walk->written_count++] = bytes;
+    if ((is_innocent && !walk->suspects_all) || (lessons_of_instruction(address) & lesson) ||
+        (!access->reads && !batches_may_test_write(access)))
         return;
-    lessons_add_for_instruction(address, LESSON_MEMORY);
+    lessons_add_for_instruction(address, lesson);
     walk->has_learnt = true;
 }
 
 /* A batch does not say which of its tests failed. Returns whether anything has been learnt. */
-static bool learn_from_reads(const struct engine_thread *thread, bool suspects_all)
+static bool learn(const struct engine_thread *thread, bool suspects_all)
 {
     struct alarm_walk walk = {thread, .suspects_all = suspects_all};
     struct instruction instruction = {.flow = FLOW_NEXT};
@@ -232,8 +232,8 @@ static void on_alarm(struct engine_thread *thread, const void *unused)
     (void)unused;
     undefined_attend();
     engine_lock();
-    if (mirror_is_on && !learn_from_reads(thread, false))
-        learn_from_reads(thread, true);
+    if (mirror_is_on && !learn(thread, false))
+        learn(thread, true);
     engine_unlock();
 }
 

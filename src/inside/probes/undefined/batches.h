@@ -42,6 +42,15 @@ struct mirror_batches {
     struct mirror_batch items[3 * BLOCK_INSTRUCTIONS_MAX];
 };
 
+/** Most writes are to bytes that are defined already, and so allowed. For such a write a test does
+ *  all that is needed, until that fails. This is false where it would fail at once, or cost more.
+ */
+static inline bool batches_may_test_write(const struct access *access)
+{
+    const struct operand_place *place = &access->place;
+    return place->base != RSP && (place->base != NO_REGISTER || place->index != NO_REGISTER);
+}
+
 void batches_begin(struct mirror_batches *batches, const struct block_plan *plan);
 
 /** For instruction @index. They are given in order, and each ends with batches_pass. */

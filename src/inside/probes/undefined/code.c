@@ -43,6 +43,7 @@ struct treatment {
 static struct {
     uint64_t tainted; /* that may be, at the instruction that is being planned */
     uint64_t named;
+    uint32_t tested_writes; /* a bit for each instruction */
     unsigned earliest_cleaning;
     struct mirror_batches batches;
     struct treatment treatments[BLOCK_INSTRUCTIONS_MAX];
@@ -120,15 +121,19 @@ static bool is_call(const struct instruction *instruction)
     return instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL;
 }
 
-static void plan_accesses(const struct instruction *instruction, unsigned index)
+static void plan_accesses(const struct instruction *instruction, unsigned index, unsigned lessons)
 {
     for (unsigned writes = 0; writes < 2; writes++) {
         for (unsigned i = 0; i < instruction->access_count; i++) {
             const struct access *access = &instruction->accesses[i];
-            if (access->reads != writes &&
-                !(writes ? is_call(instruction) : is_always_defined(instruction, access)))
-                batches_add(&block.batches, index, access->place, access->bytes,
-                            writes ? MIRROR_CLEAR : MIRROR_TEST);
+            if (access->reads == writes ||
+                (writes ? is_call(instruction) : is_always_defined(instruction, access)))
+                continue;
+            bool is_tested =
+                !writes || (!(lessons & LESSON_FIRST_WRITE) && batches_may_test_write(access));
+            block.tested_writes |= (uint32_t)(writes && is_tested) << index;
+            batches_add(&block.batches, index, access->place, access->bytes,
+                        is_tested ? MIRROR_TEST : MIRROR_CLEAR);
         }
     }
 }
@@ -233,7 +238,7 @@ static void plan_instruction(const struct block_plan *plan, unsigned index)
         plan_cleaning(plan, index, registers_named(effects));
     bool has_care = may_need_care && plan_care(plan, index, lessons);
     if (!has_care)
-        plan_accesses(instruction, index);
+        plan_accesses(instruction, index, lessons);
     bool is_barrier = plan_stack(plan, index) || has_care;
     batches_pass(&block.batches, index, is_barrier);
     if (is_barrier || instruction->flow != FLOW_NEXT)
@@ -324,7 +329,7 @@ void undefined_code_begin_block(struct ops *ops, struct block_plan *plan)
         return;
     }
     uint64_t expected = block.tainted = lessons_of_entry(plan->address);
-    block.named = block.earliest_cleaning = 0;
+    block.named = block.earliest_cleaning = block.tested_writes = 0;
     batches_begin(&block.batches, plan);
     for (unsigned i = 0; i < plan->count; i++)
         plan_instruction(plan, i);
@@ -348,6 +353,11 @@ void undefined_code_begin_block(struct ops *ops, struct block_plan *plan)
     ops_land(ops, surprise);
     ops_leave(ops, on_surprise, &unexpected, sizeof unexpected);
     ops_end_cold(ops);
+}
+
+bool undefined_code_tests_write(const struct instruction *instruction)
+{
+    return block.tested_writes >> (instruction - block.batches.plan->instructions) & 1;
 }
 
 static void add_guard(struct ops *ops, const struct instruction *instruction,

@@ -6,8 +6,9 @@
 
 /** About one instruction. */
 enum lesson {
-    LESSON_MEMORY = 1,     /* what it reads may be undefined or forbidden, or have no mirror */
-    LESSON_CONDITIONS = 2, /* a condition that it sets, and that is used, may be undefined */
+    LESSON_MEMORY = 1,      /* what it reads may be undefined or forbidden, or have no mirror */
+    LESSON_CONDITIONS = 2,  /* a condition that it sets, and that is used, may be undefined */
+    LESSON_FIRST_WRITE = 4, /* what it writes may have been undefined or forbidden before */
 };
 
 unsigned lessons_of_instruction(uint64_t address);
