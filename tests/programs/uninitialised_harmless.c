@@ -1,6 +1,7 @@
 /* Does with uninitialised values all that is no mistake, and then makes the one in `mistake`.
  * Usage: uninitialised_harmless PART */
 #include <emmintrin.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -170,6 +171,13 @@ static void large(void)
     free(zeros);
 }
 
+/* dowse has a function of its own fill in the result. */
+static void statistics(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    decide(heap.uordblks + heap.keepcost + mallinfo().arena);
+}
+
 static sigjmp_buf back;
 
 static void on_signal(int number, siginfo_t *info, void *context)
@@ -271,6 +279,7 @@ int main(int count, char **words)
     PART(reordered);
     PART(mappings);
     PART(large);
+    PART(statistics);
     PART(signals);
     PART(coroutines);
     PART(threads);

@@ -92,6 +92,13 @@ static const struct {
     {"malloc_info", (void (*)(void))own_malloc_info, true},
 };
 
+size_t statistics_result_bytes(uint64_t address)
+{
+    return address == (uintptr_t)own_mallinfo    ? sizeof(struct mallinfo)
+           : address == (uintptr_t)own_mallinfo2 ? sizeof(struct mallinfo2)
+                                                 : 0;
+}
+
 static struct statistics_survey {
     struct program_stdio stdio;
     uint64_t addresses[ARRAY_COUNT(replacements)];

@@ -9,6 +9,7 @@
 #include "engine/cache/fetch.h"
 #include "engine/code/liveness.h"
 #include "engine/engine.h"
+#include "probes/heap/statistics.h"
 #include "probes/undefined/batches.h"
 #include "probes/undefined/follow.h"
 #include "probes/undefined/frames.h"
@@ -303,11 +304,20 @@ static void add_entry(struct ops *ops, uint32_t bytes)
     ops_finish(ops);
 }
 
+static void on_result(struct engine_thread *thread, const void *bytes)
+{
+    if (mirror_is_on)
+        contents_define(range_at(thread->registers[RDI], *(const size_t *)bytes));
+}
+
 /* dowse's own routines get no code, and tell of the memory that they use. */
 static void begin_own_block(struct ops *ops, const struct block_plan *plan)
 {
     const struct routine *routine = library_routine_at(plan->address);
     enum flow last = plan->instructions[plan->count - 1].flow;
+    size_t result_bytes = statistics_result_bytes(plan->address);
+    if (result_bytes)
+        ops_call(ops, on_result, &result_bytes, sizeof result_bytes);
     if (routine) {
         struct op_label check = ops_label(ops), done = ops_label(ops);
         branch_if_tainted(ops, library_arguments_of(routine), check);
@@ -318,7 +328,7 @@ static void begin_own_block(struct ops *ops, const struct block_plan *plan)
         ops_jump(ops, done);
         ops_end_cold(ops);
     }
-    if (routine || last == FLOW_INDIRECT_CALL || last == FLOW_INDIRECT_JUMP)
+    if (routine || result_bytes || last == FLOW_INDIRECT_CALL || last == FLOW_INDIRECT_JUMP)
         clean(ops, SCRATCH_REGISTERS | FLAGS | (uint64_t)UINT16_MAX << SET_VECTORS);
 }
 
