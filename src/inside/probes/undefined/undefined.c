@@ -104,7 +104,7 @@ void undefined_restore(struct undefined_thread *own, uint64_t key, uint64_t regi
 
 void undefined_attend(void)
 {
-    if (likely(!mirror_trouble))
+    if (likely(!mirror_trouble) || !mirror_is_on)
         return;
     engine_lock();
     if (mirror_is_on) {
