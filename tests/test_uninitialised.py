@@ -120,7 +120,8 @@ def test_rust(level):
 def test_gcc_uses_nothing_unset_but_its_sparse_sets():
     compiler = check("gcc", "-print-prog-name=cc1").strip()
     Path("it.i").write_text(check("gcc", "-E", "-D_GNU_SOURCE", PROGRAMS / "uninitialised_uses.c"))
-    errors, _ = errors_of(compiler, "-quiet", "-O2", "-w", "-fpreprocessed", "it.i")
+    errors, _ = errors_of(compiler, "-quiet", "-O2", "-w", "-fpreprocessed", "it.i",
+                          "-o", "it.s")
     assert [error for error in errors
             if not function_in(error["origin"]["stack"], "sparseset_alloc")] == []
     assert Path("it.s").exists()

@@ -42,6 +42,7 @@ struct ledger_error {
     uint8_t use, origin_kind;
     uint32_t origin_site;  /* of the allocation or the request */
     uint64_t origin_frame; /* on the stack: from ledger_frame, where its function was at the time */
+    uint32_t origin_frame_bytes; /* from its rsp to its frame base, or 0 if that is unknown */
     /* Of the first undefined byte: from the start of the block, or from the frame base, which is
      * just above the return address. */
     int64_t origin_offset;

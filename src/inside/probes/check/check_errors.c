@@ -139,6 +139,7 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
                                    .origin_kind = mistake->origin_kind,
                                    .origin_site = mistake->origin_site,
                                    .origin_frame = mistake->origin_frame,
+                                   .origin_frame_bytes = mistake->origin_frame_bytes,
                                    .origin_offset = mistake->origin_offset};
     SET_NAME(error->routine, mistake->routine);
     SET_NAME(error->system_call, mistake->system_call);

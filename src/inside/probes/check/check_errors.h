@@ -20,7 +20,7 @@ struct mistake {
     /* For MEMORY_UNINITIALISED, as in `struct ledger_error`. */
     enum undefined_use use;
     enum origin_kind origin_kind;
-    uint32_t origin_site;
+    uint32_t origin_site, origin_frame_bytes;
     uint64_t origin_frame;
     int64_t origin_offset;
 };

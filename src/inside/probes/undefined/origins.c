@@ -23,6 +23,9 @@ enum {
 
     INSTRUCTIONS_MAX = 1 << 18,
     PROBES_MAX = 256,
+    /* An instruction is listed with the number of words in its frame, which lies above its address.
+     */
+    FRAME_WORDS_SHIFT = 48,
     LARGEST_FRAME_BYTES = 64 << 20,
     /* How far a frame is looked for on a stack whose extent is not known. */
     FOREIGN_FRAME_BYTES = 1 << 20,
@@ -155,7 +158,10 @@ struct byte_origin origins_of_fresh(struct undefined_thread *own, uint64_t addre
     if (!is_in_known_frame(own, address) && !find_frame(own, address))
         return (struct byte_origin){0};
     uint64_t pc = own->frame.is_innermost ? own->pc : own->frame.pc - 1;
-    return make(ORIGIN_STACK, number_of_instruction(pc), address - (own->frame.bytes.end + 8));
+    uint64_t base = own->frame.bytes.end + 8;
+    uint64_t words = (base - (own->frame.is_innermost ? own->sp : own->frame.bytes.start + 8)) / 8;
+    pc |= words <= UINT16_MAX ? words << FRAME_WORDS_SHIFT : 0;
+    return make(ORIGIN_STACK, number_of_instruction(pc), address - base);
 }
 
 struct byte_origin origins_resolve(struct undefined_thread *own, struct byte_origin origin)
@@ -311,8 +317,11 @@ void origins_describe(struct undefined_thread *own, struct byte_origin origin, s
     uint32_t number = (origin.word & ADDRESS_MASK) >> NUMBER_SHIFT;
     out->origin_kind = kind_of(origin);
     out->origin_offset = (int64_t)(uint32_t)origin.word - (int64_t)OFFSET_BIAS;
-    if (out->origin_kind == ORIGIN_STACK)
-        out->origin_frame = probe_frame(modules_find(instructions[number]), instructions[number]);
-    else
+    if (out->origin_kind != ORIGIN_STACK) {
         out->origin_site = number;
+        return;
+    }
+    uint64_t pc = instructions[number] % (UINT64_C(1) << FRAME_WORDS_SHIFT);
+    out->origin_frame = probe_frame(modules_find(pc), pc);
+    out->origin_frame_bytes = 8 * (instructions[number] >> FRAME_WORDS_SHIFT);
 }

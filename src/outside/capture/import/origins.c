@@ -55,13 +55,16 @@ static void name_in_block(const struct import *import, const struct ledger_site 
                            buffer_text(&byte.path));
 }
 
-static void name_in_frame(struct import *import, uint64_t frame, struct value_origin *origin)
+static void name_in_frame(struct import *import, const struct ledger_error *raw,
+                          struct value_origin *origin)
 {
+    uint64_t frame = raw->origin_frame;
     struct recording *recording = import->recording;
     uint32_t location = namer_location(import->namer, frame);
     struct described_file *file = file_of(import, &recording->locations.items[location]);
     SCOPED(named_byte_deinit) struct named_byte byte = {0};
-    if (file && origin_name_in_frame(file, ledger_frame_address(frame), origin->offset, &byte)) {
+    if (file && origin_name_in_frame(file, ledger_frame_address(frame), origin->offset,
+                                     raw->origin_frame_bytes, &byte)) {
         frame = ledger_frame(ledger_frame_module(frame), byte.pc);
         origin->object = intern_text(import, &byte.object);
         origin->path = intern_text(import, &byte.path);
@@ -81,7 +84,7 @@ struct value_origin origins_import(struct import *import, const struct ledger_er
         return (struct value_origin){0};
     struct value_origin origin = {.kind = raw->origin_kind, .offset = raw->origin_offset};
     if (origin.kind == ORIGIN_STACK) {
-        name_in_frame(import, raw->origin_frame, &origin);
+        name_in_frame(import, raw, &origin);
         return origin;
     }
     struct site site = import_site(import, raw->origin_site);

@@ -103,6 +103,25 @@ static uint64_t count_pushed_bytes(const struct described_file *file, uint64_t p
     return align_up(pushed, STACK_ALIGNMENT);
 }
 
+bool described_file_has_pushed(const struct described_file *file, uint64_t pc)
+{
+    uint64_t at = described_file_code_around(file, pc).start;
+    bool has_pushed = false;
+    struct file_instruction next;
+    for (; pc - at < LONGEST_FUNCTION_BYTES && described_file_decode(file, at, &next);
+         at += next.form.length) {
+        if (at + next.form.length > pc)
+            return has_pushed;
+        bool realigns = next.form.mnemonic == ZYDIS_MNEMONIC_AND &&
+                        next.operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                        next.operands[0].reg.value == ZYDIS_REGISTER_RSP;
+        if (realigns || next.form.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
+            has_pushed = false;
+        has_pushed |= next.form.mnemonic == ZYDIS_MNEMONIC_PUSH;
+    }
+    return true;
+}
+
 struct location_context described_file_enter(const struct described_file *file, uint64_t pc,
                                              Dwarf_Die *function,
                                              uint64_t registers[CFI_REGISTER_COUNT])

@@ -65,3 +65,6 @@ static inline unsigned area_of(uint64_t address)
 struct location_context described_file_enter(const struct described_file *file, uint64_t pc,
                                              Dwarf_Die *function,
                                              uint64_t registers[CFI_REGISTER_COUNT]);
+
+/** In a function that realigns rsp: whether arguments may have been pushed at @pc. */
+bool described_file_has_pushed(const struct described_file *file, uint64_t pc);

@@ -14,6 +14,7 @@ struct local_search {
     struct described_file *file;
     struct location_context context;
     uint64_t pc, address;
+    uint64_t lower_address; /* the same by rsp, for a frame that realigns that; or 0 */
     struct local_variable in_scope, elsewhere;
     bool is_shared; /* several variables have the byte elsewhere */
 };
@@ -35,10 +36,12 @@ static bool has_byte_at(struct local_search *search, Dwarf_Attribute *attribute,
         return false;
     for (const struct location_piece *piece = location.pieces;
          piece < location.pieces + location.count; piece++) {
-        if (piece->kind != PIECE_MEMORY || search->address - piece->where >= piece->bytes)
+        uint64_t address =
+            area_of(piece->where) == AREA_LOWER_FRAME ? search->lower_address : search->address;
+        if (piece->kind != PIECE_MEMORY || address - piece->where >= piece->bytes)
             continue;
         variable->type = described_file_type_of(search->file, &variable->die);
-        variable->offset = piece->offset + (search->address - piece->where);
+        variable->offset = piece->offset + (address - piece->where);
         return variable->type && variable->offset < variable->type->bytes;
     }
     return false;
@@ -111,7 +114,7 @@ static void search_scope(struct local_search *search, Dwarf_Die *die, struct loc
 }
 
 bool origin_name_in_frame(struct described_file *file, uint64_t pc, int64_t offset,
-                          struct named_byte *out)
+                          uint32_t frame_bytes, struct named_byte *out)
 {
     Dwarf_Die function;
     if (!described_file_function(file, pc, &function))
@@ -123,6 +126,8 @@ bool origin_name_in_frame(struct described_file *file, uint64_t pc, int64_t offs
     if (search.context.frame_base != search.context.cfa && !registers[CFI_RBP] &&
         area_of(search.context.frame_base) == AREA_FRAME)
         registers[CFI_RSP] = search.context.frame_base;
+    if (frame_bytes && !described_file_has_pushed(file, pc))
+        search.lower_address = area_origin(AREA_LOWER_FRAME) + frame_bytes + offset;
     search_scope(&search, &function, (struct local_scope){.pc = pc, .is_current = true});
     struct local_variable *found = search.in_scope.type ? &search.in_scope : &search.elsewhere;
     if (!found->type || !found->pc || (found == &search.elsewhere && search.is_shared))

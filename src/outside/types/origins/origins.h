@@ -54,6 +54,7 @@ struct allocation_facts {
 bool origin_name_in_block(const struct allocation_facts *facts, uint64_t offset,
                           struct named_byte *out);
 
-/** The byte at @offset from the base of a frame whose function is at @pc. */
+/** The byte at @offset from the base of a frame whose function is at @pc. @frame_bytes is how far
+ * rsp was below the frame base, or 0. */
 bool origin_name_in_frame(struct described_file *file, uint64_t pc, int64_t offset,
-                          struct named_byte *out);
+                          uint32_t frame_bytes, struct named_byte *out);
