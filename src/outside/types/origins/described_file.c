@@ -112,10 +112,11 @@ bool described_file_has_pushed(const struct described_file *file, uint64_t pc)
          at += next.form.length) {
         if (at + next.form.length > pc)
             return has_pushed;
-        bool realigns = next.form.mnemonic == ZYDIS_MNEMONIC_AND &&
-                        next.operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
-                        next.operands[0].reg.value == ZYDIS_REGISTER_RSP;
-        if (realigns || next.form.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
+        bool makes_frame = (next.form.mnemonic == ZYDIS_MNEMONIC_AND ||
+                            next.form.mnemonic == ZYDIS_MNEMONIC_SUB) &&
+                           next.operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+                           next.operands[0].reg.value == ZYDIS_REGISTER_RSP;
+        if (makes_frame || next.form.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
             has_pushed = false;
         has_pushed |= next.form.mnemonic == ZYDIS_MNEMONIC_PUSH;
     }
