@@ -59,7 +59,7 @@ def test_every_source_and_way_of_copying(compiler, seed, flags):
         assert_as_planted(errors, plants)
     reports = re.split(r"==\d+== \n", execute(MEMCHECK, "-q", program).stderr)
     theirs = {re.search(r"plant_\d+", report)[0] for report in reports if report}
-    assert len(theirs) > 100
+    assert len(theirs) > len(errors) / 2
     assert theirs <= {function_in(error["stack"], "plant_") for error in errors}
 
 
