@@ -224,6 +224,8 @@ static void fill(struct undefined_thread *own, struct range bytes, uint64_t word
         bits.words[i] = word;
     bytes.end = bytes.start + min_u64(range_size(bytes), LONGEST_BYTES);
     for (uint64_t at = bytes.start; at < bytes.end; at += RULE_OPERAND_BYTES) {
+        if (!mirror_piece(at, &(uint64_t){1}, true))
+            break; /* Nothing is mapped there, so the fill will fault. */
         for (unsigned lane = 0; lane < LANES_MAX; lane++)
             lanes[lane] = origin_plus(origin, at - bytes.start + lane * LANE_BYTES);
         contents_store(own, at, first_bits(min_u64(bytes.end - at, RULE_OPERAND_BYTES)), &bits,

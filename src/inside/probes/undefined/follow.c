@@ -306,6 +306,8 @@ static void follow_repeated_copy(struct engine_thread *thread, struct range to, 
     for (uint64_t done = 0; done < total; done += step) {
         uint64_t bytes = min_u64(step, total - done),
                  at = is_downward ? total - done - bytes : done;
+        if (!program_read(&(char){0}, from.start + at, 1) && step < total)
+            return; /* The instruction will fault there. */
         contents_copy(own, to.start + at, range_at(from.start + at, bytes));
     }
 }
