@@ -77,7 +77,9 @@ def test_each_backend_loses_what_memcheck_says(cluster):
     assert len(expected) == 3 and all(definite for definite, _ in expected)
     for mode in ["run", "check"] * STARTS:
         out = Path(tempfile.mkdtemp(dir=Path.cwd()))
-        backends, said = cluster.bench(DOWSE, mode, "-q", "-o", out / "%p", "--")
+        # PostgreSQL writes the unset padding of its structs to the file of its relation cache.
+        options = ["--no-uninitialised"] * (mode == "check")
+        backends, said = cluster.bench(DOWSE, mode, "-q", *options, "-o", out / "%p", "--")
         assert said == []
         totals = [dowse_json("leaks", out / pid)["totals"] for pid in backends]
         assert sorted([total[kind]["bytes"] for kind in ("definite", "indirect")]
