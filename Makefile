@@ -27,9 +27,13 @@ sanitized: build/build.ninja
 	    -Db_sanitize=address,undefined -Doptimization=1 -Dc_args=-fno-sanitize-recover=all
 	@ninja -C build/sanitized
 
+# Debian 12's Valgrind lacks the newer flags and requests. Without this one, their tests are skipped.
+build/valgrind: | build/build.ninja
+	@! command -v micromamba >/dev/null || micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge valgrind=3.27
+
 test:
 	@tools/deps build test deb
-	@$(MAKE) --no-print-directory units sanitized
+	@$(MAKE) --no-print-directory units sanitized build/valgrind
 	$(PYTHON) -m pytest -n auto $(TESTS)
 
 # The Haskell tests on other versions of GHC, which it fetches into build/ghc.

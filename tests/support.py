@@ -8,12 +8,19 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 DOWSE = BUILD / "dowse"
 PROGRAMS = ROOT / "tests/programs"
 # Debian 12 has version 2 of this library, and Debian 13 has version 3.
 MIMALLOC = ctypes.util.find_library("mimalloc") or "libmimalloc.so.2"
+# `make test` puts Valgrind 3.27 here, with its scripts in bin and its headers in include.
+NEW_VALGRIND = BUILD / "valgrind"
+needs_new_valgrind = pytest.mark.skipif(
+    not NEW_VALGRIND.exists(), reason="needs Valgrind 3.27, which `make test` gets with micromamba")
+VALGRIND = NEW_VALGRIND / "bin/valgrind" if NEW_VALGRIND.exists() else "valgrind"
 
 
 def execute(*command, **options):

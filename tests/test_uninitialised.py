@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 import uninitialised_matrix
-from support import PROGRAMS, build, check, dowse, dowse_json, execute, shared
+from support import PROGRAMS, VALGRIND, build, check, dowse, dowse_json, execute, shared
 
-MEMCHECK = os.environ.get("DOWSE_TEST_VALGRIND", "valgrind")
 STRESS = ["", "single", "tiny", "spills,verify"]
 
 
@@ -57,7 +56,7 @@ def test_every_source_and_way_of_copying(compiler, seed, flags):
         program, plants = matrix(compiler, ["-O3", "-march=x86-64-v3"], seed)
         errors, _ = errors_of(program)
         assert_as_planted(errors, plants)
-    reports = re.split(r"==\d+== \n", execute(MEMCHECK, "-q", program).stderr)
+    reports = re.split(r"==\d+== \n", execute(VALGRIND, "-q", program).stderr)
     theirs = {re.search(r"plant_\d+", report)[0] for report in reports if report}
     assert len(theirs) > len(errors) / 2
     assert theirs <= {function_in(error["stack"], "plant_") for error in errors}
@@ -85,7 +84,7 @@ def test_what_is_no_mistake(compiler, flags, part):
 
 
 def test_memcheck_objects_to_the_reordered_tests():
-    report = execute(MEMCHECK, "-q", harmless("gcc", "-O0"), "reordered").stderr
+    report = execute(VALGRIND, "-q", harmless("gcc", "-O0"), "reordered").stderr
     assert re.search(r"Conditional jump.*\n.*: reordered ", report)
 
 
