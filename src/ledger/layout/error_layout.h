@@ -47,3 +47,10 @@ struct ledger_error {
      * just above the return address. */
     int64_t origin_offset;
 };
+
+/** Errors are the same if they share this many frames. That is four, as in Memcheck, but from glibc
+ *  2.41 on a system call that can be cancelled lies three frames deeper in libc. */
+static inline unsigned error_key_frames(bool is_system_call)
+{
+    return is_system_call ? 7 : 4;
+}

@@ -14,11 +14,7 @@
 #include "probes/heap/allocator.h"
 
 enum {
-    /* Mistakes are the same if they share this many frames, as in Memcheck. */
-    KEY_FRAMES = 4,
-    /* From glibc 2.41 on, a system call that can be cancelled lies so much deeper in libc. */
-    CANCELLATION_FRAMES = 3,
-    FARTHEST_BYTES = 4096,
+    FARTHEST_BYTES = 4096
 };
 
 static struct map errors_by_key;
@@ -102,7 +98,7 @@ static uint64_t key_of(uint32_t site, const struct mistake *mistake)
     uint64_t key = hash_u64(mistake->use << 16 | mistake->kind << 8 | mistake->access) +
                    (uintptr_t)mistake->parameter;
     uint32_t node = process.ledger.sites[site].node;
-    unsigned count = KEY_FRAMES + (mistake->system_call ? CANCELLATION_FRAMES : 0);
+    unsigned count = error_key_frames(mistake->system_call);
     for (unsigned i = 0; i < count && !ledger_is_end(node); i++) {
         key = hash_u64(key ^ process.ledger.nodes[node].frame);
         node = process.ledger.nodes[node].caller;

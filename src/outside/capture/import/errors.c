@@ -6,10 +6,6 @@
 #include "base/buffer.h"
 #include "capture/import/origins.h"
 
-enum {
-    SIGNATURE_CALLS = 4
-};
-
 static void append_calls(struct buffer *out, const struct recording *recording, uint32_t stack,
                          unsigned calls)
 {
@@ -49,7 +45,7 @@ static uint32_t signature_of(struct strings *signatures, const struct recording 
     buffer_format(&text, "%u %u %u %s %s", error->kind, error->access, error->use,
                   recording_text(recording, error->routine) ?: "",
                   recording_text(recording, error->parameter) ?: "");
-    append_calls(&text, recording, error->stack, SIGNATURE_CALLS);
+    append_calls(&text, recording, error->stack, error_key_frames(error->system_call));
     if (error->has_block)
         append_calls(&text, recording, error->allocated_stack, 1);
     if (error->origin.kind)
