@@ -8,5 +8,7 @@ sources += files(
   'commands/sym.c', 'commands/thunks.c', 'commands/top.c', 'commands/usage.c',
   'commands/valgrind.c', 'commands/watch.c', 'commands/why.c',
   'diff_costs.c', 'explorer.c', 'inspecting.c', 'options.c', 'progress.c', 'reading.c',
-  'recorder.c', 'valgrind_options.c',
+  'recorder.c',
+  'valgrind/cachegrind.c', 'valgrind/callgrind.c', 'valgrind/core.c', 'valgrind/dhat.c',
+  'valgrind/massif.c', 'valgrind/memcheck.c', 'valgrind/options.c', 'valgrind/tool.c',
 )

@@ -6,15 +6,15 @@
 #include "analysis/sites/totals.h"
 #include "report/text.h"
 
-PRINTF_LIKE(2, 3) static void line(const struct valgrind_log *log, const char *format, ...)
+void valgrind_log_line(const struct valgrind_log *log, const char *format, ...)
 {
     AUTO(free) char *text = FORMAT_ARGUMENTS(format);
     fprintf(log->out, "==%u== %s\n", log->recording->process.pid, text);
 }
 
-static void blank(const struct valgrind_log *log)
+void valgrind_log_blank(const struct valgrind_log *log)
 {
-    line(log, "%s", "");
+    valgrind_log_line(log, "%s", "");
 }
 
 /* With -q, Valgrind prints nothing at all for a clean program, and scripts rely on that. */
@@ -24,9 +24,9 @@ void valgrind_log_greeting(const struct valgrind_log *log)
         return;
     SCOPED(buffer_deinit) struct buffer command = {0};
     text_append_command(&command, log->recording);
-    line(log, "dowse " DOWSE_VERSION ", standing in for Valgrind");
-    line(log, "Command: %s", buffer_text(&command));
-    blank(log);
+    valgrind_log_line(log, "dowse " DOWSE_VERSION ", standing in for Valgrind");
+    valgrind_log_line(log, "Command: %s", buffer_text(&command));
+    valgrind_log_blank(log);
 }
 
 static void print_finding(const struct valgrind_log *log, struct valgrind_finding finding)
@@ -34,22 +34,22 @@ static void print_finding(const struct valgrind_log *log, struct valgrind_findin
     SCOPED(buffer_deinit) struct buffer text = {0};
     for (struct valgrind_part *part = finding.parts; part < finding.parts + finding.part_count;
          part++) {
-        line(log, "%s%s", part == finding.parts ? "" : " ", buffer_text(&part->text));
+        valgrind_log_line(log, "%s%s", part == finding.parts ? "" : " ", buffer_text(&part->text));
         const char *word = part->callee ? "by" : "at";
         if (part->callee) {
             text.count = 0;
             text_append_safe(&text, part->callee);
-            line(log, "   at 0x0: %s (in dowse)", buffer_text(&text));
+            valgrind_log_line(log, "   at 0x0: %s (in dowse)", buffer_text(&text));
         }
         struct valgrind_walk walk = valgrind_walk_of(part, log->style);
         for (struct stack_place place; valgrind_walk_next(&walk, log->recording, &place);
              word = "by") {
             text.count = 0;
             valgrind_append_frame(&text, log->recording, place);
-            line(log, "   %s %s", word, buffer_text(&text));
+            valgrind_log_line(log, "   %s %s", word, buffer_text(&text));
         }
     }
-    blank(log);
+    valgrind_log_blank(log);
     valgrind_finding_deinit(&finding);
 }
 
@@ -58,17 +58,17 @@ void valgrind_log_error(const struct valgrind_log *log, const struct memory_erro
     print_finding(log, valgrind_describe_error(log->recording, error, log->style));
 }
 
-static void print_amount(const struct valgrind_log *log, const char *label, struct amount amount)
+void valgrind_log_amount(const struct valgrind_log *log, const char *label, struct amount amount)
 {
-    line(log, "%s %s bytes in %s blocks", label, text_count(amount.bytes).text,
-         text_count(amount.blocks).text);
+    valgrind_log_line(log, "%s %s bytes in %s blocks", label, text_count(amount.bytes).text,
+                      text_count(amount.blocks).text);
 }
 
 static void print_warning(const struct valgrind_log *log, const char *sentence)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
     text_append_safe(&text, sentence);
-    line(log, "Warning: %s", buffer_text(&text));
+    valgrind_log_line(log, "Warning: %s", buffer_text(&text));
 }
 
 void valgrind_log_warnings(const struct valgrind_log *log)
@@ -86,8 +86,8 @@ static void print_warnings(const struct valgrind_log *log)
     valgrind_log_warnings(log);
     uint32_t code = recording->process.ending_code;
     if (recording->process.ending == ENDING_SIGNAL)
-        line(log, "Process terminating with default action of signal %u (SIG%s)", code,
-             sigabbrev_np((int)code) ?: "RT");
+        valgrind_log_line(log, "Process terminating with default action of signal %u (SIG%s)", code,
+                          sigabbrev_np((int)code) ?: "RT");
 }
 
 static void print_leak_summary(const struct valgrind_log *log, const struct totals *totals)
@@ -96,21 +96,21 @@ static void print_leak_summary(const struct valgrind_log *log, const struct tota
         "   definitely lost:", "   indirectly lost:", "     possibly lost:", "   still reachable:"};
     bool has_doubts = valgrind_count_doubts(log->doubts) || !verdict_is_complete(log->recording);
     if (!totals->end.blocks && !has_doubts) {
-        line(log, "All heap blocks were freed -- no leaks are possible");
+        valgrind_log_line(log, "All heap blocks were freed -- no leaks are possible");
     } else if (!log->recording->leaks_checked) {
-        line(log, "No leak check was possible: %s",
-             recording_text(log->recording, log->recording->why_unchecked));
+        valgrind_log_line(log, "No leak check was possible: %s",
+                          recording_text(log->recording, log->recording->why_unchecked));
     } else {
         if (has_doubts)
-            line(log, "These figures are only of what was checked in this process.");
-        line(log, "LEAK SUMMARY:");
+            valgrind_log_line(log, "These figures are only of what was checked in this process.");
+        valgrind_log_line(log, "LEAK SUMMARY:");
         for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
-            print_amount(log, labels[kind], totals->leaks[kind]);
-        print_amount(log, "        suppressed:", totals->suppressed_leaks);
+            valgrind_log_amount(log, labels[kind], totals->leaks[kind]);
+        valgrind_log_amount(log, "        suppressed:", totals->suppressed_leaks);
         if (log->style->leak_check == LEAK_CHECK_SUMMARY)
-            line(log, "Rerun with --leak-check=full to see details of leaked memory");
+            valgrind_log_line(log, "Rerun with --leak-check=full to see details of leaked memory");
     }
-    blank(log);
+    valgrind_log_blank(log);
 }
 
 void valgrind_log_summary(const struct valgrind_log *log)
@@ -120,14 +120,14 @@ void valgrind_log_summary(const struct valgrind_log *log)
     bool is_quiet = log->style->verbosity < 1;
     print_warnings(log);
     if (!is_quiet && (recording_has_profile(recording) || verdict_is_complete(recording))) {
-        blank(log);
-        line(log, "HEAP SUMMARY:");
-        print_amount(log, "    in use at exit:", totals.end);
-        line(log, "  total heap usage: %s allocs, %s frees, %s bytes allocated",
-             text_count(totals.total.blocks).text,
-             text_count(totals.total.blocks - totals.end.blocks).text,
-             text_count(totals.total.bytes).text);
-        blank(log);
+        valgrind_log_blank(log);
+        valgrind_log_line(log, "HEAP SUMMARY:");
+        valgrind_log_amount(log, "    in use at exit:", totals.end);
+        valgrind_log_line(log, "  total heap usage: %s allocs, %s frees, %s bytes allocated",
+                          text_count(totals.total.blocks).text,
+                          text_count(totals.total.blocks - totals.end.blocks).text,
+                          text_count(totals.total.bytes).text);
+        valgrind_log_blank(log);
     }
     SCOPED(group_vector_deinit)
     struct group_vector records = valgrind_list_leaks(recording, log->style);
@@ -140,33 +140,21 @@ void valgrind_log_summary(const struct valgrind_log *log)
         print_leak_summary(log, &totals);
     if (!log->style->shows_origins &&
         VECTOR_ANY(error, &recording->errors, error->kind == MEMORY_UNINITIALISED))
-        line(log, "Use --track-origins=yes to see where uninitialised values come from");
+        valgrind_log_line(log,
+                          "Use --track-origins=yes to see where uninitialised values come from");
     struct amount errors = valgrind_count_errors(recording, log->style);
     size_t doubts = valgrind_count_doubts(log->doubts);
     amount_add(&errors, (struct amount){doubts, doubts});
-    line(log,
-         "ERROR SUMMARY: %" PRIu64 " errors from %" PRIu64 " contexts (suppressed: %" PRIu64
-         " from %" PRIu64 ")",
-         errors.bytes, errors.blocks, totals.suppressed_errors, totals.suppressed_contexts);
+    valgrind_log_line(log,
+                      "ERROR SUMMARY: %" PRIu64 " errors from %" PRIu64
+                      " contexts (suppressed: %" PRIu64 " from %" PRIu64 ")",
+                      errors.bytes, errors.blocks, totals.suppressed_errors,
+                      totals.suppressed_contexts);
 }
 
-void valgrind_log_profile(const struct valgrind_log *log)
+bool valgrind_log_begin_closing(const struct valgrind_log *log)
 {
-    const struct recording *recording = log->recording;
-    struct totals totals = totals_of(recording);
-    print_warnings(log);
-    if (log->style->verbosity < 1)
-        return;
-    if (recording->costs.are_counted) {
-        line(log, "Events    : Ir");
-        line(log, "Collected : %" PRIu64, costs_total(&recording->costs));
-        blank(log);
-        line(log, "I   refs:      %s", text_count(costs_total(&recording->costs)).text);
-    } else if (recording->usage.is_counted) {
-        print_amount(log, "Total:    ", totals.total);
-        print_amount(log, "At t-gmax:", recording->peak);
-        print_amount(log, "At t-end: ", totals.end);
-        line(log, "Reads:     %s bytes", text_count(totals.usage.read_bytes).text);
-        line(log, "Writes:    %s bytes", text_count(totals.usage.written_bytes).text);
-    }
+    if (log->out)
+        print_warnings(log);
+    return log->out && log->style->verbosity > 0;
 }

@@ -12,6 +12,11 @@ struct valgrind_log {
     struct valgrind_doubts doubts; /* needed only by the closing texts */
 };
 
+/** Each writes one line that starts with "==PID== ". The text must be safe for a terminal. */
+void valgrind_log_line(const struct valgrind_log *log, const char *format, ...) PRINTF_LIKE(2, 3);
+void valgrind_log_blank(const struct valgrind_log *log);
+void valgrind_log_amount(const struct valgrind_log *log, const char *label, struct amount amount);
+
 void valgrind_log_greeting(const struct valgrind_log *log);
 void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error);
 
@@ -22,5 +27,6 @@ void valgrind_log_warnings(const struct valgrind_log *log);
 /** Memcheck's closing text: warnings, the heap, the leaks and the count of errors. */
 void valgrind_log_summary(const struct valgrind_log *log);
 
-/** The closing text of Callgrind, DHAT or Massif, by what the recording has. */
-void valgrind_log_profile(const struct valgrind_log *log);
+/** Begins another tool's closing text with the warnings. Returns whether its figures are wanted:
+ *  not with -q, nor if @log has no `out`. */
+bool valgrind_log_begin_closing(const struct valgrind_log *log);

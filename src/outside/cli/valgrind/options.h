@@ -4,13 +4,6 @@
 #include "cli/recorder.h"
 #include "formats/valgrind/valgrind_log.h"
 
-enum valgrind_tool {
-    TOOL_MEMCHECK,
-    TOOL_CALLGRIND,
-    TOOL_DHAT,
-    TOOL_MASSIF
-};
-
 /** A file's pattern, or else a descriptor. */
 struct valgrind_output {
     const char *pattern;
@@ -19,12 +12,12 @@ struct valgrind_output {
 
 struct valgrind_options {
     struct recorder recorder;
-    enum valgrind_tool tool;
+    const struct valgrind_tool *tool;
+    void *own; /* the tool's settings: `own_bytes` that start as zeros */
     struct valgrind_style style;
     struct valgrind_output log, xml;
-    bool writes_xml, silences_forks, exits_at_once, has_toggle;
-    const char *profile_pattern;
-    struct strings words;
+    bool writes_xml, silences_forks, exits_at_once, follows_execs;
+    struct strings words; /* its arena also holds the tables of flags */
 };
 
 /** Reads ~/.valgrindrc, VALGRIND_OPTS, ./.valgrindrc and then @argv, and sets the command to run.
