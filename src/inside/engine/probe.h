@@ -9,6 +9,7 @@
 #include "engine/x86/decode.h"
 
 struct call_stack_client;
+struct client_request;
 struct engine_module;
 struct ops;
 struct register_write;
@@ -130,6 +131,8 @@ struct probe {
     void (*memory_written)(struct engine_thread *thread, struct range bytes,
                            enum write_cause cause);
     void (*registers_written)(struct engine_thread *thread, const struct register_write *write);
+    /** The program makes one of Valgrind's client requests: see services/client_requests.h. */
+    void (*client_request)(struct engine_thread *thread, struct client_request *request);
     /** A handler is about to run. If it returns, the result comes back: 0 if it has moved rip. */
     uint64_t (*signal_entered)(struct engine_thread *thread);
     void (*signal_returned)(struct engine_thread *thread, uint64_t word);

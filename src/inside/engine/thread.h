@@ -65,6 +65,18 @@ struct fault_mask {
     volatile bool is_closed;
 };
 
+/** The start of a wrapper, or a wrapper's call of the original: see services/wrappers.h. */
+struct wrapped_entry {
+    uint64_t sp, function;
+    uint64_t return_address; /* of the second kind; else 0 */
+};
+
+struct request_notes {
+    uint64_t callee_sp; /* see services/client_requests.h; or 0 */
+    uint32_t count;
+    struct wrapped_entry entries[16]; /* the innermost ones, outermost first */
+};
+
 struct engine_thread {
     /* The program's, whenever the engine or a callout runs. Its %fs stays in the processor. */
     uint64_t registers[REGISTER_COUNT];
@@ -113,6 +125,7 @@ struct engine_thread {
     struct call_frame *top_frame, *frame_limit;
     uint64_t old_rsp, old_break, fs_base;
     struct buffer_notes buffer_notes;
+    struct request_notes requests;
     _Atomic bool is_resting;
     bool is_in_system_call;
 

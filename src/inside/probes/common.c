@@ -6,7 +6,10 @@
 #include "base/text.h"
 #include "engine/engine.h"
 #include "engine/linux/space.h"
+#include "engine/services/wrappers.h"
 #include "process/exec.h"
+
+char probe_valgrind_tool[16];
 
 static int ask_for_keeper(int fd)
 {
@@ -24,6 +27,9 @@ bool probe_open(enum ledger_probe probe, const struct probe_start *start)
     engine.ask_for_keeper = ask_for_keeper;
     if (!process_open(start->settings, probe, start->executable, start->arguments))
         return false;
+    text_copy(probe_valgrind_tool, sizeof probe_valgrind_tool,
+              probe == PROBE_CHECK ? "memcheck" : process.ledger.control->valgrind_tool);
+    wrappers_are_wanted = probe_valgrind_tool[0];
     space_claim(pages_at((uintptr_t)process.ledger.header, process.ledger.file_bytes), true);
     space_claim(pages_at((uintptr_t)process.ledger.control, sizeof(struct ledger_control)), true);
     return true;

@@ -11,6 +11,9 @@ enum {
     PROBE_MODULE_WORD
 };
 
+/** The name of the tool of Valgrind's that the program is told it runs under; or empty. */
+extern char probe_valgrind_tool[16];
+
 /** Makes the ledger. The probe completes its header and calls process_publish. */
 bool probe_open(enum ledger_probe probe, const struct probe_start *start);
 

@@ -38,9 +38,10 @@ struct ledger_control {
     uint32_t dowse_pid;
     uint32_t depth_limit;
     uint32_t keep_leftovers;
-    uint64_t sample_bytes; /* or 0, to record every block */
-    uint32_t watches_peak; /* each ledger starts with a mark */
-    uint32_t skips_execs;  /* only the first program is watched, and its forks */
+    uint64_t sample_bytes;  /* or 0, to record every block */
+    uint32_t watches_peak;  /* each ledger starts with a mark */
+    uint32_t skips_execs;   /* only the first program is watched, and its forks */
+    char valgrind_tool[16]; /* that dowse-valgrind stands in for; else empty */
     struct calls_options calls;
     struct check_options check;
     struct usage_options usage;

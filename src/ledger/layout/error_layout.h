@@ -21,6 +21,7 @@ struct check_options {
 struct check_section {
     _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
     uint8_t is_suppressed;           /* dowse's answer to LETTER_ERROR */
+    struct check_options options;    /* after a client request has changed them */
     uint8_t has_pool_blocks;         /* from client requests, and no part of the leak check */
     /* Of the blocks of code that have been translated, the second follow undefined bits. */
     uint32_t translated_blocks, full_blocks;
@@ -36,6 +37,7 @@ struct ledger_error {
     uint8_t kind, access, signal;
     bool is_suppressed;
     char routine[24], releaser[24], system_call[24], parameter[48];
+    char block_name[64]; /* that the program has given the block, by a client request */
 
     /* For MEMORY_UNINITIALISED. `size_bytes` is that of the value, or 0 for a condition. Only for a
      * buffer or a request is `address` set, to the first undefined byte. */

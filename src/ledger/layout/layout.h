@@ -6,6 +6,7 @@
 
 #include "arch/x86_64/registers.h"
 #include "ledger/layout/control.h"
+#include "ledger/layout/request_layout.h"
 
 #define LEDGER_PREFIX "ledger." /* then the ledger's number */
 
@@ -190,6 +191,9 @@ struct ledger_layout {
     uint64_t leaves_address;   /* of the pointer to the newest `struct block_leaf` */
     uint64_t areas_address;    /* of the pointer to the newest `struct private_area` */
     uint64_t mappings_address; /* of the `struct direct_mapping_table` */
+    /* These two are 0 until the program has a pool. */
+    uint64_t pool_leaves_address; /* as `leaves_address`, for the blocks that dowse.h tells of */
+    uint64_t pieces_address;      /* of the `struct piece_table` */
     struct range tracker, libc, allocator;
     uint64_t break_start;
     uint32_t malloc_is_bypassed; /* an earlier module than the tracker defines malloc */
@@ -206,6 +210,9 @@ struct ledger_layout {
     /* From a thread's %gs, of a word with a bit for each general register, by its number in the
      * instruction set, and then for xmm0 onwards. One whose bit is set may be undefined. */
     uint32_t tainted_offset;
+    /* Once the program has itself forbidden memory, the shadow's bits for an address are at
+     * (address >> 3) plus this. Else 0. */
+    uint32_t shadow_offset;
     uint32_t has_allocator_hooks;
     uint32_t has_foreign_hooks; /* in another allocator than the C library's */
 };
@@ -271,6 +278,7 @@ struct ledger_header {
     struct calls_section calls;
     struct check_section check;
     struct usage_section usage;
+    struct request_section request;
 
     /* The first stamp of each era after era 0. */
     uint32_t era_count;

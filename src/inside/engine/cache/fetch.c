@@ -6,9 +6,11 @@
 #include "engine/cache/hooks.h"
 #include "engine/cache/regions.h"
 #include "engine/engine.h"
+#include "engine/services/client_requests.h"
+#include "engine/services/wrappers.h"
 
 /* The next page is not touched unless the instruction goes on there: it may lie past its file. */
-static enum decoding fetch(uint64_t address, struct instruction *out)
+static enum decoding fetch_as_it_is(uint64_t address, struct instruction *out)
 {
     out->address = address;
     size_t on_page = PAGE_BYTES - address % PAGE_BYTES;
@@ -22,6 +24,14 @@ static enum decoding fetch(uint64_t address, struct instruction *out)
         return result;
     memcpy(out->bytes, (const void *)address, INSTRUCTION_BYTES_MAX);
     return decode(out, INSTRUCTION_BYTES_MAX);
+}
+
+static enum decoding fetch(uint64_t address, struct instruction *out)
+{
+    enum decoding result = fetch_as_it_is(address, out);
+    if (result == DECODED)
+        client_requests_decode(out);
+    return result;
 }
 
 enum decoding fetch_instruction(uint64_t address, struct instruction *out)
@@ -53,7 +63,8 @@ static bool goes_on_after(const struct block_plan *plan, const struct instructio
     if (instruction->flow != FLOW_NEXT && !is_side_exit(plan, instruction))
         return false;
     /* A store may change the very next instruction, which must then be checked anew. */
-    if ((plan->may_change && may_write_code(instruction)) || hooks_exist_at(plan->end))
+    if ((plan->may_change && may_write_code(instruction)) || hooks_exist_at(plan->end) ||
+        wrappers_exist_at(plan->end))
         return false;
     return plan->end / PAGE_BYTES == plan->address / PAGE_BYTES ||
            (regions_is_executable(plan->end) &&
@@ -69,8 +80,11 @@ void fetch_block(struct block_plan *plan)
         return;
     unsigned most = engine.stress.single ? 1 : BLOCK_INSTRUCTIONS_MAX;
     while (plan->count < most && fetch(plan->end, &plan->instructions[plan->count]) == DECODED) {
+        bool stands_alone = client_requests_stand_alone(&plan->instructions[plan->count]);
+        if (stands_alone && plan->count)
+            break;
         block_plan_cut(plan, plan->count + 1);
-        if (!goes_on_after(plan, &plan->instructions[plan->count - 1]))
+        if (stands_alone || !goes_on_after(plan, &plan->instructions[plan->count - 1]))
             break;
     }
     /* The last instruction may reach into a page that can change. */

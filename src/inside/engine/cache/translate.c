@@ -12,8 +12,10 @@
 #include "engine/code/loans.h"
 #include "engine/code/snippet.h"
 #include "engine/engine.h"
+#include "engine/services/client_requests.h"
 #include "engine/services/returns.h"
 #include "engine/services/stack_moves.h"
+#include "engine/services/wrappers.h"
 #include "engine/x86/cpuid.h"
 
 struct translation {
@@ -146,7 +148,8 @@ static void compare_source(struct translation *t, const uint8_t *changed)
 {
     uint8_t source[BLOCK_INSTRUCTIONS_MAX * INSTRUCTION_BYTES_MAX + 3], *end = source;
     for (unsigned i = 0; i < t->plan.count; end += t->plan.instructions[i++].length)
-        memcpy(end, t->plan.instructions[i].bytes, t->plan.instructions[i].length);
+        memcpy(end, client_requests_source(&t->plan.instructions[i]),
+               t->plan.instructions[i].length);
     emit_constant(&t->code, LOOKUP_REGISTER, t->block->address);
     for (unsigned done = 0, step; done < t->block->source_bytes; done += step) {
         step = 1 << __builtin_ctzll((t->block->address + done) | 4);
@@ -270,6 +273,7 @@ static void translate_instruction(struct translation *t)
         probe->ran(&t->ops, t->plan.note, t->plan.count);
         ops_finish(&t->ops);
     }
+    client_requests_emit(&t->ops, instruction);
     if (probe->before_instruction)
         add_probe_code(t, probe->before_instruction, index);
     if (instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL)
@@ -342,6 +346,7 @@ struct block *translate_block(uint64_t address, unsigned version, bool is_repeat
     returns_emit(&t.code, address, version & VERSION_RETURNED);
     if (t.plan.may_change)
         verify_source(&t);
+    wrappers_emit(&t.code, address);
     uint64_t replacement = hooks_emit(&t.code, address);
     if (replacement)
         add_exit(&t, ALWAYS, replacement, ARRIVAL_PLAIN);

@@ -13,6 +13,7 @@
 #include "engine/cache/regions.h"
 #include "engine/engine.h"
 #include "engine/load/image.h"
+#include "engine/services/wrappers.h"
 #include "ledger/writer/footprint.h"
 
 enum {
@@ -94,6 +95,21 @@ struct range module_section(const struct engine_module *module, const char *name
             return range_at(module->bias + section->sh_addr, section->sh_size);
     }
     return (struct range){0};
+}
+
+const char *module_soname(const struct engine_module *module)
+{
+    const Elf64_Shdr *section;
+    for (unsigned i = 0; (section = section_at(module, i)); i++) {
+        if (section->sh_type != SHT_DYNAMIC)
+            continue;
+        struct bytes names = section_bytes(module, section_at(module, section->sh_link));
+        struct cursor in = bytes_cursor(section_bytes(module, section), 0);
+        for (const Elf64_Dyn *entry; (entry = cursor_bytes(&in, sizeof *entry));)
+            if (entry->d_tag == DT_SONAME)
+                return bytes_string(names, entry->d_un.d_val);
+    }
+    return NULL;
 }
 
 uint64_t module_import_slot(const struct engine_module *module, const char *name)
@@ -207,6 +223,7 @@ static void add(struct engine_module *wanted, int fd)
     modules[i].is_loaded = true;
     module_count += i == module_count;
     PROBE_TELL(module_loaded, &modules[i]);
+    wrappers_module_loaded(&modules[i]);
     modules[i].file = (struct bytes){0};
 }
 
@@ -276,12 +293,31 @@ void modules_add_engine(void)
     engine_unlock();
 }
 
+void modules_revisit(void (*visit)(struct engine_module *))
+{
+    for (struct engine_module *module = modules; module < modules + module_count; module++) {
+        if (!module->is_loaded || module->file.start || module->path[0] != '/')
+            continue;
+        long fd = RAW_SYSCALL(open, (long)module->path, O_RDONLY | O_CLOEXEC);
+        struct engine_module again = {.bias = module->bias, .file = map_file(fd)};
+        RAW_SYSCALL(close, fd);
+        read_segments(&again);
+        module->file = again.file;
+        if (again.code.end == module->code.end &&
+            memcmp(again.build_id, module->build_id, sizeof again.build_id) == 0)
+            visit(module);
+        module->file = (struct bytes){0};
+        unmap_file(again.file);
+    }
+}
+
 void modules_remove(struct range range)
 {
     for (struct engine_module *module = modules; module < modules + module_count; module++) {
         if (!module->is_loaded || module->code.start < range.start || module->code.end > range.end)
             continue;
         PROBE_TELL(module_unloaded, module);
+        wrappers_module_unloaded(module);
         module->is_loaded = false;
     }
 }

@@ -39,6 +39,9 @@ struct range module_function_around(const struct engine_module *module, uint64_t
 /** Empty if there is none. */
 struct range module_section(const struct engine_module *module, const char *name);
 
+/** Its DT_SONAME, or NULL. */
+const char *module_soname(const struct engine_module *module);
+
 /** Where the loader will put the address of @name, which another module may define; or 0. */
 uint64_t module_import_slot(const struct engine_module *module, const char *name);
 
@@ -60,6 +63,10 @@ void modules_add_vdso(uint64_t address);
 
 /** Makes the engine's own code a module, once. Takes the lock itself. */
 void modules_add_engine(void);
+
+/** Visits each module that was loaded earlier and whose path still leads to its file, as if during
+ *  its `module_loaded`. */
+void modules_revisit(void (*visit)(struct engine_module *));
 
 /** Forgets the modules of which all the code lay in @range. */
 void modules_remove(struct range range);

@@ -9,6 +9,7 @@
 #include "probes/calls/calls_modules.h"
 #include "probes/calls/calls_stack.h"
 #include "probes/common.h"
+#include "probes/requests/core.h"
 
 static bool start(const struct probe_start *how)
 {
@@ -114,6 +115,7 @@ const struct probe calls_probe = {
     .after_fork = after_fork,
     .thread_started = thread_started,
     .abandoned = calls_abandoned,
+    .client_request = core_requests_serve,
     .signal_entered = signal_entered,
     .signal_returned = signal_returned,
     .replace_page = calls_file_replace_page,

@@ -10,6 +10,7 @@
 #include "probes/check/check_code.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_faults.h"
+#include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/allocator.h"
 #include "probes/heap/own_memory.h"
@@ -324,6 +325,7 @@ const struct probe check_probe = {
     .thread_started = thread_started,
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
+    .client_request = check_requests_serve,
     .faulted = check_faults_report,
     .before_exec = probe_before_exec,
     .exec_failed = probe_exec_failed,

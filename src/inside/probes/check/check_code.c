@@ -11,7 +11,6 @@
 #include "engine/x86/access.h"
 #include "probes/check/check.h"
 #include "probes/check/check_access.h"
-#include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
 #include "probes/undefined/code.h"
 #include "probes/undefined/lessons.h"
@@ -207,8 +206,6 @@ void check_code_begin_block(struct ops *ops, struct block_plan *plan)
 void check_code_before_instruction(struct ops *ops, const struct block_plan *plan, unsigned index)
 {
     const struct instruction *instruction = &plan->instructions[index];
-    check_requests_before_instruction(ops, instruction);
-    ops_finish(ops);
     unsigned exact_count = 0;
     for (const struct access_group *group = groups.items; group < groups.items + groups.count;
          group++) {

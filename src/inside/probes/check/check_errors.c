@@ -189,7 +189,7 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
                          struct mistake mistake)
 {
     struct heap_thread *own = heap_thread(thread);
-    if (check_thread(thread)->muted ||
+    if (check_thread(thread)->muted || client_requests_are_suspended(thread) ||
         (mistake.access && check_requests_mute(mistake.address + mistake.good_bytes)))
         return;
     bool was_busy = own->record->busy, is_new = false;

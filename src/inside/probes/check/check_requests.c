@@ -10,10 +10,11 @@
 #include "probes/check/check_errors.h"
 #include "probes/check/check_pools.h"
 #include "probes/check/shadow.h"
+#include "probes/requests/core.h"
 #include "probes/undefined/requests.h"
 #include "probes/undefined/undefined.h"
 
-enum client_request {
+enum memcheck_request {
     RUNNING_ON_VALGRIND = 0x1001,
     COUNT_ERRORS = 0x1201,
     MALLOCLIKE_BLOCK = 0x1301,
@@ -143,8 +144,7 @@ static void resize_piece(struct engine_thread *thread, struct range old, uint64_
 }
 
 /* Returns the answer, and may describe a mistake. */
-static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
-                      struct mistake *mistake)
+static uint64_t serve(struct engine_thread *thread, const uint64_t *words, struct mistake *mistake)
 {
     static uint64_t stack_count;
     uint64_t request = words[0];
@@ -229,35 +229,22 @@ static uint64_t serve(struct engine_thread *thread, const uint64_t words[6],
     return thread->registers[RDX];
 }
 
-/* rax points at the request and its arguments, and rdx holds the default answer. */
-static void on_request(struct engine_thread *thread, const void *unused)
+void check_requests_serve(struct engine_thread *thread, struct client_request *request)
 {
-    (void)unused;
-    uint64_t words[6];
     struct mistake mistake = {0};
-    if (!program_read(words, thread->registers[RAX], sizeof words))
+    const uint64_t *words = (const uint64_t *)request;
+    if (words[0] < MAKE_MEM_NOACCESS && words[0] >> 8 != MALLOCLIKE_BLOCK >> 8 &&
+        words[0] != COUNT_ERRORS && words[0] != CHANGE_ERR_DISABLEMENT) {
+        core_requests_serve(thread, request);
         return;
+    }
     engine_lock();
-    thread->registers[RDX] = serve(thread, words, &mistake);
+    request->answer = serve(thread, words, &mistake);
     engine_unlock();
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
     if (mistake.address)
         check_errors_report(thread, frame, mistake);
     else if (words[0] == CHECK_MEM_IS_DEFINED)
-        thread->registers[RDX] = requests_check(thread, range_at(words[1], words[2]));
-    undefined_thread(thread)->now.registers.tainted &= ~SET_BIT(RDX);
-    thread->rip += 3; /* the rest of the block may need to be translated anew */
-}
-
-/* Four rotations of rdi that add up to nothing, and then xchg %rbx, %rbx. */
-void check_requests_before_instruction(struct ops *ops, const struct instruction *instruction)
-{
-    static const uint8_t sequence[] = {0x48, 0xc1, 0xc7, 3,    0x48, 0xc1, 0xc7, 13,   0x48, 0xc1,
-                                       0xc7, 61,   0x48, 0xc1, 0xc7, 51,   0x48, 0x87, 0xdb};
-    uint8_t found[sizeof sequence];
-    if (unlikely(instruction->length == 3 && instruction->bytes[1] == 0x87) &&
-        program_read(found, instruction->address + 3 - sizeof found, sizeof found) &&
-        memcmp(found, sequence, sizeof found) == 0)
-        ops_call(ops, on_request, NULL, 0);
+        request->answer = requests_check(thread, range_at(words[1], words[2]));
 }

@@ -1,10 +1,10 @@
 /* For `check`: Valgrind's client requests, which valgrind.h and memcheck.h make. */
 #pragma once
 
-#include "engine/probe.h"
+#include "engine/services/client_requests.h"
 
-/** Adds a callout if @instruction is the last of a request. */
-void check_requests_before_instruction(struct ops *ops, const struct instruction *instruction);
+/** The probe's `client_request`. */
+void check_requests_serve(struct engine_thread *thread, struct client_request *request);
 
 /** Forbids or allows bytes at the program's wish. Needs the engine's lock. */
 void check_requests_mark(struct engine_thread *thread, struct range bytes, bool is_forbidden);

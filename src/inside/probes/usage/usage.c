@@ -6,6 +6,7 @@
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
+#include "probes/requests/core.h"
 #include "probes/usage/usage_code.h"
 #include "probes/usage/usage_counts.h"
 
@@ -138,6 +139,7 @@ const struct probe usage_probe = {
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
     .memory_written = memory_written,
+    .client_request = core_requests_serve,
     .before_exec = probe_before_exec,
     .exec_failed = probe_exec_failed,
     .warn = process_warn,

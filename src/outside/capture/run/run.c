@@ -603,6 +603,8 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->watches_peak = options->snapshots.at_peak;
     run->folder->control->skips_execs = options->skips_execs;
     run->folder->control->check = options->check;
+    text_copy(run->folder->control->valgrind_tool, sizeof run->folder->control->valgrind_tool,
+              options->valgrind_tool ?: "");
     run->folder->control->usage.counts_copies = options->counts_copies;
     const char *deadly = own_filter_deadly_call();
     AUTO(free) char *threat = deadly ? memory_format("kills it if it needs %s", deadly) : NULL;

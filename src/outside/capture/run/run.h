@@ -17,8 +17,9 @@ struct run_result {
 
 struct run_options {
     char *const *command;
-    const char *probe;  /* the engine's, as probes/main.c names it; NULL for the tracker */
-    const char *output; /* a pattern as output_path_expand takes it, or NULL */
+    const char *probe;         /* the engine's, as probes/main.c names it; NULL for the tracker */
+    const char *valgrind_tool; /* that the program is told it runs under, or NULL */
+    const char *output;        /* a pattern as output_path_expand takes it, or NULL */
     struct text_vector debug_folders;
     struct text_vector collected_functions; /* `calls` counts only within these, if any */
     uint32_t depth_limit;

@@ -96,6 +96,7 @@ static void core_settle(struct valgrind_options *options)
     run->skips_execs = !options->follows_execs;
     run->check.frees_runtime &= options->tool == &memcheck_tool;
     run->probe = options->tool->probe;
+    run->valgrind_tool = options->tool->name;
     run->depth_limit = max_u64(run->depth_limit, options->style.most_calls);
     if (options->writes_xml && !options->xml.pattern && options->xml.fd < 0)
         cli_usage_error(&valgrind_command, "--xml=yes needs --xml-file or --xml-fd");
