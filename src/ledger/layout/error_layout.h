@@ -38,6 +38,9 @@ struct ledger_error {
     bool is_suppressed;
     char routine[24], releaser[24], system_call[24], parameter[48];
     char block_name[64]; /* that the program has given the block, by a client request */
+    char thread_name[16];
+    uint8_t detail;
+    uint64_t argument, block_alignment;
 
     /* For MEMORY_UNINITIALISED. `size_bytes` is that of the value, or 0 for a condition. Only for a
      * buffer or a request is `address` set, to the first undefined byte. */

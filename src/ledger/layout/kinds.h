@@ -44,7 +44,21 @@ enum memory_error_kind {
     MEMORY_WILD,      /* in no block and beside none: mostly it ends in a fault */
     MEMORY_NO_ACCESS, /* the program itself had marked it so, by a client request */
     MEMORY_UNINITIALISED,
+    MEMORY_BAD_ARGUMENT,
+    MEMORY_STACK_EXHAUSTED,
     MEMORY_ERROR_KIND_COUNT
+};
+
+/** What is wrong, where the kind alone does not say. The first four have an argument at fault. */
+enum error_detail {
+    DETAIL_NONE,
+    DETAIL_WRONG_SIZE,      /* a mismatch: the release states another size than the block's */
+    DETAIL_WRONG_ALIGNMENT, /* the same for the alignment, which is 0 if none is stated */
+    DETAIL_NEGATIVE_SIZE,   /* a bad argument */
+    DETAIL_BAD_ALIGNMENT,   /* a bad argument */
+    DETAIL_CANARY,          /* an overflow that the program's stack protector has found */
+    DETAIL_FORTIFY,         /* an overflow that _FORTIFY_SOURCE has prevented */
+    DETAIL_COUNT
 };
 
 /** What an undefined value was used for. */

@@ -118,7 +118,8 @@ struct ledger_site {
     uint64_t lifetime_us; /* the times of the frees less the times of the allocations */
     uint32_t kept_blocks; /* block counts wrap: only their difference has a meaning */
     uint16_t thread;
-    uint16_t allocator;
+    uint8_t allocator;
+    uint8_t alignment_order; /* see ledger_site_key */
 
     uint64_t peak_bytes; /* live at seen_peak */
     uint32_t peak_blocks, maximum_blocks;
@@ -130,6 +131,38 @@ struct ledger_site {
 };
 
 _Static_assert(sizeof(struct ledger_site) == 128, "a site is two cache lines");
+
+enum {
+    LEDGER_FIRST_ALIGNED_KEY = 32,
+    LEDGER_ALIGNMENT_ORDERS = 48
+};
+
+/* The release of a block from one of these may have to state its alignment again. */
+static const uint8_t ledger_aligned_allocators[] = {
+    ALLOCATOR_NEW, ALLOCATOR_NEW_ARRAY, ALLOCATOR_ALIGNED_ALLOC, ALLOCATOR_POSIX_MEMALIGN};
+
+/** Stands in for @allocator when a site is looked up, and gives each @alignment a site of its own,
+ *  so that no block needs room for it. The site's `alignment_order` is then one more than its
+ *  logarithm, and otherwise 0. */
+static inline enum allocator ledger_site_key(enum allocator allocator, uint64_t alignment)
+{
+    unsigned order = alignment ? __builtin_ctzll(alignment) : LEDGER_ALIGNMENT_ORDERS;
+    for (size_t i = 0; order < LEDGER_ALIGNMENT_ORDERS && i < sizeof ledger_aligned_allocators; i++)
+        if (ledger_aligned_allocators[i] == allocator)
+            return LEDGER_FIRST_ALIGNED_KEY + i * LEDGER_ALIGNMENT_ORDERS + order;
+    return allocator;
+}
+
+/** The reverse: a site that has only its allocator and its alignment. */
+static inline struct ledger_site ledger_site_of_key(enum allocator key)
+{
+    if ((unsigned)key < LEDGER_FIRST_ALIGNED_KEY)
+        return (struct ledger_site){.allocator = key};
+    unsigned index = key - LEDGER_FIRST_ALIGNED_KEY;
+    return (struct ledger_site){.allocator =
+                                    ledger_aligned_allocators[index / LEDGER_ALIGNMENT_ORDERS],
+                                .alignment_order = index % LEDGER_ALIGNMENT_ORDERS + 1};
+}
 
 enum ledger_array {
     LEDGER_MODULES,
@@ -169,6 +202,18 @@ enum {
     LEDGER_FORKING = 8, /* wait a little, on this futex: another thread wants the heap at rest */
 };
 
+/** The signal that is about to kill the process, and where its thread is. */
+struct ledger_signal {
+    uint32_t number; /* 0 if dowse itself ends the process, and then so is the rest */
+    int32_t code;
+    uint32_t sender_pid;
+    uint32_t is_abort; /* the thread has called abort, which is yet to raise the signal */
+    uint64_t address;
+    uint64_t trap_number, error_code, trap_address; /* as a ucontext has them */
+    uint64_t registers[CFI_REGISTER_COUNT];
+    char routine[24]; /* of dowse's own string routines, the one that the thread is in */
+};
+
 /** The thread that ends the process, as it was before it called exit or got the signal. */
 struct ledger_ending {
     uint32_t tid;
@@ -180,6 +225,7 @@ struct ledger_ending {
     uint64_t thread_pointer;
     uint64_t registers[CFI_REGISTER_COUNT];
     uint64_t vector_words[32];
+    struct ledger_signal signal;
     /* If the thread offers this, it frees the table of live blocks while it waits, as far as dowse
      * has read it. So the table and the leak check's graph never both take their full room. */
     uint32_t offers_table;

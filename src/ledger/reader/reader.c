@@ -207,6 +207,9 @@ static void check_errors(struct ledger_copy *copy)
         TERMINATE(error->releaser);
         TERMINATE(error->system_call);
         TERMINATE(error->parameter);
+        TERMINATE(error->thread_name);
+        if (error->detail >= DETAIL_COUNT)
+            error->detail = DETAIL_NONE;
         if (!ledger_site_is_sound(copy, error->site) || error->kind >= MEMORY_ERROR_KIND_COUNT ||
             error->access >= MEMORY_ACCESS_COUNT)
             error->count = 0;

@@ -90,8 +90,10 @@ static uint32_t intern_site(struct site_index *index, struct ledger_writer *writ
     if (!site)
         return 0;
     INVARIANT(!writer->sites[site].node);
-    writer->sites[site] =
-        (struct ledger_site){.thread = index->thread, .allocator = allocator, .node = node};
+    struct ledger_site fresh = ledger_site_of_key(allocator);
+    fresh.thread = index->thread;
+    fresh.node = node;
+    writer->sites[site] = fresh;
     index->site_count++;
     if (*first)
         return remember(writer, &index->sites, node, allocator, site);

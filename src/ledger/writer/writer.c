@@ -205,6 +205,7 @@ static void reset_counters(struct ledger_writer *writer)
         struct ledger_site *site = &writer->sites[i];
         *site = (struct ledger_site){.thread = site->thread,
                                      .allocator = site->allocator,
+                                     .alignment_order = site->alignment_order,
                                      .node = site->node,
                                      .usage.was_mixed =
                                          site->usage.was_mixed || site->usage.has_mixed_sizes};

@@ -199,6 +199,41 @@ static const struct column error_columns[] = {
     COLUMN(struct memory_error, origin.is_padding),
     COLUMN(struct memory_error, origin.line),
     COLUMN(struct memory_error, origin.depth),
+    COLUMN(struct memory_error, detail, .value_count = DETAIL_COUNT),
+    COLUMN(struct memory_error, argument),
+    COLUMN(struct memory_error, block_alignment),
+    COLUMN(struct memory_error, thread_name, TO_STRING),
+    COLUMN(struct memory_error, allocated_by.number),
+    COLUMN(struct memory_error, allocated_by.name, TO_STRING),
+    COLUMN(struct memory_error, freed_by.number),
+    COLUMN(struct memory_error, freed_by.name, TO_STRING),
+    COLUMN(struct memory_error, field, TO_STRING),
+    COLUMN(struct memory_error, field_type, TO_STRING),
+    COLUMN(struct memory_error, field_path, TO_STRING),
+    COLUMN(struct memory_error, field_element_plus_one),
+};
+
+static const struct column crash_columns[] = {
+    COLUMN(struct crash, pid),
+    COLUMN(struct crash, tid),
+    COLUMN(struct crash, thread_number),
+    COLUMN(struct crash, thread_name, TO_STRING),
+    COLUMN(struct crash, signal),
+    COLUMN(struct crash, code),
+    COLUMN(struct crash, sender_pid),
+    COLUMN(struct crash, ending_stack, TO_STACK),
+    COLUMN(struct crash, cause, .value_count = CRASH_CAUSE_COUNT),
+    COLUMN(struct crash, stack, TO_STACK),
+    COLUMN(struct crash, access, .value_count = MEMORY_ACCESS_COUNT),
+    COLUMN(struct crash, has_address),
+    COLUMN(struct crash, address),
+    COLUMN(struct crash, routine, TO_STRING),
+    COLUMN(struct crash, explanation, TO_TEXT),
+    COLUMN(struct crash, message, TO_STRING),
+    COLUMN(struct crash, recursion_calls),
+    COLUMN(struct crash, recursion_depth),
+    COLUMN(struct crash, round_depth),
+    COLUMN(struct crash, entry_plus_one, TO_STACK_PLUS_ONE),
 };
 
 static const struct column unchecked_columns[] = {
@@ -300,6 +335,7 @@ const struct table recording_tables[] = {
     TABLE(struct recording, "HIDN", suppressed_leaks, leak_columns, OPTIONAL, "a leak"),
     TABLE(struct recording, "SUPP", suppressions, suppression_columns, OPTIONAL, "a suppression"),
     TABLE(struct recording, "ERRS", errors, error_columns, OPTIONAL, "an error"),
+    TABLE(struct recording, "CRSH", crashes, crash_columns, OPTIONAL, "a crash"),
     TABLE(struct recording, "SHAR", shares, share_columns, OPTIONAL, "a process"),
     TABLE(struct recording, "OUTL", outliers, outlier_columns, OPTIONAL, "a process"),
     TABLE(struct recording, "HIST", history, history_columns, OPTIONAL, "the history"),
@@ -358,7 +394,7 @@ struct error *recording_write(struct container_writer *writer, const struct reco
 
 static enum container_version version_for(const struct recording *recording)
 {
-    if (VECTOR_ANY(error, &recording->errors, error->kind == MEMORY_UNINITIALISED))
+    if (VECTOR_ANY(error, &recording->errors, error->kind >= MEMORY_UNINITIALISED || error->detail))
         return CONTAINER_WITH_UNINITIALISED;
     return verdict_is_complete(recording) ? CONTAINER_FIRST_VERSION : CONTAINER_WITH_UNCHECKED;
 }

@@ -22,6 +22,12 @@ struct value_origin {
     uint32_t depth; /* how many inlined calls lie between its function and the frame's */
 };
 
+/** The thread that allocated or freed a block. */
+struct block_thread {
+    uint32_t number; /* or 0, in an older recording */
+    uint32_t name;   /* or NO_STRING */
+};
+
 /** The details are those of the first time. The fields for text hold strings, or NO_STRING. */
 struct memory_error {
     uint32_t kind, access;
@@ -53,6 +59,19 @@ struct memory_error {
      * buffer or a request has an address. */
     uint32_t use; /* an `enum undefined_use` */
     struct value_origin origin;
+
+    uint32_t detail;          /* an `enum error_detail` */
+    uint64_t argument;        /* the size or the alignment that is at fault */
+    uint64_t block_alignment; /* for DETAIL_WRONG_ALIGNMENT: what was asked for, or 0 */
+
+    uint32_t thread_name;
+    struct block_thread allocated_by, freed_by;
+
+    /* What the byte at the address belongs to, if the debug information tells. */
+    uint32_t field;                  /* "entry.count" */
+    uint32_t field_type;             /* "struct entry" */
+    uint32_t field_path;             /* ".count" */
+    uint64_t field_element_plus_one; /* in a block that is an array of the type */
 };
 
 DEFINE_VECTOR(memory_error_vector, struct memory_error)
@@ -66,9 +85,23 @@ static inline int64_t memory_error_offset(const struct memory_error *error)
 static inline const char *memory_error_kind_name(enum memory_error_kind kind)
 {
     static const char *const names[MEMORY_ERROR_KIND_COUNT] = {
-        "use-after-free", "overflow", "underflow", "double-free", "invalid-free",
-        "mismatch",       "overlap",  "wild",      "no-access",   "uninitialised"};
+        "use-after-free", "overflow",      "underflow",    "double-free",
+        "invalid-free",   "mismatch",      "overlap",      "wild",
+        "no-access",      "uninitialised", "bad-argument", "stack-exhausted"};
     return names[kind];
+}
+
+/** As in JSON. NULL for DETAIL_NONE. */
+static inline const char *error_detail_name(enum error_detail detail)
+{
+    static const char *const names[DETAIL_COUNT] = {
+        NULL, "size", "alignment", "negative-size", "bad-alignment", "canary", "fortify"};
+    return names[detail];
+}
+
+static inline bool error_detail_has_argument(enum error_detail detail)
+{
+    return detail >= DETAIL_WRONG_SIZE && detail <= DETAIL_BAD_ALIGNMENT;
 }
 
 /** NULL for MEMORY_UNTOUCHED. */

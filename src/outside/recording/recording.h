@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "recording/costs.h"
+#include "recording/crash.h"
 #include "recording/memory_error.h"
 #include "recording/resident.h"
 #include "recording/series.h"
@@ -194,6 +195,9 @@ struct recording {
     /* Of the blocks of code that were translated for that, the second follow every undefined bit.
      */
     uint64_t translated_blocks, full_blocks;
+
+    /* One if dowse saw a signal kill the process; in a merged recording, one for each such. */
+    struct crash_vector crashes;
 
     struct heap_usage usage;
     struct site_vector copy_sites; /* `total` is what each copied with memcpy and its kin */

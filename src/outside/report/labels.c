@@ -15,13 +15,13 @@ enum {
 
 /* What can tell two functions apart, in the order in which it is tried. */
 enum detail {
-    DETAIL_NONE,
-    DETAIL_FILE_PATH,
-    DETAIL_MODULE,
-    DETAIL_MODULE_PATH,
-    DETAIL_LONG_NAME,
-    DETAIL_START,
-    DETAIL_COUNT
+    LABEL_DETAIL_NONE,
+    LABEL_DETAIL_FILE_PATH,
+    LABEL_DETAIL_MODULE,
+    LABEL_DETAIL_MODULE_PATH,
+    LABEL_DETAIL_LONG_NAME,
+    LABEL_DETAIL_START,
+    LABEL_DETAIL_COUNT
 };
 
 static const char *path_or_mark(const struct recording *recording, uint32_t module)
@@ -50,18 +50,18 @@ static void describe(const struct recording *recording, uint64_t key, enum detai
     const char *file = recording_text(recording, key >> 32);
     const char *module = path_or_mark(recording, function->module);
     switch (detail) {
-    case DETAIL_NONE:
+    case LABEL_DETAIL_NONE:
         name_shorten(out, name ?: "", SHORT_NAME_BYTES);
         buffer_format(out, " %s", path_base(name && file ? file : module));
         break;
-    case DETAIL_FILE_PATH:
+    case LABEL_DETAIL_FILE_PATH:
         buffer_format(out, "%s", file ?: "");
         break;
-    case DETAIL_MODULE:
-    case DETAIL_MODULE_PATH:
-        buffer_format(out, "%s", detail == DETAIL_MODULE ? path_base(module) : module);
+    case LABEL_DETAIL_MODULE:
+    case LABEL_DETAIL_MODULE_PATH:
+        buffer_format(out, "%s", detail == LABEL_DETAIL_MODULE ? path_base(module) : module);
         break;
-    case DETAIL_LONG_NAME:
+    case LABEL_DETAIL_LONG_NAME:
         name_shorten(out, name ?: "", LONG_NAME_BYTES);
         break;
     default:
@@ -77,7 +77,7 @@ void labels_resolve(struct labels *labels)
     AUTO(free) uint32_t *classes = NEW_ARRAY(uint32_t, count);
     SCOPED(strings_deinit) struct strings descriptions = {0};
     SCOPED(buffer_deinit) struct buffer text = {0};
-    for (enum detail detail = DETAIL_NONE; detail < DETAIL_COUNT; detail++) {
+    for (enum detail detail = LABEL_DETAIL_NONE; detail < LABEL_DETAIL_COUNT; detail++) {
         SCOPED(map_deinit) struct map parts = {0};
         AUTO(free) uint32_t *part_counts = NEW_ARRAY(uint32_t, count);
         AUTO(free) uint32_t *part_of = NEW_ARRAY(uint32_t, count);
@@ -106,7 +106,7 @@ static void append_module(const struct labels *labels, struct buffer *out, struc
 {
     const char *path =
         path_or_mark(labels->recording, place_location(labels->recording, place)->module);
-    text_append_safe(out, needs(labels, place, DETAIL_MODULE_PATH) ? path : path_base(path));
+    text_append_safe(out, needs(labels, place, LABEL_DETAIL_MODULE_PATH) ? path : path_base(path));
 }
 
 /* A function stands at its entry, and anything finer at its instruction. */
@@ -137,7 +137,8 @@ void labels_append_name(const struct labels *labels, struct buffer *out, struct 
     } else {
         SCOPED(buffer_deinit) struct buffer shorter = {0};
         name_shorten(&shorter, name,
-                     needs(labels, place, DETAIL_LONG_NAME) ? LONG_NAME_BYTES : SHORT_NAME_BYTES);
+                     needs(labels, place, LABEL_DETAIL_LONG_NAME) ? LONG_NAME_BYTES
+                                                                  : SHORT_NAME_BYTES);
         text_append_safe(out, buffer_text(&shorter));
     }
 }
@@ -162,19 +163,20 @@ void labels_append_place(const struct labels *labels, struct buffer *out, struct
     const char *file = recording_text(recording, declared ? function->file : frame->file);
     uint32_t line = declared ? function->line : grain == GRAIN_FUNCTION ? 0 : frame->line;
     if (file) {
-        with_path |= labels->in_full || needs(labels, place, DETAIL_FILE_PATH);
+        with_path |= labels->in_full || needs(labels, place, LABEL_DETAIL_FILE_PATH);
         text_format_safe(out, "  %s", with_path ? relative_to_here(file) : path_base(file));
         if (line)
             buffer_format(out, ":%u", line);
     }
     if (!function->name)
         return;
-    bool with_offset = needs(labels, place, DETAIL_START) || (!line && grain != GRAIN_FUNCTION);
+    bool with_offset =
+        needs(labels, place, LABEL_DETAIL_START) || (!line && grain != GRAIN_FUNCTION);
     bool in_program =
         function->module != NO_INDEX &&
         recording->modules.items[function->module].path == recording->process.executable;
-    if (!with_offset && file && in_program && !needs(labels, place, DETAIL_MODULE) &&
-        !needs(labels, place, DETAIL_MODULE_PATH))
+    if (!with_offset && file && in_program && !needs(labels, place, LABEL_DETAIL_MODULE) &&
+        !needs(labels, place, LABEL_DETAIL_MODULE_PATH))
         return;
     buffer_format(out, "  (");
     if (with_offset)

@@ -1,5 +1,6 @@
 #include "probes/check/check_errors.h"
 
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "base/syscall.h"
@@ -95,7 +96,8 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
 
 static uint64_t key_of(uint32_t site, const struct mistake *mistake)
 {
-    uint64_t key = hash_u64(mistake->use << 16 | mistake->kind << 8 | mistake->access) +
+    uint64_t key = hash_u64(mistake->detail << 24 | mistake->use << 16 | mistake->kind << 8 |
+                            mistake->access) +
                    (uintptr_t)mistake->parameter;
     uint32_t node = process.ledger.sites[site].node;
     unsigned count = error_key_frames(mistake->system_call);
@@ -134,6 +136,9 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
                                    .kind = mistake->kind,
                                    .access = mistake->access,
                                    .signal = mistake->signal,
+                                   .detail = mistake->detail,
+                                   .argument = mistake->argument,
+                                   .block_alignment = mistake->block_alignment,
                                    .use = mistake->use,
                                    .origin_kind = mistake->origin_kind,
                                    .origin_site = mistake->origin_site,
@@ -143,6 +148,7 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
     SET_NAME(error->routine, mistake->routine);
     SET_NAME(error->system_call, mistake->system_call);
     SET_NAME(error->parameter, mistake->parameter);
+    RAW_SYSCALL(prctl, PR_GET_NAME, (long)error->thread_name);
     if (mistake->kind != MEMORY_UNINITIALISED)
         classify(error, mistake->address + mistake->good_bytes);
     error->count = 1;

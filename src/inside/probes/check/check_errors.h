@@ -17,6 +17,8 @@ struct mistake {
     const char *routine, *system_call, *parameter; /* or NULL */
     int signal;
     bool is_fatal; /* the signal is about to end the program */
+    enum error_detail detail;
+    uint64_t argument, block_alignment;
     /* For MEMORY_UNINITIALISED, as in `struct ledger_error`. */
     enum undefined_use use;
     enum origin_kind origin_kind;

@@ -122,7 +122,8 @@ static uint32_t walk_to_site(struct site_cache *sites, struct caller caller, uin
         shape.only.value_plus_one = site + 1;
         remember_shape(sites, shape_set(sites, caller, shape.tag), shape);
     }
-    if (sites->index.site_count != known_count && allocator < ALLOCATOR_MMAP)
+    if (sites->index.site_count != known_count &&
+        ledger_site_of_key(allocator).allocator < ALLOCATOR_MMAP)
         wipe_dead_frames(sites, caller);
     return site;
 }

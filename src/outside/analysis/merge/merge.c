@@ -174,9 +174,10 @@ static void add_errors(struct merge *merge, const struct memory_error_vector *er
         uint32_t source = error->origin.kind ? error->origin.stack
                           : error->has_block ? error->allocated_stack
                                              : NO_INDEX;
+        uint32_t kind = error->kind * DETAIL_COUNT + error->detail;
         uint32_t details =
             map_intern(&merge->error_details, (uint64_t)error->origin.name << 32 | error->parameter,
-                       (error->kind * MEMORY_ACCESS_COUNT + error->access) * USE_COUNT + error->use,
+                       (kind * MEMORY_ACCESS_COUNT + error->access) * USE_COUNT + error->use,
                        merge->error_details.count);
         struct memory_error uncounted = *error;
         uncounted.count = 0;
@@ -280,6 +281,7 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
     VECTOR_EACH (site, &process->copy_sites)
         add_site(&sum->copy_sites, &merge->copy_sites, site);
     add_errors(merge, &process->errors);
+    crash_vector_push_all(&sum->crashes, &process->crashes);
     add_costs(merge, &process->costs);
     add_suppressions(merge, &process->suppressions);
     add_notes(merge, &process->warnings, true);

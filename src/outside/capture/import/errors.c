@@ -42,7 +42,7 @@ static uint32_t signature_of(struct strings *signatures, const struct recording 
                              const struct memory_error *error)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    buffer_format(&text, "%u %u %u %s %s", error->kind, error->access, error->use,
+    buffer_format(&text, "%u %u %u %u %s %s", error->kind, error->detail, error->access, error->use,
                   recording_text(recording, error->routine) ?: "",
                   recording_text(recording, error->parameter) ?: "");
     append_calls(&text, recording, error->stack, error_key_frames(error->system_call));
@@ -86,6 +86,10 @@ static struct memory_error name_error(struct import *import, const struct ledger
         .has_block = raw->allocated_site,
         .is_freed = raw->freed_site,
         .use = raw->use,
+        .detail = raw->detail,
+        .argument = raw->argument,
+        .block_alignment = raw->block_alignment,
+        .thread_name = intern(import, raw->thread_name),
         .origin = origins_import(import, raw),
     };
     if (error.has_block) {

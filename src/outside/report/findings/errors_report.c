@@ -20,9 +20,9 @@ enum {
 const char *errors_title(enum memory_error_kind kind)
 {
     static const char *const titles[MEMORY_ERROR_KIND_COUNT] = {
-        "Use after free",   "Heap overflow",      "Heap underflow",   "Double free",
-        "Invalid free",     "Mismatched release", "Overlapping copy", "Wild access",
-        "Forbidden access", "Uninitialised value"};
+        "Use after free",   "Heap overflow",       "Heap underflow",   "Double free",
+        "Invalid free",     "Mismatched release",  "Overlapping copy", "Wild access",
+        "Forbidden access", "Uninitialised value", "Bad argument",     "Stack exhausted"};
     return titles[kind];
 }
 
