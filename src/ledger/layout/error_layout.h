@@ -6,7 +6,8 @@
 #include "ledger/layout/kinds.h"
 
 enum {
-    LEDGER_ERRORS_MAX = 10000
+    LEDGER_ERRORS_MAX = 10000,
+    OUTLINE_PIECE_BYTES = 8192,
 };
 
 struct check_options {
@@ -16,6 +17,7 @@ struct check_options {
     bool allows_partial_loads;
     bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
     bool finds_uninitialised;
+    bool checks_bounds; /* of locals and globals */
 };
 
 struct check_section {
@@ -25,6 +27,17 @@ struct check_section {
     uint8_t has_pool_blocks;         /* from client requests, and no part of the leak check */
     /* Of the blocks of code that have been translated, the second follow undefined bits. */
     uint32_t translated_blocks, full_blocks;
+    /* dowse's answer to LETTER_OUTLINE: the size of the whole, and the piece that was asked for. */
+    uint32_t outline_bytes;
+    uint8_t outline_piece[OUTLINE_PIECE_BYTES];
+};
+
+/** As `struct error_storage`. */
+struct ledger_storage {
+    uint64_t address, bytes;
+    uint64_t frame; /* from ledger_frame: a place in its function, or for a global in its module */
+    uint32_t label; /* as in outline_layout.h, or 0 */
+    uint8_t kind;
 };
 
 /** As `struct memory_error`, with sites for its stacks. */
@@ -41,6 +54,7 @@ struct ledger_error {
     char thread_name[16];
     uint8_t detail;
     uint64_t argument, block_alignment;
+    struct ledger_storage storage;
 
     /* For MEMORY_UNINITIALISED. `size_bytes` is that of the value, or 0 for a condition. Only for a
      * buffer or a request is `address` set, to the first undefined byte. */

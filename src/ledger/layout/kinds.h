@@ -46,6 +46,7 @@ enum memory_error_kind {
     MEMORY_UNINITIALISED,
     MEMORY_BAD_ARGUMENT,
     MEMORY_STACK_EXHAUSTED,
+    MEMORY_USE_AFTER_RETURN,
     MEMORY_ERROR_KIND_COUNT
 };
 
@@ -80,6 +81,21 @@ enum origin_kind {
     ORIGIN_STACK,
     ORIGIN_REQUEST, /* a client request has made it so */
     ORIGIN_KIND_COUNT
+};
+
+/** What an error is about, if that lies outside the heap. */
+enum storage_kind {
+    STORAGE_NONE,
+    STORAGE_GLOBAL,
+    STORAGE_LOCAL,
+    STORAGE_ALLOCA,  /* also an array of variable length */
+    STORAGE_UNNAMED, /* a part of a frame that lies between its variables */
+    /* The next three are what an overflow has hit, where it is unknown what has overflowed. */
+    STORAGE_RETURN_ADDRESS,
+    STORAGE_SAVED_REGISTER,
+    STORAGE_CANARY,
+    STORAGE_DEAD, /* all that lies below the stack pointer, which is then its address */
+    STORAGE_KIND_COUNT
 };
 
 enum memory_access {

@@ -27,6 +27,7 @@ enum letter_kind {
     LETTER_KEEP,   /* open its new modules, and protect exactly the executables that now run. It has
                     * its own open as descriptor `value`, unless that is NO_INDEX */
     LETTER_REQUEST, /* serve a client request: `value` is an `enum client_question` */
+    LETTER_OUTLINE, /* give a piece of the outline of module `value`: see outline_layout.h */
     /* It has another user or root folder, and so cannot reach dowse's files. */
     LETTER_FILE, /* `text` is an abstract socket, a space and a file of the run's folder: send the
                   * descriptor there, along with `value`, or send `value` and an error number */

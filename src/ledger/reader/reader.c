@@ -187,12 +187,17 @@ bool ledger_site_is_sound(const struct ledger_copy *copy, uint32_t site)
            raw->thread < copy->counts[LEDGER_THREADS] && raw->allocator <= ALLOCATOR_PLACE;
 }
 
+static bool frame_is_sound(const struct ledger_copy *copy, uint64_t frame)
+{
+    uint32_t module = ledger_frame_module(frame);
+    return frame &&
+           (!module || (module < copy->counts[LEDGER_MODULES] && copy->modules[module].ready));
+}
+
 static bool origin_is_sound(const struct ledger_copy *copy, const struct ledger_error *error)
 {
-    uint32_t module = ledger_frame_module(error->origin_frame);
     if (error->origin_kind == ORIGIN_STACK)
-        return error->origin_frame &&
-               (!module || (module < copy->counts[LEDGER_MODULES] && copy->modules[module].ready));
+        return frame_is_sound(copy, error->origin_frame);
     return ledger_site_is_sound(copy, error->origin_site) &&
            (error->origin_kind == ORIGIN_REQUEST ||
             (error->origin_kind == ORIGIN_HEAP &&
@@ -218,6 +223,10 @@ static void check_errors(struct ledger_copy *copy)
             error->allocated_site = 0;
         if (!error->allocated_site || !ledger_site_is_sound(copy, error->freed_site))
             error->freed_site = 0;
+        if (error->storage.kind >= STORAGE_KIND_COUNT)
+            error->storage.kind = STORAGE_NONE;
+        if (!frame_is_sound(copy, error->storage.frame))
+            error->storage.frame = 0;
         if (error->kind != MEMORY_UNINITIALISED || error->use >= USE_COUNT)
             error->use = USE_NONE;
         if (error->kind != MEMORY_UNINITIALISED || !origin_is_sound(copy, error))

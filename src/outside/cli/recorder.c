@@ -32,6 +32,7 @@ struct recorder recorder_defaults(const struct command *command)
         .options = {.depth_limit = DEFAULT_DEPTH,
                     .keep_leftovers = getenv("MALLOC_PERTURB_"),
                     .check = {.red_zone_bytes = DEFAULT_RED_ZONE_BYTES,
+                              .checks_bounds = true,
                               .quarantine_bytes = DEFAULT_QUARANTINE_BYTES}},
         .failing_leak_kinds = 1U << LEAK_DEFINITE,
     };

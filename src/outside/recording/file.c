@@ -211,6 +211,13 @@ static const struct column error_columns[] = {
     COLUMN(struct memory_error, field_type, TO_STRING),
     COLUMN(struct memory_error, field_path, TO_STRING),
     COLUMN(struct memory_error, field_element_plus_one),
+    COLUMN(struct memory_error, storage.kind, .value_count = STORAGE_KIND_COUNT),
+    COLUMN(struct memory_error, storage.address),
+    COLUMN(struct memory_error, storage.bytes),
+    COLUMN(struct memory_error, storage.name, TO_STRING),
+    COLUMN(struct memory_error, storage.function, TO_STRING),
+    COLUMN(struct memory_error, storage.file, TO_STRING),
+    COLUMN(struct memory_error, storage.line),
 };
 
 static const struct column crash_columns[] = {

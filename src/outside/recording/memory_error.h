@@ -28,6 +28,15 @@ struct block_thread {
     uint32_t name;   /* or NO_STRING */
 };
 
+/** The variable, or other part of a stack, in or beside which an address lies. The rest is 0 if the
+ *  kind is STORAGE_NONE, and so is whatever is unknown. */
+struct error_storage {
+    uint32_t kind;
+    uint64_t address, bytes;
+    uint32_t name, function; /* strings */
+    uint32_t file, line;     /* that declare it */
+};
+
 /** The details are those of the first time. The fields for text hold strings, or NO_STRING. */
 struct memory_error {
     uint32_t kind, access;
@@ -72,6 +81,8 @@ struct memory_error {
     uint32_t field_type;             /* "struct entry" */
     uint32_t field_path;             /* ".count" */
     uint64_t field_element_plus_one; /* in a block that is an array of the type */
+
+    struct error_storage storage;
 };
 
 DEFINE_VECTOR(memory_error_vector, struct memory_error)
@@ -85,9 +96,10 @@ static inline int64_t memory_error_offset(const struct memory_error *error)
 static inline const char *memory_error_kind_name(enum memory_error_kind kind)
 {
     static const char *const names[MEMORY_ERROR_KIND_COUNT] = {
-        "use-after-free", "overflow",      "underflow",    "double-free",
-        "invalid-free",   "mismatch",      "overlap",      "wild",
-        "no-access",      "uninitialised", "bad-argument", "stack-exhausted"};
+        "use-after-free",  "overflow",      "underflow",    "double-free",
+        "invalid-free",    "mismatch",      "overlap",      "wild",
+        "no-access",       "uninitialised", "bad-argument", "stack-exhausted",
+        "use-after-return"};
     return names[kind];
 }
 

@@ -139,6 +139,7 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
                                    .detail = mistake->detail,
                                    .argument = mistake->argument,
                                    .block_alignment = mistake->block_alignment,
+                                   .storage = mistake->storage,
                                    .use = mistake->use,
                                    .origin_kind = mistake->origin_kind,
                                    .origin_site = mistake->origin_site,
@@ -149,7 +150,7 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
     SET_NAME(error->system_call, mistake->system_call);
     SET_NAME(error->parameter, mistake->parameter);
     RAW_SYSCALL(prctl, PR_GET_NAME, (long)error->thread_name);
-    if (mistake->kind != MEMORY_UNINITIALISED)
+    if (mistake->kind != MEMORY_UNINITIALISED && !mistake->storage.kind)
         classify(error, mistake->address + mistake->good_bytes);
     error->count = 1;
     header->check.is_suppressed = false;
@@ -199,7 +200,8 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
         (mistake.access && check_requests_mute(mistake.address + mistake.good_bytes)))
         return;
     bool was_busy = own->record->busy, is_new = false;
-    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, ALLOCATOR_PLACE) : 0;
+    uint32_t site =
+        heap_enter(own) ? mistake.site ?: heap_site_of_frame(own, &frame, ALLOCATOR_PLACE) : 0;
     heap_leave(own);
     if (site) {
         engine_lock();

@@ -19,6 +19,8 @@ struct mistake {
     bool is_fatal; /* the signal is about to end the program */
     enum error_detail detail;
     uint64_t argument, block_alignment;
+    struct ledger_storage storage; /* With a kind, this settles the mistake's own. */
+    uint32_t site; /* from when the mistake began, if the stack may have been damaged since */
     /* For MEMORY_UNINITIALISED, as in `struct ledger_error`. */
     enum undefined_use use;
     enum origin_kind origin_kind;

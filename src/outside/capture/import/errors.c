@@ -5,6 +5,7 @@
 #include "analysis/sites/frames.h"
 #include "base/buffer.h"
 #include "capture/import/origins.h"
+#include "capture/import/storage.h"
 
 static void append_calls(struct buffer *out, const struct recording *recording, uint32_t stack,
                          unsigned calls)
@@ -91,6 +92,7 @@ static struct memory_error name_error(struct import *import, const struct ledger
         .block_alignment = raw->block_alignment,
         .thread_name = intern(import, raw->thread_name),
         .origin = origins_import(import, raw),
+        .storage = storage_import(import, &raw->storage),
     };
     if (error.has_block) {
         struct site origin = import_site(import, raw->allocated_site);

@@ -5,6 +5,7 @@
 
 #include "analysis/sites/totals.h"
 #include "formats/suppress/call_parameter.h"
+#include "report/findings/storage_report.h"
 #include "report/findings/uninitialised_report.h"
 #include "report/text.h"
 
@@ -114,6 +115,20 @@ static void add_block(struct valgrind_finding *finding, const struct recording *
         buffer_format(add_part(finding, allocator, error->allocated_stack), "Block was alloc'd at");
 }
 
+static void add_storage(struct valgrind_finding *finding, const struct recording *recording,
+                        const struct memory_error *error)
+{
+    struct buffer *out = add_part(finding, NULL, STACK_COMPLETE);
+    buffer_format(out, "Address 0x%" PRIx64 " ", error->address);
+    if (error->storage.kind != STORAGE_DEAD) {
+        storage_append_whereabouts(out, recording, error);
+        return;
+    }
+    buffer_format(out, "is on thread %u's stack", recording->threads.items[error->thread].number);
+    buffer_format(add_part(finding, NULL, STACK_COMPLETE), "%" PRIu64 " bytes below stack pointer",
+                  error->storage.address - error->address);
+}
+
 static void add_origin(struct valgrind_finding *finding, const struct recording *recording,
                        const struct value_origin *origin)
 {
@@ -139,6 +154,8 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
         return finding;
     if (error->has_block)
         add_block(&finding, recording, error);
+    else if (error->storage.kind)
+        add_storage(&finding, recording, error);
     else if (error->kind != MEMORY_UNINITIALISED)
         buffer_format(add_part(&finding, NULL, STACK_COMPLETE),
                       "Address 0x%" PRIx64 " is not stack'd, malloc'd or (recently) free'd",

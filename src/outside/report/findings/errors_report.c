@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/sites/totals.h"
+#include "report/findings/storage_report.h"
 #include "report/findings/suppressions_report.h"
 #include "report/findings/uninitialised_report.h"
 #include "report/profile/summary.h"
@@ -22,8 +23,14 @@ const char *errors_title(enum memory_error_kind kind)
     static const char *const titles[MEMORY_ERROR_KIND_COUNT] = {
         "Use after free",   "Heap overflow",       "Heap underflow",   "Double free",
         "Invalid free",     "Mismatched release",  "Overlapping copy", "Wild access",
-        "Forbidden access", "Uninitialised value", "Bad argument",     "Stack exhausted"};
+        "Forbidden access", "Uninitialised value", "Bad argument",     "Stack exhausted",
+        "Use after return"};
     return titles[kind];
+}
+
+const char *errors_title_of(const struct memory_error *error)
+{
+    return storage_title(error) ?: errors_title(error->kind);
 }
 
 static void append_string(struct buffer *out, const char *before, const struct recording *recording,
@@ -70,7 +77,7 @@ static const char *joint_of(const struct memory_error *error)
 void errors_append_headline(struct buffer *out, const struct recording *recording,
                             const struct memory_error *error)
 {
-    buffer_format(out, "%s%s", errors_title(error->kind), joint_of(error));
+    buffer_format(out, "%s%s", errors_title_of(error), joint_of(error));
     errors_append_action(out, recording, error);
 }
 
@@ -87,9 +94,14 @@ static bool shows_allocation(const struct memory_error *error)
            (error->origin.kind != ORIGIN_HEAP || error->origin.stack != error->allocated_stack);
 }
 
-static void append_whereabouts(struct buffer *out, const struct memory_error *error)
+static void append_whereabouts(struct buffer *out, const struct recording *recording,
+                               const struct memory_error *error)
 {
     buffer_format(out, "0x%" PRIx64 " ", error->address);
+    if (error->storage.kind) {
+        storage_append_whereabouts(out, recording, error);
+        return;
+    }
     if (!error->has_block) {
         buffer_format(out, "%s",
                       error->kind == MEMORY_NO_ACCESS
@@ -117,7 +129,7 @@ void errors_append_details(struct buffer *out, const struct recording *recording
                            const struct memory_error *error)
 {
     if (has_whereabouts(error)) {
-        append_whereabouts(out, error);
+        append_whereabouts(out, recording, error);
         buffer_format(out, error->kind == MEMORY_UNINITIALISED ? ". " : ".");
     }
     if (error->kind == MEMORY_UNINITIALISED) {
@@ -143,7 +155,7 @@ size_t errors_list_parts(const struct recording *recording, const struct memory_
 static void print_error(struct page *page, const struct memory_error *error)
 {
     const struct recording *recording = page->recording;
-    page_format(page, INK_BAD, "%s", errors_title(error->kind));
+    page_format(page, INK_BAD, "%s", errors_title_of(error));
     page_plain(page, "%s", joint_of(error));
     errors_append_action(&page->text, recording, error);
     if (!error->system_call)
@@ -156,7 +168,7 @@ static void print_error(struct page *page, const struct memory_error *error)
     stack_text_print_whole(page, error->stack, ACCESS_FRAMES);
     if (has_whereabouts(error)) {
         page_plain(page, "  ");
-        append_whereabouts(&page->text, error);
+        append_whereabouts(&page->text, recording, error);
         page_plain(page, ".\n");
     }
     if (error->is_freed) {
@@ -211,7 +223,7 @@ void errors_page_summary(struct page *page)
         return;
     print_count(page);
     for (size_t i = 0; i < min_u64(errors->count, SUMMARY_LINES); i++) {
-        page_plain(page, "  %-21s", errors_title(errors->items[i].kind));
+        page_plain(page, "  %-21s", errors_title_of(&errors->items[i]));
         page_frame(page, roles_owner(&page->roles, errors->items[i].stack), GRAIN_LINE, INK_PLAIN);
         page_plain(page, "\n");
     }
@@ -251,8 +263,11 @@ static void write_error(struct json *json, struct stack_json *stacks,
         json_address(json, "address", error->address);
     if (error->has_block)
         json_signed(json, "offset", memory_error_offset(error));
+    else if (storage_is_object(&error->storage))
+        json_signed(json, "offset", (int64_t)(error->address - error->storage.address));
     else
         json_null(json, "offset");
+    storage_write_json(json, recording, error);
     json_number_if(json, "block_size", error->has_block, error->block_bytes);
     json_number(json, "count", error->count);
     json_number(json, "thread", recording->threads.items[error->thread].number);

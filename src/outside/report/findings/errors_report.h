@@ -7,6 +7,9 @@
 /** Such as "Heap overflow". */
 const char *errors_title(enum memory_error_kind kind);
 
+/** The same, or one that tells more, such as "Stack overflow". */
+const char *errors_title_of(const struct memory_error *error);
+
 /* These append safe text. */
 
 /** Such as "write of 1 byte by strcpy". */

@@ -38,7 +38,7 @@ static void write_error(struct html_writer *writer, const struct memory_error *e
     if (error->count > 1)
         buffer_format(&action, ", %s", text_counted(error->count, "time").text);
     errors_append_details(&details, writer->recording, error);
-    begin_finding(&writer->json, errors_title(error->kind), buffer_text(&action),
+    begin_finding(&writer->json, errors_title_of(error), buffer_text(&action),
                   buffer_text(&details));
     write_part(writer, "", error->stack);
     struct error_part parts[MOST_ERROR_PARTS];
