@@ -142,18 +142,17 @@ void ledger_read_live_bytes(const struct ledger *ledger, struct u64_vector *out)
         *bytes = (int64_t)*bytes > 0 ? *bytes : 0;
 }
 
-static void check_nodes(struct ledger_copy *copy)
+/* Its caller must have been checked. */
+static void check_node(struct ledger_copy *copy, uint32_t number)
 {
-    for (uint32_t i = 0; i < copy->counts[LEDGER_NODES]; i++) {
-        struct ledger_node *node = &copy->nodes[i];
-        uint32_t module = ledger_frame_module(node->frame);
-        bool has_module =
-            !module || (module < copy->counts[LEDGER_MODULES] && copy->modules[module].ready);
-        bool has_caller =
-            ledger_is_end(node->caller) || (node->caller < i && copy->nodes[node->caller].caller);
-        if (!has_module || !has_caller)
-            node->caller = 0;
-    }
+    struct ledger_node *node = &copy->nodes[number];
+    uint32_t module = ledger_frame_module(node->frame);
+    bool has_module =
+        !module || (module < copy->counts[LEDGER_MODULES] && copy->modules[module].ready);
+    bool has_caller =
+        ledger_is_end(node->caller) || (node->caller < number && copy->nodes[node->caller].caller);
+    if (!has_module || !has_caller)
+        node->caller = 0;
 }
 
 static void apply_waiting_changes(struct ledger_copy *copy)
@@ -204,34 +203,31 @@ static bool origin_is_sound(const struct ledger_copy *copy, const struct ledger_
              copy->sites[error->origin_site].allocator != ALLOCATOR_PLACE));
 }
 
-static void check_errors(struct ledger_copy *copy)
+static void check_error(const struct ledger_copy *copy, struct ledger_error *error)
 {
-    for (uint32_t i = 0; i < copy->counts[LEDGER_ERRORS]; i++) {
-        struct ledger_error *error = &copy->errors[i];
-        TERMINATE(error->routine);
-        TERMINATE(error->releaser);
-        TERMINATE(error->system_call);
-        TERMINATE(error->parameter);
-        TERMINATE(error->thread_name);
-        if (error->detail >= DETAIL_COUNT)
-            error->detail = DETAIL_NONE;
-        if (!ledger_site_is_sound(copy, error->site) || error->kind >= MEMORY_ERROR_KIND_COUNT ||
-            error->access >= MEMORY_ACCESS_COUNT)
-            error->count = 0;
-        if (!ledger_site_is_sound(copy, error->allocated_site) ||
-            copy->sites[error->allocated_site].allocator == ALLOCATOR_PLACE)
-            error->allocated_site = 0;
-        if (!error->allocated_site || !ledger_site_is_sound(copy, error->freed_site))
-            error->freed_site = 0;
-        if (error->storage.kind >= STORAGE_KIND_COUNT)
-            error->storage.kind = STORAGE_NONE;
-        if (!frame_is_sound(copy, error->storage.frame))
-            error->storage.frame = 0;
-        if (error->kind != MEMORY_UNINITIALISED || error->use >= USE_COUNT)
-            error->use = USE_NONE;
-        if (error->kind != MEMORY_UNINITIALISED || !origin_is_sound(copy, error))
-            error->origin_kind = ORIGIN_UNKNOWN;
-    }
+    TERMINATE(error->routine);
+    TERMINATE(error->releaser);
+    TERMINATE(error->system_call);
+    TERMINATE(error->parameter);
+    TERMINATE(error->thread_name);
+    if (error->detail >= DETAIL_COUNT)
+        error->detail = DETAIL_NONE;
+    if (!ledger_site_is_sound(copy, error->site) || error->kind >= MEMORY_ERROR_KIND_COUNT ||
+        error->access >= MEMORY_ACCESS_COUNT)
+        error->count = 0;
+    if (!ledger_site_is_sound(copy, error->allocated_site) ||
+        copy->sites[error->allocated_site].allocator == ALLOCATOR_PLACE)
+        error->allocated_site = 0;
+    if (!error->allocated_site || !ledger_site_is_sound(copy, error->freed_site))
+        error->freed_site = 0;
+    if (error->storage.kind >= STORAGE_KIND_COUNT)
+        error->storage.kind = STORAGE_NONE;
+    if (!frame_is_sound(copy, error->storage.frame))
+        error->storage.frame = 0;
+    if (error->kind != MEMORY_UNINITIALISED || error->use >= USE_COUNT)
+        error->use = USE_NONE;
+    if (error->kind != MEMORY_UNINITIALISED || !origin_is_sound(copy, error))
+        error->origin_kind = ORIGIN_UNKNOWN;
 }
 
 static void check_sites(struct ledger_copy *copy)
@@ -270,17 +266,9 @@ static bool copy_is_valid(const struct ledger_copy *copy)
     return true;
 }
 
-struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy **out)
+/* Reads what nodes and sites refer to, and checks that and the header. */
+static void complete_copy(const struct ledger *ledger, int fd, struct ledger_copy *copy)
 {
-    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_errno("%s", ledger->path);
-    struct ledger_copy *copy = NEW(struct ledger_copy);
-    /* In this order, all that an item refers to was written before it was read. */
-    copy->errors = read_array(ledger, fd, LEDGER_ERRORS, &copy->counts[LEDGER_ERRORS]);
-    copy->sites = read_array(ledger, fd, LEDGER_SITES, &copy->counts[LEDGER_SITES]);
-    memcpy(&copy->header, ledger->header, sizeof copy->header);
-    copy->nodes = read_array(ledger, fd, LEDGER_NODES, &copy->counts[LEDGER_NODES]);
     copy->threads = read_array(ledger, fd, LEDGER_THREADS, &copy->counts[LEDGER_THREADS]);
     copy->modules = read_array(ledger, fd, LEDGER_MODULES, &copy->counts[LEDGER_MODULES]);
 
@@ -299,12 +287,89 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
         TERMINATE(copy->threads[i].name);
     for (uint32_t i = 0; i < copy->counts[LEDGER_MODULES]; i++)
         copy->modules[i].ready = i && check_module(&copy->modules[i]);
+}
+
+struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy **out)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("%s", ledger->path);
+    struct ledger_copy *copy = NEW(struct ledger_copy);
+    /* In this order, all that an item refers to was written before it was read. */
+    copy->errors = read_array(ledger, fd, LEDGER_ERRORS, &copy->counts[LEDGER_ERRORS]);
+    copy->sites = read_array(ledger, fd, LEDGER_SITES, &copy->counts[LEDGER_SITES]);
+    memcpy(&copy->header, ledger->header, sizeof copy->header);
+    copy->nodes = read_array(ledger, fd, LEDGER_NODES, &copy->counts[LEDGER_NODES]);
+    complete_copy(ledger, fd, copy);
     apply_waiting_changes(copy);
-    check_nodes(copy);
+    for (uint32_t i = 0; i < copy->counts[LEDGER_NODES]; i++)
+        check_node(copy, i);
     check_sites(copy);
-    check_errors(copy);
+    for (uint32_t i = 0; i < copy->counts[LEDGER_ERRORS]; i++)
+        check_error(copy, &copy->errors[i]);
     INVARIANT(copy_is_valid(copy));
     *out = copy;
+    return NULL;
+}
+
+/** A copy whose items are read one by one. Until then they take no memory, and are not in use. */
+struct sparse_copy {
+    const struct ledger *ledger;
+    int fd;
+    struct ledger_copy *copy;
+};
+
+static void *make_sparse(const struct sparse_copy *sparse, enum ledger_array array)
+{
+    sparse->copy->counts[array] = count_items(sparse->ledger, sparse->fd, array);
+    return memory_sparse_array(sparse->copy->counts[array], ledger_item_bytes(array));
+}
+
+static bool read_item(const struct sparse_copy *sparse, enum ledger_array array, void *items,
+                      uint32_t number)
+{
+    size_t bytes = ledger_item_bytes(array);
+    off_t offset = (off_t)(sparse->copy->header.arrays[array].offset + number * bytes);
+    return number < sparse->copy->counts[array] &&
+           pread(sparse->fd, (char *)items + number * bytes, bytes, offset) > 0;
+}
+
+static void read_site(const struct sparse_copy *sparse, uint32_t site)
+{
+    struct ledger_copy *copy = sparse->copy;
+    if (!site || !read_item(sparse, LEDGER_SITES, copy->sites, site))
+        return;
+    copy->sites[site].total_blocks = 0;
+    SCOPED(u32_vector_deinit) struct u32_vector stack = {0};
+    for (uint32_t node = copy->sites[site].node, callee = UINT32_MAX;
+         node < callee && read_item(sparse, LEDGER_NODES, copy->nodes, node);
+         callee = node, node = copy->nodes[node].caller)
+        u32_vector_push(&stack, node);
+    while (stack.count)
+        check_node(copy, stack.items[--stack.count]);
+}
+
+struct error *ledger_copy_error(const struct ledger *ledger, uint32_t number,
+                                struct ledger_copy **out)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("%s", ledger->path);
+    struct ledger_copy *copy = *out = NEW(struct ledger_copy);
+    const struct sparse_copy sparse = {ledger, fd, copy};
+    memcpy(&copy->header, ledger->header, sizeof copy->header);
+    copy->errors = make_sparse(&sparse, LEDGER_ERRORS);
+    copy->sites = make_sparse(&sparse, LEDGER_SITES);
+    copy->nodes = make_sparse(&sparse, LEDGER_NODES);
+    complete_copy(ledger, fd, copy);
+    if (!read_item(&sparse, LEDGER_ERRORS, copy->errors, number))
+        return NULL;
+    struct ledger_error *error = &copy->errors[number];
+    read_site(&sparse, error->site);
+    read_site(&sparse, error->allocated_site);
+    read_site(&sparse, error->freed_site);
+    read_site(&sparse, error->origin_site);
+    check_error(copy, error);
     return NULL;
 }
 

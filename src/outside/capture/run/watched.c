@@ -300,7 +300,7 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
 {
     AUTO(ledger_copy_destroy) struct ledger_copy *copy = NULL;
     struct recording *recording = recording_create();
-    error_destroy(ledger_copy_create(watched->ledger, &copy));
+    error_destroy(ledger_copy_error(watched->ledger, number, &copy));
     if (!copy || number >= copy->counts[LEDGER_ERRORS])
         return recording;
     open_last_modules(watched, copy);
