@@ -54,7 +54,7 @@ engine_sources = decoder_sources + rule_sources + files(
   'probes/undefined/batches.c', 'probes/undefined/causes.c', 'probes/undefined/code.c',
   'probes/undefined/contents.c', 'probes/undefined/detours.c', 'probes/undefined/follow.c',
   'probes/undefined/frames.c', 'probes/undefined/lessons.c', 'probes/undefined/library.c',
-  'probes/undefined/mirror.c', 'probes/undefined/origins.c', 'probes/undefined/requests.c',
-  'probes/undefined/undefined.c',
+  'probes/undefined/mirror.c', 'probes/undefined/moves.c', 'probes/undefined/origins.c',
+  'probes/undefined/requests.c', 'probes/undefined/undefined.c',
   'probes/usage/usage.c', 'probes/usage/usage_code.c', 'probes/usage/usage_counts.c',
 )

@@ -11,6 +11,7 @@ enum {
     PIECES_MAX = 64,
     REACH_BYTES = 1 << 15,
     WORTH_A_REGISTER = 3, /* stores of zeros */
+    ROUND_BYTES = 128,    /* that a loop freshens at a time */
 };
 
 void batches_begin(struct mirror_batches *batches, const struct block_plan *plan)
@@ -329,6 +330,26 @@ void batches_emit_one(struct ops *ops, const struct op_value registers[2],
     emit_address(ops, registers, place);
     emit_tests(ops, registers, &item, 1, label);
     emit_writes(ops, registers, &item, 1);
+}
+
+void batches_emit_fresh(struct ops *ops, struct operand_place place, unsigned bytes)
+{
+    const struct op_value registers[] = {ops_register(ops), ops_register(ops)};
+    struct op_label done = ops_label(ops);
+    emit_address(ops, registers, place);
+    ops_catch_all(ops, done);
+    if (bytes > 2 * BATCH_FRESH_BYTES_MAX) {
+        struct op_value end = ops_register(ops);
+        struct op_label round = ops_label(ops);
+        ops_put(ops, OPS_ADDRESS, end, op_at(registers[0], align_down(bytes, ROUND_BYTES)));
+        ops_land(ops, round);
+        emit_writes(ops, registers, &(struct batch_item){0, ROUND_BYTES, MIRROR_FRESHEN}, 1);
+        ops_put(ops, OPS_ADD, registers[0], op_constant(ROUND_BYTES));
+        ops_branch(ops, registers[0], IS_BELOW, end, round);
+        bytes %= ROUND_BYTES;
+    }
+    emit_writes(ops, registers, &(struct batch_item){0, bytes, MIRROR_FRESHEN}, 1);
+    ops_land(ops, done);
 }
 
 static void emit_batch(struct ops *ops, const struct mirror_batch *batch)

@@ -63,6 +63,9 @@ void batches_pass(struct mirror_batches *batches, unsigned index, bool is_barrie
 /** Adds the code of those that come before instruction @index. */
 void batches_emit(struct ops *ops, const struct mirror_batches *batches, unsigned index);
 
+/** Adds a snippet's code that makes @bytes at @place fresh, in a loop if they are many. */
+void batches_emit_fresh(struct ops *ops, struct operand_place place, unsigned bytes);
+
 /** Adds the code of one action. A test, or a fault, goes on at @label. */
 void batches_emit_one(struct ops *ops, const struct op_value registers[2],
                       struct operand_place place, struct batch_item item, struct op_label label);

@@ -4,6 +4,7 @@
  * those get a guard of their own, and a call of follow_run where that fails. */
 #include "probes/undefined/code.h"
 
+#include <Zydis/Mnemonic.h>
 #include <string.h>
 
 #include "engine/cache/fetch.h"
@@ -15,6 +16,7 @@
 #include "probes/undefined/frames.h"
 #include "probes/undefined/lessons.h"
 #include "probes/undefined/library.h"
+#include "probes/undefined/moves.h"
 #include "probes/undefined/undefined.h"
 
 #define FLAGS SET_BIT(SET_FLAGS)
@@ -23,6 +25,7 @@
 enum {
     CONDITIONS_AHEAD_MAX = 24,
     LARGEST_GROWTH_BYTES = 1 << 30,
+    LARGEST_LOOPED_BYTES = 2048,
 };
 
 enum care {
@@ -108,10 +111,26 @@ static void plan_cleaning(const struct block_plan *plan, unsigned index, uint64_
     block.treatments[at].cleaned |= registers;
 }
 
+/* Compilers pop a frame's padding into a register that no caller looks at. */
+static bool pops_padding(const struct instruction *instruction)
+{
+    const unsigned unused = SCRATCH_REGISTERS & ~(1 << RAX | 1 << RDX);
+    unsigned reg = instruction->effects.general_written & unused;
+    if (instruction->mnemonic != ZYDIS_MNEMONIC_POP || !reg)
+        return false;
+    const struct instruction *end = block.batches.plan->instructions + block.batches.plan->count;
+    while (++instruction < end && instruction->mnemonic == ZYDIS_MNEMONIC_POP)
+        if (instruction->effects.general_read & reg)
+            return false;
+    return instruction < end && instruction->flow == FLOW_RETURN;
+}
+
 /* The loader and the C library set up what lies there: a stub's target, or a thread's canary. */
 static bool is_always_defined(const struct instruction *instruction, const struct access *access)
 {
     const struct operand_place *place = &access->place;
+    if (pops_padding(instruction))
+        return true;
     if (place->base != NO_REGISTER || place->index != NO_REGISTER)
         return instruction->flow == FLOW_RETURN;
     return place->segment ? place->displacement >= 0 : instruction->flow != FLOW_NEXT;
@@ -231,7 +250,7 @@ static void plan_instruction(const struct block_plan *plan, unsigned index)
         return;
     block.named |= registers_named(effects);
     unsigned lessons = lessons_of_instruction(instruction->address);
-    if (!instruction->access_count || instruction->flow == FLOW_RETURN)
+    if (!instruction->access_count || instruction->flow == FLOW_RETURN || pops_padding(instruction))
         lessons &= ~LESSON_MEMORY;
     bool may_need_care = (registers_read(effects) & block.tainted) || (lessons & LESSON_MEMORY) ||
                          follow_is_always_needed(instruction);
@@ -289,18 +308,13 @@ static void on_growth(struct engine_thread *thread, const void *data)
     freshen_stack(thread, growth->is_distance ? value : thread->registers[RSP] - value);
 }
 
-static void add_entry(struct ops *ops, uint32_t bytes)
+/* Makes so many @bytes below rsp new. */
+static void add_frame(struct ops *ops, uint32_t bytes)
 {
-    if (bytes > BATCH_FRESH_BYTES_MAX) {
+    if (bytes > LARGEST_LOOPED_BYTES)
         ops_call(ops, on_large_frame, &bytes, sizeof bytes);
-    } else if (bytes) {
-        const struct op_value registers[] = {ops_register(ops), ops_register(ops)};
-        struct op_label done = ops_label(ops);
-        ops_catch_all(ops, done);
-        batches_emit_one(ops, registers, below_rsp(bytes),
-                         (struct batch_item){0, bytes, MIRROR_FRESHEN}, done);
-        ops_land(ops, done);
-    }
+    else if (bytes)
+        batches_emit_fresh(ops, below_rsp(bytes), bytes);
     ops_finish(ops);
 }
 
@@ -353,7 +367,7 @@ void undefined_code_begin_block(struct ops *ops, struct block_plan *plan)
     }
 
     if (plan->is_entry)
-        add_entry(ops, frames_new_at_entry(plan->address));
+        add_frame(ops, frames_new_at_entry(plan->address));
     uint64_t unexpected = block.named & ~expected;
     if (!unexpected)
         return;
@@ -395,7 +409,7 @@ static void add_guard(struct ops *ops, const struct instruction *instruction,
     ops_land(ops, done);
     ops_begin_cold(ops);
     ops_land(ops, slow);
-    ops_call(ops, follow_run, step, follow_bytes(step));
+    ops_call(ops, moves_callout_for(step), step, follow_bytes(step));
     ops_jump(ops, done);
     ops_end_cold(ops);
 }
@@ -415,8 +429,7 @@ void undefined_code_before_instruction(struct ops *ops, const struct block_plan 
     else if (treatment->care == CARE_ALWAYS)
         ops_call(ops, follow_run, step, follow_bytes(step));
     ops_finish(ops);
-    if (treatment->fresh_bytes)
-        ops_call(ops, on_large_frame, &treatment->fresh_bytes, sizeof treatment->fresh_bytes);
+    add_frame(ops, treatment->fresh_bytes);
     if (treatment->growth.reg != NO_REGISTER)
         ops_call(ops, on_growth, &treatment->growth, sizeof treatment->growth);
     ops_finish(ops);
