@@ -339,7 +339,6 @@ static void read_site(const struct sparse_copy *sparse, uint32_t site)
     struct ledger_copy *copy = sparse->copy;
     if (!site || !read_item(sparse, LEDGER_SITES, copy->sites, site))
         return;
-    copy->sites[site].total_blocks = 0;
     SCOPED(u32_vector_deinit) struct u32_vector stack = {0};
     for (uint32_t node = copy->sites[site].node, callee = UINT32_MAX;
          node < callee && read_item(sparse, LEDGER_NODES, copy->nodes, node);
@@ -369,6 +368,7 @@ struct error *ledger_copy_error(const struct ledger *ledger, uint32_t number,
     read_site(&sparse, error->allocated_site);
     read_site(&sparse, error->freed_site);
     read_site(&sparse, error->origin_site);
+    apply_waiting_changes(copy);
     check_error(copy, error);
     return NULL;
 }

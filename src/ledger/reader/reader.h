@@ -49,7 +49,7 @@ struct ledger_copy {
 struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy **out);
 
 /** The same, in a time that does not grow with the ledger: of its errors only that with @number is
- *  in use, and of its sites only those that the error names are sound. */
+ *  in use, and of its sites only those that the error names may be looked at. */
 struct error *ledger_copy_error(const struct ledger *ledger, uint32_t number,
                                 struct ledger_copy **out);
 
