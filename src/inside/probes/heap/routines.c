@@ -50,7 +50,7 @@ PART bool manages_alone(enum routine_event event, const void *start, size_t byte
         return shadow_allows_at_a_glance(address, bytes);
     if (event != ROUTINE_WRITE)
         return mirror_is_defined_at_a_glance(address, bytes);
-    return shadow_allows_at_a_glance(address, bytes) && mirror_set_at_a_glance(address, bytes, 0);
+    return shadow_allows_at_a_glance(address, bytes) && mirror_define_at_a_glance(address, bytes);
 }
 
 PART void touch(enum routine_event event, const void *start, size_t bytes)

@@ -9,7 +9,6 @@
 #include "engine/linux/space.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
-#include "probes/heap/slots.h"
 
 #define ADDRESSES_END ((UINT64_C(1) << MIRROR_ADDRESS_BITS) - PAGE_BYTES)
 
@@ -116,7 +115,8 @@ static long map_zeros(struct range grains)
     long result = space_map(grains, MAP_NORESERVE);
     if (result < 0)
         return result;
-    bool is_dense = range_contains(SLOTS_DENSE, mirror_original(grains.start) + MIRROR_SKEW);
+    /* The mirror of small slots is filled a chunk at a time, so none of a huge page goes unused. */
+    bool is_dense = number_in_heap(grains.start) < HEAP_GRAINS / 2;
     RAW_SYSCALL(madvise, grains.start, range_size(grains), MADV_DONTDUMP);
     RAW_SYSCALL(madvise, grains.start, range_size(grains),
                 is_dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
@@ -291,6 +291,8 @@ static void clear(struct range bytes, uint64_t least_discarded_bytes)
             set_sparsely(run, 0, GRAIN_ABSENT);
         else if (run.state == GRAIN_MAPPED && range_size(run.mirrored) >= least_discarded_bytes)
             discard(run.mirrored);
+        else if (run.state == GRAIN_MAPPED && number_in_heap(run.mirrored.start) >= HEAP_GRAINS)
+            clear_gently(run.mirrored);
         else if (run.state == GRAIN_MAPPED)
             memset((void *)run.mirrored.start, 0, range_size(run.mirrored));
     }
@@ -298,7 +300,7 @@ static void clear(struct range bytes, uint64_t least_discarded_bytes)
 
 void mirror_define(struct range bytes)
 {
-    if (!mirror_set_at_a_glance(bytes.start, range_size(bytes), 0))
+    if (!mirror_define_at_a_glance(bytes.start, range_size(bytes)))
         clear(bytes, MIRROR_GRAIN_BYTES);
 }
 

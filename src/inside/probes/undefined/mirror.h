@@ -7,6 +7,7 @@
 #include <emmintrin.h>
 
 #include "ledger/layout/mirror_layout.h"
+#include "probes/heap/slots.h"
 
 /** Whether undefined bits are being followed. It never comes on again once it has gone off. */
 extern bool mirror_is_on;
@@ -116,4 +117,12 @@ MIRROR_INLINE bool mirror_set_at_a_glance(uint64_t address, uint64_t bytes, uint
     if (likely(mirror))
         mirror_set_few(mirror, bytes, code);
     return mirror || !bytes;
+}
+
+/** Outside the heap most bytes are defined already. If their mirror is never written, it stays the
+ *  kernel's one page of zeros, which takes no memory and is always in the processor's cache. */
+MIRROR_INLINE bool mirror_define_at_a_glance(uint64_t address, uint64_t bytes)
+{
+    return (!slots_contain(address) && mirror_is_defined_at_a_glance(address, bytes)) ||
+           mirror_set_at_a_glance(address, bytes, 0);
 }
