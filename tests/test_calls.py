@@ -288,3 +288,12 @@ def test_wrong_requests_are_explained(plain):
     assert "no function called 'absent'" in dowse("costs", plain, "--function", "absent").stderr
     assert dowse("costs", plain, "--where", "size > 1").returncode == 2
     assert dowse("costs", plain, "--graph", "--by", "line").returncode == 2
+
+
+def test_the_loaders_start_leads_to_the_programs(flows, plain):
+    graph = dowse_json("costs", plain, "--graph")["functions"]
+    (own,) = (row for row in graph if (row["function"], row["module"]) == ("_start", str(flows)))
+    (caller,) = own["callers"]
+    root = max(graph, key=lambda row: row["inclusive"])
+    assert (caller["module"], caller["offset"]) == (root["module"], root["offset"])
+    assert root["inclusive"] == root["self"] + sum(row["inclusive"] for row in root["callees"])

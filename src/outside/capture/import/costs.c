@@ -11,6 +11,7 @@
 enum {
     GAP_IN_STRETCH_BYTES = 256,
     GAP_IN_FUNCTION_BYTES = 4096,
+    LONGEST_INSTRUCTION_BYTES = 15,
 };
 
 struct used_record {
@@ -74,10 +75,45 @@ static void list_instructions(struct cost_import *import)
     }
 }
 
+/* Whether the instruction has a symbol that covers nothing after it. */
+static bool is_label(const struct cost_import *import, const bool *is_entry,
+                     const bool *has_function, size_t i)
+{
+    const struct u64_vector *frames = &import->frames;
+    return has_function[i] && i + 1 < frames->count && !has_function[i + 1] && !is_entry[i + 1] &&
+           frames->items[i + 1] - frames->items[i] <= LONGEST_INSTRUCTION_BYTES;
+}
+
+/* Assembly code, such as the loader's `_start`, may have neither a size nor an unwind table. Then
+ * all that follows its label is one function, further labels too, up to the target of a call. */
+static void extend_labels(struct cost_import *import, const bool *is_entry,
+                          const bool *has_function)
+{
+    struct recording *recording = import->recording;
+    const struct u64_vector *frames = &import->frames;
+    uint32_t host = NO_INDEX;
+    for (size_t i = 0; i < frames->count; i++) {
+        const struct location *location =
+            &recording->locations.items[recording->stacks.items[i].location];
+        struct frame *frame =
+            &recording->frames.items[location->first_frame + location->frame_count - 1];
+        bool starts_code = is_label(import, is_entry, has_function, i);
+        if (host != NO_INDEX && !is_entry[i] && (starts_code || !has_function[i]) &&
+            frames->items[i] - frames->items[i - 1] <= GAP_IN_STRETCH_BYTES)
+            frame->function = host;
+        else
+            host =
+                starts_code && recording->functions.items[frame->function].start == location->offset
+                    ? frame->function
+                    : NO_INDEX;
+    }
+}
+
 static void name_instructions(struct cost_import *import, struct namer *namer)
 {
     const struct u64_vector *frames = &import->frames;
     AUTO(free) bool *is_entry = NEW_ARRAY(bool, frames->count);
+    AUTO(free) bool *has_function = NEW_ARRAY(bool, frames->count);
     VECTOR_EACH (call, &import->copy.calls)
         is_entry[import->first_stacks[call->callee]] = true;
     location_vector_reserve(&import->recording->locations, frames->count);
@@ -87,14 +123,15 @@ static void name_instructions(struct cost_import *import, struct namer *namer)
         uint64_t most_gap = is_entry[stretch] ? GAP_IN_FUNCTION_BYTES : GAP_IN_STRETCH_BYTES;
         if (is_entry[i] || (i && frames->items[i] - frames->items[i - 1] > most_gap))
             stretch = i;
-        bool has_function;
-        uint32_t location = namer_add_instruction(
-            namer, frames->items[i], ledger_frame_address(frames->items[stretch]), &has_function);
+        uint32_t location =
+            namer_add_instruction(namer, frames->items[i],
+                                  ledger_frame_address(frames->items[stretch]), &has_function[i]);
         stack_node_vector_push(&import->recording->stacks,
                                (struct stack_node){location, STACK_COMPLETE});
-        if (has_function && i + 1 < frames->count)
+        if (has_function[i] && i + 1 < frames->count)
             stretch = i + 1;
     }
+    extend_labels(import, is_entry, has_function);
 }
 
 static void spread(const struct cost_import *import, const struct cost_count *count, uint64_t *sums)
