@@ -49,6 +49,8 @@ engine_sources = decoder_sources + rule_sources + files(
   'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',
   'probes/heap/own_memory.c', 'probes/heap/private_heaps.c', 'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
   'probes/heap/stack_host.c', 'probes/heap/statistics.c',
+  'probes/massif/massif.c', 'probes/massif/massif_blocks.c', 'probes/massif/massif_course.c',
+  'probes/massif/massif_pages.c', 'probes/massif/massif_stacks.c',
   'probes/common.c',
   'probes/requests/core.c', 'probes/requests/printing.c', 'probes/requests/questions.c',
   'probes/undefined/batches.c', 'probes/undefined/causes.c', 'probes/undefined/code.c',
@@ -57,4 +59,5 @@ engine_sources = decoder_sources + rule_sources + files(
   'probes/undefined/mirror.c', 'probes/undefined/moves.c', 'probes/undefined/origins.c',
   'probes/undefined/requests.c', 'probes/undefined/undefined.c',
   'probes/usage/usage.c', 'probes/usage/usage_code.c', 'probes/usage/usage_counts.c',
+  'probes/usage/usage_events.c',
 )

@@ -5,6 +5,7 @@
 #include "ledger/layout/command.h"
 #include "probes/calls/calls.h"
 #include "probes/check/check.h"
+#include "probes/massif/massif.h"
 #include "probes/usage/usage.h"
 
 /* Translation alone, to test and to time the engine. */
@@ -14,10 +15,8 @@ static const struct {
     const char *name;
     const struct probe *probe;
 } probes[] = {
-    {"calls", &calls_probe},
-    {"check", &check_probe},
-    {"usage", &usage_probe},
-    {"none", &no_probe},
+    {"calls", &calls_probe}, {"check", &check_probe}, {"massif", &massif_probe},
+    {"usage", &usage_probe}, {"none", &no_probe},
 };
 
 int main(int argc, char **argv)

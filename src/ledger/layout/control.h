@@ -9,6 +9,7 @@
 #include "ledger/layout/cost_layout.h"
 #include "ledger/layout/error_layout.h"
 #include "ledger/layout/mailbox.h"
+#include "ledger/layout/massif_layout.h"
 #include "ledger/layout/usage_layout.h"
 
 #define LEDGER_VARIABLE "DOWSE_RUN"
@@ -27,6 +28,7 @@ enum ledger_probe {
     PROBE_CALLS,
     PROBE_CHECK,
     PROBE_USAGE,
+    PROBE_MASSIF,
     PROBE_COUNT
 };
 
@@ -45,6 +47,7 @@ struct ledger_control {
     struct calls_options calls;
     struct check_options check;
     struct usage_options usage;
+    struct massif_options massif;
 
     uint64_t root_device, root_inode; /* of dowse's root folder */
     char own_file[4096];              /* the path of the tracker, or of the engine */

@@ -170,7 +170,7 @@ enum ledger_array {
     LEDGER_NODES,
     LEDGER_SITES,
     LEDGER_ERRORS,
-    LEDGER_SLOTS, /* this and the next have room only under `usage` */
+    LEDGER_SLOTS, /* this and the next have room only under `usage` and `massif` */
     LEDGER_TALLIES,
     LEDGER_ARRAY_COUNT
 };
@@ -324,6 +324,7 @@ struct ledger_header {
     struct calls_section calls;
     struct check_section check;
     struct usage_section usage;
+    struct massif_section massif;
     struct request_section request;
 
     /* The first stamp of each era after era 0. */

@@ -23,9 +23,11 @@ enum letter_kind {
     LETTER_PEAK,   /* take a snapshot: its heap has reached the mark */
     LETTER_ERROR,  /* show error number `value`, or say in the ledger that it is suppressed */
     LETTER_MODULE, /* list, in the cost file, where to collect in module number `value` */
-    LETTER_PATH,   /* it has no /proc: put in its ledger what is mapped at the address in `text` */
-    LETTER_KEEP,   /* open its new modules, and protect exactly the executables that now run. It has
-                    * its own open as descriptor `value`, unless that is NO_INDEX */
+    LETTER_FRAME,  /* say what the frame in `text` is to Massif */
+    LETTER_COSTS, /* dump or zero its counts: `value` is an `enum cost_cut`, and `text` the cause */
+    LETTER_PATH,  /* it has no /proc: put in its ledger what is mapped at the address in `text` */
+    LETTER_KEEP,  /* open its new modules, and protect exactly the executables that now run. It has
+                   * its own open as descriptor `value`, unless that is NO_INDEX */
     LETTER_REQUEST, /* serve a client request: `value` is an `enum client_question` */
     LETTER_OUTLINE, /* give a piece of the outline of module `value`: see outline_layout.h */
     /* It has another user or root folder, and so cannot reach dowse's files. */

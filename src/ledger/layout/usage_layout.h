@@ -8,13 +8,23 @@
 
 enum {
     USAGE_UNIT_BYTES = 64,
-    USAGE_COUNTED_BYTES_MAX = 1024, /* larger blocks have no counts for each offset */
-    USAGE_LEAST_TAILED_BYTES = 256, /* smaller blocks are taken to be used to their end */
+    USAGE_COUNTED_BYTES_MAX = 1024,        /* larger blocks have no counts for each offset */
+    USAGE_REQUESTED_BYTES_MAX = 25 * 1024, /* unless the program asks, and they are within this */
+    USAGE_LEAST_TAILED_BYTES = 256,        /* smaller blocks are taken to be used to their end */
     USAGE_MOMENTS = 128,
+};
+
+/** As DHAT's modes. With the last two, accesses are not counted, and the events take the place of
+ *  the copies that `counts_copies` asks for. */
+enum usage_subject {
+    USAGE_OF_BLOCKS,
+    USAGE_OF_COPIES,
+    USAGE_OF_EVENTS, /* those of DHAT_AD_HOC_EVENT */
 };
 
 struct usage_options {
     bool counts_copies;
+    enum usage_subject subject;
 };
 
 struct usage_section {
@@ -25,11 +35,17 @@ struct usage_section {
 struct usage_site {
     uint64_t first_bytes_plus_one; /* the size of the site's first block */
     uint16_t has_mixed_sizes;      /* another block had another size */
-    uint16_t was_mixed;            /* before a fork, so the blocks inherited may differ */
+    uint8_t has_requested_counts;  /* for the offsets of a large block */
+    uint8_t was_mixed;             /* before a fork, so the blocks inherited may differ */
     /* Inherited by a fork and not touched since. These have no slots yet. */
     uint32_t dormant_blocks;
     uint64_t dormant_bytes;
 };
+
+static inline uint32_t usage_most_counted_bytes(const struct usage_site *site)
+{
+    return site->has_requested_counts ? USAGE_REQUESTED_BYTES_MAX : USAGE_COUNTED_BYTES_MAX;
+}
 
 /** One for each slot of the heap. */
 struct usage_slot {

@@ -56,7 +56,7 @@ static void plan_arrays(struct ledger_writer *writer, enum ledger_probe probe)
         for (unsigned i = 0; i < LEDGER_ARRAY_COUNT; i++) {
             writer->offsets[i] = writer->file_bytes;
             writer->capacities[i] = max_u64(ledger_most_items(i) >> shift, least[i]);
-            if (i >= LEDGER_SLOTS && probe != PROBE_USAGE)
+            if (i >= LEDGER_SLOTS && probe != PROBE_USAGE && probe != PROBE_MASSIF)
                 writer->capacities[i] = 0;
             writer->file_bytes +=
                 align_up(writer->capacities[i] * ledger_item_bytes(i), PAGE_BYTES);

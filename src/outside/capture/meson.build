@@ -1,5 +1,5 @@
 sources += files(
-  'import/caveats.c', 'import/costs.c', 'import/errors.c', 'import/module_cache.c',
+  'import/caveats.c', 'import/costs.c', 'import/errors.c', 'import/massif.c', 'import/module_cache.c',
   'import/namer.c', 'import/origins.c', 'import/profile.c', 'import/sections.c',
   'import/storage.c',
   'import/site_fields.c', 'import/usage.c',

@@ -1,6 +1,6 @@
 sources += files(
   'export/callgrind.c', 'export/dhat.c', 'export/folded.c', 'export/heapsnapshot.c',
-  'export/hp_export.c', 'export/massif.c', 'export/pprof.c', 'export/sarif.c',
+  'export/hp_export.c', 'export/massif.c', 'export/massif_course.c', 'export/pprof.c', 'export/sarif.c',
   'ghc/eventlog.c', 'ghc/ghc_profile.c', 'ghc/hp.c',
   'load.c',
   'suppress/call_parameter.c',

@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "recording/costs.h"
 #include "recording/crash.h"
+#include "recording/massif_course.h"
 #include "recording/memory_error.h"
 #include "recording/resident.h"
 #include "recording/series.h"
@@ -207,6 +208,7 @@ struct recording {
     struct outlier_vector outliers;
 
     struct costs costs;
+    struct massif_course massif;
     struct series series;
     struct snapshot_vector snapshots; /* oldest first; the recording owns them */
     struct container *file;           /* that it was loaded from, or NULL */

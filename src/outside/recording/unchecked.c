@@ -42,6 +42,7 @@ bool unchecked_lacks_leak_check(const struct recording *recording)
     static const char *const other_kinds[] = {"this is a heap profile", "this is only a snapshot",
                                               "these are only censuses", NULL};
     return !recording->leaks_checked && !recording->costs.are_counted &&
+           !recording->massif.is_followed &&
            !starts_with_any(recording_text(recording, recording->why_unchecked), other_kinds);
 }
 

@@ -5,6 +5,7 @@
 #include "base/syscall.h"
 #include "engine/cache/hooks.h"
 #include "engine/engine.h"
+#include "engine/message.h"
 #include "ledger/writer/count.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/heap/allocator_symbols.h"
@@ -59,6 +60,16 @@ const char *allocator_releaser(const struct allocator_function *function)
     return function->allocator == ALLOCATOR_NEW         ? "delete"
            : function->allocator == ALLOCATOR_NEW_ARRAY ? "delete[]"
                                                         : "free";
+}
+
+void allocator_warn_of_refusal(struct engine_thread *thread, uint64_t address, const char *releaser)
+{
+    static _Atomic bool has_warned;
+    (void)thread, (void)address;
+    if (!atomic_exchange(&has_warned, true))
+        message_warn(MESSAGE(
+            "The program gave %s an address that is no live block. 'dowse check' says where.",
+            releaser));
 }
 
 /* No other block starts in the rest of the slot, nor in the room that the next slot leaves. */

@@ -53,6 +53,10 @@ struct allocator_client {
 void allocator_start(const struct allocator_client *client);
 void allocator_module_loaded(struct engine_module *module);
 
+/** The `refused` of a probe that reports no errors. It warns once. */
+void allocator_warn_of_refusal(struct engine_thread *thread, uint64_t address,
+                               const char *releaser);
+
 /** Such as "free". */
 const char *allocator_releaser(const struct allocator_function *function);
 

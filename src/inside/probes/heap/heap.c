@@ -116,6 +116,16 @@ uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *
     return site;
 }
 
+uint32_t heap_site_here(struct engine_thread *thread, enum allocator allocator)
+{
+    struct heap_thread *own = heap_thread(thread);
+    struct unwind_frame frame;
+    thread_unwind_frame(thread, &frame);
+    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, allocator) : 0;
+    heap_leave(own);
+    return site;
+}
+
 bool heap_thread_is_alone(const struct engine_thread *thread)
 {
     THREADS_EACH (other)

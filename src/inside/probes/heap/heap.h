@@ -87,6 +87,9 @@ static inline uint32_t heap_site(struct engine_thread *thread, enum allocator al
 uint32_t heap_site_of_frame(struct heap_thread *own, const struct unwind_frame *frame,
                             enum allocator allocator);
 
+/** The site of the instruction that the thread is at, or 0. It does its own heap_enter. */
+uint32_t heap_site_here(struct engine_thread *thread, enum allocator allocator);
+
 extern const char __ehdr_start[], __etext[]; /* from the linker */
 
 /** Whether @address is in the engine's executable, as probes/heap/routines.h is. */

@@ -75,8 +75,8 @@ PART void touch_copy(void *to, const void *from, size_t bytes)
     } else if (!routine_settings.counts_usage) {
         touch(ROUTINE_READ, from, bytes);
         touch(ROUTINE_WRITE, to, bytes);
-    } else if (bytes && (slots_contain((uintptr_t)to) || slots_contain((uintptr_t)from) ||
-                         routine_settings.counts_copies)) {
+    } else if ((bytes && (slots_contain((uintptr_t)to) || slots_contain((uintptr_t)from))) ||
+               routine_settings.counts_copies) {
         tell(ROUTINE_COPY, to, bytes, from);
     }
 }

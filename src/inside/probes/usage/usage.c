@@ -1,24 +1,14 @@
 #include "probes/usage/usage.h"
 
 #include "engine/linux/buffers.h"
-#include "engine/message.h"
-#include "ledger/writer/count.h"
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
-#include "probes/requests/core.h"
 #include "probes/usage/usage_code.h"
 #include "probes/usage/usage_counts.h"
+#include "probes/usage/usage_events.h"
 
-static void refused(struct engine_thread *thread, uint64_t address, const char *releaser)
-{
-    static _Atomic bool has_warned;
-    (void)thread, (void)address;
-    if (!atomic_exchange(&has_warned, true))
-        message_warn(MESSAGE(
-            "The program gave %s an address that is no live block. 'dowse check' says where.",
-            releaser));
-}
+struct usage_options usage_options;
 
 /* As with glibc, a pointer just past a block is not one to the next. */
 static const struct allocator_client client = {.bytes_after = 8,
@@ -26,7 +16,7 @@ static const struct allocator_client client = {.bytes_after = 8,
                                                .allocated = usage_counts_allocated,
                                                .released = usage_counts_released,
                                                .resized = usage_counts_resized,
-                                               .refused = refused};
+                                               .refused = allocator_warn_of_refusal};
 
 static bool start(const struct probe_start *how)
 {
@@ -36,20 +26,11 @@ static bool start(const struct probe_start *how)
         return false;
     allocator_start(&client);
     routine_settings.counts_usage = true;
-    routine_settings.counts_copies = process.ledger.control->usage.counts_copies;
+    usage_options = process.ledger.control->usage;
+    routine_settings.counts_copies =
+        usage_options.counts_copies || usage_options.subject == USAGE_OF_COPIES;
     process_publish(how->executed_as);
     return true;
-}
-
-__attribute__((noinline)) static void count_copy(struct engine_thread *thread, uint64_t bytes)
-{
-    struct heap_thread *own = heap_thread(thread);
-    uint64_t routine;
-    struct unwind_frame frame = heap_program_frame(thread, &routine);
-    uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, ALLOCATOR_COPY) : 0;
-    if (site)
-        ledger_count_apart(&process.ledger, own->record->index, site, LEDGER_ALLOCATED, bytes, 1);
-    heap_leave(own);
 }
 
 static void on_routine(struct engine_thread *thread, const void *unused)
@@ -57,10 +38,11 @@ static void on_routine(struct engine_thread *thread, const void *unused)
     (void)unused;
     const uint64_t *r = thread->registers;
     enum routine_event event = (uint32_t)r[RDI];
-    usage_counts_touch_both(thread, r[RCX], range_at(r[RSI], r[RDX]),
-                            event == ROUTINE_WRITE || event == ROUTINE_COPY, r[R8] - 1);
+    if (likely(r[RDX]))
+        usage_counts_touch_both(thread, r[RCX], range_at(r[RSI], r[RDX]),
+                                event == ROUTINE_WRITE || event == ROUTINE_COPY, r[R8] - 1);
     if (unlikely(routine_settings.counts_copies) && event == ROUTINE_COPY)
-        count_copy(thread, r[RDX]);
+        usage_events_count_copy(thread, r[RDX]);
 }
 
 static void module_loaded(struct engine_module *module)
@@ -139,7 +121,7 @@ const struct probe usage_probe = {
     .before_system_call = before_system_call,
     .after_system_call = after_system_call,
     .memory_written = memory_written,
-    .client_request = core_requests_serve,
+    .client_request = usage_events_serve,
     .before_exec = probe_before_exec,
     .exec_failed = probe_exec_failed,
     .warn = process_warn,

@@ -45,4 +45,5 @@ static inline struct usage_thread *usage_thread(struct engine_thread *thread)
     return thread_probe_area(thread);
 }
 
+extern struct usage_options usage_options;
 extern const struct probe usage_probe;

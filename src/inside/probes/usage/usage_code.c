@@ -328,7 +328,8 @@ static void count_group(struct ops *ops, const struct block_plan *plan,
 static bool may_reach_heap(const struct access *access)
 {
     const struct operand_place *place = &access->place;
-    return !access->is_stack && place->base != RSP && !place->segment && !place->is_narrow &&
+    return usage_options.subject == USAGE_OF_BLOCKS && !access->is_stack && place->base != RSP &&
+           !place->segment && !place->is_narrow &&
            (place->base != NO_REGISTER || place->index != NO_REGISTER) &&
            (access->reads || access->writes);
 }

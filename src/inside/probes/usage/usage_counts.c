@@ -1,6 +1,7 @@
 #include "probes/usage/usage_counts.h"
 
 #include "engine/engine.h"
+#include "engine/services/stops.h"
 #include "ledger/writer/count.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/usage/usage.h"
@@ -84,12 +85,13 @@ static struct usage_tally *claim(struct usage_thread *own, size_t bytes)
 {
     uint32_t units = align_up(bytes, USAGE_UNIT_BYTES) / USAGE_UNIT_BYTES;
     if (own->units.end - own->units.next < units) {
+        uint32_t count = max_u64(units, CLAIMED_UNITS);
         uint32_t first = process.ledger.header->attention & LEDGER_STOPPED
                              ? 0
-                             : ledger_writer_claim(&process.ledger, LEDGER_TALLIES, CLAIMED_UNITS);
+                             : ledger_writer_claim(&process.ledger, LEDGER_TALLIES, count);
         if (!first)
             return NULL;
-        own->units = (struct ledger_supply){first, first + CLAIMED_UNITS, CLAIMED_UNITS};
+        own->units = (struct ledger_supply){first, first + count, count};
     }
     struct usage_tally *tally =
         ledger_writer_item(&process.ledger, LEDGER_TALLIES, own->units.next);
@@ -144,9 +146,10 @@ static void settle_size(const struct usage_site *site)
 __attribute__((noinline)) static struct usage_tally *add_tally(struct usage_thread *own,
                                                                uint32_t site)
 {
-    settle_size(&process.ledger.sites[site].usage);
-    uint64_t bytes = process.ledger.sites[site].usage.first_bytes_plus_one - 1;
-    bytes = bytes <= USAGE_COUNTED_BYTES_MAX ? bytes : 0;
+    const struct usage_site *usage = &process.ledger.sites[site].usage;
+    settle_size(usage);
+    uint64_t bytes = usage->first_bytes_plus_one - 1;
+    bytes = bytes <= usage_most_counted_bytes(usage) ? bytes : 0;
     if (!own->course)
         own->course = (struct usage_course *)claim(own, sizeof *own->course);
     struct usage_tally *tally = claim(own, sizeof *tally + (bytes + 1) * sizeof *tally->steps);
@@ -280,6 +283,41 @@ void usage_counts_touch_both(struct engine_thread *thread, uint64_t source, stru
     uint64_t frame = probe_frame(modules_find(pc), pc);
     touch(usage_thread(thread), range_at(source, range_size(bytes)), false, frame);
     touch(usage_thread(thread), bytes, is_write, frame);
+}
+
+/* The site's tallies have no room for offsets, so each thread is to begin a new one. */
+static void renew_tallies(struct engine_thread *thread, const void *data)
+{
+    (void)thread;
+    uint32_t site = *(const uint32_t *)data;
+    process.ledger.sites[site].usage.has_requested_counts = true;
+    THREADS_EACH (other) {
+        struct usage_thread *own = usage_thread(other);
+        own->tallies[site] = NULL;
+        for (struct usage_memo *memo = own->memos; memo < own->memos + USAGE_MEMOS; memo++)
+            if (memo->site == site)
+                memo->site = 0;
+    }
+}
+
+bool usage_counts_offsets(struct engine_thread *thread, uint64_t address)
+{
+    if (!slots_contain(address))
+        return false;
+    wake(address, 0);
+    struct usage_slot *slot = slot_of(address);
+    uint32_t site = slot->site;
+    if (!site || address - slot->start >= slot->size_bytes ||
+        slot->size_bytes > USAGE_REQUESTED_BYTES_MAX)
+        return false;
+    const struct usage_site *usage = &process.ledger.sites[site].usage;
+    if (slot->size_bytes <= USAGE_COUNTED_BYTES_MAX ||
+        usage->first_bytes_plus_one != slot->size_bytes + 1)
+        return true;
+    if (!usage->has_requested_counts)
+        stops_run(thread, renew_tallies, &site);
+    slot->counted_bytes = slot->size_bytes;
+    return true;
 }
 
 static void note_time(struct engine_thread *thread)

@@ -36,3 +36,7 @@ void usage_counts_released(struct engine_thread *thread, const struct heap_block
                            const char *releaser);
 void usage_counts_resized(struct engine_thread *thread, const struct heap_block *old,
                           const struct heap_block *block);
+
+/** From now on, counts each offset of the block at @address although it is large. False if there is
+ *  no such block of at most USAGE_REQUESTED_BYTES_MAX. The caller holds no lock. */
+bool usage_counts_offsets(struct engine_thread *thread, uint64_t address);

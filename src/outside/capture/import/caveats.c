@@ -112,7 +112,7 @@ void caveats_add_gaps(struct recording *recording, const struct ledger_header *h
                                 "there are too many distinct errors to keep, so later ones, made "
                                 "%" PRIu64 " times, are left out. Fix or suppress the first ones",
                                 (uint64_t)header->check.dropped_errors);
-    if (header->probe != PROBE_CALLS)
+    if (header->probe != PROBE_CALLS && !header->massif.needs_no_allocator)
         note_allocator_gaps(recording, header, executable);
 }
 

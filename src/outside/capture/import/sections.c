@@ -2,6 +2,7 @@
 
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
+#include "capture/import/massif.h"
 
 void sections_import(struct import *import, const struct ledger *ledger, const uint32_t *sites,
                      struct module_cache *cache)
@@ -16,6 +17,9 @@ void sections_import(struct import *import, const struct ledger *ledger, const u
     case PROBE_USAGE:
         usage_import(import, ledger, sites);
         site_fields_name(import->recording, cache);
+        break;
+    case PROBE_MASSIF:
+        massif_import(import, ledger);
         break;
     case PROBE_TRACKER:
     case PROBE_COUNT:

@@ -5,6 +5,7 @@
 struct stack_steps {
     uint32_t stack;
     uint64_t size_bytes; /* of each block, or 0 if they differ */
+    bool is_requested;   /* so only some blocks are counted, for a part of their lives */
     uint64_t bytes[2];
     uint32_t (*steps)[2];
 };
@@ -57,13 +58,15 @@ static void list_stacks(struct reader *reader)
         uint64_t bytes = ledger->sites[i].usage.first_bytes_plus_one - 1;
         if (!site)
             continue;
-        if (bytes > USAGE_COUNTED_BYTES_MAX || ledger->sites[i].usage.has_mixed_sizes)
+        if (bytes > usage_most_counted_bytes(&ledger->sites[i].usage) ||
+            ledger->sites[i].usage.has_mixed_sizes)
             bytes = 0;
         struct stack_steps *sum =
             stack_steps_vector_intern(&reader->stacks, &reader->by_stack, site->stack, 0,
                                       (struct stack_steps){site->stack, .size_bytes = bytes});
         if (sum->size_bytes != bytes)
             sum->size_bytes = 0;
+        sum->is_requested = bytes > USAGE_COUNTED_BYTES_MAX;
     }
 }
 
@@ -169,7 +172,8 @@ static void write_offsets(const struct stack_steps *sum, struct offset_use_vecto
                                                             .writes = counts[1]});
         out->items[out->count - 1].bytes++;
     }
-    if (bytes[0] != sum->bytes[0] || bytes[1] != sum->bytes[1] || !(bytes[0] | bytes[1]))
+    bool adds_up = bytes[0] == sum->bytes[0] && bytes[1] == sum->bytes[1];
+    if (!(adds_up || sum->is_requested) || !(bytes[0] | bytes[1]))
         out->count = first;
 }
 

@@ -33,7 +33,13 @@ void coverage_note_ending(struct recording *recording, const struct ledger_heade
         recording_add_unchecked(recording,
                                 recording_format(recording, "the rest of the run of %s", name),
                                 "%s", why_more);
-    else if (!recording->leaks_checked && process->ending != ENDING_EXEC &&
+    else if (recording->massif.is_followed && !recording->massif.moments.count &&
+             process->ending != ENDING_EXEC)
+        recording_add_unchecked(recording,
+                                recording_format(recording, "all of the snapshots of %s", name),
+                                "they are written as it ends, so those in the file are only of the "
+                                "heap, and timed in milliseconds");
+    else if (unchecked_lacks_leak_check(recording) && process->ending != ENDING_EXEC &&
              header->probe != PROBE_CALLS && !caveats_rule_out_leak_check(header))
         recording_add_unchecked_leaks(recording,
                                       recording_format(recording, "the leaks of %s", name), "%s",

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
+#include "capture/import/massif.h"
 #include "capture/run/coverage.h"
 #include "capture/run/engine_command.h"
 #include "capture/run/keepers.h"
@@ -292,6 +293,12 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
         break;
     case LETTER_MODULE:
         watched_name_collected(watched, mail->letter.value, &run->options->collected_functions);
+        break;
+    case LETTER_FRAME:
+        watched_open_new_modules(watched);
+        if (run->options->massif)
+            massif_answer(watched->ledger, &watched->modules, strtoull(mail->letter.text, NULL, 10),
+                          run->options->massif);
         break;
     case LETTER_KEEP:
         serve_keep(run, watched, mail->letter.value);
@@ -605,7 +612,10 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->check = options->check;
     text_copy(run->folder->control->valgrind_tool, sizeof run->folder->control->valgrind_tool,
               options->valgrind_tool ?: "");
-    run->folder->control->usage.counts_copies = options->counts_copies;
+    run->folder->control->usage =
+        (struct usage_options){options->counts_copies, options->usage_subject};
+    if (options->massif)
+        run->folder->control->massif = options->massif->options;
     const char *deadly = own_filter_deadly_call();
     AUTO(free) char *threat = deadly ? memory_format("kills it if it needs %s", deadly) : NULL;
     run->has_deadly_filter = deadly;

@@ -7,6 +7,8 @@
 #include "formats/suppress/suppressions.h"
 #include "recording/recording.h"
 
+struct massif_style;
+
 /** A recording that is complete. */
 struct run_result {
     const struct recording *recording;
@@ -28,6 +30,8 @@ struct run_options {
     struct suppressions suppressions;
     struct check_options check;
     bool counts_copies; /* `usage` also records who copies how much */
+    enum usage_subject usage_subject;
+    const struct massif_style *massif; /* for that probe */
     struct snapshot_plan snapshots;
     uint64_t export_interval_us; /* or 0 */
     const regex_t *children;     /* the programs to record besides the first, or NULL for all */

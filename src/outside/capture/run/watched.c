@@ -242,6 +242,8 @@ struct error *watched_record_so_far(struct watched *watched, const char *why_unc
 static struct error *check_and_record(struct watched *watched, struct sample last,
                                       struct mail *mail)
 {
+    if (watched->ledger->header->probe == PROBE_MASSIF)
+        return error_new("Massif looks for no leaks");
     if (watched->ledger->header->has_other_pids)
         return error_new("the process is in another PID namespace");
     SCOPED(standstill_end) struct standstill standstill;

@@ -51,6 +51,7 @@ static const struct cli_option *core_flags(struct valgrind_options *options)
     struct valgrind_style *style = &options->style;
     style->verbosity = 1;
     style->most_calls = DEFAULT_CALLS;
+    run->check.frees_runtime = true;
     options->log.fd = STDERR_FILENO;
     options->xml.fd = -1;
     const struct cli_option table[] = {
@@ -94,10 +95,10 @@ static void core_settle(struct valgrind_options *options)
     if (recorder->error_exitcode)
         recorder->error_exitcode = (recorder->error_exitcode & 0xff) ?: 1;
     run->skips_execs = !options->follows_execs;
-    run->check.frees_runtime &= options->tool == &memcheck_tool;
     run->probe = options->tool->probe;
     run->valgrind_tool = options->tool->name;
-    run->depth_limit = max_u64(run->depth_limit, options->style.most_calls);
+    if (options->tool == &memcheck_tool)
+        run->depth_limit = max_u64(run->depth_limit, options->style.most_calls);
     if (options->writes_xml && !options->xml.pattern && options->xml.fd < 0)
         cli_usage_error(&valgrind_command, "--xml=yes needs --xml-file or --xml-fd");
     if (options->exits_at_once && !recorder->error_exitcode)

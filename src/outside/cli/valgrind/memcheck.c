@@ -28,7 +28,7 @@ static const struct cli_option *memcheck_flags(struct valgrind_options *options)
     struct valgrind_style *style = &options->style;
     style->leak_check = LEAK_CHECK_SUMMARY;
     style->shown_kinds = style->failing_kinds = 1U << LEAK_DEFINITE | 1U << LEAK_POSSIBLE;
-    run->check.allows_partial_loads = run->check.frees_runtime = true;
+    run->check.allows_partial_loads = true;
     run->check.finds_uninitialised = true;
     const struct cli_option table[] = {
         {"--leak-check=HOW", "no, summary (the default) or full", .choice = &style->leak_check,

@@ -16,6 +16,8 @@ enum {
     SHORT_LIFE_US = 1000
 };
 
+const char *const dhat_modes[] = {"heap", "copy", "ad-hoc", NULL};
+
 /* Entry 0 is the viewer's own root. */
 struct frame_table {
     struct text_vector texts;
@@ -71,11 +73,9 @@ static void write_accesses(struct json *json, const struct recording *recording,
     json_end_array(json);
 }
 
-static void write_point(struct json *json, const struct recording *recording,
-                        const struct site *site, struct frame_table *table)
+static void write_lives(struct json *json, const struct recording *recording,
+                        const struct site *site)
 {
-    json_number(json, "tb", site->total.bytes);
-    json_number(json, "tbk", site->total.blocks);
     json_number(json, "tl", recording->usage.is_counted ? site->usage.lifetime : site->lifetime_us);
     json_number(json, "mb", site->maximum.bytes);
     json_number(json, "mbk", site->maximum.blocks);
@@ -85,8 +85,18 @@ static void write_point(struct json *json, const struct recording *recording,
     json_number(json, "ebk", site->end.blocks);
     if (recording->usage.is_counted)
         write_accesses(json, recording, site);
+}
+
+static void write_point(struct json *json, const struct recording *recording,
+                        enum usage_subject subject, const struct site *site,
+                        struct frame_table *table)
+{
+    json_number(json, "tb", site->total.bytes);
+    json_number(json, "tbk", site->total.blocks);
+    if (subject == USAGE_OF_BLOCKS)
+        write_lives(json, recording, site);
     json_begin_array(json, "fs");
-    if (site->allocator != NO_INDEX)
+    if (site->allocator != NO_INDEX && subject != USAGE_OF_EVENTS)
         json_number(json, NULL, add_word(table, allocator_names[site->allocator]));
     struct stack_place place = {site->stack, 0};
     for (; !stack_is_end(place.stack); place = place_caller(recording, place))
@@ -96,8 +106,10 @@ static void write_point(struct json *json, const struct recording *recording,
     json_end_array(json);
 }
 
-static void write_header(struct json *json, const struct recording *recording)
+static void write_header(struct json *json, const struct recording *recording,
+                         enum usage_subject subject)
 {
+    static const char *const verbs[] = {"Allocated", "Copied", "Occurred"};
     SCOPED(buffer_deinit) struct buffer command = {0};
     text_append_command(&command, recording);
     /* The command is the only free text that the viewer shows. */
@@ -105,37 +117,51 @@ static void write_header(struct json *json, const struct recording *recording)
     VECTOR_EACH (sentence, &gaps.texts)
         text_format_safe(&command, " # %s", *sentence);
     json_number(json, "dhatFileVersion", 2);
-    json_string(json, "mode", "heap");
-    json_string(json, "verb", "Allocated");
-    json_bool(json, "bklt", true);
+    json_string(json, "mode", dhat_modes[subject]);
+    json_string(json, "verb", verbs[subject]);
+    json_bool(json, "bklt", subject == USAGE_OF_BLOCKS);
     const struct heap_usage *usage = &recording->usage;
-    json_bool(json, "bkacc", usage->is_counted);
+    json_bool(json, "bkacc", usage->is_counted && subject == USAGE_OF_BLOCKS);
+    if (subject == USAGE_OF_EVENTS) {
+        json_string(json, "bu", "unit");
+        json_string(json, "bsu", "units");
+        json_string(json, "bksu", "events");
+    }
     json_string(json, "tu", usage->is_counted ? "instrs" : "µs");
     json_string(json, "Mtu", usage->is_counted ? "Minstr" : "s");
-    json_number(json, "tuth", usage->is_counted ? ADVICE_SHORT_LIFE : SHORT_LIFE_US);
     json_string(json, "cmd", buffer_text(&command));
     json_number(json, "pid", recording->process.pid);
-    json_number(json, "tg", usage->is_counted ? usage->peak_time : recording->peak_time_us);
+    if (subject == USAGE_OF_BLOCKS) {
+        json_number(json, "tuth", usage->is_counted ? ADVICE_SHORT_LIFE : SHORT_LIFE_US);
+        json_number(json, "tg", usage->is_counted ? usage->peak_time : recording->peak_time_us);
+    }
     json_number(json, "te",
                 usage->is_counted ? usage->instructions : recording->process.duration_us);
 }
 
-void dhat_write(FILE *out, const struct recording *recording)
+void dhat_write_subject(FILE *out, const struct recording *recording, enum usage_subject subject)
 {
     /* The viewer refuses two points with the same frames, so threads are added up. */
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
     SCOPED(grouper_deinit)
     struct grouper grouper = {.roles = &roles, .grouping = WHOLE_STACKS};
-    VECTOR_EACH (site, &recording->sites)
+    const struct site_vector *sites =
+        subject == USAGE_OF_BLOCKS ? &recording->sites : &recording->copy_sites;
+    VECTOR_EACH (site, sites)
         grouper_add(&grouper, group_of_site(site));
 
     SCOPED(frame_table_deinit) struct frame_table table = {0};
     add_word(&table, "[root]");
     struct json *json = &(struct json){.out = out};
     json_begin_object(json, NULL);
-    write_header(json, recording);
+    write_header(json, recording, subject);
     JSON_EACH (json, "pps", group, &grouper.groups)
-        write_point(json, recording, &group->sum, &table);
+        write_point(json, recording, subject, &group->sum, &table);
     json_strings(json, "ftbl", &table.texts);
     json_end_object(json);
+}
+
+void dhat_write(FILE *out, const struct recording *recording)
+{
+    dhat_write_subject(out, recording, USAGE_OF_BLOCKS);
 }

@@ -4,12 +4,17 @@
 #include <stdio.h>
 
 #include "analysis/graph/inspection.h"
+#include "ledger/layout/usage_layout.h"
 #include "recording/recording.h"
 
 /** The costs of all threads together, by instruction and line. */
 void callgrind_write(FILE *out, const struct recording *recording);
 
 void dhat_write(FILE *out, const struct recording *recording);
+
+/** DHAT's name for each subject, and then NULL. */
+extern const char *const dhat_modes[];
+void dhat_write_subject(FILE *out, const struct recording *recording, enum usage_subject subject);
 
 /** Writes one line for all the stacks that read the same, unless they weigh nothing. @weights are
  *  by site. */

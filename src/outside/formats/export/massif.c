@@ -1,11 +1,12 @@
 /* The heap over time, as Massif writes it for ms_print and massif-visualizer. */
-#include "formats/export/export.h"
+#include "formats/export/massif.h"
 
 #include <inttypes.h>
 
 #include "analysis/census/series_bands.h"
 #include "analysis/sites/moments.h"
 #include "analysis/sites/site_tree.h"
+#include "formats/export/export.h"
 #include "formats/valgrind/valgrind_findings.h"
 #include "recording/verdict.h"
 #include "report/text.h"
@@ -26,7 +27,7 @@ struct massif_writer {
 };
 
 /* Readers drop all that follows a number sign, so its full-width form stands in. */
-static PRINTF_LIKE(2, 3) void write_line(FILE *out, const char *format, ...)
+void massif_write_line(FILE *out, const char *format, ...)
 {
     AUTO(free) char *text = FORMAT_ARGUMENTS(format);
     SCOPED(buffer_deinit) struct buffer safe = {0};
@@ -39,13 +40,34 @@ static PRINTF_LIKE(2, 3) void write_line(FILE *out, const char *format, ...)
     putc('\n', out);
 }
 
-static void begin_snapshot(struct massif_writer *writer, uint64_t time_us, uint64_t bytes,
-                           const char *tree)
+void massif_write_header(FILE *out, const struct recording *recording, const char *flags,
+                         const char *unit)
 {
-    fprintf(writer->out,
-            "#-----------\nsnapshot=%u\n#-----------\ntime=%" PRIu64 "\nmem_heap_B=%" PRIu64
-            "\nmem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=%s\n",
-            writer->snapshots++, time_us / 1000, bytes, tree);
+    SCOPED(buffer_deinit) struct buffer command = {0};
+    text_append_command(&command, recording);
+    massif_write_line(out, "desc: %s", flags);
+    SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
+    VECTOR_EACH (sentence, &gaps.texts)
+        massif_write_line(out, "desc: %s", *sentence);
+    massif_write_line(out, "cmd: %s", buffer_text(&command));
+    fprintf(out, "time_unit: %s\n", unit);
+}
+
+void massif_write_totals(FILE *out, size_t number, const struct massif_moment *moment)
+{
+    static const char *const details[] = {"empty", "detailed", "peak"};
+    fprintf(out,
+            "#-----------\nsnapshot=%zu\n#-----------\ntime=%" PRIu64 "\nmem_heap_B=%" PRIu64
+            "\nmem_heap_extra_B=%" PRIu64 "\nmem_stacks_B=%" PRIu64 "\nheap_tree=%s\n",
+            number, moment->time, moment->heap_bytes, moment->extra_bytes, moment->stack_bytes,
+            details[moment->detail]);
+}
+
+static void begin_snapshot(struct massif_writer *writer, uint64_t time_us, uint64_t bytes,
+                           enum massif_detail detail)
+{
+    massif_write_totals(writer->out, writer->snapshots++,
+                        &(struct massif_moment){time_us / 1000, bytes, .detail = detail});
 }
 
 /* How many nodes at @depth follow, from @first on, before a shallower one. */
@@ -99,9 +121,9 @@ static void write_tree(struct massif_writer *writer, const struct moment *moment
                           node->left_out == 1 ? "," : "s, all");
         else
             valgrind_append_frame(&text, recording, node->group.place);
-        write_line(writer->out, "%*sn%zu: %" PRIu64 " %s", (int)node->depth + 1, "",
-                   count_children(&tree, i + 1, node->depth + 1), node->group.sum.end.bytes,
-                   buffer_text(&text));
+        massif_write_line(writer->out, "%*sn%zu: %" PRIu64 " %s", (int)node->depth + 1, "",
+                          count_children(&tree, i + 1, node->depth + 1), node->group.sum.end.bytes,
+                          buffer_text(&text));
     }
     if (unlisted)
         fprintf(writer->out, " n0: %" PRIu64 " in places that were not recorded\n", unlisted);
@@ -114,9 +136,9 @@ static void write_profile(struct massif_writer *writer)
         const struct moment *moment = &moments->items[i];
         bool has_tree = moment->is_peak || (i + 1) % DETAILED_EVERY == 0 || i + 1 == moments->count;
         begin_snapshot(writer, moment->time_us, moment->bytes,
-                       moment->is_peak ? "peak"
-                       : has_tree      ? "detailed"
-                                       : "empty");
+                       moment->is_peak ? MASSIF_PEAK
+                       : has_tree      ? MASSIF_DETAILED
+                                       : MASSIF_TOTALS_ONLY);
         if (has_tree)
             write_tree(writer, moment);
     }
@@ -127,8 +149,8 @@ static void write_bands(struct massif_writer *writer, const struct census *censu
     fprintf(writer->out, "n%zu: %" PRIu64 " (live objects, by %s)\n", census->rows.count,
             census->total.bytes, field_name(census->fields[0]));
     VECTOR_EACH (row, &census->rows)
-        write_line(writer->out, " n0: %" PRIu64 " %s", row->amount.bytes,
-                   strings_get(&census->strings, row->keys[0].name));
+        massif_write_line(writer->out, " n0: %" PRIu64 " %s", row->amount.bytes,
+                          strings_get(&census->strings, row->keys[0].name));
 }
 
 static void write_series(struct massif_writer *writer)
@@ -141,21 +163,14 @@ static void write_series(struct massif_writer *writer)
         census_add_bands(&census, writer->recording, i, NULL);
         census_rank(&census);
         begin_snapshot(writer, series->censuses.items[i].time_us, census.total.bytes,
-                       i == largest ? "peak" : "detailed");
+                       i == largest ? MASSIF_PEAK : MASSIF_DETAILED);
         write_bands(writer, &census);
     }
 }
 
 void massif_write(FILE *out, const struct recording *recording)
 {
-    SCOPED(buffer_deinit) struct buffer command = {0};
-    text_append_command(&command, recording);
-    fputs("desc: --time-unit=ms\n", out);
-    SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
-    VECTOR_EACH (sentence, &gaps.texts)
-        write_line(out, "desc: %s", *sentence);
-    write_line(out, "cmd: %s", buffer_text(&command));
-    fputs("time_unit: ms\n", out);
+    massif_write_header(out, recording, "--time-unit=ms", "ms");
     struct massif_writer writer = {out, recording, roles_init(recording, true),
                                    moments_init(recording), 0};
     (recording->series.censuses.count ? write_series : write_profile)(&writer);
