@@ -33,6 +33,7 @@ struct block_plan {
 
     /* For the probe to set. */
     bool jump_is_call; /* the closing jump, or the taken side of the closing branch, is a call */
+    bool tells_branch; /* a closing conditional branch is to be a side exit too: see `passed` */
     uint64_t note;     /* comes back in `ran` and `abandoned` */
 };
 
@@ -106,6 +107,9 @@ struct probe {
     /** Adds code that runs once whenever a block's first @count instructions do, and no more of
      *  them: just after a side exit, or else somewhere between the last of those and the end. */
     void (*ran)(struct ops *ops, uint64_t note, unsigned count);
+    /** Adds code just ahead of that from `ran`. With @is_taken, the last of those instructions is a
+     *  side exit that was taken. No other was, and with `tells_branch` every branch is one. */
+    void (*passed)(struct ops *ops, uint64_t note, unsigned count, bool is_taken);
     /** Whether an indirect jump to @address is a tail call. With this function, an address has one
      *  translation for calls and signals, and another for all other ways of reaching it. */
     bool (*enters_function)(uint64_t address);

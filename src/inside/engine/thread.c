@@ -12,9 +12,11 @@
 #include "ledger/writer/private_memory.h"
 #include "unwind/step.h"
 
-/* Below the record, from the bottom: a guard page, the engine's stack and its stack for signals. */
+/* Below the record, from the bottom: a guard page, the engine's stack, the stack for lean calls and
+ * the stack for signals. */
 enum {
     SIGNAL_STACK_BYTES = 64 << 10,
+    LEAN_STACK_BYTES = 2 << 10,
     BELOW_RECORD_BYTES = PAGE_BYTES + THREAD_STACKS_BYTES,
 };
 
@@ -53,7 +55,8 @@ struct engine_thread *thread_create(const struct engine_thread *parent)
     memset(thread, 0, offsetof(struct engine_thread, is_free));
     thread->is_free = false;
     thread->self = thread;
-    thread->stack_top = (uintptr_t)thread - SIGNAL_STACK_BYTES;
+    thread->lean_stack_top = (void *)((char *)thread - SIGNAL_STACK_BYTES);
+    thread->stack_top = (uintptr_t)thread->lean_stack_top - LEAN_STACK_BYTES;
     thread->switch_enter = (uintptr_t)switch_enter;
     thread->signal_stack.ss_flags = SS_DISABLE;
     if (engine.probe->call_stack)
@@ -75,7 +78,7 @@ void thread_adopt(struct engine_thread *thread)
 {
     thread_set_gs_base((uintptr_t)thread);
     thread->tid = RAW_SYSCALL(gettid, 0);
-    stack_t stack = {.ss_sp = (void *)thread->stack_top, .ss_size = SIGNAL_STACK_BYTES};
+    stack_t stack = {.ss_sp = thread->lean_stack_top, .ss_size = SIGNAL_STACK_BYTES};
     RAW_SYSCALL(sigaltstack, (long)&stack);
 }
 

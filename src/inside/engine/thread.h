@@ -31,6 +31,12 @@ struct borrowed {
  *  rip, the program goes on from there. */
 typedef void callout_function(struct engine_thread *thread, const void *data);
 
+/** The top of the small stack that a routine has when ops_call_lean calls it. */
+struct lean_call {
+    const uint8_t *return_address;
+    uint64_t counter, argument;
+};
+
 /** A block that a signal made the thread leave. */
 struct abandonment {
     uint64_t note;   /* from its plan */
@@ -120,6 +126,8 @@ struct engine_thread {
     const struct call_filter *_Atomic filters; /* the newest */
     const struct call_filter *filters_in_kernel;
     bool asks_kernel; /* the current system call is to go through switch_judged_call */
+
+    struct lean_call *lean_stack_top; /* the end of one */
 
     /* For the services, and for linux/buffers.c. */
     struct call_frame *top_frame, *frame_limit;

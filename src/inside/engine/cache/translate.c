@@ -38,6 +38,7 @@ static void begin(struct translation *t, uint64_t address, enum block_kind kind,
     t->plan.count = 0;
     t->plan.address = t->plan.end = address;
     t->plan.may_change = t->plan.is_entry = t->plan.is_repeat = t->plan.jump_is_call = false;
+    t->plan.tells_branch = false;
     t->plan.note = 0;
     snippet_begin(&t->ops, &t->code);
 }
@@ -129,6 +130,14 @@ struct block *translate_gate(uint64_t address, enum arrival arrival, const uint8
     return finish(&t);
 }
 
+static void add_counting(struct translation *t, uint64_t note, unsigned count, bool is_taken)
+{
+    PROBE_TELL(passed, &t->ops, note, count, is_taken);
+    ops_finish(&t->ops);
+    engine.probe->ran(&t->ops, note, count);
+    ops_finish(&t->ops);
+}
+
 struct block *translate_tail(const struct exit *exit)
 {
     const struct block *owner = &cache.blocks[exit->block];
@@ -137,8 +146,7 @@ struct block *translate_tail(const struct exit *exit)
     t.plan.end = exit->target;
     t.code.loans.holds_counter = exit->holds_counter;
     loans_hold_counter(&t.code);
-    engine.probe->ran(&t.ops, owner->note, exit->uncounted);
-    ops_finish(&t.ops);
+    add_counting(&t, owner->note, exit->uncounted, true);
     add_exit(&t, ALWAYS, exit->target, exit->arrival);
     return finish(&t);
 }
@@ -269,10 +277,8 @@ static void translate_instruction(struct translation *t)
     *c.mark = (struct mark){.source_bytes = instruction->length};
     if (instruction->flow >= FLOW_INDIRECT_JUMP)
         loans_save_flags(&t->code);
-    if (probe->ran && index == t->block->counted_at) {
-        probe->ran(&t->ops, t->plan.note, t->plan.count);
-        ops_finish(&t->ops);
-    }
+    if (probe->ran && index == t->block->counted_at)
+        add_counting(t, t->plan.note, t->plan.count, false);
     client_requests_emit(&t->ops, instruction);
     if (probe->before_instruction)
         add_probe_code(t, probe->before_instruction, index);
@@ -281,9 +287,11 @@ static void translate_instruction(struct translation *t)
     keep_old_rsp(t, instruction);
     if (instruction->flow != FLOW_SYSTEM_CALL)
         loans_prepare(&t->code, &instruction->effects);
-    if (instruction->flow == FLOW_BRANCH && index + 1 < t->plan.count) {
+    bool is_last = index + 1 == t->plan.count;
+    if (instruction->flow == FLOW_BRANCH && (!is_last || t->plan.tells_branch)) {
         t->leads_to_tail = probe->ran;
-        add_exit(t, instruction->opcode & 15, instruction->target, ARRIVAL_PLAIN);
+        add_exit(t, instruction->opcode & 15, instruction->target,
+                 is_last && t->plan.jump_is_call ? ARRIVAL_CALL : ARRIVAL_PLAIN);
         t->leads_to_tail = false;
     } else if (instruction->flow > FLOW_TRAP) {
         translate_flow(t, &c);
@@ -307,6 +315,8 @@ static void translate_instruction(struct translation *t)
 static unsigned choose_counting_place(const struct block_plan *plan)
 {
     unsigned last = plan->count - 1, earliest = last;
+    if (plan->tells_branch && plan->instructions[last].flow == FLOW_BRANCH)
+        return plan->count;
     while (earliest && plan->instructions[earliest - 1].flow == FLOW_NEXT)
         earliest--;
     return liveness_place_for_flags(plan, earliest, last);
@@ -323,7 +333,10 @@ static void translate_instructions(struct translation *t)
     t->block->counted_at = engine.probe->ran ? choose_counting_place(&t->plan) : 0;
     while (t->code.index < t->plan.count)
         translate_instruction(t);
-    if (t->plan.instructions[t->plan.count - 1].flow <= FLOW_TRAP)
+    bool counts_last = t->block->counted_at == t->plan.count;
+    if (counts_last)
+        add_counting(t, t->plan.note, t->plan.count, false);
+    if (counts_last || t->plan.instructions[t->plan.count - 1].flow <= FLOW_TRAP)
         add_exit(t, ALWAYS, t->plan.end, ARRIVAL_PLAIN);
 }
 

@@ -135,3 +135,17 @@ void ops_leave(struct ops *ops, callout_function *function, const void *data, si
 {
     add_call(ops, OPS_LEAVE, function, data, bytes);
 }
+
+void ops_call_lean(struct ops *ops, struct op_value routine, struct op_value argument,
+                   struct op_value spare)
+{
+    add_with(ops, OPS_ENTER_LEAN, spare, argument);
+    add_with(ops, OPS_CALL_LEAN, spare, routine);
+    ops->needs_flags = true;
+}
+
+void ops_jump_after_lean(struct ops *ops, struct op_label label, const void *data, size_t bytes)
+{
+    add_call(ops, OPS_LEAN_DATA, NULL, data, bytes);
+    ops->list[ops->count - 1].label = label.number;
+}

@@ -73,6 +73,14 @@ static inline struct op_value op_counter(void)
     return (struct op_value){0, NO_REGISTER, NO_REGISTER, .kind = VALUE_COUNTER, .bytes = 8};
 }
 
+/** The sum of that and @offset, for OPS_ADDRESS. */
+static inline struct op_value op_counter_plus(int32_t offset)
+{
+    struct op_value sum = op_counter();
+    sum.number = offset;
+    return sum;
+}
+
 /** The low @bytes of a register, or so many bytes of memory. */
 static inline struct op_value op_sized(struct op_value value, unsigned bytes)
 {
@@ -157,6 +165,14 @@ void ops_call(struct ops *ops, callout_function *function, const void *data, siz
 
 /** The same, but a side exit: the program goes on at rip, in whatever translation that then has. */
 void ops_leave(struct ops *ops, callout_function *function, const void *data, size_t bytes);
+
+/** Calls the routine whose address is the word @routine, in a few cycles: see code/lean.h. It is
+ *  given @argument, a register or a word, and the counter. The register @spare is changed. */
+void ops_call_lean(struct ops *ops, struct op_value routine, struct op_value argument,
+                   struct op_value spare);
+
+/** Straight after ops_call_lean: gives the routine a copy of @data too, and goes on at @label. */
+void ops_jump_after_lean(struct ops *ops, struct op_label label, const void *data, size_t bytes);
 
 /** Ends the snippet, as returning to the engine also does. */
 void ops_finish(struct ops *ops);

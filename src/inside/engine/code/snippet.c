@@ -4,6 +4,7 @@
 
 #include "base/invariant.h"
 #include "engine/cache/cache.h"
+#include "engine/code/lean.h"
 #include "engine/code/liveness.h"
 #include "engine/code/loans.h"
 
@@ -21,6 +22,7 @@ struct lowering {
     } forward[SNIPPET_OPS_MAX];
     unsigned forward_count;
     struct fault_site *open_site; /* from OPS_CATCH_ALL */
+    const uint8_t *lean_return;   /* of the last lean call */
 };
 
 /* By width: with a register and a place, with a place and a register, and with a constant. */
@@ -103,6 +105,11 @@ static void lower_address(struct lowering *l, const struct op *op)
 {
     enum reg to = (uint8_t)real(l, op->values[0].base);
     struct operand_place place = place_of(l, &op->values[1]);
+    if (op->values[1].kind == VALUE_COUNTER) {
+        if (!place.is_register)
+            emit(l->code, OP_LOAD | WIDE, to, place);
+        place = at(place.is_register ? place.base : to, (int32_t)op->values[1].number);
+    }
     if (place.base == NO_REGISTER && place.index == NO_REGISTER)
         emit_constant(l->code, to, place.displacement);
     else if (place.index == NO_REGISTER && !place.displacement && !place.is_narrow)
@@ -147,6 +154,38 @@ static void lower_catch(struct lowering *l, const struct op *op)
         l->open_site = site;
 }
 
+static void push_place(struct emitter *code, struct operand_place place)
+{
+    if (place.is_register)
+        emit_short(code, OP_PUSH, place.base);
+    else
+        emit_unary(code, OP_PUSH_PLACE, place);
+}
+
+/* The pushes and the call make a `struct lean_call`. */
+static void lower_lean(struct lowering *l, const struct op *op)
+{
+    enum reg spare = (uint8_t)real(l, op->values[0].base);
+    if (op->kind == OPS_ENTER_LEAN) {
+        emit(l->code, OP_LOAD | WIDE, spare, in_register(RSP));
+        emit(l->code, OP_LOAD | WIDE, RSP, THREAD_FIELD(lean_stack_top));
+        push_place(l->code, place_of(l, &op->values[1]));
+        push_place(l->code, loans_counter_place(l->code));
+    } else {
+        emit_unary(l->code, OP_CALL_TO, place_of(l, &op->values[1]));
+        l->lean_return = l->code->next;
+        emit(l->code, OP_LOAD | WIDE, RSP, in_register(spare));
+    }
+}
+
+static void lower_lean_data(struct lowering *l, const struct op *op)
+{
+    lower_jump(l, ALWAYS, op->label);
+    INVARIANT(l->code->next <= LEAN_DATA_AFTER(l->lean_return));
+    l->code->next = LEAN_DATA_AFTER(l->lean_return);
+    emit_bytes(l->code, op->data, op->data_bytes);
+}
+
 static void close_site(struct lowering *l)
 {
     if (l->open_site)
@@ -186,6 +225,13 @@ static void lower(struct lowering *l, const struct op *op)
         close_site(l);
         emit_switch_area(l->code);
         break;
+    case OPS_ENTER_LEAN:
+    case OPS_CALL_LEAN:
+        lower_lean(l, op);
+        break;
+    case OPS_LEAN_DATA:
+        lower_lean_data(l, op);
+        break;
     case OPS_CALL:
     case OPS_LEAVE:
         loans_call(l->code, op->function, op->data, op->data_bytes)->leaves = op->kind == OPS_LEAVE;
@@ -222,6 +268,7 @@ void snippet_emit(const struct ops *ops)
     l.code = ops->code;
     l.forward_count = 0;
     l.open_site = NULL;
+    l.lean_return = NULL;
     __builtin_memset(l.labels, 0, sizeof l.labels);
     borrow(&l, ops);
     for (unsigned i = 0; i < ops->count; i++)

@@ -19,6 +19,9 @@ enum {
     OPS_CATCH_ALL,
     OPS_READ_FS_BASE,
     OPS_SWITCH_AREA,
+    OPS_ENTER_LEAN,
+    OPS_CALL_LEAN,
+    OPS_LEAN_DATA,
     OPS_CALL,
     OPS_LEAVE
 };

@@ -51,7 +51,9 @@ enum opcode {
     /* For emit_unary(). */
     OP_INC = 0xff | OPCODE_EXTENSION(0),
     OP_DEC = 0xff | OPCODE_EXTENSION(1),
+    OP_CALL_TO = 0xff | OPCODE_EXTENSION(2),
     OP_JUMP_TO = 0xff | OPCODE_EXTENSION(4),
+    OP_PUSH_PLACE = 0xff | OPCODE_EXTENSION(6),
     OP_SET_IF = 0x0f90 | BYTE, /* plus a condition */
     OP_READ_FS_BASE = 0x0fae | OPCODE_EXTENSION(0) | REPEATED_OPCODE | WIDE,
     OP_READ_GS_BASE = 0x0fae | OPCODE_EXTENSION(1) | REPEATED_OPCODE | WIDE,
