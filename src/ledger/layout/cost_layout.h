@@ -6,20 +6,28 @@
 
 #include <stdatomic.h>
 
-#include "base/macros.h"
+#include "ledger/layout/events.h"
 
 #define COSTS_PREFIX "costs." /* then `file_number` */
 
 struct calls_options {
     bool limits_collection; /* count only within the functions that dowse names */
+
+    /* These are for the probe that simulates. */
+    struct simulation simulation;
+    bool updates_are_writes; /* as in Callgrind; to Cachegrind, `add %eax, (%rdi)` is a read */
+    bool stubs_are_apart;    /* instructions in .plt do not count for the call, as in Cachegrind */
+    bool follows_blocks;     /* counts the misses in heap blocks by their sites */
 };
 
 struct calls_section {
     uint32_t file_number;
+    struct simulation simulation;
 };
 
 enum {
     COST_BLOCK_INSTRUCTIONS = 32,
+    COST_SIMULATED_INSTRUCTIONS = COST_BLOCK_INSTRUCTIONS / 2,
     COST_RECORDS_MAX = 1 << 22,
     COST_AREAS_MAX = 4096,
     COST_ANSWERS_MAX = 1 << 16,
@@ -30,14 +38,25 @@ enum cost_kind {
     COST_BLOCK = 1, /* its slot counts how often all of its instructions ran */
     COST_SITE,      /* a call, or a jump that may be one; its slot is a `struct cost_edge` */
     COST_FUNCTION,  /* an entry; its slot is a byte that is set while a call of it lasts */
+    COST_EVENTS,    /* an instruction; its slot counts an event and the next one in their order */
+};
+
+/** The references that an instruction makes whenever it runs. */
+enum cost_use {
+    USES_READ = 1,
+    USES_WRITE = 2,
+    USES_CONDITION = 4,
+    USES_TARGET = 8,
 };
 
 struct cost_record {
     uint64_t frame; /* from ledger_frame */
     uint32_t slot;
     uint8_t kind;
-    uint8_t count;                                /* of instructions */
-    uint8_t lengths[COST_BLOCK_INSTRUCTIONS / 2]; /* four bits each, the low ones first */
+    uint8_t count; /* of instructions */
+    /* Four bits each, the low ones first. In a simulation a block is half as long, and the second
+     * half has each instruction's uses. For COST_EVENTS, the first is the event. */
+    uint8_t lengths[COST_BLOCK_INSTRUCTIONS / 2];
 };
 
 static inline unsigned cost_record_length(const struct cost_record *record, unsigned index)
@@ -45,8 +64,21 @@ static inline unsigned cost_record_length(const struct cost_record *record, unsi
     return record->lengths[index / 2] >> (index % 2 * 4) & 15;
 }
 
+static inline unsigned cost_record_uses(const struct cost_record *record, unsigned index)
+{
+    return cost_record_length(record, COST_SIMULATED_INSTRUCTIONS + index);
+}
+
+static inline void cost_uses_add(struct simulated_counts *sum, unsigned uses, uint64_t times)
+{
+    SIMULATED(*sum, EVENT_DR) += uses & USES_READ ? times : 0;
+    SIMULATED(*sum, EVENT_DW) += uses & USES_WRITE ? times : 0;
+    SIMULATED(*sum, EVENT_BC) += uses & USES_CONDITION ? times : 0;
+    SIMULATED(*sum, EVENT_BI) += uses & USES_TARGET ? times : 0;
+}
+
 /** Calls from one site to one function. A site's slot holds the edge to the first function that it
- *  called; its other edges come after COST_SLOTS_END. */
+ *  called; its other edges come after `slots_end`. */
 struct cost_edge {
     uint64_t calls;
     /* Only a call that finds its function not yet active counts here. It subtracts the thread's
@@ -59,9 +91,40 @@ struct cost_edge {
     uint8_t unused;
 };
 
-static inline uint32_t cost_slot_bytes(enum cost_kind kind)
+/** What every edge is in a simulation. The events are kept as `inclusive` is. */
+struct simulated_edge {
+    _Alignas(16) struct cost_edge edge;
+    struct simulated_counts events;
+};
+
+/** The sizes that depend on whether there is a simulation. */
+struct cost_geometry {
+    uint32_t counter_bytes, edge_bytes;
+    uint32_t slots_end, area_bytes;
+};
+
+enum {
+    COST_AREA_BYTES = 64 << 20,
+    COST_SIMULATED_AREA_BYTES = 256 << 20,
+};
+
+static inline struct cost_geometry cost_geometry_of(const struct simulation *simulation)
 {
-    return kind == COST_SITE ? sizeof(struct cost_edge) : sizeof(uint64_t);
+    if (simulation->parts)
+        return (struct cost_geometry){2 * sizeof(uint64_t), sizeof(struct simulated_edge),
+                                      COST_SIMULATED_AREA_BYTES / 4 * 3, COST_SIMULATED_AREA_BYTES};
+    return (struct cost_geometry){sizeof(uint64_t), sizeof(struct cost_edge),
+                                  COST_AREA_BYTES / 4 * 3, COST_AREA_BYTES};
+}
+
+static inline uint32_t cost_slot_bytes(struct cost_geometry geometry, enum cost_kind kind)
+{
+    return kind == COST_SITE ? geometry.edge_bytes : geometry.counter_bytes;
+}
+
+static inline uint32_t cost_extra_edges_max(struct cost_geometry geometry)
+{
+    return (geometry.area_bytes - geometry.slots_end) / geometry.edge_bytes;
 }
 
 /** The start of a thread's area. */
@@ -73,8 +136,11 @@ struct cost_area {
     uint32_t tid; /* 0 if several threads have counted here, one after another */
     uint32_t thread_count, extra_edge_count;
     char name[16];
-    struct cost_edge no_edge;   /* takes what is not to be counted */
-    struct cost_edge root_edge; /* the site of calls by the kernel: the start, and signals */
+    struct simulated_edge no_edge;   /* takes what is not to be counted */
+    struct simulated_edge root_edge; /* the site of calls by the kernel: the start, and signals */
+    /* The thread's events so far, which are to an edge's `events` as the clock to `inclusive`. */
+    struct simulated_counts running;
+    uint8_t history; /* of the simulated branches, here because it is used with those */
     uint32_t buckets[COST_BUCKETS];
 };
 
@@ -82,9 +148,6 @@ enum {
     COST_NO_EDGE = offsetof(struct cost_area, no_edge),
     COST_ROOT_SITE = offsetof(struct cost_area, root_edge),
     COST_FIRST_SLOT = sizeof(struct cost_area),
-    COST_SLOTS_END = 48 << 20,
-    COST_AREA_BYTES = 64 << 20,
-    COST_EXTRA_EDGES_MAX = (COST_AREA_BYTES - COST_SLOTS_END) / sizeof(struct cost_edge),
 };
 
 struct cost_file {
@@ -95,7 +158,13 @@ struct cost_file {
     struct cost_record records[COST_RECORDS_MAX]; /* in the order of their slots */
 };
 
-static inline uint64_t cost_area_offset(uint32_t area)
+/** The bytes that come before the areas. */
+static inline uint64_t cost_head_bytes(void)
 {
-    return align_up(sizeof(struct cost_file), PAGE_BYTES) + (uint64_t)area * COST_AREA_BYTES;
+    return align_up(sizeof(struct cost_file), PAGE_BYTES);
+}
+
+static inline uint64_t cost_area_offset(struct cost_geometry geometry, uint32_t area)
+{
+    return cost_head_bytes() + (uint64_t)area * geometry.area_bytes;
 }

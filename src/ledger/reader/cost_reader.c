@@ -32,11 +32,13 @@ static uint32_t read_count(int fd, uint64_t offset, uint32_t most)
 static uint32_t check_records(struct cost_copy *copy)
 {
     uint32_t end = COST_FIRST_SLOT;
+    unsigned longest =
+        copy->simulation.parts ? COST_SIMULATED_INSTRUCTIONS : COST_BLOCK_INSTRUCTIONS;
     for (uint32_t i = 0; i < copy->record_count; i++) {
         const struct cost_record *record = &copy->records[i];
-        uint32_t next = end + cost_slot_bytes(record->kind);
-        if (record->slot != end || next > COST_SLOTS_END || !record->count ||
-            record->count > COST_BLOCK_INSTRUCTIONS)
+        uint32_t next = end + cost_slot_bytes(copy->geometry, record->kind);
+        if (record->slot != end || next > copy->geometry.slots_end || !record->count ||
+            record->count > longest)
             copy->record_count = i;
         else
             end = next;
@@ -51,9 +53,24 @@ static uint32_t record_at(const struct cost_copy *copy, uint32_t slot, enum cost
     return is_there && copy->records[low].kind == kind ? low : NO_INDEX;
 }
 
-static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint32_t site,
-                     uint64_t clock)
+/* A thread that was stopped halfway through an edge leaves figures that cannot be. */
+static struct simulated_counts events_of(const struct simulated_edge *edge,
+                                         const struct simulated_counts *running)
 {
+    struct simulated_counts events = edge->events;
+    if (edge->edge.inclusive < 0)
+        simulated_counts_add(&events, running);
+    for (unsigned i = 0; i < SIMULATED_EVENT_COUNT; i++)
+        if (events.of[i] > running->of[i])
+            events.of[i] = 0;
+    return events;
+}
+
+/* The @area has its true clock. */
+static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint32_t site,
+                     const struct cost_area *area)
+{
+    uint64_t clock = area->clock;
     uint64_t inclusive = edge->inclusive + (edge->inclusive < 0 ? clock : 0);
     if ((!edge->calls && !inclusive) || (site == NO_INDEX && edge->site != COST_ROOT_SITE))
         return;
@@ -62,7 +79,9 @@ static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint3
                              copy->threads.count - 1,
                              edge->calls,
                              min_u64(edge->recursive_calls, edge->calls),
-                             inclusive < clock ? inclusive : 0};
+                             .inclusive = inclusive < clock ? inclusive : 0};
+    if (copy->simulation.parts)
+        call.events = events_of((const struct simulated_edge *)edge, &area->running);
     if (call.callee != NO_INDEX)
         cost_call_vector_push(&copy->calls, call);
 }
@@ -84,14 +103,29 @@ static uint64_t find_clock(const struct cost_copy *copy, const struct cost_area 
     return max_u64(clock, area->clock);
 }
 
+static void add_tallies(struct cost_copy *copy, const struct cost_area *area, uint32_t number)
+{
+    const struct cost_record *record = &copy->records[number];
+    const uint64_t *counts = (const void *)((const char *)area + record->slot);
+    unsigned first = cost_record_length(record, 0);
+    if (first < EVENT_FIRST_SIMULATED || first + 1 >= EVENT_COUNT || !copy->simulation.parts)
+        return;
+    for (unsigned i = 0; i < 2; i++)
+        if (counts[i])
+            cost_tally_vector_push(
+                &copy->tallies,
+                (struct cost_tally){number, copy->threads.count - 1, first + i, counts[i]});
+}
+
 static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t slot_end)
 {
     AUTO(free) struct cost_area *area = files_read_items(fd, offset, slot_end, 1);
-    uint32_t extra_count = min_u64(area->extra_edge_count, COST_EXTRA_EDGES_MAX);
+    struct cost_geometry geometry = copy->geometry;
+    uint32_t extra_count = min_u64(area->extra_edge_count, cost_extra_edges_max(geometry));
     AUTO(free)
-    struct cost_edge *extra =
-        files_read_items(fd, offset + COST_SLOTS_END, extra_count, sizeof *extra);
-    uint64_t clock = find_clock(copy, area);
+    char *extra =
+        files_read_items(fd, offset + geometry.slots_end, extra_count, geometry.edge_bytes);
+    area->clock = find_clock(copy, area);
     struct cost_thread described = {.tid = area->tid};
     memcpy(described.name, area->name, sizeof described.name - 1);
     uint32_t thread = cost_thread_vector_push(&copy->threads, described);
@@ -102,16 +136,22 @@ static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t 
         if (count)
             cost_count_vector_push(&copy->counts, (struct cost_count){i, thread, count});
         if (record->kind == COST_SITE)
-            add_call(copy, (const void *)((const char *)area + record->slot), i, clock);
+            add_call(copy, (const void *)((const char *)area + record->slot), i, area);
+        else if (record->kind == COST_EVENTS)
+            add_tallies(copy, area, i);
     }
-    add_call(copy, &area->root_edge, NO_INDEX, clock);
-    for (uint32_t i = 0; i < extra_count; i++)
-        add_call(copy, &extra[i], record_at(copy, extra[i].site, COST_SITE), clock);
+    add_call(copy, &area->root_edge.edge, NO_INDEX, area);
+    for (size_t i = 0; i < extra_count; i++) {
+        const struct cost_edge *edge = (const void *)(extra + i * geometry.edge_bytes);
+        add_call(copy, edge, record_at(copy, edge->site, COST_SITE), area);
+    }
 }
 
 struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger)
 {
-    *copy = (struct cost_copy){0};
+    *copy = (struct cost_copy){.simulation = ledger->header->calls.simulation};
+    copy->simulation.parts &= SIMULATES_CACHES | SIMULATES_BRANCHES;
+    copy->geometry = cost_geometry_of(&copy->simulation);
     AUTO(close) int fd = open_file(ledger, O_RDONLY);
     if (fd < 0)
         return error_errno("the counts beside %s", ledger->path);
@@ -121,7 +161,7 @@ struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger
     uint32_t slot_end = check_records(copy);
     uint32_t areas = read_count(fd, offsetof(struct cost_file, area_count), COST_AREAS_MAX);
     for (uint32_t area = 0; area < areas; area++)
-        read_area(copy, fd, cost_area_offset(area), slot_end);
+        read_area(copy, fd, cost_area_offset(copy->geometry, area), slot_end);
     return NULL;
 }
 
@@ -130,6 +170,7 @@ void cost_copy_deinit(struct cost_copy *copy)
     free(copy->records);
     cost_thread_vector_deinit(&copy->threads);
     cost_count_vector_deinit(&copy->counts);
+    cost_tally_vector_deinit(&copy->tallies);
     cost_call_vector_deinit(&copy->calls);
 }
 

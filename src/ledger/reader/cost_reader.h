@@ -11,10 +11,18 @@ struct cost_count {
     uint64_t count;
 };
 
+/** One thread's count of a simulated event at the one instruction of a record. */
+struct cost_tally {
+    uint32_t record, thread;
+    enum cost_event event;
+    uint64_t count;
+};
+
 struct cost_call {
     uint32_t site, callee; /* records; the site is NO_INDEX for the kernel */
     uint32_t thread;
     uint64_t calls, recursive_calls, inclusive;
+    struct simulated_counts events; /* inclusive too */
 };
 
 struct cost_thread {
@@ -23,15 +31,19 @@ struct cost_thread {
 };
 
 DEFINE_VECTOR(cost_count_vector, struct cost_count)
+DEFINE_VECTOR(cost_tally_vector, struct cost_tally)
 DEFINE_VECTOR(cost_call_vector, struct cost_call)
 DEFINE_VECTOR(cost_thread_vector, struct cost_thread)
 
 /** All that is not zero, in the order of the threads. Every index is in range. */
 struct cost_copy {
+    struct simulation simulation;
+    struct cost_geometry geometry;
     struct cost_record *records;
     uint32_t record_count;
     struct cost_thread_vector threads;
     struct cost_count_vector counts;
+    struct cost_tally_vector tallies; /* besides the uses that each count of a block stands for */
     struct cost_call_vector calls;
 };
 

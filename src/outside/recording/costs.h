@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "ledger/layout/events.h"
 
 /** How often one thread ran one instruction. A call also has what it spent in .plt. */
 struct instruction_cost {
@@ -20,13 +21,56 @@ struct call_cost {
 
 DEFINE_VECTOR(instruction_cost_vector, struct instruction_cost)
 DEFINE_VECTOR(call_cost_vector, struct call_cost)
+DEFINE_VECTOR(simulated_counts_vector, struct simulated_counts)
 
 struct costs {
     bool are_counted; /* the recording is one of costs, though they may all be 0 */
     struct instruction_cost_vector instructions;
     struct call_cost_vector calls;
+
+    /* With a simulation, each of those has a row here in the same place. Else these are empty. */
+    struct simulation simulation;
+    struct simulated_counts_vector instruction_events, call_events;
 };
 
+/** A whole cost, by `enum cost_event`. */
+struct event_counts {
+    uint64_t of[EVENT_COUNT];
+};
+
+/** Cachegrind's names, which end with NULL. */
+extern const char *const cost_event_names[EVENT_COUNT + 1];
+extern const char *const cache_level_names[CACHE_LEVEL_COUNT + 1];
+
+/** @cost is one of @costs, and @event is EVENT_IR unless those are simulated. */
+static inline uint64_t instruction_cost_of(const struct costs *costs,
+                                           const struct instruction_cost *cost,
+                                           enum cost_event event)
+{
+    return event == EVENT_IR
+               ? cost->count
+               : SIMULATED(costs->instruction_events.items[cost - costs->instructions.items],
+                           event);
+}
+
+/** The same, for what happened during a call. */
+static inline uint64_t call_cost_of(const struct costs *costs, const struct call_cost *call,
+                                    enum cost_event event)
+{
+    return event == EVENT_IR
+               ? call->inclusive
+               : SIMULATED(costs->call_events.items[call - costs->calls.items], event);
+}
+
+/** These add every event of one of @costs to @sum. */
+void event_counts_add_instruction(struct event_counts *sum, const struct costs *costs,
+                                  const struct instruction_cost *cost);
+void event_counts_add_call(struct event_counts *sum, const struct costs *costs,
+                           const struct call_cost *call);
+
+struct event_counts costs_totals(const struct costs *costs);
+
+/** Of instructions. */
 static inline uint64_t costs_total(const struct costs *costs)
 {
     return VECTOR_SUM(instruction, &costs->instructions, instruction->count);

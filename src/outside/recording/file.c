@@ -44,6 +44,16 @@ static const struct column process_columns[] = {
     COLUMN(struct recording, uninitialised_checked),
     COLUMN(struct recording, translated_blocks),
     COLUMN(struct recording, full_blocks),
+    COLUMN(struct recording, costs.simulation.parts),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_I1].bytes),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_I1].ways),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_I1].line_bytes),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_D1].bytes),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_D1].ways),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_D1].line_bytes),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_LL].bytes),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_LL].ways),
+    COLUMN(struct recording, costs.simulation.caches[CACHE_LL].line_bytes),
 };
 
 static const struct column text_columns[] = {{.width_bytes = 4, .reference = TO_TEXT}};
@@ -294,6 +304,15 @@ static const struct column call_cost_columns[] = {
     COLUMN(struct call_cost, inclusive),
 };
 
+#define EVENT_COLUMN(event) COLUMN(struct simulated_counts, of[(event)-EVENT_FIRST_SIMULATED])
+
+static const struct column event_columns[SIMULATED_EVENT_COUNT] = {
+    EVENT_COLUMN(EVENT_I1MR), EVENT_COLUMN(EVENT_ILMR), EVENT_COLUMN(EVENT_DR),
+    EVENT_COLUMN(EVENT_D1MR), EVENT_COLUMN(EVENT_DLMR), EVENT_COLUMN(EVENT_DW),
+    EVENT_COLUMN(EVENT_D1MW), EVENT_COLUMN(EVENT_DLMW), EVENT_COLUMN(EVENT_BC),
+    EVENT_COLUMN(EVENT_BCM),  EVENT_COLUMN(EVENT_BI),   EVENT_COLUMN(EVENT_BIM),
+};
+
 #define BAND_COLUMN(key) COLUMN(struct band, keys[key], TO_STRING)
 
 static const struct column band_columns[BAND_KEY_COUNT] = {
@@ -355,6 +374,8 @@ const struct table recording_tables[] = {
     TABLE(struct recording, "INST", costs.instructions, instruction_cost_columns, OPTIONAL,
           "a cost"),
     TABLE(struct recording, "CALL", costs.calls, call_cost_columns, OPTIONAL, "a cost"),
+    TABLE(struct recording, "IEVT", costs.instruction_events, event_columns, OPTIONAL, NULL),
+    TABLE(struct recording, "CEVT", costs.call_events, event_columns, OPTIONAL, NULL),
     TABLE(struct recording, "BAND", series.bands, band_columns, OPTIONAL, "a census"),
     TABLE(struct recording, "CENS", series.censuses, census_columns, OPTIONAL, NULL),
     TABLE(struct recording, "CROW", series.rows, census_row_columns, OPTIONAL, NULL),

@@ -86,6 +86,13 @@ static bool is_sound_series(const struct series *series)
     return !VECTOR_ANY(row, &series->rows, row->band >= series->bands.count);
 }
 
+static bool has_every_event(const struct costs *costs)
+{
+    bool is_simulated = costs->simulation.parts;
+    return costs->instruction_events.count == (is_simulated ? costs->instructions.count : 0) &&
+           costs->call_events.count == (is_simulated ? costs->calls.count : 0);
+}
+
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
@@ -109,6 +116,8 @@ const char *recording_find_invalid(const struct recording *recording)
         !are_sites(&recording->mapping_sites) || !are_sites(&recording->copy_sites) ||
         VECTOR_ANY(row, &recording->usage.offsets, (uint64_t)row->offset + row->bytes > UINT16_MAX))
         return "a site";
+    if (!has_every_event(&recording->costs))
+        return "a cost";
     if (recording->mapping_resident_bytes.count > recording->mapping_sites.count ||
         (recording->resident.trapped_bytes &&
          recording->resident.trapping_site >= recording->sites.count))

@@ -102,6 +102,13 @@ struct phrase text_ending(enum ending ending, uint32_t code)
                                                 : "ended, dowse did not see how,");
 }
 
+struct phrase text_cache_shape(struct cache_shape shape)
+{
+    return text_phrase("%u B, %u B, %s", shape.bytes, shape.line_bytes,
+                       shape.ways == 1 ? "direct-mapped"
+                                       : text_phrase("%u-way associative", shape.ways).text);
+}
+
 const char *text_bar(uint64_t part, uint64_t whole)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};

@@ -30,6 +30,8 @@ struct phrase text_percent(uint64_t part, uint64_t whole);
 struct phrase text_change(int64_t change);
 /** "exited with status 1", "was killed by SIGSEGV" */
 struct phrase text_ending(enum ending ending, uint32_t code);
+/** "32768 B, 64 B, 8-way associative", as Cachegrind's files have it. */
+struct phrase text_cache_shape(struct cache_shape shape);
 
 /** One column of a chart, from "▁" to "█". @whole is not 0. */
 const char *text_bar(uint64_t part, uint64_t whole);

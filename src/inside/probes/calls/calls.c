@@ -85,7 +85,7 @@ static uint64_t signal_entered(struct engine_thread *thread)
 
 static void signal_returned(struct engine_thread *thread, uint64_t site)
 {
-    calls_thread(thread)->site = site && site < COST_SLOTS_END ? site : COST_ROOT_SITE;
+    calls_thread(thread)->site = site && site < calls_geometry.slots_end ? site : COST_ROOT_SITE;
 }
 
 static void ending(struct engine_thread *thread, const struct engine_ending *how)

@@ -32,10 +32,11 @@ enum area_part {
     PART_COUNT
 };
 
-static const struct range parts[PART_COUNT] = {{PAGE_BYTES, COST_SLOTS_END},
-                                               {COST_SLOTS_END, COST_AREA_BYTES}};
-
 struct cost_file *calls_file;
+struct simulation calls_simulation;
+struct cost_geometry calls_geometry;
+
+static struct range parts[PART_COUNT];
 
 /* The child of a fork relies on these, not on the header, which its parent goes on changing. */
 static uint32_t record_count, slot_end = COST_FIRST_SLOT;
@@ -53,21 +54,21 @@ static uint32_t affordable_areas(void)
     uint64_t most = footprint_is_tight()
                         ? min_u64(footprint_room() / ROOM_PER_AREA_BYTES, TIGHT_AREAS_MAX)
                         : COST_AREAS_MAX;
-    return room < cost_area_offset(0)
+    return room < cost_head_bytes()
                ? 0
-               : min_u64((room - cost_area_offset(0)) / COST_AREA_BYTES, most);
+               : min_u64((room - cost_head_bytes()) / calls_geometry.area_bytes, most);
 }
 
 /* Where the first page of a part is mapped, from calls_file. Under a tight limit no other is. */
 static uint64_t anchor_offset(uint32_t area, enum area_part part)
 {
-    return footprint_is_tight() ? cost_area_offset(0) + (PART_COUNT * area + part) * PAGE_BYTES
-                                : cost_area_offset(area) + parts[part].start;
+    return footprint_is_tight() ? cost_head_bytes() + (PART_COUNT * area + part) * PAGE_BYTES
+                                : cost_area_offset(calls_geometry, area) + parts[part].start;
 }
 
 static uint64_t span_bytes(uint32_t areas)
 {
-    return footprint_is_tight() ? anchor_offset(areas, 0) : cost_area_offset(areas);
+    return footprint_is_tight() ? anchor_offset(areas, 0) : cost_area_offset(calls_geometry, areas);
 }
 
 static long map_anchors(long fd, uint32_t areas)
@@ -78,7 +79,7 @@ static long map_anchors(long fd, uint32_t areas)
     for (uint32_t area = 0; area < areas; area++)
         for (enum area_part part = 0; part < PART_COUNT && result >= 0; part++)
             result = footprint_map(base + anchor_offset(area, part), PAGE_BYTES, READ_WRITE, flags,
-                                   fd, cost_area_offset(area) + parts[part].start);
+                                   fd, cost_area_offset(calls_geometry, area) + parts[part].start);
     return result < 0 ? result : (long)base;
 }
 
@@ -87,7 +88,8 @@ static long map_new_file(uint32_t areas)
 {
     if (!areas)
         return -EFBIG;
-    long fd = ledger_writer_create_file(&process.ledger, COSTS_PREFIX, cost_area_offset(areas),
+    long fd = ledger_writer_create_file(&process.ledger, COSTS_PREFIX,
+                                        cost_area_offset(calls_geometry, areas),
                                         &process.ledger.header->calls.file_number);
     if (fd < 0)
         return fd;
@@ -128,8 +130,8 @@ static void add_piece(struct range part, uint64_t *mapped_bytes, uint64_t anchor
 static bool grow(uint64_t address)
 {
     uint64_t file = (uintptr_t)calls_file;
-    if (area_capacity && address - file < cost_area_offset(0)) {
-        add_piece((struct range){file, file + cost_area_offset(0)}, &head_bytes, file, address);
+    if (area_capacity && address - file < cost_head_bytes()) {
+        add_piece((struct range){file, file + cost_head_bytes()}, &head_bytes, file, address);
         return true;
     }
     for (struct engine_thread *thread = threads; thread; thread = thread->older) {
@@ -149,6 +151,10 @@ static bool grow(uint64_t address)
 
 bool calls_file_open(void)
 {
+    calls_geometry = cost_geometry_of(&calls_simulation);
+    parts[PART_SLOTS] = (struct range){PAGE_BYTES, calls_geometry.slots_end};
+    parts[PART_EDGES] = (struct range){calls_geometry.slots_end, calls_geometry.area_bytes};
+    process.ledger.header->calls.simulation = calls_simulation;
     uint32_t areas = affordable_areas();
     long address = map_new_file(areas);
     if (address < 0) {
@@ -157,7 +163,7 @@ bool calls_file_open(void)
     }
     calls_file = (struct cost_file *)address;
     area_capacity = areas;
-    head_bytes = footprint_is_tight() ? PAGE_BYTES : cost_area_offset(0);
+    head_bytes = footprint_is_tight() ? PAGE_BYTES : cost_head_bytes();
     space_plan.grow = footprint_is_tight() ? grow : NULL;
     atomic_signal_fence(memory_order_seq_cst); /* the next touch of the file may lead to grow */
     return true;
@@ -165,10 +171,10 @@ bool calls_file_open(void)
 
 static bool is_in_file(uint64_t address)
 {
-    if (address - (uintptr_t)calls_file < cost_area_offset(0))
+    if (address - (uintptr_t)calls_file < cost_head_bytes())
         return true;
     for (struct engine_thread *thread = threads; thread; thread = thread->older)
-        if (address - (uintptr_t)thread_probe_area(thread) < COST_AREA_BYTES)
+        if (address - (uintptr_t)thread_probe_area(thread) < calls_geometry.area_bytes)
             return true;
     return false;
 }
@@ -199,13 +205,13 @@ void calls_file_reopen(bool is_recorded)
     struct cost_file *parents = calls_file;
     uint64_t start = (uintptr_t)parents;
     struct range head = {start, start + head_bytes};
-    struct range areas = {start + cost_area_offset(0), start + span_bytes(area_capacity)};
+    struct range areas = {start + cost_head_bytes(), start + span_bytes(area_capacity)};
     has_lost_page = false;
     area_count = free_count = 0;
     if (!area_capacity)
         return; /* the parent's is private memory */
     if (!is_recorded || !calls_file_open()) {
-        calls_file = engine_allocate(cost_area_offset(0));
+        calls_file = engine_allocate(cost_head_bytes());
         area_capacity = 0;
     }
     memcpy(calls_file->records, parents->records, record_count * sizeof *parents->records);
@@ -224,8 +230,8 @@ void calls_file_overflow(void)
 
 uint32_t calls_file_add(const struct cost_record *wanted)
 {
-    uint32_t next_end = slot_end + cost_slot_bytes(wanted->kind);
-    if (record_count == COST_RECORDS_MAX || next_end > COST_SLOTS_END) {
+    uint32_t next_end = slot_end + cost_slot_bytes(calls_geometry, wanted->kind);
+    if (record_count == COST_RECORDS_MAX || next_end > calls_geometry.slots_end) {
         calls_file_overflow();
         return NO_INDEX;
     }
@@ -266,7 +272,8 @@ static uint32_t take_area(void)
 void calls_file_attach(struct engine_thread *thread)
 {
     uint32_t area = thread->is_guest || has_lost_page ? NO_INDEX : take_area();
-    long start = (long)thread_probe_area(thread) + PAGE_BYTES, bytes = COST_AREA_BYTES - PAGE_BYTES;
+    long start = (long)thread_probe_area(thread) + PAGE_BYTES,
+         bytes = calls_geometry.area_bytes - PAGE_BYTES;
     struct calls_thread *own = calls_thread(thread);
     own->area = area;
     if (footprint_is_tight()) {

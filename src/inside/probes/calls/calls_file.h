@@ -6,6 +6,10 @@
 
 extern struct cost_file *calls_file;
 
+/** What is simulated is set before calls_file_open, which works out the geometry. */
+extern struct simulation calls_simulation;
+extern struct cost_geometry calls_geometry;
+
 /** After process_open. False if there is no room for it. */
 bool calls_file_open(void);
 

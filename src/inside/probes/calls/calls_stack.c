@@ -17,14 +17,33 @@ static uint64_t clock_of(struct engine_thread *thread)
     return ((const struct cost_area *)thread_probe_area(thread))->clock;
 }
 
+/* While a call lasts, its edge has less than it should by all that the thread has counted. */
+static void start_timing(struct engine_thread *thread, uint32_t edge)
+{
+    const struct cost_area *area = thread_probe_area(thread);
+    struct simulated_edge *own = calls_slot(thread, edge);
+    edge_at(thread, edge)->inclusive -= clock_of(thread);
+    if (calls_simulation.parts)
+        simulated_counts_subtract(&own->events, &area->running);
+}
+
+static void stop_timing(struct engine_thread *thread, uint32_t edge)
+{
+    const struct cost_area *area = thread_probe_area(thread);
+    struct simulated_edge *own = calls_slot(thread, edge);
+    edge_at(thread, edge)->inclusive += clock_of(thread);
+    if (calls_simulation.parts)
+        simulated_counts_add(&own->events, &area->running);
+}
+
 static uint32_t add_extra_edge(struct engine_thread *thread, uint32_t site, uint32_t function)
 {
     struct cost_area *area = thread_probe_area(thread);
-    if (area->extra_edge_count >= COST_EXTRA_EDGES_MAX) {
+    if (area->extra_edge_count >= cost_extra_edges_max(calls_geometry)) {
         calls_file_overflow();
         return 0;
     }
-    uint32_t slot = COST_SLOTS_END + area->extra_edge_count * sizeof(struct cost_edge);
+    uint32_t slot = calls_geometry.slots_end + area->extra_edge_count * calls_geometry.edge_bytes;
     *edge_at(thread, slot) = (struct cost_edge){.site = site, .callee = function};
     area->extra_edge_count++;
     return slot;
@@ -76,7 +95,7 @@ static void open_frame(struct engine_thread *thread, struct call_frame *common)
     bool *is_active = calls_slot(thread, active);
     if (call.site && !*is_active) {
         *is_active = true;
-        edge_at(thread, edge)->inclusive -= clock_of(thread);
+        start_timing(thread, edge);
         frame->edge = edge;
         frame->active = active;
     } else {
@@ -88,7 +107,7 @@ static void open_frame(struct engine_thread *thread, struct call_frame *common)
 static void close_frame(struct engine_thread *thread, struct call_frame *common, bool hands_over)
 {
     struct calls_frame *frame = (struct calls_frame *)common;
-    edge_at(thread, frame->edge)->inclusive += clock_of(thread);
+    stop_timing(thread, frame->edge);
     *(bool *)calls_slot(thread, frame->active) = false;
     frame->call = call_of(thread, frame);
     if (hands_over && frame->call.function)

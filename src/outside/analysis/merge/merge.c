@@ -147,15 +147,29 @@ static void add_leaks(struct leak_vector *sum, struct map *indexes, const struct
     }
 }
 
+/* The row at @place is the next new one, if it is not there yet. */
+static void add_events(struct simulated_counts_vector *sums, size_t place,
+                       const struct simulated_counts *events)
+{
+    if (place == sums->count)
+        simulated_counts_vector_push(sums, *events);
+    else
+        simulated_counts_add(&sums->items[place], events);
+}
+
 static void add_costs(struct merge *merge, const struct costs *costs)
 {
     struct costs *sum = &merge->sum->costs;
     sum->are_counted |= costs->are_counted;
+    sum->simulation = costs->simulation;
     VECTOR_EACH (cost, &costs->instructions) {
         struct instruction_cost *known = instruction_cost_vector_intern(
             &sum->instructions, &merge->instructions, cost->stack, cost->thread,
             (struct instruction_cost){cost->stack, cost->thread, 0});
         known->count += cost->count;
+        if (costs->simulation.parts)
+            add_events(&sum->instruction_events, known - sum->instructions.items,
+                       &costs->instruction_events.items[cost - costs->instructions.items]);
     }
     VECTOR_EACH (call, &costs->calls) {
         struct call_cost *known = call_cost_vector_intern(
@@ -164,6 +178,9 @@ static void add_costs(struct merge *merge, const struct costs *costs)
         known->calls += call->calls;
         known->recursive_calls += call->recursive_calls;
         known->inclusive += call->inclusive;
+        if (costs->simulation.parts)
+            add_events(&sum->call_events, known - sum->calls.items,
+                       &costs->call_events.items[call - costs->calls.items]);
     }
 }
 
@@ -261,6 +278,11 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
     if (sum->shares.count && sum->costs.are_counted != process->costs.are_counted)
         return error_new("of %s and %s, one counts instructions and the other memory; merge each "
                          "kind by itself",
+                         recording_text(sum, sum->shares.items[0].file), file);
+    if (sum->shares.count && memcmp(&sum->costs.simulation, &process->costs.simulation,
+                                    sizeof sum->costs.simulation) != 0)
+        return error_new("%s and %s differ in --cache, --cache-size or --branches, so their "
+                         "counts cannot be added",
                          recording_text(sum, sum->shares.items[0].file), file);
     if (sum->shares.count && sum->usage.is_counted != process->usage.is_counted)
         return error_new("of %s and %s, only one is from 'dowse usage'; merge each kind by itself",

@@ -37,6 +37,8 @@ static void find_used_records(struct cost_import *import)
     AUTO(free) bool *is_used = NEW_ARRAY(bool, copy->record_count);
     VECTOR_EACH (count, &copy->counts)
         is_used[count->record] = true;
+    VECTOR_EACH (tally, &copy->tallies)
+        is_used[tally->record] = true;
     VECTOR_EACH (call, &copy->calls) {
         is_used[call->callee] = true;
         if (call->site != NO_INDEX)
@@ -134,7 +136,14 @@ static void name_instructions(struct cost_import *import, struct namer *namer)
     extend_labels(import, is_entry, has_function);
 }
 
-static void spread(const struct cost_import *import, const struct cost_count *count, uint64_t *sums)
+/** One thread's costs, by stack. There are no events without a simulation. */
+struct thread_sums {
+    uint64_t *counts;
+    struct simulated_counts *events;
+};
+
+static void spread(const struct cost_import *import, const struct cost_count *count,
+                   struct thread_sums sums)
 {
     const struct cost_record *record = &import->copy.records[count->record];
     uint32_t stack = import->first_stacks[count->record];
@@ -142,36 +151,65 @@ static void spread(const struct cost_import *import, const struct cost_count *co
     for (unsigned i = 0; i < record->count; frame += cost_record_length(record, i++)) {
         while (import->frames.items[stack] != frame)
             stack++;
-        sums[stack] += count->count;
+        sums.counts[stack] += count->count;
+        if (sums.events && record->kind == COST_BLOCK)
+            cost_uses_add(&sums.events[stack], cost_record_uses(record, i), count->count);
+    }
+}
+
+/* Leaves the sums zeroed. An instruction in .plt has events, though its count is its caller's. */
+static void take_sums(struct cost_import *import, uint32_t thread, struct thread_sums sums)
+{
+    static const struct simulated_counts none;
+    struct costs *costs = &import->recording->costs;
+    for (uint32_t stack = 0; stack < import->frames.count; stack++) {
+        if (!sums.counts[stack] &&
+            (!sums.events || memcmp(&sums.events[stack], &none, sizeof none) == 0))
+            continue;
+        instruction_cost_vector_push(&costs->instructions,
+                                     (struct instruction_cost){stack, thread, sums.counts[stack]});
+        sums.counts[stack] = 0;
+        if (sums.events) {
+            simulated_counts_vector_push(&costs->instruction_events, sums.events[stack]);
+            sums.events[stack] = none;
+        }
     }
 }
 
 static void add_instruction_costs(struct cost_import *import)
 {
-    struct instruction_cost_vector *costs = &import->recording->costs.instructions;
-    instruction_cost_vector_reserve(costs, import->frames.count);
-    AUTO(free) uint64_t *sums = NEW_ARRAY(uint64_t, import->frames.count);
-    const struct cost_count_vector *counts = &import->copy.counts;
-    for (size_t i = 0; i < counts->count;) {
-        uint32_t thread = counts->items[i].thread;
-        for (; i < counts->count && counts->items[i].thread == thread; i++)
-            spread(import, &counts->items[i], sums);
-        for (uint32_t stack = 0; stack < import->frames.count; sums[stack++] = 0)
-            if (sums[stack])
-                instruction_cost_vector_push(costs,
-                                             (struct instruction_cost){stack, thread, sums[stack]});
+    const struct cost_copy *copy = &import->copy;
+    size_t stack_count = import->frames.count;
+    instruction_cost_vector_reserve(&import->recording->costs.instructions, stack_count);
+    AUTO(free) uint64_t *counts = NEW_ARRAY(uint64_t, stack_count);
+    AUTO(free)
+    struct simulated_counts *events =
+        copy->simulation.parts ? NEW_ARRAY(struct simulated_counts, stack_count) : NULL;
+    size_t next_count = 0, next_tally = 0;
+    for (uint32_t thread = 0; thread < copy->threads.count; thread++) {
+        while (next_count < copy->counts.count && copy->counts.items[next_count].thread == thread)
+            spread(import, &copy->counts.items[next_count++], (struct thread_sums){counts, events});
+        while (events && next_tally < copy->tallies.count &&
+               copy->tallies.items[next_tally].thread == thread) {
+            const struct cost_tally *tally = &copy->tallies.items[next_tally++];
+            SIMULATED(events[import->first_stacks[tally->record]], tally->event) += tally->count;
+        }
+        take_sums(import, thread, (struct thread_sums){counts, events});
     }
 }
 
 static void add_calls_and_threads(struct cost_import *import)
 {
     struct recording *recording = import->recording;
-    VECTOR_EACH (call, &import->copy.calls)
+    VECTOR_EACH (call, &import->copy.calls) {
+        if (import->copy.simulation.parts)
+            simulated_counts_vector_push(&recording->costs.call_events, call->events);
         call_cost_vector_push(
             &recording->costs.calls,
             (struct call_cost){call->site == NO_INDEX ? NO_INDEX : import->first_stacks[call->site],
                                import->first_stacks[call->callee], call->thread, call->calls,
                                call->recursive_calls, call->inclusive});
+    }
     VECTOR_EACH (thread, &import->copy.threads)
         thread_vector_push(&recording->threads,
                            (struct thread){recording->threads.count + 1, thread->tid,
@@ -196,6 +234,7 @@ void costs_import(struct recording *recording, const struct ledger *ledger, stru
         recording_warn(recording, "Nothing was counted: %s.", error->message);
         return;
     }
+    recording->costs.simulation = import.copy.simulation;
     import.first_stacks = NEW_ARRAY(uint32_t, import.copy.record_count);
     find_used_records(&import);
     list_instructions(&import);

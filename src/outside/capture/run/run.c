@@ -605,6 +605,7 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     prepare_own_file(run, own_file);
     run->folder->control->depth_limit = options->depth_limit;
     run->folder->control->sample_bytes = options->sample_bytes;
+    run->folder->control->calls = options->calls;
     run->folder->control->calls.limits_collection = options->collected_functions.count > 0;
     run->folder->control->keep_leftovers = options->keep_leftovers;
     run->folder->control->watches_peak = options->snapshots.at_peak;

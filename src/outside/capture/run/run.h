@@ -24,6 +24,7 @@ struct run_options {
     const char *output;        /* a pattern as output_path_expand takes it, or NULL */
     struct text_vector debug_folders;
     struct text_vector collected_functions; /* `calls` counts only within these, if any */
+    struct calls_options calls;             /* the run works out `limits_collection` */
     uint32_t depth_limit;
     uint64_t sample_bytes; /* or 0, to record every block */
     bool keep_leftovers;

@@ -103,6 +103,19 @@ static void write_position(const struct callgrind_writer *writer, uint32_t stack
             place_frame(writer->recording, place)->line);
 }
 
+const enum cost_event callgrind_events[EVENT_COUNT] = {
+    EVENT_IR,   EVENT_DR,   EVENT_DW, EVENT_I1MR, EVENT_D1MR, EVENT_D1MW, EVENT_ILMR,
+    EVENT_DLMR, EVENT_DLMW, EVENT_BC, EVENT_BCM,  EVENT_BI,   EVENT_BIM};
+
+/* Ends the line. */
+static void write_counts(FILE *out, const struct costs *costs, const struct event_counts *counts)
+{
+    for (unsigned i = 0; i < EVENT_COUNT; i++)
+        if (simulation_counts(&costs->simulation, callgrind_events[i]))
+            fprintf(out, " %" PRIu64, counts->of[callgrind_events[i]]);
+    fputc('\n', out);
+}
+
 /* callgrind_annotate takes the cost of a call with a count of 0 for the caller's own. */
 static void write_call(struct callgrind_writer *writer, const struct call_cost *call)
 {
@@ -113,35 +126,54 @@ static void write_call(struct callgrind_writer *writer, const struct call_cost *
     write_position(writer, call->callee);
     fputc('\n', writer->out);
     write_position(writer, call->site);
-    fprintf(writer->out, " %" PRIu64 "\n", call->inclusive);
+    struct event_counts counts = {0};
+    event_counts_add_call(&counts, &writer->recording->costs, call);
+    write_counts(writer->out, &writer->recording->costs, &counts);
 }
-
-DEFINE_ORDER(compare_sites, struct call_cost, site)
 
 static void write_costs(struct callgrind_writer *writer)
 {
-    const struct recording *recording = writer->recording;
-    AUTO(free) uint64_t *counts = NEW_ARRAY(uint64_t, recording->stacks.count);
-    VECTOR_EACH (cost, &recording->costs.instructions)
-        counts[cost->stack] += cost->count;
-    SCOPED(call_cost_vector_deinit) struct call_cost_vector calls = {0};
-    call_cost_vector_push_all(&calls, &recording->costs.calls);
-    VECTOR_SORT(&calls, compare_sites);
-    size_t next_call = 0;
-    for (uint32_t stack = 0; stack < recording->stacks.count; stack++) {
-        if (counts[stack]) {
-            move_to(writer, stack);
-            write_position(writer, stack);
-            fprintf(writer->out, " %" PRIu64 "\n", counts[stack]);
+    const struct costs *costs = &writer->recording->costs;
+    /* Each item has a stack in its high half. The low one counts instructions and then calls. */
+    SCOPED(u64_vector_deinit) struct u64_vector order = {0};
+    VECTOR_EACH (cost, &costs->instructions)
+        u64_vector_push(&order, (uint64_t)cost->stack << 32 | order.count);
+    VECTOR_EACH (call, &costs->calls)
+        u64_vector_push(&order, (uint64_t)call->site << 32 | order.count);
+    VECTOR_SORT(&order, order_u64_rising);
+    struct event_counts counts = {0};
+    for (size_t i = 0; i < order.count && order.items[i] >> 32 != NO_INDEX; i++) {
+        uint32_t stack = order.items[i] >> 32, row = order.items[i];
+        if (row >= costs->instructions.count) {
+            write_call(writer, &costs->calls.items[row - costs->instructions.count]);
+            continue;
         }
-        for (; next_call < calls.count && calls.items[next_call].site == stack; next_call++)
-            write_call(writer, &calls.items[next_call]);
+        event_counts_add_instruction(&counts, costs, &costs->instructions.items[row]);
+        if (i + 1 < order.count && order.items[i + 1] >> 32 == stack &&
+            (uint32_t)order.items[i + 1] < costs->instructions.count)
+            continue; /* another thread has run it too */
+        move_to(writer, stack);
+        write_position(writer, stack);
+        write_counts(writer->out, costs, &counts);
+        counts = (struct event_counts){0};
     }
+}
+
+static void write_events(FILE *out, const struct simulation *simulation)
+{
+    for (unsigned level = 0; level < CACHE_LEVEL_COUNT && (simulation->parts & SIMULATES_CACHES);
+         level++)
+        fprintf(out, "\ndesc: %s cache: %s", cache_level_names[level],
+                text_cache_shape(simulation->caches[level]).text);
+    fputs("\n\npositions: instr line\nevents:", out);
+    for (unsigned i = 0; i < EVENT_COUNT; i++)
+        if (simulation_counts(simulation, callgrind_events[i]))
+            fprintf(out, " %s", cost_event_names[callgrind_events[i]]);
 }
 
 void callgrind_write(FILE *out, const struct recording *recording)
 {
-    uint64_t total = costs_total(&recording->costs);
+    struct event_counts totals = costs_totals(&recording->costs);
     fprintf(out, "# callgrind format\nversion: 1\ncreator: dowse " DOWSE_VERSION "\npid: %u\ncmd:",
             recording->process.pid);
     VECTOR_EACH (argument, &recording->process.arguments)
@@ -150,7 +182,9 @@ void callgrind_write(FILE *out, const struct recording *recording)
     SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
     VECTOR_EACH (sentence, &gaps.texts)
         write_text(out, "\ndesc: Warning: ", *sentence);
-    fprintf(out, "\n\npositions: instr line\nevents: Ir\nsummary: %" PRIu64 "\n", total);
+    write_events(out, &recording->costs.simulation);
+    fputs("\nsummary:", out);
+    write_counts(out, &recording->costs, &totals);
     struct callgrind_writer writer = {
         out,
         recording,
@@ -160,7 +194,8 @@ void callgrind_write(FILE *out, const struct recording *recording)
         .function = NO_INDEX};
     name_functions(&writer);
     write_costs(&writer);
-    fprintf(out, "\ntotals: %" PRIu64 "\n", total);
+    fputs("\ntotals:", out);
+    write_counts(out, &recording->costs, &totals);
     distinct_names_deinit(&writer.names);
     map_deinit(&writer.defined);
     free(writer.function_names);

@@ -7,6 +7,9 @@
 #include "ledger/layout/usage_layout.h"
 #include "recording/recording.h"
 
+/** The order in which Callgrind lists the events. */
+extern const enum cost_event callgrind_events[EVENT_COUNT];
+
 /** The costs of all threads together, by instruction and line. */
 void callgrind_write(FILE *out, const struct recording *recording);
 

@@ -1,0 +1,32 @@
+#include "recording/costs.h"
+
+const char *const cost_event_names[] = {"Ir",   "I1mr", "ILmr", "Dr",  "D1mr", "DLmr", "Dw",
+                                        "D1mw", "DLmw", "Bc",   "Bcm", "Bi",   "Bim",  NULL};
+const char *const cache_level_names[] = {"I1", "D1", "LL", NULL};
+
+static unsigned events_end(const struct costs *costs)
+{
+    return costs->simulation.parts ? EVENT_COUNT : EVENT_FIRST_SIMULATED;
+}
+
+void event_counts_add_instruction(struct event_counts *sum, const struct costs *costs,
+                                  const struct instruction_cost *cost)
+{
+    for (unsigned event = 0; event < events_end(costs); event++)
+        sum->of[event] += instruction_cost_of(costs, cost, event);
+}
+
+void event_counts_add_call(struct event_counts *sum, const struct costs *costs,
+                           const struct call_cost *call)
+{
+    for (unsigned event = 0; event < events_end(costs); event++)
+        sum->of[event] += call_cost_of(costs, call, event);
+}
+
+struct event_counts costs_totals(const struct costs *costs)
+{
+    struct event_counts totals = {0};
+    VECTOR_EACH (cost, &costs->instructions)
+        event_counts_add_instruction(&totals, costs, cost);
+    return totals;
+}
