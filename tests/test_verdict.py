@@ -192,7 +192,7 @@ def test_the_stand_in_with_a_program_that_it_cannot_watch():
         result = stand_in(*command)
         assert result.returncode == 9 and GAP in result.stderr
         assert not ALL_CLEAR.search(result.stderr) and "in use at exit" not in result.stderr
-    assert stand_in("--tool=massif", program("-static")).returncode == 9
+    assert stand_in("--tool=massif", stripped).returncode == 9
 
 
 def test_xml_has_an_error_for_a_gap():

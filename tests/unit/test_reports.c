@@ -208,7 +208,7 @@ UNIT_TEST(a_broken_stack_is_marked_even_where_it_breaks_in_the_runtime)
         recording, (struct named_code){.name = "qsort", .module = "libc.so.6"}, STACK_BROKEN);
     stack = add_node(recording, (struct named_code){.name = "compare", .module = "/app"}, stack);
     site_vector_push(&recording->sites, (struct site){.stack = stack});
-    leak_vector_push(&recording->leaks, (struct leak){0, LEAK_DEFINITE, {8, 1}});
+    leak_vector_push(&recording->leaks, (struct leak){0, LEAK_DEFINITE, {8, 1}, 0});
     recording->leaks_checked = true;
     AUTO(free) char *text = PRINTED(summary_print(out, recording, &(struct report_style){0}));
     assert_contains(text, "> compare  (app+0x4)\n    ... broken");

@@ -75,6 +75,7 @@ struct probe_start {
 };
 
 struct probe_exec {
+    uint64_t arguments;     /* the program's list, which may be unreadable */
     bool lacks_descriptors; /* so the engine could not open the program, and will not follow */
     const char *settings, *engine;
     const char *loader, *libraries; /* for an engine that is away from its libraries; or NULL */

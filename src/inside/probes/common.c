@@ -51,6 +51,8 @@ void probe_module_loaded(struct engine_module *module)
         ask_for_path(module);
     module->probe_words[PROBE_MODULE_WORD] = process_add_module(
         module->path, (struct bytes){module->build_id, module->build_id_bytes}, module->is_loader);
+    if (module->probe_words[PROBE_MODULE_WORD])
+        process.ledger.modules[module->probe_words[PROBE_MODULE_WORD]].bias = module->bias;
     /* dowse can reach a file that has no name only while the program has it open. */
     if (ends_with(module->path, " (deleted)"))
         ask_for_keeper(-1);
@@ -64,10 +66,21 @@ struct exec_words {
 _Static_assert(sizeof(struct exec_words) <= sizeof((struct probe_exec *)0)->probe_words,
                "they fit");
 
+static bool has_skipped_argument(uint64_t list)
+{
+    char text[PAGE_BYTES];
+    for (uint64_t argument;
+         process_exec_minds_arguments() && program_read(&argument, list, 8) && argument; list += 8)
+        if (program_read_text(text, argument, sizeof text) && process_exec_skips_argument(text))
+            return true;
+    return false;
+}
+
 bool probe_before_exec(int folder, const char *path, struct probe_exec *out)
 {
     struct exec_words *words = (struct exec_words *)out->probe_words;
-    if (!process_exec_begin(&words->process, folder, path, true))
+    if (!process_exec_begin(&words->process, folder, path, true,
+                            has_skipped_argument(out->arguments)))
         return false;
     if (out->lacks_descriptors)
         letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(OBSTACLE_LEDGER, EMFILE),
@@ -99,13 +112,19 @@ void probe_finish_fork(long result)
         process_stop_expecting();
 }
 
+void probe_exit_if_told(void)
+{
+    uint32_t status = process.has_ledger ? process.ledger.header->ending.forced_status : 0;
+    if (status)
+        RAW_SYSCALL(exit_group, status);
+}
+
 void probe_end(struct engine_thread *thread, const struct engine_ending *ending,
                const struct unwind_frame *frame)
 {
     process_end((struct process_ending){frame, ending->signal ? thread->xmm : NULL,
                                         thread_fs_base(), ending->signal != 0,
                                         ending->signal ?: ending->status});
-    uint32_t forced_status = process.has_ledger ? process.ledger.header->ending.forced_status : 0;
-    if (forced_status && !ending->signal)
-        RAW_SYSCALL(exit_group, forced_status);
+    if (!ending->signal)
+        probe_exit_if_told();
 }

@@ -34,3 +34,6 @@ static inline uint64_t probe_frame(const struct engine_module *module, uint64_t 
     uint32_t number = module ? module->probe_words[PROBE_MODULE_WORD] : 0;
     return ledger_frame(number, number ? address - module->bias : address);
 }
+
+/** After a letter that has shown an error: dowse may want the process to end there. */
+void probe_exit_if_told(void);

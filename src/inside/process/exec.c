@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/glob.h"
 #include "base/syscall.h"
 #include "base/text.h"
 #include "ledger/writer/folder.h"
@@ -75,7 +76,26 @@ static bool give_up(enum obstacle obstacle, long result)
     return false;
 }
 
-bool process_exec_begin(struct process_exec *out, int folder, const char *path, bool has_libraries)
+static bool matches_any(const char *patterns, const char *text)
+{
+    for (; *patterns; patterns += strlen(patterns) + 1)
+        if (glob_matches(patterns, text))
+            return true;
+    return false;
+}
+
+bool process_exec_minds_arguments(void)
+{
+    return process.ledger.control && process.ledger.control->skipped_arguments[0];
+}
+
+bool process_exec_skips_argument(const char *argument)
+{
+    return matches_any(process.ledger.control->skipped_arguments, argument);
+}
+
+bool process_exec_begin(struct process_exec *out, int folder, const char *path, bool has_libraries,
+                        bool has_skipped_argument)
 {
     *out = (struct process_exec){.control_fd = -1};
     const struct ledger_control *control = process.ledger.control;
@@ -84,8 +104,10 @@ bool process_exec_begin(struct process_exec *out, int folder, const char *path, 
     if (RAW_SYSCALL(getpid, 0) != process.pid)
         process_note_child();
     announce(folder, path);
-    if (control->skips_execs)
-        return false;
+    bool owes_status = control->has_failed && RAW_SYSCALL(getpid, 0) == control->own_pid;
+    if (!owes_status &&
+        (control->skips_execs || has_skipped_argument || matches_any(control->skipped_paths, path)))
+        return give_up(OBSTACLE_LEFT_OUT, 0);
     if (!find_own_file(out, has_libraries))
         return give_up(OBSTACLE_KIT, 0);
     if (!folder_is_reachable(&process.ledger)) {

@@ -14,7 +14,14 @@ struct process_exec {
 /** Tells dowse of an exec of @path, as execveat takes it, and fills in @out. False if the program
  *  is not to be watched, or cannot be. If dowse's own file @has_libraries,
  *  another root folder needs a kit even where that file is in sight. */
-bool process_exec_begin(struct process_exec *out, int folder, const char *path, bool has_libraries);
+bool process_exec_begin(struct process_exec *out, int folder, const char *path, bool has_libraries,
+                        bool has_skipped_argument);
+
+/** Whether the user has left out the programs that have such an argument. */
+bool process_exec_skips_argument(const char *argument);
+
+/** Whether there is any such argument. */
+bool process_exec_minds_arguments(void);
 
 /** After process_exec_begin, whatever that returned, if the exec has failed. */
 void process_exec_fail(const struct process_exec *exec);

@@ -27,6 +27,9 @@ void process_give_up(enum obstacle obstacle, int error_number)
     process.has_ledger = false;
     letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(obstacle, error_number),
                  process.executable);
+    const struct ledger_control *control = process.ledger.control;
+    if (control && control->unwatched_status && RAW_SYSCALL(getpid, 0) == control->own_pid)
+        RAW_SYSCALL(exit_group, control->unwatched_status);
 }
 
 static bool take_result(long result)
@@ -44,7 +47,7 @@ bool process_open(const char *setting, enum ledger_probe probe, const char *exec
     if (!ledger_writer_join(&process.ledger, setting))
         return false;
     const struct ledger_control *control = process.ledger.control;
-    if (control->skips_execs && control->file_count) {
+    if (control->skips_execs && control->file_count && probe == PROBE_TRACKER) {
         process.ledger.control = NULL;
         return false;
     }

@@ -123,12 +123,21 @@ static bool is_hopeless(const struct exec_call *call)
     return result == -EFAULT || (result == -ENOENT && *call->path);
 }
 
+static bool has_skipped_argument(char *const *arguments)
+{
+    for (; process_exec_minds_arguments() && arguments && *arguments; arguments++)
+        if (process_exec_skips_argument(*arguments))
+            return true;
+    return false;
+}
+
 static int execute(struct exec_call call)
 {
     if (is_hopeless(&call))
         return (int)tracker_libc_result(call_kernel(&call, call.environment));
     struct process_exec next;
-    long result = process_exec_begin(&next, call.folder, call.path, false)
+    long result = process_exec_begin(&next, call.folder, call.path, false,
+                                     has_skipped_argument(call.arguments))
                       ? call_tracked(&call, &next)
                       : call_for(HEIR_UNWATCHED, &call, call.environment);
     process_exec_fail(&next);

@@ -44,6 +44,14 @@ struct ledger_control {
     uint32_t watches_peak;  /* each ledger starts with a mark */
     uint32_t skips_execs;   /* only the first program is watched, and its forks */
     char valgrind_tool[16]; /* that dowse-valgrind stands in for; else empty */
+    /* Programs that an exec does not follow: patterns for the path, and for any argument. Each ends
+     * in a NUL, and an empty one ends the list. */
+    char skipped_paths[4096], skipped_arguments[4096];
+    /* The first process, where it has the ID that dowse was started with. Once the run has failed,
+     * each of its execs is followed, since it could not otherwise be made to exit with the status.
+     */
+    uint32_t own_pid, has_failed;
+    uint32_t unwatched_status; /* it exits with this, unless that is 0, if it can have no ledger */
     struct calls_options calls;
     struct check_options check;
     struct usage_options usage;

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "ledger/layout/descriptor_layout.h"
 #include "ledger/layout/kinds.h"
 
 enum {
@@ -17,7 +18,16 @@ struct check_options {
     bool allows_partial_loads;
     bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
     bool finds_uninitialised;
-    bool checks_bounds; /* of locals and globals */
+
+    /* For the flags of dowse-valgrind. Zeros change nothing. */
+    uint32_t alignment;              /* the least that a block has */
+    uint16_t fresh_fill, freed_fill; /* a byte, plus one */
+    bool keeps_c_runtime, keeps_cxx_runtime;
+    bool allows_mismatches, reports_zero_resize, keeps_zero_resized;
+    bool ignores_memory; /* only descriptors are checked */
+    enum descriptor_tracking descriptors;
+    struct range ignored_below_sp, ignored[16]; /* no access there is an error */
+    bool checks_bounds;                         /* of locals and globals */
 };
 
 struct check_section {

@@ -41,7 +41,8 @@ struct ledger_module {
     uint8_t is_loader;
     uint8_t build_id[62];
     uint8_t build_id_bytes;
-    char path[4024];
+    char path[4016];
+    uint64_t bias; /* under the engine: its latest address less that of its file */
     _Atomic uint64_t ready;
 };
 
@@ -283,6 +284,7 @@ struct ledger_header {
     uint32_t has_known_child; /* one that went through fork or exec in dowse's sight */
     uint64_t start_us;
     uint64_t sample_bytes;
+    uint32_t merged_frames; /* set by dowse: as in its `struct run_options` */
     uint64_t inherited_bytes, inherited_blocks;
     struct {
         uint64_t offset;
@@ -326,6 +328,7 @@ struct ledger_header {
     struct usage_section usage;
     struct massif_section massif;
     struct request_section request;
+    struct descriptor_section descriptor;
 
     /* The first stamp of each era after era 0. */
     uint32_t era_count;

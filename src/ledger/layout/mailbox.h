@@ -28,8 +28,9 @@ enum letter_kind {
     LETTER_PATH,  /* it has no /proc: put in its ledger what is mapped at the address in `text` */
     LETTER_KEEP,  /* open its new modules, and protect exactly the executables that now run. It has
                    * its own open as descriptor `value`, unless that is NO_INDEX */
-    LETTER_REQUEST, /* serve a client request: `value` is an `enum client_question` */
-    LETTER_OUTLINE, /* give a piece of the outline of module `value`: see outline_layout.h */
+    LETTER_REQUEST,    /* serve a client request: `value` is an `enum client_question` */
+    LETTER_OUTLINE,    /* give a piece of the outline of module `value`: see outline_layout.h */
+    LETTER_DESCRIPTOR, /* show what the ledger's `descriptor` says */
     /* It has another user or root folder, and so cannot reach dowse's files. */
     LETTER_FILE, /* `text` is an abstract socket, a space and a file of the run's folder: send the
                   * descriptor there, along with `value`, or send `value` and an error number */
@@ -44,6 +45,7 @@ enum obstacle {
     OBSTACLE_KIT,       /* LETTER_KIT did not help */
     OBSTACLE_TWO_USERS, /* its real and effective IDs differ */
     OBSTACLE_OTHER_RUN, /* its DOWSE_RUN names another run */
+    OBSTACLE_LEFT_OUT,  /* the user does not want it watched */
     OBSTACLE_COUNT
 };
 

@@ -9,6 +9,8 @@ sources += files(
   'commands/valgrind.c', 'commands/watch.c', 'commands/why.c',
   'diff_costs.c', 'explorer.c', 'inspecting.c', 'options.c', 'progress.c', 'reading.c',
   'recorder.c',
-  'valgrind/cachegrind.c', 'valgrind/callgrind.c', 'valgrind/core.c', 'valgrind/dhat.c',
-  'valgrind/massif.c', 'valgrind/memcheck.c', 'valgrind/options.c', 'valgrind/tool.c',
+  'valgrind/cachegrind.c', 'valgrind/callgrind.c', 'valgrind/closing.c', 'valgrind/core.c',
+  'valgrind/dhat.c',
+  'valgrind/massif.c', 'valgrind/memcheck.c', 'valgrind/options.c',
+  'valgrind/reports.c', 'valgrind/sink.c', 'valgrind/tool.c',
 )

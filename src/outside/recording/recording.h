@@ -31,6 +31,7 @@ struct module {
     uint32_t path;
     uint32_t build_id; /* hexadecimal, or NO_STRING */
     uint32_t advice;   /* why it lacks names or lines and what would help, or NO_STRING */
+    uint64_t bias;     /* its address in the process less that in its file; not saved, so else 0 */
 };
 
 /** Two functions are the same only if their indexes are: names repeat. */
@@ -106,6 +107,7 @@ struct leak {
     uint32_t site;
     uint32_t kind;
     struct amount amount;
+    uint64_t indirect_bytes; /* that are lost only through these definite leaks; not saved */
 };
 
 /** An entry of a suppression file, and what it hid. */

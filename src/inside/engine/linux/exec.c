@@ -193,8 +193,10 @@ long exec_call(struct engine_thread *thread, const struct system_call *call)
         fd = open_if_followable(&request);
         RAW_SYSCALL(setrlimit, RLIMIT_NOFILE, (long)&limit);
     }
-    struct probe_exec next = {
-        .settings = engine.settings, .engine = engine.own_path, .lacks_descriptors = fd == -EMFILE};
+    struct probe_exec next = {.arguments = request.arguments,
+                              .settings = engine.settings,
+                              .engine = engine.own_path,
+                              .lacks_descriptors = fd == -EMFILE};
     const struct probe *probe = engine.probe;
     bool is_wanted =
         !probe->before_exec || probe->before_exec(request.folder, request.given, &next);

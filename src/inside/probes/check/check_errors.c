@@ -155,6 +155,7 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
     error->count = 1;
     header->check.is_suppressed = false;
     letters_ask(&process.ledger, LETTER_ERROR, number, NULL);
+    probe_exit_if_told();
     error->is_suppressed = header->check.is_suppressed;
     return !error->is_suppressed;
 }

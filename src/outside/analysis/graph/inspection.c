@@ -175,7 +175,8 @@ void inspection_list_leaks(const struct inspection *inspection, const uint64_t *
     for (uint32_t object = 0; object < heap_graph_count(&snapshot->graph); object++) {
         if ((counted && !bits_has(counted, object)) || snapshot_is_closure(snapshot, object))
             continue;
-        struct leak leak = {snapshot_site(snapshot, object), inspection->leak_kinds[object], {0}};
+        struct leak leak = {.site = snapshot_site(snapshot, object),
+                            .kind = inspection->leak_kinds[object]};
         amount_add(&leak_vector_intern(out, &known, leak.site, leak.kind, leak)->amount,
                    (struct amount){snapshot->graph.sizes.items[object], 1});
     }

@@ -141,3 +141,27 @@ uint8_t *leak_kinds_of_unreached(const struct heap_graph *graph, uint64_t *reach
     mark_lost(&(struct marking){.graph = graph, .seen = reached, .queue = queue}, kinds);
     return kinds;
 }
+
+void leak_kinds_charge_indirect(const struct heap_graph *graph, const uint8_t *kinds,
+                                uint64_t *bytes_by_site)
+{
+    uint32_t count = heap_graph_count(graph);
+    if (!count || !memchr(kinds, LEAK_INDIRECT, count))
+        return;
+    AUTO(free) uint64_t *seen = bits_create(count);
+    AUTO(free) uint32_t *queue = memory_sparse_array((size_t)count + 1, sizeof *queue);
+    for (uint32_t object = 0; object < count; object++)
+        if (kinds[object] != LEAK_INDIRECT)
+            bits_add(seen, object);
+    const uint32_t *sites = graph->sites.items;
+    for (uint32_t head = 0; head < graph->sites.count; head++) {
+        if (kinds[head] != LEAK_DEFINITE || sites[head] == NO_INDEX)
+            continue;
+        queue[0] = head;
+        struct marking marking = {.graph = graph, .seen = seen, .queue = queue, .end = 1};
+        spread(&marking, NULL);
+        for (size_t i = 1; i < marking.end; i++)
+            if (queue[i] < graph->sites.count && sites[queue[i]] != NO_INDEX)
+                bytes_by_site[sites[head]] += graph->sizes.items[queue[i]];
+    }
+}

@@ -18,3 +18,8 @@ uint8_t *leak_kinds_find(const struct heap_graph *graph, root_grade_function *gr
 /** As leak_kinds_find, where the objects in the bit set @reached are known to be all that the roots
  * lead to. They count as reachable. The others are added to the set. */
 uint8_t *leak_kinds_of_unreached(const struct heap_graph *graph, uint64_t *reached);
+
+/** Charges each indirectly lost object to the first definitely lost one that leads to it, and adds
+ *  its size to @bytes_by_site, at that one's site. */
+void leak_kinds_charge_indirect(const struct heap_graph *graph, const uint8_t *kinds,
+                                uint64_t *bytes_by_site);

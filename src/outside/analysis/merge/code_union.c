@@ -19,7 +19,7 @@ static uint32_t add_module(struct addition *addition, const struct module *from)
 {
     struct module_vector *modules = &addition->code->sum->modules;
     struct module module = {string_of(addition, from->path), string_of(addition, from->build_id),
-                            string_of(addition, from->advice)};
+                            string_of(addition, from->advice), 0};
     struct module *known = module_vector_intern(modules, &addition->code->modules, module.build_id,
                                                 module.build_id ? NO_STRING : module.path, module);
     if (!module.advice)

@@ -20,6 +20,7 @@ struct group group_of_leak(const struct recording *recording, const struct leak 
                                                       .allocator = site->allocator,
                                                       .end = leak->amount});
     group.kind = leak->kind;
+    group.indirect_bytes = leak->indirect_bytes;
     return group;
 }
 
@@ -41,6 +42,7 @@ void group_add(struct group *group, const struct group *more)
     sum->lifetime_us += more->sum.lifetime_us;
     sum->short_lived += more->sum.short_lived;
     usage_add(&sum->usage, &more->sum.usage);
+    group->indirect_bytes += more->indirect_bytes;
     group->site_count += more->site_count;
 }
 

@@ -11,6 +11,7 @@ struct group {
     uint32_t kind;            /* of leak; 0 in other groups */
     uint32_t site_count;      /* over 1, sum.maximum is only an upper bound */
     struct stack_place place; /* the first of the frames that its sites share */
+    uint64_t indirect_bytes;  /* as in `struct leak` */
 };
 
 DEFINE_VECTOR(group_vector, struct group)

@@ -36,6 +36,9 @@ struct namer *namer_create(struct recording *recording, const struct ledger_copy
     namer->recording = recording;
     namer->ledger = ledger;
     namer->ledger_modules = modules;
+    /* After an exec, the recording already has the modules of another ledger. */
+    while (namer->modules.count < recording->modules.count)
+        named_module_vector_push(&namer->modules, (struct named_module){0});
     namer->stacks_plus_one = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_NODES]);
     stack_node_vector_reserve(&recording->stacks, ledger->counts[LEDGER_NODES]);
     return namer;
@@ -50,6 +53,8 @@ void namer_destroy(struct namer *namer)
 {
     for (size_t i = 0; i < namer->modules.count; i++) {
         const struct known_module *known = namer->modules.items[i].known;
+        if (!known)
+            continue;
         namer->recording->modules.items[i].advice = intern(
             namer, known->symbolizer ? symbolizer_advice(known->symbolizer) : known->failure);
         map_deinit(&namer->modules.items[i].inlined_functions);
@@ -79,7 +84,10 @@ static uint32_t module_of(struct namer *namer, uint64_t frame)
         named_module_vector_push(&namer->modules, (struct named_module){.known = known});
         module_vector_push(&namer->recording->modules,
                            (struct module){.path = intern(namer, known->path),
-                                           .build_id = intern(namer, known->build_id)});
+                                           .build_id = intern(namer, known->build_id),
+                                           .bias = number < namer->ledger->counts[LEDGER_MODULES]
+                                                       ? namer->ledger->modules[number].bias
+                                                       : 0});
     }
     return module;
 }
@@ -259,6 +267,17 @@ static bool repeats_haskell_frame(const struct namer *namer, uint32_t location, 
     return symbol && ghc_symbol_parse((struct text_span){symbol, strlen(symbol)}, false, &parts);
 }
 
+/* The callers of a frame at @location, less a round of a recursion that has come back there. */
+static uint32_t skip_round(const struct namer *namer, uint32_t location, uint32_t callers)
+{
+    const struct stack_node *nodes = namer->recording->stacks.items;
+    uint32_t left = min_u64(namer->ledger->header.merged_frames, LEDGER_DEPTH_MAX);
+    for (uint32_t stack = callers; left-- && !stack_is_end(stack); stack = nodes[stack].caller)
+        if (nodes[stack].location == location)
+            return nodes[stack].caller;
+    return callers;
+}
+
 uint32_t namer_stack(struct namer *namer, uint32_t node)
 {
     const struct ledger_node *nodes = namer->ledger->nodes;
@@ -271,7 +290,8 @@ uint32_t namer_stack(struct namer *namer, uint32_t node)
         uint32_t location = namer_location(namer, nodes[node].frame);
         if (repeats_haskell_frame(namer, location, stack))
             stack = namer->recording->stacks.items[stack].caller;
-        stack = intern_node(namer, (struct stack_node){location, stack});
+        stack =
+            intern_node(namer, (struct stack_node){location, skip_round(namer, location, stack)});
         namer->stacks_plus_one[node] = stack + 1;
     }
     return stack;

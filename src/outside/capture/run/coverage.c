@@ -12,7 +12,8 @@ bool coverage_is_wanted(const struct run_options *options, const char *program)
 void coverage_note_stray(struct recording *recording, const struct run_options *options,
                          const struct stray *stray, bool is_first)
 {
-    bool is_left_out = options->skips_execs && stray->exec_hash;
+    bool is_left_out =
+        stray_is_left_out(stray) || (options->skips_execs && stray->exec_hash && !is_first);
     if (!is_left_out && (is_first || coverage_is_wanted(options, stray->program)))
         untrackable_note(recording, stray, options->probe);
 }

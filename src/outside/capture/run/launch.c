@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/syscall.h"
+#include "capture/run/detach.h"
 #include "capture/run/relay.h"
 
 /* Signal handlers have no other context. */
@@ -92,6 +94,22 @@ static char *preload_list(const char *preload)
     return others && *others ? memory_format("%s:%s", preload, others) : memory_string(preload);
 }
 
+/* Returns the error number, if it returns. */
+static int execute(char *const *command, const struct launch_options *how)
+{
+    struct rlimit stack;
+    if (how->stack_bytes && getrlimit(RLIMIT_STACK, &stack) == 0) {
+        stack.rlim_cur = how->stack_bytes;
+        setrlimit(RLIMIT_STACK, &stack);
+    }
+    if (how->preload) {
+        setenv(LEDGER_VARIABLE, how->folder->path, true);
+        setenv("LD_PRELOAD", preload_list(how->preload), true);
+    }
+    execvpe(command[0], command, how->environment ? how->environment : environ);
+    return errno;
+}
+
 /* Waits on @failure_fd for the relay to exist, or a signal to the group would come twice. */
 static _Noreturn void become_program(char *const *command, const struct launch_options *how,
                                      const sigset_t *mask, int failure_fd)
@@ -99,17 +117,28 @@ static _Noreturn void become_program(char *const *command, const struct launch_o
     (void)!read(failure_fd, &(char){0}, 1);
     launch_finish();
     sigprocmask(SIG_SETMASK, mask, NULL);
-    if (how->preload) {
-        setenv(LEDGER_VARIABLE, bell_folder->path, true);
-        setenv("LD_PRELOAD", preload_list(how->preload), true);
-    }
-    execvpe(command[0], command, how->environment ? how->environment : environ);
-    int code = errno;
+    int code = execute(command, how);
     _exit(write(failure_fd, &code, sizeof code) < 0 ? 126 : 127);
+}
+
+static struct error *launch_in_place(char *const *command, const struct launch_options *how)
+{
+    int gate;
+    struct error *error = detach_server(how->folder, &gate);
+    if (error || gate < 0)
+        return error;
+    int code = execute(command, how);
+    detach_give_up(gate);
+    errno = code;
+    return error_errno("cannot run %s", command[0]);
 }
 
 struct error *launch_program(char *const *command, struct launch_options how, pid_t *out)
 {
+    if (how.is_in_place) {
+        *out = getpid();
+        return launch_in_place(command, &how);
+    }
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_new("cannot start %s: %s", command[0], strerror(errno));

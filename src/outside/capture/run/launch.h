@@ -1,5 +1,5 @@
-/* Starts the program as dowse's child, so that it finds all as it would alone, and passes on the
- * signals that were meant for it. One program at a time. */
+/* Starts the program so that it finds all as it would alone: in dowse's place, or as dowse's child,
+ * to which it passes on the signals that were meant for it. One program at a time. */
 #pragma once
 
 #include <sys/types.h>
@@ -21,6 +21,8 @@ struct launch_options {
     struct run_folder *folder; /* whose doorbell rings when the child ends */
     const char *preload;       /* a library, which is told to report to that folder */
     char *const *environment;  /* in place of dowse's own, for an engine_command */
+    bool is_in_place; /* dowse itself becomes the program, and launch_program returns in a copy */
+    uint64_t stack_bytes; /* the limit for its first thread, or 0 to leave that as it is */
 };
 
 /** The error's code is that of a failed exec. */

@@ -34,12 +34,16 @@ static struct error *expand(const struct output_name *name, struct buffer *path,
             buffer_push(path, '%');
         else if (letter == 'p')
             buffer_format(path, "%u", name->pid);
+        else if (letter == 'n' && name->sequence)
+            buffer_format(path, "%u", ++*name->sequence);
         else if (letter == 'q')
             error = expand_variable(&next, path);
         else
-            error = error_new("only %%p, %%q{VARIABLE} and %%%% have a meaning");
+            error = error_new("only %%p, %s%%q{VARIABLE} and %%%% have a meaning",
+                              name->sequence ? "%n, " : "");
         if (error)
-            return error_context(error, "cannot name the recording '%s'", name->pattern);
+            return error_context(error, "cannot name the %s '%s'",
+                                 name->sequence ? "file" : "recording", name->pattern);
         *has_pid |= letter == 'p';
     }
     return NULL;
@@ -71,7 +75,7 @@ struct error *output_path_of(const char *pattern, bool is_first, const struct re
                              char **out)
 {
     struct output_name name = {pattern, recording_program(recording), recording->process.pid,
-                               is_first};
+                               is_first, NULL};
     return output_path_expand(&name, out);
 }
 

@@ -7,7 +7,8 @@ struct output_name {
     const char *pattern; /* with %p, %q{VARIABLE} and %%; NULL for PROGRAM.PID.dowse */
     const char *program;
     uint32_t pid;
-    bool is_first; /* the others get ".PID" at the end, unless the pattern has %p */
+    bool is_first;      /* the others get ".PID" at the end, unless the pattern has %p */
+    uint32_t *sequence; /* if it is set, each %n adds one to it and stands for the sum */
 };
 
 /** The caller frees *@out. It is NULL for a later process if the pattern names a device or a pipe,

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
 #include "capture/import/massif.h"
+#include "capture/import/profile.h"
 #include "capture/run/coverage.h"
 #include "capture/run/engine_command.h"
 #include "capture/run/keepers.h"
@@ -23,6 +26,7 @@
 #include "capture/run/strays.h"
 #include "capture/run/untrackable.h"
 #include "capture/run/watched.h"
+#include "capture/snapshot/standstill.h"
 #include "formats/suppress/suppressor.h"
 #include "ledger/layout/command.h"
 #include "recording/file.h"
@@ -54,6 +58,9 @@ struct run {
     bool has_deadly_filter; /* which may kill a keeper too */
 
     pid_t first_pid;
+    bool is_in_place; /* the first process is no child, so `first_pidfd` tells of its end */
+    int first_pidfd;
+    struct watched *ending_first; /* in place: it waits at its ending for its result to be taken */
     bool first_is_untrackable;
     bool first_has_reported; /* the very program that dowse started */
     bool first_has_ended, has_warned;
@@ -116,7 +123,7 @@ static const char *why_unseen(const struct run *run, const struct watched *watch
         return "the engine failed";
     if (header->has_ended)
         return "the process was killed while it waited for dowse";
-    if (!is_first(run, watched))
+    if (!is_first(run, watched) || run->is_in_place)
         return "the process ended without notice, as it does when SIGKILL ends it";
     if (WIFSIGNALED(run->wait_status) && WTERMSIG(run->wait_status) == SIGKILL)
         return "SIGKILL ends a process at once";
@@ -177,7 +184,7 @@ static void conclude(struct run *run, struct watched *watched, bool is_gone)
         snapshotter_take_back(watched->snapshotter, recording);
         return;
     }
-    if (recording->process.ending != ENDING_EXEC)
+    if (recording->process.ending != ENDING_EXEC && !run->is_in_place)
         run_note_ending(recording, run->wait_status);
     run->first_recording = TAKE(recording);
 }
@@ -185,7 +192,19 @@ static void conclude(struct run *run, struct watched *watched, bool is_gone)
 static void forget(struct run *run, struct watched **place)
 {
     kits_release(&run->kits, (*place)->pid);
+    if (run->ending_first == *place)
+        run->ending_first = NULL;
     watched_forget(TAKE(*place));
+}
+
+static void tell_of_start(const struct run *run, const struct ledger_header *header)
+{
+    AUTO(recording_destroy) struct recording *recording = recording_create();
+    AUTO(free) struct ledger_header *copy = memcpy(NEW(struct ledger_header), header, sizeof *copy);
+    copy->executable[sizeof copy->executable - 1] = copy->arguments[sizeof copy->arguments - 1] = 0;
+    copy->arguments_bytes = min_u64(copy->arguments_bytes, sizeof copy->arguments - 1);
+    profile_describe_process(recording, copy);
+    run->options->on_start(run->options->context, recording, copy->forked);
 }
 
 static void watch(struct run *run, const struct letter *letter)
@@ -201,11 +220,15 @@ static void watch(struct run *run, const struct letter *letter)
     struct watched *fresh =
         watched_create(ledger, &run->cache, &run->options->snapshots, run_time_us(run));
     fresh->number = letter->ledger;
+    ledger->header->merged_frames = run->options->merged_frames;
+    bool is_announced = is_first(run, fresh) && !run->first_has_reported;
+    if (run->options->on_start && !is_announced)
+        tell_of_start(run, ledger->header);
     VECTOR_EACH (other, &run->processes) {
         if (*other && (uint32_t)(*other)->pid == ledger->header->parent_pid)
             (*other)->ledger->header->has_known_child = true;
         if (*other && (*other)->pid == fresh->pid && !(*other)->recording &&
-            !ledger->header->forked)
+            !(*other)->is_reported && !ledger->header->forked)
             watched_succeed(fresh, TAKE(*other));
     }
     /* A static program may go on to run a dynamic one, which then has the tracker. */
@@ -216,18 +239,39 @@ static void watch(struct run *run, const struct letter *letter)
     watched_vector_push(&run->processes, fresh);
 }
 
+/* dowse may hold the log open, which such a process must not keep from its reader. */
+static bool has_left(const struct run *run, const struct watched *watched)
+{
+    const struct stray *next = run->is_in_place ? strays_find(&run->strays, watched->pid) : NULL;
+    return next && stray_is_left_out(next) &&
+           watched_has_left(watched, run_time_us(run) - next->time_us > START_WAIT_US);
+}
+
 /* A debugger may keep the first process from dowse for a while. Of one in another PID namespace,
  * dowse knows only what it has said. */
 static bool is_gone(const struct run *run, const struct watched *watched)
 {
     if (watched->ledger->header->has_other_pids)
-        return watched->recording || run->first_has_ended;
-    return is_first(run, watched) ? run->first_has_ended : watched_is_gone(watched);
+        return watched->recording || watched->is_reported || run->first_has_ended;
+    return is_first(run, watched) ? run->first_has_ended
+                                  : watched_is_gone(watched) || has_left(run, watched);
+}
+
+static bool first_is_gone(struct run *run)
+{
+    if (!run->is_in_place)
+        return launch_reap(&run->wait_status);
+    if (run->processes.count == 1 && is_first(run, run->processes.items[0]) &&
+        has_left(run, run->processes.items[0]))
+        return true;
+    if (run->first_pidfd < 0)
+        return kill(run->first_pid, 0) != 0 && errno == ESRCH;
+    return poll(&(struct pollfd){.fd = run->first_pidfd, .events = POLLIN}, 1, 0) > 0;
 }
 
 static void find_endings(struct run *run)
 {
-    if (!run->first_has_ended && launch_reap(&run->wait_status)) {
+    if (!run->first_has_ended && first_is_gone(run)) {
         run->first_has_ended = true;
         run->first_end_us = run_time_us(run);
     }
@@ -265,18 +309,55 @@ static void serve_keep(struct run *run, struct watched *watched, uint32_t fd)
     settle_keepers(run);
 }
 
+/* Passes on what the callbacks have ordered while @watched waits. That may be NULL. */
+static void obey(struct run *run, struct watched *watched)
+{
+    struct run_orders *orders = run->options->orders;
+    if (!orders)
+        return;
+    run->folder->control->has_failed = orders->has_failed;
+    if (watched && orders->exit_status) {
+        watched->forced_status = orders->exit_status;
+        watched->is_reported = watched->is_ignored = watched->has_died = true;
+        settle_keepers(run);
+    }
+    orders->exit_status = 0;
+    if (watched)
+        watched->ledger->header->ending.forced_status = watched->forced_status;
+}
+
+/* Counts are otherwise read when all threads are gone, so here they are held still. */
+static void conclude_early(struct run *run, struct watched *watched)
+{
+    const struct ledger_header *header = watched->ledger->header;
+    SCOPED(standstill_end) struct standstill standstill = {0};
+    if (!watched->recording && !header->has_other_pids)
+        error_destroy(standstill_begin(&standstill, watched->ledger, watched->pid,
+                                       (pid_t)header->ending.tid));
+    conclude(run, watched, true);
+    watched->is_reported = watched->is_ignored = true;
+}
+
+/* In place, the first process's letter stays unanswered, and so comes again in each round, until
+ * all that bears on its status is known. */
 static void serve_ending(struct run *run, struct watched *watched, struct mail *mail)
 {
-    const struct run_options *options = run->options;
-    bool is_judged = options->judge_exit && !is_first(run, watched);
-    kits_release(&run->kits, watched->pid);
-    settle_keepers(run);
-    watched_end(watched, run_time_us(run), is_judged ? NULL : mail);
-    if (!is_judged || !watched->recording)
+    bool waits = is_first(run, watched) ? run->is_in_place : run->options->acts_in_place;
+    if (watched->is_reported)
         return;
-    hide_suppressed(run, watched->recording);
-    watched->ledger->header->ending.forced_status =
-        options->judge_exit(options->context, watched->recording);
+    if (watched != run->ending_first) {
+        kits_release(&run->kits, watched->pid);
+        settle_keepers(run);
+        watched_end(watched, run_time_us(run), waits ? NULL : mail);
+    }
+    if (waits && is_first(run, watched)) {
+        if (!run->ending_first)
+            run_folder_ring(run->folder);
+        run->ending_first = watched;
+        mail->place = NULL;
+    } else if (waits) {
+        conclude_early(run, watched);
+    }
 }
 
 static void serve_question(struct run *run, struct watched *watched, struct mail *mail)
@@ -309,6 +390,8 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
     default:
         break;
     }
+    if (mail->letter.kind >= LETTER_ENDING)
+        obey(run, watched);
 }
 
 /* Every letter is answered, whatever has gone wrong, so that no process waits for ever. */
@@ -347,6 +430,7 @@ static bool serve_once(struct run *run)
         struct watched **watched = &run->processes.items[i];
         if (*watched && (*watched)->is_gone) {
             conclude(run, *watched, true);
+            obey(run, NULL);
             forget(run, watched);
         } else if (*watched) {
             watched_serve(*watched, run_time_us(run));
@@ -413,9 +497,10 @@ static void serve(struct run *run, bool until_all_end)
         uint32_t heard = control->mailbox.doorbell;
         bool expects_more =
             control->expected_count && run_time_us(run) - control->expected_us < START_WAIT_US;
+        bool was_ending = run->ending_first;
         if (serve_once(run))
             continue;
-        if (run->first_has_ended && !expects_more &&
+        if ((run->first_has_ended || was_ending) && !expects_more &&
             !strays_may_report(&run->strays, run_time_us(run)) &&
             heard == control->mailbox.doorbell &&
             (!until_all_end || !run->processes.count || launch_is_interrupted()))
@@ -433,7 +518,7 @@ static struct recording *record_unwatched(struct run *run)
     struct process_info *process = &recording->process;
     *process = (struct process_info){
         .pid = run->first_pid,
-        .parent_pid = getpid(),
+        .parent_pid = run->is_in_place ? getppid() : getpid(),
         .executable = strings_intern(&recording->strings, run->options->command[0]),
         .start_unix_us = run->start_unix_us,
         .duration_us = run->first_end_us,
@@ -441,7 +526,8 @@ static struct recording *record_unwatched(struct run *run)
     };
     for (char *const *argument = run->options->command; *argument; argument++)
         u32_vector_push(&process->arguments, strings_intern(&recording->strings, *argument));
-    run_note_ending(recording, run->wait_status);
+    if (!run->is_in_place)
+        run_note_ending(recording, run->wait_status);
     recording->why_unchecked = strings_intern(&recording->strings, "nothing was recorded");
     return recording;
 }
@@ -468,6 +554,7 @@ static void conclude_the_rest(struct run *run)
     VECTOR_EACH (watched, &run->processes) {
         bool is_ending = (*watched)->recording != NULL;
         conclude(run, *watched, false);
+        obey(run, NULL);
         if (is_ending)
             forget(run, watched);
         else
@@ -534,11 +621,38 @@ static void stay_behind(struct run *run)
     }
 }
 
+static void save_first(struct run *run)
+{
+    conclude_the_rest(run);
+    if (!run->first_recording)
+        run->first_recording = record_unwatched(run);
+    note_the_unrecorded(run);
+    save(run, run->first_recording, true);
+}
+
+/* Whoever sees the last process end finds no files of the run. */
+static void finish_in_place(struct run *run)
+{
+    struct watched *first = TAKE(run->ending_first);
+    if (first)
+        conclude_early(run, first);
+    save_first(run);
+    obey(run, first);
+    close_to_null(STDERR_FILENO);
+    if (VECTOR_ANY(watched, &run->processes, !(*watched)->is_reported)) {
+        serve(run, true);
+        conclude_the_rest(run);
+        return;
+    }
+    run_folder_remove(run->folder->path);
+    serve_letters(run);
+}
+
 static struct error *check_output(const struct run_options *options)
 {
     if (options->saves_nothing)
         return NULL;
-    struct output_name name = {options->output, options->command[0], getpid(), true};
+    struct output_name name = {options->output, options->command[0], getpid(), true, NULL};
     AUTO(free) char *path = NULL;
     struct error *error = output_path_expand(&name, &path);
     return error ?: output_check(path);
@@ -553,29 +667,62 @@ static void warn_of_own_filter(const struct run *run, const char *consequence)
     warn(run, sentence);
 }
 
+static void announce_first(struct run *run)
+{
+    AUTO(recording_destroy) struct recording *description = record_unwatched(run);
+    if (run->options->on_start)
+        run->options->on_start(run->options->context, description, false);
+}
+
+/* In place, the start is told before the program can write anything. */
+static struct error *launch_as(struct run *run, char *const *command, struct launch_options how)
+{
+    how.folder = run->folder;
+    how.stack_bytes = run->options->stack_bytes;
+    how.is_in_place = run->is_in_place;
+    if (run->is_in_place) {
+        run->folder->control->own_pid = run->first_pid = getpid();
+        run->folder->control->unwatched_status = run->options->unwatched_status;
+        run->first_pidfd = pidfd_open(run->first_pid, 0);
+        announce_first(run);
+    }
+    struct error *error = launch_program(command, how, &run->first_pid);
+    if (!error && !run->is_in_place)
+        announce_first(run);
+    return error;
+}
+
 static struct error *launch_engine(struct run *run)
 {
     SCOPED(engine_command_deinit) struct engine_command command;
-    struct error *error = engine_command_init(&command, run->options->command, run->options->probe,
-                                              run->folder->path);
-    if (error)
-        return error;
-    struct launch_options how = {run->folder,
-                                 .environment = (char *const *)command.environment.items};
-    return launch_program((char *const *)command.words.items, how, &run->first_pid);
+    return engine_command_init(&command, run->options->command, run->options->probe,
+                               run->folder->path)
+               ?: launch_as(run, (char *const *)command.words.items,
+                            (struct launch_options){.environment =
+                                                        (char *const *)command.environment.items});
 }
 
 static struct error *launch(struct run *run)
 {
-    struct launch_options how = {.folder = run->folder};
-    enum trackability trackability =
-        untrackable_judge(run->options->command[0], run->options->probe);
+    const struct run_options *options = run->options;
+    enum trackability trackability = untrackable_judge(options->command[0], options->probe);
     bool runs_alone = trackability == TRACKABLE_NEVER_TRY;
     run->first_is_untrackable = trackability != TRACKABLE;
-    if (!runs_alone && run->options->probe)
+    /* Only the engine can change the status of a process. */
+    run->is_in_place = options->acts_in_place && !options->waits_for_all &&
+                       !run->first_is_untrackable && (options->probe || !options->unwatched_status);
+    if (!runs_alone && options->probe)
         return launch_engine(run);
-    how.preload = runs_alone ? NULL : run->own_file;
-    return launch_program(run->options->command, how, &run->first_pid);
+    return launch_as(run, options->command,
+                     (struct launch_options){.preload = runs_alone ? NULL : run->own_file});
+}
+
+/* Turns commas into the ends of patterns. */
+static void copy_patterns(char *out, size_t capacity, const char *list)
+{
+    for (char *start = out; list && *list && out < start + capacity - 2; list++)
+        if (*list != ',' || (out > start && out[-1]))
+            *out++ = *list == ',' ? '\0' : *list;
 }
 
 static void prepare_own_file(struct run *run, const char *path)
@@ -610,6 +757,10 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->keep_leftovers = options->keep_leftovers;
     run->folder->control->watches_peak = options->snapshots.at_peak;
     run->folder->control->skips_execs = options->skips_execs;
+    copy_patterns(run->folder->control->skipped_paths, sizeof run->folder->control->skipped_paths,
+                  options->skipped_paths);
+    copy_patterns(run->folder->control->skipped_arguments,
+                  sizeof run->folder->control->skipped_arguments, options->skipped_arguments);
     run->folder->control->check = options->check;
     text_copy(run->folder->control->valgrind_tool, sizeof run->folder->control->valgrind_tool,
               options->valgrind_tool ?: "");
@@ -627,8 +778,9 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     error = launch(run);
     outcome->could_not_run = error && error->code;
     /* The other end of a pipe must see the program close it. */
-    if (!error && !(options->output && (strncmp(options->output, "/dev/", 5) == 0 ||
-                                        strncmp(options->output, "/proc/", 6) == 0))) {
+    if (!error && !run->is_in_place &&
+        !(options->output && (strncmp(options->output, "/dev/", 5) == 0 ||
+                              strncmp(options->output, "/proc/", 6) == 0))) {
         close_to_null(STDIN_FILENO);
         close_to_null(STDOUT_FILENO);
     }
@@ -644,14 +796,16 @@ struct error *run_program(const struct run_options *options, struct run_outcome 
     if (error)
         return error;
     serve(&run, options->waits_for_all);
+    outcome->was_in_place = run.is_in_place;
+    if (run.is_in_place) {
+        finish_in_place(&run);
+        return NULL;
+    }
     outcome->wait_status = run.wait_status;
     if (WIFSIGNALED(run.wait_status) && WTERMSIG(run.wait_status) == SIGSYS && own_filter_exists())
         warn_of_own_filter(&run, "may have killed the program for a call of dowse's");
-    conclude_the_rest(&run);
-    if (!run.first_recording)
-        run.first_recording = record_unwatched(&run);
-    note_the_unrecorded(&run);
-    save(&run, run.first_recording, true);
+    save_first(&run);
+    obey(&run, NULL);
     if (run.processes.count && !options->waits_for_all)
         stay_behind(&run);
     launch_finish();

@@ -17,6 +17,14 @@ struct run_result {
     const char *failure; /* why it could not be saved, or NULL */
 };
 
+/** What a callback wants done. The run clears `exit_status` once it has passed that on. */
+struct run_orders {
+    /* Unless it is 0, the process that waits for the callback exits with it, under the engine. One
+     * that was not about to end does so at once, and has no result. */
+    int exit_status;
+    bool has_failed; /* so the first process must not be lost sight of by an exec */
+};
+
 struct run_options {
     char *const *command;
     const char *probe;         /* the engine's, as probes/main.c names it; NULL for the tracker */
@@ -37,24 +45,34 @@ struct run_options {
     uint64_t export_interval_us; /* or 0 */
     const regex_t *children;     /* the programs to record besides the first, or NULL for all */
     bool skips_execs;            /* only the first program is watched, and its forks */
+    const char *skipped_paths, *skipped_arguments; /* lists of patterns with commas, or NULL */
+    uint64_t stack_bytes;   /* the limit for the first thread's stack, or 0 */
+    uint32_t merged_frames; /* a recursion with a round of at most so many frames shows once */
     bool saves_nothing;
+    /* Each process waits at its ending until its result has been taken. Then the first one also has
+     * dowse's own process ID, if it can be watched and dowse need not outlast it. In that case
+     * run_program returns in a copy of dowse, when all processes have ended. */
+    bool acts_in_place;
+    int unwatched_status; /* with that, the first process exits so rather than run unwatched */
     bool waits_for_all; /* else a copy of dowse stays behind for processes that outlive the first */
     bool reports_after_return; /* that copy, which has no standard streams, calls these too */
 
-    /* The first process's result comes last. */
+    /* A process begins, or has run another program. @recording has only its description. May be
+     * NULL. */
+    void (*on_start)(void *context, const struct recording *recording, bool is_fork);
+    /* The first process's result comes after those of all that have ended before it. */
     void (*on_result)(void *context, const struct run_result *result);
     void (*on_warning)(void *context, const char *sentence);
     /* A mistake that is not suppressed is made for the first time, and its thread waits.
      * @recording has only that error and the process's description. May be NULL. */
     void (*on_error)(void *context, const struct recording *recording);
-    /* A process other than the first, under the engine, is about to exit. Gives the status that it
-     * is to have in place of its own, or 0. May be NULL. */
-    int (*judge_exit)(void *context, const struct recording *recording);
+    struct run_orders *orders; /* needed with `acts_in_place` */
     void *context;
 };
 
 struct run_outcome {
     int wait_status;
+    bool was_in_place;  /* then the status is unknown, and nobody waits for the caller */
     bool could_not_run; /* the error is that of the exec */
 };
 

@@ -16,6 +16,12 @@ struct stray {
 
 DEFINE_VECTOR(stray_vector, struct stray)
 
+/** Whether it runs a program that the user does not want watched. */
+static inline bool stray_is_left_out(const struct stray *stray)
+{
+    return stray->obstacle >> OBSTACLE_SHIFT == OBSTACLE_LEFT_OUT;
+}
+
 /** For each letter of a kind whose sender does not wait. */
 void strays_hear(struct stray_vector *strays, const struct letter *letter, uint64_t now_us);
 

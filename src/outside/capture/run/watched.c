@@ -45,6 +45,13 @@ bool watched_is_gone(const struct watched *watched)
     return poll(&state, 1, 0) > 0;
 }
 
+bool watched_has_left(const struct watched *watched, bool if_unknown)
+{
+    SCOPED(buffer_deinit) struct buffer maps = files_text("/proc/%d/maps", watched->pid);
+    return maps.count ? !strstr(buffer_text(&maps), strrchr(watched->ledger->path, '/'))
+                      : if_unknown;
+}
+
 static struct known_module *open_executable(struct watched *watched)
 {
     struct ledger_module program = {0};
@@ -205,8 +212,8 @@ static struct recording *make_recording(struct watched *watched, const struct le
     recording->leaks_checked = !findings->why_unchecked;
     recording->why_unchecked = strings_intern(&recording->strings, findings->why_unchecked);
     VECTOR_EACH (leak, &findings->leaks)
-        leak_vector_push(&recording->leaks,
-                         (struct leak){sites[leak->site], leak->kind, leak->amount});
+        leak_vector_push(&recording->leaks, (struct leak){sites[leak->site], leak->kind,
+                                                          leak->amount, leak->indirect_bytes});
     resident_import(recording, &findings->resident, copy, sites);
     timeline_copy_to(&watched->timeline, last, recording);
     history_copy_to(&watched->history, sites, copy->counts[LEDGER_SITES], recording);

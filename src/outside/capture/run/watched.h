@@ -29,6 +29,8 @@ struct watched {
     bool is_gone;                /* as watched_is_gone last said */
     bool has_died;               /* since then, so it may still have letters to be read */
     bool is_ignored;             /* it is to have no recording */
+    bool is_reported;            /* and so is ignored from now on, though it is not yet gone */
+    int forced_status;           /* that it is to exit with, or 0 */
     char *earlier_program;       /* what the process ran before an exec, or NULL */
     struct watched *earlier;     /* the last of those that had errors or gaps, or NULL */
     struct strings shown_errors; /* their signatures */
@@ -54,6 +56,9 @@ void watched_forget(struct watched *watched);
 
 /** Whether the process has ended. */
 bool watched_is_gone(const struct watched *watched);
+
+/** Whether the process has become another program, which does not have its ledger. */
+bool watched_has_left(const struct watched *watched, bool if_unknown);
 
 /** For LETTER_PATH. */
 void watched_name_mapping(struct watched *watched, uint64_t address);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/graph/leak_kinds.h"
 #include "capture/snapshot/root_grades.h"
 #include "heaps/ghc/ghc.h"
 #include "heaps/mirror.h"
@@ -189,9 +190,15 @@ struct error *leak_check_run(const struct standstill *standstill,
             amount_add(&sums[graph->sites.items[object] * LEAK_KIND_COUNT + kinds[object]],
                        (struct amount){graph->sizes.items[object], 1});
     excuse_ghc_runtime(standstill->copy, modules, sums);
+    AUTO(free)
+    uint64_t *indirect = memory_sparse_array(cell_count / LEAK_KIND_COUNT, sizeof *indirect);
+    leak_kinds_charge_indirect(graph, kinds, indirect);
     for (size_t i = 0; i < cell_count; i++)
         if (sums[i].blocks)
-            leak_vector_push(out, (struct leak){i / LEAK_KIND_COUNT, i % LEAK_KIND_COUNT, sums[i]});
+            leak_vector_push(out, (struct leak){i / LEAK_KIND_COUNT, i % LEAK_KIND_COUNT, sums[i],
+                                                i % LEAK_KIND_COUNT == LEAK_DEFINITE
+                                                    ? indirect[i / LEAK_KIND_COUNT]
+                                                    : 0});
     bool has_losses = false;
     VECTOR_EACH (leak, out)
         has_losses |= leak->kind != LEAK_REACHABLE;

@@ -113,7 +113,7 @@ struct error *snapshot_recording_path(const struct recording *recording, const c
 
 struct error *snapshot_recording_check_path(const char *pattern)
 {
-    struct output_name name = {pattern, "snapshot", getpid(), true};
+    struct output_name name = {pattern, "snapshot", getpid(), true, NULL};
     AUTO(free) char *path = NULL;
     struct error *error = output_path_expand(&name, &path);
     return error || (pattern && strstr(pattern, "%p")) ? error : output_check(path);

@@ -1,4 +1,5 @@
 /* The flags that go with every tool. */
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/valgrind/tool.h"
@@ -21,6 +22,8 @@ static const char *const harmless[] = {
 };
 // clang-format on
 
+static const char *const no_yes_all[] = {"no", "yes", "all", NULL};
+
 static void take_quiet(void *verbosity, struct cli_value value)
 {
     (void)value;
@@ -35,8 +38,18 @@ static void take_verbose(void *verbosity, struct cli_value value)
 
 static void take_descriptor(void *output, struct cli_value value)
 {
-    *(struct valgrind_output *)output =
-        (struct valgrind_output){.fd = (int)options_count(value, 0, INT32_MAX)};
+    int fd = strcmp(value.text, "-1") == 0 ? -1 : (int)options_count(value, 0, INT32_MAX);
+    *(struct valgrind_output *)output = (struct valgrind_output){.fd = fd};
+}
+
+static void take_file(void *output, struct cli_value value)
+{
+    *(struct valgrind_output *)output = (struct valgrind_output){.pattern = value.text};
+}
+
+static void take_socket(void *output, struct cli_value value)
+{
+    *(struct valgrind_output *)output = (struct valgrind_output){.address = value.text};
 }
 
 static void take_red_zone(void *bytes, struct cli_value value)
@@ -66,12 +79,16 @@ static const struct cli_option *core_flags(struct valgrind_options *options)
         {"--exit-on-first-error=yes", "Do so at once", .yes_or_no = &options->exits_at_once},
         {"--suppressions=FILE", "Hide what its entries match", .take = recorder_take_suppressions,
          .into = &run->suppressions},
-        {"--gen-suppressions=all", "Print an entry for each report",
-         .take = recorder_take_generation, .into = &recorder->generates_suppressions},
-        {"--log-file=FILE", "Write the report there", .text = &options->log.pattern},
+        {"--gen-suppressions=all", "Print an entry for each report", .choice = &options->entries,
+         .choices = no_yes_all},
+        {"--log-file=FILE", "Write the report there", .take = take_file, .into = &options->log},
+        {"--log-socket=ADDRESS:PORT", "Or to that socket", .take = take_socket,
+         .into = &options->log},
         {"--log-fd=N", "Or to that descriptor", .take = take_descriptor, .into = &options->log},
         {"--xml=yes", "Report in XML", .yes_or_no = &options->writes_xml},
-        {"--xml-file=FILE", "Write the XML there", .text = &options->xml.pattern},
+        {"--xml-file=FILE", "Write the XML there", .take = take_file, .into = &options->xml},
+        {"--xml-socket=ADDRESS:PORT", "Or to that socket", .take = take_socket,
+         .into = &options->xml},
         {"--xml-fd=N", "Or to that descriptor", .take = take_descriptor, .into = &options->xml},
         {"--num-callers=N", "Show N frames", .count = &style->most_calls, .least = 1, .most = 500},
         {"--trace-children=yes", "Follow each exec", .yes_or_no = &options->follows_execs},
@@ -99,8 +116,9 @@ static void core_settle(struct valgrind_options *options)
     run->valgrind_tool = options->tool->name;
     if (options->tool == &memcheck_tool)
         run->depth_limit = max_u64(run->depth_limit, options->style.most_calls);
-    if (options->writes_xml && !options->xml.pattern && options->xml.fd < 0)
-        cli_usage_error(&valgrind_command, "--xml=yes needs --xml-file or --xml-fd");
+    if (options->writes_xml && !options->xml.pattern && !options->xml.address &&
+        options->xml.fd < 0)
+        cli_usage_error(&valgrind_command, "--xml=yes needs --xml-file, --xml-fd or --xml-socket");
     if (options->exits_at_once && !recorder->error_exitcode)
         cli_usage_error(&valgrind_command, "--exit-on-first-error needs --error-exitcode");
 }

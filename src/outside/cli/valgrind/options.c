@@ -162,11 +162,10 @@ static void choose_tool(struct flag_reader *reader, const struct text_vector *wo
 
 void valgrind_options_read(struct valgrind_options *options, int argc, char **argv)
 {
-    SCOPED(text_vector_deinit) struct text_vector words = {0};
-    int first = list_words(options, &words, argc, argv);
+    int first = list_words(options, &options->flags, argc, argv);
     struct flag_reader reader = {.options = options};
-    choose_tool(&reader, &words);
-    VECTOR_EACH (word, &words)
+    choose_tool(&reader, &options->flags);
+    VECTOR_EACH (word, &options->flags)
         read_word(&reader, *word);
     strings_deinit(&reader.unused.words);
     if (reader.stray_word)

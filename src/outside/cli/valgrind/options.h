@@ -2,12 +2,14 @@
 #pragma once
 
 #include "cli/recorder.h"
+#include "cli/valgrind/sink.h"
 #include "formats/valgrind/valgrind_log.h"
 
-/** A file's pattern, or else a descriptor. */
-struct valgrind_output {
-    const char *pattern;
-    int fd;
+/** In the order of the answers to --gen-suppressions. */
+enum entry_wish {
+    ENTRIES_NONE,
+    ENTRIES_ASKED,
+    ENTRIES_ALL
 };
 
 struct valgrind_options {
@@ -17,7 +19,12 @@ struct valgrind_options {
     struct valgrind_style style;
     struct valgrind_output log, xml;
     bool writes_xml, silences_forks, exits_at_once, follows_execs;
-    struct strings words; /* its arena also holds the tables of flags */
+    unsigned entries;         /* an `enum entry_wish` */
+    uint32_t input_fd;        /* for the answers to ENTRIES_ASKED */
+    unsigned lists_errors;    /* at the end, again; 2 stands for "all" */
+    const char *xml_comment;  /* or NULL */
+    struct text_vector flags; /* all that were given */
+    struct strings words;     /* its arena also holds the tables of flags */
 };
 
 /** Reads ~/.valgrindrc, VALGRIND_OPTS, ./.valgrindrc and then @argv, and sets the command to run.

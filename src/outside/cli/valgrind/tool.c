@@ -11,7 +11,8 @@ const struct cli_option *valgrind_keep_flags(struct valgrind_options *options,
 
 struct error *valgrind_name_file(const char *pattern, const struct recording *recording, char **out)
 {
-    return output_path_of(pattern, true, recording, out);
+    return output_path_expand(
+        &(struct output_name){pattern, "", recording->process.pid, true, &(uint32_t){0}}, out);
 }
 
 struct error *valgrind_export(const char *pattern, const struct recording *recording,

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/glob.h"
 #include "base/text.h"
-#include "formats/suppress/glob.h"
 
 enum {
     DETAIL_BYTES = 128

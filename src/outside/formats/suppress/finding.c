@@ -28,14 +28,19 @@ static const char *const callees[ALLOCATOR_COUNT] = {
     [ALLOCATOR_NEW_ARRAY] = OPERATOR_NEW("_Znam"),
 };
 
+struct finding finding_of_blocks(enum allocator allocator, uint32_t stack, enum leak_kind kind)
+{
+    return (struct finding){"Leak", .leak_kind = kind, .callee = callees[allocator],
+                            .stack = stack};
+}
+
 struct finding finding_of_leak(const struct recording *recording, const struct leak *leak)
 {
     if (leak->site == NO_INDEX)
         return (struct finding){"Leak", .leak_kind = leak->kind, .callee = "malloc",
                                 .stack = STACK_BROKEN};
     const struct site *site = &recording->sites.items[leak->site];
-    return (struct finding){"Leak", .leak_kind = leak->kind, .callee = callees[site->allocator],
-                            .stack = site->stack};
+    return finding_of_blocks(site->allocator, site->stack, leak->kind);
 }
 
 #define OPERATOR_DELETE(name) \
@@ -224,7 +229,8 @@ static void write_entry(struct entry_writer *writer, const struct recording *rec
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, false);
     SCOPED(buffer_deinit) struct buffer body = {0}, name = {0};
     bool is_leak = strcmp(finding->kind, "Leak") == 0;
-    buffer_format(&body, "   Memcheck:%s\n", finding->kind);
+    buffer_format(&body, "   %s:%s\n", starts_with(finding->kind, "Fd") ? "CoreError" : "Memcheck",
+                  finding->kind);
     if (is_leak)
         buffer_format(&body, "   match-leak-kinds: %s\n", leak_kind_names[finding->leak_kind]);
     else if (*finding->detail)

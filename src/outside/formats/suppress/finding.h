@@ -25,6 +25,9 @@ struct finding {
 
 struct finding finding_of_leak(const struct recording *recording, const struct leak *leak);
 
+/** For lost blocks that @allocator gave to @stack. */
+struct finding finding_of_blocks(enum allocator allocator, uint32_t stack, enum leak_kind kind);
+
 /** It may point into @recording. */
 struct finding finding_of_error(const struct recording *recording,
                                 const struct memory_error *error);

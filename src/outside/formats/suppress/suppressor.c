@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "formats/suppress/glob.h"
+#include "base/glob.h"
 #include "formats/text_lines.h"
 
 enum {

@@ -1,6 +1,7 @@
 #include "formats/valgrind/valgrind_findings.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "analysis/sites/totals.h"
@@ -94,8 +95,19 @@ static const char *describe_action(struct buffer *out, const struct recording *r
     return error->access == MEMORY_READ ? "InvalidRead" : "InvalidWrite";
 }
 
+static bool is_kept(enum kept_stacks kept, bool is_release)
+{
+    return kept != KEPT_NONE && kept != (is_release ? KEPT_ALLOCATION : KEPT_RELEASE);
+}
+
+static void drop_stack(struct valgrind_part *part)
+{
+    part->callee = NULL;
+    part->stack = STACK_COMPLETE;
+}
+
 static void add_block(struct valgrind_finding *finding, const struct recording *recording,
-                      const struct memory_error *error)
+                      const struct memory_error *error, enum kept_stacks kept)
 {
     const char *allocator = allocator_names[error->allocator];
     int64_t offset = memory_error_offset(error);
@@ -111,7 +123,9 @@ static void add_block(struct valgrind_finding *finding, const struct recording *
         : is_after ? "after"
                    : "inside",
         text_count(error->block_bytes).text, error->is_freed ? "free'd" : "alloc'd");
-    if (error->is_freed)
+    if (!is_kept(kept, error->is_freed))
+        drop_stack(&finding->parts[finding->part_count - 1]);
+    if (error->is_freed && (kept == KEPT_BOTH || kept == KEPT_ALLOCATION))
         buffer_format(add_part(finding, allocator, error->allocated_stack), "Block was alloc'd at");
 }
 
@@ -146,14 +160,15 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
                                                 const struct memory_error *error,
                                                 const struct valgrind_style *style)
 {
-    struct valgrind_finding finding = {0};
+    struct valgrind_finding finding = {.thread = recording->threads.items[error->thread].number,
+                                       .entry = finding_of_error(recording, error)};
     finding.kind =
         describe_action(add_part(&finding, recording_text(recording, error->routine), error->stack),
                         recording, error);
     if (error->kind == MEMORY_OVERLAP)
         return finding;
     if (error->has_block)
-        add_block(&finding, recording, error);
+        add_block(&finding, recording, error, style->kept_stacks);
     else if (error->storage.kind)
         add_storage(&finding, recording, error);
     else if (error->kind != MEMORY_UNINITIALISED)
@@ -165,7 +180,8 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
     return finding;
 }
 
-struct valgrind_finding valgrind_describe_leak(const struct group_vector *records, size_t index)
+struct valgrind_finding valgrind_describe_leak(const struct group_vector *records, size_t index,
+                                               const struct valgrind_style *style)
 {
     static const char *const kinds[LEAK_KIND_COUNT][2] = {
         {"Leak_DefinitelyLost", "definitely lost"},
@@ -173,15 +189,63 @@ struct valgrind_finding valgrind_describe_leak(const struct group_vector *record
         {"Leak_PossiblyLost", "possibly lost"},
         {"Leak_StillReachable", "still reachable"}};
     const struct group *record = &records->items[index];
-    struct valgrind_finding finding = {.kind = kinds[record->kind][0]};
-    const char *allocator =
-        allocator_names[record->sum.allocator == NO_INDEX ? 0 : record->sum.allocator];
-    buffer_format(add_part(&finding, allocator, record->sum.stack),
-                  "%s bytes in %s blocks are %s in loss record %s of %s",
-                  text_count(record->sum.end.bytes).text, text_count(record->sum.end.blocks).text,
-                  kinds[record->kind][1], text_count(index + 1).text,
-                  text_count(records->count).text);
+    uint32_t allocator = record->sum.allocator == NO_INDEX ? 0 : record->sum.allocator;
+    struct valgrind_finding finding = {
+        .kind = kinds[record->kind][0],
+        .leaked = {record->sum.end.bytes + record->indirect_bytes, record->sum.end.blocks},
+        .entry = finding_of_blocks(allocator, record->sum.stack, record->kind)};
+    struct buffer *text = add_part(&finding, allocator_names[allocator], record->sum.stack);
+    buffer_format(text, "%s", text_count(finding.leaked.bytes).text);
+    if (record->indirect_bytes)
+        buffer_format(text, " (%s direct, %s indirect)", text_count(record->sum.end.bytes).text,
+                      text_count(record->indirect_bytes).text);
+    buffer_format(text, " bytes in %s blocks are %s in loss record %s of %s",
+                  text_count(record->sum.end.blocks).text, kinds[record->kind][1],
+                  text_count(index + 1).text, text_count(records->count).text);
+    if (!is_kept(style->kept_stacks, false))
+        drop_stack(finding.parts);
     return finding;
+}
+
+static const char *event_of(uint32_t signal, int code)
+{
+    static const struct {
+        uint32_t signal;
+        int code;
+        const char *event;
+    } events[] = {{SIGSEGV, SEGV_MAPERR, "Access not within mapped region"},
+                  {SIGSEGV, SEGV_ACCERR, "Bad permissions for mapped region"},
+                  {SIGSEGV, SI_KERNEL, "General Protection Fault"},
+                  {SIGBUS, BUS_ADRALN, "Invalid address alignment"},
+                  {SIGBUS, BUS_ADRERR, "Non-existent physical address"},
+                  {SIGILL, ILL_ILLOPC, "Illegal opcode"},
+                  {SIGILL, ILL_ILLOPN, "Illegal opcode"},
+                  {SIGFPE, FPE_INTDIV, "Integer divide by zero"},
+                  {SIGFPE, FPE_INTOVF, "Integer overflow"},
+                  {SIGFPE, FPE_FLTDIV, "FP divide by zero"}};
+    for (size_t i = 0; i < ARRAY_COUNT(events); i++)
+        if (events[i].signal == signal && events[i].code == code)
+            return events[i].event;
+    return NULL;
+}
+
+struct valgrind_death valgrind_describe_death(const struct recording *recording)
+{
+    struct valgrind_death death = {recording->process.ending_code, 1,
+                                   .stack.stack = STACK_COMPLETE};
+    if (!recording->crashes.count)
+        return death;
+    const struct crash *crash = recording->crashes.items;
+    death.thread = crash->thread_number ?: 1;
+    death.code = (int32_t)crash->code;
+    death.event = event_of(death.signal, death.code);
+    death.stack.stack = crash->ending_stack;
+    if (death.signal == SIGILL || death.signal == SIGFPE)
+        death.address =
+            valgrind_frame_address(recording, (struct stack_place){crash->ending_stack, 0});
+    else if (death.code != SI_KERNEL)
+        death.address = crash->address;
+    return death;
 }
 
 struct strings valgrind_describe_doubts(struct valgrind_doubts doubts)
@@ -204,16 +268,19 @@ void valgrind_finding_deinit(struct valgrind_finding *finding)
 static int compare_sizes(const void *left, const void *right)
 {
     const struct group *a = left, *b = right;
-    return compare_u64(a->sum.end.bytes, b->sum.end.bytes)
-               ?: compare_u64(a->sum.stack, b->sum.stack) ?: compare_u64(a->kind, b->kind);
+    return compare_u64(a->sum.end.bytes + a->indirect_bytes, b->sum.end.bytes + b->indirect_bytes) ?: compare_u64(b->kind, a->kind) ?: compare_u64(a->sum.end.blocks, b->sum.end.blocks) ?: compare_u64(a->sum.stack, b->sum.stack);
 }
 
 struct group_vector valgrind_list_leaks(const struct recording *recording,
                                         const struct valgrind_style *style)
 {
+    /* Memcheck counts the allocator as a frame. */
+    uint32_t depth = min_u64(style->most_calls, style->told_calls ?: WHOLE_STACK);
+    if (depth != WHOLE_STACK)
+        depth = is_kept(style->kept_stacks, false) ? depth - 1 : 0;
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
     SCOPED(grouper_deinit)
-    struct grouper grouper = {.roles = &roles, .grouping = {GRAIN_STACK, style->most_calls, false}};
+    struct grouper grouper = {.roles = &roles, .grouping = {GRAIN_STACK, depth, false}};
     VECTOR_EACH (leak, &recording->leaks)
         grouper_add(&grouper, group_of_leak(recording, leak));
     struct group_vector records = grouper.groups;
@@ -233,11 +300,21 @@ struct amount valgrind_count_errors(const struct recording *recording,
     return count;
 }
 
+struct valgrind_time valgrind_time_of(uint64_t time_us)
+{
+    struct valgrind_time time;
+    uint64_t seconds = time_us / 1000000;
+    snprintf(time.text, sizeof time.text, "%02" PRIu64 ":%02u:%02u:%02u.%03u ", seconds / 86400,
+             (unsigned)(seconds / 3600 % 24), (unsigned)(seconds / 60 % 60),
+             (unsigned)(seconds % 60), (unsigned)(time_us / 1000 % 1000));
+    return time;
+}
+
 struct valgrind_walk valgrind_walk_of(const struct valgrind_part *part,
                                       const struct valgrind_style *style)
 {
-    return (struct valgrind_walk){{part->stack, part->position},
-                                  style->most_calls - (part->callee != NULL)};
+    return (struct valgrind_walk){
+        {part->stack, part->position}, style->most_calls - (part->callee != NULL), style};
 }
 
 bool valgrind_walk_next(struct valgrind_walk *walk, const struct recording *recording,
@@ -245,26 +322,72 @@ bool valgrind_walk_next(struct valgrind_walk *walk, const struct recording *reco
 {
     if (!walk->calls_left || stack_is_end(walk->place.stack))
         return false;
+    while (walk->style->hides_inlined && place_is_inlined(recording, walk->place))
+        walk->place.position++;
     *out = walk->place;
     const char *name = place_name(recording, *out);
     walk->calls_left -= !place_is_inlined(recording, *out);
-    if (name && strcmp(name, "main") == 0)
+    if (name && strcmp(name, "main") == 0 && !walk->style->shows_below_main)
         walk->calls_left = 0;
     walk->place = place_caller(recording, *out);
     return true;
 }
 
-void valgrind_append_frame(struct buffer *out, const struct recording *recording,
-                           struct stack_place place)
+uint64_t valgrind_frame_address(const struct recording *recording, struct stack_place place)
 {
     const struct location *location = place_location(recording, place);
+    return location->offset +
+           (location->module == NO_INDEX ? 0 : recording->modules.items[location->module].bias);
+}
+
+const char *valgrind_frame_name(const struct recording *recording, struct stack_place place,
+                                const struct valgrind_style *style)
+{
+    const struct function *function = place_function(recording, place);
+    return recording_text(recording, style->shows_symbols && function->symbol ? function->symbol
+                                                                              : function->name);
+}
+
+const char *valgrind_callee_name(const char *callee, const struct valgrind_style *style)
+{
+    static const char *const symbols[][2] = {{"operator new(", "_Znwm"},
+                                             {"operator new[", "_Znam"},
+                                             {"operator delete(", "_ZdlPv"},
+                                             {"operator delete[", "_ZdaPv"}};
+    for (size_t i = 0; style->shows_symbols && i < ARRAY_COUNT(symbols); i++)
+        if (starts_with(callee, symbols[i][0]))
+            return symbols[i][1];
+    return callee;
+}
+
+static const char *shorten_path(const char *path, const struct text_vector *starts)
+{
+    VECTOR_EACH (start, starts)
+        if (**start && strstr(path, *start))
+            return strstr(path, *start) + strlen(*start);
+    return starts->count ? path : path_base(path);
+}
+
+void valgrind_append_styled_frame(struct buffer *out, const struct recording *recording,
+                                  struct stack_place place, const struct valgrind_style *style)
+{
     const struct frame *frame = place_frame(recording, place);
-    const char *name = place_name(recording, place);
-    const char *module = module_path(recording, location->module);
-    text_format_safe(out, "0x%" PRIX64 ": %s", location->offset, name ?: "???");
+    const char *module = place_module(recording, place);
+    text_format_safe(out, "0x%" PRIX64 ": %s", valgrind_frame_address(recording, place),
+                     valgrind_frame_name(recording, place, style) ?: "???");
+    /* The line of an inlined instruction is that of the innermost function. */
+    if (style->hides_inlined)
+        frame = place_frame(recording, (struct stack_place){place.stack, 0});
     if (frame->file && frame->line)
-        text_format_safe(out, " (%s:%u)", path_base(recording_text(recording, frame->file)),
+        text_format_safe(out, " (%s:%u)",
+                         shorten_path(recording_text(recording, frame->file), &style->path_starts),
                          frame->line);
     else if (module)
         text_format_safe(out, " (in %s)", module);
+}
+
+void valgrind_append_frame(struct buffer *out, const struct recording *recording,
+                           struct stack_place place)
+{
+    valgrind_append_styled_frame(out, recording, place, &(struct valgrind_style){0});
 }

@@ -1,15 +1,31 @@
 #include "formats/valgrind/valgrind_log.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "analysis/sites/totals.h"
+#include "base/clock.h"
 #include "report/text.h"
+
+void valgrind_log_prefix(const struct valgrind_log *log, char mark)
+{
+    uint64_t start_us = log->style->stamp_start_us;
+    fprintf(log->out, "%c%c%s%u%c%c ", mark, mark,
+            start_us ? valgrind_time_of(clock_us(CLOCK_MONOTONIC) - start_us).text : "",
+            log->recording->process.pid, mark, mark);
+}
+
+void valgrind_log_marked(const struct valgrind_log *log, char mark, const char *text)
+{
+    valgrind_log_prefix(log, mark);
+    fprintf(log->out, "%s\n", text);
+}
 
 void valgrind_log_line(const struct valgrind_log *log, const char *format, ...)
 {
     AUTO(free) char *text = FORMAT_ARGUMENTS(format);
-    fprintf(log->out, "==%u== %s\n", log->recording->process.pid, text);
+    valgrind_log_marked(log, '=', text);
 }
 
 void valgrind_log_blank(const struct valgrind_log *log)
@@ -18,7 +34,7 @@ void valgrind_log_blank(const struct valgrind_log *log)
 }
 
 /* With -q, Valgrind prints nothing at all for a clean program, and scripts rely on that. */
-void valgrind_log_greeting(const struct valgrind_log *log)
+void valgrind_log_greeting(const struct valgrind_log *log, bool names_parent)
 {
     if (log->style->verbosity < 1)
         return;
@@ -26,36 +42,43 @@ void valgrind_log_greeting(const struct valgrind_log *log)
     text_append_command(&command, log->recording);
     valgrind_log_line(log, "dowse " DOWSE_VERSION ", standing in for Valgrind");
     valgrind_log_line(log, "Command: %s", buffer_text(&command));
+    if (names_parent)
+        valgrind_log_line(log, "Parent PID: %u", log->recording->process.parent_pid);
     valgrind_log_blank(log);
 }
 
-static void print_finding(const struct valgrind_log *log, struct valgrind_finding finding)
+void valgrind_log_stack(const struct valgrind_log *log, const struct valgrind_part *part)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    for (struct valgrind_part *part = finding.parts; part < finding.parts + finding.part_count;
-         part++) {
-        valgrind_log_line(log, "%s%s", part == finding.parts ? "" : " ", buffer_text(&part->text));
-        const char *word = part->callee ? "by" : "at";
-        if (part->callee) {
-            text.count = 0;
-            text_append_safe(&text, part->callee);
-            valgrind_log_line(log, "   at 0x0: %s (in dowse)", buffer_text(&text));
-        }
-        struct valgrind_walk walk = valgrind_walk_of(part, log->style);
-        for (struct stack_place place; valgrind_walk_next(&walk, log->recording, &place);
-             word = "by") {
-            text.count = 0;
-            valgrind_append_frame(&text, log->recording, place);
-            valgrind_log_line(log, "   %s %s", word, buffer_text(&text));
-        }
+    const char *word = part->callee ? "by" : "at";
+    if (part->callee) {
+        text_append_safe(&text, valgrind_callee_name(part->callee, log->style));
+        valgrind_log_line(log, "   at 0x0: %s (in dowse)", buffer_text(&text));
     }
-    valgrind_log_blank(log);
-    valgrind_finding_deinit(&finding);
+    struct valgrind_walk walk = valgrind_walk_of(part, log->style);
+    for (struct stack_place place; valgrind_walk_next(&walk, log->recording, &place); word = "by") {
+        text.count = 0;
+        valgrind_append_styled_frame(&text, log->recording, place, log->style);
+        valgrind_log_line(log, "   %s %s", word, buffer_text(&text));
+    }
 }
 
-void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error)
+static void print_marker(const struct valgrind_log *log, const char *marker)
 {
-    print_finding(log, valgrind_describe_error(log->recording, error, log->style));
+    if (marker && *marker)
+        valgrind_log_marked(log, '=', marker);
+}
+
+void valgrind_log_finding(const struct valgrind_log *log, struct valgrind_finding *finding)
+{
+    print_marker(log, log->style->markers[0]);
+    for (struct valgrind_part *part = finding->parts; part < finding->parts + finding->part_count;
+         part++) {
+        valgrind_log_line(log, "%s%s", part == finding->parts ? "" : " ", buffer_text(&part->text));
+        valgrind_log_stack(log, part);
+    }
+    valgrind_log_blank(log);
+    print_marker(log, log->style->markers[1]);
 }
 
 void valgrind_log_amount(const struct valgrind_log *log, const char *label, struct amount amount)
@@ -80,14 +103,20 @@ void valgrind_log_warnings(const struct valgrind_log *log)
         print_warning(log, recording_text(log->recording, *warning));
 }
 
-static void print_warnings(const struct valgrind_log *log)
+static void print_death(const struct valgrind_log *log)
 {
-    const struct recording *recording = log->recording;
-    valgrind_log_warnings(log);
-    uint32_t code = recording->process.ending_code;
-    if (recording->process.ending == ENDING_SIGNAL)
-        valgrind_log_line(log, "Process terminating with default action of signal %u (SIG%s)", code,
-                          sigabbrev_np((int)code) ?: "RT");
+    struct valgrind_death death = valgrind_describe_death(log->recording);
+    /* With -q, Valgrind tells only of a signal that the kernel has raised. */
+    if (log->style->verbosity < 1 && death.code <= 0)
+        return;
+    valgrind_log_blank(log);
+    valgrind_log_line(log, "Process terminating with default action of signal %u (SIG%s)",
+                      death.signal, sigabbrev_np((int)death.signal) ?: "RT");
+    if (death.event && death.code == SI_KERNEL)
+        valgrind_log_line(log, " %s", death.event);
+    else if (death.event)
+        valgrind_log_line(log, " %s at address 0x%" PRIX64, death.event, death.address);
+    valgrind_log_stack(log, &death.stack);
 }
 
 static void print_leak_summary(const struct valgrind_log *log, const struct totals *totals)
@@ -113,48 +142,45 @@ static void print_leak_summary(const struct valgrind_log *log, const struct tota
     valgrind_log_blank(log);
 }
 
-void valgrind_log_summary(const struct valgrind_log *log)
+void valgrind_log_heap_summary(const struct valgrind_log *log)
 {
     const struct recording *recording = log->recording;
-    struct totals totals = totals_of(recording);
-    bool is_quiet = log->style->verbosity < 1;
-    print_warnings(log);
-    if (!is_quiet && (recording_has_profile(recording) || verdict_is_complete(recording))) {
-        valgrind_log_blank(log);
-        valgrind_log_line(log, "HEAP SUMMARY:");
-        valgrind_log_amount(log, "    in use at exit:", totals.end);
-        valgrind_log_line(log, "  total heap usage: %s allocs, %s frees, %s bytes allocated",
-                          text_count(totals.total.blocks).text,
-                          text_count(totals.total.blocks - totals.end.blocks).text,
-                          text_count(totals.total.bytes).text);
-        valgrind_log_blank(log);
-    }
-    SCOPED(group_vector_deinit)
-    struct group_vector records = valgrind_list_leaks(recording, log->style);
-    for (size_t i = 0; i < records.count; i++)
-        if (valgrind_shows(log->style, records.items[i].kind))
-            print_finding(log, valgrind_describe_leak(&records, i));
-    if (is_quiet)
+    if (log->style->verbosity < 1 ||
+        (!recording_has_profile(recording) && !verdict_is_complete(recording)))
         return;
-    if (log->style->leak_check != LEAK_CHECK_NO)
+    struct totals totals = totals_of(recording);
+    valgrind_log_blank(log);
+    valgrind_log_line(log, "HEAP SUMMARY:");
+    valgrind_log_amount(log, "    in use at exit:", totals.end);
+    valgrind_log_line(log, "  total heap usage: %s allocs, %s frees, %s bytes allocated",
+                      text_count(totals.total.blocks).text,
+                      text_count(totals.total.blocks - totals.end.blocks).text,
+                      text_count(totals.total.bytes).text);
+    valgrind_log_blank(log);
+}
+
+void valgrind_log_leak_summary(const struct valgrind_log *log)
+{
+    struct totals totals = totals_of(log->recording);
+    if (log->style->verbosity > 0 && log->style->leak_check != LEAK_CHECK_NO)
         print_leak_summary(log, &totals);
-    if (!log->style->shows_origins &&
-        VECTOR_ANY(error, &recording->errors, error->kind == MEMORY_UNINITIALISED))
-        valgrind_log_line(log,
-                          "Use --track-origins=yes to see where uninitialised values come from");
-    struct amount errors = valgrind_count_errors(recording, log->style);
-    size_t doubts = valgrind_count_doubts(log->doubts);
-    amount_add(&errors, (struct amount){doubts, doubts});
+}
+
+void valgrind_log_error_summary(const struct valgrind_log *log, struct amount errors,
+                                struct amount suppressed)
+{
     valgrind_log_line(log,
                       "ERROR SUMMARY: %" PRIu64 " errors from %" PRIu64
                       " contexts (suppressed: %" PRIu64 " from %" PRIu64 ")",
-                      errors.bytes, errors.blocks, totals.suppressed_errors,
-                      totals.suppressed_contexts);
+                      errors.bytes, errors.blocks, suppressed.bytes, suppressed.blocks);
 }
 
 bool valgrind_log_begin_closing(const struct valgrind_log *log)
 {
-    if (log->out)
-        print_warnings(log);
-    return log->out && log->style->verbosity > 0;
+    if (!log->out)
+        return false;
+    valgrind_log_warnings(log);
+    if (log->recording->process.ending == ENDING_SIGNAL)
+        print_death(log);
+    return log->style->verbosity > 0;
 }

@@ -17,16 +17,31 @@ void valgrind_log_line(const struct valgrind_log *log, const char *format, ...) 
 void valgrind_log_blank(const struct valgrind_log *log);
 void valgrind_log_amount(const struct valgrind_log *log, const char *label, struct amount amount);
 
-void valgrind_log_greeting(const struct valgrind_log *log);
-void valgrind_log_error(const struct valgrind_log *log, const struct memory_error *error);
+/** The same for what the program asks to print, with "**PID** ", and for remarks, with "--PID-- ":
+ *  @mark is that character. */
+void valgrind_log_marked(const struct valgrind_log *log, char mark, const char *text);
+
+/** Starts such a line, and leaves it open. */
+void valgrind_log_prefix(const struct valgrind_log *log, char mark);
+
+/** A log that is a file names the parent too. */
+void valgrind_log_greeting(const struct valgrind_log *log, bool names_parent);
+
+void valgrind_log_stack(const struct valgrind_log *log, const struct valgrind_part *part);
+void valgrind_log_finding(const struct valgrind_log *log, struct valgrind_finding *finding);
 
 /** The doubts and the warnings alone, with which each closing text starts. -q does not hide them.
  */
 void valgrind_log_warnings(const struct valgrind_log *log);
 
-/** Memcheck's closing text: warnings, the heap, the leaks and the count of errors. */
-void valgrind_log_summary(const struct valgrind_log *log);
+/** The parts of Memcheck's closing text, before and after the loss records. */
+void valgrind_log_heap_summary(const struct valgrind_log *log);
+void valgrind_log_leak_summary(const struct valgrind_log *log);
 
-/** Begins another tool's closing text with the warnings. Returns whether its figures are wanted:
- *  not with -q, nor if @log has no `out`. */
+/** Both have the errors as bytes, and their contexts as blocks. */
+void valgrind_log_error_summary(const struct valgrind_log *log, struct amount errors,
+                                struct amount suppressed);
+
+/** Begins a closing text with the warnings and any fatal signal. Returns whether its figures are
+ * wanted: not with -q, nor if @log has no `out`. */
 bool valgrind_log_begin_closing(const struct valgrind_log *log);

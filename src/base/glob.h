@@ -1,8 +1,7 @@
-/* The wildcards of suppressions: `*` and `?`. */
+/* The wildcards of suppressions and of Valgrind's flags: `*` and `?`. Freestanding. */
 #pragma once
 
-#include <stdbool.h>
-#include <string.h>
+#include "base/macros.h"
 
 /** Unlike fnmatch, this takes brackets and backslashes as they are. */
 static inline bool glob_matches(const char *glob, const char *text)
@@ -22,5 +21,7 @@ static inline bool glob_matches(const char *glob, const char *text)
             return false;
         }
     }
-    return text && !glob[strspn(glob, "*")];
+    while (*glob == '*')
+        glob++;
+    return text && !*glob;
 }
