@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import haskell
 import pytest
 import uninitialised_matrix
 from support import PROGRAMS, VALGRIND, build, check, dowse, dowse_json, execute, shared
@@ -114,6 +115,16 @@ def test_rust(level):
     assert output == check(program)
     assert function_in(error["stack"], "uninitialised::mistake")
     assert error["origin"]["name"].startswith("never_set")
+
+
+@pytest.mark.parametrize("flags", [(), ("-threaded",)])
+def test_haskell(flags):
+    program = haskell.compiled("Unset", *flags)
+    assert errors_of(program, "set") == ([], "20000\n")
+    (error,), _ = errors_of(program, "unset")
+    assert (error["use"], error["origin"]["kind"], error["origin"]["offset"]) == (
+        "branch", "heap", 8)
+    assert function_in(error["stack"], "Main")
 
 
 def test_gcc_uses_nothing_unset_but_its_sparse_sets():

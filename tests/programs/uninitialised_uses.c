@@ -152,6 +152,19 @@ APART void bad_set_bits(void)
         decisions++;
 }
 
+/* The second test would send both ways to one place, but it looks where the unset index says. */
+APART void bad_index_out_of_range(void)
+{
+    static const int table[4];
+    long *index = (long *)unset(sizeof *index);
+    *index ^= 1000;
+    __asm__ volatile("mov (%0), %%rax; cmp $4, %%rax; jae 1f; cmpl $7, -4000(%1, %%rax, 4); jne 1f\n"
+                     "incq %2; 1:"
+                     :
+                     : "r"(index), "r"(table), "m"(decisions)
+                     : "rax", "memory");
+}
+
 APART void bad_piece_of_a_pool(void)
 {
     char *pool = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -180,6 +193,7 @@ int main(void)
     bad_vector_beyond_the_block();
     bad_check_request();
     bad_set_bits();
+    bad_index_out_of_range();
     bad_piece_of_a_pool();
     return 0;
 }

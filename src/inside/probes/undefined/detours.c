@@ -150,12 +150,22 @@ static void write_register(struct way_stop *stop, const struct operand_use *use,
     *reg = (use->bytes == 4 ? 0 : *reg & ~mask) | (value << 8 * use->offset & mask);
 }
 
+static bool is_undefined_register(const struct way *way, int reg)
+{
+    return reg != NO_REGISTER && reg != RSP && way->undefined.tainted >> reg & 1 &&
+           way->undefined.general[reg];
+}
+
 /* Turns @stop into the state after an instruction that does not branch. */
 static bool run(struct way *way, struct way_stop *stop, const struct instruction *instruction)
 {
     if (instruction->mnemonic == ZYDIS_MNEMONIC_NOP ||
         instruction->mnemonic == ZYDIS_MNEMONIC_ENDBR64)
         return true;
+    const struct operand_place *place = &instruction->accesses[0].place;
+    if (instruction->access_count &&
+        (is_undefined_register(way, place->base) || is_undefined_register(way, place->index)))
+        return false;
     const struct rule *rule = rule_of(instruction);
     struct rule_values state = {stop->general, way->rflags, {0}};
     struct rule_bits sources, results;
