@@ -115,8 +115,13 @@ bool location_evaluate(Dwarf_Attribute *attribute, const struct location_context
         return false;
     struct location_evaluation state = {
         .attribute = attribute, .context = context, .location = out};
-    for (size_t i = 0; i < count; i++)
-        operate(&state, &ops[i]);
+    for (size_t i = 0; i < count; i++) {
+        /* LLVM has no other way to add a negative number, as it does for a frame's base. */
+        if (ops[i].atom == DW_OP_consts && i + 1 < count && ops[i + 1].atom == DW_OP_plus)
+            state.piece.where += ops[i++].number;
+        else
+            operate(&state, &ops[i]);
+    }
     end_piece(&state, UINT32_MAX);
     return out->count > 0;
 }
