@@ -303,6 +303,15 @@ static void stay_pending_among_threads(void)
         touch_new_memory();
     }
     pthread_join(taker, NULL);
+    int late_count = 0;
+    for (int i = 0; i < 300; i++) {
+        int before = handled_count;
+        kill(getpid(), sent);
+        set_mask(0);
+        late_count += handled_count == before;
+        set_mask(BIT(sent));
+    }
+    printf("  late: %d\n", late_count);
     kill(getpid(), sent);
     set_mask(0);
     show("unblocked");

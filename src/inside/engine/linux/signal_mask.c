@@ -259,6 +259,24 @@ long signal_mask_rt_sigtimedwait(struct system_call call)
     return !address || program_write_untold(address, &info, sizeof info) ? result : -EFAULT;
 }
 
+/* The kernel would give the signal to another thread, and the caller might look for it before that
+ * one had shared it. */
+long signal_mask_kill(const struct system_call *call)
+{
+    struct engine_thread *thread = thread_current();
+    int pid = (int)call->arguments[0], number = (int)call->arguments[1];
+    uint64_t bit = number > 0 && number <= SIGNAL_MAX ? SIGNAL_BIT(number) : 0;
+    if (!(bit & thread->mask.blocked & ~read_by_descriptor) || thread->is_guest ||
+        thread->asks_kernel || pid != RAW_SYSCALL(getpid, 0) || !has_other_threads(thread))
+        return signal_mask_system_call(call);
+    siginfo_t info = {.si_signo = number, .si_code = SI_USER};
+    info.si_pid = pid;
+    info.si_uid = RAW_SYSCALL(getuid, 0);
+    share(&info);
+    summon_another(thread, number);
+    return 0;
+}
+
 long signal_mask_signalfd(const struct system_call *call)
 {
     long result = signal_mask_system_call(call);

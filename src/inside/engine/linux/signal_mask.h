@@ -51,4 +51,5 @@ long signal_mask_wait(const struct system_call *call, uint64_t mask);
 long signal_mask_rt_sigprocmask(const long arguments[6]);
 long signal_mask_rt_sigpending(const struct system_call *call);
 long signal_mask_rt_sigtimedwait(struct system_call call);
+long signal_mask_kill(const struct system_call *call);
 long signal_mask_signalfd(const struct system_call *call);

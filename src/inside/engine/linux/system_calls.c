@@ -87,6 +87,8 @@ static long perform(struct engine_thread *thread, const struct system_call *call
         return signal_mask_rt_sigpending(call);
     case SYS_rt_sigtimedwait:
         return signal_mask_rt_sigtimedwait(*call);
+    case SYS_kill:
+        return signal_mask_kill(call);
     case SYS_signalfd:
     case SYS_signalfd4:
         return signal_mask_signalfd(call);
