@@ -6,6 +6,7 @@
 #include "base/syscall.h"
 #include "ledger/writer/count.h"
 #include "ledger/writer/private_memory.h"
+#include "process/pools.h"
 
 struct direct_mapping_table process_mappings;
 
@@ -89,6 +90,8 @@ void process_mappings_add(const struct process_thread *thread, struct range rang
 
 void process_mappings_remove(const struct process_thread *thread, struct range range)
 {
+    if (thread)
+        process_pools_forget(thread, range);
     replace(thread ? thread->index : 0, (struct direct_mapping){.range = range});
 }
 

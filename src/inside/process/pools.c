@@ -4,6 +4,8 @@
 
 #include "ledger/writer/count.h"
 
+bool process_pools_are_told;
+
 static struct block_table blocks;
 
 static void count(uint32_t thread, enum ledger_change_kind kind, const struct live_block *block)
@@ -23,8 +25,19 @@ static void count_freed(void *thread, const struct live_block *block)
     count(((struct process_thread *)thread)->index, LEDGER_FREED, block);
 }
 
-static void hand_out(const struct process_thread *thread, const struct live_block *block)
+void process_pools_forget(const struct process_thread *thread, struct range bytes)
 {
+    if (process_pools_are_told && !(bytes.end >> BLOCK_ADDRESS_BITS))
+        block_table_take_all(&blocks, bytes, count_freed, (void *)thread);
+}
+
+static void hand_out(const struct process_thread *thread, struct live_block *block)
+{
+    if (unlikely(!process_pools_are_told)) {
+        process.ledger.header->layout.pool_leaves_address = (uintptr_t)&blocks.newest;
+        process_pools_are_told = true;
+    }
+    block->stamp = RELAXED_LOAD(process.ledger.header->stamp);
     take_back(thread, block->address);
     unsigned level = block_level_for(block->size_bytes);
     uint64_t *entry = block->site ? block_table_entry(&blocks, level, block->address) : NULL;

@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include "ledger/writer/count.h"
+#include "process/pools.h"
 #include "tracker/sampler.h"
 #include "tracker/threads.h"
 
@@ -117,12 +118,24 @@ __attribute__((always_inline)) static inline bool record_take(void *pointer, str
     return is_there;
 }
 
+/** For a block that is gone, or has moved. */
+__attribute__((always_inline)) static inline void record_forget_pool(struct process_thread *thread,
+                                                                     const struct live_block *block)
+{
+    if (unlikely(process_pools_are_told)) {
+        process_pools_forget(thread, range_at(block->address, block->size_bytes));
+        record_wipe_dead_frames();
+    }
+}
+
 __attribute__((always_inline)) static inline void record_free(struct process_thread *thread,
                                                               void *pointer)
 {
     struct live_block block;
-    if (likely(record_take(pointer, &block)))
+    if (likely(record_take(pointer, &block))) {
         record_count_free(thread, &block);
+        record_forget_pool(thread, &block);
+    }
 }
 
 /** A realloc counts as a free and a new allocation, also if the block stays where it is. */
@@ -149,6 +162,8 @@ record_resize_end(struct process_thread *thread, struct resize *resize, void *bl
         record_put(thread, &resize->before);
     else if (resize->was_known)
         record_count_free(thread, &resize->before);
+    if (resize->was_known && (block || !size) && (uintptr_t)block != resize->before.address)
+        record_forget_pool(thread, &resize->before);
     record_allocation(thread, resize->site, block, size);
     *(volatile uint64_t *)&resize->before.address = 0;
 }

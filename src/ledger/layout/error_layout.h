@@ -34,7 +34,6 @@ struct check_section {
     _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
     uint8_t is_suppressed;           /* dowse's answer to LETTER_ERROR */
     struct check_options options;    /* after a client request has changed them */
-    uint8_t has_pool_blocks;         /* from client requests, and no part of the leak check */
     /* Of the blocks of code that have been translated, the second follow undefined bits. */
     uint32_t translated_blocks, full_blocks;
     /* dowse's answer to LETTER_OUTLINE: the size of the whole, and the piece that was asked for. */
@@ -60,7 +59,8 @@ struct ledger_error {
     uint8_t kind, access, signal;
     bool is_suppressed;
     char routine[24], releaser[24], system_call[24], parameter[48];
-    char block_name[64]; /* that the program has given the block, by a client request */
+    bool is_described;
+    char block_name[64];
     char thread_name[16];
     uint8_t detail;
     uint64_t argument, block_alignment;

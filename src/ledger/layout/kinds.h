@@ -59,6 +59,9 @@ enum error_detail {
     DETAIL_BAD_ALIGNMENT,   /* a bad argument */
     DETAIL_CANARY,          /* an overflow that the program's stack protector has found */
     DETAIL_FORTIFY,         /* an overflow that _FORTIFY_SOURCE has prevented */
+    DETAIL_CLIENT_CHECK,    /* no access was made: a client request has asked about the bytes */
+    DETAIL_NO_POOL,         /* a bad argument: a client request names a pool that does not exist */
+    DETAIL_POOL_EXISTS,     /* the same for a new pool, whose name is taken */
     DETAIL_COUNT
 };
 

@@ -209,6 +209,7 @@ static void check_error(const struct ledger_copy *copy, struct ledger_error *err
     TERMINATE(error->releaser);
     TERMINATE(error->system_call);
     TERMINATE(error->parameter);
+    TERMINATE(error->block_name);
     TERMINATE(error->thread_name);
     if (error->detail >= DETAIL_COUNT)
         error->detail = DETAIL_NONE;

@@ -108,7 +108,11 @@ static void visit_range(struct block_table *table, struct range range, bool take
                     *entry = 0;
                 visit(context, &block);
             }
-            address = align_up(address + 1, entry ? granule_bytes : page_bytes);
+            bool has_leaf =
+                !(address >> BLOCK_ADDRESS_BITS) && table->leaves[address >> BLOCK_LEAF_SHIFT];
+            address = align_up(address + 1, entry      ? granule_bytes
+                                            : has_leaf ? page_bytes
+                                                       : UINT64_C(1) << BLOCK_LEAF_SHIFT);
         }
     }
 }

@@ -149,7 +149,7 @@ static void resolve_batch(struct scan_part *part)
 static inline struct range words_of(const struct heap *heap, uint32_t object)
 {
     uint64_t start = heap->graph->addresses.items[object], size = heap->graph->sizes.items[object];
-    if (heap->scans_slack)
+    if (heap->scans_slack && heap_origin_of(heap, object) != ORIGIN_POOL)
         size = max_u64(align_up(size + 8, 16), 32) - 8;
     return (struct range){align_up(start, 8), align_down(start + size, 8)};
 }
@@ -323,6 +323,9 @@ struct root_scan {
     bool *has_object;
     size_t undefined_hint;
     uint64_t doubtful_registers; /* of the thread in question */
+    bool is_in_pool_memory;
+    struct window *shadow; /* NULL unless the heap has a `shadow_offset` */
+    uint64_t missing_shadow_page;
 };
 
 static bool *sieve_pages(const struct heap_graph *graph)
@@ -338,6 +341,18 @@ static bool *sieve_pages(const struct heap_graph *graph)
     return has_object;
 }
 
+/* Memory that the program has forbidden, such as a pool's freed block, holds nothing. */
+static bool is_forbidden(struct root_scan *scan, uint64_t address)
+{
+    uint64_t place = (address >> 3) + scan->heap->shadow_offset;
+    if (place / PAGE_BYTES == scan->missing_shadow_page)
+        return false;
+    uint64_t bits = window_word(scan->shadow, align_down(place, 8));
+    if (!range_contains(scan->shadow->held, place))
+        scan->missing_shadow_page = place / PAGE_BYTES;
+    return bits >> place % 8 * 8 & 0xff;
+}
+
 static inline void add_root(struct root_scan *scan, struct heap_root root, uint64_t word)
 {
     uint64_t value = word_untagged(word);
@@ -347,6 +362,11 @@ static inline void add_root(struct root_scan *scan, struct heap_root root, uint6
     bool is_register = root.kind == ROOT_REGISTER;
     if (!is_register && scan->heap->undefined &&
         undefined_words_contain(scan->heap->undefined, root.address, &scan->undefined_hint))
+        return;
+    if (unlikely(scan->is_in_pool_memory) &&
+        heap_origin_of(scan->heap, edge_object(root.edge)) == ORIGIN_POOL)
+        return;
+    if (unlikely(scan->shadow) && !is_register && is_forbidden(scan, root.address))
         return;
     const struct range_vector *doubtful = &scan->heap->stacks->doubtful;
     struct heap_root_vector *roots = &scan->heap->graph->roots;
@@ -478,12 +498,25 @@ static void scan_roots(const struct heap *heap, const struct address_index *inde
 {
     AUTO(free) struct window *window = window_create(heap->target);
     AUTO(free) bool *has_object = sieve_pages(heap->graph);
-    struct root_scan scan = {heap, index, notes, window, .has_object = has_object};
+    AUTO(free) struct window *shadow = heap->shadow_offset ? window_create(heap->target) : NULL;
+    struct root_scan scan = {
+        heap, index, notes, window, .has_object = has_object, .shadow = shadow};
     SCOPED(range_vector_deinit) struct range_vector ranges = {0};
     roots_find_ranges(heap, &ranges);
     VECTOR_EACH (range, &ranges)
         scan_root_range(&scan, *range);
     assign_to_threads(heap);
+    ranges.count = 0;
+    VECTOR_EACH (block, &heap->pool_memory) {
+        if (range_size(*block) < LARGE_OBJECT_BYTES)
+            range_vector_push(&ranges, *block);
+        else
+            target_used_ranges(heap->target, *block, &ranges);
+    }
+    scan.is_in_pool_memory = true;
+    VECTOR_EACH (range, &ranges)
+        scan_root_range(&scan, *range);
+    scan.is_in_pool_memory = false;
     VECTOR_EACH (thread, &heap->threads)
         scan_registers(&scan, thread);
     VECTOR_EACH (pointer, &heap->stacks->disguised)
@@ -547,6 +580,8 @@ void heap_deinit(struct heap *heap)
 {
     root_thread_vector_deinit(&heap->threads);
     range_vector_deinit(&heap->not_roots);
+    range_vector_deinit(&heap->pool_memory);
+    range_vector_deinit(&heap->cut_objects);
     if (heap->stacks)
         stacks_destroy(TAKE(heap->stacks));
 }

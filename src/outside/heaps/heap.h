@@ -15,6 +15,7 @@ enum origin {
     ORIGIN_ANY,
     ORIGIN_RUST,
     ORIGIN_LOADER,
+    ORIGIN_POOL,
 };
 
 /** A thread, with only the registers that may hold a live pointer. */
@@ -34,8 +35,14 @@ struct heap {
     struct heap_graph *graph;
     struct root_thread_vector threads;
     struct range_vector
-        not_roots;         /* the allocator's memory, and dowse's; a set once the scan begins */
-    struct stacks *stacks; /* which the scan finds */
+        not_roots; /* the allocator's memory, and dowse's; a set once the scan begins */
+    /* Blocks of malloc's that have given way to those of a pool. The rest of each is a root for
+     * every object but a pool's. */
+    struct range_vector pool_memory;
+    uint64_t spare_pool_bytes;       /* of all blocks that have given way, and in no object */
+    struct range_vector cut_objects; /* whole, where the graph has only the start of a block */
+    uint64_t shadow_offset; /* as in the ledger, if `undefined` does not cover that; or 0 */
+    struct stacks *stacks;  /* which the scan finds */
     const struct undefined_words *undefined; /* these are no roots and no edges; or NULL */
     const uint8_t *site_origins;             /* an `enum origin` for each site, or NULL */
     enum origin origin;                      /* of every object, if that is NULL */
@@ -50,6 +57,11 @@ static inline struct range heap_block_range(const struct heap *heap, uint32_t ob
 {
     uint64_t start = heap->graph->addresses.items[object];
     return range_at(start, heap->graph->sizes.items[object]);
+}
+
+static inline enum origin heap_origin_of(const struct heap *heap, uint32_t object)
+{
+    return heap->site_origins ? heap->site_origins[heap->graph->sites.items[object]] : heap->origin;
 }
 
 /** The object that holds @address, or NO_INDEX. */

@@ -120,14 +120,10 @@ static uint64_t slack_of(const struct heap *heap, uint64_t size)
     return size < SMALLEST_MAPPED_BYTES ? MOST_SLACK_BYTES : PAGE_BYTES + MOST_SLACK_BYTES;
 }
 
-static enum origin origin_of(const struct heap *heap, uint32_t object)
-{
-    return heap->site_origins ? heap->site_origins[heap->graph->sites.items[object]] : heap->origin;
-}
-
 bool interior_may_own(const struct heap *heap, uint32_t object, uint64_t address)
 {
-    return address % 8 == 0 || origin_of(heap, object) != ORIGIN_ANY;
+    return address % 8 == 0 || heap_origin_of(heap, object) == ORIGIN_RUST ||
+           heap_origin_of(heap, object) == ORIGIN_LOADER;
 }
 
 static bool owns(const struct pointee *block, enum origin origin, struct map *top_offsets)
@@ -158,7 +154,7 @@ void interior_resolve(const struct heap *heap, struct interior_vector *pointers)
             uint64_t size = graph->sizes.items[pointer->object];
             struct pointee block = {window, start, size, pointer->address - start,
                                     slack_of(heap, size)};
-            is_owner = owns(&block, origin_of(heap, pointer->object), &top_offsets) ||
+            is_owner = owns(&block, heap_origin_of(heap, pointer->object), &top_offsets) ||
                        map_find(&heap->stacks->owners, pointer->address, 0) != NO_INDEX;
             judged = pointer->address;
             if (is_owner && heap->detailed)

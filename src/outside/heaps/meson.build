@@ -5,7 +5,7 @@ sources += files(
   'ghc/provenance.c', 'ghc/roots.c', 'ghc/runtime.c', 'ghc/safe_point.c',
   'glibc/glibc_arena.c', 'glibc/glibc_caches.c', 'glibc/glibc_chunks.c',
   'glibc/glibc_threads.c',
-  'heap.c', 'interior.c', 'join.c', 'mirror.c', 'roots.c',
+  'heap.c', 'interior.c', 'join.c', 'mirror.c', 'pools.c', 'roots.c',
   'stacks/code.c', 'stacks/contexts.c', 'stacks/coroutines.c', 'stacks/frame_words.c',
   'stacks/stacks.c',
   'tracked.c', 'untracked.c',

@@ -165,10 +165,11 @@ static void announce_read(const struct heap *heap, uint64_t address)
         *heap->table_read_to = address;
 }
 
-static bool read_blocks(struct heap *heap, const struct ledger_copy *ledger)
+bool tracked_read_table(struct heap *heap, const struct ledger_copy *ledger,
+                        uint64_t leaves_address)
 {
     SCOPED(item_vector_deinit) struct item_vector leaves = {0};
-    if (!read_list(heap->target, ledger->header.layout.leaves_address, &leaves))
+    if (!read_list(heap->target, leaves_address, &leaves))
         return false;
     VECTOR_SORT(&leaves, compare_bases);
     reserve_objects(heap, ledger);
@@ -271,12 +272,14 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
                                 struct tracked_places *places)
 {
     const struct ledger_layout *layout = &ledger->header.layout;
-    if (!read_blocks(heap, ledger) || !find_own_memory(heap->target, layout, &places->dowse) ||
+    if (!tracked_read_table(heap, ledger, layout->leaves_address) ||
+        !find_own_memory(heap->target, layout, &places->dowse) ||
         !read_direct_mappings(heap->target, ledger, places))
         return error_new("the program overwrote dowse's table of live blocks");
     find_allocator_memory(heap, layout, places);
     range_vector_push_all(&heap->not_roots, &places->dowse);
     range_vector_push_all(&heap->not_roots, &places->allocator);
+    heap->shadow_offset = layout->grains_address ? 0 : layout->shadow_offset;
     heap->scans_slack = layout->allocator.start == layout->libc.start && layout->asked_usable_size;
     return NULL;
 }

@@ -17,6 +17,11 @@ struct tracked_places {
 struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *ledger,
                                 struct tracked_places *places);
 
+/** Fills the graph's objects from the table whose newest leaf is noted at @leaves_address. False if
+ *  that is damaged. */
+bool tracked_read_table(struct heap *heap, const struct ledger_copy *ledger,
+                        uint64_t leaves_address);
+
 void tracked_places_deinit(struct tracked_places *places);
 
 /** Whether the mapping is one of the files in a run's folder. */

@@ -228,6 +228,8 @@ static const struct column error_columns[] = {
     COLUMN(struct memory_error, storage.function, TO_STRING),
     COLUMN(struct memory_error, storage.file, TO_STRING),
     COLUMN(struct memory_error, storage.line),
+    COLUMN(struct memory_error, is_described),
+    COLUMN(struct memory_error, block_name, TO_STRING),
 };
 
 static const struct column crash_columns[] = {

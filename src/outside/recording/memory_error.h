@@ -83,6 +83,9 @@ struct memory_error {
     uint64_t field_element_plus_one; /* in a block that is an array of the type */
 
     struct error_storage storage;
+
+    bool is_described;   /* the block is a live one of a pool's, or of VALGRIND_CREATE_BLOCK's */
+    uint32_t block_name; /* which the latter has */
 };
 
 DEFINE_VECTOR(memory_error_vector, struct memory_error)
@@ -107,8 +110,14 @@ static inline const char *memory_error_kind_name(enum memory_error_kind kind)
 static inline const char *error_detail_name(enum error_detail detail)
 {
     static const char *const names[DETAIL_COUNT] = {
-        NULL, "size", "alignment", "negative-size", "bad-alignment", "canary", "fortify"};
+        NULL,     "size",    "alignment",    "negative-size", "bad-alignment",
+        "canary", "fortify", "client-check", "no-pool",       "pool-exists"};
     return names[detail];
+}
+
+static inline bool error_detail_is_about_pool(enum error_detail detail)
+{
+    return detail == DETAIL_NO_POOL || detail == DETAIL_POOL_EXISTS;
 }
 
 static inline bool error_detail_has_argument(enum error_detail detail)

@@ -102,6 +102,13 @@ struct site {
     struct usage usage;    /* zeros, unless the recording has `usage` */
 };
 
+/** Whether a site among `sites` stands for one of `pool_sites`, so that leaks and objects can refer
+ *  to it. Its own figures are zeros. */
+static inline bool site_stands_for_pool(const struct site *site)
+{
+    return site->allocator == ALLOCATOR_POOL && !site->total.blocks;
+}
+
 /** The live blocks of one site that have one verdict. */
 struct leak {
     uint32_t site;

@@ -10,6 +10,7 @@
 #include "probes/check/check_code.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_faults.h"
+#include "probes/check/check_pools.h"
 #include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/allocator.h"
@@ -110,6 +111,8 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
 
 static void refused(struct engine_thread *thread, uint64_t address, const char *releaser)
 {
+    if (check_pools_release(thread, address, releaser))
+        return;
     check_errors_report(
         thread, heap_caller_frame(thread),
         (struct mistake){MEMORY_INVALID_FREE, .address = address, .routine = releaser});
@@ -123,6 +126,12 @@ static void mismatched(struct engine_thread *thread, const struct heap_block *bl
         (struct mistake){MEMORY_MISMATCH, .address = block->live.address, .routine = releaser});
 }
 
+void check_take_options(const struct check_options *options)
+{
+    check_options.quarantine_bytes = options->quarantine_bytes;
+    quarantine_bytes = min_u64(check_options.quarantine_bytes, footprint_room() / QUARANTINE_SHARE);
+}
+
 static bool start(const struct probe_start *how)
 {
     client = (struct allocator_client){
@@ -131,7 +140,7 @@ static bool start(const struct probe_start *how)
         return false;
     process.ledger.header->layout.own_table = shadow_init();
     check_options = process.ledger.control->check;
-    quarantine_bytes = min_u64(check_options.quarantine_bytes, footprint_room() / QUARANTINE_SHARE);
+    check_take_options(&check_options);
     client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
     client.wants_release_sites = true;
     if (check_options.finds_uninitialised) {
@@ -219,8 +228,10 @@ static void after_fork(struct engine_thread *thread, long result)
 {
     mirror_unlock();
     heap_after_fork(thread, result);
-    if (result == 0)
+    if (result == 0) {
         check_errors_forget();
+        check_pools_after_fork();
+    }
     probe_finish_fork(result);
 }
 

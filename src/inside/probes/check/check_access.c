@@ -3,6 +3,7 @@
 #include "engine/x86/access.h"
 #include "probes/check/check.h"
 #include "probes/check/check_errors.h"
+#include "probes/check/marks.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/redirect.h"
 #include "probes/undefined/contents.h"
@@ -16,7 +17,7 @@ enum {
 bool check_access_is_wanted(const struct access *access)
 {
     const struct operand_place *place = &access->place;
-    if (access->is_stack || place->base == RSP || place->segment)
+    if (access->is_stack || (place->base == RSP && !marks_cover_frames) || place->segment)
         return false;
     return place->base != NO_REGISTER || place->index != NO_REGISTER || shadow_covers_all;
 }

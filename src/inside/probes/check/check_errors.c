@@ -10,7 +10,7 @@
 #include "ledger/writer/private_memory.h"
 #include "probes/check/check.h"
 #include "probes/check/check_pools.h"
-#include "probes/check/check_requests.h"
+#include "probes/check/marks.h"
 #include "probes/check/shadow.h"
 #include "probes/heap/allocator.h"
 
@@ -24,6 +24,7 @@ static struct map errors_by_key;
 struct search {
     uint64_t address, distance;
     struct freed_block block;
+    bool is_in_pool;
 };
 
 static void consider(void *context, const struct freed_block *block)
@@ -34,7 +35,7 @@ static void consider(void *context, const struct freed_block *block)
                         : search->address < block->address ? block->address - search->address
                                                            : 0;
     if (distance < search->distance)
-        *search = (struct search){search->address, distance, *block};
+        *search = (struct search){search->address, distance, *block, false};
 }
 
 static void consider_live_blocks(struct search *search, uint64_t reach_bytes)
@@ -66,9 +67,23 @@ static struct search find_block(uint64_t address)
     }
     if (search.block.address && (search.distance || search.block.releaser))
         return search;
-    struct search within = {address, 2 * check_options.red_zone_bytes + 1, .block = {0}};
-    check_pools_each(consider, &within);
-    return within.block.address ? within : search;
+    struct nearby_piece piece = check_pools_find(address, 2 * check_options.red_zone_bytes);
+    return piece.block.address
+               ? (struct search){address, piece.distance, piece.block, piece.is_in_pool}
+               : search;
+}
+
+/* The program's own name for the memory says more than the block that it lies in. */
+static void use_name(struct ledger_error *error, uint64_t bad_address)
+{
+    const struct named_block *named = marks_find_name(bad_address);
+    if (!named || !named->site)
+        return;
+    error->block_address = named->bytes.start;
+    error->block_bytes = range_size(named->bytes);
+    error->allocated_site = named->site;
+    error->is_described = true;
+    text_copy(error->block_name, sizeof error->block_name, named->name);
 }
 
 static void classify(struct ledger_error *error, uint64_t bad_address)
@@ -80,6 +95,7 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
         error->block_bytes = found.block.size_bytes;
         error->allocated_site = found.block.site;
         error->freed_site = found.block.freed_site;
+        error->is_described = found.is_in_pool;
         if (is_freed)
             text_copy(error->releaser, sizeof error->releaser, found.block.releaser);
     }
@@ -92,6 +108,8 @@ static void classify(struct ledger_error *error, uint64_t bad_address)
     else if (is_access && !error->signal && (found.block.address || !slots_contain(bad_address)) &&
              shadow_find(range_at(bad_address, 1)) == bad_address)
         error->kind = MEMORY_NO_ACCESS;
+    if (error->kind != MEMORY_MISMATCH)
+        use_name(error, bad_address);
 }
 
 static uint64_t key_of(uint32_t site, const struct mistake *mistake)
@@ -150,7 +168,8 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
     SET_NAME(error->system_call, mistake->system_call);
     SET_NAME(error->parameter, mistake->parameter);
     RAW_SYSCALL(prctl, PR_GET_NAME, (long)error->thread_name);
-    if (mistake->kind != MEMORY_UNINITIALISED && !mistake->storage.kind)
+    if ((mistake->kind != MEMORY_UNINITIALISED || mistake->use == USE_REQUEST) &&
+        !mistake->storage.kind)
         classify(error, mistake->address + mistake->good_bytes);
     error->count = 1;
     header->check.is_suppressed = false;
@@ -197,8 +216,11 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
                          struct mistake mistake)
 {
     struct heap_thread *own = heap_thread(thread);
+    uint64_t bad_address = mistake.address + mistake.good_bytes;
     if (check_thread(thread)->muted || client_requests_are_suspended(thread) ||
-        (mistake.access && check_requests_mute(mistake.address + mistake.good_bytes)))
+        (mistake.access &&
+         (marks_expire(thread, bad_address) ||
+          (mistake.detail != DETAIL_CLIENT_CHECK && marks_are_muted(bad_address)))))
         return;
     bool was_busy = own->record->busy, is_new = false;
     uint32_t site =
@@ -225,4 +247,6 @@ uint64_t check_errors_count(void)
 void check_errors_forget(void)
 {
     private_map_clear(&errors_by_key);
+    if (process.has_ledger)
+        process.ledger.header->request.leak_errors = 0;
 }

@@ -1,27 +1,27 @@
-/* For `check`: the blocks of the program's own allocators, as client requests describe them. All of
- * this needs the engine's lock. A pool is known by an address; 0 is for blocks outside every pool.
- */
+/* For `check`: the client requests by which the program describes its own allocators. */
 #pragma once
 
-#include "engine/thread.h"
+#include "engine/services/client_requests.h"
 #include "probes/check/quarantine.h"
 
-/** A pool that @zeroes its blocks gives them out defined. */
-void check_pools_create(uint64_t pool, uint64_t red_zone_bytes, bool zeroes);
-bool check_pools_zeroes(uint64_t pool);
-bool check_pools_exists(uint64_t pool);
-void check_pools_rename(uint64_t pool, uint64_t name);
+/** Serves one from REQUEST_MALLOCLIKE_BLOCK to REQUEST_RESIZEINPLACE_BLOCK, and reports its misuse.
+ */
+void check_pools_serve(struct engine_thread *thread, struct client_request *request);
 
-/** Frees the pool's blocks that start outside @kept. With an empty range, the pool ends too. */
-void check_pools_trim(struct engine_thread *thread, uint64_t pool, struct range kept);
+/** At the start of @releaser, which is free or its kin. If @address is a block that
+ *  VALGRIND_MALLOCLIKE_BLOCK has described, reports the mismatch, ends the block and returns true.
+ */
+bool check_pools_release(struct engine_thread *thread, uint64_t address, const char *releaser);
 
-/** @red_zone_bytes is for a block outside every pool. */
-void check_pools_allocate(struct engine_thread *thread, uint64_t pool, struct range bytes,
-                          uint64_t red_zone_bytes);
+struct nearby_piece {
+    struct freed_block block; /* has no address if there is none, and no releaser if it is live */
+    uint64_t distance;        /* 0 from inside it */
+    bool is_in_pool;          /* it is live, and not from VALGRIND_MALLOCLIKE_BLOCK */
+};
 
-/** False if there is no such block. One that only changes its size or place keeps its bytes, and
- *  for any other this @forbids them. */
-bool check_pools_free(struct engine_thread *thread, uint64_t pool, uint64_t address, bool forbids);
+/** The live or lately freed block that best explains an error at @address, within @reach_bytes of
+ *  it or in its red zone. Needs the engine's lock. */
+struct nearby_piece check_pools_find(uint64_t address, uint64_t reach_bytes);
 
-/** Visits the live blocks, which have no releaser, and then the freed ones. */
-void check_pools_each(void (*visit)(void *context, const struct freed_block *block), void *context);
+/** In the child of a fork, once it has its ledger: counts the blocks that it has inherited. */
+void check_pools_after_fork(void);

@@ -10,6 +10,7 @@
 #include "ledger/writer/private_memory.h"
 #include "probes/heap/allocator_symbols.h"
 #include "probes/heap/private_heaps.h"
+#include "process/pools.h"
 
 enum {
     LEAST_ALIGNMENT = 16,
@@ -300,7 +301,45 @@ static uint64_t take_for_release(const struct allocator_call *request, uint64_t 
 static void release(const struct allocator_call *request, struct heap_block *block)
 {
     count_release(request, block);
+    if (unlikely(process_pools_are_told) && request->is_recorded)
+        process_pools_forget(heap_thread(request->thread)->record,
+                             range_at(block->live.address, block->live.size_bytes));
     client->released(request->thread, block, allocator_releaser(request->function));
+}
+
+void allocator_release_block(struct engine_thread *thread, bool is_recorded, uint64_t address,
+                             uint32_t release_site, const char *releaser)
+{
+    struct allocator_call request = {thread, .is_recorded = is_recorded};
+    struct heap_block block = {.release_site = release_site};
+    if (try_to_take(&request, address, &block)) {
+        count_release(&request, &block);
+        client->released(thread, &block, releaser);
+    }
+    announce_taken(&request, 0);
+}
+
+bool allocator_resize_in_place(struct engine_thread *thread, bool is_recorded, struct range bytes)
+{
+    struct allocator_call request = {thread, &(struct allocator_function){0},
+                                     .is_recorded = is_recorded};
+    struct heap_block block;
+    if (bytes.end > slots_find(bytes.start).end - client->bytes_after ||
+        !try_to_take(&request, bytes.start, &block))
+        return false;
+    /* A thread may allocate only at its own sites. */
+    struct heap_thread *own = heap_thread(thread);
+    uint32_t site = block.live.site;
+    if (site && process.ledger.sites[site].thread != own->record->index) {
+        struct unwind_frame frame;
+        thread_unwind_frame(thread, &frame);
+        site = heap_site_of_frame(own, &frame, process.ledger.sites[site].allocator);
+    }
+    count_release(&request, &block);
+    block.live.size_bytes = range_size(bytes);
+    enter(&request, &block, site);
+    announce_taken(&request, 0);
+    return true;
 }
 
 static bool stays_in_place(const struct allocator_call *request, const struct heap_block *old)

@@ -60,5 +60,16 @@ void allocator_warn_of_refusal(struct engine_thread *thread, uint64_t address,
 /** Such as "free". */
 const char *allocator_releaser(const struct allocator_function *function);
 
+/* These act for a client request. They run between heap_enter, which gave @is_recorded, and
+ * heap_leave. */
+
+/** Releases the block at @address, if there is one. */
+void allocator_release_block(struct engine_thread *thread, bool is_recorded, uint64_t address,
+                             uint32_t release_site, const char *releaser);
+
+/** Makes the block that starts where @bytes do end with them, and tells the client nothing. False
+ *  if there is none, or if its slot has no room. */
+bool allocator_resize_in_place(struct engine_thread *thread, bool is_recorded, struct range bytes);
+
 /** The live block in @slot, if there is one. */
 bool allocator_find(struct range slot, struct live_block *out);

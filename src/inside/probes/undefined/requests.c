@@ -1,27 +1,27 @@
 #include "probes/undefined/requests.h"
 
-#include "probes/check/shadow.h"
 #include "probes/undefined/undefined.h"
 
-enum {
-    BITS_COPIED = 1,
-    BITS_OUT_OF_REACH = 3,
-};
-
-static struct byte_origin origin_here(struct engine_thread *thread, enum origin_kind kind)
+static struct byte_origin origin_here(struct engine_thread *thread)
 {
     struct heap_thread *own = heap_thread(thread);
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
     uint32_t site = heap_enter(own) ? heap_site_of_frame(own, &frame, ALLOCATOR_PLACE) : 0;
     heap_leave(own);
-    return origin_of_site(kind, site);
+    return origin_of_site(ORIGIN_REQUEST, site);
 }
 
-void requests_undefine(struct engine_thread *thread, struct range bytes, enum origin_kind kind)
+void requests_undefine(struct engine_thread *thread, struct range bytes)
 {
     if (mirror_is_on && bytes.start < bytes.end)
-        contents_undefine(undefined_enter(thread), bytes, origin_here(thread, kind));
+        contents_undefine(undefined_enter(thread), bytes, origin_here(thread));
+}
+
+void requests_undefine_block(struct engine_thread *thread, struct range bytes, uint32_t site)
+{
+    if (mirror_is_on && bytes.start < bytes.end)
+        contents_undefine(undefined_enter(thread), bytes, origin_of_site(ORIGIN_HEAP, site));
 }
 
 void requests_define(struct range bytes)
@@ -40,15 +40,8 @@ uint64_t requests_check(struct engine_thread *thread, struct range bytes)
     return address < bytes.end ? address : 0;
 }
 
-static bool are_in_reach(struct range bytes, uint64_t bits)
-{
-    return shadow_allows(bytes.start, range_size(bytes)) && shadow_allows(bits, range_size(bytes));
-}
-
 uint64_t requests_get_bits(struct engine_thread *thread, struct range bytes, uint64_t bits)
 {
-    if (!are_in_reach(bytes, bits))
-        return BITS_OUT_OF_REACH;
     for (uint64_t count; (count = min_u64(range_size(bytes), RULE_OPERAND_BYTES));
          bytes.start += count, bits += count) {
         union operand_bits part = {0};
@@ -63,9 +56,7 @@ uint64_t requests_get_bits(struct engine_thread *thread, struct range bytes, uin
 
 uint64_t requests_set_bits(struct engine_thread *thread, struct range bytes, uint64_t bits)
 {
-    if (!are_in_reach(bytes, bits))
-        return BITS_OUT_OF_REACH;
-    struct byte_origin origin = origin_here(thread, ORIGIN_REQUEST), lanes[LANES_MAX];
+    struct byte_origin origin = origin_here(thread), lanes[LANES_MAX];
     for (unsigned lane = 0; lane < LANES_MAX; lane++)
         lanes[lane] = origin_pinned(origin);
     for (uint64_t count; mirror_is_on && (count = min_u64(range_size(bytes), RULE_OPERAND_BYTES));

@@ -140,10 +140,6 @@ void caveats_add(struct recording *recording, const struct ledger_copy *ledger,
                                 "the program overwrote dowse's counters. %" PRIu64
                                 " sites are left out, and others may be wrong",
                                 ledger->damaged_sites);
-    if (header->check.has_pool_blocks && VECTOR_ANY(site, &recording->pool_sites, site->end.blocks))
-        recording_add_unchecked_leaks(recording, "the leaks of the program's pools",
-                                      "blocks that client requests carve out of a block from "
-                                      "malloc are judged only along with that block");
     size_t at = 0;
     for (const char *sentence; (sentence = next_text(&header->warnings, &at));)
         recording_warn(recording, "%s", sentence);

@@ -100,6 +100,8 @@ static struct memory_error name_error(struct import *import, const struct ledger
         error.block_bytes = raw->block_bytes;
         error.allocator = origin.allocator;
         error.allocated_stack = origin.stack;
+        error.is_described = raw->is_described;
+        error.block_name = intern(import, raw->block_name);
     }
     if (error.is_freed) {
         error.releaser = intern(import, raw->releaser);

@@ -132,6 +132,9 @@ uint32_t *profile_import(struct import *import)
         name_site(import, &ledger->sites[i], &site);
         if (site.allocator == ALLOCATOR_POOL) {
             site_vector_push(&recording->pool_sites, site);
+            indexes[i] =
+                site_vector_push(&recording->sites, (struct site){site.stack, site.thread,
+                                                                  .allocator = site.allocator});
         } else if (site.allocator == ALLOCATOR_COPY) {
             site_vector_push(
                 &recording->copy_sites,

@@ -6,6 +6,7 @@
 #include "capture/snapshot/root_grades.h"
 #include "heaps/ghc/ghc.h"
 #include "heaps/mirror.h"
+#include "heaps/pools.h"
 #include "heaps/tracked.h"
 #include "ledger/layout/counters.h"
 
@@ -45,7 +46,9 @@ static uint8_t *find_origins(const struct ledger_copy *ledger,
         if (!ledger->sites[site].total_blocks || !ledger_site_live_blocks(&ledger->sites[site]))
             continue;
         uint32_t module = ledger_site_module(ledger, site);
-        if (module && ledger->modules[module].is_loader)
+        if (ledger->sites[site].allocator == ALLOCATOR_POOL)
+            origins[site] = ORIGIN_POOL;
+        else if (module && ledger->modules[module].is_loader)
             origins[site] = ORIGIN_LOADER;
         else if (known_module_trait(modules->items[module], HOLDS_RUST))
             origins[site] = ORIGIN_RUST;
@@ -53,9 +56,11 @@ static uint8_t *find_origins(const struct ledger_copy *ledger,
     return origins;
 }
 
+/* The table of live blocks can be read only once, so that also serves to split the memory by
+ * @pages, unless @resident is NULL. */
 static struct error *read_heap(struct heap *heap, const struct standstill *standstill,
-                               const struct known_module_vector *modules,
-                               struct tracked_places *places)
+                               const struct known_module_vector *modules, struct residency *pages,
+                               struct resident_findings *resident)
 {
     const struct ledger_header *header = &standstill->copy->header;
     if (header->attention & LEDGER_STOPPED)
@@ -68,7 +73,11 @@ static struct error *read_heap(struct heap *heap, const struct standstill *stand
     exclude_signal_stacks(heap, standstill->copy);
     AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
     heap->site_origins = origins;
-    struct error *error = tracked_heap_read(heap, standstill->copy, places);
+    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
+    struct error *error = tracked_heap_read(heap, standstill->copy, &places);
+    if (!error && resident)
+        resident_split(heap, standstill->copy, &places, pages, resident);
+    error = error ? error : pools_join_heap(heap, standstill->copy);
     error = error ? error : heap_scan(heap);
     INVARIANT(error || heap_graph_is_valid(heap->graph));
     heap->site_origins = NULL;
@@ -85,11 +94,9 @@ static struct error *read_heap(struct heap *heap, const struct standstill *stand
 struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
                                    const struct known_module_vector *modules)
 {
-    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
-    return read_heap(heap, standstill, modules, &places);
+    return read_heap(heap, standstill, modules, NULL, NULL);
 }
 
-/* The table of live blocks can be read only once, so that also serves to split the memory. */
 static struct error *read_last_heap(struct heap *heap, const struct standstill *standstill,
                                     const struct known_module_vector *modules,
                                     struct resident_findings *resident)
@@ -101,11 +108,7 @@ static struct error *read_last_heap(struct heap *heap, const struct standstill *
         target_release_thread(standstill->target, (pid_t)header->ending.tid);
         heap->table_read_to = &standstill->ledger->header->ending.table_read_to;
     }
-    SCOPED(tracked_places_deinit) struct tracked_places places = {0};
-    struct error *error = read_heap(heap, standstill, modules, &places);
-    if (!error)
-        resident_split(heap, standstill->copy, &places, &pages, resident);
-    return error;
+    return read_heap(heap, standstill, modules, &pages, resident);
 }
 
 /* Once the runtime has shut down, no closure is alive. */
@@ -169,16 +172,17 @@ struct error *leak_check_run(const struct standstill *standstill,
                              struct resident_findings *resident)
 {
     const char *why = why_impossible(&standstill->copy->header);
-    if (why) {
+    if (why && resident)
         resident_find(standstill->target, standstill->copy, resident);
+    if (why)
         return error_new("%s", why);
-    }
     SCOPED(snapshot_deinit) struct snapshot snapshot = {0};
     struct heap_graph *graph = &snapshot.graph;
     SCOPED(undefined_words_deinit) struct undefined_words undefined;
     undefined_words_read(&undefined, standstill->target, &standstill->copy->header.layout);
     SCOPED(heap_deinit) struct heap heap = {.graph = graph, .undefined = &undefined};
-    struct error *error = read_last_heap(&heap, standstill, modules, resident);
+    struct error *error = resident ? read_last_heap(&heap, standstill, modules, resident)
+                                   : leak_check_read_heap(&heap, standstill, modules);
     if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))
         return error;
 
@@ -189,6 +193,11 @@ struct error *leak_check_run(const struct standstill *standstill,
         if (graph->sites.items[object] != NO_INDEX)
             amount_add(&sums[graph->sites.items[object] * LEAK_KIND_COUNT + kinds[object]],
                        (struct amount){graph->sizes.items[object], 1});
+    VECTOR_EACH (whole, &heap.cut_objects) {
+        uint32_t object = heap_graph_first_from(graph, whole->start);
+        sums[graph->sites.items[object] * LEAK_KIND_COUNT + kinds[object]].bytes +=
+            range_size(*whole) - graph->sizes.items[object];
+    }
     excuse_ghc_runtime(standstill->copy, modules, sums);
     AUTO(free)
     uint64_t *indirect = memory_sparse_array(cell_count / LEAK_KIND_COUNT, sizeof *indirect);

@@ -16,8 +16,8 @@ struct error *leak_check_read_heap(struct heap *heap, const struct standstill *s
 
 /** Appends the verdicts, with the sites as the ledger numbers them. Sets @is_approximate if a
  *  Haskell heap had to be read while its code was running. Fills @unread if a block is not
- *  reachable. Fills @resident as resident_find does. The process may give up its table of live
- * blocks meanwhile. */
+ *  reachable. Unless @resident is NULL, the process is about to end: that is then filled as by
+ *  resident_find, and the process may give up its table of live blocks meanwhile. */
 struct error *leak_check_run(const struct standstill *standstill,
                              const struct known_module_vector *modules, struct leak_vector *out,
                              bool *is_approximate, struct unread_memory_vector *unread,

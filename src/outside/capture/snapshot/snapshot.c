@@ -1,5 +1,7 @@
 #include "capture/snapshot/snapshot.h"
 
+#include <inttypes.h>
+
 #include "analysis/graph/leak_kinds.h"
 #include "capture/import/caveats.h"
 #include "capture/snapshot/leak_check.h"
@@ -90,6 +92,15 @@ static void note_unread(const struct snapshot_job *job, const struct heap *heap)
         unread_add_to(job->recording, &unread);
 }
 
+static void note_spare_pool_bytes(const struct snapshot_job *job, const struct heap *heap)
+{
+    if (heap->spare_pool_bytes >> 20)
+        recording_warn(job->recording,
+                       "A pool's blocks take the place of the block that they are cut from, so a "
+                       "snapshot leaves out %" PRIu64 " MiB that pools have not handed out.",
+                       heap->spare_pool_bytes >> 20);
+}
+
 /* What cannot be read is kept as zeros. */
 static void keep_data(const struct target *target, struct snapshot *snapshot)
 {
@@ -122,6 +133,7 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
         return error;
     INVARIANT(heap_graph_is_valid(&out->graph));
     note_unread(job, &heap);
+    note_spare_pool_bytes(job, &heap);
     if (job->options->keeps_data)
         keep_data(source->target, out);
     return NULL;

@@ -58,7 +58,8 @@ static void print_top(struct reading *reading, const struct top_request *request
     SCOPED(u32_vector_deinit) struct u32_vector selected = {0};
     for (uint32_t i = 0; i < recording->sites.count; i++) {
         const struct site *site = &recording->sites.items[i];
-        if (reading_selects(reading, i, site->total, SUBJECT_UNKNOWN) &&
+        if (!site_stands_for_pool(site) &&
+            reading_selects(reading, i, site->total, SUBJECT_UNKNOWN) &&
             advice_site_is(site, request->only)) {
             u32_vector_push(&selected, i);
             grouper_add(&grouper, group_of_site(site));

@@ -148,7 +148,8 @@ void dhat_write_subject(FILE *out, const struct recording *recording, enum usage
     const struct site_vector *sites =
         subject == USAGE_OF_BLOCKS ? &recording->sites : &recording->copy_sites;
     VECTOR_EACH (site, sites)
-        grouper_add(&grouper, group_of_site(site));
+        if (!site_stands_for_pool(site))
+            grouper_add(&grouper, group_of_site(site));
 
     SCOPED(frame_table_deinit) struct frame_table table = {0};
     add_word(&table, "[root]");

@@ -57,6 +57,7 @@ static const char *callee_for(const char *routine)
         {"memcmp", "memcmp|bcmp|__memcmp_sse4_1"},
         {"strchr", "strchr|index"},
         {"strrchr", "strrchr|rindex"},
+        {"its pool", NULL},
     };
     for (size_t i = 0; routine && i < ARRAY_COUNT(spellings); i++)
         if (strcmp(routine, spellings[i][0]) == 0)
@@ -117,6 +118,10 @@ struct finding finding_of_error(const struct recording *recording, const struct 
         finding.optional_frames = count_cancel_frames(recording, error->stack);
     } else if (error->kind == MEMORY_UNINITIALISED) {
         describe_use(&finding, error);
+    } else if (error->detail == DETAIL_CLIENT_CHECK) {
+        finding.kind = "User";
+    } else if (error_detail_is_about_pool(error->detail)) {
+        finding.kind = "Mempool";
     } else if (error->access == MEMORY_UNTOUCHED) {
         finding.kind = error->kind == MEMORY_OVERLAP ? "Overlap" : "Free";
     } else if (error->access == MEMORY_EXECUTE) {

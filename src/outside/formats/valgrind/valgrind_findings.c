@@ -65,6 +65,14 @@ static const char *describe_action(struct buffer *out, const struct recording *r
 {
     if (error->kind == MEMORY_UNINITIALISED)
         return describe_use(out, recording, error);
+    if (error->detail == DETAIL_CLIENT_CHECK) {
+        buffer_format(out, "Unaddressable byte(s) found during client check request");
+        return "ClientCheck";
+    }
+    if (error_detail_is_about_pool(error->detail)) {
+        buffer_format(out, "Illegal memory pool address");
+        return "InvalidMemPool";
+    }
     if (error->system_call) {
         text_format_safe(out, "Syscall param %s(%s) points to unaddressable byte(s)",
                          call_of(recording, error),
@@ -112,20 +120,24 @@ static void add_block(struct valgrind_finding *finding, const struct recording *
     const char *allocator = allocator_names[error->allocator];
     int64_t offset = memory_error_offset(error);
     bool is_after = offset >= 0 && (uint64_t)offset >= error->block_bytes;
-    buffer_format(
-        error->is_freed
-            ? add_part(finding, recording_text(recording, error->releaser), error->freed_stack)
-            : add_part(finding, allocator, error->allocated_stack),
-        "Address 0x%" PRIx64 " is %s bytes %s a block of size %s %s", error->address,
+    bool is_freed = error->is_freed && !error->is_described;
+    text_format_safe(
+        is_freed ? add_part(finding, recording_text(recording, error->releaser), error->freed_stack)
+                 : add_part(finding, allocator, error->allocated_stack),
+        "Address 0x%" PRIx64 " is %s bytes %s a %s of size %s %s", error->address,
         text_count(offset < 0 ? -(uint64_t)offset : offset - (is_after ? error->block_bytes : 0))
             .text,
         offset < 0 ? "before"
         : is_after ? "after"
                    : "inside",
-        text_count(error->block_bytes).text, error->is_freed ? "free'd" : "alloc'd");
-    if (!is_kept(kept, error->is_freed))
+        recording_text(recording, error->block_name) ?: "block",
+        text_count(error->block_bytes).text,
+        is_freed              ? "free'd"
+        : error->is_described ? "client-defined"
+                              : "alloc'd");
+    if (!is_kept(kept, is_freed))
         drop_stack(&finding->parts[finding->part_count - 1]);
-    if (error->is_freed && (kept == KEPT_BOTH || kept == KEPT_ALLOCATION))
+    if (is_freed && (kept == KEPT_BOTH || kept == KEPT_ALLOCATION))
         buffer_format(add_part(finding, allocator, error->allocated_stack), "Block was alloc'd at");
 }
 

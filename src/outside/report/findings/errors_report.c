@@ -47,7 +47,12 @@ void errors_append_action(struct buffer *out, const struct recording *recording,
         uninitialised_append_use(out, recording, error);
         return;
     }
-    if (error->kind == MEMORY_OVERLAP)
+    if (error_detail_is_about_pool(error->detail))
+        buffer_format(out, "a client request names a pool that %s",
+                      error->detail == DETAIL_NO_POOL ? "does not exist" : "exists already");
+    else if (error->detail == DETAIL_CLIENT_CHECK)
+        buffer_format(out, "a client request finds that memory is not addressable");
+    else if (error->kind == MEMORY_OVERLAP)
         buffer_format(out, "%s from 0x%" PRIx64 " to 0x%" PRIx64,
                       text_counted(error->size_bytes, "byte").text, error->source_address,
                       error->address);
@@ -120,6 +125,7 @@ static void append_whereabouts(struct buffer *out, const struct recording *recor
                   : is_after ? "after"
                              : "inside",
                   text_counted(error->block_bytes, "byte").text);
+    append_string(out, ", which the program calls ", recording, error->block_name);
     if (error->kind == MEMORY_OVERFLOW && !is_after)
         buffer_format(out, ", and the access ends %s past it",
                       text_counted(offset + error->size_bytes - error->block_bytes, "byte").text);
@@ -145,7 +151,8 @@ size_t errors_list_parts(const struct recording *recording, const struct memory_
     if (error->is_freed)
         out[count++] = (struct error_part){"Freed", {error->freed_stack, 0}};
     if (shows_allocation(error))
-        out[count++] = (struct error_part){"Allocated", {error->allocated_stack, 0}};
+        out[count++] = (struct error_part){error->block_name ? "Described" : "Allocated",
+                                           {error->allocated_stack, 0}};
     if (error->origin.kind)
         out[count++] = (struct error_part){uninitialised_origin_caption(&error->origin),
                                            uninitialised_origin_place(recording, &error->origin)};
@@ -177,8 +184,9 @@ static void print_error(struct page *page, const struct memory_error *error)
         stack_text_print_whole(page, error->freed_stack, BLOCK_FRAMES);
     }
     if (shows_allocation(error)) {
-        page_plain(page, "  Allocated");
-        stack_text_origin_whole(page, error->allocated_stack, error->allocator);
+        page_plain(page, error->block_name ? "  Described" : "  Allocated");
+        stack_text_origin_whole(page, error->allocated_stack,
+                                error->block_name ? NO_INDEX : error->allocator);
         page_plain(page, ":\n");
         stack_text_print_whole(page, error->allocated_stack, BLOCK_FRAMES);
     }
@@ -269,6 +277,7 @@ static void write_error(struct json *json, struct stack_json *stacks,
         json_null(json, "offset");
     storage_write_json(json, recording, error);
     json_number_if(json, "block_size", error->has_block, error->block_bytes);
+    json_string(json, "block_name", recording_text(recording, error->block_name));
     json_number(json, "count", error->count);
     json_number(json, "thread", recording->threads.items[error->thread].number);
     json_number(json, "time_us", error->time_us);
