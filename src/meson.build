@@ -12,6 +12,7 @@ sources = unwind_sources + files(
   'base/arena.c', 'base/buffer.c', 'base/bytes.c', 'base/error.c', 'base/files.c', 'base/gzip.c',
   'base/map.c', 'base/memory.c', 'base/parallel.c', 'base/pattern.c', 'base/ranges.c',
   'base/strings.c', 'base/units.c',
+  'ledger/reader/cost_baseline.c',
   'ledger/reader/cost_reader.c', 'ledger/reader/mail.c', 'ledger/reader/reader.c',
 )
 subdir('inside')

@@ -41,6 +41,7 @@ engine_sources = decoder_sources + rule_sources + files(
   'engine/x86/access.c', 'engine/x86/cpuid.c', 'engine/x86/emit.c',
   'engine/x86/switch.S', 'engine/x86/vectors.c',
   'probes/calls/calls.c', 'probes/calls/calls_code.c', 'probes/calls/calls_file.c',
+  'probes/calls/calls_collection.c', 'probes/calls/calls_extras.c',
   'probes/calls/calls_modules.c', 'probes/calls/calls_stack.c',
   'probes/check/check.c', 'probes/check/check_code.c', 'probes/check/check_errors.c',
   'probes/check/check_access.c', 'probes/check/check_faults.c',

@@ -6,12 +6,13 @@
 
 #include <stdatomic.h>
 
+#include "ledger/layout/collection_layout.h"
 #include "ledger/layout/events.h"
 
 #define COSTS_PREFIX "costs." /* then `file_number` */
 
 struct calls_options {
-    bool limits_collection; /* count only within the functions that dowse names */
+    struct collection_options collection;
 
     /* These are for the probe that simulates. */
     struct simulation simulation;
@@ -22,6 +23,7 @@ struct calls_options {
 
 struct calls_section {
     uint32_t file_number;
+    uint32_t has_had_requests; /* of callgrind.h or cachegrind.h */
     struct simulation simulation;
 };
 
@@ -152,7 +154,7 @@ enum {
 
 struct cost_file {
     _Atomic uint32_t record_count, area_count;
-    /* dowse's answer to LETTER_MODULE: entries of functions to collect in. */
+    /* dowse's answer to LETTER_MODULE: entries of functions, with their triggers. */
     uint32_t answer_count;
     uint64_t answers[COST_ANSWERS_MAX];
     struct cost_record records[COST_RECORDS_MAX]; /* in the order of their slots */

@@ -66,6 +66,22 @@ static struct simulated_counts events_of(const struct simulated_edge *edge,
     return events;
 }
 
+/* For an edge that leads to no function. The way past a branch is no jump. */
+static void add_extra(struct cost_copy *copy, const struct cost_edge *edge, uint32_t site)
+{
+    uint32_t kind = edge->callee % sizeof(uint64_t), slot = edge->callee - kind;
+    uint32_t other = record_at(copy, slot, kind == EXTRA_JUMPS ? COST_BLOCK : COST_FUNCTION);
+    if (site == NO_INDEX || kind >= EXTRA_COUNT ||
+        (other == NO_INDEX && (kind == EXTRA_JUMPS || slot != COST_NO_EDGE)))
+        return;
+    const struct cost_record *from = &copy->records[site];
+    if (kind != EXTRA_JUMPS || cost_record_length(from, 1) != JUMP_IS_CONDITIONAL ||
+        copy->records[other].frame != from->frame + cost_record_length(from, 0))
+        cost_extra_count_vector_push(
+            &copy->extras,
+            (struct cost_extra_count){site, other, copy->threads.count - 1, kind, edge->calls});
+}
+
 /* The @area has its true clock. */
 static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint32_t site,
                      const struct cost_area *area)
@@ -84,6 +100,8 @@ static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint3
         call.events = events_of((const struct simulated_edge *)edge, &area->running);
     if (call.callee != NO_INDEX)
         cost_call_vector_push(&copy->calls, call);
+    else
+        add_extra(copy, edge, site);
 }
 
 static uint64_t count_of(const struct cost_area *area, const struct cost_record *record)
@@ -172,6 +190,7 @@ void cost_copy_deinit(struct cost_copy *copy)
     cost_count_vector_deinit(&copy->counts);
     cost_tally_vector_deinit(&copy->tallies);
     cost_call_vector_deinit(&copy->calls);
+    cost_extra_count_vector_deinit(&copy->extras);
 }
 
 void cost_file_new_functions(const struct ledger *ledger, uint32_t *next, struct u64_vector *out)
@@ -186,6 +205,23 @@ void cost_file_new_functions(const struct ledger *ledger, uint32_t *next, struct
         if (records[i].kind == COST_FUNCTION)
             u64_vector_push(out, records[i].frame);
     *next += count;
+}
+
+static struct cost_record read_record(int fd, size_t number)
+{
+    struct cost_record record = {0};
+    (void)!pread(fd, &record, sizeof record,
+                 (off_t)(offsetof(struct cost_file, records) + number * sizeof record));
+    return record;
+}
+
+uint64_t cost_file_frame_of(const struct ledger *ledger, uint32_t slot)
+{
+    AUTO(close) int fd = open_file(ledger, O_RDONLY);
+    uint32_t count = read_count(fd, offsetof(struct cost_file, record_count), COST_RECORDS_MAX);
+    struct cost_record record =
+        read_record(fd, LOWER_BOUND(i, count, read_record(fd, i).slot < slot));
+    return record.slot == slot ? record.frame : 0;
 }
 
 void cost_file_answer(struct ledger *ledger, const struct u64_vector *entries)

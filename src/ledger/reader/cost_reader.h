@@ -25,6 +25,14 @@ struct cost_call {
     struct simulated_counts events; /* inclusive too */
 };
 
+/** One thread's count of an `enum cost_extra`. */
+struct cost_extra_count {
+    uint32_t site;  /* a record */
+    uint32_t other; /* the record of a jump's target, or of a callee; else NO_INDEX */
+    uint32_t thread, kind;
+    uint64_t count;
+};
+
 struct cost_thread {
     uint32_t tid;
     char name[16];
@@ -33,6 +41,7 @@ struct cost_thread {
 DEFINE_VECTOR(cost_count_vector, struct cost_count)
 DEFINE_VECTOR(cost_tally_vector, struct cost_tally)
 DEFINE_VECTOR(cost_call_vector, struct cost_call)
+DEFINE_VECTOR(cost_extra_count_vector, struct cost_extra_count)
 DEFINE_VECTOR(cost_thread_vector, struct cost_thread)
 
 /** All that is not zero, in the order of the threads. Every index is in range. */
@@ -45,6 +54,7 @@ struct cost_copy {
     struct cost_count_vector counts;
     struct cost_tally_vector tallies; /* besides the uses that each count of a block stands for */
     struct cost_call_vector calls;
+    struct cost_extra_count_vector extras;
 };
 
 /** NULL if the process counts no costs. The caller frees it. */
@@ -57,5 +67,8 @@ void cost_copy_deinit(struct cost_copy *copy);
  */
 void cost_file_new_functions(const struct ledger *ledger, uint32_t *next, struct u64_vector *out);
 
-/** Answers the ledger's `asked_module`, and lets the process go on. */
+/** The frame of the record with this slot, or 0. */
+uint64_t cost_file_frame_of(const struct ledger *ledger, uint32_t slot);
+
+/** Answers LETTER_MODULE. */
 void cost_file_answer(struct ledger *ledger, const struct u64_vector *entries);

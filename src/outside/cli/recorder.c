@@ -269,7 +269,7 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     if (recorder->options.children)
         regfree(&recorder->children);
     text_vector_deinit(&recorder->options.debug_folders);
-    text_vector_deinit(&recorder->options.collected_functions);
+    collection_plan_deinit(&recorder->options.collection);
     if (outcome.could_not_run)
         return recorder_could_not_run(error);
     if (error)

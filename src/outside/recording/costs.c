@@ -30,3 +30,11 @@ struct event_counts costs_totals(const struct costs *costs)
         event_counts_add_instruction(&totals, costs, cost);
     return totals;
 }
+
+void cost_part_add(struct cost_part *part, const struct costs *costs)
+{
+    VECTOR_EACH (cost, &costs->instructions)
+        event_counts_add_instruction(&part->dumped.events, costs, cost);
+    VECTOR_EACH (extra, &costs->extras)
+        part->dumped.extras[extra->kind] += extra->other == NO_INDEX ? extra->count : 0;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "ledger/layout/collection_layout.h"
 #include "ledger/layout/events.h"
 
 /** How often one thread ran one instruction. A call also has what it spent in .plt. */
@@ -19,6 +20,38 @@ struct call_cost {
     uint64_t inclusive;       /* the instructions that ran during all the others */
 };
 
+/** A whole cost, by `enum cost_event`. */
+struct event_counts {
+    uint64_t of[EVENT_COUNT];
+};
+
+/** One thread's count of an `enum cost_extra`. */
+struct extra_cost {
+    uint32_t site;
+    uint32_t
+        other; /* the target of a jump, or the callee during which it happened; else NO_INDEX */
+    uint32_t thread;
+    uint8_t kind;
+    bool is_conditional;
+    uint64_t count;
+};
+
+/** A cost with the events that only Callgrind's files have. */
+struct cost_figures {
+    struct event_counts events;
+    uint64_t extras[EXTRA_COUNT];
+};
+
+/** Where a recording stands among the dumps of its process. */
+struct cost_part {
+    uint32_t dumps_before;
+    struct cost_figures dumped; /* in those */
+    uint32_t cause;             /* of this dump; NO_STRING for what is left at the end */
+    bool is_of_one_thread;
+    uint32_t thread;
+};
+
+DEFINE_VECTOR(extra_cost_vector, struct extra_cost)
 DEFINE_VECTOR(instruction_cost_vector, struct instruction_cost)
 DEFINE_VECTOR(call_cost_vector, struct call_cost)
 DEFINE_VECTOR(simulated_counts_vector, struct simulated_counts)
@@ -31,11 +64,10 @@ struct costs {
     /* With a simulation, each of those has a row here in the same place. Else these are empty. */
     struct simulation simulation;
     struct simulated_counts_vector instruction_events, call_events;
-};
 
-/** A whole cost, by `enum cost_event`. */
-struct event_counts {
-    uint64_t of[EVENT_COUNT];
+    /* Only dowse-valgrind needs these, so no file holds them. */
+    struct extra_cost_vector extras;
+    struct cost_part part;
 };
 
 /** Cachegrind's names, which end with NULL. */
@@ -69,6 +101,9 @@ void event_counts_add_call(struct event_counts *sum, const struct costs *costs,
                            const struct call_cost *call);
 
 struct event_counts costs_totals(const struct costs *costs);
+
+/** Adds the totals of @costs to what @part has as `dumped`. */
+void cost_part_add(struct cost_part *part, const struct costs *costs);
 
 /** Of instructions. */
 static inline uint64_t costs_total(const struct costs *costs)

@@ -13,6 +13,7 @@ void recording_destroy(struct recording *recording)
 {
     strings_deinit(&recording->strings);
     series_deinit(&recording->series);
+    extra_cost_vector_deinit(&recording->costs.extras);
     massif_course_deinit(&recording->massif);
     for (const struct table *table = recording_tables; table->tag; table++)
         free(table_rows_at(recording, table->offset).items);

@@ -5,17 +5,18 @@
 #include "base/syscall.h"
 #include "engine/message.h"
 #include "probes/calls/calls_code.h"
+#include "probes/calls/calls_collection.h"
+#include "probes/calls/calls_extras.h"
 #include "probes/calls/calls_file.h"
 #include "probes/calls/calls_modules.h"
 #include "probes/calls/calls_stack.h"
 #include "probes/common.h"
-#include "probes/requests/core.h"
 
 static bool start(const struct probe_start *how)
 {
     if (!probe_open(PROBE_CALLS, how) || !calls_file_open())
         return false;
-    calls_are_limited = process.ledger.control->calls.limits_collection;
+    calls_collection_start();
     process_publish(how->executed_as);
     return true;
 }
@@ -32,7 +33,8 @@ static void thread_created(struct engine_thread *thread, struct engine_thread *p
     (void)parent;
     attach(thread);
     calls_thread(thread)->site = COST_ROOT_SITE;
-    calls_thread(thread)->is_collecting = false;
+    calls_thread(thread)->has_jumped = false;
+    calls_collection_thread_created(thread);
 }
 
 static void read_name(struct engine_thread *thread)
@@ -80,16 +82,19 @@ static uint64_t signal_entered(struct engine_thread *thread)
 {
     uint32_t site = calls_thread(thread)->site;
     calls_thread(thread)->site = COST_ROOT_SITE;
-    return site;
+    return (uint64_t)calls_thread(thread)->has_jumped << 32 | site;
 }
 
-static void signal_returned(struct engine_thread *thread, uint64_t site)
+static void signal_returned(struct engine_thread *thread, uint64_t word)
 {
+    uint32_t site = word;
+    calls_thread(thread)->has_jumped = word >> 32 & 1;
     calls_thread(thread)->site = site && site < calls_geometry.slots_end ? site : COST_ROOT_SITE;
 }
 
 static void ending(struct engine_thread *thread, const struct engine_ending *how)
 {
+    calls_collection_end(thread);
     for (struct engine_thread *other = threads; other; other = other->older)
         if (!other->is_free)
             read_name(other);
@@ -115,7 +120,9 @@ const struct probe calls_probe = {
     .after_fork = after_fork,
     .thread_started = thread_started,
     .abandoned = calls_abandoned,
-    .client_request = core_requests_serve,
+    .client_request = calls_collection_serve,
+    .before_system_call = calls_extras_before_system_call,
+    .after_system_call = calls_extras_after_system_call,
     .signal_entered = signal_entered,
     .signal_returned = signal_returned,
     .replace_page = calls_file_replace_page,

@@ -2,6 +2,8 @@
 
 #include "engine/code/ops.h"
 #include "engine/engine.h"
+#include "probes/calls/calls_collection.h"
+#include "probes/calls/calls_extras.h"
 #include "probes/calls/calls_file.h"
 #include "probes/calls/calls_modules.h"
 #include "probes/calls/calls_stack.h"
@@ -111,9 +113,8 @@ static void find_edge(struct engine_thread *thread, const void *function)
     state->edge = calls_find_edge(thread, state->site, *(const uint32_t *)function);
 }
 
-/* Sets @edge to that from the current site to @function. */
-static void look_up_edge(struct ops *ops, struct op_value edge, struct op_value work,
-                         uint32_t function)
+void calls_look_up_edge(struct ops *ops, struct op_value edge, struct op_value work,
+                        uint32_t function)
 {
     struct op_label found = ops_label(ops), other_callee = ops_label(ops), unknown = ops_label(ops);
     ops_put(ops, OPS_MOVE, edge, STATE(site));
@@ -159,12 +160,11 @@ static void enter_function(struct ops *ops, const struct instruction *first)
     uint32_t function = slot_of(COST_FUNCTION, first);
     if (function == COST_NO_EDGE)
         return;
-    if (calls_collects_in(probe_frame(block.module, first->address)))
-        ops_call(ops, calls_stack_start_collecting, NULL, 0);
+    calls_collection_entered(ops, probe_frame(block.module, first->address), function);
     struct op_value edge = ops_register(ops), top = ops_register(ops);
     struct op_value is_active = op_sized(op_own(function), 1);
     struct op_label recursion = ops_label(ops), push = ops_label(ops), done = ops_label(ops);
-    look_up_edge(ops, edge, top, function);
+    calls_look_up_edge(ops, edge, top, function);
     count_one(ops, EDGE(edge, calls));
     ops_branch(ops, is_active, IS_UNEQUAL, op_constant(false), recursion);
     ops_put(ops, OPS_MOVE, is_active, op_constant(true));
@@ -185,6 +185,7 @@ static void enter_function(struct ops *ops, const struct instruction *first)
 void calls_frame_popped(struct ops *ops, struct op_value frame, struct op_value slot)
 {
     ops_put(ops, OPS_MOVE, slot, FRAME(frame, active));
+    calls_collection_popped(ops, slot);
     ops_put(ops, OPS_MOVE, op_sized(op_in_thread(op_at(slot, 0)), 1), op_constant(false));
     ops_put(ops, OPS_MOVE, slot, FRAME(frame, edge));
     ops_put(ops, OPS_ADD, EDGE(slot, inclusive), op_counter());
@@ -218,12 +219,14 @@ void calls_begin_block(struct ops *ops, struct block_plan *plan)
     block.module = modules_find(plan->address);
     block.stub = calls_stub_at(block.module, plan->address);
     block.is_repeat = plan->is_repeat;
+    calls_extras_cut_block(plan);
     find_tail_call(plan);
     plan->note = NOTE_STUB_FOR_CALLER;
     if (block.stub != STUB_FOR_CALLER) {
         uint32_t number = number_of(record_of(COST_BLOCK, plan->instructions, plan->count));
         plan->note = number == NO_INDEX ? NOTE_NO_ROOM : NOTE_RECORDS + number;
     }
+    calls_extras_begin_block(ops, plan, slot_of_start(plan->note, plan->count));
     if (plan->is_entry && !block.stub)
         enter_function(ops, &plan->instructions[0]);
 }
@@ -231,6 +234,8 @@ void calls_begin_block(struct ops *ops, struct block_plan *plan)
 void calls_before_instruction(struct ops *ops, const struct block_plan *plan, unsigned index)
 {
     const struct instruction *instruction = &plan->instructions[index];
+    if (unlikely(calls_collection.extras))
+        calls_extras_before_instruction(ops, plan, index);
     if (instruction->repeat)
         ops_put(ops, OPS_MOVE, STATE(repeat_count), op_program_register(RCX));
     if (index == plan->count - 1 && instruction->flow != FLOW_NEXT)

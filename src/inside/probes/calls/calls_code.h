@@ -10,3 +10,7 @@ void calls_after_instruction(struct ops *ops, const struct block_plan *plan, uns
 void calls_ran(struct ops *ops, uint64_t note, unsigned count);
 void calls_abandoned(struct engine_thread *thread, struct abandonment how);
 void calls_frame_popped(struct ops *ops, struct op_value frame, struct op_value slot);
+
+/** Sets the register @edge to the edge from the thread's `site` to the slot @function. */
+void calls_look_up_edge(struct ops *ops, struct op_value edge, struct op_value work,
+                        uint32_t function);

@@ -1,13 +1,14 @@
 #include "probes/calls/calls_modules.h"
 
 #include "engine/engine.h"
+#include "probes/calls/calls_collection.h"
 #include "probes/calls/calls_file.h"
 #include "probes/common.h"
 
 static const char *const stub_sections[] = {".plt", ".plt.got", ".plt.sec", ".iplt"};
 
 bool calls_are_limited;
-static struct map collected_frames;
+static struct map triggers_by_frame;
 
 /* The function around the last jump. Most jumps stay within it. */
 static struct range last_function;
@@ -24,17 +25,20 @@ static void ask_where_to_collect(uint32_t number)
 {
     calls_file->answer_count = 0;
     letters_ask(&process.ledger, LETTER_MODULE, number, NULL);
-    for (uint32_t i = 0; i < min_u64(calls_file->answer_count, COST_ANSWERS_MAX); i++)
-        engine_map_set(&collected_frames, ledger_frame(number, calls_file->answers[i]), 0, 0);
+    for (uint32_t i = 0; i < min_u64(calls_file->answer_count, COST_ANSWERS_MAX); i++) {
+        uint64_t frame = ledger_frame(number, calls_file->answers[i]);
+        unsigned triggers = ledger_frame_module(calls_file->answers[i]) & calls_collection.triggers;
+        engine_map_set(&triggers_by_frame, frame, 0, calls_triggers_at(frame) | triggers);
+    }
 }
 
 void calls_module_loaded(struct engine_module *module)
 {
     probe_module_loaded(module);
     last_function = (struct range){0};
-    for (size_t i = 0; i < ARRAY_COUNT(stub_sections); i++)
+    for (size_t i = 0; i < ARRAY_COUNT(stub_sections) && !calls_collection.stubs_are_functions; i++)
         stubs_of(module)[i] = module_section(module, stub_sections[i]);
-    if (calls_are_limited && module->probe_words[PROBE_MODULE_WORD])
+    if (calls_collection.triggers && module->probe_words[PROBE_MODULE_WORD])
         ask_where_to_collect(module->probe_words[PROBE_MODULE_WORD]);
 }
 
@@ -46,16 +50,17 @@ enum stub_kind calls_stub_at(const struct engine_module *module, uint64_t addres
     return STUB_NONE;
 }
 
-bool calls_collects_in(uint64_t frame)
+unsigned calls_triggers_at(uint64_t frame)
 {
-    return map_find(&collected_frames, frame, 0) != NO_INDEX;
+    uint32_t triggers = map_find(&triggers_by_frame, frame, 0);
+    return triggers == NO_INDEX ? 0 : triggers;
 }
 
 bool calls_enters_function(uint64_t address)
 {
     const struct engine_module *module = modules_find(address);
     return module && (calls_stub_at(module, address) || module_has_function_at(module, address) ||
-                      calls_collects_in(probe_frame(module, address)));
+                      calls_triggers_at(probe_frame(module, address)));
 }
 
 bool calls_jump_is_call(const struct engine_module *module, uint64_t from, uint64_t to)

@@ -4,7 +4,7 @@
 
 #include "engine/load/modules.h"
 
-/** Whether counting is limited to some functions. */
+/** Whether added code must look at `is_collecting`. Once set, it stays so. */
 extern bool calls_are_limited;
 
 enum stub_kind {
@@ -13,7 +13,7 @@ enum stub_kind {
     STUB_FOR_ITSELF, /* in .plt.got and the like */
 };
 
-/** Waits for dowse to find the functions to collect in, if counting is limited. */
+/** Waits for dowse to find the functions that have triggers, if it has any names for those. */
 void calls_module_loaded(struct engine_module *module);
 
 /** @module may be NULL. */
@@ -25,5 +25,5 @@ bool calls_enters_function(uint64_t address);
 /** The same for a direct jump at @from, in @module. A function's own start may be a loop's. */
 bool calls_jump_is_call(const struct engine_module *module, uint64_t from, uint64_t to);
 
-/** Whether the function at a ledger_frame is one to collect in. */
-bool calls_collects_in(uint64_t frame);
+/** Of the function at a ledger_frame: a bit for each `enum cost_trigger`. */
+unsigned calls_triggers_at(uint64_t frame);

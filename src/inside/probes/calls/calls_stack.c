@@ -1,11 +1,8 @@
 #include "probes/calls/calls_stack.h"
 
 #include "probes/calls/calls_code.h"
+#include "probes/calls/calls_collection.h"
 #include "probes/calls/calls_file.h"
-
-enum {
-    COLLECTING_SLOT = offsetof(struct calls_thread, is_collecting)
-};
 
 static struct cost_edge *edge_at(struct engine_thread *thread, uint32_t slot)
 {
@@ -75,8 +72,6 @@ uint32_t calls_find_edge(struct engine_thread *thread, uint32_t site, uint32_t f
 /* The frame of a recursive call names its edge by the edge's `unused` byte. */
 static struct call call_of(struct engine_thread *thread, const struct calls_frame *frame)
 {
-    if (frame->active == COLLECTING_SLOT)
-        return (struct call){COST_NO_EDGE, 0};
     uint32_t slot = frame->edge != COST_NO_EDGE
                         ? frame->edge
                         : frame->active - offsetof(struct cost_edge, unused);
@@ -89,15 +84,18 @@ static void open_frame(struct engine_thread *thread, struct call_frame *common)
 {
     struct calls_frame *frame = (struct calls_frame *)common;
     struct call call = frame->call;
+    if (calls_call_is_trigger(call)) {
+        calls_collection_open(thread, frame);
+        return;
+    }
     uint32_t edge =
         call.function ? calls_find_edge(thread, call.site, call.function) : COST_NO_EDGE;
-    uint32_t active = call.function ? call.function : COLLECTING_SLOT;
-    bool *is_active = calls_slot(thread, active);
-    if (call.site && !*is_active) {
+    bool *is_active = calls_slot(thread, call.function);
+    if (call.function && !*is_active) {
         *is_active = true;
         start_timing(thread, edge);
         frame->edge = edge;
-        frame->active = active;
+        frame->active = call.function;
     } else {
         frame->edge = COST_NO_EDGE;
         frame->active = edge + offsetof(struct cost_edge, unused);
@@ -107,6 +105,10 @@ static void open_frame(struct engine_thread *thread, struct call_frame *common)
 static void close_frame(struct engine_thread *thread, struct call_frame *common, bool hands_over)
 {
     struct calls_frame *frame = (struct calls_frame *)common;
+    if (calls_frame_is_trigger(frame)) {
+        calls_collection_close(thread, frame);
+        return;
+    }
     stop_timing(thread, frame->edge);
     *(bool *)calls_slot(thread, frame->active) = false;
     frame->call = call_of(thread, frame);
@@ -118,7 +120,7 @@ static void close_frame(struct engine_thread *thread, struct call_frame *common,
 static bool counts(const struct call_frame *common)
 {
     const struct calls_frame *frame = (const struct calls_frame *)common;
-    return frame->edge != COST_NO_EDGE || frame->active == COLLECTING_SLOT;
+    return frame->edge != COST_NO_EDGE || calls_frame_is_trigger(frame);
 }
 
 const struct call_stack_client calls_stack_client = {.frame_bytes = sizeof(struct calls_frame),
@@ -136,9 +138,10 @@ void calls_stack_detach(struct engine_thread *thread)
 {
     for (struct calls_frame *frame = outermost_of(thread); &frame->common <= thread->top_frame;
          frame++) {
-        frame->call = call_of(thread, frame);
-        if (frame->call.site && !frame->call.function)
-            calls_thread(thread)->is_collecting = false;
+        if (calls_frame_is_trigger(frame))
+            calls_collection_suspend(thread, frame);
+        else
+            frame->call = call_of(thread, frame);
     }
 }
 
@@ -147,12 +150,4 @@ void calls_stack_attach(struct engine_thread *thread)
     for (struct calls_frame *frame = outermost_of(thread); &frame->common <= thread->top_frame;
          frame++)
         open_frame(thread, &frame->common);
-}
-
-void calls_stack_start_collecting(struct engine_thread *thread, const void *unused)
-{
-    (void)unused;
-    struct calls_frame frame = {{thread->registers[RSP]}, .call = {COST_NO_EDGE, 0}};
-    if (!calls_thread(thread)->is_collecting)
-        call_stack_open(thread, &frame.common);
 }

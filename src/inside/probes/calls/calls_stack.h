@@ -5,8 +5,8 @@
 #include "engine/services/call_stack.h"
 #include "ledger/layout/cost_layout.h"
 
-/** A call as slots that hold in any area. With no function, it is a frame that starts collecting,
- *  or with no site either, one that does nothing. */
+/** A call as slots that hold in any area. With neither, it is a frame that does nothing. For the
+ *  frames of triggers, see calls_collection.h. */
 struct call {
     uint32_t site, function;
 };
@@ -27,8 +27,16 @@ struct calls_thread {
     struct cost_edge empty_bucket; /* what slot 0 leads to */
     uint32_t site;                 /* of the call that is being made */
     uint32_t edge;                 /* from calls_find_edge to translated code */
-    bool is_collecting;
+    bool is_collecting;            /* the sum of the next two, and of the process's state */
+    bool is_paused;
+    uint32_t within_count; /* of the open frames that have TRIGGER_WITHIN */
     uint64_t repeat_count; /* rcx before a rep */
+
+    /* For calls_extras.h. */
+    bool has_jumped;           /* from `site`, to the block that is about to run */
+    uint32_t system_call_site; /* or 0 */
+    uint64_t start_ticks, start_processor_ticks;
+    uint32_t blocks_given, blocks_left; /* before the thread tells of them */
 
     uint32_t area;
     bool has_mapped_area, has_shared_area;
@@ -60,6 +68,3 @@ extern const struct call_stack_client calls_stack_client;
  *  in the new one. */
 void calls_stack_detach(struct engine_thread *thread);
 void calls_stack_attach(struct engine_thread *thread);
-
-/** A callout, at the entry of a function to collect in. */
-void calls_stack_start_collecting(struct engine_thread *thread, const void *unused);

@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-#include "analysis/sites/function_name.h"
-#include "ledger/reader/cost_reader.h"
-#include "names/elf/symbol_table.h"
-
 /* Where nothing says where functions begin, a stretch of code ends at a gap of this much that did
  * not run: the larger, if it began at the target of a call. */
 enum {
@@ -43,6 +39,11 @@ static void find_used_records(struct cost_import *import)
         is_used[call->callee] = true;
         if (call->site != NO_INDEX)
             is_used[call->site] = true;
+    }
+    VECTOR_EACH (extra, &copy->extras) {
+        is_used[extra->site] = true;
+        if (extra->other != NO_INDEX)
+            is_used[extra->other] = true;
     }
     for (uint32_t i = 0; i < copy->record_count; i++)
         if (is_used[i])
@@ -217,6 +218,19 @@ static void add_calls_and_threads(struct cost_import *import)
                                                           *thread->name ? thread->name : NULL)});
 }
 
+static void add_extras(struct cost_import *import)
+{
+    VECTOR_EACH (extra, &import->copy.extras) {
+        bool is_conditional =
+            cost_record_length(&import->copy.records[extra->site], 1) == JUMP_IS_CONDITIONAL;
+        uint32_t other = extra->other == NO_INDEX ? NO_INDEX : import->first_stacks[extra->other];
+        extra_cost_vector_push(&import->recording->costs.extras,
+                               (struct extra_cost){import->first_stacks[extra->site], other,
+                                                   extra->thread, extra->kind, is_conditional,
+                                                   extra->count});
+    }
+}
+
 static void import_deinit(struct cost_import *import)
 {
     cost_copy_deinit(&import->copy);
@@ -225,7 +239,8 @@ static void import_deinit(struct cost_import *import)
     free(import->first_stacks);
 }
 
-void costs_import(struct recording *recording, const struct ledger *ledger, struct namer *namer)
+void costs_import(struct recording *recording, const struct ledger *ledger, struct namer *namer,
+                  struct cost_cuts *cuts)
 {
     SCOPED(import_deinit) struct cost_import import = {.recording = recording};
     recording->costs.are_counted = true;
@@ -234,6 +249,10 @@ void costs_import(struct recording *recording, const struct ledger *ledger, stru
         recording_warn(recording, "Nothing was counted: %s.", error->message);
         return;
     }
+    if (cuts) {
+        cost_cuts_apply(cuts, &import.copy);
+        recording->costs.part = cuts->next;
+    }
     recording->costs.simulation = import.copy.simulation;
     import.first_stacks = NEW_ARRAY(uint32_t, import.copy.record_count);
     find_used_records(&import);
@@ -241,6 +260,7 @@ void costs_import(struct recording *recording, const struct ledger *ledger, stru
     name_instructions(&import, namer);
     add_instruction_costs(&import);
     add_calls_and_threads(&import);
+    add_extras(&import);
 }
 
 void costs_read_ahead(const struct ledger *ledger, const struct known_module_vector *modules,
@@ -254,55 +274,4 @@ void costs_read_ahead(const struct ledger *ledger, const struct known_module_vec
         if (module && module->symbolizer)
             symbolizer_lookup(module->symbolizer, ledger_frame_address(*frame));
     }
-}
-
-void costs_conclude(struct recording *recording, const struct text_vector *names)
-{
-    recording->why_unchecked =
-        strings_intern(&recording->strings, "'dowse calls' does not watch the heap");
-    if (!names->count)
-        return;
-    SCOPED(buffer_deinit) struct buffer list = {0};
-    VECTOR_EACH (name, names)
-        buffer_format(&list, "%s'%s'", list.count ? " or " : "", *name);
-    if (recording->costs.instructions.count)
-        recording_remark(recording, "Only what ran within %s is counted.", buffer_text(&list));
-    else
-        recording_warn(recording,
-                       "Nothing is counted: no function called %s was entered. One that is inlined "
-                       "has no entry.",
-                       buffer_text(&list));
-}
-
-static void find_by_symbol(struct symbolizer *symbolizer, const struct text_vector *names,
-                           struct u64_vector *entries)
-{
-    struct module_files files = symbolizer_files(symbolizer);
-    SCOPED(symbol_table_deinit) struct symbol_table table = {0};
-    symbol_table_add(&table, files.module);
-    symbol_table_add(&table, files.debug);
-    symbol_table_add(&table, files.embedded);
-    VECTOR_EACH (entry, &table.by_address) {
-        const struct symbol *symbol = &table.symbols.items[entry->value];
-        const char *decoded = symbol->type == STT_FUNC || symbol->type == STT_NOTYPE
-                                  ? symbolizer_decode(symbolizer, symbol->name)
-                                  : NULL;
-        VECTOR_EACH (name, names)
-            if (decoded && (name_is_chosen(decoded, *name) || strcmp(symbol->name, *name) == 0))
-                u64_vector_push(entries, entry->range.start);
-    }
-}
-
-void costs_answer(struct ledger *ledger, struct known_module *module,
-                  const struct text_vector *names)
-{
-    SCOPED(u64_vector_deinit) struct u64_vector entries = {0};
-    if (module && module->symbolizer)
-        find_by_symbol(module->symbolizer, names, &entries);
-    VECTOR_EACH (name, names) {
-        uint64_t offset;
-        if (module && name_is_offset_in(*name, module->path, &offset))
-            u64_vector_push(&entries, offset);
-    }
-    cost_file_answer(ledger, &entries);
 }

@@ -14,6 +14,7 @@ struct import {
     struct namer *namer;
     struct map threads_by_index;
     uint32_t *thread_numbers; /* for each thread of the ledger */
+    struct cost_cuts *cuts;   /* or NULL */
 };
 
 /** @modules is as for namer_create. */

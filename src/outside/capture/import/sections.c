@@ -9,7 +9,7 @@ void sections_import(struct import *import, const struct ledger *ledger, const u
 {
     switch ((enum ledger_probe)import->ledger->header.probe) {
     case PROBE_CALLS:
-        costs_import(import->recording, ledger, import->namer);
+        costs_import(import->recording, ledger, import->namer, import->cuts);
         break;
     case PROBE_CHECK:
         errors_import(import, (struct range){1, import->ledger->counts[LEDGER_ERRORS]});

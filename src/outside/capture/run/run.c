@@ -148,7 +148,7 @@ static struct error *record_unchecked(struct run *run, struct watched *watched, 
     if (program || !is_gone)
         (*out)->process.ending = program ? ENDING_EXEC : ENDING_RUNNING;
     if ((*out)->costs.are_counted)
-        costs_conclude(*out, &run->options->collected_functions);
+        collection_conclude(&run->options->collection, watched, *out);
     if (program) {
         coverage_note_stray(*out, run->options, program, is_first(run, watched));
         strays_remove(&run->strays, program);
@@ -360,6 +360,15 @@ static void serve_ending(struct run *run, struct watched *watched, struct mail *
     }
 }
 
+static void serve_cut(const struct run *run, struct watched *watched, const struct letter *letter)
+{
+    AUTO(error_destroy)
+    struct error *error = collection_cut(&run->options->collection, watched, letter,
+                                         run->options->output, is_first(run, watched));
+    if (error)
+        warn(run, error->message);
+}
+
 static void serve_question(struct run *run, struct watched *watched, struct mail *mail)
 {
     switch (mail->letter.kind) {
@@ -373,7 +382,10 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
         serve_error(run, watched, mail->letter.value);
         break;
     case LETTER_MODULE:
-        watched_name_collected(watched, mail->letter.value, &run->options->collected_functions);
+        collection_answer(&run->options->collection, watched, mail->letter.value);
+        break;
+    case LETTER_COSTS:
+        serve_cut(run, watched, &mail->letter);
         break;
     case LETTER_FRAME:
         watched_open_new_modules(watched);
@@ -753,7 +765,7 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->folder->control->depth_limit = options->depth_limit;
     run->folder->control->sample_bytes = options->sample_bytes;
     run->folder->control->calls = options->calls;
-    run->folder->control->calls.limits_collection = options->collected_functions.count > 0;
+    run->folder->control->calls.collection = collection_options_of(&options->collection);
     run->folder->control->keep_leftovers = options->keep_leftovers;
     run->folder->control->watches_peak = options->snapshots.at_peak;
     run->folder->control->skips_execs = options->skips_execs;

@@ -3,6 +3,7 @@
 
 #include <regex.h>
 
+#include "capture/run/collection.h"
 #include "capture/snapshot/snapshotter.h"
 #include "formats/suppress/suppressions.h"
 #include "recording/recording.h"
@@ -31,8 +32,8 @@ struct run_options {
     const char *valgrind_tool; /* that the program is told it runs under, or NULL */
     const char *output;        /* a pattern as output_path_expand takes it, or NULL */
     struct text_vector debug_folders;
-    struct text_vector collected_functions; /* `calls` counts only within these, if any */
-    struct calls_options calls;             /* the run works out `limits_collection` */
+    struct collection_plan collection; /* for `calls` */
+    struct calls_options calls;        /* the run works out `limits_collection` */
     uint32_t depth_limit;
     uint64_t sample_bytes; /* or 0, to record every block */
     bool keep_leftovers;

@@ -84,6 +84,7 @@ void watched_destroy(struct watched *watched)
         watched_destroy(watched->earlier);
     known_module_vector_deinit(&watched->modules);
     sample_vector_deinit(&watched->timeline.samples);
+    cost_baseline_deinit(&watched->cuts.baseline);
     free(watched->rank);
     strings_deinit(&watched->shown_errors);
     site_share_vector_deinit(&watched->history.shares);
@@ -205,6 +206,7 @@ static struct recording *make_recording(struct watched *watched, const struct le
     placement_describe(recording, watched->rank);
     recording->process.duration_us = last.time_us;
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
+    import.cuts = &watched->cuts;
     AUTO(free) uint32_t *sites = profile_import(&import);
     sections_import(&import, watched->ledger, sites, watched->cache);
     snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
@@ -317,14 +319,6 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
     errors_import(&import, range_at(number, 1));
     return recording;
-}
-
-void watched_name_collected(struct watched *watched, uint32_t module,
-                            const struct text_vector *names)
-{
-    watched_open_new_modules(watched);
-    costs_answer(watched->ledger,
-                 module < watched->modules.count ? watched->modules.items[module] : NULL, names);
 }
 
 void watched_serve(struct watched *watched, uint64_t now_us)

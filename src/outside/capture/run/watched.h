@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "capture/import/costs.h"
 #include "capture/import/module_cache.h"
 #include "capture/run/history.h"
 #include "capture/run/timeline.h"
@@ -22,6 +23,7 @@ struct watched {
     struct known_module_vector modules; /* by the ledger's numbers; NULL where unknown */
     uint32_t read_ahead_to;             /* see costs_read_ahead */
     uint64_t read_ahead_us;             /* when namer_read_ahead was last called */
+    struct cost_cuts cuts;
     struct timeline timeline;
     struct history history;
     struct snapshotter *snapshotter;
@@ -74,10 +76,6 @@ void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail);
 
 /** For LETTER_ERROR: the process's description, and error @number if that can be read. */
 struct recording *watched_record_error(struct watched *watched, uint32_t number);
-
-/** For LETTER_MODULE: tells the process which functions of @module have these @names. */
-void watched_name_collected(struct watched *watched, uint32_t module,
-                            const struct text_vector *names);
 
 /** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. The
  *  process is never stopped, but @explains_resident takes time that follows the size of its heap.

@@ -5,12 +5,21 @@ static int calls_main(int argc, char **argv)
 {
     struct recorder recorder = recorder_defaults(&calls_command);
     recorder.options.probe = "calls";
+    struct collection_plan *collection = &recorder.options.collection;
     const struct cli_option options[] = {
         {"--collect-in NAME",
          "Count only while a function of this name is running. It may have * and ?, or be "
          "FILE+0xOFFSET, and may be repeated",
-         .list = &recorder.options.collected_functions},
-        {"--toggle-collect NAME", "The same", .list = &recorder.options.collected_functions},
+         .list = &collection->functions[TRIGGER_WITHIN]},
+        {"--toggle-collect NAME", "The same", .list = &collection->functions[TRIGGER_WITHIN]},
+        {"--start-paused", "Count in a thread only after its CALLGRIND_TOGGLE_COLLECT",
+         .flag = &collection->options.starts_paused},
+        {"--start-stopped",
+         "Count only after CALLGRIND_START_INSTRUMENTATION, or Cachegrind's request",
+         .flag = &collection->options.starts_stopped},
+        {"--ignore-requests",
+         "Count everything, whatever the program asks of Callgrind or Cachegrind",
+         .flag = &collection->options.ignores_requests},
         {0}};
     recorder_parse(&recorder, argc, argv, options);
     return recorder_run(&recorder, argc, argv);

@@ -28,6 +28,8 @@ struct flag_reader {
 
 static bool is_spelled(const char *word, const char *flag)
 {
+    if (ends_with(flag, "*"))
+        return strncmp(word, flag, strlen(flag) - 1) == 0;
     const char *rest = after_prefix(word, flag);
     return rest && (!*rest || *rest == '=');
 }

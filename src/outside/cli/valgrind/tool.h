@@ -6,7 +6,7 @@
 
 /** A flag that is known and cannot be served. */
 struct valgrind_refusal {
-    const char *flag;    /* "--name" for any value, or "--name=value" */
+    const char *flag;    /* "--name" for any value, "--name=value", or "--start*" */
     const char *instead; /* a sentence that says what to use */
 };
 
