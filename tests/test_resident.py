@@ -61,7 +61,7 @@ def test_the_header_reports_pools_and_eras(mode, flags):
     assert (pool["total"], pool["end"]) == (amount(8000, 1000), amount(3200, 400))
     assert functions(pool)[0] == "carve"
     rows = dowse_json("census", "it.dowse", "--by=era",
-                      "--where=allocator = pool or size = 1000")["rows"]
+                      "--where=size = 8 or size = 1000")["rows"]
     assert {row["key"]: row["bytes"] for row in rows} == {"0": 3200, "1": 1000}
 
 
