@@ -290,10 +290,13 @@ def test_wrong_requests_are_explained(plain):
     assert dowse("costs", plain, "--graph", "--by", "line").returncode == 2
 
 
-def test_the_loaders_start_leads_to_the_programs(flows, plain):
-    graph = dowse_json("costs", plain, "--graph")["functions"]
+@pytest.mark.parametrize("options", [[], ["--collect-in", "fibonacci"]])
+def test_the_loaders_start_leads_to_the_programs(flows, options):
+    record(flows, options=options)
+    graph = dowse_json("costs", "run.dowse", "--graph")["functions"]
     (own,) = (row for row in graph if (row["function"], row["module"]) == ("_start", str(flows)))
     (caller,) = own["callers"]
-    root = max(graph, key=lambda row: row["inclusive"])
+    (root,) = (row for row in graph if row["module"] == caller["module"] and
+               row["inclusive"] == max(row["inclusive"] for row in graph))
     assert (caller["module"], caller["offset"]) == (root["module"], root["offset"])
     assert root["inclusive"] == root["self"] + sum(row["inclusive"] for row in root["callees"])

@@ -7,7 +7,6 @@
 enum {
     GAP_IN_STRETCH_BYTES = 256,
     GAP_IN_FUNCTION_BYTES = 4096,
-    LONGEST_INSTRUCTION_BYTES = 15,
 };
 
 struct used_record {
@@ -79,18 +78,19 @@ static void list_instructions(struct cost_import *import)
 }
 
 /* Whether the instruction has a symbol that covers nothing after it. */
-static bool is_label(const struct cost_import *import, const bool *is_entry,
-                     const bool *has_function, size_t i)
+static bool is_label(const struct namer *namer, const struct location *location)
 {
-    const struct u64_vector *frames = &import->frames;
-    return has_function[i] && i + 1 < frames->count && !has_function[i + 1] && !is_entry[i + 1] &&
-           frames->items[i + 1] - frames->items[i] <= LONGEST_INSTRUCTION_BYTES;
+    const struct known_module *module = namer_module(namer, location->module);
+    return module && module->symbolizer &&
+           symbolizer_lookup(module->symbolizer, location->offset).function_start ==
+               location->offset &&
+           !symbolizer_lookup(module->symbolizer, location->offset + 1).function_start;
 }
 
 /* Assembly code, such as the loader's `_start`, may have neither a size nor an unwind table. Then
  * all that follows its label is one function, further labels too, up to the target of a call. */
-static void extend_labels(struct cost_import *import, const bool *is_entry,
-                          const bool *has_function)
+static void extend_labels(struct cost_import *import, const struct namer *namer,
+                          const bool *is_entry, const bool *has_function)
 {
     struct recording *recording = import->recording;
     const struct u64_vector *frames = &import->frames;
@@ -100,15 +100,13 @@ static void extend_labels(struct cost_import *import, const bool *is_entry,
             &recording->locations.items[recording->stacks.items[i].location];
         struct frame *frame =
             &recording->frames.items[location->first_frame + location->frame_count - 1];
-        bool starts_code = is_label(import, is_entry, has_function, i);
+        bool starts_code = has_function[i] && i + 1 < frames->count && !has_function[i + 1] &&
+                           is_label(namer, location);
         if (host != NO_INDEX && !is_entry[i] && (starts_code || !has_function[i]) &&
             frames->items[i] - frames->items[i - 1] <= GAP_IN_STRETCH_BYTES)
             frame->function = host;
         else
-            host =
-                starts_code && recording->functions.items[frame->function].start == location->offset
-                    ? frame->function
-                    : NO_INDEX;
+            host = starts_code ? frame->function : NO_INDEX;
     }
 }
 
@@ -134,7 +132,7 @@ static void name_instructions(struct cost_import *import, struct namer *namer)
         if (has_function[i] && i + 1 < frames->count)
             stretch = i + 1;
     }
-    extend_labels(import, is_entry, has_function);
+    extend_labels(import, namer, is_entry, has_function);
 }
 
 /** One thread's costs, by stack. There are no events without a simulation. */
