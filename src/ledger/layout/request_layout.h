@@ -29,7 +29,7 @@ struct leak_counts {
 
 struct request_section {
     /* The thread that asks. */
-    uint32_t tid;
+    uint32_t tid, thread_number;
     uint64_t thread_pointer, registers[CFI_REGISTER_COUNT];
 
     char text[4096];
@@ -38,7 +38,7 @@ struct request_section {
     uint32_t is_quick, delta; /* for QUESTION_LEAKS */
 
     /* Set by dowse. */
-    uint32_t is_served;
+    uint32_t is_served; /* if not, `text` may say why */
     uint64_t answer;
     struct leak_counts leaks; /* of the last check */
     uint64_t leak_errors;     /* how many loss records have counted as errors */

@@ -6,7 +6,7 @@ sources += files(
   'run/collection.c', 'run/coverage.c', 'run/detach.c',
   'run/keepers.c', 'run/own_filter.c',
   'run/engine_command.c', 'run/exporter.c', 'run/history.c', 'run/kits.c',
-  'run/launch.c', 'run/live.c',
+  'run/launch.c', 'run/live.c', 'run/questions.c',
   'run/output_path.c', 'run/placement.c', 'run/recovery.c', 'run/relay.c', 'run/run.c',
   'run/run_folder.c', 'run/strays.c', 'run/timeline.c', 'run/untrackable.c', 'run/watched.c',
   'snapshot/engine_threads.c', 'snapshot/haskell.c', 'snapshot/leak_check.c', 'snapshot/resident.c',

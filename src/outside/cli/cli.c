@@ -1,15 +1,35 @@
 #include "cli/cli.h"
 
+#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 
+/* Of the cli_try that is under way. */
+static jmp_buf *way_back;
+static struct error *trapped_error;
+
+struct error *cli_try(void (*action)(void *), void *context)
+{
+    jmp_buf here;
+    way_back = &here;
+    if (!setjmp(here))
+        action(context);
+    way_back = NULL;
+    return TAKE(trapped_error);
+}
+
 void cli_usage_error(const struct command *command, const char *format, ...)
 {
     progress_end();
     AUTO(free) char *complaint = FORMAT_ARGUMENTS(format);
+    if (way_back) {
+        trapped_error = error_new("%s", complaint);
+        free(complaint);
+        longjmp(*way_back, 1);
+    }
     fprintf(stderr, "dowse %s: %s\nSee 'dowse %s --help'.\n", command->name, complaint,
             command->name);
     exit(EXIT_USAGE);

@@ -40,6 +40,9 @@ const struct command *commands_find(const char *name);
 _Noreturn void cli_usage_error(const struct command *command, const char *format, ...)
     PRINTF_LIKE(2, 3);
 
+/** Runs @action. A usage error then ends only that, and comes back as the error. */
+struct error *cli_try(void (*action)(void *context), void *context);
+
 /** Whether @text is decimal digits and nothing else. */
 bool cli_is_number(const char *text);
 

@@ -12,5 +12,6 @@ sources += files(
   'valgrind/cachegrind.c', 'valgrind/callgrind.c', 'valgrind/closing.c', 'valgrind/core.c',
   'valgrind/dhat.c',
   'valgrind/massif.c', 'valgrind/memcheck.c', 'valgrind/options.c',
+  'valgrind/dynamic.c', 'valgrind/requests.c',
   'valgrind/reports.c', 'valgrind/sink.c', 'valgrind/tool.c',
 )

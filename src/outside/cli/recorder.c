@@ -7,11 +7,15 @@
 #include <sys/wait.h>
 
 #include "base/pattern.h"
+#include "cli/valgrind/dynamic.h"
+#include "cli/valgrind/tool.h"
 #include "formats/suppress/finding.h"
 #include "ledger/layout/layout.h"
 #include "report/findings/errors_report.h"
+#include "report/findings/requests_text.h"
 #include "report/profile/process_tree.h"
 #include "report/profile/summary.h"
+#include "report/text.h"
 
 enum {
     DEFAULT_DEPTH = 128,
@@ -150,7 +154,8 @@ void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
 }
 
 struct run_verdict {
-    const struct recorder *recorder;
+    struct recorder *recorder;
+    struct map own_failing_kinds;    /* by process, where a client request has changed them */
     struct process_tree descendants; /* printed after the first process's summary */
     struct entry_writer entries;
     struct gaps descendants_gaps; /* printed last, since many may have one reason */
@@ -158,6 +163,13 @@ struct run_verdict {
     size_t errors_told;
     bool has_unclean; /* a process so far has an error, a leak or a gap */
 };
+
+static unsigned failing_kinds_of(const struct run_verdict *verdict,
+                                 const struct recording *recording)
+{
+    uint32_t own = map_find(&verdict->own_failing_kinds, recording->process.pid, 0);
+    return own == NO_INDEX ? verdict->recorder->failing_leak_kinds : own;
+}
 
 static void write_entries(struct run_verdict *verdict, const struct recording *recording)
 {
@@ -169,7 +181,7 @@ static void write_entries(struct run_verdict *verdict, const struct recording *r
 static void note_findings(struct run_verdict *verdict, const struct recording *recording)
 {
     VECTOR_EACH (leak, &recording->leaks) {
-        verdict->has_errors |= verdict->recorder->failing_leak_kinds >> leak->kind & 1;
+        verdict->has_errors |= failing_kinds_of(verdict, recording) >> leak->kind & 1;
         verdict->has_unclean |= leak->kind != LEAK_REACHABLE;
     }
     verdict->has_errors |= recording->errors.count > 0;
@@ -214,6 +226,53 @@ static void print_error(void *context, const struct recording *recording)
                          finding_of_error(recording, recording->errors.items));
 }
 
+static void print_message(void *context, const struct client_message *message)
+{
+    (void)context;
+    requests_text_print_message(stderr, message,
+                                &(struct report_style){.colour = cli_wants_colour(stderr)});
+}
+
+/* A harness may count after each of its tests, so -q leaves out the checks that only count. */
+static uint64_t print_leaks(void *context, const struct leak_inquiry *inquiry)
+{
+    struct run_verdict *verdict = context;
+    if (inquiry->is_quick && verdict->recorder->quiet)
+        return 0;
+    uint64_t count =
+        requests_text_print_leaks(stderr, inquiry, failing_kinds_of(verdict, inquiry->recording),
+                                  &(struct report_style){.colour = cli_wants_colour(stderr)});
+    verdict->has_errors |= count > 0;
+    verdict->has_unclean |= count > 0;
+    return count;
+}
+
+/* Of Valgrind's flags, those about its own text have nothing to change here. */
+static bool change_option(void *context, struct option_change *change)
+{
+    struct run_verdict *verdict = context;
+    struct valgrind_options options = {
+        *verdict->recorder, &memcheck_tool, .follows_execs = true,
+        .style = {.leak_check = LEAK_CHECK_FULL,
+                  .failing_kinds = failing_kinds_of(verdict, change->recording)}};
+    options.recorder.options.check = change->check;
+    AUTO(error_destroy) struct error *error = valgrind_change_flag(&options, change->text);
+    change->check = options.recorder.options.check;
+    verdict->recorder->options.suppressions = options.recorder.options.suppressions;
+    unsigned kinds = options.style.failing_kinds & ((1U << LEAK_KIND_COUNT) - 1);
+    uint32_t pid = change->recording->process.pid;
+    map_intern(&verdict->own_failing_kinds, pid, 0, 0);
+    map_probe(&verdict->own_failing_kinds, pid, 0)->value_plus_one =
+        1 + (options.style.leak_check == LEAK_CHECK_FULL ? kinds : 0);
+    strings_deinit(&options.words);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    if (error) {
+        text_append_safe(&text, error->message);
+        fprintf(stderr, "dowse: %s.\n", buffer_text(&text));
+    }
+    return !error || error->code != ENOTSUP;
+}
+
 static void print_warning(void *context, const char *sentence)
 {
     (void)context;
@@ -256,6 +315,9 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     recorder->options.on_result = take_result;
     recorder->options.on_warning = print_warning;
     recorder->options.on_error = print_error;
+    recorder->options.on_message = print_message;
+    recorder->options.on_leaks = print_leaks;
+    recorder->options.on_option = change_option;
     recorder->options.context = &verdict;
     setvbuf(stderr, NULL, _IOLBF, 0);
     struct run_outcome outcome = {0};
@@ -265,6 +327,7 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     process_tree_deinit(&verdict.descendants);
     gaps_deinit(&verdict.descendants_gaps);
     entry_writer_deinit(&verdict.entries);
+    map_deinit(&verdict.own_failing_kinds);
     suppressions_deinit(&recorder->options.suppressions);
     if (recorder->options.children)
         regfree(&recorder->children);

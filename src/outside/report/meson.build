@@ -1,7 +1,7 @@
 sources += files(
   'costs/costs_report.c', 'costs/costs_source.c',
   'findings/errors_report.c', 'findings/leaks_text.c', 'findings/suppressions_report.c',
-  'findings/storage_report.c',
+  'findings/requests_text.c', 'findings/storage_report.c',
   'findings/uninitialised_report.c', 'findings/usage_report.c',
   'html/html.c', 'html/html_charts.c', 'html/html_costs.c', 'html/html_findings.c',
   'html/html_holders.c', 'html/html_profile.c', 'html/html_tables.c', 'html/html_writer.c',

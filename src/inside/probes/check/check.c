@@ -128,7 +128,7 @@ static void mismatched(struct engine_thread *thread, const struct heap_block *bl
 
 void check_take_options(const struct check_options *options)
 {
-    check_options.quarantine_bytes = options->quarantine_bytes;
+    check_options = *options;
     quarantine_bytes = min_u64(check_options.quarantine_bytes, footprint_room() / QUARANTINE_SHARE);
 }
 
@@ -139,8 +139,7 @@ static bool start(const struct probe_start *how)
     if (!heap_start(PROBE_CHECK, how, (struct slots_client){forbid_new_chunks, true, open_shadow}))
         return false;
     process.ledger.header->layout.own_table = shadow_init();
-    check_options = process.ledger.control->check;
-    check_take_options(&check_options);
+    check_take_options(&process.ledger.control->check);
     client.bytes_before = client.bytes_after = check_options.red_zone_bytes;
     client.wants_release_sites = true;
     if (check_options.finds_uninitialised) {

@@ -31,5 +31,5 @@ static inline struct check_thread *check_thread(struct engine_thread *thread)
 extern struct check_options check_options;
 extern const struct probe check_probe;
 
-/** Takes over those of @options that may change while the program runs. */
+/** Makes @options the process's. A client request may change a few of them while it runs. */
 void check_take_options(const struct check_options *options);

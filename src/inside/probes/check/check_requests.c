@@ -93,9 +93,9 @@ static void check_leaks(struct engine_thread *thread, const struct client_reques
         section->is_quick = request->arguments[0] == 1;
         section->delta = request->arguments[1] < LEAK_DELTA_COUNT ? request->arguments[1] : 0;
     }
-    if (!section || !questions_ask(QUESTION_LEAKS))
+    if (section && !questions_ask(QUESTION_LEAKS))
         process_note_unchecked("the leaks at a moment when the program asked for a check",
-                               "no leak check was possible then");
+                               section->text[0] ? section->text : "dowse did not answer");
     questions_end();
 }
 

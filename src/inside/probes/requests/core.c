@@ -76,15 +76,6 @@ static uint64_t tell_tool_name(uint64_t address, uint64_t capacity)
     return strlen(probe_valgrind_tool) + 1;
 }
 
-/* Valgrind numbers threads from 1, and uses a number again as the engine does a record. */
-static uint64_t number_of(const struct engine_thread *thread)
-{
-    uint64_t number = 0;
-    for (; thread; thread = thread->older)
-        number++;
-    return number;
-}
-
 static void pass_text(struct engine_thread *thread, struct client_request *request,
                       enum client_question question, const char *name)
 {
@@ -136,7 +127,7 @@ void core_requests_serve(struct engine_thread *thread, struct client_request *re
         break;
     case REQUEST_CLIENT_CALL0 ... REQUEST_CLIENT_CALL3:
         request->callee = words[0];
-        words[0] = number_of(thread);
+        words[0] = questions_thread_number(thread);
         break;
     case REQUEST_GDB_MONITOR_COMMAND:
         pass_text(thread, request, QUESTION_MONITOR, "VALGRIND_MONITOR_COMMAND");

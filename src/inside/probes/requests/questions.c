@@ -4,6 +4,14 @@
 #include "engine/engine.h"
 #include "probes/common.h"
 
+uint32_t questions_thread_number(const struct engine_thread *thread)
+{
+    uint32_t number = 0;
+    for (; thread; thread = thread->older)
+        number++;
+    return number;
+}
+
 struct request_section *questions_begin(const struct engine_thread *thread)
 {
     engine_lock();
@@ -11,6 +19,7 @@ struct request_section *questions_begin(const struct engine_thread *thread)
         return NULL;
     struct request_section *section = &process.ledger.header->request;
     section->tid = RAW_SYSCALL(gettid, 0);
+    section->thread_number = questions_thread_number(thread);
     section->thread_pointer = thread_fs_base();
     dwarf_registers_from_machine(section->registers, thread->registers, thread->rip);
     section->text[0] = '\0';

@@ -4,6 +4,9 @@
 #include "engine/thread.h"
 #include "ledger/layout/request_layout.h"
 
+/** Valgrind numbers threads from 1, and uses a number again as the engine does a record. */
+uint32_t questions_thread_number(const struct engine_thread *thread);
+
 /** Takes the engine's lock until questions_end, and describes @thread in the section, which it
  *  returns with no text and no frames. NULL if the process has no ledger. */
 struct request_section *questions_begin(const struct engine_thread *thread);

@@ -24,6 +24,16 @@ struct group group_of_leak(const struct recording *recording, const struct leak 
     return group;
 }
 
+int groups_compare_losses(const void *left, const void *right)
+{
+    const struct group *a = left, *b = right;
+    int order =
+        compare_u64(a->sum.end.bytes + a->indirect_bytes, b->sum.end.bytes + b->indirect_bytes);
+    order = order ?: compare_u64(b->kind, a->kind);
+    order = order ?: compare_u64(a->sum.end.blocks, b->sum.end.blocks);
+    return order ?: compare_u64(a->sum.stack, b->sum.stack);
+}
+
 void group_add(struct group *group, const struct group *more)
 {
     if (!group->site_count) {

@@ -22,6 +22,9 @@ struct group group_of_leak(const struct recording *recording, const struct leak 
 
 void group_add(struct group *group, const struct group *more);
 
+/** For sorting groups of leaks as Memcheck does its loss records, smallest first. */
+int groups_compare_losses(const void *left, const void *right);
+
 #define WHOLE_STACK UINT32_MAX
 
 /** What sites must share to be one group: @depth frames that are the same at @grain, counted from

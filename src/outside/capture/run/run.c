@@ -23,6 +23,7 @@
 #include "capture/run/launch.h"
 #include "capture/run/output_path.h"
 #include "capture/run/own_filter.h"
+#include "capture/run/questions.h"
 #include "capture/run/strays.h"
 #include "capture/run/untrackable.h"
 #include "capture/run/watched.h"
@@ -226,7 +227,7 @@ static void watch(struct run *run, const struct letter *letter)
         tell_of_start(run, ledger->header);
     VECTOR_EACH (other, &run->processes) {
         if (*other && (uint32_t)(*other)->pid == ledger->header->parent_pid)
-            (*other)->ledger->header->has_known_child = true;
+            watched_note_child(*other, fresh);
         if (*other && (*other)->pid == fresh->pid && !(*other)->recording &&
             !(*other)->is_reported && !ledger->header->forked)
             watched_succeed(fresh, TAKE(*other));
@@ -380,6 +381,10 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
         break;
     case LETTER_ERROR:
         serve_error(run, watched, mail->letter.value);
+        break;
+    case LETTER_REQUEST:
+        questions_serve(run->options, watched, mail->letter.value, run->is_silent);
+        run->folder->control->skips_execs = run->options->skips_execs;
         break;
     case LETTER_MODULE:
         collection_answer(&run->options->collection, watched, mail->letter.value);

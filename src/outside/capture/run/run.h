@@ -8,6 +8,8 @@
 #include "formats/suppress/suppressions.h"
 #include "recording/recording.h"
 
+struct client_message;
+struct leak_inquiry;
 struct massif_style;
 
 /** A recording that is complete. */
@@ -24,6 +26,13 @@ struct run_orders {
      * that was not about to end does so at once, and has no result. */
     int exit_status;
     bool has_failed; /* so the first process must not be lost sight of by an exec */
+};
+
+/** VALGRIND_CLO_CHANGE. */
+struct option_change {
+    const struct recording *recording; /* has only the process's description */
+    const char *text;
+    struct check_options check; /* the process's, for the callback to change */
 };
 
 struct run_options {
@@ -67,6 +76,11 @@ struct run_options {
     /* A mistake that is not suppressed is made for the first time, and its thread waits.
      * @recording has only that error and the process's description. May be NULL. */
     void (*on_error)(void *context, const struct recording *recording);
+    /* A thread waits in a client request. These are all NULL, or none is. The second returns how
+     * many loss records count as errors, and the third whether it has served the request. */
+    void (*on_message)(void *context, const struct client_message *message);
+    uint64_t (*on_leaks)(void *context, const struct leak_inquiry *inquiry);
+    bool (*on_option)(void *context, struct option_change *change);
     struct run_orders *orders; /* needed with `acts_in_place` */
     void *context;
 };

@@ -86,6 +86,7 @@ void watched_destroy(struct watched *watched)
     sample_vector_deinit(&watched->timeline.samples);
     cost_baseline_deinit(&watched->cuts.baseline);
     free(watched->rank);
+    leak_vector_deinit(&watched->requests.leaks);
     strings_deinit(&watched->shown_errors);
     site_share_vector_deinit(&watched->history.shares);
     free(watched->earlier_program);
@@ -111,6 +112,16 @@ bool watched_has_findings(const struct watched *watched)
     return !watched->is_ignored &&
            (header->arrays[LEDGER_ERRORS].count > 1 || header->unchecked.bytes ||
             (header->probe == PROBE_CHECK && caveats_rule_out_leak_check(header)));
+}
+
+void watched_note_child(struct watched *parent, struct watched *child)
+{
+    parent->ledger->header->has_known_child = true;
+    if (!child->ledger->header->forked)
+        return;
+    child->requests.leaks.count = 0;
+    leak_vector_push_all(&child->requests.leaks, &parent->requests.leaks);
+    child->requests.suppressed = parent->requests.suppressed;
 }
 
 void watched_succeed(struct watched *watched, struct watched *earlier)
@@ -158,7 +169,7 @@ void watched_open_new_modules(struct watched *watched)
                                  module_cache_open(watched->cache, &module, watched->pid));
 }
 
-static void open_last_modules(struct watched *watched, const struct ledger_copy *copy)
+void watched_open_last_modules(struct watched *watched, const struct ledger_copy *copy)
 {
     for (size_t i = watched->modules.count; i < copy->counts[LEDGER_MODULES]; i++)
         known_module_vector_push(
@@ -191,7 +202,7 @@ static void import_earlier(struct recording *recording, struct watched *earlier)
         recording_add_unchecked(recording, earlier->executable->path, "%s", error->message);
         return;
     }
-    open_last_modules(earlier, copy);
+    watched_open_last_modules(earlier, copy);
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &earlier->modules);
     if (copy->header.probe == PROBE_CHECK)
         errors_import(&import, (struct range){1, copy->counts[LEDGER_ERRORS]});
@@ -242,7 +253,7 @@ struct error *watched_record_so_far(struct watched *watched, const char *why_unc
         error_destroy(target_open_process(watched->pid, &running));
     if (running)
         resident_find(running, copy, &findings.resident);
-    open_last_modules(watched, copy);
+    watched_open_last_modules(watched, copy);
     *out = make_recording(watched, copy, &findings, read_memory(watched, copy->header.clock_us));
     return NULL;
 }
@@ -260,7 +271,7 @@ static struct error *check_and_record(struct watched *watched, struct sample las
                                            (pid_t)watched->ledger->header->ending.tid);
     if (error)
         return error;
-    open_last_modules(watched, standstill.copy);
+    watched_open_last_modules(watched, standstill.copy);
     SCOPED(findings_deinit) struct findings findings = {0};
     bool is_approximate = false;
     SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
@@ -314,7 +325,7 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
     error_destroy(ledger_copy_error(watched->ledger, number, &copy));
     if (!copy || number >= copy->counts[LEDGER_ERRORS])
         return recording;
-    open_last_modules(watched, copy);
+    watched_open_last_modules(watched, copy);
     profile_describe_process(recording, &copy->header);
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
     errors_import(&import, range_at(number, 1));

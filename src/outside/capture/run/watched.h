@@ -12,6 +12,13 @@
 #include "ledger/reader/reader.h"
 #include "recording/recording.h"
 
+/** What a process's client requests have left for the next ones. */
+struct request_history {
+    struct leak_vector leaks; /* of the last check, with the ledger's sites */
+    struct amount suppressed;
+    bool is_within_line; /* of what it has had printed */
+};
+
 struct watched {
     struct ledger *ledger;
     struct module_cache *cache;
@@ -36,6 +43,7 @@ struct watched {
     char *earlier_program;       /* what the process ran before an exec, or NULL */
     struct watched *earlier;     /* the last of those that had errors or gaps, or NULL */
     struct strings shown_errors; /* their signatures */
+    struct request_history requests;
     struct recording *recording; /* once it has asked to end */
 };
 
@@ -66,6 +74,12 @@ bool watched_has_left(const struct watched *watched, bool if_unknown);
 void watched_name_mapping(struct watched *watched, uint64_t address);
 
 void watched_open_new_modules(struct watched *watched);
+
+/** The same for all that @copy has, so that `modules` has an item for each. */
+void watched_open_last_modules(struct watched *watched, const struct ledger_copy *copy);
+
+/** @child has just started. A fork goes on from its parent's last leak check. */
+void watched_note_child(struct watched *parent, struct watched *child);
 
 /** Moves its clock, samples its memory, and opens the modules that are new. */
 void watched_serve(struct watched *watched, uint64_t now_us);

@@ -86,7 +86,7 @@ static void write_text(struct valgrind_report *report)
     if (is_memcheck) {
         valgrind_log_heap_summary(log);
         valgrind_report_leaks(report);
-        valgrind_log_leak_summary(log);
+        valgrind_log_leak_summary(log, NULL);
     }
     if (is_wordy && !log->style->shows_origins &&
         VECTOR_ANY(error, &log->recording->errors, error->kind == MEMORY_UNINITIALISED))
@@ -135,9 +135,9 @@ static void write_closing(struct valgrind_report *report)
 }
 
 /* Every exec that was meant to be followed, and was not, has an entry of its own. */
-static unsigned waivers_of(const struct valgrind_options *options)
+static unsigned waivers_of(const struct valgrind_style *style)
 {
-    return (options->style.leak_check == LEAK_CHECK_NO ? WAIVE_LEAKS : WAIVE_NOTHING) | WAIVE_EXEC;
+    return (style->leak_check == LEAK_CHECK_NO ? WAIVE_LEAKS : WAIVE_NOTHING) | WAIVE_EXEC;
 }
 
 /* Whether a descendant's gaps go in a report of its own. In a log that is quiet and shared, they
@@ -176,7 +176,7 @@ void valgrind_closing_take(void *context, const struct run_result *result)
     bool has_errors = count_errors(&report).blocks || report.process->error_numbers.count;
     SCOPED(gaps_deinit) struct gaps own = {0};
     gaps_add_recording(!result->is_first && tells_own_gaps(&report) ? &own : &reports->untold,
-                       recording, waivers_of(&reports->options));
+                       recording, waivers_of(report.log.style));
     report.log.doubts = (struct valgrind_doubts){.gaps = &own};
     bool is_in_first_document = report.xml.out && !report.process->has_document;
     if (result->is_first)

@@ -41,7 +41,8 @@ struct valgrind_report valgrind_report_begin(struct valgrind_reports *reports,
                                              const struct recording *recording)
 {
     uint32_t pid = recording->process.pid;
-    const struct valgrind_style *style = &reports->options.style;
+    const struct reported_process *own = process_of(reports, pid);
+    const struct valgrind_style *style = own->has_own_style ? &own->style : &reports->options.style;
     struct reported_process *owner =
         process_of(reports, reports->xml.pattern ? pid : reports->first_pid);
     struct valgrind_report report = {reports,
@@ -99,6 +100,11 @@ void valgrind_reports_start(void *context, const struct recording *recording, bo
         u32_vector_deinit(&process->error_numbers);
         u64_vector_deinit(&process->counts);
         *process = (struct reported_process){0};
+    }
+    if (is_fork) {
+        const struct reported_process *parent = process_of(reports, recording->process.parent_pid);
+        process->has_own_style = parent->has_own_style;
+        process->style = parent->style;
     }
     process->is_silent = is_fork && options->silences_forks;
     if (options->writes_xml && !process->is_silent)

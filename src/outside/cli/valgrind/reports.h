@@ -13,6 +13,8 @@ struct reported_process {
     uint32_t last_thread;
     struct u32_vector error_numbers; /* in the XML, or NO_INDEX, for each error that was shown */
     struct amount other_errors, other_suppressed; /* that its recording does not list */
+    bool has_own_style;                           /* since a client request has changed a flag */
+    struct valgrind_style style;
     /* Of the XML document, if the process has its own. */
     bool has_document;
     struct u64_vector counts;

@@ -192,31 +192,66 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
     return finding;
 }
 
-struct valgrind_finding valgrind_describe_leak(const struct group_vector *records, size_t index,
-                                               const struct valgrind_style *style)
+struct valgrind_figure valgrind_figure_of(uint64_t now, const uint64_t *before)
+{
+    struct valgrind_figure figure;
+    if (before)
+        snprintf(figure.text, sizeof figure.text, "%.32s (%c%.32s)", text_count(now).text,
+                 now >= *before ? '+' : '-',
+                 text_count(now >= *before ? now - *before : *before - now).text);
+    else
+        snprintf(figure.text, sizeof figure.text, "%.32s", text_count(now).text);
+    return figure;
+}
+
+/* Without @change, the figures are not compared with earlier ones. */
+static struct valgrind_finding describe_loss(const struct group *record,
+                                             const struct leak_change *change, size_t index,
+                                             size_t count, const struct valgrind_style *style)
 {
     static const char *const kinds[LEAK_KIND_COUNT][2] = {
         {"Leak_DefinitelyLost", "definitely lost"},
         {"Leak_IndirectlyLost", "indirectly lost"},
         {"Leak_PossiblyLost", "possibly lost"},
         {"Leak_StillReachable", "still reachable"}};
-    const struct group *record = &records->items[index];
     uint32_t allocator = record->sum.allocator == NO_INDEX ? 0 : record->sum.allocator;
     struct valgrind_finding finding = {
         .kind = kinds[record->kind][0],
         .leaked = {record->sum.end.bytes + record->indirect_bytes, record->sum.end.blocks},
         .entry = finding_of_blocks(allocator, record->sum.stack, record->kind)};
     struct buffer *text = add_part(&finding, allocator_names[allocator], record->sum.stack);
-    buffer_format(text, "%s", text_count(finding.leaked.bytes).text);
+    uint64_t bytes_before = change ? change->before.bytes + change->indirect_before : 0;
+    buffer_format(text, "%s",
+                  valgrind_figure_of(finding.leaked.bytes, change ? &bytes_before : NULL).text);
     if (record->indirect_bytes)
-        buffer_format(text, " (%s direct, %s indirect)", text_count(record->sum.end.bytes).text,
-                      text_count(record->indirect_bytes).text);
-    buffer_format(text, " bytes in %s blocks are %s in loss record %s of %s",
-                  text_count(record->sum.end.blocks).text, kinds[record->kind][1],
-                  text_count(index + 1).text, text_count(records->count).text);
+        buffer_format(
+            text, " (%s direct, %s indirect)",
+            valgrind_figure_of(record->sum.end.bytes, change ? &change->before.bytes : NULL).text,
+            valgrind_figure_of(record->indirect_bytes, change ? &change->indirect_before : NULL)
+                .text);
+    buffer_format(
+        text, " bytes in %s blocks are %s in %sloss record %s of %s",
+        valgrind_figure_of(record->sum.end.blocks, change ? &change->before.blocks : NULL).text,
+        kinds[record->kind][1], change && !change->before.blocks ? "new " : "",
+        text_count(index + 1).text, text_count(count).text);
     if (!is_kept(style->kept_stacks, false))
         drop_stack(finding.parts);
     return finding;
+}
+
+struct valgrind_finding valgrind_describe_leak(const struct group_vector *records, size_t index,
+                                               const struct valgrind_style *style)
+{
+    return describe_loss(&records->items[index], NULL, index, records->count, style);
+}
+
+struct valgrind_finding valgrind_describe_change(const struct leak_change_vector *changes,
+                                                 size_t index, enum leak_delta delta,
+                                                 const struct valgrind_style *style)
+{
+    const struct leak_change *change = &changes->items[index];
+    return describe_loss(&change->record, delta == LEAK_DELTA_ANY ? NULL : change, index,
+                         changes->count, style);
 }
 
 static const char *event_of(uint32_t signal, int code)
@@ -277,27 +312,26 @@ void valgrind_finding_deinit(struct valgrind_finding *finding)
         buffer_deinit(&finding->parts[i].text);
 }
 
-static int compare_sizes(const void *left, const void *right)
-{
-    const struct group *a = left, *b = right;
-    return compare_u64(a->sum.end.bytes + a->indirect_bytes, b->sum.end.bytes + b->indirect_bytes) ?: compare_u64(b->kind, a->kind) ?: compare_u64(a->sum.end.blocks, b->sum.end.blocks) ?: compare_u64(a->sum.stack, b->sum.stack);
-}
-
-struct group_vector valgrind_list_leaks(const struct recording *recording,
-                                        const struct valgrind_style *style)
+struct grouping valgrind_leak_grouping(const struct valgrind_style *style)
 {
     /* Memcheck counts the allocator as a frame. */
     uint32_t depth = min_u64(style->most_calls, style->told_calls ?: WHOLE_STACK);
     if (depth != WHOLE_STACK)
         depth = is_kept(style->kept_stacks, false) ? depth - 1 : 0;
+    return (struct grouping){GRAIN_STACK, depth, false};
+}
+
+struct group_vector valgrind_list_leaks(const struct recording *recording,
+                                        const struct valgrind_style *style)
+{
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
     SCOPED(grouper_deinit)
-    struct grouper grouper = {.roles = &roles, .grouping = {GRAIN_STACK, depth, false}};
+    struct grouper grouper = {.roles = &roles, .grouping = valgrind_leak_grouping(style)};
     VECTOR_EACH (leak, &recording->leaks)
         grouper_add(&grouper, group_of_leak(recording, leak));
     struct group_vector records = grouper.groups;
     grouper.groups = (struct group_vector){0};
-    VECTOR_SORT(&records, compare_sizes);
+    VECTOR_SORT(&records, groups_compare_losses);
     return records;
 }
 

@@ -1,7 +1,7 @@
 /* Errors, leaks and frames in Valgrind's words, which its text, its XML and its profiles share. */
 #pragma once
 
-#include "analysis/sites/groups.h"
+#include "analysis/sites/leak_changes.h"
 #include "base/buffer.h"
 #include "formats/suppress/finding.h"
 #include "recording/verdict.h"
@@ -86,7 +86,22 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
 /** @index is among the @records that valgrind_list_leaks made. */
 struct valgrind_finding valgrind_describe_leak(const struct group_vector *records, size_t index,
                                                const struct valgrind_style *style);
+
+/** The same among @changes, for a check that asks for @delta. */
+struct valgrind_finding valgrind_describe_change(const struct leak_change_vector *changes,
+                                                 size_t index, enum leak_delta delta,
+                                                 const struct valgrind_style *style);
 void valgrind_finding_deinit(struct valgrind_finding *finding);
+
+/** "1,024", or "1,024 (+24)" unless @before is NULL. */
+struct valgrind_figure {
+    char text[96];
+};
+
+struct valgrind_figure valgrind_figure_of(uint64_t now, const uint64_t *before);
+
+/** What the blocks of one loss record share. */
+struct grouping valgrind_leak_grouping(const struct valgrind_style *style);
 
 /** The loss records, smallest first. The caller releases them. */
 struct group_vector valgrind_list_leaks(const struct recording *recording,

@@ -8,12 +8,19 @@
 #include "base/clock.h"
 #include "report/text.h"
 
+struct valgrind_prefix valgrind_log_prefix_of(const struct valgrind_log *log, char mark)
+{
+    struct valgrind_prefix prefix;
+    uint64_t start_us = log->style->stamp_start_us;
+    snprintf(prefix.text, sizeof prefix.text, "%c%c%s%u%c%c ", mark, mark,
+             start_us ? valgrind_time_of(clock_us(CLOCK_MONOTONIC) - start_us).text : "",
+             log->recording->process.pid, mark, mark);
+    return prefix;
+}
+
 void valgrind_log_prefix(const struct valgrind_log *log, char mark)
 {
-    uint64_t start_us = log->style->stamp_start_us;
-    fprintf(log->out, "%c%c%s%u%c%c ", mark, mark,
-            start_us ? valgrind_time_of(clock_us(CLOCK_MONOTONIC) - start_us).text : "",
-            log->recording->process.pid, mark, mark);
+    fputs(valgrind_log_prefix_of(log, mark).text, log->out);
 }
 
 void valgrind_log_marked(const struct valgrind_log *log, char mark, const char *text)
@@ -119,12 +126,22 @@ static void print_death(const struct valgrind_log *log)
     valgrind_log_stack(log, &death.stack);
 }
 
-static void print_leak_summary(const struct valgrind_log *log, const struct totals *totals)
+static void print_leaked(const struct valgrind_log *log, const char *label, struct amount now,
+                         const struct amount *before)
+{
+    valgrind_log_line(log, "%s %s bytes in %s blocks", label,
+                      valgrind_figure_of(now.bytes, before ? &before->bytes : NULL).text,
+                      valgrind_figure_of(now.blocks, before ? &before->blocks : NULL).text);
+}
+
+static void print_leak_summary(const struct valgrind_log *log, const struct totals *totals,
+                               const struct totals *earlier)
 {
     static const char *const labels[LEAK_KIND_COUNT] = {
         "   definitely lost:", "   indirectly lost:", "     possibly lost:", "   still reachable:"};
     bool has_doubts = valgrind_count_doubts(log->doubts) || !verdict_is_complete(log->recording);
-    if (!totals->end.blocks && !has_doubts) {
+    if (!totals->end.blocks && !log->recording->leaks.count && !totals->suppressed_leaks.blocks &&
+        !has_doubts) {
         valgrind_log_line(log, "All heap blocks were freed -- no leaks are possible");
     } else if (!log->recording->leaks_checked) {
         valgrind_log_line(log, "No leak check was possible: %s",
@@ -134,8 +151,10 @@ static void print_leak_summary(const struct valgrind_log *log, const struct tota
             valgrind_log_line(log, "These figures are only of what was checked in this process.");
         valgrind_log_line(log, "LEAK SUMMARY:");
         for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
-            valgrind_log_amount(log, labels[kind], totals->leaks[kind]);
-        valgrind_log_amount(log, "        suppressed:", totals->suppressed_leaks);
+            print_leaked(log, labels[kind], totals->leaks[kind],
+                         earlier ? &earlier->leaks[kind] : NULL);
+        print_leaked(log, "        suppressed:", totals->suppressed_leaks,
+                     earlier ? &earlier->suppressed_leaks : NULL);
         if (log->style->leak_check == LEAK_CHECK_SUMMARY)
             valgrind_log_line(log, "Rerun with --leak-check=full to see details of leaked memory");
     }
@@ -149,6 +168,10 @@ void valgrind_log_heap_summary(const struct valgrind_log *log)
         (!recording_has_profile(recording) && !verdict_is_complete(recording)))
         return;
     struct totals totals = totals_of(recording);
+    VECTOR_EACH (site, &recording->pool_sites) {
+        amount_add(&totals.total, site->total);
+        amount_add(&totals.end, site->end);
+    }
     valgrind_log_blank(log);
     valgrind_log_line(log, "HEAP SUMMARY:");
     valgrind_log_amount(log, "    in use at exit:", totals.end);
@@ -159,11 +182,11 @@ void valgrind_log_heap_summary(const struct valgrind_log *log)
     valgrind_log_blank(log);
 }
 
-void valgrind_log_leak_summary(const struct valgrind_log *log)
+void valgrind_log_leak_summary(const struct valgrind_log *log, const struct totals *earlier)
 {
     struct totals totals = totals_of(log->recording);
     if (log->style->verbosity > 0 && log->style->leak_check != LEAK_CHECK_NO)
-        print_leak_summary(log, &totals);
+        print_leak_summary(log, &totals, earlier);
 }
 
 void valgrind_log_error_summary(const struct valgrind_log *log, struct amount errors,

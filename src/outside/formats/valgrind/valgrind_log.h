@@ -21,6 +21,13 @@ void valgrind_log_amount(const struct valgrind_log *log, const char *label, stru
  *  @mark is that character. */
 void valgrind_log_marked(const struct valgrind_log *log, char mark, const char *text);
 
+/** What such a line starts with. */
+struct valgrind_prefix {
+    char text[64];
+};
+
+struct valgrind_prefix valgrind_log_prefix_of(const struct valgrind_log *log, char mark);
+
 /** Starts such a line, and leaves it open. */
 void valgrind_log_prefix(const struct valgrind_log *log, char mark);
 
@@ -34,9 +41,10 @@ void valgrind_log_finding(const struct valgrind_log *log, struct valgrind_findin
  */
 void valgrind_log_warnings(const struct valgrind_log *log);
 
-/** The parts of Memcheck's closing text, before and after the loss records. */
+/** The parts of Memcheck's closing text, before and after the loss records. Unless
+ *  @earlier is NULL, each figure of the leaks is followed by its change since then. */
 void valgrind_log_heap_summary(const struct valgrind_log *log);
-void valgrind_log_leak_summary(const struct valgrind_log *log);
+void valgrind_log_leak_summary(const struct valgrind_log *log, const struct totals *earlier);
 
 /** Both have the errors as bytes, and their contexts as blocks. */
 void valgrind_log_error_summary(const struct valgrind_log *log, struct amount errors,
