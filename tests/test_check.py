@@ -158,8 +158,10 @@ def test_the_string_routines_and_the_allocator_do_as_libcs_do(probe, flags):
     routines = build("check/routines.c", "-O1", "-fno-builtin", *flags)
     for command in [routines], [mistakes(), "contracts"]:
         result = dowse(probe, "-q", "--", *command)
-        assert (result.returncode, result.stderr) == (0, "")
-        assert result.stdout == check(*command)
+        has_bad_alignment = probe == "check" and "contracts" in command
+        assert re.findall(r"^\w.*?:", result.stderr, re.M) == [
+            "dowse:", "Bad argument:"] * has_bad_alignment
+        assert (result.returncode, result.stdout) == (0, check(*command))
 
 
 def test_the_loaders_own_string_routines_make_no_error():
@@ -182,7 +184,7 @@ def test_operators():
 def test_other_allocators(library):
     program = mistakes(f"-l:{library}", "-lm")
     errors, _ = errors_of(program, "other_thread", "unrolled", "contracts")
-    assert [error["kind"] for error in errors] == ["use-after-free", "overflow"]
+    assert [error["kind"] for error in errors] == ["use-after-free", "overflow", "bad-argument"]
 
 
 def test_a_stripped_static_program_gets_a_warning():

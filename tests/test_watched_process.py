@@ -25,13 +25,13 @@ def table():
     folder = ROOT / "src/inside/process"
     operators = check("gcc", "-E", "-P", f"-I{ROOT}/src", f"-include{folder}/allocators.h", "-",
                       input="#define N(n, k, a) MAKES(n, CXX, a, k, 0)\nEACH_OPERATOR_NEW(N)\n"
-                      "#define D(n, k, a) FREES(n, CXX, k, 0)\nEACH_OPERATOR_DELETE(D)\n")
+                      "#define D(n, k, a) FREES(n, CXX, a, k, 0)\nEACH_OPERATOR_DELETE(D)\n")
     rows = {}
     source = (folder / "allocators.c").read_text().split("rows[] = {")[1]
     for macro, fields in re.findall(r"\b(MAKES|FREES|DOES)\((.*?)\)", source + operators):
         name, classes, *rest = (field.strip(' "') for field in fields.split(","))
         action = rest[1] if macro == "DOES" else macro
-        letters = "p" if macro == "FREES" else rest[0]
+        letters = rest[0]
         for prefix in (p for key in classes.split("|") for p in PREFIXES[key.strip()]):
             rows[prefix + name] = (action, "h" * (prefix == "mi_heap_") + letters, rest[-1])
     return rows

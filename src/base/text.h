@@ -17,6 +17,9 @@ static inline bool starts_with(const char *text, const char *prefix)
     return after_prefix(text, prefix) != NULL;
 }
 
+/** A list of words that ends with NULL. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /** @prefixes ends with NULL. A @text that is NULL starts with none. */
 static inline bool starts_with_any(const char *text, const char *const *prefixes)
 {

@@ -9,6 +9,7 @@ tracker_sources = files(
   'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
   'tracker/namespaces.c', 'tracker/new.c', 'tracker/patches.c', 'tracker/pools.c', 'tracker/raw_exits.c', 'tracker/sampler.c', 'tracker/signals.c',
   'tracker/resident.c', 'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
+  'tracker/thread_starts.c',
 )
 decoder_sources = files(
   'engine/x86/computation.c', 'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c',
@@ -44,6 +45,7 @@ engine_sources = decoder_sources + rule_sources + files(
   'probes/calls/calls_collection.c', 'probes/calls/calls_extras.c',
   'probes/calls/calls_modules.c', 'probes/calls/calls_stack.c',
   'probes/check/check.c', 'probes/check/check_code.c', 'probes/check/check_errors.c',
+  'probes/check/check_defences.c',
   'probes/check/check_access.c', 'probes/check/check_faults.c',
   'probes/check/check_pools.c', 'probes/check/check_requests.c', 'probes/check/quarantine.c',
   'probes/check/marks.c', 'probes/check/pieces.c', 'probes/check/shadow.c',

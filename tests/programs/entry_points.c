@@ -35,10 +35,12 @@ static size_t own_heap(void)
 }
 
 /* A block that the function may free. */
-static char *partner_block(size_t bytes)
+static char *partner_block(const char *letters, size_t bytes)
 {
     int is_array = strstr(name, "_Zda") || strstr(name, "deletearray");
     int is_new = strstr(name, "_Zdl") || strstr(name, "tc_delete");
+    if (strchr(letters, 'A') && (is_array || is_new))
+        return call(is_array ? "_ZnamSt11align_val_t" : "_ZnwmSt11align_val_t", bytes, ALIGNMENT);
     return call(is_array ? "_Znam" : is_new ? "_Znwm" : "malloc", bytes, 0);
 }
 
@@ -53,6 +55,9 @@ static void *call_with(const char *letters, const char *traits, size_t bytes, vo
         const size_t values[128] = {['s'] = strchr(letters, 'c') ? bytes / 4 : bytes,
                                     ['c'] = 4,
                                     ['a'] = ALIGNMENT,
+                                    ['A'] = ALIGNMENT,
+                                    ['S'] = bytes,
+                                    ['Z'] = bytes,
                                     ['o'] = OFFSET,
                                     ['p'] = (size_t)*block,
                                     ['P'] = (size_t)block,
@@ -64,9 +69,9 @@ static void *call_with(const char *letters, const char *traits, size_t bytes, vo
     }
     if (strstr(name, "dupenv"))
         words[2] = (size_t) "LONG_PATH";
-    /* The sized and aligned forms of free and delete. */
+    /* mimalloc's sized and aligned forms of free, whose arguments dowse does not look at. */
     if (strcmp(letters, "p") == 0) {
-        int has_size = strstr(name, "size") || strstr(name, "Pvm") || strstr(name, "sdalloc");
+        int has_size = strstr(name, "size") != NULL;
         words[1] = has_size ? bytes : strstr(name, "align") ? 8 : 0;
         words[2] = strstr(name, "align") ? 8 : 0;
     }
@@ -116,7 +121,7 @@ __attribute__((noipa)) static void try_one(const char *action, const char *lette
         return;
     }
     void *block =
-        *letters == 'h' ? call("mi_heap_malloc", own_heap(), bytes) : partner_block(bytes);
+        *letters == 'h' ? call("mi_heap_malloc", own_heap(), bytes) : partner_block(letters, bytes);
     void *result = call_with(letters, traits, bytes, &block);
     if (strcmp(action, "MEASURE") == 0 || strcmp(action, "STRETCH") == 0)
         EXPECT((size_t)result >= bytes);

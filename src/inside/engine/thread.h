@@ -110,6 +110,7 @@ struct engine_thread {
     uint64_t gs_base; /* the program's */
 
     struct held_signal signal;
+    struct held_signal caught_fault; /* the last that went to a handler */
     struct fault_mask mask;
     bool has_waiting_mask; /* the current system call replaces the mask */
     uint64_t waiting_mask;

@@ -119,12 +119,28 @@ void probe_exit_if_told(void)
         RAW_SYSCALL(exit_group, status);
 }
 
-void probe_end(struct engine_thread *thread, const struct engine_ending *ending,
-               const struct unwind_frame *frame)
+/* With any other signal than a fault, the kernel repeats the processor's words for the last one. */
+static struct ledger_signal describe_signal(const struct engine_thread *thread, const char *routine)
 {
-    process_end((struct process_ending){frame, ending->signal ? thread->xmm : NULL,
-                                        thread_fs_base(), ending->signal != 0,
-                                        ending->signal ?: ending->status});
+    const struct held_signal *trap =
+        thread->signal.is_fault ? &thread->signal : &thread->caught_fault;
+    struct ledger_signal signal = process_describe_signal(&thread->signal.info);
+    signal.trap_number = trap->trap_number;
+    signal.error_code = trap->error_code;
+    signal.trap_address = trap->fault_address;
+    dwarf_registers_from_machine(signal.registers, thread->registers, thread->rip);
+    text_copy(signal.routine, sizeof signal.routine, routine ?: "");
+    return signal;
+}
+
+void probe_end_within(struct engine_thread *thread, const struct engine_ending *ending,
+                      const struct unwind_frame *frame, const char *routine)
+{
+    struct ledger_signal signal = describe_signal(thread, routine);
+    bool is_killed = ending->signal && thread->has_signal && (int)signal.number == ending->signal;
+    process_end((struct process_ending){
+        frame, ending->signal ? thread->xmm : NULL, thread_fs_base(), ending->signal != 0,
+        ending->signal ?: ending->status, is_killed ? &signal : NULL});
     if (!ending->signal)
         probe_exit_if_told();
 }

@@ -24,9 +24,16 @@ void probe_exec_failed(const struct probe_exec *exec);
 /** The last step of `after_fork`: publishes the child's ledger, if it has one. */
 void probe_finish_fork(long result);
 
-/** The leak check takes the thread to be at @frame. */
-void probe_end(struct engine_thread *thread, const struct engine_ending *ending,
-               const struct unwind_frame *frame);
+/** The leak check takes the thread to be at @frame. @routine names the function of the probe's that
+ *  it runs in place of the program's, or is NULL. */
+void probe_end_within(struct engine_thread *thread, const struct engine_ending *ending,
+                      const struct unwind_frame *frame, const char *routine);
+
+static inline void probe_end(struct engine_thread *thread, const struct engine_ending *ending,
+                             const struct unwind_frame *frame)
+{
+    probe_end_within(thread, ending, frame, NULL);
+}
 
 /** The ledger_frame of a runtime address. @module, which may be NULL, is where it lies. */
 static inline uint64_t probe_frame(const struct engine_module *module, uint64_t address)

@@ -22,6 +22,7 @@ enum {
  *   a  an alignment       o  the offset to align      f  jemalloc's flags
  *   p  a block            r  where to put the block   P  both: where a block is, and goes
  *   t  a string to copy   l  the most to copy of it   b  a buffer that makes a block needless
+ *   S  the block's size   A  its alignment            Z  a size of the block's class
  *   -  anything else */
 struct allocator_row {
     const char *name, *arguments;
@@ -30,12 +31,12 @@ struct allocator_row {
 
 #define MAKES(name, prefixes, arguments, allocator, traits) \
     {#name, arguments, prefixes, ACTION_ALLOCATE, ALLOCATOR_##allocator, traits},
-#define FREES(name, prefixes, allocator, traits) \
-    {#name, "p", prefixes, ACTION_FREE, ALLOCATOR_##allocator, traits},
+#define FREES(name, prefixes, arguments, allocator, traits) \
+    {#name, arguments, prefixes, ACTION_FREE, ALLOCATOR_##allocator, traits},
 #define DOES(name, prefixes, arguments, action) \
     {#name, arguments, prefixes, ACTION_##action, ALLOCATOR_REALLOC, 0},
 #define OPERATOR_NEW(name, allocator, arguments) MAKES(name, CXX, arguments, allocator, 0)
-#define OPERATOR_DELETE(name, allocator, arguments) FREES(name, CXX, allocator, 0)
+#define OPERATOR_DELETE(name, allocator, arguments) FREES(name, CXX, arguments, allocator, 0)
 
 // clang-format off
 static const struct allocator_row rows[] = {
@@ -48,17 +49,17 @@ static const struct allocator_row rows[] = {
     MAKES(aligned_alloc,           ALL,        "as",    ALIGNED_ALLOC,  0)
     MAKES(valloc,                  ALL,        "s",     VALLOC,         TRAIT_PAGED)
     MAKES(pvalloc,                 ALL,        "s",     PVALLOC,        TRAIT_PAGED)
-    FREES(free,                    ALL,                 MALLOC,         TRAIT_BASIC)
-    FREES(cfree,                   ALIAS | MI | TC,             MALLOC,         0)
-    FREES(free_sized,              ALL,                 MALLOC,         0)
-    FREES(free_aligned_sized,      ALL,                 MALLOC,         0)
+    FREES(free,                    ALL,        "p",     MALLOC,         TRAIT_BASIC)
+    FREES(cfree,                   ALIAS | MI | TC, "p",     MALLOC,         0)
+    FREES(free_sized,              ALL,        "pS",    MALLOC,         0)
+    FREES(free_aligned_sized,      ALL,        "pAS",   MALLOC,         0)
     DOES(malloc_usable_size,       ALL,        "p",     MEASURE)
     DOES(malloc_size,              ALIAS | MI | TC, "p",     MEASURE)
 
     MAKES(mallocx,                 BARE | JE,  "sf",    MALLOC,         0)
     MAKES(rallocx,                 BARE | JE,  "psf",   REALLOC,        0)
-    FREES(dallocx,                 BARE | JE,           MALLOC,         0)
-    FREES(sdallocx,                BARE | JE,           MALLOC,         0)
+    FREES(dallocx,                 BARE | JE,  "p",     MALLOC,         0)
+    FREES(sdallocx,                BARE | JE,  "pZ",    MALLOC,         0)
     DOES(xallocx,                  BARE | JE,  "psx",   STRETCH)
     DOES(sallocx,                  BARE | JE,  "p",     MEASURE)
 
@@ -97,10 +98,10 @@ static const struct allocator_row rows[] = {
     MAKES(new_reallocn,            MI,         "pcs",   REALLOC,        0)
     MAKES(alloc_new,               HEAP,       "s",     NEW,            0)
     MAKES(alloc_new_n,             HEAP,       "cs",    NEW,            0)
-    FREES(free_size,               MI,                  MALLOC,         0)
-    FREES(free_aligned,            MI,                  MALLOC,         0)
-    FREES(free_size_aligned,       MI,                  MALLOC,         0)
-    FREES(vfree,                   ALIAS,               MALLOC,         0)
+    FREES(free_size,               MI,         "p",     MALLOC,         0)
+    FREES(free_aligned,            MI,         "p",     MALLOC,         0)
+    FREES(free_size_aligned,       MI,         "p",     MALLOC,         0)
+    FREES(vfree,                   ALIAS,      "p",     MALLOC,         0)
     DOES(usable_size,              MI,         "p",     MEASURE)
     DOES(expand,                   MI,         "ps",    EXPAND)
     DOES(_expand,                  MI,         "ps",    EXPAND)
@@ -120,18 +121,18 @@ static const struct allocator_row rows[] = {
     MAKES(newarray_aligned,        TC,         "sa",    NEW_ARRAY,      0)
     MAKES(newarray_aligned_nothrow, TC,        "sa",    NEW_ARRAY,      0)
     MAKES(malloc_skip_new_handler, TC,         "s",     MALLOC,         0)
-    FREES(delete,                  TC,                  NEW,            0)
-    FREES(delete_sized,            TC,                  NEW,            0)
-    FREES(delete_nothrow,          TC,                  NEW,            0)
-    FREES(delete_aligned,          TC,                  NEW,            0)
-    FREES(delete_sized_aligned,    TC,                  NEW,            0)
-    FREES(delete_aligned_nothrow,  TC,                  NEW,            0)
-    FREES(deletearray,             TC,                  NEW_ARRAY,      0)
-    FREES(deletearray_sized,       TC,                  NEW_ARRAY,      0)
-    FREES(deletearray_nothrow,     TC,                  NEW_ARRAY,      0)
-    FREES(deletearray_aligned,     TC,                  NEW_ARRAY,      0)
-    FREES(deletearray_sized_aligned, TC,                NEW_ARRAY,      0)
-    FREES(deletearray_aligned_nothrow, TC,              NEW_ARRAY,      0)
+    FREES(delete,                  TC,         "p",     NEW,            0)
+    FREES(delete_sized,            TC,         "pS",    NEW,            0)
+    FREES(delete_nothrow,          TC,         "p",     NEW,            0)
+    FREES(delete_aligned,          TC,         "pA",    NEW,            0)
+    FREES(delete_sized_aligned,    TC,         "pSA",   NEW,            0)
+    FREES(delete_aligned_nothrow,  TC,         "pA",    NEW,            0)
+    FREES(deletearray,             TC,         "p",     NEW_ARRAY,      0)
+    FREES(deletearray_sized,       TC,         "pS",    NEW_ARRAY,      0)
+    FREES(deletearray_nothrow,     TC,         "p",     NEW_ARRAY,      0)
+    FREES(deletearray_aligned,     TC,         "pA",    NEW_ARRAY,      0)
+    FREES(deletearray_sized_aligned, TC,         "pSA",   NEW_ARRAY,      0)
+    FREES(deletearray_aligned_nothrow, TC,         "pA",    NEW_ARRAY,      0)
 
     EACH_OPERATOR_NEW(OPERATOR_NEW)
     EACH_OPERATOR_DELETE(OPERATOR_DELETE)
@@ -161,7 +162,7 @@ static struct allocator_function describe(const struct allocator_row *row,
                                           const struct allocator_prefix *prefix)
 {
     bool has_heap = prefix->bits == HEAP;
-    uint8_t both = position(row, has_heap, 'P');
+    uint8_t both = position(row, has_heap, 'P'), rough_size = position(row, has_heap, 'Z');
     return (struct allocator_function){
         .action = row->action,
         .traits = has_heap ? row->traits & ~TRAIT_BASIC : row->traits,
@@ -179,6 +180,9 @@ static struct allocator_function describe(const struct allocator_row *row,
         .limit = position(row, has_heap, 'l'),
         .buffer = position(row, has_heap, 'b'),
         .heap = has_heap ? 1 : 0,
+        .stated_size = rough_size ?: position(row, has_heap, 'S'),
+        .stated_alignment = position(row, has_heap, 'A'),
+        .statement = rough_size ? STATES_SIZE_CLASS : STATES_EXACTLY,
     };
 }
 

@@ -36,13 +36,21 @@ enum allocator_maker {
     MAKER_COUNT
 };
 
+/** How a release's size and alignment must agree with the block's. */
+enum allocator_statement {
+    STATES_EXACTLY,
+    STATES_SIZE_CLASS, /* to jemalloc, any size of the block's class will do */
+    STATES_LAYOUT,     /* Rust's, which then calls the C library */
+};
+
 struct allocator_function {
     uint8_t action, traits, maker;
     uint8_t allocator; /* an `enum allocator`: of its blocks, or of those that it frees */
     /* Which argument holds each, counting from 1; 0 if none does. allocators.c says what they are.
      */
     uint8_t pointer, size, count, alignment, offset, flags, extra, result, heap, text, limit,
-        buffer;
+        buffer, stated_size, stated_alignment;
+    uint8_t statement;
 };
 
 /** Whether @name is that of an allocator's function. */
@@ -76,11 +84,11 @@ static inline size_t allocator_function_letter_bytes(const struct allocator_func
 
 #define EACH_FORM_OF_DELETE(X, name, allocator) \
     X(name, allocator, "p")                     \
-    X(name##m, allocator, "p")                  \
+    X(name##m, allocator, "pS")                 \
     X(name##RKSt9nothrow_t, allocator, "p")     \
-    X(name##St11align_val_t, allocator, "p")    \
-    X(name##mSt11align_val_t, allocator, "p")   \
-    X(name##St11align_val_tRKSt9nothrow_t, allocator, "p")
+    X(name##St11align_val_t, allocator, "pA")   \
+    X(name##mSt11align_val_t, allocator, "pSA") \
+    X(name##St11align_val_tRKSt9nothrow_t, allocator, "pA")
 
 #define EACH_OPERATOR_DELETE(X) \
     EACH_FORM_OF_DELETE(X, _ZdlPv, NEW) EACH_FORM_OF_DELETE(X, _ZdaPv, NEW_ARRAY)

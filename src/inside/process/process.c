@@ -213,6 +213,16 @@ static bool discard_read_leaves(void)
     return bases.end != UINT64_MAX;
 }
 
+struct ledger_signal process_describe_signal(const siginfo_t *info)
+{
+    bool is_sent =
+        info->si_code == SI_USER || info->si_code == SI_TKILL || info->si_code == SI_QUEUE;
+    return (struct ledger_signal){.number = info->si_signo,
+                                  .code = info->si_code,
+                                  .sender_pid = is_sent ? info->si_pid : 0,
+                                  .address = is_sent ? 0 : (uintptr_t)info->si_addr};
+}
+
 /* Only the first thread to end the process describes the ending. Any other waits with it. */
 void process_end(struct process_ending how)
 {
@@ -226,6 +236,7 @@ void process_end(struct process_ending how)
         ending->tid = tid;
         ending->by_signal = how.by_signal;
         ending->code = how.code;
+        ending->signal = how.signal ? *how.signal : (struct ledger_signal){0};
         ending->forced_status = ending->was_refused = 0;
         ending->has_reaped = faults_of_children() != first_faults_of_children;
         ending->thread_pointer = how.thread_pointer;

@@ -2,6 +2,8 @@
  * ledger. None of this uses libc's state. */
 #pragma once
 
+#include <signal.h>
+
 #include "base/bytes.h"
 #include "ledger/writer/block_table.h"
 #include "ledger/writer/letters.h"
@@ -60,7 +62,11 @@ struct process_ending {
     uint64_t thread_pointer;
     bool by_signal;
     int code;
+    const struct ledger_signal *signal; /* or NULL */
 };
+
+/** Has all but the registers and the processor's own words. */
+struct ledger_signal process_describe_signal(const siginfo_t *info);
 
 /** Tells dowse how the process ends, and waits while it looks for leaks. */
 void process_end(struct process_ending how);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/syscall.h"
 #include "tracker/exports.h"
@@ -78,13 +79,15 @@ static void leave_start(struct unwind_frame *frame)
         *frame = outer;
 }
 
-static void report(const struct unwind_frame *frame, const void *vector_words, bool by_signal,
-                   int code)
+/* @signal is NULL for an exit, which has the @status. */
+static void report(const struct unwind_frame *frame, const void *vector_words,
+                   const struct ledger_signal *signal, int status)
 {
     uint64_t mask = tracker_block_signals();
     namespaces_check();
     process_end((struct process_ending){frame, vector_words, (uintptr_t)__builtin_thread_pointer(),
-                                        by_signal, code});
+                                        signal != NULL, signal ? (int)signal->number : status,
+                                        signal});
     tracker_restore_signals(mask);
 }
 
@@ -106,22 +109,24 @@ static bool is_own_ending(void)
 void ending_by_system_call(const struct unwind_frame *frame)
 {
     if (is_own_ending())
-        report(frame, NULL, false, (int)frame->registers[CFI_RDI] & 0xff);
+        report(frame, NULL, NULL, (int)frame->registers[CFI_RDI] & 0xff);
 }
 
 /* @through is the function of libc's that led here, if any. */
-static void report_call(const struct definition *through, bool by_signal, int code)
+static void report_call(const struct definition *through, bool is_abort, int status)
 {
     if (!is_own_ending())
         return;
     struct unwind_frame frame;
     unwind_frame_here(&frame);
+    struct ledger_signal signal = {SIGABRT, SI_TKILL, process.pid, .is_abort = true};
+    memcpy(signal.registers, frame.registers, sizeof signal.registers);
     leave_tracker(&frame);
     if (through && leave_function(&frame, through))
         leave_tracker(&frame);
     if (through == &next_exit)
         leave_start(&frame);
-    report(&frame, NULL, by_signal, code);
+    report(&frame, NULL, is_abort ? &signal : NULL, status);
 }
 
 static struct unwind_frame frame_of(const ucontext_t *context)
@@ -137,14 +142,19 @@ bool ending_is_abort(const ucontext_t *context)
     return leave_function(&frame, &next_abort);
 }
 
-void ending_by_signal(int signal, const ucontext_t *context)
+void ending_by_signal(const siginfo_t *info, const ucontext_t *context)
 {
     if (!is_own_ending())
         return;
     struct unwind_frame frame = frame_of(context);
-    if (signal == SIGABRT && leave_function(&frame, &next_abort))
+    struct ledger_signal signal = process_describe_signal(info);
+    memcpy(signal.registers, frame.registers, sizeof signal.registers);
+    signal.trap_number = context->uc_mcontext.gregs[REG_TRAPNO];
+    signal.error_code = context->uc_mcontext.gregs[REG_ERR];
+    signal.trap_address = context->uc_mcontext.gregs[REG_CR2];
+    if (info->si_signo == SIGABRT && leave_function(&frame, &next_abort))
         leave_tracker(&frame);
-    report(&frame, context->uc_mcontext.fpregs->_xmm, true, signal);
+    report(&frame, context->uc_mcontext.fpregs->_xmm, &signal, 0);
 }
 
 static void after_exit_handlers(int status, void *unused __attribute__((unused)))
@@ -208,6 +218,6 @@ EXPORTED void abort(void)
 {
     tracker_find_next();
     if (signals_restore_default(SIGABRT))
-        report_call(NULL, true, SIGABRT);
+        report_call(NULL, true, 0);
     leave_through(&next_abort, 0);
 }

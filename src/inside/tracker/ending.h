@@ -2,6 +2,7 @@
 #pragma once
 
 #include <link.h>
+#include <signal.h>
 #include <ucontext.h>
 
 #include "unwind/step.h"
@@ -21,7 +22,7 @@ void ending_catch_exit(const struct link_map *libc);
 void ending_by_system_call(const struct unwind_frame *frame);
 
 /** The process is about to die of @signal. Returns once dowse has had its look. */
-void ending_by_signal(int signal, const ucontext_t *context);
+void ending_by_signal(const siginfo_t *info, const ucontext_t *context);
 
 /** Whether the signal that interrupted @context was raised by abort. */
 bool ending_is_abort(const ucontext_t *context);

@@ -78,7 +78,7 @@ void filters_enforce_strict(const siginfo_t *info, const ucontext_t *context)
         return;
     if (!threads_is_only_one())
         RAW_SYSCALL(exit, 0);
-    ending_by_signal(SIGKILL, context);
+    ending_by_signal(&(siginfo_t){.si_signo = SIGKILL, .si_code = SI_KERNEL}, context);
     RAW_SYSCALL(kill, RAW_SYSCALL(getpid, 0), SIGKILL);
     RAW_SYSCALL(exit_group, 128 + SIGKILL); /* the first process of a PID namespace survives that */
 }

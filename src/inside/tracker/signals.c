@@ -10,6 +10,12 @@
 /* What the program believes, for each signal whose handler in the kernel is ours. */
 static struct sigaction believed[NSIG];
 
+/* Of the signal that this thread has put off, and will send itself again. */
+static THREAD_LOCAL struct signal_origin {
+    int signal, code;
+    pid_t sender;
+} held;
+
 static bool kills_by_default(int signal)
 {
     return signal > 0 && signal < NSIG && (signal <= SIGSYS || signal >= SIGRTMIN) &&
@@ -84,10 +90,15 @@ static void die(int signal, siginfo_t *info, ucontext_t *context)
     /* In the middle of a realloc the block is in no table, and all that it holds would seem lost.
      * A second signal does not wait. */
     if (thread_self && thread_self->busy && !thread_held_signal && can_wait(signal, info)) {
+        held = (struct signal_origin){signal, info->si_code, info->si_pid};
         thread_held_signal = signal;
         return;
     }
-    ending_by_signal(signal, context);
+    if (held.signal == signal && info->si_code == SI_TKILL) {
+        info->si_code = held.code;
+        info->si_pid = held.sender;
+    }
+    ending_by_signal(info, context);
 
     /* It is delivered again as this returns, so a core file has the program's own registers. */
     const struct sigaction deadly = {.sa_handler = SIG_DFL};
@@ -116,7 +127,7 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     /* The kernel passes all three arguments to any handler. */
     wanted.sa_sigaction(signal, info, context);
     if (signal == SIGABRT && ending_is_abort(context))
-        ending_by_signal(signal, context);
+        ending_by_signal(info, context);
 }
 
 EXPORTED int sigaction(int sig, const struct sigaction *restrict act,

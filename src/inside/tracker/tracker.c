@@ -19,6 +19,7 @@
 #include "tracker/raw_exits.h"
 #include "tracker/record.h"
 #include "tracker/signals.h"
+#include "tracker/thread_starts.h"
 
 enum {
     GLIBC_LEAST_CHUNK_BYTES = 32
@@ -78,6 +79,7 @@ void tracker_find_next(void)
     // clang-format on
     ending_find_next();
     forks_find_next();
+    thread_starts_find_next();
 }
 
 static void describe_layout(struct ledger_layout *layout)

@@ -62,6 +62,10 @@ enum error_detail {
     DETAIL_CLIENT_CHECK,    /* no access was made: a client request has asked about the bytes */
     DETAIL_NO_POOL,         /* a bad argument: a client request names a pool that does not exist */
     DETAIL_POOL_EXISTS,     /* the same for a new pool, whose name is taken */
+    /* A wild access that has faulted on memory which is mapped. */
+    DETAIL_READ_ONLY,
+    DETAIL_PROTECTED,
+    DETAIL_BEYOND_FILE,
     DETAIL_COUNT
 };
 

@@ -63,6 +63,16 @@ void ledger_hold(struct ledger *ledger, bool hold)
     }
 }
 
+void ledger_rename_thread(struct ledger *ledger, uint32_t index, const char name[static 16])
+{
+    AUTO(close) int fd = open(ledger->path, O_WRONLY | O_CLOEXEC);
+    struct stat status;
+    uint64_t offset = ledger->header->arrays[LEDGER_THREADS].offset +
+                      index * sizeof(struct ledger_thread) + offsetof(struct ledger_thread, name);
+    if (fstat(fd, &status) == 0 && offset < (uint64_t)status.st_size)
+        (void)!pwrite(fd, name, sizeof((struct ledger_thread *)0)->name, (off_t)offset);
+}
+
 /* A count of bytes that stays negative, whatever changes are still waiting. */
 #define OUTSIDE_THE_HEAP (UINT64_C(3) << 62)
 

@@ -26,6 +26,8 @@ void ledger_set_mark(struct ledger *ledger, uint64_t bytes);
 /** Sets or clears LEDGER_HOLD. */
 void ledger_hold(struct ledger *ledger, bool hold);
 
+void ledger_rename_thread(struct ledger *ledger, uint32_t index, const char name[static 16]);
+
 /** Copies module @index. False if it is not complete yet. */
 bool ledger_read_module(const struct ledger *ledger, uint32_t index, struct ledger_module *out);
 

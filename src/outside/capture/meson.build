@@ -1,4 +1,6 @@
 sources += files(
+  'crash/aborts.c', 'crash/crash.c', 'crash/faults.c', 'crash/scene.c', 'crash/senders.c',
+  'import/thread_names.c',
   'import/caveats.c', 'import/costs.c', 'import/errors.c', 'import/massif.c', 'import/module_cache.c',
   'import/namer.c', 'import/origins.c', 'import/profile.c', 'import/sections.c',
   'import/storage.c',

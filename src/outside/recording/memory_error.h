@@ -110,8 +110,9 @@ static inline const char *memory_error_kind_name(enum memory_error_kind kind)
 static inline const char *error_detail_name(enum error_detail detail)
 {
     static const char *const names[DETAIL_COUNT] = {
-        NULL,     "size",    "alignment",    "negative-size", "bad-alignment",
-        "canary", "fortify", "client-check", "no-pool",       "pool-exists"};
+        NULL,        "size",      "alignment",    "negative-size", "bad-alignment",
+        "canary",    "fortify",   "client-check", "no-pool",       "pool-exists",
+        "read-only", "protected", "beyond-file"};
     return names[detail];
 }
 

@@ -83,7 +83,7 @@ enum leak_kind {
 };
 
 struct thread {
-    uint32_t number; /* in order of first allocation; the main thread is 1 */
+    uint32_t number; /* in the order in which dowse met them; the main thread is 1 */
     uint32_t tid;    /* 0 if this entry stands for several threads that ran one after another */
     uint32_t name;   /* or NO_STRING */
 };

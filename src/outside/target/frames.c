@@ -62,6 +62,24 @@ void target_unwinder_destroy(struct target_unwinder *unwinder)
     free(unwinder);
 }
 
+void target_unwinder_add_tables(struct target_unwinder *unwinder, uint32_t module,
+                                struct range eh_frame)
+{
+    struct tables *tables = &unwinder->tables[module];
+    uint64_t start = unwinder->modules->items[module].bias + eh_frame.start;
+    size_t count = min_u64(range_size(eh_frame), LARGEST_TABLES_BYTES);
+    if (tables->bytes || !count)
+        return;
+    /* The index lies after the copy, and needs as much room. */
+    tables->bytes = memory_sparse_array(count, 2);
+    tables->was_read = true;
+    tables->shift = (uintptr_t)tables->bytes - start;
+    tables->module.memory = range_at((uintptr_t)tables->bytes,
+                                     target_read(unwinder->target, start, tables->bytes, count));
+    cfi_make_index(&tables->module, tables->module.memory,
+                   (struct cfi_pair *)((char *)tables->bytes + count));
+}
+
 static const struct tables *tables_at(struct target_unwinder *unwinder, uint64_t pc)
 {
     uint32_t module = target_module_find(unwinder->modules, pc);

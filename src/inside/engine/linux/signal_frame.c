@@ -214,8 +214,10 @@ enum arrival signal_frame_deliver(struct engine_thread *thread, enum arrival arr
         act_without_handler(thread, action.handler);
         return arrival;
     }
-    if (signal->is_fault)
+    if (signal->is_fault) {
+        thread->caught_fault = *signal;
         PROBE_TELL(faulted, thread, &signal->info, false);
+    }
     uint64_t frame = write_frame(thread, &action, arrival);
     if (!frame) {
         signal->info = (siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL};

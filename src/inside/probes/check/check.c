@@ -8,6 +8,7 @@
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/check/check_code.h"
+#include "probes/check/check_defences.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_faults.h"
 #include "probes/check/check_pools.h"
@@ -118,12 +119,15 @@ static void refused(struct engine_thread *thread, uint64_t address, const char *
         (struct mistake){MEMORY_INVALID_FREE, .address = address, .routine = releaser});
 }
 
-static void mismatched(struct engine_thread *thread, const struct heap_block *block,
-                       const char *releaser)
+static void misused(struct engine_thread *thread, const struct heap_block *block,
+                    const struct argument_fault *fault)
 {
-    check_errors_report(
-        thread, heap_caller_frame(thread),
-        (struct mistake){MEMORY_MISMATCH, .address = block->live.address, .routine = releaser});
+    check_errors_report(thread, heap_caller_frame(thread),
+                        (struct mistake){block ? MEMORY_MISMATCH : MEMORY_BAD_ARGUMENT,
+                                         .address = block ? block->live.address : 0,
+                                         .routine = fault->routine, .parameter = fault->parameter,
+                                         .detail = fault->detail, .argument = fault->argument,
+                                         .block_alignment = fault->block_alignment});
 }
 
 void check_take_options(const struct check_options *options)
@@ -135,7 +139,7 @@ void check_take_options(const struct check_options *options)
 static bool start(const struct probe_start *how)
 {
     client = (struct allocator_client){
-        .allocated = allocated, .released = released, .refused = refused, .mismatched = mismatched};
+        .allocated = allocated, .released = released, .refused = refused, .misused = misused};
     if (!heap_start(PROBE_CHECK, how, (struct slots_client){forbid_new_chunks, true, open_shadow}))
         return false;
     process.ledger.header->layout.own_table = shadow_init();
@@ -175,12 +179,27 @@ static struct range bytes_from(uint64_t start, uint64_t count)
     return range_at(start, min_u64(count, UINT64_MAX - start));
 }
 
+/* A routine tells of its size more than once. The first time it has the size as it was given. */
+static void report_negative_size(struct engine_thread *thread, bool will_tell_again)
+{
+    struct check_thread *own = check_thread(thread);
+    if (!own->has_told_size)
+        report_in_routine(thread, (struct mistake){MEMORY_BAD_ARGUMENT, .parameter = "size",
+                                                   .detail = DETAIL_NEGATIVE_SIZE,
+                                                   .argument = thread->registers[RDX]});
+    own->has_told_size = will_tell_again;
+}
+
 static void on_routine(struct engine_thread *thread, const void *unused)
 {
     (void)unused;
     const uint64_t *r = thread->registers;
     enum routine_event event = (uint32_t)r[RDI];
     struct range bytes = bytes_from(r[RSI], r[RDX]);
+    if (unlikely((int64_t)r[RDX] < 0)) {
+        report_negative_size(thread, event == ROUTINE_OVERLAP || event == ROUTINE_READ);
+        return;
+    }
     if (event == ROUTINE_OVERLAP) {
         report_in_routine(thread, (struct mistake){MEMORY_OVERLAP, .address = r[RSI],
                                                    .size_bytes = r[RDX], .source_address = r[RCX]});
@@ -197,6 +216,7 @@ static void on_routine(struct engine_thread *thread, const void *unused)
 static void module_loaded(struct engine_module *module)
 {
     heap_module_loaded(module);
+    check_defences_module_loaded(module);
     redirect_module_loaded(module, on_routine);
 }
 
@@ -211,6 +231,7 @@ static void thread_started(struct engine_thread *thread)
     struct check_thread *own = check_thread(thread);
     heap_thread_started(thread);
     own->muted = 0;
+    own->has_told_size = false;
     own->handled_fault = (struct fault_place){0};
     for (unsigned bytes = 1; bytes <= CHECK_MASKED_BYTES_MAX; bytes++)
         for (unsigned lead = 0; lead < 8; lead++)
@@ -261,6 +282,8 @@ static void check_buffer(struct engine_thread *thread, const struct system_call_
 
 static void before_system_call(struct engine_thread *thread, const struct system_call *call)
 {
+    if (unlikely(call->number == SYS_exit))
+        heap_thread_ending(thread);
     buffers_each_offered(thread, call, check_buffer);
     undefined_make_way(thread, call);
     if (mirror_is_on)

@@ -18,6 +18,7 @@ struct check_thread {
     struct quarantine_door door;
     int64_t muted;                    /* by a client request, while it is not 0 */
     struct fault_place handled_fault; /* the last that was reported */
+    bool has_told_size;               /* the routine that it is in has a negative one */
     /* The shadow bits of an access, by its size and its address modulo 8. */
     uint64_t masks[CHECK_MASKED_BYTES_MAX + 1][8];
     struct undefined_thread undefined;

@@ -13,6 +13,8 @@ enum {
     LARGEST_FRAME_BYTES = 2 << 20
 };
 
+#define FARTHEST_STACK_BYTES (UINT64_C(1) << 36)
+
 static struct {
     uint64_t address; /* or 0, where the processor gives none */
     struct mistake mistake;
@@ -65,6 +67,34 @@ static bool is_on_own_memory(struct engine_thread *thread, const siginfo_t *info
     return address < top && address - (sp - RED_ZONE_BYTES) < LARGEST_FRAME_BYTES;
 }
 
+/* The address is where the stack was to grow, or in a frame that begins beyond the stack's end. */
+static bool is_beyond_stack(struct engine_thread *thread, const siginfo_t *info)
+{
+    uint64_t address = (uintptr_t)info->si_addr, sp = thread->registers[RSP];
+    uint64_t top = heap_thread(thread)->stack_top;
+    char byte;
+    if (info->si_signo != SIGSEGV || address + 2 * RED_ZONE_BYTES < sp ||
+        program_read(&byte, address, 1))
+        return false;
+    if (address <= sp + PAGE_BYTES && program_read(&byte, sp + PAGE_BYTES, 1))
+        return true;
+    return address < top && top - sp < FARTHEST_STACK_BYTES && !program_read(&byte, sp, 1);
+}
+
+/* DETAIL_NONE if the program has mapped nothing at the address. */
+static enum error_detail find_obstacle(const siginfo_t *info, enum memory_access access)
+{
+    uint64_t address = (uintptr_t)info->si_addr;
+    char byte;
+    if (info->si_signo == SIGBUS)
+        return info->si_code == BUS_ADRERR ? DETAIL_BEYOND_FILE : DETAIL_NONE;
+    if (info->si_code != SEGV_ACCERR || !process.has_ledger || slots_contain(address) ||
+        range_contains(process.ledger.header->layout.own_table, address))
+        return DETAIL_NONE;
+    return access == MEMORY_WRITE && program_read(&byte, address, 1) ? DETAIL_READ_ONLY
+                                                                     : DETAIL_PROTECTED;
+}
+
 void check_faults_report(struct engine_thread *thread, const siginfo_t *info, bool is_fatal)
 {
     if (info->si_signo != SIGSEGV && info->si_signo != SIGBUS)
@@ -96,6 +126,10 @@ void check_faults_report(struct engine_thread *thread, const siginfo_t *info, bo
     struct mistake mistake = fault.mistake;
     bool is_new = mistake.access && !fault.is_reported;
     engine_unlock();
+    if (mistake.access != MEMORY_EXECUTE && is_beyond_stack(thread, info))
+        mistake.kind = MEMORY_STACK_EXHAUSTED;
+    else
+        mistake.detail = find_obstacle(info, mistake.access);
     if (is_new)
         check_errors_report(thread, frame, mistake);
 }

@@ -52,17 +52,6 @@ static uint64_t value_of(const struct allocator_call *request, unsigned number)
     return number ? *argument(request->thread, number) : 0;
 }
 
-const char *allocator_releaser(const struct allocator_function *function)
-{
-    if (function->action == ACTION_FREE_HEAP)
-        return "mi_heap_destroy";
-    if (function->action != ACTION_FREE)
-        return "realloc";
-    return function->allocator == ALLOCATOR_NEW         ? "delete"
-           : function->allocator == ALLOCATOR_NEW_ARRAY ? "delete[]"
-                                                        : "free";
-}
-
 void allocator_warn_of_refusal(struct engine_thread *thread, uint64_t address, const char *releaser)
 {
     static _Atomic bool has_warned;
@@ -235,16 +224,32 @@ static bool make_block(const struct allocator_call *request, uint64_t kept_bytes
 
 static uint32_t site_of(const struct allocator_call *request)
 {
-    return likely(request->is_recorded) ? heap_site(request->thread, request->function->allocator)
-                                        : 0;
+    const struct allocator_function *function = request->function;
+    uint64_t alignment = client->misused ? value_of(request, function->alignment) : 0;
+    return likely(request->is_recorded)
+               ? heap_site(request->thread, ledger_site_key(function->allocator, alignment))
+               : 0;
+}
+
+static void object_to(const struct allocator_call *request, enum error_detail detail,
+                      const char *parameter, unsigned number)
+{
+    if (client->misused)
+        client->misused(request->thread, NULL,
+                        &(struct argument_fault){detail, allocator_name(request->function),
+                                                 parameter, .argument = value_of(request, number)});
 }
 
 /* The program's own function fails as it should, with errno or an exception, for such a size. */
 static void fail(const struct allocator_call *request)
 {
     const struct allocator_function *function = request->function;
-    if (client->makes_room && !(function->traits & TRAIT_FREES_FAILED) &&
-        client->makes_room(request->bytes)) {
+    if ((int64_t)value_of(request, function->count) < 0)
+        object_to(request, DETAIL_NEGATIVE_SIZE, "nmemb", function->count);
+    else if ((int64_t)value_of(request, function->size) < 0)
+        object_to(request, DETAIL_NEGATIVE_SIZE, "size", function->size);
+    else if (client->makes_room && !(function->traits & TRAIT_FREES_FAILED) &&
+             client->makes_room(request->bytes)) {
         request->thread->leaves_block = true;
         return;
     }
@@ -278,11 +283,28 @@ static void allocate(const struct allocator_call *request)
     answer(request, block.live.address);
 }
 
-static bool is_mismatched(const struct allocator_call *request, const struct heap_block *block)
+/* If so, it says how in @out. */
+static bool is_mismatched(const struct allocator_call *request, const struct heap_block *block,
+                          struct argument_fault *out)
 {
-    return client->mismatched && block->live.site && allocator_families_are_apart &&
-           allocator_family(process.ledger.sites[block->live.site].allocator) !=
-               allocator_family(request->function->allocator);
+    if (!client->misused || !block->live.site || !allocator_families_are_apart)
+        return false;
+    const struct allocator_function *function = request->function;
+    const struct ledger_site *site = &process.ledger.sites[block->live.site];
+    uint64_t bytes = value_of(request, function->stated_size);
+    uint64_t alignment = value_of(request, function->stated_alignment);
+    if (unlikely(allocator_family(site->allocator) != allocator_family(function->allocator)))
+        *out = (struct argument_fault){DETAIL_NONE, .routine = allocator_releaser(function)};
+    else if (unlikely(size_is_misstated(function, bytes, block->live.size_bytes)))
+        *out =
+            (struct argument_fault){DETAIL_WRONG_SIZE, allocator_name(function), .argument = bytes};
+    else if (unlikely(alignment_is_misstated(function, alignment, site)) &&
+             allocator_forms_are_apart)
+        *out = (struct argument_fault){DETAIL_WRONG_ALIGNMENT, allocator_name(function), NULL,
+                                       alignment, site_alignment(site)};
+    else
+        return false;
+    return true;
 }
 
 /* As take_block. A mismatch is reported with the block back in the table, to be described. */
@@ -290,11 +312,12 @@ static uint64_t take_for_release(const struct allocator_call *request, uint64_t 
                                  struct heap_block *out)
 {
     uint64_t word = take_block(request, address, out);
-    if (likely(!word || !is_mismatched(request, out)))
+    struct argument_fault fault;
+    if (likely(!word || !is_mismatched(request, out, &fault)))
         return word;
     __atomic_store_n(out->entry, word, __ATOMIC_RELEASE);
     announce_taken(request, 0);
-    client->mismatched(request->thread, out, allocator_releaser(request->function));
+    client->misused(request->thread, out, &fault);
     return take_block(request, address, out);
 }
 
@@ -473,7 +496,8 @@ static void serve_block(const struct allocator_call *request, uint64_t address)
     uint64_t word = only_asks ? find_block(request, address, &block)
                               : take_for_release(request, address, &block);
     if (unlikely(!word)) {
-        refuse(request, address);
+        if (function->statement != STATES_LAYOUT)
+            refuse(request, address);
     } else if (only_asks) {
         thread_return(request->thread, answer_about(request, &block.live));
     } else {
@@ -521,8 +545,11 @@ static bool read_request(struct allocator_call *request)
         alignment = UINT64_C(1) << (value_of(request, function->flags) & FLAGS_ALIGNMENT);
         request->zeroes = value_of(request, function->flags) & FLAGS_ZERO;
     }
-    if (function->result && (alignment < 8 || __builtin_popcountll(alignment) != 1))
-        return false;
+    if (function->alignment && !alignment_is_valid(function, alignment)) {
+        object_to(request, DETAIL_BAD_ALIGNMENT, "alignment", function->alignment);
+        if (function->result)
+            return false;
+    }
     while (request->alignment < min_u64(alignment, SLOTS_BYTES))
         request->alignment *= 2;
     request->offset = alignment ? value_of(request, function->offset) % alignment : 0;
@@ -586,8 +613,20 @@ static void serve(struct engine_thread *thread, const void *data)
     heap_leave(heap_thread(thread));
 }
 
-/* Nearly all calls are of functions that take only a size, or only a pointer. For each of the two,
- * the compiler makes a copy of `serve` that has nothing else. */
+/* Rust's own function then goes on, to call the C library's. */
+static void check_layout(struct engine_thread *thread, const void *data)
+{
+    struct allocator_call request = {thread, data, .is_recorded = heap_enter(heap_thread(thread))};
+    struct heap_block block;
+    struct argument_fault fault;
+    if (find_block(&request, value_of(&request, request.function->pointer), &block) &&
+        is_mismatched(&request, &block, &fault) && fault.detail)
+        client->misused(thread, &block, &fault);
+    heap_leave(heap_thread(thread));
+}
+
+/* Nearly all calls are of functions that take only a size, or a pointer and what they state of it.
+ * For each of the two, the compiler makes a copy of `serve` that has nothing else. */
 
 static struct allocator_function plain_allocation(const struct allocator_function *like)
 {
@@ -596,7 +635,12 @@ static struct allocator_function plain_allocation(const struct allocator_functio
 
 static struct allocator_function plain_release(const struct allocator_function *like)
 {
-    return (struct allocator_function){ACTION_FREE, .allocator = like->allocator, .pointer = 1};
+    return (struct allocator_function){ACTION_FREE,
+                                       .allocator = like->allocator,
+                                       .pointer = 1,
+                                       .stated_size = like->stated_size,
+                                       .stated_alignment = like->stated_alignment,
+                                       .statement = like->statement};
 }
 
 __attribute__((flatten)) static void serve_allocation(struct engine_thread *thread,
@@ -616,10 +660,13 @@ static void hook(uint64_t address, const struct allocator_function *function)
 {
     struct allocator_function allocation = plain_allocation(function),
                               freeing = plain_release(function);
+    if (function->statement == STATES_LAYOUT && !client->misused)
+        return;
     hooks_add(address,
-              memcmp(function, &allocation, sizeof allocation) == 0 ? serve_allocation
-              : memcmp(function, &freeing, sizeof freeing) == 0     ? serve_release
-                                                                    : serve,
+              function->statement == STATES_LAYOUT && function->action != ACTION_FREE ? check_layout
+              : memcmp(function, &allocation, sizeof allocation) == 0 ? serve_allocation
+              : memcmp(function, &freeing, sizeof freeing) == 0       ? serve_release
+                                                                      : serve,
               function);
 }
 

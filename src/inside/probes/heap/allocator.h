@@ -2,6 +2,7 @@
  * ledger. The functions are found by their symbols, in whichever module defines them. */
 #pragma once
 
+#include "probes/heap/arguments.h"
 #include "probes/heap/heap.h"
 #include "process/allocators.h"
 
@@ -45,9 +46,10 @@ struct allocator_client {
                     const struct heap_block *block);
     /** No block starts at @address, and the call has done nothing. */
     void (*refused)(struct engine_thread *thread, uint64_t address, const char *releaser);
-    /** Before `released`, if @releaser is not the one for the block's allocator. May be NULL. */
-    void (*mismatched)(struct engine_thread *thread, const struct heap_block *block,
-                       const char *releaser);
+    /** Before `released`, if the call disagrees with the one that made the block; or, with no
+     *  @block, before an allocation that cannot be right. May be NULL. */
+    void (*misused)(struct engine_thread *thread, const struct heap_block *block,
+                    const struct argument_fault *fault);
 };
 
 void allocator_start(const struct allocator_client *client);
@@ -56,9 +58,6 @@ void allocator_module_loaded(struct engine_module *module);
 /** The `refused` of a probe that reports no errors. It warns once. */
 void allocator_warn_of_refusal(struct engine_thread *thread, uint64_t address,
                                const char *releaser);
-
-/** Such as "free". */
-const char *allocator_releaser(const struct allocator_function *function);
 
 /* These act for a client request. They run between heap_enter, which gave @is_recorded, and
  * heap_leave. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/invariant.h"
+#include "base/text.h"
 
 enum {
     FOUND_MAX = 1024,
@@ -18,11 +19,54 @@ static struct allocator_survey {
     unsigned count;
     bool has_malloc[MAKER_COUNT], has_free[MAKER_COUNT];
     bool has_new_handler, is_libc;
+    /* Of a Rust program: the default allocator's functions, and what jumps to the first. */
+    uint64_t rust_dealloc, rust_realloc;
+    bool has_rust_shim;
 } survey;
 
-bool allocator_families_are_apart = true;
+bool allocator_families_are_apart = true, allocator_forms_are_apart = true;
 struct range allocator_starter;
 static bool has_own_operators;
+
+/* Newer compilers put these names at the ends of mangled ones. */
+static void consider_rust(const struct module_symbol *symbol)
+{
+    if (!starts_with(symbol->name, "_RNvC") && !starts_with(symbol->name, "__r"))
+        return;
+    survey.has_rust_shim |= ends_with(symbol->name, "__rust_dealloc");
+    if (ends_with(symbol->name, "__rdl_dealloc"))
+        survey.rust_dealloc = symbol->address;
+    if (ends_with(symbol->name, "__rdl_realloc"))
+        survey.rust_realloc = symbol->address;
+}
+
+/* It is hardly more than a jump to free, so a linker may have folded it with another function. */
+static void doubt_rust_dealloc(struct engine_module *module, const struct module_symbol *symbol)
+{
+    (void)module;
+    if (symbol->type == STT_FUNC && symbol->address == survey.rust_dealloc &&
+        !ends_with(symbol->name, "__rdl_dealloc"))
+        survey.rust_dealloc = 0;
+}
+
+/* Link-time optimisation may change the arguments of these functions and keep their names. But it
+ * would have inlined the two that only jump. */
+static void hook_rust(struct engine_module *module,
+                      void (*hook)(uint64_t, const struct allocator_function *))
+{
+    static const struct allocator_function
+        dealloc = {ACTION_FREE,      .allocator = ALLOCATOR_MALLOC, .pointer = 1,
+                   .stated_size = 2, .stated_alignment = 3,         .statement = STATES_LAYOUT},
+        realloc = {ACTION_ALLOCATE,  .allocator = ALLOCATOR_REALLOC, .pointer = 1,
+                   .stated_size = 2, .stated_alignment = 3,          .statement = STATES_LAYOUT};
+    if (!survey.has_rust_shim || !survey.rust_dealloc)
+        return;
+    module_each_symbol(module, doubt_rust_dealloc);
+    if (survey.rust_dealloc)
+        hook(survey.rust_dealloc, &dealloc);
+    if (survey.rust_realloc)
+        hook(survey.rust_realloc, &realloc);
+}
 
 static void consider(struct engine_module *module, const struct module_symbol *symbol)
 {
@@ -30,6 +74,7 @@ static void consider(struct engine_module *module, const struct module_symbol *s
     struct allocator_function function;
     if (symbol->type != STT_FUNC)
         return;
+    consider_rust(symbol);
     survey.has_new_handler |= strcmp(symbol->name, "_ZSt15get_new_handlerv") == 0;
     survey.is_libc |= strcmp(symbol->name, "__libc_start_main") == 0;
     if (strcmp(symbol->name, "_ZN15MallocExtension8instanceEv") == 0)
@@ -56,6 +101,22 @@ static bool serves_two_families(const struct found_function *found)
                                                     allocator_family(found->function.allocator))
             return true;
     return false;
+}
+
+/* Where two forms of a release are one function, its callers may pass only what both take. */
+static struct allocator_function common_form(const struct found_function *found)
+{
+    struct allocator_function form = found->function;
+    for (const struct found_function *other = survey.found; other < survey.found + survey.count;
+         other++) {
+        if (other->address != found->address)
+            continue;
+        if (other->function.stated_size != found->function.stated_size)
+            form.stated_size = form.statement = 0;
+        if (other->function.stated_alignment != found->function.stated_alignment)
+            allocator_forms_are_apart = false;
+    }
+    return form;
 }
 
 /* A copy that lasts as long as its hook. */
@@ -98,8 +159,9 @@ bool allocator_symbols_hook(struct engine_module *module,
             !is_operator && (!survey.is_libc || function->maker != MAKER_ANY || function->flags);
         if (function->maker == MAKER_MIMALLOC || serves_two_families(found))
             allocator_families_are_apart = false;
-        hook(found->address, keep(*function));
+        hook(found->address, keep(common_form(found)));
     }
+    hook_rust(module, hook);
     module->probe_words[LIBC_MODULE_WORD] = survey.is_libc;
     module->probe_words[FOREIGN_MODULE_WORD] = is_foreign;
     return has_allocator;

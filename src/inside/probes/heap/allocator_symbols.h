@@ -14,6 +14,10 @@ enum {
  */
 extern bool allocator_families_are_apart;
 
+/** False once a release that states an alignment is known to share its code with one that does not.
+ */
+extern bool allocator_forms_are_apart;
+
 /** The code of a function whose calls the program's own allocator must serve, or empty. tcmalloc's
  *  MallocExtension::instance allocates and frees until that has made tcmalloc start. */
 extern struct range allocator_starter;

@@ -10,6 +10,7 @@
 #include "ledger/writer/count.h"
 #include "probes/heap/allocator.h"
 #include "probes/heap/own_memory.h"
+#include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
 #include "probes/heap/statistics.h"
 #include "process/inheritance.h"
@@ -205,6 +206,12 @@ void heap_thread_started(struct engine_thread *thread)
     own->stack_top = thread->registers[RSP] - 1;
 }
 
+void heap_thread_ending(struct engine_thread *thread)
+{
+    if (process.has_ledger && !thread->is_guest && heap_thread(thread)->record->index)
+        process_thread_describe(heap_thread(thread)->record);
+}
+
 bool heap_enter_slow(struct heap_thread *own)
 {
     if (!process.has_ledger || !process_thread_attend(!own->record->busy))
@@ -243,5 +250,9 @@ void heap_ending(struct engine_thread *thread, const struct engine_ending *endin
     thread_unwind_frame(thread, &frame);
     bool is_within_call = own->is_exiting && (!ending->signal || ending->signal == SIGABRT) &&
                           own->exit_caller.registers[CFI_RSP] > thread->registers[RSP];
-    probe_end(thread, ending, is_within_call ? &own->exit_caller : &frame);
+    uint64_t routine = 0;
+    if (ending->signal)
+        heap_program_frame(thread, &routine);
+    probe_end_within(thread, ending, is_within_call ? &own->exit_caller : &frame,
+                     redirect_name(routine));
 }

@@ -38,6 +38,9 @@ bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct s
 void heap_module_loaded(struct engine_module *module);
 void heap_module_unloaded(struct engine_module *module);
 void heap_thread_started(struct engine_thread *thread);
+/** In a thread that is about to exit: keeps the name that it has by now. */
+void heap_thread_ending(struct engine_thread *thread);
+
 void heap_ending(struct engine_thread *thread, const struct engine_ending *ending);
 
 /** Whether no other thread can still run. */

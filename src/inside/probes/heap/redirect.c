@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "engine/cache/hooks.h"
 #include "engine/message.h"
 #include "probes/heap/routines.h"
@@ -76,6 +77,13 @@ static bool needs_locale(const char *name)
     return strncmp(name, "strcase", 7) == 0 || strncmp(name, "strncase", 8) == 0;
 }
 
+/* glibc builds its plain routines on the others, which are exact. But none of those can see that
+ * what is appended overlaps what is there. */
+static bool is_appending(const char *name)
+{
+    return ends_with(name, "cat") || ends_with(name, "cat_chk");
+}
+
 /* glibc's memcpy and memmove are the same code, so it is their resolvers that tell them apart. */
 void redirect_module_loaded(struct engine_module *module, callout_function *on_tell)
 {
@@ -99,7 +107,7 @@ void redirect_module_loaded(struct engine_module *module, callout_function *on_t
             continue;
         if (survey.resolvers[i])
             hooks_add(survey.resolvers[i], resolve, &routines[i]);
-        else if (survey.functions[i] && !survey.has_resolvers)
+        else if (survey.functions[i] && (!survey.has_resolvers || is_appending(routines[i].name)))
             hooks_replace(survey.functions[i], (uintptr_t)routines[i].function);
     }
 }

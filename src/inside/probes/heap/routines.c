@@ -90,6 +90,15 @@ PART void forbid_overlap(void *to, const void *from, size_t bytes)
         tell(ROUTINE_OVERLAP, to, bytes, from);
 }
 
+/* For strings, of which none may be copied to itself either. */
+PART void forbid_meeting(void *to, size_t to_bytes, const void *from, size_t from_bytes)
+{
+    if (unlikely((uintptr_t)from - (uintptr_t)to < to_bytes ||
+                 (uintptr_t)to - (uintptr_t)from < from_bytes) &&
+        from_bytes && !routine_settings.counts_usage)
+        tell(ROUTINE_OVERLAP, to, (ptrdiff_t)to_bytes < 0 ? to_bytes : from_bytes, from);
+}
+
 PART __m128i load(const void *from)
 {
     return _mm_loadu_si128(from);
@@ -149,12 +158,18 @@ PART void fill(char *to, int c, size_t n)
     }
 }
 
-PART char *copy(char *to, const char *from, size_t n)
+/* The caller has looked for an overlap. */
+PART char *copy_apart(char *to, const char *from, size_t n)
 {
-    forbid_overlap(to, from, n);
     touch_copy(to, from, n);
     move(to, from, n);
     return to;
+}
+
+PART char *copy(char *to, const char *from, size_t n)
+{
+    forbid_overlap(to, from, n);
+    return copy_apart(to, from, n);
 }
 
 /* The offset of the first @a or @b, or else @most. Aligned loads cross into no other page. */
@@ -343,19 +358,30 @@ ROUTINE const char *exact_strrchr(const char *text, int c)
     return NULL;
 }
 
-/* Returns where the NUL went. */
+/* Puts up to @most characters and a NUL after the @kept ones at @to. Returns where the NUL went. */
+PART char *append(char *to, size_t kept, const char *from, size_t most, size_t room)
+{
+    size_t n = scan(from, 0, 0, most), taken = n + (n < most);
+    touch_scanned(from, taken);
+    check_room(kept + n + 1, room);
+    forbid_meeting(to, kept + n + 1, from, taken);
+    copy_apart(to + kept, from, taken);
+    if (n == most)
+        fill(to + kept + n, 0, 1);
+    return to + kept + n;
+}
+
 PART char *copy_text(char *to, const char *from)
 {
-    size_t n = scan(from, 0, 0, SIZE_MAX);
-    touch_scanned(from, n + 1);
-    return copy(to, from, n + 1) + n;
+    return append(to, 0, from, SIZE_MAX, SIZE_MAX);
 }
 
 PART char *copy_padded(char *to, const char *from, size_t most)
 {
     size_t n = scan(from, 0, 0, most), taken = n + (n < most);
     touch_scanned(from, taken);
-    fill(copy(to, from, taken) + taken, 0, most - taken);
+    forbid_meeting(to, most, from, taken);
+    fill(copy_apart(to, from, taken) + taken, 0, most - taken);
     return to + n;
 }
 
@@ -383,15 +409,25 @@ ROUTINE char *exact_stpncpy(char *to, const char *from, size_t most)
 
 ROUTINE char *exact_strcat(char *to, const char *from)
 {
-    copy_text(to + length(to, SIZE_MAX), from);
+    append(to, length(to, SIZE_MAX), from, SIZE_MAX, SIZE_MAX);
+    return to;
+}
+
+ROUTINE char *exact_strcat_chk(char *to, const char *from, size_t room)
+{
+    append(to, length(to, SIZE_MAX), from, SIZE_MAX, room);
     return to;
 }
 
 ROUTINE char *exact_strncat(char *to, const char *from, size_t most)
 {
-    size_t n = scan(from, 0, 0, most), taken = n + (n < most);
-    touch_scanned(from, taken);
-    fill(copy(to + length(to, SIZE_MAX), from, taken) + taken, 0, n == most);
+    append(to, length(to, SIZE_MAX), from, most, SIZE_MAX);
+    return to;
+}
+
+ROUTINE char *exact_strncat_chk(char *to, const char *from, size_t most, size_t room)
+{
+    append(to, length(to, SIZE_MAX), from, most, room);
     return to;
 }
 
@@ -553,18 +589,24 @@ ROUTINE int exact_wmemcmp(const wchar_t *a, const wchar_t *b, size_t n)
     return compare_wide(a, b, n, false);
 }
 
-/* Copies up to @most characters, of which the NUL is one. Returns how many came before the NUL. */
-PART size_t copy_wide(wchar_t *to, const wchar_t *from, size_t most)
+/* As append. Returns how many characters it has put before the NUL. */
+PART size_t append_wide(wchar_t *to, size_t kept, const wchar_t *from, size_t most)
 {
-    size_t n = scan_wide(from, 0, 0, most);
-    touch_scanned(from, min_u64(n + 1, most) * sizeof *to);
-    copy((char *)to, (const char *)from, min_u64(n + 1, most) * sizeof *to);
+    size_t n = scan_wide(from, 0, 0, most), taken_bytes = (n + (n < most)) * sizeof *to;
+    touch_scanned(from, taken_bytes);
+    forbid_meeting(to, (kept + n + 1) * sizeof *to, from, taken_bytes);
+    copy_apart((char *)(to + kept), (const char *)from, taken_bytes);
+    if (n == most)
+        fill_wide(to + kept + n, 0, 1);
     return n;
 }
 
 PART wchar_t *copy_wide_padded(wchar_t *to, const wchar_t *from, size_t most)
 {
-    size_t n = copy_wide(to, from, most);
+    size_t n = scan_wide(from, 0, 0, most), taken_bytes = (n + (n < most)) * sizeof *to;
+    touch_scanned(from, taken_bytes);
+    forbid_meeting(to, most * sizeof *to, from, taken_bytes);
+    copy_apart((char *)to, (const char *)from, taken_bytes);
     if (n < most)
         fill_wide(to + n + 1, 0, most - n - 1);
     return to + n;
@@ -572,13 +614,13 @@ PART wchar_t *copy_wide_padded(wchar_t *to, const wchar_t *from, size_t most)
 
 ROUTINE wchar_t *exact_wcscpy(wchar_t *to, const wchar_t *from)
 {
-    copy_wide(to, from, SIZE_MAX);
+    append_wide(to, 0, from, SIZE_MAX);
     return to;
 }
 
 ROUTINE wchar_t *exact_wcpcpy(wchar_t *to, const wchar_t *from)
 {
-    return to + copy_wide(to, from, SIZE_MAX);
+    return to + append_wide(to, 0, from, SIZE_MAX);
 }
 
 ROUTINE wchar_t *exact_wcsncpy(wchar_t *to, const wchar_t *from, size_t most)
@@ -594,15 +636,13 @@ ROUTINE wchar_t *exact_wcpncpy(wchar_t *to, const wchar_t *from, size_t most)
 
 ROUTINE wchar_t *exact_wcscat(wchar_t *to, const wchar_t *from)
 {
-    copy_wide(to + find_wide(to, 0, 0, SIZE_MAX), from, SIZE_MAX);
+    append_wide(to, find_wide(to, 0, 0, SIZE_MAX), from, SIZE_MAX);
     return to;
 }
 
 ROUTINE wchar_t *exact_wcsncat(wchar_t *to, const wchar_t *from, size_t most)
 {
-    wchar_t *end = to + find_wide(to, 0, 0, SIZE_MAX);
-    if (copy_wide(end, from, most) == most)
-        fill_wide(end + most, 0, 1);
+    append_wide(to, find_wide(to, 0, 0, SIZE_MAX), from, most);
     return to;
 }
 
@@ -636,7 +676,8 @@ const struct routine routines[] = {
     ALIAS("__memcpy_chk", memcpy_chk, ppn), ALIAS("__mempcpy_chk", mempcpy_chk, ppn),
     ALIAS("__memmove_chk", memmove_chk, ppn), ALIAS("__memset_chk", memset_chk, pvn),
     ALIAS("__wmemset_chk", wmemset_chk, pvn), ALIAS("__memcmpeq", memcmp, ppn),
-    ALIAS("bcmp", memcmp, ppn),
+    ALIAS("bcmp", memcmp, ppn), ALIAS("__strcat_chk", strcat_chk, pp),
+    ALIAS("__strncat_chk", strncat_chk, ppn),
     {0},
 };
 // clang-format on

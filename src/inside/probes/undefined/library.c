@@ -8,26 +8,6 @@
 #include "probes/heap/redirect.h"
 #include "probes/undefined/undefined.h"
 
-static const char *name_of(const struct allocator_function *function)
-{
-    static const char *const names[] = {
-        [ALLOCATOR_MALLOC] = "malloc",
-        [ALLOCATOR_CALLOC] = "calloc",
-        [ALLOCATOR_REALLOC] = "realloc",
-        [ALLOCATOR_REALLOCARRAY] = "reallocarray",
-        [ALLOCATOR_POSIX_MEMALIGN] = "posix_memalign",
-        [ALLOCATOR_ALIGNED_ALLOC] = "aligned_alloc",
-        [ALLOCATOR_MEMALIGN] = "memalign",
-        [ALLOCATOR_VALLOC] = "valloc",
-        [ALLOCATOR_PVALLOC] = "pvalloc",
-        [ALLOCATOR_NEW] = "new",
-        [ALLOCATOR_NEW_ARRAY] = "new[]",
-    };
-    return function->action == ACTION_FREE            ? allocator_releaser(function)
-           : function->allocator < ARRAY_COUNT(names) ? names[function->allocator]
-                                                      : "malloc";
-}
-
 __attribute__((noinline)) static void check_call(struct engine_thread *thread,
                                                  const struct allocator_function *function)
 {
@@ -49,7 +29,7 @@ __attribute__((noinline)) static void check_call(struct engine_thread *thread,
         undefined_check_register(thread, reg, &frame,
                                  (struct mistake){.use = USE_ARGUMENT,
                                                   .size_bytes = 8,
-                                                  .routine = name_of(function),
+                                                  .routine = allocator_name(function),
                                                   .parameter = arguments[i].name});
     }
 }

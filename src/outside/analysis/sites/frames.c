@@ -17,8 +17,6 @@ struct identity place_identity(const struct recording *recording, struct stack_p
     return (struct identity){(uint64_t)place.position << 32 | location, 0};
 }
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static bool contains_any(const char *text, const char *const *words)
 {
     for (; text && *words; words++)
@@ -50,18 +48,43 @@ static bool is_rust_standard_name(const char *name)
     return !trait || starts_with_any(trait + strlen(" as "), crates);
 }
 
+/* Intrinsics, and the inline functions of glibc, such as the wrappers of _FORTIFY_SOURCE. */
+static bool is_toolchain_header(const char *file)
+{
+    const char *compiler = strstr(file, "/lib/gcc/") ?: strstr(file, "/lib64/gcc/")
+                           ?: strstr(file, "/lib/clang/") ?: strstr(file, "/lib64/clang/");
+    if (compiler)
+        return strstr(compiler, "/include/");
+    const char *header = strstr(file, "/usr/include/");
+    return header &&
+           (contains_any(header, WORDS("/bits/", "/c++/")) ||
+            starts_with_any(header + strlen("/usr/include/"),
+                            WORDS("stdlib.h", "stdio.h", "string.h", "ctype.h", "wchar.h")));
+}
+
+/* In a static program, only their names show that these are the C library's. */
+static bool is_way_to_abort(const char *name)
+{
+    return starts_with_any(name, WORDS("__pthread_kill", "__libc_message", "__libc_fatal",
+                                       "__assert_fail", "__fortify_fail", "__stack_chk_fail",
+                                       "__chk_fail", "malloc_printerr", "__restore_rt")) ||
+           (name && (strcmp(name, "abort") == 0 || strcmp(name, "raise") == 0));
+}
+
 static bool is_standard_library(const char *name, const char *symbol, const char *file)
 {
     if (starts_with_any(name, WORDS("operator new", "__rust_", "__rustc::", "__rdl_", "__rg_")))
         return true;
     /* The file decides where there is one: a user's std::hash<Key> has a name in std. */
     if (file)
-        return contains_any(file, WORDS("/include/c++/", "/rustlib/src/rust/library/")) ||
+        return is_toolchain_header(file) ||
+               contains_any(file, WORDS("/include/c++/", "/rustlib/src/rust/library/")) ||
                starts_with_any(file, WORDS("/rustc/", "/rust/deps/", "/usr/src/rustc-"));
     if (name && is_rust_symbol(symbol))
         return is_rust_standard_name(name);
-    return starts_with_any(
-        symbol, WORDS("_ZSt", "_ZNSt", "_ZNKSt", "_ZNSa", "_ZNSs", "_ZN9__gnu_cxx", "__cxa_"));
+    return is_way_to_abort(name) ||
+           starts_with_any(symbol, WORDS("_ZSt", "_ZNSt", "_ZNKSt", "_ZNSa", "_ZNSs",
+                                         "_ZN9__gnu_cxx", "__cxa_"));
 }
 
 static enum frame_role classify(const struct recording *recording, const struct function *function,

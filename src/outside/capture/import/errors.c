@@ -66,6 +66,15 @@ static uint32_t intern(const struct import *import, const char *name)
     return strings_intern(&import->recording->strings, *name ? name : NULL);
 }
 
+/* A record that several threads have had in turn has the name of the last. */
+static struct block_thread name_thread(const struct import *import, uint32_t site)
+{
+    uint32_t index = import->ledger->sites[site].thread;
+    const struct ledger_thread *thread = &import->ledger->threads[index];
+    return (struct block_thread){import->thread_numbers[index],
+                                 thread->reused ? NO_STRING : intern(import, thread->name)};
+}
+
 static struct memory_error name_error(struct import *import, const struct ledger_error *raw)
 {
     uint64_t start_us = import->ledger->header.start_us;
@@ -102,10 +111,13 @@ static struct memory_error name_error(struct import *import, const struct ledger
         error.allocated_stack = origin.stack;
         error.is_described = raw->is_described;
         error.block_name = intern(import, raw->block_name);
+        error.allocated_by = name_thread(import, raw->allocated_site);
+        origins_name_field(import, raw, &error);
     }
     if (error.is_freed) {
         error.releaser = intern(import, raw->releaser);
         error.freed_stack = import_site(import, raw->freed_site).stack;
+        error.freed_by = name_thread(import, raw->freed_site);
     }
     return error;
 }

@@ -71,11 +71,8 @@ void namer_destroy(struct namer *namer)
     free(namer);
 }
 
-static uint32_t module_of(struct namer *namer, uint64_t frame)
+static uint32_t add_module(struct namer *namer, struct known_module *known, uint64_t bias)
 {
-    uint32_t number = ledger_frame_module(frame);
-    struct known_module *known =
-        number < namer->ledger_modules->count ? namer->ledger_modules->items[number] : NULL;
     if (!known)
         return NO_INDEX;
     uint32_t module =
@@ -85,11 +82,18 @@ static uint32_t module_of(struct namer *namer, uint64_t frame)
         module_vector_push(&namer->recording->modules,
                            (struct module){.path = intern(namer, known->path),
                                            .build_id = intern(namer, known->build_id),
-                                           .bias = number < namer->ledger->counts[LEDGER_MODULES]
-                                                       ? namer->ledger->modules[number].bias
-                                                       : 0});
+                                           .bias = bias});
     }
     return module;
+}
+
+static uint32_t module_of(struct namer *namer, uint64_t frame)
+{
+    uint32_t number = ledger_frame_module(frame);
+    const struct known_module_vector *modules = namer->ledger_modules;
+    uint64_t bias =
+        number < namer->ledger->counts[LEDGER_MODULES] ? namer->ledger->modules[number].bias : 0;
+    return add_module(namer, number < modules->count ? modules->items[number] : NULL, bias);
 }
 
 struct known_module *namer_module(const struct namer *namer, uint32_t module)
@@ -194,16 +198,21 @@ uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t ass
     return add_location(namer, module, offset, place);
 }
 
+static uint32_t location_at(struct namer *namer, uint32_t module, uint64_t offset)
+{
+    uint32_t fresh = namer->recording->locations.count;
+    uint32_t location = map_intern(&namer->locations_by_offset, offset, module, fresh);
+    if (location == fresh)
+        add_location(namer, module, offset, look_up(namer, module, offset));
+    return location;
+}
+
 uint32_t namer_location(struct namer *namer, uint64_t frame)
 {
     uint32_t location = map_find(&namer->locations_by_frame, frame, 0);
     if (location != NO_INDEX)
         return location;
-    uint32_t module = module_of(namer, frame), fresh = namer->recording->locations.count;
-    location = map_intern(&namer->locations_by_offset, ledger_frame_address(frame), module, fresh);
-    if (location == fresh)
-        add_location(namer, module, ledger_frame_address(frame),
-                     look_up(namer, module, ledger_frame_address(frame)));
+    location = location_at(namer, module_of(namer, frame), ledger_frame_address(frame));
     return map_intern(&namer->locations_by_frame, frame, 0, location);
 }
 
@@ -295,6 +304,13 @@ uint32_t namer_stack(struct namer *namer, uint32_t node)
         namer->stacks_plus_one[node] = stack + 1;
     }
     return stack;
+}
+
+uint32_t namer_add_callee(struct namer *namer, uint32_t caller, const struct loose_frame *frame)
+{
+    uint32_t location =
+        location_at(namer, add_module(namer, frame->module, frame->bias), frame->offset);
+    return intern_node(namer, (struct stack_node){location, caller});
 }
 
 uint32_t namer_lone_frame(struct namer *namer, uint64_t frame)

@@ -36,5 +36,14 @@ uint32_t namer_add_instruction(struct namer *namer, uint64_t frame, uint64_t ass
 /** The stack for a node of the ledger that is in use. */
 uint32_t namer_stack(struct namer *namer, uint32_t node);
 
+/** A frame that is not from the ledger. */
+struct loose_frame {
+    struct known_module *module; /* or NULL, and then the bias is 0 */
+    uint64_t offset, bias;
+};
+
+/** The stack of @frame and its @caller, which may be an end. */
+uint32_t namer_add_callee(struct namer *namer, uint32_t caller, const struct loose_frame *frame);
+
 /** A stack of that one frame, whose callers are left out. */
 uint32_t namer_lone_frame(struct namer *namer, uint64_t frame);

@@ -78,6 +78,28 @@ static void name_in_frame(struct import *import, const struct ledger_error *raw,
     origin->stack = namer_lone_frame(import->namer, frame);
 }
 
+void origins_name_field(struct import *import, const struct ledger_error *raw,
+                        struct memory_error *error)
+{
+    struct value_origin byte = {ORIGIN_HEAP, error->allocated_stack, error->allocator,
+                                .offset = memory_error_offset(error)};
+    /* Where a routine runs off the end of a block, it is after no field. */
+    bool is_outside = (uint64_t)byte.offset >= error->block_bytes;
+    if ((error->access != MEMORY_READ && error->access != MEMORY_WRITE) ||
+        error->kind == MEMORY_UNINITIALISED || error->is_described ||
+        (is_outside && (error->routine || error->system_call)))
+        return;
+    /* Blocks of other sizes may come from the same site. */
+    struct ledger_site block = {.total_bytes = raw->block_bytes, .total_blocks = 1};
+    name_in_block(import, &block, &byte);
+    if (!byte.name || byte.is_padding)
+        return;
+    error->field = byte.name;
+    error->field_type = byte.object;
+    error->field_path = byte.path;
+    error->field_element_plus_one = byte.element_plus_one;
+}
+
 struct value_origin origins_import(struct import *import, const struct ledger_error *raw)
 {
     if (raw->origin_kind == ORIGIN_UNKNOWN)

@@ -349,6 +349,7 @@ static void serve_ending(struct run *run, struct watched *watched, struct mail *
     if (watched != run->ending_first) {
         kits_release(&run->kits, watched->pid);
         settle_keepers(run);
+        watched_examine_crash(watched, run->options->depth_limit);
         watched_end(watched, run_time_us(run), waits ? NULL : mail);
     }
     if (waits && is_first(run, watched)) {

@@ -16,6 +16,7 @@
 #include "capture/import/namer.h"
 #include "capture/import/profile.h"
 #include "capture/import/sections.h"
+#include "capture/import/thread_names.h"
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/resident.h"
 #include "ledger/layout/heap_total.h"
@@ -87,6 +88,7 @@ void watched_destroy(struct watched *watched)
     cost_baseline_deinit(&watched->cuts.baseline);
     free(watched->rank);
     leak_vector_deinit(&watched->requests.leaks);
+    crash_findings_destroy(watched->crash);
     strings_deinit(&watched->shown_errors);
     site_share_vector_deinit(&watched->history.shares);
     free(watched->earlier_program);
@@ -220,6 +222,8 @@ static struct recording *make_recording(struct watched *watched, const struct le
     import.cuts = &watched->cuts;
     AUTO(free) uint32_t *sites = profile_import(&import);
     sections_import(&import, watched->ledger, sites, watched->cache);
+    if (watched->crash)
+        crash_import(&import, watched->crash);
     snapshotter_renumber(watched->snapshotter, recording, sites, copy->counts[LEDGER_SITES]);
     recording->peak_time_us = min_u64(recording->peak_time_us, last.time_us);
     recording->leaks_checked = !findings->why_unchecked;
@@ -306,6 +310,12 @@ static struct sample catch_up(struct watched *watched, uint64_t now_us, bool is_
     return reading;
 }
 
+void watched_examine_crash(struct watched *watched, uint32_t depth_limit)
+{
+    if (!watched->recording && !watched->is_ignored && !watched->crash)
+        watched->crash = crash_examine(watched->ledger, watched->cache, depth_limit);
+}
+
 void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail)
 {
     if (watched->recording || watched->is_ignored)
@@ -326,6 +336,7 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
     if (!copy || number >= copy->counts[LEDGER_ERRORS])
         return recording;
     watched_open_last_modules(watched, copy);
+    thread_names_refresh(watched->ledger, copy, &copy->errors[number]);
     profile_describe_process(recording, &copy->header);
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
     errors_import(&import, range_at(number, 1));

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "capture/crash/crash.h"
 #include "capture/import/costs.h"
 #include "capture/import/module_cache.h"
 #include "capture/run/history.h"
@@ -44,7 +45,8 @@ struct watched {
     struct watched *earlier;     /* the last of those that had errors or gaps, or NULL */
     struct strings shown_errors; /* their signatures */
     struct request_history requests;
-    struct recording *recording; /* once it has asked to end */
+    struct crash_findings *crash; /* once a signal is about to kill it, or NULL */
+    struct recording *recording;  /* once it has asked to end */
 };
 
 DEFINE_VECTOR(watched_vector, struct watched *)
@@ -83,6 +85,9 @@ void watched_note_child(struct watched *parent, struct watched *child);
 
 /** Moves its clock, samples its memory, and opens the modules that are new. */
 void watched_serve(struct watched *watched, uint64_t now_us);
+
+/** For LETTER_ENDING, before the next: finds out about any signal that is killing it. */
+void watched_examine_crash(struct watched *watched, uint32_t depth_limit);
 
 /** For LETTER_ENDING: checks it for leaks and makes its recording. In between it answers @mail,
  *  unless that is NULL. */

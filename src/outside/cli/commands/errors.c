@@ -16,7 +16,7 @@ static int errors_main(int argc, char **argv)
     struct error *error = reading_open(&reading, argc, argv);
     if (error)
         return cli_finish(error);
-    if (!reading.recording->errors_checked) {
+    if (!reading.recording->errors_checked && !reading.recording->crashes.count) {
         summary_print_warnings(stderr, reading.recording, &(struct report_style){0});
         return cli_finish(error_new(
             "%s has no check for errors: 'dowse check -- PROGRAM' records one", reading.file));
@@ -35,7 +35,7 @@ const struct command errors_command = {
     .help = "Usage: dowse errors FILE [OPTIONS]\n\n"
             "Lists each mistake once, oldest first: what was done and where, which block it was\n"
             "about, and who allocated and freed that block. For an uninitialised value, it says\n"
-            "where that came from.\n",
+            "where that came from. If a signal killed the program, it first says where and why.\n",
     .examples = "  dowse errors parser.4711.dowse\n"
                 "  dowse errors parser.4711.dowse --json | jq '.errors[].kind'\n",
     .main = errors_main,

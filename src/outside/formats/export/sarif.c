@@ -9,9 +9,12 @@
 
 #include "analysis/sites/groups.h"
 #include "recording/verdict.h"
+#include "report/findings/crash_report.h"
 #include "report/findings/errors_report.h"
 #include "report/findings/uninitialised_report.h"
 #include "report/json.h"
+
+#define CRASH_RULE "crash"
 
 enum {
     FINGERPRINT_FRAMES = 4
@@ -148,6 +151,17 @@ static void write_error(struct sarif_writer *writer, const struct memory_error *
     json_end_object(&writer->json);
 }
 
+static void write_crash(struct sarif_writer *writer, const struct crash *crash)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    buffer_format(&text, "%s. ", crash_title(crash->cause));
+    crash_append_details(&text, writer->recording, crash);
+    begin_result(writer, CRASH_RULE, buffer_text(&text), crash->stack);
+    write_stack(writer, "The crash", (struct stack_place){crash->stack, 0});
+    json_end_array(&writer->json);
+    json_end_object(&writer->json);
+}
+
 static void write_leaks(struct sarif_writer *writer)
 {
     SCOPED(grouper_deinit)
@@ -168,20 +182,27 @@ static void write_leaks(struct sarif_writer *writer)
     }
 }
 
+static void write_rule(struct json *json, const char *id, const char *description)
+{
+    json_begin_object(json, NULL);
+    json_string(json, "id", id);
+    write_message(json, "shortDescription", description);
+    json_end_object(json);
+}
+
 static void write_tool(struct json *json)
 {
     json_begin_object(json, "tool");
     json_begin_object(json, "driver");
     json_string(json, "name", "dowse");
     json_string(json, "version", DOWSE_VERSION);
-    JSON_OBJECTS (json, "rules", i, MEMORY_ERROR_KIND_COUNT + LEAK_REACHABLE) {
-        bool is_leak = i >= MEMORY_ERROR_KIND_COUNT;
-        json_string(json, "id",
-                    is_leak ? leak_rules[i - MEMORY_ERROR_KIND_COUNT][0]
-                            : memory_error_kind_name(i));
-        write_message(json, "shortDescription",
-                      is_leak ? leak_rules[i - MEMORY_ERROR_KIND_COUNT][1] : errors_title(i));
-    }
+    json_begin_array(json, "rules");
+    for (size_t i = 0; i < MEMORY_ERROR_KIND_COUNT; i++)
+        write_rule(json, memory_error_kind_name(i), errors_title(i));
+    for (size_t i = 0; i < LEAK_REACHABLE; i++)
+        write_rule(json, leak_rules[i][0], leak_rules[i][1]);
+    write_rule(json, CRASH_RULE, "Crash");
+    json_end_array(json);
     json_end_object(json);
     json_end_object(json);
 }
@@ -228,6 +249,9 @@ void sarif_write(FILE *out, const struct recording *recording)
     json_begin_array(json, "results");
     VECTOR_EACH (error, &recording->errors)
         write_error(&writer, error);
+    VECTOR_EACH (crash, &recording->crashes)
+        if (crash->cause != CRASH_SIGNAL)
+            write_crash(&writer, crash);
     write_leaks(&writer);
     json_end_array(json);
     json_end_object(json);

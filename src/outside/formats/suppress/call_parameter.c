@@ -82,3 +82,15 @@ bool call_parameter_matches(const struct call_parameter *parameter, const char *
             matches_as(parameter, call_parameter_memcheck_call(parameter->call, parameter->name),
                        pattern));
 }
+
+const char *call_parameter_memcheck_routine(const char *routine)
+{
+    static const char *const names[][2] = {{"new", "__builtin_new"},
+                                           {"new[]", "__builtin_vec_new"},
+                                           {"aligned_alloc", "memalign"},
+                                           {"posix_memalign", "memalign"}};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (strcmp(routine, names[i][0]) == 0)
+            return names[i][1];
+    return routine;
+}

@@ -14,3 +14,6 @@ const char *call_parameter_memcheck_call(const char *call, const char *name);
 
 /** Whether @pattern, the glob of an entry such as "write(buf)", names @parameter. */
 bool call_parameter_matches(const struct call_parameter *parameter, const char *pattern);
+
+/** What Memcheck calls a function of the allocator's when it names one of its arguments. */
+const char *call_parameter_memcheck_routine(const char *routine);

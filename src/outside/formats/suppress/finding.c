@@ -53,6 +53,7 @@ static const char *callee_for(const char *routine)
         {"new[]", OPERATOR_NEW("_Znam")},
         {"delete", OPERATOR_DELETE("_ZdlPv")},
         {"delete[]", OPERATOR_DELETE("_ZdaPv")},
+        {"aligned_alloc", "aligned_alloc|memalign"},
         {"memcpy", "memcpy|memmove|memcpy@@GLIBC_2.14|memcpy@GLIBC_2.2.5"},
         {"memcmp", "memcmp|bcmp|__memcmp_sse4_1"},
         {"strchr", "strchr|index"},
@@ -106,6 +107,23 @@ static void describe_use(struct finding *finding, const struct memory_error *err
         finding->other_kind = "Value8";
 }
 
+static void describe_argument(struct finding *finding, const struct recording *recording,
+                              const struct memory_error *error)
+{
+    static const char *const kinds[DETAIL_COUNT] = {[DETAIL_WRONG_SIZE] = "SizeMismatch",
+                                                    [DETAIL_WRONG_ALIGNMENT] = "AlignMismatch",
+                                                    [DETAIL_NEGATIVE_SIZE] = "FishyValue",
+                                                    [DETAIL_BAD_ALIGNMENT] = "BadAlign"};
+    finding->kind = kinds[error->detail];
+    if (error->detail != DETAIL_NEGATIVE_SIZE)
+        return;
+    const char *call =
+        call_parameter_memcheck_routine(recording_text(recording, error->routine) ?: "");
+    const char *parameter = recording_text(recording, error->parameter) ?: "";
+    finding->parameter = (struct call_parameter){call, parameter, false};
+    snprintf(finding->detail, sizeof finding->detail, "%s(%s)", call, parameter);
+}
+
 struct finding finding_of_error(const struct recording *recording, const struct memory_error *error)
 {
     static const char *const sized[] = {"Addr1", "Addr2", "Addr4", "Addr8", "Addr16", "Addr32"};
@@ -122,6 +140,8 @@ struct finding finding_of_error(const struct recording *recording, const struct 
         finding.kind = "User";
     } else if (error_detail_is_about_pool(error->detail)) {
         finding.kind = "Mempool";
+    } else if (error_detail_has_argument(error->detail)) {
+        describe_argument(&finding, recording, error);
     } else if (error->access == MEMORY_UNTOUCHED) {
         finding.kind = error->kind == MEMORY_OVERLAP ? "Overlap" : "Free";
     } else if (error->access == MEMORY_EXECUTE) {

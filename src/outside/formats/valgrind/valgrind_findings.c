@@ -6,6 +6,7 @@
 
 #include "analysis/sites/totals.h"
 #include "formats/suppress/call_parameter.h"
+#include "report/findings/detail_report.h"
 #include "report/findings/storage_report.h"
 #include "report/findings/uninitialised_report.h"
 #include "report/text.h"
@@ -60,6 +61,39 @@ static const char *describe_use(struct buffer *out, const struct recording *reco
     return "UninitCondition";
 }
 
+static const char *describe_argument(struct buffer *out, const struct recording *recording,
+                                     const struct memory_error *error)
+{
+    const char *routine = recording_text(recording, error->routine) ?: "";
+    const char *pair = error->allocator == ALLOCATOR_NEW         ? "new/delete"
+                       : error->allocator == ALLOCATOR_NEW_ARRAY ? "new[]/delete[]"
+                                                                 : "malloc/free";
+    if (error->detail == DETAIL_WRONG_SIZE) {
+        buffer_format(out, "Mismatched %s size value: %" PRIu64, pair, error->argument);
+        return "MismatchedAllocateDeallocateSize";
+    }
+    if (error->detail == DETAIL_WRONG_ALIGNMENT) {
+        buffer_format(out, "Mismatched %s alignment alloc value: %" PRIu64 " dealloc value: %s",
+                      pair, error->block_alignment,
+                      error->argument ? text_phrase("%" PRIu64, error->argument).text
+                                      : "default-aligned");
+        return "MismatchedAllocateDeallocateAlignment";
+    }
+    if (error->detail == DETAIL_NEGATIVE_SIZE) {
+        text_format_safe(
+            out, "Argument '%s' of function %s has a fishy (possibly negative) value: %" PRId64,
+            recording_text(recording, error->parameter) ?: "size",
+            call_parameter_memcheck_routine(routine), (int64_t)error->argument);
+        return "FishyValue";
+    }
+    buffer_format(out, "Invalid alignment value: %" PRIu64 " (should be %s)", error->argument,
+                  strcmp(routine, "posix_memalign") == 0
+                      ? "non-zero, a power of 2 and a multiple of sizeof(void*)"
+                  : starts_with(routine, "new") ? "non-zero and a power of 2"
+                                                : "power of 2");
+    return "InvalidAlignment";
+}
+
 static const char *describe_action(struct buffer *out, const struct recording *recording,
                                    const struct memory_error *error)
 {
@@ -78,6 +112,13 @@ static const char *describe_action(struct buffer *out, const struct recording *r
                          call_of(recording, error),
                          recording_text(recording, error->parameter) ?: "");
         return "SyscallParam";
+    }
+    if (error_detail_has_argument(error->detail))
+        return describe_argument(out, recording, error);
+    if (detail_lacks_address(error)) {
+        buffer_format(out, "Invalid write: ");
+        detail_append_action(out, recording, error);
+        return "InvalidWrite";
     }
     if (error->kind == MEMORY_OVERLAP) {
         text_format_safe(
@@ -177,10 +218,14 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
     finding.kind =
         describe_action(add_part(&finding, recording_text(recording, error->routine), error->stack),
                         recording, error);
-    if (error->kind == MEMORY_OVERLAP)
+    if (error->kind == MEMORY_OVERLAP || detail_lacks_address(error))
         return finding;
     if (error->has_block)
         add_block(&finding, recording, error, style->kept_stacks);
+    else if (error->kind == MEMORY_STACK_EXHAUSTED)
+        buffer_format(add_part(&finding, NULL, STACK_COMPLETE),
+                      "Stack overflow in thread #%u: can't grow stack to 0x%" PRIx64,
+                      recording->threads.items[error->thread].number, error->address);
     else if (error->storage.kind)
         add_storage(&finding, recording, error);
     else if (error->kind != MEMORY_UNINITIALISED)

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "analysis/sites/totals.h"
+#include "report/findings/crash_report.h"
+#include "report/findings/detail_report.h"
 #include "report/findings/storage_report.h"
 #include "report/findings/suppressions_report.h"
 #include "report/findings/uninitialised_report.h"
@@ -30,7 +32,7 @@ const char *errors_title(enum memory_error_kind kind)
 
 const char *errors_title_of(const struct memory_error *error)
 {
-    return storage_title(error) ?: errors_title(error->kind);
+    return storage_title(error) ?: detail_title(error) ?: errors_title(error->kind);
 }
 
 static void append_string(struct buffer *out, const char *before, const struct recording *recording,
@@ -47,6 +49,8 @@ void errors_append_action(struct buffer *out, const struct recording *recording,
         uninitialised_append_use(out, recording, error);
         return;
     }
+    if (detail_append_action(out, recording, error))
+        return;
     if (error_detail_is_about_pool(error->detail))
         buffer_format(out, "a client request names a pool that %s",
                       error->detail == DETAIL_NO_POOL ? "does not exist" : "exists already");
@@ -89,7 +93,8 @@ void errors_append_headline(struct buffer *out, const struct recording *recordin
 static bool has_whereabouts(const struct memory_error *error)
 {
     return error->has_block ||
-           (error->kind != MEMORY_OVERLAP && error->kind != MEMORY_UNINITIALISED);
+           (error->kind != MEMORY_OVERLAP && error->kind != MEMORY_UNINITIALISED &&
+            !detail_lacks_address(error));
 }
 
 /* A block that is also the origin of its undefined bytes is shown once. */
@@ -109,7 +114,8 @@ static void append_whereabouts(struct buffer *out, const struct recording *recor
     }
     if (!error->has_block) {
         buffer_format(out, "%s",
-                      error->kind == MEMORY_NO_ACCESS
+                      detail_whereabouts(error) ? detail_whereabouts(error)
+                      : error->kind == MEMORY_NO_ACCESS
                           ? "is in memory that the program has forbidden"
                       : error->address < NULL_PAGE_BYTES ? "is a null pointer, or close to one"
                                                          : "is in no live or lately freed block");
@@ -137,11 +143,21 @@ void errors_append_details(struct buffer *out, const struct recording *recording
     if (has_whereabouts(error)) {
         append_whereabouts(out, recording, error);
         buffer_format(out, error->kind == MEMORY_UNINITIALISED ? ". " : ".");
+        detail_append_notes(out, recording, error);
     }
     if (error->kind == MEMORY_UNINITIALISED) {
         uninitialised_append_origin(out, recording, &error->origin);
         buffer_push(out, '.');
     }
+    size_t before = out->count;
+    detail_append_thread(out, before ? " It happened in " : "It happened in ", recording, error,
+                         PART_USED);
+    detail_append_thread(out, ", with a block freed in ", recording, error, PART_FREED);
+    detail_append_thread(out,
+                         error->is_freed ? " and allocated in " : ", with a block allocated in ",
+                         recording, error, PART_ALLOCATED);
+    if (out->count > before)
+        buffer_push(out, '.');
 }
 
 size_t errors_list_parts(const struct recording *recording, const struct memory_error *error,
@@ -167,8 +183,7 @@ static void print_error(struct page *page, const struct memory_error *error)
     errors_append_action(&page->text, recording, error);
     if (!error->system_call)
         stack_text_origin_whole(page, error->stack, NO_INDEX);
-    if (recording->threads.items[error->thread].number != 1)
-        page_plain(page, ", in thread %u", recording->threads.items[error->thread].number);
+    detail_append_thread(&page->text, ", in ", recording, error, PART_USED);
     if (error->count > 1)
         page_plain(page, ", %s", text_counted(error->count, "time").text);
     page_plain(page, "\n");
@@ -176,15 +191,20 @@ static void print_error(struct page *page, const struct memory_error *error)
     if (has_whereabouts(error)) {
         page_plain(page, "  ");
         append_whereabouts(&page->text, recording, error);
-        page_plain(page, ".\n");
+        page_plain(page, ".");
+        detail_append_notes(&page->text, recording, error);
+        page_plain(page, "\n");
     }
     if (error->is_freed) {
-        page_plain(page, "  Freed%s%s:\n", error->releaser ? " by " : "",
+        page_plain(page, "  Freed%s%s", error->releaser ? " by " : "",
                    error->releaser ? page_string(page, error->releaser) : "");
+        detail_append_thread(&page->text, " in ", recording, error, PART_FREED);
+        page_plain(page, ":\n");
         stack_text_print_whole(page, error->freed_stack, BLOCK_FRAMES);
     }
     if (shows_allocation(error)) {
         page_plain(page, error->block_name ? "  Described" : "  Allocated");
+        detail_append_thread(&page->text, " in ", recording, error, PART_ALLOCATED);
         stack_text_origin_whole(page, error->allocated_stack,
                                 error->block_name ? NO_INDEX : error->allocator);
         page_plain(page, ":\n");
@@ -212,7 +232,11 @@ static void print_count(struct page *page)
     const struct recording *recording = page->recording;
     struct totals totals = totals_of(recording);
     if (!recording->errors.count) {
-        page_all_clear(page, "No memory errors were found.", "invalid access or release");
+        if (crashes_exist(recording))
+            page_line(page, INK_DOUBTFUL,
+                      "dowse saw no invalid access or release before the crash.");
+        else
+            page_all_clear(page, "No memory errors were found.", "invalid access or release");
         if (!recording->uninitialised_checked)
             page_line(page, INK_FAINT, UNINITIALISED_LEFT_OUT);
         return;
@@ -243,7 +267,11 @@ void errors_print(struct page *page, size_t limit)
 {
     const struct recording *recording = page->recording;
     page_warnings(page);
-    print_count(page);
+    crashes_print(page);
+    if (recording->errors_checked)
+        print_count(page);
+    else
+        page_line(page, INK_DOUBTFUL, "Only 'dowse check' looks for memory errors.");
     suppressions_print(page, SIZE_MAX);
     for (size_t i = 0; i < min_u64(recording->errors.count, limit); i++) {
         page_plain(page, "\n");
@@ -265,7 +293,7 @@ static void write_error(struct json *json, struct stack_json *stacks,
     json_string(json, "kind", memory_error_kind_name(error->kind));
     json_string(json, "access", memory_access_name(error->access));
     json_number_if(json, "size", error->size_bytes, error->size_bytes);
-    if (error->kind == MEMORY_UNINITIALISED && !error->address)
+    if ((error->kind == MEMORY_UNINITIALISED && !error->address) || detail_lacks_address(error))
         json_null(json, "address");
     else
         json_address(json, "address", error->address);
@@ -280,6 +308,7 @@ static void write_error(struct json *json, struct stack_json *stacks,
     json_string(json, "block_name", recording_text(recording, error->block_name));
     json_number(json, "count", error->count);
     json_number(json, "thread", recording->threads.items[error->thread].number);
+    detail_write_json(json, recording, error);
     json_number(json, "time_us", error->time_us);
     json_string(json, "routine", recording_text(recording, error->routine));
     json_string(json, "system_call", recording_text(recording, error->system_call));
@@ -299,7 +328,12 @@ void errors_json(struct json *json, const struct recording *recording, size_t li
     SCOPED(stack_json_deinit)
     struct stack_json stacks = {recording, .grouping = WHOLE_STACKS};
     json_bool(json, "uninitialised_checked", recording->uninitialised_checked);
-    JSON_EACH (json, "errors", error, VECTOR_FIRST(&recording->errors, limit))
-        write_error(json, &stacks, error);
+    if (recording->errors_checked) {
+        JSON_EACH (json, "errors", error, VECTOR_FIRST(&recording->errors, limit))
+            write_error(json, &stacks, error);
+    } else {
+        json_null(json, "errors");
+    }
+    crashes_write_json(json, recording);
     suppressions_write_json(json, recording);
 }

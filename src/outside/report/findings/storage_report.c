@@ -92,7 +92,7 @@ void storage_write_json(struct json *json, const struct recording *recording,
                 !storage->kind                    ? "heap"
                 : storage->kind == STORAGE_GLOBAL ? "global"
                                                   : "stack");
-    json_string(json, "name", recording_text(recording, storage->name));
+    json_string(json, "name", recording_text(recording, storage->name ?: error->field));
     json_number_if(json, "size", !storage->kind || storage_is_object(storage),
                    storage->kind ? storage->bytes : error->block_bytes);
     json_string(json, "what", storage->kind ? storage_names[storage->kind] : "block");

@@ -1,6 +1,7 @@
 /* The page's data from `check` and `usage`. */
 #include "report/html/html_writer.h"
 
+#include "report/findings/crash_report.h"
 #include "report/findings/errors_report.h"
 #include "report/findings/usage_report.h"
 
@@ -47,6 +48,21 @@ static void write_error(struct html_writer *writer, const struct memory_error *e
     json_end_array(&writer->json);
 }
 
+static void write_crash(struct html_writer *writer, const struct crash *crash)
+{
+    SCOPED(buffer_deinit) struct buffer heading = {0}, thread = {0}, details = {0};
+    crash_append_thread(&thread, writer->recording, crash);
+    buffer_format(&heading, "process %u%s%s", crash->pid, thread.count ? ", " : "",
+                  buffer_text(&thread));
+    crash_append_details(&details, writer->recording, crash);
+    begin_finding(&writer->json, crash_title(crash->cause), buffer_text(&heading),
+                  buffer_text(&details));
+    write_part(writer, "", crash->stack);
+    if (crash->entry_plus_one)
+        write_part(writer, "The recursion began", crash->entry_plus_one - 1);
+    json_end_array(&writer->json);
+}
+
 static void write_advice(struct html_writer *writer, const struct advice *advice)
 {
     const struct site *site = &advice->group.sum;
@@ -74,6 +90,10 @@ static size_t count_shown(struct html_writer *writer, size_t count, const char *
 void html_write_findings(struct html_writer *writer)
 {
     const struct recording *recording = writer->recording;
+    json_bool(&writer->json, "has_crashed", crashes_exist(recording));
+    size_t crash_count = count_shown(writer, recording->crashes.count, "errors --json");
+    JSON_OBJECTS (&writer->json, "crashes", i, crash_count)
+        write_crash(writer, &recording->crashes.items[i]);
     if (recording->errors_checked) {
         size_t shown = count_shown(writer, recording->errors.count, "errors");
         JSON_OBJECTS (&writer->json, "errors", i, shown)

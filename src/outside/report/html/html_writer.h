@@ -68,7 +68,8 @@ void html_write_charts(struct html_writer *writer);
  * that. */
 void html_write_costs(struct html_writer *writer);
 
-/** The members "errors" and "advice", for a recording that has them. */
+/** The members "has_crashed" and "crashes", and "errors" and "advice" for a recording that has
+ * them. */
 void html_write_findings(struct html_writer *writer);
 
 /** The member "profile". The stacks that do not fit lose their callers, and the least of those

@@ -2,6 +2,7 @@
 
 #include "analysis/sites/totals.h"
 #include "recording/verdict.h"
+#include "report/findings/crash_report.h"
 #include "report/findings/suppressions_report.h"
 #include "report/findings/usage_report.h"
 #include "report/profile/summary.h"
@@ -124,6 +125,7 @@ void recording_json_report(struct json *json, const struct recording *recording)
     write_heap_totals(json, recording, &totals);
     recording_json_leak_totals(json, "leaks", recording);
     json_number_if(json, "error_count", recording->errors_checked, recording->errors.count);
+    crashes_write_json(json, recording);
     bool followed_bits = recording->uninitialised_checked;
     json_bool(json, "uninitialised_checked", followed_bits);
     json_number_if(json, "translated_blocks", followed_bits, recording->translated_blocks);

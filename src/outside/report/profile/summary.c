@@ -1,6 +1,7 @@
 #include "report/profile/summary.h"
 
 #include "report/costs/costs_report.h"
+#include "report/findings/crash_report.h"
 #include "report/findings/errors_report.h"
 #include "report/findings/leaks_text.h"
 #include "report/findings/suppressions_report.h"
@@ -138,6 +139,7 @@ void summary_print(FILE *out, const struct recording *recording, const struct re
     }
     page_warnings(&page);
     page_plain(&page, "\n");
+    crashes_print(&page);
     if (recording->costs.are_counted) {
         print_costs(&page, out);
         return;
@@ -209,6 +211,9 @@ void summary_print_line(FILE *out, const struct recording *recording,
         page_plain(&page, ": %s", text_counted(costs_total(&recording->costs), "instruction").text);
     else
         print_heap_briefly(&page);
+    VECTOR_EACH (crash, &recording->crashes)
+        if (crash->cause != CRASH_SIGNAL)
+            page_format(&page, INK_BAD, "; crashed: %s", crash_title(crash->cause));
     if (style->path) {
         page_plain(&page, "; ");
         page_command(&page, "report", "");

@@ -125,6 +125,8 @@
  * @property {{texts: string[], frames: number[][], nodes: number[], callers: number[]}} stacks
  * @property {{allocators: string[], sites: number[][], leaks: Leak[],
  *             mappings: Weighted[], pools: Weighted[]}} [profile]
+ * @property {boolean} has_crashed whether a process died of its own fault or abort
+ * @property {Finding[]} crashes
  * @property {Finding[]} [errors]
  * @property {Finding[]} [advice]
  * @property {Costs} [costs]

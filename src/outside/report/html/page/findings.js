@@ -1,4 +1,4 @@
-/* The errors of `dowse check`, and the biography and advice of `dowse usage`. */
+/* Crashes, the errors of `dowse check`, and the biography and advice of `dowse usage`. */
 
 const PHASES = /** @type {const} */ ([
   ["use", "in use"],
@@ -52,7 +52,9 @@ function findingsList(findings, tone, none) {
 
 /** @param {Finding[]} errors */
 function errorsView(errors) {
-  const none = allClear("No memory errors were found.", "invalid access or release");
+  const none = data.has_crashed
+    ? "dowse saw no invalid access or release before the crash."
+    : allClear("No memory errors were found.", "invalid access or release");
   const limit = data.overview.uninitialised_checked
     ? ""
     : " Uninitialised values were not looked for.";
@@ -100,6 +102,12 @@ function findingsPanels() {
       findings.slice(0, 2).map(finding => findingRecord(finding, tone, 3)),
     );
   return [
+    data.crashes.length > 0 &&
+      panel(
+        "The fatal signal",
+        null,
+        data.crashes.map(crash => findingRecord(crash, "bad")),
+      ),
     first(data.errors, "The first errors", "errors", "bad"),
     first(data.advice, "The best advice", "usage", "doubtful"),
   ];
@@ -108,6 +116,8 @@ function findingsPanels() {
 function errorsCard() {
   const count = data.overview.error_count;
   if (count === null) return null;
+  if (!count && data.has_crashed)
+    return card("Errors", "Unknown", "none was seen before the crash", "doubtful");
   const limit = data.overview.uninitialised_checked ? "" : ", but not for uninitialised values";
   return count
     ? card("Errors", textCount(count), "distinct mistakes", "bad")
