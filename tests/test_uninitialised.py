@@ -84,6 +84,21 @@ def test_what_is_no_mistake(compiler, flags, part):
             for error in errors] == [("uninitialised", "mistake", 1)], errors
 
 
+def test_the_reordered_tests_can_be_reported():
+    errors, _ = errors_of(harmless("gcc", "-O0"), "reordered", options=["--every-branch"])
+    assert {error["stack"][0]["function"] for error in errors} >= {"reordered"}
+
+
+def test_one_report_for_each_mistake():
+    errors, _ = errors_of(build("uninitialised_once.c", "-w", "-fno-builtin"))
+    assert [(function_in(error["stack"], "bad_"), error["origin"]["name"]) for error in errors] == [
+        ("bad_print", "real"), ("bad_fields", "box.width"), ("bad_fields", "box.height"),
+        ("bad_text", None)]
+    declaration = errors[0]["origin"]["stack"][0]
+    assert "double real;" in Path(declaration["file"]).read_text().splitlines()[
+        declaration["line"] - 1]
+
+
 def test_memcheck_objects_to_the_reordered_tests():
     report = execute(VALGRIND, "-q", harmless("gcc", "-O0"), "reordered").stderr
     assert re.search(r"Conditional jump.*\n.*: reordered ", report)

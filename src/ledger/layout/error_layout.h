@@ -18,6 +18,7 @@ struct check_options {
     bool allows_partial_loads;
     bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
     bool finds_uninitialised;
+    bool reports_detours; /* branches on undefined bits whose two ways meet again */
 
     /* For the flags of dowse-valgrind. Zeros change nothing. */
     uint32_t alignment;              /* the least that a block has */

@@ -15,6 +15,7 @@
 #include "probes/heap/allocator.h"
 
 enum {
+    ORIGINS_APART = 4,
     FARTHEST_BYTES = 4096
 };
 
@@ -179,11 +180,24 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
     return !error->is_suppressed;
 }
 
+/* Values from different places are different mistakes. But a conservative collector meets those
+ * of the whole program at one place, so only the first few are told apart. */
+static uint32_t number_among_origins(uint64_t key, const struct mistake *mistake)
+{
+    for (uint32_t i = 0; i < ORIGINS_APART - 1; i++) {
+        uint32_t number = map_find(&errors_by_key, key, i);
+        if (number == NO_INDEX || (error_at(number)->origin_site == mistake->origin_site &&
+                                   error_at(number)->origin_frame == mistake->origin_frame))
+            return i;
+    }
+    return ORIGINS_APART - 1;
+}
+
 static bool count_error(uint32_t site, const struct mistake *mistake)
 {
     uint64_t key = key_of(site, mistake);
-    uint32_t circumstance =
-        mistake->use ? 0 : circumstance_of(mistake->address + mistake->good_bytes);
+    uint32_t circumstance = mistake->use ? number_among_origins(key, mistake)
+                                         : circumstance_of(mistake->address + mistake->good_bytes);
     uint32_t number = map_find(&errors_by_key, key, circumstance);
     if (number != NO_INDEX) {
         error_at(number)->count++;

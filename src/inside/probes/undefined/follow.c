@@ -340,7 +340,8 @@ static void follow_branch(struct engine_thread *thread, const struct follow_step
 {
     struct undefined_state *now = &undefined_thread(thread)->now;
     if (!(now->registers.tainted & SET_BIT(SET_FLAGS)) ||
-        !(now->registers.conditions & step->conditions) || detours_meet(thread, &now->registers))
+        !(now->registers.conditions & step->conditions) ||
+        (!check_options.reports_detours && detours_meet(thread, &now->registers)))
         return;
     now->registers.tainted &= ~SET_BIT(SET_FLAGS);
     report_here(thread, (struct mistake){.use = USE_BRANCH}, now->origins.conditions);

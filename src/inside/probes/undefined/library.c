@@ -203,7 +203,12 @@ void library_told(struct engine_thread *thread, enum routine_event event, struct
     /* With the grains mapped, the routine will manage without telling next time. */
     mirror_piece(bytes.start, &(uint64_t){1}, true);
     mirror_piece(read.start, &(uint64_t){1}, true);
-    if (event == ROUTINE_WRITE || contents_find(read) == read.end) {
+    /* The copy of a text whose end has just been reported would only be reported again. */
+    struct range *reported = &undefined_thread(thread)->reported_text;
+    bool is_reported =
+        event == ROUTINE_COPY && read.start == reported->start && read.end == reported->end;
+    *reported = (struct range){0};
+    if (event == ROUTINE_WRITE || is_reported || contents_find(read) == read.end) {
         if (event == ROUTINE_WRITE || event == ROUTINE_COPY)
             contents_define(bytes);
     } else if (event == ROUTINE_COPY) {
@@ -214,6 +219,7 @@ void library_told(struct engine_thread *thread, enum routine_event event, struct
         contents_copy(undefined_thread(thread), bytes.start, read);
     } else {
         struct unwind_frame frame = enter_from_routine(thread, &routine);
+        *reported = bytes;
         undefined_check_memory(
             thread, bytes, &frame,
             (struct mistake){.use = USE_BRANCH, .routine = redirect_name(routine)});

@@ -50,6 +50,7 @@ struct undefined_thread {
     struct frame_memo frame;
     struct range block; /* in which a heap origin was last found, during this callout */
     uint32_t block_site;
+    struct range reported_text; /* if that is the last that a routine has told of */
 
     /* For signal handlers to return to, and for xrstor. Each has a key, which is 0 if it is free.
      */

@@ -7,11 +7,10 @@
 #include "capture/import/origins.h"
 #include "capture/import/storage.h"
 
-static void append_calls(struct buffer *out, const struct recording *recording, uint32_t stack,
-                         unsigned calls)
+static void append_calls(struct buffer *out, const struct recording *recording,
+                         struct stack_place place, unsigned calls)
 {
-    for (struct stack_place place = {stack, 0}; calls && !stack_is_end(place.stack);
-         place = place_caller(recording, place)) {
+    for (; calls && !stack_is_end(place.stack); place = place_caller(recording, place)) {
         const struct frame *frame = place_frame(recording, place);
         const struct location *location = place_location(recording, place);
         if (frame->line)
@@ -36,19 +35,25 @@ static void append_origin(struct buffer *out, const struct recording *recording,
             buffer_push(out, *c);
     }
     if (origin->kind != ORIGIN_STACK)
-        append_calls(out, recording, origin->stack, 1);
+        append_calls(out, recording, (struct stack_place){origin->stack, 0}, 1);
 }
 
 static uint32_t signature_of(struct strings *signatures, const struct recording *recording,
                              const struct memory_error *error)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    buffer_format(&text, "%u %u %u %u %s %s", error->kind, error->detail, error->access, error->use,
-                  recording_text(recording, error->routine) ?: "",
-                  recording_text(recording, error->parameter) ?: "");
-    append_calls(&text, recording, error->stack, error_key_frames(error->system_call));
+    /* printf, say, acts on one unset number in many places, and the caller has made one mistake. */
+    SCOPED(roles_deinit) struct roles roles = roles_init(recording, false);
+    struct stack_place place = {error->stack, 0};
+    struct stack_place owner =
+        error->origin.kind && !error->parameter ? roles_owner(&roles, error->stack) : place;
+    if (owner.stack == place.stack && !owner.position)
+        buffer_format(&text, "%u %u %u %u %s %s", error->kind, error->detail, error->access,
+                      error->use, recording_text(recording, error->routine) ?: "",
+                      recording_text(recording, error->parameter) ?: "");
+    append_calls(&text, recording, owner, error_key_frames(error->system_call));
     if (error->has_block)
-        append_calls(&text, recording, error->allocated_stack, 1);
+        append_calls(&text, recording, (struct stack_place){error->allocated_stack, 0}, 1);
     if (error->origin.kind)
         append_origin(&text, recording, &error->origin);
     return strings_intern(signatures, buffer_text(&text));

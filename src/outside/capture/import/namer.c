@@ -317,3 +317,21 @@ uint32_t namer_lone_frame(struct namer *namer, uint64_t frame)
 {
     return intern_node(namer, (struct stack_node){namer_location(namer, frame), STACK_COMPLETE});
 }
+
+uint32_t namer_declaration(struct namer *namer, uint64_t frame, uint32_t depth, uint32_t line)
+{
+    struct recording *recording = namer->recording;
+    uint32_t known = namer_location(namer, frame);
+    struct location location = recording->locations.items[known];
+    uint32_t end = location.first_frame + location.frame_count;
+    location.frame_count = min_u64(depth + 1, location.frame_count);
+    location.first_frame = recording->frames.count;
+    for (uint32_t i = end - location.frame_count; i < end; i++)
+        frame_vector_push(&recording->frames, recording->frames.items[i]);
+    struct frame *first = &recording->frames.items[location.first_frame];
+    first->file = recording->functions.items[first->function].file ?: first->file;
+    first->line = line;
+    return intern_node(
+        namer,
+        (struct stack_node){location_vector_push(&recording->locations, location), STACK_COMPLETE});
+}

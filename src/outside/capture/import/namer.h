@@ -47,3 +47,7 @@ uint32_t namer_add_callee(struct namer *namer, uint32_t caller, const struct loo
 
 /** A stack of that one frame, whose callers are left out. */
 uint32_t namer_lone_frame(struct namer *namer, uint64_t frame);
+
+/** The same for a variable that is declared at @line, in a function that is inlined @depth calls
+ *  deep there. The stack starts with that function and that line. */
+uint32_t namer_declaration(struct namer *namer, uint64_t frame, uint32_t depth, uint32_t line);

@@ -75,7 +75,9 @@ static void name_in_frame(struct import *import, const struct ledger_error *raw,
         origin->name = strings_format(&recording->strings, "%s%s", buffer_text(&byte.object),
                                       buffer_text(&byte.path));
     }
-    origin->stack = namer_lone_frame(import->namer, frame);
+    origin->stack = origin->line
+                        ? namer_declaration(import->namer, frame, origin->depth, origin->line)
+                        : namer_lone_frame(import->namer, frame);
 }
 
 void origins_name_field(struct import *import, const struct ledger_error *raw,

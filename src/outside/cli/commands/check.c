@@ -11,6 +11,8 @@ static int check_main(int argc, char **argv)
     const struct cli_option options[] = {
         {"--no-uninitialised", "Do not look for uses of uninitialised values, which is faster",
          .flag = &skips_uninitialised},
+        {"--every-branch", "Report a branch on an unset value even if both ways do the same",
+         .flag = &check->reports_detours},
         {"--stop-on-error", "End the program at its first error, with a core file",
          .flag = &check->stops_on_error},
         {"--red-zone BYTES", "The room on each side of a block (default 32)",

@@ -23,6 +23,8 @@ struct stack_place uninitialised_origin_place(const struct recording *recording,
 
 const char *uninitialised_origin_caption(const struct value_origin *origin)
 {
+    if (origin->line)
+        return "Declared";
     static const char *const captions[ORIGIN_KIND_COUNT] = {
         [ORIGIN_HEAP] = "Allocated", [ORIGIN_STACK] = "Its function", [ORIGIN_REQUEST] = "Marked"};
     return captions[origin->kind];
@@ -82,7 +84,9 @@ static void append_block_part(struct buffer *out, const struct recording *record
 static void append_local(struct buffer *out, const struct recording *recording,
                          const struct value_origin *origin)
 {
-    const char *function = place_name(recording, uninitialised_origin_place(recording, origin));
+    struct stack_place place = uninitialised_origin_place(recording, origin);
+    const char *function = place_name(recording, place);
+    const char *file = recording_text(recording, place_frame(recording, place)->file);
     if (origin->is_padding)
         buffer_format(out, "byte %" PRIu64 " of ", origin->object_offset);
     if (origin->name)
@@ -90,8 +94,8 @@ static void append_local(struct buffer *out, const struct recording *recording,
     buffer_format(out, "a local%s", function ? " of " : "");
     if (function)
         append_shortened(out, function);
-    if (origin->line)
-        buffer_format(out, " (line %u)", origin->line);
+    if (origin->line && file)
+        text_format_safe(out, " (%s:%u)", path_base(file), origin->line);
 }
 
 void uninitialised_append_origin(struct buffer *out, const struct recording *recording,
