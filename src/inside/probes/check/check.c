@@ -7,6 +7,7 @@
 #include "engine/linux/buffers.h"
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
+#include "probes/bounds/bounds.h"
 #include "probes/check/check_code.h"
 #include "probes/check/check_defences.h"
 #include "probes/check/check_errors.h"
@@ -152,6 +153,7 @@ static bool start(const struct probe_start *how)
         client.moved = library_moved;
         client.makes_room = library_makes_room;
     }
+    routine_settings.guarded_stack_bytes = check_options.checks_bounds ? ROUTINE_STACK_BYTES : 0;
     allocator_start(&client);
     process_publish(how->executed_as);
     return true;
@@ -168,6 +170,7 @@ static void report_in_routine(struct engine_thread *thread, struct mistake mista
 static void check_for_routine(struct engine_thread *thread, struct range bytes,
                               enum memory_access access)
 {
+    bounds_check_alive(thread, bytes, access);
     uint64_t address = shadow_find(bytes);
     if (unlikely(address < bytes.end))
         report_in_routine(thread, (struct mistake){MEMORY_WILD, access, address,
@@ -205,6 +208,10 @@ static void on_routine(struct engine_thread *thread, const void *unused)
                                                    .size_bytes = r[RDX], .source_address = r[RCX]});
         return;
     }
+    if (event == ROUTINE_STACK_WRITE) {
+        bounds_check_stack_write(thread, bytes, r[RCX]);
+        return;
+    }
     if (event == ROUTINE_COPY)
         check_for_routine(thread, bytes_from(r[RCX], r[RDX]), MEMORY_READ);
     if (event != ROUTINE_SCAN)
@@ -218,18 +225,21 @@ static void module_loaded(struct engine_module *module)
     heap_module_loaded(module);
     check_defences_module_loaded(module);
     redirect_module_loaded(module, on_routine);
+    bounds_module_loaded(module);
 }
 
 static void module_unloaded(struct engine_module *module)
 {
     heap_module_unloaded(module);
     frames_forget();
+    bounds_module_unloaded(module);
 }
 
 static void thread_started(struct engine_thread *thread)
 {
     struct check_thread *own = check_thread(thread);
     heap_thread_started(thread);
+    bounds_thread_started(thread);
     own->muted = 0;
     own->has_told_size = false;
     own->handled_fault = (struct fault_place){0};
@@ -280,11 +290,17 @@ static void check_buffer(struct engine_thread *thread, const struct system_call_
     report_buffer(thread, buffer, first_bad_byte(buffer));
 }
 
+static void check_offered(struct engine_thread *thread, const struct system_call_buffer *buffer)
+{
+    check_buffer(thread, buffer);
+    bounds_check_buffer(thread, buffer);
+}
+
 static void before_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     if (unlikely(call->number == SYS_exit))
         heap_thread_ending(thread);
-    buffers_each_offered(thread, call, check_buffer);
+    buffers_each_offered(thread, call, check_offered);
     undefined_make_way(thread, call);
     if (mirror_is_on)
         undefined_before_system_call(thread, call);

@@ -1,6 +1,7 @@
 /* The probe of `dowse check`. docs/check.md says how it works. */
 #pragma once
 
+#include "probes/bounds/state.h"
 #include "probes/check/quarantine.h"
 #include "probes/heap/heap.h"
 #include "probes/undefined/state.h"
@@ -22,6 +23,7 @@ struct check_thread {
     /* The shadow bits of an access, by its size and its address modulo 8. */
     uint64_t masks[CHECK_MASKED_BYTES_MAX + 1][8];
     struct undefined_thread undefined;
+    struct bounds_thread bounds;
 };
 
 static inline struct check_thread *check_thread(struct engine_thread *thread)

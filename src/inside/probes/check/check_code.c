@@ -9,6 +9,7 @@
 #include "engine/code/ops.h"
 #include "engine/engine.h"
 #include "engine/x86/access.h"
+#include "probes/bounds/bounds.h"
 #include "probes/check/check.h"
 #include "probes/check/check_access.h"
 #include "probes/check/shadow.h"
@@ -206,6 +207,7 @@ void check_code_begin_block(struct ops *ops, struct block_plan *plan)
 void check_code_before_instruction(struct ops *ops, const struct block_plan *plan, unsigned index)
 {
     const struct instruction *instruction = &plan->instructions[index];
+    bounds_before_instruction(ops, plan, index);
     unsigned exact_count = 0;
     for (const struct access_group *group = groups.items; group < groups.items + groups.count;
          group++) {

@@ -66,8 +66,19 @@ PART void touch_scanned(const void *start, size_t bytes)
         tell(ROUTINE_SCAN, start, bytes, NULL);
 }
 
+PART void guard_frames(void *to, const void *from, size_t bytes)
+{
+    uint64_t sp;
+    __asm__("mov %%rsp, %0" : "=r"(sp));
+    unsigned slot = routine_caller_slot((uintptr_t)__builtin_return_address(0));
+    if ((uintptr_t)to - sp < routine_settings.guarded_stack_bytes &&
+        unlikely(bytes > routine_settings.longest_writes[slot]))
+        tell(ROUTINE_STACK_WRITE, to, bytes, from);
+}
+
 PART void touch_copy(void *to, const void *from, size_t bytes)
 {
+    guard_frames(to, from, bytes);
     if (mirror_is_on) {
         if (unlikely(!manages_alone(ROUTINE_READ, from, bytes) ||
                      !manages_alone(ROUTINE_WRITE, to, bytes)))
@@ -145,6 +156,7 @@ PART void move(char *to, const char *from, size_t n)
 
 PART void fill(char *to, int c, size_t n)
 {
+    guard_frames(to, NULL, n);
     touch(ROUTINE_WRITE, to, n);
     __m128i pattern[2] = {_mm_set1_epi8((char)c), _mm_set1_epi8((char)c)};
     if (n <= 32) {
@@ -538,6 +550,7 @@ PART int compare_wide(const wchar_t *a, const wchar_t *b, size_t most, bool ends
 
 PART wchar_t *fill_wide(wchar_t *to, wchar_t c, size_t n)
 {
+    guard_frames(to, NULL, n * sizeof *to);
     touch(ROUTINE_WRITE, to, n * sizeof *to);
     for (size_t i = 0; i < n; i++)
         to[i] = c;

@@ -17,11 +17,22 @@
 enum routine_event {
     ROUTINE_READ,
     ROUTINE_WRITE,
-    ROUTINE_COPY,    /* under `usage` or with a mirror, for both sides of a copy */
-    ROUTINE_SCAN,    /* with a mirror, of bytes whose values have decided how much to copy */
-    ROUTINE_COMPARE, /* under `usage`, for reads of both sides */
-    ROUTINE_OVERLAP, /* under `check`, of a copy that allows none */
+    ROUTINE_COPY,        /* under `usage` or with a mirror, for both sides of a copy */
+    ROUTINE_SCAN,        /* with a mirror, of bytes whose values have decided how much to copy */
+    ROUTINE_COMPARE,     /* under `usage`, for reads of both sides */
+    ROUTINE_OVERLAP,     /* under `check`, of a copy that allows none */
+    ROUTINE_STACK_WRITE, /* under `check`, of a write that may run out of its frame */
 };
+
+enum {
+    ROUTINE_STACK_BYTES = 1 << 20, /* above rsp, within which a write may be to a frame */
+    ROUTINE_CALLER_SLOTS = 1 << 14,
+};
+
+static inline unsigned routine_caller_slot(uint64_t return_address)
+{
+    return (return_address ^ return_address / ROUTINE_CALLER_SLOTS) % ROUTINE_CALLER_SLOTS;
+}
 
 /** From the linker: the addresses at which routines tell. The probe has a hook at each, which finds
  *  the event in edi, the start in rsi, the number of bytes in rdx, any source in rcx and the return
@@ -45,6 +56,10 @@ extern struct routine_settings {
     void (*chk_fail)(void);
     const int32_t **(*lower_case_table)(void);
     void (*free_cxx_runtime)(void), (*free_c_runtime)(void);
+    /* A write within so many bytes above rsp is told, if it is longer than its caller's slot says.
+     */
+    uint64_t guarded_stack_bytes;
+    uint32_t longest_writes[ROUTINE_CALLER_SLOTS];
 } routine_settings;
 
 /** Has the program's libraries release what they keep, and goes on to @exit_now. */

@@ -4,6 +4,7 @@
 #include "engine/code/liveness.h"
 #include "engine/engine.h"
 #include "engine/x86/access.h"
+#include "probes/bounds/bounds.h"
 #include "probes/undefined/lessons.h"
 #include "probes/undefined/undefined.h"
 
@@ -197,6 +198,8 @@ static void examine(struct alarm_walk *walk, uint64_t address, const struct acce
     bool is_innocent = has_clean_mirror(bytes.start, access->bytes);
     for (unsigned i = 0; i < walk->written_count; i++)
         is_innocent |= walk->written[i].start <= bytes.start && bytes.end <= walk->written[i].end;
+    if (!is_innocent && place->base != RSP)
+        bounds_suspect(address, bytes.start, walk->thread->registers[RSP] + walk->rsp_step);
     if (!access->reads)
         walk->written[walk->written_count++] = bytes;
     if ((is_innocent && !walk->suspects_all) || (lessons_of_instruction(address) & lesson) ||

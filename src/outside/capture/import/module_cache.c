@@ -68,6 +68,8 @@ static void open_file(struct known_module *known, const struct ledger_module *mo
 
 static void known_module_destroy(struct known_module *module)
 {
+    if (module->outline)
+        outline_destroy(module->outline);
     if (module->described)
         described_file_destroy(module->described);
     symbolizer_destroy(module->symbolizer);
@@ -146,6 +148,14 @@ struct described_file *known_module_describe(struct known_module *module)
     if (!module->described)
         module->described = described_file_create(module->symbolizer, module->path, module->search);
     return module->described;
+}
+
+struct module_outline *known_module_outline(struct known_module *module)
+{
+    struct described_file *file = known_module_describe(module);
+    if (file && !module->outline)
+        module->outline = outline_create(file);
+    return file ? module->outline : NULL;
 }
 
 const char *known_module_trait(struct known_module *module, enum file_trait trait)

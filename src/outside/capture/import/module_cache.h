@@ -7,6 +7,7 @@
 #include "names/symbolizer.h"
 #include "target/modules.h"
 #include "types/origins/origins.h"
+#include "types/outline/outline.h"
 
 struct known_module {
     char *path;
@@ -16,6 +17,7 @@ struct known_module {
     char *failure;                 /* and then why; NULL for the vdso, which has no file */
     const struct debug_search *search;
     struct described_file *described; /* NULL until it is asked for */
+    struct module_outline *outline;   /* the same */
     bool was_asked[FILE_TRAIT_COUNT];
     const char *traits[FILE_TRAIT_COUNT];
 };
@@ -40,6 +42,7 @@ void module_cache_deinit(struct module_cache *cache);
 
 /** Valid as long as the module. NULL for one that is NULL or has no file. */
 struct described_file *known_module_describe(struct known_module *module);
+struct module_outline *known_module_outline(struct known_module *module);
 
 /** As traits_find, which is asked once. NULL for a module that is NULL or has no file. */
 const char *known_module_trait(struct known_module *module, enum file_trait trait);

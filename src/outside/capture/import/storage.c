@@ -11,12 +11,33 @@ static uint32_t function_at(struct import *import, uint64_t frame)
     return strings_intern(&import->recording->strings, place_name(import->recording, place));
 }
 
+static struct declaration find_declaration(struct import *import, const struct ledger_storage *raw)
+{
+    if (!raw->label && raw->kind != STORAGE_GLOBAL)
+        return (struct declaration){0};
+    uint32_t location = namer_location(import->namer, raw->frame);
+    struct module_outline *outline = known_module_outline(
+        namer_module(import->namer, import->recording->locations.items[location].module));
+    if (!outline)
+        return (struct declaration){0};
+    return raw->label ? outline_name_local(outline, raw->label)
+                      : outline_name_global(outline, ledger_frame_address(raw->frame));
+}
+
 struct error_storage storage_import(struct import *import, const struct ledger_storage *raw)
 {
     if (!raw->kind)
         return (struct error_storage){0};
     struct error_storage storage = {raw->kind, raw->address, .bytes = raw->bytes};
-    if (raw->frame && raw->kind != STORAGE_GLOBAL)
-        storage.function = function_at(import, raw->frame);
+    if (!raw->frame)
+        return storage;
+    struct declaration declaration = find_declaration(import, raw);
+    struct strings *strings = &import->recording->strings;
+    storage.name = strings_intern(strings, declaration.name);
+    storage.file = strings_intern(strings, declaration.line ? declaration.file : NULL);
+    storage.line = storage.file ? declaration.line : 0;
+    if (raw->kind != STORAGE_GLOBAL)
+        storage.function =
+            strings_intern(strings, declaration.function) ?: function_at(import, raw->frame);
     return storage;
 }

@@ -343,6 +343,23 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
     return recording;
 }
 
+void watched_give_outline(struct watched *watched, const struct letter *letter)
+{
+    watched_open_new_modules(watched);
+    struct module_outline *outline = known_module_outline(
+        letter->value < watched->modules.count ? watched->modules.items[letter->value] : NULL);
+    if (!outline || watched->is_ignored)
+        return;
+    char *rest;
+    struct bytes whole = outline_get(outline, strtoul(letter->text, &rest, 10));
+    uint64_t offset = strtoull(rest, NULL, 10);
+    struct check_section *section = &watched->ledger->header->check;
+    if (offset < whole.count)
+        memcpy(section->outline_piece, whole.start + offset,
+               min_u64(whole.count - offset, OUTLINE_PIECE_BYTES));
+    section->outline_bytes = whole.count;
+}
+
 void watched_serve(struct watched *watched, uint64_t now_us)
 {
     const struct ledger_header *header = watched->ledger->header;

@@ -96,6 +96,9 @@ void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail);
 /** For LETTER_ERROR: the process's description, and error @number if that can be read. */
 struct recording *watched_record_error(struct watched *watched, uint32_t number);
 
+/** For LETTER_OUTLINE. */
+void watched_give_outline(struct watched *watched, const struct letter *letter);
+
 /** The profile as it stands, with no leak check, for the reason that @why_unchecked gives. The
  *  process is never stopped, but @explains_resident takes time that follows the size of its heap.
  */

@@ -7,12 +7,14 @@ static int check_main(int argc, char **argv)
     recorder.options.probe = "check";
     struct check_options *check = &recorder.options.check;
     uint64_t red_zone_bytes = check->red_zone_bytes;
-    bool skips_uninitialised = false;
+    bool skips_uninitialised = false, skips_bounds = false;
     const struct cli_option options[] = {
         {"--no-uninitialised", "Do not look for uses of uninitialised values, which is faster",
          .flag = &skips_uninitialised},
         {"--every-branch", "Report a branch on an unset value even if both ways do the same",
          .flag = &check->reports_detours},
+        {"--no-bounds", "Do not look for overflows of locals and globals, nor for dead frames",
+         .flag = &skips_bounds},
         {"--stop-on-error", "End the program at its first error, with a core file",
          .flag = &check->stops_on_error},
         {"--red-zone BYTES", "The room on each side of a block (default 32)",
@@ -25,6 +27,7 @@ static int check_main(int argc, char **argv)
     recorder_parse_for_heap(&recorder, argc, argv, options);
     check->red_zone_bytes = align_up(red_zone_bytes, 16);
     check->finds_uninitialised = !skips_uninitialised;
+    check->checks_bounds = !skips_bounds;
     return recorder_run(&recorder, argc, argv);
 }
 

@@ -72,8 +72,7 @@ struct range described_file_code_around(const struct described_file *file, uint6
     return (struct range){code.start - file->shift, code.end - file->shift};
 }
 
-/* False unless the frame base at @pc is a register plus a number. */
-static bool find_row(const struct described_file *file, uint64_t pc, struct cfi_row *out)
+bool described_file_row(const struct described_file *file, uint64_t pc, struct cfi_row *out)
 {
     return cfi_find_row(&file->tables, pc + file->shift, out) &&
            out->frame_base.how == CFI_IS_REGISTER;
@@ -96,8 +95,8 @@ static uint64_t count_pushed_bytes(const struct described_file *file, uint64_t p
         struct cfi_row before;
         if (next.form.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE)
             pushed = 0;
-        else if (next.form.mnemonic == ZYDIS_MNEMONIC_PUSH && find_row(file, at, &before) &&
-                 before.frame_base.offset > saved_bytes)
+        else if (next.form.mnemonic == ZYDIS_MNEMONIC_PUSH &&
+                 described_file_row(file, at, &before) && before.frame_base.offset > saved_bytes)
             pushed += 8;
     }
     return align_up(pushed, STACK_ALIGNMENT);
@@ -133,7 +132,7 @@ struct location_context described_file_enter(const struct described_file *file, 
                                        .file_pc = pc,
                                        .cfa = area_origin(AREA_FRAME)};
     struct cfi_row row;
-    bool has_row = find_row(file, pc, &row);
+    bool has_row = described_file_row(file, pc, &row);
     registers[CFI_RSP] = area_origin(AREA_LOWER_FRAME);
     if (has_row && row.frame_base.base < REGISTER_COUNT)
         registers[row.frame_base.base] = context.cfa - row.frame_base.offset;

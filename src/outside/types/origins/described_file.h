@@ -29,6 +29,9 @@ bool described_file_decode(const struct described_file *file, uint64_t pc,
 /** As cfi_find_function. The range is empty if no entry covers @pc. */
 struct range described_file_code_around(const struct described_file *file, uint64_t pc);
 
+/** False unless the frame base at @pc is a register plus a number. */
+bool described_file_row(const struct described_file *file, uint64_t pc, struct cfi_row *out);
+
 static inline bool described_file_function(struct described_file *file, uint64_t pc, Dwarf_Die *out)
 {
     return module_function(file->program.modules, pc, out);
