@@ -135,6 +135,12 @@ def test_an_abort_that_is_caught_is_still_an_error(name, detail):
     assert error["detail"] == detail or error["object"]["kind"] == "stack"
 
 
+def test_a_fault_whose_signal_is_blocked():
+    assert_explained("null_write", *die("check", crashes(), "null_write", "blocked"))
+    report, summary = die("run", crashes(), "null_write", "blocked")
+    assert report["ending_stack"] is None and "did not see the signal arrive" in summary
+
+
 def test_glibc_finds_its_heap_damaged():
     report, summary = die("run", crashes(), "frees_twice")
     (crash,) = report["crashes"]

@@ -1,5 +1,6 @@
 /* Dies in the way that its first argument names. The second says under what circumstance: in a
- * "thread" that never allocates, or with a handler that "reraises", "aborts" or "resets". */
+ * "thread" that never allocates, with all signals "blocked", or with a handler that "reraises",
+ * "aborts", "resets" or "exits". */
 #include <assert.h>
 #include <emmintrin.h>
 #include <fenv.h>
@@ -246,6 +247,10 @@ int main(int argc, char **argv)
         pthread_t thread;
         pthread_create(&thread, NULL, in_thread, cases[i].function);
         pthread_join(thread, NULL);
+    } else if (argc > 2 && strcmp(argv[2], "blocked") == 0) {
+        sigset_t all;
+        sigfillset(&all);
+        sigprocmask(SIG_BLOCK, &all, NULL);
     } else if (argc > 2) {
         static char room[1 << 16];
         struct sigaction action = {.sa_handler = handle, .sa_flags = SA_ONSTACK};

@@ -141,6 +141,11 @@ static void print_crash(struct page *page, const struct crash *crash)
 void crashes_print(struct page *page)
 {
     const struct crash_vector *crashes = &page->recording->crashes;
+    const struct recording *recording = page->recording;
+    if (!crashes->count && crashes_exist(recording) && !recording->leaks_checked &&
+        !recording->errors_checked)
+        page_plain(page, "dowse did not see the signal arrive, so there is no stack. 'dowse check' "
+                         "also sees a fault that is blocked, or has no room for its handler.\n\n");
     size_t shown = 0;
     for (unsigned round = 0; round < 2; round++)
         VECTOR_EACH (crash, crashes)
