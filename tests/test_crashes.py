@@ -123,7 +123,8 @@ def test_a_recursion_is_folded(mode, where, entry):
     assert f"is on the stack {recursion['calls']:,} times" in explained
     assert len(re.findall(r"^  [> ] p[io]ng  ", explained, re.M)) <= 3
     if mode == "check":
-        assert [e["kind"] for e in dowse_json("errors", "it.dowse")["errors"]] == ["stack-exhausted"]
+        (error,) = dowse_json("errors", "it.dowse")["errors"]
+        assert error["kind"] == "stack-exhausted"
 
 
 @pytest.mark.parametrize("name, detail", [("smash", "canary"), ("fortified", "fortify")])
@@ -202,7 +203,8 @@ def test_rust_layouts():
     assert [(e["kind"], e["routine"], e["detail"], e["argument"], e["block_size"])
             for e in errors] == [("mismatch", "dealloc", "size", 16, 64),
                                  ("mismatch", "dealloc", "alignment", 8, 256),
-                                 ("mismatch", "realloc", "size", 24, 40)]
+                                 ("mismatch", "realloc", "size", 24, 40),
+                                 ("mismatch", "realloc", "size", 32, 64)]
     check(DOWSE, "check", "-q", "--error-exitcode=9", rust(), "right_layouts")
 
 
@@ -231,8 +233,8 @@ def test_every_output_has_the_crash():
     assert (listed["errors"], listed["crashes"]) == (None, report["crashes"])
     text("export", "it.dowse", "--format", "sarif", "-o", "it.sarif")
     (result,) = json.loads(Path("it.sarif").read_text())["runs"][0]["results"]
-    assert (result["ruleId"], result["locations"][0]["logicalLocations"][0]["fullyQualifiedName"]) == (
-        "crash", "asserts")
+    (place,) = result["locations"][0]["logicalLocations"]
+    assert (result["ruleId"], place["fullyQualifiedName"]) == ("crash", "asserts")
     text("merge", "it.dowse", "other.dowse", "-o", "both.dowse")
     merged = dowse_json("report", "both.dowse")
     assert [crash["cause"] for crash in merged["crashes"]] == ["assertion", "null-pointer"]

@@ -18,6 +18,7 @@ unsafe fn wrong_layouts() {
     dealloc(black_box(alloc(layout(64, 8))), layout(16, 1));
     dealloc(black_box(alloc(layout(256, 64))), layout(256, 8));
     dealloc(black_box(realloc(black_box(alloc(layout(40, 8))), layout(24, 8), 80)), layout(80, 8));
+    dealloc(realloc(black_box(alloc(layout(64, 64))), layout(32, 64), 128), layout(128, 64));
 }
 
 unsafe fn right_layouts() {

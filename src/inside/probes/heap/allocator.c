@@ -613,10 +613,17 @@ static void serve(struct engine_thread *thread, const void *data)
     heap_leave(heap_thread(thread));
 }
 
-/* Rust's own function then goes on, to call the C library's. */
-static void check_layout(struct engine_thread *thread, const void *data)
+/* Mostly Rust's function would only jump to realloc, and to answer here saves a second callout.
+ * For a larger alignment it goes on, to allocate, copy and free. */
+static void serve_rust_realloc(struct engine_thread *thread, const void *data)
 {
-    struct allocator_call request = {thread, data, .is_recorded = heap_enter(heap_thread(thread))};
+    struct allocator_call request = {.thread = thread, .function = data};
+    if (value_of(&request, request.function->stated_alignment) <=
+        min_u64(NATURAL_ALIGNMENT, value_of(&request, request.function->size))) {
+        serve(thread, data);
+        return;
+    }
+    request.is_recorded = heap_enter(heap_thread(thread));
     struct heap_block block;
     struct argument_fault fault;
     if (find_block(&request, value_of(&request, request.function->pointer), &block) &&
@@ -663,7 +670,8 @@ static void hook(uint64_t address, const struct allocator_function *function)
     if (function->statement == STATES_LAYOUT && !client->misused)
         return;
     hooks_add(address,
-              function->statement == STATES_LAYOUT && function->action != ACTION_FREE ? check_layout
+              function->statement == STATES_LAYOUT && function->action != ACTION_FREE
+                  ? serve_rust_realloc
               : memcmp(function, &allocation, sizeof allocation) == 0 ? serve_allocation
               : memcmp(function, &freeing, sizeof freeing) == 0       ? serve_release
                                                                       : serve,

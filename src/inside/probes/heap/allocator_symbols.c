@@ -54,11 +54,19 @@ static void doubt_rust_dealloc(struct engine_module *module, const struct module
 static void hook_rust(struct engine_module *module,
                       void (*hook)(uint64_t, const struct allocator_function *))
 {
-    static const struct allocator_function
-        dealloc = {ACTION_FREE,      .allocator = ALLOCATOR_MALLOC, .pointer = 1,
-                   .stated_size = 2, .stated_alignment = 3,         .statement = STATES_LAYOUT},
-        realloc = {ACTION_ALLOCATE,  .allocator = ALLOCATOR_REALLOC, .pointer = 1,
-                   .stated_size = 2, .stated_alignment = 3,          .statement = STATES_LAYOUT};
+    static const struct allocator_function dealloc = {ACTION_FREE,
+                                                      .allocator = ALLOCATOR_MALLOC,
+                                                      .pointer = 1,
+                                                      .stated_size = 2,
+                                                      .stated_alignment = 3,
+                                                      .statement = STATES_LAYOUT},
+                                           realloc = {ACTION_ALLOCATE,
+                                                      .allocator = ALLOCATOR_REALLOC,
+                                                      .pointer = 1,
+                                                      .size = 4,
+                                                      .stated_size = 2,
+                                                      .stated_alignment = 3,
+                                                      .statement = STATES_LAYOUT};
     if (!survey.has_rust_shim || !survey.rust_dealloc)
         return;
     module_each_symbol(module, doubt_rust_dealloc);
