@@ -14,6 +14,7 @@ sources = unwind_sources + files(
   'base/strings.c', 'base/units.c',
   'ledger/reader/cost_baseline.c',
   'ledger/reader/cost_reader.c', 'ledger/reader/mail.c', 'ledger/reader/reader.c',
+  'ledger/reader/ledger_image.c',
 )
 subdir('inside')
 subdir('outside')

@@ -16,9 +16,22 @@ from snapshots import gcore, ready, snapshot
 from support import BUILD, DOWSE, PROGRAMS, ROOT, build, check, dowse, execute
 
 EDITED = ["recording", "ledger", "costs", "blocks", "core", "glibc", "ghc", "elf"]
-TARGETS = EDITED + ["eh_frame", "filter", "suppressions", "link_map", "hp", "eventlog", "names"]
+TARGETS = EDITED + ["eh_frame", "filter", "suppressions", "link_map", "hp", "eventlog", "names",
+                    "packets"]
 MISTAKES = ["other_thread", "bad_frees", "buffers", "overlap", "own_allocator"]
 WASTES = ["freed_late", "unread_fields", "small_reallocs"]
+PACKETS = [
+    b"+$qSupported:multiprocess+#c6-\x03$g#67$QStartNoAckMode#b0$?#3f",
+    b"qSupported:multiprocess+;exec-events+\nQPassSignals:e;10;97\nHgp1.2\nqC\nTp1.-1\n?\ng\np10\n"
+    b"P18=00112233445566778899\nm1000,40\nM10,2:abcd\nX10,2:}]a\nZ0,10,1\nZ2,10,8\nz1,10,1\n"
+    b"vCont;r10,20:p1.2;C0b:3;c\nS05\nqGetTLSAddr:p1.2,4,10\nD;1\nvKill;1\nk",
+    b"qXfer:features:read:target.xml:0,1000\nqXfer:features:read:target.xml:1000,1000\n"
+    b"qXfer:threads:read::0,fff\nqXfer:libraries-svr4:read::0,fff\nqXfer:auxv:read::0,10\n"
+    b"qXfer:exec-file:read:1:0,10\nqXfer:siginfo:read::10,8\n"
+    b"vFile:open:2f70726f632f302f6d617073,0,0\nvFile:pread:1,100,0\nvFile:close:1",
+    b"monitor help\nmonitor v.info location 0x10\nmonitor xb 0x10[20]\nmonitor get_vbits 16 70\n"
+    b"monitor check_memory defined 0x10 9\nmonitor make_memory noaccess 8 8\nmonitor why 0x10 8\n"
+    b"monitor leak_check full kinds definite,all increased limited 3\nmonitor error"]
 
 
 def keep_ledger(command, *program):
@@ -79,6 +92,7 @@ def seeds():
         "suppressions": [generated[:generated.index("}\n") + 2].encode(), b"# c\nleak:ma*n$\n",
                          b"{\nn\nMemcheck:Leak\nmatch-leak-kinds: all\n"
                          b"...\nsrc:m*.c:3\nobj:*\n}\n"],
+        "packets": PACKETS,
         "link_map": [Path(name).read_bytes() for name in ("ld.map", "lld.map")],
         "hp": [Path("haskell.hp").read_bytes()[:8000]],
         "eventlog": [Path("haskell.eventlog").read_bytes()[:30000]],

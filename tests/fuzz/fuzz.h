@@ -39,3 +39,4 @@ void fuzz_core(struct bytes input);
 void fuzz_glibc(struct bytes input);
 void fuzz_ghc(struct bytes input);
 void fuzz_elf(struct bytes input);
+void fuzz_packets(struct bytes input);

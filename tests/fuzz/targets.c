@@ -132,6 +132,7 @@ static const struct {
     {"eventlog", fuzz_ghc_profile},
     {"names", fuzz_names},
     {"elf", fuzz_elf},
+    {"packets", fuzz_packets},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

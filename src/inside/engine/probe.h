@@ -129,6 +129,9 @@ struct probe {
 
     void (*thread_started)(struct engine_thread *thread);
     void (*abandoned)(struct engine_thread *thread, struct abandonment how);
+    /** For a debugger: the thread is between two instructions and outside the cache, and was to
+     *  reach rip by this `enum arrival`. See services/steering.h for what it must do. */
+    void (*steer)(struct engine_thread *thread, unsigned arrival);
     /** A call that a signal restarts has a `before` for each attempt, and one `after`. */
     void (*before_system_call)(struct engine_thread *thread, const struct system_call *call);
     void (*after_system_call)(struct engine_thread *thread, const struct system_call *call);

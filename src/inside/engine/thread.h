@@ -18,6 +18,7 @@ enum {
 struct call_filter;
 struct call_frame;
 struct call_stack;
+struct debug_thread;
 struct engine_thread;
 
 /** What of the program's is in the thread's record, and not in the processor. */
@@ -142,6 +143,7 @@ struct engine_thread {
     _Atomic uint32_t is_free;
     struct engine_thread *older;
     struct call_stack *call_stack;
+    struct debug_thread *debug; /* for a probe that steers */
     struct signal_action own_actions[SIGNAL_MAX + 1];
     /* By number. No signal of a fault has a higher one than SIGSEGV. */
     siginfo_t parked_signals[SIGNAL_QUEUE_COUNT][SIGSEGV + 1];

@@ -67,6 +67,7 @@ struct ledger_control {
     _Atomic uint64_t expected_us;
     _Atomic uint64_t clock_us; /* since the run began */
     struct mailbox mailbox;
+    _Alignas(64) uint8_t debug_room[8192]; /* for the desk of debug_layout.h */
 };
 
 static inline bool ledger_is_served(const struct ledger_control *control)

@@ -15,6 +15,7 @@ struct check_options {
     uint32_t red_zone_bytes; /* on each side of a block; a multiple of 16 */
     uint64_t quarantine_bytes;
     bool stops_on_error;
+    bool stops_for_debugger; /* see debug_layout.h */
     bool allows_partial_loads;
     bool frees_runtime; /* at exit, the C and C++ libraries release what they keep */
     bool finds_uninitialised;
@@ -34,6 +35,7 @@ struct check_options {
 struct check_section {
     _Atomic uint64_t dropped_errors; /* those after LEDGER_ERRORS_MAX distinct ones */
     uint8_t is_suppressed;           /* dowse's answer to LETTER_ERROR */
+    uint32_t shown_number;           /* and which of the shown errors that was, from 1; or 0 */
     struct check_options options;    /* after a client request has changed them */
     /* Of the blocks of code that have been translated, the second follow undefined bits. */
     uint32_t translated_blocks, full_blocks;

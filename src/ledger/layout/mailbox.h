@@ -22,6 +22,7 @@ enum letter_kind {
     LETTER_ENDING, /* check it for leaks */
     LETTER_PEAK,   /* take a snapshot: its heap has reached the mark */
     LETTER_ERROR,  /* show error number `value`, or say in the ledger that it is suppressed */
+    LETTER_CORE,   /* write its core file: the address in `text` has a `struct dump_request` */
     LETTER_MODULE, /* list, in the cost file, where to collect in module number `value` */
     LETTER_FRAME,  /* say what the frame in `text` is to Massif */
     LETTER_COSTS, /* dump or zero its counts: `value` is an `enum cost_cut`, and `text` the cause */

@@ -22,6 +22,7 @@ struct core {
     struct bytes image;
     struct backing_vector backings; /* one for each of the target's mappings */
     struct bytes_vector files;      /* mapped */
+    struct bytes notes;             /* the last segment of them */
     uint64_t missing_bytes;
 };
 
@@ -238,8 +239,10 @@ static struct error *open_core(const char *path, const char *sysroot, bool needs
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type == PT_LOAD)
             add_segment(core, &segment);
-        else if (segment.p_type == PT_NOTE)
-            read_notes(target, part_of(core->image, segment.p_offset, segment.p_filesz), &notes);
+        if (segment.p_type != PT_NOTE)
+            continue;
+        core->notes = part_of(core->image, segment.p_offset, segment.p_filesz);
+        read_notes(target, core->notes, &notes);
     }
     if ((!target->threads.count || !notes.files.count) && (needs_notes || !core->missing_bytes))
         return error_new("%s is cut short or damaged: its list of threads or of files is missing",
@@ -267,4 +270,13 @@ struct error *target_salvage_core(const char *path, const char *sysroot, struct 
 uint64_t target_core_missing_bytes(const struct target *target)
 {
     return ((const struct core *)target)->missing_bytes;
+}
+
+struct bytes target_core_note(const struct target *target, const char *owner)
+{
+    struct cursor in = bytes_cursor(((const struct core *)target)->notes, 0);
+    for (struct elf_note note; elf_note_next(&in, &note);)
+        if (strcmp(note.owner, owner) == 0)
+            return note.contents;
+    return (struct bytes){0};
 }

@@ -14,3 +14,6 @@ struct error *target_salvage_core(const char *path, const char *sysroot, struct 
 
 /** How many bytes a core lacks because it was cut short. @target came from one of those. */
 uint64_t target_core_missing_bytes(const struct target *target);
+
+/** The contents of its first note from @owner, or none. They live as long as the target. */
+struct bytes target_core_note(const struct target *target, const char *owner);

@@ -165,7 +165,7 @@ static unsigned version_for(const struct exit *exit)
     bool has_returned = exit->arrival == ARRIVAL_PLAIN && returns_are_watched_at(exit->target) &&
                         cache.blocks[exit->block].kind == BLOCK_GATE;
     return (is_entry ? VERSION_ENTRY : 0) | (has_returned ? VERSION_RETURNED : 0) |
-           (exit->flags_are_saved ? VERSION_FLAGS_SAVED : 0);
+           (exit->flags_are_saved ? VERSION_FLAGS_SAVED : 0) | (exit->is_step ? VERSION_ALONE : 0);
 }
 
 static bool serves(const struct block *block, uint64_t address, unsigned version)

@@ -23,6 +23,7 @@ enum version {
     VERSION_ENTRY = 1,       /* see the probe's `enters_function` */
     VERSION_FLAGS_SAVED = 2, /* they are in the thread's `saved_flags` */
     VERSION_RETURNED = 4,    /* from a call that may be wrapped: see services/returns.h */
+    VERSION_ALONE = 8,       /* of one instruction, to which no exit is linked */
 };
 
 /** The low bits of a thread's `departure`. The rest is a number, or for a callout its offset. */
@@ -57,6 +58,7 @@ struct exit {
     uint32_t next_incoming;
     uint8_t form, arrival;
     bool flags_are_saved, holds_counter;
+    bool is_step;      /* it is in no block, and asks for VERSION_ALONE */
     uint8_t uncounted; /* instructions, for which it leads to a tail; or 0 */
 };
 

@@ -85,7 +85,7 @@ static struct block *link_exit(struct exit *exit)
 /* Goes on at rip, by way of @exit or, for NULL, of a gate. False if it must take the long way. */
 static bool follow(struct engine_thread *thread, struct exit *exit, enum arrival arrival)
 {
-    if (thread->has_signal || cache.closings)
+    if (thread->has_signal || thread->pinned || cache.closings)
         return false;
     engine_lock();
     bool has_room = cache_has_room();
@@ -244,10 +244,37 @@ void dispatch_resume(struct engine_thread *thread, enum arrival arrival)
         if (engine.probe->abandoned)
             engine.probe->abandoned(thread, thread->abandoned.how);
     }
+    if (unlikely(engine.probe->steer)) {
+        engine.probe->steer(thread, arrival);
+        return;
+    }
     while (thread->has_signal)
         arrival = signal_frame_deliver(thread, arrival);
     cache_enter(thread);
     aim(thread, arrival);
+}
+
+void dispatch_aim(struct engine_thread *thread, enum arrival arrival)
+{
+    aim(thread, arrival);
+}
+
+/* The block is pinned, so each of its exits leads back to the engine. */
+bool dispatch_aim_alone(struct engine_thread *thread, enum arrival arrival)
+{
+    engine_lock();
+    bool has_room = cache_has_room();
+    if (has_room) {
+        struct exit exit = cache.exits[cache_find_gate(thread->rip, arrival)->first_exit];
+        exit.is_step = true;
+        struct block *block = cache_find_block(&exit);
+        thread->pinned = block - cache.blocks;
+        links_pin(block);
+        thread->resume = (uintptr_t)cache.start + block->hot;
+        begin_loans(thread);
+    }
+    engine_unlock();
+    return has_room;
 }
 
 uint64_t dispatch_interrupt(struct engine_thread *thread, uint64_t host_address)

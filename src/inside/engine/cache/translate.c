@@ -15,6 +15,7 @@
 #include "engine/services/client_requests.h"
 #include "engine/services/returns.h"
 #include "engine/services/stack_moves.h"
+#include "engine/services/steering.h"
 #include "engine/services/wrappers.h"
 #include "engine/x86/cpuid.h"
 
@@ -347,8 +348,14 @@ struct block *translate_block(uint64_t address, unsigned version, bool is_repeat
     t.plan.is_entry = version & VERSION_ENTRY;
     t.plan.is_repeat = is_repeat;
     fetch_block(&t.plan);
+    bool is_trap = unlikely(engine.probe->steer) && steering_cut(&t.plan, version & VERSION_ALONE);
     t.block->version = version;
     t.block->source_bytes = max_u64(t.plan.end - address, 1);
+    if (is_trap) {
+        /* The engine takes the block to be out of date, and so asks the probe how to go on. */
+        depart(&t, DEPARTURE_CHANGED);
+        return finish(&t);
+    }
     if (!t.plan.count) {
         depart(&t, DEPARTURE_UNRUNNABLE);
         return finish(&t);

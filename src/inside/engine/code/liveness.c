@@ -57,7 +57,8 @@ static bool are_dead_at(struct flag_search *search, uint64_t address, unsigned f
 static bool are_dead(struct flag_search search, unsigned index)
 {
     unsigned flags = EFFECT_FLAGS_ALL;
-    if (engine.stress.spills)
+    /* A debugger may look at the flags anywhere. */
+    if (engine.stress.spills || engine.probe->steer)
         return false;
     for (; flags && index < search.plan->count; index++)
         if (!pass(&search, &search.plan->instructions[index], &flags))

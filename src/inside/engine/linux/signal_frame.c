@@ -192,6 +192,11 @@ static void release(struct engine_thread *thread, uint64_t mask)
     signal_mask_set(mask);
 }
 
+void signal_frame_discard(struct engine_thread *thread)
+{
+    release(thread, thread->signal.mask);
+}
+
 /* The action has changed since the signal came, or the engine caught it only to see the end. */
 static void act_without_handler(struct engine_thread *thread, uint64_t handler)
 {

@@ -7,6 +7,9 @@
  *  reaches the new rip. */
 enum arrival signal_frame_deliver(struct engine_thread *thread, enum arrival arrival);
 
+/** Forgets the held signal. */
+void signal_frame_discard(struct engine_thread *thread);
+
 /** Does rt_sigreturn, after signal_mask_close. Returns how the thread reaches the new rip. */
 enum arrival signal_frame_return(struct engine_thread *thread, uint64_t mask);
 

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "engine/linux/space.h"
 #include "engine/message.h"
+#include "engine/services/steering.h"
 #include "engine/services/stops.h"
 #include "engine/x86/switch.h"
 #include "engine/x86/vectors.h"
@@ -233,6 +234,12 @@ static void on_signal(int number, siginfo_t *info, ucontext_t *context)
         thread_set_gs_base(gs_base);
 }
 
+/* The engine has a handler for these, whatever the program's action is. */
+static bool is_always_caught(int number)
+{
+    return (SIGNAL_BIT(number) & FAULT_SIGNALS) || (number == CALL_SIGNAL && engine.probe->steer);
+}
+
 void signals_set_action(struct engine_thread *thread, int number, struct signal_action action)
 {
     thread->actions[number] = action;
@@ -243,7 +250,7 @@ void signals_set_action(struct engine_thread *thread, int number, struct signal_
         .restorer = (uintptr_t)switch_restorer,
         .mask = UINT64_MAX,
     };
-    if (action.handler > HANDLER_IGNORE || (SIGNAL_BIT(number) & FAULT_SIGNALS) ||
+    if (action.handler > HANDLER_IGNORE || is_always_caught(number) ||
         (action.handler == HANDLER_DEFAULT && signals_default_is_fatal(number)))
         own.handler = (uintptr_t)on_signal;
     RAW_SYSCALL(rt_sigaction, number, (long)&own, 0, 8);
@@ -325,7 +332,7 @@ void signals_init(struct engine_thread *thread)
         struct signal_action *action = &process_actions[number];
         RAW_SYSCALL(rt_sigaction, number, 0, (long)action, 8);
         /* Setting an action that ignores a signal would discard one that is pending. */
-        if ((SIGNAL_BIT(number) & FAULT_SIGNALS) ||
+        if (is_always_caught(number) ||
             (action->handler == HANDLER_DEFAULT && signals_default_is_fatal(number)))
             signals_set_action(thread, number, *action);
     }

@@ -15,7 +15,7 @@ enum {
     STACK_BYTES_MAX = 1 << 30
 };
 
-static struct range stack;
+static struct range stack, auxiliary_vector;
 
 /** What the auxiliary vector and /proc say of a mapped file. */
 struct loaded {
@@ -102,6 +102,11 @@ static struct loaded map_image(const struct image *image, bool is_loader)
 uint64_t loader_stack_floor(uint64_t address)
 {
     return range_contains(stack, address) ? stack.start : address;
+}
+
+struct range loader_auxiliary_vector(void)
+{
+    return auxiliary_vector;
 }
 
 static void prepare_stack(uint64_t top, bool is_executable)
@@ -237,6 +242,7 @@ void loader_load(const struct program_launch *launch, const struct start_values 
     lay_out(&(struct layout){.words = (uint64_t *)map.start_stack, .text = (char *)text}, &mapped,
             &map);
     describe_process(&map, &mapped);
+    auxiliary_vector = range_at((uintptr_t)map.auxv, map.auxv_size);
     thread->registers[RSP] = map.start_stack;
     thread->rip = launch->interpreter.fd >= 0 ? mapped.interpreter.entry : mapped.program.entry;
 }

@@ -17,3 +17,6 @@ void loader_load(const struct program_launch *launch, const struct start_values 
 
 /** How far down the stack can grow, if @address is on the process's own; or else @address. */
 uint64_t loader_stack_floor(uint64_t address);
+
+/** Where the program's lies, on its first stack. */
+struct range loader_auxiliary_vector(void);

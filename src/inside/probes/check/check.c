@@ -15,6 +15,7 @@
 #include "probes/check/check_pools.h"
 #include "probes/check/check_requests.h"
 #include "probes/check/shadow.h"
+#include "probes/debug/debug.h"
 #include "probes/heap/allocator.h"
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
@@ -155,6 +156,8 @@ static bool start(const struct probe_start *how)
     }
     routine_settings.guarded_stack_bytes = check_options.checks_bounds ? ROUTINE_STACK_BYTES : 0;
     allocator_start(&client);
+    if (check_options.stops_for_debugger)
+        debug_start();
     process_publish(how->executed_as);
     return true;
 }

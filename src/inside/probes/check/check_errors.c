@@ -1,17 +1,17 @@
 #include "probes/check/check_errors.h"
 
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/syscall.h"
 #include "base/text.h"
 #include "engine/engine.h"
-#include "engine/linux/signal_frame.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/check/check.h"
 #include "probes/check/check_pools.h"
 #include "probes/check/marks.h"
 #include "probes/check/shadow.h"
+#include "probes/debug/core.h"
+#include "probes/debug/debug.h"
 #include "probes/heap/allocator.h"
 
 enum {
@@ -174,9 +174,11 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
         classify(error, mistake->address + mistake->good_bytes);
     error->count = 1;
     header->check.is_suppressed = false;
+    header->check.shown_number = 0;
     letters_ask(&process.ledger, LETTER_ERROR, number, NULL);
     probe_exit_if_told();
     error->is_suppressed = header->check.is_suppressed;
+    debug_note_error(thread_current(), number, header->check.shown_number);
     return !error->is_suppressed;
 }
 
@@ -200,7 +202,7 @@ static bool count_error(uint32_t site, const struct mistake *mistake)
                                          : circumstance_of(mistake->address + mistake->good_bytes);
     uint32_t number = map_find(&errors_by_key, key, circumstance);
     if (number != NO_INDEX) {
-        error_at(number)->count++;
+        error_at(number)->count += !debug_is_repeating(thread_current());
     } else if (process.ledger.claimed[LEDGER_ERRORS] >= process.ledger.capacities[LEDGER_ERRORS]) {
         process.ledger.header->check.dropped_errors++;
     } else if ((number = ledger_writer_claim(&process.ledger, LEDGER_ERRORS, 1))) {
@@ -208,22 +210,6 @@ static bool count_error(uint32_t site, const struct mistake *mistake)
         return add_error(number, site, mistake);
     }
     return false;
-}
-
-/* A debugger does not know our routines, so it finds the thread in the call of one. */
-static _Noreturn void stop(struct engine_thread *thread, const struct unwind_frame *frame)
-{
-    if (heap_is_own_code(thread->rip)) {
-        dwarf_registers_to_machine(frame->registers, thread->registers);
-        thread->rip = unwind_frame_pc(frame);
-    }
-    heap_thread(thread)->is_exiting = false;
-    heap_ending(thread, &(struct engine_ending){.signal = SIGABRT});
-    struct rlimit limit = {0};
-    RAW_SYSCALL(getrlimit, RLIMIT_CORE, (long)&limit);
-    limit.rlim_cur = limit.rlim_max;
-    RAW_SYSCALL(setrlimit, RLIMIT_CORE, (long)&limit);
-    signal_frame_die(thread, &(siginfo_t){.si_signo = SIGABRT, .si_code = SI_TKILL});
 }
 
 void check_errors_report(struct engine_thread *thread, struct unwind_frame frame,
@@ -245,9 +231,19 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
         is_new = count_error(site, &mistake);
         engine_unlock();
     }
-    if (is_new && check_options.stops_on_error && !mistake.is_fatal)
-        stop(thread, &frame);
+    if (is_new && check_options.stops_on_error)
+        core_ask(thread, mistake.is_fatal ? mistake.signal : SIGABRT, !mistake.is_fatal);
     own->record->busy = was_busy;
+    if (is_new)
+        debug_after_error(thread);
+}
+
+void check_errors_locate(uint64_t address, struct ledger_error *out)
+{
+    *out = (struct ledger_error){.kind = MEMORY_WILD, .address = address};
+    engine_lock();
+    classify(out, address);
+    engine_unlock();
 }
 
 uint64_t check_errors_count(void)

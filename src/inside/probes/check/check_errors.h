@@ -30,9 +30,13 @@ struct mistake {
 };
 
 /** Counts the mistake that the program makes at @frame. If it is new, waits until dowse has shown
- *  it, and with --stop-on-error does not return. */
+ *  it. With --stop-on-error it does not return, and with a debugger it may not either: a callout
+ *  then begins again, so it must report before it changes anything. See debug_after_error. */
 void check_errors_report(struct engine_thread *thread, struct unwind_frame frame,
                          struct mistake mistake);
+
+/** Fills in the block in or beside which @address lies, as for an access to it. */
+void check_errors_locate(uint64_t address, struct ledger_error *out);
 
 /** How often the program has made mistakes that are not suppressed. */
 uint64_t check_errors_count(void);

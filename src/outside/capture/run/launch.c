@@ -18,6 +18,7 @@ static struct run_folder *bell_folder;
 static volatile pid_t child;
 static struct relay relay;
 static volatile sig_atomic_t is_interrupted;
+static _Atomic unsigned interrupts;
 static struct sigaction found_actions[NSIG];
 
 struct error *launch_find_own_file(const char *name, char **out)
@@ -56,6 +57,7 @@ static bool is_passed_on(int signal)
 static void on_signal(int signal)
 {
     int saved_errno = errno;
+    interrupts += signal == SIGINT;
     if (signal != SIGCHLD && child)
         relay_pass(&relay, child, signal);
     if (!child && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT))
@@ -190,4 +192,9 @@ bool launch_reap(int *status)
 bool launch_is_interrupted(void)
 {
     return is_interrupted;
+}
+
+unsigned launch_interrupts(void)
+{
+    return interrupts;
 }

@@ -34,5 +34,8 @@ bool launch_reap(int *status);
 /** Whether a signal has asked dowse to stop since the child was reaped. */
 bool launch_is_interrupted(void);
 
+/** How often dowse has had SIGINT. */
+unsigned launch_interrupts(void);
+
 /** Puts every signal back as dowse found it. */
 void launch_finish(void);

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/gdb/core_file.h"
 #include "capture/import/costs.h"
 #include "capture/import/errors.h"
 #include "capture/import/massif.h"
@@ -49,6 +50,7 @@ struct run {
     struct module_cache cache;
     uint64_t start_us, start_unix_us;
     struct watched_vector processes;
+    struct gdb_server *gdb; /* or NULL */
     struct kits kits;
     struct keeper_vector keepers;
     char *own_file, *kit_name;
@@ -286,10 +288,18 @@ static void serve_error(const struct run *run, struct watched *watched, uint32_t
     recording->process.start_unix_us = run->start_unix_us + watched->start_us;
     suppressor_hide_errors(&run->options->suppressions, recording);
     bool is_reported = recording->errors.count && !watched->is_ignored;
-    if (is_reported && errors_is_new(&watched->shown_errors, recording, recording->errors.items) &&
-        run->options->on_error && !run->is_silent)
+    bool is_shown =
+        is_reported && errors_is_new(&watched->shown_errors, recording, recording->errors.items);
+    if (is_shown && run->options->on_error && !run->is_silent)
         run->options->on_error(run->options->context, recording);
     watched->ledger->header->check.is_suppressed = !is_reported;
+    watched->ledger->header->check.shown_number = is_shown ? watched->shown_errors.texts.count : 0;
+}
+
+static void serve_core(const struct run *run, const struct watched *watched, const char *address)
+{
+    AUTO(free) char *sentences = core_file_write(watched, strtoull(address, NULL, 10));
+    warn(run, sentences);
 }
 
 static void settle_keepers(struct run *run)
@@ -386,6 +396,9 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
     case LETTER_REQUEST:
         questions_serve(run->options, watched, mail->letter.value, run->is_silent);
         run->folder->control->skips_execs = run->options->skips_execs;
+        break;
+    case LETTER_CORE:
+        serve_core(run, watched, mail->letter.text);
         break;
     case LETTER_MODULE:
         collection_answer(&run->options->collection, watched, mail->letter.value);
@@ -524,7 +537,8 @@ static void serve(struct run *run, bool until_all_end)
         if ((run->first_has_ended || was_ending) && !expects_more &&
             !strays_may_report(&run->strays, run_time_us(run)) &&
             heard == control->mailbox.doorbell &&
-            (!until_all_end || !run->processes.count || launch_is_interrupted()))
+            (!until_all_end || !run->processes.count || launch_is_interrupted()) &&
+            (gdb_server_retire(run->gdb) || run->is_in_place))
             return;
         warn_if_unwatched(run);
         export_if_due(run);
@@ -586,6 +600,7 @@ static void conclude_the_rest(struct run *run)
 
 static void run_deinit(struct run *run)
 {
+    gdb_server_destroy(run->gdb);
     VECTOR_EACH (watched, &run->processes)
         watched_destroy(*watched);
     watched_vector_deinit(&run->processes);
@@ -794,6 +809,10 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->has_deadly_filter = deadly;
     if (threat)
         warn_of_own_filter(run, threat);
+    const struct gdb_setting gdb = {&options->gdb,     run->folder,         &options->suppressions,
+                                    run->cache.search, options->on_warning, options->context};
+    if ((error = gdb_server_create(gdb, &run->gdb)))
+        return error;
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
     error = launch(run);
@@ -816,12 +835,14 @@ struct error *run_program(const struct run_options *options, struct run_outcome 
     struct error *error = start(&run, outcome);
     if (error)
         return error;
+    gdb_server_start(run.gdb);
     serve(&run, options->waits_for_all);
     outcome->was_in_place = run.is_in_place;
     if (run.is_in_place) {
         finish_in_place(&run);
         return NULL;
     }
+    gdb_server_destroy(TAKE(run.gdb));
     outcome->wait_status = run.wait_status;
     if (WIFSIGNALED(run.wait_status) && WTERMSIG(run.wait_status) == SIGSYS && own_filter_exists())
         warn_of_own_filter(&run, "may have killed the program for a call of dowse's");

@@ -3,6 +3,7 @@
 
 #include <regex.h>
 
+#include "capture/gdb/server.h"
 #include "capture/run/collection.h"
 #include "capture/snapshot/snapshotter.h"
 #include "formats/suppress/suppressions.h"
@@ -48,7 +49,8 @@ struct run_options {
     bool keep_leftovers;
     struct suppressions suppressions;
     struct check_options check;
-    bool counts_copies; /* `usage` also records who copies how much */
+    struct gdb_wish gdb; /* under `check`; `on_warning` is then called from another thread too */
+    bool counts_copies;  /* `usage` also records who copies how much */
     enum usage_subject usage_subject;
     const struct massif_style *massif; /* for that probe */
     struct snapshot_plan snapshots;

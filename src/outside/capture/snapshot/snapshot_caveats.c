@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ledger/layout/command.h"
 #include "names/elf/elf_file.h"
 #include "target/core.h"
 
@@ -74,6 +75,10 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
             other);
     if (block_count)
         return NULL;
+    if (job->source->is_core &&
+        VECTOR_ANY(module, &job->modules, strcmp(path_base(module->path), ENGINE_FILE_NAME) == 0))
+        return error_new("the program ran under dowse's engine, whose heap can be read only from "
+                         "a core that 'dowse check --stop-on-error' has written");
     if (other && !has_libc)
         return error_new(
             "the program's C library is not glibc, and the allocator in %s is unknown: only "

@@ -15,6 +15,7 @@
 #include "heaps/ghc/safe_point.h"
 #include "heaps/tracked.h"
 #include "heaps/untracked.h"
+#include "ledger/reader/ledger_image.h"
 #include "target/copy.h"
 #include "target/core.h"
 #include "target/residency.h"
@@ -223,7 +224,16 @@ struct error *snapshot_source_open_core(struct snapshot_source *source, const ch
                                         const char *sysroot)
 {
     *source = (struct snapshot_source){.is_core = true};
-    return target_salvage_core(path, sysroot, &source->target);
+    struct error *error = target_salvage_core(path, sysroot, &source->target);
+    if (error)
+        return error;
+    struct bytes image = target_core_note(source->target, LEDGER_NOTE_OWNER);
+    if (!image.count)
+        return NULL;
+    error = ledger_image_read(image, &source->counters);
+    if (!error)
+        source->target->engine_address = source->counters->header.layout.tracker.start;
+    return error_context(error, "%s", path);
 }
 
 void snapshot_source_deinit(struct snapshot_source *source)

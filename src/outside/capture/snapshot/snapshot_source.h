@@ -13,7 +13,7 @@ struct snapshot_source {
     uint64_t pause_us;
     uint64_t time_us; /* since the process started; for its owner to set */
 
-    /* Both NULL unless the process is tracked. */
+    /* Both NULL unless the process is tracked. A core of --stop-on-error has only the second. */
     struct ledger *ledger;
     struct ledger_copy *counters;
 

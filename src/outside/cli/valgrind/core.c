@@ -5,6 +5,7 @@
 #include "cli/valgrind/tool.h"
 
 enum {
+    VGDB_NEVER = 999999999, /* the default of --vgdb-error */
     DEFAULT_CALLS = 12
 };
 
@@ -13,7 +14,7 @@ enum {
 static const char *const harmless[] = {
     "-d", "-s", "--show-error-list", "--error-limit", "--read-var-info", "--read-inline-info",
     "--fair-sched", "--max-stackframe", "--main-stacksize", "--max-threads", "--valgrind-stacksize",
-    "--smc-check", "--vgdb", "--keep-debuginfo", "--default-suppressions", "--sigill-diagnostics",
+    "--smc-check", "--keep-debuginfo", "--default-suppressions", "--sigill-diagnostics",
     "--fullpath-after", "--num-transtab-sectors", "--sim-hints",
     "--allow-mismatched-debuginfo", "--show-below-main", "--show-emwarns", "--enable-debuginfod",
     "--vex-iropt-register-updates", "--px-default", "--px-file-backed", "--dsymutil", "--time-stamp",
@@ -52,6 +53,12 @@ static void take_socket(void *output, struct cli_value value)
     *(struct valgrind_output *)output = (struct valgrind_output){.address = value.text};
 }
 
+static void take_vgdb(void *refuses, struct cli_value value)
+{
+    static const char *const answers[] = {"no", "yes", "full", NULL};
+    *(bool *)refuses = options_choice(value, answers) == 0;
+}
+
 static void take_red_zone(void *bytes, struct cli_value value)
 {
     *(uint32_t *)bytes = align_up(options_count(value, 0, 4096) + 16, 16);
@@ -77,6 +84,9 @@ static const struct cli_option *core_flags(struct valgrind_options *options)
         {"--wait", "Wait for processes that outlive the first, so that they count for the status",
          .flag = &run->waits_for_all},
         {"--exit-on-first-error=yes", "Do so at once", .yes_or_no = &options->exits_at_once},
+        {"--vgdb-error=N", "Wait for gdb from error N on; with 0, before the first instruction",
+         .flag = &run->gdb.is_wanted, .count = &run->gdb.first_error, .most = INT32_MAX},
+        {"--vgdb=no", "Do not, after all", .take = take_vgdb, .into = &options->refuses_gdb},
         {"--suppressions=FILE", "Hide what its entries match", .take = recorder_take_suppressions,
          .into = &run->suppressions},
         {"--gen-suppressions=all", "Print an entry for each report", .choice = &options->entries,
@@ -119,6 +129,10 @@ static void core_settle(struct valgrind_options *options)
     if (options->writes_xml && !options->xml.pattern && !options->xml.address &&
         options->xml.fd < 0)
         cli_usage_error(&valgrind_command, "--xml=yes needs --xml-file, --xml-fd or --xml-socket");
+    run->gdb.is_wanted &= !options->refuses_gdb && run->gdb.first_error < VGDB_NEVER;
+    if (run->gdb.is_wanted && options->tool != &memcheck_tool)
+        cli_usage_error(&valgrind_command,
+                        "--vgdb-error works only with --tool=memcheck; use that, or gdb alone");
     if (options->exits_at_once && !recorder->error_exitcode)
         cli_usage_error(&valgrind_command, "--exit-on-first-error needs --error-exitcode");
 }
