@@ -128,12 +128,15 @@ def test_a_recursion_is_folded(mode, where, entry):
 
 
 @pytest.mark.parametrize("name, detail", [("smash", "canary"), ("fortified", "fortify")])
-def test_an_abort_that_is_caught_is_still_an_error(name, detail):
-    result = dowse("check", "--error-exitcode=9", "-o", "it.dowse", crashes(), name, "exits")
+@pytest.mark.parametrize("sees_overflow", [True, False])
+def test_an_abort_that_is_caught_is_still_an_error(name, detail, sees_overflow):
+    options = [] if sees_overflow else ["--no-bounds"]
+    result = dowse("check", "--error-exitcode=9", "-o", "it.dowse", *options, crashes(), name,
+                   "exits")
     assert "detected ***" in result.stderr and "No memory errors" not in result.stderr
     (error,) = dowse_json("errors", "it.dowse")["errors"]
     assert (result.returncode, error["kind"]) == (9, "overflow") and name in functions(error)
-    assert error["detail"] == detail or error["object"]["kind"] == "stack"
+    assert error["detail"] == (None if sees_overflow else detail)
 
 
 def test_a_fault_whose_signal_is_blocked():

@@ -133,8 +133,8 @@ CASE(smash)
 }
 CASE(fortified)
 {
-    static char small[8];
-    __builtin___memcpy_chk(small, table, too_many, sizeof small);
+    static char small[8], large[64];
+    __builtin___memcpy_chk(small, large, too_many, sizeof small);
     sink = *small;
 }
 CASE(frees_twice)

@@ -3,18 +3,21 @@
 #include <elf.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "engine/cache/hooks.h"
 #include "probes/check/check.h"
 #include "probes/check/check_errors.h"
 #include "probes/heap/allocator_symbols.h"
 
-/* Whether dowse has itself seen an overflow on a stack, and so has said more than a canary can. */
-static bool has_seen_stack_overflow(void)
+/* Whether dowse has itself seen such an overflow, and so has said more than the defence can. */
+static bool has_seen_overflow(enum error_detail detail)
 {
     for (uint32_t i = 1; process.has_ledger && i < process.ledger.claimed[LEDGER_ERRORS]; i++) {
         const struct ledger_error *error = ledger_writer_item(&process.ledger, LEDGER_ERRORS, i);
-        if (error->kind == MEMORY_OVERFLOW && error->access == MEMORY_WRITE &&
-            error->storage.kind > STORAGE_GLOBAL && !error->is_suppressed)
+        bool is_alike = detail == DETAIL_CANARY ? error->storage.kind > STORAGE_GLOBAL
+                                                : ends_with(error->routine, "_chk");
+        if (is_alike && error->kind == MEMORY_OVERFLOW && error->access == MEMORY_WRITE &&
+            !error->is_suppressed)
             return true;
     }
     return false;
@@ -23,7 +26,7 @@ static bool has_seen_stack_overflow(void)
 static void on_failure(struct engine_thread *thread, const void *data)
 {
     enum error_detail detail = *(const enum error_detail *)data;
-    if (detail != DETAIL_CANARY || !has_seen_stack_overflow())
+    if (!has_seen_overflow(detail))
         check_errors_report(thread, heap_caller_frame(thread),
                             (struct mistake){MEMORY_OVERFLOW, MEMORY_WRITE, .detail = detail});
 }
