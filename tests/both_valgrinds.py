@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import BUILD, VALGRIND, execute
+from support import BUILD, VALGRIND, build, execute, shared
 
 STAND_IN = BUILD / "dowse-valgrind"
 
@@ -45,3 +45,21 @@ def under(tool, *arguments, **options):
 def both(*arguments, **options):
     """The run of dowse-valgrind, and then that of Valgrind. Mark the test needs_new_valgrind."""
     return under(STAND_IN, *arguments, **options), under(VALGRIND, *arguments, **options)
+
+
+@shared
+def steps():
+    """A program that does what its arguments name."""
+    return build("valgrind/steps.cpp", "-w", "-fno-builtin")
+
+
+def essence(log):
+    """What both tools say alike: no greeting, no advice, and of stacks only the program's part."""
+    log = re.sub(r"(?m)^(==|--)(?:\d\d:){3}\d\d\.\d{3} (\d+..) ", r"\1\2 TIME ", log)
+    log = re.sub(r"(?m)^(?:==|--)\d+(?:==|--) TIME *$|(?<=\d:)\d{4,5}(?= <->)", "", log)
+    left_out = (r"(TIME )? *((at|by) 0x: (?!.*steps.cpp|__libc_start_main)|Memcheck,|Copyright"
+                r"|Using Val|Nulgrind|dowse \d|Parent PID|For lists|Reachable blocks|To see them"
+                r"|Warning: This report is not of the whole run"
+                r"|If you believe|overflow in your|possible\), you|main thread stack|The main thr)")
+    return [re.sub(r"(at|by) 0x: |(?<=__libc_start_main).*", "", line)
+            for line in log_lines(log) if not re.match(left_out, line)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from recorded import wait_until
-from support import DOWSE, check, dowse_json
+from support import DOWSE, check, dowse_json, execute
 
 STARTS = 20 if os.environ.get("DOWSE_LONG_TESTS") else 2
 # It refuses to run as root.
@@ -84,3 +84,32 @@ def test_each_backend_loses_what_memcheck_says(cluster):
         totals = [dowse_json("leaks", out / pid)["totals"] for pid in backends]
         assert sorted([total[kind]["bytes"] for kind in ("definite", "indirect")]
                       for total in totals) == expected, mode
+
+
+def test_pg_ctl_starts_and_stops_it_through_a_wrapper(cluster):
+    """pg_ctl waits for the process ID that it has started to turn up in postmaster.pid."""
+    # The server's user may be unable to reach the build.
+    for name in "dowse", "dowse-engine":
+        shutil.copy(DOWSE.with_name(name), cluster.folder)
+    (cluster.folder / "dowse-valgrind").symlink_to("dowse")
+    wrapper = cluster.folder / "wrapper"
+    wrapper.write_text(
+        f"#!/bin/sh\nexec {cluster.folder}/dowse-valgrind --trace-children=yes --time-stamp=yes "
+        "--error-markers=VALGRINDERROR-BEGIN,VALGRINDERROR-END --undef-value-errors=no "
+        f'--log-file={cluster.folder}/valgrind.%p {cluster.programs}/postgres "$@"\n')
+    wrapper.chmod(0o755)
+    control = [*AS_USER, cluster.programs / "pg_ctl", "-D", "data", "--timeout=100"]
+    options = {"cwd": cluster.folder, "env": ENVIRONMENT}
+    try:
+        check(*control, "start", "-p", wrapper, "-l", "started", "-o",
+              f"--listen_addresses= --unix_socket_directories={cluster.folder}", **options)
+        server = (cluster.folder / "data/postmaster.pid").read_text().split()[0]
+        backend = check(cluster.programs / "psql", "--host", cluster.folder, "--username=it",
+                        "-Atc", "select pg_backend_pid()", "postgres").strip()
+    finally:
+        stopped = execute(*control, "stop", **options)
+    assert stopped.returncode == 0
+    for pid in backend, server:
+        log = cluster.folder / f"valgrind.{pid}"
+        wait_until(lambda: "ERROR SUMMARY" in log.read_text())
+        assert "ERROR SUMMARY: 0 errors" in log.read_text()

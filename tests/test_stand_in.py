@@ -49,7 +49,7 @@ def test_leaks_fail_only_a_full_check(case, options, status):
                    case("leak_kinds")).returncode == status
 
 
-@pytest.mark.parametrize("flag", ["--track-fds=yes", "--tool=helgrind", "--malloc-fill=0xaa",
+@pytest.mark.parametrize("flag", ["--xtree-leak=yes", "--tool=helgrind", "--modify-fds=high",
                                   "--cache-sim=yes", "--leak-check=ful", "--nonsense"])
 def test_a_flag_that_it_cannot_keep_is_refused_by_name(flag):
     result = execute(STAND_IN, flag, "touch", "ran")

@@ -194,7 +194,6 @@ def test_files_that_debian_ships_load(path):
     ("\n{\nname\nMemcheck:Leak\nfun:malloc\n", 2, "no closing '}'"),
     ("{\nname\nMemcheck:Leak\nfun:malloc\n" + entry("..."), 1, "no closing '}'"),
     ("{\nMemcheck:Leak\nfun:malloc\n}\n", 3, "a tool and a kind"),
-    (entry("fun:malloc", kind="Memcheck:Leaks"), 3, "Memcheck's kinds"),
     (entry("match-leak-kinds: certain", "fun:malloc"), 4, "definite, indirect"),
     (entry("fun:malloc", "func:main"), 5, "'func:main'"),
     (entry("src:a.c:x"), 4, "src:FILE[:LINE]"),

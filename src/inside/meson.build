@@ -53,6 +53,7 @@ engine_sources = decoder_sources + rule_sources + files(
   'probes/check/check_access.c', 'probes/check/check_faults.c',
   'probes/check/check_pools.c', 'probes/check/check_requests.c', 'probes/check/quarantine.c',
   'probes/check/marks.c', 'probes/check/pieces.c', 'probes/check/shadow.c',
+  'probes/check/check_descriptors.c', 'probes/check/check_flags.c', 'probes/check/socket_names.c',
   'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',
   'probes/heap/own_memory.c', 'probes/heap/private_heaps.c', 'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
   'probes/heap/stack_host.c', 'probes/heap/statistics.c',

@@ -5,7 +5,9 @@
 #include "base/syscall.h"
 #include "base/text.h"
 #include "engine/engine.h"
+#include "engine/linux/limits.h"
 #include "engine/linux/space.h"
+#include "engine/message.h"
 #include "engine/services/wrappers.h"
 #include "process/exec.h"
 
@@ -30,6 +32,8 @@ bool probe_open(enum ledger_probe probe, const struct probe_start *start)
     text_copy(probe_valgrind_tool, sizeof probe_valgrind_tool,
               probe == PROBE_CHECK ? "memcheck" : process.ledger.control->valgrind_tool);
     wrappers_are_wanted = probe_valgrind_tool[0];
+    limits_stack_bytes = process.ledger.control->stack_bytes;
+    limits_stack_bytes_shown = process.ledger.control->stack_bytes_alone;
     space_claim(pages_at((uintptr_t)process.ledger.header, process.ledger.file_bytes), true);
     space_claim(pages_at((uintptr_t)process.ledger.control, sizeof(struct ledger_control)), true);
     return true;
@@ -141,6 +145,11 @@ void probe_end_within(struct engine_thread *thread, const struct engine_ending *
     process_end((struct process_ending){
         frame, ending->signal ? thread->xmm : NULL, thread_fs_base(), ending->signal != 0,
         ending->signal ?: ending->status, is_killed ? &signal : NULL});
-    if (!ending->signal)
-        probe_exit_if_told();
+    if (ending->signal)
+        return;
+    probe_exit_if_told();
+    const struct ledger_control *control = process.ledger.control;
+    if (control && control->unwatched_status && RAW_SYSCALL(getpid, 0) == control->own_pid)
+        message_exit("the report is lost, since the process that was to write it has died",
+                     (int)control->unwatched_status);
 }

@@ -51,7 +51,9 @@ struct ledger_control {
      * each of its execs is followed, since it could not otherwise be made to exit with the status.
      */
     uint32_t own_pid, has_failed;
-    uint32_t unwatched_status; /* it exits with this, unless that is 0, if it can have no ledger */
+    uint32_t unwatched_status; /* it exits with this if it has had no verdict, unless that is 0 */
+    /* If dowse has set the limit on the stack to the first, the program is told the second. */
+    uint64_t stack_bytes, stack_bytes_alone;
     struct calls_options calls;
     struct check_options check;
     struct usage_options usage;

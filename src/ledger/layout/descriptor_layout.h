@@ -14,6 +14,7 @@ enum descriptor_tracking {
 enum descriptor_event {
     DESCRIPTOR_CLOSED_AGAIN,
     DESCRIPTOR_MISUSED, /* it was given to a system call, and is not open */
+    DESCRIPTOR_CENSUS,  /* at the ending, before the next for each of them */
     DESCRIPTOR_LEFT_OPEN,
     DESCRIPTOR_EVENT_COUNT
 };
@@ -23,5 +24,6 @@ struct descriptor_section {
     uint32_t event;
     int32_t fd;
     uint32_t site, closed_site, opened_site; /* or 0 */
-    uint8_t is_inherited, is_socket;
+    uint32_t open_count, inherited_count;    /* of the census */
+    uint8_t is_inherited, is_socket, was_closed;
 };

@@ -68,6 +68,9 @@ struct ledger_error {
     uint8_t detail;
     uint64_t argument, block_alignment;
     struct ledger_storage storage;
+    /* Only for dowse-valgrind: the thread whose stack has the address, or NO_INDEX, and which frame
+     * of the error's. */
+    uint32_t holding_thread, holding_frame_plus_one;
 
     /* For MEMORY_UNINITIALISED. `size_bytes` is that of the value, or 0 for a condition. Only for a
      * buffer or a request is `address` set, to the first undefined byte. */

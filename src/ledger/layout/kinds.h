@@ -66,6 +66,7 @@ enum error_detail {
     DETAIL_READ_ONLY,
     DETAIL_PROTECTED,
     DETAIL_BEYOND_FILE,
+    DETAIL_ZERO_SIZE, /* a bad argument of realloc's, which only dowse-valgrind reports */
     DETAIL_COUNT
 };
 

@@ -284,7 +284,7 @@ struct ledger_header {
     uint32_t has_known_child; /* one that went through fork or exec in dowse's sight */
     uint64_t start_us;
     uint64_t sample_bytes;
-    uint32_t merged_frames; /* set by dowse: as in its `struct run_options` */
+    uint32_t merged_frames, ignored_conventions; /* set by dowse: as in its `struct run_options` */
     uint64_t inherited_bytes, inherited_blocks;
     struct {
         uint64_t offset;

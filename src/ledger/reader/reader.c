@@ -359,19 +359,39 @@ static void read_site(const struct sparse_copy *sparse, uint32_t site)
         check_node(copy, stack.items[--stack.count]);
 }
 
-struct error *ledger_copy_error(const struct ledger *ledger, uint32_t number,
-                                struct ledger_copy **out)
+static struct sparse_copy begin_sparse(const struct ledger *ledger, int fd)
 {
-    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_errno("%s", ledger->path);
-    struct ledger_copy *copy = *out = NEW(struct ledger_copy);
+    struct ledger_copy *copy = NEW(struct ledger_copy);
     const struct sparse_copy sparse = {ledger, fd, copy};
     memcpy(&copy->header, ledger->header, sizeof copy->header);
     copy->errors = make_sparse(&sparse, LEDGER_ERRORS);
     copy->sites = make_sparse(&sparse, LEDGER_SITES);
     copy->nodes = make_sparse(&sparse, LEDGER_NODES);
     complete_copy(ledger, fd, copy);
+    return sparse;
+}
+
+struct error *ledger_copy_sites(const struct ledger *ledger, const uint32_t *sites, size_t count,
+                                struct ledger_copy **out)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("%s", ledger->path);
+    const struct sparse_copy sparse = begin_sparse(ledger, fd);
+    for (size_t i = 0; i < count; i++)
+        read_site(&sparse, sites[i]);
+    *out = sparse.copy;
+    return NULL;
+}
+
+struct error *ledger_copy_error(const struct ledger *ledger, uint32_t number,
+                                struct ledger_copy **out)
+{
+    AUTO(close) int fd = open(ledger->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("%s", ledger->path);
+    const struct sparse_copy sparse = begin_sparse(ledger, fd);
+    struct ledger_copy *copy = *out = sparse.copy;
     if (!read_item(&sparse, LEDGER_ERRORS, copy->errors, number))
         return NULL;
     struct ledger_error *error = &copy->errors[number];

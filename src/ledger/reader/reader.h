@@ -55,6 +55,10 @@ struct error *ledger_copy_create(const struct ledger *ledger, struct ledger_copy
 struct error *ledger_copy_error(const struct ledger *ledger, uint32_t number,
                                 struct ledger_copy **out);
 
+/** The same with no error, where only the @count @sites may be looked at. */
+struct error *ledger_copy_sites(const struct ledger *ledger, const uint32_t *sites, size_t count,
+                                struct ledger_copy **out);
+
 /** All of an array that the copy leaves out, unchecked. The caller frees it. */
 void *ledger_read_array(const struct ledger *ledger, enum ledger_array array, uint32_t *count);
 

@@ -1,6 +1,6 @@
 sources += files(
   'crash/aborts.c', 'crash/crash.c', 'crash/faults.c', 'crash/scene.c', 'crash/senders.c',
-  'import/thread_names.c',
+  'import/holders.c', 'import/thread_names.c',
   'gdb/console.c', 'gdb/core_file.c', 'gdb/core_path.c', 'gdb/debuggee.c', 'gdb/libraries.c',
   'gdb/listener.c', 'gdb/monitor.c', 'gdb/monitor_heap.c', 'gdb/monitor_places.c', 'gdb/packets.c',
   'gdb/proc_files.c', 'gdb/register_set.c', 'gdb/remote.c', 'gdb/routines_file.c', 'gdb/server.c',
@@ -8,7 +8,7 @@ sources += files(
   'import/namer.c', 'import/origins.c', 'import/profile.c', 'import/sections.c',
   'import/storage.c',
   'import/site_fields.c', 'import/usage.c',
-  'run/collection.c', 'run/coverage.c', 'run/detach.c',
+  'run/collection.c', 'run/coverage.c', 'run/descriptors.c', 'run/detach.c',
   'run/keepers.c', 'run/own_filter.c',
   'run/engine_command.c', 'run/exporter.c', 'run/history.c', 'run/kits.c',
   'run/launch.c', 'run/live.c', 'run/questions.c',

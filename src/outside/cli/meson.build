@@ -10,6 +10,7 @@ sources += files(
   'diff_costs.c', 'explorer.c', 'inspecting.c', 'options.c', 'progress.c', 'reading.c',
   'recorder.c',
   'valgrind/cachegrind.c', 'valgrind/callgrind.c', 'valgrind/closing.c', 'valgrind/core.c',
+  'valgrind/descriptors.c', 'valgrind/none.c',
   'valgrind/dhat.c',
   'valgrind/massif.c', 'valgrind/memcheck.c', 'valgrind/options.c',
   'valgrind/dynamic.c', 'valgrind/requests.c',

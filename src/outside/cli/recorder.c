@@ -56,9 +56,16 @@ void recorder_take_leak_kinds(void *kinds, struct cli_value value)
     *(unsigned *)kinds = bits;
 }
 
-void recorder_take_suppressions(void *suppressions, struct cli_value value)
+void recorder_take_suppressions(void *into, struct cli_value value)
 {
+    struct suppressions *suppressions = into;
     cli_check_usage(value.command, suppressions_read(suppressions, value.text));
+    VECTOR_EACH (warning, &suppressions->warnings) {
+        SCOPED(buffer_deinit) struct buffer text = {0};
+        text_append_safe(&text, *warning);
+        fprintf(stderr, "dowse: warning: %s.\n", buffer_text(&text));
+    }
+    suppressions->warnings.count = 0;
 }
 
 void recorder_take_generation(void *generates, struct cli_value value)

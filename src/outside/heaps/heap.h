@@ -30,6 +30,14 @@ struct root_thread {
 
 DEFINE_VECTOR(root_thread_vector, struct root_thread)
 
+/** The conventions by which an interior pointer owns a block that Memcheck knows too, as bits. */
+enum convention {
+    CONVENTION_OLD_STRING = 1,
+    CONVENTION_LENGTH = 2,
+    CONVENTION_ARRAY_COOKIE = 4,
+    CONVENTION_BASE_CLASS = 8,
+};
+
 struct heap {
     struct target *target;
     struct heap_graph *graph;
@@ -48,6 +56,7 @@ struct heap {
     enum origin origin;                      /* of every object, if that is NULL */
     _Atomic uint64_t *table_read_to;         /* see struct ledger_ending; or NULL */
     uint32_t part_objects; /* how many objects a thread takes at a time; 0 for the default */
+    unsigned ignored_conventions;
     bool has_usable_sizes; /* an object may be a little larger than the program asked for */
     bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */
     bool detailed;    /* keep what only a snapshot needs */

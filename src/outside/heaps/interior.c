@@ -126,16 +126,19 @@ bool interior_may_own(const struct heap *heap, uint32_t object, uint64_t address
            heap_origin_of(heap, object) == ORIGIN_LOADER;
 }
 
-static bool owns(const struct pointee *block, enum origin origin, struct map *top_offsets)
+static bool owns(const struct pointee *block, enum origin origin, unsigned conventions,
+                 struct map *top_offsets)
 {
     /* The loader points into its tables of thread-local storage; Rust tags the low bits. */
     if (origin == ORIGIN_LOADER || (origin == ORIGIN_RUST && block->offset < 8))
         return true;
     if (block->start % 8 != 0 || block->offset % 8 != 0)
         return false;
-    return follows_array_cookie(block) || follows_length(block) || is_old_string(block) ||
-           is_hash_table(block) || (origin == ORIGIN_RUST && follows_counts(block)) ||
-           is_base_class(block, top_offsets);
+    return (conventions & CONVENTION_ARRAY_COOKIE && follows_array_cookie(block)) ||
+           (conventions & CONVENTION_LENGTH && follows_length(block)) ||
+           (conventions & CONVENTION_OLD_STRING && is_old_string(block)) || is_hash_table(block) ||
+           (origin == ORIGIN_RUST && follows_counts(block)) ||
+           (conventions & CONVENTION_BASE_CLASS && is_base_class(block, top_offsets));
 }
 
 DEFINE_ORDER(compare_addresses, struct interior_pointer, address)
@@ -154,7 +157,8 @@ void interior_resolve(const struct heap *heap, struct interior_vector *pointers)
             uint64_t size = graph->sizes.items[pointer->object];
             struct pointee block = {window, start, size, pointer->address - start,
                                     slack_of(heap, size)};
-            is_owner = owns(&block, heap_origin_of(heap, pointer->object), &top_offsets) ||
+            is_owner = owns(&block, heap_origin_of(heap, pointer->object),
+                            ~heap->ignored_conventions, &top_offsets) ||
                        map_find(&heap->stacks->owners, pointer->address, 0) != NO_INDEX;
             judged = pointer->address;
             if (is_owner && heap->detailed)

@@ -37,6 +37,16 @@ struct error_storage {
     uint32_t file, line;     /* that declare it */
 };
 
+/** For Valgrind's words, and not saved: what an address outside the heap lies in. */
+struct address_holder {
+    uint32_t thread;         /* the number of the one whose stack it is on, or 0 */
+    uint32_t frame_plus_one; /* the number of its frame in the error's stack */
+    uint32_t name;           /* of that frame's function, or else of a global */
+    uint32_t file, line;     /* where the function starts */
+    uint64_t offset;         /* in the global */
+    uint32_t mapping;        /* failing all those, as in "rw- anonymous" */
+};
+
 /** The details are those of the first time. The fields for text hold strings, or NO_STRING. */
 struct memory_error {
     uint32_t kind, access;
@@ -68,6 +78,7 @@ struct memory_error {
      * buffer or a request has an address. */
     uint32_t use; /* an `enum undefined_use` */
     struct value_origin origin;
+    struct address_holder holder;
 
     uint32_t detail;          /* an `enum error_detail` */
     uint64_t argument;        /* the size or the alignment that is at fault */
@@ -112,7 +123,7 @@ static inline const char *error_detail_name(enum error_detail detail)
     static const char *const names[DETAIL_COUNT] = {
         NULL,        "size",      "alignment",    "negative-size", "bad-alignment",
         "canary",    "fortify",   "client-check", "no-pool",       "pool-exists",
-        "read-only", "protected", "beyond-file"};
+        "read-only", "protected", "beyond-file",  "zero-size"};
     return names[detail];
 }
 

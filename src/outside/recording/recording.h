@@ -154,6 +154,7 @@ struct process_info {
     uint32_t ending, ending_code;
     uint32_t depth_limit;
     struct placement placement;
+    uint64_t own_address; /* where dowse's own code lay in it; not saved, so else 0 */
 };
 
 DEFINE_VECTOR(module_vector, struct module)

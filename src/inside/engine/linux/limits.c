@@ -8,6 +8,17 @@
 #include "ledger/writer/footprint.h"
 #include "ledger/writer/private_memory.h"
 
+uint64_t limits_stack_bytes, limits_stack_bytes_shown;
+
+static long show_stack_limit(const struct system_call *call, uint64_t to)
+{
+    long result = signal_mask_system_call(call);
+    uint64_t soft;
+    if (result == 0 && program_read(&soft, to, sizeof soft) && soft == limits_stack_bytes)
+        program_write(to, &limits_stack_bytes_shown, sizeof soft);
+    return result;
+}
+
 long limits_call(struct engine_thread *thread, const struct system_call *call)
 {
     const long *arguments = call->arguments;
@@ -20,6 +31,8 @@ long limits_call(struct engine_thread *thread, const struct system_call *call)
         from = arguments[2];
         to = arguments[3];
     }
+    if (limits_stack_bytes && resource == RLIMIT_STACK && !pid && to)
+        return show_stack_limit(call, to);
     if (!footprint_manages(pid, resource) || (call->number != SYS_prlimit64 && !arguments[1]))
         return signal_mask_system_call(call);
     struct rlimit wanted, old;

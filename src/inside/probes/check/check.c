@@ -1,6 +1,7 @@
 #include "probes/check/check.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/syscall.h"
 #include "engine/cache/cache.h"
@@ -10,6 +11,7 @@
 #include "probes/bounds/bounds.h"
 #include "probes/check/check_code.h"
 #include "probes/check/check_defences.h"
+#include "probes/check/check_descriptors.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_faults.h"
 #include "probes/check/check_pools.h"
@@ -80,6 +82,9 @@ static void allocated(struct engine_thread *thread, const struct heap_block *blo
 {
     prefetch(shadow_of(heap_thread(thread)->slots.upcoming));
     struct range bytes = bytes_of(block);
+    if (unlikely(check_options.fresh_fill) && !block->is_defined)
+        memset((void *)(bytes.start + block->kept_bytes), check_options.fresh_fill - 1,
+               range_size(bytes) - block->kept_bytes);
     if (mirror_is_on) {
         prefetch((void *)mirror_address(heap_thread(thread)->slots.upcoming + client.bytes_before));
         library_allocated(block);
@@ -101,6 +106,8 @@ static void released(struct engine_thread *thread, const struct heap_block *bloc
     struct range bytes = bytes_of(block);
     if (unlikely(block->has_lost_tail))
         bytes.end = block->slot.start + SLOTS_HEAD_BYTES;
+    if (unlikely(check_options.freed_fill) && slot_is_kept(block->slot))
+        memset((void *)bytes.start, check_options.freed_fill - 1, range_size(bytes));
     if (mirror_is_on)
         library_released(thread, block, bytes);
     if (likely(slot_is_small(block->slot)))
@@ -124,8 +131,11 @@ static void refused(struct engine_thread *thread, uint64_t address, const char *
 static void misused(struct engine_thread *thread, const struct heap_block *block,
                     const struct argument_fault *fault)
 {
+    bool is_zero = fault->detail == DETAIL_ZERO_SIZE;
+    if (is_zero && !check_options.reports_zero_resize)
+        return;
     check_errors_report(thread, heap_caller_frame(thread),
-                        (struct mistake){block ? MEMORY_MISMATCH : MEMORY_BAD_ARGUMENT,
+                        (struct mistake){block && !is_zero ? MEMORY_MISMATCH : MEMORY_BAD_ARGUMENT,
                                          .address = block ? block->live.address : 0,
                                          .routine = fault->routine, .parameter = fault->parameter,
                                          .detail = fault->detail, .argument = fault->argument,
@@ -308,6 +318,8 @@ static void before_system_call(struct engine_thread *thread, const struct system
     if (mirror_is_on)
         undefined_before_system_call(thread, call);
     own_memory_before_system_call(thread, call);
+    if (check_options.descriptors)
+        check_descriptors_before(thread, call);
 }
 
 static void check_is_mapped(struct engine_thread *thread, const struct system_call_buffer *buffer)
@@ -330,6 +342,8 @@ static void allow_outside_heap(struct range pages)
 static void after_system_call(struct engine_thread *thread, const struct system_call *call)
 {
     own_memory_after_system_call(thread, call);
+    if (check_options.descriptors)
+        check_descriptors_after(thread, call);
     if (call->result == -EFAULT)
         buffers_each_offered(thread, call, check_is_mapped);
     buffers_each_unreached(thread, call, check_is_mapped);
@@ -358,6 +372,8 @@ static void shed_free_slots(void)
  * together would peak then. A core file needs it all. */
 static void ending(struct engine_thread *thread, const struct engine_ending *how)
 {
+    if (check_options.descriptors)
+        check_descriptors_end(thread);
     if (!how->signal && !thread->is_guest && heap_thread_is_alone(thread)) {
         shed_free_slots();
         cache_discard();

@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/check/check.h"
+#include "probes/check/check_flags.h"
 #include "probes/check/check_pools.h"
 #include "probes/check/marks.h"
 #include "probes/check/shadow.h"
@@ -169,9 +170,13 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
     SET_NAME(error->system_call, mistake->system_call);
     SET_NAME(error->parameter, mistake->parameter);
     RAW_SYSCALL(prctl, PR_GET_NAME, (long)error->thread_name);
-    if ((mistake->kind != MEMORY_UNINITIALISED || mistake->use == USE_REQUEST) &&
+    /* Memcheck also says where an uninitialised buffer lies. */
+    bool wants_holder = process.ledger.control->valgrind_tool[0] && mistake->address;
+    if ((mistake->kind != MEMORY_UNINITIALISED || mistake->use == USE_REQUEST || wants_holder) &&
         !mistake->storage.kind)
         classify(error, mistake->address + mistake->good_bytes);
+    if (wants_holder)
+        check_flags_find_holder(error, *mistake->frame);
     error->count = 1;
     header->check.is_suppressed = false;
     header->check.shown_number = 0;
@@ -222,6 +227,10 @@ void check_errors_report(struct engine_thread *thread, struct unwind_frame frame
          (marks_expire(thread, bad_address) ||
           (mistake.detail != DETAIL_CLIENT_CHECK && marks_are_muted(bad_address)))))
         return;
+    if (check_flags_excuse(&mistake, &frame))
+        return;
+    const struct unwind_frame place = frame;
+    mistake.frame = &place;
     bool was_busy = own->record->busy, is_new = false;
     uint32_t site =
         heap_enter(own) ? mistake.site ?: heap_site_of_frame(own, &frame, ALLOCATOR_PLACE) : 0;

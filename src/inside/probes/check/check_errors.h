@@ -15,6 +15,7 @@ struct mistake {
     uint64_t good_bytes; /* before the first forbidden one */
     uint64_t source_address;
     const char *routine, *system_call, *parameter; /* or NULL */
+    const struct unwind_frame *frame;              /* set by check_errors_report */
     int signal;
     bool is_fatal; /* the signal is about to end the program */
     enum error_detail detail;

@@ -24,8 +24,9 @@ enum {
 };
 
 static const struct allocator_client *client;
-static bool clears_leftovers;
-static bool has_offset_blocks; /* some block does not start at a multiple of its alignment */
+static bool clears_leftovers, keeps_zero_resized;
+static uint64_t wanted_alignment; /* of every block */
+static bool has_offset_blocks;    /* some block does not start at a multiple of its alignment */
 
 struct allocator_call {
     struct engine_thread *thread;
@@ -38,6 +39,8 @@ void allocator_start(const struct allocator_client *wanted)
 {
     client = wanted;
     clears_leftovers = !process.ledger.control->keep_leftovers;
+    keeps_zero_resized = process.ledger.control->check.keeps_zero_resized;
+    wanted_alignment = max_u64(process.ledger.control->check.alignment, LEAST_ALIGNMENT);
 }
 
 /* Arguments count from 1. */
@@ -493,6 +496,10 @@ static void serve_block(const struct allocator_call *request, uint64_t address)
     const struct allocator_function *function = request->function;
     struct heap_block block;
     bool only_asks = function->action != ACTION_FREE && function->action != ACTION_ALLOCATE;
+    bool is_to_zero = function->traits & TRAIT_FREES_AT_ZERO && !request->bytes;
+    if (unlikely(is_to_zero) && client->misused && find_block(request, address, &block))
+        client->misused(request->thread, &block,
+                        &(struct argument_fault){DETAIL_ZERO_SIZE, .routine = "realloc"});
     uint64_t word = only_asks ? find_block(request, address, &block)
                               : take_for_release(request, address, &block);
     if (unlikely(!word)) {
@@ -501,7 +508,7 @@ static void serve_block(const struct allocator_call *request, uint64_t address)
     } else if (only_asks) {
         thread_return(request->thread, answer_about(request, &block.live));
     } else {
-        if (function->size && (request->bytes || !(function->traits & TRAIT_FREES_AT_ZERO))) {
+        if (function->size && (!is_to_zero || keeps_zero_resized)) {
             resize(request, &block, word);
         } else {
             release(request, &block);
@@ -535,7 +542,8 @@ static bool read_request(struct allocator_call *request)
     request->bytes = allocator_function_bytes(function, value_of(request, function->size),
                                               value_of(request, function->count));
     request->zeroes = function->traits & TRAIT_ZEROES;
-    request->alignment = function->traits & TRAIT_PAGED ? PAGE_BYTES : LEAST_ALIGNMENT;
+    if (function->traits & TRAIT_PAGED)
+        request->alignment = max_u64(request->alignment, PAGE_BYTES);
     if (unlikely(function->traits & TRAIT_TEXT))
         return function->text && measure_text(request);
     if (likely(!function->alignment && !function->flags))
@@ -584,10 +592,11 @@ static bool is_called_by_starter(const struct engine_thread *thread)
            range_contains(allocator_starter, *(const uint64_t *)thread->registers[RSP]);
 }
 
-static void serve(struct engine_thread *thread, const void *data)
+static void serve_aligned(struct engine_thread *thread, const struct allocator_function *function,
+                          uint64_t least_alignment)
 {
-    const struct allocator_function *function = data;
-    struct allocator_call request = {.thread = thread, .function = function};
+    struct allocator_call request = {
+        .thread = thread, .function = function, .alignment = least_alignment};
     if (is_called_by_starter(thread))
         return;
     if (client->called)
@@ -611,6 +620,11 @@ static void serve(struct engine_thread *thread, const void *data)
     else
         allocate(&request);
     heap_leave(heap_thread(thread));
+}
+
+static void serve(struct engine_thread *thread, const void *function)
+{
+    serve_aligned(thread, function, wanted_alignment);
 }
 
 /* Mostly Rust's function would only jump to realloc, and to answer here saves a second callout.
@@ -654,13 +668,13 @@ __attribute__((flatten)) static void serve_allocation(struct engine_thread *thre
                                                       const void *data)
 {
     struct allocator_function function = plain_allocation(data);
-    serve(thread, &function);
+    serve_aligned(thread, &function, LEAST_ALIGNMENT);
 }
 
 __attribute__((flatten)) static void serve_release(struct engine_thread *thread, const void *data)
 {
     struct allocator_function function = plain_release(data);
-    serve(thread, &function);
+    serve_aligned(thread, &function, LEAST_ALIGNMENT);
 }
 
 static void hook(uint64_t address, const struct allocator_function *function)
@@ -672,6 +686,7 @@ static void hook(uint64_t address, const struct allocator_function *function)
     hooks_add(address,
               function->statement == STATES_LAYOUT && function->action != ACTION_FREE
                   ? serve_rust_realloc
+              : wanted_alignment > LEAST_ALIGNMENT                    ? serve
               : memcmp(function, &allocation, sizeof allocation) == 0 ? serve_allocation
               : memcmp(function, &freeing, sizeof freeing) == 0       ? serve_release
                                                                       : serve,

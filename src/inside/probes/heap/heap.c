@@ -140,7 +140,7 @@ static void free_runtime(struct engine_thread *thread)
 {
     heap_thread(thread)->has_flushed = false;
     if (!heap_thread_is_alone(thread) || !process.ledger.control->check.frees_runtime ||
-        !routine_settings.free_c_runtime)
+        (!routine_settings.free_c_runtime && !routine_settings.free_cxx_runtime))
         return;
     thread->registers[RSI] = thread->rip;
     thread->rip = (uintptr_t)routines_free_runtime;
@@ -172,9 +172,11 @@ static void hook_exit(struct engine_module *module, const struct module_symbol *
     for (size_t i = 0; i < ARRAY_COUNT(names); i++)
         if (strcmp(symbol->name, names[i]) == 0)
             hooks_add(symbol->address, on_exit_call, names[i]);
-    if (strcmp(symbol->name, "__libc_freeres") == 0 && !routine_settings.free_c_runtime)
+    const struct check_options *options = &process.ledger.control->check;
+    if (strcmp(symbol->name, "__libc_freeres") == 0 && !options->keeps_c_runtime &&
+        !routine_settings.free_c_runtime)
         routine_settings.free_c_runtime = (void (*)(void))symbol->address;
-    if (strcmp(symbol->name, "_ZN9__gnu_cxx9__freeresEv") == 0)
+    if (strcmp(symbol->name, "_ZN9__gnu_cxx9__freeresEv") == 0 && !options->keeps_cxx_runtime)
         routine_settings.free_cxx_runtime = (void (*)(void))symbol->address;
 }
 

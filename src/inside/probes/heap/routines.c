@@ -24,7 +24,8 @@ void routines_free_runtime(int status, void (*exit_now)(int))
 {
     if (routine_settings.free_cxx_runtime)
         routine_settings.free_cxx_runtime();
-    routine_settings.free_c_runtime();
+    if (routine_settings.free_c_runtime)
+        routine_settings.free_c_runtime();
     exit_now(status);
 }
 

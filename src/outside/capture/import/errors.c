@@ -4,6 +4,7 @@
 
 #include "analysis/sites/frames.h"
 #include "base/buffer.h"
+#include "capture/import/holders.h"
 #include "capture/import/origins.h"
 #include "capture/import/storage.h"
 
@@ -101,6 +102,7 @@ static struct memory_error name_error(struct import *import, const struct ledger
         .has_block = raw->allocated_site,
         .is_freed = raw->freed_site,
         .use = raw->use,
+        .holder = holders_import(import, raw, place.stack),
         .detail = raw->detail,
         .argument = raw->argument,
         .block_alignment = raw->block_alignment,

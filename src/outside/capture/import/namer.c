@@ -71,6 +71,11 @@ void namer_destroy(struct namer *namer)
     free(namer);
 }
 
+struct known_module *namer_ledger_module(const struct namer *namer, uint32_t number)
+{
+    return number < namer->ledger_modules->count ? namer->ledger_modules->items[number] : NULL;
+}
+
 static uint32_t add_module(struct namer *namer, struct known_module *known, uint64_t bias)
 {
     if (!known)
@@ -90,10 +95,9 @@ static uint32_t add_module(struct namer *namer, struct known_module *known, uint
 static uint32_t module_of(struct namer *namer, uint64_t frame)
 {
     uint32_t number = ledger_frame_module(frame);
-    const struct known_module_vector *modules = namer->ledger_modules;
     uint64_t bias =
         number < namer->ledger->counts[LEDGER_MODULES] ? namer->ledger->modules[number].bias : 0;
-    return add_module(namer, number < modules->count ? modules->items[number] : NULL, bias);
+    return add_module(namer, namer_ledger_module(namer, number), bias);
 }
 
 struct known_module *namer_module(const struct namer *namer, uint32_t module)

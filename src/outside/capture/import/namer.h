@@ -25,6 +25,9 @@ uint32_t namer_location(struct namer *namer, uint64_t frame);
 /** The file behind the module of one of the namer's locations; NULL for NO_INDEX. */
 struct known_module *namer_module(const struct namer *namer, uint32_t module);
 
+/** The same, by the ledger's number; NULL if it is unknown. */
+struct known_module *namer_ledger_module(const struct namer *namer, uint32_t number);
+
 /** The symbol of the location's outermost frame, or NULL. */
 const char *namer_symbol(const struct namer *namer, uint32_t location);
 

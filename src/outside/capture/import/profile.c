@@ -12,6 +12,7 @@ void profile_describe_process(struct recording *recording, const struct ledger_h
         process->ending_code = header->ending.code & 0xff;
     }
     process->pid = header->pid;
+    process->own_address = header->layout.tracker.start;
     process->parent_pid = header->parent_pid;
     process->executable = strings_intern(&recording->strings, header->executable);
     for (const char *argument = header->arguments;

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,6 +19,7 @@
 #include "capture/import/massif.h"
 #include "capture/import/profile.h"
 #include "capture/run/coverage.h"
+#include "capture/run/descriptors.h"
 #include "capture/run/engine_command.h"
 #include "capture/run/keepers.h"
 #include "capture/run/kits.h"
@@ -42,6 +44,8 @@ enum {
     TICKS_PER_RUN = 100,
     /* A program, or the child of a fork, that has no ledger by then will never have one. */
     START_WAIT_US = 2000000,
+    /* The child of a fork is given this long to run another program, or to end. */
+    FORK_WAIT_US = 200000,
 };
 
 struct run {
@@ -224,6 +228,7 @@ static void watch(struct run *run, const struct letter *letter)
         watched_create(ledger, &run->cache, &run->options->snapshots, run_time_us(run));
     fresh->number = letter->ledger;
     ledger->header->merged_frames = run->options->merged_frames;
+    ledger->header->ignored_conventions = run->options->ignored_conventions;
     bool is_announced = is_first(run, fresh) && !run->first_has_reported;
     if (run->options->on_start && !is_announced)
         tell_of_start(run, ledger->header);
@@ -300,6 +305,15 @@ static void serve_core(const struct run *run, const struct watched *watched, con
 {
     AUTO(free) char *sentences = core_file_write(watched, strtoull(address, NULL, 10));
     warn(run, sentences);
+}
+
+static void serve_descriptor(const struct run *run, struct watched *watched, const char *name)
+{
+    if (!run->options->on_descriptor || watched->is_ignored)
+        return;
+    struct descriptor_news news;
+    AUTO(recording_destroy) struct recording *recording = descriptors_record(watched, name, &news);
+    run->options->on_descriptor(run->options->context, recording, &news);
 }
 
 static void settle_keepers(struct run *run)
@@ -396,6 +410,10 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
     case LETTER_REQUEST:
         questions_serve(run->options, watched, mail->letter.value, run->is_silent);
         run->folder->control->skips_execs = run->options->skips_execs;
+        watched->ledger->header->ignored_conventions = run->options->ignored_conventions;
+        break;
+    case LETTER_DESCRIPTOR:
+        serve_descriptor(run, watched, mail->letter.text);
         break;
     case LETTER_CORE:
         serve_core(run, watched, mail->letter.text);
@@ -524,6 +542,14 @@ static void export_if_due(struct run *run)
     }
 }
 
+/* Once the first process has ended, such a one would be listed as still running. */
+static bool has_young_fork(const struct run *run)
+{
+    return VECTOR_ANY(watched, &run->processes,
+                      (*watched)->ledger->header->forked && !(*watched)->is_reported &&
+                          run_time_us(run) < (*watched)->start_us + FORK_WAIT_US);
+}
+
 static void serve(struct run *run, bool until_all_end)
 {
     for (;;) {
@@ -534,7 +560,7 @@ static void serve(struct run *run, bool until_all_end)
         bool was_ending = run->ending_first;
         if (serve_once(run))
             continue;
-        if ((run->first_has_ended || was_ending) && !expects_more &&
+        if ((run->first_has_ended || (was_ending && !has_young_fork(run))) && !expects_more &&
             !strays_may_report(&run->strays, run_time_us(run)) &&
             heard == control->mailbox.doorbell &&
             (!until_all_end || !run->processes.count || launch_is_interrupted()) &&
@@ -587,7 +613,8 @@ static void conclude_the_rest(struct run *run)
 {
     size_t kept = 0;
     VECTOR_EACH (watched, &run->processes) {
-        bool is_ending = (*watched)->recording != NULL;
+        const struct stray *next = strays_find(&run->strays, (*watched)->pid);
+        bool is_ending = (*watched)->recording || (next && stray_is_left_out(next));
         conclude(run, *watched, false);
         obey(run, NULL);
         if (is_ending)
@@ -674,6 +701,7 @@ static void finish_in_place(struct run *run)
         conclude_early(run, first);
     save_first(run);
     obey(run, first);
+    run->folder->control->unwatched_status = 0;
     close_to_null(STDERR_FILENO);
     if (VECTOR_ANY(watched, &run->processes, !(*watched)->is_reported)) {
         serve(run, true);
@@ -714,7 +742,10 @@ static void announce_first(struct run *run)
 static struct error *launch_as(struct run *run, char *const *command, struct launch_options how)
 {
     how.folder = run->folder;
-    how.stack_bytes = run->options->stack_bytes;
+    struct rlimit stack = {0};
+    getrlimit(RLIMIT_STACK, &stack);
+    how.stack_bytes = run->folder->control->stack_bytes = run->options->stack_bytes;
+    run->folder->control->stack_bytes_alone = stack.rlim_cur;
     how.is_in_place = run->is_in_place;
     if (run->is_in_place) {
         run->folder->control->own_pid = run->first_pid = getpid();
@@ -816,6 +847,8 @@ static struct error *start(struct run *run, struct run_outcome *outcome)
     run->start_us = clock_us(CLOCK_MONOTONIC);
     run->start_unix_us = clock_us(CLOCK_REALTIME);
     error = launch(run);
+    if (options->avoids_debuginfod)
+        unsetenv("DEBUGINFOD_URLS");
     outcome->could_not_run = error && error->code;
     /* The other end of a pipe must see the program close it. */
     if (!error && !run->is_in_place &&

@@ -10,6 +10,7 @@
 #include "recording/recording.h"
 
 struct client_message;
+struct descriptor_news;
 struct leak_inquiry;
 struct massif_style;
 
@@ -60,6 +61,8 @@ struct run_options {
     const char *skipped_paths, *skipped_arguments; /* lists of patterns with commas, or NULL */
     uint64_t stack_bytes;   /* the limit for the first thread's stack, or 0 */
     uint32_t merged_frames; /* a recursion with a round of at most so many frames shows once */
+    uint32_t ignored_conventions; /* by the leak check: a set of `enum convention` */
+    bool avoids_debuginfod;
     bool saves_nothing;
     /* Each process waits at its ending until its result has been taken. Then the first one also has
      * dowse's own process ID, if it can be watched and dowse need not outlast it. In that case
@@ -83,6 +86,9 @@ struct run_options {
     void (*on_message)(void *context, const struct client_message *message);
     uint64_t (*on_leaks)(void *context, const struct leak_inquiry *inquiry);
     bool (*on_option)(void *context, struct option_change *change);
+    /* With `check.descriptors`: a process that waits has something to say of one. */
+    void (*on_descriptor)(void *context, struct recording *recording,
+                          const struct descriptor_news *news);
     struct run_orders *orders; /* needed with `acts_in_place` */
     void *context;
 };

@@ -66,6 +66,7 @@ static struct error *read_heap(struct heap *heap, const struct standstill *stand
     if (header->attention & LEDGER_STOPPED)
         return error_new("the recording had stopped");
     heap->target = standstill->target;
+    heap->ignored_conventions = header->ignored_conventions;
     heap_add_threads(heap);
     if (header->has_ended)
         set_ending_thread(heap, &header->ending);

@@ -9,8 +9,8 @@
 
 #define BLANKS " \t\r\n"
 
-static const struct valgrind_tool *const tools[] = {&memcheck_tool, &callgrind_tool,
-                                                    &cachegrind_tool, &massif_tool, &dhat_tool};
+static const struct valgrind_tool *const tools[] = {
+    &memcheck_tool, &callgrind_tool, &cachegrind_tool, &massif_tool, &dhat_tool, &none_tool};
 
 enum {
     TOOL_COUNT = ARRAY_COUNT(tools)
@@ -58,6 +58,8 @@ static bool offer_to_tool(struct flag_reader *reader, unsigned tool, const char 
 /* "--memcheck:leak-check=full" is for that tool alone. */
 static void read_word(struct flag_reader *reader, const char *given)
 {
+    if (strcmp(given, "-s") == 0)
+        given = "--show-error-list=yes";
     size_t tool_bytes = strcspn(given, ":=");
     bool names_tool = given[tool_bytes] == ':' && tool_bytes > 2;
     if (names_tool &&
@@ -69,7 +71,7 @@ static void read_word(struct flag_reader *reader, const char *given)
         puts("valgrind-3.19.0 (dowse-valgrind " DOWSE_VERSION ")");
         exit(0);
     }
-    if (strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0)
+    if (strcmp(word, "-h") == 0 || strcmp(word, "--help") == 0 || starts_with(word, "--help-"))
         options_help(&valgrind_command, reader->table);
     if (starts_with(word, "--tool=") ||
         offer(reader->options, &valgrind_core, reader->table[1].group, word) ||
@@ -85,7 +87,7 @@ static void read_word(struct flag_reader *reader, const char *given)
         }
         return;
     }
-    cli_usage_error(&valgrind_command, "%s is not supported: dowse cannot do what it asks", given);
+    cli_usage_error(&valgrind_command, "%s is not supported: dowse knows no such flag", given);
 }
 
 static void add_words(struct valgrind_options *options, struct text_vector *out, char *text)
@@ -148,7 +150,7 @@ static void choose_tool(struct flag_reader *reader, const struct text_vector *wo
     for (unsigned tool = 0; tool < TOOL_COUNT; tool++)
         reader->names[tool] = tools[tool]->name;
     reader->table[0] = (struct cli_option){
-        "--tool=NAME", "memcheck (the default), callgrind, cachegrind, massif or dhat",
+        "--tool=NAME", "memcheck (the default), callgrind, cachegrind, massif, dhat or none",
         .choice = &reader->chosen, .choices = reader->names};
     VECTOR_EACH (word, words)
         if (starts_with(*word, "--tool="))
@@ -176,6 +178,7 @@ void valgrind_options_read(struct valgrind_options *options, int argc, char **ar
     if (first == argc)
         cli_usage_error(&valgrind_command, "which program should run?");
     options->recorder.options.command = argv + first;
+    options->recorder.options.probe = options->tool->probe;
     if (options->tool->settle)
         options->tool->settle(options);
     valgrind_core.settle(options);

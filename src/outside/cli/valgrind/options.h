@@ -21,7 +21,7 @@ struct valgrind_options {
     bool writes_xml, silences_forks, refuses_gdb, exits_at_once, follows_execs;
     unsigned entries;         /* an `enum entry_wish` */
     uint32_t input_fd;        /* for the answers to ENTRIES_ASKED */
-    unsigned lists_errors;    /* at the end, again; 2 stands for "all" */
+    bool lists_errors;        /* at the end, again */
     const char *xml_comment;  /* or NULL */
     struct text_vector flags; /* all that were given */
     struct strings words;     /* its arena also holds the tables of flags */

@@ -9,6 +9,11 @@ const struct cli_option *valgrind_keep_flags(struct valgrind_options *options,
     return arena_copy(&options->words.arena, table, bytes);
 }
 
+void valgrind_take_opposite(void *into, struct cli_value value)
+{
+    *(bool *)into = !options_yes(value);
+}
+
 struct error *valgrind_name_file(const char *pattern, const struct recording *recording, char **out)
 {
     return output_path_expand(

@@ -24,12 +24,16 @@ struct valgrind_tool {
     /** Completes @options once all flags are read, or ends with a usage error. May be NULL. */
     void (*settle)(struct valgrind_options *options);
     /** Writes the files and the closing text of a process that has ended. @log has no `out` if the
-     *  process is to be silent. NULL for Memcheck, whose findings are the core's to write. */
+     *  process is to be silent. NULL for Memcheck and `none`, whose findings are the core's to
+     * write. */
     struct error *(*report)(const struct valgrind_options *options, const struct valgrind_log *log);
 };
 
 extern const struct valgrind_tool valgrind_core, memcheck_tool, callgrind_tool, cachegrind_tool,
-    massif_tool, dhat_tool;
+    massif_tool, dhat_tool, none_tool;
+
+/** A `take` into a bool, which "no" sets. */
+void valgrind_take_opposite(void *into, struct cli_value value);
 
 /** A copy of the @bytes of @table that lasts as long as @options. */
 const struct cli_option *valgrind_keep_flags(struct valgrind_options *options,

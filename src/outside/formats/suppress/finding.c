@@ -68,7 +68,7 @@ static const char *callee_for(const char *routine)
 
 /* From glibc 2.41 on, most system calls are made in helpers for the cancelling of threads. Which
  * of them show depends on the number of threads, and on the version of Valgrind. */
-static uint32_t count_cancel_frames(const struct recording *recording, uint32_t stack)
+uint32_t finding_count_cancel_frames(const struct recording *recording, uint32_t stack)
 {
     uint32_t count = 0;
     for (struct stack_place place = {stack, 0}; !stack_is_end(place.stack);
@@ -133,13 +133,15 @@ struct finding finding_of_error(const struct recording *recording, const struct 
         describe_system_call(&finding, recording_text(recording, error->system_call),
                              recording_text(recording, error->parameter) ?: "",
                              error->kind != MEMORY_UNINITIALISED);
-        finding.optional_frames = count_cancel_frames(recording, error->stack);
+        finding.optional_frames = finding_count_cancel_frames(recording, error->stack);
     } else if (error->kind == MEMORY_UNINITIALISED) {
         describe_use(&finding, error);
     } else if (error->detail == DETAIL_CLIENT_CHECK) {
         finding.kind = "User";
     } else if (error_detail_is_about_pool(error->detail)) {
         finding.kind = "Mempool";
+    } else if (error->detail == DETAIL_ZERO_SIZE) {
+        finding.kind = "ReallocZero";
     } else if (error_detail_has_argument(error->detail)) {
         describe_argument(&finding, recording, error);
     } else if (error->access == MEMORY_UNTOUCHED) {

@@ -32,6 +32,9 @@ struct finding finding_of_blocks(enum allocator allocator, uint32_t stack, enum 
 struct finding finding_of_error(const struct recording *recording,
                                 const struct memory_error *error);
 
+/** The `optional_frames` of a system call that is made at @stack. */
+uint32_t finding_count_cancel_frames(const struct recording *recording, uint32_t stack);
+
 /** Appends what Valgrind calls an inlined function: its last name, without template arguments. */
 void finding_append_inlined_name(struct buffer *out, const char *function);
 

@@ -114,20 +114,29 @@ static const char *find_word(struct span word, const char *const *words)
 static struct error *read_kind(struct suppression_parser *parser)
 {
     static const char *const kinds[] = {
-        "Leak",     "Addr1",   "Addr2",        "Addr4",         "Addr8",      "Addr16",
-        "Addr32",   "Value0",  "Value1",       "Value2",        "Value4",     "Value8",
-        "Value16",  "Value32", "Cond",         "Jump",          "Param",      "Free",
-        "Overlap",  "Mempool", "User",         "CoreMem",       "FishyValue", "ReallocZero",
-        "BadAlign", "BadSize", "SizeMismatch", "AlignMismatch", NULL};
+        "Leak",        "Addr1",   "Addr2",        "Addr4",         "Addr8",      "Addr16",
+        "Addr32",      "Value0",  "Value1",       "Value2",        "Value4",     "Value8",
+        "Value16",     "Value32", "Cond",         "Jump",          "Param",      "Free",
+        "Overlap",     "Mempool", "User",         "CoreMem",       "FishyValue", "ReallocZero",
+        "BadAlign",    "BadSize", "SizeMismatch", "AlignMismatch", "FdBadClose", "FdBadUse",
+        "FdNotClosed", NULL};
     struct span kind = parser->line, tools = span_split(&kind, ':');
     if (!tools.length || !kind.length ||
         find_word(tools, (const char *[]){"fun", "obj", "src", NULL}))
         return expected(parser, "a tool and a kind, such as Memcheck:Leak, after the entry's name");
     bool is_ours = false;
     while (tools.length)
-        is_ours |= span_is(span_trim(span_split(&tools, ',')), "Memcheck");
-    if (is_ours && !(parser->entry.kind = find_word(span_trim(kind), kinds)))
-        return expected(parser, "one of Memcheck's kinds, such as Leak, Addr4, Free or Param");
+        is_ours |= find_word(span_trim(span_split(&tools, ',')),
+                             (const char *[]){"Memcheck", "CoreError", NULL}) != NULL;
+    /* A later Valgrind has kinds that dowse never reports. */
+    if (is_ours && !(parser->entry.kind = find_word(span_trim(kind), kinds))) {
+        struct strings *strings = &parser->out->strings;
+        uint32_t warning = strings_format(
+            strings, "%s:%zu: skipped an entry of the kind '%.*s', which dowse does not know",
+            parser->path, parser->lines.number, SPAN_QUOTED(parser->line));
+        text_vector_push(&parser->out->warnings, strings_get(strings, warning));
+        return NULL;
+    }
     if (is_ours && strcmp(parser->entry.kind, "Value0") == 0)
         parser->entry.kind = "Cond"; /* under its old name */
     return NULL;
@@ -259,4 +268,5 @@ void suppressions_deinit(struct suppressions *suppressions)
     frame_pattern_vector_deinit(&suppressions->patterns);
     map_deinit(&suppressions->patterns_by_text);
     strings_deinit(&suppressions->strings);
+    text_vector_deinit(&suppressions->warnings);
 }

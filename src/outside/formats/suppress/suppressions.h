@@ -39,6 +39,7 @@ struct suppressions {
     struct frame_pattern_vector patterns;
     struct map patterns_by_text;
     struct strings strings;
+    struct text_vector warnings; /* of entries that were skipped; the texts are among the strings */
 };
 
 /** Adds the entries of a file, which may be a pipe. The error names the file and the line. */

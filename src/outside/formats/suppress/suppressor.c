@@ -309,6 +309,16 @@ void suppressor_hide_errors(const struct suppressions *suppressions, struct reco
     VECTOR_KEEP(error, &recording->errors, !hide_error(&suppressor, error));
 }
 
+bool suppressor_hides(const struct suppressions *suppressions, struct recording *recording,
+                      struct finding finding)
+{
+    if (!suppressions->entries.count)
+        return false;
+    SCOPED(suppressor_deinit)
+    struct suppressor suppressor = suppressor_init(suppressions, recording);
+    return suppressor_match(&suppressor, finding);
+}
+
 void suppressor_restore_leaks(struct recording *recording)
 {
     leak_vector_push_all(&recording->leaks, &recording->suppressed_leaks);

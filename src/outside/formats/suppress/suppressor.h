@@ -10,5 +10,9 @@ void suppressor_hide_leaks(const struct suppressions *suppressions, struct recor
 /** Drops the errors that an entry hides, and counts them. */
 void suppressor_hide_errors(const struct suppressions *suppressions, struct recording *recording);
 
+/** Whether an entry hides @finding, whose stack is one of the recording's. */
+bool suppressor_hides(const struct suppressions *suppressions, struct recording *recording,
+                      struct finding finding);
+
 /** Brings every hidden leak back, and forgets the entries. */
 void suppressor_restore_leaks(struct recording *recording);

@@ -113,6 +113,10 @@ static const char *describe_action(struct buffer *out, const struct recording *r
                          recording_text(recording, error->parameter) ?: "");
         return "SyscallParam";
     }
+    if (error->detail == DETAIL_ZERO_SIZE) {
+        buffer_format(out, "realloc() with size 0");
+        return "ReallocSizeZero";
+    }
     if (error_detail_has_argument(error->detail))
         return describe_argument(out, recording, error);
     if (detail_lacks_address(error)) {
@@ -196,6 +200,26 @@ static void add_storage(struct valgrind_finding *finding, const struct recording
                   error->storage.address - error->address);
 }
 
+static void add_holder(struct valgrind_finding *finding, const struct recording *recording,
+                       const struct memory_error *error)
+{
+    const struct address_holder *holder = &error->holder;
+    struct buffer *out = add_part(finding, NULL, STACK_COMPLETE);
+    buffer_format(out, "Address 0x%" PRIx64 " is ", error->address);
+    const char *name = recording_text(recording, holder->name);
+    if (holder->thread)
+        buffer_format(out, "on thread %u's stack", holder->thread);
+    else if (name)
+        text_format_safe(out, "%" PRIu64 " bytes inside data symbol \"%s\"", holder->offset, name);
+    else
+        text_format_safe(out, "in a %s segment", recording_text(recording, holder->mapping));
+    if (holder->thread && name)
+        text_format_safe(add_part(finding, NULL, STACK_COMPLETE),
+                         "in frame #%u, created by %s (%s:%u)",
+                         holder->frame_plus_one - !error->routine, name,
+                         path_base(recording_text(recording, holder->file) ?: "???"), holder->line);
+}
+
 static void add_origin(struct valgrind_finding *finding, const struct recording *recording,
                        const struct value_origin *origin)
 {
@@ -228,7 +252,9 @@ struct valgrind_finding valgrind_describe_error(const struct recording *recordin
                       recording->threads.items[error->thread].number, error->address);
     else if (error->storage.kind)
         add_storage(&finding, recording, error);
-    else if (error->kind != MEMORY_UNINITIALISED)
+    else if (error->holder.thread || error->holder.name || error->holder.mapping)
+        add_holder(&finding, recording, error);
+    else if (error->kind != MEMORY_UNINITIALISED || error->address)
         buffer_format(add_part(&finding, NULL, STACK_COMPLETE),
                       "Address 0x%" PRIx64 " is not stack'd, malloc'd or (recently) free'd",
                       error->address);

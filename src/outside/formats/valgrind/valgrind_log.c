@@ -60,7 +60,8 @@ void valgrind_log_stack(const struct valgrind_log *log, const struct valgrind_pa
     const char *word = part->callee ? "by" : "at";
     if (part->callee) {
         text_append_safe(&text, valgrind_callee_name(part->callee, log->style));
-        valgrind_log_line(log, "   at 0x0: %s (in dowse)", buffer_text(&text));
+        valgrind_log_line(log, "   at 0x%" PRIX64 ": %s (in dowse)",
+                          log->recording->process.own_address, buffer_text(&text));
     }
     struct valgrind_walk walk = valgrind_walk_of(part, log->style);
     for (struct stack_place place; valgrind_walk_next(&walk, log->recording, &place); word = "by") {

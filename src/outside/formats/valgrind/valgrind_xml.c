@@ -52,7 +52,8 @@ static void write_stack(const struct valgrind_xml *xml, const struct valgrind_pa
         return;
     fputs("  <stack>\n", xml->out);
     if (part->callee) {
-        fputs("    <frame>\n      <ip>0x0</ip>\n", xml->out);
+        fprintf(xml->out, "    <frame>\n      <ip>0x%" PRIX64 "</ip>\n      <obj>dowse</obj>\n",
+                xml->recording->process.own_address);
         element(xml, 6, "fn", valgrind_callee_name(part->callee, xml->style));
         fputs("    </frame>\n", xml->out);
     }

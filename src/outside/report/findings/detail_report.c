@@ -72,6 +72,9 @@ bool detail_append_action(struct buffer *out, const struct recording *recording,
                              ? "less than the size of a pointer"
                              : "no power of two");
         return true;
+    case DETAIL_ZERO_SIZE:
+        text_format_safe(out, "%s is given a size of 0", routine);
+        return true;
     case DETAIL_CANARY:
         buffer_format(out, "a local variable of this function has overflowed");
         return true;
