@@ -376,6 +376,9 @@ static void clear_large(struct range slot)
     private_discard((void *)(slot.start + warm * PAGE_BYTES), bytes - warm * PAGE_BYTES);
     chunks[number_of(slot.start)].warm_pages = warm;
     all_warm_pages += warm;
+    /* The first page still shows a stale pointer to the start of the block. */
+    if (!warm && mirror_is_on)
+        mirror_forget((struct range){slot.start + PAGE_BYTES, slot.end});
 }
 
 void slots_give_back(uint64_t address)

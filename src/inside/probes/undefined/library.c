@@ -123,8 +123,10 @@ void library_released(struct engine_thread *thread, const struct heap_block *blo
         own->block_site = block->live.site;
         origins_resolve_registers(own);
     }
-    if (unlikely(!slot_is_small(block->slot)))
+    if (unlikely(!slot_is_small(block->slot))) {
         mirror_forget((struct range){bytes.end, block->has_lost_tail ? block->slot.end : 0});
+        origins_forget(block->slot);
+    }
     if (!mirror_set_at_a_glance(bytes.start, range_size(bytes), MIRROR_FRESH))
         mirror_freshen(bytes);
 }

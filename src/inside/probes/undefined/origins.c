@@ -1,6 +1,7 @@
 #include "probes/undefined/origins.h"
 
 #include <limits.h>
+#include <string.h>
 
 #include "engine/engine.h"
 #include "probes/check/check_errors.h"
@@ -16,6 +17,7 @@ enum {
 
     /* The table is a tree of three levels, whose leaves are lines. */
     LINE_SHIFT = 8,
+    LINE_BYTES = (sizeof(struct byte_origin) << LINE_SHIFT) / LANE_BYTES,
     NODE_SHIFT = 13,
     NODE_ENTRIES = 1 << NODE_SHIFT,
     POOL_BYTES = 256 << 10,
@@ -32,6 +34,7 @@ enum {
 };
 
 static void *_Atomic root[NODE_ENTRIES];
+static void **spare_lines; /* each leads to the next by its first word */
 
 /* Bytes whose lane has since been given another origin. It forgets some, if there are many. */
 static struct {
@@ -220,7 +223,11 @@ static void *add_node(void *_Atomic *place, size_t bytes)
 {
     static char *next, *end;
     engine_lock();
-    if (!*place) {
+    if (!*place && bytes == LINE_BYTES && spare_lines) {
+        void **line = spare_lines;
+        spare_lines = *line;
+        *place = memset(line, 0, LINE_BYTES);
+    } else if (!*place) {
         if ((size_t)(end - next) < bytes) {
             next = engine_allocate(POOL_BYTES);
             end = next + POOL_BYTES;
@@ -242,10 +249,27 @@ static inline struct byte_origin *entry_of(uint64_t address, bool adds)
         if (!node && !adds)
             return NULL;
         if (unlikely(!node))
-            node = add_node(place, shift > LINE_SHIFT ? sizeof root
-                                                      : (sizeof(uint64_t) << shift) / LANE_BYTES);
+            node = add_node(place, shift > LINE_SHIFT ? sizeof root : LINE_BYTES);
     }
     return (struct byte_origin *)node + address % (1 << LINE_SHIFT) / LANE_BYTES;
+}
+
+void origins_forget(struct range bytes)
+{
+    engine_lock();
+    for (uint64_t line = (bytes.start >> LINE_SHIFT) + 1; line < bytes.end >> LINE_SHIFT; line++) {
+        void *_Atomic *middle = root[line >> 2 * NODE_SHIFT];
+        void *_Atomic *lines = middle ? middle[(line >> NODE_SHIFT) % NODE_ENTRIES] : NULL;
+        void **spare = lines ? lines[line % NODE_ENTRIES] : NULL;
+        if (!lines)
+            line |= NODE_ENTRIES - 1;
+        if (!spare)
+            continue;
+        lines[line % NODE_ENTRIES] = NULL;
+        *spare = spare_lines;
+        spare_lines = spare;
+    }
+    engine_unlock();
 }
 
 static unsigned cover_of(struct byte_origin entry)

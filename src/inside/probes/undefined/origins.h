@@ -44,6 +44,9 @@ struct byte_origin origins_of_stored(struct undefined_thread *own, uint64_t addr
 void origins_store(struct undefined_thread *own, uint64_t address, unsigned bytes,
                    struct byte_origin origin);
 
+/** Takes back the room that the table has for a large block that is freed. */
+void origins_forget(struct range bytes);
+
 struct byte_origin origins_resolve(struct undefined_thread *own, struct byte_origin origin);
 
 /** Before a block is released: resolves the origins that the thread's registers have. */
