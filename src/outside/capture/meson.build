@@ -8,7 +8,7 @@ sources += files(
   'import/namer.c', 'import/origins.c', 'import/profile.c', 'import/sections.c',
   'import/storage.c',
   'import/site_fields.c', 'import/usage.c',
-  'run/collection.c', 'run/coverage.c', 'run/descriptors.c', 'run/detach.c',
+  'run/collection.c', 'run/coverage.c', 'run/descriptors.c', 'run/detach.c', 'run/serving.c',
   'run/keepers.c', 'run/own_filter.c',
   'run/engine_command.c', 'run/exporter.c', 'run/history.c', 'run/kits.c',
   'run/launch.c', 'run/live.c', 'run/questions.c',
