@@ -87,7 +87,8 @@ def test_flags_change_what_they_do_in_valgrind(name):
 @compares("--verbose")
 def test_verbosity():
     ours, theirs = both("-q", "-v", "--verbose", steps(), "overflow")
-    assert ours.lines("ERROR SUMMARY|3 errors in") == theirs.lines("ERROR SUMMARY|3 errors in") != []
+    listed = "ERROR SUMMARY|3 errors in"
+    assert ours.lines(listed) == theirs.lines(listed) != []
 
 
 @compares("--gen-suppressions", "--input-fd")

@@ -65,6 +65,24 @@ def test_each_report_is_whole_when_its_process_is_seen_to_end():
     assert sum("InvalidWrite" in kinds(path) for path in Path().glob("it.*")) == 15
 
 
+def test_threads_that_race_to_exit_get_one_report_and_the_status():
+    for _ in range(20):
+        assert execute(STAND_IN, "--xml=yes", "--xml-file=it.xml", "--error-exitcode=9", steps(),
+                       "spins", "races").returncode == 9
+        assert set(kinds("it.xml")) == {"InvalidWrite"}
+
+
+def test_a_program_that_a_shell_starts_exits_with_the_status():
+    result = execute(STAND_IN, "-q", "--trace-children=yes", "--error-exitcode=9", steps(),
+                     "spawns", f"'{steps()}' overflow")
+    assert (result.stdout, result.returncode) == ("shell 9\n", 9)
+
+
+def test_a_job_that_is_left_out_does_not_fail_the_run():
+    for _ in range(10):
+        check(STAND_IN, "-q", "--error-exitcode=9", "sh", "-c", "sleep 0.2 >/dev/null 2>&1 &")
+
+
 def test_one_document_has_the_errors_of_all_forks():
     check(STAND_IN, "--xml=yes", "--xml-file=it.xml", steps(), "forks", "overflow", "end",
           "mismatch")

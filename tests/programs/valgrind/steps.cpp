@@ -291,6 +291,26 @@ static void spins()
     pthread_create(&thread, NULL, spin, NULL);
 }
 
+static void *overflow_and_end(void *)
+{
+    overflow();
+    exit(0);
+}
+
+/* Two threads race to end the process. */
+static void races()
+{
+    pthread_t thread;
+    overflow();
+    pthread_create(&thread, NULL, overflow_and_end, NULL);
+    exit(0);
+}
+
+static void spawns()
+{
+    printf("shell %d\n", WEXITSTATUS(system(*next_word++)));
+}
+
 #define STEP(name)  \
     {               \
 #name, name \
@@ -306,7 +326,8 @@ int main(int, char **argv)
                  STEP(spacing),   STEP(undefined),   STEP(overflow), STEP(leaks),
                  STEP(recursion), STEP(descriptors), STEP(buffers),  STEP(passed),
                  STEP(forks),     STEP(end),         STEP(fails),    STEP(execs),
-                 STEP(crash),     STEP(waits),       STEP(identity), STEP(spins)};
+                 STEP(crash),     STEP(waits),       STEP(identity), STEP(spins),
+                 STEP(races),     STEP(spawns)};
     for (next_word = argv + 1; *next_word;) {
         const char *word = *next_word++;
         for (auto &step : steps)
