@@ -49,7 +49,8 @@ static size_t affordable_threads(void)
 void parallel_for(size_t count, void (*job)(void *context, size_t index), void *context)
 {
     struct jobs jobs = {.job = job, .context = context, .count = count};
-    size_t wanted = min_u64(min_u64(thread_count(), affordable_threads()), count);
+    size_t wanted =
+        count < 2 ? count : min_u64(min_u64(thread_count(), affordable_threads()), count);
     AUTO(free) pthread_t *threads = NEW_ARRAY(pthread_t, wanted);
     size_t started = 0;
     while (started + 1 < wanted && pthread_create(&threads[started], NULL, work, &jobs) == 0)

@@ -120,7 +120,8 @@ static void drop_undefined(struct scan_part *part)
 
 static void resolve_batch(struct scan_part *part)
 {
-    if (part->heap->undefined && part->heap->undefined->runs.count)
+    const struct undefined_words *undefined = part->heap->undefined;
+    if (undefined && (undefined->runs.count || undefined->page))
         drop_undefined(part);
     const struct address_index index = *part->index;
     const size_t count = part->batch_count;

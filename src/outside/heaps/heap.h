@@ -57,6 +57,7 @@ struct heap {
     _Atomic uint64_t *table_read_to;         /* see struct ledger_ending; or NULL */
     uint32_t part_objects; /* how many objects a thread takes at a time; 0 for the default */
     unsigned ignored_conventions;
+    bool has_closures;     /* the leak check has found a GHC heap too */
     bool has_usable_sizes; /* an object may be a little larger than the program asked for */
     bool scans_slack; /* the program may keep pointers in all that glibc's chunk has room for */
     bool detailed;    /* keep what only a snapshot needs */

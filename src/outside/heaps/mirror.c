@@ -174,8 +174,44 @@ void undefined_words_read(struct undefined_words *words, struct target *target,
                  &(struct mirror_reader){target, words});
 }
 
+struct mirror_page {
+    const struct target *target;
+    struct range_vector grains;
+    uint64_t start; /* of the mirror that `bits` stand for, or 0 */
+    uint64_t bits[PAGE_BYTES / 8 / 64];
+};
+
+void undefined_words_open(struct undefined_words *words, struct target *target,
+                          const struct ledger_layout *layout)
+{
+    *words = (struct undefined_words){.page = NEW(struct mirror_page)};
+    words->page->target = target;
+    mirror_hide(target, layout, &words->page->grains);
+}
+
+bool mirror_page_has_undefined(struct mirror_page *page, uint64_t address)
+{
+    uint64_t mirrored = mirror_address(address), start = align_down(mirrored, PAGE_BYTES);
+    if (start != page->start) {
+        uint64_t piece[PAGE_BYTES / 8];
+        bool is_read = ranges_find(&page->grains, start) &&
+                       target_read(page->target, start, piece, sizeof piece) == sizeof piece;
+        for (size_t i = 0; i < ARRAY_COUNT(page->bits); i++)
+            page->bits[i] = is_read ? find_undefined(piece + i * 64) : 0;
+        page->start = start;
+    }
+    size_t word = (mirrored - start) / 8;
+    if (!(page->bits[word / 64] >> word % 64 & 1))
+        return false;
+    const struct target_mapping *mapping = target_find_mapping(page->target, address);
+    return mapping && !mapping->shared;
+}
+
 void undefined_words_deinit(struct undefined_words *words)
 {
+    if (words->page)
+        range_vector_deinit(&words->page->grains);
+    free(TAKE(words->page));
     mirrored_run_vector_deinit(&words->runs);
     free(TAKE(words->bits));
 }

@@ -39,8 +39,10 @@ static size_t read_level(struct table_reader *reader, const struct list_item *pl
     uint64_t first = block_word_index(level, slice_address) / BLOCK_PAGE_WORDS;
     uint64_t end =
         first + (block_level_words(level) >> (BLOCK_LEAF_SHIFT - SLICE_SHIFT)) / BLOCK_PAGE_WORDS;
+    const uint8_t *touched = memchr(reader->leaf.touched + first, 1, end - first);
     size_t count = 0;
-    for (uint64_t page = first; page < end; page++) {
+    for (uint64_t page = touched ? (uint64_t)(touched - reader->leaf.touched) : end; page < end;
+         page++) {
         uint64_t run_end = page;
         while (run_end < end && reader->leaf.touched[run_end])
             run_end++;
@@ -51,7 +53,9 @@ static size_t read_level(struct table_reader *reader, const struct list_item *pl
             break;
         }
         for (const uint64_t *words = reader->words; page < run_end; page++) {
-            count += block_page_unpack(place->value, page, words, reader->levels[level] + count);
+            if (words[0] || memcmp(words, words + 1, PAGE_BYTES - sizeof *words) != 0)
+                count +=
+                    block_page_unpack(place->value, page, words, reader->levels[level] + count);
             words += BLOCK_PAGE_WORDS;
         }
     }

@@ -15,8 +15,9 @@ struct window {
 
 static inline struct window *window_create(const struct target *target)
 {
-    struct window *window = NEW(struct window);
+    struct window *window = memory_resize(NULL, 1, sizeof *window);
     window->target = target;
+    window->held = (struct range){0};
     return window;
 }
 

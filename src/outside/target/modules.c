@@ -80,7 +80,7 @@ static bool read_module(struct target *target, const struct target_mapping *firs
     return module->range.start < module->range.end;
 }
 
-void target_list_modules(struct target *target, struct target_module_vector *out)
+static void list_modules(struct target *target, bool finds_paths, struct target_module_vector *out)
 {
     elf_version(EV_CURRENT);
     uint64_t listed_up_to = 0;
@@ -92,10 +92,20 @@ void target_list_modules(struct target *target, struct target_module_vector *out
             !(is_file || strcmp(mapping->path, "[vdso]") == 0) ||
             !read_module(target, mapping, &module))
             continue;
-        module.live_path = find_live_path(target, mapping);
+        module.live_path = finds_paths ? find_live_path(target, mapping) : NULL;
         target_module_vector_push(out, module);
         listed_up_to = module.range.end;
     }
+}
+
+void target_list_modules(struct target *target, struct target_module_vector *out)
+{
+    list_modules(target, true, out);
+}
+
+void target_list_module_images(struct target *target, struct target_module_vector *out)
+{
+    list_modules(target, false, out);
 }
 
 const Elf64_Phdr *target_module_segment(const struct target_module *module, uint32_t type)

@@ -24,6 +24,9 @@ DEFINE_VECTOR(target_module_vector, struct target_module)
  *  maps its input, is none. Their text and build IDs live as long as the target. */
 void target_list_modules(struct target *target, struct target_module_vector *out);
 
+/** The same without `live_path`, which takes a system call for each. */
+void target_list_module_images(struct target *target, struct target_module_vector *out);
+
 /** The first program header of @type, or NULL. */
 const Elf64_Phdr *target_module_segment(const struct target_module *module, uint32_t type);
 

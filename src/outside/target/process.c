@@ -17,6 +17,7 @@
 #include "base/map.h"
 #include "base/ranges.h"
 #include "target/pagemap.h"
+#include "target/read_plan.h"
 #include "target/residency.h"
 #include "target/restart.h"
 #include "target/target.h"
@@ -38,6 +39,7 @@ struct process {
     pid_t reader; /* a thread that is alive: a main thread that has ended has no memory */
     int pagemap, memory;
     struct stop_rule rule;
+    struct read_plan *plan; /* or NULL */
     /* Read once, by whichever thread first needs it, and only on an old kernel. */
     pthread_mutex_t residency_lock;
     struct residency residency;
@@ -50,6 +52,8 @@ DEFINE_CLEANUP(closedir, DIR)
 static size_t process_read(const struct target *target, uint64_t address, void *out, size_t bytes)
 {
     const struct process *process = (const struct process *)target;
+    if (process->plan && read_plan_serve(process->plan, range_at(address, bytes), out))
+        return bytes;
     size_t done = 0;
     while (done < bytes) {
         size_t step = min_u64(bytes - done, PAGEMAP_LONGEST_LOOK_BYTES);
@@ -69,6 +73,13 @@ static size_t process_read(const struct target *target, uint64_t address, void *
         done += got;
     }
     return done;
+}
+
+void target_follow_plan(struct target *target, struct read_plan *plan)
+{
+    struct process *process = (struct process *)target;
+    read_plan_fetch(plan, process->reader);
+    process->plan = plan;
 }
 
 /* A runtime may reserve terabytes. Where the kernel would go through those page by page, its count
@@ -142,20 +153,24 @@ static struct process *process_create(pid_t pid)
     return process;
 }
 
-static void parse_mapping(struct target *target, const char *line)
+/* Such as "55d0-55e0 r-xp 00002000 fe:01 1234    /bin/sh". sscanf would take a good part of the
+ * time of a small leak check. */
+static void parse_mapping(struct target *target, char *line)
 {
-    struct target_mapping mapping = {0};
-    char access[5];
-    int path_at = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
-               &mapping.range.start, &mapping.range.end, access, &mapping.file_offset,
-               &mapping.inode, &path_at) < 5)
+    const char *addresses = strsep(&line, " "), *access = strsep(&line, " ");
+    const char *offset = strsep(&line, " ");
+    strsep(&line, " ");
+    if (!line || !strchr(addresses, '-') || strlen(access) != 4)
         return;
+    struct target_mapping mapping = {
+        {strtoull(addresses, NULL, 16), strtoull(strchr(addresses, '-') + 1, NULL, 16)},
+        .file_offset = strtoull(offset, NULL, 16)};
+    mapping.inode = strtoull(line, &line, 10);
     mapping.readable = access[0] == 'r';
     mapping.writable = access[1] == 'w';
     mapping.executable = access[2] == 'x';
     mapping.shared = access[3] == 's';
-    target_set_path(target, &mapping, line + path_at);
+    target_set_path(target, &mapping, line + strspn(line, " "));
     target_mapping_vector_push(&target->mappings, mapping);
 }
 

@@ -88,6 +88,11 @@ void target_release_thread(struct target *target, pid_t tid);
 /** The mappings and memory of a process that keeps running. It lists no threads. */
 struct error *target_open_process(pid_t pid, struct target **out);
 
+struct read_plan;
+
+/** For a live process that is at rest: reads it by way of @plan, which must outlast the target. */
+void target_follow_plan(struct target *target, struct read_plan *plan);
+
 void target_destroy(struct target *target);
 DEFINE_CLEANUP(target_destroy, struct target)
 

@@ -147,6 +147,8 @@ static void allocate(struct pool_call *call, struct range bytes, bool is_zeroed)
     marks_set(call->thread, bytes, false);
     if (is_zeroed)
         requests_define(bytes);
+    else if (piece->size_bytes <= PIECES_SMALL_BYTES)
+        requests_freshen(call->thread, bytes);
     else
         requests_undefine_block(call->thread, bytes, piece->site);
 }

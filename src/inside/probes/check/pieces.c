@@ -104,6 +104,23 @@ struct pool_piece *pieces_find(uint32_t pool, uint64_t address)
     return found;
 }
 
+struct live_block pieces_find_small(uint64_t address)
+{
+    struct live_block found = {.size_bytes = PIECES_SMALL_BYTES + 1};
+    if (likely(!pieces.count))
+        return found;
+    engine_lock();
+    for (uint64_t back = 0; back <= PIECES_SMALL_BYTES && !found.site; back += GRANULE_BYTES) {
+        for (uint32_t i = *bucket_of(address - back); i; i = pieces.items[i].next) {
+            const struct pool_piece *piece = &pieces.items[i];
+            if (range_contains(piece_bytes(piece), address) && piece->size_bytes < found.size_bytes)
+                found = (struct live_block){piece->address, piece->size_bytes, piece->site, 0};
+        }
+    }
+    engine_unlock();
+    return found;
+}
+
 static bool lies_within(const struct pool_piece *piece, uint32_t pool, struct range bytes)
 {
     return piece->pool == pool && range_contains(bytes, piece->address) &&

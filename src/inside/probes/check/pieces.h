@@ -2,6 +2,7 @@
  * needs the engine's lock, and a change needs heap_enter too. Records never move. */
 #pragma once
 
+#include "ledger/layout/block_layout.h"
 #include "ledger/layout/piece_layout.h"
 
 extern struct piece_table pieces;
@@ -16,6 +17,14 @@ void pieces_move(struct pool_piece *piece, struct range bytes);
 
 /** The innermost piece of @pool that starts at @address, or NULL. */
 struct pool_piece *pieces_find(uint32_t pool, uint64_t address);
+
+enum {
+    PIECES_SMALL_BYTES = 128
+};
+
+/** The innermost piece of at most PIECES_SMALL_BYTES that holds @address. Its site is 0 if there is
+ *  none. This takes the lock itself. */
+struct live_block pieces_find_small(uint64_t address);
 
 /** Visits the pieces of @pool that lie wholly within @bytes. @visit may remove the one it is given.
  */

@@ -249,6 +249,12 @@ void contents_undefine(struct undefined_thread *own, struct range bytes, struct 
 {
     if (range_size(bytes) <= MOST_LISTED_BYTES)
         fill(own, bytes, UINT64_MAX, origin);
-    else if (!is_shared(own, bytes.start))
+    else
+        contents_freshen(own, bytes);
+}
+
+void contents_freshen(struct undefined_thread *own, struct range bytes)
+{
+    if (!is_shared(own, bytes.start))
         mirror_freshen(bytes);
 }

@@ -40,6 +40,9 @@ void contents_repeat(struct undefined_thread *own, struct range bytes, unsigned 
 /** Makes @bytes wholly undefined, with @origin for the first. */
 void contents_undefine(struct undefined_thread *own, struct range bytes, struct byte_origin origin);
 
+/** The same, for bytes whose origin is their own block. */
+void contents_freshen(struct undefined_thread *own, struct range bytes);
+
 /** Makes @bytes defined. Like the copy and the two fills, it leaves forbidden ones as they are. */
 void contents_define(struct range bytes);
 

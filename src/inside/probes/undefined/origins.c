@@ -5,6 +5,7 @@
 
 #include "engine/engine.h"
 #include "probes/check/check_errors.h"
+#include "probes/check/pieces.h"
 #include "probes/heap/allocator.h"
 #include "probes/undefined/mirror.h"
 
@@ -153,13 +154,20 @@ static bool find_frame(struct undefined_thread *own, uint64_t address)
     return true;
 }
 
+static struct byte_origin origin_in_piece(uint64_t address)
+{
+    struct live_block piece = pieces_find_small(address);
+    return piece.site ? make(ORIGIN_HEAP, piece.site, address - piece.address)
+                      : (struct byte_origin){0};
+}
+
 struct byte_origin origins_of_fresh(struct undefined_thread *own, uint64_t address)
 {
     if (slots_contain(address) &&
         !(unlikely(slots_contain(own->sp)) && range_contains(slots_find(own->sp), address)))
         return (struct byte_origin){(uint64_t)ORIGIN_UNRESOLVED << ORIGIN_KIND_SHIFT | address};
     if (!is_in_known_frame(own, address) && !find_frame(own, address))
-        return (struct byte_origin){0};
+        return origin_in_piece(address);
     uint64_t pc = own->frame.is_innermost ? own->pc : own->frame.pc - 1;
     uint64_t base = own->frame.bytes.end + 8;
     uint64_t words = (base - (own->frame.is_innermost ? own->sp : own->frame.bytes.start + 8)) / 8;
@@ -173,7 +181,8 @@ struct byte_origin origins_resolve(struct undefined_thread *own, struct byte_ori
         return origin;
     /* A lane may start a little before its block. */
     uint64_t address = origin.word & ADDRESS_MASK;
-    if (!range_contains(own->block, address)) {
+    struct byte_origin found = origin_in_piece(address);
+    if (!found.word && !range_contains(own->block, address)) {
         struct range slot = slots_find(address);
         struct live_block live;
         if (!slot.end || !allocator_find(slot, &live))
@@ -181,7 +190,8 @@ struct byte_origin origins_resolve(struct undefined_thread *own, struct byte_ori
         own->block = range_at(live.address, live.size_bytes);
         own->block_site = live.site;
     }
-    struct byte_origin found = make(ORIGIN_HEAP, own->block_site, address - own->block.start);
+    if (!found.word)
+        found = make(ORIGIN_HEAP, own->block_site, address - own->block.start);
     return origin.word >> ORIGIN_PINNED_BIT & 1 ? origin_pinned(found) : found;
 }
 

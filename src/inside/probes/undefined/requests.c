@@ -24,6 +24,12 @@ void requests_undefine_block(struct engine_thread *thread, struct range bytes, u
         contents_undefine(undefined_enter(thread), bytes, origin_of_site(ORIGIN_HEAP, site));
 }
 
+void requests_freshen(struct engine_thread *thread, struct range bytes)
+{
+    if (mirror_is_on)
+        contents_freshen(undefined_enter(thread), bytes);
+}
+
 void requests_define(struct range bytes)
 {
     if (mirror_is_on)

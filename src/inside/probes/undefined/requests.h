@@ -16,6 +16,9 @@ void requests_undefine(struct engine_thread *thread, struct range bytes);
 /** For a new block of a pool's, from @site. */
 void requests_undefine_block(struct engine_thread *thread, struct range bytes, uint32_t site);
 
+/** The same for one that pieces_find_small can find, whose origin then takes no memory. */
+void requests_freshen(struct engine_thread *thread, struct range bytes);
+
 /** It leaves forbidden bytes as they are. */
 void requests_define(struct range bytes);
 

@@ -193,6 +193,7 @@ static struct error *check_leaks(struct questioning *questioning)
     if (error)
         return error;
     take_copy(questioning, standstill.copy);
+    target_follow_plan(standstill.target, &watched->requests.plan);
     describe_asking_thread(&standstill.copy->header);
     SCOPED(leak_vector_deinit) struct leak_vector leaks = {0};
     SCOPED(unread_deinit) struct unread_memory_vector unread = {0};

@@ -89,6 +89,7 @@ void watched_destroy(struct watched *watched)
     free(watched->rank);
     leak_vector_deinit(&watched->requests.leaks);
     crash_findings_destroy(watched->crash);
+    read_plan_deinit(&watched->requests.plan);
     strings_deinit(&watched->shown_errors);
     site_share_vector_deinit(&watched->history.shares);
     free(watched->earlier_program);

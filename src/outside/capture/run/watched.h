@@ -12,11 +12,13 @@
 #include "ledger/reader/mail.h"
 #include "ledger/reader/reader.h"
 #include "recording/recording.h"
+#include "target/read_plan.h"
 
 /** What a process's client requests have left for the next ones. */
 struct request_history {
     struct leak_vector leaks; /* of the last check, with the ledger's sites */
     struct amount suppressed;
+    struct read_plan plan;
     bool is_within_line; /* of what it has had printed */
 };
 

@@ -3,12 +3,17 @@
 #include <string.h>
 
 #include "analysis/graph/leak_kinds.h"
+#include "base/ranges.h"
 #include "capture/snapshot/root_grades.h"
 #include "heaps/ghc/ghc.h"
 #include "heaps/mirror.h"
 #include "heaps/pools.h"
 #include "heaps/tracked.h"
 #include "ledger/layout/counters.h"
+
+enum {
+    SMALL_HEAP_BLOCKS = 1 << 15 /* is scanned by one thread */
+};
 
 static void set_ending_thread(struct heap *heap, const struct ledger_ending *ending)
 {
@@ -70,12 +75,18 @@ static struct error *read_heap(struct heap *heap, const struct standstill *stand
     heap_add_threads(heap);
     if (header->has_ended)
         set_ending_thread(heap, &header->ending);
-    range_vector_push(&heap->not_roots, ghc_find_heap(heap->target));
     exclude_signal_stacks(heap, standstill->copy);
     AUTO(free) uint8_t *origins = find_origins(standstill->copy, modules);
     heap->site_origins = origins;
     SCOPED(tracked_places_deinit) struct tracked_places places = {0};
     struct error *error = tracked_heap_read(heap, standstill->copy, &places);
+    SCOPED(range_vector_deinit) struct range_vector own = {0};
+    range_vector_push_all(&own, &places.dowse);
+    range_vector_push(&own, header->layout.own_heap);
+    ranges_normalise(&own);
+    struct range closures = ghc_find_heap_beside(heap->target, &own);
+    range_vector_push(&heap->not_roots, closures);
+    heap->has_closures = closures.end;
     if (!error && resident)
         resident_split(heap, standstill->copy, &places, pages, resident);
     error = error ? error : pools_join_heap(heap, standstill->copy);
@@ -116,6 +127,8 @@ static struct error *read_last_heap(struct heap *heap, const struct standstill *
 static struct error *join_closures(struct snapshot *snapshot, struct target *target,
                                    const struct heap *heap, bool *is_approximate)
 {
+    if (!heap->has_closures)
+        return NULL;
     SCOPED(ghc_runtime_deinit) struct ghc_runtime runtime;
     struct error *error = ghc_runtime_find(&runtime, target, heap);
     if (error || !runtime.heap.end)
@@ -167,6 +180,15 @@ static const char *why_impossible(const struct ledger_header *header)
     return header->sample_bytes ? "only a sample of the blocks was recorded" : NULL;
 }
 
+static uint64_t count_live_blocks(const struct ledger_copy *ledger)
+{
+    uint64_t count = 0;
+    for (uint32_t site = 0; site < ledger->counts[LEDGER_SITES]; site++)
+        count +=
+            ledger->sites[site].total_blocks ? ledger_site_live_blocks(&ledger->sites[site]) : 0;
+    return count;
+}
+
 struct error *leak_check_run(const struct standstill *standstill,
                              const struct known_module_vector *modules, struct leak_vector *out,
                              bool *is_approximate, struct unread_memory_vector *unread,
@@ -180,8 +202,14 @@ struct error *leak_check_run(const struct standstill *standstill,
     SCOPED(snapshot_deinit) struct snapshot snapshot = {0};
     struct heap_graph *graph = &snapshot.graph;
     SCOPED(undefined_words_deinit) struct undefined_words undefined;
-    undefined_words_read(&undefined, standstill->target, &standstill->copy->header.layout);
     SCOPED(heap_deinit) struct heap heap = {.graph = graph, .undefined = &undefined};
+    const struct ledger_layout *layout = &standstill->copy->header.layout;
+    if (!resident && count_live_blocks(standstill->copy) <= SMALL_HEAP_BLOCKS) {
+        heap.part_objects = UINT32_MAX;
+        undefined_words_open(&undefined, standstill->target, layout);
+    } else {
+        undefined_words_read(&undefined, standstill->target, layout);
+    }
     struct error *error = resident ? read_last_heap(&heap, standstill, modules, resident)
                                    : leak_check_read_heap(&heap, standstill, modules);
     if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))

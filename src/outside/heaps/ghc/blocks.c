@@ -1,5 +1,7 @@
 #include "heaps/ghc/blocks.h"
 
+#include "base/ranges.h"
+
 #define LARGEST_HEAP_BYTES (UINT64_C(1) << 40) /* what the runtime reserves */
 
 enum {
@@ -49,9 +51,15 @@ static bool is_heap(const struct target *target, struct range run)
 
 struct range ghc_find_heap(const struct target *target)
 {
+    return ghc_find_heap_beside(target, &(struct range_vector){0});
+}
+
+struct range ghc_find_heap_beside(const struct target *target, const struct range_vector *others)
+{
     const struct target_mapping *mappings = target->mappings.items;
     for (size_t i = 0; i < target->mappings.count; i++) {
-        if (!is_megablocks(&mappings[i]))
+        const struct range *other = ranges_find(others, mappings[i].range.start);
+        if (!is_megablocks(&mappings[i]) || (other && other->end >= mappings[i].range.end))
             continue;
         struct range run = mappings[i].range;
         while (i + 1 < target->mappings.count && is_megablocks(&mappings[i + 1]) &&

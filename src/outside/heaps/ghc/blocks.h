@@ -7,6 +7,9 @@
 /** The megablocks of the target's GHC heap. Empty if it has none. This is cheap. */
 struct range ghc_find_heap(const struct target *target);
 
+/** The same, without a look at the set of addresses @others. */
+struct range ghc_find_heap_beside(const struct target *target, const struct range_vector *others);
+
 /** One group of blocks of a compact region. */
 struct compact_part {
     struct range range;

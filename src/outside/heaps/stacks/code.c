@@ -22,7 +22,7 @@ enum code_question {
 void code_init(struct target_code *code, struct target *target)
 {
     *code = (struct target_code){.target = target, .has_code = NEW_ARRAY(bool, SIEVE_CELLS)};
-    target_list_modules(target, &code->modules);
+    target_list_module_images(target, &code->modules);
     code->unwinder = target_unwinder_create(target, &code->modules);
     VECTOR_EACH (mapping, &target->mappings) {
         uint64_t first = mapping->range.start >> SIEVE_SHIFT;
