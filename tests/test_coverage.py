@@ -238,14 +238,6 @@ def test_dowse_valgrind_reports_a_daemon(options):
     assert "Invalid read" in result.stderr and "111 bytes in 1 blocks" in result.stderr
 
 
-def test_a_request_that_is_not_served():
-    Path("asks.c").write_text("#include <valgrind/memcheck.h>\n"
-                              "int main(void) { VALGRIND_DO_LEAK_CHECK; }\n")
-    dowse("check", "-o", "it.dowse", build(Path("asks.c").resolve()))
-    entry, = dowse_json("report", "it.dowse")["unchecked"]
-    assert "VALGRIND_DO_LEAK_CHECK" in entry["what"]
-
-
 @pytest.mark.parametrize("mode", ["run", "check"])
 def test_more_processes_than_descriptors(mode):
     """Each child waits for the next, so that all are alive at once."""

@@ -22,9 +22,11 @@ static void add_object(struct address_index *index, uint32_t object)
             region->objects.start = object;
         region->objects.end = object + 1;
     }
-    if (!first->cells)
-        first->cells =
-            NEW_ARRAY(struct index_cell, (1U << INDEX_REGION_SHIFT >> index->granule_shift) / 64);
+    if (!first->cells) {
+        const uint64_t region_bytes = 1U << INDEX_REGION_SHIFT;
+        uint64_t bytes = min_u64(region_bytes, index->span.end - align_down(address, region_bytes));
+        first->cells = NEW_ARRAY(struct index_cell, (bytes >> index->granule_shift) / 64 + 1);
+    }
     struct index_cell *cell = address_index_cell(index, address);
     if (!cell->starts)
         cell->first = object;

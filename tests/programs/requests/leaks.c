@@ -141,6 +141,19 @@ CASE(forked)
     wait(NULL);
 }
 
+CASE(quiet_child)
+{
+    lose_small(0);
+    wipe_stack();
+    if (fork() == 0) {
+        VALGRIND_CLO_CHANGE("--leak-check=no");
+        exit(0);
+    }
+    int status;
+    wait(&status);
+    printf("%d\n", WEXITSTATUS(status));
+}
+
 CASE(options)
 {
     held[0] = malloc(7);

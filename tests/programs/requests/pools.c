@@ -31,6 +31,11 @@ APART void *chunk(void *pool, char *address, size_t bytes)
     return address;
 }
 
+CASE(hold_a_block)
+{
+    held[7] = malloc(1);
+}
+
 /* As a GObject with private data is. */
 CASE(held_from_the_middle)
 {
