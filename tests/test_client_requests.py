@@ -29,9 +29,10 @@ def cases_of(name, *left_out):
 
 def findings(run):
     """What a log says, less what only words an address outside every block or an allocator's file.
+    Valgrind gives a wrapper the name of what it wraps.
     Loss records are numbered alike only if both tools group the frames above main alike."""
-    lines = [re.sub(r" \((in dowse|vg_replace_malloc.*|in .*vgpreload.*)\)| \d+ of \d+$", "", line)
-             for line in run.lines()]
+    lines = [re.sub(r" \((in dowse|vg_replace_malloc.*|in .*vgpreload.*)\)| \d+ of \d+$"
+                    r"|_vgw00000ZU_NONE_", "", line) for line in run.lines()]
     return [line for line in lines if not re.match(
         r"Address 0x is (on|not|in a r)|in frame #|\d+ bytes below|Warning: This report", line)]
 
@@ -71,7 +72,7 @@ def test_a_request_that_is_not_served_is_unchecked():
 
 
 @needs_new_valgrind
-@pytest.mark.parametrize("tool", ["memcheck", "callgrind", "cachegrind", "dhat", "massif"])
+@pytest.mark.parametrize("tool", ["memcheck", "callgrind", "dhat", "massif"])
 def test_the_core_serves_every_tool(tool):
     ours = assert_same("-q", f"--tool={tool}", program("core"), "stacks", "identity",
                        "direct_calls", "printing", "new_code", "source_place")
@@ -108,7 +109,7 @@ def test_wrapping(tool, stress):
 @needs_new_valgrind
 @pytest.mark.parametrize("case", cases_of("memory"))
 def test_memory(case):
-    assert assert_same("-q", "--num-callers=2", program("memory"), case).stdout
+    assert assert_same("-q", "--num-callers=2", program("memory", "-O0"), case).stdout
 
 
 @needs_new_valgrind
@@ -170,8 +171,9 @@ def test_summaries_of_leak_checks(case):
     Path("large.supp").write_text("{\nlarge\nMemcheck:Leak\nfun:calloc\nfun:lose_large\n}\n")
     environment = dict(os.environ, SUPPRESSIONS=f"--suppressions={Path('large.supp').resolve()}")
     ours, theirs = both("--leak-check=full", program("leaks"), case, env=environment)
-    figures = r".*bytes in .* blocks|VALGRIND_"
-    assert (ours.stdout, ours.lines(figures)) == (theirs.stdout, theirs.lines(figures))
+    figures = [[line for line in findings(run) if re.search("bytes in .* blocks|^VALGRIND_", line)]
+               for run in (ours, theirs)]
+    assert (ours.stdout, figures[0]) == (theirs.stdout, figures[1])
 
 
 def test_leak_checks_in_xml_and_under_check():

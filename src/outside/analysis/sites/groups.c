@@ -68,14 +68,14 @@ struct stack_place grouping_step(const struct recording *recording, struct stack
 }
 
 /* A number that is equal for equal sequences of frames. */
-static uint32_t intern_path(struct grouper *grouper, struct stack_place place)
+static uint32_t intern_path(struct grouper *grouper, struct stack_place place, uint32_t most)
 {
     const struct recording *recording = grouper->roles->recording;
     enum grain grain = grouper->grouping.grain;
     if (grain == GRAIN_STACK && grouper->grouping.joins_look_alikes)
         grain = GRAIN_LINE;
     uint32_t path = NO_INDEX;
-    for (uint32_t depth = 0; depth < grouper->grouping.depth; depth++) {
+    for (uint32_t depth = 0; depth < most; depth++) {
         if (stack_is_end(place.stack))
             return map_intern(&grouper->paths, place.stack, path, grouper->paths.count);
         struct identity identity = place_identity(recording, place, grain);
@@ -92,9 +92,10 @@ uint32_t grouper_add(struct grouper *grouper, struct group group)
     uint32_t path = group.sum.stack;
     if (grouper->grouping.grain != GRAIN_STACK || grouper->grouping.depth != WHOLE_STACK) {
         group.place = roles_owner(grouper->roles, group.sum.stack);
-        path = intern_path(grouper, group.place);
+        bool is_deeper = grouper->counts_allocator && group.sum.allocator == ALLOCATOR_POOL;
+        path = intern_path(grouper, group.place, grouper->grouping.depth + is_deeper);
     } else if (grouper->grouping.joins_look_alikes) {
-        path = intern_path(grouper, group.place);
+        path = intern_path(grouper, group.place, WHOLE_STACK);
     }
     struct group *sum = group_vector_intern(&grouper->groups, &grouper->by_path, path, group.kind,
                                             (struct group){0});

@@ -46,6 +46,7 @@ struct stack_place grouping_step(const struct recording *recording, struct stack
 struct grouper {
     struct roles *roles;
     struct grouping grouping;
+    bool counts_allocator; /* as Memcheck does: a pool has none, and so one frame more to share */
     struct group_vector groups;
     struct map frames, paths, by_path;
 };

@@ -14,7 +14,8 @@ struct leak_change_vector leak_changes_list(const struct leak_inquiry *inquiry,
     if (inquiry->is_quick)
         return changes;
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
-    SCOPED(grouper_deinit) struct grouper grouper = {.roles = &roles, .grouping = grouping};
+    SCOPED(grouper_deinit)
+    struct grouper grouper = {.roles = &roles, .grouping = grouping, .counts_allocator = true};
     VECTOR_EACH (leak, &inquiry->earlier) {
         struct leak nothing = {.site = leak->site, .kind = leak->kind};
         uint32_t index = grouper_add(&grouper, group_of_leak(recording, &nothing));

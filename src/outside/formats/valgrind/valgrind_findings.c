@@ -397,7 +397,8 @@ struct group_vector valgrind_list_leaks(const struct recording *recording,
 {
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
     SCOPED(grouper_deinit)
-    struct grouper grouper = {.roles = &roles, .grouping = valgrind_leak_grouping(style)};
+    struct grouper grouper = {
+        .roles = &roles, .grouping = valgrind_leak_grouping(style), .counts_allocator = true};
     VECTOR_EACH (leak, &recording->leaks)
         grouper_add(&grouper, group_of_leak(recording, leak));
     struct group_vector records = grouper.groups;
