@@ -199,8 +199,8 @@ def test_every_other_flag_of_valgrind_is_harmless_or_refused_with_advice():
     asking = {"--help", "--help-debug", "--help-dyn-options", "--version"}
     for flag in sorted(flags_in(check(VALGRIND, "--help")) - table() - asking - set(ELSEWHERE)):
         result = execute(STAND_IN, f"{flag}=1", "--version")
-        if result.returncode:
-            assert re.search(f"{flag}=1 is not supported. Use ", result.stderr)
+        if result.stderr:
+            assert re.search(f"{flag}=1 (is not supported|has no effect). Use ", result.stderr)
             assert f"`{flag}" in manual
         else:
             assert f"`{flag}`" in harmless
@@ -216,8 +216,7 @@ def test_every_other_flag_of_valgrind_is_harmless_or_refused_with_advice():
     ("--ignore-ranges=0x20-0x10", "ranges such as"), ("--ignore-ranges=0x20-", "ranges such as"),
     ("--ignore-range-below-sp=1-2", "larger first"), ("--log-socket=here:1", "IPv4 address"),
     ("--log-socket=127.0.0.1:70000", "65535"), ("--log-file=a%z", "%n"), ("--log-fd=77", "77"),
-    ("--log-file=no/such.%p", "no/such"), ("--track-fds=some", "all or bad"),
-    ("--soname-synonyms=somalloc=nouserintercepts", "Leave it out")])
+    ("--log-file=no/such.%p", "no/such"), ("--track-fds=some", "all or bad")])
 def test_a_bad_value_keeps_the_program_from_running(flag, complaint):
     result = execute(STAND_IN, flag, "touch", "ran")
     assert result.returncode and complaint in result.stderr and not Path("ran").exists()

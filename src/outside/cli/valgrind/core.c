@@ -244,9 +244,11 @@ static void core_settle(struct valgrind_options *options)
                         options->writes_xml ? "--xml=yes" : "--track-fds", options->tool->name);
     VECTOR_EACH (flag, &options->flags)
         if (starts_with(*flag, "--soname-synonyms") && strstr(*flag, "nouserintercepts"))
-            cli_usage_error(&valgrind_command,
-                            "%s is not supported. Leave it out: dowse stands in for every malloc",
-                            *flag);
+            valgrind_refuse(*flag, "Leave it out: dowse stands in for every malloc");
+    /* Answers would be taken from the program's own input. */
+    if (options->entries == ENTRIES_ASKED && options->input_fd == STDIN_FILENO &&
+        !isatty(STDIN_FILENO))
+        options->entries = ENTRIES_ALL;
     if (options->writes_xml && !options->xml.pattern && !options->xml.address &&
         options->xml.fd < 0)
         cli_usage_error(&valgrind_command, "--xml=yes needs --xml-file, --xml-fd or --xml-socket");

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/valgrind/tool.h"
 #include "formats/text_lines.h"
+#include "report/text.h"
 
 #define BLANKS " \t\r\n"
 
@@ -15,6 +16,20 @@ static const struct valgrind_tool *const tools[] = {
 enum {
     TOOL_COUNT = ARRAY_COUNT(tools)
 };
+
+/* Scripts may rely on the program running with these, so where one cannot be served, as under
+ * another tool, it gets a warning in place of a refusal. */
+// clang-format off
+static const char *const tolerated[] = {
+    "--allow-mismatched-debuginfo", "--show-error-list", "--soname-synonyms", "--callgrind-out-file",
+    "--dhat-out-file", "--massif-out-file", "--toggle-collect", "--depth", "--dump-instr",
+    "--dump-line", "--compress-strings", "--compress-pos", "--skip-plt", "--cache-sim=no",
+    "--simulate-cache=no", "--branch-sim=no", "--collect-jumps=no", "--instr-atstart=yes",
+    "--collect-atstart", "--separate-threads=no", "--mode=heap", "--heap=yes", "--stacks=no",
+    "--pages-as-heap=no", "--time-unit=ms", "--heap-admin", "--threshold", "--peak-inaccuracy",
+    "--detailed-freq", "--max-snapshots", NULL,
+};
+// clang-format on
 
 struct flag_reader {
     struct valgrind_options *options;
@@ -34,16 +49,35 @@ static bool is_spelled(const char *word, const char *flag)
     return rest && (!*rest || *rest == '=');
 }
 
+static bool is_among(const char *word, const char *const *flags)
+{
+    for (; flags && *flags; flags++)
+        if (is_spelled(word, *flags))
+            return true;
+    return false;
+}
+
+void valgrind_refuse(const char *word, const char *instead)
+{
+    if (!is_among(word, tolerated))
+        cli_usage_error(&valgrind_command, "%s is not supported. %s", word, instead);
+    SCOPED(buffer_deinit) struct buffer safe = {0};
+    text_append_safe(&safe, word);
+    fprintf(stderr, "dowse-valgrind: Warning: %s has no effect. %s\n", buffer_text(&safe), instead);
+}
+
 /* Whether @word is one of @tool's. */
 static bool offer(struct valgrind_options *options, const struct valgrind_tool *tool,
                   const struct cli_option *table, const char *word)
 {
-    for (const char *const *flag = tool->harmless; flag && *flag; flag++)
-        if (is_spelled(word, *flag))
+    if (is_among(word, tool->harmless))
+        return true;
+    for (const struct valgrind_refusal *row = tool->refusals; row && row->flag; row++) {
+        if (is_spelled(word, row->flag)) {
+            valgrind_refuse(word, row->instead);
             return true;
-    for (const struct valgrind_refusal *row = tool->refusals; row && row->flag; row++)
-        if (is_spelled(word, row->flag))
-            cli_usage_error(&valgrind_command, "%s is not supported. %s", word, row->instead);
+        }
+    }
     char *value = arena_string(&options->words.arena, word, strlen(word));
     char *name = strsep(&value, "=");
     return options_take(table,
@@ -81,7 +115,7 @@ static void read_word(struct flag_reader *reader, const char *given)
         if (!offer_to_tool(reader, tool, word))
             continue;
         /* Files of settings hold Memcheck's flags, which change nothing in a profile. */
-        if (tools[tool] != &memcheck_tool) {
+        if (tools[tool] != &memcheck_tool && (!reader->stray_word || !is_among(word, tolerated))) {
             reader->stray_word = given;
             reader->stray_tool = tools[tool]->name;
         }
@@ -172,9 +206,12 @@ void valgrind_options_read(struct valgrind_options *options, int argc, char **ar
     VECTOR_EACH (word, &options->flags)
         read_word(&reader, *word);
     strings_deinit(&reader.unused.words);
-    if (reader.stray_word)
-        cli_usage_error(&valgrind_command, "%s is not for %s. Give it with --tool=%s",
-                        reader.stray_word, options->tool->name, reader.stray_tool);
+    if (reader.stray_word) {
+        AUTO(free)
+        char *instead = memory_format("It is not for %s. Give it with --tool=%s",
+                                      options->tool->name, reader.stray_tool);
+        valgrind_refuse(reader.stray_word, instead);
+    }
     if (first == argc)
         cli_usage_error(&valgrind_command, "which program should run?");
     options->recorder.options.command = argv + first;

@@ -32,6 +32,10 @@ struct valgrind_tool {
 extern const struct valgrind_tool valgrind_core, memcheck_tool, callgrind_tool, cachegrind_tool,
     massif_tool, dhat_tool, none_tool;
 
+/** Ends with a usage error that says what to do @instead of the flag @word. For some it only warns.
+ */
+void valgrind_refuse(const char *word, const char *instead);
+
 /** A `take` into a bool, which "no" sets. */
 void valgrind_take_opposite(void *into, struct cli_value value);
 
