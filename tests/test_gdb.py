@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from debugging import (assert_in_order, cases, counted_errors, line_of, piped, talk, through_socket)
+from debugging import assert_in_order, cases, counted_errors, line_of, piped, talk, through_socket
 from support import BUILD, DOWSE, build, check, dowse, dowse_json
 
 HAS_AVX = " avx " in Path("/proc/cpuinfo").read_text()
@@ -62,7 +62,8 @@ def test_two_errors_in_a_threaded_program():
         r"\$4 = 7\n", r"\$5 = 2.5\n", r"Value returned is \$6 = 9\n", r"after the first",
         r"count \(\) at", r"Old value = 0\nNew value = 1\ncount \(\)",
         r"Breakpoint 2, add \(a=1225, b=50\)", r"0x[0-9a-f]+\s+\d+\s+return a \+ b",
-        r"Thread 4 .*" + TRAP, r"#0 .* in strcpy \(\)", r"#1 .* in namer .*" + at("second error", source),
+        r"Thread 4 .*" + TRAP, r"#0 .* in strcpy \(\)",
+        r"#1 .* in namer .*" + at("second error", source),
         r"\$7 = 33\n", r"sleeper read 1\ncounter 4950 bias 9\n", r"exited with code 03\]")
     assert "warning" not in result.stdout
     assert result.returncode == 3
@@ -94,8 +95,8 @@ def test_registers_are_the_programs_own_and_can_be_changed():
         stepi
         continue
         """, cases(), "registers")
-    assert_in_order(result.stdout, "= 0x1010\n", "= 0x1111\n", r"= \[ CF ", "= 3.14159", "= 0x1010\n",
-                    "= 1\n", r"= \{11, 12, 13, 14\}" if HAS_AVX else "", "= 3\n",
+    assert_in_order(result.stdout, "= 0x1010\n", "= 0x1111\n", r"= \[ CF ", "= 3.14159",
+                    "= 0x1010\n", "= 1\n", r"= \{11, 12, 13, 14\}" if HAS_AVX else "", "= 3\n",
                     f"carry 1 r10 1010 r11 2222 top 1.50 upper {15 * HAS_AVX}")
 
 
@@ -127,7 +128,8 @@ def test_watchpoints_and_a_library_that_is_loaded_later():
 
 
 def test_no_hit_of_a_breakpoint_is_lost_and_no_system_call_is_disturbed():
-    result = piped("break marker\nignore 1 1000\ncontinue\ninfo breakpoints", cases(), "error", "crowd")
+    result = piped("break marker\nignore 1 1000\ncontinue\ninfo breakpoints", cases(),
+                   "error", "crowd")
     assert_in_order(result.stdout, "hits 200 failures 0\n", "already hit 200 times")
 
 
@@ -144,7 +146,8 @@ def test_signals_go_as_gdb_says_and_a_crash_stops():
         """, cases(), "error", "signals", "crash")
     assert_in_order(result.stdout, "received signal SIGUSR1", "= 3\n", "received signal SIGUSR1",
                     r"received signal SIGSEGV.*\n.*crash \(\)", r"\) 0x8\n",
-                    f"= {signal.SIGALRM + signal.SIGUSR1}\n", "= 3\n", "terminated with signal SIGSEGV")
+                    f"= {signal.SIGALRM + signal.SIGUSR1}\n", "= 3\n",
+                    "terminated with signal SIGSEGV")
     assert result.returncode == -signal.SIGSEGV
     assert [count for _, count in counted_errors()] == [1, 1]
 
@@ -157,8 +160,8 @@ def test_an_abort_starts_gdb_and_a_clean_run_does_not():
 
 
 def test_children_are_not_debugged_and_an_exec_is_followed():
-    result = piped("break marker\nbreak execve\ndisable 2\ncontinue\nbt\ncontinue\ncontinue", cases(),
-                   "error", "child", "spawns", "executes", "marks", "error")
+    result = piped("break marker\nbreak execve\ndisable 2\ncontinue\nbt\ncontinue\ncontinue",
+                   cases(), "error", "child", "spawns", "executes", "marks", "error")
     assert_in_order(result.stdout, "child 7\nshell 4\n", "is executing new program",
                     "Breakpoint 1, marker", "#1 .*marks", TRAP, "exited with code 03")
     assert result.stdout.count("Breakpoint 1, marker") == 1 and "> another_error" in result.stdout
@@ -204,9 +207,10 @@ def test_monitor():
         kill
         """, cases(), "kinds")
     assert_in_order(
-        result.stdout, "who_points_at", "3 bytes inside the variable g_buffer", "in the stack of thread",
-        "2 bytes after a live block of 4 bytes", "0x10 is not mapped",
-        r"ff +ff +ff +ff +__ +__\n0x\w+:( +0x\w\w){6}\n", r"is not defined.\n.* 0 bytes inside a live",
+        result.stdout, "who_points_at", "3 bytes inside the variable g_buffer",
+        "in the stack of thread", "2 bytes after a live block of 4 bytes", "0x10 is not mapped",
+        r"ff +ff +ff +ff +__ +__\n0x\w+:( +0x\w\w){6}\n",
+        r"is not defined.\n.* 0 bytes inside a live",
         r"\(gdb\) 00000000\n", r"in the word at \w+, in the stack of thread",
         "4 bytes in 1 block still reachable", r"Still reachable .*\n\(gdb\) dowse: an error",
         "Double free", "'block' is no address", "past the last address", "'kinds' takes",
@@ -228,7 +232,8 @@ def test_bad_requests_are_refused():
     Path("taken").write_text("mine")
     for options, words in [
             (["--gdb-socket", "taken"], "exists already"), (["--gdb-socket", "a:1"], "colon"),
-            (["--gdb-socket", "no/folder"], "No such file"), (["--gdb-socket", "x" * 200], "more than"),
+            (["--gdb-socket", "no/folder"], "No such file"),
+            (["--gdb-socket", "x" * 200], "more than"),
             (["--gdb", "--stop-on-error"], "only one of")]:
         result = dowse("check", *options, "--", cases())
         assert result.returncode and words in result.stderr and not result.stdout
@@ -243,7 +248,8 @@ def test_ctrl_c_through_the_socket():
         run.expect("spinning")
         gdb.process.send_signal(signal.SIGINT)
         gdb.expect("received signal SIGINT")
-        gdb.send("break __vdso_clock_gettime\ncontinue\nbt\ndelete\nset var g_value = 1\ncontinue\n")
+        gdb.send("break __vdso_clock_gettime\ncontinue\nbt\ndelete\n"
+                 "set var g_value = 1\ncontinue\n")
         gdb.expect("#0 .*clock_gettime", r"in spins \(\)", "in main")
         run.expect("asking")
         gdb.process.send_signal(signal.SIGINT)
@@ -295,8 +301,8 @@ def test_the_program_goes_on_unharmed(victim, moment):
 
 
 def test_on_a_terminal():
-    with talk(DOWSE, "check", "--gdb", "-o", "it.dowse", "--", cases(), "error_beside_reader", "asks",
-              "another_error", "asks", on_terminal=True) as user:
+    with talk(DOWSE, "check", "--gdb", "-o", "it.dowse", "--", cases(), "error_beside_reader",
+              "asks", "another_error", "asks", on_terminal=True) as user:
         def enter(text, *patterns):
             user.expect(r"\(gdb\) ")
             user.send(text)
@@ -328,8 +334,8 @@ def wait_for_foreground(user):
 
 @pytest.mark.parametrize("number, place", [(0, "_start"), (2, "another_error")])
 def test_vgdb_error(number, place):
-    with talk(BUILD / "dowse-valgrind", f"--vgdb-error={number}", "--error-exitcode=9", cases(), "error",
-              "another_error", "marks") as run:
+    with talk(BUILD / "dowse-valgrind", f"--vgdb-error={number}", "--error-exitcode=9", cases(),
+              "error", "another_error", "marks") as run:
         found = run.expect(r"Process (\d+) has stopped.*\n  (gdb .*)\n")
         assert int(found[1]) == run.process.pid
         commands = ["bt", "break marker", *["continue"] * (4 - number)]
@@ -362,6 +368,14 @@ def test_the_core_of_stop_on_error(name, ending):
     assert found["matched"] == {"bytes": 1 << 20, "blocks": 1}
     assert [path["text"] for path in found["paths"]] == ["g_cache"]
     assert "company" in check(DOWSE, "top", "core.dowse")
+
+
+def test_gcore_leaves_out_the_shadow():
+    piped("gcore it.core", build("gdb_threads.c"))
+    assert Path("it.core").stat().st_size < 64 << 20
+    output = check("gdb", "-batch", "-ex", "thread apply all -ascending bt", "-ex", "print bias",
+                   "-ex", "print t_own", "gdb_threads", "it.core")
+    assert_in_order(output, " in peek ", " in main ", " in sleeper ", "= 5\n", "= 1\n")
 
 
 @pytest.mark.parametrize("limit, words", [(0, "'ulimit -c' is 0"), (8, "it would have")])

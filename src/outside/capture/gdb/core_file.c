@@ -13,7 +13,6 @@
 
 #include "base/files.h"
 #include "base/ranges.h"
-#include "capture/gdb/debuggee.h"
 #include "capture/gdb/register_set.h"
 #include "heaps/mirror.h"
 #include "heaps/tracked.h"
@@ -249,7 +248,23 @@ static void plan(struct core_writer *writer)
                     !range_contains(layout.own_table, mapping->range.start));
     VECTOR_EACH (mapping, &target->mappings)
         add_mapping(writer, mapping, ranges_find(&undumped, mapping->range.start));
-    add_notes(writer);
+}
+
+struct buffer core_file_smaps(struct debuggee *debuggee)
+{
+    SCOPED(core_writer_deinit) struct core_writer writer = {0};
+    AUTO(error_destroy) struct error *error = debuggee_open_target(debuggee, &writer.target);
+    struct buffer text = {0};
+    if (error)
+        return text;
+    writer.watched = debuggee->live->watched;
+    plan(&writer);
+    VECTOR_EACH (segment, &writer.segments)
+        if (segment->p_filesz)
+            buffer_format(&text, "%" PRIx64 "-%" PRIx64 " r%c%cp 0 00:00 0\nAnonymous: 4 kB\n",
+                          segment->p_vaddr, segment->p_vaddr + segment->p_filesz,
+                          segment->p_flags & PF_W ? 'w' : '-', segment->p_flags & PF_X ? 'x' : '-');
+    return text;
 }
 
 static bool write_at(int fd, const void *bytes, size_t count, uint64_t offset)
@@ -372,6 +387,7 @@ char *core_file_write(const struct watched *watched, uint64_t request_address)
             target_word(writer.target, request_address + offsetof(struct dump_request, threads));
         path = core_file_choose_path(watched, tid, writer.request.signal);
         plan(&writer);
+        add_notes(&writer);
         error = write_file(&writer, path);
     }
     struct buffer text = {0};

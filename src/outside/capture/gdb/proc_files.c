@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "capture/gdb/core_file.h"
 #include "capture/gdb/packets.h"
 
 #define NO_SUCH_FILE "F-1,2"
@@ -19,9 +20,22 @@ static const char *name_of(const char *path, int pid)
     return NULL;
 }
 
+static struct buffer contents_of(struct debuggee *debuggee, const char *name)
+{
+    if (strcmp(name, "smaps") == 0) {
+        struct buffer text = core_file_smaps(debuggee);
+        /* Without this file, gdb would go by `maps`. */
+        buffer_format(&text, "%s", text.count ? "" : "0-0 ---p 0 00:00 0\n");
+        return text;
+    }
+    /* A main thread that has ended has no mappings to show. */
+    uint32_t task = strcmp(name, "maps") == 0 ? debuggee->stop.tid : (uint32_t)debuggee->pid;
+    return files_text("/proc/%u/%s", task, name);
+}
+
 /* A gdb that has no root of its own asks for a made-up name, to see whether it should fetch the
  * program and its libraries too. An empty reply says no. */
-static void open_file(struct proc_files *files, const struct debuggee *debuggee, struct cursor *in,
+static void open_file(struct proc_files *files, struct debuggee *debuggee, struct cursor *in,
                       struct buffer *reply)
 {
     const uint8_t *comma = memchr(in->next, ',', cursor_remaining(in));
@@ -33,11 +47,8 @@ static void open_file(struct proc_files *files, const struct debuggee *debuggee,
     files->is_served |= *buffer_text(&path) == '/';
     files->is_declined = !files->is_served;
     buffer_deinit(&files->contents);
-    /* A main thread that has ended has no mappings to show. */
     if (name)
-        files->contents = files_text(
-            "/proc/%u/%s", ends_with(name, "maps") ? debuggee->stop.tid : (uint32_t)debuggee->pid,
-            name);
+        files->contents = contents_of(debuggee, name);
     if (files->is_served)
         buffer_format(reply, "%s", files->contents.count ? "F1" : NO_SUCH_FILE);
 }
@@ -55,7 +66,7 @@ static void read_file(const struct proc_files *files, struct cursor *in, struct 
         buffer_append(reply, files->contents.items + offset, count);
 }
 
-void proc_files_answer(struct proc_files *files, const struct debuggee *debuggee, struct cursor *in,
+void proc_files_answer(struct proc_files *files, struct debuggee *debuggee, struct cursor *in,
                        struct buffer *reply)
 {
     if (packet_skip(in, "open:"))

@@ -13,5 +13,5 @@ struct proc_files {
 };
 
 /** Reads what follows "vFile:", and appends the reply. */
-void proc_files_answer(struct proc_files *files, const struct debuggee *debuggee, struct cursor *in,
+void proc_files_answer(struct proc_files *files, struct debuggee *debuggee, struct cursor *in,
                        struct buffer *reply);
