@@ -1,6 +1,7 @@
 """`dowse check --gdb`, `--gdb-socket` and `dowse-valgrind --vgdb-error`, with real gdb."""
 
 import os
+import re
 import shlex
 import signal
 import stat
@@ -77,6 +78,28 @@ def test_each_kind_of_error_has_the_users_frames_and_counts_once(flags):
                                      for part in (r"#\d .*kinds \(\) at .*" + at(mark), " = 3\n")),
                     "exited with code 03")
     assert [count for _, count in counted_errors()] == [1] * 4
+
+
+def test_an_error_ends_a_step_and_is_not_passed_over_at_a_breakpoint():
+    result = piped("""
+        break another_error
+        continue
+        next
+        info symbol $pc
+        next
+        continue
+        """, cases(), "error", "another_error")
+    assert_in_order(result.stdout, "Use after free: write", "Program stopped", "exited with code 03")
+    offset = re.search(r"another_error \+ (\d+) in section", result.stdout)[1]
+    result = piped(f"""
+        break *another_error + {offset}
+        continue
+        continue
+        continue
+        """, cases(), "error", "another_error")
+    assert_in_order(result.stdout, "Breakpoint 1, ", "Use after free: write", "Program stopped",
+                    "exited with code 03")
+    assert counted_errors() == [("use-after-free", 1)] * 2
 
 
 def test_registers_are_the_programs_own_and_can_be_changed():

@@ -102,15 +102,30 @@ static void append_breakpoint_kind(struct remote *remote)
     say(remote, is_hard ? "hwbreak:;" : "swbreak:;");
 }
 
-/* An error looks like a trap that gdb did not set. */
+static bool was_stepping(const struct remote *remote, uint32_t tid)
+{
+    for (size_t i = 0; i < remote->plan_count; i++)
+        if (!remote->plans[i].tid || remote->plans[i].tid == tid)
+            return remote->plans[i].steps;
+    return false;
+}
+
+/* An error looks like a trap that gdb did not set. In a step, gdb would take that for the step's
+ * end and go on, so there it is a stop without a signal. */
+static unsigned signal_of_stop(const struct remote *remote, const struct debug_stop *stop)
+{
+    if (stop->cause == DEBUG_SIGNAL)
+        return stop->info.si_signo;
+    if (stop->cause == DEBUG_INTERRUPT)
+        return SIGINT;
+    return stop->cause == DEBUG_ERROR && was_stepping(remote, stop->tid) ? 0 : SIGTRAP;
+}
+
 static void write_stop(struct remote *remote)
 {
     const struct debug_stop *stop = &remote->debuggee->stop;
-    unsigned signal = stop->cause == DEBUG_SIGNAL      ? (unsigned)stop->info.si_signo
-                      : stop->cause == DEBUG_INTERRUPT ? SIGINT
-                                                       : SIGTRAP;
     remote->chosen_tid = 0;
-    buffer_format(&remote->reply, "T%02x", packet_signal_from_linux(signal));
+    buffer_format(&remote->reply, "T%02x", packet_signal_from_linux(signal_of_stop(remote, stop)));
     if (stop->cause == DEBUG_BREAKPOINT) {
         append_breakpoint_kind(remote);
     } else if (stop->cause == DEBUG_WATCH) {
