@@ -89,7 +89,8 @@ def test_an_error_ends_a_step_and_is_not_passed_over_at_a_breakpoint():
         next
         continue
         """, cases(), "error", "another_error")
-    assert_in_order(result.stdout, "Use after free: write", "Program stopped", "exited with code 03")
+    assert_in_order(result.stdout, "Use after free: write", "Program stopped",
+                    "exited with code 03")
     offset = re.search(r"another_error \+ (\d+) in section", result.stdout)[1]
     result = piped(f"""
         break *another_error + {offset}

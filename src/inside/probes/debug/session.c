@@ -79,8 +79,10 @@ static bool take_desk(struct engine_thread *thread)
 {
     while (session_is_possible()) {
         uint32_t owner = DESK_FREE;
-        if (atomic_compare_exchange_strong(&debugging.desk->owner, &owner, debugging.pid))
-            return debugging.is_attached = true;
+        if (atomic_compare_exchange_strong(&debugging.desk->owner, &owner, debugging.pid)) {
+            debugging.is_attached = true;
+            return true;
+        }
         nap(thread, &debugging.desk->owner, owner, NAP_MS);
     }
     return false;
