@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/invariant.h"
 #include "base/search.h"
 #include "base/syscall.h"
 #include "engine/cache/links.h"
@@ -25,7 +26,10 @@ enum {
     MARKS_PER_BLOCK = 8,
     FAULT_SITES_PER_BLOCK = 6,
     BLOCK_FAULT_SITES_MAX = 16 * BLOCK_INSTRUCTIONS_MAX,
-    SHARED_CODE_BYTES = 128,
+    FIRST_STONE_OFFSET = 128, /* after the code for departures */
+    STONES_MAX = 8,
+    STONE_BYTES = 16,
+    SHARED_CODE_BYTES = FIRST_STONE_OFFSET + STONES_MAX * STONE_BYTES,
     TINY_BLOCKS_MAX = 1500,
     BUCKETS = 2 * TABLE_ENTRIES, /* they share a huge page with the tables */
 };
@@ -133,6 +137,20 @@ uint64_t cache_resume_after_fault(uint64_t host_address)
     return found < cache.fault_site_count && cache.fault_sites[found].offset <= offset
                ? (uintptr_t)cache.start + cache.fault_sites[found].resume
                : 0;
+}
+
+const uint8_t *cache_find_stepping_stone(uint64_t address)
+{
+    static const uint8_t jump_through_next_word[8] = {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc};
+    uint64_t *stone = (uint64_t *)(cache.start + FIRST_STONE_OFFSET);
+    while (stone[1] && stone[1] != address)
+        stone += STONE_BYTES / sizeof *stone;
+    INVARIANT((uint8_t *)stone < cache.start + SHARED_CODE_BYTES);
+    if (!stone[1]) {
+        memcpy(stone, jump_through_next_word, sizeof *stone);
+        stone[1] = address;
+    }
+    return (const uint8_t *)stone;
 }
 
 /* Neighbouring code has neighbouring buckets, which a hash would scatter over memory. */

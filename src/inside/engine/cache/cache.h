@@ -142,6 +142,10 @@ struct fault_site *cache_add_fault_site(const uint8_t *code);
 /** Where to go on after a fault at @host_address, or 0 if that is no fault site. */
 uint64_t cache_resume_after_fault(uint64_t host_address);
 
+/** Code in the cache that jumps to @address, which is too far for a direct call. There is room for
+ *  a few. An indirect call from each place would often be mispredicted. */
+const uint8_t *cache_find_stepping_stone(uint64_t address);
+
 /** Whether some version of @address has been translated. */
 bool cache_has_block(uint64_t address);
 

@@ -5,13 +5,17 @@
  * registers. The direction flag and the alignment check are as the program has set them. */
 #pragma once
 
-#include "engine/thread.h"
+#include "engine/code/ops.h"
 
 #define LEAN __attribute__((target("general-regs-only")))
 #define LEAN_INLINE __attribute__((always_inline)) LEAN static inline
 #define LEAN_ROUTINE __attribute__((no_caller_saved_registers)) LEAN
 
-typedef __attribute__((no_caller_saved_registers)) void lean_routine(void);
+/** Calls one routine from another. The compiler does not see it, and so saves nothing for it. The
+ *  caller must then return at once. */
+#define LEAN_CALL(routine)                                                                         \
+    __asm__ volatile("sub $128, %%rsp; call %P0; add $128, %%rsp" : : "X"(routine) : "cc", "memor" \
+                                                                                           "y")
 
 /** A call is followed by 3 bytes that restore rsp, a jump of up to 5, and then the aligned data. */
 #define LEAN_DATA_AFTER(return_address) \

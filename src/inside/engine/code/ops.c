@@ -86,6 +86,11 @@ void ops_jump(struct ops *ops, struct op_label label)
     add(ops, OPS_JUMP)->label = label.number;
 }
 
+void ops_jump_if_negative(struct ops *ops, struct op_label label)
+{
+    add(ops, OPS_JUMP_IF_NEGATIVE)->label = label.number;
+}
+
 void ops_branch(struct ops *ops, struct op_value left, enum op_test test, struct op_value right,
                 struct op_label label)
 {
@@ -136,11 +141,11 @@ void ops_leave(struct ops *ops, callout_function *function, const void *data, si
     add_call(ops, OPS_LEAVE, function, data, bytes);
 }
 
-void ops_call_lean(struct ops *ops, struct op_value routine, struct op_value argument,
+void ops_call_lean(struct ops *ops, lean_routine *routine, struct op_value argument,
                    struct op_value spare)
 {
     add_with(ops, OPS_ENTER_LEAN, spare, argument);
-    add_with(ops, OPS_CALL_LEAN, spare, routine);
+    add_with(ops, OPS_CALL_LEAN, spare, op_constant((intptr_t)routine));
     ops->needs_flags = true;
 }
 

@@ -148,6 +148,9 @@ void ops_jump(struct ops *ops, struct op_label label);
 void ops_branch(struct ops *ops, struct op_value left, enum op_test test, struct op_value right,
                 struct op_label label);
 
+/** Straight after an OPS_ADD of a register to memory: jumps if the sum has its highest bit. */
+void ops_jump_if_negative(struct ops *ops, struct op_label label);
+
 /** The next operation may fault on its memory, and then the snippet goes on at @label. */
 void ops_catch(struct ops *ops, struct op_label label);
 
@@ -166,9 +169,11 @@ void ops_call(struct ops *ops, callout_function *function, const void *data, siz
 /** The same, but a side exit: the program goes on at rip, in whatever translation that then has. */
 void ops_leave(struct ops *ops, callout_function *function, const void *data, size_t bytes);
 
-/** Calls the routine whose address is the word @routine, in a few cycles: see code/lean.h. It is
- *  given @argument, a register or a word, and the counter. The register @spare is changed. */
-void ops_call_lean(struct ops *ops, struct op_value routine, struct op_value argument,
+typedef __attribute__((no_caller_saved_registers)) void lean_routine(void);
+
+/** Calls @routine, in a few cycles: see code/lean.h. It is given the register @argument and the
+ *  counter. The register @spare is changed. */
+void ops_call_lean(struct ops *ops, lean_routine *routine, struct op_value argument,
                    struct op_value spare);
 
 /** Straight after ops_call_lean: gives the routine a copy of @data too, and goes on at @label. */

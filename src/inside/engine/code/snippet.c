@@ -172,7 +172,9 @@ static void lower_lean(struct lowering *l, const struct op *op)
         push_place(l->code, place_of(l, &op->values[1]));
         push_place(l->code, loans_counter_place(l->code));
     } else {
-        emit_unary(l->code, OP_CALL_TO, place_of(l, &op->values[1]));
+        emit_plain(l->code, OP_CALL);
+        emit_32(l->code, 0);
+        emit_aim(l->code->next, cache_find_stepping_stone(op->values[1].number));
         l->lean_return = l->code->next;
         emit(l->code, OP_LOAD | WIDE, RSP, in_register(spare));
     }
@@ -209,6 +211,9 @@ static void lower(struct lowering *l, const struct op *op)
         break;
     case OPS_JUMP:
         lower_jump(l, ALWAYS, op->label);
+        break;
+    case OPS_JUMP_IF_NEGATIVE:
+        lower_jump(l, IF_NEGATIVE, op->label);
         break;
     case OPS_BRANCH:
         lower_pair(l, op->test == SHARES_BITS ? &test_forms : &compare_forms, op);

@@ -14,6 +14,7 @@ enum {
 enum {
     OPS_LAND = OPS_KINDS_OF_PROBES,
     OPS_JUMP,
+    OPS_JUMP_IF_NEGATIVE,
     OPS_BRANCH,
     OPS_CATCH,
     OPS_CATCH_ALL,

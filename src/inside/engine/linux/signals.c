@@ -178,13 +178,13 @@ static bool is_between(uint64_t pc, const void *start, const void *end)
 /* Returns where the thread goes on, so as to notice the signal soon. */
 static uint64_t interrupt(struct engine_thread *thread, uint64_t pc, uint64_t sp)
 {
-    if (cache_contains(pc))
-        return dispatch_interrupt(thread, pc);
     /* A lean routine goes straight back into its block, so that is pinned. */
-    if (sp > thread->stack_top && sp < (uintptr_t)thread->lean_stack_top) {
+    if (sp > thread->stack_top && sp <= (uintptr_t)(thread->lean_stack_top - 1)) {
         dispatch_interrupt(thread, (uintptr_t)thread->lean_stack_top[-1].return_address);
         return pc;
     }
+    if (cache_contains(pc))
+        return dispatch_interrupt(thread, pc);
     thread->is_unarmed = true;
     if (is_between(pc, switch_resume, switch_resume_end))
         return (uintptr_t)switch_rearm;

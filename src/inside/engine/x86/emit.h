@@ -51,7 +51,6 @@ enum opcode {
     /* For emit_unary(). */
     OP_INC = 0xff | OPCODE_EXTENSION(0),
     OP_DEC = 0xff | OPCODE_EXTENSION(1),
-    OP_CALL_TO = 0xff | OPCODE_EXTENSION(2),
     OP_JUMP_TO = 0xff | OPCODE_EXTENSION(4),
     OP_PUSH_PLACE = 0xff | OPCODE_EXTENSION(6),
     OP_SET_IF = 0x0f90 | BYTE, /* plus a condition */
@@ -76,6 +75,7 @@ enum opcode {
     OP_SET_REGISTER = 0xb8, /* the value follows */
     /* For emit_plain(). */
     OP_PUSH_VALUE = 0x68, /* 32 bits follow */
+    OP_CALL = 0xe8,       /* and here a distance */
     OP_SAHF = 0x9e,
     OP_LAHF = 0x9f,
 };
@@ -97,6 +97,7 @@ enum condition {
     IF_NOT_EQUAL,
     IF_NOT_ABOVE,
     IF_ABOVE,
+    IF_NEGATIVE,
     ALWAYS = 16,
 };
 
