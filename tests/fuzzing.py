@@ -52,6 +52,8 @@ def make_recordings():
     dowse("check", "-o", "check.dowse", "--", mistakes(), *MISTAKES)
     dowse("usage", "-o", "usage.dowse", "--", waste(), *WASTES)
     dowse("calls", "-o", "calls.dowse", "--collect-in", "main", "--", waste(), "clean")
+    dowse("calls", "-o", "caches.dowse", "--cache-by-site", "--branches", "--collect-in", "main",
+          "--", waste(), "clean")
     dowse("run", "-o", "run.dowse", "--", waste(), "clean")
     check(DOWSE, "merge", "-o", "merged.dowse", "check.dowse", "run.dowse")
     keep_ledger("run", service(), "mixed")

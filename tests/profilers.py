@@ -12,7 +12,7 @@ def program(source, *flags):
 
 
 def names_of(flags):
-    return {re.match(r"--[A-Za-z-]+(?:1\b)?", flag)[0] for flag in flags}
+    return {re.match(r"--[A-Za-z-]+(?:\d\b)?", flag)[0] for flag in flags}
 
 
 def valgrinds_flags(tool):

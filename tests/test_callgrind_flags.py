@@ -79,7 +79,7 @@ APART = ["--callgrind-out-file", "--dump-every-bb", "--skip-plt"]
 REFUSED = ["--separate-callers=2", "--separate-callers3=main", "--separate-recs=3",
            "--separate-recs5=main", "--skip-direct-rec=no", "--fn-skip=main"]
 # tests/test_simulation.py has these.
-SIMULATION = {"--cache-sim", "--simulate-cache", "--branch-sim", "--I1", "--D1", "--LL",
+SIMULATION = {"--cache-sim", "--simulate-cache", "--branch-sim", "--I1", "--D1", "--LL", "--L2",
               "--simulate-wb", "--simulate-hwpref", "--cacheuse"}
 
 

@@ -300,3 +300,10 @@ def test_cpython_suite(suite, probe):
 
     alone = verdicts(execute(*command, timeout=1200))
     assert alone[0] and verdicts(under_engine(*command, probe=probe, timeout=1200)) == alone
+
+
+@pytest.mark.parametrize("stress, options", [
+    ("", []), ("single,tiny,spills", ["writable", "exact-flags"])])
+def test_random_instructions_in_a_simulation(stress, options):
+    assert_as_alone(program("random_code.c", "-lZydis"), 77, 1500 if stress else 8000, *options,
+                    stress=stress, flags=["--cache", "--branches"])

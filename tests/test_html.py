@@ -266,3 +266,15 @@ def test_instructions(show, case):
         "8,000,012", "6,000,012", "4,000,012", "2,000,016"]
     page.click("nav a", "Flame graph")
     assert readout(page)[0].startswith(f"{dowse_json('costs', 'it.dowse')['total']:,} instructions")
+
+
+def test_events_and_data_misses(show):
+    dowse("calls", "--cache-by-site", "--branches", "-o", "it.dowse",
+          build("caches/fields.cpp", "-O2"))
+    first = dowse_json("costs", "it.dowse", "--event", "D1mr")["functions"][0]
+    page = show("it.dowse", settings="view=costs&sort=D1mr")
+    assert f"{first['self']:,}" in rows(page)[0]
+    page.click("nav a", "Data")
+    page.click("tr.opens")
+    assert "node.next" in page.texts("tr.details td")
+    visit_every_view(page)

@@ -42,6 +42,17 @@ def test_a_program_computes_what_it_does_alone(seed, probe, place, stress):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_simulation_changes_nothing_and_counts_the_same_in_any_blocks(seed):
+    command, counts = (random_program(seed), ROUNDS, "module"), []
+    for stress in "", "single", "spills,verify":
+        assert check(DOWSE, "calls", "--cache-size", "D1=1024,4,64", "--branches", "-o", "it.dowse",
+                     *command, env={"DOWSE_ENGINE_STRESS": stress}) == check(*command)
+        (row,) = dowse_json("costs", "it.dowse", "--function", "generated")["functions"]
+        counts.append([row["events"][event] for event in ("Ir", "Dr", "Dw", "Bc", "Bi")])
+    assert counts[0] == counts[1] == counts[2] and all(counts[0])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_calls_counts_what_the_processor_steps_through(seed):
     program = random_program(seed)
     steps = int(check(program, 3, "stepped").split()[-1])

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #include "ledger/layout/collection_layout.h"
-#include "ledger/layout/events.h"
+#include "ledger/layout/packed_counts.h"
 
 #define COSTS_PREFIX "costs." /* then `file_number` */
 
@@ -17,8 +17,6 @@ struct calls_options {
     /* These are for the probe that simulates. */
     struct simulation simulation;
     bool updates_are_writes; /* as in Callgrind; to Cachegrind, `add %eax, (%rdi)` is a read */
-    bool stubs_are_apart;    /* instructions in .plt do not count for the call, as in Cachegrind */
-    bool follows_blocks;     /* counts the misses in heap blocks by their sites */
 };
 
 struct calls_section {
@@ -37,10 +35,11 @@ enum {
 };
 
 enum cost_kind {
-    COST_BLOCK = 1, /* its slot counts how often all of its instructions ran */
-    COST_SITE,      /* a call, or a jump that may be one; its slot is a `struct cost_edge` */
-    COST_FUNCTION,  /* an entry; its slot is a byte that is set while a call of it lasts */
-    COST_EVENTS,    /* an instruction; its slot counts an event and the next one in their order */
+    COST_BLOCK = 1,  /* its slot counts how often all of its instructions ran */
+    COST_SITE,       /* a call, or a jump that may be one; its slot is a `struct cost_edge` */
+    COST_FUNCTION,   /* an entry; its slot is a byte that is set while a call of it lasts */
+    COST_EVENTS,     /* an instruction; its slot counts an event and the next one in their order */
+    COST_ALLOCATION, /* a frame of an allocation's stack: see miss_layout.h */
 };
 
 /** The references that an instruction makes whenever it runs. */
@@ -93,30 +92,51 @@ struct cost_edge {
     uint8_t unused;
 };
 
-/** What every edge is in a simulation. The events are kept as `inclusive` is. */
+/** What every edge is in a simulation. Its inclusive events are `events` plus `recent`.
+ *
+ *  Twelve full counts would be too many to take away at each call and add at each return. So a
+ *  thread's time is cut into *periods*, whose events fit its packed `recent`, and a call does that
+ *  with those. A call that outlasts its period becomes *old*, and does it with `running` too. */
 struct simulated_edge {
     _Alignas(16) struct cost_edge edge;
+    struct packed_counts recent; /* they are unpacked once they have PACKED_DUE */
+    uint8_t is_old;              /* and so it will have that bit at the return */
     struct simulated_counts events;
 };
+
+/** Empties `recent`, after the thread's own has been added to it at a call's end. */
+static inline void simulated_edge_unpack(struct simulated_edge *edge,
+                                         const struct simulated_counts *running)
+{
+    if (edge->is_old) {
+        edge->recent.words[0] -= PACKED_DUE;
+        simulated_counts_add(&edge->events, running);
+    }
+    packed_counts_unpack(&edge->recent, &edge->events);
+    edge->recent = (struct packed_counts){0};
+    edge->is_old = false;
+}
 
 /** The sizes that depend on whether there is a simulation. */
 struct cost_geometry {
     uint32_t counter_bytes, edge_bytes;
-    uint32_t slots_end, area_bytes;
+    uint32_t slots_end, edges_end, area_bytes;
 };
 
 enum {
     COST_AREA_BYTES = 64 << 20,
     COST_SIMULATED_AREA_BYTES = 256 << 20,
+    COST_SIMULATED_EDGES_END = 224 << 20,
 };
 
 static inline struct cost_geometry cost_geometry_of(const struct simulation *simulation)
 {
     if (simulation->parts)
         return (struct cost_geometry){2 * sizeof(uint64_t), sizeof(struct simulated_edge),
-                                      COST_SIMULATED_AREA_BYTES / 4 * 3, COST_SIMULATED_AREA_BYTES};
+                                      COST_SIMULATED_AREA_BYTES / 4 * 3, COST_SIMULATED_EDGES_END,
+                                      COST_SIMULATED_AREA_BYTES};
     return (struct cost_geometry){sizeof(uint64_t), sizeof(struct cost_edge),
-                                  COST_AREA_BYTES / 4 * 3, COST_AREA_BYTES};
+                                  COST_AREA_BYTES / 4 * 3, COST_AREA_BYTES, COST_AREA_BYTES};
 }
 
 static inline uint32_t cost_slot_bytes(struct cost_geometry geometry, enum cost_kind kind)
@@ -126,7 +146,7 @@ static inline uint32_t cost_slot_bytes(struct cost_geometry geometry, enum cost_
 
 static inline uint32_t cost_extra_edges_max(struct cost_geometry geometry)
 {
-    return (geometry.area_bytes - geometry.slots_end) / geometry.edge_bytes;
+    return (geometry.edges_end - geometry.slots_end) / geometry.edge_bytes;
 }
 
 /** The start of a thread's area. */
@@ -136,15 +156,26 @@ struct cost_area {
      * it runs the program's code, a register has the clock. */
     uint64_t clock;
     uint32_t tid; /* 0 if several threads have counted here, one after another */
-    uint32_t thread_count, extra_edge_count;
+    uint32_t thread_count, extra_edge_count, miss_row_count;
     char name[16];
     struct simulated_edge no_edge;   /* takes what is not to be counted */
     struct simulated_edge root_edge; /* the site of calls by the kernel: the start, and signals */
-    /* The thread's events so far, which are to an edge's `events` as the clock to `inclusive`. */
-    struct simulated_counts running;
-    uint8_t history; /* of the simulated branches, here because it is used with those */
+    struct simulated_counts running; /* the thread's events before this period */
+    struct packed_counts recent;     /* and in it, from PACKED_START */
+    uint8_t history;       /* of the simulated branches, here because it is used with those */
+    uint64_t period_start; /* in instructions */
     uint32_t buckets[COST_BUCKETS];
 };
+
+/** All the simulated events of the area's threads. */
+static inline struct simulated_counts cost_area_running(const struct cost_area *area)
+{
+    struct simulated_counts running = area->running;
+    struct packed_counts recent = area->recent;
+    recent.words[0] -= PACKED_START;
+    packed_counts_unpack(&recent, &running);
+    return running;
+}
 
 enum {
     COST_NO_EDGE = offsetof(struct cost_area, no_edge),

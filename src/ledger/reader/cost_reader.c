@@ -46,7 +46,7 @@ static uint32_t check_records(struct cost_copy *copy)
     return end;
 }
 
-static uint32_t record_at(const struct cost_copy *copy, uint32_t slot, enum cost_kind kind)
+uint32_t cost_copy_record_at(const struct cost_copy *copy, uint32_t slot, enum cost_kind kind)
 {
     uint32_t low = LOWER_BOUND(i, copy->record_count, copy->records[i].slot < slot);
     bool is_there = low < copy->record_count && copy->records[low].slot == slot;
@@ -54,23 +54,24 @@ static uint32_t record_at(const struct cost_copy *copy, uint32_t slot, enum cost
 }
 
 /* A thread that was stopped halfway through an edge leaves figures that cannot be. */
-static struct simulated_counts events_of(const struct simulated_edge *edge,
-                                         const struct simulated_counts *running)
+static struct simulated_counts events_of(struct simulated_edge edge, const struct cost_area *area)
 {
-    struct simulated_counts events = edge->events;
-    if (edge->edge.inclusive < 0)
-        simulated_counts_add(&events, running);
+    if (edge.edge.inclusive < 0)
+        packed_counts_add(&edge.recent, &area->recent);
+    simulated_edge_unpack(&edge, &area->running);
+    struct simulated_counts running = cost_area_running(area);
     for (unsigned i = 0; i < SIMULATED_EVENT_COUNT; i++)
-        if (events.of[i] > running->of[i])
-            events.of[i] = 0;
-    return events;
+        if (edge.events.of[i] > running.of[i])
+            edge.events.of[i] = 0;
+    return edge.events;
 }
 
 /* For an edge that leads to no function. The way past a branch is no jump. */
 static void add_extra(struct cost_copy *copy, const struct cost_edge *edge, uint32_t site)
 {
     uint32_t kind = edge->callee % sizeof(uint64_t), slot = edge->callee - kind;
-    uint32_t other = record_at(copy, slot, kind == EXTRA_JUMPS ? COST_BLOCK : COST_FUNCTION);
+    uint32_t other =
+        cost_copy_record_at(copy, slot, kind == EXTRA_JUMPS ? COST_BLOCK : COST_FUNCTION);
     if (site == NO_INDEX || kind >= EXTRA_COUNT ||
         (other == NO_INDEX && (kind == EXTRA_JUMPS || slot != COST_NO_EDGE)))
         return;
@@ -91,13 +92,13 @@ static void add_call(struct cost_copy *copy, const struct cost_edge *edge, uint3
     if ((!edge->calls && !inclusive) || (site == NO_INDEX && edge->site != COST_ROOT_SITE))
         return;
     struct cost_call call = {site,
-                             record_at(copy, edge->callee, COST_FUNCTION),
+                             cost_copy_record_at(copy, edge->callee, COST_FUNCTION),
                              copy->threads.count - 1,
                              edge->calls,
                              min_u64(edge->recursive_calls, edge->calls),
                              .inclusive = inclusive < clock ? inclusive : 0};
     if (copy->simulation.parts)
-        call.events = events_of((const struct simulated_edge *)edge, &area->running);
+        call.events = events_of(*(const struct simulated_edge *)edge, area);
     if (call.callee != NO_INDEX)
         cost_call_vector_push(&copy->calls, call);
     else
@@ -135,6 +136,28 @@ static void add_tallies(struct cost_copy *copy, const struct cost_area *area, ui
                 (struct cost_tally){number, copy->threads.count - 1, first + i, counts[i]});
 }
 
+static void read_misses(struct cost_copy *copy, const struct cost_area *area, int fd,
+                        uint64_t offset)
+{
+    for (uint32_t i = 0; i < copy->record_count; i++) {
+        const struct allocation_totals *own =
+            (const void *)((const char *)area + copy->records[i].slot);
+        if (copy->records[i].kind != COST_ALLOCATION)
+            continue;
+        copy->allocations[i].blocks += own->blocks;
+        copy->allocations[i].bytes += own->bytes;
+    }
+    uint32_t count = min_u64(area->miss_row_count, MISS_ROWS_MAX);
+    AUTO(free)
+    struct miss_row *rows = files_read_items(fd, offset + MISS_ROWS_START, count, sizeof *rows);
+    copy->lacks_misses |= count == MISS_ROWS_MAX;
+    for (struct miss_row *row = rows; row < rows + count; row++) {
+        row->site = cost_copy_record_at(copy, row->site, COST_ALLOCATION);
+        if (row->site != NO_INDEX)
+            miss_row_vector_push(&copy->misses, *row);
+    }
+}
+
 static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t slot_end)
 {
     AUTO(free) struct cost_area *area = files_read_items(fd, offset, slot_end, 1);
@@ -158,17 +181,19 @@ static void read_area(struct cost_copy *copy, int fd, uint64_t offset, uint32_t 
         else if (record->kind == COST_EVENTS)
             add_tallies(copy, area, i);
     }
+    if (copy->allocations)
+        read_misses(copy, area, fd, offset);
     add_call(copy, &area->root_edge.edge, NO_INDEX, area);
     for (size_t i = 0; i < extra_count; i++) {
         const struct cost_edge *edge = (const void *)(extra + i * geometry.edge_bytes);
-        add_call(copy, edge, record_at(copy, edge->site, COST_SITE), area);
+        add_call(copy, edge, cost_copy_record_at(copy, edge->site, COST_SITE), area);
     }
 }
 
 struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger)
 {
     *copy = (struct cost_copy){.simulation = ledger->header->calls.simulation};
-    copy->simulation.parts &= SIMULATES_CACHES | SIMULATES_BRANCHES;
+    copy->simulation.parts &= SIMULATES_ALL;
     copy->geometry = cost_geometry_of(&copy->simulation);
     AUTO(close) int fd = open_file(ledger, O_RDONLY);
     if (fd < 0)
@@ -177,6 +202,8 @@ struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger
     copy->records = files_read_items(fd, offsetof(struct cost_file, records), copy->record_count,
                                      sizeof *copy->records);
     uint32_t slot_end = check_records(copy);
+    if (copy->simulation.parts & SIMULATES_BY_SITE)
+        copy->allocations = NEW_ARRAY(struct allocation_totals, copy->record_count);
     uint32_t areas = read_count(fd, offsetof(struct cost_file, area_count), COST_AREAS_MAX);
     for (uint32_t area = 0; area < areas; area++)
         read_area(copy, fd, cost_area_offset(copy->geometry, area), slot_end);
@@ -186,6 +213,8 @@ struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger
 void cost_copy_deinit(struct cost_copy *copy)
 {
     free(copy->records);
+    free(copy->allocations);
+    miss_row_vector_deinit(&copy->misses);
     cost_thread_vector_deinit(&copy->threads);
     cost_count_vector_deinit(&copy->counts);
     cost_tally_vector_deinit(&copy->tallies);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "ledger/layout/cost_layout.h"
+#include "ledger/layout/miss_layout.h"
 #include "ledger/reader/reader.h"
 
 /** Each instruction of a record ran @count times. */
@@ -39,6 +39,7 @@ struct cost_thread {
 };
 
 DEFINE_VECTOR(cost_count_vector, struct cost_count)
+DEFINE_VECTOR(miss_row_vector, struct miss_row)
 DEFINE_VECTOR(cost_tally_vector, struct cost_tally)
 DEFINE_VECTOR(cost_call_vector, struct cost_call)
 DEFINE_VECTOR(cost_extra_count_vector, struct cost_extra_count)
@@ -55,6 +56,11 @@ struct cost_copy {
     struct cost_tally_vector tallies; /* besides the uses that each count of a block stands for */
     struct cost_call_vector calls;
     struct cost_extra_count_vector extras;
+
+    /* With SIMULATES_BY_SITE, of all threads. A row's `site` is a record here, and not a slot. */
+    struct miss_row_vector misses;
+    struct allocation_totals *allocations; /* by record */
+    bool lacks_misses;                     /* a thread has had no room for more rows */
 };
 
 /** NULL if the process counts no costs. The caller frees it. */
@@ -62,6 +68,9 @@ char *cost_file_path(const struct ledger *ledger);
 
 struct error *cost_copy_init(struct cost_copy *copy, const struct ledger *ledger);
 void cost_copy_deinit(struct cost_copy *copy);
+
+/** The record of @kind that has @slot, or NO_INDEX. */
+uint32_t cost_copy_record_at(const struct cost_copy *copy, uint32_t slot, enum cost_kind kind);
 
 /** Appends the frames of the functions among the records from *@next on, and moves that past them.
  */

@@ -1,7 +1,7 @@
 sources += files(
   'census/census.c', 'census/difference.c', 'census/duplicates.c', 'census/pinned.c',
   'census/series_bands.c', 'census/thunk_chains.c',
-  'costs/cost_changes.c', 'costs/cost_rows.c',
+  'costs/cost_changes.c', 'costs/cost_rows.c', 'costs/miss_groups.c',
   'filter/filter.c', 'filter/matcher.c',
   'graph/classes.c', 'graph/dominators.c', 'graph/holder_tree.c', 'graph/inspection.c',
   'graph/leak_kinds.c', 'graph/path_text.c', 'graph/retainers.c', 'graph/semi_nca.c',

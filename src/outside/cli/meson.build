@@ -8,7 +8,7 @@ sources += files(
   'commands/sym.c', 'commands/thunks.c', 'commands/top.c', 'commands/usage.c',
   'commands/valgrind.c', 'commands/watch.c', 'commands/why.c',
   'diff_costs.c', 'explorer.c', 'inspecting.c', 'options.c', 'progress.c', 'reading.c',
-  'recorder.c',
+  'recorder.c', 'simulating.c',
   'valgrind/cachegrind.c', 'valgrind/callgrind.c', 'valgrind/closing.c', 'valgrind/core.c',
   'valgrind/descriptors.c', 'valgrind/none.c',
   'valgrind/dhat.c',

@@ -240,13 +240,32 @@ void reading_count_series(const struct reading *reading, struct census *census)
     census_add_bands(census, recording, reading->snapshot, bands);
 }
 
+struct error *reading_require_event(const struct reading *reading, enum cost_event event)
+{
+    const struct costs *costs = &reading->recording->costs;
+    if (!costs->are_counted)
+        return error_new("%s has no instruction counts: 'dowse calls -- PROGRAM' records them",
+                         reading->style.path);
+    if (!simulation_counts(&costs->simulation, event))
+        return error_new("%s has no counts of %s: 'dowse calls %s -- PROGRAM' records them",
+                         reading->style.path, cost_event_names[event],
+                         event < EVENT_BC ? "--cache" : "--branches");
+    return NULL;
+}
+
+bool *reading_select_costs(const struct reading *reading, const char *function, enum grain grain)
+{
+    bool *selected = NULL;
+    if (reading->filter || function)
+        cli_check_usage(reading->command, costs_select(reading->recording, reading->filter,
+                                                       function, grain, &selected));
+    return selected;
+}
+
 void reading_cost_rows(const struct reading *reading, const char *function, struct cost_query query,
                        struct cost_row_vector *rows)
 {
-    AUTO(free) bool *selected = NULL;
-    if (reading->filter || function)
-        cli_check_usage(reading->command, costs_select(reading->recording, reading->filter,
-                                                       function, query.grain, &selected));
+    AUTO(free) bool *selected = reading_select_costs(reading, function, query.grain);
     query.selected = selected;
     cost_rows_build(reading->recording, &query, rows);
 }

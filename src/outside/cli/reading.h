@@ -73,6 +73,13 @@ size_t reading_limit(const struct reading *reading, size_t for_text);
  *  bands lack is a usage error. */
 void reading_count_series(const struct reading *reading, struct census *census);
 
+/** Fails unless the recording is one of costs, and has @event. */
+struct error *reading_require_event(const struct reading *reading, enum cost_event event);
+
+/** A query's `selected` for the filter and @function, either of which may be NULL. The caller frees
+ *  it. */
+bool *reading_select_costs(const struct reading *reading, const char *function, enum grain grain);
+
 /** The rows of costs that the filter accepts, and that are of @function unless it is NULL. */
 void reading_cost_rows(const struct reading *reading, const char *function, struct cost_query query,
                        struct cost_row_vector *rows);
@@ -89,6 +96,7 @@ int reading_finish(struct reading *reading, struct error *error);
 
 void reading_deinit(struct reading *reading);
 
-/** Prints the comparison. It is an error if the total has grown by more than @most_percent, unless
- *  that is negative. */
-struct error *diff_costs(const struct reading *old, const struct reading *new, double most_percent);
+/** Prints the comparison. It is an error if the total of @event has grown by more than
+ * @most_percent, unless that is negative. */
+struct error *diff_costs(const struct reading *old, const struct reading *new,
+                         enum cost_event event, double most_percent);

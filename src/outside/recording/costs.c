@@ -38,3 +38,32 @@ void cost_part_add(struct cost_part *part, const struct costs *costs)
     VECTOR_EACH (extra, &costs->extras)
         part->dumped.extras[extra->kind] += extra->other == NO_INDEX ? extra->count : 0;
 }
+
+static int compare_parts(const struct data_miss *a, const struct data_miss *b)
+{
+    return compare_u64(a->stack, b->stack)
+               ?: compare_u64(a->type, b->type)
+               ?: compare_u64(a->field, b->field)
+               ?: (a->field ? 0 : compare_u64(a->offset_plus_one, b->offset_plus_one));
+}
+
+static int compare_misses(const void *first, const void *second)
+{
+    const struct data_miss *a = first, *b = second;
+    return compare_parts(a, b) ?: compare_u64(a->offset_plus_one, b->offset_plus_one);
+}
+
+void data_misses_join(struct data_miss_vector *misses)
+{
+    VECTOR_SORT(misses, compare_misses);
+    size_t kept = 0;
+    VECTOR_EACH (miss, misses) {
+        if (!kept || compare_parts(&misses->items[kept - 1], miss)) {
+            misses->items[kept++] = *miss;
+            continue;
+        }
+        for (unsigned kind = 0; kind < DATA_MISS_COUNT; kind++)
+            misses->items[kept - 1].counts[kind] += miss->counts[kind];
+    }
+    misses->count = kept;
+}

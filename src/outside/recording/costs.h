@@ -51,6 +51,15 @@ struct cost_part {
     uint32_t thread;
 };
 
+/** The misses of all threads in one part of the blocks that one stack has allocated. */
+struct data_miss {
+    uint32_t stack;
+    uint32_t type, field;     /* strings, such as "struct node" and ".key[]"; or NO_STRING */
+    uint64_t offset_plus_one; /* in the type, or else in the block; 0 for several places */
+    uint64_t counts[DATA_MISS_COUNT];
+};
+
+DEFINE_VECTOR(data_miss_vector, struct data_miss)
 DEFINE_VECTOR(extra_cost_vector, struct extra_cost)
 DEFINE_VECTOR(instruction_cost_vector, struct instruction_cost)
 DEFINE_VECTOR(call_cost_vector, struct call_cost)
@@ -64,6 +73,7 @@ struct costs {
     /* With a simulation, each of those has a row here in the same place. Else these are empty. */
     struct simulation simulation;
     struct simulated_counts_vector instruction_events, call_events;
+    struct data_miss_vector data_misses; /* with SIMULATES_BY_SITE */
 
     /* Only dowse-valgrind needs these, so no file holds them. */
     struct extra_cost_vector extras;
@@ -104,6 +114,9 @@ struct event_counts costs_totals(const struct costs *costs);
 
 /** Adds the totals of @costs to what @part has as `dumped`. */
 void cost_part_add(struct cost_part *part, const struct costs *costs);
+
+/** Sorts @misses by stack, and adds up those of one field, or else of one offset. */
+void data_misses_join(struct data_miss_vector *misses);
 
 /** Of instructions. */
 static inline uint64_t costs_total(const struct costs *costs)

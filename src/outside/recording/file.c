@@ -315,6 +315,13 @@ static const struct column event_columns[SIMULATED_EVENT_COUNT] = {
     EVENT_COLUMN(EVENT_BCM),  EVENT_COLUMN(EVENT_BI),   EVENT_COLUMN(EVENT_BIM),
 };
 
+static const struct column data_miss_columns[] = {
+    COLUMN(struct data_miss, stack, TO_STACK),   COLUMN(struct data_miss, type, TO_STRING),
+    COLUMN(struct data_miss, field, TO_STRING),  COLUMN(struct data_miss, offset_plus_one),
+    COLUMN(struct data_miss, counts[DATA_D1MR]), COLUMN(struct data_miss, counts[DATA_DLMR]),
+    COLUMN(struct data_miss, counts[DATA_D1MW]), COLUMN(struct data_miss, counts[DATA_DLMW]),
+};
+
 #define BAND_COLUMN(key) COLUMN(struct band, keys[key], TO_STRING)
 
 static const struct column band_columns[BAND_KEY_COUNT] = {
@@ -378,6 +385,7 @@ const struct table recording_tables[] = {
     TABLE(struct recording, "CALL", costs.calls, call_cost_columns, OPTIONAL, "a cost"),
     TABLE(struct recording, "IEVT", costs.instruction_events, event_columns, OPTIONAL, NULL),
     TABLE(struct recording, "CEVT", costs.call_events, event_columns, OPTIONAL, NULL),
+    TABLE(struct recording, "DMIS", costs.data_misses, data_miss_columns, OPTIONAL, "a cost"),
     TABLE(struct recording, "BAND", series.bands, band_columns, OPTIONAL, "a census"),
     TABLE(struct recording, "CENS", series.censuses, census_columns, OPTIONAL, NULL),
     TABLE(struct recording, "CROW", series.rows, census_row_columns, OPTIONAL, NULL),

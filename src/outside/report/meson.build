@@ -1,6 +1,6 @@
 sources += files(
-  'costs/costs_report.c', 'costs/costs_source.c',
   'findings/crash_report.c', 'findings/detail_report.c',
+  'costs/costs_report.c', 'costs/costs_source.c', 'costs/events_report.c',
   'findings/errors_report.c', 'findings/leaks_text.c', 'findings/suppressions_report.c',
   'findings/requests_text.c', 'findings/storage_report.c',
   'findings/uninitialised_report.c', 'findings/usage_report.c',

@@ -12,13 +12,18 @@
 #include "probes/calls/calls_stack.h"
 #include "probes/common.h"
 
-static bool start(const struct probe_start *how)
+bool calls_start_counting(const struct probe_start *how)
 {
-    if (!probe_open(PROBE_CALLS, how) || !calls_file_open())
+    if (!calls_file_open())
         return false;
     calls_collection_start();
     process_publish(how->executed_as);
     return true;
+}
+
+static bool start(const struct probe_start *how)
+{
+    return probe_open(PROBE_CALLS, how) && calls_start_counting(how);
 }
 
 static void attach(struct engine_thread *thread)
@@ -26,6 +31,8 @@ static void attach(struct engine_thread *thread)
     calls_file_attach(thread);
     struct cost_area *area = thread_probe_area(thread);
     area->clock += !area->thread_count;
+    if (!area->thread_count)
+        area->recent.words[0] = PACKED_START;
 }
 
 static void thread_created(struct engine_thread *thread, struct engine_thread *parent)

@@ -4,3 +4,6 @@
 #include "engine/probe.h"
 
 extern const struct probe calls_probe;
+
+/** What its `start` does after probe_open. */
+bool calls_start_counting(const struct probe_start *how);

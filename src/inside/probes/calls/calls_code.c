@@ -8,6 +8,8 @@
 #include "probes/calls/calls_modules.h"
 #include "probes/calls/calls_stack.h"
 #include "probes/common.h"
+#include "probes/simulation/simulation.h"
+#include "probes/simulation/timing.h"
 
 #define STATE(member) OP_OWN_MEMBER(struct calls_thread, member)
 #define EDGE(reg, member) op_in_thread(OP_MEMBER(reg, struct cost_edge, member))
@@ -35,6 +37,9 @@ static struct cost_record record_of(enum cost_kind kind, const struct instructio
     struct cost_record record = {probe_frame(block.module, first->address), 0, kind, count, {0}};
     for (unsigned i = 0; kind == COST_BLOCK && i < count; i++)
         record.lengths[i / 2] |= first[i].length << (i % 2 * 4);
+    for (unsigned i = 0; kind == COST_BLOCK && calls_simulation.parts && i < count; i++)
+        record.lengths[(COST_SIMULATED_INSTRUCTIONS + i) / 2] |= simulation_uses(&first[i])
+                                                                 << (i % 2 * 4);
     return record;
 }
 
@@ -64,8 +69,12 @@ static uint32_t slot_of_start(uint64_t note, unsigned count)
     return calls_file_slot(calls_file_intern(&record));
 }
 
-/* What comes before the result lands runs only while the thread collects. */
-static struct op_label skip_unless_collecting(struct ops *ops)
+const struct cost_record *calls_record_of_note(uint64_t note)
+{
+    return note < NOTE_RECORDS ? NULL : &calls_file->records[note - NOTE_RECORDS];
+}
+
+struct op_label calls_skip_unless_collecting(struct ops *ops)
 {
     struct op_label skip = ops_label(ops);
     if (calls_are_limited)
@@ -75,14 +84,14 @@ static struct op_label skip_unless_collecting(struct ops *ops)
 
 static void count_one(struct ops *ops, struct op_value counter)
 {
-    struct op_label skip = skip_unless_collecting(ops);
+    struct op_label skip = calls_skip_unless_collecting(ops);
     ops_put(ops, OPS_ADD, counter, op_constant(1));
     ops_land(ops, skip);
 }
 
 void calls_ran(struct ops *ops, uint64_t note, unsigned count)
 {
-    struct op_label skip = skip_unless_collecting(ops);
+    struct op_label skip = calls_skip_unless_collecting(ops);
     if (note == NOTE_STUB_FOR_CALLER) {
         struct op_value site = ops_register(ops);
         ops_put(ops, OPS_MOVE, site, STATE(site));
@@ -169,6 +178,8 @@ static void enter_function(struct ops *ops, const struct instruction *first)
     ops_branch(ops, is_active, IS_UNEQUAL, op_constant(false), recursion);
     ops_put(ops, OPS_MOVE, is_active, op_constant(true));
     ops_put(ops, OPS_SUBTRACT, EDGE(edge, inclusive), op_counter());
+    if (calls_simulation.parts)
+        timing_add_start(ops, edge, top);
     call_stack_load_next(ops, top);
     ops_put(ops, OPS_MOVE, FRAME(top, edge), edge);
     ops_put(ops, OPS_MOVE, FRAME(top, active), op_constant(function));
@@ -189,6 +200,10 @@ void calls_frame_popped(struct ops *ops, struct op_value frame, struct op_value 
     ops_put(ops, OPS_MOVE, op_sized(op_in_thread(op_at(slot, 0)), 1), op_constant(false));
     ops_put(ops, OPS_MOVE, slot, FRAME(frame, edge));
     ops_put(ops, OPS_ADD, EDGE(slot, inclusive), op_counter());
+    if (calls_simulation.parts) {
+        timing_add_stop(ops, slot, frame);
+        call_stack_load_top(ops, frame);
+    }
 }
 
 /* A stub leaves the site as its caller set it, so the call graph goes straight to the function. */
@@ -276,7 +291,7 @@ void calls_after_instruction(struct ops *ops, const struct block_plan *plan, uns
         return;
     }
     struct op_value count = ops_register(ops);
-    struct op_label skip = skip_unless_collecting(ops);
+    struct op_label skip = calls_skip_unless_collecting(ops);
     ops_put(ops, OPS_MOVE, count, op_sized(STATE(repeat_count), instruction->is_narrow ? 4 : 8));
     ops_put(ops, OPS_ADD, op_own(slot), count);
     ops_put(ops, OPS_ADD, op_counter(), count);

@@ -3,6 +3,7 @@
 #include "probes/calls/calls_code.h"
 #include "probes/calls/calls_collection.h"
 #include "probes/calls/calls_file.h"
+#include "probes/simulation/timing.h"
 
 static struct cost_edge *edge_at(struct engine_thread *thread, uint32_t slot)
 {
@@ -17,20 +18,16 @@ static uint64_t clock_of(struct engine_thread *thread)
 /* While a call lasts, its edge has less than it should by all that the thread has counted. */
 static void start_timing(struct engine_thread *thread, uint32_t edge)
 {
-    const struct cost_area *area = thread_probe_area(thread);
-    struct simulated_edge *own = calls_slot(thread, edge);
     edge_at(thread, edge)->inclusive -= clock_of(thread);
     if (calls_simulation.parts)
-        simulated_counts_subtract(&own->events, &area->running);
+        timing_start(thread, edge);
 }
 
 static void stop_timing(struct engine_thread *thread, uint32_t edge)
 {
-    const struct cost_area *area = thread_probe_area(thread);
-    struct simulated_edge *own = calls_slot(thread, edge);
     edge_at(thread, edge)->inclusive += clock_of(thread);
     if (calls_simulation.parts)
-        simulated_counts_add(&own->events, &area->running);
+        timing_stop(thread, edge);
 }
 
 static uint32_t add_extra_edge(struct engine_thread *thread, uint32_t site, uint32_t function)
@@ -84,6 +81,8 @@ static void open_frame(struct engine_thread *thread, struct call_frame *common)
 {
     struct calls_frame *frame = (struct calls_frame *)common;
     struct call call = frame->call;
+    /* A period's end looks at a frame for each instruction of the period, and this took none. */
+    ((struct cost_area *)thread_probe_area(thread))->period_start--;
     if (calls_call_is_trigger(call)) {
         calls_collection_open(thread, frame);
         return;

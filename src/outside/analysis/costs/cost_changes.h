@@ -14,6 +14,7 @@ struct cost_side {
     const struct recording *recording;
     struct cost_row_vector rows; /* at GRAIN_FUNCTION, in the order of their addresses */
     uint64_t total;
+    struct row_events *events; /* by a row's number, or NULL */
 };
 
 static inline int64_t cost_change_self(const struct cost_change *change)

@@ -2,6 +2,7 @@
 
 #include "analysis/filter/matcher.h"
 #include "analysis/sites/function_name.h"
+#include "base/parallel.h"
 
 /* The row of one thread, while it is summed. */
 struct open_row {
@@ -9,6 +10,7 @@ struct open_row {
     uint32_t identity; /* its number, which the threads share */
     /* Of a function that is not inlined. `own` includes what is inlined into it. */
     uint64_t own, outgoing;
+    uint64_t own_instructions, instructions_in_calls; /* whatever the query's event */
 };
 
 DEFINE_VECTOR(open_row_vector, struct open_row)
@@ -61,24 +63,31 @@ static void add_to_inlined(struct cost_row_builder *builder, uint32_t stack, uin
     }
 }
 
-static void add_instruction(struct cost_row_builder *builder, const struct instruction_cost *cost)
+static void add_instruction(struct cost_row_builder *builder, const struct instruction_cost *cost,
+                            uint64_t count)
 {
     struct open_row *row = row_at(builder, counted_place(builder, cost->stack), cost->thread);
-    row->sum.self += cost->count;
+    row->sum.self += count;
     if (builder->query->grain != GRAIN_FUNCTION) {
-        row->sum.inclusive += cost->count;
+        row->sum.inclusive += count;
         return;
     }
-    add_to_inlined(builder, cost->stack, cost->thread, cost->count);
+    add_to_inlined(builder, cost->stack, cost->thread, count);
     row = row_at(builder, cost_outer_place(builder->recording, cost->stack), cost->thread);
-    row->own += cost->count;
+    row->own += count;
+    row->own_instructions += cost->count;
 }
 
-static void add_calls_to(struct cost_row *row, const struct call_cost *call)
+static void add_calls_to(struct cost_row *row, const struct call_cost *call, uint64_t inclusive)
 {
-    row->inclusive += call->inclusive;
+    row->inclusive += inclusive;
     row->calls += call->calls;
     row->recursive_calls += call->recursive_calls;
+}
+
+static uint64_t cost_of_call(const struct cost_row_builder *builder, const struct call_cost *call)
+{
+    return call_cost_of(&builder->recording->costs, call, builder->query->event);
 }
 
 static void add_call(struct cost_row_builder *builder, const struct call_cost *call)
@@ -89,7 +98,9 @@ static void add_call(struct cost_row_builder *builder, const struct call_cost *c
     struct stack_place place = grain == GRAIN_FUNCTION
                                    ? cost_outer_place(builder->recording, call->callee)
                                    : counted_place(builder, call->site);
-    add_calls_to(&row_at(builder, place, call->thread)->sum, call);
+    struct open_row *row = row_at(builder, place, call->thread);
+    add_calls_to(&row->sum, call, cost_of_call(builder, call));
+    row->instructions_in_calls += call->inclusive;
 }
 
 /* Only for functions that have a row, whichever callees are selected. */
@@ -102,15 +113,16 @@ static void add_outgoing(struct cost_row_builder *builder, const struct call_cos
                  map_find(&builder->identities, identity.key, identity.subkey), call->thread);
     if (row == NO_INDEX)
         return;
-    builder->rows.items[row].outgoing += call->inclusive;
-    add_to_inlined(builder, call->site, call->thread, call->inclusive);
+    builder->rows.items[row].outgoing += cost_of_call(builder, call);
+    add_to_inlined(builder, call->site, call->thread, cost_of_call(builder, call));
 }
 
 /* Code that is reached by jumps, as Haskell's is, has no calls that measure it. */
 static uint64_t inclusive_of(const struct cost_row_builder *builder, const struct open_row *row)
 {
-    uint64_t inclusive =
-        row->sum.inclusive < row->own ? row->own + row->outgoing : row->sum.inclusive;
+    uint64_t inclusive = row->instructions_in_calls < row->own_instructions
+                             ? row->own + row->outgoing
+                             : row->sum.inclusive;
     return min_u64(inclusive, builder->thread_totals[row->sum.thread]);
 }
 
@@ -119,9 +131,9 @@ static void join_threads(struct cost_row_builder *builder, struct cost_row_vecto
     SCOPED(map_deinit) struct map joined = {0};
     VECTOR_EACH (row, &builder->rows) {
         uint32_t thread = builder->query->by_thread ? row->sum.thread : NO_INDEX;
-        struct cost_row *sum =
-            cost_row_vector_intern(out, &joined, row->identity, thread,
-                                   (struct cost_row){row->sum.place, .thread = thread});
+        struct cost_row *sum = cost_row_vector_intern(
+            out, &joined, row->identity, thread,
+            (struct cost_row){row->sum.place, .thread = thread, .number = out->count});
         sum->self += row->sum.self;
         sum->inclusive += inclusive_of(builder, row);
         sum->calls += row->sum.calls;
@@ -145,9 +157,10 @@ void cost_rows_build(const struct recording *recording, const struct cost_query 
     struct cost_row_builder builder = {
         recording, query, .thread_totals = NEW_ARRAY(uint64_t, recording->threads.count)};
     VECTOR_EACH (cost, &costs->instructions) {
-        builder.thread_totals[cost->thread] += cost->count;
+        uint64_t count = instruction_cost_of(costs, cost, query->event);
+        builder.thread_totals[cost->thread] += count;
         if (!query->selected || query->selected[cost - costs->instructions.items])
-            add_instruction(&builder, cost);
+            add_instruction(&builder, cost, count);
     }
     VECTOR_EACH (call, &costs->calls)
         if (!query->selected ||
@@ -157,6 +170,37 @@ void cost_rows_build(const struct recording *recording, const struct cost_query 
         if (query->grain == GRAIN_FUNCTION && call->site != NO_INDEX)
             add_outgoing(&builder, call);
     join_threads(&builder, out);
+}
+
+struct events_job {
+    const struct recording *recording;
+    struct cost_query query;
+    unsigned events;
+    struct row_events *out;
+};
+
+/* Which rows there are does not depend on the event. */
+static void build_for_event(void *context, size_t event)
+{
+    const struct events_job *job = context;
+    if (!(job->events >> event & 1) || !simulation_counts(&job->recording->costs.simulation, event))
+        return;
+    struct cost_query query = job->query;
+    query.event = event;
+    SCOPED(cost_row_vector_deinit) struct cost_row_vector rows = {0};
+    cost_rows_build(job->recording, &query, &rows);
+    VECTOR_EACH (row, &rows) {
+        job->out[row->number].self.of[event] = row->self;
+        job->out[row->number].inclusive.of[event] = row->inclusive;
+    }
+}
+
+struct row_events *cost_rows_events(const struct recording *recording, struct cost_query query,
+                                    unsigned events, size_t row_count)
+{
+    struct events_job job = {recording, query, events, NEW_ARRAY(struct row_events, row_count)};
+    parallel_for(EVENT_COUNT, build_for_event, &job);
+    return job.out;
 }
 
 static uint64_t figure_of(const struct cost_row *row, enum cost_order order)
@@ -195,20 +239,22 @@ static int compare_links(const void *first, const void *second)
                ?: compare_u64(a->caller.stack, b->caller.stack);
 }
 
-static void sum_links(struct cost_graph *graph, bool by_thread)
+static void sum_links(struct cost_graph *graph, const struct cost_query *query)
 {
     const struct recording *recording = graph->recording;
     SCOPED(map_deinit) struct map known = {0};
     VECTOR_EACH (call, &recording->costs.calls) {
         struct cost_link link = {.sum = {.place = cost_outer_place(recording, call->callee),
-                                         .thread = by_thread ? call->thread : NO_INDEX},
+                                         .thread = query->by_thread ? call->thread : NO_INDEX},
                                  .caller = call->site == NO_INDEX
                                                ? (struct stack_place){STACK_COMPLETE, 0}
                                                : cost_outer_place(recording, call->site)};
         uint64_t key = (uint64_t)function_at(recording, link.caller) << 32 |
                        function_at(recording, link.sum.place);
-        add_calls_to(
-            &cost_link_vector_intern(&graph->links, &known, key, link.sum.thread, link)->sum, call);
+        struct cost_link *sum =
+            cost_link_vector_intern(&graph->links, &known, key, link.sum.thread, link);
+        add_calls_to(&sum->sum, call, call_cost_of(&recording->costs, call, query->event));
+        event_counts_add_call(&sum->events, &recording->costs, call);
     }
     VECTOR_SORT(&graph->links, compare_links);
 }
@@ -231,10 +277,11 @@ static uint32_t *chain_links(const struct cost_graph *graph, struct map *firsts,
     return next;
 }
 
-void cost_graph_init(struct cost_graph *graph, const struct recording *recording, bool by_thread)
+void cost_graph_init(struct cost_graph *graph, const struct recording *recording,
+                     const struct cost_query *query)
 {
     *graph = (struct cost_graph){.recording = recording};
-    sum_links(graph, by_thread);
+    sum_links(graph, query);
     graph->next_to = chain_links(graph, &graph->to, true);
     graph->next_from = chain_links(graph, &graph->from, false);
 }

@@ -7,6 +7,7 @@
 /** Zeroed apart from its grain, it asks for everything. */
 struct cost_query {
     enum grain grain;
+    enum cost_event event; /* what `self` and `inclusive` count; the recording must have it */
     bool by_thread;
     bool
         with_inlined; /* else inlined code counts for the function and line that it is inlined at */
@@ -16,6 +17,7 @@ struct cost_query {
 struct cost_row {
     struct stack_place place;
     uint32_t thread; /* NO_INDEX for all of them */
+    uint32_t number; /* its place before any sorting */
     uint64_t self;
     /* With all that it called. A function's activations count once, however they nest. For a
      * module, the same as `self`. */
@@ -25,8 +27,9 @@ struct cost_row {
 
 /** All the calls from one function to another. */
 struct cost_link {
-    struct cost_row sum;       /* at the callee; it has no `self` */
-    struct stack_place caller; /* at an end for the kernel */
+    struct cost_row sum;        /* at the callee; it has no `self` */
+    struct stack_place caller;  /* at an end for the kernel */
+    struct event_counts events; /* inclusive */
 };
 
 DEFINE_VECTOR(cost_row_vector, struct cost_row)
@@ -42,6 +45,15 @@ static inline struct stack_place cost_outer_place(const struct recording *record
 /** In the order of their first instructions, thread by thread. */
 void cost_rows_build(const struct recording *recording, const struct cost_query *query,
                      struct cost_row_vector *out);
+
+struct row_events {
+    struct event_counts self, inclusive;
+};
+
+/** For the @row_count rows of @query, by their numbers: the counts of those @events, a bit for
+ * each, that the recording has. The caller frees it. */
+struct row_events *cost_rows_events(const struct recording *recording, struct cost_query query,
+                                    unsigned events, size_t row_count);
 
 enum cost_order {
     COST_BY_SELF,
@@ -60,7 +72,9 @@ struct cost_graph {
     uint32_t *next_to, *next_from;
 };
 
-void cost_graph_init(struct cost_graph *graph, const struct recording *recording, bool by_thread);
+/** Of @query, only `event` and `by_thread` matter. */
+void cost_graph_init(struct cost_graph *graph, const struct recording *recording,
+                     const struct cost_query *query);
 void cost_graph_deinit(struct cost_graph *graph);
 
 /** The first link to or from the row's function, or NO_INDEX. `next_to` and `next_from` go on. */

@@ -162,6 +162,8 @@ static void add_costs(struct merge *merge, const struct costs *costs)
     struct costs *sum = &merge->sum->costs;
     sum->are_counted |= costs->are_counted;
     sum->simulation = costs->simulation;
+    data_miss_vector_push_all(&sum->data_misses, &costs->data_misses);
+    data_misses_join(&sum->data_misses);
     VECTOR_EACH (cost, &costs->instructions) {
         struct instruction_cost *known = instruction_cost_vector_intern(
             &sum->instructions, &merge->instructions, cost->stack, cost->thread,
@@ -281,7 +283,7 @@ struct error *merge_add(struct merge *merge, struct recording *process, const ch
                          recording_text(sum, sum->shares.items[0].file), file);
     if (sum->shares.count && memcmp(&sum->costs.simulation, &process->costs.simulation,
                                     sizeof sum->costs.simulation) != 0)
-        return error_new("%s and %s differ in --cache, --cache-size or --branches, so their "
+        return error_new("%s and %s differ in what they simulate, so their "
                          "counts cannot be added",
                          recording_text(sum, sum->shares.items[0].file), file);
     if (sum->shares.count && sum->usage.is_counted != process->usage.is_counted)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "capture/import/data_misses.h"
+
 /* Where nothing says where functions begin, a stretch of code ends at a gap of this much that did
  * not run: the larger, if it began at the target of a call. */
 enum {
@@ -259,6 +261,7 @@ void costs_import(struct recording *recording, const struct ledger *ledger, stru
     add_instruction_costs(&import);
     add_calls_and_threads(&import);
     add_extras(&import);
+    data_misses_import(recording, &import.copy, namer);
 }
 
 void costs_read_ahead(const struct ledger *ledger, const struct known_module_vector *modules,

@@ -12,9 +12,9 @@ static uint32_t intern_text(const struct import *import, struct buffer *text)
     return strings_intern(&import->recording->strings, text->count ? buffer_text(text) : NULL);
 }
 
-static struct described_file *file_of(const struct import *import, const struct location *location)
+static struct described_file *file_of(const struct namer *namer, const struct location *location)
 {
-    return known_module_describe(namer_module(import->namer, location->module));
+    return known_module_describe(namer_module(namer, location->module));
 }
 
 static enum allocation_way way_of(enum allocator allocator)
@@ -26,21 +26,31 @@ static enum allocation_way way_of(enum allocator allocator)
                                               : WAY_RETURNED;
 }
 
-static void name_in_block(const struct import *import, const struct ledger_site *site,
-                          struct value_origin *origin)
+bool origins_name_byte(const struct recording *recording, const struct namer *namer,
+                       const struct site *site, uint64_t offset, struct named_byte *out)
 {
-    struct recording *recording = import->recording;
     struct allocation_call calls[MOST_CALLS];
-    struct allocation_facts facts = {calls, 0, way_of(origin->allocator), site->total_bytes,
-                                     site->total_blocks};
-    for (uint32_t stack = origin->stack; !stack_is_end(stack) && facts.call_count < MOST_CALLS;
+    struct allocation_facts facts = {calls, 0, way_of(site->allocator), site->total.bytes,
+                                     site->total.blocks};
+    for (uint32_t stack = site->stack; !stack_is_end(stack) && facts.call_count < MOST_CALLS;
          stack = recording->stacks.items[stack].caller) {
         const struct location *location = place_location(recording, (struct stack_place){stack, 0});
         calls[facts.call_count++] =
-            (struct allocation_call){file_of(import, location), location->offset};
+            (struct allocation_call){file_of(namer, location), location->offset};
     }
+    return origin_name_in_block(&facts, offset, out);
+}
+
+static void name_in_block(const struct import *import, const struct ledger_site *raw,
+                          struct value_origin *origin)
+{
+    struct recording *recording = import->recording;
+    struct site site = {.stack = origin->stack,
+                        .allocator = origin->allocator,
+                        .total = {raw->total_bytes, raw->total_blocks}};
     SCOPED(named_byte_deinit) struct named_byte byte = {0};
-    if (origin->offset < 0 || !origin_name_in_block(&facts, origin->offset, &byte))
+    if (origin->offset < 0 ||
+        !origins_name_byte(recording, import->namer, &site, origin->offset, &byte))
         return;
     const char *type = buffer_text(&byte.object);
     origin->object = intern_text(import, &byte.object);
@@ -61,7 +71,7 @@ static void name_in_frame(struct import *import, const struct ledger_error *raw,
     uint64_t frame = raw->origin_frame;
     struct recording *recording = import->recording;
     uint32_t location = namer_location(import->namer, frame);
-    struct described_file *file = file_of(import, &recording->locations.items[location]);
+    struct described_file *file = file_of(import->namer, &recording->locations.items[location]);
     SCOPED(named_byte_deinit) struct named_byte byte = {0};
     if (file && origin_name_in_frame(file, ledger_frame_address(frame), origin->offset,
                                      raw->origin_frame_bytes, &byte)) {

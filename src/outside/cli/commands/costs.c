@@ -1,9 +1,13 @@
 /* dowse costs */
+#include <string.h>
+
 #include "cli/reading.h"
 #include "report/costs/costs_report.h"
+#include "report/costs/events_report.h"
 
 enum {
     TEXT_ROWS = 25,
+    TEXT_SITES = 10,
     TEXT_GRAPHS = 5,
     TEXT_SOURCES = 3
 };
@@ -13,8 +17,60 @@ struct costs_request {
     struct cost_query query;
     enum cost_order order;
     const char *function;
-    bool has_order, has_graph, has_source;
+    unsigned columns; /* a bit for each event of --show */
+    bool has_order, has_graph, has_source, has_data, has_grain;
 };
+
+static void take_columns(void *columns, struct cli_value value)
+{
+    AUTO(free) char *names = memory_string(value.text);
+    for (char *rest = names; (value.text = strsep(&rest, ","));)
+        *(unsigned *)columns |= 1U << options_choice(value, cost_event_names);
+}
+
+static bool is_data_miss(enum cost_event event)
+{
+    return event > EVENT_DR && event < EVENT_BC && event != EVENT_DW;
+}
+
+static void settle_data_request(struct costs_request *request)
+{
+    struct reading *reading = request->reading;
+    if (reading->filter || request->function || request->has_graph || request->has_source ||
+        request->has_order || request->columns || request->query.by_thread ||
+        request->query.with_inlined)
+        cli_usage_error(&costs_command, "--data goes only with --by, --depth, --event and --limit");
+    if (request->query.event != EVENT_IR && !is_data_miss(request->query.event))
+        cli_usage_error(&costs_command, "--data is ordered by D1mr, DLmr, D1mw or DLmw");
+    if (!request->has_grain && reading->grouping.grain == GRAIN_FUNCTION)
+        reading->grouping.grain = GRAIN_LINE;
+}
+
+static struct error *print_data(const struct costs_request *request)
+{
+    struct reading *reading = request->reading;
+    if (!(reading->recording->costs.simulation.parts & SIMULATES_BY_SITE))
+        return error_new("%s has no misses by allocation site: 'dowse calls --cache-by-site -- "
+                         "PROGRAM' records them",
+                         reading->style.path);
+    SCOPED(roles_deinit)
+    struct roles roles = roles_init(reading->recording, reading->style.all_frames);
+    SCOPED(miss_groups_deinit) struct miss_groups groups;
+    struct grouping grouping = reading_grouping(reading);
+    miss_groups_init(&groups, &roles, grouping, request->query.event);
+    size_t limit = reading_limit(reading, TEXT_SITES);
+    if (reading->json) {
+        events_json_data(reading_json(reading), reading->recording, &groups, grouping, limit);
+        return NULL;
+    }
+    struct page *page = reading_page(reading);
+    page_warnings(page);
+    page_format(page, INK_STRONG, "Misses of D1 in heap blocks: %s\n",
+                text_count(groups.in_blocks[DATA_D1MR] + groups.in_blocks[DATA_D1MW]).text);
+    events_page_data(page, &groups, grouping, limit);
+    page_advice(page);
+    return NULL;
+}
 
 static void settle_request(struct costs_request *request)
 {
@@ -53,18 +109,49 @@ static void print_text(struct page *page, const struct costs_request *request,
         page_next(page, "One function, line by line", "costs", "--source --function NAME");
 }
 
+static struct error *require_events(const struct costs_request *request)
+{
+    struct error *error = reading_require_event(request->reading, request->query.event);
+    for (enum cost_event event = 0; !error && event < EVENT_COUNT; event++)
+        if (request->columns >> event & 1)
+            error = reading_require_event(request->reading, event);
+    return error;
+}
+
+/* Sets the `columns` and the `events` of @listing, and returns the latter for the caller to free.
+ */
+static struct row_events *add_events(const struct costs_request *request,
+                                     struct cost_listing *listing)
+{
+    const struct recording *recording = request->reading->recording;
+    const struct simulation *simulation = &recording->costs.simulation;
+    bool is_plain = request->query.event == EVENT_IR && !request->has_source;
+    if (!simulation->parts)
+        return NULL;
+    listing->columns = request->columns ?: is_plain ? events_shown_by_default(simulation) : 0;
+    struct row_events *events = cost_rows_events(
+        recording, request->query, request->reading->json ? UINT32_MAX : listing->columns,
+        listing->rows.count);
+    listing->events = events;
+    return events;
+}
+
 static struct error *print_costs(struct costs_request *request)
 {
     struct reading *reading = request->reading;
-    if (!reading->recording->costs.are_counted)
-        return error_new("%s has no instruction counts: 'dowse calls -- PROGRAM' records them",
-                         reading->style.path);
+    struct error *error = require_events(request);
+    if (error || request->has_data)
+        return error ?: print_data(request);
+    AUTO(free)
+    bool *selected = reading_select_costs(reading, request->function, request->query.grain);
+    request->query.selected = selected;
     struct cost_listing listing = {.query = &request->query,
                                    .is_selection = reading->filter || request->function};
-    reading_cost_rows(reading, request->function, request->query, &listing.rows);
+    cost_rows_build(reading->recording, &request->query, &listing.rows);
     AUTO(free) struct cost_row *owned = listing.rows.items;
     if (request->function && !reading->filter && !listing.rows.count)
         return error_new("no function called '%s' ran; * and ? are wildcards", request->function);
+    AUTO(free) struct row_events *events = add_events(request, &listing);
     cost_rows_sort(&listing.rows, request->order);
     size_t for_text = request->function     ? SIZE_MAX
                       : request->has_source ? TEXT_SOURCES
@@ -73,7 +160,7 @@ static struct error *print_costs(struct costs_request *request)
     listing.shown = min_u64(listing.rows.count, reading_limit(reading, for_text));
     SCOPED(cost_graph_deinit) struct cost_graph graph = {0};
     if (request->has_graph) {
-        cost_graph_init(&graph, reading->recording, request->query.by_thread);
+        cost_graph_init(&graph, reading->recording, &request->query);
         listing.graph = &graph;
     }
     if (reading->json)
@@ -89,8 +176,10 @@ static int costs_main(int argc, char **argv)
     SCOPED(reading_deinit)
     struct reading reading = {&costs_command, .grouping.grain = GRAIN_FUNCTION};
     struct costs_request request = {.reading = &reading};
+    struct cli_option by = reading_by_option(&reading, "function (the default), line or module");
+    by.flag = &request.has_grain;
     const struct cli_option options[] = {
-        reading_by_option(&reading, "function (the default), line or module"),
+        by,
         {"--instructions", "Each instruction, with its offset; --by stack is the same",
          .choice = &reading.grouping.grain, .chosen = GRAIN_STACK},
         {"--graph", "Show each function's callers and callees", .flag = &request.has_graph},
@@ -105,13 +194,20 @@ static int costs_main(int argc, char **argv)
         {"--threads", "Keep threads apart", .flag = &request.query.by_thread},
         {"--sort MEASURE", "self (the default), inclusive, calls or address",
          .flag = &request.has_order, .choice = &request.order, .choices = orders},
-        reading_depth_option(&reading, "Can only be 1, since costs have no stacks"),
+        {"--event NAME", "Count and sort by an event of a simulation, such as D1mr or Bcm",
+         .choice = &request.query.event, .choices = cost_event_names},
+        {"--show NAME,...", "Give these events a column each", .take = take_columns,
+         .into = &request.columns},
+        {"--data", "Data misses by allocation site and field, after 'dowse calls --cache-by-site'",
+         .flag = &request.has_data},
+        reading_depth_option(&reading,
+                             "With --data, name a site by N frames; else it can only be 1"),
         reading_where_option(&reading,
                              "Only what matches: a filter can test site, module and thread"),
         reading_limit_option(&reading, "Show the first N rows; JSON is complete without it"),
         {0}};
     reading_parse(&reading, argc, argv, options);
-    settle_request(&request);
+    (request.has_data ? settle_data_request : settle_request)(&request);
     return reading_finish(&reading, reading_open(&reading, argc, argv) ?: print_costs(&request));
 }
 
@@ -123,6 +219,7 @@ const struct command costs_command = {
             "that it called, and its calls.\n",
     .examples = "  dowse costs run.dowse --sort inclusive\n"
                 "  dowse costs run.dowse --function parse --source\n"
+                "  dowse costs cache.dowse --event D1mr --by line\n"
                 "  dowse costs run.dowse --threads --where 'module = libz' --json\n",
     .main = costs_main,
 };

@@ -26,6 +26,7 @@ struct diff_request {
     struct census keys;
     enum measure measure;
     bool has_measure;
+    enum cost_event event;
     double most_percent; /* of growth in instructions; negative for any */
     size_t table_count;
     struct diff_side old, new;
@@ -260,12 +261,12 @@ static struct error *compare(struct diff_request *request)
 {
     const struct reading *old = &request->old.reading, *new = &request->new.reading;
     if (!old->recording->costs.are_counted && !new->recording->costs.are_counted &&
-        request->most_percent < 0)
+        request->most_percent < 0 && request->event == EVENT_IR)
         return compare_heaps(request);
     if (request->has_measure || request->keys.key_count)
         cli_usage_error(&diff_command, "instructions are compared by function: --by and --measure "
                                        "are for heaps");
-    return diff_costs(old, new, request->most_percent);
+    return diff_costs(old, new, request->event, request->most_percent);
 }
 
 /* One operand stands for its first snapshot and its last, or the chosen one. */
@@ -294,6 +295,8 @@ static int diff_main(int argc, char **argv)
     const struct cli_option options[] = {
         {"--fail-above N", "Exit with 1 if the instructions rose by more than N per cent",
          .percent = &request.most_percent, .example = "2 or 0.5%"},
+        {"--event NAME", "Compare and judge an event of a simulation, such as D1mr, in their place",
+         .choice = &request.event, .choices = cost_event_names},
         {"--by KEY[,KEY]", "Compare by one or two keys of 'dowse census'",
          .take = inspecting_take_keys, .into = &request.keys},
         reading_where_option(reading, "Count only what matches, on both sides"),

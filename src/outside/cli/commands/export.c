@@ -108,6 +108,7 @@ static struct error *write_hp(struct export_request *export)
 }
 
 static const struct export_format formats[] = {
+    {"cachegrind", NEED_COSTS, .write = cachegrind_write},
     {"callgrind", NEED_COSTS, .write = callgrind_write},
     {"dhat", NEED_PROFILE, .write = dhat_write},
     {"folded", NEED_PROFILE, .write_chosen = write_folded},
@@ -181,6 +182,7 @@ const struct command export_command = {
     .help =
         "Usage: dowse export FILE --format NAME [-o OUT] [OPTIONS]\n\n"
         "Formats, and what opens them:\n"
+        "  cachegrind     cg_annotate, cg_diff\n"
         "  callgrind      callgrind_annotate, KCachegrind\n"
         "  dhat           Valgrind's dh_view.html\n"
         "  folded         flamegraph.pl, inferno, speedscope\n"

@@ -3,9 +3,10 @@
 
 #include <sys/stat.h>
 
+#include "cli/simulating.h"
 #include "cli/valgrind/tool.h"
+#include "formats/valgrind/valgrind_events.h"
 #include "recording/output.h"
-#include "report/text.h"
 
 enum system_time {
     SYSTEM_TIME_NONE,
@@ -21,15 +22,16 @@ struct callgrind_settings {
     bool collects_at_start, instruments_at_start, combines_dumps, skips_stubs;
     bool collects_jumps, collects_atomics;
     unsigned system_time;
+    struct simulation_request simulation;
 };
 
 /* dowse never splits a function by its callers or by the depth of its recursion. */
-static const char *const harmless[] = {"--cache-sim=no",
-                                       "--simulate-cache=no",
-                                       "--branch-sim=no",
-                                       "--separate-callers=0",
+static const char *const harmless[] = {"--separate-callers=0",
                                        "--separate-recs=1",
                                        "--skip-direct-rec=yes",
+                                       "--simulate-wb=no",
+                                       "--simulate-hwpref=no",
+                                       "--cacheuse=no",
                                        NULL};
 
 static const struct valgrind_refusal refusals[] = {
@@ -41,6 +43,11 @@ static const struct valgrind_refusal refusals[] = {
     {"--skip-direct-rec", "Recursive calls are never counted twice. Give --skip-direct-rec=yes"},
     {"--fn-skip", "To leave out a function and all that it calls, give --toggle-collect=NAME and "
                   "then --collect-atstart=yes"},
+    {"--simulate-wb", "Write-backs are not simulated. --cache-sim=yes counts the writes that miss"},
+    {"--simulate-hwpref",
+     "No prefetcher is simulated. --cache-sim=yes counts the misses without one"},
+    {"--cacheuse", "'dowse calls --cache-by-site' shows which fields miss, and 'dowse usage' which "
+                   "are never used"},
     {0},
 };
 
@@ -91,6 +98,8 @@ static const struct cli_option *callgrind_flags(struct valgrind_options *options
         {"--separate-threads=yes", "Give each thread a file",
          .yes_or_no = &plan->separates_threads},
         {"--skip-plt=no", "Take each stub in .plt for a function", .yes_or_no = &own->skips_stubs},
+        SIMULATING_VALGRIND_FLAGS(&own->simulation),
+        {"--simulate-cache=yes", "As --cache-sim", .yes_or_no = &own->simulation.caches},
         {0}};
     return valgrind_keep_flags(options, table, sizeof table);
 }
@@ -177,6 +186,8 @@ static void callgrind_settle(struct valgrind_options *options)
     plan->matches_as_callgrind = true;
     plan->write_part = write_part;
     plan->context = options;
+    options->recorder.options.calls.updates_are_writes = true;
+    simulating_settle(&own->simulation, &options->recorder.options);
 }
 
 /* The totals are those of all the dumps. */
@@ -197,7 +208,7 @@ static void write_summary(const struct valgrind_log *log, const struct callgrind
     valgrind_log_line(log, "Events    :%.*s", names_bytes, text);
     valgrind_log_line(log, "Collected :%s", text + names_bytes);
     valgrind_log_blank(log);
-    valgrind_log_line(log, "I   refs:      %s", text_count(all.dumped.events.of[EVENT_IR]).text);
+    valgrind_log_events(log, &all.dumped.events, LAYOUT_OF_CALLGRIND);
 }
 
 static struct error *callgrind_report(const struct valgrind_options *options,

@@ -56,14 +56,6 @@ struct callgrind_writer {
     bool has_last;
 };
 
-/* A line break in a name would start a line of the format. */
-static void write_text(FILE *out, const char *before, const char *text)
-{
-    SCOPED(buffer_deinit) struct buffer safe = {0};
-    text_append_safe(&safe, text ?: "???");
-    fprintf(out, "%s%s", before, buffer_text(&safe));
-}
-
 static void write_name(struct callgrind_writer *writer, const char *key, enum space space,
                        uint32_t number, const char *text)
 {
@@ -73,7 +65,7 @@ static void write_name(struct callgrind_writer *writer, const char *key, enum sp
     if (is_numbered)
         fprintf(writer->out, "(%u)", number + 1);
     if (!is_numbered || map_add(&writer->defined, number, space))
-        write_text(writer->out, is_numbered ? " " : "", text);
+        export_write_safe(writer->out, is_numbered ? " " : "", text);
     fputc('\n', writer->out);
 }
 
@@ -340,7 +332,7 @@ static void write_file_header(FILE *out, const struct recording *recording)
             recording->process.pid);
     const char *space = "  "; /* as Callgrind has it */
     VECTOR_EACH (argument, &recording->process.arguments) {
-        write_text(out, space, recording_text(recording, *argument));
+        export_write_safe(out, space, recording_text(recording, *argument));
         space = " ";
     }
 }
@@ -358,9 +350,9 @@ static void write_part_header(FILE *out, const struct recording *recording,
                 text_cache_shape(costs->simulation.caches[level]).text);
     SCOPED(strings_deinit) struct strings gaps = verdict_in_brief(recording);
     VECTOR_EACH (sentence, &gaps.texts)
-        write_text(out, "\ndesc: Warning: ", *sentence);
-    write_text(out, "\ndesc: Trigger: ",
-               recording_text(recording, costs->part.cause) ?: "Program termination");
+        export_write_safe(out, "\ndesc: Warning: ", *sentence);
+    export_write_safe(out, "\ndesc: Trigger: ",
+                      recording_text(recording, costs->part.cause) ?: "Program termination");
     fprintf(out, "\n\npositions:%s%s\n", style->shows_instructions ? " instr" : "",
             style->shows_lines ? " line" : "");
     if (style->extras >> EXTRA_SYSTEM_TIME & 1)

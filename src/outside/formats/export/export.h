@@ -13,6 +13,12 @@ extern const enum cost_event callgrind_events[EVENT_COUNT];
 /** The costs of all threads together, by instruction and line. */
 void callgrind_write(FILE *out, const struct recording *recording);
 
+/** The same by line alone, and without the calls. */
+void cachegrind_write(FILE *out, const struct recording *recording);
+
+/** For those two: writes @before and then @text, which stays on its line. NULL is "???". */
+void export_write_safe(FILE *out, const char *before, const char *text);
+
 void dhat_write(FILE *out, const struct recording *recording);
 
 /** DHAT's name for each subject, and then NULL. */

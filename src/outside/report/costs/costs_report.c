@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "report/costs/events_report.h"
 #include "report/stack_json.h"
 
 enum {
@@ -15,14 +16,22 @@ struct cost_table {
     struct page *page;
     const struct cost_listing *listing;
     uint64_t total;
-    int width; /* of a count of instructions */
+    int width;                     /* of a count of the query's event */
+    int event_widths[EVENT_COUNT]; /* 0 for one that has no column */
 };
 
 static struct cost_table table_of(struct page *page, const struct cost_listing *listing)
 {
-    uint64_t total = costs_total(&page->recording->costs);
-    return (struct cost_table){page, listing, total,
-                               max_u64(strlen(text_count(total).text), strlen("inclusive"))};
+    struct event_counts totals = costs_totals(&page->recording->costs);
+    uint64_t total = totals.of[listing->query->event];
+    struct cost_table table = {page, listing, total,
+                               .width =
+                                   max_u64(strlen(text_count(total).text), strlen("inclusive"))};
+    for (enum cost_event event = 0; event < EVENT_COUNT; event++)
+        if (listing->columns >> event & 1)
+            table.event_widths[event] =
+                max_u64(strlen(text_count(totals.of[event]).text), strlen(cost_event_names[event]));
+    return table;
 }
 
 static uint64_t selected_total(const struct cost_listing *listing)
@@ -33,9 +42,12 @@ static uint64_t selected_total(const struct cost_listing *listing)
 void costs_page_totals(struct page *page, const struct cost_listing *listing)
 {
     const struct recording *recording = page->recording;
-    uint64_t total = costs_total(&recording->costs);
+    enum cost_event event = listing->query->event;
+    uint64_t total = costs_totals(&recording->costs).of[event];
     uint64_t calls = VECTOR_SUM(call, &recording->costs.calls, call->calls);
-    page_format(page, INK_STRONG, "%s", text_counted(total, "instruction").text);
+    page_format(page, INK_STRONG, "%s", events_amount(total, event).text);
+    if (event != EVENT_IR)
+        page_plain(page, " (%s)", events_meaning(event));
     page_plain(page, " and %s", text_counted(calls, "call").text);
     if (recording->threads.count > 1)
         page_plain(page, " in %s", text_counted(recording->threads.count, "thread").text);
@@ -43,6 +55,8 @@ void costs_page_totals(struct page *page, const struct cost_listing *listing)
         page_plain(page, "; %s (%s) in what is selected", text_count(selected_total(listing)).text,
                    text_percent(selected_total(listing), total).text);
     page_plain(page, "\n");
+    if (event == EVENT_IR && !listing->is_selection)
+        events_page_totals(page);
 }
 
 static void print_cost(const struct cost_table *table, uint64_t cost, bool is_there)
@@ -59,11 +73,17 @@ static void print_heading(const struct cost_table *table)
     if (query->grain != GRAIN_MODULE)
         page_format(table->page, INK_FAINT, "%*s       %*s  ", table->width, "inclusive",
                     CALLS_COLUMNS, query->grain == GRAIN_FUNCTION ? "calls" : "calls made");
+    for (enum cost_event event = 0; event < EVENT_COUNT; event++)
+        if (table->event_widths[event])
+            page_format(table->page, INK_FAINT, "%*s  ", table->event_widths[event],
+                        cost_event_names[event]);
     page_format(table->page, INK_FAINT, "%s%s\n", query->by_thread ? "thread  " : "",
                 subjects[query->grain]);
 }
 
-static void print_figures(const struct cost_table *table, const struct cost_row *row, bool has_self)
+/* The @events are a row's own, and all that happened within the calls of a link. */
+static void print_figures(const struct cost_table *table, const struct cost_row *row, bool has_self,
+                          const struct event_counts *events)
 {
     const struct cost_query *query = table->listing->query;
     print_cost(table, row->self, has_self);
@@ -73,6 +93,10 @@ static void print_figures(const struct cost_table *table, const struct cost_row 
         page_plain(table->page, "%*s  ", CALLS_COLUMNS,
                    row->calls ? text_count(row->calls).text : "");
     }
+    for (enum cost_event event = 0; events && event < EVENT_COUNT; event++)
+        if (table->event_widths[event])
+            page_plain(table->page, "%*s  ", table->event_widths[event],
+                       text_count(events->of[event]).text);
     if (query->by_thread)
         page_plain(table->page, "%6u  ", table->page->recording->threads.items[row->thread].number);
 }
@@ -100,7 +124,8 @@ static void print_row(const struct cost_table *table, const struct cost_row *row
 {
     struct page *page = table->page;
     enum grain grain = table->listing->query->grain;
-    print_figures(table, row, true);
+    const struct row_events *events = table->listing->events;
+    print_figures(table, row, true, events ? &events[row->number].self : NULL);
     if (grain == GRAIN_STACK)
         print_address(page, row->place);
     page_frame(page, row->place, grain, table->listing->graph ? INK_STRONG : INK_PLAIN);
@@ -118,7 +143,7 @@ static void print_links(const struct cost_table *table, const struct cost_row *r
         const struct cost_link *link = &graph->links.items[i];
         if (++count > MOST_LINKS && !table->listing->is_selection)
             continue;
-        print_figures(table, &link->sum, false);
+        print_figures(table, &link->sum, false, &link->events);
         page_plain(table->page, "  %s ", to ? "<-" : "->");
         if (to && stack_is_end(link->caller.stack))
             page_plain(table->page, "(the kernel)");
@@ -151,7 +176,8 @@ void costs_page_rows(struct page *page, const struct cost_listing *listing)
     if (listing->shown < listing->rows.count)
         page_plain(page, "\n... and %s more, with %s (%s).\n",
                    text_count(listing->rows.count - listing->shown).text,
-                   text_counted(rest, "instruction").text, text_percent(rest, table.total).text);
+                   events_amount(rest, listing->query->event).text,
+                   text_percent(rest, table.total).text);
 }
 
 void costs_page_summary(struct page *page)
@@ -160,6 +186,13 @@ void costs_page_summary(struct page *page)
     cost_rows_build(page->recording, listing.query, &listing.rows);
     cost_rows_sort(&listing.rows, COST_BY_SELF);
     listing.shown = min_u64(listing.rows.count, SUMMARY_ROWS);
+    listing.columns = events_shown_by_default(&page->recording->costs.simulation);
+    AUTO(free)
+    struct row_events *events =
+        listing.columns
+            ? cost_rows_events(page->recording, *listing.query, listing.columns, listing.rows.count)
+            : NULL;
+    listing.events = events;
     costs_page_totals(page, &listing);
     costs_page_rows(page, &listing);
     cost_row_vector_deinit(&listing.rows);
@@ -195,16 +228,20 @@ static void write_links(struct json *json, const struct cost_graph *graph,
             costs_json_place(json, graph->recording, to ? link->caller : link->sum.place,
                              GRAIN_FUNCTION);
         write_calls(json, &link->sum);
+        if (graph->recording->costs.simulation.parts)
+            events_json(json, "inclusive_events", &graph->recording->costs.simulation,
+                        &link->events);
         json_end_object(json);
     }
     json_end_array(json);
 }
 
-static void write_threads(struct json *json, const struct recording *recording)
+static void write_threads(struct json *json, const struct recording *recording,
+                          enum cost_event event)
 {
     AUTO(free) uint64_t *totals = NEW_ARRAY(uint64_t, recording->threads.count);
     VECTOR_EACH (cost, &recording->costs.instructions)
-        totals[cost->thread] += cost->count;
+        totals[cost->thread] += instruction_cost_of(&recording->costs, cost, event);
     JSON_EACH (json, "threads", thread, &recording->threads) {
         json_number(json, "number", thread->number);
         json_string(json, "name", recording_text(recording, thread->name));
@@ -212,14 +249,30 @@ static void write_threads(struct json *json, const struct recording *recording)
     }
 }
 
+static void write_events(struct json *json, const struct simulation *simulation,
+                         const struct cost_listing *listing, const struct cost_row *row)
+{
+    if (!listing->events) {
+        events_json(json, "events", simulation, &(struct event_counts){{row->self}});
+        return;
+    }
+    events_json(json, "events", simulation, &listing->events[row->number].self);
+    events_json(json, "inclusive_events", simulation, &listing->events[row->number].inclusive);
+}
+
 void costs_json(struct json *json, const struct recording *recording,
                 const struct cost_listing *listing)
 {
     static const char *const keys[] = {"instructions", "functions", "lines", "modules"};
     const struct cost_query *query = listing->query;
-    json_number(json, "total", costs_total(&recording->costs));
+    const struct simulation *simulation = &recording->costs.simulation;
+    struct event_counts totals = costs_totals(&recording->costs);
+    json_string(json, "event", cost_event_names[query->event]);
+    json_number(json, "total", totals.of[query->event]);
     json_number(json, "selected", selected_total(listing));
-    write_threads(json, recording);
+    events_json(json, "events", simulation, &totals);
+    events_json_caches(json, simulation);
+    write_threads(json, recording, query->event);
     JSON_EACH (json, keys[query->grain], row, VECTOR_FIRST(&listing->rows, listing->shown)) {
         costs_json_place(json, recording, row->place, query->grain);
         if (query->by_thread)
@@ -227,6 +280,7 @@ void costs_json(struct json *json, const struct recording *recording,
         json_number(json, "self", row->self);
         if (query->grain != GRAIN_MODULE)
             write_calls(json, row);
+        write_events(json, simulation, listing, row);
         if (listing->graph) {
             write_links(json, listing->graph, row, true);
             write_links(json, listing->graph, row, false);

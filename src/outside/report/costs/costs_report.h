@@ -11,6 +11,8 @@ struct cost_listing {
     size_t shown;
     const struct cost_graph *graph; /* or NULL: callers and callees go with each row */
     bool is_selection;
+    const struct row_events *events; /* by a row's number; NULL without a simulation */
+    unsigned columns;                /* the events that the text shows of those, a bit for each */
 };
 
 /** The total, and the functions that cost the most. */

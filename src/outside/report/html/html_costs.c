@@ -4,10 +4,12 @@
 #include <math.h>
 
 #include "analysis/costs/cost_rows.h"
-#include "report/text.h"
+#include "report/costs/events_report.h"
 
 enum {
     MOST_FUNCTIONS = 5000,
+    MOST_SITES = 500,
+    MOST_FIELDS = 32,
     FINEST_SHARE = 10000, /* a smaller call is drawn as part of its caller */
     DEEPEST = 200,
 };
@@ -48,16 +50,17 @@ static void unfold(struct unfolding *unfolding, const struct cost_row *row, uint
 }
 
 static void write_stacks(struct html_writer *writer, const struct cost_row_vector *rows,
-                         uint64_t left)
+                         const struct row_events *events, enum cost_event event)
 {
+    uint64_t left = costs_totals(&writer->recording->costs).of[event];
     size_t count = writer->recording->functions.count;
     AUTO(free) uint64_t *inclusive = NEW_ARRAY(uint64_t, count);
     AUTO(free) bool *is_active = NEW_ARRAY(bool, count);
     struct unfolding unfolding = {writer, .inclusive = inclusive, .is_active = is_active,
                                   .least = left / html_limit(writer, FINEST_SHARE) + 1};
     VECTOR_EACH (row, rows)
-        inclusive[function_at(&unfolding, row->place)] = row->inclusive;
-    cost_graph_init(&unfolding.graph, writer->recording, false);
+        inclusive[function_at(&unfolding, row->place)] = events[row->number].inclusive.of[event];
+    cost_graph_init(&unfolding.graph, writer->recording, &(struct cost_query){.event = event});
     json_begin_array(&writer->json, "stacks");
     VECTOR_EACH (link, &unfolding.graph.links) {
         uint64_t weight = stack_is_end(link->caller.stack) ? min_u64(link->sum.inclusive, left) : 0;
@@ -71,11 +74,61 @@ static void write_stacks(struct html_writer *writer, const struct cost_row_vecto
     cost_graph_deinit(&unfolding.graph);
 }
 
+/* The misses that the page shows have a flame graph each. */
+static void write_events(struct html_writer *writer, const struct cost_row_vector *rows,
+                         const struct row_events *events)
+{
+    struct json *json = &writer->json;
+    const struct costs *costs = &writer->recording->costs;
+    struct event_counts totals = costs_totals(costs);
+    json_begin_array(json, "events");
+    for (enum cost_event event = EVENT_IR + 1; event < EVENT_COUNT; event++) {
+        if (!simulation_counts(&costs->simulation, event))
+            continue;
+        json_begin_object(json, NULL);
+        json_string(json, "name", cost_event_names[event]);
+        json_string(json, "meaning", events_meaning(event));
+        json_number(json, "total", totals.of[event]);
+        if (events_shown_by_default(&costs->simulation) >> event & 1)
+            write_stacks(writer, rows, events, event);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_data(struct html_writer *writer)
+{
+    struct json *json = &writer->json;
+    SCOPED(miss_groups_deinit) struct miss_groups groups;
+    miss_groups_init(&groups, &writer->roles, (struct grouping){GRAIN_LINE, .depth = 1}, EVENT_IR);
+    size_t shown = min_u64(groups.groups.count, html_limit(writer, MOST_SITES));
+    JSON_EACH (json, "data", group, VECTOR_FIRST(&groups.groups, shown)) {
+        json_number(json, "stack", html_node(writer, group->place, 0));
+        events_json_misses(json, group->counts);
+        JSON_OBJECTS (json, "fields", i, min_u64(range_size(group->parts), MOST_FIELDS)) {
+            const struct data_miss *part = &groups.parts.items[group->parts.start + i];
+            SCOPED(buffer_deinit) struct buffer name = {0};
+            events_append_part(&name, writer->recording, part);
+            json_string(json, "name", buffer_text(&name));
+            events_json_misses(json, part->counts);
+        }
+    }
+    if (shown < groups.groups.count ||
+        VECTOR_ANY(group, &groups.groups, range_size(group->parts) > MOST_FIELDS))
+        html_left_out(
+            writer,
+            "The sites and fields with the fewest misses; 'dowse costs --data' lists them.");
+}
+
 void html_write_costs(struct html_writer *writer)
 {
     struct json *json = &writer->json;
     SCOPED(cost_row_vector_deinit) struct cost_row_vector rows = {0};
-    cost_rows_build(writer->recording, &(struct cost_query){.grain = GRAIN_FUNCTION}, &rows);
+    const struct simulation *simulation = &writer->recording->costs.simulation;
+    const struct cost_query query = {.grain = GRAIN_FUNCTION};
+    cost_rows_build(writer->recording, &query, &rows);
+    AUTO(free)
+    struct row_events *events = cost_rows_events(writer->recording, query, UINT32_MAX, rows.count);
     cost_rows_sort(&rows, COST_BY_INCLUSIVE);
     size_t shown = min_u64(rows.count, html_limit(writer, MOST_FUNCTIONS));
     json_begin_object(json, "costs");
@@ -85,8 +138,14 @@ void html_write_costs(struct html_writer *writer)
         json_number(json, "self", row->self);
         json_number(json, "inclusive", row->inclusive);
         json_number(json, "calls", row->calls);
+        if (simulation->parts) {
+            events_json(json, "events", simulation, &events[row->number].self);
+            events_json(json, "inclusive_events", simulation, &events[row->number].inclusive);
+        }
     }
-    write_stacks(writer, &rows, costs_total(&writer->recording->costs));
+    write_stacks(writer, &rows, events, EVENT_IR);
+    write_events(writer, &rows, events);
+    write_data(writer);
     json_end_object(json);
     if (shown < rows.count)
         html_left_out(writer, "The %s that cost least; 'dowse costs' lists them.",

@@ -122,7 +122,14 @@ static void print_costs(struct page *page, FILE *out)
         shares_print(page);
     page_advice(page);
     print_remarks(page);
-    page_next(page, "Callers and callees", "costs", "--graph");
+    uint32_t parts = page->recording->costs.simulation.parts;
+    if (parts & SIMULATES_BY_SITE)
+        page_next(page, "Misses by allocation site and field", "costs", "--data");
+    else if (parts)
+        page_next(page, "Where the misses are", "costs",
+                  parts & SIMULATES_CACHES ? "--event D1mr" : "--event Bcm");
+    else
+        page_next(page, "Callers and callees", "costs", "--graph");
     page_write(page, out);
 }
 

@@ -111,8 +111,27 @@
  * @property {{caption: string, stack: number}[]} parts
  */
 
-/** @typedef {{stack: number, self: number, inclusive: number, calls: number}} FunctionCost */
-/** @typedef {{total: number, functions: FunctionCost[], stacks: Weighted[]}} Costs */
+/** @typedef {Record<string, number>} EventCounts */
+/**
+ * @typedef {object} FunctionCost
+ * @property {number} stack
+ * @property {number} self
+ * @property {number} inclusive
+ * @property {number} calls
+ * @property {EventCounts} [events] with a simulation
+ * @property {EventCounts} [inclusive_events]
+ */
+/** @typedef {{name: string, meaning: string, total: number, stacks?: Weighted[]}} SimulatedEvent */
+/** @typedef {{name: string, events: EventCounts}} FieldMisses */
+/** @typedef {{stack: number, events: EventCounts, fields: FieldMisses[]}} SiteMisses */
+/**
+ * @typedef {object} Costs
+ * @property {number} total
+ * @property {FunctionCost[]} functions
+ * @property {Weighted[]} stacks
+ * @property {SimulatedEvent[]} events
+ * @property {SiteMisses[]} data
+ */
 
 /**
  * @typedef {object} Packed

@@ -20,7 +20,10 @@ const MOST_FLAME_BOXES = 3000;
 function flameMeasures() {
   const { costs, profile } = data;
   const write = (/** @type {number} */ count) => textCounted(count, "instruction");
-  if (costs) return [{ key: "costs", title: "instructions", write, stacks: () => costs.stacks }];
+  if (costs) {
+    const own = { key: "costs", title: "instructions", write, stacks: () => costs.stacks };
+    return [own, ...costs.events.flatMap(eventMeasure)];
+  }
   /** @param {"peak" | "total" | "end" | "lost" | "allocations"} key @param {string} title */
   const ofSites = (key, title, write = textSize) => {
     const stacks = () => data.sites.map(site => ({ stack: site.stack, weight: site[key] }));

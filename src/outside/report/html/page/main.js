@@ -24,6 +24,7 @@ function availableViews() {
     errors && { key: "errors", title: "Errors", draw: () => errorsView(errors) },
     advice && { key: "usage", title: "Usage", draw: () => usageView(advice) },
     costs && { key: "costs", title: "Functions", draw: () => costsView(costs) },
+    costs && costs.data.length > 0 && { key: "data", title: "Data", draw: () => dataView(costs) },
     charts.length > 0 && { key: "time", title: "Over time", draw: timeView },
     flameMeasures().length > 0 && { key: "flame", title: "Flame graph", draw: flameView },
     sites.length > 0 && { key: "sites", title: "Sites", draw: sitesView },

@@ -256,6 +256,7 @@ function summaryView() {
     comparison && comparisonPanel(comparison),
     ...findingsPanels(),
     data.costs && costsPanel(data.costs),
+    data.costs && data.costs.events.length > 0 && eventsPanel(data.costs),
     leaksPanel(),
     timePanel(),
     tag(
