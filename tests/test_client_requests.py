@@ -160,7 +160,8 @@ def test_errors_of_requests_reach_the_recording_and_suppressions():
 
 
 @needs_new_valgrind
-@pytest.mark.parametrize("case", cases_of("leaks", "options", "unknown", "forked", "monitor"))
+@pytest.mark.parametrize("case", cases_of("leaks", "options", "unknown", "forked",
+                                          "memory_by_monitor"))
 def test_leak_checks(case):
     assert assert_same("-q", "--num-callers=3", "--error-exitcode=9", program("leaks"), case).stdout
 
@@ -174,6 +175,17 @@ def test_summaries_of_leak_checks(case):
     figures = [[line for line in findings(run) if re.search("bytes in .* blocks|^VALGRIND_", line)]
                for run in (ours, theirs)]
     assert (ours.stdout, figures[0]) == (theirs.stdout, figures[1])
+
+
+@needs_new_valgrind
+def test_monitor_commands():
+    ours, theirs = both("-q", program("leaks"), "memory_by_monitor")
+    assert ours.stdout == theirs.stdout
+    assert "00ffff00 000000__\n" in ours.stderr and "00ffff00 000000__\n" in theirs.stderr
+    for part in ("is not defined", "inside the variable held", "in the stack of thread",
+                 "VALGRIND_MONITOR_COMMAND"):
+        assert part in ours.stderr
+    assert "lose_large" in ours.stderr and "lose_small" not in ours.stderr
 
 
 def test_leak_checks_in_xml_and_under_check():

@@ -2,7 +2,7 @@
  * Freestanding. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "ledger/layout/debug_layout.h"
 
 /** The letter's value. */
 enum client_question {
@@ -32,7 +32,7 @@ struct request_section {
     uint32_t tid, thread_number;
     uint64_t thread_pointer, registers[CFI_REGISTER_COUNT];
 
-    char text[4096];
+    char text[DESK_DATA_BYTES];
     uint32_t frame_count;
     uint64_t frames[128];     /* from ledger_frame, innermost first */
     uint32_t is_quick, delta; /* for QUESTION_LEAKS */
@@ -43,4 +43,10 @@ struct request_section {
     struct leak_counts leaks; /* of the last check */
     uint64_t leak_errors;     /* how many loss records have counted as errors */
     uint32_t has_new_options; /* the `check_options` of the section of `check` are to be taken */
+
+    /* While `check` waits for QUESTION_MONITOR, dowse may give it an order and set `has_order`.
+     * The thread puts the order's data in `text`, and clears that word. */
+    _Atomic uint32_t has_order;
+    struct debug_order order;
+    int64_t order_answer;
 };

@@ -1,6 +1,7 @@
 sources += files(
   'crash/aborts.c', 'crash/crash.c', 'crash/faults.c', 'crash/scene.c', 'crash/senders.c',
   'import/holders.c', 'import/thread_names.c',
+  'gdb/asker.c',
   'gdb/console.c', 'gdb/core_file.c', 'gdb/core_path.c', 'gdb/debuggee.c', 'gdb/libraries.c',
   'gdb/listener.c', 'gdb/monitor.c', 'gdb/monitor_heap.c', 'gdb/monitor_places.c', 'gdb/packets.c',
   'gdb/proc_files.c', 'gdb/register_set.c', 'gdb/remote.c', 'gdb/routines_file.c', 'gdb/server.c',

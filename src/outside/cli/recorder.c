@@ -266,6 +266,7 @@ static bool change_option(void *context, struct option_change *change)
     AUTO(error_destroy) struct error *error = valgrind_change_flag(&options, change->text);
     change->check = options.recorder.options.check;
     verdict->recorder->options.suppressions = options.recorder.options.suppressions;
+    verdict->recorder->options.ignored_conventions = options.recorder.options.ignored_conventions;
     unsigned kinds = options.style.failing_kinds & ((1U << LEAK_KIND_COUNT) - 1);
     uint32_t pid = change->recording->process.pid;
     map_intern(&verdict->own_failing_kinds, pid, 0, 0);

@@ -171,6 +171,66 @@ CASE(options)
     VALGRIND_CLO_CHANGE("--leak-check=no");
 }
 
+APART void monitor(const char *format, void *address)
+{
+    char command[100];
+    snprintf(command, sizeof command, format, address);
+    printf("%d\n", (int)VALGRIND_MONITOR_COMMAND(command));
+}
+
+CASE(leaks_by_monitor)
+{
+    held[0] = malloc(7);
+    lose_list();
+    CHECK(VALGRIND_MONITOR_COMMAND("leak_check"));
+    lose_small(0);
+    CHECK(VALGRIND_MONITOR_COMMAND("leak_check summary"));
+    lose_large(1);
+    CHECK(VALGRIND_MONITOR_COMMAND("l full reachable any"));
+    CHECK(VALGRIND_DO_ADDED_LEAK_CHECK);
+    monitor("v.clo --show-leak-kinds=reachable --errors-for-leak-kinds=none", NULL);
+    CHECK(VALGRIND_DO_LEAK_CHECK);
+    monitor("no_such_command", NULL);
+}
+
+CASE(memory_by_monitor)
+{
+    char *block = held[0] = calloc(1, 8);
+    monitor("make_memory undefined %p 2", block + 1);
+    monitor("make_memory noaccess %p", block + 7);
+    monitor("get_vbits %p 8", block);
+    monitor("xb %p 4", block);
+    monitor("check_memory defined %p 8", block);
+    monitor("who_points_at %p", block);
+    monitor("v.info location %p", &block);
+    printf("%d\n", VALGRIND_CHECK_MEM_IS_ADDRESSABLE(block, 8) == (size_t)block + 7);
+    monitor("v.info last_error", NULL);
+    lose_small(0);
+    lose_large(1);
+    monitor("leak_check limited 1", NULL);
+    monitor("v.info scheduler", NULL);
+}
+
+/* Each option shows in the count of errors, or in what is possibly lost. */
+CASE(options_of_checks)
+{
+    char *freed = malloc(16), option[80];
+    free(freed);
+    snprintf(option, sizeof option, "--ignore-ranges=%p-%p", freed, freed + 7);
+    VALGRIND_CLO_CHANGE(option);
+    ((volatile char *)freed)[0] = 1;
+    ((volatile char *)freed)[8] = 1;
+    VALGRIND_CLO_CHANGE("--show-realloc-size-zero=no");
+    held[0] = realloc(malloc(1), held[1] != NULL);
+    size_t *counted = malloc(24);
+    counted[0] = 16;
+    held[0] = counted + 1;
+    counted = NULL;
+    CHECK(VALGRIND_DO_QUICK_LEAK_CHECK);
+    VALGRIND_CLO_CHANGE("--leak-check-heuristics=none");
+    CHECK(VALGRIND_DO_QUICK_LEAK_CHECK);
+}
+
 CASE(unknown)
 {
     printf("%d\n", (int)VALGRIND_DO_CLIENT_REQUEST_EXPR(7, VG_USERREQ_TOOL_BASE('M', 'C') + 99, 0,

@@ -1,10 +1,14 @@
 #include "probes/check/check_requests.h"
 
+#include <errno.h>
+#include <string.h>
+
 #include "engine/engine.h"
 #include "probes/check/check.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_pools.h"
 #include "probes/check/marks.h"
+#include "probes/debug/orders.h"
 #include "probes/requests/core.h"
 #include "probes/requests/questions.h"
 #include "probes/undefined/requests.h"
@@ -99,6 +103,23 @@ static void check_leaks(struct engine_thread *thread, const struct client_reques
     questions_end();
 }
 
+/* The other threads run on, so only the orders about memory can be carried out. */
+static bool take_order(void)
+{
+    static union desk_data data;
+    struct request_section *section = &process.ledger.header->request;
+    if (!section->has_order)
+        return true;
+    struct debug_order order = section->order;
+    bool is_about_memory =
+        order.verb == ORDER_READ || (order.verb >= ORDER_LOCATE && order.verb <= ORDER_MARK);
+    section->order_answer =
+        is_about_memory ? orders_carry_out(thread_current(), order, &data) : -EINVAL;
+    memcpy(section->text, data.bytes, sizeof section->text);
+    section->has_order = false;
+    return true;
+}
+
 /* For a request that may change an option. */
 static void pass_on(struct engine_thread *thread, struct client_request *request)
 {
@@ -108,6 +129,7 @@ static void pass_on(struct engine_thread *thread, struct client_request *request
         header->request.has_new_options = false;
         header->check.options = check_options;
     }
+    questions_monitor_chore = take_order;
     core_requests_serve(thread, request);
     if (header && header->request.has_new_options)
         check_take_options(&header->check.options);

@@ -4,6 +4,8 @@
 #include "engine/engine.h"
 #include "probes/common.h"
 
+letters_chore *questions_monitor_chore;
+
 uint32_t questions_thread_number(const struct engine_thread *thread)
 {
     uint32_t number = 0;
@@ -53,6 +55,7 @@ void questions_add_stack(const struct engine_thread *thread)
 bool questions_ask(enum client_question question)
 {
     process.ledger.header->request.is_served = false;
-    letters_ask(&process.ledger, LETTER_REQUEST, question, NULL);
+    letters_ask_and_work(&process.ledger, LETTER_REQUEST, question, NULL,
+                         question == QUESTION_MONITOR ? questions_monitor_chore : NULL);
     return process.ledger.header->request.is_served;
 }

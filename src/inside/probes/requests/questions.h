@@ -3,6 +3,7 @@
 
 #include "engine/thread.h"
 #include "ledger/layout/request_layout.h"
+#include "ledger/writer/letters.h"
 
 /** Valgrind numbers threads from 1, and uses a number again as the engine does a record. */
 uint32_t questions_thread_number(const struct engine_thread *thread);
@@ -17,3 +18,6 @@ void questions_add_stack(const struct engine_thread *thread);
 
 /** Waits for dowse, and returns whether it has done what was asked. */
 bool questions_ask(enum client_question question);
+
+/** Called about every millisecond while a thread waits for QUESTION_MONITOR, unless it is NULL. */
+extern letters_chore *questions_monitor_chore;

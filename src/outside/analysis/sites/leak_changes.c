@@ -46,6 +46,18 @@ bool leak_change_is_wanted(const struct leak_change *change, enum leak_delta del
     return now.blocks && (delta == LEAK_DELTA_ANY || !before.blocks);
 }
 
+size_t leak_changes_first_shown(const struct leak_change_vector *changes,
+                                const struct leak_inquiry *inquiry)
+{
+    size_t first = changes->count;
+    for (uint64_t shown = 0; first && shown < inquiry->most_records;) {
+        const struct leak_change *change = &changes->items[--first];
+        shown += inquiry->shown_kinds >> change->record.kind & 1 &&
+                 leak_change_is_wanted(change, inquiry->delta);
+    }
+    return inquiry->is_of_monitor ? first : 0;
+}
+
 struct totals leak_changes_earlier_totals(const struct leak_inquiry *inquiry)
 {
     struct totals totals = {.suppressed_leaks = inquiry->earlier_suppressed};

@@ -13,6 +13,10 @@ struct leak_inquiry {
     struct amount earlier_suppressed;
     enum leak_delta delta;
     bool is_quick; /* only the totals are wanted */
+    /* A monitor command says which records are shown, and none of them is an error. */
+    bool is_of_monitor;
+    unsigned shown_kinds;
+    uint64_t most_records; /* the largest */
 };
 
 struct leak_change {
@@ -29,6 +33,10 @@ struct leak_change_vector leak_changes_list(const struct leak_inquiry *inquiry,
 
 /** Whether a check for @delta is to show it. */
 bool leak_change_is_wanted(const struct leak_change *change, enum leak_delta delta);
+
+/** For a monitor command: the index from which its kinds' records are within its limit. */
+size_t leak_changes_first_shown(const struct leak_change_vector *changes,
+                                const struct leak_inquiry *inquiry);
 
 /** Only the leaks are filled in. */
 struct totals leak_changes_earlier_totals(const struct leak_inquiry *inquiry);

@@ -305,9 +305,9 @@ static enum monitor_command read_command(char *const **words)
     return MONITOR_WHERE + subject;
 }
 
-static struct error *run_command(struct monitor *monitor, char *const *words, struct buffer *out)
+static struct error *run_command(struct monitor *monitor, enum monitor_command command,
+                                 char *const *words, struct buffer *out)
 {
-    enum monitor_command command = read_command(&words);
     switch (command) {
     case MONITOR_HELP:
         buffer_format(out, "%s", help);
@@ -327,24 +327,28 @@ static struct error *run_command(struct monitor *monitor, char *const *words, st
     case MONITOR_WHY:
         return monitor_find_holders(monitor, words, out);
     case MONITOR_LEAKS:
-        return monitor_check_leaks(monitor, words, out);
+        return monitor->check_leaks ? monitor->check_leaks(monitor->context, words)
+                                    : monitor_check_leaks(monitor, words, out);
     default:
         return error_new("there is no such command; 'monitor help' lists them");
     }
 }
 
-void monitor_answer(struct monitor *monitor, char *line, struct buffer *out)
+bool monitor_answer(struct monitor *monitor, char *line, struct buffer *out)
 {
     char *words[WORDS_MAX + 1] = {0}, *rest;
     size_t count = 0;
     char *word = strtok_r(line, " \t", &rest);
     for (; word && count < WORDS_MAX; word = strtok_r(NULL, " \t", &rest))
         words[count++] = word;
+    char *const *arguments = words;
+    enum monitor_command command = read_command(&arguments);
     AUTO(error_destroy)
     struct error *error =
-        word ? error_new("that has too many words") : run_command(monitor, words, out);
-    if (!error)
-        return;
-    text_format_safe(out, "dowse: %s", error->message);
-    buffer_push(out, '\n');
+        word ? error_new("that has too many words") : run_command(monitor, command, arguments, out);
+    if (error) {
+        text_format_safe(out, "dowse: %s", error->message);
+        buffer_push(out, '\n');
+    }
+    return command != MONITOR_UNKNOWN;
 }

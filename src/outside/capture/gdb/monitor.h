@@ -15,12 +15,39 @@ struct monitor {
     /* What the last leak check found, by a hash of the stack and by kind. */
     struct map leaks_by_stack;
     struct amount_vector leaks;
+
+    /* Unless it is NULL, this takes the place of monitor_check_leaks. */
+    struct error *(*check_leaks)(void *context, char *const *words);
+    void *context;
+};
+
+enum leak_word {
+    WORD_ANY,
+    WORD_INCREASED,
+    WORD_CHANGED,
+    WORD_NEW,
+    WORD_FULL,
+    WORD_SUMMARY,
+    WORD_KINDS,
+    WORD_REACHABLE,
+    WORD_POSSIBLE,
+    WORD_DEFINITE,
+    WORD_UNLIMITED,
+    WORD_LIMITED,
+};
+
+struct leak_question {
+    unsigned kinds; /* that are listed */
+    bool is_summary;
+    enum leak_word change; /* one of the first four */
+    uint64_t limit;
 };
 
 void monitor_deinit(struct monitor *monitor);
 
-/** Appends the answer to @line, which it cuts into words; or else what is wrong with it. */
-void monitor_answer(struct monitor *monitor, char *line, struct buffer *out);
+/** Appends the answer to @line, which it cuts into words; or else what is wrong with it.
+ *  False if there is no such command. */
+bool monitor_answer(struct monitor *monitor, char *line, struct buffer *out);
 
 /** Appends the report of `last_error`. */
 void monitor_show_error(struct monitor *monitor, struct buffer *out);
@@ -47,4 +74,7 @@ void monitor_append_place(struct monitor *monitor, const struct target *target,
                           struct buffer *out);
 
 struct error *monitor_find_holders(struct monitor *monitor, char *const *words, struct buffer *out);
+
+/** Changes in @out what the words name. */
+struct error *monitor_read_leak_question(char *const *words, struct leak_question *out);
 struct error *monitor_check_leaks(struct monitor *monitor, char *const *words, struct buffer *out);

@@ -206,28 +206,6 @@ struct error *monitor_find_holders(struct monitor *monitor, char *const *words, 
     return error;
 }
 
-enum leak_word {
-    WORD_ANY,
-    WORD_INCREASED,
-    WORD_CHANGED,
-    WORD_NEW,
-    WORD_FULL,
-    WORD_SUMMARY,
-    WORD_KINDS,
-    WORD_REACHABLE,
-    WORD_POSSIBLE,
-    WORD_DEFINITE,
-    WORD_UNLIMITED,
-    WORD_LIMITED,
-};
-
-struct leak_question {
-    unsigned kinds; /* that are listed */
-    bool is_summary;
-    enum leak_word change; /* one of the first four */
-    uint64_t limit;
-};
-
 static struct error *read_kinds(char *list, unsigned *out)
 {
     static const char *const names[] = {"definite", "indirect", "possible", "reachable",
@@ -243,12 +221,11 @@ static struct error *read_kinds(char *list, unsigned *out)
     return NULL;
 }
 
-static struct error *read_question(char *const *words, struct leak_question *out)
+struct error *monitor_read_leak_question(char *const *words, struct leak_question *out)
 {
     static const char *const names[] = {
         "any",       "increased",    "changed",      "new",       "full",    "summary", "kinds",
         "reachable", "possibleleak", "definiteleak", "unlimited", "limited", NULL};
-    *out = (struct leak_question){LOST_KINDS, .limit = SIZE_MAX};
     for (; *words; words++) {
         uint32_t word = monitor_choose(*words, names);
         struct error *error = NULL;
@@ -319,8 +296,8 @@ static void choose_leaks(struct monitor *monitor, const struct recording *record
 struct error *monitor_check_leaks(struct monitor *monitor, char *const *words, struct buffer *out)
 {
     SCOPED(heap_look_deinit) struct heap_look look = {0};
-    struct leak_question question;
-    struct error *error = read_question(words, &question);
+    struct leak_question question = {LOST_KINDS, .limit = SIZE_MAX};
+    struct error *error = monitor_read_leak_question(words, &question);
     if (error || (error = look_at_heap(monitor->debuggee, &look)) ||
         (error = inspection_adopt_leaks(&look.inspection)))
         return error;

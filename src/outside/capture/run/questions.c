@@ -3,7 +3,10 @@
 #include <string.h>
 
 #include "analysis/sites/leak_changes.h"
+#include "base/files.h"
 #include "base/text.h"
+#include "capture/gdb/asker.h"
+#include "capture/gdb/monitor.h"
 #include "capture/import/profile.h"
 #include "capture/snapshot/leak_check.h"
 #include "formats/suppress/suppressor.h"
@@ -16,6 +19,7 @@ struct questioning {
     struct ledger_copy *copy;
     struct recording *recording;
     bool is_silent;
+    struct leak_inquiry wish; /* what a leak check is to show */
 };
 
 static const struct request_section *asked(const struct questioning *questioning)
@@ -62,7 +66,7 @@ static void print(const struct questioning *questioning)
     bool *is_within_line = &questioning->watched->requests.is_within_line;
     struct client_message message = {questioning->recording, request->text,
                                      name_frames(questioning), request->thread_number,
-                                     *is_within_line};
+                                     .continues_line = *is_within_line};
     if (*request->text || request->frame_count)
         *is_within_line = !ends_with(request->text, "\n") && !request->frame_count;
     if (!questioning->is_silent)
@@ -80,11 +84,10 @@ static void find_source(const struct questioning *questioning)
                  path_base(recording_text(recording, frame->file)), frame->line);
 }
 
-static bool change_option(const struct questioning *questioning)
+static bool change_option(const struct questioning *questioning, const char *option)
 {
     struct ledger_header *header = questioning->watched->ledger->header;
-    struct option_change change = {questioning->recording, asked(questioning)->text,
-                                   questioning->copy->header.check.options};
+    struct option_change change = {questioning->recording, option, header->check.options};
     if (!questioning->options->on_option(questioning->options->context, &change))
         return false;
     header->check.options = change.check;
@@ -144,12 +147,11 @@ static struct leak_counts count_leaks(const struct totals *totals)
 static void report_leaks(const struct questioning *questioning, const struct leak_vector *found)
 {
     const struct run_options *options = questioning->options;
-    const struct request_section *request = asked(questioning);
     struct recording *recording = questioning->recording;
     struct request_history *history = &questioning->watched->requests;
-    struct leak_inquiry inquiry = {recording, .earlier_suppressed = history->suppressed,
-                                   .delta = request->delta % LEAK_DELTA_COUNT,
-                                   .is_quick = request->is_quick};
+    struct leak_inquiry inquiry = questioning->wish;
+    inquiry.recording = recording;
+    inquiry.earlier_suppressed = history->suppressed;
     SCOPED(site_importer_deinit)
     struct site_importer importer = {
         import_init(recording, questioning->copy, &questioning->watched->modules),
@@ -207,9 +209,89 @@ static struct error *check_leaks(struct questioning *questioning)
     return error;
 }
 
+/* This check, unlike gdb's, sets the counts and is compared with the program's other checks. */
+static struct error *check_leaks_for_monitor(void *context, char *const *words)
+{
+    static const enum leak_delta deltas[] = {[WORD_ANY] = LEAK_DELTA_ANY,
+                                             [WORD_INCREASED] = LEAK_DELTA_ADDED,
+                                             [WORD_CHANGED] = LEAK_DELTA_CHANGED,
+                                             [WORD_NEW] = LEAK_DELTA_NEW};
+    struct leak_question question = {1U << LEAK_DEFINITE | 1U << LEAK_POSSIBLE,
+                                     .change = WORD_INCREASED, .limit = UINT64_MAX};
+    struct error *error = monitor_read_leak_question(words, &question);
+    if (error)
+        return error;
+    struct questioning *questioning = context;
+    questioning->wish = (struct leak_inquiry){.delta = deltas[question.change],
+                                              .is_quick = question.is_summary,
+                                              .is_of_monitor = true,
+                                              .shown_kinds = question.kinds,
+                                              .most_records = question.limit};
+    return check_leaks(questioning);
+}
+
+/* Returns whether `monitor` has the command. */
+static bool ask_monitor(struct questioning *questioning, char *line)
+{
+    struct watched *watched = questioning->watched;
+    struct live live = {.cache.search = watched->cache->search, .watched = watched};
+    struct debuggee debuggee;
+    asker_init(&debuggee, &live);
+    AUTO(recording_destroy) struct recording *recording = recording_create();
+    struct questioning leaks = *questioning;
+    leaks.recording = recording;
+    leaks.copy = NULL;
+    uint32_t error_rows = questioning->copy->header.arrays[LEDGER_ERRORS].count;
+    struct monitor monitor = {&debuggee, &questioning->options->suppressions,
+                              .last_error = error_rows ? error_rows - 1 : 0,
+                              .check_leaks = check_leaks_for_monitor, .context = &leaks};
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    bool is_known = monitor_answer(&monitor, line, &text);
+    struct client_message message = {questioning->recording, buffer_text(&text), STACK_COMPLETE,
+                                     .is_bare = true};
+    if (is_known && text.count && !questioning->is_silent)
+        questioning->options->on_message(questioning->options->context, &message);
+    if (leaks.copy)
+        ledger_copy_destroy(leaks.copy);
+    close_cleanup(&debuggee.pidfd);
+    module_cache_deinit(&live.cache);
+    return is_known;
+}
+
+/* A command that Valgrind has and dowse has not is unserved. One that neither has is answered. */
+static bool run_monitor_command(struct questioning *questioning)
+{
+    static const char *const others[] = {
+        "help",         "v.info",          "v.set",       "v.do",
+        "v.wait",       "v.kill",          "v.translate", "v.clo",
+        "xtmemory",     "block_list",      "dump",        "zero",
+        "status",       "instrumentation", "snapshot",    "detailed_snapshot",
+        "all_snapshots"};
+    const struct ledger_header *header = &questioning->copy->header;
+    AUTO(free) char *line = memory_string(header->request.text);
+    char *rest;
+    if (header->probe == PROBE_CHECK && !header->has_other_pids && ask_monitor(questioning, line))
+        return true;
+    strcpy(line, header->request.text);
+    const char *word = strtok_r(line, " \t", &rest) ?: "";
+    if (strcmp(word, "v.clo") == 0 && *rest) {
+        bool is_served = true;
+        while ((word = strtok_r(NULL, " \t", &rest)))
+            is_served &= change_option(questioning, word);
+        return is_served;
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(others); i++)
+        if (starts_with(others[i], word))
+            return false;
+    questioning->answer->answer = 1;
+    return !header->has_other_pids;
+}
+
 static bool serve(struct questioning *questioning, enum client_question question)
 {
     if (question == QUESTION_LEAKS) {
+        questioning->wish.delta = questioning->answer->delta % LEAK_DELTA_COUNT;
+        questioning->wish.is_quick = questioning->answer->is_quick;
         AUTO(error_destroy) struct error *error = check_leaks(questioning);
         if (error)
             text_copy(questioning->answer->text, sizeof questioning->answer->text, error->message);
@@ -228,7 +310,9 @@ static bool serve(struct questioning *questioning, enum client_question question
         find_source(questioning);
         return true;
     case QUESTION_OPTION:
-        return change_option(questioning);
+        return change_option(questioning, asked(questioning)->text);
+    case QUESTION_MONITOR:
+        return run_monitor_command(questioning);
     default:
         return false;
     }

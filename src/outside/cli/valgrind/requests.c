@@ -12,7 +12,7 @@ void valgrind_requests_message(void *reports, const struct client_message *messa
     SCOPED(valgrind_report_end)
     struct valgrind_report report = valgrind_report_begin(reports, message->recording);
     const struct valgrind_part stack = {.stack = message->stack};
-    if (report.xml.out) {
+    if (report.xml.out && !message->is_bare) {
         int length = (int)strlen(message->text) - ends_with(message->text, "\n");
         AUTO(free) char *text = memory_format("%.*s", length, message->text);
         valgrind_xml_message(&report.xml, message->thread, text, &stack);
@@ -29,6 +29,10 @@ uint64_t valgrind_requests_leaks(void *reports, const struct leak_inquiry *inqui
     struct valgrind_report report = valgrind_report_begin(reports, inquiry->recording);
     struct valgrind_style style = *report.log.style;
     style.leak_check = inquiry->is_quick ? LEAK_CHECK_SUMMARY : LEAK_CHECK_FULL;
+    if (inquiry->is_of_monitor) {
+        style.shown_kinds = inquiry->shown_kinds;
+        style.failing_kinds = 0;
+    }
     SCOPED(gaps_deinit) struct gaps gaps = gaps_of(inquiry->recording);
     report.log.style = &style;
     report.log.doubts = (struct valgrind_doubts){.gaps = &gaps};
@@ -38,7 +42,7 @@ uint64_t valgrind_requests_leaks(void *reports, const struct leak_inquiry *inqui
     SCOPED(leak_change_vector_deinit)
     struct leak_change_vector changes = leak_changes_list(inquiry, valgrind_leak_grouping(&style));
     uint64_t error_count = 0;
-    for (size_t i = 0; i < changes.count; i++) {
+    for (size_t i = leak_changes_first_shown(&changes, inquiry); i < changes.count; i++) {
         enum leak_kind kind = changes.items[i].record.kind;
         if (!leak_change_is_wanted(&changes.items[i], inquiry->delta))
             continue;

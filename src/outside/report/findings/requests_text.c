@@ -15,7 +15,7 @@ void requests_text_write_lines(FILE *out, const struct client_message *message, 
     SCOPED(buffer_deinit) struct buffer safe = {0};
     bool is_within_line = message->continues_line;
     for (const char *rest = message->text; *rest;) {
-        if (!is_within_line)
+        if (!is_within_line && !message->is_bare)
             buffer_format(&safe, "%s", prefix);
         size_t length = strcspn(rest, "\t\n");
         text_format_safe(&safe, "%.*s", (int)length, rest);
@@ -67,11 +67,14 @@ uint64_t requests_text_print_leaks(FILE *out, const struct leak_inquiry *inquiry
     SCOPED(leak_change_vector_deinit)
     struct leak_change_vector changes = leak_changes_list(inquiry, grouping);
     uint64_t failing_count = 0;
-    for (size_t i = changes.count; i--;) {
+    unsigned shown_kinds =
+        inquiry->is_of_monitor ? inquiry->shown_kinds : failing_kinds | ~(1U << LEAK_REACHABLE);
+    size_t first = leak_changes_first_shown(&changes, inquiry);
+    for (size_t i = changes.count; i-- > first;) {
         const struct leak_change *change = &changes.items[i];
-        bool fails = failing_kinds >> change->record.kind & 1;
+        bool fails = !inquiry->is_of_monitor && failing_kinds >> change->record.kind & 1;
         if (!leak_change_is_wanted(change, inquiry->delta) ||
-            (change->record.kind == LEAK_REACHABLE && !fails))
+            !(shown_kinds >> change->record.kind & 1))
             continue;
         print_change(&page, change, inquiry, grouping);
         failing_count += fails && change->record.sum.end.blocks;

@@ -13,6 +13,7 @@ struct client_message {
     uint32_t stack;                    /* or an end, for none */
     uint32_t thread;                   /* its number */
     bool continues_line;               /* which an earlier message has begun */
+    bool is_bare; /* the answer to a monitor command, whose lines have no prefix */
 };
 
 /** Writes the text, with @prefix at the start of each line. It ends the last if a stack follows. */
