@@ -100,7 +100,8 @@ APART static void run(const char *name, void (*function)(void))
     if (fork() && wait(NULL))
         return;
 #endif
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 300000}, NULL);
+    struct itimerval patience = {{0, 0}, {0, 300000}};
+    setitimer(ITIMER_VIRTUAL, &patience, NULL);
     if (!sigsetjmp(next, 1))
         function();
 #ifdef FORKS
@@ -159,7 +160,8 @@ def generate(seed):
     chance = random.Random(seed)
     plants, functions = [], []
     for storage in STORAGES:
-        for access, ways, text_ways in (("write", WRITES, TEXT_WRITES), ("read", READS, TEXT_READS)):
+        for access, ways, text_ways in (("write", WRITES, TEXT_WRITES),
+                                        ("read", READS, TEXT_READS)):
             for way, code in (*ways.items(), *text_ways.items()):
                 for kind in ("overflow", "underflow"):
                     element = chance.choice(("char", "char", "short", "int", "long"))

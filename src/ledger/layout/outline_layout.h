@@ -23,7 +23,7 @@ enum outline_trait {
     OBJECT_STARTS_ALONE = 4,
     OBJECT_IS_SAVED = 8,         /* the canary, the saved registers and the return address */
     OBJECT_HOLDS_REGISTERS = 16, /* as a jmp_buf does, from which a collector scans the stack */
-    OBJECT_FOLLOWS_SCALAR = 32,  /* so its start is also where that one's bytes end */
+    OBJECT_FOLLOWS_OTHER = 32,   /* its start may also be the end of a scalar or a temporary */
     OBJECT_MAY_BE_TAIL = 64,     /* of a longer constant, into which the linker has merged it */
     OBJECT_IS_UNNAMED = 128,     /* and only the start is its own */
 };

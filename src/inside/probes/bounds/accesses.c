@@ -8,7 +8,8 @@
 
 enum {
     /* Most pointers always lead to the heap, so a root that leads to no area is soon given up. */
-    MISS_COST = 64
+    MISS_COST = 64,
+    BELOW_AREA_BYTES = 64,
 };
 
 struct fact_access {
@@ -21,11 +22,19 @@ static unsigned slot_of(const struct known_fact *known, const struct outline_anc
     return hash_u64(anchor->at + known->page->module->number) % ROOT_BINDINGS;
 }
 
-static void bind(struct engine_thread *thread, const struct known_fact *root, uint64_t anchor)
+static void bind(struct engine_thread *thread, const struct known_fact *root, uint64_t anchor,
+                 bool is_confirmed)
 {
     bounds_thread(thread)->roots[slot_of(root, root->fact.anchors)] =
         (struct root_binding){anchor ? (struct allowance){0} : allowance_of_all, root,
-                              outlines_frame_base(root, thread->registers), anchor};
+                              outlines_frame_base(root, thread->registers), anchor, is_confirmed};
+}
+
+/* A write from there on may destroy a return address before it shows itself to be wrong. */
+static bool is_just_below(const struct object_area *area, uint64_t address)
+{
+    return area->doubt.fact && area->count &&
+           area->base + area_objects(area)->start - address - 1 < BELOW_AREA_BYTES;
 }
 
 static void on_root(struct engine_thread *thread, const void *data)
@@ -37,26 +46,29 @@ static void on_root(struct engine_thread *thread, const void *data)
         program_read(&value, access_address(thread, root->access.place), sizeof value);
     struct object_area area;
     bool has_area = !slots_contain(value) && areas_find(thread, value, &area);
-    bind(thread, root->known, has_area ? value : 0);
-    outlines_spend(root->known, has_area ? 1 : MISS_COST);
+    bool is_checked = has_area && is_just_below(&area, value);
+    has_area = is_checked ? areas_confirm(thread, &area) : has_area;
+    bind(thread, root->known, has_area ? value : 0, is_checked);
+    outlines_spend(root->known, has_area && !is_checked ? 1 : MISS_COST);
 }
 
 static void on_alloca(struct engine_thread *thread, const void *data)
 {
     const struct known_fact *known = ((const struct fact_access *)data)->known;
-    bind(thread, known, areas_add_block(thread, known));
+    bind(thread, known, areas_add_block(thread, known), true);
 }
 
 /* Another root, or a deeper call of the same function, may have taken the slot meanwhile. */
-static uint64_t anchor_of_root(struct engine_thread *thread, const struct known_fact *known,
-                               const struct outline_anchor *anchor)
+static const struct root_binding *binding_of(struct engine_thread *thread,
+                                             const struct known_fact *known,
+                                             const struct outline_anchor *anchor)
 {
     const struct root_binding *binding = &bounds_thread(thread)->roots[slot_of(known, anchor)];
     const struct known_fact *root = binding->root;
     bool is_ours = root && root->fact.anchors->at == anchor->at &&
                    root->page->module == known->page->module && !outlines_is_retired(root) &&
                    binding->frame_base == outlines_frame_base(known, thread->registers);
-    return is_ours ? binding->anchor : 0;
+    return is_ours ? binding : NULL;
 }
 
 bool accesses_locate(struct engine_thread *thread, const struct known_fact *known,
@@ -69,17 +81,20 @@ bool accesses_locate(struct engine_thread *thread, const struct known_fact *know
         pointer->anchor = pointer->area.base + anchor->at;
         return true;
     }
+    const struct root_binding *binding =
+        anchor->kind == ANCHOR_ROOT ? binding_of(thread, known, anchor) : NULL;
     pointer->anchor = anchor->kind == ANCHOR_GLOBAL ? outlines_runtime(known, anchor->at)
-                      : anchor->kind == ANCHOR_ROOT ? anchor_of_root(thread, known, anchor)
+                      : binding                     ? binding->anchor
                                                     : 0;
     uint64_t origin = pointer->anchor ?: pointer->address;
     if (slots_contain(origin) || !areas_find(thread, origin, &pointer->area))
         return false;
     /* A block's record may have been pushed out, and then the frame above it is found. */
-    if (anchor->kind == ANCHOR_ROOT &&
-        (pointer->area.kind != STORAGE_ALLOCA || pointer->area.base != pointer->anchor))
-        pointer->is_exact_above = pointer->is_exact_below = false;
-    return true;
+    bool is_other = anchor->kind == ANCHOR_ROOT && anchor->is_exact_above &&
+                    (pointer->area.kind != STORAGE_ALLOCA || pointer->area.base != pointer->anchor);
+    if (binding && binding->anchor && binding->is_confirmed && !is_other)
+        pointer->area.doubt.fact = NULL;
+    return !is_other;
 }
 
 static struct allowance judge_with(struct engine_thread *thread, const struct fact_access *use,

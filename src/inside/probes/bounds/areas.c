@@ -67,6 +67,8 @@ uint64_t areas_add_block(struct engine_thread *thread, const struct known_fact *
              room_bytes = fact->operand < 0 ? fact->number : thread->registers[fact->operand];
     uint64_t frame_base = outlines_frame_base(known, thread->registers);
     struct range bytes = {top - room_bytes, top};
+    if (fact->operand < 0)
+        bytes.start = align_up(bytes.start, 16);
     if (fact->is_flagged && own->alloca_bytes <= room_bytes && bytes.start % 16 == 0)
         bytes.end = bytes.start + own->alloca_bytes;
     if (fact->object_count)
@@ -115,9 +117,13 @@ bool areas_find(struct engine_thread *thread, uint64_t address, struct object_ar
 {
     const struct bounds_thread *own = bounds_thread(thread);
     size_t above = LOWER_BOUND(i, own->record_count, own->records[i].bytes.end > address);
-    if (above && address + RED_ZONE_BYTES >= thread->registers[RSP]) {
+    /* A pointer into a frame's saved registers can only be meant for what lies above them. */
+    for (; above && address + RED_ZONE_BYTES >= thread->registers[RSP]; above--) {
         *out = area_of_record(&own->records[above - 1]);
-        if (range_contains(out->extent, address))
+        if (!range_contains(out->extent, address))
+            break;
+        if (out->kind == STORAGE_ALLOCA || !out->count ||
+            address < out->base + out->objects[out->count - 1].start)
             return true;
     }
     const struct object_area *globals = outlines_globals_around(address);

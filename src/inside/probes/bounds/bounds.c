@@ -12,6 +12,7 @@ void bounds_thread_started(struct engine_thread *thread)
     struct bounds_thread *own = bounds_thread(thread);
     own->record_count = 0;
     own->stack = own_stack_at(heap_thread(thread)->stack_top);
+    own->used_stack = range_at(heap_thread(thread)->stack_top, 0);
     own->claimed = (struct range){0};
     own->awaited.call = NULL;
 }

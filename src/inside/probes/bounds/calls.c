@@ -148,6 +148,12 @@ static void await(struct call_check *check, struct call_buffer *buffer, struct a
     struct engine_thread *thread = check->thread;
     struct bounds_thread *own = bounds_thread(thread);
     struct awaited_call *awaited = &own->awaited;
+    /* A write that begins below its array may well destroy the routine's own return address. */
+    if (buffer->has_area && write.count && buffer->pointer.address < buffer->pointer.anchor &&
+        judge_may_object(&buffer->pointer, write.element_bytes)) {
+        need(check, buffer, write.element_bytes, MEMORY_WRITE);
+        return;
+    }
     if (!buffer->has_area || !check->known->fact.is_flagged ||
         awaited->write_count == AWAITED_WRITES_MAX ||
         !judge_may_object(&buffer->pointer, write.count * write.element_bytes) ||

@@ -91,8 +91,12 @@ static void on_return(struct engine_thread *thread, const void *data)
 {
     struct range frame = {thread->registers[RSP] - RED_ZONE_BYTES,
                           access_address(thread, *(const struct operand_place *)data)};
+    struct bounds_thread *own = bounds_thread(thread);
+    if (frame.start < own->used_stack.start && own_stack_reach(&own->stack, frame.start) &&
+        is_on_first_stack(thread))
+        own->used_stack.start = frame.start;
     if (mirror_is_on && range_size(frame) <= LARGEST_MARKED_BYTES &&
-        own_stack_reach(&bounds_thread(thread)->stack, frame.start))
+        range_contains(own->used_stack, frame.start))
         mirror_freshen(frame);
     uint8_t *count = return_count_of(thread->rip);
     if (*count < MARKED_RETURNS && ++*count < MARKED_RETURNS)
@@ -133,8 +137,6 @@ void dead_add_code(struct ops *ops, const struct block_plan *plan, unsigned inde
 {
     const struct instruction *instruction = &plan->instructions[index];
     struct operand_place top;
-    if (!mirror_is_on)
-        return;
     if (instruction->effects.general_written & 1 << RSP && ends_frame(plan, index, &top) &&
         *return_count_of(instruction->address) < MARKED_RETURNS)
         ops_call(ops, on_return, &top, sizeof top);

@@ -11,8 +11,8 @@ void dead_add_code(struct ops *ops, const struct block_plan *plan, unsigned inde
 /** A quick test, with rsp at @sp. */
 static inline bool dead_may_be(struct engine_thread *thread, uint64_t address, uint64_t sp)
 {
-    struct range reached = bounds_thread(thread)->stack.reached;
-    return range_contains(reached, sp) && address >= reached.start && address < sp - RED_ZONE_BYTES;
+    struct range used = bounds_thread(thread)->used_stack;
+    return range_contains(used, sp) && address >= used.start && address < sp - RED_ZONE_BYTES;
 }
 
 /** Reports @bytes if they begin in a frame that has returned, and says so. @mistake has the access

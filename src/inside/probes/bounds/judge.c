@@ -6,6 +6,7 @@
 #include "probes/undefined/contents.h"
 
 enum {
+    SMALL_BYTES = 16,
     NEAR_BYTES = 64,
     STRIDE_BYTES = 256,   /* the largest step with which a walk can leave an object */
     FAR_BYTES = 64 << 10, /* Beyond that, a pointer has been moved to another copy of its object. */
@@ -68,8 +69,10 @@ static struct accusation accuse_crossing(const struct located_pointer *pointer, 
 {
     uint64_t origin = origin_of(pointer);
     uint64_t ahead = from.next ? start_of(pointer, from.next) - origin : UINT64_MAX;
-    bool is_for_next = is_array(from.next) && ahead - 1 < NEAR_BYTES && end > origin + ahead &&
-                       (!from.object || origin - from.bytes.start > ahead);
+    bool has_own_room = from.object ? origin - from.bytes.start <= ahead
+                                    : pointer->area.kind == STORAGE_LOCAL && ahead > NEAR_BYTES / 2;
+    bool is_for_next =
+        is_array(from.next) && ahead - 1 < NEAR_BYTES && end > origin + ahead && !has_own_room;
     if (is_for_next && (from.object || !(from.next->traits & OBJECT_MAY_BE_TAIL)))
         return (struct accusation){MEMORY_UNDERFLOW, stretch_at(pointer, origin + ahead)};
     if (from.object || (from.next && pointer->area.kind == STORAGE_LOCAL))
@@ -112,10 +115,12 @@ static struct accusation accuse_by_landing(const struct located_pointer *pointer
     if (bytes.start >= home.bytes.end &&
         bytes.start - home.bytes.start - object->bytes < object->clear_after)
         return (struct accusation){MEMORY_OVERFLOW, home};
-    /* To reverse the bytes of a number, a program goes down from their end. */
-    bool may_reverse = object->traits & OBJECT_FOLLOWS_SCALAR && range_size(bytes) == 1 &&
-                       home.bytes.start - bytes.start <= 8;
-    if (home.bytes.start - bytes.start - 1 < object->clear_before && !may_reverse)
+    /* A program may go down from the end of something small, as when it reverses a number's bytes.
+     */
+    bool may_be_end = object->traits & OBJECT_FOLLOWS_OTHER &&
+                      (is_from_root || range_size(bytes) == 1) &&
+                      home.bytes.start - bytes.start <= SMALL_BYTES;
+    if (home.bytes.start - bytes.start - 1 < object->clear_before && !may_be_end)
         return (struct accusation){MEMORY_UNDERFLOW, home};
     return acquittal;
 }
@@ -128,7 +133,7 @@ static struct accusation accuse(const struct located_pointer *pointer,
     struct accusation found = has_anchor ? accuse_by_anchor(pointer, bytes) : acquittal;
     if (found.kind == MEMORY_WILD && access->known.end)
         found = accuse_by_history(pointer, bytes, access->known);
-    if (found.kind == MEMORY_WILD && has_anchor && access->has_index)
+    if (found.kind == MEMORY_WILD && has_anchor && (access->has_index || access->is_from_root))
         found = accuse_by_landing(pointer, bytes, access->is_from_root);
     if (found.kind == MEMORY_WILD && range_contains(pointer->area.extent, bytes.start)) {
         struct stretch here = stretch_at(pointer, bytes.start);
@@ -142,18 +147,41 @@ static struct accusation accuse(const struct located_pointer *pointer,
 
 /* A collector or a library of coroutines reads the stack from any variable, or from the registers
  * that it has just saved. */
-static bool may_start_a_scan(const struct stretch *stretch)
+static bool may_start_a_scan(const struct located_pointer *pointer)
 {
-    return !is_array(stretch->object) || stretch->object->traits & OBJECT_HOLDS_REGISTERS;
+    const struct outline_object *object = stretch_at(pointer, origin_of(pointer)).object;
+    return !is_array(object) || object->traits & OBJECT_HOLDS_REGISTERS;
 }
 
 /* Fast code reads whole aligned words or vectors, of which only a part may be wanted. */
-static bool is_excused_read(const struct accusation *found, struct range bytes)
+static bool is_excused_read(const struct located_pointer *pointer, const struct accusation *found,
+                            struct range bytes)
 {
     uint64_t size = range_size(bytes);
     struct range common = range_common(bytes, found->stretch.bytes);
-    return (size >= 4 && bytes.start % size == 0 && common.start < common.end) ||
-           (size == 8 && may_start_a_scan(&found->stretch));
+    return (size >= 4 && bytes.start % size == 0 && common.start < common.end &&
+            range_size(common) < size) ||
+           (size == 8 && may_start_a_scan(pointer));
+}
+
+/* A pointer to just before the caller's lowest array leads into the top of the callee's frame. */
+static void prefer_caller(struct engine_thread *thread, struct located_pointer *pointer,
+                          struct accusation *found)
+{
+    struct located_pointer above = *pointer;
+    uint64_t origin = origin_of(pointer);
+    if (found->kind != MEMORY_OVERFLOW || pointer->is_exact_above ||
+        pointer->area.kind != STORAGE_LOCAL || pointer->area.base - origin > NEAR_BYTES ||
+        !areas_find(thread, pointer->area.base, &above.area) || !above.area.count)
+        return;
+    const struct outline_object *lowest = area_objects(&above.area);
+    uint64_t ahead = start_of(&above, lowest) - origin;
+    if (is_array(lowest) && ahead <= NEAR_BYTES &&
+        (!found->stretch.object || origin - found->stretch.bytes.start > ahead) &&
+        areas_confirm(thread, &above.area)) {
+        *pointer = above;
+        *found = (struct accusation){MEMORY_UNDERFLOW, stretch_at(pointer, origin + ahead)};
+    }
 }
 
 static void report(struct engine_thread *thread, const struct located_pointer *pointer,
@@ -197,10 +225,11 @@ struct allowance judge_access(struct engine_thread *thread, struct located_point
     struct allowance as_before = {access->known.start, range_size(access->known)};
     struct accusation found = accuse(pointer, access);
     if (found.kind != MEMORY_WILD) {
-        if (!access->writes && is_excused_read(&found, bytes))
+        if (!access->writes && is_excused_read(pointer, &found, bytes))
             return as_before;
         if (!areas_confirm(thread, &pointer->area))
             return allowance_of_all;
+        prefer_caller(thread, pointer, &found);
         report(thread, pointer, &found,
                (struct mistake){.access = access->writes ? MEMORY_WRITE : MEMORY_READ,
                                 .address = bytes.start,
@@ -226,7 +255,7 @@ static struct accusation accuse_run(const struct located_pointer *pointer, uint6
 {
     return accuse(pointer,
                   &(struct judged_access){min_u64(bytes, UINT64_C(1) << 47),
-                                          .has_index = pointer->address > pointer->anchor});
+                                          .has_index = pointer->address != pointer->anchor});
 }
 
 bool judge_may_object(const struct located_pointer *pointer, uint64_t bytes)
@@ -245,9 +274,10 @@ bool judge_run(struct engine_thread *thread, struct located_pointer *pointer, ui
     bool leaves_frame = pointer->area.kind == STORAGE_LOCAL && bytes >= STRIDE_BYTES &&
                         mistake.address + mistake.size_bytes > pointer->area.extent.end;
     if ((kind == RUN_OF_BYTES && mistake.access == MEMORY_READ && leaves_frame &&
-         may_start_a_scan(&found.stretch)) ||
+         may_start_a_scan(pointer)) ||
         !areas_confirm(thread, &pointer->area))
         return false;
+    prefer_caller(thread, pointer, &found);
     report(thread, pointer, &found, mistake);
     return true;
 }

@@ -16,6 +16,7 @@ enum {
     MOST_FRAMES = 24,
     LOOP_INSTRUCTIONS = 20, /* from a store to the branch back */
     LOOP_BYTES = 256,
+    UNROLLED_BYTES = 128,
     VECTOR_LOOP_BYTES = 64,
     PROLOGUE_INSTRUCTIONS = 48,
     CANARY_OFFSET = 0x28, /* from %fs */
@@ -174,6 +175,22 @@ static bool is_by_frame_register(const struct saved_area *area, const struct ope
             (place->base == RBP && area->walk.row.frame_base.base == CFI_RBP));
 }
 
+/* The other stores of an unrolled loop follow, and are the same mistake. */
+static void report_store(struct engine_thread *thread, const struct saved_area *area,
+                         struct range bytes)
+{
+    struct bounds_thread *own = bounds_thread(thread);
+    if (own->smashed_frame_base == area->walk.bytes.end && own->smashing_pc != thread->rip &&
+        thread->rip - own->smashing_pc + UNROLLED_BYTES < 2 * UNROLLED_BYTES &&
+        bytes.start > own->smashed_address)
+        return;
+    own->smashing_pc = thread->rip;
+    own->smashed_frame_base = area->walk.bytes.end;
+    own->smashed_address = bytes.start;
+    report(thread, area,
+           (struct mistake){.access = MEMORY_WRITE, bytes.start, .size_bytes = range_size(bytes)});
+}
+
 static void on_alarm(struct engine_thread *thread, const void *data)
 {
     const struct access *access = data;
@@ -192,8 +209,7 @@ static void on_alarm(struct engine_thread *thread, const void *data)
     else if (!range_contains(bounds_thread(thread)->claimed, bytes.start) &&
              (bytes.start < area.start || old_end == area.start ||
               is_by_frame_register(&area, &access->place)))
-        report(thread, &area,
-               (struct mistake){.access = MEMORY_WRITE, bytes.start, .size_bytes = access->bytes});
+        report_store(thread, &area, bytes);
 }
 
 static bool is_in_loop(const struct block_plan *plan, unsigned index)

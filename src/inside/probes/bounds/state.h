@@ -45,6 +45,7 @@ struct root_binding {
     struct allowance allowed;
     const struct known_fact *root;
     uint64_t frame_base, anchor;
+    bool is_confirmed; /* its area is known to be there */
 };
 
 struct loop_binding {
@@ -79,7 +80,10 @@ struct bounds_thread {
     struct loop_binding loops[LOOP_BINDINGS];
 
     struct own_stack stack;
-    uint64_t alloca_bytes; /* from the last FACT_SIZE */
+    struct range used_stack; /* down to the lowest frame that has been seen to return */
+    uint64_t smashing_pc, smashed_address,
+        smashed_frame_base; /* of the last loop that was reported */
+    uint64_t alloca_bytes;  /* from the last FACT_SIZE */
     /* What the routine that is being called gets wrong here is told at its call, and only there. */
     struct range claimed;
     struct awaited_call awaited;

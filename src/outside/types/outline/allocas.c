@@ -4,6 +4,7 @@
 
 enum {
     NEAR_INSTRUCTIONS = 24,
+    COUNT_INSTRUCTIONS = 4,
     ROUNDING_BYTES = 15,
     GCC_SPARE_BYTES = 8, /* that it adds for alloca, so that it can align the block afterwards */
 };
@@ -141,13 +142,28 @@ static bool read_lowering(const struct listed_instruction *instruction, struct o
     }
     int64_t bytes = subtracts ? by->number : -by->number;
     fact->number = bytes;
-    return bytes > 0 && bytes % 16 == 0 &&
+    return bytes > 0 && (bytes % 16 == 0 || to->reg == RSP) &&
            (is_sum || (by->type == LISTED_NUMBER &&
                        (subtracts || instruction->mnemonic == ZYDIS_MNEMONIC_ADD)));
 }
 
-/* An optimiser cannot be told from a program that rounds the size itself, and may then use it all.
- * Only gcc's spare bytes show that the rounding is its own. */
+/* For an array, clang keeps the count in a variable of its own, which is not the rounded size. */
+static bool keeps_count(const struct function_study *study,
+                        const struct listed_instruction *lowering,
+                        const struct listed_instruction *rounding)
+{
+    const struct listed_instruction *at = lowering;
+    for (int i = 0; i < COUNT_INSTRUCTIONS && (at = listing_near(study, at, 1)); i++) {
+        const struct frame_variable *variable = variables_stored_by(study, at);
+        int reg = (uint8_t)at->operands[1].reg;
+        if (variable && !variable->is_pointer && variable->is_artificial)
+            return maker_of(study, at, &reg) != rounding;
+    }
+    return false;
+}
+
+/* A program may round the size itself, and then use it all. An optimiser, and clang always, makes
+ * one rounding of the two. Only gcc's spare bytes, or clang's count, show whose it is. */
 static bool add_size(struct function_study *study, const struct listed_instruction *lowering,
                      struct outline_fact *block, bool aligns)
 {
@@ -155,7 +171,10 @@ static bool add_size(struct function_study *study, const struct listed_instructi
     const struct listed_instruction *rounding = rounding_of(study, lowering, &reg);
     uint32_t added = ROUNDING_BYTES + (aligns ? GCC_SPARE_BYTES : 0);
     block->is_flagged =
-        rounding && (aligns || !study->is_optimised) && is_rounded_up(study, rounding, reg, added);
+        rounding &&
+        (aligns ||
+         (!study->is_optimised && (study->is_by_gcc || keeps_count(study, lowering, rounding)))) &&
+        is_rounded_up(study, rounding, reg, added);
     if (block->is_flagged)
         outline_fact_vector_push(&study->result.facts,
                                  (struct outline_fact){.address = rounding->pc,

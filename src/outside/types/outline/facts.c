@@ -45,17 +45,20 @@ static void find_exactness(const struct function_study *study, struct traced_val
     anchor->is_exact_above =
         is_certain || (!depth && (is_array || is_taken)) ||
         (is_local && is_array && depth < FIRST_ELEMENT_BYTES && depth < object->bytes / 2);
-    bool may_be_end =
-        !depth && (is_local && !study->is_cxx
-                       ? below && below->bytes > 8
-                       : !is_local || (below ? below->bytes > 8 : !object->clear_before));
+    /* In C, what has no name is seldom an array. gcc folds nothing into a local's address. */
+    bool may_be_end = below ? !is_local || below->bytes > 8
+                            : (study->is_cxx || !is_local) && !object->clear_before;
     anchor->is_exact_below =
-        is_certain || (anchor->is_exact_above && is_local && (study->is_by_gcc || !may_be_end));
+        is_certain ||
+        (anchor->is_exact_above && (depth || !may_be_end || (is_local && study->is_by_gcc)));
 }
 
 static struct outline_anchor anchor_of(const struct function_study *study,
                                        struct traced_value value)
 {
+    /* An optimiser may get one object's address by adding a constant to another's. */
+    if (study->is_optimised && (value.kind == TRACED_FRAME || value.kind == TRACED_GLOBAL))
+        value.anchor += value.offset;
     struct outline_anchor anchor = {.at = value.anchor};
     switch (value.kind) {
     case TRACED_ROOT:
@@ -130,6 +133,14 @@ static bool is_safe_by_its_index(const struct function_study *study,
            start + index.anchor * operand->scale + operand->bytes <= object->start + object->bytes;
 }
 
+/* Other constants select the fields of a struct, and are far too many to be worth it. */
+static bool is_element(const struct function_study *study, struct traced_value address)
+{
+    uint64_t argument = address.anchor - study->code.start * ROOTS_AT_ONCE;
+    return address.varies ||
+           (address.offset && argument < RESULT_ROOT && study->array_arguments >> argument & 1);
+}
+
 static void consider_access(struct function_study *study, struct fact_search *search,
                             const struct listed_instruction *instruction,
                             const struct traced_state *state, const struct listed_operand *operand)
@@ -139,7 +150,7 @@ static void consider_access(struct function_study *study, struct fact_search *se
     if (instruction->is_repeated) {
         anchor.kind = address.kind == TRACED_ROOT ? ANCHOR_NONE : anchor.kind;
         search->has_calls = true;
-    } else if (!anchor.kind || (address.kind == TRACED_ROOT && !address.varies) ||
+    } else if (!anchor.kind || (address.kind == TRACED_ROOT && !is_element(study, address)) ||
                is_safe_by_its_index(study, state, operand) ||
                (anchor.kind != ANCHOR_ROOT && !address.varies &&
                 !is_suspect_constant(study, address, anchor, operand))) {

@@ -173,8 +173,9 @@ static void find_edges(const struct function_study *study, const struct frame_su
     object->clear_after = min_u64(clear, UINT16_MAX);
     object->clear_before = min_u64(clear_below(study, survey, object->start), UINT16_MAX);
     const struct frame_variable *below = variables_at(study, object->start - 1);
-    if (below && below->is_scalar && below->bytes > 1)
-        object->traits |= OBJECT_FOLLOWS_SCALAR;
+    if (below ? below->is_scalar
+              : study->is_cxx && object->start > study->floor && object->clear_before)
+        object->traits |= OBJECT_FOLLOWS_OTHER;
     if (!(object->traits & OBJECT_IS_ALONE) &&
         has_slot_to_itself(study, survey, object, room_bytes))
         object->traits |= study->is_cxx ? OBJECT_STARTS_ALONE : OBJECT_IS_ALONE;

@@ -83,7 +83,7 @@ struct frame_variable {
     int64_t start; /* from the frame base */
     uint32_t bytes;
     uint8_t traits;
-    bool is_scalar, is_pointer;
+    bool is_scalar, is_pointer, is_artificial;
     bool is_certain; /* and not only a place where its value can be found */
     bool is_nested;  /* in an inner scope */
     uint64_t pc;     /* for one that is unnamed */
@@ -137,6 +137,7 @@ struct function_study {
     struct frame_variable_vector variables; /* in order */
     struct u32_vector homeless_sizes;       /* of the aggregates that have no known place */
     uint8_t number_arguments;               /* a bit for each register that holds no pointer */
+    uint8_t array_arguments;                /* and for each that points to scalars, or to void */
     int64_t slots[TRACED_SLOTS_MAX];
     unsigned slot_count;
 
@@ -186,6 +187,10 @@ void variables_find(struct function_study *study);
 
 /** The last variable that has the byte at @offset from the frame base, or NULL. */
 const struct frame_variable *variables_at(const struct function_study *study, int64_t offset);
+
+/** The variable that an instruction stores a whole register in, by the frame pointer; or NULL. */
+const struct frame_variable *variables_stored_by(const struct function_study *study,
+                                                 const struct listed_instruction *instruction);
 
 /** Marks the instructions that make blocks, and adds their facts but for the frame. */
 void allocas_find(struct function_study *study);

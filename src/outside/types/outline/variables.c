@@ -53,6 +53,7 @@ static bool describe(struct frame_variable *variable)
     if (dwarf_aggregate_size(&type, &bytes) != 0 || !bytes || bytes > LARGEST_VARIABLE_BYTES)
         return false;
     variable->bytes = bytes;
+    variable->is_artificial = dwarf_hasattr(&variable->die, DW_AT_artificial);
     variable->is_pointer = tag == DW_TAG_pointer_type;
     variable->is_scalar = tag != DW_TAG_array_type && !tag_is_aggregate(tag);
     if (!variable->is_scalar)
@@ -83,9 +84,11 @@ static bool find_place(struct variable_search *search, struct frame_variable *va
         variable->start = count ? search->base + (int64_t)ops->number : 0;
         return is_place_in_frame(search, ops, count);
     }
-    study->is_optimised = true;
+    /* clang always needs a list for what it reaches through a register. */
     Dwarf_Die type;
-    if (!peeled_type(&variable->die, &type) || dwarf_tag(&type) != DW_TAG_array_type)
+    int tag = peeled_type(&variable->die, &type) ? dwarf_tag(&type) : 0;
+    study->is_optimised |= study->is_by_gcc || (tag != DW_TAG_array_type && !tag_is_aggregate(tag));
+    if (tag != DW_TAG_array_type)
         return false;
     for (ptrdiff_t next = 0;
          (next = dwarf_getlocations(attribute, next, &base, &start, &end, &ops, &count)) > 0;) {
@@ -115,9 +118,11 @@ static void add_variable(struct variable_search *search, struct frame_variable v
     if (!describe(&variable))
         return;
     variable.is_certain = dwarf_tag(&variable.die) == DW_TAG_variable && !variable.is_scalar;
+    /* LLVM may merge a struct into a temporary. Otherwise what has no location has no memory. */
+    bool may_have_lost_place = !search->study->is_by_gcc && !(variable.traits & OBJECT_IS_ARRAY);
     if (has_place && variable.start + variable.bytes <= -8)
         frame_variable_vector_push(&search->study->variables, variable);
-    else if (!has_place && !variable.is_scalar)
+    else if (!has_place && !variable.is_scalar && (has_location || may_have_lost_place))
         u32_vector_push(&search->study->homeless_sizes, variable.bytes);
 }
 
@@ -203,6 +208,10 @@ static void classify_arguments(struct function_study *study)
             return;
         if (die_number(&type, DW_AT_encoding, 0) == DW_ATE_float)
             continue;
+        Dwarf_Die target;
+        if (dwarf_tag(&type) == DW_TAG_pointer_type &&
+            (!peeled_type(&type, &target) || dwarf_tag(&target) == DW_TAG_base_type))
+            study->array_arguments |= 1 << number;
         study->number_arguments |= (dwarf_tag(&type) == DW_TAG_base_type) << number++;
     }
 }
@@ -225,6 +234,16 @@ static int compare_variables(const void *left, const void *right)
 static bool is_by_frame_pointer(const struct listed_operand *operand)
 {
     return operand->type == LISTED_MEMORY && operand->reg == RBP && operand->index == NO_REGISTER;
+}
+
+const struct frame_variable *variables_stored_by(const struct function_study *study,
+                                                 const struct listed_instruction *instruction)
+{
+    const struct listed_operand *to = instruction->operands, *from = to + 1;
+    return instruction->mnemonic == ZYDIS_MNEMONIC_MOV && is_by_frame_pointer(to) &&
+                   listed_is_register(from, from->reg)
+               ? variables_at(study, FRAME_POINTER_OFFSET + to->number)
+               : NULL;
 }
 
 static bool takes_address(const struct listed_instruction *instruction, int64_t *offset)
@@ -260,13 +279,10 @@ static void find_unnamed(struct function_study *study)
         int64_t offset;
         if (!takes_address(instruction, &offset) || offset % 16 || offset >= FRAME_POINTER_OFFSET ||
             variables_at(study, offset) || variables_at(study, offset - 1) || !store ||
-            store->mnemonic != ZYDIS_MNEMONIC_MOV || !is_by_frame_pointer(store->operands) ||
             !listed_is_register(store->operands + 1, instruction->operands->reg))
             continue;
-        const struct frame_variable *pointer =
-            variables_at(study, FRAME_POINTER_OFFSET + store->operands->number);
-        if (pointer && pointer->is_pointer &&
-            !dwarf_hasattr((Dwarf_Die *)&pointer->die, DW_AT_artificial))
+        const struct frame_variable *pointer = variables_stored_by(study, store);
+        if (pointer && pointer->is_pointer && !pointer->is_artificial)
             frame_variable_vector_push(
                 &found, (struct frame_variable){.function = pointer->function,
                                                 .start = offset,
@@ -287,7 +303,7 @@ void variables_find(struct function_study *study)
     VECTOR_SORT(&study->variables, compare_variables);
     classify_arguments(study);
     study->is_optimised |=
-        !study->has_frame_pointer || !study->variables.count ||
+        !study->has_frame_pointer || !search.has_base ||
         (!study->is_by_gcc && (dwarf_hasattr(&study->die, DW_AT_call_all_calls) ||
                                dwarf_hasattr(&study->die, DW_AT_GNU_all_call_sites)));
     /* The variables that an inner function uses lie in one record, which is passed to it. */
