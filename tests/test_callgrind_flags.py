@@ -140,6 +140,60 @@ def test_callgrind_annotate_reads_the_same(case, name):
     assert ours == theirs != set()
 
 
+CACHES = "--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64", "--cache-sim=yes"
+# The first is the command line of gungraun, and the second that of its forerunner iai-callgrind.
+SIMULATED = [
+    ("threads", *CACHES, "--compress-strings=no", "--compress-pos=no", "--dump-line=yes",
+     "--dump-instr=no", "--combine-dumps=no", "--trace-children=yes", "--separate-threads=yes",
+     "--fair-sched=try", "--toggle-collect=w_a*", "--toggle-collect=w_outer", "--log-file=log"),
+    ("plain", *CACHES, "--collect-atstart=no", "--compress-strings=no", "--compress-pos=no",
+     "--dump-line=yes", "--dump-instr=no", "--combine-dumps=yes", "--toggle-collect=*_outer"),
+    ("dumps", *CACHES, "--branch-sim=yes", "--collect-jumps=yes", "--collect-bus=yes"),
+    ("starts", *CACHES, "--instr-atstart=no", "--collect-systime=nsec", "--combine-dumps=yes"),
+    ("toggles", *CACHES, "--branch-sim=yes"),
+]
+
+
+@pytest.mark.parametrize("case", SIMULATED, ids=lambda case: case[0])
+def test_collecting_and_dumping_hold_for_every_event(case):
+    def sums(run):
+        figures = Counter()
+        for name, parts in files_of(run).items():
+            for part in parts:
+                rows = [*(((function,), cost) for function, cost in part.by_function().items()),
+                        *(((key[0], key[2]), cost) for key, cost in part.calls.items())]
+                for names, cost in rows:
+                    if names[0].startswith("w_") and len(set(names)) == len(names) and cost["Ir"]:
+                        figures.update({(name, part.header["part"], *names, event): count
+                                        for event, count in cost.items() if "Time" not in event})
+        return figures
+
+    ours, theirs = runs(*case)
+    assert ours.lines("Events") == theirs.lines("Events")
+    assert files_of(ours).keys() == files_of(theirs).keys()
+    mine, wanted = sums(ours), sums(theirs)
+    assert any(key[-1] == "D1mr" for key in wanted)
+    for key in mine | wanted:
+        is_miss = re.search("m[rw]?$", key[-1])
+        assert mine[key] == pytest.approx(wanted[key], rel=0.02 if is_miss else 0,
+                                          abs=12 if is_miss else 0), key
+    for part in sum(files_of(ours).values(), []):
+        assert part.header["summary"] == part.header["totals"]
+
+
+def test_cachegrind_starts_and_stops_at_its_own_requests():
+    def counted(run):
+        functions = re.findall(r"(?m)^fn=(w_\w+)\n((?:\d.*\n)+)", run.read("out"))
+        return {name: sum(int(line.split()[1]) for line in lines.splitlines())
+                for name, lines in functions}
+
+    for flag, case in ("no", "cachegrind_starts"), ("yes", "cachegrind_starts"), ("yes", "starts"):
+        ours, theirs = map(counted, both("--tool=cachegrind", "--cachegrind-out-file=out",
+                                         f"--instr-at-start={flag}", costs(), case))
+        assert ours == theirs and ("w_before" in ours) == (flag == "yes")
+        assert ("w_after" in ours) == (case == "starts")
+
+
 def test_stubs_can_be_functions():
     def callees(run):
         (part,) = files_of(run)["out"]
@@ -170,15 +224,15 @@ def test_threads_that_dump_at_once_lose_nothing():
 
 
 def test_a_child_goes_on_within_the_toggled_function():
-    ours, theirs = (
-        sorted(sorted(name for name in parts_of(path.read_text())[0].by_function() if "w_" == name[:2])
-               for path in run.files("callgrind.out.*"))
-        for run in both("--tool=callgrind", "--toggle-collect=forks", costs(), "forked"))
-    assert ours == theirs == [[], ["w_inner"]]
+    for run in both("--tool=callgrind", "--toggle-collect=forks", costs(), "forked"):
+        parts = [parts_of(path.read_text())[0] for path in run.files("callgrind.out.*")]
+        assert sorted([name for name in part.by_function() if name.startswith("w_")]
+                      for part in parts) == [[], ["w_inner"]]
 
 
-def test_an_unknown_request_is_unchecked():
-    run = under(STAND_IN, "--error-exitcode=3", *arguments("unknown"))
+@pytest.mark.parametrize("case", ["unknown", "monitor"])
+def test_a_request_that_is_not_served_is_unchecked(case):
+    run = under(STAND_IN, "--error-exitcode=3", *arguments(case))
     assert run.status == 3 and "does not serve that request" in run.stderr
 
 

@@ -38,6 +38,9 @@ def test_each_mode_has_dhats_points_and_members(case, flags):
     runs, (ours, theirs) = profiles(case, *flags)
     assert totals(ours) == totals(theirs) != Counter()
     assert ours.keys() == theirs.keys()
+    for profile in ours, theirs:
+        assert all(re.fullmatch(r"0x\w+: .+ \(.+\)", frame) for frame in profile["ftbl"][1:])
+        assert not any("_start" in frame for frame in profile["ftbl"])
     for key in ours.keys() - {"pid", "te", "tg", "pps", "ftbl"}:
         assert ours[key] == theirs[key]
     assert ours["pps"][0].keys() - {"acc"} == theirs["pps"][0].keys() - {"acc"}

@@ -75,6 +75,14 @@ def test_with_time_in_bytes_every_figure_is_massifs(flags):
     assert not flags or ours != profiles("blocks", "--time-unit=B")[0]
 
 
+def test_the_cores_flags_for_frames():
+    ours, theirs = profiles("blocks", "--time-unit=B", "--read-inline-info=no")
+    assert ours == theirs != profiles("blocks", "--time-unit=B")[1]
+    for snapshots in profiles("blocks", "--time-unit=B", "--show-below-main=yes"):
+        assert any(path[-2:-1] and path[-2].startswith("main ")
+                   for path, _ in peak_of(snapshots).tree)
+
+
 def test_an_ignored_block_stays_so_when_it_is_resized():
     ours, theirs = profiles("regrown", "--time-unit=B", "--ignore-fn=scratch")
     assert [(s.time, s.extra) for s in ours] == [(s.time, s.extra) for s in theirs]

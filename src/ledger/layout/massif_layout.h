@@ -20,9 +20,10 @@ enum massif_unit {
 struct massif_options {
     unsigned unit; /* an `enum massif_unit` */
     bool counts_heap, counts_stacks;
-    bool counts_pages;    /* as the heap, in place of the allocator's blocks */
-    bool ignores_some;    /* so each new stack needs LETTER_FRAME */
-    uint32_t admin_bytes; /* for each block */
+    bool counts_pages;        /* as the heap, in place of the allocator's blocks */
+    bool ignores_some;        /* so each new stack needs LETTER_FRAME */
+    uint32_t admin_bytes;     /* for each block */
+    uint32_t room_step_bytes; /* Massif gives each block a multiple of this */
     uint32_t detailed_every, most_moments;
     double peak_margin_percent; /* by which a peak must pass the last one */
 };

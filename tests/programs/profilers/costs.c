@@ -11,10 +11,10 @@
 #include <valgrind/callgrind.h>
 
 #define APART __attribute__((noinline))
-#define WORK(name, turns)                   \
-    APART static void name(void)            \
-    {                                       \
-        for (long i = 0; i < (turns); i++)  \
+#define WORK(name, turns)                        \
+    APART static void name(void)                 \
+    {                                            \
+        for (long i = 0; i < (turns); i++)       \
             sum += table[i * 64 % sizeof table]; \
     }
 
@@ -204,14 +204,23 @@ static void unknown(void)
     VALGRIND_DO_CLIENT_REQUEST_STMT(VG_USERREQ__DUMP_STATS + 99, 0, 0, 0, 0, 0);
 }
 
+static void monitor(void)
+{
+    VALGRIND_MONITOR_COMMAND("status");
+}
+
 int main(int argc, char **argv)
 {
-#define CASE(name) {#name, name}
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(plain), CASE(dumps), CASE(toggles), CASE(starts),  CASE(cachegrind_starts),
-                 CASE(threads), CASE(crowd), CASE(forked), CASE(unknown), CASE(exits)};
+    } cases[] = {CASE(plain),   CASE(dumps), CASE(toggles), CASE(starts),  CASE(cachegrind_starts),
+                 CASE(threads), CASE(crowd), CASE(forked),  CASE(unknown), CASE(exits),
+                 CASE(monitor)};
     for (int i = 1; i < argc; i++)
         for (size_t j = 0; j < sizeof cases / sizeof *cases; j++)
             if (strcmp(argv[i], cases[j].name) == 0)

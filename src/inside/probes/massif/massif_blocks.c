@@ -4,7 +4,6 @@
 #include "probes/massif/massif_course.h"
 
 enum {
-    ROOM_STEP_BYTES = 16, /* Massif's allocator gives each block a multiple of this */
     NOTES_MAX = 1 << 26,
 };
 
@@ -48,7 +47,7 @@ static bool take_note(uint64_t address, enum block_maker maker, struct massif_ch
 
 static struct massif_charge usual_charge(const struct live_block *block)
 {
-    uint64_t room = align_up(block->size_bytes, ROOM_STEP_BYTES);
+    uint64_t room = align_up(block->size_bytes, massif_options.room_step_bytes);
     return (struct massif_charge){block->size_bytes, room - block->size_bytes,
                                   massif_course_account(block->site)};
 }

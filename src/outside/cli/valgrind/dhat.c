@@ -65,7 +65,7 @@ static struct error *dhat_report(const struct valgrind_options *options,
         valgrind_name_file(own->pattern, log->recording, &path) ?: output_open(path, &output);
     if (error)
         return error;
-    dhat_write_subject(output_stream(output), log->recording, own->subject);
+    dhat_write_subject(output_stream(output), log->recording, own->subject, &options->style);
     return output_commit(output);
 }
 

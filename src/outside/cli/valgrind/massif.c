@@ -73,6 +73,8 @@ static void massif_settle(struct valgrind_options *options)
     style->options.ignores_some = style->ignored.count > 0;
     run->depth_limit = style->depth + SPARE_FRAMES;
     run->massif = style;
+    style->frames = &options->style;
+    style->options.room_step_bytes = max_u64(run->check.alignment, 16);
 }
 
 static struct error *massif_report(const struct valgrind_options *options,

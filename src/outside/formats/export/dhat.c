@@ -1,6 +1,9 @@
 /* The heap profile as Valgrind's dh_view.html reads it: version 2 of DHAT's JSON. */
 #include "formats/export/export.h"
 
+#include <limits.h>
+#include <string.h>
+
 #include "analysis/sites/advice.h"
 #include "analysis/sites/distinct_names.h"
 #include "analysis/sites/groups.h"
@@ -20,6 +23,7 @@ const char *const dhat_modes[] = {"heap", "copy", "ad-hoc", NULL};
 
 /* Entry 0 is the viewer's own root. */
 struct frame_table {
+    const struct valgrind_style *style; /* or NULL */
     struct text_vector texts;
     struct map by_key;
     struct arena arena;
@@ -48,10 +52,33 @@ static uint32_t add_frame(struct frame_table *table, const struct recording *rec
     uint32_t index = map_intern(&table->by_key, location, place.position, table->texts.count);
     if (index == table->texts.count) {
         SCOPED(buffer_deinit) struct buffer text = {0};
-        valgrind_append_frame(&text, recording, place);
+        valgrind_append_styled_frame(&text, recording, place,
+                                     table->style ?: &(struct valgrind_style){0});
         text_vector_push(&table->texts, arena_string(&table->arena, text.items, text.count));
     }
     return index;
+}
+
+static uint32_t add_allocator(struct frame_table *table, const char *name)
+{
+    size_t count = table->texts.count;
+    uint32_t index = add_word(table, name);
+    if (table->style && index == count) {
+        AUTO(free) char *text = memory_format("0x0: %s (in dowse)", name);
+        table->texts.items[index] = arena_string(&table->arena, text, strlen(text));
+    }
+    return index;
+}
+
+static void write_stack(struct json *json, const struct recording *recording, uint32_t stack,
+                        struct frame_table *table)
+{
+    const struct valgrind_style whole = {.shows_below_main = true};
+    struct valgrind_walk walk = {{stack, 0}, UINT_MAX, table->style ?: &whole};
+    for (struct stack_place place; valgrind_walk_next(&walk, recording, &place);)
+        json_number(json, NULL, add_frame(table, recording, place));
+    if (!table->style && stack_end_name(walk.place.stack))
+        json_number(json, NULL, add_word(table, stack_end_name(walk.place.stack)));
 }
 
 /* A negative number repeats the count that follows it. The viewer shows the highest as infinite. */
@@ -97,12 +124,8 @@ static void write_point(struct json *json, const struct recording *recording,
         write_lives(json, recording, site);
     json_begin_array(json, "fs");
     if (site->allocator != NO_INDEX && subject != USAGE_OF_EVENTS)
-        json_number(json, NULL, add_word(table, allocator_names[site->allocator]));
-    struct stack_place place = {site->stack, 0};
-    for (; !stack_is_end(place.stack); place = place_caller(recording, place))
-        json_number(json, NULL, add_frame(table, recording, place));
-    if (stack_end_name(place.stack))
-        json_number(json, NULL, add_word(table, stack_end_name(place.stack)));
+        json_number(json, NULL, add_allocator(table, allocator_names[site->allocator]));
+    write_stack(json, recording, site->stack, table);
     json_end_array(json);
 }
 
@@ -139,7 +162,8 @@ static void write_header(struct json *json, const struct recording *recording,
                 usage->is_counted ? usage->instructions : recording->process.duration_us);
 }
 
-void dhat_write_subject(FILE *out, const struct recording *recording, enum usage_subject subject)
+void dhat_write_subject(FILE *out, const struct recording *recording, enum usage_subject subject,
+                        const struct valgrind_style *style)
 {
     /* The viewer refuses two points with the same frames, so threads are added up. */
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, true);
@@ -151,7 +175,7 @@ void dhat_write_subject(FILE *out, const struct recording *recording, enum usage
         if (!site_stands_for_pool(site))
             grouper_add(&grouper, group_of_site(site));
 
-    SCOPED(frame_table_deinit) struct frame_table table = {0};
+    SCOPED(frame_table_deinit) struct frame_table table = {.style = style};
     add_word(&table, "[root]");
     struct json *json = &(struct json){.out = out};
     json_begin_object(json, NULL);
@@ -164,5 +188,5 @@ void dhat_write_subject(FILE *out, const struct recording *recording, enum usage
 
 void dhat_write(FILE *out, const struct recording *recording)
 {
-    dhat_write_subject(out, recording, USAGE_OF_BLOCKS);
+    dhat_write_subject(out, recording, USAGE_OF_BLOCKS, NULL);
 }

@@ -10,6 +10,8 @@
 /** The order in which Callgrind lists the events. */
 extern const enum cost_event callgrind_events[EVENT_COUNT];
 
+struct valgrind_style;
+
 /** The costs of all threads together, by instruction and line. */
 void callgrind_write(FILE *out, const struct recording *recording);
 
@@ -23,7 +25,10 @@ void dhat_write(FILE *out, const struct recording *recording);
 
 /** DHAT's name for each subject, and then NULL. */
 extern const char *const dhat_modes[];
-void dhat_write_subject(FILE *out, const struct recording *recording, enum usage_subject subject);
+
+/** With a @style, every frame is worded as DHAT's are, for the programs that parse them. */
+void dhat_write_subject(FILE *out, const struct recording *recording, enum usage_subject subject,
+                        const struct valgrind_style *style);
 
 /** Writes one line for all the stacks that read the same, unless they weigh nothing. @weights are
  *  by site. */

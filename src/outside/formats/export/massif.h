@@ -9,6 +9,7 @@
 struct massif_style {
     struct massif_options options;
     struct text_vector allocators, ignored; /* whole names of functions */
+    const struct valgrind_style *frames;
     uint32_t depth;
     double threshold_percent;
     struct buffer flags; /* as the user gave them, for the description */

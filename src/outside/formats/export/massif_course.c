@@ -80,7 +80,7 @@ static struct massif_branch first_branch(const struct massif_tree *tree, uint32_
         if (massif_role_of(tree->style, place_name(recording, place), symbol,
                            place_is_inlined(recording, place)) != MASSIF_ALLOCATOR)
             return branch_at(recording, place.stack, calls);
-        if (is_in_main(recording, place.stack))
+        if (is_in_main(recording, place.stack) && !tree->style->frames->shows_below_main)
             calls = 1;
     }
     return branch_at(recording, stack, calls);
@@ -127,7 +127,7 @@ static void write_node(const struct massif_tree *tree, struct massif_node node, 
         return;
     }
     uint32_t stack = node.first->stack;
-    bool is_last = is_in_main(recording, stack);
+    bool is_last = is_in_main(recording, stack) && !tree->style->frames->shows_below_main;
     for (struct massif_branch *branch = node.first; branch < node.first + node.count; branch++) {
         uint64_t bytes = branch->bytes;
         *branch = branch_at(recording, recording->stacks.items[branch->stack].caller,
@@ -137,8 +137,10 @@ static void write_node(const struct massif_tree *tree, struct massif_node node, 
     SCOPED(massif_node_vector_deinit) struct massif_node_vector callers = split(tree, node);
     for (struct stack_place place = {stack, 0}; place.stack == stack;
          place = place_caller(recording, place)) {
+        if (tree->style->frames->hides_inlined && place_is_inlined(recording, place))
+            continue;
         SCOPED(buffer_deinit) struct buffer text = {0};
-        valgrind_append_frame(&text, recording, place);
+        valgrind_append_styled_frame(&text, recording, place, tree->style->frames);
         massif_write_line(tree->out, "%*sn%zu: %" PRIu64 " %s", indent++, "",
                           place_is_inlined(recording, place) ? 1 : callers.count, node.bytes,
                           buffer_text(&text));
