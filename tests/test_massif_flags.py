@@ -113,7 +113,8 @@ def test_time_in_milliseconds_and_the_name_of_the_file():
 
 
 @pytest.mark.parametrize("case, flags", [
-    ("stack", ["--time-unit=B"]), ("stack", ["--heap=no"]), ("thread_stack", [])])
+    ("stack", ["--time-unit=B"]), ("stack", ["--heap=no"]), ("thread_stack", []),
+    ("large_frame", ["--max-stackframe=8000000"]), ("coroutine", [])])
 def test_stacks(case, flags):
     ours, theirs = (max(snapshots, key=lambda snapshot: snapshot.stacks) for snapshots in
                     profiles(case, "--stacks=yes", "--peak-inaccuracy=0", *flags))

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 #include <valgrind/dhat.h>
 #include <wchar.h>
@@ -69,6 +70,29 @@ static void stack(void)
     kept[1] = malloc(50000);
     descend(500);
     free(kept[1]);
+}
+
+static void large_frame(void)
+{
+    volatile char frame[(4 << 20) + zero];
+    frame[0] = descend(10);
+}
+
+static ucontext_t home, away;
+
+static void visit(void)
+{
+    descend(600);
+}
+
+static void coroutine(void)
+{
+    getcontext(&away);
+    away.uc_stack = (stack_t){.ss_sp = malloc(1 << 20), .ss_size = 1 << 20};
+    away.uc_link = &home;
+    makecontext(&away, visit, 0);
+    swapcontext(&home, &away);
+    descend(100);
 }
 
 static void *descend_apart(void *unused)
@@ -216,9 +240,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(blocks),     CASE(stack),  CASE(thread_stack),  CASE(threads), CASE(pages),
-                 CASE(spin),       CASE(forked), CASE(pause_between), CASE(killed),  CASE(copies),
-                 CASE(own_blocks), CASE(events), CASE(histogram),     CASE(regrown)};
+    } cases[] = {CASE(blocks),    CASE(stack),   CASE(thread_stack), CASE(threads),
+                 CASE(pages),     CASE(spin),    CASE(forked),       CASE(pause_between),
+                 CASE(killed),    CASE(copies),  CASE(own_blocks),   CASE(events),
+                 CASE(histogram), CASE(regrown), CASE(large_frame),  CASE(coroutine)};
     for (int i = 1; i < argc; i++)
         for (size_t j = 0; j < sizeof cases / sizeof *cases; j++)
             if (strcmp(argv[i], cases[j].name) == 0)

@@ -80,6 +80,7 @@ static void thread_started(struct engine_thread *thread)
 {
     struct massif_thread *own = massif_thread(thread);
     heap_thread_started(thread);
+    own->home = own_stack_at(own->heap.stack_top);
     own->stack_base = own->home_base = thread->registers[RSP];
     massif_course_enter(thread);
     if (!loading.is_over && !massif_options.counts_pages)

@@ -21,6 +21,7 @@ struct massif_thread {
 
     /* The stack holds `stack_base` less rsp. The base moves along with a change of stack. */
     uint64_t stack_base, told_stack_bytes;
+    struct own_stack home;
     uint64_t home_base, home_sp; /* of the thread's own stack, and where it last left that */
     /* Translated code tells of a move of rsp from below the first, or once the clock is due. */
     uint64_t peak_sp, due_clock;

@@ -6,7 +6,8 @@
 
 #define OWN(member) OP_OWN_MEMBER(struct massif_thread, member)
 
-/* As in Valgrind, a computed move that is longer than this leads to another stack. */
+/* As in Valgrind, a computed move that is longer than this leads to another stack, unless both of
+ * its ends are on the thread's own. */
 enum {
     LARGEST_FRAME_BYTES = 2000000
 };
@@ -55,7 +56,8 @@ static void follow_jump(struct engine_thread *thread, uint64_t old_sp)
 {
     struct massif_thread *own = massif_thread(thread);
     uint64_t bytes = distance(thread->registers[RSP], old_sp);
-    if (bytes > LARGEST_FRAME_BYTES) {
+    if (bytes > LARGEST_FRAME_BYTES && !(own_stack_reach(&own->home, old_sp) &&
+                                         own_stack_reach(&own->home, thread->registers[RSP]))) {
         change_stack(thread, old_sp);
         return;
     }
