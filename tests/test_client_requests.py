@@ -72,7 +72,7 @@ def test_a_request_that_is_not_served_is_unchecked():
 
 
 @needs_new_valgrind
-@pytest.mark.parametrize("tool", ["memcheck", "callgrind", "dhat", "massif"])
+@pytest.mark.parametrize("tool", ["memcheck", "callgrind", "cachegrind", "dhat", "massif"])
 def test_the_core_serves_every_tool(tool):
     ours = assert_same("-q", f"--tool={tool}", program("core"), "stacks", "identity",
                        "direct_calls", "printing", "new_code", "source_place")
