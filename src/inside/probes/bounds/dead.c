@@ -94,7 +94,7 @@ static void on_return(struct engine_thread *thread, const void *data)
     struct bounds_thread *own = bounds_thread(thread);
     if (frame.start < own->used_stack.start && own_stack_reach(&own->stack, frame.start) &&
         is_on_first_stack(thread))
-        own->used_stack.start = frame.start;
+        own->used_stack.start = align_down(frame.start, PAGE_BYTES);
     if (mirror_is_on && range_size(frame) <= LARGEST_MARKED_BYTES &&
         range_contains(own->used_stack, frame.start))
         mirror_freshen(frame);

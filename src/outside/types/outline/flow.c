@@ -450,7 +450,7 @@ static void reach(struct flow_solver *solver, uint32_t block, const struct trace
 static void run_block(struct flow_solver *solver, const struct listed_instruction *instruction)
 {
     const struct function_study *study = solver->study;
-    const struct listing *listing = &study->listing;
+    const struct code_listing *listing = &study->listing;
     struct traced_state state;
     memcpy(state.values, state_of(study, instruction->block),
            value_count(study) * sizeof *state.values);

@@ -99,14 +99,15 @@ static bool decode_all(struct function_study *study)
         struct file_instruction decoded;
         for (uint64_t pc = start; pc < end; pc += decoded.form.length)
             if (!described_file_decode(study->module->file, pc, &decoded) ||
-                listing_push(&study->listing, list_instruction(&decoded, pc)) == MOST_INSTRUCTIONS)
+                code_listing_push(&study->listing, list_instruction(&decoded, pc)) ==
+                    MOST_INSTRUCTIONS)
                 return false;
     }
     VECTOR_SORT(&study->listing, compare_instructions);
     return study->listing.count;
 }
 
-static uint32_t index_at(const struct listing *listing, uint64_t pc)
+static uint32_t index_at(const struct code_listing *listing, uint64_t pc)
 {
     size_t index = LOWER_BOUND(i, listing->count, listing->items[i].pc < pc);
     return index < listing->count && listing->items[index].pc == pc ? index : NO_INDEX;
@@ -165,7 +166,7 @@ static bool jumps_by_value(const struct listed_instruction *instruction)
 
 bool listing_make(struct function_study *study)
 {
-    struct listing *listing = &study->listing;
+    struct code_listing *listing = &study->listing;
     if (!decode_all(study) ||
         (VECTOR_ANY(instruction, listing, jumps_by_value(instruction)) && !find_cases(study)))
         return false;

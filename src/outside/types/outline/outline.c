@@ -66,7 +66,7 @@ static struct function_outline study_function(struct module_outline *outline, Dw
         objects_of_frame(&study);
         facts_find(&study);
     }
-    listing_deinit(&study.listing);
+    code_listing_deinit(&study.listing);
     frame_variable_vector_deinit(&study.variables);
     u32_vector_deinit(&study.homeless_sizes);
     free(study.states);

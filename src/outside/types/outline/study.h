@@ -76,7 +76,7 @@ struct listed_instruction {
     bool is_alloca; /* what it writes is the address of a new block */
 };
 
-DEFINE_VECTOR(listing, struct listed_instruction)
+DEFINE_VECTOR(code_listing, struct listed_instruction)
 
 struct frame_variable {
     Dwarf_Die die, function;
@@ -131,7 +131,7 @@ struct function_study {
     struct range code; /* the part that it begins with */
     bool is_cxx, is_by_gcc, is_optimised, has_frame_pointer;
 
-    struct listing listing; /* in order */
+    struct code_listing listing; /* in order */
     uint32_t entry, block_count;
 
     struct frame_variable_vector variables; /* in order */
