@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/engine.h"
+#include "probes/bounds/dead.h"
 #include "probes/check/check.h"
 #include "probes/check/check_errors.h"
 #include "probes/check/check_pools.h"
@@ -58,9 +59,11 @@ static uint64_t check_bytes(struct engine_thread *thread, struct range bytes, bo
         return undefined;
     struct unwind_frame frame;
     thread_unwind_frame(thread, &frame);
-    check_errors_report(thread, frame,
-                        (struct mistake){MEMORY_WILD, MEMORY_READ, bad, bytes.end - bad,
-                                         .detail = DETAIL_CLIENT_CHECK});
+    struct mistake mistake = {MEMORY_WILD, MEMORY_READ, bad, bytes.end - bad,
+                              .detail = DETAIL_CLIENT_CHECK};
+    if (dead_may_be(thread, bad, thread->registers[RSP]))
+        mistake.storage = (struct ledger_storage){thread->registers[RSP], .kind = STORAGE_DEAD};
+    check_errors_report(thread, frame, mistake);
     return undefined ?: bad;
 }
 
