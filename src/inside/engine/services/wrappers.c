@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <string.h>
 
+#include "base/glob.h"
 #include "base/text.h"
 #include "engine/code/loans.h"
 #include "engine/engine.h"
@@ -195,35 +196,14 @@ static void add_rule(struct engine_module *module, const struct module_symbol *s
     rule_count += read_rule(symbol->name, &rules[rule_count]);
 }
 
-static bool matches(const char *pattern, const char *text)
-{
-    const char *star = NULL, *resumed = NULL;
-    while (*text) {
-        if (*pattern == '*') {
-            star = ++pattern;
-            resumed = text;
-        } else if (*pattern == *text) {
-            pattern++, text++;
-        } else if (star) {
-            pattern = star;
-            text = ++resumed;
-        } else {
-            return false;
-        }
-    }
-    while (*pattern == '*')
-        pattern++;
-    return !*pattern;
-}
-
 static void apply_rules(struct engine_module *module, const struct module_symbol *symbol)
 {
     (void)module;
     if ((symbol->type != STT_FUNC && symbol->type != STT_GNU_IFUNC) || is_wrapper(symbol))
         return;
     for (const struct wrapping_rule *rule = rules + first_rule; rule < rules + rule_count; rule++)
-        if (rule->wrapper.address && matches(rule->function, symbol->name) &&
-            matches(rule->soname, soname))
+        if (rule->wrapper.address && glob_matches(rule->function, symbol->name) &&
+            glob_matches(rule->soname, soname))
             divert(
                 (struct diversion){symbol->address, rule->wrapper, symbol->type == STT_GNU_IFUNC});
 }
