@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Sequence
 
-from measure import ROOT, chosen, show, side_by_side, under, workload
+from measure import chosen, show, side_by_side, under, workload
 
 IN_MEAN = ("sqlite", "python", "cc1plus", "ripgrep", "xz")
 # On pandoc Valgrind pays for the terabyte of addresses that GHC reserves, which flatters dowse.
@@ -17,18 +17,11 @@ LONG_SHARE = 0.7
 class Peer:
     tool: tuple[str, ...]
     mean: float  # how many times faster dowse is to be
-    least: float | None
+    least: float
     options: tuple[str, ...] = ()  # of dowse's command
-    command: str | None = None  # if that is not the peer's key
 
-
-# `make test` puts Valgrind 3.27 there.
-NEW_VALGRIND = ROOT / "build/valgrind/bin/valgrind"
-CACHEGRIND = (str(NEW_VALGRIND) if NEW_VALGRIND.exists() else "valgrind", "--tool=cachegrind",
-              "--cache-sim=yes", "--branch-sim=yes", "--cachegrind-out-file=cachegrind.out")
 
 PEERS = {
-    "caches": Peer(CACHEGRIND, 5, None, options=("--cache", "--branches"), command="calls"),
     "calls": Peer(("valgrind", "--tool=callgrind", "--callgrind-out-file=callgrind.out"), 20, 10),
     "check": Peer(("valgrind", "--undef-value-errors=no", "--leak-check=full"), 10, 4,
                   options=("--no-uninitialised",)),
@@ -38,7 +31,7 @@ PEERS = {
 
 def like_peer(command: str) -> tuple[str, ...]:
     """What to put before a program to do the same job as the command's peer."""
-    return under(PEERS[command].command or command, options=PEERS[command].options)
+    return under(command, options=PEERS[command].options)
 
 
 def speedup(command: str, name: str, is_long: bool) -> float:

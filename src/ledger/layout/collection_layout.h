@@ -40,6 +40,7 @@ struct collection_options {
     bool starts_stopped; /* the process, until a request starts it */
     bool ignores_requests;
     bool stubs_are_functions;
+    bool omits_calls;    /* entries are noted, and nothing else. It rules out triggers */
     uint32_t tick_ns;    /* the unit of the times of system calls */
     uint64_t dump_every; /* so many basic blocks, or 0 */
 };

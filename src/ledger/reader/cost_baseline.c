@@ -6,6 +6,7 @@ enum row_family {
     ROWS_OF_TALLIES,
     ROWS_OF_CALLS,
     ROWS_OF_CALL_EVENTS,
+    ROWS_OF_MISSES,
     ROWS_OF_EXTRAS, /* one for each kind */
 };
 
@@ -69,6 +70,9 @@ void cost_baseline_subtract(struct cost_baseline *baseline, struct cost_copy *co
                 subtract(how,
                          (struct row_name){ROWS_OF_TALLIES, row->thread, row->record, row->event},
                          &row->count, 1));
+    VECTOR_KEEP(miss, &copy->misses,
+                subtract(how, (struct row_name){ROWS_OF_MISSES, miss->thread, miss->number, 0},
+                         miss->row.counts, DATA_MISS_COUNT));
     VECTOR_KEEP(row, &copy->calls, subtract_call(how, row, copy->simulation.parts));
     VECTOR_KEEP(
         row, &copy->extras,

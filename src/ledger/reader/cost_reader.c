@@ -154,7 +154,8 @@ static void read_misses(struct cost_copy *copy, const struct cost_area *area, in
     for (struct miss_row *row = rows; row < rows + count; row++) {
         row->site = cost_copy_record_at(copy, row->site, COST_ALLOCATION);
         if (row->site != NO_INDEX)
-            miss_row_vector_push(&copy->misses, *row);
+            cost_miss_vector_push(&copy->misses,
+                                  (struct cost_miss){*row, copy->threads.count - 1, row - rows});
     }
 }
 
@@ -214,7 +215,7 @@ void cost_copy_deinit(struct cost_copy *copy)
 {
     free(copy->records);
     free(copy->allocations);
-    miss_row_vector_deinit(&copy->misses);
+    cost_miss_vector_deinit(&copy->misses);
     cost_thread_vector_deinit(&copy->threads);
     cost_count_vector_deinit(&copy->counts);
     cost_tally_vector_deinit(&copy->tallies);

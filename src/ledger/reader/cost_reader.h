@@ -33,13 +33,18 @@ struct cost_extra_count {
     uint64_t count;
 };
 
+struct cost_miss {
+    struct miss_row row;     /* its `site` is a record here, and not a slot */
+    uint32_t thread, number; /* the second counts the thread's rows */
+};
+
 struct cost_thread {
     uint32_t tid;
     char name[16];
 };
 
 DEFINE_VECTOR(cost_count_vector, struct cost_count)
-DEFINE_VECTOR(miss_row_vector, struct miss_row)
+DEFINE_VECTOR(cost_miss_vector, struct cost_miss)
 DEFINE_VECTOR(cost_tally_vector, struct cost_tally)
 DEFINE_VECTOR(cost_call_vector, struct cost_call)
 DEFINE_VECTOR(cost_extra_count_vector, struct cost_extra_count)
@@ -57,9 +62,9 @@ struct cost_copy {
     struct cost_call_vector calls;
     struct cost_extra_count_vector extras;
 
-    /* With SIMULATES_BY_SITE, of all threads. A row's `site` is a record here, and not a slot. */
-    struct miss_row_vector misses;
-    struct allocation_totals *allocations; /* by record */
+    /* With SIMULATES_BY_SITE. */
+    struct cost_miss_vector misses;
+    struct allocation_totals *allocations; /* by record, of all threads */
     bool lacks_misses;                     /* a thread has had no room for more rows */
 };
 

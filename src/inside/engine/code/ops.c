@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "engine/code/snippet.h"
+#include "engine/x86/cpuid.h"
 
 void snippet_begin(struct ops *ops, struct emitter *code)
 {
@@ -63,6 +64,17 @@ void ops_put(struct ops *ops, enum op_kind kind, struct op_value to, struct op_v
         ops->adds_constants = true;
     else if (kind != OPS_MOVE && kind != OPS_ADDRESS)
         ops->needs_flags = true;
+}
+
+void ops_put_rotated(struct ops *ops, struct op_value to, struct op_value from, unsigned bits)
+{
+    if (cpuid_has_bmi2()) {
+        from.number = bits;
+        add_with(ops, OPS_ROTATE_COPY, to, from);
+        return;
+    }
+    ops_put(ops, OPS_MOVE, op_sized(to, 4), from);
+    ops_put(ops, OPS_ROTATE_RIGHT, op_sized(to, 4), op_constant(bits));
 }
 
 void ops_read_fs_base(struct ops *ops, struct op_value to)

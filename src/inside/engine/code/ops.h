@@ -139,6 +139,9 @@ static inline struct op_value op_place(struct operand_place place)
 struct op_value ops_register(struct ops *ops);
 void ops_put(struct ops *ops, enum op_kind kind, struct op_value to, struct op_value from);
 
+/** Sets the register @to to the low half of the register @from, rotated right by @bits. */
+void ops_put_rotated(struct ops *ops, struct op_value to, struct op_value from, unsigned bits);
+
 /** Sets the register @to to the base of the program's %fs. */
 void ops_read_fs_base(struct ops *ops, struct op_value to);
 

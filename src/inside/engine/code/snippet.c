@@ -223,6 +223,10 @@ static void lower(struct lowering *l, const struct op *op)
     case OPS_CATCH_ALL:
         lower_catch(l, op);
         break;
+    case OPS_ROTATE_COPY:
+        emit_rotated_copy(l->code, (uint8_t)real(l, op->values[0].base),
+                          (uint8_t)real(l, op->values[1].base), op->values[1].number);
+        break;
     case OPS_READ_FS_BASE:
         emit_unary(l->code, OP_READ_FS_BASE, place_of(l, &op->values[0]));
         break;

@@ -37,3 +37,14 @@ void cpuid_answer(struct engine_thread *thread, const void *unused)
                           (struct register_write){WRITE_BY_ENGINE, .general = 1 << RAX | 1 << RBX |
                                                                               1 << RCX | 1 << RDX});
 }
+
+/* In a virtual machine the instruction takes microseconds, so the answer is kept. */
+bool cpuid_has_bmi2(void)
+{
+    static bool is_known, has_bmi2;
+    uint32_t a, b, c, d;
+    if (!is_known)
+        has_bmi2 = __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_BMI2);
+    is_known = true;
+    return has_bmi2;
+}

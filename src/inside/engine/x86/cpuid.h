@@ -5,3 +5,6 @@
 
 /** A callout that stands in for the instruction. */
 void cpuid_answer(struct engine_thread *thread, const void *unused);
+
+/** Needs the engine's lock. */
+bool cpuid_has_bmi2(void);

@@ -128,6 +128,17 @@ void emit_constant(struct emitter *code, enum reg reg, uint64_t value)
     code->next += is_wide ? 8 : 4;
 }
 
+/* A VEX prefix holds the bits of REX inverted. */
+void emit_rotated_copy(struct emitter *code, enum reg to, enum reg from, uint8_t bits)
+{
+    const uint8_t long_vex = 0xc4, map_0f3a = 3, narrow_with_f2 = 0x7b, rorx = 0xf0;
+    unsigned rex = (to >= R8 ? REX_REGISTER : 0) | (from >= R8 ? REX_BASE : 0);
+    const uint8_t start[] = {long_vex, ~rex << 5 | map_0f3a, narrow_with_f2, rorx};
+    emit_bytes(code, start, sizeof start);
+    code->next = put_operands(code->next, to, in_register(from));
+    emit_plain(code, bits);
+}
+
 /* Without a @target, the distance is left for emit_aim. */
 static void put_jump(struct emitter *code, enum condition condition, const uint8_t *target)
 {

@@ -154,6 +154,9 @@ void emit_immediate(struct emitter *code, unsigned opcode, struct operand_place 
 /** Loads any value, and leaves the flags alone. */
 void emit_constant(struct emitter *code, enum reg reg, uint64_t value);
 
+/** rorx of 32 bits, for which the processor must have BMI2. */
+void emit_rotated_copy(struct emitter *code, enum reg to, enum reg from, uint8_t bits);
+
 /** Jumps to code that has been written, in either area. */
 void emit_jump_back(struct emitter *code, enum condition condition, const uint8_t *target);
 

@@ -167,7 +167,7 @@ static void enter_recursively(struct ops *ops, struct op_value edge, struct op_v
 static void enter_function(struct ops *ops, const struct instruction *first)
 {
     uint32_t function = slot_of(COST_FUNCTION, first);
-    if (function == COST_NO_EDGE)
+    if (function == COST_NO_EDGE || calls_collection.omits_calls)
         return;
     calls_collection_entered(ops, probe_frame(block.module, first->address), function);
     struct op_value edge = ops_register(ops), top = ops_register(ops);
@@ -253,7 +253,7 @@ void calls_before_instruction(struct ops *ops, const struct block_plan *plan, un
         calls_extras_before_instruction(ops, plan, index);
     if (instruction->repeat)
         ops_put(ops, OPS_MOVE, STATE(repeat_count), op_program_register(RCX));
-    if (index == plan->count - 1 && instruction->flow != FLOW_NEXT)
+    if (index == plan->count - 1 && instruction->flow != FLOW_NEXT && !calls_collection.omits_calls)
         leave_block(ops, plan);
 }
 

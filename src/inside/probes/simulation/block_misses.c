@@ -15,7 +15,7 @@ enum {
     REGION_BITS = 30,
     REGION_PAGES = (1 << REGION_BITS) / PAGE_BYTES,
     REGION_COUNT = 1 << (47 - REGION_BITS),
-    SITE_DEPTH = 8,
+    SITE_DEPTH = 16,
 };
 
 struct followed_block {

@@ -14,12 +14,18 @@ enum {
 
 struct processor_model model;
 
+LEAN_INLINE uint32_t *last_level_set(uint64_t line)
+{
+    const struct cache_model *cache = &model.caches[CACHE_LL];
+    return &model.last_level[(line & cache->set_mask) * cache->ways];
+}
+
 /* Threads change the last level without a lock. If two meet in one set, a line may be lost. A tag
  * has 32 bits, which tells all addresses apart in a cache whose ways have 32 KB or more. */
 LEAN_INLINE bool last_level_misses_line(uint64_t line)
 {
     const struct cache_model *cache = &model.caches[CACHE_LL];
-    uint32_t *set = &model.last_level[(line & cache->set_mask) * cache->ways];
+    uint32_t *set = last_level_set(line);
     uint32_t wanted = ~(uint32_t)(line >> cache->set_shift), moved = wanted;
     for (uint32_t left = cache->ways; left; left--, set++) {
         uint32_t found = __atomic_load_n(set, __ATOMIC_RELAXED);
@@ -72,61 +78,66 @@ LEAN_INLINE enum packed_place place_of(const struct data_reference *reference)
 }
 
 /* Which way is oldest is anybody's guess, so the choice must not become a branch. */
-LEAN_INLINE void keep_older(uint64_t *oldest, uint32_t *victim, uint64_t time, uint32_t way)
+LEAN_INLINE void keep_older(uint64_t *oldest, uint32_t *victim, const uint64_t *time, uint32_t way)
 {
-    __asm__("cmp %0, %2; cmovb %2, %0; cmovb %3, %1"
-            : "+r"(*oldest), "+r"(*victim)
-            : "r"(time), "r"(way)
+    __asm__("cmp %2, %0; cmova %2, %0; cmova %3, %1"
+            : "+&r"(*oldest), "+&r"(*victim)
+            : "m"(*time), "r"(way)
             : "cc");
 }
 
-/* The way that holds the line at @address, or else the one that was used longest ago. */
-LEAN_INLINE uint32_t *choose_data_way(const struct simulated_core *core, uint32_t *set,
-                                      unsigned ways, uint64_t address)
+/* A way has its entry's distance in bytes, so that one instruction can read a member. */
+LEAN_INLINE struct cached_line *line_at(struct cached_line *lines, uint32_t distance)
 {
-    uint64_t oldest = UINT64_MAX;
-    uint32_t victim = 0;
-#pragma GCC unroll 8
-    for (unsigned way = 0; way < ways; way++) {
-        const struct cached_line *line = &core->data_lines[set[way]];
-        if (unlikely(line->address == address))
-            return &set[way];
-        keep_older(&oldest, &victim, line->time, way);
-    }
-    return &set[victim];
+    return (struct cached_line *)((char *)lines + distance);
 }
 
-/* Moves the line in the table's @entry to the entry of its way. */
-LEAN_INLINE void push_out(struct simulated_core *core, uint32_t *set, uint32_t entry)
+/* Moves the line in the table's entry at @distance to the entry of its way. */
+LEAN_INLINE void push_out(struct simulated_core *core, uint32_t *set, uint32_t distance)
 {
     uint32_t *way = set;
-    while (*way != entry)
+    while (*way != distance)
         way++;
-    *way = 1 + model.table_mask + 1 + (way - core->data_ways);
-    core->data_lines[*way] = core->data_lines[entry];
+    *way = (1 + model.table_mask + 1 + (way - core->data_ways)) * sizeof(struct cached_line);
+    *line_at(core->data_lines, *way) = *line_at(core->data_lines, distance);
 }
 
 LEAN_INLINE bool data_line_misses(struct simulated_core *core, uint64_t line, uint64_t time,
                                   bool is_usual)
 {
     const struct cache_model *cache = &model.caches[CACHE_D1];
+    struct cached_line *lines = core->data_lines;
+    __asm__("" : "+r"(lines)); /* or the compiler works it out again for each way */
     uint64_t address = line << (is_usual ? USUAL_LINE_SHIFT : cache->line_shift);
-    uint32_t entry = 1 + (line & (is_usual ? USUAL_TABLE_ENTRIES - 1 : model.table_mask));
-    struct cached_line *home = &core->data_lines[entry];
+    uint32_t table_mask = is_usual ? USUAL_TABLE_ENTRIES - 1 : model.table_mask;
+    uint32_t distance = (1 + (line & table_mask)) * sizeof *lines;
+    struct cached_line *home = line_at(lines, distance);
     if (home->address == address || unlikely(!address)) {
         home->time = time;
         return false;
     }
+
+    /* The line takes the way that it has already, or else the one that was used longest ago. */
     unsigned ways = is_usual ? USUAL_WAYS : cache->ways;
     uint32_t *set = &core->data_ways[(line & (is_usual ? USUAL_SET_MASK : cache->set_mask)) * ways];
-    uint32_t *way = choose_data_way(core, set, ways, address);
-    bool misses = core->data_lines[*way].address != address;
-    core->data_lines[*way].address = 0;
+    uint64_t oldest = UINT64_MAX;
+    uint32_t victim = 0;
+    bool misses = true;
+#pragma GCC unroll 8
+    for (unsigned way = 0; way < ways; way++) {
+        const struct cached_line *held = line_at(lines, set[way]);
+        if (unlikely(held->address == address)) {
+            victim = way;
+            misses = false;
+            break;
+        }
+        keep_older(&oldest, &victim, &held->time, way);
+    }
+    line_at(lines, set[victim])->address = 0;
     if (unlikely(home->address))
-        push_out(core, set, entry);
-    home->address = address;
-    home->time = time;
-    *way = entry;
+        push_out(core, set, distance);
+    *home = (struct cached_line){address, time};
+    set[victim] = distance;
     return misses;
 }
 
@@ -184,7 +195,6 @@ LEAN_ROUTINE static void refer_in_usual_cache(void)
     refer_for_group(true);
 }
 
-/* This needs half the registers, and so saves half as many. */
 LEAN_ROUTINE static void refer_once_in_usual_cache(void)
 {
     struct engine_thread *thread = lean_thread();
@@ -192,6 +202,7 @@ LEAN_ROUTINE static void refer_once_in_usual_cache(void)
     const struct data_reference *reference = lean_data(call);
     uint64_t address = call->argument, line = address >> USUAL_LINE_SHIFT;
     __builtin_prefetch((const void *)address);
+    __builtin_prefetch(last_level_set(line));
     if (unlikely((address + reference->bytes - 1) >> USUAL_LINE_SHIFT != line)) {
         LEAN_CALL(refer_in_usual_cache);
         return;
@@ -208,48 +219,51 @@ LEAN_INLINE void replace_code_line(struct simulated_core *core, uint32_t *set, u
     uint32_t victim = 0;
 #pragma GCC unroll 8
     for (unsigned way = 1; way < ways; way++)
-        keep_older(&oldest, &victim, core->code_times[set[way]], way);
+        keep_older(&oldest, &victim, &core->code_times[set[way]], way);
     core->code_times[set[victim]] = 0;
     set[victim] = number;
 }
 
-LEAN_ROUTINE static void fetch_in_any_cache(void)
+LEAN_INLINE void fetch(bool is_usual, bool is_one_line)
 {
     const struct cache_model *cache = &model.caches[CACHE_I1];
     struct engine_thread *thread = lean_thread();
     struct simulated_core *core = core_of_thread(thread);
     const struct lean_call *call = lean_call_of(thread);
     const struct code_reference *reference = lean_data(call);
-    uint64_t line = call->argument >> cache->line_shift;
+    uint64_t line = call->argument >> (is_usual ? USUAL_LINE_SHIFT : cache->line_shift);
+    unsigned ways = is_usual ? USUAL_WAYS : cache->ways;
     bool misses = false;
-    for (uint32_t number = reference->lines[0];; number = reference->lines[1], line++) {
+    unsigned count = is_one_line ? 1 : 2; /* Both may be the same line. */
+#pragma GCC unroll 2
+    for (unsigned i = 0; i < count; i++) {
+        uint32_t number = reference->lines[i];
+        uint32_t set = (line + i) & (is_usual ? USUAL_SET_MASK : cache->set_mask);
         if (!core->code_times[number]) {
-            replace_code_line(core, &core->code_ways[(line & cache->set_mask) * cache->ways],
-                              cache->ways, number);
+            replace_code_line(core, &core->code_ways[(size_t)set * ways], ways, number);
             misses = true;
         }
         core->code_times[number] = call->counter + core->extra_time + reference->tick;
-        if (number == reference->lines[1])
-            break;
     }
     if (misses)
         count_miss(thread, reference->tally, PACKED_I1MR,
-                   last_level_misses(call->argument, reference->bytes));
+                   is_usual && is_one_line ? last_level_misses_line(line)
+                                           : last_level_misses(call->argument, reference->bytes));
+}
+
+LEAN_ROUTINE static void fetch_in_any_cache(void)
+{
+    fetch(false, false);
+}
+
+LEAN_ROUTINE static void fetch_in_usual_cache(void)
+{
+    fetch(true, false);
 }
 
 LEAN_ROUTINE static void fetch_one_line_in_usual_cache(void)
 {
-    struct engine_thread *thread = lean_thread();
-    struct simulated_core *core = core_of_thread(thread);
-    const struct lean_call *call = lean_call_of(thread);
-    const struct code_reference *reference = lean_data(call);
-    uint64_t line = call->argument >> USUAL_LINE_SHIFT;
-    if (likely(!core->code_times[reference->lines[0]])) {
-        replace_code_line(core, &core->code_ways[(line & USUAL_SET_MASK) * USUAL_WAYS], USUAL_WAYS,
-                          reference->lines[0]);
-        count_miss(thread, reference->tally, PACKED_I1MR, last_level_misses_line(line));
-    }
-    core->code_times[reference->lines[0]] = call->counter + core->extra_time + reference->tick;
+    fetch(true, true);
 }
 
 static bool has_usual_shape(enum cache_level level)
@@ -268,9 +282,10 @@ lean_routine *caches_data_routine(unsigned count)
 
 lean_routine *caches_fetch_routine(const struct code_reference *reference)
 {
-    return has_usual_shape(CACHE_I1) && reference->lines[0] == reference->lines[1]
-               ? fetch_one_line_in_usual_cache
-               : fetch_in_any_cache;
+    if (!has_usual_shape(CACHE_I1))
+        return fetch_in_any_cache;
+    return reference->lines[0] == reference->lines[1] ? fetch_one_line_in_usual_cache
+                                                      : fetch_in_usual_cache;
 }
 
 static uint32_t line_count(enum cache_level level)
@@ -310,7 +325,7 @@ void caches_reset(struct engine_thread *thread)
 {
     struct simulated_core *core = core_of_thread(thread);
     for (uint32_t *way = core->data_ways; way < core->data_ways + line_count(CACHE_D1); way++) {
-        core->data_lines[*way].address = 0;
+        line_at(core->data_lines, *way)->address = 0;
         *way = 0;
     }
     for (uint32_t *way = core->code_ways; way < core->code_ways + line_count(CACHE_I1); way++) {

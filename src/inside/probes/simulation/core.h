@@ -34,7 +34,7 @@ struct simulated_core {
     uint8_t counters[BRANCH_ADDRESSES * BRANCH_HISTORIES];
 
     /* Set by set, the entry of `data_lines` or `code_times` that each way holds. Entry 0 is always
-     * empty. */
+     * empty. The former are counted in bytes. */
     uint32_t data_ways[FIRST_LEVEL_LINES_MAX], code_ways[FIRST_LEVEL_LINES_MAX];
     /* After that one comes a table by address, which added code tests. Then each way has an entry,
      * for a line that another has pushed out of the table. */

@@ -194,8 +194,7 @@ static void test_line(const struct data_snippet *snippet, struct operand_place p
     struct op_value line = OP_CORE(data_lines[1].address), time = OP_CORE(data_lines[1].time);
     line.base = time.base = entry.base;
     translation_put_address(ops, snippet->address, place, snippet->entry);
-    ops_put(ops, OPS_MOVE, entry, snippet->address);
-    ops_put(ops, OPS_SHIFT_RIGHT, entry, op_constant(shift - ENTRY_SHIFT));
+    ops_put_rotated(ops, entry, snippet->address, shift - ENTRY_SHIFT);
     ops_put(ops, OPS_AND, entry, op_constant(model.table_mask << ENTRY_SHIFT));
     ops_put(ops, OPS_SUBTRACT, snippet->address, line);
     ops_branch(ops, snippet->address, IS_ABOVE, op_constant((1 << shift) - bytes),

@@ -1,6 +1,7 @@
 #include "probes/simulation/timing.h"
 
 #include "probes/calls/calls_code.h"
+#include "probes/calls/calls_collection.h"
 #include "probes/simulation/core.h"
 
 enum {
@@ -99,6 +100,8 @@ void timing_add_stop(struct ops *ops, struct op_value edge, struct op_value spar
 
 void timing_add_references(struct ops *ops, const struct simulated_counts *uses)
 {
+    if (calls_collection.omits_calls)
+        return;
     struct packed_counts packed = {0};
     for (enum cost_event event = EVENT_DR; event < EVENT_COUNT; event++)
         packed_counts_count(&packed, event, SIMULATED(*uses, event));
@@ -114,6 +117,8 @@ void timing_add_references(struct ops *ops, const struct simulated_counts *uses)
 void timing_count(struct engine_thread *thread, enum cost_event event, int64_t count)
 {
     struct cost_area *area = area_of_thread(thread);
+    if (calls_collection.omits_calls)
+        return;
     bool is_few = count >= 0 && count < FEW_EVENTS;
     if (is_few)
         packed_counts_count(&area->recent, event, count);

@@ -15,7 +15,7 @@ void timing_add_stop(struct ops *ops, struct op_value edge, struct op_value spar
 void timing_start(struct engine_thread *thread, uint32_t edge);
 void timing_stop(struct engine_thread *thread, uint32_t edge);
 
-/* For the simulation. */
+/* For the simulation. If calls are omitted, these do nothing, and nobody reads the sums. */
 
 /** Adds code that counts the references in @uses, if the thread collects, and ends the period if
  *  that is due. Every block must have it. */

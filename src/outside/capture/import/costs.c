@@ -28,6 +28,12 @@ struct cost_import {
 
 DEFINE_ORDER(compare_used, struct used_record, frame)
 
+/* Where calls were omitted, the entries that were noted still tell functions apart. */
+static bool is_bare_entry(const struct cost_copy *copy, uint32_t record)
+{
+    return !copy->calls.count && copy->counts.count && copy->records[record].kind == COST_FUNCTION;
+}
+
 static void find_used_records(struct cost_import *import)
 {
     const struct cost_copy *copy = &import->copy;
@@ -47,7 +53,7 @@ static void find_used_records(struct cost_import *import)
             is_used[extra->other] = true;
     }
     for (uint32_t i = 0; i < copy->record_count; i++)
-        if (is_used[i])
+        if (is_used[i] || is_bare_entry(copy, i))
             used_record_vector_push(&import->used, (struct used_record){copy->records[i].frame, i});
     VECTOR_SORT(&import->used, compare_used);
 }
@@ -119,6 +125,9 @@ static void name_instructions(struct cost_import *import, struct namer *namer)
     AUTO(free) bool *has_function = NEW_ARRAY(bool, frames->count);
     VECTOR_EACH (call, &import->copy.calls)
         is_entry[import->first_stacks[call->callee]] = true;
+    VECTOR_EACH (used, &import->used)
+        if (is_bare_entry(&import->copy, used->record))
+            is_entry[import->first_stacks[used->record]] = true;
     location_vector_reserve(&import->recording->locations, frames->count);
     stack_node_vector_reserve(&import->recording->stacks, frames->count);
     size_t stretch = 0;

@@ -142,7 +142,8 @@ static void add_row(struct miss_import *import, const struct miss_row *row)
 
 static int compare_rows(const void *first, const void *second)
 {
-    const struct miss_row *a = first, *b = second;
+    const struct miss_row *a = &((const struct cost_miss *)first)->row;
+    const struct miss_row *b = &((const struct cost_miss *)second)->row;
     return compare_u64(b->counts[DATA_D1MR] + b->counts[DATA_D1MW],
                        a->counts[DATA_D1MR] + a->counts[DATA_D1MW])
                ?: compare_u64(a->site, b->site)
@@ -156,8 +157,8 @@ void data_misses_import(struct recording *recording, struct cost_copy *copy, str
     AUTO(free) uint32_t *stacks_plus_one = NEW_ARRAY(uint32_t, copy->record_count);
     struct miss_import import = {recording, copy, namer, .stacks_plus_one = stacks_plus_one};
     VECTOR_SORT(&copy->misses, compare_rows);
-    VECTOR_EACH (row, &copy->misses)
-        add_row(&import, row);
+    VECTOR_EACH (miss, &copy->misses)
+        add_row(&import, &miss->row);
     data_misses_join(&recording->costs.data_misses);
     if (copy->lacks_misses)
         recording_warn(recording, "Some misses in heap blocks have no site: a thread has missed in "

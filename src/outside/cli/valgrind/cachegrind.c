@@ -28,7 +28,7 @@ static void cachegrind_settle(struct valgrind_options *options)
 {
     const struct cachegrind_settings *own = options->own;
     struct collection_options *collection = &options->recorder.options.collection.options;
-    collection->stubs_are_functions = true;
+    collection->stubs_are_functions = collection->omits_calls = true;
     collection->starts_stopped = !own->instruments_at_start;
     simulating_settle(&own->simulation, &options->recorder.options);
 }

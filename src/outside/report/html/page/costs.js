@@ -44,12 +44,12 @@ function eventMeasure({ name, total, stacks }) {
 /**
  * @template T
  * @param {SimulatedEvent[]} events
- * @param {(row: T) => EventCounts | undefined} counts
+ * @param {(row: T) => CountsByEvent | undefined} counts
  * @returns {Column<T>[]}
  */
 function eventColumns(events, counts) {
   return events.map(({ name, meaning }) =>
-    figureColumn(name, name, row => (counts(row) || {})[name], textCount, meaning),
+    figureColumn(name, name, row => counts(row)?.[name] ?? 0, textCount, meaning),
   );
 }
 
@@ -58,7 +58,7 @@ function dataView({ events, data: sites }) {
   const misses = events.filter(event => event.name in sites[0].events);
   /** @type {Column<SiteMisses>[]} */
   const columns = [
-    { key: "name", title: "Allocation site", text: s => data.frameOf[s.stack].name, cell: siteLine },
+    { key: "name", title: "Site", text: site => data.frameOf[site.stack].name, cell: siteLine },
     ...eventColumns(misses, (/** @type {SiteMisses} */ site) => site.events),
   ];
   /** @type {Column<FieldMisses>[]} */
@@ -91,9 +91,10 @@ function costsView({ total, functions, events }) {
   const shown = events.filter(event => event.stacks || setting("every_event"));
   const counts = (/** @type {FunctionCost} */ cost) =>
     setting("with_callees") ? cost.inclusive_events : cost.events;
-  const controls = events.length
-    ? [switchControl("with_callees", "Events with callees"), switchControl("every_event", "All events")]
-    : [];
+  const controls = [
+    events.length > 0 && switchControl("with_callees", "Events with callees"),
+    events.length > 0 && switchControl("every_event", "All events"),
+  ];
   /** @type {Column<FunctionCost>[]} */
   const columns = [
     { key: "name", title: "Function", text: c => data.frameOf[c.stack].name, cell: costName },

@@ -111,19 +111,19 @@
  * @property {{caption: string, stack: number}[]} parts
  */
 
-/** @typedef {Record<string, number>} EventCounts */
+/** @typedef {Record<string, number>} CountsByEvent */
 /**
  * @typedef {object} FunctionCost
  * @property {number} stack
  * @property {number} self
  * @property {number} inclusive
  * @property {number} calls
- * @property {EventCounts} [events] with a simulation
- * @property {EventCounts} [inclusive_events]
+ * @property {CountsByEvent} [events] with a simulation
+ * @property {CountsByEvent} [inclusive_events]
  */
 /** @typedef {{name: string, meaning: string, total: number, stacks?: Weighted[]}} SimulatedEvent */
-/** @typedef {{name: string, events: EventCounts}} FieldMisses */
-/** @typedef {{stack: number, events: EventCounts, fields: FieldMisses[]}} SiteMisses */
+/** @typedef {{name: string, events: CountsByEvent}} FieldMisses */
+/** @typedef {{stack: number, events: CountsByEvent, fields: FieldMisses[]}} SiteMisses */
 /**
  * @typedef {object} Costs
  * @property {number} total
