@@ -60,7 +60,8 @@ def read_cachegrind(text):
 
 def in_source(costs):
     """Only the functions of patterns.c, without the few instructions that start it."""
-    names = re.findall(r"(?m)^(?:CASE \w+|int) (\w+)\(", (PROGRAMS / "caches/patterns.c").read_text())
+    source = (PROGRAMS / "caches/patterns.c").read_text()
+    names = re.findall(r"(?m)^(?:CASE \w+|int) (\w+)\(", source)
     chosen = {name: cost for name, cost in costs.items() if name in names or "filler_" in name}
     assert len(chosen) == 23
     return chosen
@@ -174,7 +175,7 @@ def test_the_instructions_are_those_of_a_plain_run():
     for name, row in rows("plain.dowse").items():
         assert row["events"] == {"Ir": row["self"]}
         if row["module"] == str(flows()):
-            assert (row["self"], row["calls"]) == (simulated[name]["self"], simulated[name]["calls"])
+            assert all(row[key] == simulated[name][key] for key in ("self", "calls")), name
 
 
 def sweeps_in(events):
@@ -191,9 +192,9 @@ def test_inclusive_events_however_a_call_ends():
     (link,) = found["often"]["callees"]
     assert link["inclusive_events"] == found["briefly"]["events"]
     (bottom,) = (link for link in found["descend"]["callees"] if link["function"] == "sweep")
-    assert Counter(found["deeply"]["inclusive_events"]) == sum(map(Counter, (
-        found["deeply"]["events"], found["descend"]["events"], bottom["inclusive_events"])),
-        Counter({event: 0 for event in EVENTS}))
+    parts = found["deeply"]["events"], found["descend"]["events"], bottom["inclusive_events"]
+    assert found["deeply"]["inclusive_events"] == {
+        event: sum(part[event] for part in parts) for event in EVENTS}
     assert max(costs["functions"], key=lambda row: row["inclusive"])["inclusive_events"] == \
         costs["events"]
 
@@ -227,7 +228,8 @@ def test_signals_arrive_during_a_miss():
 def test_collecting_in_a_function_leaves_the_caches_warm():
     whole = rows(recorded(patterns("-O2")))
     check(DOWSE, "calls", "--cache", "--branches", *SIZES, "--collect-in", "deep_stack",
-          "--collect-in", "*repeats", "--collect-in", "switching", "-o", "it.dowse", patterns("-O2"))
+          "--collect-in", "*repeats", "--collect-in", "switching", "-o", "it.dowse",
+          patterns("-O2"))
     part = {name: row for name, row in rows("it.dowse").items() if row["self"]}
     assert set(part) == {"deep_stack", "recursing", "repeats", "comparing_repeats", "switching"}
     for name, row in part.items():
@@ -308,3 +310,13 @@ def test_misses_by_site_and_field():
     check(DOWSE, "merge", "-o", "twice.dowse", "it.dowse", "it.dowse")
     assert dowse_json("costs", "twice.dowse", "--data")["sites"][0]["events"] == {
         event: 2 * count for event, count in data["sites"][0]["events"].items()}
+    check(DOWSE, "calls", "--cache-by-site", *SIZES, "-o", "late.dowse", program, "zeroing")
+    assert [round(field["events"]["D1mr"] / 4000)
+            for site in dowse_json("costs", "late.dowse", "--data")["sites"]
+            for field in site["fields"] if field["field"] == ".mass"] == [3]
+
+
+def test_under_a_limit_on_addresses():
+    check("bash", "-c", 'ulimit -v 300000; exec "$@"', "-", DOWSE, "calls", "--cache-by-site",
+          "--branches", "-o", "it.dowse", flows(), "threads")
+    assert sweeps_in(rows("it.dowse")["sweep"]["events"]) == 600

@@ -49,7 +49,8 @@ def test_emitter_on_random_instructions(probe, stress):
 
 @pytest.mark.parametrize("arguments", [
     ["calls"], ["calls", "--collect-in", "main"], ["calls", "--cache-by-site", "--branches"],
-    ["calls", "--cache", "--branches", "--collect-in", "main"], ["check"], ["usage"], ["run"]], ids=" ".join)
+    ["calls", "--cache", "--branches", "--collect-in", "main"],
+    ["check"], ["usage"], ["run"]], ids=" ".join)
 def test_emitter_and_leak_check_on_a_real_program(arguments):
     assert_runs_soundly(arguments, "ls", "-l", "/usr")
 

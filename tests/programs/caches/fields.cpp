@@ -1,6 +1,7 @@
 // Heap blocks of several kinds, each of which is missed in one known field.
 #include <cstdio>
 #include <cstdlib>
+#include <valgrind/callgrind.h>
 #include <vector>
 
 #define APART __attribute__((noipa)) static
@@ -63,14 +64,16 @@ APART void walk(const node *first, bool weighs)
             sink = each->weight;
 }
 
-int main()
+int main(int argc, char **)
 {
     node *list = make_list();
     particle *particles = make_particles();
     std::vector<account> accounts(count);
-    char *bytes = static_cast<char *>(realloc(malloc(8), count * 64)); // bytes
+    char *bytes = static_cast<char *>(realloc(malloc(8), count * 64));
     printf("%ld\n", reinterpret_cast<char *>(list) - reinterpret_cast<char *>(list->next));
     for (int pass = 0; pass < passes; pass++) {
+        if (argc > 1 && pass == passes - 3)
+            CALLGRIND_ZERO_STATS;
         walk(list, pass % 2);
         for (int i = 0; i < count; i++)
             sink = static_cast<long>(particles[i].mass);

@@ -74,7 +74,8 @@ CASE void straddling(void)
 {
     for (int i = 0; i < ROUNDS; i++) {
         uint64_t word;
-        __builtin_memcpy(&word, first + next_random() % (BYTES / 128) * 64 + 57 + i % 7, sizeof word);
+        __builtin_memcpy(&word, first + next_random() % (BYTES / 128) * 64 + 57 + i % 7,
+                         sizeof word);
         sink = word;
         _mm_storeu_si128((void *)(second + next_random() % (BYTES / 16)), _mm_set1_epi32(i));
     }
