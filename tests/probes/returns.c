@@ -4,13 +4,13 @@
 
 #include "probes.h"
 
-struct wrapped_entry {
+struct entry_record {
     uint64_t *tally, sp, return_address;
 };
 
 static void on_return(struct engine_thread *thread, const void *data)
 {
-    const struct wrapped_entry *entry = data;
+    const struct entry_record *entry = data;
     EXPECT(thread->rip == entry->return_address && thread->registers[RSP] == entry->sp + 8);
     entry->tally[0]++;
     entry->tally[1] += thread->registers[RAX]++;
@@ -20,7 +20,7 @@ static void wrap(struct engine_thread *thread, const void *unused)
 {
     (void)unused;
     const uint64_t *r = thread->registers;
-    struct wrapped_entry entry = {(uint64_t *)r[RDI], r[RSP], *(const uint64_t *)r[RSP]};
+    struct entry_record entry = {(uint64_t *)r[RDI], r[RSP], *(const uint64_t *)r[RSP]};
     returns_wrap(thread, on_return, &entry, sizeof entry);
 }
 

@@ -48,7 +48,7 @@ static inline void add_random_code(struct recording *recording, uint64_t *seed, 
         module_vector_push(&recording->modules,
                            (struct module){random_string(recording, seed),
                                            random_optional_string(recording, seed),
-                                           random_optional_string(recording, seed)});
+                                           random_optional_string(recording, seed), .bias = 0});
     for (uint32_t i = 0; i < count; i++) {
         uint32_t module = random_below(seed, 4) - 1;
         function_vector_push(&recording->functions,
@@ -108,7 +108,8 @@ static inline struct recording *random_recording(uint64_t seed_value, uint32_t s
                                                           {0}});
         leak_vector_push(&recording->leaks,
                          (struct leak){random_below(seed, i + 1),
-                                       random_below(seed, LEAK_KIND_COUNT), random_amount(seed)});
+                                       random_below(seed, LEAK_KIND_COUNT), random_amount(seed),
+                                       .indirect_bytes = 0});
         sample_vector_push(
             &recording->timeline,
             (struct sample){i * 1000ULL, random_number(seed, 64), random_number(seed, 64)});

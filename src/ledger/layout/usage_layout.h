@@ -14,14 +14,6 @@ enum {
     USAGE_MOMENTS = 128,
 };
 
-/** As DHAT's modes. With the last two, accesses are not counted, and the events take the place of
- *  the copies that `counts_copies` asks for. */
-enum usage_subject {
-    USAGE_OF_BLOCKS,
-    USAGE_OF_COPIES,
-    USAGE_OF_EVENTS, /* those of DHAT_AD_HOC_EVENT */
-};
-
 struct usage_options {
     bool counts_copies;
     enum usage_subject subject;

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "analysis/graph/inspection.h"
-#include "ledger/layout/usage_layout.h"
 #include "recording/recording.h"
 
 /** The order in which Callgrind lists the events. */
