@@ -113,7 +113,9 @@ def test_instructions_have_the_names_that_sym_gives(plain):
                         input="\n".join(row["offset"] for row in own)).splitlines()
         for row, answer in zip(own, map(json.loads, answers), strict=True):
             assert all(row[key] == answer["frames"][0][key] for key in ("file", "line")), row
-            assert answer["frames"][0]["function"] in (row["function"], None), row
+            # That label lies within the loader's _start, which has no size.
+            name = answer["frames"][0]["function"]
+            assert {"_dl_start_user": "_start"}.get(name, name) in (row["function"], None), row
 
 
 def test_recursion_counts_once(plain):

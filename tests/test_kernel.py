@@ -75,7 +75,9 @@ def test_endings_under_a_filter(mode, case, status):
 @pytest.mark.parametrize("mode", ["run", "check"])
 def test_a_filter_kills(mode):
     assert assert_as_alone(mode, sandbox(), "kill_process").returncode == -signal.SIGSYS
-    assert ("seccomp" in dowse("report", "it.dowse").stdout) == (mode == "run")
+    report = dowse_json("report", "it.dowse")
+    assert any("seccomp" in gap["why"] for gap in report["unchecked"]) == (mode == "run")
+    assert mode == "run" or "A seccomp filter refused" in report["crashes"][0]["explanation"]
 
 
 @pytest.mark.parametrize("case", ["no_exit", "bare"])

@@ -250,6 +250,12 @@ struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t addr
     return (struct code_place){frames->items, frames->count, start};
 }
 
+bool symbolizer_is_function(const struct symbolizer *symbolizer, uint64_t address)
+{
+    const struct indexed_range *entry = symbol_table_find(&symbolizer->symbols, address, NULL);
+    return entry && symbolizer->symbols.symbols.items[entry->value].type == STT_FUNC;
+}
+
 uint64_t symbolizer_same_until(struct symbolizer *symbolizer, uint64_t address)
 {
     const struct range_index *symbols = &symbolizer->symbols.by_address;

@@ -54,6 +54,9 @@ struct code_place {
 /** The frames of the instruction that covers @address. Pass a return address less one. */
 struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);
 
+/** Just after a lookup of @address: whether a symbol there is a function's, and no mere label. */
+bool symbolizer_is_function(const struct symbolizer *symbolizer, uint64_t address);
+
 /** Just after a lookup of @address: the same answer holds at least up to the result. */
 uint64_t symbolizer_same_until(struct symbolizer *symbolizer, uint64_t address);
 

@@ -96,7 +96,8 @@ static bool is_label(const struct namer *namer, const struct location *location)
 }
 
 /* Assembly code, such as the loader's `_start`, may have neither a size nor an unwind table. Then
- * all that follows its label is one function, further labels too, up to the target of a call. */
+ * all that follows its label is one function, further labels too, up to the target of a call or a
+ * function's symbol. */
 static void extend_labels(struct cost_import *import, const struct namer *namer,
                           const bool *is_entry, const bool *has_function)
 {
@@ -110,7 +111,11 @@ static void extend_labels(struct cost_import *import, const struct namer *namer,
             &recording->frames.items[location->first_frame + location->frame_count - 1];
         bool starts_code = has_function[i] && i + 1 < frames->count && !has_function[i + 1] &&
                            is_label(namer, location);
-        if (host != NO_INDEX && !is_entry[i] && (starts_code || !has_function[i]) &&
+        bool is_inner =
+            starts_code ? !symbolizer_is_function(namer_module(namer, location->module)->symbolizer,
+                                                  location->offset)
+                        : !has_function[i];
+        if (host != NO_INDEX && !is_entry[i] && is_inner &&
             frames->items[i] - frames->items[i - 1] <= GAP_IN_STRETCH_BYTES)
             frame->function = host;
         else
