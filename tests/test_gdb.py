@@ -66,7 +66,8 @@ def test_two_errors_in_a_threaded_program():
         r"Thread 4 .*" + TRAP, r"#0 .* in strcpy \(\)",
         r"#1 .* in namer .*" + at("second error", source),
         r"\$7 = 33\n", r"sleeper read 1\ncounter 4950 bias 9\n", r"exited with code 03\]")
-    assert "warning" not in result.stdout
+    # Newer gdb warns that the C library's source is not installed.
+    assert not re.search(r"warning(?!: \d+\s.*No such file)", result.stdout)
     assert result.returncode == 3
     assert counted_errors() == [("use-after-free", 1), ("overflow", 1)]
 

@@ -59,7 +59,8 @@ def test_every_source_and_way_of_copying(compiler, seed, flags):
         assert_as_planted(errors, plants)
     reports = re.split(r"==\d+== \n", execute(VALGRIND, "-q", program).stderr)
     theirs = {re.search(r"plant_\d+", report)[0] for report in reports if report}
-    assert len(theirs) > len(errors) / 2
+    # From glibc 2.41 on, Memcheck takes the calls of write or close for one place.
+    assert len(theirs) > len(errors) / 3
     assert theirs <= {function_in(error["stack"], "plant_") for error in errors}
 
 

@@ -158,11 +158,12 @@ APART void bad_index_out_of_range(void)
     static const int table[4];
     long *index = (long *)unset(sizeof *index);
     *index ^= 1000;
-    __asm__ volatile("mov (%0), %%rax; cmp $4, %%rax; jae 1f; cmpl $7, -4000(%1, %%rax, 4); jne 1f\n"
-                     "incq %2; 1:"
-                     :
-                     : "r"(index), "r"(table), "m"(decisions)
-                     : "rax", "memory");
+    __asm__ volatile(
+        "mov (%0), %%rax; cmp $4, %%rax; jae 1f; cmpl $7, -4000(%1, %%rax, 4); jne 1f\n"
+        "incq %2; 1:"
+        :
+        : "r"(index), "r"(table), "m"(decisions)
+        : "rax", "memory");
 }
 
 APART void bad_piece_of_a_pool(void)

@@ -13,9 +13,10 @@
 
 /** Calls one routine from another. The compiler does not see it, and so saves nothing for it. The
  *  caller must then return at once. */
-#define LEAN_CALL(routine)                                                                         \
-    __asm__ volatile("sub $128, %%rsp; call %P0; add $128, %%rsp" : : "X"(routine) : "cc", "memor" \
-                                                                                           "y")
+// clang-format off
+#define LEAN_CALL(routine) \
+    __asm__ volatile("sub $128, %%rsp; call %P0; add $128, %%rsp" : : "X"(routine) : "cc", "memory")
+// clang-format on
 
 /** A call is followed by 3 bytes that restore rsp, a jump of up to 5, and then the aligned data. */
 #define LEAN_DATA_AFTER(return_address) \
