@@ -130,6 +130,42 @@ def test_a_frame_that_has_returned(compiler, flags):
                 error["stack"][0]["function"]) == ("use-after-return", access, routine, case)
 
 
+@shared
+def lifetimes(compiler, *flags):
+    return build("bounds/lifetimes.c", "-w", *flags, compiler=compiler)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_shared_slot_is_named_for_the_variable_in_scope(compiler):
+    (error,), result = errors_of(lifetimes(compiler, "-O2"), "slot", "dynamic")
+    assert [error["object"][key] for key in ("name", "size", "function")] == [
+        "small", 64, "dynamic"]
+    assert "`big`" in error["object"]["shared_with"] and "shares its slot with" in result.stderr
+    assert errors_of(lifetimes(compiler, "-O2"), "slot", "fixed")[0] == []
+
+
+def test_a_copy_that_stays_within_a_shared_slot():
+    (error,), _ = errors_of(lifetimes("clang", "-O2"), "slot", "copying")
+    assert (error["object"]["name"], error["offset"], error["size"], error["whole_size"]) == (
+        "path", 16, 7, 23)
+
+
+@pytest.mark.parametrize("compiler, level, options", [
+    ("gcc", "-O0", ()), ("clang", "-O2", ()), ("gcc", "-O2", ("--no-uninitialised",))])
+def test_a_pointer_to_a_local_is_returned(compiler, level, options):
+    for use in ["strcpy", "strlen", "puts", "printf"] + ["load"] * (not options):
+        (error,), _ = errors_of(lifetimes(compiler, level), "returned", use, options=options)
+        assert (error["kind"], error["count"], error["routine"] or "load") == (
+            "use-after-return", 1, use)
+        assert [error["object"][key] for key in ("name", "size", "function")] == [
+            "digits", 30, "spell"]
+
+
+def test_a_call_that_was_long_harmless_is_still_checked():
+    (error,), _ = errors_of(lifetimes("gcc", "-O0"), "late")
+    assert (error["kind"], error["object"]["name"], error["whole_size"]) == ("overflow", "name", 23)
+
+
 def test_the_flag_turns_it_all_off():
     for case in "local", "smash_memset", "dead_write":
         assert errors_of(mistakes("gcc"), case, options=["--no-bounds"])[0] == []
@@ -139,7 +175,8 @@ def test_every_output_names_the_variable():
     words = f"0 bytes after `name`, a local of 10 bytes in local, declared at mistakes.c:" \
             f"{line_of('name is declared')}"
     _, result = errors_of(mistakes("gcc"), "local")
-    assert "Stack overflow: write of 1 byte by memset" in result.stderr and words in result.stderr
+    assert "Stack buffer overflow: write of 11 bytes by memset, 1 too many" in result.stderr
+    assert words in result.stderr
     check(DOWSE, "merge", "-o", "both.dowse", "it.dowse", "it.dowse")
     assert words in check(DOWSE, "errors", "both.dowse")
     check(DOWSE, "export", "--format", "sarif", "-o", "it.sarif", "it.dowse")
@@ -176,4 +213,4 @@ def test_dowse_itself():
     errors_of(mistakes("gcc"), "local")
     os.rename("it.dowse", "other.dowse")
     errors, result = errors_of(DOWSE, "errors", "other.dowse")
-    assert errors == [] and "Stack overflow" in result.stdout
+    assert errors == [] and "Stack buffer overflow" in result.stdout

@@ -242,6 +242,22 @@ def test_monitor():
         "no such command", r"#1 .*" + at("routine"))
 
 
+def test_monitor_names_variables_as_errors_do():
+    result = piped("""
+        monitor error
+        frame function local
+        eval "monitor where %p", name + 3
+        eval "monitor where %p", name + 10
+        eval "monitor where %p", counts + 9
+        continue
+        """, build("bounds/mistakes.c", "-w"), "local")
+    named = "0 bytes after `name`, a local of 10 bytes in local, declared at mistakes.c"
+    assert_in_order(
+        result.stdout, named, named,
+        "3 bytes inside the variable name, of 10 bytes, a local of local, declared at mistakes.c",
+        "0 bytes after the variable name, of 10 bytes", "0 bytes after the variable counts, of 36")
+
+
 def test_the_socket_is_its_owners_and_the_printed_command_connects():
     with talk(DOWSE, "check", "--gdb-socket", "it's here", "-o", "it.dowse", "--", cases(), "error",
               "another_error") as run:

@@ -23,6 +23,8 @@ UNIT_TEST(long_names_lose_their_innermost_arguments_first)
     assert_shortened("f[abi:cxx11](std::__cxx11::basic_string<char, std::char_traits<char>, "
                      "std::allocator<char> >)",
                      64, "f(std::string)");
+    assert_shortened("bool pugi::impl::(anonymous namespace)::set_value_convert<char*>(char*&)", 40,
+                     "...::set_value_convert<...>(...)");
     assert_shortened("a_very_long_name_with_no_brackets_at_all", 24, "a_ver..._brackets_at_all");
 }
 

@@ -48,7 +48,9 @@ struct check_section {
 struct ledger_storage {
     uint64_t address, bytes;
     uint64_t frame; /* from ledger_frame: a place in its function, or for a global in its module */
-    uint32_t label; /* as in outline_layout.h, or 0 */
+    /* As in outline_layout.h, or 0. In a dead frame it is that of the byte at the error's address.
+     */
+    uint32_t label;
     uint8_t kind;
 };
 
@@ -57,6 +59,7 @@ struct ledger_error {
     _Atomic uint64_t count; /* 0 until the rest is written */
     uint64_t time_us;
     uint64_t address, size_bytes, source_address;
+    uint64_t earlier_bytes;
     uint64_t block_address, block_bytes;
     uint32_t site, allocated_site, freed_site; /* or 0 */
     uint8_t kind, access, signal;

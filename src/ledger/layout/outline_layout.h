@@ -32,7 +32,7 @@ enum outline_trait {
 struct outline_object {
     int64_t start; /* from the frame base, or as in the file */
     uint32_t bytes;
-    uint32_t label; /* by which dowse names a local; or 0 */
+    uint32_t label; /* by which dowse names a local: how far it starts below the frame base; or 0 */
     /* So many bytes on each side belong to nothing that could have an index. */
     uint16_t clear_before, clear_after;
     uint8_t traits;
@@ -71,6 +71,7 @@ enum fact_kind {
     FACT_ALLOCA,
     FACT_ACCESS, /* the operand in memory; with `is_flagged`, the one that is written */
     FACT_CALL,   /* of row `number` of outline_calls; the anchors are those of `to` and `from` */
+    FACT_LEAVE,  /* the function returns a pointer, which may lead to one of its objects */
     FACT_KIND_COUNT
 };
 
@@ -80,7 +81,8 @@ struct outline_fact {
     struct range function;               /* the part of its code that it begins with */
     uint32_t first_object, object_count; /* of its frame */
     uint32_t frame_bytes;                /* no unnamed part of which lies lower */
-    uint32_t number, label;
+    uint32_t number;
+    uint32_t label;       /* of a block from alloca: the address of an instruction that makes it */
     int32_t frame_offset; /* the frame base is this plus `frame_register` */
     int8_t frame_register, operand, base;
     uint8_t kind;

@@ -230,6 +230,8 @@ static const struct column error_columns[] = {
     COLUMN(struct memory_error, storage.line),
     COLUMN(struct memory_error, is_described),
     COLUMN(struct memory_error, block_name, TO_STRING),
+    COLUMN(struct memory_error, storage.sharers, TO_STRING),
+    COLUMN(struct memory_error, earlier_bytes),
 };
 
 static const struct column crash_columns[] = {

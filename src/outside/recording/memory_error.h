@@ -35,6 +35,8 @@ struct error_storage {
     uint64_t address, bytes;
     uint32_t name, function; /* strings */
     uint32_t file, line;     /* that declare it */
+    /* A string that lists the other variables of its slot; or all of them, if it has no name. */
+    uint32_t sharers;
 };
 
 /** For Valgrind's words, and not saved: what an address outside the heap lies in. */
@@ -94,6 +96,7 @@ struct memory_error {
     uint64_t field_element_plus_one; /* in a block that is an array of the type */
 
     struct error_storage storage;
+    uint64_t earlier_bytes; /* that the same call needs before `address`, and may have */
 
     bool is_described;   /* the block is a live one of a pool's, or of VALGRIND_CREATE_BLOCK's */
     uint32_t block_name; /* which the latter has */

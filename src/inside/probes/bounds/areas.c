@@ -132,22 +132,38 @@ bool areas_find(struct engine_thread *thread, uint64_t address, struct object_ar
     return globals;
 }
 
-static bool is_alive(struct engine_thread *thread, const struct frame_record *record)
+static bool walk_to(struct engine_thread *thread, uint64_t frame_base, struct frame_walk *walk)
+{
+    frame_walk_begin(walk, thread);
+    while (frame_walk_next(walk) && walk->bytes.end <= frame_base)
+        if (walk->bytes.end == frame_base)
+            return true;
+    return false;
+}
+
+static bool is_alive(struct engine_thread *thread, struct object_area *area)
+{
+    const struct frame_record *record = &area->doubt;
+    struct frame_walk walk;
+    if (!walk_to(thread, record->frame_base, &walk) ||
+        !range_contains(record->fact->fact.function, walk.pc - walk.module->bias) ||
+        walk.module->bias != record->fact->page->module->bias ||
+        (record->fact->fact.kind != FACT_ENTER && walk.bytes.start > record->bytes.start))
+        return false;
+    area->place = walk.pc;
+    return true;
+}
+
+void areas_update_place(struct engine_thread *thread, struct object_area *area)
 {
     struct frame_walk walk;
-    frame_walk_begin(&walk, thread);
-    while (frame_walk_next(&walk) && walk.bytes.end <= record->frame_base)
-        if (walk.bytes.end == record->frame_base)
-            return range_contains(record->fact->fact.function, walk.pc - walk.module->bias) &&
-                   walk.module->bias == record->fact->page->module->bias &&
-                   (record->fact->fact.kind == FACT_ENTER ||
-                    walk.bytes.start <= record->bytes.start);
-    return false;
+    if (area->kind == STORAGE_LOCAL && walk_to(thread, area->base, &walk))
+        area->place = walk.pc;
 }
 
 bool areas_confirm(struct engine_thread *thread, struct object_area *area)
 {
-    if (!area->doubt.fact || is_alive(thread, &area->doubt)) {
+    if (!area->doubt.fact || is_alive(thread, area)) {
         area->doubt.fact = NULL;
         return true;
     }

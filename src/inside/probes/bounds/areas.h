@@ -20,6 +20,9 @@ bool areas_find(struct engine_thread *thread, uint64_t address, struct object_ar
 /** Whether the area is really there. If it is not, it is not found again. */
 bool areas_confirm(struct engine_thread *thread, struct object_area *area);
 
+/** Finds where the function of a frame is now, which tells whose turn it is in a shared slot. */
+void areas_update_place(struct engine_thread *thread, struct object_area *area);
+
 static inline const struct outline_object *area_objects(const struct object_area *area)
 {
     return area->kind == STORAGE_ALLOCA ? &area->block : area->objects;

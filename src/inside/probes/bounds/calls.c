@@ -1,6 +1,8 @@
 #include "probes/bounds/calls.h"
 
 #include "base/text.h"
+#include "engine/cache/cache.h"
+#include "engine/engine.h"
 #include "probes/bounds/accesses.h"
 #include "probes/bounds/areas.h"
 #include "probes/bounds/bounds.h"
@@ -10,6 +12,7 @@
 
 enum {
     MISS_COST = 16, /* of a call whose buffers lie in no area */
+    NEAR_STACK_BYTES = 1 << 20,
     LONGEST_TEXT = 1 << 24,
     MOST_CONVERSIONS = 32,
 };
@@ -79,11 +82,18 @@ static void need(struct call_check *check, struct call_buffer *buffer, uint64_t 
     struct range range = range_at(buffer->pointer.address, min_u64(bytes, UNLIMITED));
     struct mistake mistake = mistake_of(check->call, access);
     bool is_raw = shape == CALL_MOVES || shape >= CALL_GIVES_ITEMS;
-    bool is_wrong = (bytes && buffer->is_below_sp && dead_check(check->thread, range, mistake)) ||
-                    (buffer->has_area && judge_run(check->thread, &buffer->pointer, bytes,
-                                                   is_raw ? RUN_OF_BYTES : RUN_OF_TEXT, mistake));
+    struct bounds_thread *own = bounds_thread(check->thread);
+    uint64_t sp = check->thread->registers[RSP];
+    bool is_dead = bytes && buffer->is_below_sp && dead_check(check->thread, range, sp, mistake);
+    if (is_dead)
+        own->claimed_dead =
+            (struct range){min_u64(range.start, own->claimed_dead.start ?: range.start),
+                           max_u64(min_u64(range.end, sp), own->claimed_dead.end)};
+    bool is_wrong =
+        is_dead || (buffer->has_area && judge_run(check->thread, &buffer->pointer, bytes,
+                                                  is_raw ? RUN_OF_BYTES : RUN_OF_TEXT, mistake));
     if (is_wrong && (access == MEMORY_WRITE || shape == CALL_ENTERS_KERNEL))
-        bounds_thread(check->thread)->claimed = range;
+        own->claimed = range;
 }
 
 static uint64_t find(uint64_t address, uint32_t element_bytes, uint32_t a, uint32_t b,
@@ -234,12 +244,28 @@ static void check_buffers(struct call_check *check)
     }
 }
 
-void calls_on_call(struct engine_thread *thread, const void *data)
+/* A call that has used up its budget is still checked if an inline test finds that a buffer may lie
+ * in a variable. It has a second budget for the times when that test is wrong. */
+static void account(struct known_fact *known, bool has_met_area)
+{
+    if (has_met_area) {
+        if (known->spent % FACT_BUDGET)
+            known->spent = outlines_is_retired(known) ? FACT_BUDGET : 0;
+    } else if (!outlines_is_retired(known)) {
+        outlines_spend(known, MISS_COST);
+    } else if (known->spent < 2 * FACT_BUDGET && ++known->spent == 2 * FACT_BUDGET) {
+        engine_lock();
+        cache_invalidate(range_at(outlines_runtime(known, known->fact.address), 1));
+        engine_unlock();
+    }
+}
+
+static void on_call(struct engine_thread *thread, const void *data)
 {
     struct known_fact *known = *(struct known_fact *const *)data;
     const struct outline_call *call = &outline_calls[known->fact.number];
     struct bounds_thread *own = bounds_thread(thread);
-    own->claimed = (struct range){0};
+    own->claimed = own->claimed_dead = (struct range){0};
     own->awaited.call = NULL;
     own->awaited.write_count = 0;
 
@@ -256,10 +282,47 @@ void calls_on_call(struct engine_thread *thread, const void *data)
         check_buffers(&check);
     if (call->shape == CALL_PRINTS || call->shape == CALL_SCANS)
         check_conversions(&check);
-    if (!check.has_met_area)
-        outlines_spend(known, MISS_COST);
-    else if (known->spent && !outlines_is_retired(known))
-        known->spent = 0;
+    account(known, check.has_met_area);
+}
+
+static bool may_be_buffer(const struct outline_call *call, int number)
+{
+    return number == call->to || number == call->from ||
+           (number > call->from && (call->shape == CALL_PRINTS || call->shape == CALL_SCANS));
+}
+
+static void add_filter(struct ops *ops, const struct known_fact *known, struct op_label check)
+{
+    struct range globals = known->page->module->globals.extent;
+    struct op_value distance = ops_register(ops);
+    for (int i = 0; i < (int)ARRAY_COUNT(function_argument_registers); i++) {
+        if (!may_be_buffer(&outline_calls[known->fact.number], i))
+            continue;
+        struct op_value pointer = op_program_register(function_argument_registers[i]);
+        ops_put(ops, OPS_ADDRESS, distance, op_at(pointer, NEAR_STACK_BYTES));
+        ops_put(ops, OPS_SUBTRACT, distance, op_program_register(RSP));
+        ops_branch(ops, distance, IS_BELOW, op_constant(2 * NEAR_STACK_BYTES), check);
+        ops_put(ops, OPS_MOVE, distance, op_constant((int64_t)-globals.start));
+        ops_put(ops, OPS_ADD, distance, pointer);
+        ops_branch(ops, distance, IS_BELOW,
+                   op_constant((int64_t)min_u64(range_size(globals), INT32_MAX)), check);
+    }
+}
+
+void calls_add_fact(struct ops *ops, struct known_fact *known)
+{
+    if (!outlines_is_retired(known)) {
+        ops_call(ops, on_call, &known, sizeof(struct known_fact *));
+    } else if (known->spent < 2 * FACT_BUDGET) {
+        struct op_label check = ops_label(ops), done = ops_label(ops);
+        add_filter(ops, known, check);
+        ops_land(ops, done);
+        ops_begin_cold(ops);
+        ops_land(ops, check);
+        ops_call(ops, on_call, &known, sizeof(struct known_fact *));
+        ops_jump(ops, done);
+        ops_end_cold(ops);
+    }
 }
 
 /* In elements. swprintf fails if its text does not fit, and has then filled the buffer. */

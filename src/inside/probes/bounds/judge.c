@@ -184,7 +184,7 @@ static void prefer_caller(struct engine_thread *thread, struct located_pointer *
     }
 }
 
-static void report(struct engine_thread *thread, const struct located_pointer *pointer,
+static void report(struct engine_thread *thread, struct located_pointer *pointer,
                    const struct accusation *found, struct mistake mistake)
 {
     const struct outline_object *object = found->stretch.object;
@@ -195,6 +195,9 @@ static void report(struct engine_thread *thread, const struct located_pointer *p
         own.start = origin_of(pointer);
     bool is_unnamed = !object || object->traits & OBJECT_IS_UNNAMED;
     bool is_global = pointer->area.kind == STORAGE_GLOBAL;
+    /* With a site, the write is over and may have destroyed the frames. */
+    if (!mistake.site)
+        areas_update_place(thread, &pointer->area);
     mistake.kind = found->kind;
     mistake.storage = (struct ledger_storage){
         own.start, range_size(own),
@@ -204,6 +207,7 @@ static void report(struct engine_thread *thread, const struct located_pointer *p
     if (found->kind == MEMORY_OVERFLOW && (mistake.routine || mistake.system_call)) {
         mistake.address = max_u64(bytes.start, own.end);
         mistake.size_bytes = bytes.end - mistake.address;
+        mistake.earlier_bytes = mistake.address - bytes.start;
     }
     /* A walk that began too low shows itself only when it enters the array. */
     if (found->kind == MEMORY_UNDERFLOW && bytes.start >= own.start)

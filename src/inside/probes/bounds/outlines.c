@@ -111,6 +111,7 @@ static bool is_sound(const struct outline_fact *fact, const struct outline_head 
            (uint8_t)fact->base < REGISTER_COUNT && fact->operand < REGISTER_COUNT &&
            fact->operand >= (needs_operand ? 0 : NO_REGISTER) &&
            (uint64_t)fact->first_object + fact->object_count <= head->object_count &&
+           (fact->kind != FACT_LEAVE || fact->object_count) &&
            (fact->kind != FACT_CALL || fact->number < ARRAY_COUNT(outline_calls));
 }
 

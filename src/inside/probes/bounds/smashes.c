@@ -125,6 +125,7 @@ static void check_run(struct engine_thread *thread, struct range bytes, uint64_t
         modules_find(word))
         return;
     mistake.address = area.start;
+    mistake.earlier_bytes = area.start - bytes.start;
     mistake.size_bytes = bytes.end - area.start;
     report(thread, &area, mistake);
 }

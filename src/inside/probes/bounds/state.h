@@ -10,6 +10,7 @@ enum {
     ROOT_BINDINGS = 256,
     LOOP_BINDINGS = 64,
     AWAITED_WRITES_MAX = 4,
+    ESCAPES_MAX = 4,
 };
 
 struct known_fact;
@@ -30,7 +31,7 @@ struct object_area {
     struct outline_object block;
     uint64_t base; /* that their starts count from */
     struct range extent;
-    uint64_t place; /* in the code of the module, and on the stack in that of the function */
+    uint64_t place; /* in the code of the module; on the stack, where the function is or has been */
     struct frame_record doubt; /* that it rests on; zeroed if it is certainly there */
 };
 
@@ -75,6 +76,12 @@ struct awaited_call {
     struct awaited_write writes[AWAITED_WRITES_MAX];
 };
 
+/** A frame whose function has returned a pointer into it. */
+struct frame_escape {
+    struct range bytes; /* up to its frame base */
+    uint64_t pc, return_address;
+};
+
 struct bounds_thread {
     struct root_binding roots[ROOT_BINDINGS];
     struct loop_binding loops[LOOP_BINDINGS];
@@ -86,6 +93,9 @@ struct bounds_thread {
     uint64_t alloca_bytes;  /* from the last FACT_SIZE */
     /* What the routine that is being called gets wrong here is told at its call, and only there. */
     struct range claimed;
+    struct range claimed_dead; /* the same, in a frame that has returned */
+    uint64_t told_dead; /* by the last tell of a routine, which may tell of the same text again */
+    struct frame_escape escapes[ESCAPES_MAX]; /* the newest comes first */
     struct awaited_call awaited;
     uint32_t record_count;
     struct frame_record records[FRAME_RECORDS_MAX]; /* the lowest comes last */

@@ -187,7 +187,8 @@ static void check_for_routine(struct engine_thread *thread, struct range bytes,
     uint64_t address = shadow_find(bytes);
     if (unlikely(address < bytes.end))
         report_in_routine(thread, (struct mistake){MEMORY_WILD, access, address,
-                                                   .size_bytes = bytes.end - address});
+                                                   .size_bytes = bytes.end - address,
+                                                   .earlier_bytes = address - bytes.start});
 }
 
 static struct range bytes_from(uint64_t start, uint64_t count)
@@ -227,7 +228,9 @@ static void on_routine(struct engine_thread *thread, const void *unused)
     }
     if (event == ROUTINE_COPY)
         check_for_routine(thread, bytes_from(r[RCX], r[RDX]), MEMORY_READ);
-    if (event != ROUTINE_SCAN)
+    if (event == ROUTINE_SCAN)
+        bounds_check_alive(thread, bytes, MEMORY_READ);
+    else
         check_for_routine(thread, bytes, event == ROUTINE_READ ? MEMORY_READ : MEMORY_WRITE);
     if (mirror_is_on)
         library_told(thread, event, bytes, r[RCX]);
@@ -288,8 +291,9 @@ static void report_buffer(struct engine_thread *thread, const struct system_call
     check_errors_report(
         thread, frame,
         (struct mistake){MEMORY_WILD, buffer->is_written ? MEMORY_WRITE : MEMORY_READ, bad_address,
-                         buffer->bytes.end - bad_address, .system_call = buffer->call,
-                         .parameter = buffer->parameter});
+                         buffer->bytes.end - bad_address,
+                         .earlier_bytes = bad_address - buffer->bytes.start,
+                         .system_call = buffer->call, .parameter = buffer->parameter});
 }
 
 /* NULL is a mistake even if the call comes to succeed without touching it. */

@@ -152,6 +152,7 @@ static bool add_error(uint32_t number, uint32_t site, const struct mistake *mist
                                    .address = mistake->address,
                                    .size_bytes = mistake->size_bytes,
                                    .source_address = mistake->source_address,
+                                   .earlier_bytes = mistake->earlier_bytes,
                                    .site = site,
                                    .kind = mistake->kind,
                                    .access = mistake->access,

@@ -14,6 +14,7 @@ struct mistake {
     uint64_t address, size_bytes;
     uint64_t good_bytes; /* before the first forbidden one */
     uint64_t source_address;
+    uint64_t earlier_bytes; /* that a routine or a system call needs before the address */
     const char *routine, *system_call, *parameter; /* or NULL */
     const struct unwind_frame *frame;              /* set by check_errors_report */
     int signal;

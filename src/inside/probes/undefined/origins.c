@@ -7,6 +7,7 @@
 #include "probes/check/check_errors.h"
 #include "probes/check/pieces.h"
 #include "probes/heap/allocator.h"
+#include "probes/heap/heap.h"
 #include "probes/undefined/mirror.h"
 
 #define OFFSET_BIAS (UINT64_C(1) << 31)
@@ -356,6 +357,12 @@ void origins_describe(struct undefined_thread *own, struct byte_origin origin, s
         return;
     }
     uint64_t pc = instructions[number] % (UINT64_C(1) << FRAME_WORDS_SHIFT);
-    out->origin_frame = probe_frame(modules_find(pc), pc);
+    const struct engine_module *module = modules_find(pc);
+    /* A routine of dowse's has no locals to blame, and a damaged return address names nothing. */
+    if (!module || heap_is_own_code(pc)) {
+        out->origin_kind = ORIGIN_UNKNOWN;
+        return;
+    }
+    out->origin_frame = probe_frame(module, pc);
     out->origin_frame_bytes = 8 * (instructions[number] >> FRAME_WORDS_SHIFT);
 }

@@ -68,6 +68,21 @@ static const char *character_start(const char *at, const char *text)
     return at;
 }
 
+/* Replaces the scopes that come first by "...", until the name fits. */
+static bool append_without_scopes(struct buffer *out, const char *name, size_t most_bytes)
+{
+    size_t depth = 0;
+    for (const char *at = name; *at; at += token_length(at)) {
+        if (token_length(at) == 1)
+            depth += strchr("<(", *at) ? 1 : depth && strchr(">)", *at) ? -1 : 0;
+        if (!depth && starts_with(at, "::") && at[2] != '<' && strlen(at) + 3 <= most_bytes) {
+            buffer_format(out, "...%s", at);
+            return true;
+        }
+    }
+    return false;
+}
+
 void name_shorten(struct buffer *out, const char *name, size_t most_bytes)
 {
     SCOPED(buffer_deinit) struct buffer plain = {0}, shorter = {0};
@@ -82,6 +97,8 @@ void name_shorten(struct buffer *out, const char *name, size_t most_bytes)
         buffer_append(out, text, shorter.count);
         return;
     }
+    if (append_without_scopes(out, text, most_bytes))
+        return;
     const char *head_end = character_start(text + most_bytes / 3 - 3, text);
     const char *tail = text + shorter.count - (most_bytes - most_bytes / 3);
     while ((*tail & 0xc0) == 0x80)

@@ -4,7 +4,8 @@
 #include "base/buffer.h"
 
 /** Appends @name in at most @most_bytes, which is at least 16. A name that is too long loses its
- *  template arguments and parameters, the innermost first, and then its middle. */
+ *  template arguments and parameters, the innermost first, then its outer scopes, and only then its
+ * middle. */
 void name_shorten(struct buffer *out, const char *name, size_t most_bytes);
 
 /** Appends only the path of @name: `a::B::f` for `<a::B<T> as Trait>::f::<U>` and for

@@ -181,7 +181,7 @@ static void explain_exhaustion(const struct crash_scene *scene, struct diagnosis
     out->cause = CRASH_STACK_EXHAUSTED;
     out->has_address = true;
     out->address = scene->fault.address;
-    buffer_format(text, "It had a stack overflow: it ran out of stack");
+    buffer_format(text, "It ran out of stack");
     if (scene->end == STACK_COMPLETE)
         buffer_format(text, ", with %s that need %s",
                       text_counted(scene->pcs.count - scene->fault.frame, "frame").text,

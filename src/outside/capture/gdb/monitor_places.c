@@ -4,10 +4,12 @@
 #include "capture/gdb/monitor.h"
 #include "capture/import/profile.h"
 #include "report/stack_text.h"
+#include "target/frames.h"
 #include "target/thread_locals.h"
 
 enum {
-    BLOCK_FRAMES = 10
+    BLOCK_FRAMES = 10,
+    BESIDE_BYTES = 32, /* so far after a variable, an address is still described by it */
 };
 
 static void append_thread(const struct target_thread *thread, struct buffer *out)
@@ -15,7 +17,64 @@ static void append_thread(const struct target_thread *thread, struct buffer *out
     text_format_safe(out, "thread %d \"%s\"", thread->tid, thread->name);
 }
 
-static bool append_thread_place(const struct target *target,
+/* @offset counts from the variable's start. */
+static void append_variable(const char *name, uint64_t bytes, uint64_t offset, struct buffer *out)
+{
+    text_format_safe(out, "%s %s the variable %s, of %s, ",
+                     text_counted(offset < bytes ? offset : offset - bytes, "byte").text,
+                     offset < bytes ? "inside" : "after", name, text_counted(bytes, "byte").text);
+}
+
+static bool append_local_of(struct debuggee *debuggee, const struct target_module *module,
+                            const struct target_frame *frame, uint64_t address, struct buffer *out)
+{
+    struct module_outline *outline = known_module_outline(
+        module_cache_open_loaded(&debuggee->live->cache, module, debuggee->search));
+    int64_t offset = (int64_t)(address - frame->stack.end);
+    for (int64_t at = offset; outline && at >= offset - BESIDE_BYTES; at--) {
+        SCOPED(buffer_deinit) struct buffer sharers = {0};
+        struct declaration local = outline_name_local(outline, frame->pc - module->bias,
+                                                      (struct frame_part){at, 1}, &sharers);
+        if (local.name && local.span.bytes) {
+            append_variable(local.name, local.span.bytes, offset - local.span.start, out);
+            text_format_safe(out, "a local of %s, ", local.function ?: "a function");
+            if (local.file && local.line)
+                text_format_safe(out, "declared at %s:%u, ", path_base(local.file), local.line);
+            return true;
+        }
+        if (sharers.count) {
+            text_format_safe(out, "%s a slot that these variables share: %s, ",
+                             at == offset ? "in" : "just after", buffer_text(&sharers));
+            return true;
+        }
+    }
+    return false;
+}
+
+static void append_local(struct debuggee *debuggee, const struct target *target,
+                         const struct target_module_vector *modules, uint64_t address,
+                         struct buffer *out)
+{
+    SCOPED(target_frame_vector_deinit) struct target_frame_vector frames = {0};
+    target_list_frames(target, modules, &frames);
+    VECTOR_EACH (frame, &frames) {
+        struct range bytes = frame->stack;
+        bytes.start -= frame->is_interrupted && range_size(bytes) ? RED_ZONE_BYTES : 0;
+        if (frame->module != NO_INDEX && range_contains(bytes, address) &&
+            append_local_of(debuggee, &modules->items[frame->module], frame, address, out))
+            return;
+    }
+}
+
+static bool find_global(struct symbolizer *symbolizer, uint64_t offset, struct variable *out)
+{
+    for (uint64_t back = 0; back <= BESIDE_BYTES; back++)
+        if (symbolizer_variable(symbolizer, offset - back, out))
+            return true;
+    return false;
+}
+
+static bool append_thread_place(struct debuggee *debuggee, const struct target *target,
                                 const struct target_module_vector *modules, uint64_t address,
                                 struct buffer *out)
 {
@@ -40,6 +99,7 @@ static bool append_thread_place(const struct target *target,
     if (!owner)
         return false;
     uint64_t sp = owner->registers.rsp;
+    append_local(debuggee, target, modules, address, out);
     buffer_format(out, "in the stack of ");
     append_thread(owner, out);
     buffer_format(out, ", %s %s its stack pointer",
@@ -60,10 +120,9 @@ static void append_module_place(struct debuggee *debuggee, const struct target *
     const char *function = symbolizer && mapping && mapping->executable
                                ? symbolizer_lookup(symbolizer, offset).frames->function
                                : NULL;
-    if (symbolizer && symbolizer_variable(symbolizer, offset, &variable))
-        text_format_safe(out, "%s inside the variable %s, of %s, ",
-                         text_counted(offset - variable.start, "byte").text, variable.name,
-                         text_counted(variable.size_bytes, "byte").text);
+    if (symbolizer && (function ? symbolizer_variable(symbolizer, offset, &variable)
+                                : find_global(symbolizer, offset, &variable)))
+        append_variable(variable.name, variable.size_bytes, offset - variable.start, out);
     else if (function)
         text_format_safe(out, "in the function %s, ", function);
     text_format_safe(out, "in %s", module->path);
@@ -82,7 +141,7 @@ void monitor_append_place(struct monitor *monitor, const struct target *target,
         buffer_format(out, "not mapped");
     else if (range_contains(layout->own_heap, address))
         buffer_format(out, "in the heap, but in no live or lately freed block");
-    else if (!append_thread_place(target, modules, address, out))
+    else if (!append_thread_place(monitor->debuggee, target, modules, address, out))
         text_format_safe(out, "%s inside a mapping of %s (%c%c%c%s%s)",
                          text_counted(address - mapping->range.start, "byte").text,
                          text_counted(range_size(mapping->range), "byte").text,

@@ -108,6 +108,7 @@ static struct memory_error name_error(struct import *import, const struct ledger
         .block_alignment = raw->block_alignment,
         .thread_name = intern(import, raw->thread_name),
         .origin = origins_import(import, raw),
+        .earlier_bytes = raw->earlier_bytes,
         .storage = storage_import(import, &raw->storage),
     };
     if (error.has_block) {

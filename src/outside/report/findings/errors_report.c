@@ -67,12 +67,18 @@ void errors_append_action(struct buffer *out, const struct recording *recording,
     else if (error->access == MEMORY_EXECUTE)
         buffer_format(out, "jump");
     else
-        buffer_format(out, "%s%s%s", memory_access_name(error->access),
-                      error->size_bytes ? " of " : "",
-                      error->size_bytes ? text_counted(error->size_bytes, "byte").text : "");
+        buffer_format(
+            out, "%s%s%s", memory_access_name(error->access), error->size_bytes ? " of " : "",
+            error->size_bytes ? text_counted(error->earlier_bytes + error->size_bytes, "byte").text
+                              : "");
     append_string(out, " by ", recording, error->routine);
     append_string(out, " by the system call ", recording, error->system_call);
     append_string(out, ", through its ", recording, error->parameter);
+    if (error->earlier_bytes)
+        buffer_format(out, ", %s%" PRIu64 " too many",
+                      error->storage.sharers || error->storage.kind >= STORAGE_UNNAMED ? "at least "
+                                                                                       : "",
+                      error->size_bytes);
     if (error->signal)
         buffer_format(out, ", which raised SIG%s", sigabbrev_np((int)error->signal) ?: "?");
 }
@@ -303,6 +309,7 @@ static void write_error(struct json *json, struct stack_json *stacks,
         json_signed(json, "offset", (int64_t)(error->address - error->storage.address));
     else
         json_null(json, "offset");
+    json_number_if(json, "whole_size", error->size_bytes, error->earlier_bytes + error->size_bytes);
     storage_write_json(json, recording, error);
     json_number_if(json, "block_size", error->has_block, error->block_bytes);
     json_string(json, "block_name", recording_text(recording, error->block_name));

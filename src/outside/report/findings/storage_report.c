@@ -17,9 +17,9 @@ const char *storage_title(const struct memory_error *error)
 {
     bool is_global = error->storage.kind == STORAGE_GLOBAL;
     if (error->storage.kind && error->kind == MEMORY_OVERFLOW)
-        return is_global ? "Global overflow" : "Stack overflow";
+        return is_global ? "Global overflow" : "Stack buffer overflow";
     if (error->storage.kind && error->kind == MEMORY_UNDERFLOW)
-        return is_global ? "Global underflow" : "Stack underflow";
+        return is_global ? "Global underflow" : "Stack buffer underflow";
     return NULL;
 }
 
@@ -27,12 +27,20 @@ static void append_object(struct buffer *out, const struct recording *recording,
                           const struct error_storage *storage)
 {
     const char *name = recording_text(recording, storage->name);
+    const char *sharers = recording_text(recording, storage->sharers);
+    if (sharers && !name) {
+        text_format_safe(out, "a slot%s%s in %s that these variables share: %s",
+                         storage->bytes ? " of " : "",
+                         storage->bytes ? text_counted(storage->bytes, "byte").text : "",
+                         recording_text(recording, storage->function) ?: "a function", sharers);
+        return;
+    }
     if (name)
         text_format_safe(out, "`%s`, ", name);
     buffer_format(out, "%s of %s",
                   storage->kind == STORAGE_GLOBAL    ? "a global"
                   : storage->kind == STORAGE_UNNAMED ? "an unnamed part of the frame"
-                  : storage->kind == STORAGE_LOCAL   ? "a local"
+                  : storage->kind != STORAGE_ALLOCA  ? "a local"
                   : name                             ? "an array"
                                                      : "a block from alloca",
                   text_counted(storage->bytes, "byte").text);
@@ -41,6 +49,8 @@ static void append_object(struct buffer *out, const struct recording *recording,
     if (storage->file)
         text_format_safe(out, ", %s at %s:%u", name ? "declared" : "made",
                          path_base(recording_text(recording, storage->file)), storage->line);
+    if (sharers)
+        text_format_safe(out, ", which shares its slot with %s", sharers);
 }
 
 static void append_beside(struct buffer *out, const struct recording *recording,
@@ -68,9 +78,15 @@ void storage_append_whereabouts(struct buffer *out, const struct recording *reco
     const struct error_storage *storage = &error->storage;
     if (storage_is_object(storage)) {
         append_beside(out, recording, error);
+    } else if (storage->kind == STORAGE_DEAD && (storage->bytes || storage->sharers)) {
+        buffer_format(out, "is in ");
+        append_object(out, recording, storage);
+        buffer_format(out, ". That function has returned");
     } else if (storage->kind == STORAGE_DEAD) {
         buffer_format(out, "is %s below the stack pointer, in a frame that has returned",
                       text_counted(storage->address - error->address, "byte").text);
+        if (storage->function)
+            text_format_safe(out, ", that of %s", recording_text(recording, storage->function));
     } else {
         text_format_safe(out, "is past the locals of %s, and the write destroys %s %s",
                          recording_text(recording, storage->function) ?: "a function",
@@ -93,11 +109,14 @@ void storage_write_json(struct json *json, const struct recording *recording,
                 : storage->kind == STORAGE_GLOBAL ? "global"
                                                   : "stack");
     json_string(json, "name", recording_text(recording, storage->name ?: error->field));
-    json_number_if(json, "size", !storage->kind || storage_is_object(storage),
+    json_number_if(json, "size",
+                   !storage->kind || storage_is_object(storage) ||
+                       (storage->kind == STORAGE_DEAD && storage->bytes),
                    storage->kind ? storage->bytes : error->block_bytes);
     json_string(json, "what", storage->kind ? storage_names[storage->kind] : "block");
     json_string(json, "function", recording_text(recording, storage->function));
     json_string(json, "file", recording_text(recording, storage->file));
     json_number_if(json, "line", storage->line, storage->line);
+    json_string(json, "shared_with", recording_text(recording, storage->sharers));
     json_end_object(json);
 }

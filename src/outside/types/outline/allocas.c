@@ -205,8 +205,7 @@ void allocas_find(struct function_study *study)
         instruction->is_alloca = true;
         fact.anchors[0] =
             (struct outline_anchor){(int64_t)instruction->pc * ROOTS_AT_ONCE, .kind = ANCHOR_ROOT};
-        fact.label =
-            study_add_label(study, (struct outline_label){study->die, .pc = instruction->pc});
+        fact.label = instruction->pc;
         outline_fact_vector_push(&study->result.facts, fact);
     }
 }

@@ -269,6 +269,22 @@ static void add_entry(struct function_study *study, const struct fact_search *se
     }
 }
 
+static void add_returns(struct function_study *study)
+{
+    Dwarf_Die type;
+    if (study->result.objects.count < 2 || !die_follow(&study->die, DW_AT_type, &type) ||
+        dwarf_peel_type(&type, &type) != 0 ||
+        (dwarf_tag(&type) != DW_TAG_pointer_type && dwarf_tag(&type) != DW_TAG_reference_type))
+        return;
+    VECTOR_EACH (instruction, &study->listing)
+        if (instruction->mnemonic == ZYDIS_MNEMONIC_RET)
+            outline_fact_vector_push(&study->result.facts,
+                                     (struct outline_fact){.address = instruction->pc,
+                                                           .kind = FACT_LEAVE,
+                                                           .frame_register = RSP,
+                                                           .frame_offset = 8});
+}
+
 static int compare_facts(const void *left, const void *right)
 {
     const struct outline_fact *a = left, *b = right;
@@ -283,6 +299,7 @@ void facts_find(struct function_study *study)
     if (search.used_roots.count)
         flow_each(study, add_roots, &search);
     add_entry(study, &search);
+    add_returns(study);
     map_deinit(&search.used_roots);
     VECTOR_EACH (fact, facts) {
         fact->function = study->code;

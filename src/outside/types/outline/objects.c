@@ -88,17 +88,14 @@ static void survey_instruction(struct function_study *study,
     }
 }
 
-/* Variables of different scopes may share a slot, which then has the name of the largest. */
+/* Variables of different scopes may share a slot, which is then one object. */
 static void add_variable(struct function_study *study, const struct frame_variable *variable)
 {
     struct outline_object_vector *objects = &study->result.objects;
     bool may_share = study->is_optimised ||
                      (study->is_by_gcc && variable->is_nested && variable->bytes >= SHARED_BYTES);
-    struct outline_object object = {
-        variable->start, variable->bytes,
-        study_add_label(study,
-                        (struct outline_label){variable->function, variable->die, variable->pc}),
-        .traits = variable->traits | (may_share ? 0 : OBJECT_IS_ALONE)};
+    struct outline_object object = {variable->start, variable->bytes, -variable->start,
+                                    .traits = variable->traits | (may_share ? 0 : OBJECT_IS_ALONE)};
     struct outline_object *last = objects->count ? &objects->items[objects->count - 1] : NULL;
     if (!last || end_of(last) <= object.start) {
         outline_object_vector_push(objects, object);

@@ -34,7 +34,6 @@ void outline_destroy(struct module_outline *outline)
     }
     function_outline_vector_deinit(&outline->functions);
     map_deinit(&outline->function_by_die);
-    outline_label_vector_deinit(&outline->labels);
     outline_object_vector_deinit(&outline->globals);
     plt_entry_vector_deinit(&outline->stubs);
     buffer_deinit(&outline->answer);
@@ -56,20 +55,32 @@ static bool read_unit(struct function_study *study)
     return study->is_by_gcc || strstr(producer, "clang version");
 }
 
+bool study_begin(struct function_study *study)
+{
+    if (!read_unit(study) || !listing_make(study))
+        return false;
+    variables_find(study);
+    return true;
+}
+
+void study_deinit(struct function_study *study)
+{
+    code_listing_deinit(&study->listing);
+    frame_variable_vector_deinit(&study->variables);
+    u32_vector_deinit(&study->homeless_sizes);
+    free(study->states);
+}
+
 static struct function_outline study_function(struct module_outline *outline, Dwarf_Die die)
 {
-    struct function_study study = {outline, .die = die};
-    if (read_unit(&study) && listing_make(&study)) {
-        variables_find(&study);
+    SCOPED(study_deinit) struct function_study study = {outline, .die = die};
+    if (study_begin(&study)) {
         allocas_find(&study);
         flow_solve(&study);
         objects_of_frame(&study);
         facts_find(&study);
+        turns_narrow_calls(&study);
     }
-    code_listing_deinit(&study.listing);
-    frame_variable_vector_deinit(&study.variables);
-    u32_vector_deinit(&study.homeless_sizes);
-    free(study.states);
     return study.result;
 }
 
@@ -100,7 +111,7 @@ static void add_piece(struct function_outline *page, const struct function_outli
         if (!range_contains(piece, fact->address))
             continue;
         struct outline_fact placed = *fact;
-        placed.first_object = page->objects.count;
+        placed.first_object += page->objects.count;
         outline_fact_vector_push(&page->facts, placed);
     }
     if (page->facts.count > known)
@@ -147,69 +158,4 @@ struct bytes outline_get(struct module_outline *outline, uint32_t page)
     outline->has_answer = true;
     outline->answered_page = page;
     return (struct bytes){(const uint8_t *)outline->answer.items, outline->answer.count};
-}
-
-/* dwarf_decl_file takes file 0 for none, though DWARF 5 gives that number to the unit's own. */
-static void find_declaration(Dwarf_Die *variable, struct declaration *out)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
-    Dwarf_Die unit;
-    Dwarf_Files *files;
-    if (dwarf_formudata(dwarf_attr_integrate(variable, DW_AT_decl_file, &attribute), &number) ==
-            0 &&
-        dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) &&
-        dwarf_getsrcfiles(&unit, &files, NULL) == 0)
-        out->file = dwarf_filesrc(files, number, NULL, NULL);
-    int line;
-    out->line = dwarf_decl_line(variable, &line) == 0 ? line : 0;
-}
-
-/* The array of variable length, within @scope, that is declared on @line. */
-static const char *array_declared_at(Dwarf_Die *scope, uint32_t line, unsigned nesting)
-{
-    DIE_EACH_CHILD (child, scope) {
-        Dwarf_Die type;
-        int own_line;
-        if (dwarf_tag(&child) == DW_TAG_variable && dwarf_decl_line(&child, &own_line) == 0 &&
-            (uint32_t)own_line == line && die_follow(&child, DW_AT_type, &type) &&
-            dwarf_tag(&type) == DW_TAG_array_type && dwarf_aggregate_size(&type, &(Dwarf_Word){0}))
-            return dwarf_diename(&child);
-        const char *name =
-            nesting < DEEPEST_NESTING ? array_declared_at(&child, line, nesting + 1) : NULL;
-        if (name)
-            return name;
-    }
-    return NULL;
-}
-
-struct declaration outline_name_local(struct module_outline *outline, uint32_t label)
-{
-    if (!label || label > outline->labels.count)
-        return (struct declaration){0};
-    struct outline_label *known = &outline->labels.items[label - 1];
-    if (known->variable.addr) {
-        struct declaration found = {dwarf_diename(&known->variable),
-                                    .function = dwarf_diename(&known->function)};
-        find_declaration(&known->variable, &found);
-        return found;
-    }
-    struct source_frame place = *symbolizer_lookup(typed(outline)->symbolizer, known->pc).frames;
-    return (struct declaration){array_declared_at(&known->function, place.line, 0), place.function,
-                                place.file, place.line};
-}
-
-struct declaration outline_name_global(struct module_outline *outline, uint64_t address)
-{
-    struct declaration found = {0};
-    struct variable symbol;
-    SCOPED(die_vector_deinit) struct die_vector dies = {0};
-    module_variables_at(typed(outline), address, &dies);
-    if (dies.count) {
-        found.name = dwarf_diename(dies.items);
-        find_declaration(dies.items, &found);
-    }
-    if (!found.name && symbolizer_variable(typed(outline)->symbolizer, address, &symbol))
-        found.name = symbol.name;
-    return found;
 }

@@ -10,14 +10,8 @@
 DEFINE_VECTOR(outline_object_vector, struct outline_object)
 DEFINE_VECTOR(outline_fact_vector, struct outline_fact)
 
-struct outline_label {
-    Dwarf_Die function, variable; /* the second is zeroed for what has no name */
-    uint64_t pc;                  /* that makes a block, or takes an unnamed part's address */
-};
-
-DEFINE_VECTOR(outline_label_vector, struct outline_label)
-
-/** Its facts have no `first_object` yet. */
+/** The `first_object` of its facts counts from its own first. A fact that knows more of a shared
+ * slot has a copy of the frame's objects, after those. */
 struct function_outline {
     struct outline_object_vector objects;
     struct outline_fact_vector facts;
@@ -30,8 +24,7 @@ struct module_outline {
     const struct elf_file *elf;
     struct plt_entry_vector stubs; /* in order */
     struct outline_object_vector globals;
-    struct range data;                  /* that those span */
-    struct outline_label_vector labels; /* label N is at N - 1 */
+    struct range data; /* that those span */
     struct function_outline_vector functions;
     struct map function_by_die;
     struct buffer answer;
@@ -79,7 +72,7 @@ struct listed_instruction {
 DEFINE_VECTOR(code_listing, struct listed_instruction)
 
 struct frame_variable {
-    Dwarf_Die die, function;
+    Dwarf_Die die, function, scope;
     int64_t start; /* from the frame base */
     uint32_t bytes;
     uint8_t traits;
@@ -165,10 +158,10 @@ static inline bool traced_is_pointer(struct traced_value value)
     return value.kind >= TRACED_FRAME && value.kind <= TRACED_ALLOCA;
 }
 
-static inline uint32_t study_add_label(struct function_study *study, struct outline_label label)
-{
-    return outline_label_vector_push(&study->module->labels, label) + 1;
-}
+/** Lists the code and finds the variables of the function that @study was begun with. False if it
+ *  cannot be studied. */
+bool study_begin(struct function_study *study);
+void study_deinit(struct function_study *study);
 
 /** Decodes the function and finds its blocks. False if some way through it would stay unknown. */
 bool listing_make(struct function_study *study);
@@ -215,5 +208,26 @@ void objects_of_module(struct module_outline *module);
 /** The last of @objects that starts at or before @at, or NULL. */
 const struct outline_object *objects_before(const struct outline_object_vector *objects,
                                             int64_t at);
+
+/** Whether the variable has any of @bytes from @start on. */
+static inline bool variable_meets(const struct frame_variable *variable, int64_t start,
+                                  uint64_t bytes)
+{
+    return variable->start < start + (int64_t)bytes && start < variable->start + variable->bytes;
+}
+
+static inline bool variable_is_in_scope(const struct frame_variable *variable, uint64_t pc)
+{
+    Dwarf_Die scope = variable->scope;
+    return scope.addr && dwarf_haspc(&scope, pc) == 1;
+}
+
+/** Of the certain variables that meet those bytes, the one whose turn it is at @pc. NULL if that is
+ *  in doubt. */
+const struct frame_variable *turns_find(const struct function_study *study, int64_t start,
+                                        uint64_t bytes, uint64_t pc);
+
+/** Gives the calls that can mean only a smaller variable of a shared slot its own edges. */
+void turns_narrow_calls(struct function_study *study);
 
 void facts_find(struct function_study *study);

@@ -132,7 +132,8 @@ static void search_scope(struct variable_search *search, Dwarf_Die *scope, Dwarf
     DIE_EACH_CHILD (child, scope) {
         int tag = dwarf_tag(&child);
         if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter)
-            add_variable(search, (struct frame_variable){child, *function, .is_nested = nesting});
+            add_variable(search,
+                         (struct frame_variable){child, *function, *scope, .is_nested = nesting});
         else if (tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site)
             search->study->is_optimised = true;
         else if (tag == DW_TAG_subprogram && !search->study->is_cxx)
