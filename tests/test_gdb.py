@@ -236,7 +236,8 @@ def test_monitor():
         "in the stack of thread", "2 bytes after a live block of 4 bytes", "0x10 is not mapped",
         r"ff +ff +ff +ff +__ +__\n0x\w+:( +0x\w\w){6}\n",
         r"is not defined.\n.* 0 bytes inside a live",
-        r"\(gdb\) 00000000\n", r"in the word at \w+, 0 bytes inside the variable block, .* stack of",
+        r"\(gdb\) 00000000\n",
+        r"in the word at \w+, 0 bytes inside the variable block, .* stack of",
         "4 bytes in 1 block still reachable", r"Still reachable .*\n\(gdb\) dowse: an error",
         "Double free", "'block' is no address", "past the last address", "'kinds' takes",
         "no such command", r"#1 .*" + at("routine"))

@@ -56,19 +56,16 @@ struct declaration outline_name_block(struct module_outline *outline, uint64_t p
 static void list_sharers(const struct function_study *study, struct frame_part span,
                          const struct frame_variable *owner, struct buffer *out)
 {
-    SCOPED(map_deinit) struct map seen = {0};
-    if (owner)
-        map_add(&seen, (uintptr_t)die_declaration(owner->die).addr, 0);
     VECTOR_EACH (variable, &study->variables) {
         Dwarf_Die die = variable->die;
         if (!variable->is_certain || !die.addr || !dwarf_diename(&die) ||
-            !variable_meets(variable, span.start, span.bytes))
+            !variable_meets(variable, span.start, span.bytes) ||
+            (owner && owner->die.addr &&
+             die_declaration(owner->die).addr == die_declaration(die).addr))
             continue;
-        uintptr_t key = (uintptr_t)die_declaration(die).addr;
-        if (map_find(&seen, key, 0) != NO_INDEX)
-            continue;
-        map_add(&seen, key, 0);
-        buffer_format(out, "%s`%s`", out->count ? ", " : "", dwarf_diename(&die));
+        AUTO(free) char *name = memory_format("`%s`", dwarf_diename(&die));
+        if (!out->count || !strstr(buffer_text(out), name))
+            buffer_format(out, "%s%s", out->count ? ", " : "", name);
     }
 }
 

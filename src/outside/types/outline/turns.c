@@ -94,21 +94,19 @@ static const struct frame_variable *smaller_owner(const struct function_study *s
                : NULL;
 }
 
-static void narrow_call(struct function_study *study, struct outline_fact *fact, int64_t anchor)
+static void narrow_slot(struct function_study *study, struct outline_fact *fact, uint32_t slot)
 {
     struct outline_object_vector *objects = &study->result.objects;
-    size_t after = LOWER_BOUND(i, fact->object_count, objects->items[i].start <= anchor);
-    const struct frame_variable *owner =
-        after ? smaller_owner(study, &objects->items[after - 1], fact->address) : NULL;
-    if (!owner || anchor >= owner->start + owner->bytes)
+    const struct frame_variable *owner = smaller_owner(study, &objects->items[slot], fact->address);
+    if (!owner)
         return;
     if (!fact->first_object) {
         fact->first_object = objects->count;
         for (uint32_t i = 0; i < fact->object_count; i++)
             outline_object_vector_push(objects, objects->items[i]);
     }
-    struct outline_object *object = &objects->items[fact->first_object + after - 1];
-    object->clear_after = min_u64(objects->items[after - 1].bytes - owner->bytes, UINT16_MAX);
+    struct outline_object *object = &objects->items[fact->first_object + slot];
+    object->clear_after = min_u64(objects->items[slot].bytes - owner->bytes, UINT16_MAX);
     object->bytes = owner->bytes;
     object->traits |= OBJECT_IS_ARRAY | OBJECT_IS_ALONE;
 }
@@ -122,8 +120,9 @@ void turns_narrow_calls(struct function_study *study)
     VECTOR_EACH (fact, &study->result.facts) {
         if (fact->kind != FACT_CALL || outline_calls[fact->number].shape == CALL_MOVES)
             continue;
-        for (size_t i = 0; i < ARRAY_COUNT(fact->anchors); i++)
-            if (fact->anchors[i].kind == ANCHOR_FRAME)
-                narrow_call(study, fact, fact->anchors[i].at);
+        /* With an index, the anchor may be the stack pointer, and then tells no slot. */
+        if (fact->anchors[0].kind == ANCHOR_FRAME || fact->anchors[1].kind == ANCHOR_FRAME)
+            for (uint32_t slot = 0; slot < fact->object_count; slot++)
+                narrow_slot(study, fact, slot);
     }
 }
