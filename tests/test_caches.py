@@ -307,6 +307,12 @@ def test_misses_by_site_and_field():
                                                                      data["elsewhere"]))
     text = check(DOWSE, "costs", "it.dowse", "--data", "--depth", 2)
     assert re.search(r"checked.*<- make_list.*\n.* node\.next", text)
+    misses = [field["events"]["D1mr"] + field["events"]["D1mw"]
+              for site in data["sites"] for field in site["fields"]]
+    text = check(DOWSE, "costs", "it.dowse", "--data", "--limit", 1000)
+    notable = sum(1000 * count >= sum(misses) for count in misses)
+    shown = len(re.findall(r"(?m)^(?: *[\d,]+  ){4}    \S", text))
+    assert notable <= shown <= notable + len(data["sites"]), "one row has a site's small parts"
     check(DOWSE, "merge", "-o", "twice.dowse", "it.dowse", "it.dowse")
     assert dowse_json("costs", "twice.dowse", "--data")["sites"][0]["events"] == {
         event: 2 * count for event, count in data["sites"][0]["events"].items()}

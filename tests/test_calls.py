@@ -130,6 +130,15 @@ def test_recursion_counts_once(plain):
     assert even["inclusive"] == even["self"] + odd["self"]
 
 
+@pytest.mark.parametrize("view", ["--by=line", "--instructions"])
+def test_no_part_of_a_recursive_function_costs_more_than_the_whole(view):
+    record(build("valgrind/mutual.c"))
+    whole = rows()["array"]["inclusive"]
+    listing = dowse_json("costs", "run.dowse", view, "--function", "array")
+    parts = listing["lines" if view == "--by=line" else "instructions"]
+    assert whole - SLACK < max(part["inclusive"] for part in parts) <= whole
+
+
 def test_tail_calls(plain):
     found = rows("--graph", file=plain)
     assert {row["function"] for row in found["tail_target"]["callers"]} == {

@@ -15,6 +15,7 @@ pytestmark = needs_new_valgrind
 COMPARED = set()
 # dowse's own flags, and those that need gdb, with the files that test them.
 ELSEWHERE = {"--wait": "test_coverage.py", "--allow-unchecked": "test_verdict.py",
+             "--xml-summaries": "test_valgrind_agreement.py",
              "--vgdb": "test_*gdb*.py", "--vgdb-error": "test_*gdb*.py"}
 
 

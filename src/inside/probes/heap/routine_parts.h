@@ -43,11 +43,16 @@ PART bool manages_alone(enum routine_event event, const void *start, size_t byte
     return shadow_allows_at_a_glance(address, bytes) && mirror_define_at_a_glance(address, bytes);
 }
 
-PART void touch(enum routine_event event, const void *start, size_t bytes)
+PART void touch_with(enum routine_event event, const void *start, size_t bytes, const void *source)
 {
     if (routine_settings.counts_usage ? bytes && slots_contain((uintptr_t)start)
                                       : unlikely(!manages_alone(event, start, bytes)))
-        tell(event, start, bytes, NULL);
+        tell(event, start, bytes, source);
+}
+
+PART void touch(enum routine_event event, const void *start, size_t bytes)
+{
+    touch_with(event, start, bytes, NULL);
 }
 
 PART void touch_scanned(const void *start, size_t bytes)
@@ -200,11 +205,14 @@ PART size_t length(const char *text, size_t most)
     return find(text, 0, 0, most);
 }
 
-PART void read_both(const void *a, const void *b, size_t bytes)
+/* The result is computed from the last @used_bytes of each. Memcheck's strcmp and its kin choose
+ * theirs by branches, so they have none: an entry that is enough there is enough here. */
+PART void read_both(const void *a, const void *b, size_t bytes, size_t used_bytes)
 {
     if (!routine_settings.counts_usage) {
-        touch(ROUTINE_READ, a, bytes);
-        touch(ROUTINE_READ, b, bytes);
+        size_t skipped = bytes - used_bytes;
+        touch_with(ROUTINE_READ, a, bytes, used_bytes ? (const char *)a + skipped : NULL);
+        touch_with(ROUTINE_READ, b, bytes, used_bytes ? (const char *)b + skipped : NULL);
     } else if (bytes && (slots_contain((uintptr_t)a) || slots_contain((uintptr_t)b))) {
         tell(ROUTINE_COMPARE, b, bytes, a);
     }

@@ -100,7 +100,7 @@ PART size_t match(const uint8_t *a, const uint8_t *b, size_t most, bool ends_tex
 PART int compare(const uint8_t *a, const uint8_t *b, size_t most, bool ends_text)
 {
     size_t i = match(a, b, most, ends_text);
-    read_both(a, b, i + (i < most));
+    read_both(a, b, i + (i < most), i < most && !ends_text);
     return i < most ? a[i] - b[i] : 0;
 }
 
@@ -240,7 +240,7 @@ PART int compare_letters(const uint8_t *a, const uint8_t *b, size_t most, const 
     size_t i = 0;
     while (i < most && a[i] && lower[a[i]] == lower[b[i]])
         i++;
-    read_both(a, b, i + (i < most));
+    read_both(a, b, i + (i < most), 0);
     return i < most ? lower[a[i]] - lower[b[i]] : 0;
 }
 
@@ -336,7 +336,7 @@ PART int compare_wide(const wchar_t *a, const wchar_t *b, size_t most, bool ends
     size_t i = 0;
     while (i < most && a[i] == b[i] && (a[i] || !ends_at_nul))
         i++;
-    read_both(a, b, (i + (i < most)) * sizeof *a);
+    read_both(a, b, (i + (i < most)) * sizeof *a, i < most && a[i] != b[i] ? sizeof *a : 0);
     return i == most ? 0 : (a[i] > b[i]) - (a[i] < b[i]);
 }
 

@@ -196,6 +196,18 @@ static struct unwind_frame enter_from_routine(struct engine_thread *thread, uint
     return frame;
 }
 
+/* A routine has no code that follows undefined bits, so these stay until it has returned. */
+static void undefine_result(struct undefined_thread *own, struct range used)
+{
+    uint64_t address = contents_find(used);
+    if (address == used.end || !shadow_allows(address, 1))
+        return;
+    own->now.origins.general[RAX][0] =
+        origin_pinned(origins_resolve(own, contents_origin(own, address)));
+    own->now.registers.general[RAX] = UINT32_MAX;
+    own->now.registers.tainted |= SET_BIT(RAX);
+}
+
 void library_told(struct engine_thread *thread, enum routine_event event, struct range bytes,
                   uint64_t source)
 {
@@ -221,9 +233,14 @@ void library_told(struct engine_thread *thread, enum routine_event event, struct
         contents_copy(undefined_thread(thread), bytes.start, read);
     } else {
         struct unwind_frame frame = enter_from_routine(thread, &routine);
+        bool has_result = event == ROUTINE_READ && source;
+        uint64_t errors_before = has_result ? check_errors_count() : 0;
         *reported = bytes;
         undefined_check_memory(
             thread, bytes, &frame,
             (struct mistake){.use = USE_BRANCH, .routine = redirect_name(routine)});
+        /* One report of a mistake is enough. */
+        if (has_result && check_errors_count() == errors_before)
+            undefine_result(undefined_thread(thread), (struct range){source, bytes.end});
     }
 }

@@ -27,6 +27,7 @@ uint64_t library_arguments_of(const struct routine *routine);
 /** A callout at a routine's start, with a pointer to the routine as its data. */
 void library_check_arguments(struct engine_thread *thread, const void *data);
 
-/** After forbidden bytes have been reported, for what a routine tells of. */
+/** After forbidden bytes have been reported, for what a routine tells of. The @source of a read is
+ *  0, or the start of those last @bytes from which the routine computes its result. */
 void library_told(struct engine_thread *thread, enum routine_event event, struct range bytes,
                   uint64_t source);

@@ -11,6 +11,7 @@ struct open_row {
     /* Of a function that is not inlined. `own` includes what is inlined into it. */
     uint64_t own, outgoing;
     uint64_t own_instructions, instructions_in_calls; /* whatever the query's event */
+    uint64_t ceiling; /* with `hosts`: all that the functions cost in which its code lies */
 };
 
 DEFINE_VECTOR(open_row_vector, struct open_row)
@@ -24,7 +25,41 @@ struct cost_row_builder {
     /* Neighbours mostly have one row. */
     struct identity last_identity;
     struct open_row *last_row;
+    /* For rows that are parts of functions: the whole ones, and which of them each row has met. */
+    struct cost_row_builder *hosts;
+    struct map met_hosts;
 };
+
+/* Code that is reached by jumps, as Haskell's is, has no calls that measure it. */
+static uint64_t inclusive_of(const struct cost_row_builder *builder, const struct open_row *row)
+{
+    uint64_t inclusive = row->instructions_in_calls < row->own_instructions
+                             ? row->own + row->outgoing
+                             : row->sum.inclusive;
+    if (builder->hosts && row->ceiling)
+        inclusive = min_u64(inclusive, max_u64(row->ceiling, row->sum.self));
+    return min_u64(inclusive, builder->thread_totals[row->sum.thread]);
+}
+
+/* The row of the function that holds the instruction, or NO_INDEX. */
+static uint32_t find_function(const struct cost_row_builder *builder, uint32_t stack,
+                              uint32_t thread)
+{
+    struct stack_place place = cost_outer_place(builder->recording, stack);
+    struct identity identity = place_identity(builder->recording, place, GRAIN_FUNCTION);
+    return map_find(&builder->rows_by_identity,
+                    map_find(&builder->identities, identity.key, identity.subkey), thread);
+}
+
+/* In a recursion, one call from a line may lie within another from the same line, and their sum
+ * then has some costs twice. Only the figure of a whole function is measured without that. */
+static void note_host(struct cost_row_builder *builder, struct open_row *row, uint32_t stack)
+{
+    const struct cost_row_builder *hosts = builder->hosts;
+    uint32_t host = hosts ? find_function(hosts, stack, row->sum.thread) : NO_INDEX;
+    if (host != NO_INDEX && map_add(&builder->met_hosts, row - builder->rows.items, host))
+        row->ceiling += inclusive_of(hosts, &hosts->rows.items[host]);
+}
 
 /* Valid until the next call. */
 static struct open_row *row_at(struct cost_row_builder *builder, struct stack_place place,
@@ -59,7 +94,9 @@ static void add_to_inlined(struct cost_row_builder *builder, uint32_t stack, uin
         const struct frame *frame = place_frame(recording, place), *inner = frame - place.position;
         while (inner->function != frame->function)
             inner++;
-        row_at(builder, place, thread)->sum.inclusive += inner == frame ? cost : 0;
+        struct open_row *row = row_at(builder, place, thread);
+        row->sum.inclusive += inner == frame ? cost : 0;
+        note_host(builder, row, stack);
     }
 }
 
@@ -70,10 +107,12 @@ static void add_instruction(struct cost_row_builder *builder, const struct instr
     row->sum.self += count;
     if (builder->query->grain != GRAIN_FUNCTION) {
         row->sum.inclusive += count;
+        note_host(builder, row, cost->stack);
         return;
     }
     add_to_inlined(builder, cost->stack, cost->thread, count);
     row = row_at(builder, cost_outer_place(builder->recording, cost->stack), cost->thread);
+    note_host(builder, row, cost->stack);
     row->own += count;
     row->own_instructions += cost->count;
 }
@@ -106,24 +145,11 @@ static void add_call(struct cost_row_builder *builder, const struct call_cost *c
 /* Only for functions that have a row, whichever callees are selected. */
 static void add_outgoing(struct cost_row_builder *builder, const struct call_cost *call)
 {
-    struct stack_place place = cost_outer_place(builder->recording, call->site);
-    struct identity identity = place_identity(builder->recording, place, GRAIN_FUNCTION);
-    uint32_t row =
-        map_find(&builder->rows_by_identity,
-                 map_find(&builder->identities, identity.key, identity.subkey), call->thread);
+    uint32_t row = find_function(builder, call->site, call->thread);
     if (row == NO_INDEX)
         return;
     builder->rows.items[row].outgoing += cost_of_call(builder, call);
     add_to_inlined(builder, call->site, call->thread, cost_of_call(builder, call));
-}
-
-/* Code that is reached by jumps, as Haskell's is, has no calls that measure it. */
-static uint64_t inclusive_of(const struct cost_row_builder *builder, const struct open_row *row)
-{
-    uint64_t inclusive = row->instructions_in_calls < row->own_instructions
-                             ? row->own + row->outgoing
-                             : row->sum.inclusive;
-    return min_u64(inclusive, builder->thread_totals[row->sum.thread]);
 }
 
 static void join_threads(struct cost_row_builder *builder, struct cost_row_vector *out)
@@ -145,30 +171,42 @@ static void builder_deinit(struct cost_row_builder *builder)
 {
     map_deinit(&builder->identities);
     map_deinit(&builder->rows_by_identity);
+    map_deinit(&builder->met_hosts);
     open_row_vector_deinit(&builder->rows);
     free(builder->thread_totals);
+}
+
+static void sum_rows(struct cost_row_builder *builder)
+{
+    const struct costs *costs = &builder->recording->costs;
+    const struct cost_query *query = builder->query;
+    builder->thread_totals = NEW_ARRAY(uint64_t, builder->recording->threads.count);
+    VECTOR_EACH (cost, &costs->instructions) {
+        uint64_t count = instruction_cost_of(costs, cost, query->event);
+        builder->thread_totals[cost->thread] += count;
+        if (!query->selected || query->selected[cost - costs->instructions.items])
+            add_instruction(builder, cost, count);
+    }
+    VECTOR_EACH (call, &costs->calls)
+        if (!query->selected ||
+            query->selected[costs->instructions.count + (call - costs->calls.items)])
+            add_call(builder, call);
+    VECTOR_EACH (call, &costs->calls)
+        if (query->grain == GRAIN_FUNCTION && call->site != NO_INDEX)
+            add_outgoing(builder, call);
 }
 
 void cost_rows_build(const struct recording *recording, const struct cost_query *query,
                      struct cost_row_vector *out)
 {
-    const struct costs *costs = &recording->costs;
-    SCOPED(builder_deinit)
-    struct cost_row_builder builder = {
-        recording, query, .thread_totals = NEW_ARRAY(uint64_t, recording->threads.count)};
-    VECTOR_EACH (cost, &costs->instructions) {
-        uint64_t count = instruction_cost_of(costs, cost, query->event);
-        builder.thread_totals[cost->thread] += count;
-        if (!query->selected || query->selected[cost - costs->instructions.items])
-            add_instruction(&builder, cost, count);
+    const struct cost_query whole = {.grain = GRAIN_FUNCTION, .event = query->event};
+    SCOPED(builder_deinit) struct cost_row_builder hosts = {recording, .query = &whole};
+    SCOPED(builder_deinit) struct cost_row_builder builder = {recording, .query = query};
+    if (query->grain == GRAIN_FUNCTION ? query->with_inlined : query->grain != GRAIN_MODULE) {
+        sum_rows(&hosts);
+        builder.hosts = &hosts;
     }
-    VECTOR_EACH (call, &costs->calls)
-        if (!query->selected ||
-            query->selected[costs->instructions.count + (call - costs->calls.items)])
-            add_call(&builder, call);
-    VECTOR_EACH (call, &costs->calls)
-        if (query->grain == GRAIN_FUNCTION && call->site != NO_INDEX)
-            add_outgoing(&builder, call);
+    sum_rows(&builder);
     join_threads(&builder, out);
 }
 

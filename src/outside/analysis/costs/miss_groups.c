@@ -27,7 +27,7 @@ static int compare_groups(const void *first, const void *second, void *event)
 void miss_groups_init(struct miss_groups *out, struct roles *roles, struct grouping grouping,
                       enum cost_event event)
 {
-    *out = (struct miss_groups){0};
+    *out = (struct miss_groups){.event = event};
     data_miss_vector_push_all(&out->parts, &roles->recording->costs.data_misses);
     if (!out->parts.count)
         return;
@@ -49,6 +49,16 @@ void miss_groups_init(struct miss_groups *out, struct roles *roles, struct group
     }
     qsort_r(out->groups.items, out->groups.count, sizeof *out->groups.items, compare_groups,
             &event);
+}
+
+size_t miss_groups_count_notable(const struct miss_groups *groups, const struct miss_group *group)
+{
+    uint64_t least = max_u64((rank_of(groups->in_blocks, &groups->event) + 999) / 1000, 1);
+    size_t end = group->parts.start;
+    while (end < group->parts.end &&
+           rank_of(groups->parts.items[end].counts, &groups->event) >= least)
+        end++;
+    return end - group->parts.start;
 }
 
 void miss_groups_deinit(struct miss_groups *groups)

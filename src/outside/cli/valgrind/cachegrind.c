@@ -40,7 +40,7 @@ static struct error *cachegrind_report(const struct valgrind_options *options,
     struct event_counts totals = costs_totals(&log->recording->costs);
     if (valgrind_log_begin_closing(log) && log->recording->costs.are_counted)
         valgrind_log_events(log, &totals, LAYOUT_OF_CACHEGRIND);
-    return valgrind_export(own->pattern, log->recording, cachegrind_write);
+    return valgrind_export(own->pattern, log->recording, cachegrind_write_as_valgrind);
 }
 
 const struct valgrind_tool cachegrind_tool = {

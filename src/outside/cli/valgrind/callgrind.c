@@ -26,13 +26,9 @@ struct callgrind_settings {
 };
 
 /* dowse never splits a function by its callers or by the depth of its recursion. */
-static const char *const harmless[] = {"--separate-callers=0",
-                                       "--separate-recs=1",
-                                       "--skip-direct-rec=yes",
-                                       "--simulate-wb=no",
-                                       "--simulate-hwpref=no",
-                                       "--cacheuse=no",
-                                       NULL};
+static const char *const harmless[] = {
+    "--separate-callers=0",  "--separate-recs=1", "--separate-recs=2", /* Callgrind's default */
+    "--skip-direct-rec=yes", "--simulate-wb=no",  "--simulate-hwpref=no", "--cacheuse=no", NULL};
 
 static const struct valgrind_refusal refusals[] = {
     {"--separate-callers*",
@@ -67,6 +63,7 @@ static const struct cli_option *callgrind_flags(struct valgrind_options *options
     own->pattern = "callgrind.out.%p";
     own->collects_at_start = own->instruments_at_start = own->skips_stubs = true;
     style->shows_lines = style->compresses_names = style->compresses_positions = true;
+    style->has_valgrinds_names = true;
     const struct cli_option table[] = {
         {"--callgrind-out-file=FILE", "Callgrind: where the profile goes", .text = &own->pattern},
         {"--dump-line=no", "Leave out the lines", .yes_or_no = &style->shows_lines},

@@ -12,14 +12,31 @@ static struct amount count_errors(const struct valgrind_report *report)
     return errors;
 }
 
-static void print_error_summary(const struct valgrind_report *report)
+static struct amount count_with_doubts(const struct valgrind_report *report)
 {
-    struct totals totals = totals_of(report->log.recording);
-    struct amount errors = count_errors(report), suppressed = report->process->other_suppressed;
+    struct amount errors = count_errors(report);
     size_t doubts = valgrind_count_doubts(report->log.doubts);
     amount_add(&errors, (struct amount){doubts, doubts});
-    amount_add(&suppressed, (struct amount){totals.suppressed_errors, totals.suppressed_contexts});
-    valgrind_log_error_summary(&report->log, errors, suppressed);
+    return errors;
+}
+
+/* A hidden loss record counts if it would have been an error. */
+static struct amount count_suppressed(const struct valgrind_report *report)
+{
+    struct recording hidden = *report->log.recording;
+    struct totals totals = totals_of(&hidden);
+    hidden.leaks = hidden.suppressed_leaks;
+    hidden.errors.count = 0;
+    uint64_t records = valgrind_count_errors(&hidden, report->log.style).blocks;
+    struct amount count = {totals.suppressed_errors + records,
+                           totals.suppressed_contexts + records};
+    amount_add(&count, report->process->other_suppressed);
+    return count;
+}
+
+static void print_error_summary(const struct valgrind_report *report)
+{
+    valgrind_log_error_summary(&report->log, count_with_doubts(report), count_suppressed(report));
 }
 
 /* The rarest error comes first. Of two that are as frequent, the later one does. */
@@ -114,8 +131,19 @@ static void write_xml(struct valgrind_report *report)
     valgrind_xml_doubts(&report->xml, report->log.doubts);
     if (report->process->has_document)
         valgrind_xml_finish(&report->xml);
+    const struct valgrind_options *options = &report->reports->options;
+    bool sums_up = options->xml_has_summaries && options->tool == &memcheck_tool &&
+                   report->process->has_document;
+    if (sums_up)
+        valgrind_xml_heap_summary(&report->xml, valgrind_count_doubts(report->log.doubts));
     valgrind_report_leaks(report);
+    struct valgrind_error_summary summary = {count_with_doubts(report), count_suppressed(report)};
+    if (sums_up) {
+        valgrind_xml_leak_summary(&report->xml);
+        report->xml.summary = &summary;
+    }
     valgrind_report_close_xml(report);
+    report->xml.summary = NULL;
 }
 
 /* As in Valgrind, a process that becomes another program has no closing text, if there is no doubt.

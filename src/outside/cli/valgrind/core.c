@@ -187,6 +187,8 @@ static const struct cli_option *core_flags(struct valgrind_options *options)
         {"--xml-socket=ADDRESS:PORT", "Or to that socket", .take = take_socket,
          .into = &options->xml},
         {"--xml-fd=N", "Or to that descriptor", .take = take_descriptor, .into = &options->xml},
+        {"--xml-summaries=yes", "Write version 6 of the XML, which sums up heap, leaks and errors",
+         .yes_or_no = &options->xml_has_summaries},
         {"--xml-user-comment=XML", "Copy this into the document", .text = &options->xml_comment},
         {"--demangle=no", "Show symbols as the compiler wrote them", .take = valgrind_take_opposite,
          .into = &style->shows_symbols},

@@ -18,7 +18,7 @@ struct valgrind_options {
     void *own; /* the tool's settings: `own_bytes` that start as zeros */
     struct valgrind_style style;
     struct valgrind_output log, xml;
-    bool writes_xml, silences_forks, refuses_gdb, exits_at_once, follows_execs;
+    bool writes_xml, xml_has_summaries, silences_forks, refuses_gdb, exits_at_once, follows_execs;
     unsigned entries;         /* an `enum entry_wish` */
     uint32_t input_fd;        /* for the answers to ENTRIES_ASKED */
     bool lists_errors;        /* at the end, again */

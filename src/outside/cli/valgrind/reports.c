@@ -48,7 +48,7 @@ struct valgrind_report valgrind_report_begin(struct valgrind_reports *reports,
     struct valgrind_report report = {reports,
                                      process_of(reports, pid),
                                      {.recording = recording, .style = style},
-                                     {NULL, recording, style, &owner->counts}};
+                                     {NULL, recording, style, .counts = &owner->counts}};
     if (report.process->is_silent || report.process->has_closed)
         return report;
     valgrind_reports_fail(reports, valgrind_sink_begin(&reports->log, pid, false, &report.log.out));
@@ -83,9 +83,10 @@ static void open_document(struct valgrind_reports *reports, const struct recordi
     SCOPED(text_vector_deinit) struct text_vector notes = {0};
     if (!check->finds_uninitialised)
         text_vector_push(&notes, UNINITIALISED_LEFT_OUT);
-    valgrind_xml_open(
-        &xml, &(struct valgrind_opening){options->tool->name, options->xml_comment, &options->flags,
-                                         &notes, check->descriptors != DESCRIPTORS_UNTRACKED});
+    valgrind_xml_open(&xml, &(struct valgrind_opening){options->tool->name, options->xml_comment,
+                                                       &options->flags, &notes,
+                                                       check->descriptors != DESCRIPTORS_UNTRACKED,
+                                                       options->xml_has_summaries});
     valgrind_reports_fail(reports, valgrind_sink_end(&reports->xml, xml.out));
 }
 

@@ -81,7 +81,11 @@ static void write_function(struct callgrind_writer *writer, uint32_t function, b
     uint32_t path = module == NO_INDEX ? NO_STRING : recording->modules.items[module].path;
     write_name(writer, is_callee ? "cob" : "ob", SPACE_OBJECT, path,
                recording_text(recording, path));
-    write_file(writer, is_callee ? "cfi" : "fl", writer->function_files[function]);
+    /* callgrind_annotate shortens the paths of "fl" and not of "cfi". With both, it takes a
+     * function for two, and one of them gets the sum of its calls, which overlap in a recursion. */
+    uint32_t file = writer->function_files[function];
+    if (!is_callee || file != writer->file || file != writer->function_files[writer->function])
+        write_file(writer, is_callee ? "cfi" : "fl", file);
     write_name(writer, is_callee ? "cfn" : "fn", SPACE_FUNCTION, function,
                strings_get(&writer->names.strings, writer->function_names[function]));
 }
@@ -96,8 +100,10 @@ static void name_functions(struct callgrind_writer *writer)
         const struct frame *frame = place_frame(recording, place);
         if (writer->function_names[frame->function])
             continue;
-        uint32_t name = distinct_names_get(&writer->names, place);
-        while (!map_add(&takers, name, 0))
+        bool is_plain = writer->style->has_valgrinds_names && place_name(recording, place);
+        uint32_t name = is_plain ? export_valgrinds_name(recording, place, &writer->names.strings)
+                                 : distinct_names_get(&writer->names, place);
+        while (!is_plain && !map_add(&takers, name, 0))
             name = strings_format(&writer->names.strings, "%s [0x%" PRIx64 "]",
                                   strings_get(&writer->names.strings, name),
                                   place_function(recording, place)->start);

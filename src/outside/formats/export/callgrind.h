@@ -8,8 +8,9 @@
 struct callgrind_style {
     bool shows_instructions, shows_lines; /* at least one */
     bool compresses_names, compresses_positions;
-    uint8_t extras;        /* a bit for each `enum cost_extra` that is counted */
-    const char *time_unit; /* of system calls */
+    bool has_valgrinds_names; /* in place of distinct ones */
+    uint8_t extras;           /* a bit for each `enum cost_extra` that is counted */
+    const char *time_unit;    /* of system calls */
 
     uint32_t thread; /* the only one to write, or NO_INDEX for all together */
     bool continues;  /* a file that has a part already */

@@ -17,6 +17,13 @@ void callgrind_write(FILE *out, const struct recording *recording);
 /** The same by line alone, and without the calls. */
 void cachegrind_write(FILE *out, const struct recording *recording);
 
+/** With the names of export_valgrinds_name, so that the file can be compared with Cachegrind's. */
+void cachegrind_write_as_valgrind(FILE *out, const struct recording *recording);
+
+/** What Valgrind's profilers call the function at @place, in @strings. Several may share it. */
+uint32_t export_valgrinds_name(const struct recording *recording, struct stack_place place,
+                               struct strings *strings);
+
 /** For those two: writes @before and then @text, which stays on its line. NULL is "???". */
 void export_write_safe(FILE *out, const char *before, const char *text);
 

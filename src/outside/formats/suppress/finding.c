@@ -124,9 +124,22 @@ static void describe_argument(struct finding *finding, const struct recording *r
     snprintf(finding->detail, sizeof finding->detail, "%s(%s)", call, parameter);
 }
 
+static const char *const access_kinds[] = {"Addr1", "Addr2", "Addr4", "Addr8", "Addr16", "Addr32"};
+
+/* The sizes in which Memcheck's own version of a routine may access memory, added up. */
+static unsigned steps_of(const char *routine)
+{
+    if (strcmp(routine, "memcpy") == 0 || strcmp(routine, "memmove") == 0)
+        return 1 | 2 | 8;
+    if (strcmp(routine, "memset") == 0)
+        return 1 | 4 | 8;
+    if (strcmp(routine, "memcmp") == 0)
+        return 1 | 8;
+    return *routine == 'w' ? 4 : 1;
+}
+
 struct finding finding_of_error(const struct recording *recording, const struct memory_error *error)
 {
-    static const char *const sized[] = {"Addr1", "Addr2", "Addr4", "Addr8", "Addr16", "Addr32"};
     struct finding finding = {.callee = callee_for(recording_text(recording, error->routine)),
                               .stack = error->stack};
     if (error->system_call) {
@@ -151,7 +164,11 @@ struct finding finding_of_error(const struct recording *recording, const struct 
     } else {
         finding.has_any_size = error->routine || error->size_bytes > 32 ||
                                __builtin_popcountll(error->size_bytes) != 1;
-        finding.kind = sized[finding.has_any_size ? 0 : __builtin_ctzll(error->size_bytes)];
+        uint64_t sizes = error->routine ? steps_of(recording_text(recording, error->routine))
+                         : finding.has_any_size ? 1
+                                                : error->size_bytes;
+        finding.kind = access_kinds[__builtin_ctzll(sizes)];
+        finding.other_sizes = sizes & (sizes - 1);
     }
     return finding;
 }
@@ -289,6 +306,10 @@ void entry_writer_add(struct entry_writer *writer, const struct recording *recor
                       struct finding finding)
 {
     write_entry(writer, recording, &finding, NULL);
+    for (unsigned sizes = finding.other_sizes; sizes; sizes &= sizes - 1) {
+        finding.kind = access_kinds[__builtin_ctz(sizes)];
+        write_entry(writer, recording, &finding, NULL);
+    }
     if (finding.callee == callees[ALLOCATOR_POSIX_MEMALIGN])
         write_entry(writer, recording, &finding, "memalign");
     /* It also numbers the parts only for preadv and pwritev, and there it warns of "[...]". */

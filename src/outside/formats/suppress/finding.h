@@ -17,7 +17,8 @@ struct finding {
     const char *callee;
     uint32_t stack;    /* in the recording; may be an end */
     bool has_any_size; /* a routine's access, which Valgrind's own version may make in any steps */
-    char detail[80];   /* of Param, "write(buf)"; otherwise empty */
+    uint8_t other_sizes;   /* the sum of those steps, less the one that `kind` names */
+    char detail[80];       /* of Param, "write(buf)"; otherwise empty */
     char older_detail[80]; /* "writev(vector[...])" beside "writev(vector[3])"; otherwise empty */
     uint32_t optional_frames;        /* how many at the start of `stack` an entry may leave out */
     struct call_parameter parameter; /* of Param */

@@ -162,17 +162,23 @@ static void print_leak_summary(const struct valgrind_log *log, const struct tota
     valgrind_log_blank(log);
 }
 
+struct totals valgrind_totals_with_pools(const struct recording *recording)
+{
+    struct totals totals = totals_of(recording);
+    VECTOR_EACH (site, &recording->pool_sites) {
+        amount_add(&totals.total, site->total);
+        amount_add(&totals.end, site->end);
+    }
+    return totals;
+}
+
 void valgrind_log_heap_summary(const struct valgrind_log *log)
 {
     const struct recording *recording = log->recording;
     if (log->style->verbosity < 1 ||
         (!recording_has_profile(recording) && !verdict_is_complete(recording)))
         return;
-    struct totals totals = totals_of(recording);
-    VECTOR_EACH (site, &recording->pool_sites) {
-        amount_add(&totals.total, site->total);
-        amount_add(&totals.end, site->end);
-    }
+    struct totals totals = valgrind_totals_with_pools(recording);
     valgrind_log_blank(log);
     valgrind_log_line(log, "HEAP SUMMARY:");
     valgrind_log_amount(log, "    in use at exit:", totals.end);

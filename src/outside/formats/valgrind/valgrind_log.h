@@ -41,6 +41,9 @@ void valgrind_log_finding(const struct valgrind_log *log, struct valgrind_findin
  */
 void valgrind_log_warnings(const struct valgrind_log *log);
 
+/** The figures of the heap summary. */
+struct totals valgrind_totals_with_pools(const struct recording *recording);
+
 /** The parts of Memcheck's closing text, before and after the loss records. Unless
  *  @earlier is NULL, each figure of the leaks is followed by its change since then. */
 void valgrind_log_heap_summary(const struct valgrind_log *log);

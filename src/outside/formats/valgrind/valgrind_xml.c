@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "analysis/sites/totals.h"
+#include "formats/valgrind/valgrind_log.h"
 #include "report/findings/uninitialised_report.h"
 #include "report/text.h"
 
@@ -167,7 +169,10 @@ void valgrind_xml_open(const struct valgrind_xml *xml, const struct valgrind_ope
             "<?xml version=\"1.0\"?>\n\n<valgrindoutput>\n\n<protocolversion>%d</protocolversion>\n"
             "<protocoltool>%s</protocoltool>\n\n<preamble>\n"
             "  <line>dowse " DOWSE_VERSION ", standing in for Valgrind</line>\n",
-            opening->tracks_descriptors ? 5 : 4, opening->tool);
+            opening->has_summaries        ? 6
+            : opening->tracks_descriptors ? 5
+                                          : 4,
+            opening->tool);
     write_each(xml, 2, "line", opening->notes);
     fprintf(xml->out, "</preamble>\n\n<pid>%u</pid>\n<ppid>%u</ppid>\n<tool>%s</tool>\n",
             process->pid, process->parent_pid, opening->tool);
@@ -204,6 +209,44 @@ void valgrind_xml_finish(const struct valgrind_xml *xml)
     write_status(xml, "FINISHED", xml->recording->process.duration_us);
 }
 
+static void write_amount(const struct valgrind_xml *xml, const char *name, struct amount amount)
+{
+    fprintf(xml->out,
+            "  <%s>\n    <bytes>%" PRIu64 "</bytes>\n    <blocks>%" PRIu64 "</blocks>\n  </%s>\n",
+            name, amount.bytes, amount.blocks, name);
+}
+
+void valgrind_xml_heap_summary(const struct valgrind_xml *xml, bool has_doubts)
+{
+    const struct recording *recording = xml->recording;
+    if (!recording_has_profile(recording) && !verdict_is_complete(recording))
+        return;
+    struct totals totals = valgrind_totals_with_pools(recording);
+    fputs("<heap_summary>\n", xml->out);
+    write_amount(xml, "memory_in_use_at_exit", totals.end);
+    fprintf(xml->out,
+            "  <total_heap_usage>\n    <allocs>%" PRIu64 "</allocs>\n    <frees>%" PRIu64
+            "</frees>\n    <bytes_allocated>%" PRIu64 "</bytes_allocated>\n"
+            "  </total_heap_usage>\n</heap_summary>\n\n"
+            "<all_heap_blocks_freed>%s</all_heap_blocks_freed>\n\n",
+            totals.total.blocks, totals.total.blocks - totals.end.blocks, totals.total.bytes,
+            totals.end.blocks || has_doubts ? "false" : "true");
+}
+
+void valgrind_xml_leak_summary(const struct valgrind_xml *xml)
+{
+    static const char *const names[LEAK_KIND_COUNT] = {"definitely_lost", "indirectly_lost",
+                                                       "possibly_lost", "still_reachable"};
+    if (!xml->recording->leaks_checked || xml->style->leak_check == LEAK_CHECK_NO)
+        return;
+    struct totals totals = totals_of(xml->recording);
+    fputs("<leak_summary>\n", xml->out);
+    for (size_t kind = 0; kind < LEAK_KIND_COUNT; kind++)
+        write_amount(xml, names[kind], totals.leaks[kind]);
+    write_amount(xml, "suppressed", totals.suppressed_leaks);
+    fputs("</leak_summary>\n\n", xml->out);
+}
+
 void valgrind_xml_close(const struct valgrind_xml *xml)
 {
     const struct recording *recording = xml->recording;
@@ -223,7 +266,17 @@ void valgrind_xml_close(const struct valgrind_xml *xml)
         element(xml, 4, "name", recording_text(recording, entry->name) ?: "");
         fputs("  </pair>\n", xml->out);
     }
-    fputs("</suppcounts>\n\n</valgrindoutput>\n", xml->out);
+    fputs("</suppcounts>\n\n", xml->out);
+    const struct valgrind_error_summary *summary = xml->summary;
+    if (summary)
+        fprintf(xml->out,
+                "<error_summary>\n  <errors>%" PRIu64 "</errors>\n  <error_contexts>%" PRIu64
+                "</error_contexts>\n  <suppressed>%" PRIu64
+                "</suppressed>\n  <suppressed_contexts>%" PRIu64
+                "</suppressed_contexts>\n</error_summary>\n\n",
+                summary->errors.bytes, summary->errors.blocks, summary->suppressed.bytes,
+                summary->suppressed.blocks);
+    fputs("</valgrindoutput>\n", xml->out);
 }
 
 static uint32_t write_and_release(const struct valgrind_xml *xml, struct valgrind_finding finding)
@@ -239,7 +292,7 @@ void valgrind_xml_write(FILE *out, const struct recording *recording)
     const struct valgrind_style style = {1,    WHOLE_STACK, LEAK_CHECK_FULL,
                                          lost, lost,        .shows_origins = true};
     SCOPED(u64_vector_deinit) struct u64_vector counts = {0};
-    const struct valgrind_xml xml = {out, recording, &style, &counts};
+    const struct valgrind_xml xml = {out, recording, &style, .counts = &counts};
     SCOPED(gaps_deinit) struct gaps gaps = gaps_of(recording);
     SCOPED(strings_deinit) struct strings notes = gaps_in_brief(&gaps);
     strings_intern(&notes, recording->uninitialised_checked ? NULL : UNINITIALISED_LEFT_OUT);

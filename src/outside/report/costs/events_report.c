@@ -6,7 +6,7 @@
 #include "report/stack_json.h"
 
 enum {
-    MOST_PARTS = 8,
+    MOST_PARTS = 40,
     MOST_PART_CHARACTERS = 100,
 };
 
@@ -148,7 +148,9 @@ static void print_group(struct page *page, const struct miss_groups *groups,
         place = grouping_step(page->recording, place, grouping.grain);
     }
     page_plain(page, "\n");
-    size_t shown = min_u64(range_size(group->parts), MOST_PARTS);
+    size_t count = range_size(group->parts);
+    size_t shown = min_u64(miss_groups_count_notable(groups, group), MOST_PARTS);
+    shown += shown + 1 == count; /* A row for the rest would take as much room. */
     for (size_t i = 0; i < shown; i++) {
         const struct data_miss *part = &groups->parts.items[group->parts.start + i];
         SCOPED(buffer_deinit) struct buffer name = {0};
@@ -156,9 +158,14 @@ static void print_group(struct page *page, const struct miss_groups *groups,
         print_misses(page, part->counts, width);
         page_plain(page, "    %s\n", page_clipped(page, buffer_text(&name), MOST_PART_CHARACTERS));
     }
-    if (shown < range_size(group->parts))
-        page_format(page, INK_FAINT, "%*s    and %s more\n", DATA_MISS_COUNT * (width + 2), "",
-                    text_count(range_size(group->parts) - shown).text);
+    if (!shown || shown == count)
+        return;
+    uint64_t rest[DATA_MISS_COUNT] = {0};
+    for (size_t i = group->parts.start + shown; i < group->parts.end; i++)
+        for (unsigned kind = 0; kind < DATA_MISS_COUNT; kind++)
+            rest[kind] += groups->parts.items[i].counts[kind];
+    print_misses(page, rest, width);
+    page_format(page, INK_FAINT, "    and %s more\n", text_count(count - shown).text);
 }
 
 static void find_elsewhere(const struct recording *recording, const struct miss_groups *groups,
