@@ -17,7 +17,8 @@ COUNT = re.compile(r"[<>]?\d[\d,.]*")
 
 def steady(line, page):
     line = CHANGING.sub("_", line)
-    return " ".join((COUNT.sub("_", line) if page.stem in ("caches", "calls", "usage") else line).split())
+    has_counts = page.stem in ("caches", "calls", "usage")
+    return " ".join((COUNT.sub("_", line) if has_counts else line).split())
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())],

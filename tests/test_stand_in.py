@@ -56,21 +56,25 @@ def test_a_flag_that_it_cannot_keep_is_refused_by_name(flag):
     assert result.returncode and flag.split("=")[0] in result.stderr and not Path("ran").exists()
 
 
-RELEASED = """-d -s --show-error-list=all --error-limit=no --read-var-info=yes --read-inline-info=yes
+RELEASED = """
+    -d -s --show-error-list=all --error-limit=no --read-var-info=yes --read-inline-info=yes
     --fair-sched=try --max-stackframe=9000000 --main-stacksize=9000000 --max-threads=900
-    --valgrind-stacksize=2000000 --smc-check=all --vgdb=no --leak-resolution=med --keep-debuginfo=yes
-    --default-suppressions=no --expensive-definedness-checks=yes --keep-stacktraces=alloc
-    --sigill-diagnostics=no --fullpath-after= --num-transtab-sectors=9 --freelist-big-blocks=0
-    --leak-check-heuristics=all --sim-hints=lax-ioctls --allow-mismatched-debuginfo=yes
-    --show-below-main=yes --show-emwarns=yes --enable-debuginfod=no --dsymutil=no --time-stamp=yes
-    --px-default=allregs-at-mem-access --soname-synonyms=somalloc=nouserintercepts --demangle=yes
-    --xml-user-comment=x --track-fds=no --show-mismatched-frees=yes --alignment=8 --dump-instr=yes
-    --dump-line=no --compress-strings=no --compress-pos=no --skip-plt=no --cache-sim=no
-    --simulate-cache=no --branch-sim=no --collect-jumps=no --instr-atstart=yes --collect-atstart=yes
+    --valgrind-stacksize=2000000 --smc-check=all --vgdb=no --leak-resolution=med
+    --keep-debuginfo=yes --default-suppressions=no --expensive-definedness-checks=yes
+    --keep-stacktraces=alloc --sigill-diagnostics=no --fullpath-after= --num-transtab-sectors=9
+    --freelist-big-blocks=0 --leak-check-heuristics=all --sim-hints=lax-ioctls
+    --allow-mismatched-debuginfo=yes --show-below-main=yes --show-emwarns=yes
+    --enable-debuginfod=no --dsymutil=no --time-stamp=yes --px-default=allregs-at-mem-access
+    --soname-synonyms=somalloc=nouserintercepts --demangle=yes --xml-user-comment=x
+    --track-fds=no --show-mismatched-frees=yes --alignment=8 --dump-instr=yes --dump-line=no
+    --compress-strings=no --compress-pos=no --skip-plt=no --cache-sim=no --simulate-cache=no
+    --branch-sim=no --collect-jumps=no --instr-atstart=yes --collect-atstart=yes
     --separate-threads=no --mode=heap --heap=yes --stacks=no --pages-as-heap=no --time-unit=ms
     --heap-admin=8 --threshold=0.5 --peak-inaccuracy=2 --detailed-freq=5 --max-snapshots=50
-    --callgrind-out-file=out --dhat-out-file=out --massif-out-file=out --depth=20 --num-callers=20
-    --toggle-collect=main --gen-suppressions=yes --leak-check=full --redzone-size=64""".split()
+    --callgrind-out-file=out --dhat-out-file=out --massif-out-file=out --depth=20
+    --num-callers=20 --toggle-collect=main --gen-suppressions=yes --leak-check=full
+    --redzone-size=64
+""".split()
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "callgrind", "dhat", "massif"])

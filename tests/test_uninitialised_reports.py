@@ -79,7 +79,8 @@ def test_the_other_origins():
     assert source[local["line"] - 1].strip() == "int count;"
     assert (marked["kind"], marked["name"], functions(marked)[0]) == ("request", None, "use")
     said = text("errors", recording("local", "marked"))
-    assert f"`count`, a local of use_local (uses.c:{local['line']}), which was never written" in said
+    declared = f"(uses.c:{local['line']})"
+    assert f"`count`, a local of use_local {declared}, which was never written" in said
     assert "memory that the program has marked as undefined. Marked:\n  > use " in said
 
 
