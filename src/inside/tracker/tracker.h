@@ -8,8 +8,10 @@
 
 #include "process/process.h"
 
-/** Thread-local without a call into the loader, which might allocate. */
+/** Thread-local without a call into the loader, which might allocate. The agent has another. */
+#ifndef THREAD_LOCAL
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#endif
 
 /** The functions that the program would have used alone. The allocator's do not have libc's types,
  *  which tell the compiler that nothing lies before a block. */

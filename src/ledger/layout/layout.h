@@ -18,6 +18,9 @@ enum {
     LEDGER_SITE_BITS = 24,
     LEDGER_STAMP_BITS = 20,
     LEDGER_ERAS_MAX = 4096,
+    LEDGER_AGENT_RECORDS = 2,
+    /* No ledger has this site. In a graph it stands for the blocks from before `attach`. */
+    LEDGER_EARLIER_SITE = 0,
 };
 
 /** A stamp is a time in milliseconds, in LEDGER_STAMP_BITS: exact for a minute, and from then on
@@ -68,7 +71,8 @@ struct ledger_thread {
     /* It frees another's blocks, or another frees its own, so its changes do not wait. */
     bool shares_blocks;
     struct range signal_stack; /* the tracker's, if it gave the thread one */
-    uint8_t gap[72];           /* other threads read the above */
+    uint64_t thread_pointer;   /* under `attach`, where `tid` may be of another PID namespace */
+    uint8_t gap[64];           /* other threads read the above */
     uint64_t change_count;
     struct ledger_change changes[LEDGER_CHANGES];
     uint8_t last_gap[56];
@@ -246,6 +250,9 @@ struct ledger_layout {
     uint32_t malloc_is_bypassed; /* an earlier module than the tracker defines malloc */
     uint32_t asked_usable_size;
     char allocator_path[256];
+    /* Only under `attach`: of a word that is LEDGER_AGENT_RECORDS while this is the process's
+     * ledger. The child of a fork has the ledger mapped too. `libc` is empty unless it is glibc. */
+    uint64_t phase_address;
 
     /* Under `check` and `usage`, which have a heap of their own; else zeros. `tracker` is then the
      * engine's executable. */

@@ -102,11 +102,12 @@ struct site {
     struct usage usage;    /* zeros, unless the recording has `usage` */
 };
 
-/** Whether a site among `sites` stands for one of `pool_sites`, so that leaks and objects can refer
- *  to it. Its own figures are zeros. */
-static inline bool site_stands_for_pool(const struct site *site)
+/** Whether a site among `sites` is there only so that leaks and objects can refer to it. It stands
+ *  for one of `pool_sites`, or for all blocks from before `attach`. Its own figures are zeros. */
+static inline bool site_is_placeholder(const struct site *site)
 {
-    return site->allocator == ALLOCATOR_POOL && !site->total.blocks;
+    return !site->total.blocks && (site->allocator == ALLOCATOR_POOL ||
+                                   !(site->total.bytes | site->end.bytes | site->peak.bytes));
 }
 
 /** The live blocks of one site that have one verdict. */

@@ -46,6 +46,7 @@ struct target {
     struct target_thread_vector threads;   /* the main thread first, if it is still there */
     struct target_mapping_vector mappings; /* by address */
     uint64_t engine_address; /* in the engine's executable, if the process runs under it */
+    uint64_t stopped_us;     /* when dowse began to stop it, on the monotonic clock */
     struct arena text;       /* holds the paths */
 };
 
@@ -79,7 +80,7 @@ struct stop_rule {
 };
 
 /** Stops every thread of a process until the target is destroyed, which the same thread of dowse
- *  must do. If dowse dies, the process runs on. */
+ *  must do. If dowse dies, the process runs on. It waits while another dowse holds the process. */
 struct error *target_stop_process(pid_t pid, const struct stop_rule *rule, struct target **out);
 
 /** Lets one thread of a live process run on. It stays listed, with the registers that it had. */

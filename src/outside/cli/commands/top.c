@@ -58,7 +58,7 @@ static void print_top(struct reading *reading, const struct top_request *request
     SCOPED(u32_vector_deinit) struct u32_vector selected = {0};
     for (uint32_t i = 0; i < recording->sites.count; i++) {
         const struct site *site = &recording->sites.items[i];
-        if (!site_stands_for_pool(site) &&
+        if (!site_is_placeholder(site) &&
             reading_selects(reading, i, site->total, SUBJECT_UNKNOWN) &&
             advice_site_is(site, request->only)) {
             u32_vector_push(&selected, i);

@@ -172,7 +172,7 @@ void dhat_write_subject(FILE *out, const struct recording *recording, enum usage
     const struct site_vector *sites =
         subject == USAGE_OF_BLOCKS ? &recording->sites : &recording->copy_sites;
     VECTOR_EACH (site, sites)
-        if (!site_stands_for_pool(site))
+        if (!site_is_placeholder(site))
             grouper_add(&grouper, group_of_site(site));
 
     SCOPED(frame_table_deinit) struct frame_table table = {.style = style};
