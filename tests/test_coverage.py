@@ -184,7 +184,7 @@ def limited(limit, size):
     ("run", [], [], limited(resource.RLIMIT_FSIZE, 64 << 10), "'ulimit -f'"),
     ("check", ["sh", "-c", 'ulimit -n 4; "$0" "$@"; :'], [], {}, "'ulimit -n'"),
     ("check", [], ["-static", "-s"], {}, "no symbols for malloc"),
-    ("run", ["sh", "-c", '"$0" "$@"; :'], ["-static"], {}, "statically linked"),
+    ("run", ["sh", "-c", '"$0" "$@"; :'], ["-static", "-s"], {}, "statically linked"),
     ("run", [], ["-fsanitize=address"], {}, "without -fsanitize=address"),
     ("check", [], ["-fsanitize=address"], {}, "without -fsanitize=address"),
     ("run", ["env"], ["-fsanitize=address"], {}, "without -fsanitize=address"),
@@ -207,14 +207,14 @@ def test_an_unknown_cause_is_called_unknown():
 
 def test_a_static_program_that_goes_on_to_a_dynamic_one():
     build("ways.c", "-w")
-    launcher = build("ways.c", "-w", "-static", output="launcher")
+    launcher = build("ways.c", "-w", "-static", "-s", output="launcher")
     for before in [], ["env"]:
         record(*before, launcher, "execv", "exit")
         assert "statically linked" in only_reason()
 
 
 def test_children_that_the_user_left_out_do_not_count():
-    script = f"{build('ways.c', '-w', '-static')} exit; :"
+    script = f"{build('ways.c', '-w', '-static', '-s')} exit; :"
     statuses = [dowse("run", f"--error-exitcode={FAILED}", "--children", choice, "sh", "-c",
                       script).returncode for choice in ("none", "^other$", "^ways$")]
     assert statuses == [0, 0, FAILED]

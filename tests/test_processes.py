@@ -122,8 +122,8 @@ def warning_of(*command):
 
 
 @pytest.mark.parametrize("before", [[], ["env"]])
-def test_a_static_program_gets_a_warning(before):
-    program = build("run_endings.c", "-static")
+def test_a_stripped_static_program_gets_a_warning(before):
+    program = build("run_endings.c", "-static", "-s")
     assert "run_endings: it is statically linked" in warning_of(*before, program, "return")
     assert dowse_json("leaks", "it.dowse")["totals"] is None
 
@@ -139,9 +139,11 @@ def test_a_set_user_id_program_gets_a_warning():
     assert "it is set-user-ID" in warning_of(program, "return")
 
 
-def test_a_linked_in_allocator_gets_a_warning():
-    assert "its own allocator" in warning_of(build("run_own_malloc.c", "-fno-builtin"))
-    assert dowse_json("leaks", "it.dowse")["totals"] is None
+def test_a_malloc_of_the_programs_own_is_recorded():
+    result = dowse("run", "-q", "-o", "it.dowse", build("run_own_malloc.c", "-fno-builtin"))
+    assert (result.stdout, result.stderr) == ("done\n", "")
+    sites = dowse_json("top", "it.dowse")["sites"]
+    assert {"bytes": len("done") + 1, "blocks": 1} in [site["end"] for site in sites]
 
 
 def test_dowse_in_a_folder_with_a_space():

@@ -76,9 +76,7 @@ def test_roots_have_names_without_debug_information(flags):
     with ready(build("snapshot_server.c", "-g0", *flags), "roots") as process:
         snapshot(process.pid)
     found = {size: list(paths("it.dowse", f"size = {size}")) for size in range(2008, 2100, 16)}
-    # A static program has no index of its unwind tables.
-    frame = "stack" if "-static" in flags else "frame of hold_in_frame"
-    assert found.pop(2008) == [f"<{frame}, thread keeper>"]
+    assert found.pop(2008) == ["<frame of hold_in_frame, thread keeper>"]
     assert found.pop(2088) == ["<anonymous mappings>[i]"]
     assert found == {2024: ["<register r13, thread sleeper>"], 2040: ["t_scratch"],
                      2056: ["g_pair+8"], 2072: ["g_table[i]"]}

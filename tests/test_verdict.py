@@ -115,8 +115,8 @@ def test_a_gap_in_a_child_fails_the_run(mode, quiet):
 
 
 @pytest.mark.parametrize("before", [[], ["exec"], ["fork", "exec"]])
-def test_a_static_program_fails_the_run(before):
-    command = [program(), *before] * bool(before) + [program("-static")]
+def test_a_stripped_static_program_fails_the_run(before):
+    command = [program(), *before] * bool(before) + [program("-static", "-s")]
     result = dowse("run", "-q", "--error-exitcode", 9, "--", *command)
     assert result.returncode == 9 and GAP in result.stderr and "statically" in result.stderr
 
@@ -210,7 +210,7 @@ def test_sarif_is_successful_only_if_complete():
         return json.loads(text("export", path, "--format", "sarif"))["runs"][0]["invocations"][0]
 
     assert invocation(recording("run"))["executionSuccessful"]
-    for path in partial("check"), record(program("-static")):
+    for path in partial("check"), record(program("-static", "-s")):
         assert not invocation(path)["executionSuccessful"]
         assert [note["message"]["text"] for note in invocation(path)["toolExecutionNotifications"]
                 if note["level"] == "error"] == sentences(path)

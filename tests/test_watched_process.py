@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ PATH_BYTES = 200
 
 def table():
     """The action, the arguments and the traits of each function in dowse's one table."""
-    folder = ROOT / "src/inside/process"
+    folder = ROOT / "src/functions"
     operators = check("gcc", "-E", "-P", f"-I{ROOT}/src", f"-include{folder}/allocators.h", "-",
                       input="#define N(n, k, a) MAKES(n, CXX, a, k, 0)\nEACH_OPERATOR_NEW(N)\n"
                       "#define D(n, k, a) FREES(n, CXX, a, k, 0)\nEACH_OPERATOR_DELETE(D)\n")
@@ -56,10 +57,12 @@ def entry_points(library):
     return build("entry_points.c", "-O1", "-fno-builtin", "-Wl,--no-as-needed", f"-l:{library}")
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("library", LIBRARIES)
-def test_each_function_of_the_table(library, mode):
-    """The run alone shows that the table has the arguments right."""
+@pytest.mark.parametrize("library, mode, is_renamed", [
+    *((library, mode, False) for library in LIBRARIES for mode in MODES),
+    *((library, "run", True) for library in LIBRARIES[2:])])
+def test_each_function_of_the_table(library, mode, is_renamed):
+    """The run alone shows that the table has the arguments right. Under another name, an allocator
+    counts as linked into a library, and gets detours."""
     folder = Path.cwd() / ("d" * (PATH_BYTES - 2 - len(str(Path.cwd()))))
     folder.mkdir()
     words, expected, freed = [], [], 0
@@ -74,6 +77,9 @@ def test_each_function_of_the_table(library, mode):
     assert len(words) >= 10
     command = [entry_points(library), *words]
     environment = os.environ | {"LONG_PATH": str(folder)}
+    if is_renamed:
+        environment["LD_PRELOAD"] = shutil.copy(
+            check("gcc", f"-print-file-name={library}").strip(), "./libown.so")
     assert check(*command, env=environment) == "done\n"
     result = dowse(mode, "-q", "-o", "it.dowse", *command, env=environment)
     assert (result.returncode, result.stdout, result.stderr) == (0, "done\n", "")

@@ -1,14 +1,16 @@
-process_sources = unwind_sources + ledger_writer_sources + files(
-  'process/allocators.c', 'process/exec.c', 'process/mappings.c', 'process/pools.c', 'process/process.c',
+process_sources = function_sources + unwind_sources + ledger_writer_sources + files(
+  'process/exec.c', 'process/mappings.c', 'process/pools.c', 'process/process.c',
   'process/inheritance.c', 'process/threads.c',
-  'process/stacks/site_cache.c', 'process/stacks/walker.c',
+  'process/leftovers.c', 'process/private_heaps.c',
+  'process/stacks/generated.c', 'process/stacks/site_cache.c', 'process/stacks/walker.c',
 )
 tracker_sources = files(
   'tracker/actions.c', 'tracker/ending.c', 'tracker/entry_points.c', 'tracker/exec.c', 'tracker/exports.c',
   'tracker/filters.c', 'tracker/foreign.c', 'tracker/forks.c', 'tracker/limits.c',
   'tracker/malloc.c', 'tracker/mappings.c', 'tracker/modules.c',
   'tracker/namespaces.c', 'tracker/new.c', 'tracker/patches.c', 'tracker/pools.c', 'tracker/raw_exits.c', 'tracker/sampler.c', 'tracker/signals.c',
-  'tracker/resident.c', 'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
+  'tracker/detours.c', 'tracker/doors.c', 'tracker/engine_exec.c', 'tracker/linked.c',
+  'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
   'tracker/thread_starts.c',
 )
 decoder_sources = files(
@@ -55,7 +57,7 @@ engine_sources = decoder_sources + rule_sources + files(
   'probes/check/marks.c', 'probes/check/pieces.c', 'probes/check/shadow.c',
   'probes/check/check_descriptors.c', 'probes/check/check_flags.c', 'probes/check/socket_names.c',
   'probes/heap/allocator.c', 'probes/heap/allocator_symbols.c', 'probes/heap/heap.c',
-  'probes/heap/own_memory.c', 'probes/heap/private_heaps.c', 'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
+  'probes/heap/own_memory.c', 'probes/heap/musl.c', 'probes/heap/redirect.c', 'probes/heap/routines.c', 'probes/heap/slots.c',
   'probes/heap/stack_host.c', 'probes/heap/statistics.c',
   'probes/massif/massif.c', 'probes/massif/massif_blocks.c', 'probes/massif/massif_course.c',
   'probes/massif/massif_pages.c', 'probes/massif/massif_stacks.c',
@@ -64,6 +66,7 @@ engine_sources = decoder_sources + rule_sources + files(
   'probes/debug/registers.c', 'probes/debug/session.c', 'probes/debug/steer.c',
   'probes/debug/watches.c',
   'probes/requests/core.c', 'probes/requests/printing.c', 'probes/requests/questions.c',
+  'probes/run/forward.c', 'probes/run/run.c',
   'probes/simulation/block_misses.c', 'probes/simulation/branches.c', 'probes/simulation/caches.c',
   'probes/simulation/data_code.c', 'probes/simulation/fetch_code.c',
   'probes/simulation/irregular.c', 'probes/simulation/simulation.c',

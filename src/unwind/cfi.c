@@ -48,6 +48,8 @@ static uint64_t search_pairs(const struct cfi_pair *pairs, uint32_t count, uint6
 /* The address of the last entry that starts at or before @pc, or 0. */
 static uint64_t search_table(const struct cfi_module *module, uint64_t pc)
 {
+    if (module->only_entry)
+        return module->only_entry;
     if (module->index)
         return search_pairs(module->index, module->index_count, module->memory.start, pc);
     struct cursor in = cursor_at(module, module->eh_frame_hdr);
@@ -297,6 +299,21 @@ static void sort_pairs(struct cfi_pair *pairs, uint32_t count)
             pairs[at] = pair;
         }
     }
+}
+
+uint64_t cfi_read_entry(const struct cfi_module *module, uint64_t address, struct range *code)
+{
+    struct cursor in = open_entry(module, address);
+    uint64_t common_address = (uintptr_t)in.next, distance = cursor_fixed(&in, 4);
+    struct common common;
+    *code = (struct range){0};
+    if (in.failed || (distance && !read_common(module, common_address - distance, &common)))
+        return 0;
+    if (distance) {
+        code->start = read_encoded(&in, common.pointer_encoding);
+        code->end = code->start + read_encoded(&in, common.pointer_encoding & 0x0f);
+    }
+    return in.failed ? 0 : (uintptr_t)in.end;
 }
 
 void cfi_make_index(struct cfi_module *module, struct range eh_frame, struct cfi_pair *room)

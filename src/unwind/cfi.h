@@ -42,6 +42,7 @@ struct cfi_module {
     /* From cfi_make_index, in place of that; counted from the start of `memory`. */
     const struct cfi_pair *index;
     uint32_t index_count;
+    uint64_t only_entry; /* in place of either: the address of the one entry that is to be used */
 };
 
 /** For a module that has no .eh_frame_hdr, as a static program has none. @room has as many bytes as
@@ -53,3 +54,7 @@ bool cfi_find_row(const struct cfi_module *module, uint64_t pc, struct cfi_row *
 
 /** The code that the entry for @pc covers: a function, or the cold part of one. */
 bool cfi_find_function(const struct cfi_module *module, uint64_t pc, struct range *out);
+
+/** Reads the entry at @address, and returns where the next is; or 0 at the end of the table, or if
+ *  it is damaged. *@code is what the entry covers, which is empty for a common one. */
+uint64_t cfi_read_entry(const struct cfi_module *module, uint64_t address, struct range *code);

@@ -1,5 +1,5 @@
 /* Calls allocator functions by name. Each argument is NAME:ACTION:LETTERS:TRAITS:BYTES, with the
- * letters of src/inside/process/allocators.c and an h for a heap. It loses each block that it gets,
+ * letters of src/functions/allocators.c and an h for a heap. It loses each block that it gets,
  * and frees one with each function that frees. With OVERFLOW set, it also reads past the end of
  * each block, and from each freed one. */
 #include <dlfcn.h>

@@ -6,6 +6,7 @@
 #include "probes/calls/calls.h"
 #include "probes/check/check.h"
 #include "probes/massif/massif.h"
+#include "probes/run/run.h"
 #include "probes/simulation/simulation.h"
 #include "probes/usage/usage.h"
 
@@ -18,9 +19,10 @@ int main(int argc, char **argv)
         const char *name;
         const struct probe *probe;
     } probes[] = {
-        {"calls", &calls_probe},   {"check", &check_probe},
-        {"massif", &massif_probe}, {"simulation", simulation_probe()},
-        {"usage", &usage_probe},   {"none", &no_probe},
+        {"calls", &calls_probe},        {"check", &check_probe},
+        {"massif", &massif_probe},      {"simulation", simulation_probe()},
+        {"usage", &usage_probe},        {"none", &no_probe},
+        {ENGINE_RUN_PROBE, &run_probe},
     };
     for (size_t i = 0; argc > ENGINE_ARGUMENT_PROBE && i < ARRAY_COUNT(probes); i++)
         if (strcmp(argv[ENGINE_ARGUMENT_PROBE], probes[i].name) == 0)

@@ -19,13 +19,18 @@ uint32_t process_exec_hash(const char *name)
     return hash | 1;
 }
 
-static void announce(int folder, const char *path)
+struct message process_exec_name(int folder, const char *path)
 {
-    /* What the kernel will tell the program that it was run as. */
     struct message name = {0};
     if (folder != AT_FDCWD && path[0] != '/')
         message_format(&name, "/dev/fd/%d%s", folder, path[0] ? "/" : "");
     message_add(&name, path);
+    return name;
+}
+
+static void announce(int folder, const char *path)
+{
+    struct message name = process_exec_name(folder, path);
     /* dowse has another working folder and other descriptors. */
     char whole[sizeof((struct letter *)0)->text] = "";
     if (strcmp(path, "/proc/self/exe") == 0) { /* under the engine, that link names the engine */

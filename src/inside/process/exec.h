@@ -26,5 +26,8 @@ bool process_exec_minds_arguments(void);
 /** After process_exec_begin, whatever that returned, if the exec has failed. */
 void process_exec_fail(const struct process_exec *exec);
 
+/** What the kernel will tell a program that it was run as. */
+struct message process_exec_name(int folder, const char *path);
+
 /** Of the name that a program was run as. Never 0. */
 uint32_t process_exec_hash(const char *name);

@@ -12,6 +12,7 @@
 #include "process/inheritance.h"
 #include "process/mappings.h"
 #include "process/pools.h"
+#include "process/stacks/generated.h"
 
 enum {
     LEAST_OFFERED_TABLE_PAGES = 1024
@@ -130,6 +131,7 @@ bool process_reopen(block_counter *count)
     inheritance_count(count);
     process_mappings_after_fork();
     process_pools_after_fork();
+    generated_tables_after_fork();
     return true;
 }
 

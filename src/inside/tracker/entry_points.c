@@ -1,5 +1,6 @@
 #include "tracker/entry_points.h"
 
+#include "base/text.h"
 #include "tracker/exports.h"
 #include "tracker/foreign.h"
 
@@ -11,6 +12,7 @@
 static struct rebinding rebindings[ENTRY_POINTS_MAX];
 static struct allocator_function functions[ENTRY_POINTS_MAX];
 static size_t count;
+static const struct link_map *found_module;
 
 /* A door for each entry point. It puts its number in r11, and the arguments in an array. */
 extern __attribute__((visibility("hidden"))) const char entry_points_doors[][DOOR_BYTES];
@@ -43,7 +45,15 @@ const struct link_map *entry_points_module(void)
     const struct link_map *module = NULL;
     for (size_t i = 0; !module && i < ARRAY_COUNT(signs); i++)
         module = exports_find_next(signs[i]).module;
-    return module;
+    bool is_alone = module && starts_with_any(path_base(module->l_name),
+                                              WORDS("libjemalloc", "libmimalloc", "libtcmalloc"));
+    found_module = is_alone ? module : NULL;
+    return found_module;
+}
+
+bool entry_points_are_in(const struct link_map *module)
+{
+    return module == found_module;
 }
 
 static void add_entry_point(const struct link_map *module, const char *name)

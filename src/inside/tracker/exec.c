@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "ledger/writer/footprint.h"
 #include "process/exec.h"
+#include "tracker/engine_exec.h"
 #include "tracker/exports.h"
 #include "tracker/patches.h"
 #include "tracker/tracker.h"
@@ -61,15 +62,25 @@ static char *add_other_libraries(char *end, const char *list)
     return end;
 }
 
-/* Fills @room with the environment as it is, but for the two variables that bring the tracker. */
-static long call_with_tracker(const struct exec_call *call, const struct process_exec *next,
-                              size_t count, char **room)
+/* Copies the environment, but for the two variables that bring the tracker. */
+static char **add_other_variables(char **entry, const struct exec_call *call, size_t count)
 {
-    char **entry = room, *text = (char *)(room + count + 3);
     for (size_t i = 0; i < count; i++)
         if (!value_if_named(call->environment[i], PRELOAD_VARIABLE) &&
             !value_if_named(call->environment[i], LEDGER_VARIABLE))
             *entry++ = call->environment[i];
+    return entry;
+}
+
+/* Makes the call with an environment of its own, which it puts together in @room. That has three
+ * words more than the @count of variables, then any words for the engine, and then the texts. */
+typedef long call_with_room(const struct exec_call *call, const struct process_exec *next,
+                            size_t count, char **room);
+
+static long call_with_tracker(const struct exec_call *call, const struct process_exec *next,
+                              size_t count, char **room)
+{
+    char **entry = add_other_variables(room, call, count), *text = (char *)(room + count + 3);
     *entry++ = text;
     text = stpcpy(stpcpy(text, LEDGER_VARIABLE "="), next->setting.text) + 1;
     *entry++ = text;
@@ -77,6 +88,47 @@ static long call_with_tracker(const struct exec_call *call, const struct process
                         tracker_getenv(call->environment, PRELOAD_VARIABLE));
     *entry = NULL;
     return call_for(HEIR_TRACKER, call, room);
+}
+
+/* musl's loader would refuse to start with the tracker in its list. */
+static long call_without_tracker(const struct exec_call *call, const struct process_exec *next,
+                                 size_t count, char **room)
+{
+    char **entry = add_other_variables(room, call, count), **words = room + count + 3;
+    char *text = (char *)(words + engine_exec_words(call->arguments, count));
+    char *list = stpcpy(text, PRELOAD_VARIABLE);
+    if (add_other_libraries(list, tracker_getenv(call->environment, PRELOAD_VARIABLE)) > list) {
+        *list = '=';
+        *entry++ = text;
+    }
+    *entry = NULL;
+    if (!next->own_file.length || !engine_exec_is_possible(next))
+        return call_for(HEIR_UNWATCHED, call, room);
+    return engine_exec_run(&(struct engine_exec){call->folder, call->path, call->arguments, room},
+                           next, (const char **)words);
+}
+
+static long call_changed(call_with_room *make_call, const struct exec_call *call,
+                         const struct process_exec *next)
+{
+    const char *preload = tracker_getenv(call->environment, PRELOAD_VARIABLE);
+    size_t count = 0;
+    while (call->environment && call->environment[count])
+        count++;
+    size_t more_words =
+        make_call == call_with_tracker ? 0 : engine_exec_words(call->arguments, count);
+    size_t bytes = (count + 3 + more_words) * sizeof(char *) + sizeof LEDGER_VARIABLE "=" +
+                   next->setting.length + sizeof PRELOAD_VARIABLE "=:" + next->own_file.length +
+                   (preload ? strlen(preload) : 0);
+    if (bytes <= STACK_ROOM_BYTES)
+        return make_call(call, next, count, __builtin_alloca(bytes));
+    long room = footprint_call(SYS_mmap, (const long[6]){0, bytes, PROT_READ | PROT_WRITE,
+                                                         MAP_PRIVATE | MAP_ANONYMOUS, -1});
+    if (room < 0)
+        return room;
+    long result = make_call(call, next, count, (char **)room);
+    RAW_SYSCALL(munmap, room, bytes);
+    return result;
 }
 
 static enum obstacle obstacle_in(const char *setting)
@@ -89,31 +141,20 @@ static enum obstacle obstacle_in(const char *setting)
     return OBSTACLE_NONE;
 }
 
-static long call_tracked(const struct exec_call *call, const struct process_exec *next)
+static long call_tracked(const struct exec_call *call, const struct process_exec *next,
+                         bool needs_engine)
 {
     const char *preload = tracker_getenv(call->environment, PRELOAD_VARIABLE);
     const char *setting = tracker_getenv(call->environment, LEDGER_VARIABLE);
     enum obstacle obstacle = obstacle_in(setting);
     if (obstacle)
         letters_send(&process.ledger, LETTER_OBSTACLE, letter_obstacle(obstacle, 0), NULL);
+    if (!obstacle && needs_engine)
+        return call_changed(call_without_tracker, call, next);
     if (obstacle || (setting && strcmp(setting, next->setting.text) == 0 && preload &&
                      !next->is_in_kit && strstr(preload, next->own_file.text)))
         return call_for(obstacle ? HEIR_UNWATCHED : HEIR_TRACKER, call, call->environment);
-    size_t count = 0;
-    while (call->environment && call->environment[count])
-        count++;
-    size_t bytes = (count + 3) * sizeof(char *) + sizeof LEDGER_VARIABLE "=" +
-                   next->setting.length + sizeof PRELOAD_VARIABLE "=:" + next->own_file.length +
-                   (preload ? strlen(preload) : 0);
-    if (bytes <= STACK_ROOM_BYTES)
-        return call_with_tracker(call, next, count, __builtin_alloca(bytes));
-    long room = footprint_call(SYS_mmap, (const long[6]){0, bytes, PROT_READ | PROT_WRITE,
-                                                         MAP_PRIVATE | MAP_ANONYMOUS, -1});
-    if (room < 0)
-        return room;
-    long result = call_with_tracker(call, next, count, (char **)room);
-    RAW_SYSCALL(munmap, room, bytes);
-    return result;
+    return call_changed(call_with_tracker, call, next);
 }
 
 /* A search along the PATH tries many files that are not there. */
@@ -136,10 +177,15 @@ static int execute(struct exec_call call)
     if (is_hopeless(&call))
         return (int)tracker_libc_result(call_kernel(&call, call.environment));
     struct process_exec next;
-    long result = process_exec_begin(&next, call.folder, call.path, false,
-                                     has_skipped_argument(call.arguments))
-                      ? call_tracked(&call, &next)
-                      : call_for(HEIR_UNWATCHED, &call, call.environment);
+    enum linkage linkage = engine_exec_linkage(call.folder, call.path, call.flags);
+    long result;
+    if (process_exec_begin(&next, call.folder, call.path, false,
+                           has_skipped_argument(call.arguments)))
+        result = call_tracked(&call, &next, linkage_needs_engine(linkage));
+    else if (linkage == LINKAGE_MUSL)
+        result = call_changed(call_without_tracker, &call, &(struct process_exec){0});
+    else
+        result = call_for(HEIR_UNWATCHED, &call, call.environment);
     process_exec_fail(&next);
     return (int)tracker_libc_result(result);
 }

@@ -5,7 +5,8 @@
 #include <sys/mman.h>
 
 #include "base/syscall.h"
-#include "process/allocators.h"
+#include "base/text.h"
+#include "functions/allocators.h"
 
 enum {
     HIDDEN_VERSION = 0x8000,
@@ -143,6 +144,18 @@ void exports_each(const struct link_map *module,
                 ELF64_ST_TYPE(tables.symbols[i].st_info) == STT_FUNC)
                 visit(module, tables.names + tables.symbols[i].st_name);
     }
+}
+
+/* GNU's hash table leaves out the imports, which come first. */
+uint32_t exports_find_imports(const struct link_map *module, const char *const *prefixes)
+{
+    struct dynamic_tables tables = tables_of(module);
+    uint32_t count = tables.gnu_hash ? tables.gnu_hash[1] : candidates(&tables, 0).end, found = 0;
+    for (uint32_t i = 1; tables.symbols && tables.names && i < count; i++)
+        for (unsigned bit = 0; tables.symbols[i].st_shndx == SHN_UNDEF && prefixes[bit]; bit++)
+            if (starts_with(tables.names + tables.symbols[i].st_name, prefixes[bit]))
+                found |= 1U << bit;
+    return found;
 }
 
 bool exports_is_preempted(const char *name)

@@ -25,6 +25,9 @@ struct definition exports_find_in(const struct link_map *module, const char *nam
 void exports_each(const struct link_map *module,
                   void (*visit)(const struct link_map *module, const char *name));
 
+/** A bit for each of @prefixes, which end with NULL, that starts a name which @module imports. */
+uint32_t exports_find_imports(const struct link_map *module, const char *const *prefixes);
+
 /** Whether a module before the tracker defines @name, so that calls never reach ours. */
 bool exports_is_preempted(const char *name);
 

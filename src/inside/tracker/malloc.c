@@ -5,44 +5,11 @@
 #include <string.h>
 
 #include "tracker/exports.h"
+#include "tracker/fresh.h"
+#include "tracker/linked.h"
 #include "tracker/modules.h"
 #include "tracker/namespaces.h"
 #include "tracker/new.h"
-#include "tracker/record.h"
-#include "tracker/resident.h"
-
-/* What the allocator lets the program use, as far as the tracker can tell. */
-static inline size_t usable_bytes(const void *block, size_t size)
-{
-    return tracker.is_glibc ? (glibc_chunk_word(block) & ~(uint64_t)GLIBC_CHUNK_FLAGS) - 8 : size;
-}
-
-/* A reused block still has its last owner's pointers, which would keep lost blocks reachable. Its
- * contents from @offset on are undefined, so zeros are as good as any. */
-static inline void clear_leftovers(char *block, size_t offset, size_t size)
-{
-    if (unlikely(!block || !tracker.clears_leftovers) ||
-        (tracker.is_glibc && glibc_chunk_word(block) & GLIBC_CHUNK_IS_MAPPED))
-        return;
-    size = usable_bytes(block, size);
-    if (offset >= size)
-        return;
-    if (likely(size - offset < PAGE_BYTES)) {
-        memset(block + offset, 0, size - offset);
-        return;
-    }
-    resident_clear((struct range){(uintptr_t)block + offset, (uintptr_t)block + size});
-    record_wipe_dead_frames();
-}
-
-__attribute__((always_inline)) static inline void *finish(struct process_thread *thread,
-                                                          uint32_t site, void *block, size_t size)
-{
-    clear_leftovers(block, 0, size);
-    record_allocation(thread, site, block, size);
-    thread_leave(thread);
-    return block;
-}
 
 /* Each entry point decides whether the sampler passes, and then jumps to the rest, so that the
  * usual case under --sample needs no stack frame. */
@@ -54,7 +21,7 @@ __attribute__((noinline)) static void *recorded_malloc(size_t size)
         return tracker.next.malloc(size);
     struct new_request request = new_take_request(size, ALLOCATOR_MALLOC);
     uint32_t site = record_site(thread, request.asked_bytes, CALLER(), request.allocator);
-    return finish(thread, site, tracker.next.malloc(size), request.asked_bytes);
+    return finish_allocation(thread, site, tracker.next.malloc(size), request.asked_bytes);
 }
 
 EXPORTED void *malloc(size_t size)
@@ -81,6 +48,8 @@ __attribute__((noinline)) static void *recorded_calloc(size_t nmemb, size_t size
 
 EXPORTED void *calloc(size_t nmemb, size_t size)
 {
+    if (unlikely(range_contains(tracker.loader, (uintptr_t)__builtin_return_address(0))))
+        linked_notice_loading();
     return sampler_passes(nmemb * size) ? tracker.next.calloc(nmemb, size)
                                         : recorded_calloc(nmemb, size);
 }
@@ -137,7 +106,7 @@ EXPORTED void *reallocarray(void *ptr, size_t nmemb, size_t size)
         return NULL;
     }
     /* libc's would call the realloc that the program defines, and so must this. */
-    if (tracker_ready() && process.ledger.header->layout.malloc_is_bypassed)
+    if (tracker_ready() && tracker.malloc_is_preempted)
         return realloc(ptr, size);
     return reallocate(ptr, size, ALLOCATOR_REALLOCARRAY);
 }
@@ -169,9 +138,9 @@ static void *allocate_aligned(enum allocator allocator, size_t alignment, size_t
     struct new_request request = new_take_request(size, allocator);
     uint32_t site = record_site(thread, request.asked_bytes, caller, request.allocator);
     void *block = call_aligned(allocator, alignment, size, result);
-    return finish(thread, site, block,
-                  allocator == ALLOCATOR_PVALLOC ? align_up(size, PAGE_BYTES)
-                                                 : request.asked_bytes);
+    return finish_allocation(thread, site, block,
+                             allocator == ALLOCATOR_PVALLOC ? align_up(size, PAGE_BYTES)
+                                                            : request.asked_bytes);
 }
 
 EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size)

@@ -8,6 +8,7 @@
 #include "ledger/writer/private_memory.h"
 #include "process/mappings.h"
 #include "tracker/exports.h"
+#include "tracker/linked.h"
 #include "tracker/threads.h"
 
 /* Notes that @range is now mapped by @caller, or if that is NULL that it is about to be unmapped.
@@ -19,7 +20,7 @@ static void note(struct range range, const struct caller *caller, enum allocator
         return;
     struct process_thread *thread = thread_self && thread_self->busy ? NULL : thread_enter();
     uint32_t site = 0;
-    if (caller && thread &&
+    if (caller && thread && !linked_is_mapping(caller_pc(*caller)) &&
         !range_contains(process.ledger.header->layout.allocator, caller_pc(*caller)))
         site = site_cache_find_slow(&thread->sites, *caller, caller_pc(*caller), allocator);
     is_noting = true;

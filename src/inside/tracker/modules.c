@@ -8,6 +8,7 @@
 #include "base/elf_note.h"
 #include "base/syscall.h"
 #include "base/text.h"
+#include "tracker/linked.h"
 #include "tracker/sampler.h"
 
 /* The modules that stacks have passed through. An entry whose link map is NULL is free. */
@@ -121,6 +122,14 @@ uint32_t modules_index(const struct code_module *module)
     return number;
 }
 
+/* A library starts with its ELF header. */
+uint32_t modules_index_of(const struct link_map *link_map)
+{
+    uint64_t start = raw_is_readable(link_map->l_addr) ? link_map->l_addr : PAGE_BYTES;
+    return modules_index(
+        &(struct code_module){{.memory = range_at(start, PAGE_BYTES)}, link_map->l_addr, link_map});
+}
+
 void modules_loader_freed(const void *block)
 {
     for (uint32_t i = 0; i < loaded_count; i++) {
@@ -128,6 +137,7 @@ void modules_loader_freed(const void *block)
             loaded[i].number = 0;
             loaded[i].link_map = NULL;
             sampler_stop_noticing(block);
+            linked_forget(block);
             process.unload_count++;
         }
     }

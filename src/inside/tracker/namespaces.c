@@ -46,7 +46,7 @@ static void take_over(const struct link_map *libc)
 
 void namespaces_take_over(void)
 {
-    if (!process.ledger.header->layout.malloc_is_bypassed)
+    if (!tracker.malloc_is_preempted)
         each_unwatched_libc(take_over);
 }
 

@@ -5,7 +5,13 @@
 #include <sys/mman.h>
 
 #include "base/syscall.h"
+#include "ledger/writer/footprint.h"
 #include "tracker/exports.h"
+
+enum {
+    PLACE_STEP_BYTES = 1 << 20,
+    PLACES_EACH_WAY = 1024,
+};
 
 bool patches_write(uint64_t address, const void *code, size_t bytes)
 {
@@ -30,4 +36,18 @@ bool patches_replace(const struct link_map *module, const char *name, void *repl
     struct definition function = exports_find_in(module, name);
     return !function.address || (function.size_bytes >= sizeof code &&
                                  patches_write((uintptr_t)function.address, &code, sizeof code));
+}
+
+/* Above the code, the break or the stack may want to grow, so that comes last. */
+void *patches_map_near(uint64_t code, size_t bytes)
+{
+    for (int64_t tries = 1; tries <= 2 * PLACES_EACH_WAY; tries++) {
+        int64_t steps = tries <= PLACES_EACH_WAY ? -tries : tries - PLACES_EACH_WAY;
+        int64_t place = (int64_t)align_down(code, PLACE_STEP_BYTES) + steps * PLACE_STEP_BYTES;
+        if (place > 0 &&
+            footprint_map(place, bytes, PROT_READ | PROT_EXEC,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == place)
+            return (void *)place;
+    }
+    return NULL;
 }

@@ -3,7 +3,6 @@
 #include <emmintrin.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 
 #include "base/syscall.h"
 #include "tracker/ending.h"
@@ -14,7 +13,6 @@ enum {
     /* More code than this is searched only in a Go program, since it delays the start. */
     MOST_SEARCHED_BYTES = 8 << 20,
     MOST_RUN_BYTES = 40,
-    PLACE_STEP_BYTES = 1 << 20,
 
     PREFIX_REX = 0x40, /* and the next 15 */
     PREFIX_WIDE = 0x48,
@@ -25,17 +23,11 @@ enum {
     OPCODE_LOAD = 0x8b,
     OPCODE_SET = 0xb8, /* plus the register */
     OPCODE_SET_WIDE = 0xc7,
-    OPCODE_JUMP = 0xe9,
     OPERANDS_TWO_REGISTERS = 3, /* the top two bits of the byte after the opcode */
     OPERANDS_SHORT_OFFSET = 1,
 };
 
 #define SYSCALL_BYTES "\x0f\x05"
-
-struct __attribute__((packed)) jump_instruction {
-    uint8_t opcode;
-    int32_t distance;
-};
 
 /* What follows the copy of the moves. A system call destroys rcx and r11, so this may too. */
 struct __attribute__((packed)) stub_end {
@@ -104,41 +96,23 @@ static const uint8_t *find_setter(const uint8_t *number)
     return (number[-1] & ~7) == OPCODE_SET && !may_have_prefix ? number - 1 : NULL;
 }
 
-/* A page that a jump from @code can reach. */
-static uint8_t *map_near(const uint8_t *code)
-{
-    uint64_t place = align_down((uintptr_t)code, PLACE_STEP_BYTES);
-    for (unsigned tries = 0; tries < 1024 && place > PLACE_STEP_BYTES; tries++) {
-        place -= PLACE_STEP_BYTES;
-        if (RAW_SYSCALL(mmap, place, PAGE_BYTES, PROT_READ | PROT_EXEC,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == (long)place)
-            return (uint8_t *)place;
-    }
-    return NULL;
-}
-
-static struct jump_instruction jump(const uint8_t *from, const uint8_t *to)
-{
-    return (struct jump_instruction){OPCODE_JUMP,
-                                     (int32_t)(to - from - sizeof(struct jump_instruction))};
-}
-
 /* Only the first instruction is overwritten, since the program may jump to any of the others. */
 static void divert(const uint8_t *start, size_t bytes)
 {
-    uint8_t *stub = map_near(start);
+    uint8_t *stub = patches_map_near((uintptr_t)start, PAGE_BYTES);
     if (!stub)
         return;
     const struct stub_end end = {
         {0x8d, 0x88},
         -SYS_exit_group,
         {0xe3, sizeof end.back},
-        jump(stub + bytes + offsetof(struct stub_end, back), start + bytes),
+        patches_jump((uintptr_t)stub + bytes + offsetof(struct stub_end, back),
+                     (uintptr_t)start + bytes),
         {0x49, 0xbb},
         (uintptr_t)(start + bytes),
         {0xff, 0x25},
         door};
-    const struct jump_instruction away = jump(start, stub);
+    const struct jump_instruction away = patches_jump((uintptr_t)start, (uintptr_t)stub);
     if (patches_write((uintptr_t)stub, start, bytes) &&
         patches_write((uintptr_t)stub + bytes, &end, sizeof end))
         patches_write((uintptr_t)start, &away, sizeof away);

@@ -17,6 +17,12 @@ bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
     return true;
 }
 
+bool stack_host_infer_row(uint64_t pc, struct cfi_row *out)
+{
+    (void)pc, (void)out;
+    return false;
+}
+
 /* Starts from here, not from the caller, to know every register. */
 struct ledger_stack stack_host_walk_in_full(struct walker *walker)
 {

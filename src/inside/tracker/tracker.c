@@ -14,6 +14,7 @@
 #include "tracker/exports.h"
 #include "tracker/forks.h"
 #include "tracker/limits.h"
+#include "tracker/linked.h"
 #include "tracker/modules.h"
 #include "tracker/new.h"
 #include "tracker/raw_exits.h"
@@ -87,7 +88,7 @@ static void describe_layout(struct ledger_layout *layout)
     layout->tracker = exports_module_range(&tracker);
     tracker.loader = exports_module_range((void *)_r_debug.r_ldbase);
     layout->libc = exports_module_range(exports_libc()->l_ld);
-    layout->malloc_is_bypassed = exports_is_preempted("malloc");
+    layout->malloc_is_bypassed = tracker.malloc_is_preempted = exports_is_preempted("malloc");
     const struct link_map *allocator = entry_points_module();
     allocator = allocator ? allocator : exports_find_next("malloc").module;
     layout->allocator = exports_module_range(allocator->l_ld);
@@ -121,6 +122,8 @@ static bool start_after_exec(void)
     signals_start();
     /* A loader that was run as a command has put its argument there. */
     process_publish(getauxval(AT_BASE) ? (const char *)getauxval(AT_EXECFN) : NULL);
+    linked_switch(true);
+    linked_survey();
     return true;
 }
 

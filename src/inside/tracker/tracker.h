@@ -41,7 +41,8 @@ struct next_functions {
 struct tracker {
     bool is_glibc; /* the allocator is, so each block has a header and is never wrapped twice */
     bool clears_leftovers;
-    uint64_t sample_bytes; /* or 0 */
+    bool malloc_is_preempted; /* an earlier module than the tracker defines it */
+    uint64_t sample_bytes;    /* or 0 */
     struct range loader;
     struct next_functions next;
 };

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define ENGINE_FILE_NAME "dowse-engine"
+#define ENGINE_RUN_PROBE "run"
 #define ENGINE_FAILURE "The engine failed: " /* starts the warning that it ends with */
 
 enum engine_argument {

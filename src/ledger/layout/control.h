@@ -29,6 +29,7 @@ enum ledger_probe {
     PROBE_CHECK,
     PROBE_USAGE,
     PROBE_MASSIF,
+    PROBE_RUN, /* the engine, in place of a tracker that cannot be loaded */
     PROBE_COUNT
 };
 
@@ -61,6 +62,7 @@ struct ledger_control {
 
     uint64_t root_device, root_inode; /* of dowse's root folder */
     char own_file[4096];              /* the path of the tracker, or of the engine */
+    char engine_file[1024];           /* if the first is the tracker's; else empty */
     char kit_name[32];
 
     _Atomic uint32_t file_count;

@@ -6,6 +6,7 @@
 
 #include "arch/x86_64/registers.h"
 #include "ledger/layout/control.h"
+#include "ledger/layout/detour_layout.h"
 #include "ledger/layout/request_layout.h"
 
 #define LEDGER_PREFIX "ledger." /* then the ledger's number */
@@ -247,15 +248,18 @@ struct ledger_layout {
     uint64_t pieces_address;      /* of the `struct piece_table` */
     struct range tracker, libc, allocator;
     uint64_t break_start;
-    uint32_t malloc_is_bypassed; /* an earlier module than the tracker defines malloc */
+    uint32_t malloc_is_bypassed; /* the program defines malloc, and it has no detour */
     uint32_t asked_usable_size;
     char allocator_path[256];
     /* Only under `attach`: of a word that is LEDGER_AGENT_RECORDS while this is the process's
      * ledger. The child of a fork has the ledger mapped too. `libc` is empty unless it is glibc. */
     uint64_t phase_address;
+    /* Some blocks are not glibc's, though `allocator` may be `libc`: they come from an allocator
+     * that is linked in, or from musl. All the memory of that one is in the table of mappings. */
+    uint32_t has_other_allocator;
 
-    /* Under `check` and `usage`, which have a heap of their own; else zeros. `tracker` is then the
-     * engine's executable. */
+    /* Under `check` and `usage`, which have a heap of their own; else zeros. Under the engine,
+     * `tracker` is its executable. */
     struct range own_heap, own_table;
     /* A thread's %gs points at its record, which starts with the registers by their numbers in the
      * instruction set, rflags and rip. The engine's stack lies just below. */
@@ -268,8 +272,14 @@ struct ledger_layout {
      * (address >> 3) plus this. Else 0. */
     uint32_t shadow_offset;
     uint32_t has_allocator_hooks;
-    uint32_t has_foreign_hooks; /* in another allocator than the C library's */
+    uint32_t has_foreign_hooks; /* in another allocator than the C library's, also by detours */
 };
+
+/** Whether every block lies in a chunk of glibc's malloc. */
+static inline bool ledger_layout_is_glibcs(const struct ledger_layout *layout)
+{
+    return layout->allocator.start == layout->libc.start && !layout->has_other_allocator;
+}
 
 /** Each text ends in a NUL. Those that do not fit are left out. */
 struct ledger_texts {
@@ -336,6 +346,7 @@ struct ledger_header {
     struct massif_section massif;
     struct request_section request;
     struct descriptor_section descriptor;
+    struct detour_section detours;
 
     /* The first stamp of each era after era 0. */
     uint32_t era_count;

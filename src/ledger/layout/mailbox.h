@@ -32,6 +32,7 @@ enum letter_kind {
     LETTER_REQUEST,    /* serve a client request: `value` is an `enum client_question` */
     LETTER_OUTLINE,    /* give a piece of the outline of module `value`: see outline_layout.h */
     LETTER_DESCRIPTOR, /* show what the ledger's `descriptor` says */
+    LETTER_DETOURS,    /* give the plan for module `value`, from the item numbered in `text` on */
     /* It has another user or root folder, and so cannot reach dowse's files. */
     LETTER_FILE, /* `text` is an abstract socket, a space and a file of the run's folder: send the
                   * descriptor there, along with `value`, or send `value` and an error number */

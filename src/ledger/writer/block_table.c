@@ -21,9 +21,10 @@ bool block_table_init(struct block_table *table, uint64_t least_extent_bytes)
     return table->leaves != NULL;
 }
 
-static uint64_t leaf_pages(const struct block_table *table)
+/* Each has room for the finest level, since an allocator with smaller blocks may come later. */
+static uint64_t leaf_pages(void)
 {
-    return 2 * block_level_words(table->finest_level) / BLOCK_PAGE_WORDS;
+    return 2 * block_level_words(0) / BLOCK_PAGE_WORDS;
 }
 
 static struct block_leaf *leaf_for(struct block_table *table, uint64_t address)
@@ -32,11 +33,11 @@ static struct block_leaf *leaf_for(struct block_table *table, uint64_t address)
     struct block_leaf *known = *slot;
     if (known)
         return known;
-    struct block_leaf *leaf = private_allocate_sparse(leaf_pages(table) * PAGE_BYTES);
+    struct block_leaf *leaf = private_allocate_sparse(leaf_pages() * PAGE_BYTES);
     if (!leaf)
         return NULL;
     if (range_contains(table->dense, address))
-        RAW_SYSCALL(madvise, (long)leaf + PAGE_BYTES, (leaf_pages(table) - 1) * PAGE_BYTES,
+        RAW_SYSCALL(madvise, (long)leaf + PAGE_BYTES, (leaf_pages() - 1) * PAGE_BYTES,
                     MADV_HUGEPAGE);
     /* It is listed before any block can be put in it. The loser of a race stays listed, empty. */
     leaf->base_address = align_down(address, 1U << BLOCK_LEAF_SHIFT);
@@ -61,7 +62,8 @@ static void extend_run(const struct block_table *table, struct block_leaf *leaf,
 {
     struct range run = range_at((uintptr_t)leaf + page * PAGE_BYTES, RUN_PAGES * PAGE_BYTES);
     uint64_t huge = align_up(run.start, HUGE_BYTES);
-    if (huge < run.end && huge + HUGE_BYTES <= (uintptr_t)leaf + leaf_pages(table) * PAGE_BYTES &&
+    uint64_t used_bytes = 2 * block_level_words(table->finest_level) * sizeof(uint64_t);
+    if (huge < run.end && huge + HUGE_BYTES <= (uintptr_t)leaf + used_bytes &&
         follows_a_run(leaf, page, HUGE_BYTES / PAGE_BYTES))
         RAW_SYSCALL(madvise, huge, HUGE_BYTES, MADV_HUGEPAGE);
     RAW_SYSCALL(madvise, run.start, range_size(run), MADV_POPULATE_WRITE);
@@ -135,7 +137,7 @@ void block_table_discard(struct block_table *table, struct range bases)
     uint64_t start = block_level_start(BLOCK_LARGE_LEVEL) * sizeof(uint64_t);
     for (struct block_leaf *leaf = table->newest; leaf; leaf = leaf->older)
         if (range_contains(bases, leaf->base_address))
-            RAW_SYSCALL(madvise, (long)leaf + start, leaf_pages(table) * PAGE_BYTES - start,
+            RAW_SYSCALL(madvise, (long)leaf + start, leaf_pages() * PAGE_BYTES - start,
                         MADV_DONTNEED);
 }
 
@@ -144,7 +146,7 @@ void block_table_each(const struct block_table *table,
 {
     static struct live_block blocks[BLOCK_PAGE_WORDS]; /* too large for a small thread's stack */
     for (const struct block_leaf *leaf = table->newest; leaf; leaf = leaf->older) {
-        for (uint64_t page = 0; page < leaf_pages(table); page++) {
+        for (uint64_t page = 0; page < leaf_pages(); page++) {
             if (!leaf->touched[page])
                 continue;
             const uint64_t *words = (const uint64_t *)leaf + page * BLOCK_PAGE_WORDS;

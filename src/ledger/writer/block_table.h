@@ -7,7 +7,7 @@
 struct block_table {
     struct block_leaf *_Atomic *leaves; /* by address */
     struct block_leaf *_Atomic newest;
-    unsigned finest_level;
+    unsigned finest_level;          /* that a search looks at; it may be lowered at any time */
     _Atomic uint32_t touched_pages; /* of all leaves; threads that race may count one twice */
     struct range dense;             /* addresses whose leaves are worth huge pages */
 };

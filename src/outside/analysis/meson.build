@@ -7,7 +7,7 @@ sources += files(
   'graph/leak_kinds.c', 'graph/path_text.c', 'graph/retainers.c', 'graph/semi_nca.c',
   'graph/shapes.c', 'graph/shortest_paths.c',
   'merge/code_union.c', 'merge/merge.c', 'merge/outliers.c',
-  'sites/advice.c', 'sites/distinct_names.c', 'sites/frames.c', 'sites/function_name.c',
+  'sites/advice.c', 'sites/allocator_frames.c', 'sites/distinct_names.c', 'sites/frames.c', 'sites/function_name.c',
   'sites/leak_changes.c',
   'sites/groups.c', 'sites/moments.c', 'sites/site_tree.c', 'sites/totals.c',
 )

@@ -7,6 +7,7 @@ sources += files(
   'gdb/proc_files.c', 'gdb/register_set.c', 'gdb/remote.c', 'gdb/routines_file.c', 'gdb/server.c',
   'import/caveats.c', 'import/costs.c', 'import/errors.c', 'import/massif.c', 'import/module_cache.c',
   'import/data_misses.c', 'import/namer.c',
+  'import/detour_plan.c', 'import/trampoline.c',
   'import/origins.c', 'import/profile.c', 'import/sections.c',
   'import/storage.c',
   'import/site_fields.c', 'import/usage.c',

@@ -284,7 +284,7 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
     range_vector_push_all(&heap->not_roots, &places->dowse);
     range_vector_push_all(&heap->not_roots, &places->allocator);
     heap->shadow_offset = layout->grains_address ? 0 : layout->shadow_offset;
-    heap->scans_slack = layout->allocator.start == layout->libc.start && layout->asked_usable_size;
+    heap->scans_slack = ledger_layout_is_glibcs(layout) && layout->asked_usable_size;
     return NULL;
 }
 

@@ -28,7 +28,6 @@ struct target_unwinder {
 static void read_tables(const struct target *target, const struct target_module *module,
                         struct tables *tables)
 {
-    tables->was_read = true;
     const Elf64_Phdr *header = target_module_segment(module, PT_GNU_EH_FRAME);
     for (size_t i = 0; header && !tables->bytes && i < module->segment_count; i++) {
         const Elf64_Phdr *segment = &module->segments[i];
@@ -62,20 +61,19 @@ void target_unwinder_destroy(struct target_unwinder *unwinder)
     free(unwinder);
 }
 
-void target_unwinder_add_tables(struct target_unwinder *unwinder, uint32_t module,
-                                struct range eh_frame)
+/* Only its file says where a static program has its tables, since it has no .eh_frame_hdr. */
+static void read_unindexed_tables(const struct target *target, const struct target_module *module,
+                                  struct tables *tables)
 {
-    struct tables *tables = &unwinder->tables[module];
-    uint64_t start = unwinder->modules->items[module].bias + eh_frame.start;
+    struct range eh_frame = target_module_find_section(target, module, ".eh_frame");
     size_t count = min_u64(range_size(eh_frame), LARGEST_TABLES_BYTES);
-    if (tables->bytes || !count)
+    if (!count)
         return;
     /* The index lies after the copy, and needs as much room. */
     tables->bytes = memory_sparse_array(count, 2);
-    tables->was_read = true;
-    tables->shift = (uintptr_t)tables->bytes - start;
+    tables->shift = (uintptr_t)tables->bytes - eh_frame.start;
     tables->module.memory = range_at((uintptr_t)tables->bytes,
-                                     target_read(unwinder->target, start, tables->bytes, count));
+                                     target_read(target, eh_frame.start, tables->bytes, count));
     cfi_make_index(&tables->module, tables->module.memory,
                    (struct cfi_pair *)((char *)tables->bytes + count));
 }
@@ -86,8 +84,11 @@ static const struct tables *tables_at(struct target_unwinder *unwinder, uint64_t
     if (module == NO_INDEX)
         return NULL;
     struct tables *tables = &unwinder->tables[module];
+    const struct target_module *loaded = &unwinder->modules->items[module];
     if (!tables->was_read)
-        read_tables(unwinder->target, &unwinder->modules->items[module], tables);
+        (target_module_segment(loaded, PT_GNU_EH_FRAME) ? read_tables : read_unindexed_tables)(
+            unwinder->target, loaded, tables);
+    tables->was_read = true;
     return tables;
 }
 

@@ -29,11 +29,6 @@ struct target_unwinder *target_unwinder_create(const struct target *target,
 void target_unwinder_destroy(struct target_unwinder *unwinder);
 DEFINE_CLEANUP(target_unwinder_destroy, struct target_unwinder)
 
-/** Gives a @module that has no .eh_frame_hdr, as a static program has none, the tables of its
- *  section @eh_frame. Those addresses are the file's own. */
-void target_unwinder_add_tables(struct target_unwinder *unwinder, uint32_t module,
-                                struct range eh_frame);
-
 /** Appends at least one frame, from @registers, which are by DWARF number. Returns whether the
  * tables call the last one the outermost. */
 bool target_unwind(struct target_unwinder *unwinder, uint32_t thread, const uint64_t *registers,

@@ -1,10 +1,13 @@
 #include "target/modules.h"
 
+#include <fcntl.h>
 #include <gelf.h>
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/elf_note.h"
+#include "base/files.h"
 
 DEFINE_CLEANUP(elf_end, Elf)
 
@@ -120,4 +123,45 @@ uint32_t target_module_find(const struct target_module_vector *modules, uint64_t
 {
     const struct target_module *module = VECTOR_FIND_RANGE(modules, range, address);
     return module ? (uint32_t)(module - modules->items) : NO_INDEX;
+}
+
+static bool has_segments_of(Elf *elf, const struct target_module *module)
+{
+    GElf_Phdr segment;
+    for (size_t i = 0; i < module->segment_count; i++)
+        if (!gelf_getphdr(elf, (int)i, &segment) ||
+            memcmp(&segment, &module->segments[i], sizeof segment) != 0)
+            return false;
+    return true;
+}
+
+static struct range find_section_in(const char *path, const struct target_module *module,
+                                    const char *name)
+{
+    struct stat status;
+    if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return (struct range){0};
+    AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO(elf_end) Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0 || !has_segments_of(elf, module))
+        return (struct range){0};
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) &&
+            strcmp(elf_strptr(elf, names, header.sh_name) ?: "", name) == 0)
+            return range_at(module->bias + header.sh_addr, header.sh_size);
+    return (struct range){0};
+}
+
+struct range target_module_find_section(const struct target *target,
+                                        const struct target_module *module, const char *name)
+{
+    AUTO(free) char *program = memory_format("/proc/%d/exe", target->pid);
+    AUTO(free) char *rooted = memory_format("/proc/%d/root%s", target->pid, module->path);
+    const char *paths[] = {module->live_path, module->path, rooted, program};
+    struct range found = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(paths) && !found.end; i++)
+        found = find_section_in(paths[i], module, name);
+    return found;
 }

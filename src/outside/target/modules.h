@@ -32,3 +32,8 @@ const Elf64_Phdr *target_module_segment(const struct target_module *module, uint
 
 /** The index of the module that holds @address, or NO_INDEX. */
 uint32_t target_module_find(const struct target_module_vector *modules, uint64_t address);
+
+/** The runtime addresses of a section, which only the module's file has. Empty if there is none, or
+ *  if no file can be found that has the same segments. */
+struct range target_module_find_section(const struct target *target,
+                                        const struct target_module *module, const char *name);

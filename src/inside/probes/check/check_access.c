@@ -5,6 +5,7 @@
 #include "probes/check/check_errors.h"
 #include "probes/check/marks.h"
 #include "probes/check/shadow.h"
+#include "probes/heap/musl.h"
 #include "probes/heap/redirect.h"
 #include "probes/undefined/contents.h"
 
@@ -32,7 +33,8 @@ static bool is_excused(const struct engine_thread *thread, const struct access *
         if (shadow_allows(bad_address - away, 1) || shadow_allows(bad_address + away, 1))
             return true;
     /* A vector load that cannot cross a page is how fast code looks for the end of a string. */
-    if (access->bytes < (check_options.allows_partial_loads ? 8 : 16) ||
+    unsigned least_bytes = check_options.allows_partial_loads ? 8 : 16;
+    if ((access->bytes < least_bytes && !musl_reads_words_at(thread->rip)) ||
         bytes.start % access->bytes)
         return false;
     for (uint64_t address = bytes.start; address < bytes.end; address++)

@@ -9,8 +9,8 @@
 #include "ledger/writer/count.h"
 #include "ledger/writer/private_memory.h"
 #include "probes/heap/allocator_symbols.h"
-#include "probes/heap/private_heaps.h"
 #include "process/pools.h"
+#include "process/private_heaps.h"
 
 enum {
     LEAST_ALIGNMENT = 16,

@@ -2,9 +2,9 @@
  * ledger. The functions are found by their symbols, in whichever module defines them. */
 #pragma once
 
+#include "functions/allocators.h"
 #include "probes/heap/arguments.h"
 #include "probes/heap/heap.h"
-#include "process/allocators.h"
 
 struct heap_block {
     struct live_block live;

@@ -153,6 +153,8 @@ bool allocator_symbols_hook(struct engine_module *module,
     survey.count = 0;
     memset(survey.has_malloc, 0, sizeof survey - offsetof(struct allocator_survey, has_malloc));
     module_each_symbol(module, consider);
+    /* A static program that never frees has no free, if it uses musl. */
+    survey.has_free[MAKER_ANY] |= survey.is_libc;
     bool has_allocator = false, is_foreign = false;
     for (enum allocator_maker maker = MAKER_ANY; maker < MAKER_CXX; maker++)
         has_allocator |= has_allocator_of(maker);

@@ -1,8 +1,8 @@
-/* Which of the functions of process/allocators.h a module defines. */
+/* Which of the functions of functions/allocators.h a module defines. */
 #pragma once
 
+#include "functions/allocators.h"
 #include "probes/common.h"
-#include "process/allocators.h"
 
 /** Of a module's `probe_words`. */
 enum {

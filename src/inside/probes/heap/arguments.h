@@ -1,8 +1,8 @@
 /* Judges the sizes and alignments that a call of the allocator is given, and names the call. */
 #pragma once
 
+#include "functions/allocators.h"
 #include "ledger/layout/layout.h"
-#include "process/allocators.h"
 
 enum {
     /* What malloc gives anyway, and so Rust does not ask for. */

@@ -5,15 +5,19 @@
 #include <string.h>
 
 #include "engine/cache/hooks.h"
+#include "engine/engine.h"
 #include "engine/linux/space.h"
 #include "ledger/layout/heap_total.h"
 #include "ledger/writer/count.h"
 #include "probes/heap/allocator.h"
+#include "probes/heap/musl.h"
 #include "probes/heap/own_memory.h"
 #include "probes/heap/redirect.h"
 #include "probes/heap/routines.h"
 #include "probes/heap/statistics.h"
 #include "process/inheritance.h"
+#include "process/private_heaps.h"
+#include "process/stacks/generated.h"
 
 enum {
     MOST_ROUTINE_FRAMES = 4,
@@ -42,7 +46,7 @@ static uint64_t bytes_alone(void)
     return bytes + overhead_bytes;
 }
 
-bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct slots_client client)
+bool heap_start_table(enum ledger_probe probe, const struct probe_start *how)
 {
     extern const char _end[];
     if (!probe_open(probe, how))
@@ -51,17 +55,34 @@ bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct s
         process_give_up(OBSTACLE_LEDGER, ENOMEM);
         return false;
     }
+    struct ledger_layout *layout = &process.ledger.header->layout;
+    layout->tracker =
+        (struct range){(uintptr_t)__ehdr_start, align_up((uintptr_t)_end, PAGE_BYTES)};
+    layout->engine_stack_bytes = THREAD_STACKS_BYTES;
+    layout->spills_offset = offsetof(struct engine_thread, spills);
+    return true;
+}
+
+bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct slots_client client)
+{
+    if (!heap_start_table(probe, how))
+        return false;
     slots_init(client);
     space_plan.heap = range_at(SLOTS_START, SLOTS_BYTES);
     space_plan.heap_bytes = bytes_alone;
     process.blocks.dense = SLOTS_DENSE;
-    struct ledger_layout *layout = &process.ledger.header->layout;
-    layout->tracker =
-        (struct range){(uintptr_t)__ehdr_start, align_up((uintptr_t)_end, PAGE_BYTES)};
-    layout->own_heap = space_plan.heap;
-    layout->engine_stack_bytes = THREAD_STACKS_BYTES;
-    layout->spills_offset = offsetof(struct engine_thread, spills);
+    process.ledger.header->layout.own_heap = space_plan.heap;
     return true;
+}
+
+void private_heaps_lock(void)
+{
+    engine_lock();
+}
+
+void private_heaps_unlock(void)
+{
+    engine_unlock();
 }
 
 struct unwind_frame heap_caller_frame(const struct engine_thread *thread)
@@ -180,12 +201,30 @@ static void hook_exit(struct engine_module *module, const struct module_symbol *
         routine_settings.free_cxx_runtime = (void (*)(void))symbol->address;
 }
 
+static void on_tables(struct engine_thread *thread, const void *action)
+{
+    generated_tables_change((enum table_action)(uintptr_t)action, thread->registers[RDI]);
+}
+
+static void hook_symbol(struct engine_module *module, const struct module_symbol *symbol)
+{
+    hook_exit(module, symbol);
+    enum table_action action = table_action_find(symbol->name);
+    if (action && symbol->type == STT_FUNC)
+        hooks_add(symbol->address, on_tables, (const void *)(uintptr_t)action);
+}
+
+void heap_follow_module(struct engine_module *module)
+{
+    probe_module_loaded(module);
+    module_each_symbol(module, hook_symbol);
+}
+
 void heap_module_loaded(struct engine_module *module)
 {
-    if (!module->is_engine) {
-        probe_module_loaded(module);
-        module_each_symbol(module, hook_exit);
-    }
+    musl_module_loaded(module);
+    if (!module->is_engine)
+        heap_follow_module(module);
     allocator_module_loaded(module);
     own_memory_module_loaded(module);
     statistics_module_loaded(module);

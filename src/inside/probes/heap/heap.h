@@ -1,6 +1,6 @@
-/* What `check` and `usage` share: each thread's place in the ledger, sites, the table of live
- * blocks and the ending. The functions that have the signature of a member of `struct probe` can
- * serve as that member. */
+/* What the probes that record blocks share: each thread's place in the ledger, sites, the table of
+ * live blocks and the ending. The functions that have the signature of a member of `struct probe`
+ * can serve as that member. */
 #pragma once
 
 #include "probes/common.h"
@@ -32,8 +32,15 @@ static inline struct heap_thread *heap_thread(struct engine_thread *thread)
     return thread_probe_area(thread);
 }
 
-/** probe_open, and the heap. If there is no room for that, it says so. */
+/** probe_open, and the table of live blocks. If there is no room for that, it says so. */
+bool heap_start_table(enum ledger_probe probe, const struct probe_start *how);
+
+/** The same, and the heap. */
 bool heap_start(enum ledger_probe probe, const struct probe_start *how, struct slots_client client);
+
+/** The part of the next that leaves the allocator alone: the ledger's record, the ways to end, and
+ *  the unwinder. */
+void heap_follow_module(struct engine_module *module);
 
 void heap_module_loaded(struct engine_module *module);
 void heap_module_unloaded(struct engine_module *module);

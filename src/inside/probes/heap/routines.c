@@ -235,6 +235,22 @@ ROUTINE char *exact_strncat_chk(char *to, const char *from, size_t most, size_t 
     return to;
 }
 
+ROUTINE size_t exact_strlcpy(char *to, const char *from, size_t room)
+{
+    size_t n = length(from, SIZE_MAX);
+    if (room)
+        append(to, 0, from, room - 1, SIZE_MAX);
+    return n;
+}
+
+ROUTINE char *exact_memccpy(char *to, const char *from, int c, size_t most)
+{
+    size_t n = scan(from, c, c, most), taken = n + (n < most);
+    touch_scanned(from, taken);
+    copy(to, from, taken);
+    return n < most ? to + taken : NULL;
+}
+
 PART int compare_letters(const uint8_t *a, const uint8_t *b, size_t most, const int32_t *lower)
 {
     size_t i = 0;
@@ -477,7 +493,8 @@ const struct routine routines[] = {
     NAMED(strstr, pp), NAMED(wcslen, p), NAMED(wcsnlen, pn), NAMED(wcschr, pc), NAMED(wcsrchr, pc),
     NAMED(wmemchr, pcn), NAMED(wcscmp, pp), NAMED(wcsncmp, ppn), NAMED(wmemcmp, ppn),
     NAMED(wcscpy, pp), NAMED(wcpcpy, pp), NAMED(wcsncpy, ppn), NAMED(wcpncpy, ppn),
-    NAMED(wcscat, pp), NAMED(wcsncat, ppn), NAMED(wmemset, pvn),
+    NAMED(wcscat, pp), NAMED(wcsncat, ppn), NAMED(wmemset, pvn), NAMED(strlcpy, ppn),
+    NAMED(memccpy, ppcn),
     ALIAS("__memcpy_chk", memcpy_chk, ppn), ALIAS("__mempcpy_chk", mempcpy_chk, ppn),
     ALIAS("__memmove_chk", memmove_chk, ppn), ALIAS("__memset_chk", memset_chk, pvn),
     ALIAS("__wmemset_chk", wmemset_chk, pvn), ALIAS("__memcmpeq", memcmp, ppn),

@@ -2,6 +2,7 @@
 #include "probes/common.h"
 
 #include "probes/heap/heap.h"
+#include "probes/heap/musl.h"
 #include <string.h>
 
 bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
@@ -12,6 +13,11 @@ bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables)
     *frame = module->is_engine ? 0 : probe_frame(module, pc);
     *tables = module->tables;
     return true;
+}
+
+bool stack_host_infer_row(uint64_t pc, struct cfi_row *out)
+{
+    return musl_infer_row(pc, out);
 }
 
 struct ledger_stack stack_host_walk_in_full(struct walker *walker)

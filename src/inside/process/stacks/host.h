@@ -11,6 +11,9 @@ struct walker;
  *  every module it sets nothing and returns false. */
 bool stack_host_find(uint64_t pc, uint64_t *frame, struct cfi_module *tables);
 
+/** For a @pc that no table covers: the rules, if they can be told from the code. */
+bool stack_host_infer_row(uint64_t pc, struct cfi_row *out);
+
 /** For a walk that needs every register: walker_walk_in_full, from the same caller. */
 struct ledger_stack stack_host_walk_in_full(struct walker *walker);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ledger/writer/private_memory.h"
+#include "process/stacks/generated.h"
 
 enum {
     /* Signal frames could lead in a circle without adding to the stack. */
@@ -24,7 +25,8 @@ static bool describe(uint64_t pc, uint64_t *frame, struct cfi_row *row)
 {
     struct cfi_module tables;
     *frame = ledger_frame(0, pc);
-    return stack_host_find(pc, frame, &tables) && cfi_find_row(&tables, pc, row);
+    return (stack_host_find(pc, frame, &tables) && cfi_find_row(&tables, pc, row)) ||
+           generated_tables_find_row(pc, row) || stack_host_infer_row(pc, row);
 }
 
 static void remember(struct walker *walker, uint64_t return_address, struct known_pc known)

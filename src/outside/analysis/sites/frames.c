@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "analysis/sites/allocator_frames.h"
+
 struct identity place_identity(const struct recording *recording, struct stack_place place,
                                enum grain grain)
 {
@@ -96,8 +98,8 @@ static enum frame_role classify(const struct recording *recording, const struct 
     if (starts_with_any(name, WORDS("__libc_start_", "std::rt::lang_start")))
         return ROLE_STARTUP;
     const char *const *runtimes =
-        WORDS("libc.so", "ld-linux", "libm.so", "libdl.so", "libpthread.so", "libgcc_s.so",
-              "libstdc++.so", "libc++.so", "libc++abi.so", "libstd-", "libHSrts");
+        WORDS("libc.so", "ld-linux", "ld-musl", "libm.so", "libdl.so", "libpthread.so",
+              "libgcc_s.so", "libstdc++.so", "libc++.so", "libc++abi.so", "libstd-", "libHSrts");
     if ((module && starts_with_any(path_base(module), runtimes)) ||
         is_standard_library(name, recording_text(recording, function->symbol), file))
         return ROLE_RUNTIME;
@@ -126,6 +128,8 @@ enum frame_role roles_get(struct roles *roles, struct stack_place place)
     uint8_t *role = &roles->by_function[frame->function];
     if (unlikely(!*role))
         *role = classify(recording, &recording->functions.items[frame->function], frame);
+    if (*role < ROLE_RUNTIME && allocator_frames_include(recording, place))
+        return roles->all_frames ? ROLE_LIBRARY : ROLE_RUNTIME;
     return roles->all_frames && *role >= ROLE_RUNTIME ? ROLE_LIBRARY : *role;
 }
 
@@ -145,5 +149,5 @@ struct stack_place roles_owner(struct roles *roles, uint32_t stack)
 {
     struct stack_place innermost = {stack, 0};
     struct stack_place owner = roles_skip_runtime(roles, innermost);
-    return stack_is_end(owner.stack) ? innermost : owner;
+    return stack_is_end(owner.stack) ? allocator_frames_skip(roles->recording, innermost) : owner;
 }

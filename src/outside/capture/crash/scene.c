@@ -197,23 +197,6 @@ static uint32_t walk_frames(struct scene_walk *walk)
     return STACK_CUT;
 }
 
-static void index_static_program(struct crash_scene *scene)
-{
-    VECTOR_EACH (module, &scene->code.modules) {
-        uint64_t offset;
-        const struct known_module *known = target_module_segment(module, PT_GNU_EH_FRAME)
-                                               ? NULL
-                                               : scene_module(scene, module->range.start, &offset);
-        const struct elf_section *section =
-            known && known->symbolizer
-                ? elf_file_section(symbolizer_file(known->symbolizer), ".eh_frame")
-                : NULL;
-        if (section)
-            target_unwinder_add_tables(scene->code.unwinder, module - scene->code.modules.items,
-                                       section->addresses);
-    }
-}
-
 static void list_frames(struct crash_scene *scene)
 {
     AUTO(free) struct scene_walk *walk = NEW(struct scene_walk);
@@ -249,7 +232,6 @@ bool scene_init(struct crash_scene *scene, const struct ledger *ledger, struct m
     VECTOR_EACH (module, &scene->code.modules)
         if (header->probe != PROBE_TRACKER && ends_with(module->path, "/" ENGINE_FILE_NAME))
             scene->target->engine_address = module->range.start;
-    index_static_program(scene);
     scene->fault = find_own_fault(scene);
     list_frames(scene);
     return true;

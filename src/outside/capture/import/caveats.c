@@ -42,7 +42,7 @@ char *caveats_explain_no_room(int error_number)
 
 static bool lacks_allocator(const struct ledger_header *header)
 {
-    return header->layout.own_heap.end && !header->layout.has_allocator_hooks;
+    return header->layout.engine_stack_bytes && !header->layout.has_allocator_hooks;
 }
 
 bool caveats_rule_out_leak_check(const struct ledger_header *header)
@@ -75,13 +75,34 @@ static void note_allocator_gaps(struct recording *recording, const struct ledger
         recording_add_unchecked(recording, heap,
                                 "it has its own allocator linked in (%s), whose blocks are not "
                                 "recorded. Link the allocator as a shared library, or use 'dowse "
-                                "check', which finds it by its symbols",
+                                "check', which does not need to change its code",
                                 own ? own : "it defines malloc");
     else if (own && !header->layout.has_foreign_hooks && !is_idle(recording, own))
         recording_add_unchecked(recording, heap,
                                 "it has its own allocator linked in (%s), and only what it takes "
-                                "from malloc is recorded",
-                                own);
+                                "from malloc is recorded%s",
+                                own,
+                                known_module_trait(executable, HOLDS_HIDDEN_ALLOCATOR)
+                                    ? ". It is stripped: keep its symbol table"
+                                    : "");
+}
+
+void caveats_add_hidden_allocators(struct recording *recording, const struct ledger_header *header,
+                                   const struct known_module_vector *modules)
+{
+    if (header->probe == PROBE_CALLS || header->massif.needs_no_allocator)
+        return;
+    VECTOR_EACH (module, modules) {
+        if (!*module || strcmp((*module)->path, header->executable) == 0)
+            continue;
+        const char *own = known_module_trait(*module, HOLDS_HIDDEN_ALLOCATOR);
+        if (own && !is_idle(recording, own))
+            recording_add_unchecked(
+                recording, recording_format(recording, "the heap of %s", basename((*module)->path)),
+                "it has its own allocator linked in (%s), and only what it takes from malloc is "
+                "recorded. It is stripped: keep its symbol table",
+                own);
+    }
 }
 
 /* NULL after the last. */
@@ -123,7 +144,8 @@ static void remark_on_allocator(struct recording *recording, const struct ledger
                          "%s never called malloc or new. Memory that it takes straight from the "
                          "kernel, for an allocator of its own, is not in the profile.",
                          basename(header->executable));
-    else if (header->layout.allocator.start != header->layout.libc.start)
+    else if (header->layout.allocator.start != header->layout.libc.start ||
+             (header->layout.has_other_allocator && header->layout.allocator_path[0]))
         recording_remark(
             recording,
             "The allocator is %s. Its own tables may point at lost blocks and hide them.",

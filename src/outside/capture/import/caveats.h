@@ -28,3 +28,7 @@ char *caveats_explain_no_room(int error_number);
 
 /** Warns of the `failures` of a `struct types_input`, if there were any. */
 void caveats_note_missing_types(struct recording *recording, struct buffer *failures);
+
+/** Adds an entry for each library among @modules that holds an allocator without its symbols. */
+void caveats_add_hidden_allocators(struct recording *recording, const struct ledger_header *header,
+                                   const struct known_module_vector *modules);

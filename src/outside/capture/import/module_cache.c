@@ -73,6 +73,7 @@ static void known_module_destroy(struct known_module *module)
     if (module->described)
         described_file_destroy(module->described);
     symbolizer_destroy(module->symbolizer);
+    free(module->detours);
     free(module->path);
     free(module->build_id);
     free(module->failure);

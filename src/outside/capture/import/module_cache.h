@@ -18,6 +18,7 @@ struct known_module {
     const struct debug_search *search;
     struct described_file *described; /* NULL until it is asked for */
     struct module_outline *outline;   /* the same */
+    struct detour_plan *detours;      /* the same, and released with free() */
     bool was_asked[FILE_TRAIT_COUNT];
     const char *traits[FILE_TRAIT_COUNT];
 };

@@ -22,6 +22,7 @@ void sections_import(struct import *import, const struct ledger *ledger, const u
         massif_import(import, ledger);
         break;
     case PROBE_TRACKER:
+    case PROBE_RUN:
     case PROBE_COUNT:
         break;
     }

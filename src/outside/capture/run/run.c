@@ -213,8 +213,7 @@ static struct error *launch_as(struct run *run, char *const *command, struct lau
 static struct error *launch_engine(struct run *run)
 {
     SCOPED(engine_command_deinit) struct engine_command command;
-    return engine_command_init(&command, run->options->command, run->options->probe,
-                               run->folder->path)
+    return engine_command_init(&command, run->options->command, run->probe, run->folder->path)
                ?: launch_as(run, (char *const *)command.words.items,
                             (struct launch_options){.environment =
                                                         (char *const *)command.environment.items});
@@ -223,13 +222,13 @@ static struct error *launch_engine(struct run *run)
 static struct error *launch(struct run *run)
 {
     const struct run_options *options = run->options;
-    enum trackability trackability = untrackable_judge(options->command[0], options->probe);
+    enum trackability trackability = untrackable_judge(options->command[0], run->probe);
     bool runs_alone = trackability == TRACKABLE_NEVER_TRY;
     run->first_is_untrackable = trackability != TRACKABLE;
     /* Only the engine can change the status of a process. */
     run->is_in_place = options->acts_in_place && !options->waits_for_all &&
-                       !run->first_is_untrackable && (options->probe || !options->unwatched_status);
-    if (!runs_alone && options->probe)
+                       !run->first_is_untrackable && (run->probe || !options->unwatched_status);
+    if (!runs_alone && run->probe)
         return launch_engine(run);
     return launch_as(run, options->command,
                      (struct launch_options){.preload = runs_alone ? NULL : run->own_file});
@@ -246,25 +245,30 @@ static void copy_patterns(char *out, size_t capacity, const char *list)
 static void prepare_own_file(struct run *run, const char *path)
 {
     struct ledger_control *control = run->folder->control;
-    run->own_file =
-        run->options->probe ? memory_string(path) : launch_preload_path(path, run->folder);
+    run->own_file = run->probe ? memory_string(path) : launch_preload_path(path, run->folder);
     /* Others can read the name of the run's folder, and must not guess this one. */
     uint64_t secret = 0;
     (void)!getrandom(&secret, sizeof secret, 0);
     run->kit_name = memory_format("." LEDGER_FOLDER_PREFIX "%016" PRIx64, secret);
-    run->kits = (struct kits){run->own_file, run->kit_name, run->options->probe != NULL, {0}};
+    run->kits = (struct kits){run->own_file, run->kit_name, run->probe != NULL, {0}};
     text_copy(control->own_file, sizeof control->own_file, run->own_file);
+    AUTO(free) char *engine = NULL;
+    if (!run->probe)
+        error_destroy(launch_find_own_file(ENGINE_FILE_NAME, &engine));
+    text_copy(control->engine_file, sizeof control->engine_file, engine ?: "");
     text_copy(control->kit_name, sizeof control->kit_name, run->kit_name);
 }
 
 static struct error *start(struct run *run, struct run_outcome *outcome)
 {
     const struct run_options *options = run->options;
+    run->probe = options->probe;
+    if (!run->probe && untrackable_needs_engine(options->command[0]))
+        run->probe = ENGINE_RUN_PROBE;
     AUTO(free) char *own_file = NULL;
     struct error *error;
     if ((error = check_output(options)) ||
-        (error =
-             launch_find_own_file(options->probe ? ENGINE_FILE_NAME : TRACKER_FILE, &own_file)) ||
+        (error = launch_find_own_file(run->probe ? ENGINE_FILE_NAME : TRACKER_FILE, &own_file)) ||
         (error = run_folder_create(&run->folder)))
         return error;
     prepare_own_file(run, own_file);

@@ -392,6 +392,9 @@ static void serve_question(struct run *run, struct watched *watched, struct mail
     case LETTER_OUTLINE:
         watched_give_outline(watched, &mail->letter);
         break;
+    case LETTER_DETOURS:
+        watched_give_detours(watched, &mail->letter);
+        break;
     case LETTER_PATH:
         watched_name_mapping(watched, strtoull(mail->letter.text, NULL, 10));
         break;

@@ -8,6 +8,7 @@
 
 struct run {
     const struct run_options *options;
+    const char *probe; /* as in the options, or that of `run` if the tracker cannot be loaded */
     struct run_folder *folder;
     struct module_cache cache;
     uint64_t start_us, start_unix_us;

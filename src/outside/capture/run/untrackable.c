@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/linkage.h"
 #include "capture/import/caveats.h"
 #include "capture/run/launch.h"
 #include "names/elf/elf_file.h"
@@ -19,7 +20,8 @@ enum {
 /* Replaces the path of a script by that of its interpreter. */
 static bool follow_script(char **path)
 {
-    FILE *file = fopen(*path, "re");
+    struct stat status; /* To open a pipe would wait for a writer. */
+    FILE *file = stat(*path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(*path, "re") : NULL;
     if (!file)
         return false;
     char interpreter[256];
@@ -47,12 +49,6 @@ static const char *privilege_of(const char *path)
 
 static const char has_sanitizer[] = CAVEAT_SANITIZER;
 
-static bool is_glibcs_loader(const struct elf_file *file, const Elf64_Phdr *interpreter)
-{
-    struct bytes path = bytes_slice(file->image, interpreter->p_offset, interpreter->p_filesz);
-    return path.count && memmem(path.start, path.count, "ld-linux", strlen("ld-linux"));
-}
-
 static const char *linkage_of(const char *path, bool under_engine)
 {
     AUTO(elf_file_destroy) struct elf_file *file = NULL;
@@ -65,12 +61,31 @@ static const char *linkage_of(const char *path, bool under_engine)
         return has_sanitizer;
     if (under_engine)
         return NULL;
-    VECTOR_EACH (segment, &file->segments)
-        if (segment->p_type == PT_INTERP)
-            return is_glibcs_loader(file, segment) ? NULL
-                                                   : "does not use glibc, which the tracker needs";
-    return "is statically linked, so the tracker cannot be loaded into it. Link it dynamically, or "
-           "use 'dowse check'";
+    switch (linkage_find(file->image)) {
+    case LINKAGE_OTHER:
+        return "uses neither glibc nor musl, so the tracker cannot be loaded into it";
+    case LINKAGE_STATIC_OPAQUE:
+        return "is statically linked, and has no symbols for malloc and free. Keep its symbol "
+               "table, or link it dynamically";
+    default:
+        return NULL;
+    }
+}
+
+static char *find_real_program(const char *program)
+{
+    char *path = launch_find_on_path(program);
+    for (unsigned i = 0; i < MOST_INTERPRETERS && follow_script(&path); i++)
+        ;
+    return path;
+}
+
+bool untrackable_needs_engine(const char *program)
+{
+    AUTO(free) char *path = find_real_program(program);
+    SCOPED(bytes_unmap) struct bytes file = {0};
+    error_destroy(bytes_map_file(path, &file));
+    return linkage_needs_engine(linkage_find(file));
 }
 
 enum trackability untrackable_judge(const char *program, bool under_engine)
@@ -126,9 +141,7 @@ static char *explain(const char *path, uint32_t obstacle, bool under_engine)
 
 void untrackable_note(struct recording *recording, const struct stray *stray, bool under_engine)
 {
-    AUTO(free) char *path = launch_find_on_path(stray->program);
-    for (unsigned i = 0; i < MOST_INTERPRETERS && follow_script(&path); i++)
-        ;
+    AUTO(free) char *path = find_real_program(stray->program);
     AUTO(free) char *why = explain(path, stray->obstacle, under_engine);
     AUTO(free)
     char *what =

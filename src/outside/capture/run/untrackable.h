@@ -12,5 +12,9 @@ enum trackability {
 
 enum trackability untrackable_judge(const char *program, bool under_engine);
 
+/** Whether @program, or the interpreter of that script, is one that the engine can track and the
+ *  tracker cannot be loaded into. */
+bool untrackable_needs_engine(const char *program);
+
 /** Adds the entry for @stray to the `unchecked` of @recording. */
 void untrackable_note(struct recording *recording, const struct stray *stray, bool under_engine);

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "capture/import/caveats.h"
 #include "capture/import/costs.h"
+#include "capture/import/detour_plan.h"
 #include "capture/import/errors.h"
 #include "capture/import/namer.h"
 #include "capture/import/profile.h"
@@ -236,6 +237,7 @@ static struct recording *make_recording(struct watched *watched, const struct le
     timeline_copy_to(&watched->timeline, last, recording);
     history_copy_to(&watched->history, sites, copy->counts[LEDGER_SITES], recording);
     caveats_add(recording, copy, watched->executable);
+    caveats_add_hidden_allocators(recording, &copy->header, &watched->modules);
     if (watched->earlier)
         import_earlier(recording, watched->earlier);
     if (watched->earlier_program)
@@ -342,6 +344,14 @@ struct recording *watched_record_error(struct watched *watched, uint32_t number)
     SCOPED(import_deinit) struct import import = import_init(recording, copy, &watched->modules);
     errors_import(&import, range_at(number, 1));
     return recording;
+}
+
+void watched_give_detours(struct watched *watched, const struct letter *letter)
+{
+    watched_open_new_modules(watched);
+    detour_plan_give(letter->value < watched->modules.count ? watched->modules.items[letter->value]
+                                                            : NULL,
+                     strtoull(letter->text, NULL, 10), &watched->ledger->header->detours);
 }
 
 void watched_give_outline(struct watched *watched, const struct letter *letter)

@@ -98,6 +98,9 @@ void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail);
 /** For LETTER_ERROR: the process's description, and error @number if that can be read. */
 struct recording *watched_record_error(struct watched *watched, uint32_t number);
 
+/** For LETTER_DETOURS. */
+void watched_give_detours(struct watched *watched, const struct letter *letter);
+
 /** For LETTER_OUTLINE. */
 void watched_give_outline(struct watched *watched, const struct letter *letter);
 

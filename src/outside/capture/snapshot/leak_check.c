@@ -175,7 +175,7 @@ static const char *why_impossible(const struct ledger_header *header)
 {
     if (header->layout.malloc_is_bypassed)
         return "the program has its own allocator";
-    if (header->layout.own_heap.end && !header->layout.has_allocator_hooks)
+    if (header->layout.engine_stack_bytes && !header->layout.has_allocator_hooks)
         return "no allocator was found";
     return header->sample_bytes ? "only a sample of the blocks was recorded" : NULL;
 }

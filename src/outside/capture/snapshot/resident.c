@@ -77,7 +77,7 @@ static void split_allocator(struct split *split, const struct range_vector *held
     uint64_t *parts = result->parts, held_bytes = ranges_size(held), previous_end = 0;
     uint32_t site_count = split->ledger->counts[LEDGER_SITES];
     AUTO(free) uint64_t *trapped = memory_sparse_array(site_count, sizeof *trapped);
-    bool is_glibc = header->layout.allocator.start == header->layout.libc.start;
+    bool is_glibc = ledger_layout_is_glibcs(&header->layout);
     size_t cursor = 0;
     for (uint32_t i = 0; !header->sample_bytes && i < heap_graph_count(graph); i++) {
         uint64_t start = graph->addresses.items[i], size = graph->sizes.items[i];

@@ -8,19 +8,13 @@
 static const struct {
     const char *symbol, *allocator;
 } allocators[] = {
-    {"_rjem_malloc", "jemalloc"},
-    {"_rjem_mallocx", "jemalloc"},
-    {"je_malloc", "jemalloc"},
-    {"je_mallocx", "jemalloc"},
-    {"mallocx", "jemalloc"},
-    {"mi_malloc", "mimalloc"},
-    {"mi_malloc_aligned", "mimalloc"},
-    {"tc_malloc", "tcmalloc"},
-    {"TCMallocInternalMalloc", "tcmalloc"},
-    {"sn_malloc", "snmalloc"},
-    {"sn_rust_alloc", "snmalloc"},
-    {"rpmalloc", "rpmalloc"},
-    {"dlmalloc", "dlmalloc"},
+    {"_rjem_malloc", "jemalloc"},      {"_rjem_mallocx", "jemalloc"},
+    {"je_malloc", "jemalloc"},         {"je_mallocx", "jemalloc"},
+    {"mallocx", "jemalloc"},           {"mi_malloc", "mimalloc"},
+    {"mi_malloc_aligned", "mimalloc"}, {"mi_heap_malloc", "mimalloc"},
+    {"tc_malloc", "tcmalloc"},         {"TCMallocInternalMalloc", "tcmalloc"},
+    {"sn_malloc", "snmalloc"},         {"sn_rust_alloc", "snmalloc"},
+    {"rpmalloc", "rpmalloc"},          {"dlmalloc", "dlmalloc"},
     {"scalable_malloc", "tbbmalloc"},
 };
 
@@ -110,7 +104,7 @@ static bool is_capital(struct bytes rest)
     return rest.count && isupper(rest.start[0]);
 }
 
-/* Both allocators give pages back, and learn of a thread's end by a key. */
+/* All three allocators give pages back, and learn of a thread's end by a key. */
 static const char *find_stripped_allocator(const struct elf_file *file)
 {
     if (elf_file_symbols(file, SHT_SYMTAB).count || !may_call(file, "madvise"))
@@ -118,7 +112,15 @@ static const char *find_stripped_allocator(const struct elf_file *file)
     const struct elf_section *text = text_if_calls(file, "pthread_key_create");
     if (holds(text, "<jemalloc>: ", is_capital))
         return "jemalloc";
+    if (holds(text, "TCMALLOC_TRANSFER_NUM_", is_capital))
+        return "tcmalloc";
     return holds(text, "environment option mimalloc_", is_conversion) ? "mimalloc" : NULL;
+}
+
+static const char *find_hidden_allocator(const struct elf_file *file)
+{
+    const char *name = find_stripped_allocator(file);
+    return name && !find_allocator(file) ? name : NULL;
 }
 
 /* gcc's runtime is a library, and clang's is linked in and exported. */
@@ -156,6 +158,8 @@ const char *traits_find(const struct elf_file *file, enum file_trait trait)
         return has_ghc_runtime(file) ? "GHC" : NULL;
     case HOLDS_SANITIZER:
         return has_sanitizer(file) ? "a sanitizer" : NULL;
+    case HOLDS_HIDDEN_ALLOCATOR:
+        return find_hidden_allocator(file);
     default:
         return find_allocator(file) ?: find_stripped_allocator(file);
     }

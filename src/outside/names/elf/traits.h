@@ -8,6 +8,7 @@ enum file_trait {
     HOLDS_GHC_RUNTIME, /* not merely Haskell code */
     HOLDS_SANITIZER,   /* one that has a heap of its own */
     HOLDS_ALLOCATOR,
+    HOLDS_HIDDEN_ALLOCATOR, /* one whose own entry points have no symbols */
     FILE_TRAIT_COUNT
 };
 

@@ -1,5 +1,6 @@
 /* The one table of allocator functions: those of C and C++, and all that jemalloc, mimalloc and
- * tcmalloc have besides. The tracker records their calls, and the probes answer them. */
+ * tcmalloc have besides. The tracker records their calls, and the probes answer them.
+ * Freestanding. */
 #pragma once
 
 #include "ledger/layout/kinds.h"
@@ -23,7 +24,9 @@ enum allocator_trait {
     TRAIT_FREES_FAILED = 8,  /* a block that cannot be resized is freed */
     TRAIT_TEXT = 16,         /* the block is just large enough for a string */
     TRAIT_WIDE = 32,         /* of 16-bit letters */
-    TRAIT_BASIC = 64,        /* malloc or free: a module that defines both has an allocator */
+    /* A module that defines one such function to allocate and one to free has an allocator. A
+     * linker may have dropped all the others. */
+    TRAIT_BASIC = 64,
 };
 
 enum allocator_maker {
@@ -56,6 +59,10 @@ struct allocator_function {
 /** Whether @name is that of an allocator's function. */
 bool allocator_function_find(const char *name, struct allocator_function *out);
 
+/** Whether @name is that of a function in which an allocator takes memory from the kernel. It may
+ *  do so outside all of its entry points, as it starts or in a thread of its own. */
+bool allocator_name_is_mapper(const char *name);
+
 /** The bytes that a call asks for, or UINT64_MAX if that overflows. */
 static inline uint64_t allocator_function_bytes(const struct allocator_function *function,
                                                 uint64_t size, uint64_t count)
@@ -69,6 +76,16 @@ static inline uint64_t allocator_function_bytes(const struct allocator_function 
 static inline size_t allocator_function_letter_bytes(const struct allocator_function *function)
 {
     return function->traits & TRAIT_WIDE ? 2 : 1;
+}
+
+/** The bytes of the string that a function with TRAIT_TEXT has made, with its end. */
+static inline size_t allocator_function_text_bytes(const struct allocator_function *function,
+                                                   const char *text)
+{
+    size_t step = allocator_function_letter_bytes(function), bytes = 0;
+    while (text[bytes] || text[bytes + step - 1])
+        bytes += step;
+    return bytes + step;
 }
 
 /* The operators, which the tracker also defines: a symbol, an allocator, and the arguments. */

@@ -4,4 +4,4 @@
 #include "base/macros.h"
 
 /** Zeroes the parts of @range, a block's bytes, that an earlier owner may have written to. */
-void resident_clear(struct range range);
+void leftovers_clear(struct range range, bool is_glibc);

@@ -1,4 +1,4 @@
-#include "process/allocators.h"
+#include "functions/allocators.h"
 
 #include <string.h>
 
@@ -56,18 +56,18 @@ static const struct allocator_row rows[] = {
     DOES(malloc_usable_size,       ALL,        "p",     MEASURE)
     DOES(malloc_size,              ALIAS | MI | TC, "p",     MEASURE)
 
-    MAKES(mallocx,                 BARE | JE,  "sf",    MALLOC,         0)
+    MAKES(mallocx,                 BARE | JE,  "sf",    MALLOC,         TRAIT_BASIC)
     MAKES(rallocx,                 BARE | JE,  "psf",   REALLOC,        0)
-    FREES(dallocx,                 BARE | JE,  "p",     MALLOC,         0)
-    FREES(sdallocx,                BARE | JE,  "pZ",    MALLOC,         0)
+    FREES(dallocx,                 BARE | JE,  "p",     MALLOC,         TRAIT_BASIC)
+    FREES(sdallocx,                BARE | JE,  "pZ",    MALLOC,         TRAIT_BASIC)
     DOES(xallocx,                  BARE | JE,  "psx",   STRETCH)
     DOES(sallocx,                  BARE | JE,  "p",     MEASURE)
 
     MAKES(malloc_small,            MI | HEAP,  "s",     MALLOC,         0)
     MAKES(mallocn,                 MI | HEAP,  "cs",    MALLOC,         0)
-    MAKES(zalloc,                  MI | HEAP,  "s",     CALLOC,         TRAIT_ZEROES)
+    MAKES(zalloc,                  MI | HEAP,  "s",     CALLOC,         TRAIT_ZEROES | TRAIT_BASIC)
     MAKES(zalloc_small,            MI,         "s",     CALLOC,         TRAIT_ZEROES)
-    MAKES(malloc_aligned,          MI | HEAP,  "sa",    MEMALIGN,       0)
+    MAKES(malloc_aligned,          MI | HEAP,  "sa",    MEMALIGN,       TRAIT_BASIC)
     MAKES(malloc_aligned_at,       MI | HEAP,  "sao",   MEMALIGN,       0)
     MAKES(zalloc_aligned,          MI | HEAP,  "sa",    MEMALIGN,       TRAIT_ZEROES)
     MAKES(zalloc_aligned_at,       MI | HEAP,  "sao",   MEMALIGN,       TRAIT_ZEROES)
@@ -165,7 +165,7 @@ static struct allocator_function describe(const struct allocator_row *row,
     uint8_t both = position(row, has_heap, 'P'), rough_size = position(row, has_heap, 'Z');
     return (struct allocator_function){
         .action = row->action,
-        .traits = has_heap ? row->traits & ~TRAIT_BASIC : row->traits,
+        .traits = row->traits,
         .maker = (row->prefixes & prefix->bits) == ALIAS ? MAKER_ALIAS : prefix->maker,
         .allocator = row->allocator,
         .pointer = both ? both : position(row, has_heap, 'p'),
@@ -219,4 +219,16 @@ bool allocator_function_find(const char *name, struct allocator_function *out)
         }
     }
     return false;
+}
+
+bool allocator_name_is_mapper(const char *name)
+{
+    const char *own = after_prefix(name, "_rjem_") ?: name;
+    own = after_prefix(own, "je_") ?: own;
+    if (starts_with_any(own, WORDS("pages_map", "os_pages_map", "pages_commit", "pages_decommit",
+                                   "extent_alloc_dss", "extent_dss_", "unix_mmap", "mi_unix_mmap",
+                                   "mi_os_mem_alloc", "_mi_prim_alloc", "_mi_prim_decommit",
+                                   "_ZN16MmapSysAllocator5Alloc", "_ZN16SbrkSysAllocator5Alloc")))
+        return true;
+    return starts_with(name, "_ZN8tcmalloc") && text_contains(name, "Mmap");
 }

@@ -1,9 +1,10 @@
-#include "tracker/resident.h"
+#include "process/leftovers.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
+#include "arch/x86_64/sizes.h"
 #include "base/syscall.h"
-#include "tracker/tracker.h"
 
 enum {
     PAGES_ASKED_AT_ONCE = 256,
@@ -24,11 +25,11 @@ static bool is_remembered(uint64_t page)
 }
 
 /* glibc has written a chunk's header on each side of a block. */
-static bool is_known_resident(struct range range)
+static bool is_known_resident(struct range range, bool is_glibc)
 {
     if (range_size(range) > MOST_REMEMBERED_PAGES * PAGE_BYTES)
         return false;
-    if (tracker.is_glibc)
+    if (is_glibc)
         range =
             (struct range){align_up(range.start, PAGE_BYTES), align_down(range.end, PAGE_BYTES)};
     for (uint64_t page = range.start / PAGE_BYTES; page * PAGE_BYTES < range.end; page++)
@@ -63,10 +64,10 @@ static bool ask_and_clear(struct range range)
     return true;
 }
 
-void resident_clear(struct range range)
+void leftovers_clear(struct range range, bool is_glibc)
 {
     uint64_t bytes = range_size(range);
-    if (is_known_resident(range))
+    if (is_known_resident(range, is_glibc))
         memset((void *)range.start, 0, bytes);
     else if (!ask_and_clear(range))
         memset((void *)range.start, 0, min_u64(bytes, BLINDLY_CLEARED_BYTES));
