@@ -232,3 +232,10 @@ bool allocator_name_is_mapper(const char *name)
         return true;
     return starts_with(name, "_ZN8tcmalloc") && text_contains(name, "Mmap");
 }
+
+bool allocator_name_is_housekeeper(const char *name)
+{
+    return starts_with_any(name, WORDS("mi_heap_new", "_ZN13TCMallocGuardC",
+                                       "_ZN15MallocExtension8instanceEv")) &&
+           !text_contains(name, ".");
+}

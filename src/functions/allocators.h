@@ -63,6 +63,10 @@ bool allocator_function_find(const char *name, struct allocator_function *out);
  *  do so outside all of its entry points, as it starts or in a thread of its own. */
 bool allocator_name_is_mapper(const char *name);
 
+/** Whether @name is that of a function in which an allocator calls its own entry points, for blocks
+ *  that are not the program's. It has at most six arguments. */
+bool allocator_name_is_housekeeper(const char *name);
+
 /** The bytes that a call asks for, or UINT64_MAX if that overflows. */
 static inline uint64_t allocator_function_bytes(const struct allocator_function *function,
                                                 uint64_t size, uint64_t count)

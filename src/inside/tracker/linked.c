@@ -84,8 +84,10 @@ static bool take(struct linked_module *module, const struct detour_section *plan
         .table_action = table_action_find(item->name),
         .heap_visitor = plan->heap_visitor ? (foreign_function *)(bias + plan->heap_visitor) : NULL,
         .lists_heaps = plan->destroys_heaps && !plan->heap_visitor};
-    return (door.table_action || allocator_function_find(item->name, &door.function)) &&
-           detour_set_add(&module->detours, address, item, door);
+    /* Any other function is only passed on, with all the calls that it makes. */
+    if (!allocator_function_find(item->name, &door.function))
+        door.function = (struct allocator_function){.action = ACTION_OWNS};
+    return detour_set_add(&module->detours, address, item, door);
 }
 
 /* Returns why it has failed, or NULL. */

@@ -10,12 +10,16 @@ enum {
     /* Words from l_tls_initimage. */
     OFFSET_WORD = 5,
     MODULE_ID_WORD = 6,
+    /* Where glibc has how far the block is from being aligned, musl has its offset. */
+    MISALIGNMENT_WORD = 4,
+    MUSL_MODULE_ID_WORD = 5,
 };
 
 /* How to find a module's block from a thread pointer. Zeroed, it is unknown. */
 struct block_placement {
-    int64_t offset;  /* below the thread pointer, if positive */
-    uint64_t id;     /* its place in the thread's table of blocks */
+    int64_t offset; /* below the thread pointer, if positive */
+    uint64_t id;    /* its place in the thread's table of blocks */
+    bool is_musls;
     bool is_engines; /* The engine has a loader, a libc and a thread pointer of its own. */
 };
 
@@ -40,11 +44,15 @@ static struct block_placement read_placement(const struct target *target, uint64
     const Elf64_Phdr *tls = target_module_segment(module, PT_TLS);
     uint64_t words[LINK_MAP_WORDS];
     size_t count = tls ? target_read(target, link_map, words, sizeof words) / 8 : 0;
-    for (size_t i = 0; i + MODULE_ID_WORD < count; i++)
-        if (words[i] == module->bias + tls->p_vaddr && words[i + 1] == tls->p_filesz &&
-            words[i + 2] == tls->p_memsz)
-            return (struct block_placement){.offset = (int64_t)words[i + OFFSET_WORD],
-                                            .id = words[i + MODULE_ID_WORD]};
+    for (size_t i = 0; i + MODULE_ID_WORD < count; i++) {
+        if (words[i] != module->bias + tls->p_vaddr || words[i + 1] != tls->p_filesz ||
+            words[i + 2] != tls->p_memsz)
+            continue;
+        if (words[i + MISALIGNMENT_WORD] != tls->p_vaddr % max_u64(tls->p_align, 1))
+            return (struct block_placement){.id = words[i + MUSL_MODULE_ID_WORD], .is_musls = true};
+        return (struct block_placement){.offset = (int64_t)words[i + OFFSET_WORD],
+                                        .id = words[i + MODULE_ID_WORD]};
+    }
     return (struct block_placement){0};
 }
 
@@ -90,13 +98,18 @@ static void place_static_program(const struct target_module_vector *modules,
         (int64_t)(align_up(tls->p_vaddr + tls->p_memsz, max_u64(tls->p_align, 1)) - tls->p_vaddr);
 }
 
-/* The table has two words for each module, and its length two words before its start. */
+/* glibc's table has two words for each module, and its length two words before its start. musl's
+ * has one for each, and starts with its length. */
 static uint64_t find_block(const struct target *target, uint64_t thread_pointer,
                            struct block_placement placement)
 {
     if (placement.offset > 0)
         return thread_pointer - placement.offset;
     uint64_t table = target_word(target, thread_pointer + 8);
+    if (placement.is_musls)
+        return placement.id - 1 < target_word(target, table)
+                   ? target_word(target, table + 8 * placement.id)
+                   : 0;
     bool is_listed = placement.id && placement.id <= target_word(target, table - 16);
     return is_listed ? target_word(target, table + 16 * placement.id) : 0;
 }

@@ -69,7 +69,7 @@ struct code_path {
     uint16_t call_count; /* a call may never return, so paths with few are tried first */
 };
 
-static struct path_search {
+static struct return_search {
     struct code_path paths[MOST_PATHS];
     unsigned count;
     uint64_t branches[MOST_PATHS]; /* that some path has reached */

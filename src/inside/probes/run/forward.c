@@ -24,7 +24,7 @@ enum {
 static struct map hooked_places;
 static _Atomic uint64_t recent_places[RECENT_PLACES];
 
-static const struct allocator_function mapper = {.action = ACTION_OWNS};
+static const struct allocator_function own_work = {.action = ACTION_OWNS};
 
 static uint64_t argument(const struct engine_thread *thread, unsigned number)
 {
@@ -178,11 +178,11 @@ bool forward_is_inside(struct engine_thread *thread)
     return false;
 }
 
-static void on_mapper(struct engine_thread *thread, const void *unused)
+static void on_own_work(struct engine_thread *thread, const void *unused)
 {
     (void)unused;
     if (!forward_is_inside(thread))
-        begin(thread, &mapper);
+        begin(thread, &own_work);
 }
 
 static void on_allocation(struct engine_thread *thread, const void *data)
@@ -262,9 +262,11 @@ static void hook_helper(struct engine_module *module, const struct module_symbol
         return;
     if (strcmp(symbol->name, "__cxa_allocate_exception") == 0)
         hooks_add(symbol->address, on_throw, NULL);
-    else if (module->probe_words[FOREIGN_MODULE_WORD] && allocator_name_is_mapper(symbol->name) &&
+    else if (module->probe_words[FOREIGN_MODULE_WORD] &&
+             (allocator_name_is_mapper(symbol->name) ||
+              allocator_name_is_housekeeper(symbol->name)) &&
              !ends_with(symbol->name, ".cold"))
-        hooks_add(symbol->address, on_mapper, NULL);
+        hooks_add(symbol->address, on_own_work, NULL);
 }
 
 bool forward_module_loaded(struct engine_module *module)

@@ -15,6 +15,7 @@ struct detour_plan {
 enum candidate_role {
     CANDIDATE_ENTRY_POINT,
     CANDIDATE_MAPPER,
+    CANDIDATE_HOUSEKEEPER,
     CANDIDATE_UNWINDER,
 };
 
@@ -44,6 +45,8 @@ static void consider(struct detour_survey *survey, struct elf_symbol symbol)
         candidate.role = CANDIDATE_UNWINDER;
     else if (allocator_name_is_mapper(symbol.name))
         candidate.role = CANDIDATE_MAPPER;
+    else if (allocator_name_is_housekeeper(symbol.name))
+        candidate.role = CANDIDATE_HOUSEKEEPER;
     else if (!allocator_function_find(symbol.name, &candidate.function) ||
              function->maker == MAKER_ALIAS)
         return;
@@ -82,7 +85,7 @@ static bool has_any_allocator(const struct detour_survey *survey)
 static bool is_wanted(const struct detour_survey *survey, const struct detour_candidate *candidate)
 {
     const struct allocator_function *function = &candidate->function;
-    if (candidate->role == CANDIDATE_MAPPER || function->maker == MAKER_CXX)
+    if (candidate->role != CANDIDATE_ENTRY_POINT || function->maker == MAKER_CXX)
         return has_any_allocator(survey);
     return has_allocator_of(survey, function->maker) && function->action != ACTION_MEASURE &&
            function->action != ACTION_OWNS;
@@ -130,7 +133,7 @@ static void add_allocator(struct detour_plan *plan, const struct detour_survey *
     size_t count_before = plan->summary.count;
     VECTOR_EACH (candidate, &survey->candidates) {
         if (candidate->role == CANDIDATE_UNWINDER || !is_wanted(survey, candidate) ||
-            add(plan, survey->file, candidate))
+            add(plan, survey->file, candidate) || candidate->role == CANDIDATE_HOUSEKEEPER)
             continue;
         snprintf(plan->summary.failure, sizeof plan->summary.failure,
                  "the first instructions of %.40s cannot be moved to make room for a jump",
