@@ -110,6 +110,14 @@ def test_an_exception_and_a_new_handler(form):
             if site["total"]["bytes"] == 7777] == [amount(0, 0)]
 
 
+@pytest.mark.parametrize("form", ["jemalloc", "static", "musl"])
+def test_the_child_of_a_fork_goes_on_with_the_allocator(form):
+    result = dowse("run", "-q", "-o", "%p.dowse", built("losing.c", form), "fork")
+    assert (result.returncode, result.stdout) == (0, "done\n" * 2)
+    lost = sorted(lost_within("lose", file)["blocks"] for file in Path().glob("*.dowse"))
+    assert lost == [LOST["blocks"], 2 * LOST["blocks"]]
+
+
 def test_a_sample_of_a_linked_in_allocator():
     record(built("losing.c", "jemalloc"), options=("--sample", "1024"))
     assert totals_within("work")["total"]["bytes"] == pytest.approx(

@@ -1,8 +1,9 @@
 #include "tracker/linked.h"
 
+#include <fcntl.h>
 #include <string.h>
 
-#include "base/message.h"
+#include "base/syscall.h"
 #include "tracker/detours.h"
 #include "tracker/entry_points.h"
 #include "tracker/exports.h"
@@ -11,6 +12,7 @@
 enum {
     LINKED_MODULES_MAX = 128,
     MAPPERS_MAX = 16,
+    MOST_STRIPPED_SECTIONS = 48,
 };
 
 /* To read every module's symbols would delay every start, so its imports decide whether dowse is
@@ -178,18 +180,50 @@ static bool is_reached_otherwise(const struct link_map *module)
            range_contains(tracker.loader, inside) || entry_points_are_in(module);
 }
 
+/* False only if the file says so. */
+static bool may_have_symbol_table(const char *path)
+{
+    long fd = RAW_SYSCALL(open, (long)path, O_RDONLY | O_CLOEXEC);
+    Elf64_Ehdr header = {0};
+    Elf64_Shdr sections[MOST_STRIPPED_SECTIONS] = {0};
+    RAW_SYSCALL(pread64, fd, (long)&header, sizeof header, 0);
+    long bytes = (long)(header.e_shnum * sizeof *sections);
+    bool is_found = !bytes || header.e_shnum > MOST_STRIPPED_SECTIONS ||
+                    RAW_SYSCALL(pread64, fd, (long)sections, bytes, (long)header.e_shoff) != bytes;
+    RAW_SYSCALL(close, fd);
+    for (size_t i = 0; i < MOST_STRIPPED_SECTIONS; i++)
+        is_found |= sections[i].sh_type == SHT_SYMTAB;
+    return is_found;
+}
+
+/* Installed libraries such as libcrypto show the signs too, and dowse could name nothing in them.
+ */
+static bool has_names(const struct link_map *module)
+{
+    for (const char *const *name =
+             WORDS("malloc", "mallocx", "je_malloc", "je_mallocx", "_rjem_malloc", "_rjem_mallocx",
+                   "mi_free", "tc_malloc", "__register_frame");
+         *name; name++)
+        if (exports_find_in(module, *name).address)
+            return true;
+    return may_have_symbol_table(is_program(module) ? process.executable : module->l_name);
+}
+
 static void consider(const struct link_map *module)
 {
     if (is_reached_otherwise(module))
         return;
     uint32_t signs = exports_find_imports(module, telling_imports);
     has_registrar |= (signs & SIGN_OF_REGISTERING) != 0;
-    if ((signs & SIGNS_OF_ALLOCATOR) == SIGNS_OF_ALLOCATOR ||
-        (signs & SIGNS_OF_UNWINDER) == SIGNS_OF_UNWINDER ||
-        (is_program(module) && tracker.malloc_is_preempted))
+    bool has_signs = (signs & SIGNS_OF_ALLOCATOR) == SIGNS_OF_ALLOCATOR ||
+                     (signs & SIGNS_OF_UNWINDER) == SIGNS_OF_UNWINDER ||
+                     (is_program(module) && tracker.malloc_is_preempted);
+    if (has_signs && has_names(module))
         examine(module);
     else if (starts_with_any(module->l_name, WORDS("/proc/", "/dev/fd/")))
         ask(modules_index_of(module), 0); /* so dowse opens it before its descriptor is closed */
+    else if (has_signs)
+        modules_index_of(module); /* so dowse looks for a hidden allocator in it */
 }
 
 /* The loader adds modules at the end of its list, which cannot change during this call. */

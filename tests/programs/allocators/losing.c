@@ -1,6 +1,6 @@
 /* Allocates in every usual way, in two threads, and loses a known part of it. Every site is within
- * `work`. With the argument "wait" it stops at a checkpoint, and with any other it misuses a block.
- */
+ * `work`. With the argument "wait" it stops at a checkpoint, with "fork" a child loses as much again,
+ * and with any other it misuses a block. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,6 +74,10 @@ int main(int argc, char **argv)
     pthread_join(thread, NULL);
     if (argc > 1 && strcmp(argv[1], "wait") == 0) {
         checkpoint(argc, argv);
+    } else if (argc > 1 && strcmp(argv[1], "fork") == 0) {
+        if (fork() == 0)
+            work(NULL);
+        wait(NULL);
     } else if (argc > 1) {
         char *volatile block = malloc(10);
         free(block);
