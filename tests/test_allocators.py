@@ -1,4 +1,4 @@
-"""Allocators that are linked in, static programs, musl, generated code and programs with no file."""
+"""Allocators that are linked in, static programs, musl, generated code, and memfds."""
 
 import os
 import shutil

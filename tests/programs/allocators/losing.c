@@ -1,6 +1,6 @@
 /* Allocates in every usual way, in two threads, and loses a known part of it. Every site is within
- * `work`. With the argument "wait" it stops at a checkpoint, with "fork" a child loses as much again,
- * and with any other it misuses a block. */
+ * `work`. With the argument "wait" it stops at a checkpoint, with "fork" a child loses as much
+ * again, and with any other it misuses a block. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
