@@ -13,6 +13,10 @@ tracker_sources = files(
   'tracker/stack_host.c', 'tracker/threads.c', 'tracker/tracker.c',
   'tracker/thread_starts.c',
 )
+agent_sources = files(
+  'agent/agent.c', 'agent/doors.c', 'agent/modules.c', 'agent/threads.c',
+  'engine/strings.c', 'tracker/sampler.c',
+)
 decoder_sources = files(
   'engine/x86/computation.c', 'engine/x86/decode.c', 'engine/x86/effects.c', 'engine/x86/forms.c',
   'engine/x86/operands.c', 'engine/x86/traits.c',

@@ -51,7 +51,14 @@ SHARED_WITH_ZYDIS void *memset(void *s, int c, size_t n)
 
 int memcmp(const void *s1, const void *s2, size_t n)
 {
-    for (const uint8_t *a = s1, *b = s2; n--; a++, b++)
+    typedef uint64_t loose_word __attribute__((aligned(1), may_alias));
+    const uint8_t *a = s1, *b = s2;
+    /* A caller may count on it to stop at a difference, before a page that is not there. */
+    while (n >= sizeof(loose_word) && (uintptr_t)a % 4096 <= 4096 - sizeof(loose_word) &&
+           (uintptr_t)b % 4096 <= 4096 - sizeof(loose_word) &&
+           *(const loose_word *)a == *(const loose_word *)b)
+        n -= sizeof(loose_word), a += sizeof(loose_word), b += sizeof(loose_word);
+    for (; n--; a++, b++)
         if (*a != *b)
             return *a - *b;
     return 0;

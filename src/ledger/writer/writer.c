@@ -36,6 +36,8 @@ bool ledger_writer_join(struct ledger_writer *writer, const char *setting)
     RAW_SYSCALL(close, fd);
     if (address >= 0 && ledger_is_served((struct ledger_control *)address))
         writer->control = (struct ledger_control *)address;
+    else if (address >= 0)
+        footprint_unmap(range_at(address, sizeof *writer->control), false);
     return writer->control != NULL;
 }
 
@@ -169,6 +171,8 @@ long ledger_writer_open(struct ledger_writer *writer, enum ledger_probe probe)
     long fd = create_file(writer);
     long address = fd < 0 ? fd : map_file(writer, fd);
     long result = address < 0 ? address : commit(address, address, address + HEADER_BYTES);
+    if (result < 0 && address >= 0 && !footprint_is_tight())
+        footprint_unmap(range_at(address, writer->file_bytes), false);
     if (result < 0)
         return result;
     writer->header = (struct ledger_header *)address;

@@ -1,4 +1,6 @@
 sources += files(
+  'attach/attach.c', 'attach/image.c', 'attach/insertion.c', 'attach/plan.c', 'attach/removal.c',
+  'attach/vetting.c',
   'crash/aborts.c', 'crash/crash.c', 'crash/faults.c', 'crash/scene.c', 'crash/senders.c',
   'import/holders.c', 'import/thread_names.c',
   'gdb/asker.c',

@@ -19,7 +19,7 @@ struct command {
     int (*main)(int argc, char **argv);
 };
 
-extern const struct command recover_command;
+extern const struct command attach_command, recover_command;
 extern const struct command run_command, check_command, usage_command, valgrind_command;
 extern const struct command errors_command, advice_command;
 extern const struct command calls_command, costs_command;

@@ -9,6 +9,7 @@ const struct command *const commands[] = {
     &check_command,
     &usage_command,
     &calls_command,
+    &attach_command,
     &snapshot_command,
     &watch_command,
     &recover_command,

@@ -1,6 +1,7 @@
 sources += files(
   'cli.c', 'commands.c',
-  'commands/advice.c', 'commands/calls.c', 'commands/census.c', 'commands/check.c',
+  'commands/advice.c', 'commands/attach.c',
+  'commands/calls.c', 'commands/census.c', 'commands/check.c',
   'commands/costs.c', 'commands/demangle.c', 'commands/diff.c', 'commands/duplicates.c',
   'commands/errors.c', 'commands/explore.c', 'commands/export.c', 'commands/holders.c',
   'commands/html.c', 'commands/leaks.c', 'commands/merge.c', 'commands/pinned.c',

@@ -184,6 +184,11 @@ struct error *reading_open(struct reading *reading, int argc, char **argv)
     return reading_load(reading, argv[optind]);
 }
 
+struct error *reading_catch_up(struct reading *reading)
+{
+    return reading->live ? live_record(reading->live, false, &reading->recording) : NULL;
+}
+
 void reading_bind_filter(struct reading *reading, uint32_t answerable)
 {
     if (reading->filter)

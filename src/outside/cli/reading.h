@@ -51,6 +51,9 @@ struct error *reading_check_output(const struct reading *reading, const char *pa
 /** Loads the recording that is the only operand. */
 struct error *reading_open(struct reading *reading, int argc, char **argv);
 
+/** If the operand is a live process, makes the recording of what it has done so far. */
+struct error *reading_catch_up(struct reading *reading);
+
 /** Binds the filter, if there is one. A field outside @answerable is a usage error. */
 void reading_bind_filter(struct reading *reading, uint32_t answerable);
 

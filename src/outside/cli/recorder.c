@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/pattern.h"
+#include "capture/attach/attach.h"
 #include "cli/valgrind/dynamic.h"
 #include "cli/valgrind/tool.h"
 #include "formats/suppress/finding.h"
@@ -106,6 +107,9 @@ static void take_children(void *into, struct cli_value value)
 void recorder_parse(struct recorder *recorder, int argc, char **argv, const struct cli_option *own)
 {
     struct run_options *run = &recorder->options;
+    const struct cli_option waiting = {"--wait",
+                                       "Wait for processes that outlive the first, such as daemons",
+                                       .flag = &run->waits_for_all};
     const struct cli_option options[] = {
         {"-o, --output FILE",
          "Where the recording goes (default: PROG.PID.dowse). Descendants write FILE.PID. %p is "
@@ -115,8 +119,7 @@ void recorder_parse(struct recorder *recorder, int argc, char **argv, const stru
         {.group = own},
         {"--debug-dir FOLDER", "Also look here for separate debug files",
          .list = &run->debug_folders},
-        {"--wait", "Wait for processes that outlive the first, such as daemons",
-         .flag = &run->waits_for_all},
+        recorder->attach ? (struct cli_option){0} : waiting,
         {0}};
     options_parse(recorder->command, argc, argv, options);
 }
@@ -125,6 +128,11 @@ void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
                              const struct cli_option *own)
 {
     struct run_options *run = &recorder->options;
+    const struct cli_option children = {
+        "--children WHICH",
+        "Which other processes to record: all (the default), none, or those whose program's name "
+        "matches a regular expression",
+        .take = take_children, .into = recorder};
     const struct cli_option options[] = {
         {.group = own},
         {"--depth N", "Keep N frames of each stack (default 128, at most 4096)",
@@ -152,12 +160,27 @@ void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
          .take = take_moments, .into = &run->snapshots},
         {"--contents", "Keep the objects' bytes in each snapshot",
          .flag = &run->snapshots.options.keeps_data},
-        {"--children WHICH",
-         "Which other processes to record: all (the default), none, or those whose program's name "
-         "matches a regular expression",
-         .take = take_children, .into = recorder},
+        recorder->attach ? (struct cli_option){0} : children,
         {0}};
     recorder_parse(recorder, argc, argv, options);
+}
+
+void recorder_parse_for_tracker(struct recorder *recorder, int argc, char **argv,
+                                const struct cli_option *own)
+{
+    const struct cli_option options[] = {
+        {.group = own},
+        {"--sample BYTES",
+         "Record about one block in every BYTES, such as 512k, and estimate the rest. It costs "
+         "almost nothing, and has no leak check",
+         .bytes = &recorder->options.sample_bytes, .least = 1, .most = 1U << 30},
+        {"--export-every SECONDS", "Write the profile so far to FILE.NUMBER.pprof at intervals",
+         .duration_us = &recorder->options.export_interval_us},
+        {0}};
+    recorder_parse_for_heap(recorder, argc, argv, options);
+    if (recorder->options.sample_bytes && recorder->error_exitcode)
+        cli_usage_error(recorder->command,
+                        "--error-exitcode needs a leak check, which --sample rules out");
 }
 
 struct run_verdict {
@@ -329,7 +352,8 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     recorder->options.context = &verdict;
     setvbuf(stderr, NULL, _IOLBF, 0);
     struct run_outcome outcome = {0};
-    struct error *error = run_program(&recorder->options, &outcome);
+    struct error *error = recorder->attach ? attach_run(recorder->attach, &recorder->options)
+                                           : run_program(&recorder->options, &outcome);
     process_tree_print(stderr, &verdict.descendants);
     page_print_gaps(stderr, &verdict.descendants_gaps, cli_wants_colour(stderr));
     process_tree_deinit(&verdict.descendants);

@@ -7,6 +7,7 @@
 struct recorder {
     const struct command *command;
     struct run_options options;
+    const struct attach_wish *attach; /* in place of running the operands; or NULL */
     regex_t children;
     bool quiet, generates_suppressions, allows_unchecked;
     uint32_t error_exitcode;     /* or 0 */
@@ -21,6 +22,10 @@ void recorder_parse(struct recorder *recorder, int argc, char **argv, const stru
 /** The same, with the options about a heap and its leaks too. */
 void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
                              const struct cli_option *own);
+
+/** The same, with those that only the tracker serves too. */
+void recorder_parse_for_tracker(struct recorder *recorder, int argc, char **argv,
+                                const struct cli_option *own);
 
 /** Each is a `take`, into an unsigned with a bit for each kind, a struct suppressions and a bool.
  */

@@ -1,5 +1,5 @@
 sources += files(
-  'address_index.c',
+  'address_index.c', 'earlier.c',
   'ghc/blocks.c', 'ghc/build.c', 'ghc/closure.c', 'ghc/contents.c', 'ghc/ghc.c',
   'ghc/leftovers.c', 'ghc/mark.c', 'ghc/memory.c', 'ghc/names.c', 'ghc/profiling.c',
   'ghc/provenance.c', 'ghc/roots.c', 'ghc/runtime.c', 'ghc/safe_point.c',

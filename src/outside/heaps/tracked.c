@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/ranges.h"
+#include "heaps/earlier.h"
 #include "heaps/glibc/glibc_arena.h"
 #include "ledger/layout/block_layout.h"
 #include "ledger/layout/counters.h"
@@ -282,10 +283,13 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
         return error_new("the program overwrote dowse's table of live blocks");
     find_allocator_memory(heap, layout, places);
     range_vector_push_all(&heap->not_roots, &places->dowse);
-    range_vector_push_all(&heap->not_roots, &places->allocator);
+    /* Under `attach`, blocks that nobody knows may lie there too. Only a walk tells what is free.
+     */
+    if (!layout->phase_address)
+        range_vector_push_all(&heap->not_roots, &places->allocator);
     heap->shadow_offset = layout->grains_address ? 0 : layout->shadow_offset;
     heap->scans_slack = ledger_layout_is_glibcs(layout) && layout->asked_usable_size;
-    return NULL;
+    return earlier_blocks_exist(&ledger->header) ? earlier_blocks_join(heap) : NULL;
 }
 
 void tracked_places_deinit(struct tracked_places *places)

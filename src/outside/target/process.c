@@ -16,6 +16,7 @@
 #include "base/files.h"
 #include "base/map.h"
 #include "base/ranges.h"
+#include "target/identity.h"
 #include "target/pagemap.h"
 #include "target/read_plan.h"
 #include "target/residency.h"
@@ -27,6 +28,9 @@ enum {
     MOST_NUDGES = 200,
     PATIENT_LOOKS = 1000,
     EAGER_LOOKS = 100,
+    TURN_PAUSE_US = 2000,
+    /* A tracer may let go between its refusal of dowse and dowse's look at it. */
+    MOST_DOUBTS = 3,
     /* How long a process runs towards a meeting before it is looked at again. */
     SHORTEST_RUN_US = 2000,
     LONGEST_RUN_US = 100000,
@@ -220,18 +224,22 @@ static struct thread_status read_status(pid_t pid, pid_t tid)
     return status;
 }
 
-/* NULL if the thread could not be seized only because it has ended. */
+/* NULL if the thread could not be seized only because it has ended. The error's code is EBUSY if
+ * that will pass, and EPERM if it may have. */
 static struct error *explain_refusal(pid_t pid, pid_t tid, int code)
 {
     struct thread_status status = read_status(pid, tid);
     if (code == ESRCH || status.ended)
         return NULL;
-    if (status.tracer)
-        return error_new("process %d is being traced by process %d; detach that debugger first",
-                         pid, status.tracer);
-    return error_new("ptrace of process %d is not permitted: run dowse as root, set "
-                     "kernel.yama.ptrace_scope to 0, or give the container CAP_SYS_PTRACE",
-                     pid);
+    struct error *error =
+        status.tracer
+            ? error_new("process %d is being traced by process %d; detach that debugger first", pid,
+                        status.tracer)
+            : error_new("ptrace of process %d is not permitted: run dowse as root, set "
+                        "kernel.yama.ptrace_scope to 0, or give the container CAP_SYS_PTRACE",
+                        pid);
+    error->code = status.tracer && identity_is_other_dowse(status.tracer) ? EBUSY : EPERM;
+    return error;
 }
 
 /* A thread that calls exit or exec kills the others, and waits until dowse has collected them. */
@@ -283,7 +291,8 @@ static void collect_thread(struct process *process, pid_t tid)
     thread.stop_signal = is_signal ? stop.si_status : 0;
     thread.is_suspended = !is_signal && !is_interrupt;
     target_thread_vector_push(&process->target.threads, thread);
-    if (is_interrupt)
+    /* A traced thread is woken even by a signal that it ignores. A handler still gives EINTR. */
+    if (is_interrupt || is_signal)
         restart_interrupted_call(tid, &thread.registers, process->rule.period_us);
 }
 
@@ -301,13 +310,14 @@ static struct error *stop_new_threads(struct process *process, struct map *seen)
         pid_t tid = atoi(entry->d_name);
         if (tid <= 0 || !map_add(seen, tid, 0))
             continue;
-        if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) == 0) {
-            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+        if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) == 0)
             u32_vector_push(&seized, tid);
-        } else {
+        else
             error = explain_refusal(pid, tid, errno);
-        }
     }
+    /* Only now: a signal for a stopped thread wakes another, whose call dowse must then mend. */
+    VECTOR_EACH (tid, &seized)
+        ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
     /* The main thread comes last: if the process is dying, it reports only after the others. */
     for (size_t i = seized.count; i-- > 0;)
         collect_thread(process, seized.items[i]);
@@ -425,10 +435,11 @@ static bool must_go_on(const struct process *process)
     return meeting->must_go_on(meeting->context, &process->target, meeting->waited_us);
 }
 
-struct error *target_stop_process(pid_t pid, const struct stop_rule *rule, struct target **out)
+static struct error *try_to_stop(pid_t pid, const struct stop_rule *rule, struct target **out)
 {
     struct process *process = process_create(pid);
     process->rule = *rule;
+    process->target.stopped_us = clock_us(CLOCK_MONOTONIC);
     AUTO(target_destroy) struct target *target = &process->target;
     SCOPED(map_deinit) struct map seen = {0};
     struct error *error = stop_all_threads(process, &seen);
@@ -448,6 +459,18 @@ struct error *target_stop_process(pid_t pid, const struct stop_rule *rule, struc
     if (!error)
         *out = TAKE(target);
     return error;
+}
+
+/* Each try lets go of all that it has seized, so two that wait never hold each other up. */
+struct error *target_stop_process(pid_t pid, const struct stop_rule *rule, struct target **out)
+{
+    for (unsigned doubts = 0;; usleep(TURN_PAUSE_US)) {
+        struct error *error = try_to_stop(pid, rule, out);
+        if (!error || (error->code != EBUSY && (error->code != EPERM || ++doubts == MOST_DOUBTS)))
+            return error;
+        doubts = error->code == EBUSY ? 0 : doubts;
+        error_destroy(error);
+    }
 }
 
 void target_release_thread(struct target *target, pid_t tid)

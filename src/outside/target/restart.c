@@ -6,7 +6,11 @@
 
 enum {
     /* The kernel's own code for: begin again, unless a signal handler runs first. */
-    ERESTARTNOHAND = 514
+    ERESTARTNOHAND = 514,
+    /* Those from this one up to the last begin again too, if no handler runs. */
+    ERESTARTSYS = 512,
+    /* This one goes on, with the time that it has left, by the call restart_syscall. */
+    ERESTART_RESTARTBLOCK = 516,
 };
 
 static bool may_restart(const struct user_regs_struct *call, uint64_t period_us)
@@ -47,5 +51,19 @@ void restart_interrupted_call(pid_t tid, const struct user_regs_struct *register
                               uint64_t period_us)
 {
     if ((int64_t)registers->rax == -EINTR && may_restart(registers, period_us))
+        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), -(long)ERESTARTNOHAND);
+}
+
+long restart_pending_call(const struct user_regs_struct *registers)
+{
+    int64_t error = -(int64_t)registers->rax, call = (int64_t)registers->orig_rax;
+    if (call >= 0 && error == ERESTART_RESTARTBLOCK)
+        return SYS_restart_syscall;
+    return call >= 0 && error >= ERESTARTSYS && error <= ERESTARTNOHAND ? call : -1;
+}
+
+void restart_from_beginning(pid_t tid, const struct user_regs_struct *registers)
+{
+    if (restart_pending_call(registers) == SYS_restart_syscall)
         ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), -(long)ERESTARTNOHAND);
 }

@@ -11,3 +11,11 @@
  *  time limit, so a wait that would never end under a stop every @period_us keeps its EINTR. */
 void restart_interrupted_call(pid_t tid, const struct user_regs_struct *registers,
                               uint64_t period_us);
+
+/** The system call that a stopped thread will make when it goes on, since it was interrupted in
+ *  one; or -1. */
+long restart_pending_call(const struct user_regs_struct *registers);
+
+/** For a thread whose seccomp filter may forbid restart_syscall: if it would make that call, it
+ *  makes its own again instead. That renews its time limit. */
+void restart_from_beginning(pid_t tid, const struct user_regs_struct *registers);

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "capture/run/run_folder.h"
+#include "heaps/earlier.h"
 
 void caveats_note_missing_types(struct recording *recording, struct buffer *failures)
 {
@@ -133,13 +134,21 @@ void caveats_add_gaps(struct recording *recording, const struct ledger_header *h
                                 "there are too many distinct errors to keep, so later ones, made "
                                 "%" PRIu64 " times, are left out. Fix or suppress the first ones",
                                 (uint64_t)header->check.dropped_errors);
-    if (header->probe != PROBE_CALLS && !header->massif.needs_no_allocator)
+    /* `attach` has put what it lacks among the texts. */
+    if (header->probe != PROBE_CALLS && !header->massif.needs_no_allocator &&
+        !header->layout.phase_address)
         note_allocator_gaps(recording, header, executable);
 }
 
 static void remark_on_allocator(struct recording *recording, const struct ledger_header *header)
 {
-    if (!recording->sites.count && !header->forked)
+    if (header->layout.phase_address)
+        recording_remark(recording, "The profile starts when dowse attached.%s",
+                         earlier_blocks_exist(header)
+                             ? " Leaks and snapshots also have the older blocks of glibc's malloc, "
+                               "at the site " EARLIER_BLOCKS_NAME "."
+                             : "");
+    else if (!recording->sites.count && !header->forked)
         recording_remark(recording,
                          "%s never called malloc or new. Memory that it takes straight from the "
                          "kernel, for an allocator of its own, is not in the profile.",

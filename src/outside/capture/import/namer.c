@@ -317,6 +317,13 @@ uint32_t namer_add_callee(struct namer *namer, uint32_t caller, const struct loo
     return intern_node(namer, (struct stack_node){location, caller});
 }
 
+uint32_t namer_label(struct namer *namer, const char *text)
+{
+    const struct source_frame frame = {.function = text};
+    uint32_t location = add_location(namer, NO_INDEX, 0, (struct code_place){&frame, 1, 0});
+    return intern_node(namer, (struct stack_node){location, STACK_COMPLETE});
+}
+
 uint32_t namer_lone_frame(struct namer *namer, uint64_t frame)
 {
     return intern_node(namer, (struct stack_node){namer_location(namer, frame), STACK_COMPLETE});

@@ -48,6 +48,9 @@ struct loose_frame {
 /** The stack of @frame and its @caller, which may be an end. */
 uint32_t namer_add_callee(struct namer *namer, uint32_t caller, const struct loose_frame *frame);
 
+/** A stack whose one frame is no code, but has @text for its function. A namer has one such. */
+uint32_t namer_label(struct namer *namer, const char *text);
+
 /** A stack of that one frame, whose callers are left out. */
 uint32_t namer_lone_frame(struct namer *namer, uint64_t frame);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "heaps/earlier.h"
 #include "ledger/layout/counters.h"
 
 void profile_describe_process(struct recording *recording, const struct ledger_header *header)
@@ -118,6 +119,18 @@ struct site import_site(struct import *import, uint32_t site)
     return named;
 }
 
+/* Nobody knows the thread of those blocks, so they get one that has the number 0. */
+static uint32_t add_earlier_site(struct import *import)
+{
+    struct recording *recording = import->recording;
+    uint32_t name = strings_intern(&recording->strings, EARLIER_BLOCKS_NAME);
+    return site_vector_push(
+        &recording->sites,
+        (struct site){namer_label(import->namer, EARLIER_BLOCKS_NAME),
+                      thread_vector_push(&recording->threads, (struct thread){.name = name}),
+                      .allocator = ALLOCATOR_MALLOC});
+}
+
 uint32_t *profile_import(struct import *import)
 {
     struct recording *recording = import->recording;
@@ -148,6 +161,8 @@ uint32_t *profile_import(struct import *import)
             recording->peak_shares_approximate |= site.thread != recording->sites.items[0].thread;
         }
     }
+    if (earlier_blocks_exist(header))
+        indexes[LEDGER_EARLIER_SITE] = add_earlier_site(import);
     recording->inherited = (struct amount){header->inherited_bytes, header->inherited_blocks};
     recording->peak.bytes = header->peak_bytes;
     recording->peak_time_us = max_u64(header->peak_time_us, header->start_us) - header->start_us;

@@ -4,12 +4,23 @@
 
 #include "base/buffer.h"
 #include "base/files.h"
+#include "target/identity.h"
 
 static bool is_run_file(const struct target_mapping *mapping, const char *name)
 {
     return mapping->shared && !mapping->file_offset && !mapping->deleted &&
            strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX) &&
            starts_with(path_base(mapping->path), name);
+}
+
+/* `attach` hands its files to a process that may have no path to them. */
+static struct ledger *open_ledger(const struct target *target, const struct target_mapping *mapping)
+{
+    AUTO(free) char *path = memory_format("/proc/%d/root%s", target->pid, mapping->path);
+    struct ledger *ledger = ledger_open(path);
+    if (!ledger && (ledger = ledger_open(mapping->path)) && ledger->inode != mapping->inode)
+        ledger_close(TAKE(ledger));
+    return ledger;
 }
 
 struct ledger *live_find_ledger(const struct target *target)
@@ -20,25 +31,41 @@ struct ledger *live_find_ledger(const struct target *target)
             !target_find_mapping(target, mapping->range.end) ||
             target_find_mapping(target, mapping->range.end)->inode != mapping->inode)
             continue;
-        AUTO(free) char *path = memory_format("/proc/%d/root%s", target->pid, mapping->path);
-        struct ledger *ledger = ledger_open(path);
-        if (ledger)
+        struct ledger *ledger = open_ledger(target, mapping);
+        uint64_t phase_address = ledger ? ledger->header->layout.phase_address : 0;
+        if (phase_address && (uint32_t)target_word(target, phase_address) != LEDGER_AGENT_RECORDS)
+            ledger_close(ledger);
+        else if (ledger)
             return ledger;
     }
     return NULL;
 }
 
-/* 0 unless the target is a `dowse run`. */
-static pid_t program_of(const struct target *target)
+static bool serves_run(const struct target *target)
 {
     VECTOR_EACH (mapping, &target->mappings) {
-        if (!is_run_file(mapping, LEDGER_CONTROL_NAME))
-            continue;
-        SCOPED(buffer_deinit)
-        struct buffer children = files_text("/proc/%d/task/%d/children", target->pid, target->pid);
-        return atoi(children.items);
+        uint64_t address = mapping->range.start + offsetof(struct ledger_control, dowse_pid);
+        if (is_run_file(mapping, LEDGER_CONTROL_NAME) &&
+            (pid_t)target_word(target, address) == identity_own_pid(target->pid))
+            return true;
     }
-    return 0;
+    return false;
+}
+
+/* 0 unless the target is a dowse that runs a program, or is attached to one. */
+static pid_t program_of(const struct target *target)
+{
+    if (!serves_run(target))
+        return 0;
+    VECTOR_EACH (mapping, &target->mappings) {
+        uint64_t header = mapping->range.start;
+        if (is_run_file(mapping, LEDGER_PREFIX) &&
+            target_word(target, header + offsetof(struct ledger_header, layout.phase_address)))
+            return (pid_t)target_word(target, header + offsetof(struct ledger_header, pid));
+    }
+    SCOPED(buffer_deinit)
+    struct buffer children = files_text("/proc/%d/task/%d/children", target->pid, target->pid);
+    return atoi(children.items);
 }
 
 static struct error *find_ledger(pid_t pid, struct ledger **out, pid_t *program)
@@ -48,6 +75,16 @@ static struct error *find_ledger(pid_t pid, struct ledger **out, pid_t *program)
     if (!error && !(*out = live_find_ledger(target)))
         *program = program_of(target);
     return error;
+}
+
+pid_t live_program(pid_t pid)
+{
+    struct ledger *ledger = NULL;
+    pid_t program = 0;
+    error_destroy(find_ledger(pid, &ledger, &program));
+    if (ledger)
+        ledger_close(ledger);
+    return program ?: pid;
 }
 
 struct error *live_open(pid_t pid, struct live **out)
@@ -61,8 +98,8 @@ struct error *live_open(pid_t pid, struct live **out)
         return error;
     if (!ledger)
         return error_new("process %d is not running under 'dowse run'; 'dowse snapshot %d' reads "
-                         "the heap of any process",
-                         pid, pid);
+                         "the heap of any process, and 'dowse attach %d' starts to track it",
+                         pid, pid, pid);
     *out = live_create(ledger);
     return NULL;
 }
@@ -72,6 +109,7 @@ struct live *live_create(struct ledger *ledger)
     static const struct snapshot_plan no_snapshots = {0};
     struct live *live = NEW(struct live);
     live->watched = watched_create(ledger, &live->cache, &no_snapshots, ledger->header->clock_us);
+    live->watched->hides_suppressed = true;
     return live;
 }
 

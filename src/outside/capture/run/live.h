@@ -12,6 +12,9 @@ struct live {
 /** The ledger that the process has mapped, or NULL. */
 struct ledger *live_find_ledger(const struct target *target);
 
+/** The process that the dowse with @pid records, or else @pid. */
+pid_t live_program(pid_t pid);
+
 /** @pid may also be that of the `dowse run`. */
 struct error *live_open(pid_t pid, struct live **out);
 

@@ -481,7 +481,7 @@ static void warn_if_unwatched(struct run *run)
 }
 
 /* A failure is told once, and the next round tries again. */
-static void export_if_due(struct run *run)
+void serving_export_if_due(struct run *run)
 {
     uint64_t interval_us = run->options->export_interval_us;
     if (!interval_us || run_time_us(run) < run->exported_us + interval_us)
@@ -525,7 +525,7 @@ void serving_loop(struct run *run, bool until_all_end)
             (gdb_server_retire(run->gdb) || run->is_in_place))
             return;
         warn_if_unwatched(run);
-        export_if_due(run);
+        serving_export_if_due(run);
         uint64_t tick_us = max_u64(run_time_us(run) / TICKS_PER_RUN, SHORTEST_TICK_US);
         run_folder_wait(run->folder, heard, min_u64(tick_us, LONGEST_TICK_US));
     }

@@ -1,5 +1,5 @@
 /* A run while it lasts: hears the processes, and makes each one's recording when it ends. Only
- * run.c, which starts and finishes a run, uses this. */
+ * run.c and attach.c, which start and finish a run, use this. */
 #pragma once
 
 #include "capture/run/keepers.h"
@@ -47,6 +47,9 @@ void serving_conclude(struct run *run, struct watched *watched, bool is_gone);
 
 /** The same for one that waits at its ending, and is ignored from then on. */
 void serving_conclude_early(struct run *run, struct watched *watched);
+
+/** Serves --export-every. */
+void serving_export_if_due(struct run *run);
 
 /** Applies the suppressions, and hands @recording to `on_result`. */
 void serving_save(const struct run *run, struct recording *recording, bool is_first);

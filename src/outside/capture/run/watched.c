@@ -254,6 +254,9 @@ struct error *watched_record_so_far(struct watched *watched, const char *why_unc
     struct error *error = ledger_copy_create(watched->ledger, &copy);
     if (error)
         return error;
+    for (uint32_t i = 1; watched->hides_suppressed && i < copy->counts[LEDGER_ERRORS]; i++)
+        if (copy->errors[i].is_suppressed)
+            copy->errors[i].count = 0;
     SCOPED(findings_deinit) struct findings findings = {.why_unchecked = why_unchecked};
     AUTO(target_destroy) struct target *running = NULL;
     if (explains_resident)
@@ -266,6 +269,33 @@ struct error *watched_record_so_far(struct watched *watched, const char *why_unc
 }
 
 /* The process goes on as soon as its heap has been read, while its frames get their names. */
+static void check_standstill(struct watched *watched, struct standstill *standstill,
+                             struct sample last, struct mail *mail)
+{
+    watched_open_last_modules(watched, standstill->copy);
+    SCOPED(findings_deinit) struct findings findings = {0};
+    bool is_approximate = false;
+    SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
+    AUTO(error_destroy)
+    struct error *unchecked = leak_check_run(standstill, &watched->modules, &findings.leaks,
+                                             &is_approximate, &unread, &findings.resident);
+    findings.why_unchecked = unchecked ? unchecked->message : NULL;
+    AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill->copy);
+    standstill_end(standstill);
+    if (mail)
+        mail_answer(mail);
+    watched->recording = make_recording(watched, copy, &findings, last);
+    unread_add_to(watched->recording, &unread);
+    if (is_approximate)
+        recording_warn(watched->recording,
+                       "The program ended while Haskell code was running, so the leak check is "
+                       "approximate: a block that only that code knew of may be called lost.");
+    if (standstill->is_unsettled && !unchecked)
+        recording_warn(watched->recording,
+                       "A thread was inside the allocator at the end. What its block points to may "
+                       "be called lost.");
+}
+
 static struct error *check_and_record(struct watched *watched, struct sample last,
                                       struct mail *mail)
 {
@@ -278,28 +308,7 @@ static struct error *check_and_record(struct watched *watched, struct sample las
                                            (pid_t)watched->ledger->header->ending.tid);
     if (error)
         return error;
-    watched_open_last_modules(watched, standstill.copy);
-    SCOPED(findings_deinit) struct findings findings = {0};
-    bool is_approximate = false;
-    SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
-    AUTO(error_destroy)
-    struct error *unchecked = leak_check_run(&standstill, &watched->modules, &findings.leaks,
-                                             &is_approximate, &unread, &findings.resident);
-    findings.why_unchecked = unchecked ? unchecked->message : NULL;
-    AUTO(ledger_copy_destroy) struct ledger_copy *copy = TAKE(standstill.copy);
-    standstill_end(&standstill);
-    if (mail)
-        mail_answer(mail);
-    watched->recording = make_recording(watched, copy, &findings, last);
-    unread_add_to(watched->recording, &unread);
-    if (is_approximate)
-        recording_warn(watched->recording,
-                       "The program ended while Haskell code was running, so the leak check is "
-                       "approximate: a block that only that code knew of may be called lost.");
-    if (standstill.is_unsettled && !unchecked)
-        recording_warn(watched->recording,
-                       "A thread was inside the allocator at the end. What its block points to may "
-                       "be called lost.");
+    check_standstill(watched, &standstill, last, mail);
     return NULL;
 }
 
@@ -329,6 +338,21 @@ void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail)
     AUTO(error_destroy) struct error *error = check_and_record(watched, last, mail);
     if (error)
         error_destroy(watched_record_so_far(watched, error->message, false, &watched->recording));
+}
+
+struct error *watched_check_running(struct watched *watched, uint64_t now_us)
+{
+    struct sample last = catch_up(watched, now_us, true);
+    if (watched->ledger->header->sample_bytes)
+        return error_new("only a sample of the blocks was recorded");
+    SCOPED(snapshot_source_deinit) struct snapshot_source source;
+    struct error *error = snapshot_source_copy(&source, watched->pid, &(struct source_options){0});
+    if (error || !source.counters)
+        return error ?: error_new("the recording had stopped");
+    struct standstill standstill = {source.ledger, TAKE(source.target), TAKE(source.counters),
+                                    source.is_unsettled};
+    check_standstill(watched, &standstill, last, NULL);
+    return NULL;
 }
 
 struct recording *watched_record_error(struct watched *watched, uint32_t number)

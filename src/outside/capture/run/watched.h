@@ -40,6 +40,7 @@ struct watched {
     char *rank;                  /* in its MPI job, or NULL */
     bool is_gone;                /* as watched_is_gone last said */
     bool has_died;               /* since then, so it may still have letters to be read */
+    bool hides_suppressed;       /* errors, for a reader that lacks the run's suppressions */
     bool is_ignored;             /* it is to have no recording */
     bool is_reported;            /* and so is ignored from now on, though it is not yet gone */
     int forced_status;           /* that it is to exit with, or 0 */
@@ -94,6 +95,10 @@ void watched_examine_crash(struct watched *watched, uint32_t depth_limit);
 /** For LETTER_ENDING: checks it for leaks and makes its recording. In between it answers @mail,
  *  unless that is NULL. */
 void watched_end(struct watched *watched, uint64_t now_us, struct mail *mail);
+
+/** The same for a process that goes on. It is paused only to be copied, if there is room for that.
+ *  The error's code is ESRCH if it is gone. */
+struct error *watched_check_running(struct watched *watched, uint64_t now_us);
 
 /** For LETTER_ERROR: the process's description, and error @number if that can be read. */
 struct recording *watched_record_error(struct watched *watched, uint32_t number);

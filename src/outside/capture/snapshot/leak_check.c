@@ -58,6 +58,9 @@ static uint8_t *find_origins(const struct ledger_copy *ledger,
         else if (known_module_trait(modules->items[module], HOLDS_RUST))
             origins[site] = ORIGIN_RUST;
     }
+    if (ledger->header.layout.phase_address &&
+        VECTOR_ANY(module, modules, known_module_trait(*module, HOLDS_RUST)))
+        origins[LEDGER_EARLIER_SITE] = ORIGIN_RUST;
     return origins;
 }
 
@@ -159,7 +162,7 @@ static bool is_ghc_runtime_site(const struct ledger_copy *ledger,
 static void excuse_ghc_runtime(const struct ledger_copy *ledger,
                                const struct known_module_vector *modules, struct amount *sums)
 {
-    for (uint32_t site = 0; site < ledger->counts[LEDGER_SITES]; site++) {
+    for (uint32_t site = LEDGER_EARLIER_SITE + 1; site < ledger->counts[LEDGER_SITES]; site++) {
         struct amount *kinds = &sums[(size_t)site * LEAK_KIND_COUNT];
         for (unsigned kind = 0; kind < LEAK_REACHABLE; kind++) {
             if (kinds[kind].blocks && is_ghc_runtime_site(ledger, modules, site)) {

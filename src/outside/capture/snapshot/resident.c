@@ -136,6 +136,11 @@ void resident_read_pages(const struct target *target, const struct ledger_copy *
 {
     if (ledger->header.attention & LEDGER_STOPPED || ledger->header.layout.own_heap.end)
         return;
+    /* Blocks from before `attach` would pass for free memory, unless all can be found. */
+    const struct ledger_layout *layout = &ledger->header.layout;
+    if (layout->phase_address &&
+        (ledger->header.sample_bytes || layout->allocator.start != layout->libc.start))
+        return;
     const struct target_thread_vector *threads = &target->threads;
     error_destroy(residency_read(threads->count ? threads->items[0].tid : target->pid, out));
 }

@@ -1,7 +1,6 @@
 #include "capture/snapshot/snapshot_source.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -18,6 +17,7 @@
 #include "ledger/reader/ledger_image.h"
 #include "target/copy.h"
 #include "target/core.h"
+#include "target/identity.h"
 #include "target/residency.h"
 
 enum {
@@ -50,7 +50,9 @@ static bool is_in_allocator(void *context, struct target *target,
     if (!signs->counters)
         return range_contains(signs->libc, thread->registers.rip) &&
                (call < 0 || changes_mappings(call));
-    return standstill_has_busy_thread(target, signs->counters, thread->tid, true);
+    if (!signs->counters->header.layout.phase_address)
+        return standstill_has_busy_thread(target, signs->counters, thread->tid, true);
+    return standstill_is_in_agent(target, signs->counters, thread);
 }
 
 /* NULL unless a `dowse run` is recording every block of the process. */
@@ -156,7 +158,6 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
 {
     SCOPED(bytes_unmap)
     struct bytes room = target_copy_make_room(pid, signs->shared_bytes, signs->unwanted_bytes);
-    uint64_t start_us = clock_us(CLOCK_MONOTONIC);
     struct stop_rule rule = {.is_busy = is_in_allocator,
                              .context = signs,
                              .period_us = options->period_us,
@@ -168,6 +169,7 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
     if (source->is_held)
         return NULL;
     struct target *stopped = TAKE(source->target);
+    uint64_t start_us = stopped->stopped_us;
     SCOPED(range_vector_deinit) struct range_vector unwanted = {0};
     ghc_list_unused(stopped, &unwanted);
     VECTOR_EACH (mapping, &stopped->mappings)
@@ -180,28 +182,12 @@ static struct error *pause_and_copy(struct snapshot_source *source, pid_t pid,
     return error;
 }
 
-/* /proc shows a process's memory only through a thread that is alive, as the main one need not be.
- * 0 if there is none. */
-static pid_t find_live_thread(pid_t pid)
-{
-    AUTO(free) char *pattern = memory_format("/proc/%d/task/*", pid);
-    SCOPED(globfree) glob_t tasks = {0};
-    glob(pattern, GLOB_NOSORT, NULL, &tasks);
-    for (size_t i = 0; i < tasks.gl_pathc; i++) {
-        AUTO(free) char *link = memory_format("%s/exe", tasks.gl_pathv[i]);
-        char letter;
-        if (readlink(link, &letter, 1) >= 0 || errno == EACCES)
-            return atoi(basename(tasks.gl_pathv[i]));
-    }
-    return 0;
-}
-
 struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
                                    const struct source_options *options)
 {
     *source = (struct snapshot_source){0};
     struct allocator_signs signs = {0};
-    pid_t thread = find_live_thread(pid);
+    pid_t thread = identity_live_thread(pid);
     struct error *error = prepare(source, thread ?: pid, &signs);
     /* Ctrl-Z must not suspend dowse while it holds the process. */
     sigset_t suspend, before;
@@ -216,7 +202,7 @@ struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
     if (!error && !source->is_held)
         source->target->pid = pid;
     if (error)
-        error->code = find_live_thread(pid) ? 0 : ESRCH;
+        error->code = identity_live_thread(pid) ? 0 : ESRCH;
     return error;
 }
 

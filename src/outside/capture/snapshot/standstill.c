@@ -45,6 +45,20 @@ bool standstill_has_busy_thread(const struct target *target, const struct ledger
     return false;
 }
 
+bool standstill_is_in_agent(const struct target *target, const struct ledger_copy *copy,
+                            const struct target_thread *thread)
+{
+    for (uint32_t i = 1; i < copy->counts[LEDGER_THREADS]; i++) {
+        uint8_t busy = false;
+        if (copy->threads[i].thread_pointer == thread->registers.fs_base)
+            target_read(target, copy->threads[i].busy_address, &busy, 1);
+        if (busy)
+            return true;
+    }
+    return range_contains(copy->header.layout.tracker, thread->registers.rip) &&
+           (int64_t)thread->registers.orig_rax < 0;
+}
+
 static void release(struct standstill *standstill)
 {
     if (standstill->target)

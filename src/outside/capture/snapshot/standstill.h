@@ -21,6 +21,11 @@ struct error *standstill_begin(struct standstill *standstill, struct ledger *led
 bool standstill_has_busy_thread(const struct target *target, const struct ledger_copy *copy,
                                 uint32_t tid, bool is_that_one);
 
+/** Under `attach`: whether @thread is half-way through an allocation. One that waits in the kernel
+ *  for dowse is not. */
+bool standstill_is_in_agent(const struct target *target, const struct ledger_copy *copy,
+                            const struct target_thread *thread);
+
 /** Lets the process go on, and releases the target and any copy that was not taken out. */
 void standstill_end(struct standstill *standstill);
 

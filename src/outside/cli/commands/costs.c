@@ -174,7 +174,8 @@ static int costs_main(int argc, char **argv)
 {
     static const char *const orders[] = {"self", "inclusive", "calls", "address", NULL};
     SCOPED(reading_deinit)
-    struct reading reading = {&costs_command, .grouping.grain = GRAIN_FUNCTION};
+    struct reading reading = {&costs_command, .takes_processes = true,
+                              .grouping.grain = GRAIN_FUNCTION};
     struct costs_request request = {.reading = &reading};
     struct cli_option by = reading_by_option(&reading, "function (the default), line or module");
     by.flag = &request.has_grain;
@@ -208,15 +209,17 @@ static int costs_main(int argc, char **argv)
         {0}};
     reading_parse(&reading, argc, argv, options);
     (request.has_data ? settle_data_request : settle_request)(&request);
-    return reading_finish(&reading, reading_open(&reading, argc, argv) ?: print_costs(&request));
+    struct error *error = reading_open(&reading, argc, argv) ?: reading_catch_up(&reading);
+    return reading_finish(&reading, error ?: print_costs(&request));
 }
 
 const struct command costs_command = {
     .name = "costs",
     .summary = "List where the instructions went",
-    .help = "Usage: dowse costs FILE [OPTIONS]\n\n"
+    .help = "Usage: dowse costs FILE|PID [OPTIONS]\n\n"
             "Lists what 'dowse calls' counted: each function's own instructions, those with all\n"
-            "that it called, and its calls.\n",
+            "that it called, and its calls. Given the ID of a running 'dowse calls', or of its\n"
+            "program, it lists the counts so far.\n",
     .examples = "  dowse costs run.dowse --sort inclusive\n"
                 "  dowse costs run.dowse --function parse --source\n"
                 "  dowse costs cache.dowse --event D1mr --by line\n"

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "base/bits.h"
+#include "capture/run/live.h"
+#include "capture/snapshot/snapshot_recording.h"
 #include "cli/inspecting.h"
 #include "cli/recorder.h"
 #include "formats/suppress/suppressor.h"
@@ -133,10 +135,22 @@ static struct error *check_snapshot(struct reading *reading, const struct leaks_
     return NULL;
 }
 
+/* A mere question starts no era. */
+static struct error *snapshot_if_live(struct reading *reading)
+{
+    struct live *live = reading->live;
+    if (!live)
+        return NULL;
+    SCOPED(snapshot_source_deinit) struct snapshot_source source;
+    return snapshot_source_copy(&source, live->watched->pid, &(struct source_options){0})
+               ?: snapshot_recording_create(&source, &(struct snapshot_options){0}, &live->cache,
+                                            &reading->recording);
+}
+
 static int leaks_main(int argc, char **argv)
 {
     static const char *const measures[] = {"bytes", "blocks", NULL};
-    SCOPED(reading_deinit) struct reading reading = {.command = &leaks_command};
+    SCOPED(reading_deinit) struct reading reading = {&leaks_command, .takes_processes = true};
     SCOPED(suppressions_deinit) struct suppressions suppressions = {0};
     struct leaks_request request = {.suppressions = &suppressions};
     unsigned sort = 0;
@@ -163,7 +177,7 @@ static int leaks_main(int argc, char **argv)
     request.measure = sort == 0 ? MEASURE_END : MEASURE_END_BLOCKS;
     if (request.generates && reading.json)
         cli_usage_error(&leaks_command, "--gen-suppressions prints entries, and not JSON");
-    struct error *error = reading_open(&reading, argc, argv);
+    struct error *error = reading_open(&reading, argc, argv) ?: snapshot_if_live(&reading);
     if (error)
         return cli_finish(error);
     struct recording *recording = reading.recording;
@@ -184,9 +198,10 @@ const struct command leaks_command = {
     .name = "leaks",
     .summary = "List what was lost, and where it was allocated",
     .help =
-        "Usage: dowse leaks FILE [OPTIONS]\n\n"
+        "Usage: dowse leaks FILE|PID [OPTIONS]\n\n"
         "Lists the blocks that were live at the end or in a snapshot, by kind and site, the\n"
-        "largest first.\n\n"
+        "largest first. Given the ID of a process that dowse records, or of that dowse, it checks\n"
+        "now, which pauses the process as a snapshot does.\n\n"
         "  definite    No pointer to the block is left\n"
         "  indirect    Only lost blocks point to it; fix the definite leaks first\n"
         "  possible    It is reached only through a pointer into its middle, or a leftover word\n"

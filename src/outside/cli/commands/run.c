@@ -4,18 +4,7 @@
 static int run_main(int argc, char **argv)
 {
     struct recorder recorder = recorder_defaults(&run_command);
-    const struct cli_option options[] = {
-        {"--sample BYTES",
-         "Record about one block in every BYTES, such as 512k, and estimate the rest. It costs "
-         "almost nothing, and has no leak check",
-         .bytes = &recorder.options.sample_bytes, .least = 1, .most = 1U << 30},
-        {"--export-every SECONDS", "Write the profile so far to FILE.NUMBER.pprof at intervals",
-         .duration_us = &recorder.options.export_interval_us},
-        {0}};
-    recorder_parse_for_heap(&recorder, argc, argv, options);
-    if (recorder.options.sample_bytes && recorder.error_exitcode)
-        cli_usage_error(&run_command,
-                        "--error-exitcode needs a leak check, which --sample rules out");
+    recorder_parse_for_tracker(&recorder, argc, argv, (const struct cli_option[]){{0}});
     return recorder_run(&recorder, argc, argv);
 }
 

@@ -1,6 +1,10 @@
 /* dowse snapshot */
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "capture/run/live.h"
 #include "capture/snapshot/snapshot_recording.h"
 #include "cli/cli.h"
 #include "cli/options.h"
@@ -29,7 +33,7 @@ static struct error *open_source(const struct snapshot_request *request,
         return error_new("there is no process %s", operand);
     if (!request->quiet)
         progress_stage("Copying the process");
-    return snapshot_source_copy(source, atoi(operand),
+    return snapshot_source_copy(source, live_program(atoi(operand)),
                                 &(struct source_options){.starts_era = true});
 }
 
@@ -60,6 +64,23 @@ static void print_summary(const struct recording *recording, const struct snapsh
     page_write(&page, stderr);
 }
 
+/* A default name is claimed first, since another snapshot may be choosing its own just now. */
+static struct error *save(const struct recording *recording, const char *pattern, char **path)
+{
+    for (;; free(TAKE(*path))) {
+        struct error *error = snapshot_recording_path(recording, pattern, path);
+        if (error || pattern)
+            return error ?: recording_save(recording, *path);
+        AUTO(close) int claim = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (claim < 0 && errno == EEXIST && access(*path, F_OK) == 0)
+            continue;
+        error = recording_save(recording, *path);
+        if (error && claim >= 0)
+            unlink(*path);
+        return error;
+    }
+}
+
 static struct error *take(const struct snapshot_request *request)
 {
     struct error *error = snapshot_recording_check_path(request->output);
@@ -73,8 +94,7 @@ static struct error *take(const struct snapshot_request *request)
     if (!request->quiet)
         progress_stage("Writing the file");
     AUTO(free) char *path = NULL;
-    if ((error = snapshot_recording_path(recording, request->output, &path)) ||
-        (error = recording_save(recording, path)))
+    if ((error = save(recording, request->output, &path)))
         return error;
     progress_end();
     struct report_style style = {.colour = cli_wants_colour(stderr), .path = path};
@@ -120,7 +140,8 @@ const struct command snapshot_command = {
         "Pauses the process for one copy of its memory, and saves its live objects, the pointers\n"
         "between them and their names, for 'dowse holders', 'why', 'census', 'leaks' and 'diff'.\n"
         "Any process that uses glibc's malloc will do. One under 'dowse run' also gives exact\n"
-        "sizes, allocation stacks and ages, and each snapshot of it starts a new era.\n",
+        "sizes, allocation stacks and ages, and each snapshot of it starts a new era. The ID\n"
+        "of that dowse will do too. A snapshot waits for any other of the same process.\n",
     .examples = "  dowse snapshot -o server.dowse $(pidof server) && dowse holders server.dowse\n"
                 "  dowse snapshot -o crash.dowse core.4711\n",
     .main = snapshot_main,
