@@ -65,8 +65,8 @@ static long start(void)
 {
     agent_manifest->phase_address = (uintptr_t)&tracker_page.phase;
     long result = RAW_SYSCALL(madvise, (long)&tracker_page, sizeof tracker_page, MADV_WIPEONFORK);
-    if (result < 0 || !doors_start())
-        return result ?: -EINVAL;
+    if (result < 0)
+        return result;
     long control_fd = receive_files();
     if (control_fd < 0)
         return control_fd;
@@ -86,6 +86,8 @@ static long start(void)
     process.ledger.header->sample_bytes = tracker.sample_bytes;
     if (!block_table_init(&process.blocks, tracker.is_glibc ? 32 : 0))
         return -ENOMEM;
+    if (!doors_start())
+        return -EINVAL;
     agent_modules_start();
     ledger_writer_publish(&process.ledger);
     process.pid = (pid_t)process.ledger.header->pid;

@@ -25,6 +25,9 @@ static struct hook_meaning {
     struct allocator_function function;
 } meanings[AGENT_HOOKS_MAX];
 
+/* Where a thread's `locals` have sampler_unmarked_bytes. They are all zeros until this is set. */
+static _Atomic size_t unmarked_place;
+
 static inline const struct hook_meaning *meaning_of(const struct agent_hook *hook)
 {
     return &meanings[hook - agent_manifest->hooks];
@@ -62,6 +65,8 @@ __attribute__((noinline)) static struct agent_thread *admit(const struct agent_h
         self->is_inside = false;
         return NULL;
     }
+    if (tracker.sample_bytes && !unmarked_place)
+        unmarked_place = &sampler_unmarked_bytes - self->locals;
     ((struct process_thread *)self->record)->busy = true;
     self->hook = hook;
     return self;
@@ -202,9 +207,23 @@ static void *serve_heap_end(PARAMETERS, struct agent_thread *self)
     return result;
 }
 
-static void *door_to_malloc(PARAMETERS, const struct agent_hook *hook)
+__attribute__((noinline)) static void *door_to_malloc(PARAMETERS, const struct agent_hook *hook)
 {
     return enter(ARGUMENTS, hook, serve_malloc);
+}
+
+/* Under --sample most calls end here. glibc's malloc calls no other function that has a hook, so no
+ * block has two chances to be chosen. */
+static void *door_to_sampled_malloc(PARAMETERS, const struct agent_hook *hook)
+{
+    uint64_t own = agent_thread_pointer();
+    struct agent_thread *self = &agent_manifest->threads[agent_thread_place(own)];
+    uint64_t *unmarked_bytes = &self->locals[RELAXED_LOAD(unmarked_place)];
+    if (unlikely(RELAXED_LOAD(self->thread_pointer) != own || self->is_inside ||
+                 first >= *unmarked_bytes))
+        return door_to_malloc(ARGUMENTS, hook);
+    *unmarked_bytes -= first;
+    return ((hooked_function *)hook->original)(ARGUMENTS);
 }
 
 static void *door_to_free(PARAMETERS, const struct agent_hook *hook)
@@ -257,6 +276,8 @@ static door_service *choose_service(const struct agent_hook *hook,
 
 bool doors_start(void)
 {
+    __typeof__(door_to_malloc) *plain_door =
+        tracker.sample_bytes && tracker.is_glibc ? door_to_sampled_malloc : door_to_malloc;
     for (uint32_t i = 0; i < agent_manifest->hook_count; i++) {
         struct agent_hook *hook = &agent_manifest->hooks[i];
         hook->door = (uintptr_t)door_to_exit;
@@ -265,7 +286,7 @@ bool doors_start(void)
         if (!allocator_function_find(hook->name, &meanings[i].function))
             return false;
         door_service *serve = meanings[i].serve = choose_service(hook, &meanings[i].function);
-        hook->door = (uintptr_t)(serve == serve_malloc ? door_to_malloc
+        hook->door = (uintptr_t)(serve == serve_malloc ? plain_door
                                  : serve == serve_free ? door_to_free
                                                        : door_to_other);
     }

@@ -31,7 +31,7 @@ void *agent_thread_local(const uint64_t index[2])
 {
     static _Alignas(AGENT_LOCAL_BYTES) uint8_t spare[AGENT_LOCAL_BYTES];
     struct agent_thread *self = agent_thread_find();
-    return (self ? self->locals : spare) + index[1];
+    return (self ? (uint8_t *)self->locals : spare) + index[1];
 }
 
 /* The C library puts a thread's control block at the top of its stack, but not the first one's. */

@@ -58,7 +58,7 @@ struct agent_thread {
     void *record;
     const struct agent_hook *hook; /* of the call that is being served */
     volatile bool is_inside;       /* it has a frame of the agent's on its stack */
-    _Alignas(AGENT_LOCAL_BYTES) uint8_t locals[AGENT_LOCAL_BYTES];
+    _Alignas(AGENT_LOCAL_BYTES) uint64_t locals[AGENT_LOCAL_BYTES / sizeof(uint64_t)];
 };
 
 /** A thread's entry is among the AGENT_THREAD_PROBES from here on, and before any unused one. */

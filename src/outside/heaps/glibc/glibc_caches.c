@@ -4,6 +4,7 @@ enum {
     SMALL_BIN_COUNT = 64, /* each holds chunks of one size, 16 bytes more than the last */
     MOST_BINS = 76,
     LARGEST_CACHE_BYTES = 760,
+    USUAL_LIST_LENGTH = 7, /* at most, unless the user has tuned it */
     MOST_SLACK_BYTES = 32, /* for alignment, and a rest of a free chunk that is too small to keep */
 };
 
@@ -120,6 +121,8 @@ static struct cache_reading follow_cache(struct cache_search *search, uint32_t c
     for (unsigned bin = 0; reading.has_heads && bin < layout->bin_count; bin++) {
         uint64_t head = cursor_fixed(&heads, 8), count = cursor_fixed(&counts, layout->count_bytes);
         size_t before = search->found.count;
+        /* A thread that ends empties its lists in order, and leaves their counts as they were. */
+        bool may_be_emptied = !reading.has_entries && count <= USUAL_LIST_LENGTH;
         if (head) {
             uint32_t first = find_block(search, head, usable_bytes_of_bin(bin));
             reading.has_entries = true;
@@ -130,7 +133,9 @@ static struct cache_reading follow_cache(struct cache_search *search, uint32_t c
         }
         uint64_t length = search->found.count - before;
         room = bin ? room : count + length;
-        reading.agrees &= layout->counts_room ? count + length == room : count == length;
+        reading.agrees &= layout->counts_room
+                              ? count + length == room
+                              : count == length || (may_be_emptied && length < count);
     }
     return reading;
 }
