@@ -46,13 +46,16 @@ engine = executable('dowse-engine', 'src/inside/probes/main.c', engine_sources, 
 
 # The agent is the tracker as `dowse attach` loads it, with no help from the program's loader. It has
 # its own __tls_get_addr, and needs the compiler's tail calls.
+# A newer compiler may be set up to use TLS descriptors, and an older clang-tidy lacks the flag.
+tls_by_calls = (cc.version().version_compare('>=15')
+                ? cc.get_supported_arguments('-mtls-dialect=gnu') : [])
 shared_module('dowse-agent', agent_sources, process_sources,
               include_directories: inside, gnu_symbol_visibility: 'hidden',
               c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fno-tree-slp-vectorize',
                        no_added_calls, '-ffunction-sections', '-fdata-sections',
                        '-foptimize-sibling-calls', '-fasynchronous-unwind-tables',
                        '-DTHREAD_LOCAL=__thread', '-ftls-model=local-dynamic',
-                       cc.get_supported_arguments('-mtls-dialect=gnu')],
+                       tls_by_calls],
               link_args: ['-nostdlib', '-Wl,--entry=agent_enter,--gc-sections',
                           '-Wl,--wrap=folder_open,--wrap=footprint_has_own_limit',
                           '-Wl,-Bsymbolic,-z,defs,-z,norelro,-z,noseparate-code'],

@@ -188,7 +188,8 @@ static void serve(struct attachment *attachment)
     for (;;) {
         uint32_t heard = run->folder->control->mailbox.doorbell;
         answer_letters(attachment);
-        uint64_t now_us = run->folder->control->clock_us = time_us(attachment);
+        uint64_t now_us = time_us(attachment);
+        run->folder->control->clock_us = now_us;
         if (attachment->watched->recording || !has_agent(attachment) || now_us >= end_us ||
             sigtimedwait(&attachment->interrupts, NULL, &(struct timespec){0}) > 0)
             return;

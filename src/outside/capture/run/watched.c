@@ -24,6 +24,8 @@
 #include "ledger/reader/cost_reader.h"
 
 enum {
+    MOST_COPIES = 3,
+    SETTLING_US = 10000,
     READ_AHEAD_US = 500000, /* by then the stacks have most of their modules */
     SPARE_DESCRIPTORS = 32  /* for a leak check, and for opening modules */
 };
@@ -347,6 +349,13 @@ struct error *watched_check_running(struct watched *watched, uint64_t now_us)
         return error_new("only a sample of the blocks was recorded");
     SCOPED(snapshot_source_deinit) struct snapshot_source source;
     struct error *error = snapshot_source_copy(&source, watched->pid, &(struct source_options){0});
+    /* A thread in the allocator may have waited for a lock that a stopped one held, as fork does.
+     */
+    for (unsigned tries = 1; !error && source.is_unsettled && tries < MOST_COPIES; tries++) {
+        snapshot_source_deinit(&source);
+        usleep(SETTLING_US);
+        error = snapshot_source_copy(&source, watched->pid, &(struct source_options){0});
+    }
     if (error || !source.counters)
         return error ?: error_new("the recording had stopped");
     struct standstill standstill = {source.ledger, TAKE(source.target), TAKE(source.counters),
