@@ -5,6 +5,7 @@ units = [
   'heap_graph',
   'heap',
   'heap_scan',
+  'owners',
   'recording_file',
   'reports',
 ]

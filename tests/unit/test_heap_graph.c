@@ -36,7 +36,7 @@ static void add_root(struct recording *recording, struct snapshot *snapshot, con
 {
     uint32_t text = strings_intern(&recording->strings, name);
     heap_root_vector_push(&snapshot->graph.roots, (struct heap_root){8, object, ROOT_MEMORY, 0});
-    root_name_vector_push(&snapshot->root_names, (struct root_name){text, text, true, false});
+    root_name_vector_push(&snapshot->root_names, (struct root_name){text, text, .is_typed = true});
 }
 
 /* Cyclic, with a mix of near and far edges, some labelled, and some objects lost. */
@@ -170,8 +170,10 @@ UNIT_TEST(paths_are_real_typed_where_they_can_be_and_shortest)
         AUTO(free) uint32_t *any = distances(snapshot, (struct search){0, NO_INDEX, false});
         AUTO(free) uint32_t *typed = distances(snapshot, (struct search){0, NO_INDEX, true});
         AUTO(free) uint32_t *lengths = NEW_ARRAY(uint32_t, count);
-        struct shortest_paths paths;
-        shortest_paths_find(snapshot, (struct path_ends){0}, &paths);
+        SCOPED(path_order_deinit) struct path_order order;
+        path_order_init(&order, snapshot, &recording->strings);
+        SCOPED(shortest_paths_deinit) struct shortest_paths paths;
+        shortest_paths_find(&order, (struct path_ends){0}, &paths);
         for (uint32_t node = 0; node < paths.tree.count; node++) {
             uint32_t object = paths.tree.objects[node], parent = paths.tree.parents[node];
             uint32_t edge = paths.tree.edges[node];
@@ -187,7 +189,6 @@ UNIT_TEST(paths_are_real_typed_where_they_can_be_and_shortest)
             assert_true(!has_types || !any[object] ? lengths[object] == any[object]
                         : typed[object]            ? lengths[object] == typed[object]
                                                    : lengths[object] >= any[object]);
-        object_tree_deinit(&paths.tree);
     }
 }
 
@@ -217,7 +218,7 @@ UNIT_TEST(a_list_whose_items_an_array_also_holds)
     const struct holder_row *largest = &tree.rows.items[tree.order[0]];
     assert_string_equal(recording_text(recording, holder_of_row(&tree, largest)->name),
                         "list + array");
-    assert_int_equal(largest->retained.bytes, 100 * length);
+    assert_int_equal(largest->whole.bytes, 100 * length);
     assert_int_equal(tree.rows.count, 6);
 }
 

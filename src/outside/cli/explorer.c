@@ -244,7 +244,7 @@ static struct error *explain(struct explorer *explorer)
         return error;
     SCOPED(retainers_deinit) struct retainers retainers;
     retainers_init(&retainers, explorer->inspection, &selection, (struct path_ends){0});
-    why_text(explorer->page, &retainers, MOST_PATHS);
+    why_text(explorer->page, &retainers, (struct why_detail){.limit = MOST_PATHS});
     return NULL;
 }
 
@@ -255,7 +255,7 @@ static struct error *show_holders(struct explorer *explorer)
     if (error)
         return error;
     SCOPED(holder_tree_deinit) struct holder_tree tree;
-    holder_tree_init(&tree, explorer->inspection, selection.objects);
+    holder_tree_init_owned(&tree, explorer->inspection, selection.objects);
     holders_text(explorer->page, &tree, holders_cut_for_text(&tree));
     return NULL;
 }
@@ -398,7 +398,8 @@ static void complete_value(const struct explorer *explorer, enum field field,
     const struct snapshot *snapshot = explorer->inspection->snapshot;
     for (size_t i = 0; field == FIELD_LEAK && i < LEAK_KIND_COUNT; i++)
         text_vector_push(out, leak_kind_names[i]);
-    for (size_t i = 0; field == FIELD_HOLDER && i < snapshot->root_names.count; i++)
+    for (size_t i = 0;
+         (field == FIELD_HOLDER || field == FIELD_OWNER) && i < snapshot->root_names.count; i++)
         add_string(explorer, out, snapshot->root_names.items[i].holder);
     for (size_t i = 0; field == FIELD_SITE && i < explorer->reading->recording->functions.count;
          i++)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/graph/ignored_edges.h"
 #include "cli/cli.h"
 
 bool inspecting_is_about_snapshot(const struct reading *reading)
@@ -20,7 +21,12 @@ struct error *inspecting_open(struct reading *reading, unsigned parts)
                          "snapshot PID', or with 'dowse run --snapshot exit -- PROGRAM'",
                          reading->file, reading->command->name);
     struct error *error = inspection_init(inspection, recording, reading->snapshot, progress_stage);
-    return error ?: inspection_prepare(inspection, parts, 0);
+    AUTO(error_destroy) struct error *unmatched = NULL;
+    if (error || (error = ignored_edges_apply(inspection, &reading->ignored_edges, &unmatched)))
+        return error;
+    if (unmatched && !reading->may_lack_edges)
+        cli_usage_error(reading->command, "%s.", unmatched->message);
+    return inspection_prepare(inspection, parts, 0);
 }
 
 struct error *inspecting_open_selected(struct reading *reading, unsigned parts)
@@ -105,8 +111,11 @@ void inspecting_take_keys(void *census, struct cli_value value)
 
 void inspecting_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own)
 {
-    const struct cli_option options[] = {
-        reading_limit_option(reading, NULL), reading_snapshot_option(reading), {.group = own}, {0}};
+    const struct cli_option options[] = {reading_limit_option(reading, NULL),
+                                         reading_snapshot_option(reading),
+                                         reading_ignore_option(&reading->ignored_edges),
+                                         {.group = own},
+                                         {0}};
     reading_parse(reading, argc, argv, options);
 }
 

@@ -5,7 +5,8 @@
 #include "report/snapshot/snapshot_page.h"
 
 #define OBJECT_FIELDS_HELP                                                           \
-    "  size address retained holder leak type      of any object\n"                  \
+    "  size address owner holder retained leak     of any object\n"                  \
+    "  type                                        of one with debug information\n"  \
     "  site module thread src era age              of a process under 'dowse run'\n" \
     "  constructor closure info src                of a Haskell closure\n"           \
     "  cc era biography                            of one in a profiled program\n"
@@ -40,7 +41,7 @@ struct error *inspecting_parse_keys(char *text, struct census *census);
 /** A `take` for --by, which does that to a census. */
 void inspecting_take_keys(void *census, struct cli_value value);
 
-/** As reading_parse, with --limit and --snapshot too. @own may be NULL. */
+/** As reading_parse, with --limit, --snapshot and --ignore-edge too. @own may be NULL. */
 void inspecting_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own);
 
 /** Does that, opens the only operand's snapshot with its @parts, and asks for the @answer about the

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "analysis/census/series_bands.h"
+#include "analysis/graph/ignored_edges.h"
 #include "analysis/merge/merge.h"
 #include "capture/run/live.h"
 #include "cli/cli.h"
@@ -68,6 +69,19 @@ struct cli_option reading_process_option(struct reading *reading)
     return (struct cli_option){"--process WHICH",
                                "In a merged recording, one process: its rank, file or ID",
                                .text = &reading->style.process};
+}
+
+static void take_ignored_edge(void *ignored_edges, struct cli_value value)
+{
+    cli_check_usage(value.command, ignored_edges_check(value.text));
+    text_vector_push(ignored_edges, value.text);
+}
+
+struct cli_option reading_ignore_option(struct text_vector *ignored_edges)
+{
+    return (struct cli_option){"--ignore-edge TYPE.FIELD",
+                               "Do not follow that pointer; may be repeated",
+                               .take = take_ignored_edge, .into = ignored_edges};
 }
 
 void reading_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own)
@@ -153,6 +167,11 @@ struct error *reading_load(struct reading *reading, const char *operand)
     struct error *error = load_recording_or_profile(file, &reading->recording);
     if (!error && reading->style.process)
         error = choose_process(reading, reading->style.process);
+    if (!error && reading->ignored_edges.count && !reading->recording->snapshots.count)
+        return error_new("%s has no heap snapshot, which --ignore-edge needs%s", file,
+                         reading->recording->series.censuses.count
+                             ? ": give the option to 'dowse watch' itself"
+                             : "");
     if (error || !reading->recording->series.censuses.count)
         return error ?: choose_snapshot(reading, choice);
     if (reading->takes_ghc_profiles)
@@ -309,6 +328,7 @@ void reading_deinit(struct reading *reading)
     filter_destroy_cleanup(&reading->filter);
     recording_destroy_cleanup(&reading->recording);
     live_destroy_cleanup(&reading->live);
+    text_vector_deinit(&reading->ignored_edges);
     free(reading->file);
     free(reading->operand);
 }

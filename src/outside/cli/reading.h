@@ -21,8 +21,10 @@ struct reading {
     struct filter *filter;   /* or NULL */
     struct matcher *matcher; /* once the filter is bound */
     struct recording *recording;
-    char *file, *operand;        /* without and with the choice of a snapshot */
-    const char *snapshot_option; /* or NULL */
+    char *file, *operand;             /* without and with the choice of a snapshot */
+    const char *snapshot_option;      /* or NULL */
+    struct text_vector ignored_edges; /* from --ignore-edge */
+    bool may_lack_edges;              /* it is no error if they name nothing in the snapshot */
     bool chose_snapshot;
     size_t snapshot; /* an index, if the recording has snapshots or censuses; by default the last */
     struct inspection inspection; /* of that snapshot, once it is open */
@@ -41,6 +43,7 @@ struct cli_option reading_where_option(struct reading *reading, const char *help
 struct cli_option reading_limit_option(struct reading *reading, const char *help);
 struct cli_option reading_snapshot_option(struct reading *reading);
 struct cli_option reading_process_option(struct reading *reading);
+struct cli_option reading_ignore_option(struct text_vector *ignored_edges);
 
 /** Loads FILE, or FILE@N where no file has that whole name. */
 struct error *reading_load(struct reading *reading, const char *operand);

@@ -329,7 +329,7 @@ static const struct column band_columns[BAND_KEY_COUNT] = {
     BAND_COLUMN(BAND_INFO),   BAND_COLUMN(BAND_SRC),      BAND_COLUMN(BAND_CC),
     BAND_COLUMN(BAND_MODULE), BAND_COLUMN(BAND_ERA),      BAND_COLUMN(BAND_BIOGRAPHY),
     BAND_COLUMN(BAND_IDLE),   BAND_COLUMN(BAND_RETAINER), BAND_COLUMN(BAND_SITE),
-    BAND_COLUMN(BAND_SIZE),
+    BAND_COLUMN(BAND_SIZE),   BAND_COLUMN(BAND_OWNER),
 };
 
 static const struct column census_columns[] = {
@@ -341,6 +341,7 @@ static const struct column census_row_columns[] = {
     COLUMN(struct series_row, band, .coding = CODING_DELTA),
     COLUMN(struct series_row, bytes),
     COLUMN(struct series_row, objects),
+    COLUMN(struct series_row, retained_bytes),
 };
 
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);

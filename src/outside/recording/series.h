@@ -21,6 +21,7 @@ enum band_key {
     BAND_RETAINER,  /* GHC's -hr */
     BAND_SITE,
     BAND_SIZE,
+    BAND_OWNER,
     BAND_KEY_COUNT
 };
 
@@ -33,6 +34,7 @@ struct band {
 struct series_row {
     uint32_t band;
     uint64_t bytes, objects; /* GHC's files give no objects: 0 */
+    uint64_t retained_bytes; /* those that its owner alone retains */
 };
 
 struct series_census {

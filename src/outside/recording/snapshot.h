@@ -35,6 +35,16 @@ struct root_name {
     bool is_typed;   /* it is known to be a pointer, and does not merely look like one */
     bool is_weak;    /* bookkeeping, such as a runtime's list of finalizers: it is given as the
                       * reason only for what nothing else holds */
+    /* For a local variable that callers may have lent its value: where its frame ends, so that an
+     * outer frame has a higher number. Otherwise 0. */
+    uint64_t frame;
+};
+
+/** A member or a variable that is declared as a `void *`. Its edges have a name, but nothing says
+ *  that they were ever set. */
+struct void_pointer {
+    uint32_t type;  /* the name of its object's type; NO_STRING for a root */
+    uint32_t label; /* of its edges, or the text of its roots */
 };
 
 /** One entry of a Haskell cost-centre stack. A stack is the index of its innermost entry. */
@@ -61,6 +71,7 @@ struct content {
 
 DEFINE_VECTOR(object_type_vector, struct object_type)
 DEFINE_VECTOR(root_name_vector, struct root_name)
+DEFINE_VECTOR(void_pointer_vector, struct void_pointer)
 DEFINE_VECTOR(cost_centre_vector, struct cost_centre)
 DEFINE_VECTOR(content_vector, struct content)
 
@@ -98,6 +109,7 @@ struct snapshot {
      * "->tiles". It is "" within a container's own structure, and NO_STRING for a word that only
      * looks like a pointer. An edge from a closure is a true pointer, with or without a label. */
     struct u32_vector edge_labels;
+    struct void_pointer_vector void_pointers; /* read with the pointers */
 
     /* From a profiled Haskell program, one for each object. */
     struct u32_vector object_costs; /* an index into `cost_centres`, or NO_INDEX */

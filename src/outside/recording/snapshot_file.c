@@ -13,6 +13,7 @@ enum {
     PIECE_BITS = 14,
     BATCH_PIECES = 32,
     MOST_SNAPSHOTS = 1 << (32 - PIECE_BITS),
+    MAY_BE_ABSENT = SNAPSHOT_WHOLE + 1, /* among a table's flags: older files lack it */
 };
 
 static const struct column snapshot_columns[] = {
@@ -36,6 +37,12 @@ static const struct column root_name_columns[] = {
     COLUMN(struct root_name, text, TO_STRING, CODING_DELTA),
     COLUMN(struct root_name, is_typed),
     COLUMN(struct root_name, is_weak),
+    COLUMN(struct root_name, frame, .coding = CODING_DELTA),
+};
+
+static const struct column void_pointer_columns[] = {
+    COLUMN(struct void_pointer, type, TO_STRING),
+    COLUMN(struct void_pointer, label, TO_TEXT),
 };
 
 static const struct column type_columns[] = {
@@ -76,6 +83,8 @@ const struct table snapshot_tables[] = {
           "a cost centre"),
     TABLE(struct snapshot, "ROOT", graph.roots, root_columns, SNAPSHOT_POINTERS, NULL),
     TABLE(struct snapshot, "RNAM", root_names, root_name_columns, SNAPSHOT_POINTERS, "a root"),
+    TABLE(struct snapshot, "VOID", void_pointers, void_pointer_columns,
+          SNAPSHOT_POINTERS | MAY_BE_ABSENT, "a void pointer"),
     TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS, "a content hash"),
     TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS, NULL),
     {0},
@@ -396,9 +405,11 @@ struct error *recording_read_snapshot(struct recording *recording, size_t index,
     struct error *error = read_lengths(&reader);
     for (const struct table *table = snapshot_tables; !error && table->tag; table++) {
         struct table_rows rows = {0};
-        if (!(table->flags & parts))
+        struct chunk_name name = name_of(table->tag, index, 0);
+        if (!(table->flags & parts) ||
+            (table->flags & MAY_BE_ABSENT && !container_find(recording->file, name)))
             continue;
-        error = table_read(recording->file, name_of(table->tag, index, 0), &table->layout, &rows);
+        error = table_read(recording->file, name, &table->layout, &rows);
         memcpy((char *)snapshot + table->offset, &rows, sizeof rows);
     }
     if (!error)

@@ -3,6 +3,10 @@
 #include "analysis/sites/function_name.h"
 #include "report/source.h"
 
+enum {
+    MOST_NAMED_FILES = 5
+};
+
 struct page page_init(const struct recording *recording, const struct report_style *style)
 {
     return (struct page){.recording = recording,
@@ -139,21 +143,54 @@ void page_all_clear(struct page *page, const char *sentence, const char *finding
                                                        : "in what it could check");
 }
 
+/* Whether all that the advice says is that the module has no debug information. */
+static bool is_usual_advice(const char *advice)
+{
+    return text_contains(advice, ": rebuild it with -g") && ends_with(advice, "with --debug-dir");
+}
+
+static void print_usual_advice(struct page *page, const struct text_vector *files)
+{
+    size_t shown = files->count > MOST_NAMED_FILES + 1 ? MOST_NAMED_FILES : files->count;
+    for (size_t i = 0; i < shown; i++)
+        page_plain(page, "%s%s",
+                   !i                     ? ""
+                   : i + 1 < files->count ? ", "
+                                          : " and ",
+                   page_safe(page, files->items[i]));
+    if (shown < files->count)
+        page_plain(page, " and %zu more", files->count - shown);
+    page_plain(page, " have no debug information: rebuild them with -g, install their debug "
+                     "packages, or use --debug-dir\n");
+}
+
 void page_advice(struct page *page)
 {
     const struct recording *recording = page->recording;
     SCOPED(map_deinit) struct map given = {0};
-    for (uint32_t i = 0; i < recording->modules.count; i++) {
-        const struct module *module = &recording->modules.items[i];
-        if (!page->lacks_names[i] || !module->advice || !module->path ||
+    SCOPED(u32_vector_deinit) struct u32_vector modules = {0};
+    size_t usual_count = 0;
+    VECTOR_EACH (module, &recording->modules) {
+        uint32_t index = module - recording->modules.items;
+        if (!page->lacks_names[index] || !module->advice || !module->path ||
             !map_add(&given, module->path, module->advice))
             continue;
-        if (given.count == 1)
-            page_plain(page, "\n");
-        page_plain(page, "%s: %s\n",
-                   page_safe(page, path_base(recording_text(recording, module->path))),
-                   page_string(page, module->advice));
+        u32_vector_push(&modules, index);
+        usual_count += is_usual_advice(recording_text(recording, module->advice));
     }
+    if (modules.count)
+        page_plain(page, "\n");
+    SCOPED(text_vector_deinit) struct text_vector usual = {0};
+    VECTOR_EACH (index, &modules) {
+        const struct module *module = &recording->modules.items[*index];
+        const char *file = path_base(recording_text(recording, module->path));
+        if (usual_count > 1 && is_usual_advice(recording_text(recording, module->advice)))
+            text_vector_push(&usual, file);
+        else
+            page_plain(page, "%s: %s\n", page_safe(page, file), page_string(page, module->advice));
+    }
+    if (usual.count)
+        print_usual_advice(page, &usual);
 }
 
 void page_command(struct page *page, const char *command, const char *options)

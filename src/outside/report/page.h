@@ -75,7 +75,8 @@ bool page_may_clear(const struct page *page);
  *  how far no @finding, such as "leak", was seen. */
 void page_all_clear(struct page *page, const char *sentence, const char *finding);
 
-/** A line of advice for each module whose frames so far lack names or lines. */
+/** Advice on the modules whose frames so far lack names or lines. Those that merely have no debug
+ *  information share one line. */
 void page_advice(struct page *page);
 
 /** "dowse COMMAND FILE OPTIONS", quoted for a shell. The style must have a path. */

@@ -58,6 +58,9 @@ static void follow_bare(struct walk *walk, const struct pointer *pointer)
         if (pointer->offset && shape && shape->slots.count)
             return;
         *pointer->label = pointer->text;
+        if (!pointer->type)
+            map_add(&walk->void_pointers, walk->views.items[pointer->source_view]->name,
+                    pointer->text);
     }
     if (!pointer->offset || pointer->hold != HOLD_PLAIN)
         name_block(walk, object, pointer->type, pointer->offset);

@@ -74,6 +74,20 @@ static void export_labels(struct walk *walk, struct snapshot *snapshot, struct s
         snapshot->edge_labels = vector_over(&walk->edge_labels, walk->graph->edges.count);
 }
 
+static void export_void_pointers(const struct walk *walk, struct snapshot *snapshot,
+                                 struct strings *strings)
+{
+    for (size_t i = 0; i < walk->void_pointers.capacity; i++) {
+        const struct map_entry *entry = &walk->void_pointers.entries[i];
+        if (entry->value_plus_one && entry->subkey)
+            void_pointer_vector_push(
+                &snapshot->void_pointers,
+                (struct void_pointer){
+                    strings_intern(strings, strings_get(&walk->texts, entry->key)),
+                    strings_intern(strings, strings_get(&walk->texts, entry->subkey))});
+    }
+}
+
 void types_carry(const struct types_input *input, const struct range_vector *borrowed,
                  struct snapshot *snapshot, struct strings *strings)
 {
@@ -96,4 +110,5 @@ void types_carry(const struct types_input *input, const struct range_vector *bor
     leftovers_mark_edges(&walk, borrowed);
     export_types(&walk, snapshot, strings);
     export_labels(&walk, snapshot, strings);
+    export_void_pointers(&walk, snapshot, strings);
 }

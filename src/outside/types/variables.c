@@ -25,6 +25,7 @@ struct rooted_variable {
     struct edge_source source;
     const struct root_word *roots;
     uint32_t name, tid;
+    uint64_t frame; /* as a `struct root_name` has it */
     Dwarf_Die die;
 };
 
@@ -234,6 +235,7 @@ static void follow_variable(struct variables *variables, const struct home *home
                              .is_local = function});
     variable->name = variable_name(walk, home->module, die, function);
     variable->tid = home->tid;
+    variable->frame = function && !home->is_rust ? home->frame->stack.end : 0;
     variable->die = *die;
     walk_shape(walk, &variable->source, shape_of(walk, type, variable->name), 0);
 }
@@ -381,7 +383,7 @@ void variables_name_roots(struct variables *variables, struct snapshot *snapshot
     const struct strings *texts = &variables->walk->texts;
     VECTOR_EACH (found, &variables->found) {
         const struct rooted_variable *variable = *found;
-        struct root_name name = {.is_typed = true};
+        struct root_name name = {.is_typed = true, .frame = variable->frame};
         name.holder = strings_intern(strings, strings_get(texts, variable->name));
         for (uint32_t edge = 0; edge < variable->source.count; edge++) {
             name.text = strings_intern(strings, strings_get(texts, variable->source.labels[edge]));

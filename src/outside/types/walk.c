@@ -38,6 +38,7 @@ void walk_deinit(struct walk *walk)
     memo_vector_deinit(&walk->memos);
     map_deinit(&walk->memo_by_question);
     map_deinit(&walk->view_by_role);
+    map_deinit(&walk->void_pointers);
     map_deinit(&walk->shape_by_text);
     strings_deinit(&walk->texts);
     arena_deinit(&walk->arena);

@@ -169,6 +169,9 @@ struct walk {
 
     struct pointer_vector unsure, weak; /* the pointers that wait; see pointers.h */
     size_t weak_followed;
+
+    /* The set of the `void *` that were followed, by the name of their view and by their text. */
+    struct map void_pointers;
 };
 
 void walk_init(struct walk *walk, const struct types_input *input, struct snapshot *snapshot);

@@ -223,6 +223,7 @@ static uint64_t value_of(const struct inspection *inspection, uint32_t object, e
 struct census_tally {
     uint64_t values[MOST_CENSUS_KEYS];
     struct amount amount;
+    uint64_t retained_bytes;
 };
 
 DEFINE_VECTOR(census_tally_vector, struct census_tally)
@@ -232,6 +233,8 @@ static void count_objects(const struct census *census, const struct inspection *
 {
     const struct heap_graph *graph = &inspection->snapshot->graph;
     SCOPED(map_deinit) struct map seconds = {0}, by_values = {0};
+    const struct owners *owners =
+        census_is_by_owner(census) ? inspection_sharing_owners(inspection) : NULL;
     for (uint32_t object = 0; object < heap_graph_count(graph); object++) {
         if (counted && !bits_has(counted, object))
             continue;
@@ -246,6 +249,8 @@ static void count_objects(const struct census *census, const struct inspection *
             index = map_intern(&by_values, tally.values[0], second,
                                census_tally_vector_push(tallies, tally));
         amount_add(&tallies->items[index].amount, (struct amount){graph->sizes.items[object], 1});
+        if (owners && owners_retains(owners, object))
+            tallies->items[index].retained_bytes += graph->sizes.items[object];
     }
 }
 
@@ -258,8 +263,10 @@ void census_add_objects(struct census *census, const struct inspection *inspecti
     SCOPED(namer_deinit)
     struct census_namer namer =
         namer_init(census, inspection->recording, inspection->snapshot, &inspection->classes);
-    VECTOR_EACH (tally, &tallies)
-        add_values(&namer, tally->values, tally->amount);
+    VECTOR_EACH (tally, &tallies) {
+        uint32_t row = add_values(&namer, tally->values, tally->amount);
+        census->rows.items[row].retained_bytes += tally->retained_bytes;
+    }
 }
 
 struct census_key *census_name_objects(struct census *census, const struct inspection *inspection,

@@ -16,6 +16,7 @@ struct census_key {
 struct census_row {
     struct census_key keys[MOST_CENSUS_KEYS];
     struct amount amount;
+    uint64_t retained_bytes; /* if census_is_by_owner: those that the owner alone retains */
 };
 
 DEFINE_VECTOR(census_row_vector, struct census_row)
@@ -34,6 +35,11 @@ struct census {
 
 /** The FIELD_BITs of the keys. */
 uint32_t census_fields(const struct census *census);
+
+static inline bool census_is_by_owner(const struct census *census)
+{
+    return census->fields[0] == FIELD_OWNER;
+}
 
 /** Adds to the row that has these keys, and returns its index. */
 uint32_t census_add(struct census *census, const struct census_key *keys, struct amount amount);

@@ -59,8 +59,11 @@ void census_compare(const struct census *old, const struct census *new, struct c
     find_ambiguous(&comparison, new);
     VECTOR_EACH (row, &old->rows)
         amount_add(&change_of(&comparison, old, row, out)->old, row->amount);
-    VECTOR_EACH (row, &new->rows)
-        amount_add(&change_of(&comparison, new, row, out)->new, row->amount);
+    VECTOR_EACH (row, &new->rows) {
+        struct change *change = change_of(&comparison, new, row, out);
+        amount_add(&change->new, row->amount);
+        change->retained_bytes += row->retained_bytes;
+    }
     VECTOR_KEEP(change, out, change_bytes(change) || change_blocks(change));
     VECTOR_SORT(out, compare_changes);
     strings_deinit(&comparison.texts);

@@ -7,6 +7,7 @@ struct change {
     const struct census *census; /* whose strings the keys are: the newer, if it has the row */
     struct census_key keys[MOST_CENSUS_KEYS];
     struct amount old, new;
+    uint64_t retained_bytes; /* of the new row */
 };
 
 DEFINE_VECTOR(change_vector, struct change)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "analysis/graph/ignored_edges.h"
+
 static const enum field band_fields[BAND_KEY_COUNT] = {
     [BAND_TYPE] = FIELD_TYPE,
     [BAND_CLOSURE] = FIELD_CLOSURE,
@@ -16,6 +18,7 @@ static const enum field band_fields[BAND_KEY_COUNT] = {
     [BAND_RETAINER] = FIELD_HOLDER,
     [BAND_SITE] = FIELD_SITE,
     [BAND_SIZE] = FIELD_SIZE,
+    [BAND_OWNER] = FIELD_OWNER,
 };
 
 enum {
@@ -31,7 +34,8 @@ static struct band numbers_of(const struct inspection *inspection, uint32_t obje
         {object_item(&snapshot->object_types, object), snapshot_site(snapshot, object),
          object_item(&snapshot->object_costs, object), object_item(&snapshot->object_uses, object),
          object_item(&snapshot->object_last_uses, object),
-         inspection_value(inspection, object, FIELD_ERA), size, size >> 32}};
+         inspection_value(inspection, object, FIELD_ERA), size, size >> 32,
+         owners_of(inspection->owners, object)}};
 }
 
 /* For each sort of object: one of them, and a row with the sums. */
@@ -39,6 +43,7 @@ static void sort_objects(const struct inspection *inspection, struct u32_vector 
                          struct series *sorts)
 {
     const struct heap_graph *graph = &inspection->snapshot->graph;
+    const struct owners *owners = inspection_sharing_owners(inspection);
     for (uint32_t object = 0; object < heap_graph_count(graph); object++) {
         struct band numbers = numbers_of(inspection, object);
         uint32_t sort = series_band(sorts, &numbers);
@@ -48,6 +53,8 @@ static void sort_objects(const struct inspection *inspection, struct u32_vector 
         }
         sorts->rows.items[sort].bytes += graph->sizes.items[object];
         sorts->rows.items[sort].objects++;
+        if (owners_retains(owners, object))
+            sorts->rows.items[sort].retained_bytes += graph->sizes.items[object];
     }
 }
 
@@ -86,15 +93,20 @@ static void name_uses(struct recording *to, const struct snapshot *snapshot,
 
 DEFINE_ORDER(compare_rows, struct series_row, band)
 
-struct error *series_add_snapshot(struct recording *to, struct recording *from, size_t index)
+struct error *series_add_snapshot(struct recording *to, struct recording *from, size_t index,
+                                  const struct text_vector *ignored_edges)
 {
     SCOPED(inspection_deinit) struct inspection inspection = {0};
     uint32_t fields = 0;
     for (enum band_key key = 0; key < BAND_KEY_COUNT; key++)
         fields |= key == BAND_RETAINER ? 0 : FIELD_BIT(band_fields[key]);
     struct error *error = inspection_init(&inspection, from, index, NULL);
-    if (error || (error = inspection_prepare(&inspection, 0, fields)))
+    AUTO(error_destroy) struct error *unmatched = NULL;
+    if (error || (error = ignored_edges_apply(&inspection, ignored_edges, &unmatched)) ||
+        (error = inspection_prepare(&inspection, 0, fields)))
         return error;
+    if (unmatched)
+        recording_warn(from, "%s.", unmatched->message);
     SCOPED(series_deinit) struct series sorts = {0};
     SCOPED(u32_vector_deinit) struct u32_vector examples = {0};
     sort_objects(&inspection, &examples, &sorts);
@@ -259,6 +271,7 @@ void census_add_bands(struct census *census, const struct recording *recording, 
         struct census_key keys[MOST_CENSUS_KEYS] = {0};
         for (size_t i = 0; i < census->key_count; i++)
             keys[i] = key_of(census, recording, &series->bands.items[row->band], census->fields[i]);
-        census_add(census, keys, (struct amount){row->bytes, row->objects});
+        uint32_t place = census_add(census, keys, (struct amount){row->bytes, row->objects});
+        census->rows.items[place].retained_bytes += row->retained_bytes;
     }
 }

@@ -4,8 +4,10 @@
 
 #include "analysis/census/census.h"
 
-/** Adds the census of snapshot @index of @from to the series of @to. */
-struct error *series_add_snapshot(struct recording *to, struct recording *from, size_t index);
+/** Adds the census of snapshot @index of @from to the series of @to. The owners are those without
+ *  the @ignored_edges; one that names no pointer becomes a warning of @from. */
+struct error *series_add_snapshot(struct recording *to, struct recording *from, size_t index,
+                                  const struct text_vector *ignored_edges);
 
 /** The FIELD_BITs that the series can be grouped by. */
 uint32_t series_fields(const struct series *series);

@@ -37,6 +37,7 @@ static const struct field_info {
     [FIELD_ADDRESS] = {"address", VALUE_COUNT, snapshot, NULL},
     [FIELD_RETAINED] = {"retained", VALUE_SIZE, snapshot, NULL},
     [FIELD_HOLDER] = {"holder", VALUE_TEXT, snapshot, NULL},
+    [FIELD_OWNER] = {"owner", VALUE_TEXT, snapshot, NULL},
     [FIELD_BYTES] = {"bytes", VALUE_SIZE, site_totals, NULL},
     [FIELD_BLOCKS] = {"blocks", VALUE_COUNT, site_totals, NULL},
     [FIELD_LEAK] = {"leak", VALUE_TEXT, "the verdicts of a leak check, as in 'dowse leaks'",

@@ -59,7 +59,7 @@ static bool text_passes(const struct filter_test *test, const char *text)
         return source_matches(text, test->text);
     if (test->field == FIELD_HOLDER && !strstr(text, " + "))
         return name_matches(text, test->text);
-    if (test->field == FIELD_SITE || test->field == FIELD_TYPE ||
+    if (test->field == FIELD_SITE || test->field == FIELD_TYPE || test->field == FIELD_OWNER ||
         test->field == FIELD_CONSTRUCTOR || test->field == FIELD_CC)
         return name_matches(text, test->text);
     return (test->field == FIELD_CLOSURE ? strcasecmp : strcmp)(text, test->text) == 0;

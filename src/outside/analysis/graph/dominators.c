@@ -116,7 +116,7 @@ static void descend(struct dominator_walk *walk, uint32_t object, uint32_t paren
     }
 }
 
-static enum holder_rank rank_of(const struct snapshot *snapshot, uint32_t index)
+enum holder_rank holder_rank_of_root(const struct snapshot *snapshot, uint32_t index)
 {
     const struct heap_root *root = &snapshot->graph.roots.items[index];
     const struct root_name *name = &snapshot->root_names.items[index];
@@ -148,7 +148,7 @@ static void list_holdings(struct dominator_walk *walk)
             const struct root_name *name = &snapshot->root_names.items[root];
             if (name->is_typed != (pass == 0))
                 continue;
-            enum holder_rank rank = rank_of(snapshot, root);
+            enum holder_rank rank = holder_rank_of_root(snapshot, root);
             struct holder *holder =
                 holder_vector_intern(holders, &by_name, name->holder, 0,
                                      (struct holder){.name = name->holder, .rank = rank});

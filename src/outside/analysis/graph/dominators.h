@@ -16,6 +16,8 @@ enum holder_rank {
     RANK_LOST /* no root at all */
 };
 
+enum holder_rank holder_rank_of_root(const struct snapshot *snapshot, uint32_t index);
+
 /** Of the holders that share something, so many are named. */
 #define MOST_SHARERS 3
 

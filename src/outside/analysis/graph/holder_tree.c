@@ -1,6 +1,5 @@
 #include "analysis/graph/holder_tree.h"
 
-#include "analysis/graph/shortest_paths.h"
 #include "base/bits.h"
 
 enum {
@@ -57,12 +56,12 @@ static void bridge_gaps(struct shapes *shapes)
     }
     if (!by_example.count)
         return;
-    struct shortest_paths found;
-    shortest_paths_find(inspection->snapshot, (struct path_ends){.targets = examples}, &found);
-    struct shapes paths = {inspection, &found.tree, .root_steps = shapes->root_steps};
+    const struct owners *owners = inspection_owners(inspection);
+    const struct object_tree *found = &owners->paths.tree;
+    struct shapes paths = {inspection, found, .root_steps = shapes->root_steps};
     SCOPED(buffer_deinit) struct buffer text = {0};
-    for (uint32_t node = 0; node < found.tree.count; node++, text.count = 0) {
-        uint32_t object = found.tree.objects[node];
+    for (uint32_t node = 0; node < owners_rooted_count(owners); node++, text.count = 0) {
+        uint32_t object = found->objects[node];
         if (!bits_has(examples, object))
             continue;
         uint32_t above = dominators->tree.parents[dominators->positions[object]];
@@ -71,7 +70,6 @@ static void bridge_gaps(struct shapes *shapes)
             shapes->all.items[map_find(&by_example, object, 0)].step =
                 strings_intern(&inspection->recording->strings, buffer_text(&text));
     }
-    object_tree_deinit(&found.tree);
 }
 
 /* A shape is a row, except that blocks known only by their sizes share one if they come by the same
@@ -109,24 +107,20 @@ static int compare_rows(const void *left, const void *right, void *context)
     const struct holder_row *a = &rows[*(const uint32_t *)left];
     const struct holder_row *b = &rows[*(const uint32_t *)right];
     return compare_u64((uint32_t)(a->parent + 1), (uint32_t)(b->parent + 1))
-               ?: compare_u64(b->retained.bytes, a->retained.bytes)
+               ?: compare_u64(b->whole.bytes, a->whole.bytes)
                ?: compare_u64(a->shape, b->shape);
 }
 
-void holder_tree_init(struct holder_tree *tree, const struct inspection *inspection,
-                      const uint64_t *counted)
+static void arrange_rows(struct holder_tree *tree)
 {
-    *tree = (struct holder_tree){0};
-    shapes_init(&tree->shapes, inspection, &inspection->dominators.tree, counted);
-    bridge_gaps(&tree->shapes);
     make_rows(tree);
     struct holder_row *rows = tree->rows.items;
     tree->order = NEW_ARRAY(uint32_t, tree->rows.count);
     for (uint32_t i = tree->rows.count; i--;) {
         tree->order[i] = i;
-        amount_add(&rows[i].retained, rows[i].own);
-        amount_add(rows[i].parent == NO_INDEX ? &tree->total : &rows[rows[i].parent].retained,
-                   rows[i].retained);
+        amount_add(&rows[i].whole, rows[i].own);
+        amount_add(rows[i].parent == NO_INDEX ? &tree->total : &rows[rows[i].parent].whole,
+                   rows[i].whole);
     }
     qsort_r(tree->order, tree->rows.count, sizeof *tree->order, compare_rows, rows);
     for (uint32_t i = 0; i < tree->rows.count; i++) {
@@ -138,8 +132,33 @@ void holder_tree_init(struct holder_tree *tree, const struct inspection *inspect
     }
 }
 
+void holder_tree_init(struct holder_tree *tree, const struct inspection *inspection,
+                      const uint64_t *counted)
+{
+    *tree = (struct holder_tree){.holders = &inspection->dominators.holders};
+    shapes_init(&tree->shapes, inspection, &inspection->dominators.tree, counted);
+    bridge_gaps(&tree->shapes);
+    arrange_rows(tree);
+}
+
+void holder_tree_init_owned(struct holder_tree *tree, const struct inspection *inspection,
+                            const uint64_t *counted)
+{
+    const struct owners *owners = inspection_sharing_owners(inspection);
+    const struct u64_vector *sizes = &inspection->snapshot->graph.sizes;
+    *tree = (struct holder_tree){.holders = &owners->all,
+                                 .retained = NEW_ARRAY(struct amount, owners->all.count)};
+    shapes_init(&tree->shapes, inspection, &owners->paths.tree, counted);
+    arrange_rows(tree);
+    for (uint32_t object = 0; object < sizes->count; object++)
+        if (owners_retains(owners, object) && (!counted || bits_has(counted, object)))
+            amount_add(&tree->retained[owners_of(owners, object)],
+                       (struct amount){sizes->items[object], 1});
+}
+
 void holder_tree_deinit(struct holder_tree *tree)
 {
+    free(TAKE(tree->retained));
     shapes_deinit(&tree->shapes);
     holder_row_vector_deinit(&tree->rows);
     free(TAKE(tree->order));

@@ -1,5 +1,5 @@
-/* The answer to `dowse holders`: the dominator tree, with like objects under a parent as one row.
- */
+/* The answer to `dowse holders`: the tree of the owners' paths or that of the dominators, with like
+ * objects under a parent as one row. */
 #pragma once
 
 #include "analysis/graph/path_text.h"
@@ -8,14 +8,16 @@ struct holder_row {
     uint32_t shape;
     uint32_t parent;                   /* NO_INDEX for a holder */
     uint32_t first_child, child_count; /* in `order` */
-    struct amount own, retained;
-    uint64_t least_bytes, most_bytes; /* of one object */
+    struct amount own, whole;          /* without and with the rows below */
+    uint64_t least_bytes, most_bytes;  /* of one object */
 };
 
 DEFINE_VECTOR(holder_row_vector, struct holder_row)
 
 struct holder_tree {
     struct shapes shapes;
+    const struct holder_vector *holders;
+    struct amount *retained; /* by owner, what it alone retains; NULL in a tree of dominators */
     struct holder_row_vector rows;
     uint32_t *order;       /* rows: the holders, then each row's children; the largest first */
     uint32_t holder_count; /* rows */
@@ -25,14 +27,17 @@ struct holder_tree {
 /** The inspection has its dominators. Counts the objects in the bit set @counted; all for NULL. */
 void holder_tree_init(struct holder_tree *tree, const struct inspection *inspection,
                       const uint64_t *counted);
+
+/** The same for the tree of the owners. The snapshot has its labels. */
+void holder_tree_init_owned(struct holder_tree *tree, const struct inspection *inspection,
+                            const uint64_t *counted);
 void holder_tree_deinit(struct holder_tree *tree);
 
 /** Of a row that has no parent. */
 static inline const struct holder *holder_of_row(const struct holder_tree *tree,
                                                  const struct holder_row *row)
 {
-    const struct holder_vector *holders = &tree->shapes.inspection->dominators.holders;
-    return &holders->items[tree->shapes.all.items[row->shape].step];
+    return &tree->holders->items[tree->shapes.all.items[row->shape].step];
 }
 
 /** The row at @place of `order`. */

@@ -20,7 +20,7 @@ struct error *inspection_init(struct inspection *inspection, struct recording *r
                               size_t index, void (*announce)(const char *work))
 {
     *inspection = (struct inspection){recording, &recording->snapshots.items[index], index,
-                                      .announce = announce};
+                                      .announce = announce, .owners = NEW(struct owners)};
     struct error *error = read_parts(inspection, SNAPSHOT_OBJECTS);
     if (!error)
         classes_init(&inspection->classes, recording, inspection->snapshot);
@@ -34,6 +34,10 @@ void inspection_deinit(struct inspection *inspection)
     free(inspection->leak_kinds);
     free(inspection->retained);
     free(inspection->holders);
+    if (inspection->owners)
+        owners_deinit(inspection->owners);
+    free(inspection->owners);
+    free(inspection->behind_ignored);
     *inspection = (struct inspection){0};
 }
 
@@ -43,14 +47,36 @@ struct error *inspection_prepare_dominators(struct inspection *inspection)
     if (error || inspection->dominators.positions)
         return error;
     inspection_announce(inspection, "Finding who retains what");
-    return dominators_find(inspection->snapshot, &inspection->recording->strings,
-                           &inspection->dominators);
+    struct strings *strings = &inspection->recording->strings;
+    error = dominators_find(inspection->snapshot, strings, &inspection->dominators);
+    VECTOR_EACH (holder, &inspection->dominators.holders)
+        if (holder->rank == RANK_LOST && inspection->behind_ignored)
+            holder->name = strings_intern(strings, "(lost, or behind ignored pointers)");
+    return error;
+}
+
+const struct owners *inspection_owners(const struct inspection *inspection)
+{
+    if (!inspection->owners->all.count) {
+        inspection_announce(inspection, "Finding the owners");
+        owners_find(inspection->owners, inspection->snapshot, &inspection->recording->strings,
+                    inspection->behind_ignored);
+    }
+    return inspection->owners;
+}
+
+const struct owners *inspection_sharing_owners(const struct inspection *inspection)
+{
+    if (!inspection_owners(inspection)->shared)
+        owners_find_shared(inspection->owners);
+    return inspection->owners;
 }
 
 struct error *inspection_prepare(struct inspection *inspection, unsigned parts, uint32_t fields)
 {
     parts |= fields & detailed_fields ? SNAPSHOT_DETAILS : 0;
     parts |= fields & FIELD_BIT(FIELD_LEAK) ? SNAPSHOT_POINTERS : 0;
+    parts |= fields & FIELD_BIT(FIELD_OWNER) ? SNAPSHOT_LABELS : 0;
     struct error *error = read_parts(inspection, parts);
     if (!error && fields & (FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER)))
         error = inspection_prepare_dominators(inspection);
@@ -65,6 +91,8 @@ struct error *inspection_prepare(struct inspection *inspection, unsigned parts, 
         inspection->retained = dominators_retained(&inspection->dominators, graph);
     if (fields & FIELD_BIT(FIELD_HOLDER) && !inspection->holders)
         inspection->holders = dominators_holders(&inspection->dominators);
+    if (fields & FIELD_BIT(FIELD_OWNER))
+        inspection_owners(inspection);
     return NULL;
 }
 
@@ -261,6 +289,9 @@ uint64_t inspection_value(const struct inspection *inspection, uint32_t object, 
     case FIELD_HOLDER:
         return known_string(
             dominators->holders.items[inspection->holders[dominators->positions[object]]].name);
+    case FIELD_OWNER:
+        return known_string(
+            inspection->owners->all.items[owners_of(inspection->owners, object)].name);
     case FIELD_LEAK:
         return inspection->leak_kinds[object];
     case FIELD_SITE:

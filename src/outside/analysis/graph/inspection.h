@@ -4,7 +4,7 @@
 
 #include "analysis/filter/matcher.h"
 #include "analysis/graph/classes.h"
-#include "analysis/graph/dominators.h"
+#include "analysis/graph/owners.h"
 
 /** The fields that only a Haskell closure has. */
 #define CLOSURE_FIELDS                                                                 \
@@ -23,6 +23,8 @@ struct inspection {
     struct dominators dominators; /* for the next two */
     struct amount *retained;      /* by position among the dominators, for FIELD_RETAINED */
     uint32_t *holders;            /* likewise, for FIELD_HOLDER */
+    struct owners *owners;        /* for FIELD_OWNER; see inspection_owners */
+    uint64_t *behind_ignored;     /* see owners_find */
 };
 
 /** Reads the objects of snapshot @index. Call inspection_deinit even after an error. */
@@ -39,6 +41,12 @@ static inline void inspection_announce(const struct inspection *inspection, cons
 /** Makes ready the snapshot's @parts, and the values of the @fields, which are FIELD_BITs. */
 struct error *inspection_prepare(struct inspection *inspection, unsigned parts, uint32_t fields);
 struct error *inspection_prepare_dominators(struct inspection *inspection);
+
+/** Finds them at the first call. The snapshot has its labels. Not thread-safe. */
+const struct owners *inspection_owners(const struct inspection *inspection);
+
+/** The same, with what they share. */
+const struct owners *inspection_sharing_owners(const struct inspection *inspection);
 
 /** If the snapshot cannot answer one of the prepared @fields, an error that says what it would
  *  take. It follows "cannot filter by" or the like. */

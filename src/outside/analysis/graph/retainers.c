@@ -72,6 +72,10 @@ static void list_retainers(struct retainers *retainers)
         const struct path_shape *shape = &shapes->items[i];
         if (!shape->amount.blocks)
             continue;
+        if (shortest_paths_grade(&retainers->paths, shape->first) == PATH_IGNORED) {
+            amount_add(&retainers->ignored, shape->amount);
+            continue;
+        }
         text.count = 0;
         if (uses[numbers[i]] == 1 && is_literal(retainers, &writer, i))
             append_literally(&retainers->shapes, &text, shape->first);
@@ -91,6 +95,10 @@ static void list_retainers(struct retainers *retainers)
         }
     }
     VECTOR_SORT(&retainers->all, compare_retainers);
+    VECTOR_EACH (retainer, &retainers->all)
+        if (retainer->grade == PATH_LOST)
+            retainer_vector_push(&retainers->lost, *retainer);
+    VECTOR_KEEP(retainer, &retainers->all, retainer->grade != PATH_LOST);
 }
 
 void retainers_init(struct retainers *retainers, const struct inspection *inspection,
@@ -99,9 +107,15 @@ void retainers_init(struct retainers *retainers, const struct inspection *inspec
     *retainers = (struct retainers){.matched = selection->amount,
                                     .unreached = selection->amount,
                                     .is_from_roots = !starts.roots && !starts.sources};
-    inspection_announce(inspection, "Finding the shortest paths");
-    starts.targets = selection->objects;
-    shortest_paths_find(inspection->snapshot, starts, &retainers->paths);
+    if (retainers->is_from_roots) {
+        retainers->order = inspection_owners(inspection)->order;
+        retainers->paths = inspection_owners(inspection)->paths;
+    } else {
+        inspection_announce(inspection, "Finding the shortest paths");
+        starts.targets = selection->objects;
+        path_order_init(&retainers->order, inspection->snapshot, &inspection->recording->strings);
+        shortest_paths_find(&retainers->order, starts, &retainers->paths);
+    }
     shapes_init(&retainers->shapes, inspection, &retainers->paths.tree, selection->objects);
     list_retainers(retainers);
     VECTOR_EACH (retainer, &retainers->all) {
@@ -113,7 +127,11 @@ void retainers_init(struct retainers *retainers, const struct inspection *inspec
 void retainers_deinit(struct retainers *retainers)
 {
     retainer_vector_deinit(&retainers->all);
-    object_tree_deinit(&retainers->paths.tree);
+    retainer_vector_deinit(&retainers->lost);
+    if (!retainers->is_from_roots) {
+        path_order_deinit(&retainers->order);
+        shortest_paths_deinit(&retainers->paths);
+    }
     shapes_deinit(&retainers->shapes);
     strings_deinit(&retainers->texts);
     free(retainers->depths);
@@ -133,20 +151,34 @@ static void find_heads(struct retainers *retainers)
     }
 }
 
-void retainers_example(struct retainers *retainers, uint32_t position, struct example *out)
+struct example retainers_example(struct retainers *retainers, uint32_t position, bool is_whole)
 {
     const struct object_tree *tree = &retainers->paths.tree;
-    uint32_t length = length_of(tree, position, MOST_EXAMPLE_STEPS);
-    bool is_long = length > MOST_EXAMPLE_STEPS;
-    if (is_long && !retainers->depths)
-        find_heads(retainers);
-    out->count = is_long ? MOST_EXAMPLE_STEPS : length;
-    out->skipped = is_long ? retainers->depths[position] - MOST_EXAMPLE_STEPS : 0;
-    for (uint32_t i = out->count; i--;) {
-        out->positions[i] = position;
-        position =
-            is_long && i == HALF_EXAMPLE ? retainers->heads[position] : tree->parents[position];
+    struct example example = {0};
+    if (is_whole || length_of(tree, position, MOST_EXAMPLE_STEPS) <= MOST_EXAMPLE_STEPS) {
+        route_append(&example.steps, tree, position);
+        return example;
     }
+    if (!retainers->depths)
+        find_heads(retainers);
+    example.skipped = retainers->depths[position] - MOST_EXAMPLE_STEPS;
+    route_append(&example.steps, tree, retainers->heads[position]);
+    route_step_vector_reserve(&example.steps, HALF_EXAMPLE);
+    example.steps.count = MOST_EXAMPLE_STEPS;
+    for (uint32_t i = MOST_EXAMPLE_STEPS; i-- > HALF_EXAMPLE; position = tree->parents[position])
+        example.steps.items[i] = route_step_at(tree, position);
+    return example;
+}
+
+void example_shorten(struct example *example)
+{
+    struct route_step_vector *steps = &example->steps;
+    if (steps->count <= MOST_EXAMPLE_STEPS)
+        return;
+    example->skipped = steps->count - MOST_EXAMPLE_STEPS;
+    memmove(steps->items + HALF_EXAMPLE, steps->items + HALF_EXAMPLE + example->skipped,
+            HALF_EXAMPLE * sizeof *steps->items);
+    steps->count = MOST_EXAMPLE_STEPS;
 }
 
 uint64_t *roots_named(const struct inspection *inspection, const char *name)

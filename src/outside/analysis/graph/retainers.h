@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/graph/path_text.h"
-#include "analysis/graph/shortest_paths.h"
+#include "analysis/graph/routes.h"
 
 struct retainer {
     const char *text;
@@ -15,9 +15,12 @@ struct retainer {
 DEFINE_VECTOR(retainer_vector, struct retainer)
 
 struct retainers {
-    struct retainer_vector all; /* the largest first */
+    struct retainer_vector all;  /* the largest first */
+    struct retainer_vector lost; /* likewise; these start at a lost object */
     struct amount matched, unreached;
-    bool is_from_roots; /* from all of them, so that what was not reached is lost */
+    struct amount ignored;   /* of the unreached, what is behind ignored pointers */
+    bool is_from_roots;      /* from all of them, so that the rest of the unreached is lost */
+    struct path_order order; /* this and the next are the inspection's if is_from_roots */
     struct shortest_paths paths;
     struct shapes shapes;
     struct strings texts;
@@ -33,12 +36,20 @@ void retainers_deinit(struct retainers *retainers);
 #define MOST_EXAMPLE_STEPS 64
 
 struct example {
-    uint32_t count;
-    uint32_t positions[MOST_EXAMPLE_STEPS]; /* from the top down */
-    uint32_t skipped;                       /* before the second half */
+    struct route_step_vector steps; /* from the top down */
+    uint32_t skipped;               /* before the second half */
 };
 
-void retainers_example(struct retainers *retainers, uint32_t position, struct example *out);
+static inline void example_deinit(struct example *example)
+{
+    route_step_vector_deinit(&example->steps);
+}
+
+/** The path to @position. With @is_whole it keeps its middle. */
+struct example retainers_example(struct retainers *retainers, uint32_t position, bool is_whole);
+
+/** Takes the middle out of a whole example, if it is too long. */
+void example_shorten(struct example *example);
 
 /** The roots whose holder or text is @name, as a bit set that the caller frees. NULL if none is. */
 uint64_t *roots_named(const struct inspection *inspection, const char *name);

@@ -1,8 +1,8 @@
 /* A breadth-first search for each grade in turn. The steps that a grade may not take are put off,
- * with their depth, and join the search of their own grade when it gets that deep. */
+ * with their depth, and join the search of their own grade when it gets that deep. Each level is
+ * kept in order of owner, so the first to arrive at an object is the one that wins a tie. */
 #include "analysis/graph/shortest_paths.h"
 
-#include "base/bits.h"
 #include "base/parallel.h"
 
 enum {
@@ -26,35 +26,49 @@ struct search_part {
 };
 
 struct path_search {
-    const struct snapshot *snapshot;
-    const uint64_t *targets;
+    const struct path_order *order;
+    struct path_ends ends;
     size_t missing; /* targets */
-    struct object_tree tree;
-    uint64_t *seen;
+    struct shortest_paths paths;
     enum path_grade grade;
     uint32_t depth;     /* of the nodes being added */
     struct range nodes; /* being expanded */
-    struct path_arrival_vector ordered;
+    struct range due;   /* of the arrivals that were put off until this grade and depth */
+    struct path_arrival_vector ordered, refused;
     struct search_part put_off, parts[PARTS];
 };
 
-static inline void arrive(struct path_search *search, struct path_arrival arrival)
+static inline uint32_t arrival_owner(const struct path_search *search, struct path_arrival arrival)
 {
-    if (bits_has(search->seen, arrival.object))
-        return;
-    bits_add(search->seen, arrival.object);
-    object_tree_add(&search->tree, arrival.object, arrival.parent, arrival.edge);
-    search->missing -= !search->targets || bits_has(search->targets, arrival.object);
+    return arrival.parent & TREE_TOP ? arrival.parent & ~TREE_TOP
+                                     : search->paths.owners[arrival.parent];
 }
 
-static inline enum path_grade edge_grade(const struct snapshot *snapshot, uint32_t source,
-                                         uint32_t edge, bool is_doubtful)
+static inline void arrive(struct path_search *search, struct path_arrival arrival)
 {
-    if (unlikely(is_doubtful))
-        return snapshot_label(snapshot, edge) ? PATH_TYPED : PATH_INTERIOR;
-    return snapshot_is_closure(snapshot, source) || snapshot_label(snapshot, edge)
-               ? PATH_TYPED
-               : PATH_CONSERVATIVE;
+    struct shortest_paths *paths = &search->paths;
+    if (bits_has(paths->reached, arrival.object))
+        return;
+    uint32_t owner = arrival_owner(search, arrival);
+    const uint32_t *reserved = search->ends.reserved;
+    if (unlikely(reserved) && reserved[arrival.object] && reserved[arrival.object] != owner + 1) {
+        path_arrival_vector_push(&search->refused, arrival);
+        return;
+    }
+    bits_add(paths->reached, arrival.object);
+    paths->owners[object_tree_add(&paths->tree, arrival.object, arrival.parent, arrival.edge)] =
+        owner;
+    search->missing -= !search->ends.targets || bits_has(search->ends.targets, arrival.object);
+}
+
+/* Takes in what is due, up to that of @last_owner. */
+static void admit_due(struct path_search *search, uint32_t last_owner)
+{
+    const struct path_arrival *waiting = search->put_off.by_grade[search->grade].items;
+    struct range *due = &search->due;
+    for (; due->start < due->end && arrival_owner(search, waiting[due->start]) <= last_owner;
+         due->start++)
+        arrive(search, waiting[due->start]);
 }
 
 static inline void prefetch_ahead(const struct snapshot *snapshot, const uint32_t *waiting)
@@ -72,8 +86,10 @@ static inline void prefetch_ahead(const struct snapshot *snapshot, const uint32_
 static void expand_part(void *context, size_t index)
 {
     struct path_search *search = context;
-    const struct snapshot *snapshot = search->snapshot;
-    const uint32_t *first = snapshot->graph.first_edges, *objects = search->tree.objects;
+    const struct path_order *order = search->order;
+    const struct snapshot *snapshot = order->snapshot;
+    const uint32_t *first = snapshot->graph.first_edges, *objects = search->paths.tree.objects;
+    const uint64_t *reached = search->paths.reached;
     const uint32_t *edges = snapshot->graph.edges.items, depth = search->depth;
     const enum path_grade least = search->grade;
     struct search_part part = search->parts[index]; /* a copy, which shares no cache line */
@@ -85,10 +101,9 @@ static void expand_part(void *context, size_t index)
         uint32_t source = objects[node];
         for (uint32_t edge = first[source], last = first[source + 1]; edge < last; edge++) {
             uint32_t target = edge_object(edges[edge]);
-            if (!bits_has(search->seen, target))
+            if (!bits_has(reached, target))
                 path_arrival_vector_push(
-                    &part.by_grade[max_u64(
-                        edge_grade(snapshot, source, edge, target != edges[edge]), least)],
+                    &part.by_grade[max_u64(path_order_edge_grade(order, source, edge), least)],
                     (struct path_arrival){target, node, edge, depth});
         }
     }
@@ -97,15 +112,17 @@ static void expand_part(void *context, size_t index)
 
 static void take_in(struct path_search *search, struct search_part *part)
 {
-    for (enum path_grade grade = search->grade; grade < PATH_GRADE_COUNT; grade++) {
-        struct path_arrival_vector *arrivals = &part->by_grade[grade];
-        for (size_t i = 0; i < arrivals->count; i++) {
-            if (grade == search->grade)
-                arrive(search, arrivals->items[i]);
-            else
-                path_arrival_vector_push(&search->put_off.by_grade[grade], arrivals->items[i]);
-        }
-        arrivals->count = 0;
+    struct path_arrival_vector *arrivals = &part->by_grade[search->grade];
+    for (size_t i = 0; i < arrivals->count; i++) {
+        if (unlikely(search->due.start < search->due.end))
+            admit_due(search, arrival_owner(search, arrivals->items[i]));
+        arrive(search, arrivals->items[i]);
+    }
+    arrivals->count = 0;
+    for (enum path_grade grade = search->grade + 1; grade <= PATH_INTERIOR; grade++) {
+        if (part->by_grade[grade].count)
+            path_arrival_vector_push_all(&search->put_off.by_grade[grade], &part->by_grade[grade]);
+        part->by_grade[grade].count = 0;
     }
 }
 
@@ -125,12 +142,13 @@ static void expand(struct path_search *search, struct range level)
 }
 
 /* Then the level, and whatever reads the tree later, goes through memory once and in order. */
-static void order_level(struct path_search *search, struct range level)
+static void order_run(struct path_search *search, struct range level)
 {
-    struct object_tree *tree = &search->tree;
+    struct object_tree *tree = &search->paths.tree;
     const uint32_t *objects = tree->objects + level.start;
     size_t count = range_size(level), jumps = 0;
-    unsigned shift = 32 - __builtin_clz(heap_graph_count(&search->snapshot->graph) / BINS + 1);
+    unsigned shift =
+        32 - __builtin_clz(heap_graph_count(&search->order->snapshot->graph) / BINS + 1);
     uint32_t starts[BINS + 1] = {0};
     for (size_t i = 0; i < count; i++) {
         starts[(objects[i] >> shift) + 1]++;
@@ -145,76 +163,128 @@ static void order_level(struct path_search *search, struct range level)
     for (size_t node = level.start; node < level.end; node++)
         ordered[starts[tree->objects[node] >> shift]++] =
             (struct path_arrival){tree->objects[node], tree->parents[node], tree->edges[node], 0};
-    tree->count = level.start;
-    for (size_t i = 0; i < count; i++)
-        object_tree_add(tree, ordered[i].object, ordered[i].parent, ordered[i].edge);
+    for (size_t i = 0; i < count; i++) {
+        tree->objects[level.start + i] = ordered[i].object;
+        tree->parents[level.start + i] = ordered[i].parent;
+        tree->edges[level.start + i] = ordered[i].edge;
+    }
 }
 
-static int compare_arrivals(const void *left, const void *right)
+static void order_level(struct path_search *search, struct range level)
+{
+    const uint32_t *owners = search->paths.owners;
+    while (range_size(level) >= WIDE_LEVEL) {
+        const uint32_t *first = owners + level.start;
+        size_t count = LOWER_BOUND(i, range_size(level), first[i] == first[0]);
+        if (count >= WIDE_LEVEL)
+            order_run(search, range_at(level.start, count));
+        level.start += count;
+    }
+}
+
+static int compare_arrivals(const void *left, const void *right, void *search)
 {
     const struct path_arrival *a = left, *b = right;
     return compare_u64(a->depth, b->depth)
-               ?: compare_u64(a->parent, b->parent)
-               ?: compare_u64(a->edge, b->edge);
+               ?: compare_u64(arrival_owner(search, *a), arrival_owner(search, *b));
 }
 
-/* Drops those that a better grade has reached since, and orders the others by depth. */
-static void prepare_waiting(const struct path_search *search, struct path_arrival_vector *waiting)
+static size_t end_of_run(struct path_search *search, const struct path_arrival_vector *arrivals,
+                         size_t start)
 {
-    size_t kept = 0;
-    bool is_ordered = true;
-    VECTOR_EACH (arrival, waiting) {
-        if (bits_has(search->seen, arrival->object))
-            continue;
-        is_ordered &= !kept || waiting->items[kept - 1].depth <= arrival->depth;
-        waiting->items[kept++] = *arrival;
-    }
-    waiting->count = kept;
-    if (!is_ordered)
-        VECTOR_SORT(waiting, compare_arrivals);
+    size_t end = min_u64(start + 1, arrivals->count);
+    while (end < arrivals->count &&
+           compare_arrivals(&arrivals->items[end - 1], &arrivals->items[end], search) <= 0)
+        end++;
+    return end;
 }
 
-static void search_grade(struct path_search *search)
+/* Drops those that a better grade has reached since, and orders the others by depth and owner. The
+ * roots and each earlier grade have left theirs in that order, so there are few runs to merge. */
+static void prepare_waiting(struct path_search *search, struct path_arrival_vector *waiting)
+{
+    VECTOR_KEEP(arrival, waiting, !bits_has(search->paths.reached, arrival->object));
+    struct path_arrival *all = waiting->items;
+    for (size_t middle = end_of_run(search, waiting, 0), end; middle < waiting->count;
+         middle = end) {
+        end = end_of_run(search, waiting, middle);
+        struct path_arrival_vector *later = &search->ordered;
+        path_arrival_vector_push_all(later,
+                                     &(struct path_arrival_vector){all + middle, end - middle, 0});
+        for (size_t place = end; later->count;) {
+            const struct path_arrival *last = &later->items[later->count - 1];
+            if (middle && compare_arrivals(&all[middle - 1], last, search) > 0)
+                all[--place] = all[--middle];
+            else
+                all[--place] = later->items[--later->count];
+        }
+    }
+}
+
+static void search_waiting(struct path_search *search)
 {
     struct path_arrival_vector *waiting = &search->put_off.by_grade[search->grade];
     prepare_waiting(search, waiting);
-    uint32_t level_start = search->tree.count;
-    for (size_t next = 0; search->missing;) {
-        if (level_start == search->tree.count) {
-            if (next == waiting->count)
-                return;
-            search->depth = waiting->items[next].depth;
-        }
-        for (; next < waiting->count && waiting->items[next].depth == search->depth; next++)
-            arrive(search, waiting->items[next]);
-        struct range level = {level_start, search->tree.count};
-        level_start = level.end;
-        if (range_size(level) >= WIDE_LEVEL)
-            order_level(search, level);
-        search->depth++;
+    search->due = (struct range){0};
+    for (struct range level = {0}; search->missing;) {
+        if (level.start < level.end)
+            search->depth++;
+        else if (search->due.end < waiting->count)
+            search->depth = waiting->items[search->due.end].depth;
+        else
+            break;
+        while (search->due.end < waiting->count &&
+               waiting->items[search->due.end].depth == search->depth)
+            search->due.end++;
+        uint32_t start = search->paths.tree.count;
         expand(search, level);
+        admit_due(search, NO_INDEX);
+        level = (struct range){start, search->paths.tree.count};
+        order_level(search, level);
+    }
+    path_arrival_vector_deinit(waiting);
+}
+
+/* A reservation lapses if its owner does not come, so that no object falls to a weaker path. */
+static void search_grade(struct path_search *search)
+{
+    search_waiting(search);
+    if (search->refused.count) {
+        const uint32_t *reserved = TAKE(search->ends.reserved);
+        search->put_off.by_grade[search->grade] = search->refused;
+        search->refused = (struct path_arrival_vector){0};
+        search_waiting(search);
+        search->ends.reserved = reserved;
+    }
+    for (enum path_grade grade = search->grade; grade < PATH_GRADE_COUNT; grade++)
+        search->paths.grade_ends[grade] = search->paths.tree.count;
+}
+
+static void start_at_roots(struct path_search *search)
+{
+    const struct path_order *order = search->order;
+    const struct heap_root_vector *roots = &order->snapshot->graph.roots;
+    for (uint32_t i = 0; i < roots->count; i++)
+        if (!search->ends.roots || bits_has(search->ends.roots, i))
+            path_arrival_vector_push(&search->put_off.by_grade[path_order_root_grade(order, i)],
+                                     (struct path_arrival){edge_object(roots->items[i].edge),
+                                                           TREE_TOP | order->root_owners[i], i,
+                                                           order->root_depths[i]});
+    for (size_t grade = 0; grade < PATH_GRADE_COUNT; grade++) {
+        struct path_arrival_vector *starts = &search->put_off.by_grade[grade];
+        if (end_of_run(search, starts, 0) < starts->count)
+            qsort_r(starts->items, starts->count, sizeof *starts->items, compare_arrivals, search);
     }
 }
 
-/* Of equal paths, that from a global is the best to show, and that from a register the worst. */
-static void start_at_roots(struct path_search *search, const uint64_t *chosen)
+static void start_at_sources(struct path_search *search, uint32_t owner)
 {
-    const struct snapshot *snapshot = search->snapshot;
-    for (uint32_t rank = 0; rank <= ROOT_MEMORY; rank++) {
-        for (uint32_t i = 0; i < snapshot->graph.roots.count; i++) {
-            const struct heap_root *root = &snapshot->graph.roots.items[i];
-            const struct root_name *name = &snapshot->root_names.items[i];
-            if (root->kind != ROOT_MEMORY - rank || (chosen && !bits_has(chosen, i)))
-                continue;
-            enum path_grade grade = name->is_weak                ? PATH_WEAK
-                                    : name->is_typed             ? PATH_TYPED
-                                    : root->edge & EDGE_DOUBTFUL ? PATH_INTERIOR
-                                                                 : PATH_CONSERVATIVE;
-            path_arrival_vector_push(
-                &search->put_off.by_grade[grade],
-                (struct path_arrival){edge_object(root->edge), TREE_TOP, i, 0});
-        }
-    }
+    uint32_t count = heap_graph_count(&search->order->snapshot->graph);
+    for (uint32_t word = 0; word <= count / 64; word++)
+        for (uint64_t bits = search->ends.sources[word]; bits; bits &= bits - 1)
+            path_arrival_vector_push(&search->put_off.by_grade[search->grade],
+                                     (struct path_arrival){word * 64 + __builtin_ctzll(bits),
+                                                           TREE_TOP | owner, NO_INDEX, 0});
 }
 
 static void part_deinit(struct search_part *part)
@@ -223,31 +293,53 @@ static void part_deinit(struct search_part *part)
         path_arrival_vector_deinit(&part->by_grade[grade]);
 }
 
-void shortest_paths_find(const struct snapshot *snapshot, struct path_ends ends,
+static struct shortest_paths finish_search(struct path_search *search)
+{
+    for (; search->grade < PATH_GRADE_COUNT; search->grade++)
+        search_grade(search);
+    path_arrival_vector_deinit(&search->ordered);
+    for (size_t i = 0; i < PARTS; i++)
+        part_deinit(&search->parts[i]);
+    return search->paths;
+}
+
+void shortest_paths_find(const struct path_order *order, struct path_ends ends,
                          struct shortest_paths *out)
 {
-    uint32_t count = heap_graph_count(&snapshot->graph);
-    AUTO(free) uint64_t *seen = bits_create(count);
-    struct path_search search = {.snapshot = snapshot, .targets = ends.targets, .seen = seen};
-    search.missing = ends.targets ? 0 : count;
+    uint32_t count = heap_graph_count(&order->snapshot->graph);
+    struct path_search search = {
+        .order = order,
+        .ends = ends,
+        .missing = ends.targets ? 0 : count,
+        .paths = {.owners = NEW_ARRAY(uint32_t, count), .reached = bits_create(count)}};
     for (size_t word = 0; ends.targets && word <= count / 64; word++)
         search.missing += __builtin_popcountll(ends.targets[word]);
-    object_tree_init(&search.tree, count);
-    if (!ends.sources)
-        start_at_roots(&search, ends.roots);
-    for (uint32_t object = 0; ends.sources && object < count; object++)
-        if (bits_has(ends.sources, object))
-            path_arrival_vector_push(&search.put_off.by_grade[PATH_TYPED],
-                                     (struct path_arrival){object, TREE_TOP, NO_INDEX, 0});
-    for (; search.grade < PATH_GRADE_COUNT; search.grade++) {
-        search_grade(&search);
-        out->grade_ends[search.grade] = search.tree.count;
-    }
-    out->tree = search.tree;
-    path_arrival_vector_deinit(&search.ordered);
-    part_deinit(&search.put_off);
-    for (size_t i = 0; i < PARTS; i++)
-        part_deinit(&search.parts[i]);
+    object_tree_init(&search.paths.tree, count);
+    if (ends.sources)
+        start_at_sources(&search, 0);
+    else
+        start_at_roots(&search);
+    *out = finish_search(&search);
+}
+
+void shortest_paths_extend(struct shortest_paths *paths, const struct path_order *order,
+                           const uint64_t *sources, enum path_grade grade, uint32_t owner)
+{
+    struct path_search search = {.order = order,
+                                 .ends.sources = sources,
+                                 .missing =
+                                     heap_graph_count(&order->snapshot->graph) - paths->tree.count,
+                                 .paths = *paths,
+                                 .grade = grade};
+    start_at_sources(&search, owner);
+    *paths = finish_search(&search);
+}
+
+void shortest_paths_deinit(struct shortest_paths *paths)
+{
+    object_tree_deinit(&paths->tree);
+    free(TAKE(paths->owners));
+    free(TAKE(paths->reached));
 }
 
 enum path_grade shortest_paths_grade(const struct shortest_paths *paths, uint32_t position)

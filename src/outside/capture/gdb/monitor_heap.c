@@ -200,7 +200,7 @@ struct error *monitor_find_holders(struct monitor *monitor, char *const *words, 
         struct selection selection = selection_of_object(look.inspection.snapshot, object);
         SCOPED(retainers_deinit) struct retainers retainers;
         retainers_init(&retainers, &look.inspection, &selection, (struct path_ends){0});
-        why_text(&page, &retainers, 1);
+        why_text(&page, &retainers, (struct why_detail){.limit = 1});
     }
     monitor_append_page(&page, out);
     return error;

@@ -100,8 +100,10 @@ static struct error *read_census(struct watch *watch)
         return error;
     if (!watch->outcome->recording)
         watch->outcome->recording = recording_create();
+    error =
+        series_add_snapshot(watch->outcome->recording, moment, 0, &watch->options->ignored_edges);
     describe(watch->outcome->recording, moment);
-    return series_add_snapshot(watch->outcome->recording, moment, 0);
+    return error;
 }
 
 /* A program that dowse started may not have a heap yet, or may be a script that runs the real one.

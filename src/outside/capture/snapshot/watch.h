@@ -9,6 +9,7 @@ struct watch_options {
     const char *output;   /* a pattern as output_path_expand takes it, or NULL */
     uint64_t interval_us;
     uint64_t most_censuses; /* or 0; a program that dowse started is then left to run to its end */
+    struct text_vector ignored_edges;
     void (*on_census)(const struct recording *recording); /* or NULL */
 };
 

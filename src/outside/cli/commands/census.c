@@ -101,14 +101,14 @@ static int census_main(int argc, char **argv)
 
 const struct command census_command = {
     .name = "census",
-    .summary = "Count the live objects by type, site, holder or any other field",
+    .summary = "Count the live objects by type, site, owner or any other field",
     .help = "Usage: dowse census FILE [--by KEY[,KEY]] [OPTIONS]\n\n"
             "Groups the objects of a snapshot, the largest group first. Without --by it takes the\n"
             "first that the snapshot has of constructor, site, type and size. A run without a\n"
             "snapshot gives what was live at its end, by site, src, module or thread.\n",
     .notes = "The keys, and the fields of a filter:\n" OBJECT_FIELDS_HELP,
     .examples = "  dowse census server.dowse --by type\n"
-                "  dowse census server.dowse --by site,holder --where 'era = 1'\n"
+                "  dowse census server.dowse --by site,owner --where 'era = 1'\n"
                 "  dowse census server.dowse --by src --where 'closure ~ ^THUNK'\n",
     .main = census_main,
 };

@@ -49,6 +49,7 @@ static void side_deinit(struct diff_side *side)
     for (size_t i = 0; i < MOST_TABLES; i++)
         census_deinit(&side->censuses[i]);
     side->reading.filter = NULL;
+    side->reading.ignored_edges = (struct text_vector){0};
     reading_deinit(&side->reading);
 }
 
@@ -96,11 +97,11 @@ static void add_table(struct diff_request *request, struct census keys)
     request->new.censuses[request->table_count++] = keys;
 }
 
-/* Without --by, text has a table for each of the most telling keys, and JSON for the first. */
+/* Without --by, text has a table of owners and one for each of the most telling keys. JSON has the
+ * first of those keys. */
 static void choose_tables(struct diff_request *request)
 {
-    static const enum field wanted[] = {FIELD_CONSTRUCTOR, FIELD_SITE, FIELD_TYPE, FIELD_SIZE,
-                                        FIELD_HOLDER};
+    static const enum field wanted[] = {FIELD_CONSTRUCTOR, FIELD_SITE, FIELD_TYPE, FIELD_SIZE};
     if (request->keys.key_count) {
         add_table(request, request->keys);
         return;
@@ -110,11 +111,15 @@ static void choose_tables(struct diff_request *request)
         add_table(request, (struct census){.fields = {field}, .key_count = 1});
         return;
     }
+    if (!request->options.json && can_answer(&request->old, FIELD_OWNER) &&
+        can_answer(&request->new, FIELD_OWNER))
+        add_table(request, (struct census){.fields = {FIELD_OWNER}, .key_count = 1});
+    const size_t first = request->table_count;
     for (size_t i = 0; i < ARRAY_COUNT(wanted); i++) {
-        bool is_haskell = request->old.censuses[0].fields[0] == FIELD_CONSTRUCTOR;
+        bool is_haskell = request->old.censuses[first].fields[0] == FIELD_CONSTRUCTOR;
         if (can_answer(&request->old, wanted[i]) && can_answer(&request->new, wanted[i]) &&
             !(wanted[i] == FIELD_TYPE && is_haskell) &&
-            !(request->table_count && (request->options.json || wanted[i] == FIELD_SIZE)))
+            !(request->table_count > first && (request->options.json || wanted[i] == FIELD_SIZE)))
             add_table(request, (struct census){.fields = {wanted[i]}, .key_count = 1});
     }
     if (!request->table_count)
@@ -274,6 +279,7 @@ static struct error *load_sides(struct diff_request *request, char **operands, i
 {
     struct reading *old = &request->old.reading, *new = &request->new.reading;
     *old = *new = request->options;
+    old->may_lack_edges = true;
     struct error *error = reading_load(old, operands[0]);
     if (error || (error = reading_load(new, operands[count - 1])) || count == 2)
         return error;
@@ -300,6 +306,7 @@ static int diff_main(int argc, char **argv)
         {"--by KEY[,KEY]", "Compare by one or two keys of 'dowse census'",
          .take = inspecting_take_keys, .into = &request.keys},
         reading_where_option(reading, "Count only what matches, on both sides"),
+        reading_ignore_option(&reading->ignored_edges),
         {"--measure WHAT",
          "Compare runs by what was live at the end or the peak, or by the total allocated",
          .flag = &request.has_measure, .choice = &request.measure, .choices = measure_names},
@@ -318,12 +325,12 @@ const struct command diff_command = {
     .summary = "Show what grew between two snapshots or runs",
     .help = "Usage: dowse diff OLD NEW [OPTIONS]\n"
             "       dowse diff FILE [OPTIONS]\n\n"
-            "Compares two snapshots by site, type and holder, or two runs by what each site had\n"
+            "Compares two snapshots by owner, site and type, or two runs by what each site had\n"
             "live at the end. They are matched by name, so the program may have been rebuilt.\n"
             "FILE@2 is a file's second snapshot; one FILE stands for its first and its last.\n"
             "Two recordings of 'dowse calls' are compared by each function's instructions.\n",
     .examples = "  dowse diff monday.dowse tuesday.dowse\n"
-                "  dowse diff server.dowse@2 server.dowse@5 --by holder,type\n"
+                "  dowse diff server.dowse@2 server.dowse@5 --by owner,type\n"
                 "  dowse diff before.dowse after.dowse --measure peak\n"
                 "  dowse diff main.dowse branch.dowse --fail-above 2 --where 'module = myapp'\n",
     .main = diff_main,

@@ -86,13 +86,15 @@ static int explore_main(int argc, char **argv)
     const struct cli_option options[] = {
         reading_limit_option(&reading, "List N objects at a time"),
         reading_snapshot_option(&reading),
+        reading_ignore_option(&reading.ignored_edges),
         {"--all-frames", "Show whole names and paths", .flag = &reading.style.all_frames},
         {0}};
     options_parse(&explore_command, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (error || (error = inspecting_open(&reading, SNAPSHOT_DETAILS)) ||
         (error = inspection_prepare(&reading.inspection, 0,
-                                    FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER))))
+                                    FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER) |
+                                        FIELD_BIT(FIELD_OWNER))))
         return cli_finish(error);
     inspecting_page(&reading);
     reading_write(&reading);

@@ -11,7 +11,8 @@ static struct error *report_snapshot(struct reading *reading)
     struct inspection *inspection = &reading->inspection;
     struct error *error = inspecting_open(reading, 0);
     if (error || (error = inspection_adopt_leaks(inspection)) ||
-        (error = inspection_prepare_dominators(inspection)))
+        (error = inspection_prepare(inspection, 0, FIELD_BIT(FIELD_OWNER))) ||
+        (reading->json && (error = inspection_prepare_dominators(inspection))))
         return error;
     progress_end();
     inspection->announce = NULL;
@@ -26,7 +27,8 @@ static int report_main(int argc, char **argv)
 {
     SCOPED(reading_deinit)
     struct reading reading = {&report_command, .takes_ghc_profiles = true, .takes_processes = true};
-    const struct cli_option options[] = {reading_snapshot_option(&reading), {0}};
+    const struct cli_option options[] = {
+        reading_snapshot_option(&reading), reading_ignore_option(&reading.ignored_edges), {0}};
     reading_parse(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
     if (!error && reading.live)

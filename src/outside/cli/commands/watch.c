@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "capture/snapshot/watch.h"
+#include "cli/reading.h"
 #include "cli/recorder.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/series_report.h"
@@ -28,6 +29,7 @@ static void parse(struct watch_options *watch, bool *quiet, int argc, char **arg
          .duration_us = &watch->interval_us},
         {"-n, --count N", "Take no more than N", .long_count = &watch->most_censuses, .least = 1,
          .most = UINT32_MAX},
+        reading_ignore_option(&watch->ignored_edges),
         {"-q, --quiet", "Print only warnings, and no summary", .flag = quiet},
         {0}};
     options_parse(&watch_command, argc, argv, options);
@@ -51,6 +53,7 @@ static int watch_main(int argc, char **argv)
     parse(&options, &quiet, argc, argv);
     SCOPED(watch_outcome_deinit) struct watch_outcome outcome = {0};
     struct error *error = watch_run(&options, &outcome);
+    text_vector_deinit(&options.ignored_edges);
     if (options.on_census)
         fputs("\r\033[K", stderr);
     struct report_style style = {.colour = cli_wants_colour(stderr),

@@ -208,6 +208,10 @@ struct root_name ghc_name_root(struct ghc_names *names, const struct ghc_root *r
     if (text == NO_INDEX)
         text = map_intern(&names->roots_by_code, root->code, which, describe_root(names, root));
     bool is_weak = root->kind == GHC_ROOT_FINALIZER;
-    return (struct root_name){
-        .holder = text, .text = text, .is_typed = !root->is_guess, .is_weak = is_weak};
+    /* The frames of Haskell threads are not ordered, but they all yield to a CAF. */
+    return (struct root_name){.holder = text,
+                              .text = text,
+                              .is_typed = !root->is_guess,
+                              .is_weak = is_weak,
+                              .frame = root->thread != 0};
 }

@@ -38,7 +38,7 @@ static uint64_t least_bytes(const struct holder_tree *tree, size_t most)
 {
     SCOPED(u64_vector_deinit) struct u64_vector sizes = {0};
     VECTOR_EACH (row, &tree->rows)
-        u64_vector_push(&sizes, row->retained.bytes);
+        u64_vector_push(&sizes, row->whole.bytes);
     VECTOR_SORT(&sizes, order_u64_falling);
     return sizes.count > most ? sizes.items[most - 1] : 0;
 }
@@ -56,8 +56,7 @@ static void choose_rows(struct lister *lister)
             continue;
         for (uint32_t i = 0; i < above->child_count; i++) {
             const struct holder_row *row = holder_row_at(tree, above->first_child + i);
-            if (row->retained.bytes < least ||
-                (least && row->retained.bytes == least && ++ties > most))
+            if (row->whole.bytes < least || (least && row->whole.bytes == least && ++ties > most))
                 break;
             const struct holder_row *only =
                 parent ? NULL : holder_row_joined(&lister->paths, tree, row);
@@ -116,7 +115,7 @@ void html_write_holders(struct html_writer *writer, const struct holder_tree *tr
         json_number(json, "parent", shown->parent);
         write_step(&lister, shown);
         write_objects(&lister, shown->row);
-        json_amount(json, "retained", shown->row->retained);
+        json_amount(json, "retained", shown->row->whole);
         json_amount(json, "own", shown->row->own);
     }
     size_t hidden = tree->rows.count - lister.shown.count - lister.joined;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    KEY_BYTES = 90
+    KEY_BYTES = 70
 };
 
 static void print_key(struct page *page, const struct census *census, enum field field,
@@ -55,13 +55,24 @@ static bool has_count(struct amount amount)
     return amount.blocks || !amount.bytes;
 }
 
-static void print_figures(struct page *page, const struct census *census, struct amount amount)
+/* A census by owner has one more column. @most_bytes decides its width. */
+static void print_retained(struct page *page, const struct census *census, uint64_t most_bytes,
+                           const char *text)
 {
+    if (census_is_by_owner(census))
+        page_format(page, INK_FAINT, "%*s  ", columns_for(most_bytes, "Retained"), text);
+}
+
+static void print_figures(struct page *page, const struct census *census,
+                          const struct census_row *row)
+{
+    struct amount amount = row->amount;
     page_plain(page, "%*s", columns_for(census->total.bytes, "Bytes"),
                text_count(amount.bytes).text);
     page_format(page, INK_FAINT, " %4s", text_percent(amount.bytes, census->total.bytes).text);
     page_plain(page, "  %*s  ", columns_for(census->total.blocks, "Count"),
                has_count(amount) ? text_count(amount.blocks).text : "-");
+    print_retained(page, census, census->total.bytes, text_count(row->retained_bytes).text);
 }
 
 void census_text(struct page *page, const struct census *census, size_t limit)
@@ -72,19 +83,21 @@ void census_text(struct page *page, const struct census *census, size_t limit)
     }
     page_format(page, INK_FAINT, "%*s       %*s  ", columns_for(census->total.bytes, "Bytes"),
                 "Bytes", columns_for(census->total.blocks, "Count"), "Count");
+    print_retained(page, census, census->total.bytes, "Retained");
     print_key_titles(page, census);
-    struct amount rest = {0};
+    struct census_row rest = {0};
     for (size_t i = 0; i < census->rows.count; i++) {
         const struct census_row *row = &census->rows.items[i];
         if (i >= limit) {
-            amount_add(&rest, row->amount);
+            amount_add(&rest.amount, row->amount);
+            rest.retained_bytes += row->retained_bytes;
             continue;
         }
-        print_figures(page, census, row->amount);
+        print_figures(page, census, row);
         print_keys(page, census, row->keys);
     }
     if (census->rows.count > limit) {
-        print_figures(page, census, rest);
+        print_figures(page, census, &rest);
         page_format(page, INK_FAINT, "and %s\n",
                     text_counted(census->rows.count - limit, "smaller row").text);
     }
@@ -117,6 +130,8 @@ void census_json(struct json *json, const struct census *census, size_t limit)
         write_keys(json, census, row->keys);
         json_number_if(json, "count", has_count(row->amount), row->amount.blocks);
         json_number(json, "bytes", row->amount.bytes);
+        if (census_is_by_owner(census))
+            json_number(json, "retained_bytes", row->retained_bytes);
     }
 }
 
@@ -157,6 +172,7 @@ void changes_text(struct page *page, const struct census *new, const struct chan
     int bytes = columns_for(most.bytes, "Bytes"), blocks = columns_for(most.blocks, "Count");
     page_format(page, INK_FAINT, "%*s  %*s  %*s  ", bytes + 1, "Bytes", blocks + 1, "Count", bytes,
                 "Now");
+    print_retained(page, new, most.bytes, "Retained");
     print_key_titles(page, new);
     size_t leading = count_leading(changes, limit);
     for (size_t i = 0; i < changes->count; i++) {
@@ -174,6 +190,7 @@ void changes_text(struct page *page, const struct census *new, const struct chan
                        ? text_change(change_blocks(change)).text
                        : "-",
                    bytes, text_count(change->new.bytes).text);
+        print_retained(page, new, most.bytes, text_count(change->retained_bytes).text);
         print_keys(page, change->census, change->keys);
     }
 }
@@ -188,6 +205,8 @@ void changes_json(struct json *json, const struct census *new, const struct chan
         json_signed(json, "bytes", change_bytes(change));
         json_amount(json, "old", change->old);
         json_amount(json, "new", change->new);
+        if (census_is_by_owner(new))
+            json_number(json, "retained_bytes", change->retained_bytes);
     }
 }
 

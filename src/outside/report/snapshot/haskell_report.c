@@ -144,5 +144,5 @@ void pinned_json(struct json *json, const struct pinned_use *use, struct retaine
         json_amount(json, "blocks", use->bands[i].blocks);
         json_amount(json, "live", use->bands[i].live);
     }
-    why_json_paths(json, sparse, limit);
+    why_json_paths(json, sparse, (struct why_detail){.limit = limit});
 }

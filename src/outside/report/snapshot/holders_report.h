@@ -16,7 +16,7 @@ struct holders_cut holders_cut_for_text(const struct holder_tree *tree);
 
 void holders_text(struct page *page, const struct holder_tree *tree, struct holders_cut cut);
 
-/** The member "holders". */
+/** The member "holders", or "owners" for a tree of those. */
 void holders_json(struct json *json, const struct holder_tree *tree, struct holders_cut cut);
 
 /** Offers the `dowse why` that leads on from the largest holder; nothing if there is none. */

@@ -1,4 +1,5 @@
-/* Single objects, for `dowse explore`. The inspection has its details, retained sizes and holders.
+/* Single objects, for `dowse explore`. The inspection has its details, retained sizes, holders and
+ * owners.
  */
 #include "report/snapshot/snapshot_page.h"
 
@@ -62,10 +63,12 @@ void object_text_describe(struct page *page, const struct inspection *inspection
     page_format(page, INK_STRONG, "%#" PRIx64, snapshot->graph.addresses.items[object]);
     page_plain(page, "  %s  ", text_size(snapshot->graph.sizes.items[object]).text);
     page_object(page, inspection, object, false);
-    page_plain(page, "\nIt retains %s. Its holder is %s.\n",
-               snapshot_amount(snapshot, inspection->retained[position]).text,
-               page_string(
-                   page, inspection->dominators.holders.items[inspection->holders[position]].name));
+    page_plain(
+        page, "\nIt retains %s. Its holder is %s. Its owner is %s.\n",
+        snapshot_amount(snapshot, inspection->retained[position]).text,
+        page_string(page, inspection->dominators.holders.items[inspection->holders[position]].name),
+        page_string(page,
+                    inspection->owners->all.items[owners_of(inspection->owners, object)].name));
     print_origin(page, inspection, object);
 }
 

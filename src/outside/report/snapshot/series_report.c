@@ -42,6 +42,7 @@ struct course {
     struct census_key key;
     uint64_t columns[CHART_COLUMNS]; /* the most in each share of the censuses */
     uint64_t most, chosen;
+    uint64_t retained; /* in the chosen census, by an owner alone */
 };
 
 DEFINE_VECTOR(course_vector, struct course)
@@ -51,6 +52,7 @@ struct series_chart {
     struct map by_key;
     struct course_vector courses;
     struct course whole;
+    enum field field;
     size_t column_count;
 };
 
@@ -77,20 +79,20 @@ static int compare_courses(const void *left, const void *right)
 static void chart_fill(struct series_chart *chart, const struct recording *recording, size_t chosen)
 {
     const struct series *series = &recording->series;
-    enum field field = series_default_key(series);
     size_t count = series->censuses.count;
     chart->column_count = min_u64(count, CHART_COLUMNS);
     for (size_t index = 0; index < count; index++) {
-        SCOPED(census_deinit) struct census census = census_at(recording, index, field);
+        SCOPED(census_deinit) struct census census = census_at(recording, index, chart->field);
         size_t column = index * chart->column_count / count;
         course_add(&chart->whole, column, census.total.bytes, index == chosen);
         VECTOR_EACH (row, &census.rows) {
             struct census_key key = {
                 strings_intern(&chart->names, strings_get(&census.strings, row->keys[0].name)),
                 strings_intern(&chart->names, strings_get(&census.strings, row->keys[0].detail))};
-            course_add(course_vector_intern(&chart->courses, &chart->by_key, key.name, key.detail,
-                                            (struct course){.key = key}),
-                       column, row->amount.bytes, index == chosen);
+            struct course *course = course_vector_intern(&chart->courses, &chart->by_key, key.name,
+                                                         key.detail, (struct course){.key = key});
+            course_add(course, column, row->amount.bytes, index == chosen);
+            course->retained += index == chosen ? row->retained_bytes : 0;
         }
     }
     VECTOR_SORT(&chart->courses, compare_courses);
@@ -100,6 +102,9 @@ static void print_course(struct page *page, const struct series_chart *chart,
                          const struct course *course)
 {
     page_plain(page, "%10s  %10s  ", text_size(course->chosen).text, text_size(course->most).text);
+    if (chart->field == FIELD_OWNER)
+        page_format(page, INK_FAINT, "%10s  ",
+                    course == &chart->whole ? "" : text_size(course->retained).text);
     for (size_t i = 0; i < chart->column_count; i++)
         page_plain(page, "%s",
                    course->columns[i] ? text_bar(course->columns[i], course->most) : " ");
@@ -107,16 +112,16 @@ static void print_course(struct page *page, const struct series_chart *chart,
                (int)(max_u64(chart->column_count, strlen("Course")) - chart->column_count + 2), "");
 }
 
-static void print_chart(struct page *page, size_t index)
+static void print_chart(struct page *page, size_t index, enum field field)
 {
     const struct series *series = &page->recording->series;
-    SCOPED(chart_deinit) struct series_chart chart = {0};
+    SCOPED(chart_deinit) struct series_chart chart = {.field = field};
     chart_fill(&chart, page->recording, index);
-    enum field field = series_default_key(series);
     struct phrase moment =
         text_phrase("At %s", text_duration(series->censuses.items[index].time_us).text);
-    page_format(page, INK_FAINT, "%10s  %10s  %-*s  By %s\n", moment.text, "Most",
-                (int)chart.column_count, "Course", field_name(field));
+    page_format(page, INK_FAINT, "%10s  %10s  %s%-*s  By %s\n", moment.text, "Most",
+                field == FIELD_OWNER ? "  Retained  " : "", (int)chart.column_count, "Course",
+                field_name(field));
     print_course(page, &chart, &chart.whole);
     page_format(page, INK_STRONG, "the whole heap\n");
     for (size_t i = 0; i < min_u64(chart.courses.count, MOST_BANDS); i++) {
@@ -175,7 +180,11 @@ void series_report_print(FILE *out, const struct recording *recording, size_t in
                count == 1 ? "census" : "censuses",
                text_duration(series->censuses.items[0].time_us).text,
                text_duration(series->censuses.items[count - 1].time_us).text);
-    print_chart(&page, index);
+    if (series_has_key(series, BAND_OWNER)) {
+        print_chart(&page, index, FIELD_OWNER);
+        page_plain(&page, "\n");
+    }
+    print_chart(&page, index, series_default_key(series));
     bool has_biography = series_has_key(series, BAND_IDLE);
     if (has_biography)
         print_biography(&page, index);

@@ -36,7 +36,7 @@ void snapshot_report_print(struct page *page, const struct inspection *inspectio
                    page_string(page, inspection->snapshot->runtime));
     leaks_text_totals(page, &totals);
     SCOPED(holder_tree_deinit) struct holder_tree tree;
-    holder_tree_init(&tree, inspection, NULL);
+    holder_tree_init_owned(&tree, inspection, NULL);
     page_plain(page, "\n");
     holders_text(page, &tree, cut_for(&tree));
     SCOPED(census_deinit)
@@ -62,6 +62,9 @@ void snapshot_report_json(struct json *json, const struct inspection *inspection
     SCOPED(holder_tree_deinit) struct holder_tree tree;
     holder_tree_init(&tree, inspection, NULL);
     holders_json(json, &tree, cut_for(&tree));
+    SCOPED(holder_tree_deinit) struct holder_tree owned;
+    holder_tree_init_owned(&owned, inspection, NULL);
+    holders_json(json, &owned, cut_for(&owned));
 }
 
 void snapshot_leaks_print(struct page *page, const struct census *records, size_t limit)

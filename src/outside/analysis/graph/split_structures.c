@@ -1,0 +1,202 @@
+/* A *link* is an edge between two like objects, and an *entrance* is an object that its owner's
+ * path does not come to by a link. */
+#include "analysis/graph/split_structures.h"
+
+#include <string.h>
+
+enum {
+    /* Fewer objects are no list, and go to whichever root is nearest. */
+    LEAST_MEMBERS = 8,
+    /* An owner with so many entrances is an index, such as a hash table, and no cursor. */
+    LEAST_INDEX_ENTRANCES = 8,
+    /* Smaller blocks without a type or a site have the same size too often by chance. */
+    LEAST_TELLING_BYTES = 128
+};
+
+struct entrance {
+    uint32_t position;
+    uint32_t link_count, first_step; /* of the links that lead to it */
+    bool has_other_steps;
+};
+
+DEFINE_VECTOR(entrance_vector, struct entrance)
+
+struct reunion {
+    const struct owners *owners;
+    const struct snapshot *snapshot;
+    uint32_t *positions;                       /* by object */
+    uint32_t *depths;                          /* by owner: the least of its roots' */
+    uint64_t *climbed, *is_entrance, *visited; /* by object */
+    struct entrance_vector entrances;
+    struct map entrance_by_object;
+    struct u32_vector members;
+    uint32_t *reserved;
+};
+
+static bool are_alike(const struct snapshot *snapshot, uint32_t a, uint32_t b)
+{
+    uint32_t type = object_item(&snapshot->object_types, a), site = snapshot_site(snapshot, a);
+    if (type != object_item(&snapshot->object_types, b) || snapshot_is_closure(snapshot, a))
+        return false;
+    uint64_t size = snapshot->graph.sizes.items[a];
+    return type != NO_INDEX || (size == snapshot->graph.sizes.items[b] &&
+                                (size >= LEAST_TELLING_BYTES ||
+                                 (site != NO_INDEX && site == snapshot_site(snapshot, b))));
+}
+
+static uint32_t target_of(const struct snapshot *snapshot, uint32_t edge)
+{
+    return edge_object(snapshot->graph.edges.items[edge]);
+}
+
+static bool may_link(const struct owners *owners, uint32_t source, uint32_t edge)
+{
+    const struct snapshot *snapshot = owners->order.snapshot;
+    enum path_grade needed = snapshot_type(snapshot, source) ? PATH_TYPED : PATH_CONSERVATIVE;
+    return are_alike(snapshot, source, target_of(snapshot, edge)) &&
+           path_order_edge_grade(&owners->order, source, edge) <= needed;
+}
+
+/* Only a link that could be on a path as good as its target's own counts. */
+static bool is_link(const struct reunion *reunion, uint32_t source, uint32_t edge)
+{
+    const struct owners *owners = reunion->owners;
+    uint32_t target = target_of(reunion->snapshot, edge);
+    if (!may_link(owners, source, edge))
+        return false;
+    enum path_grade grade = shortest_paths_grade(&owners->paths, reunion->positions[target]);
+    return grade == shortest_paths_grade(&owners->paths, reunion->positions[source]) &&
+           grade >= path_order_edge_grade(&owners->order, source, edge) &&
+           reunion->depths[owners_of(owners, source)] == reunion->depths[owners_of(owners, target)];
+}
+
+static void find_entrance(struct reunion *reunion, uint32_t object)
+{
+    const struct object_tree *tree = &reunion->owners->paths.tree;
+    for (uint32_t node = reunion->positions[object];
+         !bits_has(reunion->climbed, tree->objects[node]); node = tree->parents[node]) {
+        uint32_t parent = tree->parents[node];
+        bits_add(reunion->climbed, tree->objects[node]);
+        if (!(parent & TREE_TOP) && is_link(reunion, tree->objects[parent], tree->edges[node]))
+            continue;
+        bits_add(reunion->is_entrance, tree->objects[node]);
+        entrance_vector_intern(&reunion->entrances, &reunion->entrance_by_object,
+                               tree->objects[node], 0, (struct entrance){.position = node});
+        return;
+    }
+}
+
+static void count_links(struct reunion *reunion)
+{
+    const struct snapshot *snapshot = reunion->snapshot;
+    const struct heap_graph *graph = &snapshot->graph;
+    for (uint32_t source = 0; source < heap_graph_count(graph); source++) {
+        for (uint32_t i = graph->first_edges[source]; i < graph->first_edges[source + 1]; i++) {
+            uint32_t target = target_of(snapshot, i);
+            if (!bits_has(reunion->is_entrance, target) || target == source ||
+                !is_link(reunion, source, i))
+                continue;
+            struct entrance *entrance =
+                &reunion->entrances.items[map_find(&reunion->entrance_by_object, target, 0)];
+            uint32_t step = graph->edge_words.count ? graph->edge_words.items[i] : 0;
+            entrance->first_step = entrance->link_count++ ? entrance->first_step : step;
+            entrance->has_other_steps |= step != entrance->first_step;
+        }
+    }
+}
+
+/* No link leads to the head of a list or a tree. If there are links back, only those do: several to
+ * the top of a tree, and one to each end of a list. */
+static unsigned distance_from_head(const struct entrance *entrance)
+{
+    if (!entrance->link_count)
+        return 0;
+    return entrance->has_other_steps ? 3 : entrance->link_count > 1 ? 1 : 2;
+}
+
+static int compare_entrances(const void *left, const void *right)
+{
+    const struct entrance *a = left, *b = right;
+    return compare_u64(distance_from_head(a), distance_from_head(b))
+               ?: compare_u64(a->position, b->position);
+}
+
+static void gather_members(struct reunion *reunion, uint32_t head)
+{
+    const struct heap_graph *graph = &reunion->snapshot->graph;
+    struct u32_vector *members = &reunion->members;
+    members->count = 0;
+    u32_vector_push(members, head);
+    bits_add(reunion->visited, head);
+    for (size_t next = 0; next < members->count; next++) {
+        uint32_t source = members->items[next];
+        for (uint32_t i = graph->first_edges[source]; i < graph->first_edges[source + 1]; i++) {
+            uint32_t target = target_of(reunion->snapshot, i);
+            if (!bits_has(reunion->visited, target) && is_link(reunion, source, i)) {
+                bits_add(reunion->visited, target);
+                u32_vector_push(members, target);
+            }
+        }
+    }
+}
+
+static void reserve_from(struct reunion *reunion, uint32_t head)
+{
+    const struct owners *owners = reunion->owners;
+    const struct u32_vector *members = &reunion->members;
+    gather_members(reunion, head);
+    if (members->count < LEAST_MEMBERS) {
+        VECTOR_EACH (member, members)
+            bits_remove(reunion->visited, *member);
+        return;
+    }
+    uint32_t owner = owners_of(owners, head);
+    uint64_t rivals =
+        VECTOR_SUM(member, members,
+                   bits_has(reunion->is_entrance, *member) && owners_of(owners, *member) != owner);
+    if (!rivals || rivals >= LEAST_INDEX_ENTRANCES)
+        return;
+    reunion->reserved = reunion->reserved ?: NEW_ARRAY(uint32_t, owners->paths.tree.count);
+    VECTOR_EACH (member, members)
+        reunion->reserved[*member] = owner + 1;
+}
+
+uint32_t *split_structures_reserve(const struct owners *owners)
+{
+    SCOPED(crossing_vector_deinit) struct crossing_vector crossings = {0};
+    owners_list_crossings(owners, &crossings);
+    VECTOR_KEEP(crossing, &crossings, may_link(owners, crossing->source, crossing->edge));
+    if (!crossings.count)
+        return NULL;
+    const struct path_order *order = &owners->order;
+    const struct object_tree *tree = &owners->paths.tree;
+    AUTO(free) uint32_t *positions = NEW_ARRAY(uint32_t, tree->count);
+    AUTO(free) uint32_t *depths = NEW_ARRAY(uint32_t, owners->all.count);
+    AUTO(free) uint64_t *climbed = bits_create(tree->count);
+    AUTO(free) uint64_t *is_entrance = bits_create(tree->count);
+    AUTO(free) uint64_t *visited = bits_create(tree->count);
+    struct reunion reunion = {owners,  order->snapshot, positions,         depths,
+                              climbed, is_entrance,     .visited = visited};
+    for (uint32_t node = 0; node < tree->count; node++)
+        positions[tree->objects[node]] = node;
+    memset(depths, 0xff, owners->all.count * sizeof *depths);
+    for (size_t root = 0; root < order->snapshot->graph.roots.count; root++)
+        depths[order->root_owners[root]] =
+            min_u64(depths[order->root_owners[root]], order->root_depths[root]);
+
+    VECTOR_EACH (crossing, &crossings) {
+        if (!is_link(&reunion, crossing->source, crossing->edge))
+            continue;
+        find_entrance(&reunion, crossing->source);
+        find_entrance(&reunion, target_of(order->snapshot, crossing->edge));
+    }
+    count_links(&reunion);
+    VECTOR_SORT(&reunion.entrances, compare_entrances);
+    VECTOR_EACH (entrance, &reunion.entrances)
+        if (!bits_has(visited, tree->objects[entrance->position]))
+            reserve_from(&reunion, tree->objects[entrance->position]);
+    entrance_vector_deinit(&reunion.entrances);
+    map_deinit(&reunion.entrance_by_object);
+    u32_vector_deinit(&reunion.members);
+    return reunion.reserved;
+}
