@@ -23,6 +23,7 @@ class Round:
     snapshot: Cost
     holders: Cost
     why: Cost
+    retained: Cost  # of `holders --retained`, which finds dominators
 
 
 def anonymous_bytes(pid: int) -> int:
@@ -75,7 +76,8 @@ def one_round(count: int) -> Round:
         snapshot, pause = snapshot_and_pause(process.pid)
     return Round(run, heap_bytes, pause, copy, snapshot,
                  cost_of([DOWSE, "holders", "bigheap.dowse"]),
-                 cost_of([DOWSE, "why", "bigheap.dowse", "size = 48"]))
+                 cost_of([DOWSE, "why", "bigheap.dowse", "size = 48"]),
+                 cost_of([DOWSE, "holders", "bigheap.dowse", "--retained"]))
 
 
 def middle_round(count: int, rounds: int) -> Round:
@@ -102,6 +104,9 @@ def main(rounds: int = 3) -> None:
     show("bigheap: bytes an object besides the copy", bytes_besides_copy(large) / 1.01e7,
          f"snapshot {large.snapshot.resident_bytes / 2**20:.0f} MiB with the copy, "
          f"holders {large.holders.resident_bytes / 2**20:.0f} MiB", at_most=100)
+    show("bigheap: owners / dominators", large.holders.wall / large.retained.wall,
+         f"holders {large.holders.wall:.2f} s, with --retained {large.retained.wall:.2f} s",
+         at_most=1)
     show("bigheap: why / run time", large.why.wall / large.run, f"why {large.why.wall:.2f} s",
          at_most=0.5)
     show("bigheap: time of 10 million objects / 1 million", seconds(large) / seconds(small),
@@ -111,7 +116,8 @@ def main(rounds: int = 3) -> None:
          bytes_besides_copy(large) / bytes_besides_copy(small), "besides the copy", at_most=15)
     show("bigheap: cores at work", (large.snapshot.cpu + large.holders.cpu) / seconds(large),
          f"snapshot {large.snapshot.cpu / large.snapshot.wall:.2f}, "
-         f"holders {large.holders.cpu / large.holders.wall:.2f}")
+         f"holders {large.holders.cpu / large.holders.wall:.2f}, "
+         f"why {large.why.cpu / large.why.wall:.2f}")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,12 @@ enum {
     /* Fewer objects are no list, and go to whichever root is nearest. */
     LEAST_MEMBERS = 8,
     /* An owner with so many entrances is an index, such as a hash table, and no cursor. */
-    LEAST_INDEX_ENTRANCES = 8,
+    LEAST_INDEX_ENTRANCES = 4,
+    LIST_WORDS = 2,
     /* Smaller blocks without a type or a site have the same size too often by chance. */
-    LEAST_TELLING_BYTES = 128
+    LEAST_TELLING_BYTES = 128,
+    /* A word further into such a block is no member of a node, but lies in a part of an arena. */
+    LAST_LINK_WORD = 255
 };
 
 struct entrance {
@@ -30,6 +33,7 @@ struct reunion {
     struct entrance_vector entrances;
     struct map entrance_by_object;
     struct u32_vector members;
+    struct map member_words; /* the set of those that hold their links */
     uint32_t *reserved;
 };
 
@@ -49,12 +53,20 @@ static uint32_t target_of(const struct snapshot *snapshot, uint32_t edge)
     return edge_object(snapshot->graph.edges.items[edge]);
 }
 
+static uint32_t word_of(const struct snapshot *snapshot, uint32_t edge)
+{
+    return snapshot->graph.edge_words.count ? snapshot->graph.edge_words.items[edge] : 0;
+}
+
 static bool may_link(const struct owners *owners, uint32_t source, uint32_t edge)
 {
     const struct snapshot *snapshot = owners->order.snapshot;
-    enum path_grade needed = snapshot_type(snapshot, source) ? PATH_TYPED : PATH_CONSERVATIVE;
-    return are_alike(snapshot, source, target_of(snapshot, edge)) &&
-           path_order_edge_grade(&owners->order, source, edge) <= needed;
+    if (!are_alike(snapshot, source, target_of(snapshot, edge)))
+        return false;
+    enum path_grade grade = path_order_edge_grade(&owners->order, source, edge);
+    return snapshot_type(snapshot, source)
+               ? grade == PATH_TYPED
+               : grade == PATH_CONSERVATIVE && word_of(snapshot, edge) <= LAST_LINK_WORD;
 }
 
 /* Only a link that could be on a path as good as its target's own counts. */
@@ -98,7 +110,7 @@ static void count_links(struct reunion *reunion)
                 continue;
             struct entrance *entrance =
                 &reunion->entrances.items[map_find(&reunion->entrance_by_object, target, 0)];
-            uint32_t step = graph->edge_words.count ? graph->edge_words.items[i] : 0;
+            uint32_t step = word_of(snapshot, i);
             entrance->first_step = entrance->link_count++ ? entrance->first_step : step;
             entrance->has_other_steps |= step != entrance->first_step;
         }
@@ -126,13 +138,19 @@ static void gather_members(struct reunion *reunion, uint32_t head)
     const struct heap_graph *graph = &reunion->snapshot->graph;
     struct u32_vector *members = &reunion->members;
     members->count = 0;
+    map_deinit(&reunion->member_words);
+    reunion->member_words = (struct map){0};
     u32_vector_push(members, head);
     bits_add(reunion->visited, head);
     for (size_t next = 0; next < members->count; next++) {
         uint32_t source = members->items[next];
         for (uint32_t i = graph->first_edges[source]; i < graph->first_edges[source + 1]; i++) {
             uint32_t target = target_of(reunion->snapshot, i);
-            if (!bits_has(reunion->visited, target) && is_link(reunion, source, i)) {
+            if (!is_link(reunion, source, i))
+                continue;
+            if (reunion->member_words.count <= LIST_WORDS)
+                map_add(&reunion->member_words, word_of(reunion->snapshot, i), 0);
+            if (!bits_has(reunion->visited, target)) {
                 bits_add(reunion->visited, target);
                 u32_vector_push(members, target);
             }
@@ -140,22 +158,42 @@ static void gather_members(struct reunion *reunion, uint32_t head)
     }
 }
 
-static void reserve_from(struct reunion *reunion, uint32_t head)
+/* An index keeps what it has. But without types an event loop looks like one, so there the nearest
+ * root prevails if it surely has the head: of a tree, or of a list that has no other links. */
+static bool prevails(const struct reunion *reunion, const struct entrance *head)
+{
+    const struct owners *owners = reunion->owners;
+    SCOPED(map_deinit) struct map places = {0};
+    SCOPED(u32_vector_deinit) struct u32_vector counts = {0};
+    bool is_nearest = true;
+    VECTOR_EACH (member, &reunion->members) {
+        uint32_t rival = owners_of(owners, *member);
+        if (!bits_has(reunion->is_entrance, *member) ||
+            rival == owners->paths.owners[head->position])
+            continue;
+        ++*u32_vector_intern(&counts, &places, rival, 0, 0);
+        is_nearest &= head->position < reunion->positions[*member];
+    }
+    if (!VECTOR_ANY(count, &counts, *count >= LEAST_INDEX_ENTRANCES))
+        return counts.count;
+    unsigned distance = distance_from_head(head);
+    return is_nearest && !snapshot_type(reunion->snapshot, reunion->members.items[0]) &&
+           (distance < 2 || (distance == 2 && reunion->member_words.count <= LIST_WORDS));
+}
+
+static void reserve_from(struct reunion *reunion, const struct entrance *head)
 {
     const struct owners *owners = reunion->owners;
     const struct u32_vector *members = &reunion->members;
-    gather_members(reunion, head);
+    gather_members(reunion, owners->paths.tree.objects[head->position]);
     if (members->count < LEAST_MEMBERS) {
         VECTOR_EACH (member, members)
             bits_remove(reunion->visited, *member);
         return;
     }
-    uint32_t owner = owners_of(owners, head);
-    uint64_t rivals =
-        VECTOR_SUM(member, members,
-                   bits_has(reunion->is_entrance, *member) && owners_of(owners, *member) != owner);
-    if (!rivals || rivals >= LEAST_INDEX_ENTRANCES)
+    if (!prevails(reunion, head))
         return;
+    uint32_t owner = owners->paths.owners[head->position];
     reunion->reserved = reunion->reserved ?: NEW_ARRAY(uint32_t, owners->paths.tree.count);
     VECTOR_EACH (member, members)
         reunion->reserved[*member] = owner + 1;
@@ -194,9 +232,10 @@ uint32_t *split_structures_reserve(const struct owners *owners)
     VECTOR_SORT(&reunion.entrances, compare_entrances);
     VECTOR_EACH (entrance, &reunion.entrances)
         if (!bits_has(visited, tree->objects[entrance->position]))
-            reserve_from(&reunion, tree->objects[entrance->position]);
+            reserve_from(&reunion, entrance);
     entrance_vector_deinit(&reunion.entrances);
     map_deinit(&reunion.entrance_by_object);
     u32_vector_deinit(&reunion.members);
+    map_deinit(&reunion.member_words);
     return reunion.reserved;
 }
