@@ -10,6 +10,7 @@ enum {
     ARRAY_POINTERS = 24,
     LEAST_ARRAY_POINTERS = 4,
     BATCH_NODES = 1 << 18,
+    PART_NODES = 1 << 13,
     PREFETCH_STEP = 16
 };
 
@@ -28,8 +29,9 @@ struct shape_builder {
     uint32_t *by_position;
     struct map moves;    /* from a step, a class and a shape to the next shape */
     struct map children; /* from a shape and a class to its first such child */
-    uint32_t batch_start;
-    struct step_sighting *batch;
+    /* One core places the nodes of a batch while the others gather the next. */
+    struct range placed, gathered; /* positions */
+    struct step_sighting *batches; /* room for both */
 };
 
 uint32_t step_of_edge(const struct snapshot *snapshot, uint32_t source, uint32_t edge)
@@ -137,16 +139,20 @@ static inline void prefetch_node(const struct shape_builder *builder, uint32_t n
     }
 }
 
-static void gather(void *context, struct range part)
+static inline struct step_sighting *sighting_at(const struct shape_builder *builder, uint32_t node)
 {
-    const struct shape_builder *builder = context;
+    return &builder->batches[node % (2 * BATCH_NODES)];
+}
+
+static void gather(const struct shape_builder *builder, struct range part)
+{
     const struct shapes *shapes = builder->shapes;
-    for (uint32_t i = part.start; i < part.end; i++) {
-        uint32_t node = builder->batch_start + i, object = shapes->tree->objects[node];
-        if (i + PREFETCH_STEP < part.end && is_needed(builder, node + PREFETCH_STEP))
+    for (uint32_t node = part.start; node < part.end; node++) {
+        uint32_t object = shapes->tree->objects[node];
+        if (node + PREFETCH_STEP < part.end && is_needed(builder, node + PREFETCH_STEP))
             prefetch_node(builder, node + PREFETCH_STEP);
         if (is_needed(builder, node))
-            builder->batch[i] = (struct step_sighting){
+            *sighting_at(builder, node) = (struct step_sighting){
                 shapes_step_at(shapes, node),
                 class_of(&shapes->inspection->classes, builder->snapshot, object),
                 builder->snapshot->graph.sizes.items[object]};
@@ -274,6 +280,23 @@ static inline void place_node(struct shape_builder *builder, uint32_t node,
     amount_add(&shape->amount, (struct amount){seen.size, 1});
 }
 
+static void do_part(void *context, size_t index)
+{
+    struct shape_builder *builder = context;
+    if (index) {
+        uint64_t start = builder->gathered.start + (index - 1) * PART_NODES;
+        gather(builder, (struct range){start, min_u64(start + PART_NODES, builder->gathered.end)});
+        return;
+    }
+    const uint32_t *parents = builder->shapes->tree->parents;
+    for (uint32_t node = builder->placed.start, end = builder->placed.end; node < end; node++) {
+        if (node + PREFETCH_STEP < end)
+            prefetch(builder->by_position + (parents[node + PREFETCH_STEP] & ~TREE_TOP));
+        if (is_needed(builder, node))
+            place_node(builder, node, *sighting_at(builder, node));
+    }
+}
+
 void shapes_init(struct shapes *shapes, const struct inspection *inspection,
                  const struct object_tree *tree, const uint64_t *counted)
 {
@@ -283,19 +306,19 @@ void shapes_init(struct shapes *shapes, const struct inspection *inspection,
     AUTO(free) uint64_t *needed = counted ? find_needed(tree, counted) : NULL;
     AUTO(free) uint32_t *by_position = NEW_ARRAY(uint32_t, tree->count);
     AUTO(free)
-    struct step_sighting *batch =
-        NEW_ARRAY(struct step_sighting, min_u64(tree->count, BATCH_NODES));
+    struct step_sighting *batches =
+        NEW_ARRAY(struct step_sighting, min_u64(tree->count, UINT64_C(2) * BATCH_NODES));
     struct shape_builder builder = {shapes, inspection->snapshot, counted,
-                                    needed, by_position,          .batch = batch};
-    for (; builder.batch_start < tree->count; builder.batch_start += BATCH_NODES) {
-        uint32_t count = min_u64(BATCH_NODES, tree->count - builder.batch_start);
-        parallel_ranges(count, gather, &builder);
-        for (uint32_t i = 0, node = builder.batch_start; i < count; i++, node++) {
-            if (i + PREFETCH_STEP < count)
-                prefetch(by_position + (tree->parents[node + PREFETCH_STEP] & ~TREE_TOP));
-            if (is_needed(&builder, node))
-                place_node(&builder, node, batch[i]);
-        }
+                                    needed, by_position,          .batches = batches};
+    while (builder.placed.end < tree->count) {
+        uint64_t next = builder.gathered.end;
+        builder.placed = builder.gathered;
+        builder.gathered = (struct range){next, min_u64(next + BATCH_NODES, tree->count)};
+        size_t parts = 1 + (range_size(builder.gathered) + PART_NODES - 1) / PART_NODES;
+        if (tree->count > PART_NODES)
+            parallel_for(parts, do_part, &builder);
+        for (size_t i = 0; tree->count <= PART_NODES && i < parts; i++)
+            do_part(&builder, i);
     }
     map_deinit(&builder.moves);
     map_deinit(&builder.children);
