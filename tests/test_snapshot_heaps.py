@@ -77,9 +77,10 @@ def test_a_damaged_heap_is_read_around_the_damage(shuffler, mode, words):
 def test_another_allocator_is_named(library, name):
     with ready(build("snapshot_server.c"), env={"LD_PRELOAD": library}) as process:
         tell(process, "+")
-        said = refusal_of(process.pid)
+        said = warnings_of(process.pid)
         assert finish(process) == 0
     assert f"allocator is {name}" in said and "dowse run" in said
+    assert dowse_json("report", "it.dowse")["unchecked"]
 
 
 def test_an_unknown_allocator():

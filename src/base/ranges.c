@@ -60,6 +60,14 @@ const struct range *ranges_find(const struct range_vector *ranges, uint64_t addr
     return range && range->start <= address ? range : NULL;
 }
 
+void ranges_within(const struct range_vector *ranges, struct range range, struct range_vector *out)
+{
+    size_t at = LOWER_BOUND(i, ranges->count, ranges->items[i].end <= range.start);
+    for (; range.start < range.end && at < ranges->count && ranges->items[at].start < range.end;
+         at++)
+        range_vector_push(out, range_common(ranges->items[at], range));
+}
+
 bool ranges_meet(const struct range_vector *ranges, struct range range)
 {
     const struct range *first = first_ending_after(ranges, range.start);

@@ -31,6 +31,9 @@ void ranges_append(struct range_vector *ranges, struct range range);
 /** The range of the set that holds @address, or NULL. */
 const struct range *ranges_find(const struct range_vector *ranges, uint64_t address);
 
+/** Appends what @range shares with the set, in order. */
+void ranges_within(const struct range_vector *ranges, struct range range, struct range_vector *out);
+
 /** Whether some address of @range is in the set. */
 bool ranges_meet(const struct range_vector *ranges, struct range range);
 

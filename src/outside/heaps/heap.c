@@ -70,13 +70,6 @@ struct scan_part {
     struct candidate batch[2 * BATCH_WORDS];
 };
 
-/* Below 4 GB, where the heap of a program without PIE lies, two small numbers can pass for a tag
- * and an address. So there a tagged word must point to the very start. */
-static inline bool is_chance_tag(uint64_t word)
-{
-    return word != word_untagged(word) && word_untagged(word) <= UINT32_MAX;
-}
-
 /* For the rare words that point into the middle of an object, or to their own. Returns the edge
  * that the word makes, or NO_INDEX. */
 static uint32_t judge_unusual(struct scan_part *part, const struct candidate *candidate,
@@ -95,7 +88,7 @@ static uint32_t judge_unusual(struct scan_part *part, const struct candidate *ca
             u64_vector_push(&part->found.notes.marks.threads, value);
         return NO_INDEX;
     }
-    if (is_chance_tag(candidate->value))
+    if (word_has_chance_tag(candidate->value))
         return NO_INDEX;
     if (!part->is_doubtful && interior_may_own(heap, edge_object(edge), value))
         interior_vector_push(
@@ -358,7 +351,7 @@ static inline void add_root(struct root_scan *scan, struct heap_root root, uint6
 {
     uint64_t value = word_untagged(word);
     root.edge = address_index_find(scan->index, value);
-    if (likely(root.edge == NO_INDEX) || (root.edge & EDGE_INTERIOR && is_chance_tag(word)))
+    if (likely(root.edge == NO_INDEX) || (root.edge & EDGE_INTERIOR && word_has_chance_tag(word)))
         return;
     bool is_register = root.kind == ROOT_REGISTER;
     if (!is_register && scan->heap->undefined &&
@@ -479,11 +472,9 @@ static void scan_root_range(struct root_scan *scan, struct range range)
     scan_root_words(scan, (struct range){next, range.end});
 }
 
-/* The roots are in order of address. A stack within another comes later, and so has the last word.
- */
-static void assign_to_threads(const struct heap *heap)
+/* A stack within another comes later, and so has the last word. */
+void heap_assign_roots(const struct heap *heap, struct heap_root_vector *roots)
 {
-    struct heap_root_vector *roots = &heap->graph->roots;
     VECTOR_EACH (stack, &heap->stacks->threads) {
         size_t first = LOWER_BOUND(i, roots->count, roots->items[i].address < stack->range.start);
         for (size_t i = first; i < roots->count && roots->items[i].address < stack->range.end;
@@ -506,7 +497,7 @@ static void scan_roots(const struct heap *heap, const struct address_index *inde
     roots_find_ranges(heap, &ranges);
     VECTOR_EACH (range, &ranges)
         scan_root_range(&scan, *range);
-    assign_to_threads(heap);
+    heap_assign_roots(heap, &heap->graph->roots);
     ranges.count = 0;
     VECTOR_EACH (block, &heap->pool_memory) {
         if (range_size(*block) < LARGE_OBJECT_BYTES)
@@ -582,6 +573,7 @@ void heap_deinit(struct heap *heap)
     root_thread_vector_deinit(&heap->threads);
     range_vector_deinit(&heap->not_roots);
     range_vector_deinit(&heap->pool_memory);
+    range_vector_deinit(&heap->own_mappings);
     range_vector_deinit(&heap->cut_objects);
     if (heap->stacks)
         stacks_destroy(TAKE(heap->stacks));

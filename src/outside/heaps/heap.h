@@ -47,8 +47,9 @@ struct heap {
     /* Blocks of malloc's that have given way to those of a pool. The rest of each is a root for
      * every object but a pool's. */
     struct range_vector pool_memory;
-    uint64_t spare_pool_bytes;       /* of all blocks that have given way, and in no object */
-    struct range_vector cut_objects; /* whole, where the graph has only the start of a block */
+    struct range_vector own_mappings; /* in a tracked process, one for each call, in order */
+    uint64_t spare_pool_bytes;        /* of all blocks that have given way, and in no object */
+    struct range_vector cut_objects;  /* whole, where the graph has only the start of a block */
     uint64_t shadow_offset; /* as in the ledger, if `undefined` does not cover that; or 0 */
     struct stacks *stacks;  /* which the scan finds */
     const struct undefined_words *undefined; /* these are no roots and no edges; or NULL */
@@ -83,6 +84,10 @@ void heap_add_threads(struct heap *heap);
 /** Finds the graph's roots and edges, on all cores if the heap is large. The result is the same on
  *  any number of them. */
 struct error *heap_scan(struct heap *heap);
+
+/** Gives those of @roots that lie in a thread's stack to that thread. They are in order of address.
+ */
+void heap_assign_roots(const struct heap *heap, struct heap_root_vector *roots);
 
 /** Releases what the heap owns, which is neither the target nor the graph. */
 void heap_deinit(struct heap *heap);

@@ -58,6 +58,15 @@ static bool follows_length(const struct pointee *block)
     return length && (may_have_size(block, length + block->offset) || may_have_size(block, length));
 }
 
+/* The debugging allocator of CPython has the size with its high byte first, and then a letter and a
+ * fence. A large block passes through it twice. */
+static bool follows_python_header(const struct pointee *block)
+{
+    return (block->offset == 16 || block->offset == 32) &&
+           word_at(block, block->offset - 8) >> 8 == UINT64_C(0xfdfdfdfdfdfdfd) &&
+           __builtin_bswap64(word_at(block, block->offset - 16)) < block->size;
+}
+
 /* The std::string of libstdc++'s old ABI: length, capacity, count of sharers, characters. */
 static bool is_old_string(const struct pointee *block)
 {
@@ -137,7 +146,7 @@ static bool owns(const struct pointee *block, enum origin origin, unsigned conve
     return (conventions & CONVENTION_ARRAY_COOKIE && follows_array_cookie(block)) ||
            (conventions & CONVENTION_LENGTH && follows_length(block)) ||
            (conventions & CONVENTION_OLD_STRING && is_old_string(block)) || is_hash_table(block) ||
-           (origin == ORIGIN_RUST && follows_counts(block)) ||
+           follows_python_header(block) || (origin == ORIGIN_RUST && follows_counts(block)) ||
            (conventions & CONVENTION_BASE_CLASS && is_base_class(block, top_offsets));
 }
 

@@ -234,8 +234,8 @@ bool tracked_is_ledger(const struct target_mapping *mapping)
     return mapping->shared && strstr(mapping->path, "/" LEDGER_FOLDER_PREFIX);
 }
 
-static bool find_own_memory(const struct target *target, const struct ledger_layout *layout,
-                            struct range_vector *out)
+bool tracked_find_own_memory(const struct target *target, const struct ledger_layout *layout,
+                             struct range_vector *out)
 {
     SCOPED(item_vector_deinit) struct item_vector areas = {0};
     if (!read_list(target, layout->areas_address, &areas))
@@ -277,12 +277,14 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
 {
     const struct ledger_layout *layout = &ledger->header.layout;
     if (!tracked_read_table(heap, ledger, layout->leaves_address) ||
-        !find_own_memory(heap->target, layout, &places->dowse) ||
+        !tracked_find_own_memory(heap->target, layout, &places->dowse) ||
         !read_direct_mappings(heap->target, ledger, places))
         return error_new("the program overwrote dowse's table of live blocks");
     find_allocator_memory(heap, layout, places);
     range_vector_push_all(&heap->not_roots, &places->dowse);
     range_vector_push_all(&heap->not_roots, &places->allocator);
+    VECTOR_EACH (mapping, &places->mappings)
+        range_vector_push(&heap->own_mappings, mapping->range);
     heap->shadow_offset = layout->grains_address ? 0 : layout->shadow_offset;
     heap->scans_slack = layout->allocator.start == layout->libc.start && layout->asked_usable_size;
     return NULL;

@@ -22,6 +22,10 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
 bool tracked_read_table(struct heap *heap, const struct ledger_copy *ledger,
                         uint64_t leaves_address);
 
+/** Makes the empty @out the set of dowse's own memory. False if the list of that is damaged. */
+bool tracked_find_own_memory(const struct target *target, const struct ledger_layout *layout,
+                             struct range_vector *out);
+
 void tracked_places_deinit(struct tracked_places *places);
 
 /** Whether the mapping is one of the files in a run's folder. */

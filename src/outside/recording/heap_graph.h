@@ -29,6 +29,16 @@ static inline uint64_t word_untagged(uint64_t word)
     return word & ((UINT64_C(1) << 47) - 1);
 }
 
+/** Below 4 GB, where the heap of a program without PIE lies, two small numbers can pass for a tag
+ *  and an address. */
+static inline bool word_has_chance_tag(uint64_t word)
+{
+    return word != word_untagged(word) && word_untagged(word) <= UINT32_MAX;
+}
+
+/** In `edge_words`: no word makes the edge, which leads on to later pages of the same mapping. */
+#define EDGE_WITHOUT_WORD UINT32_MAX
+
 static inline uint32_t edge_object(uint32_t edge)
 {
     return edge & ~EDGE_INTERIOR;

@@ -1,4 +1,4 @@
-/* What a process's resident memory was made of, at its end or when it was asked. */
+/* What a process's resident memory was made of, at its end, when it was asked or in a snapshot. */
 #pragma once
 
 #include "base/macros.h"
@@ -22,4 +22,11 @@ struct resident {
     uint64_t trapped_bytes; /* of RESIDENT_FREE: what lies between live blocks */
     /* The site whose blocks have the most of that just below them, if there is any. */
     uint32_t trapping_site;
+
+    /* Only of a snapshot. */
+    uint64_t trapping_size;  /* in place of the site, if the process was not tracked */
+    uint64_t ghc_live_bytes; /* of RESIDENT_GHC: the closures */
+    /* Of the same: the free space beside pinned objects, in their blocks and their megablocks. */
+    uint64_t ghc_trapped_bytes;
+    bool is_estimate; /* from a core, by the pages that are not all zeros */
 };

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/ranges.h"
 #include "recording/heap_graph.h"
+#include "recording/resident.h"
 
 enum snapshot_cause {
     SNAPSHOT_ASKED, /* by `dowse snapshot`, of a process */
@@ -27,6 +29,9 @@ struct object_type {
     uint64_t info_address;
     uint32_t src; /* "FILE:LINE" */
 };
+
+/** The holder of the words in memory that has no name, and of the mappings that nothing holds. */
+#define ANONYMOUS_MAPPINGS "<anonymous mappings>"
 
 /** What a root is called. Roots with one `holder` are one owner. */
 struct root_name {
@@ -92,7 +97,9 @@ struct snapshot {
     uint64_t clock_us; /* the same moment, by the clock that the stamps count from */
     bool usable_sizes; /* the process was not tracked: the graph has no sites and no stamps */
     uint32_t runtime;  /* if closures were read, whose: "GHC 9.0.2, threaded"; else NO_STRING */
-    uint64_t total_bytes, total_objects; /* set by recording_load; recording_save counts anew */
+    uint64_t total_bytes, total_objects;   /* set by recording_load; recording_save counts anew */
+    uint64_t mapped_bytes, mapped_objects; /* of those, the parts of `mappings` */
+    struct resident resident;
 
     unsigned parts_read;          /* from the file: some of `enum snapshot_parts` */
     struct u32_vector era_stamps; /* the first stamp of each era after era 0, ascending */
@@ -100,6 +107,10 @@ struct snapshot {
     /* An object's site is one of the recording's, or NO_INDEX, and then its stamp means nothing. */
     struct heap_graph graph;
     struct root_name_vector root_names; /* one for each root */
+
+    /* The pages of the program's own mappings that hold something, in order. Neighbours may touch.
+     * Each is filled by objects, its *parts*, which have no site and are never lost. */
+    struct range_vector mappings;
 
     /* One for each object, an index into `types` or NO_INDEX. */
     struct u32_vector object_types;
@@ -144,6 +155,13 @@ static inline const struct object_type *snapshot_type(const struct snapshot *sna
 {
     uint32_t type = object_item(&snapshot->object_types, object);
     return type == NO_INDEX ? NULL : &snapshot->types.items[type];
+}
+
+/** Whether the object is a part of one of the program's own mappings. */
+static inline bool snapshot_is_mapped(const struct snapshot *snapshot, uint32_t object)
+{
+    return snapshot->mappings.count &&
+           ranges_find(&snapshot->mappings, snapshot->graph.addresses.items[object]);
 }
 
 /** NO_INDEX if the object has no known allocation site. */

@@ -17,10 +17,31 @@ enum {
 };
 
 static const struct column snapshot_columns[] = {
-    COLUMN(struct snapshot, cause),         COLUMN(struct snapshot, time_us),
-    COLUMN(struct snapshot, clock_us),      COLUMN(struct snapshot, usable_sizes),
-    COLUMN(struct snapshot, runtime),       COLUMN(struct snapshot, total_bytes),
+    COLUMN(struct snapshot, cause),
+    COLUMN(struct snapshot, time_us),
+    COLUMN(struct snapshot, clock_us),
+    COLUMN(struct snapshot, usable_sizes),
+    COLUMN(struct snapshot, runtime),
+    COLUMN(struct snapshot, total_bytes),
     COLUMN(struct snapshot, total_objects),
+    COLUMN(struct snapshot, mapped_bytes),
+    COLUMN(struct snapshot, mapped_objects),
+    COLUMN(struct snapshot, resident.kernel_bytes),
+    COLUMN(struct snapshot, resident.trapped_bytes),
+    COLUMN(struct snapshot, resident.trapping_site),
+    COLUMN(struct snapshot, resident.trapping_size),
+    COLUMN(struct snapshot, resident.ghc_live_bytes),
+    COLUMN(struct snapshot, resident.ghc_trapped_bytes),
+    COLUMN(struct snapshot, resident.is_estimate),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_LIVE]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_OVERHEAD]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_FREE]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_MAPPINGS]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_GHC]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_STACKS]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_FILES]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_DOWSE]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_OTHER]),
 };
 
 static const struct column number_columns[] = {{.width_bytes = 4}};
@@ -87,6 +108,7 @@ const struct table snapshot_tables[] = {
           SNAPSHOT_POINTERS | MAY_BE_ABSENT, "a void pointer"),
     TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS, "a content hash"),
     TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS, NULL),
+    TABLE(struct snapshot, "MAPD", mappings, range_columns, SNAPSHOT_OBJECTS | MAY_BE_ABSENT, NULL),
     {0},
 };
 

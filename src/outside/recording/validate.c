@@ -93,6 +93,12 @@ static bool has_every_event(const struct costs *costs)
            costs->call_events.count == (is_simulated ? costs->calls.count : 0);
 }
 
+static bool is_sound_resident(const struct recording *recording, const struct resident *resident)
+{
+    return !resident->trapped_bytes || resident->trapping_site == NO_INDEX ||
+           resident->trapping_site < recording->sites.count;
+}
+
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
@@ -119,8 +125,9 @@ const char *recording_find_invalid(const struct recording *recording)
     if (!has_every_event(&recording->costs))
         return "a cost";
     if (recording->mapping_resident_bytes.count > recording->mapping_sites.count ||
-        (recording->resident.trapped_bytes &&
-         recording->resident.trapping_site >= recording->sites.count))
+        !is_sound_resident(recording, &recording->resident) ||
+        VECTOR_ANY(snapshot, &recording->snapshots,
+                   !is_sound_resident(recording, &snapshot->resident)))
         return "the resident memory";
     VECTOR_EACH (snapshot, &recording->snapshots)
         if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))

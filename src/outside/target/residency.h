@@ -1,4 +1,4 @@
-/* Which pages of a live process are in memory. */
+/* Which pages of a process are in memory. */
 #pragma once
 
 #include "target/target.h"
@@ -9,4 +9,12 @@ struct residency {
 };
 
 struct error *residency_read(pid_t pid, struct residency *out);
+
+/** For a core, which does not say: the pages that it has and that are not all zeros. */
+void residency_estimate(const struct target *target, struct residency *out);
+
+/** Adds the pages of @range that are not all zeros to the set @out, which ends no later. */
+void residency_find_filled(const struct target *target, struct range range,
+                           struct range_vector *out);
+
 void residency_deinit(struct residency *residency);

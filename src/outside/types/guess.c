@@ -1,5 +1,6 @@
 #include "types/guess.h"
 
+#include "types/parts.h"
 #include "types/pointers.h"
 
 enum {
@@ -134,7 +135,11 @@ static bool may_be_array(struct walk *walk, const struct edge_source *source, st
                   !has_later_edges || count <= CHECKED_ELEMENTS || type_is_link(type)))
         return false;
     if (type->kind != TYPE_POINTER) {
-        if (count < 2 || !may_fit(walk, source->bytes, start + count * stride) ||
+        bool fits = may_fit(walk, source->bytes, start + count * stride);
+        /* The size of a mapping is rounded up to pages, and so tells little. */
+        if (parts_include(walk, source->object))
+            fits = has_later_edges && (fits || source->bytes >= PAGE_BYTES);
+        if (count < 2 || !fits ||
             (type_is_polymorphic(type) && !repeats_vtable(walk, source, start, stride)))
             return false;
         if (!has_later_edges && (may_fit(walk, source->bytes, stride) || type_is_link(type)))
@@ -204,7 +209,7 @@ struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, 
         return guess;
     struct edge_source source = walk_source(walk, object);
     bool is_array = may_be_array(walk, &source, type, offset);
-    bool is_held = !offset || type_is_link(type);
+    bool is_held = offset ? type_is_link(type) : !parts_include(walk, object);
     struct embedder embedder = {0};
     unsigned outers =
         (is_held || is_array) && type->kind == TYPE_STRUCT && !type_is_polymorphic(type)

@@ -9,5 +9,5 @@ sources += files(
   'origins/receivers.c',
   'outline/allocas.c', 'outline/facts.c', 'outline/flow.c', 'outline/listing.c', 'outline/objects.c',
   'outline/outline.c', 'outline/variables.c',
-  'pointers.c', 'shape.c', 'spelling.c', 'type.c', 'types.c', 'variables.c', 'vtables.c', 'walk.c',
+  'parts.c', 'pointers.c', 'shape.c', 'spelling.c', 'type.c', 'types.c', 'variables.c', 'vtables.c', 'walk.c',
 )

@@ -2,6 +2,7 @@
 
 #include "types/guess.h"
 #include "types/languages/storage.h"
+#include "types/parts.h"
 #include "types/spelling.h"
 #include "types/vtables.h"
 
@@ -177,7 +178,7 @@ void pointers_follow(struct walk *walk, struct pointer pointer)
         return;
     }
     if ((type_is_polymorphic(pointer.type) && !find_whole_object(walk, &pointer)) ||
-        !has_room(walk, &pointer))
+        !(has_room(walk, &pointer) || parts_make_room(walk, &pointer)))
         return;
     if (fills_block(walk, &pointer))
         claim_value(walk, &pointer, RANK_EXACT);

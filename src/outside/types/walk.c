@@ -11,6 +11,7 @@ void walk_init(struct walk *walk, const struct types_input *input, struct snapsh
     struct heap_graph *graph = &snapshot->graph;
     uint32_t count = heap_graph_count(graph);
     *walk = (struct walk){.graph = graph,
+                          .mappings = &snapshot->mappings,
                           .usable_sizes = snapshot->usable_sizes,
                           .object_views = NEW_ARRAY(uint32_t, count),
                           .edge_labels = NEW_ARRAY(uint32_t, graph->edges.count),

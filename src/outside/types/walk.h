@@ -146,6 +146,7 @@ DEFINE_VECTOR(visit_vector, struct visit)
 struct walk {
     struct program program;
     struct heap_graph *graph;
+    const struct range_vector *mappings; /* the snapshot's */
     bool usable_sizes;
     struct arena arena;
 

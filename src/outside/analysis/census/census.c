@@ -12,6 +12,8 @@ static const char unknown[] = "(unknown)";
 
 /* What a block has for a key that only closures have, and the reverse. */
 #define OTHER_HEAP (SUBJECT_UNKNOWN - 1)
+/* What a part of a mapping has for a key that is not known of it. */
+#define OWN_MAPPING (SUBJECT_UNKNOWN - 2)
 
 static const struct {
     uint64_t below_us;
@@ -119,6 +121,8 @@ static void name_info(struct census_namer *namer, const struct object_type *type
 static void name_value(struct census_namer *namer, enum field field, uint64_t value)
 {
     static const char *const uses[OBJECT_USE_COUNT] = {unknown, "unused", "used"};
+    if (value == OWN_MAPPING)
+        return put(&namer->name, "(mapped memory)");
     if (value >= OTHER_HEAP) {
         bool is_of_sites = FIELD_BIT(field) & (CENSUS_SITE_FIELDS | FIELD_BIT(FIELD_AGE));
         put(&namer->name, value == SUBJECT_UNKNOWN ? unknown
@@ -213,6 +217,8 @@ static uint64_t value_of(const struct inspection *inspection, uint32_t object, e
     }
     if (value != SUBJECT_UNKNOWN)
         return value;
+    if (snapshot_is_mapped(snapshot, object))
+        return OWN_MAPPING;
     /* As in GHC's -hT, what is no constructor goes by its closure type. */
     if (field == FIELD_CONSTRUCTOR && is_closure)
         return snapshot_type(snapshot, object)->closure;

@@ -27,7 +27,7 @@ static void add_blocks(const struct inspection *inspection, const uint64_t *coun
     for (uint64_t object = 0, offset = 0; object < heap_graph_count(graph);
          offset += graph->sizes.items[object++]) {
         uint64_t size = graph->sizes.items[object];
-        if (!size || snapshot_is_closure(snapshot, object) ||
+        if (!size || !snapshot_is_block(snapshot, object) ||
             graph->first_edges[object] != graph->first_edges[object + 1] ||
             (counted && !bits_has(counted, object)))
             continue;

@@ -201,7 +201,7 @@ void inspection_list_leaks(const struct inspection *inspection, const uint64_t *
     const struct snapshot *snapshot = inspection->snapshot;
     SCOPED(map_deinit) struct map known = {0};
     for (uint32_t object = 0; object < heap_graph_count(&snapshot->graph); object++) {
-        if ((counted && !bits_has(counted, object)) || snapshot_is_closure(snapshot, object))
+        if ((counted && !bits_has(counted, object)) || !snapshot_is_block(snapshot, object))
             continue;
         struct leak leak = {.site = snapshot_site(snapshot, object),
                             .kind = inspection->leak_kinds[object]};
@@ -220,6 +220,17 @@ struct error *inspection_adopt_leaks(struct inspection *inspection)
     inspection->recording->suppressed_leaks.count = inspection->recording->suppressions.count = 0;
     inspection_list_leaks(inspection, NULL, &inspection->recording->leaks);
     return NULL;
+}
+
+void inspection_adopt_resident(struct inspection *inspection)
+{
+    struct recording *recording = inspection->recording;
+    if (!inspection->snapshot->resident.kernel_bytes)
+        return;
+    recording->resident = inspection->snapshot->resident;
+    /* In the recording of a run, those are of its end. */
+    if (inspection->snapshot->cause != SNAPSHOT_ASKED)
+        recording->mapping_resident_bytes.count = 0;
 }
 
 static uint64_t item_of(const struct u32_vector *values, uint32_t object)
@@ -293,7 +304,10 @@ uint64_t inspection_value(const struct inspection *inspection, uint32_t object, 
         return known_string(
             inspection->owners->all.items[owners_of(inspection->owners, object)].name);
     case FIELD_LEAK:
-        return inspection->leak_kinds[object];
+        return inspection->leak_kinds[object] == LEAK_REACHABLE ||
+                       snapshot_is_mapped(snapshot, object)
+                   ? LEAK_REACHABLE
+                   : inspection->leak_kinds[object];
     case FIELD_SITE:
     case FIELD_MODULE:
     case FIELD_THREAD:
@@ -337,7 +351,7 @@ static bool accepts(const struct selecting *selecting, uint32_t object, struct s
     }
     subject->site = snapshot_site(snapshot, object);
     subject->size_bytes = snapshot->graph.sizes.items[object];
-    bool is_rounded = snapshot->usable_sizes && !snapshot_is_closure(snapshot, object);
+    bool is_rounded = snapshot->usable_sizes && snapshot_is_block(snapshot, object);
     subject->slack_bytes = is_rounded ? slack_of(subject->size_bytes) : 0;
     if (selecting->fields & FIELD_BIT(FIELD_INFO)) {
         const struct object_type *type = snapshot_type(snapshot, object);

@@ -67,6 +67,9 @@ void inspection_list_leaks(const struct inspection *inspection, const uint64_t *
 /** Puts that list for the whole snapshot in place of the recording's own leak check. */
 struct error *inspection_adopt_leaks(struct inspection *inspection);
 
+/** Puts the snapshot's split of the resident memory, if it has one, in place of the recording's. */
+void inspection_adopt_resident(struct inspection *inspection);
+
 struct selection {
     uint64_t *objects; /* a bit set */
     struct amount amount;

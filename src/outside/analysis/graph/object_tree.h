@@ -44,6 +44,18 @@ static inline bool snapshot_is_closure(const struct snapshot *snapshot, uint32_t
     return type && type->closure;
 }
 
+/** Whether the object comes from malloc or a pool, and so can leak. */
+static inline bool snapshot_is_block(const struct snapshot *snapshot, uint32_t object)
+{
+    return !snapshot_is_closure(snapshot, object) && !snapshot_is_mapped(snapshot, object);
+}
+
+/** What to call an object that has no type. */
+static inline const char *snapshot_untyped_name(const struct snapshot *snapshot, uint32_t object)
+{
+    return snapshot_is_mapped(snapshot, object) ? "mapped memory" : "block";
+}
+
 /** NO_STRING if the edge has none. */
 static inline uint32_t snapshot_label(const struct snapshot *snapshot, uint32_t edge)
 {

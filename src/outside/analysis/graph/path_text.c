@@ -19,7 +19,10 @@ void object_append_name(const struct inspection *inspection, struct buffer *out,
     const char *type = object_type_name(inspection->recording, snapshot_type(snapshot, object));
     const struct origin_line *line =
         classes_line(&inspection->classes, snapshot_site(snapshot, object));
-    buffer_format(out, "%s", type ?: line ? "block from " : "block");
+    buffer_format(out, "%s",
+                  type
+                      ?: line ? "block from "
+                              : snapshot_untyped_name(snapshot, object));
     if (!type && line)
         place_append_name(inspection->recording, line->place, out);
 }

@@ -43,9 +43,9 @@ static struct error *look_at_heap(struct debuggee *debuggee, struct heap_look *l
     if (!layout->has_allocator_hooks)
         return error_new("no allocator has been found in the program yet");
     undefined_words_read(&source->undefined, source->target, layout);
-    error =
-        snapshot_recording_create(source, &(struct snapshot_options){.search = debuggee->search},
-                                  &debuggee->live->cache, &look->recording);
+    error = snapshot_recording_create(
+        source, &(struct snapshot_options){.skips_mappings = true, .search = debuggee->search},
+        &debuggee->live->cache, &look->recording);
     return error ?: inspection_init(&look->inspection, look->recording, 0, NULL);
 }
 

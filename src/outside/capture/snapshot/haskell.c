@@ -66,7 +66,10 @@ struct error *haskell_join_snapshot(struct snapshot_job *job, const struct heap 
                                 job->options->keeps_data};
     struct ghc_outcome outcome;
     error = ghc_join(snapshot, &runtime, heap, &naming, &outcome);
-    if (!error)
-        note_outcome(job, &runtime.build, &outcome);
-    return error;
+    if (error)
+        return error;
+    note_outcome(job, &runtime.build, &outcome);
+    if (snapshot->resident.kernel_bytes)
+        resident_measure_closures(snapshot, job->source->target, &job->source->resident);
+    return NULL;
 }

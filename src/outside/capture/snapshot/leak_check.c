@@ -61,11 +61,11 @@ static uint8_t *find_origins(const struct ledger_copy *ledger,
     return origins;
 }
 
-/* The table of live blocks can be read only once, so that also serves to split the memory by
- * @pages, unless @resident is NULL. */
-static struct error *read_heap(struct heap *heap, const struct standstill *standstill,
-                               const struct known_module_vector *modules, struct residency *pages,
-                               struct resident_findings *resident)
+/* The table of live blocks can be read only once, so that also serves to split the memory. */
+struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
+                                   const struct known_module_vector *modules,
+                                   const struct residency *pages,
+                                   struct resident_findings *resident)
 {
     const struct ledger_header *header = &standstill->copy->header;
     if (header->attention & LEDGER_STOPPED)
@@ -103,12 +103,6 @@ static struct error *read_heap(struct heap *heap, const struct standstill *stand
     return error_new("the process was killed while dowse read its heap");
 }
 
-struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
-                                   const struct known_module_vector *modules)
-{
-    return read_heap(heap, standstill, modules, NULL, NULL);
-}
-
 static struct error *read_last_heap(struct heap *heap, const struct standstill *standstill,
                                     const struct known_module_vector *modules,
                                     struct resident_findings *resident)
@@ -120,7 +114,7 @@ static struct error *read_last_heap(struct heap *heap, const struct standstill *
         target_release_thread(standstill->target, (pid_t)header->ending.tid);
         heap->table_read_to = &standstill->ledger->header->ending.table_read_to;
     }
-    return read_heap(heap, standstill, modules, &pages, resident);
+    return leak_check_read_heap(heap, standstill, modules, &pages, resident);
 }
 
 /* Once the runtime has shut down, no closure is alive. */
@@ -211,7 +205,7 @@ struct error *leak_check_run(const struct standstill *standstill,
         undefined_words_read(&undefined, standstill->target, layout);
     }
     struct error *error = resident ? read_last_heap(&heap, standstill, modules, resident)
-                                   : leak_check_read_heap(&heap, standstill, modules);
+                                   : leak_check_read_heap(&heap, standstill, modules, NULL, NULL);
     if (error || (error = join_closures(&snapshot, standstill->target, &heap, is_approximate)))
         return error;
 

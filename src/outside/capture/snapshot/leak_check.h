@@ -10,9 +10,12 @@
 
 /** Fills heap->graph from a process at a standstill; @heap needs only its graph and `detailed` set.
  *  @modules has an item, perhaps NULL, for each module of the ledger. If the process has asked to
- *  end, the thread that did counts as it was before. */
+ *  end, the thread that did counts as it was before. Unless @resident is NULL, it gets the split of
+ * @pages. */
 struct error *leak_check_read_heap(struct heap *heap, const struct standstill *standstill,
-                                   const struct known_module_vector *modules);
+                                   const struct known_module_vector *modules,
+                                   const struct residency *pages,
+                                   struct resident_findings *resident);
 
 /** Appends the verdicts, with the sites as the ledger numbers them. Sets @is_approximate if a
  *  Haskell heap had to be read while its code was running. Fills @unread if a block is not

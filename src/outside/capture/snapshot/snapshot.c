@@ -5,9 +5,11 @@
 #include "analysis/graph/leak_kinds.h"
 #include "capture/import/caveats.h"
 #include "capture/snapshot/leak_check.h"
+#include "capture/snapshot/mapped_parts.h"
 #include "capture/snapshot/root_grades.h"
 #include "capture/snapshot/stages.h"
 #include "heaps/ghc/blocks.h"
+#include "heaps/mapped/parts.h"
 #include "heaps/stacks/stacks.h"
 #include "heaps/untracked.h"
 #include "types/types.h"
@@ -33,6 +35,21 @@ static void open_modules(struct snapshot_job *job)
     }
 }
 
+static struct error *add_mappings(const struct snapshot_job *job, const struct heap *heap,
+                                  const struct range_vector *regions, struct snapshot *out)
+{
+    const struct snapshot_source *source = job->source;
+    if (!regions->count || job->options->skips_mappings)
+        return NULL;
+    announce(job, "Dividing the program's own mappings");
+    SCOPED(mapped_run_vector_deinit) struct mapped_run_vector runs = {0};
+    mapped_runs_find(source->target, regions, &source->resident.pages, source->is_core, &runs);
+    struct error *error = mapped_parts_join(heap, &runs);
+    VECTOR_EACH (run, &runs)
+        range_vector_push(&out->mappings, run->range);
+    return error;
+}
+
 static struct error *read_tracked(struct snapshot_job *job, struct heap *heap, struct snapshot *out)
 {
     const struct snapshot_source *source = job->source;
@@ -45,7 +62,15 @@ static struct error *read_tracked(struct snapshot_job *job, struct heap *heap, s
         .ledger = source->ledger, .target = source->target, .copy = source->counters};
     heap->undefined = &source->undefined;
     announce(job, "Finding the blocks and their pointers");
-    return leak_check_read_heap(heap, &standstill, &job->tracked);
+    /* The engine's heap and tables are nothing like the program's own would be. */
+    struct error *error = leak_check_read_heap(heap, &standstill, &job->tracked, &source->resident,
+                                               header->layout.own_heap.end ? NULL : &job->resident);
+    if (error)
+        return error;
+    out->resident = job->resident.split;
+    SCOPED(range_vector_deinit) struct range_vector regions = {0};
+    mapped_regions_find(heap, true, &regions);
+    return add_mappings(job, heap, &regions, out);
 }
 
 static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
@@ -59,9 +84,20 @@ static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
             heap->origin = ORIGIN_RUST;
     announce(job, "Finding the blocks");
     struct untracked_findings findings = untracked_heap_read(heap, &job->modules);
-    struct error *error = snapshot_caveats_of_walk(job, &findings, heap_graph_count(heap->graph));
+    size_t block_count = heap_graph_count(heap->graph);
     announce(job, "Finding the pointers");
-    return error ?: heap_scan(heap);
+    struct error *error = heap_scan(heap);
+    if (error)
+        return error;
+    SCOPED(range_vector_deinit) struct range_vector regions = {0};
+    if (snapshot_knows_other_memory(job, &findings))
+        mapped_regions_find(heap, false, &regions);
+    ranges_subtract(&regions, &job->source->tracker_memory);
+    out->resident = resident_split_untracked(heap, &regions, &job->source->tracker_memory,
+                                             &job->source->resident);
+    out->resident.is_estimate = job->source->is_core;
+    return add_mappings(job, heap, &regions, out)
+               ?: snapshot_caveats_of_walk(job, &findings, block_count, out->mappings.count);
 }
 
 static void carry_types(const struct snapshot_job *job, const struct heap *heap,
@@ -73,12 +109,17 @@ static void carry_types(const struct snapshot_job *job, const struct heap *heap,
     SCOPED(buffer_deinit) struct buffer failures = {0};
     struct types_input input = {job->source->target, &job->modules, symbolizers,
                                 job->options->search, &failures};
-    types_carry(&input, &heap->stacks->borrowed, out, &job->recording->strings);
+    SCOPED(range_vector_deinit) struct range_vector trusted = {0};
+    range_vector_push_all(&trusted, &heap->stacks->borrowed);
+    mapped_parts_list_trusted(out, &trusted);
+    ranges_normalise(&trusted);
+    types_carry(&input, &trusted, out, &job->recording->strings);
     caveats_note_missing_types(job->recording, &failures);
     root_grades_settle(heap, &input, out);
 }
 
-static void note_unread(const struct snapshot_job *job, const struct heap *heap)
+static void note_unread(const struct snapshot_job *job, const struct heap *heap,
+                        const struct snapshot *snapshot)
 {
     SCOPED(unread_deinit) struct unread_memory_vector unread = {0};
     unread_list(heap, &unread);
@@ -87,7 +128,7 @@ static void note_unread(const struct snapshot_job *job, const struct heap *heap)
     AUTO(free) uint8_t *kinds = leak_kinds_find(heap->graph, NULL, NULL);
     bool has_losses = false;
     for (uint32_t object = 0; object < heap_graph_count(heap->graph); object++)
-        has_losses |= kinds[object] != LEAK_REACHABLE;
+        has_losses |= kinds[object] != LEAK_REACHABLE && !snapshot_is_mapped(snapshot, object);
     if (has_losses)
         unread_add_to(job->recording, &unread);
 }
@@ -129,10 +170,12 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
     snapshot_roots_name(job, out);
     announce(job, "Following the types");
     carry_types(job, &heap, out);
+    mapped_parts_settle(out, &job->recording->strings);
     if ((error = haskell_join_snapshot(job, &heap, out)))
         return error;
+    mapped_parts_keep_alive(out, &job->recording->strings);
     INVARIANT(heap_graph_is_valid(&out->graph));
-    note_unread(job, &heap);
+    note_unread(job, &heap, out);
     note_spare_pool_bytes(job, &heap);
     if (job->options->keeps_data)
         keep_data(source->target, out);
@@ -144,10 +187,14 @@ void snapshot_job_deinit(struct snapshot_job *job)
     target_module_vector_deinit(&job->modules);
     known_module_vector_deinit(&job->files);
     known_module_vector_deinit(&job->tracked);
+    free(job->resident.mapped_by_site);
 }
 
 void snapshot_renumber_sites(struct snapshot *snapshot, const uint32_t *sites, size_t site_count)
 {
     VECTOR_EACH (site, &snapshot->graph.sites)
         *site = *site < site_count ? sites[*site] : NO_INDEX;
+    uint32_t *trapping = &snapshot->resident.trapping_site;
+    if (snapshot->resident.trapped_bytes)
+        *trapping = *trapping < site_count ? sites[*trapping] : NO_INDEX;
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "capture/import/module_cache.h"
+#include "capture/snapshot/resident.h"
 #include "capture/snapshot/snapshot_source.h"
 #include "recording/recording.h"
 
 struct snapshot_options {
     bool keeps_data;
+    bool skips_mappings;                /* the program's own then stay roots */
     const struct debug_search *search;  /* or NULL */
     void (*on_stage)(const char *work); /* or NULL; told what comes next, as "Finding pointers" */
 };
@@ -21,6 +23,7 @@ struct snapshot_job {
     struct target_module_vector modules; /* the program is the first */
     struct known_module_vector files;    /* one for each of those */
     struct known_module_vector tracked;  /* by the ledger's numbers, NULL where unknown */
+    struct resident_findings resident;   /* of a tracked process */
 };
 
 /** Fills the zeroed @out, but for its cause. Its sites are as the ledger numbers them. */

@@ -64,14 +64,15 @@ static const char *find_other_allocator(const struct snapshot_job *job)
     return NULL;
 }
 
-static struct error *note_allocator(const struct snapshot_job *job, size_t block_count)
+static struct error *note_allocator(const struct snapshot_job *job, size_t block_count,
+                                    bool has_mappings)
 {
     const char *other = find_other_allocator(job);
     bool has_libc = VECTOR_ANY(module, &job->modules, untracked_is_libc(module));
     if (block_count && other)
         GAP(job,
-            "the program has another allocator too (%s), whose blocks are not in the snapshot: "
-            "its memory counts as roots. The blocks shown are glibc's.",
+            "the program has another allocator too (%s), whose memory counts among its own "
+            "mappings. Only glibc's blocks are checked for leaks.",
             other);
     if (block_count)
         return NULL;
@@ -79,6 +80,15 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
         VECTOR_ANY(module, &job->modules, strcmp(path_base(module->path), ENGINE_FILE_NAME) == 0))
         return error_new("the program ran under dowse's engine, whose heap can be read only from "
                          "a core that 'dowse check --stop-on-error' has written");
+    if (has_mappings && (other || !has_libc)) {
+        GAP(job,
+            "the program's allocator is %s, and only glibc's can be read from outside. Its "
+            "memory counts among the program's own mappings, so sizes include what is free, and "
+            "no leak is found. If it is a shared library, start the program with 'dowse run' to "
+            "see its blocks.",
+            other ?: "unknown");
+        return NULL;
+    }
     if (other && !has_libc)
         return error_new(
             "the program's C library is not glibc, and the allocator in %s is unknown: only "
@@ -97,10 +107,8 @@ static struct error *note_allocator(const struct snapshot_job *job, size_t block
     if (!has_libc)
         return error_new("the program's allocator is unknown: it has no heap of glibc's malloc, "
                          "which is the only one that can be read from outside");
-    recording_warn(
-        job->recording,
-        "The program holds nothing from malloc. Memory that it takes straight from the kernel, "
-        "for an allocator of its own, is not in the snapshot.");
+    if (!has_mappings)
+        recording_warn(job->recording, "The program holds nothing from malloc.");
     return NULL;
 }
 
@@ -125,9 +133,25 @@ static void note_damage(const struct snapshot_job *job, const struct untracked_f
                                   : "'dowse check' finds the write.");
 }
 
+static bool has_missed_some(const struct untracked_findings *findings)
+{
+    return findings->seen_bytes + PAGE_BYTES < findings->owned_bytes || findings->missing_bytes;
+}
+
+bool snapshot_knows_other_memory(const struct snapshot_job *job,
+                                 const struct untracked_findings *findings)
+{
+    if (!job->source->tracker_memory.count &&
+        VECTOR_ANY(module, &job->modules,
+                   strstr(module->path, "dowse-tracker") ||
+                       strcmp(path_base(module->path), ENGINE_FILE_NAME) == 0))
+        return false;
+    return !findings->damage_count && !has_missed_some(findings) && !missing_bytes(job->source);
+}
+
 struct error *snapshot_caveats_of_walk(const struct snapshot_job *job,
                                        const struct untracked_findings *findings,
-                                       size_t block_count)
+                                       size_t block_count, bool has_mappings)
 {
     bool is_cut = missing_bytes(job->source);
     if (findings->damage_count)
@@ -144,12 +168,12 @@ struct error *snapshot_caveats_of_walk(const struct snapshot_job *job,
             job->recording,
             "malloc's own state is %s, so some small blocks that were freed may be counted.",
             is_cut ? "in the missing part" : "damaged");
-    else if (findings->seen_bytes + PAGE_BYTES < findings->owned_bytes || findings->missing_bytes)
+    else if (has_missed_some(findings))
         GAP(job,
             "%" PRIu64 " of malloc's %" PRIu64 " bytes could not be found or read. The blocks "
             "in them are missing.",
             findings->owned_bytes - min_u64(findings->seen_bytes, findings->owned_bytes) +
                 findings->missing_bytes,
             findings->owned_bytes);
-    return note_allocator(job, block_count);
+    return note_allocator(job, block_count, has_mappings);
 }

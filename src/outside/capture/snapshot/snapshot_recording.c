@@ -60,6 +60,7 @@ static void add_profile(struct snapshot_job *job, struct snapshot *snapshot)
     AUTO(free) uint32_t *sites = profile_import(&import);
     recording->peak_time_us = min_u64(recording->peak_time_us, snapshot->time_us);
     snapshot_renumber_sites(snapshot, sites, counters->counts[LEDGER_SITES]);
+    resident_import(recording, &job->resident, counters, sites);
     if (job->files.count)
         caveats_add(recording, counters, job->files.items[0]);
 }

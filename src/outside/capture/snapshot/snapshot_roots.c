@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "heaps/glibc/glibc_threads.h"
 #include "names/elf/elf_file.h"
 #include "target/frames.h"
 #include "target/thread_locals.h"
@@ -12,7 +13,6 @@ enum {
     /* So many pointers so close together are taken for an array, and share a name. */
     LEAST_ARRAY_ROOTS = 32,
     LONGEST_ARRAY_GAP_BYTES = 1024,
-    CONTROL_BLOCK_BYTES = 2304, /* glibc's `struct pthread`, which has the values of its keys */
     FIRST_VECTOR_REGISTER = 17,
 };
 
@@ -169,7 +169,7 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct root_
 static bool find_control_block(struct root_namer *namer, uint64_t address, struct root_place *out)
 {
     VECTOR_EACH (thread, &namer->target->threads) {
-        struct range block = range_at(thread->registers.fs_base, CONTROL_BLOCK_BYTES);
+        struct range block = range_at(thread->registers.fs_base, GLIBC_THREAD_BYTES);
         if (range_contains(block, address)) {
             *out = plain_place(block, name_in_thread(namer, "control block", "", thread->tid));
             return true;
@@ -207,7 +207,7 @@ static struct root_place find_place(struct root_namer *namer, const struct heap_
         return plain_place(range, strings_format(namer->strings, "<mapping of %s>", mapping->path));
     /* They merge and move as a program grows, so they are one holder. */
     return (struct root_place){.range = range,
-                               .holder = strings_format(namer->strings, "<anonymous mappings>"),
+                               .holder = strings_intern(namer->strings, ANONYMOUS_MAPPINGS),
                                .stem = strings_format(namer->strings,
                                                       "<anonymous mapping at 0x%" PRIx64 ">",
                                                       mapping->range.start)};

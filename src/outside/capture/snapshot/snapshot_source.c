@@ -125,6 +125,16 @@ static void rewind_ending_thread(struct target *target, const struct ledger_head
     }
 }
 
+static void find_tracker_memory(struct snapshot_source *source)
+{
+    struct ledger *ledger = live_find_ledger(source->target);
+    if (!ledger)
+        return;
+    if (!tracked_find_own_memory(source->target, &ledger->header->layout, &source->tracker_memory))
+        source->tracker_memory.count = 0;
+    ledger_close(ledger);
+}
+
 static struct error *read_stopped(struct snapshot_source *source, struct allocator_signs *signs,
                                   const struct source_options *options)
 {
@@ -140,6 +150,8 @@ static struct error *read_stopped(struct snapshot_source *source, struct allocat
     struct allocator_signs now = {.counters = source->counters, .libc = signs->libc};
     VECTOR_EACH (thread, &target->threads)
         source->is_unsettled |= is_in_allocator(&now, target, thread);
+    if (!source->ledger)
+        find_tracker_memory(source);
     if (error || !source->ledger)
         return error;
     engine_threads_restore(target, &source->counters->header.layout);
@@ -210,6 +222,9 @@ struct error *snapshot_source_copy(struct snapshot_source *source, pid_t pid,
     pthread_sigmask(SIG_BLOCK, &suspend, &before);
     error = error ?: pause_and_copy(source, thread ?: pid, &signs, options);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    /* The kernel takes a while to count, which is not worth a longer pause. */
+    if (!error)
+        error_destroy(residency_read(thread ?: pid, &source->resident));
     ghc_runtime_deinit(&signs.haskell.runtime);
     if (signs.counters)
         ledger_copy_destroy(signs.counters);
@@ -227,6 +242,7 @@ struct error *snapshot_source_open_core(struct snapshot_source *source, const ch
     struct error *error = target_salvage_core(path, sysroot, &source->target);
     if (error)
         return error;
+    residency_estimate(source->target, &source->resident);
     struct bytes image = target_core_note(source->target, LEDGER_NOTE_OWNER);
     if (!image.count)
         return NULL;
@@ -244,6 +260,8 @@ void snapshot_source_deinit(struct snapshot_source *source)
         ledger_copy_destroy(source->counters);
     if (source->ledger)
         ledger_close(source->ledger);
+    residency_deinit(&source->resident);
+    range_vector_deinit(&source->tracker_memory);
     undefined_words_deinit(&source->undefined);
     *source = (struct snapshot_source){0};
 }

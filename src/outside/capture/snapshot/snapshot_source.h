@@ -3,19 +3,23 @@
 
 #include "heaps/mirror.h"
 #include "ledger/reader/reader.h"
-#include "target/target.h"
+#include "target/residency.h"
 
 struct snapshot_source {
     struct target *target;
     bool is_core;
     bool is_held;      /* there was no room for a copy, so it stays stopped as long as this lasts */
     bool is_unsettled; /* a thread would not leave the allocator */
+    struct residency resident; /* zeroed if it is not known */
     uint64_t pause_us;
     uint64_t time_us; /* since the process started; for its owner to set */
 
     /* Both NULL unless the process is tracked. A core of --stop-on-error has only the second. */
     struct ledger *ledger;
     struct ledger_copy *counters;
+
+    /* Of a process that is under dowse and is not read as tracked: the set of dowse's memory. */
+    struct range_vector tracker_memory;
 
     struct undefined_words undefined; /* none unless it runs under `check` */
 };

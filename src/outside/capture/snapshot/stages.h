@@ -13,10 +13,15 @@ struct error *haskell_join_snapshot(struct snapshot_job *job, const struct heap 
 /** Warns of a cut core, files that differ from those that were loaded, and the like. */
 void snapshot_caveats_of_source(const struct snapshot_job *job);
 
-/** Warns of damage and of other allocators. Fails if there is no heap that dowse can read. */
+/** Whether all of malloc's memory and of dowse's has been found. What has not would pass for the
+ *  program's own. */
+bool snapshot_knows_other_memory(const struct snapshot_job *job,
+                                 const struct untracked_findings *findings);
+
+/** Warns of damage and of other allocators. Fails if there is nothing that dowse can read. */
 struct error *snapshot_caveats_of_walk(const struct snapshot_job *job,
                                        const struct untracked_findings *findings,
-                                       size_t block_count);
+                                       size_t block_count, bool has_mappings);
 
 /** Gives @snapshot a name for each root of its graph. */
 void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapshot);

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/inspecting.h"
 #include "cli/reading.h"
+#include "report/profile/resident_report.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/census_report.h"
 #include "report/snapshot/series_report.h"
@@ -218,6 +219,8 @@ static void print_text(const struct diff_request *request)
         if (!next.count && changes.count && change_bytes(changes.items) > 0)
             census_append_filter(&next, &new->censuses[i], changes.items[0].keys[0]);
     }
+    if (old->is_snapshot && new->is_snapshot && !new->reading.filter)
+        resident_report_change(&page, &snapshot_of(old)->resident, &snapshot_of(new)->resident);
     if (next.count && new->is_snapshot)
         page_next(&page, "Why what grew is alive", "why", buffer_text(&next));
     else if (!new->is_snapshot && !series_of(new) && !request->has_measure)
@@ -228,8 +231,10 @@ static void print_text(const struct diff_request *request)
 static void write_side(struct json *json, const char *key, const struct diff_side *side)
 {
     recording_json_begin(json, key, side->reading.recording);
-    if (side->is_snapshot)
+    if (side->is_snapshot) {
         snapshot_json_members(json, side->reading.recording, side->reading.snapshot);
+        resident_report_json_parts(json, &snapshot_of(side)->resident);
+    }
     if (series_of(side))
         series_json_moment(json, series_of(side), side->reading.snapshot);
     json_amount(json, "total", side->censuses[0].total);

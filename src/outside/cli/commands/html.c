@@ -49,6 +49,8 @@ static struct error *write_page(struct html_side *new, struct html_content conte
             (inspecting_is_about_snapshot(&new->reading) &&
              (error = inspection_adopt_leaks(&new->reading.inspection))))
             return error;
+        if (inspecting_is_about_snapshot(&new->reading))
+            inspection_adopt_resident(&new->reading.inspection);
         holder_tree_init(&holders, &new->reading.inspection, NULL);
         content.holders = &holders;
     }

@@ -79,7 +79,7 @@ static void print_untracked(struct reading *reading, unsigned kinds)
     for (uint32_t object = 0; object < count; object++)
         if (kinds >> inspection->leak_kinds[object] & 1 &&
             (!selected || bits_has(selected, object)) &&
-            !snapshot_is_closure(inspection->snapshot, object))
+            snapshot_is_block(inspection->snapshot, object))
             bits_add(listed, object);
     SCOPED(census_deinit) struct census records = {{FIELD_LEAK, FIELD_SIZE}, .key_count = 2};
     census_add_objects(&records, inspection, listed);

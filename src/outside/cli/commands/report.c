@@ -15,6 +15,7 @@ static struct error *report_snapshot(struct reading *reading)
         (reading->json && (error = inspection_prepare_dominators(inspection))))
         return error;
     progress_end();
+    inspection_adopt_resident(inspection);
     inspection->announce = NULL;
     if (reading->json)
         snapshot_report_json(inspecting_json(reading), inspection);

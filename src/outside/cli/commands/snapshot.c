@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/options.h"
 #include "recording/file.h"
+#include "report/profile/resident_report.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/snapshot_page.h"
 
@@ -44,6 +45,7 @@ static void print_summary(const struct recording *recording, const struct snapsh
     page_plain(&page, "%s (pid %u) holds %s in %s", page_safe(&page, program),
                recording->process.pid, text_size(bytes).text,
                text_counted(snapshot->graph.sizes.count, snapshot_noun(snapshot)).text);
+    snapshot_page_mapped(&page, snapshot);
     if (source->is_held)
         page_plain(&page, "; it was paused throughout, for lack of memory to copy it");
     else if (!source->is_core)
@@ -56,6 +58,10 @@ static void print_summary(const struct recording *recording, const struct snapsh
     else if (!snapshot->runtime)
         page_plain(&page, "Sizes are as malloc rounds them. Under 'dowse run' they are "
                           "exact, and blocks have stacks and ages.\n");
+    if (resident_is_worth_showing(&snapshot->resident)) {
+        page_plain(&page, "\n");
+        resident_report_snapshot(&page, snapshot);
+    }
     page_next(&page, "Who holds it", "holders", "");
     page_write(&page, stderr);
 }

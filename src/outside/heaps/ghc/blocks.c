@@ -99,6 +99,9 @@ static uint64_t read_megablock(struct ghc_blocks *blocks, const struct target *t
     struct descriptor all[BLOCKS_IN_ALL];
     if (target_read(target, megablock, all, sizeof all) != sizeof all)
         return 1;
+    size_t first_gap = blocks->gaps.count;
+    uint64_t count = 1;
+    bool has_pinned = false;
     for (uint64_t block = GHC_FIRST_BLOCK; block < BLOCKS_IN_ALL; block += all[block].blocks) {
         const struct descriptor *head = &all[block];
         if (head->start != megablock + block * GHC_BLOCK_BYTES || !head->blocks)
@@ -108,11 +111,18 @@ static uint64_t read_megablock(struct ghc_blocks *blocks, const struct target *t
         else if (head->blocks >= USABLE_BLOCKS)
             range_vector_push(&blocks->unused,
                               (struct range){head->start, megablock + GHC_MEGABLOCK_BYTES});
+        else
+            range_vector_push(&blocks->gaps,
+                              range_at(head->start, min_u64(head->blocks, BLOCKS_IN_ALL - block) *
+                                                        GHC_BLOCK_BYTES));
+        has_pinned |= !is_free(head) && head->flags & BLOCK_IS_PINNED;
         if (!is_free(head) && head->blocks > USABLE_BLOCKS)
-            return align_up((uint64_t)head->blocks + GHC_FIRST_BLOCK, BLOCKS_IN_ALL) /
-                   BLOCKS_IN_ALL;
+            count =
+                align_up((uint64_t)head->blocks + GHC_FIRST_BLOCK, BLOCKS_IN_ALL) / BLOCKS_IN_ALL;
     }
-    return 1;
+    if (!has_pinned)
+        blocks->gaps.count = first_gap;
+    return count;
 }
 
 void ghc_blocks_read(struct ghc_blocks *blocks, const struct target *target, struct range heap)
@@ -126,6 +136,7 @@ void ghc_blocks_deinit(struct ghc_blocks *blocks)
 {
     compact_part_vector_deinit(&blocks->compact);
     range_vector_deinit(&blocks->pinned);
+    range_vector_deinit(&blocks->gaps);
     range_vector_deinit(&blocks->unused);
 }
 

@@ -23,6 +23,7 @@ struct ghc_blocks {
     uint64_t generations; /* the address of the youngest, or 0 if no block is in it */
     struct compact_part_vector compact;
     struct range_vector pinned; /* blocks that small pinned objects share */
+    struct range_vector gaps;   /* free blocks, in megablocks that pinned objects keep in use */
     struct range_vector unused; /* megablocks, less their descriptors */
 };
 

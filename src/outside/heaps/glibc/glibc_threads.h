@@ -7,6 +7,7 @@
 
 enum {
     GLIBC_THREAD_ALIGNMENT = 64,
+    GLIBC_THREAD_BYTES = 2304, /* of a control block, which has the values of the thread's keys */
     GLIBC_THREAD_SELF_OFFSET = 16, /* of a control block's second pointer to itself */
     GLIBC_JMP_BUF_RBP_OFFSET = 8,
     GLIBC_JMP_BUF_SP_OFFSET = 48,

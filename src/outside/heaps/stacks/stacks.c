@@ -73,6 +73,7 @@ static void add_running(struct stacks *stacks, struct range stack, struct unwoun
 static void add_ended(struct stacks *stacks, const struct glibc_thread *thread)
 {
     map_intern(&stacks->owners, glibc_thread_table(stacks->code.target, thread->self), 0, 0);
+    range_vector_push(&stacks->ended, thread->stack);
     struct range remains = glibc_thread_remains(thread);
     range_vector_push(&stacks->dead, (struct range){thread->stack.start, remains.start});
     range_vector_push(&stacks->dead, (struct range){remains.end, thread->stack.end});
@@ -203,6 +204,7 @@ void stacks_destroy(struct stacks *stacks)
     code_deinit(&stacks->code);
     target_frame_vector_deinit(&stacks->frames);
     thread_stack_vector_deinit(&stacks->threads);
+    range_vector_deinit(&stacks->ended);
     range_vector_deinit(&stacks->dead);
     range_vector_deinit(&stacks->doubtful);
     range_vector_deinit(&stacks->borrowed);

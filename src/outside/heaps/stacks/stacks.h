@@ -28,6 +28,7 @@ struct stacks {
     struct target_code code;
     struct target_frame_vector frames;  /* of the heap's threads, in turn and innermost first */
     struct thread_stack_vector threads; /* by address */
+    struct range_vector ended; /* the stacks of threads that have, which glibc keeps for reuse */
 
     /* Sets, as in base/ranges.h. */
     struct range_vector dead, doubtful;

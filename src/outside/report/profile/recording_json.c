@@ -5,6 +5,7 @@
 #include "report/findings/crash_report.h"
 #include "report/findings/suppressions_report.h"
 #include "report/findings/usage_report.h"
+#include "report/profile/resident_report.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/snapshot_page.h"
 #include "report/stack_json.h"

@@ -6,6 +6,7 @@
 #include "report/findings/leaks_text.h"
 #include "report/findings/suppressions_report.h"
 #include "report/findings/usage_report.h"
+#include "report/profile/resident_report.h"
 #include "report/profile/top_text.h"
 #include "report/snapshot/snapshot_page.h"
 

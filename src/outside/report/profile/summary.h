@@ -23,12 +23,6 @@ void summary_print_warnings(FILE *out, const struct recording *recording,
 /** How the process ended and when, to follow its command and end the line. */
 void summary_append_ending(struct page *page);
 
-/** A part of the summary. A process that is small in memory gets none. */
-void resident_report_text(struct page *page);
-
-/** The member "resident" of the report. */
-void resident_report_json(struct json *json, const struct recording *recording);
-
 /** "4 processes of app, merged", and the end of the line. */
 void shares_print_heading(struct page *page);
 

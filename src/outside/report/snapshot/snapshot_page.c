@@ -22,7 +22,7 @@ static const struct {
 
 const char *snapshot_noun(const struct snapshot *snapshot)
 {
-    return snapshot->runtime ? "object" : "block";
+    return snapshot->runtime || snapshot->mapped_objects ? "object" : "block";
 }
 
 struct phrase snapshot_amount(const struct snapshot *snapshot, struct amount amount)
@@ -39,6 +39,12 @@ struct amount snapshot_total(const struct snapshot *snapshot)
     return (struct amount){VECTOR_SUM(size, sizes, *size), sizes->count};
 }
 
+void snapshot_page_mapped(struct page *page, const struct snapshot *snapshot)
+{
+    if (snapshot->mapped_bytes)
+        page_plain(page, ", %s of it in its own mappings", text_size(snapshot->mapped_bytes).text);
+}
+
 static void print_moment(struct page *page, const struct snapshot *snapshot)
 {
     struct amount total = snapshot_total(snapshot);
@@ -47,6 +53,7 @@ static void print_moment(struct page *page, const struct snapshot *snapshot)
         page_plain(page, " %s", text_duration(snapshot->time_us).text);
     page_plain(page, ": %s in %s", text_size(total.bytes).text,
                text_counted(total.blocks, snapshot_noun(snapshot)).text);
+    snapshot_page_mapped(page, snapshot);
 }
 
 void snapshot_page_title(struct page *page, size_t index)
@@ -91,7 +98,10 @@ void page_object(struct page *page, const struct inspection *inspection, uint32_
     const struct origin_line *line =
         classes_line(&inspection->classes, snapshot_site(inspection->snapshot, object));
     page_plain(page, "%s",
-               page_name(page, object_type_name(page->recording, type) ?: "block", TYPE_BYTES));
+               page_name(page,
+                         object_type_name(page->recording, type)
+                             ?: snapshot_untyped_name(inspection->snapshot, object),
+                         TYPE_BYTES));
     if (type && type->src && !(is_typical && type->constructor)) {
         const char *src = recording_text(page->recording, type->src);
         page_plain(page, "  %s", page_safe(page, page->style->all_frames ? src : path_base(src)));
@@ -122,6 +132,7 @@ static void write_snapshot(struct json *json, const char *key, const struct reco
     json_string(json, "cause", causes[snapshot->cause].name);
     json_number(json, "time_us", snapshot->time_us);
     json_amount(json, "live", snapshot_total(snapshot));
+    json_amount(json, "mapped", (struct amount){snapshot->mapped_bytes, snapshot->mapped_objects});
     json_string(json, "runtime", recording_text(recording, snapshot->runtime));
     json_end_object(json);
 }

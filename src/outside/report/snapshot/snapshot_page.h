@@ -5,7 +5,7 @@
 #include "report/page.h"
 #include "report/profile/recording_json.h"
 
-/** "block", or "object" if the snapshot has closures. */
+/** "block", or "object" if the snapshot has closures or parts of mappings. */
 const char *snapshot_noun(const struct snapshot *snapshot);
 
 /** "250 blocks, 1,024,000 bytes" */
@@ -13,6 +13,9 @@ struct phrase snapshot_amount(const struct snapshot *snapshot, struct amount amo
 
 /** All its objects, whether or not they have been read. */
 struct amount snapshot_total(const struct snapshot *snapshot);
+
+/** If the snapshot has parts of mappings, a clause with their size, to follow its own. */
+void snapshot_page_mapped(struct page *page, const struct snapshot *snapshot);
 
 /** A line that says which process and moment this is. */
 void snapshot_page_title(struct page *page, size_t index);

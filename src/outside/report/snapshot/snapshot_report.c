@@ -1,6 +1,7 @@
 #include "report/snapshot/snapshot_report.h"
 
 #include "report/findings/leaks_text.h"
+#include "report/profile/resident_report.h"
 #include "report/snapshot/census_report.h"
 #include "report/snapshot/haskell_report.h"
 #include "report/snapshot/holders_report.h"
@@ -31,6 +32,10 @@ void snapshot_report_print(struct page *page, const struct inspection *inspectio
     struct totals totals = totals_of(page->recording);
     page_format(page, INK_STRONG, "dowse: ");
     snapshot_page_begin(page, inspection);
+    if (resident_is_worth_showing(&inspection->snapshot->resident)) {
+        resident_report_snapshot(page, inspection->snapshot);
+        page_plain(page, "\n");
+    }
     if (inspection->snapshot->runtime)
         page_plain(page, "%s. Of the malloc heap:\n",
                    page_string(page, inspection->snapshot->runtime));
@@ -55,6 +60,7 @@ void snapshot_report_json(struct json *json, const struct inspection *inspection
 {
     if (inspection->snapshot->usable_sizes) {
         recording_json_leak_totals(json, "leaks", inspection->recording);
+        resident_report_json(json, inspection->recording);
         snapshot_json_list(json, inspection->recording);
     } else {
         recording_json_report(json, inspection->recording);

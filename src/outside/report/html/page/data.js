@@ -18,7 +18,7 @@
  * @property {number} peak_time_us
  * @property {boolean} peak_shares_approximate
  * @property {?Record<LeakKind, Amount>} leaks
- * @property {?{bytes: number, parts: Record<string, number>}} resident
+ * @property {?{bytes: number, estimated: boolean, parts: Record<string, number>}} resident
  * @property {?number} error_count
  * @property {boolean} uninitialised_checked
  * @property {?{timeline: Record<"instructions" | "lag" | "use" | "drag" | "void", number>[]}} usage

@@ -235,7 +235,7 @@ function residentPanel() {
   const bytes = key => resident.parts[key];
   const keys = largestFirst(Object.keys(resident.parts).filter(bytes), bytes);
   return panel(
-    `Resident at the end: ${textSize(resident.bytes)}`,
+    `Resident: ${resident.estimated ? "at least " : ""}${textSize(resident.bytes)}`,
     null,
     ranking(keys, key => names[key] || key.replace("_", " "), bytes, resident.bytes),
   );
