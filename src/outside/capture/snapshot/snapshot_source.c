@@ -53,13 +53,14 @@ static bool is_in_allocator(void *context, struct target *target,
     return standstill_has_busy_thread(target, signs->counters, thread->tid, true);
 }
 
-/* NULL unless a `dowse run` is recording every block of the process. */
+/* NULL unless a `dowse run` is recording every block of the process. Once the leak check has begun
+ * to read the table of blocks, the process frees it. */
 static struct ledger *find_ledger(const struct target *target)
 {
     struct ledger *ledger = live_find_ledger(target);
     if (ledger && (ledger->header->attention & LEDGER_STOPPED ||
                    ledger->header->layout.malloc_is_bypassed || ledger->header->sample_bytes ||
-                   (ledger->header->has_ended && ledger->header->ending.offers_table)))
+                   (ledger->header->has_ended && ledger->header->ending.table_read_to)))
         ledger_close(TAKE(ledger));
     return ledger;
 }

@@ -103,6 +103,8 @@ static int snapshot_main(int argc, char **argv)
         {"-q, --quiet", "Print only warnings", .flag = &request.quiet},
         {"--contents", "Save the objects' bytes too. They may hold secrets",
          .flag = &request.options.keeps_data},
+        {"--no-mappings", "Make no objects of the program's own mappings, which is quicker",
+         .flag = &request.options.skips_mappings},
         {"--sysroot DIR", "Where a core's program and libraries are, under their own paths",
          .text = &request.search.sysroot},
         {"--debug-dir DIR", "Look for debug files here too", .list = &directories},
@@ -125,7 +127,8 @@ const struct command snapshot_command = {
         "Usage: dowse snapshot [OPTIONS] PID|CORE\n\n"
         "Pauses the process for one copy of its memory, and saves its live objects, the pointers\n"
         "between them and their names, for 'dowse holders', 'why', 'census', 'leaks' and 'diff'.\n"
-        "Any process that uses glibc's malloc will do. One under 'dowse run' also gives exact\n"
+        "The objects are malloc's blocks and the parts of the program's own mappings. It\n"
+        "says where the resident memory is. A process under 'dowse run' also gives exact\n"
         "sizes, allocation stacks and ages, and each snapshot of it starts a new era.\n",
     .examples = "  dowse snapshot -o server.dowse $(pidof server) && dowse holders server.dowse\n"
                 "  dowse snapshot -o crash.dowse core.4711\n",

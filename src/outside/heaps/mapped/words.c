@@ -38,6 +38,9 @@ static inline bool note(const struct mapped_words *found, uint64_t word, size_t 
         size_t next = LOWER_BOUND(i, found->runs->count, runs[i].range.end <= value);
         if (next == found->runs->count || value < runs[next].gap_start)
             return false;
+        /* A gap may be so large that any number falls into it. What mmap returns starts a page. */
+        if (value < runs[next].range.start && (word != value || word % PAGE_BYTES != 0))
+            return false;
         *at = next;
     }
     if (unlikely(word_has_chance_tag(word)))
