@@ -34,7 +34,8 @@ static struct band numbers_of(const struct inspection *inspection, uint32_t obje
         {object_item(&snapshot->object_types, object), snapshot_site(snapshot, object),
          object_item(&snapshot->object_costs, object), object_item(&snapshot->object_uses, object),
          object_item(&snapshot->object_last_uses, object),
-         inspection_value(inspection, object, FIELD_ERA), size, size >> 32,
+         inspection_value(inspection, object, FIELD_ERA), size,
+         size >> 32 | (uint32_t)snapshot_is_mapped(snapshot, object) << 31,
          owners_of(inspection->owners, object)}};
 }
 

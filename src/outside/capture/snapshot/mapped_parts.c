@@ -33,8 +33,21 @@ struct part_search {
     const struct heap_graph *graph;
     const uint64_t *strict; /* NULL stands for all objects */
     uint64_t *seen;
+    /* It ends early once it has seen all of these, as it soon does if they are few. */
+    const uint64_t *wanted;
+    size_t missing_count;
     struct u32_vector queue;
 };
+
+static struct part_search part_search_init(const struct heap_graph *graph, const uint64_t *strict,
+                                           const uint64_t *wanted)
+{
+    struct part_search search = {graph, strict, bits_create(heap_graph_count(graph)),
+                                 .wanted = wanted};
+    for (size_t cell = 0; cell <= heap_graph_count(graph) / 64; cell++)
+        search.missing_count += __builtin_popcountll(wanted[cell]);
+    return search;
+}
 
 static void part_search_deinit(struct part_search *search)
 {
@@ -49,6 +62,7 @@ static inline void reach(struct part_search *search, uint32_t edge)
         (edge & EDGE_DOUBTFUL && (!search->strict || bits_has(search->strict, object))))
         return;
     bits_add(search->seen, object);
+    search->missing_count -= bits_has(search->wanted, object);
     u32_vector_push(&search->queue, object);
 }
 
@@ -56,7 +70,7 @@ static void spread(struct part_search *search)
 {
     const uint32_t *first = search->graph->first_edges, *edges = search->graph->edges.items;
     struct u32_vector *queue = &search->queue;
-    for (size_t next = 0; next < queue->count; next++) {
+    for (size_t next = 0; next < queue->count && search->missing_count; next++) {
         if (next + 2 * PREFETCH_STEP < queue->count) {
             prefetch(&first[queue->items[next + 2 * PREFETCH_STEP]]);
             prefetch(edges + first[queue->items[next + PREFETCH_STEP]]);
@@ -174,8 +188,8 @@ static bool names_limit(const char *text)
 }
 
 /* Mappings touch, so the pointer to the end of one has the address of the next, which it does not
- * hold. Only its name tells. */
-static void doubt_limits(struct snapshot *snapshot, const struct strings *strings)
+ * hold. Only its name tells. An edge that leads back to its source holds nothing. */
+static void drop_limits(struct snapshot *snapshot, const struct strings *strings)
 {
     struct heap_graph *graph = &snapshot->graph;
     AUTO(free) uint64_t *starts_page = bits_create(heap_graph_count(graph));
@@ -185,16 +199,27 @@ static void doubt_limits(struct snapshot *snapshot, const struct strings *string
             if (graph->addresses.items[part] % PAGE_BYTES == 0)
                 bits_add(starts_page, part);
     }
-    for (size_t i = 0; i < snapshot->edge_labels.count; i++) {
-        uint32_t label = snapshot->edge_labels.items[i];
-        if (label && bits_has(starts_page, edge_object(graph->edges.items[i])) &&
-            names_limit(strings_get(strings, label)))
-            graph->edges.items[i] |= EDGE_DOUBTFUL;
+    uint32_t *labels = snapshot->edge_labels.items;
+    for (uint32_t object = 0; snapshot->edge_labels.count && object < heap_graph_count(graph);
+         object++) {
+        for (uint32_t i = graph->first_edges[object]; i < graph->first_edges[object + 1]; i++) {
+            if (labels[i] && bits_has(starts_page, edge_object(graph->edges.items[i])) &&
+                names_limit(strings_get(strings, labels[i]))) {
+                graph->edges.items[i] = object;
+                labels[i] = NO_STRING;
+            }
+        }
     }
-    for (size_t i = 0; i < graph->roots.count; i++)
+    struct root_name *names = snapshot->root_names.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->roots.count; i++) {
         if (bits_has(starts_page, edge_object(graph->roots.items[i].edge)) &&
-            names_limit(strings_get(strings, snapshot->root_names.items[i].text) ?: ""))
-            graph->roots.items[i].edge |= EDGE_DOUBTFUL;
+            names_limit(strings_get(strings, names[i].text) ?: ""))
+            continue;
+        names[kept] = names[i];
+        graph->roots.items[kept++] = graph->roots.items[i];
+    }
+    graph->roots.count = snapshot->root_names.count = kept;
 }
 
 /* A word of no known type in a frame or a register is mostly a cursor, or left over. It should not
@@ -238,7 +263,7 @@ static void merge_unheld(struct snapshot *snapshot)
     const struct heap_graph *graph = &snapshot->graph;
     AUTO(free) uint64_t *is_part = list_parts(snapshot);
     SCOPED(part_search_deinit)
-    struct part_search search = {graph, is_part, .seen = bits_create(heap_graph_count(graph))};
+    struct part_search search = part_search_init(graph, is_part, is_part);
     for (size_t i = 0; i < graph->roots.count; i++) {
         uint32_t edge = graph->roots.items[i].edge;
         if (!bits_has(is_part, edge_object(edge)) || may_hold_part(snapshot, i))
@@ -257,23 +282,25 @@ void mapped_parts_settle(struct snapshot *snapshot, const struct strings *string
     if (!snapshot->mappings.count)
         return;
     merge_members(snapshot);
-    doubt_limits(snapshot, strings);
+    drop_limits(snapshot, strings);
     merge_unheld(snapshot);
     snapshot->mapped_bytes = ranges_size(&snapshot->mappings);
     snapshot->mapped_objects =
         VECTOR_SUM(run, &snapshot->mappings, range_size(parts_of(&snapshot->graph, *run)));
 }
 
-static bool points_to_blocks(const struct snapshot *snapshot, const uint64_t *is_part)
+/* The bit set of the blocks that some part points to. */
+static uint64_t *list_blocks_pointed_at(const struct snapshot *snapshot, const uint64_t *is_part)
 {
     const struct heap_graph *graph = &snapshot->graph;
+    uint64_t *blocks = bits_create(heap_graph_count(graph));
     VECTOR_EACH (run, &snapshot->mappings) {
         struct range parts = parts_of(graph, *run);
         for (uint32_t i = graph->first_edges[parts.start]; i < graph->first_edges[parts.end]; i++)
             if (!bits_has(is_part, edge_object(graph->edges.items[i])))
-                return true;
+                bits_add(blocks, edge_object(graph->edges.items[i]));
     }
-    return false;
+    return blocks;
 }
 
 static void spread_from_roots(struct part_search *search)
@@ -287,11 +314,16 @@ void mapped_parts_list_trusted(const struct snapshot *snapshot, struct range_vec
 {
     const struct heap_graph *graph = &snapshot->graph;
     range_vector_push_all(out, &snapshot->mappings);
-    SCOPED(part_search_deinit) struct part_search search = {graph, .seen = list_parts(snapshot)};
-    if (!points_to_blocks(snapshot, search.seen))
+    if (!snapshot->mappings.count)
         return;
+    AUTO(free) uint64_t *is_part = list_parts(snapshot);
+    AUTO(free) uint64_t *pointed_at = list_blocks_pointed_at(snapshot, is_part);
+    SCOPED(part_search_deinit)
+    struct part_search search = part_search_init(graph, NULL, pointed_at);
+    free(search.seen);
+    search.seen = TAKE(is_part);
     spread_from_roots(&search);
-    for (uint32_t block = 0; block < heap_graph_count(graph); block++)
+    for (uint32_t block = 0; search.missing_count && block < heap_graph_count(graph); block++)
         if (!bits_has(search.seen, block) &&
             graph->first_edges[block] < graph->first_edges[block + 1])
             range_vector_push(out,
@@ -326,15 +358,6 @@ static void hold_blocks(struct snapshot *snapshot, const uint64_t *is_part,
     }
 }
 
-static bool has_unseen_part(const struct heap_graph *graph, const uint64_t *is_part,
-                            const uint64_t *seen)
-{
-    for (size_t cell = 0; cell <= heap_graph_count(graph) / 64; cell++)
-        if (is_part[cell] & ~seen[cell])
-            return true;
-    return false;
-}
-
 /* A part that hangs from a block which is possibly lost keeps that as its reason. */
 void mapped_parts_keep_alive(struct snapshot *snapshot, struct strings *strings)
 {
@@ -343,13 +366,13 @@ void mapped_parts_keep_alive(struct snapshot *snapshot, struct strings *strings)
     if (!snapshot->mappings.count)
         return;
     AUTO(free) uint64_t *is_part = list_parts(snapshot);
-    SCOPED(part_search_deinit) struct part_search firm = {graph, .seen = bits_create(count)};
+    SCOPED(part_search_deinit) struct part_search firm = part_search_init(graph, NULL, is_part);
     spread_from_roots(&firm);
-    if (!has_unseen_part(graph, is_part, firm.seen))
+    if (!firm.missing_count)
         return;
 
     SCOPED(part_search_deinit)
-    struct part_search loose = {graph, is_part, .seen = bits_create(count)};
+    struct part_search loose = part_search_init(graph, is_part, is_part);
     spread_from_roots(&loose);
     uint32_t holder = strings_intern(strings, ANONYMOUS_MAPPINGS);
     hold_blocks(snapshot, is_part, &firm,
