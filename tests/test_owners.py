@@ -13,7 +13,7 @@ MODES = pytest.mark.parametrize("tracked", [False, True], ids=["untouched", "run
 
 @shared
 def program(name, *flags):
-    return build(f"owners/{name}.c", *flags)
+    return build(f"owners/{name if '.' in name else name + '.c'}", *flags)
 
 
 @shared
@@ -148,6 +148,28 @@ def test_a_collectors_list_can_be_ignored(tracked, pointer):
         "(behind ignored pointers)"]
     assert dowse_json("why", new, "size = 3000", *ignoring)["unreached"]["blocks"] == 2
     assert dowse_json("report", new, *ignoring)["leaks"] == dowse_json("report", new)["leaks"]
+
+
+@pytest.mark.parametrize("pointer, size, left", [
+    ("Object.next", 3000, 1), ("Link.next", 5000, 1), ("Cell.gc.next", 5000, 1),
+    ("Heap.cells", 5000, 0), ("g_heap.objects", 3000, 0)])
+def test_a_field_goes_by_the_type_that_declares_it(pointer, size, left):
+    found = dowse_json("census", moments("heirs.cpp")[1], "--by", "size,owner", "--where",
+                       "size = 3000..7000 and size != 4096 and owner ~ ^g_", "--ignore-edge", pointer)
+    assert {int(row["key"]): row["count"] for row in found["rows"]} == {
+        key: count for key, count in {3000: 4, 5000: 4, 7000: 4, size: left}.items() if count}
+
+
+@pytest.mark.parametrize("flags", [("-O0",), ("-O2",), ("-O2", "-no-pie", "-fno-pie")], ids=str)
+def test_a_stripped_array_is_one_owner_at_its_own_offset(flags):
+    symbols = {line.split()[-1]: line.split()[0] for line in
+               check("nm", program("buckets", *flags)).splitlines()}
+    names = {key: f"buckets+{int(symbols[key], 16):#x}" for key in symbols if key[:2] == "g_"}
+    old, new = moments("buckets", False, *flags, "-s")
+    assert census(old, "owner", "--where", "size = 1000") == {names["g_buckets"]: (7, 7000)}
+    assert census(new, "owner", "--where", "size = 1000") == {names["g_buckets"]: (63, 63000)}
+    assert census(new, "owner", "--where", "size = 3000").keys() == {names["g_before"],
+                                                                     names["g_after"]}
 
 
 def test_watch_ignores_pointers_too():

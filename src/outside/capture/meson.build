@@ -21,5 +21,5 @@ sources += files(
   'snapshot/root_grades.c', 'snapshot/unread.c',
   'snapshot/snapshot.c', 'snapshot/snapshot_caveats.c', 'snapshot/snapshot_recording.c',
   'snapshot/snapshot_roots.c', 'snapshot/snapshot_source.c', 'snapshot/snapshotter.c',
-  'snapshot/standstill.c', 'snapshot/watch.c',
+  'snapshot/data_starts.c', 'snapshot/standstill.c', 'snapshot/watch.c',
 )

@@ -52,6 +52,13 @@ struct void_pointer {
     uint32_t label; /* of its edges, or the text of its roots */
 };
 
+/** Where a struct is part of something else, so that its members can be told in any label. */
+struct embedding {
+    uint32_t type;
+    uint32_t label; /* how the labels or roots of its members begin: "->header"; or NO_STRING */
+    uint32_t heir;  /* without a label: the type that has its members as its own */
+};
+
 /** One entry of a Haskell cost-centre stack. A stack is the index of its innermost entry. */
 struct cost_centre {
     uint32_t name;   /* qualified: "Main.loadImage" */
@@ -77,6 +84,7 @@ struct content {
 DEFINE_VECTOR(object_type_vector, struct object_type)
 DEFINE_VECTOR(root_name_vector, struct root_name)
 DEFINE_VECTOR(void_pointer_vector, struct void_pointer)
+DEFINE_VECTOR(embedding_vector, struct embedding)
 DEFINE_VECTOR(cost_centre_vector, struct cost_centre)
 DEFINE_VECTOR(content_vector, struct content)
 
@@ -121,6 +129,7 @@ struct snapshot {
      * looks like a pointer. An edge from a closure is a true pointer, with or without a label. */
     struct u32_vector edge_labels;
     struct void_pointer_vector void_pointers; /* read with the pointers */
+    struct embedding_vector embeddings; /* likewise */
 
     /* From a profiled Haskell program, one for each object. */
     struct u32_vector object_costs; /* an index into `cost_centres`, or NO_INDEX */

@@ -66,6 +66,12 @@ static const struct column void_pointer_columns[] = {
     COLUMN(struct void_pointer, label, TO_TEXT),
 };
 
+static const struct column embedding_columns[] = {
+    COLUMN(struct embedding, type, TO_TEXT),
+    COLUMN(struct embedding, label, TO_STRING),
+    COLUMN(struct embedding, heir, TO_STRING),
+};
+
 static const struct column type_columns[] = {
     COLUMN(struct object_type, name, TO_STRING),
     COLUMN(struct object_type, closure, TO_STRING),
@@ -106,6 +112,8 @@ const struct table snapshot_tables[] = {
     TABLE(struct snapshot, "RNAM", root_names, root_name_columns, SNAPSHOT_POINTERS, "a root"),
     TABLE(struct snapshot, "VOID", void_pointers, void_pointer_columns,
           SNAPSHOT_POINTERS | MAY_BE_ABSENT, "a void pointer"),
+    TABLE(struct snapshot, "EMBD", embeddings, embedding_columns, SNAPSHOT_POINTERS | MAY_BE_ABSENT,
+          "an embedded struct"),
     TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS, "a content hash"),
     TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS, NULL),
     TABLE(struct snapshot, "MAPD", mappings, range_columns, SNAPSHOT_OBJECTS | MAY_BE_ABSENT, NULL),

@@ -153,7 +153,9 @@ static struct value_place member_place(struct value_place place, const struct me
     else if (name && place.type->dialect == DIALECT_CXX)
         name = cxx_member_name(place.type, name);
     place.is_named = name;
-    return place_part(name ? place_named(place, name) : place, *member);
+    struct value_place part = place_part(name ? place_named(place, name) : place, *member);
+    walk_note_embedding(place.walk, part.type, name ? part.text : NO_STRING, place.type);
+    return part;
 }
 
 static void add_members(struct value_place place)

@@ -88,6 +88,18 @@ static void export_void_pointers(const struct walk *walk, struct snapshot *snaps
     }
 }
 
+static void export_embeddings(const struct walk *walk, struct snapshot *snapshot,
+                              struct strings *strings)
+{
+    const struct strings *texts = &walk->texts;
+    VECTOR_EACH (row, &walk->embeddings)
+        embedding_vector_push(
+            &snapshot->embeddings,
+            (struct embedding){strings_intern(strings, strings_get(texts, row->type)),
+                               strings_intern(strings, strings_get(texts, row->label)),
+                               strings_intern(strings, strings_get(texts, row->heir))});
+}
+
 void types_carry(const struct types_input *input, const struct range_vector *borrowed,
                  struct snapshot *snapshot, struct strings *strings)
 {
@@ -111,4 +123,5 @@ void types_carry(const struct types_input *input, const struct range_vector *bor
     export_types(&walk, snapshot, strings);
     export_labels(&walk, snapshot, strings);
     export_void_pointers(&walk, snapshot, strings);
+    export_embeddings(&walk, snapshot, strings);
 }

@@ -237,6 +237,7 @@ static void follow_variable(struct variables *variables, const struct home *home
     variable->tid = home->tid;
     variable->frame = function && !home->is_rust ? home->frame->stack.end : 0;
     variable->die = *die;
+    walk_note_embedding(walk, type, variable->name, type);
     walk_shape(walk, &variable->source, shape_of(walk, type, variable->name), 0);
 }
 

@@ -1,6 +1,7 @@
 #include "types/walk.h"
 
 #include "base/bits.h"
+#include "types/spelling.h"
 
 enum {
     PREFETCH_EDGES = 32
@@ -40,6 +41,8 @@ void walk_deinit(struct walk *walk)
     map_deinit(&walk->memo_by_question);
     map_deinit(&walk->view_by_role);
     map_deinit(&walk->void_pointers);
+    embedding_vector_deinit(&walk->embeddings);
+    map_deinit(&walk->embedding_places);
     map_deinit(&walk->shape_by_text);
     strings_deinit(&walk->texts);
     arena_deinit(&walk->arena);
@@ -58,6 +61,17 @@ void *walk_memo(struct walk *walk, enum question question, uint64_t subject, siz
     if (!*memo)
         *memo = arena_allocate(&walk->arena, bytes);
     return *memo;
+}
+
+void walk_note_embedding(struct walk *walk, struct type *type, uint32_t text, struct type *heir)
+{
+    if (type->kind != TYPE_STRUCT)
+        return;
+    struct embedding row = {spell_type(type, &walk->texts), text,
+                            text ? NO_STRING : spell_type(heir, &walk->texts)};
+    if (row.type)
+        embedding_vector_intern(&walk->embeddings, &walk->embedding_places,
+                                (uint64_t)row.type << 32 | row.heir, text, row);
 }
 
 struct view *walk_view(struct walk *walk, const void *subject, unsigned role, uint64_t offset)

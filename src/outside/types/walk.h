@@ -173,6 +173,9 @@ struct walk {
 
     /* The set of the `void *` that were followed, by the name of their view and by their text. */
     struct map void_pointers;
+
+    struct embedding_vector embeddings; /* in the numbers of `texts` */
+    struct map embedding_places;
 };
 
 void walk_init(struct walk *walk, const struct types_input *input, struct snapshot *snapshot);
@@ -180,6 +183,9 @@ void walk_deinit(struct walk *walk);
 
 /** The @bytes that are kept for a question on @subject. They start as zeros. */
 void *walk_memo(struct walk *walk, enum question question, uint64_t subject, size_t bytes);
+
+/** Notes that a value of @type, if it is a struct, has the @text, or else is a base of @heir. */
+void walk_note_embedding(struct walk *walk, struct type *type, uint32_t text, struct type *heir);
 
 /** A new view has no rank, and the caller fills it in. */
 struct view *walk_view(struct walk *walk, const void *subject, unsigned role, uint64_t offset);

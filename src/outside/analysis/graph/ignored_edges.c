@@ -5,7 +5,14 @@
 #include "analysis/sites/function_name.h"
 
 enum {
-    MOST_SUGGESTIONS = 5
+    MOST_SUGGESTIONS = 5,
+    MOST_GENERATIONS = 32
+};
+
+enum label_match {
+    LABEL_TRIED = 1,
+    LABEL_HAS_FIELD = 2,
+    LABEL_IS_EMBEDDED = 4 /* the label itself shows that the field is of the type */
 };
 
 /* One TYPE.FIELD, and what is known so far of the types and labels that it has been tried on. */
@@ -15,7 +22,8 @@ struct edge_pattern {
     const char *text, *field;
     char *type;
     bool *by_type;     /* from the untyped on */
-    uint8_t *by_label; /* 0 unknown, 1 no, 2 yes */
+    uint8_t *by_label; /* some of `enum label_match`, or 0 if it has yet to be tried */
+    struct text_vector stems; /* how the labels of the type's members begin where it is embedded */
     uint32_t word;     /* for a field that is given as +OFFSET; else NO_INDEX */
 };
 
@@ -24,6 +32,7 @@ static void edge_pattern_deinit(struct edge_pattern *pattern)
     free(pattern->type);
     free(pattern->by_type);
     free(pattern->by_label);
+    text_vector_deinit(&pattern->stems);
 }
 
 /* The first dot outside the type's arguments, or NULL. A field may have more of them. */
@@ -46,27 +55,53 @@ struct error *ignored_edges_check(const char *pointer)
                      pointer);
 }
 
+static bool names_type(const struct edge_pattern *pattern, uint32_t string)
+{
+    const char *name = recording_text(pattern->recording, string) ?: "";
+    AUTO(free)
+    char *element = memory_format("%.*s", (int)strlen(name) - (ends_with(name, "[]") ? 2 : 0), name);
+    return name_is_chosen(element, pattern->type);
+}
+
+/* The type's members are also those of the classes that derive from it. */
+static void find_types(struct edge_pattern *pattern)
+{
+    const struct snapshot *snapshot = pattern->snapshot;
+    AUTO(free) uint64_t *chosen = bits_create(pattern->recording->strings.texts.count + 1);
+    VECTOR_EACH (row, &snapshot->embeddings)
+        if (names_type(pattern, row->type))
+            bits_add(chosen, row->type);
+    for (size_t generation = 0; generation < MOST_GENERATIONS; generation++)
+        VECTOR_EACH (row, &snapshot->embeddings)
+            if (row->heir && bits_has(chosen, row->type))
+                bits_add(chosen, row->heir);
+    pattern->by_type[0] = strcmp(pattern->type, "*") == 0;
+    VECTOR_EACH (row, &snapshot->embeddings)
+        if (row->label && !pattern->by_type[0] && bits_has(chosen, row->type))
+            text_vector_push(&pattern->stems, recording_text(pattern->recording, row->label));
+    for (size_t i = 0; i < snapshot->types.count; i++) {
+        uint32_t name = snapshot->types.items[i].name;
+        pattern->by_type[i + 1] = bits_has(chosen, name) || names_type(pattern, name);
+    }
+}
+
 static struct edge_pattern edge_pattern_init(const struct inspection *inspection, const char *text)
 {
     const struct snapshot *snapshot = inspection->snapshot;
     const char *dot = find_dot(text), *digits = dot + 2;
     struct edge_pattern pattern = {
-        inspection->recording,
-        snapshot,
-        text,
-        dot + 1,
-        memory_format("%.*s", (int)(dot - text), text),
-        NEW_ARRAY(bool, snapshot->types.count + 1),
-        NEW_ARRAY(uint8_t, inspection->recording->strings.texts.count + 1),
-        NO_INDEX};
+        .recording = inspection->recording,
+        .snapshot = snapshot,
+        .text = text,
+        .field = dot + 1,
+        .type = memory_format("%.*s", (int)(dot - text), text),
+        .by_type = NEW_ARRAY(bool, snapshot->types.count + 1),
+        .by_label = NEW_ARRAY(uint8_t, inspection->recording->strings.texts.count + 1),
+        .word = NO_INDEX};
     uint64_t offset = dot[1] == '+' ? text_take_number(&digits) : 0;
     if (digits > dot + 2 && !*digits && offset % 8 == 0)
         pattern.word = min_u64(offset / 8, NO_INDEX);
-    pattern.by_type[0] = strcmp(pattern.type, "*") == 0;
-    for (size_t i = 0; i < snapshot->types.count; i++) {
-        const char *name = recording_text(pattern.recording, snapshot->types.items[i].name);
-        pattern.by_type[i + 1] = pattern.by_type[0] || (name && name_is_chosen(name, pattern.type));
-    }
+    find_types(&pattern);
     return pattern;
 }
 
@@ -84,15 +119,27 @@ static uint32_t word_of(const struct snapshot *snapshot, uint32_t edge)
     return object_item(&snapshot->graph.edge_words, edge);
 }
 
+static unsigned match_label(struct edge_pattern *pattern, uint32_t label)
+{
+    if (pattern->by_label[label])
+        return pattern->by_label[label];
+    const char *text = recording_text(pattern->recording, label);
+    unsigned match = LABEL_TRIED | (has_part(text, pattern->field) ? LABEL_HAS_FIELD : 0);
+    for (size_t i = 0; match & LABEL_HAS_FIELD && i < pattern->stems.count; i++) {
+        const char *rest = after_prefix(text, pattern->stems.items[i]);
+        if (rest && *rest == '.' && (rest = after_prefix(rest + 1, pattern->field)) &&
+            strchr(".[", *rest))
+            match |= LABEL_IS_EMBEDDED;
+    }
+    pattern->by_label[label] = match;
+    return match;
+}
+
 static bool is_of_field(struct edge_pattern *pattern, uint32_t edge)
 {
     if (pattern->word != NO_INDEX)
         return word_of(pattern->snapshot, edge) == pattern->word;
-    uint32_t label = snapshot_label(pattern->snapshot, edge);
-    if (!pattern->by_label[label])
-        pattern->by_label[label] =
-            1 + has_part(recording_text(pattern->recording, label), pattern->field);
-    return pattern->by_label[label] - 1;
+    return match_label(pattern, snapshot_label(pattern->snapshot, edge)) & LABEL_HAS_FIELD;
 }
 
 static bool is_of_type(const struct edge_pattern *pattern, uint32_t object)
@@ -123,10 +170,13 @@ static bool mark_edges(struct edge_pattern *pattern, uint64_t *cut)
     SCOPED(u32_vector_deinit) struct u32_vector exits = {0};
     bool is_list = false;
     for (uint32_t object = 0; object < heap_graph_count(graph); object++) {
-        if (!is_of_type(pattern, object))
+        bool has_type = is_of_type(pattern, object);
+        if (!has_type && !pattern->stems.count)
             continue;
         for (uint32_t i = graph->first_edges[object]; i < graph->first_edges[object + 1]; i++) {
-            if (!is_of_field(pattern, i))
+            if (has_type ? !is_of_field(pattern, i)
+                         : !(match_label(pattern, snapshot_label(pattern->snapshot, i)) &
+                             LABEL_IS_EMBEDDED))
                 continue;
             bits_add(cut, i);
             if (is_of_type(pattern, edge_object(graph->edges.items[i])))
@@ -140,16 +190,16 @@ static bool mark_edges(struct edge_pattern *pattern, uint64_t *cut)
     return is_list || exits.count;
 }
 
-/* A member of a variable goes by the variable's name. */
-static bool mark_roots(const struct edge_pattern *pattern, uint64_t *cut)
+/* A member of a variable goes by the variable's name too. */
+static bool mark_roots(struct edge_pattern *pattern, uint64_t *cut)
 {
     const struct root_name_vector *names = &pattern->snapshot->root_names;
     bool has_any = false;
     VECTOR_EACH (name, names) {
         const char *holder = recording_text(pattern->recording, name->holder);
-        if (name->is_typed && holder &&
-            has_part(recording_text(pattern->recording, name->text), pattern->field) &&
-            name_is_chosen(holder, pattern->type)) {
+        unsigned match = name->is_typed && holder ? match_label(pattern, name->text) : 0;
+        if (match & LABEL_IS_EMBEDDED ||
+            (match & LABEL_HAS_FIELD && name_is_chosen(holder, pattern->type))) {
             bits_add(cut, name - names->items);
             has_any = true;
         }

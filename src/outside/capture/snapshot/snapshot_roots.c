@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "capture/snapshot/data_starts.h"
 #include "heaps/glibc/glibc_threads.h"
 #include "names/elf/elf_file.h"
 #include "target/frames.h"
@@ -22,6 +23,7 @@ struct root_place {
     uint32_t holder;
     uint32_t stem;   /* the text of its first word; other words add their offset from `origin` */
     uint64_t origin; /* or 0 if they do not */
+    uint64_t variable_end; /* for data without a symbol, where its code shows that; else 0 */
     bool is_weak;
 };
 
@@ -32,6 +34,7 @@ struct root_namer {
     struct target_frame_vector frames; /* those with some stack, by address */
     struct thread_locals_vector locals;
     struct map threads_by_tid;
+    struct u64_vector *data_starts; /* by module, once they are needed */
 };
 
 static const struct target_thread *thread_of(const struct root_namer *namer, uint32_t tid)
@@ -144,6 +147,32 @@ static bool find_thread_local(struct root_namer *namer, uint64_t address, struct
     return true;
 }
 
+/* A path begins at the word itself, but the owner is the variable that seems to hold it. */
+static struct root_place place_without_symbol(struct root_namer *namer, uint32_t index,
+                                              uint64_t address)
+{
+    const struct target_module *module = &namer->job->modules.items[index];
+    struct symbolizer *symbolizer = namer->job->files.items[index]->symbolizer;
+    const char *file_name = basename(module->path);
+    uint64_t offset = address - module->bias;
+    struct root_place place = plain_place(
+        word_at(address), strings_format(namer->strings, "%s+0x%" PRIx64, file_name, offset));
+    if (!symbolizer)
+        return place;
+    struct u64_vector *starts = &namer->data_starts[index];
+    if (!starts->count) {
+        u64_vector_push(starts, 0); /* so that code without references is searched only once */
+        data_starts_find(symbolizer_file(symbolizer), starts);
+    }
+    struct range around = data_starts_around(symbolizer_file(symbolizer), starts, offset);
+    struct variable other;
+    if (starts->count == 1 || symbolizer_variable(symbolizer, around.start, &other))
+        return place;
+    place.holder = strings_format(namer->strings, "%s+0x%" PRIx64, file_name, around.start);
+    place.variable_end = module->bias + around.end;
+    return place;
+}
+
 static bool find_global(struct root_namer *namer, uint64_t address, struct root_place *out)
 {
     uint32_t index = target_module_find(&namer->job->modules, address);
@@ -159,9 +188,7 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct root_
                            strings_intern(namer->strings, variable.name));
         out->origin = start;
     } else {
-        *out = plain_place(word_at(address),
-                           strings_format(namer->strings, "%s+0x%" PRIx64, basename(module->path),
-                                          address - module->bias));
+        *out = place_without_symbol(namer, index, address);
     }
     return true;
 }
@@ -229,6 +256,7 @@ static size_t count_array(struct root_namer *namer, const struct heap_root *firs
             place->origin ? NULL : namer->job->files.items[module]->symbolizer;
         struct variable variable;
         if (!range_contains(place->origin ? place->range : home->range, root->address) ||
+            (place->variable_end && root->address >= place->variable_end) ||
             (symbolizer && symbolizer_variable(symbolizer, root->address - home->bias, &variable)))
             break;
     }
@@ -251,6 +279,7 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
 {
     struct root_namer namer = {job, job->source->target, .strings = &job->recording->strings};
     survey_threads(&namer);
+    namer.data_starts = NEW_ARRAY(struct u64_vector, job->modules.count);
     const struct heap_root_vector *roots = &snapshot->graph.roots;
     root_name_vector_reserve(&snapshot->root_names, roots->count);
     struct root_place place = {0};
@@ -263,7 +292,7 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
         if (!range_contains(place.range, root->address))
             place = find_place(&namer, root);
         size_t count = count_array(&namer, root, roots->items + roots->count, &place);
-        const char *stem = recording_text(job->recording, place.stem);
+        const char *stem = recording_text(job->recording, count && place.variable_end ? place.holder : place.stem);
         struct root_name name = {
             .holder = place.holder, .text = place.stem, .is_weak = place.is_weak};
         if (count)
@@ -277,4 +306,7 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
     target_frame_vector_deinit(&namer.frames);
     thread_locals_vector_deinit(&namer.locals);
     map_deinit(&namer.threads_by_tid);
+    for (size_t i = 0; i < job->modules.count; i++)
+        u64_vector_deinit(&namer.data_starts[i]);
+    free(namer.data_starts);
 }
