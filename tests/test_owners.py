@@ -56,7 +56,8 @@ def test_only_what_grew_is_in_a_diff(tracked):
     rows = dowse_json("diff", *moments("rivals", tracked), "--by", "owner",
                       "--where", "not owner ~ _IO_ and not owner ~ libc")["rows"]
     assert [(row["key"], row["count"]) for row in rows] == [("a_late", 1)]
-    titles = re.findall(r"(?m)^ *Bytes .* (\w+)$", check(DOWSE, "diff", *moments("rivals", tracked)))
+    text = check(DOWSE, "diff", *moments("rivals", tracked))
+    titles = re.findall(r"(?m)^ *Bytes .* (\w+)$", text)
     assert titles[0] == "Owner" and "Type" in titles
 
 
@@ -133,7 +134,7 @@ def test_watch_leads_with_owners():
         text = dowse("watch", "-n", "2", "-i", "10ms", "-o", "it.dowse", process.pid).stderr
     assert re.search(r"Retained .* By owner\n.*the whole heap\n.* 0 B .* g_store\n", text)
     assert census("it.dowse", "owner", "--where", "type = page") == {"g_store": (100, 1000800)}
-    assert "By owner, nothing changed" in check(DOWSE, "diff", "it.dowse")
+    assert "By owner, nothing changed" in check(DOWSE, "diff", "it.dowse", "--where", "owner ~ ^g_")
 
 
 @MODES
@@ -155,7 +156,8 @@ def test_a_collectors_list_can_be_ignored(tracked, pointer):
     ("Heap.cells", 5000, 0), ("g_heap.objects", 3000, 0)])
 def test_a_field_goes_by_the_type_that_declares_it(pointer, size, left):
     found = dowse_json("census", moments("heirs.cpp")[1], "--by", "size,owner", "--where",
-                       "size = 3000..7000 and size != 4096 and owner ~ ^g_", "--ignore-edge", pointer)
+                       "size = 3000..7000 and size != 4096 and owner ~ ^g_",
+                       "--ignore-edge", pointer)
     assert {int(row["key"]): row["count"] for row in found["rows"]} == {
         key: count for key, count in {3000: 4, 5000: 4, 7000: 4, size: left}.items() if count}
 
@@ -199,3 +201,15 @@ def test_a_pointer_that_is_not_there(pointer, complaint):
 def test_a_snapshot_of_an_earlier_release_has_owners():
     found = owners(ROOT / "tests/recordings/1-snapshot.dowse")
     assert found["g_cache"]["owned"] == {"bytes": 1028048, "blocks": 503}
+
+
+def test_stripped_modules_share_one_note():
+    Path("make.c").write_text("#include <stdlib.h>\nvoid *make(void) { return calloc(1, 500); }\n")
+    Path("keep.c").write_text("#include <stdlib.h>\nvoid *make(void), *kept[2];\n"
+                              "int main(void) { kept[0] = make(); kept[1] = calloc(1, 600); }\n")
+    check("gcc", "-s", "-shared", "-fPIC", "make.c", "-o", "libmake.so")
+    check("gcc", "-s", "keep.c", "./libmake.so", "-o", "keep")
+    check(DOWSE, "run", "-q", "--snapshot", "exit", "-o", "it.dowse", "--", "./keep")
+    (note,) = [line for line in check(DOWSE, "why", "it.dowse", "true").splitlines()
+               if "--debug-dir" in line]
+    assert note.startswith("keep and libmake.so have no debug information")

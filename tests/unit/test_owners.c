@@ -60,7 +60,8 @@ static struct sketch random_sketch(uint64_t *seed, uint32_t count)
     }
     for (uint64_t left = 1 + unit_random(seed) % 10; left > 0; left--) {
         uint32_t name = unit_random(seed) % ROOT_NAMES, to = unit_random(seed) % count;
-        sketch_push(&sketch, (struct sketched_pointer){name, to, unit_random(seed) % 2, .is_root = true});
+        sketch_push(&sketch,
+                    (struct sketched_pointer){name, to, unit_random(seed) % 2, .is_root = true});
     }
     return sketch;
 }
@@ -89,8 +90,8 @@ static int compare_pointers(const void *left, const void *right)
     return compare_u64(a->from, b->from) ?: compare_u64(a->order, b->order);
 }
 
-/* With @has_lists, types are few. With a @seed, the objects lie in a random order, and without lists
- * the roots and members are reversed too. */
+/* With @has_lists, types are few. With a @seed, the objects lie in a random order, and without
+ * lists the roots and members are reversed too. */
 static void specimen_init(struct specimen *out, const struct sketch *sketch, uint32_t count,
                           uint64_t *seed, bool has_lists)
 {
@@ -123,7 +124,8 @@ static void specimen_init(struct specimen *out, const struct sketch *sketch, uin
     }
     SCOPED(sketch_deinit) struct sketch edges = {0};
     for (size_t i = 0; i < sketch->count; i++) {
-        struct sketched_pointer pointer = sketch->items[seed && !has_lists ? sketch->count - 1 - i : i];
+        struct sketched_pointer pointer =
+            sketch->items[seed && !has_lists ? sketch->count - 1 - i : i];
         pointer.order = i;
         pointer.to = out->places[pointer.to];
         if (pointer.is_root) {
@@ -223,7 +225,8 @@ UNIT_TEST(a_weaker_pointer_changes_no_owner)
             uint32_t to = unit_random(&seed) % count;
             enum pointer_sort sort = unit_random(&seed) % SORT_COUNT;
             if (sort_grades[sort] > best[to])
-                added += !!sketch_push(&sketch, (struct sketched_pointer){from, to, sort, .is_root = is_root});
+                added += !!sketch_push(
+                    &sketch, (struct sketched_pointer){from, to, sort, .is_root = is_root});
         }
         specimen_init(&after, &sketch, count, NULL, round % 2);
         for (uint32_t object = 0; object < count; object++)

@@ -129,7 +129,7 @@ struct snapshot {
      * looks like a pointer. An edge from a closure is a true pointer, with or without a label. */
     struct u32_vector edge_labels;
     struct void_pointer_vector void_pointers; /* read with the pointers */
-    struct embedding_vector embeddings; /* likewise */
+    struct embedding_vector embeddings;       /* likewise */
 
     /* From a profiled Haskell program, one for each object. */
     struct u32_vector object_costs; /* an index into `cost_centres`, or NO_INDEX */

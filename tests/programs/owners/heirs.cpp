@@ -6,7 +6,8 @@ struct Object {
     virtual ~Object() = default;
 };
 
-struct Value : Object {};
+struct Value : Object {
+};
 
 struct Text : Value {
     char *bytes = new char[3000]();

@@ -21,10 +21,10 @@ struct edge_pattern {
     const struct snapshot *snapshot;
     const char *text, *field;
     char *type;
-    bool *by_type;     /* from the untyped on */
-    uint8_t *by_label; /* some of `enum label_match`, or 0 if it has yet to be tried */
+    bool *by_type;            /* from the untyped on */
+    uint8_t *by_label;        /* some of `enum label_match`, or 0 if it has yet to be tried */
     struct text_vector stems; /* how the labels of the type's members begin where it is embedded */
-    uint32_t word;     /* for a field that is given as +OFFSET; else NO_INDEX */
+    uint32_t word;            /* for a field that is given as +OFFSET; else NO_INDEX */
 };
 
 static void edge_pattern_deinit(struct edge_pattern *pattern)
@@ -59,7 +59,8 @@ static bool names_type(const struct edge_pattern *pattern, uint32_t string)
 {
     const char *name = recording_text(pattern->recording, string) ?: "";
     AUTO(free)
-    char *element = memory_format("%.*s", (int)strlen(name) - (ends_with(name, "[]") ? 2 : 0), name);
+    char *element =
+        memory_format("%.*s", (int)strlen(name) - (ends_with(name, "[]") ? 2 : 0), name);
     return name_is_chosen(element, pattern->type);
 }
 

@@ -49,7 +49,7 @@ struct range data_starts_around(const struct elf_file *file, const struct u64_ve
     size_t next = LOWER_BOUND(i, starts->count, starts->items[i] <= address);
     if (!section || !next || starts->items[next - 1] < section->addresses.start)
         return range_at(address, 8);
-    return (struct range){starts->items[next - 1],
-                          min_u64(next < starts->count ? starts->items[next] : UINT64_MAX,
-                                  section->addresses.end)};
+    return (struct range){
+        starts->items[next - 1],
+        min_u64(next < starts->count ? starts->items[next] : UINT64_MAX, section->addresses.end)};
 }

@@ -292,7 +292,8 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
         if (!range_contains(place.range, root->address))
             place = find_place(&namer, root);
         size_t count = count_array(&namer, root, roots->items + roots->count, &place);
-        const char *stem = recording_text(job->recording, count && place.variable_end ? place.holder : place.stem);
+        const char *stem =
+            recording_text(job->recording, count && place.variable_end ? place.holder : place.stem);
         struct root_name name = {
             .holder = place.holder, .text = place.stem, .is_weak = place.is_weak};
         if (count)
