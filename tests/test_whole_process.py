@@ -18,7 +18,8 @@ GROWING_DICT = """
 import sys
 cache = {}
 while print("ready", flush=True) or sys.stdin.readline():
-    cache.update((f"key {i}", [i, "v" * 80 + str(i)]) for i in range(len(cache), len(cache) + 60000))
+    for i in range(len(cache), len(cache) + 60000):
+        cache[f"key {i}"] = [i, "v" * 80 + str(i)]
 """
 
 
@@ -179,7 +180,8 @@ def test_a_growing_dict_in_python(python, mode):
 
 
 @pytest.mark.parametrize("command, words", [
-    (["redis-server", "--port", "0", "--unixsocket", "redis.socket", "--save", ""], "eady to accept"),
+    (["redis-server", "--port", "0", "--unixsocket", "redis.socket", "--save", ""],
+     "eady to accept"),
     (["node", "-e", "kept = Array.from({length: 300000}, (_, i) => ({i})); console.log('ready');"
       "process.stdin.resume()"], "ready")], ids=["redis", "node"])
 def test_the_parts_of_real_programs_add_up(command, words):

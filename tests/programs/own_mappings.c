@@ -1,5 +1,6 @@
 /* Keeps its data in mappings of its own, in many ways. Each line of input adds 32 arenas.
- * With an argument it first has threads fragment malloc's heaps. The one lost block has 1,000 bytes.
+ * With an argument it first has threads fragment malloc's heaps. The one lost block has 1,000
+ * bytes.
  */
 #include <pthread.h>
 #include <stdint.h>
@@ -143,8 +144,8 @@ int main(int argc, char **argv)
     volatile uintptr_t cursor = (uintptr_t)g_later.base + 8008;
     for (int count = 0; puts("ready"), fflush(stdout), getchar() != EOF && count < 64;)
         for (int i = 0; i < 32; i++)
-            g_arenas[count++] = memset(mmap(NULL, MEGABYTE, PROT_READ | PROT_WRITE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                                       1, MEGABYTE);
+            g_arenas[count++] = memset(
+                mmap(NULL, MEGABYTE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1,
+                MEGABYTE);
     return !cursor;
 }
