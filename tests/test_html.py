@@ -81,7 +81,7 @@ def test_no_leak_check_is_not_shown_as_no_leak(show):
 def test_source_is_quoted_only_if_wanted_and_unchanged(show):
     source = Path(shutil.copy(PROGRAMS / "report_shapes.c", ".")).resolve()
     recording = record(build(source))
-    assert "calloc(1, size)" in show(recording).texts("pre")[0]
+    assert "calloc(10, tens)" in show(recording).texts("pre")[0]
     assert show(recording, "--no-source").texts("pre") == []
     source.write_text("\n" + source.read_text())
     page = show(recording)

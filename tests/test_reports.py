@@ -29,7 +29,7 @@ def test_the_summary_leads_from_the_largest_leak_to_its_line():
     assert re.findall(r"^([\d,]+) bytes in .* lost", output, re.M) == ["3,000", "2,000", "1,400"]
     leak = paragraph(output, "3,000 bytes in 1 block definitely lost, from calloc")
     assert re.fullmatch(r"  > make  .*report_shapes.c:12", leak[1])
-    assert leak[2].endswith("12 | return calloc(1, size);")
+    assert leak[2].endswith("12 | return calloc(10, tens);")
     assert [line.split()[0] for line in leak[3:]] == ["from_right", "main"]
 
 
@@ -164,12 +164,12 @@ def test_rust_internals_are_folded(flags):
 def test_source_lines_are_tidied_and_never_trusted():
     source = Path("odd.c").resolve()
     source.write_bytes((PROGRAMS / "report_shapes.c").read_bytes().replace(
-        b"    return calloc(1, size);", b"\treturn\tcalloc(1, size); // \x1b[2J" + b"x" * 500
+        b"    return calloc(10, tens);", b"\treturn\tcalloc(10, tens); // \x1b[2J" + b"x" * 500
     ).replace(b"\n", b"\r\n"))
     recording = record(build(source), "\x1b]0;title\x07")
     output = text("report", recording)
     assert not re.search(r"[\x00-\x09\x0b-\x1f]", output)
-    assert re.search(r"12 \| return calloc\(1, size\); // \\x1b\[2Jx{1,80}\.\.\.\n", output)
+    assert re.search(r"12 \| return calloc\(10, tens\); // \\x1b\[2Jx{1,80}\.\.\.\n", output)
 
     os.utime(source, (2**32, 2**32))
     assert "(the file has changed since the run)" in text("report", recording)

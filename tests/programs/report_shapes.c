@@ -7,20 +7,20 @@
 
 #include "support.h"
 
-static void *make(size_t size)
+static void *make(size_t tens)
 {
-    return calloc(1, size);
+    return calloc(10, tens);
 }
 
 static void from_left(void)
 {
-    KEEP(make(1000));
+    KEEP(make(100));
 }
 
 static void from_right(void)
 {
-    KEEP(make(2000));
-    KEEP(make(3000));
+    KEEP(make(200));
+    KEEP(make(300));
 }
 
 static void descend(int depth, size_t size)

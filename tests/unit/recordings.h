@@ -64,7 +64,7 @@ static inline void add_random_code(struct recording *recording, uint64_t *seed, 
             frame_vector_push(&recording->frames,
                               (struct frame){random_below(seed, i + 1),
                                              random_optional_string(recording, seed),
-                                             random_below(seed, 3)});
+                                             random_below(seed, 3), j % WRAPPING_COUNT});
     }
 }
 

@@ -134,8 +134,8 @@ static uint32_t add_node(struct recording *recording, struct named_code code, ui
                                 code.start,
                                 file,
                                 1};
-    struct frame frame = {function_vector_push(&recording->functions, function), file,
-                          file ? 2 : 0};
+    struct frame frame = {function_vector_push(&recording->functions, function), file, file ? 2 : 0,
+                          WRAPPING_UNKNOWN};
     struct location location = {module, code.start + 4,
                                 frame_vector_push(&recording->frames, frame), 1};
     return stack_node_vector_push(

@@ -10,6 +10,6 @@ sources += files(
   'graph/shapes.c', 'graph/shortest_paths.c',
   'merge/code_union.c', 'merge/merge.c', 'merge/outliers.c',
   'sites/advice.c', 'sites/distinct_names.c', 'sites/frames.c', 'sites/function_name.c',
-  'sites/leak_changes.c',
+  'sites/leak_changes.c', 'sites/provenance.c',
   'sites/groups.c', 'sites/moments.c', 'sites/site_tree.c', 'sites/totals.c',
 )

@@ -8,7 +8,7 @@ sources += files(
   'import/caveats.c', 'import/costs.c', 'import/errors.c', 'import/massif.c', 'import/module_cache.c',
   'import/data_misses.c', 'import/namer.c',
   'import/origins.c', 'import/profile.c', 'import/sections.c',
-  'import/storage.c',
+  'import/storage.c', 'import/wrappers.c',
   'import/site_fields.c', 'import/usage.c',
   'run/collection.c', 'run/coverage.c', 'run/descriptors.c', 'run/detach.c', 'run/serving.c',
   'run/keepers.c', 'run/own_filter.c',

@@ -7,6 +7,7 @@
 #include "analysis/census/series_bands.h"
 #include "analysis/graph/ignored_edges.h"
 #include "analysis/merge/merge.h"
+#include "analysis/sites/provenance.h"
 #include "capture/run/live.h"
 #include "cli/cli.h"
 #include "formats/load.h"
@@ -24,9 +25,8 @@ struct cli_option reading_by_option(struct reading *reading, const char *help)
 
 struct cli_option reading_depth_option(struct reading *reading, const char *help)
 {
-    return (struct cli_option){
-        "--depth N", help ?: "Group by N frames, from the first that is not the runtime's",
-        .count = &reading->grouping.depth, .least = 1, .most = INT32_MAX};
+    return (struct cli_option){"--depth N", help ?: "Group by N frames, from the site outwards",
+                               .count = &reading->grouping.depth, .least = 1, .most = INT32_MAX};
 }
 
 static void take_filter(void *into, struct cli_value value)
@@ -84,11 +84,41 @@ struct cli_option reading_ignore_option(struct text_vector *ignored_edges)
                                .take = take_ignored_edge, .into = ignored_edges};
 }
 
+struct cli_option reading_allocator_option(struct reading *reading)
+{
+    return (struct cli_option){
+        "--alloc-fn NAME", "A wrapper of the allocator: its callers are the sites; may be repeated",
+        .list = &reading->choices.allocators};
+}
+
+struct cli_option reading_mine_option(struct reading *reading)
+{
+    return (struct cli_option){
+        "--mine PATTERN", "A module, crate, package or folder that is your own; may be repeated",
+        .list = &reading->choices.mine};
+}
+
+struct reading reading_copy_options(const struct reading *reading)
+{
+    struct reading copy = *reading;
+    copy.choices = (struct code_choices){0};
+    text_vector_push_all(&copy.choices.allocators, &reading->choices.allocators);
+    text_vector_push_all(&copy.choices.mine, &reading->choices.mine);
+    return copy;
+}
+
+void reading_apply_choices(struct reading *reading)
+{
+    provenance_choose(reading->recording, &reading->choices.allocators, &reading->choices.mine);
+}
+
 void reading_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own)
 {
     const struct cli_option options[] = {
         {.group = own},
         reading_process_option(reading),
+        reading_allocator_option(reading),
+        reading_mine_option(reading),
         {"--all-frames", "Show runtime and allocator frames, and whole names and paths",
          .flag = &reading->style.all_frames},
         {"--json", "Print JSON", .flag = &reading->json},
@@ -172,6 +202,8 @@ struct error *reading_load(struct reading *reading, const char *operand)
                          reading->recording->series.censuses.count
                              ? ": give the option to 'dowse watch' itself"
                              : "");
+    if (!error)
+        reading_apply_choices(reading);
     if (error || !reading->recording->series.censuses.count)
         return error ?: choose_snapshot(reading, choice);
     if (reading->takes_ghc_profiles)
@@ -329,6 +361,8 @@ void reading_deinit(struct reading *reading)
     recording_destroy_cleanup(&reading->recording);
     live_destroy_cleanup(&reading->live);
     text_vector_deinit(&reading->ignored_edges);
+    text_vector_deinit(&reading->choices.allocators);
+    text_vector_deinit(&reading->choices.mine);
     free(reading->file);
     free(reading->operand);
 }

@@ -8,6 +8,11 @@
 #include "report/json.h"
 #include "report/page.h"
 
+/** The values of --alloc-fn and --mine, which lie in the command line. */
+struct code_choices {
+    struct text_vector allocators, mine;
+};
+
 /** Fill in the first two members and leave the rest zeroed. */
 struct reading {
     const struct command *command;
@@ -16,6 +21,7 @@ struct reading {
     bool json, has_limit;
     struct live *live; /* if it does; the caller then reads the recording from it */
     struct report_style style;
+    struct code_choices choices;
     struct grouping grouping; /* a depth of 0 until one is chosen */
     size_t limit;
     struct filter *filter;   /* or NULL */
@@ -33,7 +39,8 @@ struct reading {
     struct json document;
 };
 
-/** Serves the command's @own options, and --process, --all-frames and --json. */
+/** Serves the command's @own options, and --process, --alloc-fn, --mine, --all-frames and --json.
+ */
 void reading_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own);
 
 /** Rows for the tables of the commands that take them. A NULL @help is the usual sentence. */
@@ -44,6 +51,14 @@ struct cli_option reading_limit_option(struct reading *reading, const char *help
 struct cli_option reading_snapshot_option(struct reading *reading);
 struct cli_option reading_process_option(struct reading *reading);
 struct cli_option reading_ignore_option(struct text_vector *ignored_edges);
+struct cli_option reading_allocator_option(struct reading *reading);
+struct cli_option reading_mine_option(struct reading *reading);
+
+/** A reading with the same options, for another file. It borrows the filter and the edges. */
+struct reading reading_copy_options(const struct reading *reading);
+
+/** Applies --alloc-fn and --mine to a recording that reading_load has not loaded. */
+void reading_apply_choices(struct reading *reading);
 
 /** Loads FILE, or FILE@N where no file has that whole name. */
 struct error *reading_load(struct reading *reading, const char *operand);

@@ -25,7 +25,7 @@ struct symbolizer {
     struct range_index plt;    /* its values number names */
     bool in_haskell;
     struct strings names;
-    struct map name_by_symbol;
+    struct map name_by_symbol, exports_by_name;
     struct source_frame_vector frames;
     struct buffer advice;
 };
@@ -76,6 +76,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     range_index_deinit(&symbolizer->plt);
     strings_deinit(&symbolizer->names);
     map_deinit(&symbolizer->name_by_symbol);
+    map_deinit(&symbolizer->exports_by_name);
     source_frame_vector_deinit(&symbolizer->frames);
     buffer_deinit(&symbolizer->advice);
     buffer_deinit(&symbolizer->finder.refusals);
@@ -159,7 +160,7 @@ static void load_plt(struct symbolizer *symbolizer)
 {
     symbolizer->has_plt = true;
     SCOPED(plt_entry_vector_deinit) struct plt_entry_vector entries = {0};
-    plt_list(symbolizer->file, &entries);
+    plt_list(symbolizer->file, true, &entries);
     VECTOR_EACH (entry, &entries) {
         const struct indexed_range *resolver =
             entry->resolver ? symbol_table_find(&symbolizer->symbols, entry->resolver, NULL) : NULL;
@@ -226,8 +227,14 @@ static uint64_t name_outermost(struct symbolizer *symbolizer, uint64_t address, 
         return start;
     const char *symbol = symbol_name(symbolizer, entry);
     /* The decoded name is there already if DWARF had this symbol as the linkage name. */
-    if (!frame->symbol || symbol[0] != '_' || strcmp(symbol, frame->symbol) != 0)
-        frame->function = symbolizer_decode(symbolizer, symbol);
+    if (!frame->symbol || symbol[0] != '_' || strcmp(symbol, frame->symbol) != 0) {
+        const char *decoded = symbolizer_decode(symbolizer, symbol);
+        /* A suffix such as LLVM's does not make it another instance of a generic function. */
+        if (!frame->generic_function || !starts_with(symbol, frame->symbol)) {
+            frame->function = decoded;
+            frame->generic_function = NULL;
+        }
+    }
     if (is_haskell(symbolizer, symbol))
         frame->function = ghc_binding_name(table, symbolizer->file, entry, &symbolizer->names);
     frame->symbol = frame->function ? symbol : NULL;
@@ -248,6 +255,46 @@ struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t addr
     if (is_code)
         start = name_outermost(symbolizer, address, start, &frames->items[frames->count - 1]);
     return (struct code_place){frames->items, frames->count, start};
+}
+
+enum function_signature symbolizer_signature(struct symbolizer *symbolizer, uint64_t address,
+                                             size_t position)
+{
+    struct debug_info *dwarf = load_dwarf(symbolizer);
+    return dwarf ? debug_info_signature(dwarf, address, position) : SIGNATURE_UNKNOWN;
+}
+
+const char *symbolizer_import(struct symbolizer *symbolizer, uint64_t address)
+{
+    load_symbols(symbolizer);
+    if (!symbolizer->has_plt)
+        load_plt(symbolizer);
+    const struct indexed_range *entry = range_index_find(&symbolizer->plt, address);
+    return entry ? strings_get(&symbolizer->names, entry->value) : NULL;
+}
+
+const char *symbolizer_callee(struct symbolizer *symbolizer, uint64_t address)
+{
+    const char *import = symbolizer_import(symbolizer, address);
+    const struct indexed_range *entry =
+        import ? NULL : symbol_table_find(&symbolizer->symbols, address, NULL);
+    return entry && entry->range.start == address ? symbol_name(symbolizer, entry) : import;
+}
+
+uint64_t symbolizer_export(struct symbolizer *symbolizer, const char *symbol)
+{
+    struct elf_symbols symbols = elf_file_symbols(symbolizer->file, SHT_DYNSYM);
+    uint32_t name = strings_intern(&symbolizer->names, symbol);
+    uint32_t index = map_find(&symbolizer->exports_by_name, name, 0);
+    for (size_t i = 0; index == NO_INDEX && i < symbols.count; i++) {
+        struct elf_symbol entry = elf_symbols_get(&symbols, i);
+        if (entry.type == STT_FUNC && entry.section != SHN_UNDEF && !entry.superseded &&
+            strcmp(entry.name, symbol) == 0)
+            index = i;
+    }
+    /* The first symbol is always a null one. */
+    index = map_intern(&symbolizer->exports_by_name, name, 0, index == NO_INDEX ? 0 : index);
+    return index ? elf_symbols_get(&symbols, index).address : 0;
 }
 
 uint64_t symbolizer_same_until(struct symbolizer *symbolizer, uint64_t address)

@@ -40,6 +40,8 @@ struct source_frame {
     const char *declared_file; /* these two tell inlined functions of one name apart */
     uint32_t declared_line;
     bool inlined;
+    /** If `function` has type arguments that its symbol lacks, the name without them. */
+    const char *generic_function;
 };
 
 struct code_place {
@@ -56,6 +58,26 @@ struct code_place symbolizer_lookup(struct symbolizer *symbolizer, uint64_t addr
 
 /** Just after a lookup of @address: the same answer holds at least up to the result. */
 uint64_t symbolizer_same_until(struct symbolizer *symbolizer, uint64_t address);
+
+enum function_signature {
+    SIGNATURE_UNKNOWN,  /* it returns nothing, or no types are known */
+    SIGNATURE_TYPED,    /* it returns something other than the next two */
+    SIGNATURE_BYTES,    /* it returns a pointer to void or to characters */
+    SIGNATURE_ALLOCATOR /* and it takes a number that is named as a size */
+};
+
+/** Of the frame at @position among those of @address. This counts as a lookup. */
+enum function_signature symbolizer_signature(struct symbolizer *symbolizer, uint64_t address,
+                                             size_t position);
+
+/** The symbol that the PLT's entry or the GOT's slot at @address leads to, or NULL. */
+const char *symbolizer_import(struct symbolizer *symbolizer, uint64_t address);
+
+/** The same, or else the symbol that starts at @address. It reads no debug information. */
+const char *symbolizer_callee(struct symbolizer *symbolizer, uint64_t address);
+
+/** The address of the function that the file exports as @symbol, or 0. */
+uint64_t symbolizer_export(struct symbolizer *symbolizer, const char *symbol);
 
 /** Why names or lines are missing from this file and what would bring them back, or NULL. Ask after
  *  the lookups, which may come upon more. Valid until the next call. */

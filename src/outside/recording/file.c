@@ -73,12 +73,14 @@ static const struct column function_columns[] = {
     COLUMN(struct function, start),
     COLUMN(struct function, file, TO_STRING),
     COLUMN(struct function, line),
+    COLUMN(struct function, generic_name, TO_STRING),
 };
 
 static const struct column frame_columns[] = {
     COLUMN(struct frame, function, .coding = CODING_DELTA),
     COLUMN(struct frame, file, TO_STRING),
     COLUMN(struct frame, line),
+    COLUMN(struct frame, wrapping, .value_count = WRAPPING_COUNT),
 };
 
 static const struct column location_columns[] = {

@@ -12,6 +12,8 @@ struct recording *recording_create(void)
 void recording_destroy(struct recording *recording)
 {
     strings_deinit(&recording->strings);
+    u32_vector_deinit(&recording->chosen_allocators);
+    u32_vector_deinit(&recording->chosen_as_mine);
     series_deinit(&recording->series);
     extra_cost_vector_deinit(&recording->costs.extras);
     massif_course_deinit(&recording->massif);

@@ -42,12 +42,28 @@ struct function {
     uint64_t start;  /* its entry, as the module's file has it; 0 if inlined or unknown */
     uint32_t file;   /* where it is declared, or NO_STRING */
     uint32_t line;
+    uint32_t generic_name; /* if `name` has type arguments that the symbol lacks, the rest of it */
+};
+
+/** The name that its symbol gives, as other tools know it. */
+static inline uint32_t function_generic_name(const struct function *function)
+{
+    return function->generic_name ?: function->name;
+}
+
+/** Whether the code at a frame passes on a size that it was given, and returns the block. */
+enum wrapping {
+    WRAPPING_UNKNOWN,
+    WRAPPING_YES,
+    WRAPPING_NO,
+    WRAPPING_COUNT
 };
 
 struct frame {
     uint32_t function;
     uint32_t file; /* or NO_STRING */
     uint32_t line; /* or 0 */
+    uint32_t wrapping;
 };
 
 /** One instruction. Its frames are innermost first; all but the last are inlined. */
@@ -222,6 +238,9 @@ struct recording {
     struct series series;
     struct snapshot_vector snapshots; /* oldest first; the recording owns them */
     struct container *file;           /* that it was loaded from, or NULL */
+
+    /* Strings: the reader's --alloc-fn and --mine. They are not saved. */
+    struct u32_vector chosen_allocators, chosen_as_mine;
 
     struct unchecked_vector unchecked; /* every report shows these, as it does the warnings */
 

@@ -193,6 +193,15 @@ void page_advice(struct page *page)
         print_usual_advice(page, &usual);
 }
 
+static void append_choices(const struct page *page, struct buffer *out, const char *option,
+                           const struct u32_vector *values)
+{
+    VECTOR_EACH (value, values) {
+        buffer_format(out, " %s ", option);
+        text_append_quoted(out, recording_text(page->recording, *value));
+    }
+}
+
 void page_command(struct page *page, const char *command, const char *options)
 {
     const char *path = page->style->path;
@@ -202,6 +211,8 @@ void page_command(struct page *page, const char *command, const char *options)
         buffer_format(&word, " --process ");
         text_append_quoted(&word, page->style->process);
     }
+    append_choices(page, &word, "--alloc-fn", &page->recording->chosen_allocators);
+    append_choices(page, &word, "--mine", &page->recording->chosen_as_mine);
     page_format(page, INK_STRONG, "dowse %s %s%s%s%s", command, path[0] == '-' ? "./" : "",
                 buffer_text(&word), *options ? " " : "", options);
 }

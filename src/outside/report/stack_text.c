@@ -1,5 +1,6 @@
 #include "report/stack_text.h"
 
+#include "analysis/sites/distinct_names.h"
 #include "analysis/sites/function_name.h"
 #include "analysis/sites/totals.h"
 
@@ -8,10 +9,11 @@ enum {
     ORIGIN_NAME_BYTES = 48
 };
 
-/* A frame to show, and the runtime frames between it and the one before. */
+/* A frame to show, and the folded frames between it and the one before. */
 struct shown_frame {
     struct stack_place place;
     uint32_t folded_before;
+    bool follows_dependency; /* some of those are not the runtime's */
 };
 
 DEFINE_VECTOR(shown_vector, struct shown_frame)
@@ -21,18 +23,23 @@ static uint32_t collect(struct page *page, struct stack_place place, struct grou
                         struct shown_vector *frames)
 {
     bool only_runtime = stack_is_end(roles_skip_runtime(&page->roles, place).stack);
-    uint32_t folded = 0;
+    bool only_folded = stack_is_end(roles_skip_folded(&page->roles, place).stack);
+    struct shown_frame next = {0};
     for (uint32_t depth = 0; depth < grouping.depth; depth++) {
         if (stack_is_end(place.stack))
             return place.stack;
         enum frame_role role = roles_get(&page->roles, place);
         if (role == ROLE_STARTUP && frames->count)
             break;
-        if (role == ROLE_RUNTIME && !only_runtime && grouping.grain != GRAIN_MODULE) {
-            folded += frames->count > 0;
+        bool is_folded =
+            role == ROLE_RUNTIME ? !only_runtime : role == ROLE_DEPENDENCY && !only_folded;
+        if (is_folded && grouping.grain != GRAIN_MODULE) {
+            next.folded_before += frames->count > 0;
+            next.follows_dependency |= role == ROLE_DEPENDENCY;
         } else {
-            shown_vector_push(frames, (struct shown_frame){place, folded});
-            folded = 0;
+            next.place = place;
+            shown_vector_push(frames, next);
+            next = (struct shown_frame){0};
         }
         place = grouping_step(page->recording, place, grouping.grain);
     }
@@ -126,7 +133,10 @@ void stack_text_print(struct page *page, struct stack_place place, struct groupi
         } else {
             if (frames.items[at].folded_before)
                 print_note(page, "%s",
-                           text_counted(frames.items[at].folded_before, "runtime frame").text);
+                           text_counted(frames.items[at].folded_before,
+                                        frames.items[at].follows_dependency ? "dependency frame"
+                                                                            : "runtime frame")
+                               .text);
             print_frame(page, frames.items[at].place, grouping.grain, at == marked);
             at++, shown++, unbroken++;
         }
@@ -138,22 +148,39 @@ void stack_text_print(struct page *page, struct stack_place place, struct groupi
         print_note(page, "%s", end);
 }
 
-void stack_text_origin(struct page *page, const struct group *group, struct grouping grouping)
+static bool is_whole(struct grouping grouping)
 {
-    if (grouping.grain != GRAIN_STACK || grouping.depth != WHOLE_STACK)
-        return;
+    return grouping.grain == GRAIN_STACK && grouping.depth == WHOLE_STACK;
+}
+
+void stack_text_print_group(struct page *page, const struct group *group, struct grouping grouping,
+                            size_t most_frames)
+{
+    stack_text_print(page,
+                     is_whole(grouping) ? roles_site(&page->roles, group->sum.stack) : group->place,
+                     grouping, most_frames);
+}
+
+/* Names what the frame at @first has called. */
+static void print_callee(struct page *page, uint32_t stack, struct stack_place first,
+                         uint32_t allocator)
+{
     const struct recording *recording = page->recording;
-    struct stack_place owner = roles_owner(&page->roles, group->sum.stack);
-    const char *name =
-        group->sum.allocator == NO_INDEX ? NULL : allocator_names[group->sum.allocator];
-    for (struct stack_place place = group->place;
-         place.stack != owner.stack || place.position != owner.position;
-         place = place_caller(recording, place))
-        name = place_name(recording, place);
-    if (!name)
+    SCOPED(buffer_deinit) struct buffer callee = {0};
+    if (allocator != NO_INDEX)
+        buffer_format(&callee, "%s", allocator_names[allocator]);
+    for (struct stack_place place = {stack, 0};
+         place.stack != first.stack || place.position != first.position;
+         place = place_caller(recording, place)) {
+        callee.count = 0;
+        /* The offset of a wrapper is what --alloc-fn would take, but the runtime's says nothing. */
+        if (place_name(recording, place) || roles_get(&page->roles, place) != ROLE_RUNTIME)
+            place_append_name(recording, place, &callee);
+    }
+    if (!callee.count)
         return;
     SCOPED(buffer_deinit) struct buffer shorter = {0};
-    name_shorten(&shorter, name, ORIGIN_NAME_BYTES);
+    name_shorten(&shorter, buffer_text(&callee), ORIGIN_NAME_BYTES);
     text_format_safe(&page->text, ", from %s", buffer_text(&shorter));
 }
 
@@ -162,8 +189,23 @@ void stack_text_print_whole(struct page *page, uint32_t stack, size_t most_frame
     stack_text_print(page, (struct stack_place){stack, 0}, WHOLE_STACKS, most_frames);
 }
 
+void stack_text_print_site(struct page *page, uint32_t stack, size_t most_frames)
+{
+    stack_text_print(page, roles_site(&page->roles, stack), WHOLE_STACKS, most_frames);
+}
+
+void stack_text_origin(struct page *page, const struct group *group, struct grouping grouping)
+{
+    if (is_whole(grouping))
+        stack_text_origin_whole(page, group->sum.stack, group->sum.allocator);
+}
+
 void stack_text_origin_whole(struct page *page, uint32_t stack, uint32_t allocator)
 {
-    struct group group = group_of_site(&(struct site){.stack = stack, .allocator = allocator});
-    stack_text_origin(page, &group, WHOLE_STACKS);
+    print_callee(page, stack, roles_site(&page->roles, stack), allocator);
+}
+
+void stack_text_callee(struct page *page, uint32_t stack)
+{
+    print_callee(page, stack, roles_first_shown(&page->roles, stack), NO_INDEX);
 }

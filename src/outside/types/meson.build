@@ -6,7 +6,7 @@ sources += files(
   'languages/storage.c',
   'leftovers.c',
   'origins/blocks.c', 'origins/described_file.c', 'origins/fields.c', 'origins/locals.c',
-  'origins/receivers.c',
+  'origins/passing.c', 'origins/receivers.c',
   'outline/allocas.c', 'outline/facts.c', 'outline/flow.c', 'outline/listing.c', 'outline/objects.c',
   'outline/outline.c', 'outline/variables.c',
   'parts.c', 'pointers.c', 'shape.c', 'spelling.c', 'type.c', 'types.c', 'variables.c', 'vtables.c', 'walk.c',

@@ -76,7 +76,7 @@ static void name_site(struct census_namer *namer, struct stack_place place)
             break;
         put(&namer->name, depth ? " < " : "");
         place_append_name(recording, place, &namer->name);
-        place = roles_skip_runtime(&namer->roles, place_caller(recording, place));
+        place = roles_next_shown(&namer->roles, place, place_caller(recording, place));
     }
 }
 

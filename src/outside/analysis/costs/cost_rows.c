@@ -311,6 +311,8 @@ static bool *choose_functions(const struct recording *recording, const char *nam
         chosen[function - recording->functions.items] =
             !name || (own && name_is_chosen(own, name)) ||
             (symbol && name_is_chosen(symbol, name)) ||
+            (function->generic_name &&
+             name_is_chosen(recording_text(recording, function->generic_name), name)) ||
             (name_is_offset_in(name, module_path(recording, function->module), &offset) &&
              offset == function->start);
     }

@@ -104,6 +104,8 @@ static bool location_passes(const struct recording *recording, struct bound_test
         const struct frame *frame = &recording->frames.items[location->first_frame + i];
         const struct function *function = &recording->functions.items[frame->function];
         if (string_passes(recording, by_string, function->name) ||
+            (function->generic_name &&
+             string_passes(recording, by_string, function->generic_name)) ||
             (!by_string.test->pattern && function->symbol &&
              strcmp(recording_text(recording, function->symbol), by_string.test->text) == 0))
             return true;

@@ -5,7 +5,7 @@
 #include "analysis/graph/object_tree.h"
 #include "analysis/sites/distinct_names.h"
 
-/** The frame that asked for a site's blocks: its owner, or the caller of a wrapper like xmalloc. */
+/** The frame that asked for a site's blocks, as roles_site gives it. */
 struct origin_line {
     struct stack_place place;
     bool is_named;

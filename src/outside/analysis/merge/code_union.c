@@ -50,6 +50,7 @@ static uint32_t function_of(struct addition *addition, uint32_t index, uint64_t 
     struct function_vector *functions = &code->sum->functions;
     struct function function = addition->from->functions.items[index];
     function.name = string_of(addition, function.name);
+    function.generic_name = string_of(addition, function.generic_name);
     function.symbol = string_of(addition, function.symbol);
     function.file = string_of(addition, function.file);
     function.module = module_of(addition, function.module);
@@ -78,6 +79,16 @@ static unsigned detail_of(const struct recording *recording, const struct locati
     return outer->line ? 2 : recording->functions.items[outer->function].name != NO_STRING;
 }
 
+/* One process may have shown a frame to be a wrapper, where another has not. */
+static void adopt_wrapping(struct recording *sum, const struct location *location,
+                           size_t from_outer, enum wrapping wrapping)
+{
+    struct frame *frame =
+        &sum->frames.items[location->first_frame + location->frame_count - 1 - from_outer];
+    if (frame->wrapping != WRAPPING_YES)
+        frame->wrapping = wrapping;
+}
+
 static uint32_t add_location(struct addition *addition, const struct location *from)
 {
     struct code_union *code = addition->code;
@@ -97,9 +108,11 @@ static uint32_t add_location(struct addition *addition, const struct location *f
     for (const struct frame *frame = outer + 1 - from->frame_count; frame <= outer; frame++) {
         uint32_t function = function_of(addition, frame->function, from->offset, frame != outer);
         if (is_kept)
-            frame_vector_push(
-                &sum->frames,
-                (struct frame){function, string_of(addition, frame->file), frame->line});
+            frame_vector_push(&sum->frames,
+                              (struct frame){function, string_of(addition, frame->file),
+                                             frame->line, frame->wrapping});
+        else if (frame->wrapping && sum->locations.items[index].frame_count == from->frame_count)
+            adopt_wrapping(sum, &sum->locations.items[index], outer - frame, frame->wrapping);
     }
     return index;
 }

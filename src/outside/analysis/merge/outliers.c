@@ -29,7 +29,7 @@ static uint64_t count_leaks(uint64_t *by_stack, const struct recording *sum,
     VECTOR_EACH (leak, &part->leaks) {
         uint32_t stack = part->sites.items[leak->site].stack;
         if (leak->kind <= LEAK_INDIRECT &&
-            (!only_own || roles_get(&roles, roles_owner(&roles, stack)) == ROLE_OWN))
+            (!only_own || roles_get(&roles, roles_site(&roles, stack)) == ROLE_OWN))
             total += count(by_stack, stack, leak->amount.bytes);
     }
     return total;

@@ -19,10 +19,12 @@ static void append_address(struct buffer *out, const char *module, uint64_t offs
     buffer_format(out, "0x%" PRIx64, offset);
 }
 
-static uint32_t describe(const struct recording *recording, const struct function *function,
+static uint32_t describe(const struct distinct_names *names, const struct function *function,
                          enum suffix suffix, struct strings *strings)
 {
-    const char *name = recording_text(recording, function->name);
+    const struct recording *recording = names->recording;
+    const char *name = recording_text(recording, names->is_generic ? function_generic_name(function)
+                                                                   : function->name);
     const char *file = recording_text(recording, function->file);
     const char *module = module_path(recording, function->module);
     bool in_full = suffix == SUFFIX_FULL;
@@ -54,7 +56,7 @@ static void try_suffix(struct distinct_names *names, const uint32_t *full_names,
     for (size_t i = 0; i < functions->count; i++) {
         if (names->by_function[i] || !full_names[i])
             continue;
-        tried[i] = describe(names->recording, &functions->items[i], suffix, &names->strings);
+        tried[i] = describe(names, &functions->items[i], suffix, &names->strings);
         if (map_intern(&first_takers, tried[i], 0, full_names[i]) != full_names[i])
             map_intern(&contested, tried[i], 0, 0);
     }
@@ -63,18 +65,29 @@ static void try_suffix(struct distinct_names *names, const uint32_t *full_names,
             names->by_function[i] = tried[i];
 }
 
-struct distinct_names distinct_names_init(const struct recording *recording)
+static struct distinct_names name_all(const struct recording *recording, bool is_generic)
 {
     const struct function_vector *functions = &recording->functions;
-    struct distinct_names names = {recording, {}, NEW_ARRAY(uint32_t, functions->count)};
+    struct distinct_names names = {recording, .by_function = NEW_ARRAY(uint32_t, functions->count),
+                                   .is_generic = is_generic};
     SCOPED(strings_deinit) struct strings full_texts = {0};
     AUTO(free) uint32_t *full_names = NEW_ARRAY(uint32_t, functions->count);
     for (size_t i = 0; i < functions->count; i++)
         if (functions->items[i].name || functions->items[i].start)
-            full_names[i] = describe(recording, &functions->items[i], SUFFIX_FULL, &full_texts);
+            full_names[i] = describe(&names, &functions->items[i], SUFFIX_FULL, &full_texts);
     for (enum suffix suffix = SUFFIX_NONE; suffix <= SUFFIX_FULL; suffix++)
         try_suffix(&names, full_names, suffix);
     return names;
+}
+
+struct distinct_names distinct_names_init(const struct recording *recording)
+{
+    return name_all(recording, false);
+}
+
+struct distinct_names distinct_names_init_generic(const struct recording *recording)
+{
+    return name_all(recording, true);
 }
 
 void distinct_names_deinit(struct distinct_names *names)

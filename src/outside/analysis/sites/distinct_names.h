@@ -10,9 +10,13 @@ struct distinct_names {
     const struct recording *recording;
     struct strings strings;
     uint32_t *by_function; /* NO_STRING for code with no name and no known entry */
+    bool is_generic;
 };
 
 struct distinct_names distinct_names_init(const struct recording *recording);
+
+/** The same from each function_generic_name, as Valgrind's tools would have them. */
+struct distinct_names distinct_names_init_generic(const struct recording *recording);
 void distinct_names_deinit(struct distinct_names *names);
 
 /** The frame's name in `strings`. Code with no name is `module+0xoffset`. */

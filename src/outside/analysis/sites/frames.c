@@ -1,6 +1,6 @@
 #include "analysis/sites/frames.h"
 
-#include <string.h>
+#include "analysis/sites/provenance.h"
 
 struct identity place_identity(const struct recording *recording, struct stack_place place,
                                enum grain grain)
@@ -17,96 +17,34 @@ struct identity place_identity(const struct recording *recording, struct stack_p
     return (struct identity){(uint64_t)place.position << 32 | location, 0};
 }
 
-static bool contains_any(const char *text, const char *const *words)
-{
-    for (; text && *words; words++)
-        if (strstr(text, *words))
-            return true;
-    return false;
-}
+/* A function's entry in `by_function` is its role and these. */
+enum {
+    ROLE_BITS = 0x7,
+    SOUNDS_LIKE_WRAPPER = 1 << 3,
+    CALLS_ALLOCATOR = 1 << 4,
+    IS_CHOSEN_ALLOCATOR = 1 << 5,
+    /* Between a function that calls the program's allocator and the C library's. */
+    DEEPEST_ALLOCATOR = 16
+};
 
-static bool is_rust_symbol(const char *symbol)
+static uint8_t classify(const struct recording *recording, const struct frame *frame)
 {
-    if (starts_with_any(symbol, WORDS("_R")))
-        return true;
-    for (const char *hash = symbol; hash && (hash = strstr(hash, "17h")); hash++)
-        if (strspn(hash + 3, "0123456789abcdef") == 16 && hash[19] == 'E')
-            return true;
-    return false;
-}
-
-/* In `<Type as Trait>::method`, either a type or a trait from elsewhere makes it foreign. */
-static bool is_rust_standard_name(const char *name)
-{
-    const char *const *crates = WORDS("alloc::", "core::", "std::", "hashbrown::");
-    const char *type = name + strspn(name, "<&[*");
-    const char *trait = name[0] == '<' ? strstr(name, " as ") : NULL;
-    bool type_has_crate =
-        type[strcspn(type, ":<>")] == ':' && (!trait || type + strcspn(type, ":") < trait);
-    if (type_has_crate ? !starts_with_any(type, crates) : name[0] != '<')
-        return false;
-    return !trait || starts_with_any(trait + strlen(" as "), crates);
-}
-
-/* Intrinsics, and the inline functions of glibc, such as the wrappers of _FORTIFY_SOURCE. */
-static bool is_toolchain_header(const char *file)
-{
-    const char *compiler = strstr(file, "/lib/gcc/") ?: strstr(file, "/lib64/gcc/")
-                           ?: strstr(file, "/lib/clang/") ?: strstr(file, "/lib64/clang/");
-    if (compiler)
-        return strstr(compiler, "/include/");
-    const char *header = strstr(file, "/usr/include/");
-    return header &&
-           (contains_any(header, WORDS("/bits/", "/c++/")) ||
-            starts_with_any(header + strlen("/usr/include/"),
-                            WORDS("stdlib.h", "stdio.h", "string.h", "ctype.h", "wchar.h")));
-}
-
-/* In a static program, only their names show that these are the C library's. */
-static bool is_way_to_abort(const char *name)
-{
-    return starts_with_any(name, WORDS("__pthread_kill", "__libc_message", "__libc_fatal",
-                                       "__assert_fail", "__fortify_fail", "__stack_chk_fail",
-                                       "__chk_fail", "malloc_printerr", "__restore_rt")) ||
-           (name && (strcmp(name, "abort") == 0 || strcmp(name, "raise") == 0));
-}
-
-static bool is_standard_library(const char *name, const char *symbol, const char *file)
-{
-    if (starts_with_any(name, WORDS("operator new", "__rust_", "__rustc::", "__rdl_", "__rg_")))
-        return true;
-    /* The file decides where there is one: a user's std::hash<Key> has a name in std. */
-    if (file)
-        return is_toolchain_header(file) ||
-               contains_any(file, WORDS("/include/c++/", "/rustlib/src/rust/library/")) ||
-               starts_with_any(file, WORDS("/rustc/", "/rust/deps/", "/usr/src/rustc-"));
-    if (name && is_rust_symbol(symbol))
-        return is_rust_standard_name(name);
-    return is_way_to_abort(name) ||
-           starts_with_any(symbol, WORDS("_ZSt", "_ZNSt", "_ZNKSt", "_ZNSa", "_ZNSs",
-                                         "_ZN9__gnu_cxx", "__cxa_"));
-}
-
-static enum frame_role classify(const struct recording *recording, const struct function *function,
-                                const struct frame *frame)
-{
-    const char *name = recording_text(recording, function->name);
-    const char *file = recording_text(recording, function->file ?: frame->file);
-    const char *module = module_path(recording, function->module);
-    if (starts_with_any(name, WORDS("__libc_start_", "std::rt::lang_start")))
-        return ROLE_STARTUP;
-    const char *const *runtimes =
-        WORDS("libc.so", "ld-linux", "libm.so", "libdl.so", "libpthread.so", "libgcc_s.so",
-              "libstdc++.so", "libc++.so", "libc++abi.so", "libstd-", "libHSrts");
-    if ((module && starts_with_any(path_base(module), runtimes)) ||
-        is_standard_library(name, recording_text(recording, function->symbol), file))
-        return ROLE_RUNTIME;
-    bool is_installed =
-        starts_with_any(module, WORDS("/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/")) &&
-        recording->modules.items[function->module].path != recording->process.executable;
-    if (!module || is_installed || contains_any(file, WORDS("/usr/include/", "/.cargo/registry/")))
-        return ROLE_LIBRARY;
-    return ROLE_OWN;
+    const struct function *function = &recording->functions.items[frame->function];
+    const char *name = recording_text(recording, function_generic_name(function));
+    uint8_t facts = provenance_guess(recording, frame);
+    if (VECTOR_ANY(pattern, &recording->chosen_as_mine,
+                   provenance_matches(recording, frame, recording_text(recording, *pattern))))
+        facts = ROLE_OWN;
+    else if (recording->chosen_as_mine.count && facts == ROLE_OWN)
+        facts = ROLE_LIBRARY;
+    if (provenance_sounds_like_wrapper(name))
+        facts |= SOUNDS_LIKE_WRAPPER;
+    if (provenance_calls_allocator(name))
+        facts |= CALLS_ALLOCATOR;
+    if (VECTOR_ANY(chosen, &recording->chosen_allocators,
+                   provenance_is_named(recording, function, recording_text(recording, *chosen))))
+        facts |= IS_CHOSEN_ALLOCATOR;
+    return facts;
 }
 
 struct roles roles_init(const struct recording *recording, bool all_frames)
@@ -119,31 +57,109 @@ void roles_deinit(struct roles *roles)
     free(roles->by_function);
 }
 
-enum frame_role roles_get(struct roles *roles, struct stack_place place)
+static uint8_t facts_of(struct roles *roles, struct stack_place place)
 {
-    const struct recording *recording = roles->recording;
-    const struct frame *frame = place_frame(recording, place);
-    uint8_t *role = &roles->by_function[frame->function];
-    if (unlikely(!*role))
-        *role = classify(recording, &recording->functions.items[frame->function], frame);
-    return roles->all_frames && *role >= ROLE_RUNTIME ? ROLE_LIBRARY : *role;
+    const struct frame *frame = place_frame(roles->recording, place);
+    uint8_t *facts = &roles->by_function[frame->function];
+    if (unlikely(!*facts))
+        *facts = classify(roles->recording, frame);
+    return *facts;
 }
 
-struct stack_place roles_skip_runtime(struct roles *roles, struct stack_place place)
+enum frame_role roles_get(struct roles *roles, struct stack_place place)
+{
+    enum frame_role role = facts_of(roles, place) & ROLE_BITS;
+    return roles->all_frames && role >= ROLE_RUNTIME ? ROLE_LIBRARY : role;
+}
+
+/* A test that frames pass if they have one of these roles, and with SOUGHT_NO_WRAPPER are none. */
+enum {
+    SOUGHT_OWN = 1 << ROLE_OWN,
+    SOUGHT_SHOWN = SOUGHT_OWN | 1 << ROLE_LIBRARY,
+    SOUGHT_ANY = SOUGHT_SHOWN | 1 << ROLE_DEPENDENCY,
+    SOUGHT_NO_WRAPPER = 1
+};
+
+static bool is_wrapper(struct roles *roles, struct stack_place place)
+{
+    uint32_t wrapping = place_frame(roles->recording, place)->wrapping;
+    return wrapping == WRAPPING_UNKNOWN ? facts_of(roles, place) & SOUNDS_LIKE_WRAPPER
+                                        : wrapping == WRAPPING_YES;
+}
+
+/* The first frame from @place outwards that is @sought. At an end if there is none. */
+static struct stack_place seek(struct roles *roles, struct stack_place place, unsigned sought)
 {
     for (; !stack_is_end(place.stack); place = place_caller(roles->recording, place)) {
         enum frame_role role = roles_get(roles, place);
         if (role == ROLE_STARTUP)
             return (struct stack_place){STACK_COMPLETE, 0};
-        if (role != ROLE_RUNTIME)
+        if (sought >> role & 1 && !(sought & SOUGHT_NO_WRAPPER && is_wrapper(roles, place)))
             break;
     }
     return place;
 }
 
-struct stack_place roles_owner(struct roles *roles, uint32_t stack)
+struct stack_place roles_skip_runtime(struct roles *roles, struct stack_place place)
 {
-    struct stack_place innermost = {stack, 0};
-    struct stack_place owner = roles_skip_runtime(roles, innermost);
-    return stack_is_end(owner.stack) ? innermost : owner;
+    return seek(roles, place, SOUGHT_ANY);
+}
+
+struct stack_place roles_skip_folded(struct roles *roles, struct stack_place place)
+{
+    return seek(roles, place, SOUGHT_SHOWN);
+}
+
+struct stack_place roles_next_shown(struct roles *roles, struct stack_place callee,
+                                    struct stack_place place)
+{
+    struct stack_place shown = roles_skip_folded(roles, place);
+    return stack_is_end(shown.stack) && roles_get(roles, callee) == ROLE_DEPENDENCY
+               ? roles_skip_runtime(roles, place)
+               : shown;
+}
+
+struct stack_place roles_past_runtime(struct roles *roles, uint32_t stack)
+{
+    struct stack_place innermost = {stack, 0}, first = roles_skip_runtime(roles, innermost);
+    return stack_is_end(first.stack) ? innermost : first;
+}
+
+struct stack_place roles_first_shown(struct roles *roles, uint32_t stack)
+{
+    struct stack_place first = roles_skip_folded(roles, (struct stack_place){stack, 0});
+    return stack_is_end(first.stack) ? roles_past_runtime(roles, stack) : first;
+}
+
+/* The caller of the outermost allocator that the user has named, or that the program has given to
+ * its standard library. All within that is the allocator's, whatever it does. */
+static struct stack_place skip_allocators(struct roles *roles, uint32_t stack)
+{
+    const struct recording *recording = roles->recording;
+    struct stack_place start = {stack, 0};
+    uint32_t left = recording->chosen_allocators.count ? UINT32_MAX : DEEPEST_ALLOCATOR;
+    for (struct stack_place place = start; left-- && !stack_is_end(place.stack);) {
+        bool is_allocator = facts_of(roles, place) & (IS_CHOSEN_ALLOCATOR | CALLS_ALLOCATOR);
+        place = place_caller(recording, place);
+        if (is_allocator)
+            start = place;
+    }
+    return start;
+}
+
+struct stack_place roles_site(struct roles *roles, uint32_t stack)
+{
+    if (roles->all_frames)
+        return (struct stack_place){stack, 0};
+    static const unsigned wishes[] = {SOUGHT_OWN | SOUGHT_NO_WRAPPER,
+                                      SOUGHT_SHOWN | SOUGHT_NO_WRAPPER,
+                                      SOUGHT_ANY | SOUGHT_NO_WRAPPER};
+    struct stack_place start = skip_allocators(roles, stack);
+    /* An installed library is a site of its own, unless the user has said what is theirs. */
+    for (size_t i = roles->recording->chosen_as_mine.count ? 0 : 1; i < ARRAY_COUNT(wishes); i++) {
+        struct stack_place site = seek(roles, start, wishes[i]);
+        if (!stack_is_end(site.stack))
+            return site;
+    }
+    return roles_first_shown(roles, stack);
 }

@@ -70,16 +70,17 @@ struct identity place_identity(const struct recording *recording, struct stack_p
                                enum grain grain);
 
 enum frame_role {
-    ROLE_OWN = 1, /* the program's own code */
-    ROLE_LIBRARY, /* an installed library or a downloaded crate */
-    ROLE_RUNTIME, /* the C library, the loader, or the standard library of C++ or Rust */
-    ROLE_STARTUP  /* the runtime's call of main; its callers are the runtime's too */
+    ROLE_OWN = 1,   /* the program's own code */
+    ROLE_LIBRARY,   /* an installed library */
+    ROLE_RUNTIME,   /* the C library, the loader, or the standard library of C++ or Rust */
+    ROLE_STARTUP,   /* the runtime's call of main; its callers are the runtime's too */
+    ROLE_DEPENDENCY /* a crate from a registry, a package of Haskell's, or a system header */
 };
 
 /** Remembers roles as they are asked for. Not thread-safe. */
 struct roles {
     const struct recording *recording;
-    bool all_frames; /* set nothing aside as the runtime's */
+    bool all_frames; /* fold nothing */
     uint8_t *by_function;
 };
 
@@ -91,9 +92,24 @@ enum frame_role roles_get(struct roles *roles, struct stack_place place);
 /** The first frame from @place outwards that is not the runtime's. At an end if there is none. */
 struct stack_place roles_skip_runtime(struct roles *roles, struct stack_place place);
 
-/** The frame that answers for an allocation: the first that is not the runtime's, or else the
- *  innermost. */
-struct stack_place roles_owner(struct roles *roles, uint32_t stack);
+/** The same for one that is no dependency's either. */
+struct stack_place roles_skip_folded(struct roles *roles, struct stack_place place);
+
+/** The frame to show after @callee, from @place outwards. Dependencies are shown only where nothing
+ *  else is left, and @callee is one too. */
+struct stack_place roles_next_shown(struct roles *roles, struct stack_place callee,
+                                    struct stack_place place);
+
+/** The first frame that is not the runtime's, or else the innermost. It is for what must not change
+ *  with the guess of whose code is whose, such as whether two errors are the same. */
+struct stack_place roles_past_runtime(struct roles *roles, uint32_t stack);
+
+/** The frame at which reports begin a stack that is no allocation's. */
+struct stack_place roles_first_shown(struct roles *roles, uint32_t stack);
+
+/** The frame that answers for the blocks that @stack allocated, in every report: the first that is
+ *  neither folded nor a wrapper of the allocator. It is never at an end. */
+struct stack_place roles_site(struct roles *roles, uint32_t stack);
 
 /** NULL for NO_INDEX. */
 static inline const char *module_path(const struct recording *recording, uint32_t module)
@@ -106,6 +122,12 @@ static inline const char *module_path(const struct recording *recording, uint32_
 static inline const char *place_name(const struct recording *recording, struct stack_place place)
 {
     return recording_text(recording, place_function(recording, place)->name);
+}
+
+static inline const char *place_generic_name(const struct recording *recording,
+                                             struct stack_place place)
+{
+    return recording_text(recording, function_generic_name(place_function(recording, place)));
 }
 
 static inline const char *place_module(const struct recording *recording, struct stack_place place)

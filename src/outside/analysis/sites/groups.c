@@ -91,7 +91,7 @@ uint32_t grouper_add(struct grouper *grouper, struct group group)
 {
     uint32_t path = group.sum.stack;
     if (grouper->grouping.grain != GRAIN_STACK || grouper->grouping.depth != WHOLE_STACK) {
-        group.place = roles_owner(grouper->roles, group.sum.stack);
+        group.place = roles_site(grouper->roles, group.sum.stack);
         bool is_deeper = grouper->counts_allocator && group.sum.allocator == ALLOCATOR_POOL;
         path = intern_path(grouper, group.place, grouper->grouping.depth + is_deeper);
     } else if (grouper->grouping.joins_look_alikes) {

@@ -28,7 +28,7 @@ int groups_compare_losses(const void *left, const void *right);
 #define WHOLE_STACK UINT32_MAX
 
 /** What sites must share to be one group: @depth frames that are the same at @grain, counted from
- *  the owner (see roles_owner). GRAIN_STACK with WHOLE_STACK asks for equal stacks. */
+ *  the one that roles_site gives. GRAIN_STACK with WHOLE_STACK asks for equal stacks. */
 struct grouping {
     enum grain grain;
     uint32_t depth;

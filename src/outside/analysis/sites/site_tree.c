@@ -35,9 +35,9 @@ static void split(struct site_tree_builder *builder, uint32_t first_member, uint
         next = member->next;
         struct group site = group_of_site(&recording->sites.items[builder->sites[at]]);
         site.place = member->place =
-            depth == 0 ? roles_owner(builder->roles, site.sum.stack)
-                       : roles_skip_runtime(builder->roles,
-                                            grouping_step(recording, member->place, grain));
+            depth == 0 ? roles_site(builder->roles, site.sum.stack)
+                       : roles_next_shown(builder->roles, member->place,
+                                          grouping_step(recording, member->place, grain));
         if (stack_is_end(site.place.stack))
             continue;
         struct identity identity = place_identity(recording, site.place, grain);

@@ -139,7 +139,7 @@ static struct error *describe_block(const struct monitor *monitor, struct ledger
     page_plain(&page, "  Allocated");
     stack_text_origin_whole(&page, allocated.stack, allocated.allocator);
     page_plain(&page, ":\n");
-    stack_text_print_whole(&page, allocated.stack, BLOCK_FRAMES);
+    stack_text_print_site(&page, allocated.stack, BLOCK_FRAMES);
     monitor_append_page(&page, out);
     return NULL;
 }

@@ -47,7 +47,7 @@ static uint32_t signature_of(struct strings *signatures, const struct recording 
     SCOPED(roles_deinit) struct roles roles = roles_init(recording, false);
     struct stack_place place = {error->stack, 0};
     struct stack_place owner =
-        error->origin.kind && !error->parameter ? roles_owner(&roles, error->stack) : place;
+        error->origin.kind && !error->parameter ? roles_past_runtime(&roles, error->stack) : place;
     if (owner.stack == place.stack && !owner.position)
         buffer_format(&text, "%u %u %u %u %s %s", error->kind, error->detail, error->access,
                       error->use, recording_text(recording, error->routine) ?: "",

@@ -49,7 +49,7 @@ void massif_answer(struct ledger *ledger, const struct known_module_vector *modu
         place = symbolizer_lookup(module->symbolizer, ledger_frame_address(frame));
     enum massif_role role = MASSIF_UNNAMED;
     for (size_t i = 0; i < place.frame_count && role < MASSIF_IGNORED; i++)
-        role = massif_role_of(style, place.frames[i].function, place.frames[i].symbol,
-                              place.frames[i].inlined);
+        role = massif_role_of(style, place.frames[i].generic_function ?: place.frames[i].function,
+                              place.frames[i].symbol, place.frames[i].inlined);
     ledger->header->massif.role = role;
 }

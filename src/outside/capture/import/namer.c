@@ -128,6 +128,7 @@ static uint32_t function_of(struct namer *namer, const struct source_frame *fram
                                             .start = frame->inlined ? 0 : start,
                                             .file = intern(namer, frame->declared_file),
                                             .line = frame->declared_line,
+                                            .generic_name = intern(namer, frame->generic_function),
                                         });
     return function;
 }
@@ -149,7 +150,8 @@ static uint32_t add_location(struct namer *namer, uint32_t module, uint64_t offs
          frame++)
         frame_vector_push(&recording->frames,
                           (struct frame){function_of(namer, frame, &location, place.function_start),
-                                         intern(namer, frame->file), frame->line});
+                                         intern(namer, frame->file), frame->line,
+                                         WRAPPING_UNKNOWN});
     return location_vector_push(&recording->locations, location);
 }
 

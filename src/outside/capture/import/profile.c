@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "capture/import/wrappers.h"
 #include "ledger/layout/counters.h"
 
 void profile_describe_process(struct recording *recording, const struct ledger_header *header)
@@ -76,6 +77,7 @@ static void name_site(struct import *import, const struct ledger_site *raw, stru
             site->allocator = symbol[3] == 'a' ? ALLOCATOR_NEW_ARRAY : ALLOCATOR_NEW;
     site->stack = namer_stack(import->namer, node);
     site->thread = thread_of(import, raw);
+    wrapper_finder_study(import->wrappers, site);
 }
 
 static struct site count_site(const struct ledger_header *header, const struct ledger_site *raw)
@@ -100,12 +102,14 @@ struct import import_init(struct recording *recording, const struct ledger_copy 
 {
     struct import import = {recording, ledger, namer_create(recording, ledger, modules),
                             .thread_numbers = NEW_ARRAY(uint32_t, ledger->counts[LEDGER_THREADS])};
+    import.wrappers = wrapper_finder_create(recording, import.namer);
     number_threads(&import);
     return import;
 }
 
 void import_deinit(struct import *import)
 {
+    wrapper_finder_destroy(import->wrappers);
     namer_destroy(import->namer);
     map_deinit(&import->threads_by_index);
     free(import->thread_numbers);

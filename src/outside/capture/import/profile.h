@@ -12,6 +12,7 @@ struct import {
     struct recording *recording;
     const struct ledger_copy *ledger;
     struct namer *namer;
+    struct wrapper_finder *wrappers;
     struct map threads_by_index;
     uint32_t *thread_numbers; /* for each thread of the ledger */
     struct cost_cuts *cuts;   /* or NULL */

@@ -37,7 +37,7 @@ static struct symbolizer *symbolizer_for(const struct module_cache *cache,
 static struct type *type_of_stack(struct field_namer *namer, uint32_t stack, uint64_t bytes)
 {
     const struct recording *recording = namer->recording;
-    uint32_t module = place_location(recording, roles_owner(&namer->roles, stack))->module;
+    uint32_t module = place_location(recording, roles_past_runtime(&namer->roles, stack))->module;
     struct type *type = NULL;
     for (unsigned i = 0; !type && i < MOST_WRAPPERS && !stack_is_end(stack); i++) {
         struct stack_place place = {stack, 0};

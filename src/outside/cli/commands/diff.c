@@ -283,7 +283,8 @@ static struct error *compare(struct diff_request *request)
 static struct error *load_sides(struct diff_request *request, char **operands, int count)
 {
     struct reading *old = &request->old.reading, *new = &request->new.reading;
-    *old = *new = request->options;
+    *old = reading_copy_options(&request->options);
+    *new = reading_copy_options(&request->options);
     old->may_lack_edges = true;
     struct error *error = reading_load(old, operands[0]);
     if (error || (error = reading_load(new, operands[count - 1])) || count == 2)

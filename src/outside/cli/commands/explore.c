@@ -87,6 +87,8 @@ static int explore_main(int argc, char **argv)
         reading_limit_option(&reading, "List N objects at a time"),
         reading_snapshot_option(&reading),
         reading_ignore_option(&reading.ignored_edges),
+        reading_allocator_option(&reading),
+        reading_mine_option(&reading),
         {"--all-frames", "Show whole names and paths", .flag = &reading.style.all_frames},
         {0}};
     options_parse(&explore_command, argc, argv, options);

@@ -159,6 +159,8 @@ static int export_main(int argc, char **argv)
          .flag = &has_weight, .choice = &export.weight, .choices = weights},
         {"--by KEY", "For hp: what tells bands apart, as in 'dowse census'", .text = &export.key},
         reading_process_option(&export.reading),
+        reading_allocator_option(&export.reading),
+        reading_mine_option(&export.reading),
         {0}};
     options_parse(&export_command, argc, argv, options);
     if (chosen == NO_INDEX)

@@ -71,12 +71,11 @@ static char *default_path(const char *file)
     return memory_format("%.*s.html", (int)length, name);
 }
 
-static struct error *make_page(char **operands, int count, const char *chosen_path,
-                               bool quotes_source)
+static struct error *make_page(const struct reading *options, char **operands, int count,
+                               const char *chosen_path, bool quotes_source)
 {
-    SCOPED(side_deinit)
-    struct html_side old = {.reading = {&html_command, .takes_ghc_profiles = true}};
-    SCOPED(side_deinit) struct html_side new = old;
+    SCOPED(side_deinit) struct html_side old = {.reading = reading_copy_options(options)};
+    SCOPED(side_deinit) struct html_side new = {.reading = reading_copy_options(options)};
     struct error *error = reading_load(&new.reading, operands[count - 1]);
     if (error)
         return error;
@@ -113,15 +112,18 @@ static int html_main(int argc, char **argv)
 {
     const char *path = NULL;
     bool omits_source = false;
+    SCOPED(reading_deinit) struct reading reading = {&html_command, .takes_ghc_profiles = true};
     const struct cli_option options[] = {
         {"-o, --output PAGE", "Where to write; by default FILE's name with .html, here",
          .text = &path},
         {"--no-source", "Quote no lines of the program's source files", .flag = &omits_source},
+        reading_allocator_option(&reading),
+        reading_mine_option(&reading),
         {0}};
     options_parse(&html_command, argc, argv, options);
     if (argc - optind != 1 && argc - optind != 2)
         cli_usage_error(&html_command, "name a recording, or an old one and a new one");
-    return cli_finish(make_page(argv + optind, argc - optind, path, !omits_source));
+    return cli_finish(make_page(&reading, argv + optind, argc - optind, path, !omits_source));
 }
 
 const struct command html_command = {

@@ -32,8 +32,8 @@ static int report_main(int argc, char **argv)
         reading_snapshot_option(&reading), reading_ignore_option(&reading.ignored_edges), {0}};
     reading_parse(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
-    if (!error && reading.live)
-        error = live_record(reading.live, true, &reading.recording);
+    if (!error && reading.live && !(error = live_record(reading.live, true, &reading.recording)))
+        reading_apply_choices(&reading);
     if (error)
         return cli_finish(error);
     if (inspecting_is_about_snapshot(&reading))

@@ -116,6 +116,7 @@ static struct error *follow(struct reading *reading, const struct top_request *r
         struct error *error = live_record(reading->live, false, &reading->recording);
         if (error)
             return error;
+        reading_apply_choices(reading);
         if (refreshes)
             fputs(CLEAR_SCREEN, stdout);
         answer(reading, request);

@@ -81,7 +81,8 @@ static void sum_lines(struct distinct_names *names, struct line_cost_vector *lin
 
 void cachegrind_write(FILE *out, const struct recording *recording)
 {
-    SCOPED(distinct_names_deinit) struct distinct_names names = distinct_names_init(recording);
+    SCOPED(distinct_names_deinit)
+    struct distinct_names names = distinct_names_init_generic(recording);
     SCOPED(line_cost_vector_deinit) struct line_cost_vector lines = {0};
     sum_lines(&names, &lines);
     write_head(out, recording);

@@ -370,7 +370,7 @@ void callgrind_write_styled(FILE *out, const struct recording *recording,
         out,
         recording,
         style,
-        distinct_names_init(recording),
+        distinct_names_init_generic(recording),
         .function_names = NEW_ARRAY(uint32_t, recording->functions.count),
         .function_files = NEW_ARRAY(uint32_t, recording->functions.count),
         .function = NO_INDEX};

@@ -77,7 +77,7 @@ static struct massif_branch first_branch(const struct massif_tree *tree, uint32_
     uint32_t calls = tree->style->depth;
     STACK_EACH (place, recording, stack) {
         const char *symbol = recording_text(recording, place_function(recording, place)->symbol);
-        if (massif_role_of(tree->style, place_name(recording, place), symbol,
+        if (massif_role_of(tree->style, place_generic_name(recording, place), symbol,
                            place_is_inlined(recording, place)) != MASSIF_ALLOCATOR)
             return branch_at(recording, place.stack, calls);
         if (is_in_main(recording, place.stack))

@@ -109,7 +109,7 @@ static void write_fingerprint(struct sarif_writer *writer, const char *rule,
     SCOPED(buffer_deinit) struct buffer text = {0};
     buffer_format(&text, "%s", rule);
     for (unsigned i = 0; i < FINGERPRINT_FRAMES && !stack_is_end(place.stack); i++) {
-        buffer_format(&text, "\n%s", place_name(recording, place) ?: "");
+        buffer_format(&text, "\n%s", place_generic_name(recording, place) ?: "");
         place = place_caller(recording, place);
     }
     struct phrase hash = text_phrase("%016" PRIx64, (uint64_t)XXH64(text.items, text.count, 0));
@@ -120,18 +120,18 @@ static void write_fingerprint(struct sarif_writer *writer, const char *rule,
 
 /* Leaves the result, and its array of stacks, open. */
 static void begin_result(struct sarif_writer *writer, const char *rule, const char *text,
-                         uint32_t stack)
+                         uint32_t stack, bool is_allocation)
 {
     struct json *json = &writer->json;
-    struct stack_place owner = roles_owner(&writer->roles, stack);
     json_begin_object(json, NULL);
     json_string(json, "ruleId", rule);
     json_string(json, "level", rule == leak_rules[LEAK_POSSIBLE][0] ? "warning" : "error");
     write_message(json, "message", text);
     json_begin_array(json, "locations");
-    write_location(writer, NULL, owner);
+    write_location(writer, NULL,
+                   (is_allocation ? roles_site : roles_first_shown)(&writer->roles, stack));
     json_end_array(json);
-    write_fingerprint(writer, rule, owner);
+    write_fingerprint(writer, rule, roles_past_runtime(&writer->roles, stack));
     json_begin_array(json, "stacks");
 }
 
@@ -141,7 +141,8 @@ static void write_error(struct sarif_writer *writer, const struct memory_error *
     errors_append_headline(&text, writer->recording, error);
     errors_append_details(&details, writer->recording, error);
     buffer_format(&text, ".%s%s", details.count ? " " : "", buffer_text(&details));
-    begin_result(writer, memory_error_kind_name(error->kind), buffer_text(&text), error->stack);
+    begin_result(writer, memory_error_kind_name(error->kind), buffer_text(&text), error->stack,
+                 false);
     write_stack(writer, "The error", (struct stack_place){error->stack, 0});
     struct error_part parts[MOST_ERROR_PARTS];
     for (size_t i = 0, count = errors_list_parts(writer->recording, error, parts); i < count; i++)
@@ -156,7 +157,7 @@ static void write_crash(struct sarif_writer *writer, const struct crash *crash)
     SCOPED(buffer_deinit) struct buffer text = {0};
     buffer_format(&text, "%s. ", crash_title(crash->cause));
     crash_append_details(&text, writer->recording, crash);
-    begin_result(writer, CRASH_RULE, buffer_text(&text), crash->stack);
+    begin_result(writer, CRASH_RULE, buffer_text(&text), crash->stack, false);
     write_stack(writer, "The crash", (struct stack_place){crash->stack, 0});
     json_end_array(&writer->json);
     json_end_object(&writer->json);
@@ -175,7 +176,7 @@ static void write_leaks(struct sarif_writer *writer)
         AUTO(free)
         char *text = memory_format("%s: %s.", leak_rules[group->kind][1],
                                    text_exact_amount(group->sum.end).text);
-        begin_result(writer, leak_rules[group->kind][0], text, group->sum.stack);
+        begin_result(writer, leak_rules[group->kind][0], text, group->sum.stack, true);
         write_stack(writer, "Allocated", (struct stack_place){group->sum.stack, 0});
         json_end_array(&writer->json);
         json_end_object(&writer->json);

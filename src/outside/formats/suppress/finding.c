@@ -210,7 +210,7 @@ static void append_frame(struct buffer *out, struct roles *roles, struct stack_p
 {
     const struct recording *recording = roles->recording;
     const struct function *function = place_function(recording, place);
-    const char *name = recording_text(recording, function->name);
+    const char *name = place_generic_name(recording, place);
     const char *symbol = function->symbol ? recording_text(recording, function->symbol) : name;
     const char *module = place_module(recording, place);
     SCOPED(buffer_deinit) struct buffer text = {0};
@@ -271,9 +271,10 @@ static void write_entry(struct entry_writer *writer, const struct recording *rec
     if (strings_intern(&writer->written, buffer_text(&body)) <= count)
         return;
     buffer_format(&name, "%s", is_leak ? "leak" : finding->kind);
-    uint32_t owner = stack_is_end(finding->stack)
-                         ? NO_STRING
-                         : place_function(recording, roles_owner(&roles, finding->stack))->name;
+    uint32_t owner =
+        stack_is_end(finding->stack)
+            ? NO_STRING
+            : place_function(recording, roles_past_runtime(&roles, finding->stack))->name;
     if (owner) {
         SCOPED(buffer_deinit) struct buffer path = {0};
         name_append_path(&path, recording_text(recording, owner));

@@ -6,7 +6,7 @@
 #include "formats/text_lines.h"
 
 enum {
-    MOST_NAMES = 4
+    MOST_NAMES = 5
 };
 
 /* All that a pattern can ask of a frame. Unknown text is NULL. */
@@ -138,13 +138,13 @@ static uint32_t learn_frame(struct suppressor *suppressor, struct stack_place pl
     if (index != fresh)
         return index;
     const struct function *function = place_function(recording, place);
-    const char *name = recording_text(recording, function->name);
+    const char *name = place_generic_name(recording, place);
     const char *symbol = recording_text(recording, function->symbol);
     uint32_t module = place_location(recording, place)->module;
     AUTO(free)
     char *unversioned = symbol ? memory_format("%.*s", (int)strcspn(symbol, "@"), symbol) : NULL;
     struct frame_facts facts = {
-        .names = {name ?: symbol, unversioned},
+        .names = {name ?: symbol, unversioned, [4] = place_name(recording, place)},
         .objects = {module_path(recording, module), real_path_of(suppressor, module)},
         .file = recording_text(recording, frame->file),
         .line = frame->line};

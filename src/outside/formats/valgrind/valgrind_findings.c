@@ -462,8 +462,10 @@ const char *valgrind_frame_name(const struct recording *recording, struct stack_
                                 const struct valgrind_style *style)
 {
     const struct function *function = place_function(recording, place);
-    return recording_text(recording, style->shows_symbols && function->symbol ? function->symbol
-                                                                              : function->name);
+    if (style->shows_symbols && function->symbol)
+        return recording_text(recording, function->symbol);
+    /* Valgrind takes the names of inlined functions from DWARF, and the others from symbols. */
+    return (place_is_inlined(recording, place) ? place_name : place_generic_name)(recording, place);
 }
 
 const char *valgrind_callee_name(const char *callee, const struct valgrind_style *style)

@@ -1,6 +1,7 @@
 #include "names/dwarf/debug_info.h"
 
 #include "names/dwarf/dwarf_lines.h"
+#include "names/dwarf/dwarf_signature.h"
 #include "names/dwarf/dwarf_split.h"
 #include "names/dwarf/dwarf_unit.h"
 
@@ -275,6 +276,21 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
     }
     /* Compilers list the range with the entry first, and the cold part after it. */
     return index->ranges.items[function->first_range].start;
+}
+
+enum function_signature debug_info_signature(struct debug_info *info, uint64_t address,
+                                             size_t position)
+{
+    const struct indexed_range *found = range_index_find(&info->units_by_address, address);
+    const struct unit_index *index = found ? index_unit(info, found->value) : NULL;
+    if (!index || !(found = range_index_find(&index->functions_by_address, address)))
+        return SIGNATURE_UNKNOWN;
+    uint32_t scope = innermost_scope(info, index, &index->functions.items[found->value], address);
+    while (scope != NO_INDEX && position--)
+        scope = index->scopes.items[scope].caller;
+    return scope == NO_INDEX ? SIGNATURE_UNKNOWN
+                             : dwarf_signature_of((struct dwarf_place){
+                                   index->entries, index->scopes.items[scope].offset});
 }
 
 void debug_info_complain(const struct debug_info *info, struct buffer *out)

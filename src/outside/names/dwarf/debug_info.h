@@ -20,3 +20,7 @@ uint64_t debug_info_lookup(struct debug_info *info, uint64_t address,
 
 /** Appends "; " and a sentence for each thing that lookups so far found missing or damaged. */
 void debug_info_complain(const struct debug_info *info, struct buffer *out);
+
+/** As symbolizer_signature, for an address that has been looked up before. */
+enum function_signature debug_info_signature(struct debug_info *info, uint64_t address,
+                                             size_t position);

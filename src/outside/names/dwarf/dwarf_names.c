@@ -122,6 +122,16 @@ static bool has_paths(uint32_t language)
            language != DW_LANG_Haskell;
 }
 
+/* Rust's legacy mangling, which is its default, has a hash in place of the type arguments of all
+ * but drop_in_place. NULL if @decoded lacks none. */
+static const char *lost_type_arguments(const struct function_names *names, const char *decoded)
+{
+    if (!names->name || !names->linkage_name || !starts_with(names->linkage_name, "_ZN") ||
+        names->declaration.unit->language != DW_LANG_Rust || ends_with(decoded, ">"))
+        return NULL;
+    return strchr(names->name, '<');
+}
+
 struct source_frame dwarf_names_frame(struct line_context *lines, struct dwarf_place entry,
                                       struct strings *texts)
 {
@@ -141,5 +151,11 @@ struct source_frame dwarf_names_frame(struct line_context *lines, struct dwarf_p
     }
     if (text.count)
         frame.function = strings_keep(texts, text.items, text.count);
+    const char *arguments = lost_type_arguments(&names, frame.function);
+    if (arguments) {
+        frame.generic_function = frame.function;
+        frame.function =
+            strings_get(texts, strings_format(texts, "%s%s", frame.function, arguments));
+    }
     return frame;
 }

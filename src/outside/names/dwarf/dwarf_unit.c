@@ -227,6 +227,7 @@ static enum dwarf_field field_of(uint64_t attribute)
         {DW_AT_dwo_name, FIELD_DWO_NAME},
         {DW_AT_GNU_dwo_name, FIELD_DWO_NAME},
         {DW_AT_GNU_dwo_id, FIELD_DWO_ID},
+        {DW_AT_type, FIELD_TYPE_ENTRY},
     };
     for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
         if (fields[i].attribute == attribute)

@@ -42,6 +42,7 @@ enum dwarf_field {
     FIELD_RANGES_BASE,
     FIELD_DWO_NAME,
     FIELD_DWO_ID,
+    FIELD_TYPE_ENTRY,
     FIELD_COUNT
 };
 

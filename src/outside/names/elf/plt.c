@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 struct relocations {
-    struct plt_entry_vector callees; /* their ranges are unset */
+    struct plt_entry_vector callees; /* their ranges are their slots */
     struct map by_slot;
     uint32_t first_lazy, lazy_entry_bytes; /* of the table that `push` instructions index */
 };
@@ -37,6 +37,7 @@ static void read_relocations(const struct elf_file *file, const struct elf_secti
             entry.callee = elf_symbols_get(&symbols, symbol).name;
         else if ((uint8_t)info == R_X86_64_IRELATIVE)
             entry.resolver = addend;
+        entry.range = range_at(slot, file->word_bytes);
         if (!in.failed && (lazy || entry.callee || entry.resolver))
             map_intern(&out->by_slot, slot, 0, plt_entry_vector_push(&out->callees, entry));
     }
@@ -82,7 +83,7 @@ static uint64_t entry_bytes(const struct elf_section *section)
     return section->stored.start[0] == 0xff && skip(&in, "\x66\x90") ? 8 : 16;
 }
 
-void plt_list(const struct elf_file *file, struct plt_entry_vector *out)
+void plt_list(const struct elf_file *file, bool with_slots, struct plt_entry_vector *out)
 {
     if (file->machine != EM_X86_64 && file->machine != EM_386)
         return;
@@ -105,6 +106,10 @@ void plt_list(const struct elf_file *file, struct plt_entry_vector *out)
             plt_entry_vector_push(out, entry);
         }
     }
+    const struct elf_section *got = with_slots ? elf_file_section(file, ".got") : NULL;
+    VECTOR_EACH (slot, &relocations.callees)
+        if (got && slot->callee && range_contains(got->addresses, slot->range.start))
+            plt_entry_vector_push(out, *slot);
     plt_entry_vector_deinit(&relocations.callees);
     map_deinit(&relocations.by_slot);
 }

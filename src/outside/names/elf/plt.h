@@ -13,5 +13,6 @@ DEFINE_VECTOR(plt_entry_vector, struct plt_entry)
 
 bool plt_is_section(const struct elf_section *section);
 
-/** Appends each entry whose callee the relocations name. */
-void plt_list(const struct elf_file *file, struct plt_entry_vector *out);
+/** Appends each entry whose callee the relocations name. @with_slots, each such slot of the GOT
+ *  follows, through which code may call without an entry. */
+void plt_list(const struct elf_file *file, bool with_slots, struct plt_entry_vector *out);

@@ -182,7 +182,7 @@ static void print_error(struct page *page, const struct memory_error *error)
     page_plain(page, "%s", joint_of(error));
     errors_append_action(&page->text, recording, error);
     if (!error->system_call)
-        stack_text_origin_whole(page, error->stack, NO_INDEX);
+        stack_text_callee(page, error->stack);
     detail_append_thread(&page->text, ", in ", recording, error, PART_USED);
     if (error->count > 1)
         page_plain(page, ", %s", text_counted(error->count, "time").text);
@@ -208,7 +208,7 @@ static void print_error(struct page *page, const struct memory_error *error)
         stack_text_origin_whole(page, error->allocated_stack,
                                 error->block_name ? NO_INDEX : error->allocator);
         page_plain(page, ":\n");
-        stack_text_print_whole(page, error->allocated_stack, BLOCK_FRAMES);
+        stack_text_print_site(page, error->allocated_stack, BLOCK_FRAMES);
     }
     if (error->kind == MEMORY_UNINITIALISED)
         uninitialised_print_origin(page, &error->origin, BLOCK_FRAMES);
@@ -256,7 +256,8 @@ void errors_page_summary(struct page *page)
     print_count(page);
     for (size_t i = 0; i < min_u64(errors->count, SUMMARY_LINES); i++) {
         page_plain(page, "  %-21s", errors_title_of(&errors->items[i]));
-        page_frame(page, roles_owner(&page->roles, errors->items[i].stack), GRAIN_LINE, INK_PLAIN);
+        page_frame(page, roles_first_shown(&page->roles, errors->items[i].stack), GRAIN_LINE,
+                   INK_PLAIN);
         page_plain(page, "\n");
     }
     if (errors->count > SUMMARY_LINES)

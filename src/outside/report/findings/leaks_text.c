@@ -57,7 +57,7 @@ void leaks_text_records(struct page *page, const struct listing *listing, size_t
                     kinds[group->kind].words);
         stack_text_origin(page, group, listing->grouping);
         page_plain(page, "\n");
-        stack_text_print(page, group->place, listing->grouping, most_frames);
+        stack_text_print_group(page, group, listing->grouping, most_frames);
         rest = (struct amount){rest.bytes - amount.bytes, rest.blocks - amount.blocks};
     }
     if (listing->shown < listing->groups->count)

@@ -129,8 +129,11 @@ void uninitialised_print_origin(struct page *page, const struct value_origin *or
     if (origin->kind == ORIGIN_HEAP)
         stack_text_origin_whole(page, origin->stack, origin->allocator);
     page_plain(page, ":\n");
-    stack_text_print(page, uninitialised_origin_place(page->recording, origin), WHOLE_STACKS,
-                     most_frames);
+    if (origin->kind == ORIGIN_HEAP)
+        stack_text_print_site(page, origin->stack, most_frames);
+    else
+        stack_text_print(page, uninitialised_origin_place(page->recording, origin), WHOLE_STACKS,
+                         most_frames);
 }
 
 void uninitialised_write_json(struct json *json, struct stack_json *stacks,

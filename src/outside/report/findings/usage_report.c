@@ -203,7 +203,7 @@ static void print_advice(struct page *page, size_t limit)
         page_plain(page, "\n  ");
         usage_append_advice(&page->text, page->recording, advice);
         page_plain(page, "\n");
-        stack_text_print_whole(page, site->stack, ADVICE_FRAMES);
+        stack_text_print_site(page, site->stack, ADVICE_FRAMES);
         if (advice->kind == ADVICE_FREED_LATE)
             print_drag(page, &site->usage);
     }

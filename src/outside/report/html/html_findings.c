@@ -9,17 +9,21 @@ enum {
     MOST_FINDINGS = 500
 };
 
-static void write_place(struct html_writer *writer, const char *caption, struct stack_place place)
+static void write_place(struct html_writer *writer, const char *caption, struct stack_place place,
+                        bool is_allocation)
 {
     json_begin_object(&writer->json, NULL);
     json_string(&writer->json, "caption", caption);
     json_number(&writer->json, "stack", html_stack(writer, place));
+    if (is_allocation)
+        json_number(&writer->json, "site",
+                    html_stack(writer, roles_site(&writer->roles, place.stack)));
     json_end_object(&writer->json);
 }
 
 static void write_part(struct html_writer *writer, const char *caption, uint32_t stack)
 {
-    write_place(writer, caption, (struct stack_place){stack, 0});
+    write_place(writer, caption, (struct stack_place){stack, 0}, false);
 }
 
 /* Leaves the finding's array of parts open. */
@@ -43,8 +47,12 @@ static void write_error(struct html_writer *writer, const struct memory_error *e
                   buffer_text(&details));
     write_part(writer, "", error->stack);
     struct error_part parts[MOST_ERROR_PARTS];
-    for (size_t i = 0, count = errors_list_parts(writer->recording, error, parts); i < count; i++)
-        write_place(writer, parts[i].caption, parts[i].place);
+    for (size_t i = 0, count = errors_list_parts(writer->recording, error, parts); i < count; i++) {
+        uint32_t stack = parts[i].place.stack;
+        bool is_allocation = (error->has_block && stack == error->allocated_stack) ||
+                             (error->origin.kind == ORIGIN_HEAP && stack == error->origin.stack);
+        write_place(writer, parts[i].caption, parts[i].place, is_allocation);
+    }
     json_end_array(&writer->json);
 }
 
@@ -70,7 +78,7 @@ static void write_advice(struct html_writer *writer, const struct advice *advice
     usage_append_advice(&text, writer->recording, advice);
     begin_finding(&writer->json, usage_advice_title(advice->kind), text_amount(site->total).text,
                   buffer_text(&text));
-    write_part(writer, "", site->stack);
+    write_place(writer, "", (struct stack_place){site->stack, 0}, true);
     if (advice->kind == ADVICE_FREED_LATE && site->usage.last_use_plus_one)
         write_part(writer, "Last used", site->usage.last_use_plus_one - 1);
     if (advice->kind == ADVICE_FREED_LATE && site->usage.freed_plus_one)

@@ -1,7 +1,6 @@
 /* The sites and leaks of the page. */
 #include "report/html/html_writer.h"
 
-#include "analysis/graph/classes.h"
 #include "analysis/sites/groups.h"
 #include "analysis/sites/totals.h"
 #include "report/profile/recording_json.h"
@@ -75,11 +74,8 @@ static void list_stacks(struct html_writer *writer, struct row_vector *rows)
     struct grouper grouper = {.roles = &writer->roles,
                               .grouping = {GRAIN_STACK, WHOLE_STACK, true}};
     SCOPED(u32_vector_deinit) struct u32_vector by_site = {0};
-    SCOPED(classes_deinit) struct classes classes;
-    classes_init(&classes, writer->recording, NULL);
     VECTOR_EACH (site, &recording->sites) {
-        struct row row = {group_of_site(site),
-                          .origin = classes_site_place(&classes, recording, by_site.count)};
+        struct row row = {group_of_site(site), .origin = roles_site(&writer->roles, site->stack)};
         u32_vector_push(&by_site, add_at(rows, grouper_add(&grouper, row.group), &row));
     }
     VECTOR_EACH (leak, &recording->leaks)

@@ -46,7 +46,7 @@ static bool is_ghc_fragmented(const struct resident *resident)
 static void print_owner(struct page *page, const char *words, const struct site *site)
 {
     page_plain(page, "%s", words);
-    page_frame(page, roles_owner(&page->roles, site->stack), GRAIN_LINE, INK_PLAIN);
+    page_frame(page, roles_site(&page->roles, site->stack), GRAIN_LINE, INK_PLAIN);
     page_plain(page, "\n");
 }
 

@@ -121,7 +121,7 @@ static void print_outlier(struct page *page, const struct outlier *outlier, uint
                is_shown ? "at a stack shown above" : "here",
                figure_text(measure, outlier->others_there).text, is_shown ? "." : ":");
     if (!is_shown)
-        stack_text_print_whole(page, outlier->stack, MOST_FRAMES);
+        stack_text_print_site(page, outlier->stack, MOST_FRAMES);
 }
 
 void shares_print(struct page *page)

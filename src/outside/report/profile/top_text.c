@@ -156,7 +156,7 @@ static void print_site(struct page *page, const struct listing *listing, const s
               text_percent(sum->short_lived, sum->total.blocks).text);
     if (page->recording->usage.is_counted)
         usage_page_figures(page, sum, 2);
-    stack_text_print(page, group->place, listing->grouping, MOST_FRAMES);
+    stack_text_print_group(page, group, listing->grouping, MOST_FRAMES);
     if (page->recording->usage.is_counted)
         usage_page_details(page, group, listing->grouping);
 }

@@ -53,7 +53,7 @@ static void print_origin(struct page *page, const struct inspection *inspection,
     }
     uint32_t site = snapshot_site(inspection->snapshot, object);
     if (site != NO_INDEX)
-        stack_text_print_whole(page, page->recording->sites.items[site].stack, MOST_FRAMES);
+        stack_text_print_site(page, page->recording->sites.items[site].stack, MOST_FRAMES);
 }
 
 void object_text_describe(struct page *page, const struct inspection *inspection, uint32_t object)

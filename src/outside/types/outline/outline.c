@@ -20,7 +20,7 @@ struct module_outline *outline_create(struct described_file *file)
     outline->elf = symbolizer_file(typed(outline)->symbolizer);
     if (!has_debug_information(outline))
         return outline;
-    plt_list(outline->elf, &outline->stubs);
+    plt_list(outline->elf, false, &outline->stubs);
     VECTOR_SORT(&outline->stubs, compare_stubs);
     objects_of_module(outline);
     return outline;

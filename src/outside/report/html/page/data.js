@@ -36,7 +36,7 @@
  * @property {number} line
  * @property {string} module
  * @property {string} offset
- * @property {string} role own, library, runtime, startup, or note for words that stand in a stack
+ * @property {string} role own, library, runtime, startup, dependency, or note for words in a stack
  * @property {boolean} inlined
  * @property {string} source
  */
@@ -44,7 +44,7 @@
 /**
  * @typedef {object} Site
  * @property {number} stack
- * @property {number} owner the stack without the frames of the runtime and of wrappers like xmalloc
+ * @property {number} owner the stack from the frame that answers for it
  * @property {string} allocator
  * @property {number} thread 0 for several
  * @property {number} total
@@ -108,7 +108,7 @@
  * @property {string} title
  * @property {string} heading
  * @property {string} detail
- * @property {{caption: string, stack: number}[]} parts
+ * @property {{caption: string, stack: number, site?: number}[]} parts
  */
 
 /** @typedef {Record<string, number>} EventCounts */
@@ -167,7 +167,7 @@ let data;
 
 /** @param {Packed["stacks"]} stacks @returns {Frame[]} */
 function unpackFrames({ texts, frames }) {
-  const roles = ["note", "own", "library", "runtime", "startup"];
+  const roles = ["note", "own", "library", "runtime", "startup", "dependency"];
   return frames.map(([name, label, file, line, module, offset, role, inlined, source]) => ({
     id: name,
     name: texts[name],

@@ -36,8 +36,8 @@ function findingRecord({ title, heading, detail, parts }, tone, mostFrames = 8) 
     "article.record",
     tag("p", tag(`span.badge.${tone}`, title), tag("strong", heading)),
     detail && tag("p", detail),
-    parts.map(({ caption, stack }) =>
-      tag("div", caption && tag("p.faint", caption), stackList(stack, mostFrames)),
+    parts.map(({ caption, stack, site }) =>
+      tag("div", caption && tag("p.faint", caption), stackList(stack, site, mostFrames)),
     ),
   );
 }

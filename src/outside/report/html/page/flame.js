@@ -26,7 +26,8 @@ function flameMeasures() {
   }
   /** @param {"peak" | "total" | "end" | "lost" | "allocations"} key @param {string} title */
   const ofSites = (key, title, write = textSize) => {
-    const stacks = () => data.sites.map(site => ({ stack: site.stack, weight: site[key] }));
+    const start = setting("runtime") ? "stack" : "owner";
+    const stacks = () => data.sites.map(site => ({ stack: site[start], weight: site[key] }));
     return data.sites.some(site => site[key]) ? [{ key, title, write, stacks }] : [];
   };
   /** @param {"mappings" | "pools"} key @param {string} title */

@@ -22,7 +22,7 @@ const keptNodes = remembered(() => {
   const kept = new Int32Array(data.frameOf.length);
   for (let node = 1; node < kept.length; node++) {
     const frame = data.frameOf[node];
-    if (frame.role !== "startup") kept[node] = isRuntime(frame) ? kept[data.callerOf[node]] : node;
+    if (frame.role !== "startup") kept[node] = isFolded(frame) ? kept[data.callerOf[node]] : node;
   }
   return kept;
 });

@@ -34,9 +34,9 @@ function leakRecord(leak, mostFrames = 8) {
       tag(`span.badge.${kind.tone}`, kind.title),
       tag("strong", textCounted(leak.bytes, "byte")),
       ` in ${textCounted(leak.blocks, "block")}`,
-      site.allocator && faint(`, from ${site.allocator}`),
+      site.allocator && faint(`, from ${siteCallee(site)}`),
     ),
-    stackList(site.stack, mostFrames),
+    stackList(site.stack, site.owner, mostFrames),
   );
 }
 

@@ -57,7 +57,7 @@ function siteCaption(site) {
   return (
     [
       textAmount({ bytes: site.total, blocks: site.allocations }),
-      site.allocator && `from ${site.allocator}`,
+      site.allocator && `from ${siteCallee(site)}`,
       site.thread && `in thread ${site.thread}`,
     ]
       .filter(Boolean)
@@ -72,7 +72,9 @@ function siteDetails(group) {
   const others = group.members.length - largest.length;
   return tag(
     "div",
-    largest.map(site => tag("div.record", tag("p", siteCaption(site)), stackList(site.stack))),
+    largest.map(site =>
+      tag("div.record", tag("p", siteCaption(site)), stackList(site.stack, site.owner)),
+    ),
     others > 0 && hint(`And ${textCounted(others, "smaller stack")}.`),
   );
 }

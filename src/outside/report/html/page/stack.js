@@ -15,14 +15,28 @@ function isRuntime(frame) {
   return frame.role === "runtime" || frame.role === "startup";
 }
 
+/** @param {Frame} frame */
+function isFolded(frame) {
+  return isRuntime(frame) || frame.role === "dependency";
+}
+
 /**
- * The frames that `dowse top` would show, or all if every one is the runtime's.
+ * The frames that `dowse top` would show. It folds less where none would be left.
  * @param {Frame[]} frames
  */
 function foldRuntime(frames) {
   const startup = frames.findIndex(frame => frame.role === "startup");
-  const kept = frames.slice(0, startup < 0 ? frames.length : startup).filter(f => !isRuntime(f));
-  return kept.some(frame => frame.role !== "note") ? kept : frames;
+  const below = frames.slice(0, startup < 0 ? frames.length : startup);
+  const choices = [isFolded, isRuntime].map(folds => below.filter(frame => !folds(frame)));
+  return choices.find(kept => kept.some(frame => frame.role !== "note")) || frames;
+}
+
+/** What the frame that answers for a site has called. @param {Site} site */
+function siteCallee({ stack, owner, allocator }) {
+  let callee = allocator;
+  for (let node = stack; node && node !== owner; node = data.callerOf[node])
+    callee = data.frameOf[node].label;
+  return callee;
 }
 
 /** @param {Frame} frame */
@@ -67,10 +81,11 @@ function frameItem(frame, marked, inFull) {
 /**
  * The first of the program's own frames is marked and quoted.
  * @param {number} stack
+ * @param {number} site the node at which it begins, until it is shown in full
  */
-function stackList(stack, mostFrames = 12) {
+function stackList(stack, site = stack, mostFrames = 12) {
   const all = stackFrames(stack);
-  const folded = foldRuntime(all);
+  const folded = foldRuntime(stackFrames(site));
   const marked = Math.max(
     0,
     folded.findIndex(frame => frame.role === "own"),
