@@ -40,7 +40,7 @@ def test_a_bad_filter_is_shown_with_the_place_and_the_fields():
     result = dowse("top", shapes(), "--where", "true and sight = main")
     assert result.returncode == 2 and not result.stdout
     assert "\n  true and sight = main\n           ^\n" in result.stderr
-    assert "site, module, thread" in result.stderr
+    assert "site, module, thread" in " ".join(result.stderr.split())
 
 
 @pytest.mark.parametrize("pattern, cause", [

@@ -106,6 +106,7 @@ def test_pinned_blocks_and_duplicates():
     assert "pinned" in check(DOWSE, "pinned", "it.dowse")
     duplicates = check(DOWSE, "duplicates", "it.dowse")
     assert re.search(r"(?s)\b20 .*a string that is there many times", duplicates)
+    assert census("constructor", "text ~ 'there many times'") == {"GHC.Types.:": 20 * 24}
 
 
 @needs_profiling

@@ -12,4 +12,5 @@ sources += files(
   'sites/advice.c', 'sites/distinct_names.c', 'sites/frames.c', 'sites/function_name.c',
   'sites/leak_changes.c', 'sites/provenance.c',
   'sites/groups.c', 'sites/moments.c', 'sites/site_tree.c', 'sites/totals.c',
+  'values/texts.c', 'values/values.c',
 )

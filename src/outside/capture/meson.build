@@ -18,6 +18,7 @@ sources += files(
   'run/run_folder.c', 'run/strays.c', 'run/timeline.c', 'run/untrackable.c', 'run/watched.c',
   'snapshot/engine_threads.c', 'snapshot/haskell.c', 'snapshot/leak_check.c',
   'snapshot/mapped_parts.c', 'snapshot/resident.c',
+  'snapshot/outside_texts.c',
   'snapshot/root_grades.c', 'snapshot/unread.c',
   'snapshot/snapshot.c', 'snapshot/snapshot_caveats.c', 'snapshot/snapshot_recording.c',
   'snapshot/snapshot_roots.c', 'snapshot/snapshot_source.c', 'snapshot/snapshotter.c',

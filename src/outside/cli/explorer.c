@@ -8,6 +8,7 @@
 #include "base/bits.h"
 #include "report/snapshot/census_report.h"
 #include "report/snapshot/holders_report.h"
+#include "report/snapshot/value_text.h"
 #include "report/snapshot/why_report.h"
 
 enum {
@@ -135,6 +136,8 @@ static struct error *visit(struct explorer *explorer, uint32_t object)
 {
     u32_vector_push(&explorer->trail, object);
     object_text_describe(explorer->page, explorer->inspection, object);
+    if (explorer->inspection->values.starts)
+        value_text_print(explorer->page, &explorer->inspection->values, object);
     return list_held(explorer);
 }
 
@@ -301,14 +304,21 @@ static struct error *show_retained(struct explorer *explorer)
     return print_census(explorer, keys, retained);
 }
 
+static struct error *show_bytes(struct explorer *explorer)
+{
+    const struct values *values = &explorer->inspection->values;
+    if (!values->starts)
+        return error_new("the snapshot has no data: take it with --contents");
+    object_text_dump(explorer->page, values_of_object(values, current(explorer)));
+    return NULL;
+}
+
 static struct error *show_data(struct explorer *explorer)
 {
-    struct error *error = inspection_prepare(explorer->inspection, SNAPSHOT_DATA, 0);
-    if (!error && !explorer->inspection->snapshot->data.count)
-        return error_new("the snapshot has no data: take it with --contents");
-    if (!error)
-        object_text_dump(explorer->page, explorer->inspection->snapshot, current(explorer));
-    return error;
+    const struct values *values = &explorer->inspection->values;
+    if (values->starts && value_text_print(explorer->page, values, current(explorer)))
+        return NULL;
+    return show_bytes(explorer);
 }
 
 static struct error *quit(struct explorer *explorer)
@@ -338,7 +348,8 @@ static const struct verb {
     {"up", "", "Go to the object that retains it", go_up, OPERAND_NONE, true},
     {"back", "", "Go to the object before", go_back, OPERAND_NONE, true},
     {"retains", "[KEY]", "Count what it retains", show_retained, OPERAND_FIELDS, true},
-    {"data", "", "Show its bytes, in a snapshot with --contents", show_data, OPERAND_NONE, true},
+    {"data", "", "Show its value, in a snapshot with --contents", show_data, OPERAND_NONE, true},
+    {"bytes", "", "The same in hexadecimal", show_bytes, OPERAND_NONE, true},
     {"why", "[FILTER]", "Show the path to it, or to what matches", explain, OPERAND_FIELDS, false},
     {"roots", "[ROOT]", "List what the roots point to", list_roots, OPERAND_ROOT, false},
     {"find", "FILTER", "List the objects that match", find, OPERAND_FIELDS, false},

@@ -82,7 +82,7 @@ static struct error *parse_key(const char *word, enum field *out)
                                                          : word;
     SCOPED(buffer_deinit) struct buffer list = {0};
     for (*out = 0; *out < FIELD_COUNT; ++*out) {
-        if (*out == FIELD_BYTES || *out == FIELD_BLOCKS)
+        if (*out == FIELD_BYTES || *out == FIELD_BLOCKS || *out == FIELD_TEXT)
             continue;
         if (strcasecmp(name, field_name(*out)) == 0)
             return NULL;

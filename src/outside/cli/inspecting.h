@@ -7,6 +7,7 @@
 #define OBJECT_FIELDS_HELP                                                           \
     "  size address owner holder retained leak     of any object\n"                  \
     "  type                                        of one with debug information\n"  \
+    "  text                                        in a snapshot with --contents\n"  \
     "  site module thread src era age              of a process under 'dowse run'\n" \
     "  constructor closure info src                of a Haskell closure\n"           \
     "  cc era biography                            of one in a profiled program\n"

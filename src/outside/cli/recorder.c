@@ -16,6 +16,7 @@
 #include "report/profile/process_tree.h"
 #include "report/profile/summary.h"
 #include "report/text.h"
+#include "types/types.h"
 
 enum {
     DEFAULT_DEPTH = 128,
@@ -121,6 +122,19 @@ void recorder_parse(struct recorder *recorder, int argc, char **argv, const stru
     options_parse(recorder->command, argc, argv, options);
 }
 
+static void take_cast(void *casts, struct cli_value value)
+{
+    cli_check_usage(value.command, types_check_cast(value.text));
+    text_vector_push(casts, value.text);
+}
+
+struct cli_option recorder_cast_option(struct text_vector *casts)
+{
+    return (struct cli_option){"--cast TYPE.FIELD=TYPE",
+                               "Say what a void * points to, for snapshots. May be repeated",
+                               .take = take_cast, .into = casts};
+}
+
 void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
                              const struct cli_option *own)
 {
@@ -152,6 +166,7 @@ void recorder_parse_for_heap(struct recorder *recorder, int argc, char **argv,
          .take = take_moments, .into = &run->snapshots},
         {"--contents", "Keep the objects' bytes in each snapshot",
          .flag = &run->snapshots.options.keeps_data},
+        recorder_cast_option(&run->snapshots.options.casts),
         {"--children WHICH",
          "Which other processes to record: all (the default), none, or those whose program's name "
          "matches a regular expression",
@@ -316,8 +331,10 @@ int recorder_run(struct recorder *recorder, int argc, char **argv)
     if (optind >= argc)
         cli_usage_error(recorder->command, "which program should run?");
     const struct snapshot_plan *plan = &recorder->options.snapshots;
-    if (plan->options.keeps_data && !plan->at_exit && !plan->at_peak && !plan->interval_us)
-        cli_usage_error(recorder->command, "--contents needs --snapshot");
+    if ((plan->options.keeps_data || plan->options.casts.count) && !plan->at_exit &&
+        !plan->at_peak && !plan->interval_us)
+        cli_usage_error(recorder->command, "%s needs --snapshot",
+                        plan->options.keeps_data ? "--contents" : "--cast");
     struct run_verdict verdict = {.recorder = recorder, .entries = {.out = stderr}};
     recorder->options.command = argv + optind;
     recorder->options.on_result = take_result;

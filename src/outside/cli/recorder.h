@@ -28,6 +28,9 @@ void recorder_take_leak_kinds(void *kinds, struct cli_value value);
 void recorder_take_suppressions(void *suppressions, struct cli_value value);
 void recorder_take_generation(void *generates, struct cli_value value);
 
+/** The row of --cast, for every command that takes snapshots. */
+struct cli_option recorder_cast_option(struct text_vector *casts);
+
 /** Runs the operands and prints the summary. Returns the exit status, or dies as the program did.
  */
 int recorder_run(struct recorder *recorder, int argc, char **argv);

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/ranges.h"
+#include "recording/data_types.h"
 #include "recording/heap_graph.h"
 #include "recording/resident.h"
 
@@ -141,7 +142,12 @@ struct snapshot {
     struct u32_vector object_last_uses; /* the period of each object's last use, or NO_INDEX */
     uint32_t ldv_census;                /* the latest period that any closure has seen */
 
-    struct buffer data; /* with --contents: the bytes of every object, back to back */
+    /* With --contents. */
+    struct buffer data; /* the bytes of every object, back to back */
+    struct data_type_vector data_types;
+    struct data_field_vector data_fields;
+    struct data_part_vector data_parts;       /* by address */
+    struct outside_text_vector outside_texts; /* by address */
 
     struct content_vector contents;    /* in any order */
     struct range_vector pinned_blocks; /* GHC's blocks of small pinned objects, in any order */

@@ -81,6 +81,40 @@ static const struct column type_columns[] = {
     COLUMN(struct object_type, src, TO_STRING),
 };
 
+static const struct column data_type_columns[] = {
+    COLUMN(struct data_type, form, .value_count = DATA_FORM_COUNT),
+    COLUMN(struct data_type, target, .coding = CODING_INDEX),
+    COLUMN(struct data_type, first_field),
+    COLUMN(struct data_type, field_count),
+    COLUMN(struct data_type, address_at, .coding = CODING_INDEX),
+    COLUMN(struct data_type, length_at, .coding = CODING_INDEX),
+    COLUMN(struct data_type, bytes),
+    COLUMN(struct data_type, count),
+    COLUMN(struct data_type, has_text),
+};
+
+static const struct column data_field_columns[] = {
+    COLUMN(struct data_field, name, TO_STRING),
+    COLUMN(struct data_field, type, .coding = CODING_INDEX),
+    COLUMN(struct data_field, offset),
+    COLUMN(struct data_field, bit_offset, .value_count = 8),
+    COLUMN(struct data_field, bit_count, .value_count = 65),
+    COLUMN(struct data_field, value),
+    COLUMN(struct data_field, has_value),
+};
+
+static const struct column data_part_columns[] = {
+    COLUMN(struct data_part, address, .coding = CODING_DELTA),
+    COLUMN(struct data_part, bytes),
+    COLUMN(struct data_part, name, TO_STRING),
+    COLUMN(struct data_part, type),
+};
+
+static const struct column outside_text_columns[] = {
+    COLUMN(struct outside_text, address, .coding = CODING_DELTA),
+    COLUMN(struct outside_text, text, TO_TEXT),
+};
+
 static const struct column cost_centre_columns[] = {
     COLUMN(struct cost_centre, name, TO_STRING),
     COLUMN(struct cost_centre, src, TO_STRING),
@@ -114,6 +148,14 @@ const struct table snapshot_tables[] = {
           SNAPSHOT_POINTERS | MAY_BE_ABSENT, "a void pointer"),
     TABLE(struct snapshot, "EMBD", embeddings, embedding_columns, SNAPSHOT_POINTERS | MAY_BE_ABSENT,
           "an embedded struct"),
+    TABLE(struct snapshot, "DTYP", data_types, data_type_columns, SNAPSHOT_DATA | MAY_BE_ABSENT,
+          "a value's type"),
+    TABLE(struct snapshot, "DFLD", data_fields, data_field_columns, SNAPSHOT_DATA | MAY_BE_ABSENT,
+          "a field"),
+    TABLE(struct snapshot, "DVAL", data_parts, data_part_columns, SNAPSHOT_DATA | MAY_BE_ABSENT,
+          "a value"),
+    TABLE(struct snapshot, "DTXT", outside_texts, outside_text_columns,
+          SNAPSHOT_DATA | MAY_BE_ABSENT, "a literal"),
     TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS, "a content hash"),
     TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS, NULL),
     TABLE(struct snapshot, "MAPD", mappings, range_columns, SNAPSHOT_OBJECTS | MAY_BE_ABSENT, NULL),

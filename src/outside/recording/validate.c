@@ -135,6 +135,21 @@ const char *recording_find_invalid(const struct recording *recording)
     return is_sound_series(&recording->series) ? find_invalid_code(recording) : "a census";
 }
 
+static bool has_sound_values(const struct snapshot *snapshot)
+{
+    size_t types = snapshot->data_types.count;
+    const struct data_part_vector *parts = &snapshot->data_parts;
+    return !VECTOR_ANY(type, &snapshot->data_types,
+                       (type->target != NO_INDEX && type->target >= types) ||
+                           (uint64_t)type->first_field + type->field_count >
+                               snapshot->data_fields.count) &&
+           !VECTOR_ANY(field, &snapshot->data_fields,
+                       field->type != NO_INDEX && field->type >= types) &&
+           !VECTOR_ANY(part, parts,
+                       part->type >= types ||
+                           (part > parts->items && part->address < part[-1].address));
+}
+
 const char *snapshot_find_invalid(const struct recording *recording,
                                   const struct snapshot *snapshot)
 {
@@ -150,5 +165,7 @@ const char *snapshot_find_invalid(const struct recording *recording,
         return "a cost centre";
     if (VECTOR_ANY(content, &snapshot->contents, content->object >= heap_graph_count(graph)))
         return "a content hash";
+    if (!has_sound_values(snapshot))
+        return "a value";
     return find_misfit(recording, snapshot, snapshot_tables);
 }

@@ -12,6 +12,7 @@ sources += files(
   'snapshot/census_report.c', 'snapshot/haskell_report.c', 'snapshot/holders_report.c',
   'snapshot/object_text.c', 'snapshot/series_report.c', 'snapshot/snapshot_page.c',
   'snapshot/snapshot_report.c', 'snapshot/why_report.c',
+  'snapshot/value_text.c',
   'source.c', 'stack_json.c', 'stack_text.c', 'text.c',
 )
 subdir('html/page')

@@ -46,7 +46,7 @@ static void find_within(struct embedder found, struct type *part, struct type *i
 
 /* C has few structs, and any may be the one. Of C++'s, only those of the type's own unit count,
  * less the library's wrappers. */
-static void list_embedders(struct type *inner, struct embedder_vector *out)
+void guess_list_neighbours(struct type *inner, struct type_vector *out)
 {
     if (inner->dialect == DIALECT_C)
         module_find_c_definitions(inner->module);
@@ -61,8 +61,16 @@ static void list_embedders(struct type *inner, struct embedder_vector *out)
         struct type *outer = program_type(inner->program, inner->module, die);
         if (outer && !starts_with(type_name(outer), "std::") &&
             !starts_with(type_name(outer), "__gnu_cxx::"))
-            find_within((struct embedder){outer, 0, shape_is_open(outer)}, outer, inner, 0, out);
+            type_vector_push(out, outer);
     }
+}
+
+static void list_embedders(struct type *inner, struct embedder_vector *out)
+{
+    SCOPED(type_vector_deinit) struct type_vector all = {0};
+    guess_list_neighbours(inner, &all);
+    VECTOR_EACH (outer, &all)
+        find_within((struct embedder){*outer, 0, shape_is_open(*outer)}, *outer, inner, 0, out);
 }
 
 static const struct embedders *embedders_of(struct walk *walk, struct type *inner)
@@ -85,10 +93,15 @@ static bool may_fit(const struct walk *walk, uint64_t size, uint64_t bytes)
     return size - bytes < (size >= SMALLEST_MAPPED_BYTES ? PAGE_BYTES : 0) + SMALLEST_CHUNK_BYTES;
 }
 
-/* Whether each plain pointer of a value at @at is null or leads to where its pointee could be. */
-static bool pointers_are_sound(struct walk *walk, const struct edge_source *source,
-                               const struct type_shape *shape, uint64_t at)
+bool guess_may_hold(const struct walk *walk, uint64_t size, struct type *type)
 {
+    return shape_is_open(type) ? size + 8 > type->bytes : may_fit(walk, size, type->bytes);
+}
+
+unsigned guess_count_unsound(struct walk *walk, const struct edge_source *source,
+                             const struct type_shape *shape, uint64_t at)
+{
+    unsigned count = 0;
     VECTOR_EACH (slot, &shape->slots) {
         struct spot spot = {source, at + slot->offset, 0};
         uint64_t value;
@@ -98,9 +111,15 @@ static bool pointers_are_sound(struct walk *walk, const struct edge_source *sour
         if (edge == NO_INDEX ? !target_find_mapping(walk->program.target, value)
                              : !(source->edges[edge] & EDGE_INTERIOR) &&
                                    !pointers_may_be(walk, slot, source, edge))
-            return false;
+            count++;
     }
-    return true;
+    return count;
+}
+
+static bool pointers_are_sound(struct walk *walk, const struct edge_source *source,
+                               const struct type_shape *shape, uint64_t at)
+{
+    return !guess_count_unsound(walk, source, shape, at);
 }
 
 /* How many pointers to the start of a block lie where values of this shape have none, if they
@@ -134,6 +153,8 @@ static bool may_be_array(struct walk *walk, const struct edge_source *source, st
     if (start && (start > LARGEST_HEADER_BYTES || source_edge_from(source, start) > 0 ||
                   !has_later_edges || count <= CHECKED_ELEMENTS || type_is_link(type)))
         return false;
+    if (type->kind == TYPE_STRUCT && shape_is_open(type))
+        return false;
     if (type->kind != TYPE_POINTER) {
         bool fits = may_fit(walk, source->bytes, start + count * stride);
         /* The size of a mapping is rounded up to pages, and so tells little. */
@@ -154,6 +175,12 @@ static bool may_be_array(struct walk *walk, const struct edge_source *source, st
         if (!pointers_are_sound(walk, source, shape, start + i * stride))
             return false;
     return true;
+}
+
+bool guess_may_be_array(struct walk *walk, uint32_t object, struct type *type)
+{
+    struct edge_source source = walk_source(walk, object);
+    return may_be_array(walk, &source, type, 0);
 }
 
 /* Counts the structs that could be the block, and leaves one of them in @out. */
@@ -198,6 +225,15 @@ static bool is_convincing(struct walk *walk, const struct edge_source *source, s
             !count_strays(source, shape_of(walk, embedder.outer, TEXT_ARROW), 0, UINT64_MAX));
 }
 
+/* An allocator's note holds no pointer, and keeps what follows it aligned. */
+static bool is_open_after_note(struct walk *walk, const struct edge_source *source,
+                               struct type *type, uint64_t offset)
+{
+    return offset && offset <= LARGEST_HEADER_BYTES && offset % 16 == 0 &&
+           type->kind == TYPE_STRUCT && shape_is_open(type) && !source_edge_from(source, offset) &&
+           pointers_are_sound(walk, source, shape_of(walk, type, TEXT_ARROW), offset);
+}
+
 struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, uint64_t offset)
 {
     struct guess guess = {0};
@@ -208,6 +244,10 @@ struct guess guess_block(struct walk *walk, uint32_t object, struct type *type, 
     if (guess.elements.end)
         return guess;
     struct edge_source source = walk_source(walk, object);
+    if (is_open_after_note(walk, &source, type, offset)) {
+        guess.runs_to_end = true;
+        return guess;
+    }
     bool is_array = may_be_array(walk, &source, type, offset);
     bool is_held = offset ? type_is_link(type) : !parts_include(walk, object);
     struct embedder embedder = {0};

@@ -8,6 +8,7 @@
 struct guess {
     struct range elements; /* their offsets, if it is an array; else zeros */
     struct type *outer;    /* or NULL */
+    bool runs_to_end; /* it is the pointee after a short header, and its flexible array fills it */
 };
 
 /** @object has a @type at @offset. */
@@ -19,3 +20,16 @@ bool guess_is_sound(struct walk *walk, uint32_t object, struct type *type, uint6
 /** The offsets of the elements that `new T[n]` put after a count, or zeros. */
 struct range guess_counted_array(const struct walk *walk, uint32_t object, const struct type *type,
                                  uint64_t offset);
+
+/** How many plain pointers of a value at @at are neither null nor where their pointee could be. */
+unsigned guess_count_unsound(struct walk *walk, const struct edge_source *source,
+                             const struct type_shape *shape, uint64_t at);
+
+/** Whether a block of @size may have been allocated for one @type. */
+bool guess_may_hold(const struct walk *walk, uint64_t size, struct type *type);
+
+/** Whether the contents of @object agree with an array of @type. */
+bool guess_may_be_array(struct walk *walk, uint32_t object, struct type *type);
+
+/** Appends the structs that are at least as large as @inner, and may have to do with it. */
+void guess_list_neighbours(struct type *inner, struct type_vector *out);

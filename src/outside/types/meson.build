@@ -1,7 +1,8 @@
 sources += files(
-  'allocated.c',
+  'allocated.c', 'casts.c',
   'dwarf/dwarf_open.c', 'dwarf/location.c', 'dwarf/mentions.c', 'dwarf/module.c', 'dwarf/unit.c',
-  'guess.c',
+  'guess.c', 'kin.c',
+  'languages/cpython.c', 'languages/rust_async.c', 'languages/tokio.c',
   'languages/cxx.c', 'languages/cxx_containers.c', 'languages/rust.c', 'languages/rust_pointers.c',
   'languages/storage.c',
   'leftovers.c',
@@ -10,4 +11,6 @@ sources += files(
   'outline/allocas.c', 'outline/facts.c', 'outline/flow.c', 'outline/listing.c', 'outline/objects.c',
   'outline/outline.c', 'outline/variables.c',
   'parts.c', 'pointers.c', 'shape.c', 'spelling.c', 'type.c', 'types.c', 'variables.c', 'vtables.c', 'walk.c',
+  'suitability.c', 'variants.c',
+  'values/describer.c', 'values/held_values.c', 'values/standard_values.c',
 )

@@ -1,6 +1,8 @@
 #include "types/pointers.h"
 
 #include "types/guess.h"
+#include "types/kin.h"
+#include "types/languages/cpython.h"
 #include "types/languages/storage.h"
 #include "types/parts.h"
 #include "types/spelling.h"
@@ -44,9 +46,10 @@ static void name_block(struct walk *walk, uint32_t object, struct type *type, ui
     if (!view->rank) {
         view->rank = RANK_NAME;
         view->element = is_array ? type : NULL;
+        view->scalar = is_array ? NULL : type;
         view->name = is_array ? storage_array_name(walk, type) : spell_type(type, &walk->texts);
     }
-    walk_claim(walk, object, view, (struct range){0}, false);
+    walk_claim(walk, object, view, (struct range){offset, size}, false);
 }
 
 static void follow_bare(struct walk *walk, const struct pointer *pointer)
@@ -80,12 +83,18 @@ static void label_if_agreed(struct walk *walk, const struct pointer *pointer)
     }
     uint64_t inside = pointer->offset - view->offset;
     struct type *type = pointer->type;
+    if (view->rank == RANK_EXACT && !pointer->offset && !view->offset &&
+        view->type->bytes > type->bytes && kin_begins_with(view->type, type))
+        kin_learn(walk, pointer, view);
     if (!inside && type_equals(view->type, type)) {
         if (pointer->hold != HOLD_PLAIN || (pointer->offset && type_is_link(type)))
             walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
         *pointer->label = pointer->text;
     } else if (type->kind == TYPE_POINTER || pointer->offset < view->offset) {
         return;
+    } else if (!pointer->offset && type->dialect != DIALECT_RUST && type->kind >= TYPE_STRUCT &&
+               !type_holds(view->type, 0, type) && kin_begins_with(view->type, type)) {
+        *pointer->label = pointer->text;
     } else if (type_holds(view->type, inside, type)) {
         if ((!inside && type->dialect == DIALECT_C) || type_is_link(type) ||
             type_derives(view->type, type, false))
@@ -114,7 +123,7 @@ static bool find_whole_object(struct walk *walk, struct pointer *pointer)
     return true;
 }
 
-static bool fills_block(const struct walk *walk, const struct pointer *pointer)
+static bool fills_block(struct walk *walk, const struct pointer *pointer)
 {
     struct type *type = pointer->type;
     uint64_t size = walk_size(walk, edge_object(*pointer->edge));
@@ -122,17 +131,23 @@ static bool fills_block(const struct walk *walk, const struct pointer *pointer)
         return !pointer->is_local || walk_fits(walk, size, pointer->offset + type->bytes);
     if (pointer->offset || (type->kind == TYPE_POINTER && type->dialect != DIALECT_RUST))
         return false;
-    return walk_fits(walk, size, type->bytes) || shape_is_open(type);
+    return (walk_fits(walk, size, type->bytes) && !kin_may_extend(walk, pointer)) ||
+           shape_is_open(type);
 }
 
 static void claim_by_guess(struct walk *walk, struct pointer *pointer)
 {
     uint32_t object = edge_object(*pointer->edge);
+    if (kin_claim(walk, pointer))
+        return;
     struct guess guess = guess_block(walk, object, pointer->type, pointer->offset);
     if (guess.elements.end) {
         struct view *view = storage_array_view(walk, pointer->type, ROLE_ARRAY);
         if (walk_claim(walk, object, view, guess.elements, pointer->is_local))
             walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
+    } else if (guess.runs_to_end && !pointer->is_local) {
+        pointer->hold = HOLD_OWNER;
+        claim_value(walk, pointer, RANK_LIKELY);
     } else if (guess.outer) {
         walk_claim(walk, object, pointers_value_view(walk, guess.outer, 0, RANK_LIKELY, true),
                    (struct range){0}, pointer->is_local);
@@ -177,9 +192,15 @@ void pointers_follow(struct walk *walk, struct pointer pointer)
             follow_bare(walk, &pointer);
         return;
     }
-    if ((type_is_polymorphic(pointer.type) && !find_whole_object(walk, &pointer)) ||
-        !(has_room(walk, &pointer) || parts_make_room(walk, &pointer)))
+    if (cpython_is_object(pointer.type))
+        cpython_find_object(walk, &pointer);
+    if (type_is_polymorphic(pointer.type) && !find_whole_object(walk, &pointer))
         return;
+    if (!has_room(walk, &pointer) && !parts_make_room(walk, &pointer)) {
+        if (pointer.type->kind == TYPE_UNION)
+            kin_claim(walk, &pointer);
+        return;
+    }
     if (fills_block(walk, &pointer))
         claim_value(walk, &pointer, RANK_EXACT);
     if (walk_view_of(walk, edge_object(*pointer.edge))->rank >= RANK_EXACT)
@@ -231,7 +252,8 @@ void pointers_follow_plain(struct walk *walk, struct slot *slot, struct spot spo
     pointers_follow(walk, pointer);
     struct view *view = walk_view_of(walk, object);
     if (!usual && view->rank == RANK_EXACT && !view->offset && pointer.type &&
-        type_equals(view->type, pointer.type) && !type_is_polymorphic(pointer.type))
+        type_equals(view->type, pointer.type) && !type_is_polymorphic(pointer.type) &&
+        !cpython_is_object(pointer.type))
         slot->view = view;
 }
 
@@ -245,7 +267,7 @@ bool pointers_may_be(struct walk *walk, const struct slot *slot, const struct ed
     return is_bare(type) || size >= type->bytes || shape_is_open(type);
 }
 
-static bool still_stands(const struct walk *walk, const struct pointer *pointer)
+bool pointers_still_stands(const struct walk *walk, const struct pointer *pointer)
 {
     return pointer->source == NO_INDEX ||
            walk->object_views[pointer->source] == pointer->source_view;
@@ -267,7 +289,7 @@ static void settle_round(struct walk *walk)
     walk->unsure = (struct pointer_vector){0};
     for (unsigned is_inside = 0; is_inside < 2; is_inside++) {
         VECTOR_EACH (pointer, &round) {
-            if ((pointer->offset > 0) == is_inside && still_stands(walk, pointer))
+            if ((pointer->offset > 0) == is_inside && pointers_still_stands(walk, pointer))
                 follow_unsure(walk, pointer);
             walk_finish_visits(walk);
         }
@@ -280,9 +302,11 @@ void pointers_settle(struct walk *walk)
         walk_finish_visits(walk);
         if (walk->unsure.count) {
             settle_round(walk);
+        } else if (kin_settle(walk)) {
+            continue;
         } else if (walk->weak_followed < walk->weak.count) {
             struct pointer next = walk->weak.items[walk->weak_followed++];
-            if (still_stands(walk, &next))
+            if (pointers_still_stands(walk, &next))
                 follow_weak(walk, next);
         } else {
             return;

@@ -21,6 +21,9 @@ follow_function pointers_follow_plain;
 bool pointers_may_be(struct walk *walk, const struct slot *slot, const struct edge_source *source,
                      uint32_t edge);
 
+/** Whether the block that a waiting pointer is in still has the view that made it one. */
+bool pointers_still_stands(const struct walk *walk, const struct pointer *pointer);
+
 /** Follows the pointers that have waited, and all that they lead to. */
 void pointers_settle(struct walk *walk);
 

@@ -1,8 +1,13 @@
 #include "types/shape.h"
 
+#include "types/guess.h"
+#include "types/kin.h"
+#include "types/languages/cpython.h"
 #include "types/languages/cxx.h"
 #include "types/languages/rust.h"
+#include "types/languages/rust_async.h"
 #include "types/pointers.h"
+#include "types/variants.h"
 
 enum {
     MOST_UNROLLED_SLOTS = 4 /* `child[2]` is quicker to follow as two pointers */
@@ -35,6 +40,21 @@ struct slot *shape_add_slot(struct value_place place, follow_function *follow)
                         place.text == TEXT_ARROW ? TEXT_NOTHING : place.text, .type = place.type};
     size_t index = slot_vector_push(&place.shape->slots, slot);
     return &place.shape->slots.items[index];
+}
+
+struct slot *shape_add_with_fields(struct value_place place, follow_function *follow,
+                                   const char *const *names)
+{
+    uint64_t offsets[ARRAY_COUNT(((struct slot *)0)->fields)] = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(offsets) && names[i]; i++) {
+        struct member field = type_field(place.type, names[i]);
+        if (!field.type)
+            return NULL;
+        offsets[i] = field.offset;
+    }
+    struct slot *slot = shape_add_slot(place, follow);
+    memcpy(slot->fields, offsets, sizeof offsets);
+    return slot;
 }
 
 struct value_place place_part(struct value_place place, struct member part)
@@ -92,6 +112,16 @@ static void follow_array(struct walk *walk, struct slot *slot, struct spot spot)
         min_u64(slot->bytes, spot.source->bytes - min_u64(spot.at, spot.source->bytes));
     walk_elements(walk, spot.source, slot->inner, type_target(slot->type)->bytes,
                   range_at(spot.at, bytes));
+}
+
+struct type *shape_pointee_at(const struct type_shape *shape, uint64_t offset)
+{
+    const struct slot *found = VECTOR_FIND(
+        slot, &shape->slots, offset >= slot->offset && offset - slot->offset < slot->bytes);
+    if (found && found->follow == follow_array && type_target(found->type)->bytes)
+        return shape_pointee_at(found->inner,
+                                (offset - found->offset) % type_target(found->type)->bytes);
+    return found && found->follow == pointers_follow_plain ? type_target(found->type) : NULL;
 }
 
 static void add_array(struct value_place place)
@@ -166,7 +196,8 @@ static void add_members(struct value_place place)
         place.is_last = is_last && member == &members->items[members->count - 1];
         if (member->is_virtual)
             add_virtual_base(place, member);
-        else if (member->type->kind != TYPE_SCALAR)
+        else if (member->type->kind != TYPE_SCALAR &&
+                 (place.type->dialect != DIALECT_RUST || !rust_async_is_spent(place.type, member)))
             shape_add(member_place(place, member));
     }
 }
@@ -183,29 +214,75 @@ static void follow_union_pointer(struct walk *walk, const struct slot *slot,
     pointers_follow(walk, pointer);
 }
 
+static bool may_be_in_use(struct walk *walk, const struct slot *member, struct spot spot,
+                          uint32_t edge)
+{
+    uint64_t offset = source_edge_at(spot.source, edge) - spot.at;
+    return offset >= member->offset && offset - member->offset < member->bytes &&
+           (member->follow != pointers_follow_plain ||
+            pointers_may_be(walk, member, spot.source, edge));
+}
+
+/* Of pointers to structs, the only one whose struct has just the size of the block. */
+static struct slot *choose_by_size(struct walk *walk, const struct slot *slot, struct spot spot,
+                                   uint32_t edge)
+{
+    struct slot *chosen = NULL;
+    uint32_t object = edge_object(spot.source->edges[edge]);
+    VECTOR_EACH (member, &slot->inner->slots) {
+        if (!may_be_in_use(walk, member, spot, edge))
+            continue;
+        struct type *type = type_target(member->type);
+        if (!type || type->kind != TYPE_STRUCT || shape_is_open(type) || type_is_polymorphic(type))
+            return NULL;
+        if (!walk_fits(walk, walk_size(walk, object), type->bytes) ||
+            !guess_is_sound(walk, object, type, 0))
+            continue;
+        if (chosen)
+            return NULL;
+        chosen = member;
+    }
+    return chosen;
+}
+
+static void suspect_members(struct walk *walk, const struct slot *slot, struct spot spot,
+                            uint32_t edge)
+{
+    VECTOR_EACH (member, &slot->inner->slots) {
+        if (!may_be_in_use(walk, member, spot, edge))
+            continue;
+        struct pointer pointer = pointer_at(walk, member, spot.source, edge);
+        pointer.type = type_target(member->type);
+        kin_suspect(walk, &pointer);
+    }
+}
+
 /* Nothing says which member of a union is in use. A word is given to a member only if no other one
- * could have put it there. */
+ * could have put it there. Members that have one type at one place are as good as one. */
 static void follow_union_word(struct walk *walk, struct slot *slot, struct spot spot, uint32_t edge)
 {
     struct slot *chosen = NULL;
     unsigned candidates = 0;
     bool are_pointers = true, agree = true;
-    uint64_t offset = source_edge_at(spot.source, edge) - spot.at;
     VECTOR_EACH (member, &slot->inner->slots) {
-        bool is_pointer = member->follow == pointers_follow_plain;
-        if (offset < member->offset || offset - member->offset >= member->bytes ||
-            (is_pointer && !pointers_may_be(walk, member, spot.source, edge)))
+        if (!may_be_in_use(walk, member, spot, edge))
             continue;
-        are_pointers &= is_pointer;
-        agree &= !chosen || type_equals(chosen->type, member->type);
+        are_pointers &= member->follow == pointers_follow_plain;
+        agree &= !chosen ||
+                 (chosen->offset == member->offset && type_equals(chosen->type, member->type));
         chosen = member;
         candidates++;
     }
-    if (candidates == 1)
-        walk_shape(walk, spot.source, &(struct type_shape){{chosen, 1, 1}}, spot.at);
-    else if (candidates && are_pointers)
-        follow_union_pointer(walk, slot, spot.source, edge,
-                             agree ? type_target(chosen->type) : NULL);
+    if (candidates > 1 && are_pointers && agree)
+        return follow_union_pointer(walk, slot, spot.source, edge, type_target(chosen->type));
+    if (!agree)
+        chosen = are_pointers ? choose_by_size(walk, slot, spot, edge) : NULL;
+    if (chosen) {
+        walk_shape(walk, spot.source, &(struct type_shape){.slots = {chosen, 1, 1}}, spot.at);
+    } else if (candidates && are_pointers) {
+        follow_union_pointer(walk, slot, spot.source, edge, NULL);
+        suspect_members(walk, slot, spot, edge);
+    }
 }
 
 static void follow_union(struct walk *walk, struct slot *slot, struct spot spot)
@@ -269,43 +346,18 @@ void shape_add_if(struct value_place whole, uint64_t offset, unsigned bytes, str
         add_variants(whole, offset, bytes, &only, 1);
 }
 
-static bool read_variant(struct value_place place, Dwarf_Die *die, uint64_t tag_bytes,
-                         struct variant *out)
+static void add_enum(struct value_place place, const struct enum_variants *all)
 {
-    Dwarf_Die child;
-    Dwarf_Attribute attribute;
-    Dwarf_Block wide;
-    struct member member;
-    if (dwarf_tag(die) != DW_TAG_variant || dwarf_child(die, &child) ||
-        !type_read_member(place.type, &child, &member))
-        return false;
-    bool has_tag = dwarf_attr(die, DW_AT_discr_value, &attribute);
-    uint64_t tag = die_number(die, DW_AT_discr_value, 0);
-    if (has_tag && dwarf_formblock(&attribute, &wide) == 0)
-        memcpy(&tag, wide.data, min_u64(wide.length, 8));
-    if (tag_bytes < 8)
-        tag &= (UINT64_C(1) << 8 * tag_bytes) - 1;
-    member.name = dwarf_diename(&member.type->die);
-    *out = (struct variant){
-        has_tag, {tag, tag + 1}, 0, separate_shape(member_place(place, &member), shape_add)};
-    return true;
-}
-
-static void add_enum(struct value_place place, Dwarf_Die *part)
-{
-    Dwarf_Die tag_die;
-    struct member tag = {0};
-    if (die_follow(part, DW_AT_discr, &tag_die) && !type_read_member(place.type, &tag_die, &tag))
-        return;
-    uint64_t tag_bytes = tag.type ? min_u64(tag.type->bytes, 8) : 0;
     SCOPED(variant_vector_deinit) struct variant_vector variants = {0};
-    DIE_EACH_CHILD (child, part) {
-        struct variant variant;
-        if (read_variant(place, &child, tag_bytes, &variant))
-            variant_vector_push(&variants, variant);
+    for (size_t i = 0; i < all->count; i++) {
+        const struct enum_variant *each = &all->items[i];
+        struct type_shape *shape = separate_shape(member_place(place, &each->value), shape_add);
+        variant_vector_push(&variants,
+                            (struct variant){each->has_tag, range_at(each->tag, 1), 0, shape});
     }
     if (VECTOR_ANY(variant, &variants, variant->shape->slots.count))
-        add_variants(place, tag.offset, tag_bytes, variants.items, variants.count);
+        add_variants(place, all->tag.offset, all->tag.type ? min_u64(all->tag.type->bytes, 8) : 0,
+                     variants.items, variants.count);
 }
 
 static void add_rust_struct(struct value_place place)
@@ -313,9 +365,7 @@ static void add_rust_struct(struct value_place place)
     if (rust_add(place))
         return;
     add_members(place);
-    DIE_EACH_CHILD (child, &place.type->die)
-        if (dwarf_tag(&child) == DW_TAG_variant_part)
-            add_enum(place, &child);
+    add_enum(place, variants_of(place.type));
 }
 
 void shape_add(struct value_place place)
@@ -331,7 +381,8 @@ void shape_add(struct value_place place)
         add_array(place);
     else if (type->kind == TYPE_STRUCT && type->dialect == DIALECT_RUST)
         add_rust_struct(place);
-    else if (type->kind == TYPE_STRUCT && (type->dialect == DIALECT_C || !cxx_add(place)))
+    else if (type->kind == TYPE_STRUCT &&
+             !(type->dialect == DIALECT_C ? cpython_add : cxx_add)(place))
         add_members(place);
     else if (type->kind == TYPE_UNION && type->dialect != DIALECT_RUST) /* MaybeUninit is one */
         add_union(place);

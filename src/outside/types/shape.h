@@ -27,6 +27,11 @@ void shape_add(struct value_place place);
 /** Adds one slot that covers the value. Valid until the shape next grows. */
 struct slot *shape_add_slot(struct value_place place, follow_function *follow);
 
+/** Adds such a slot with the offsets of up to four fields, whose @names end with NULL. NULL if the
+ *  type lacks one. */
+struct slot *shape_add_with_fields(struct value_place place, follow_function *follow,
+                                   const char *const *names);
+
 /** Adds a value that is there only while the number of @bytes at @offset within @whole lies in
  *  @values. */
 void shape_add_if(struct value_place whole, uint64_t offset, unsigned bytes, struct range values,
@@ -40,6 +45,9 @@ struct value_place place_named(struct value_place place, const char *name);
 
 /** Whether some slot covers the byte at @offset. */
 bool shape_covers(const struct type_shape *shape, uint64_t offset);
+
+/** What the plain pointer at @offset points to; NULL if there is none. */
+struct type *shape_pointee_at(const struct type_shape *shape, uint64_t offset);
 
 /** Whether the type ends in a flexible array. */
 bool shape_is_open(struct type *type);

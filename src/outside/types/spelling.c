@@ -111,7 +111,8 @@ static void spell(struct type *type, unsigned depth, struct buffer *out)
         buffer_format(out, "%s", is_rust ? "[" : "");
         spell(type_target(type), depth + 1, out);
         buffer_format(out, is_rust ? "; %lu]" : "[%lu]", type->count);
-    } else if (dwarf_diename(&type->die) || type->kind == TYPE_STRUCT || type->kind == TYPE_UNION) {
+    } else if ((dwarf_diename(&type->die) && !type->is_cast) || type->kind == TYPE_STRUCT ||
+               type->kind == TYPE_UNION) {
         if (type->dialect == DIALECT_C && !type->alias && type->kind != TYPE_SCALAR)
             buffer_format(out, type->kind == TYPE_UNION ? "union " : "struct ");
         append_name(type_name(type), type->dialect, out);

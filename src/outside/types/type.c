@@ -1,5 +1,7 @@
 #include "types/type.h"
 
+#include "types/casts.h"
+
 void program_init(struct program *program, const struct types_input *input)
 {
     static const struct debug_search standard_places;
@@ -190,6 +192,7 @@ bool type_read_member(struct type *owner, Dwarf_Die *die, struct member *out)
     Dwarf_Attribute location;
     if (!out->type || out->type == owner)
         return false;
+    casts_apply(owner, out);
     if (!dwarf_attr(die, DW_AT_data_member_location, &location))
         return true;
     return read_offset(&location, out) && (out->is_virtual || out->offset <= owner->bytes);
@@ -279,6 +282,11 @@ bool type_is_polymorphic(struct type *type)
                                     ? member->is_virtual || type_is_polymorphic(member->type)
                                     : member->name && starts_with(member->name, "_vptr");
     return type->is_polymorphic;
+}
+
+bool type_is_function_pointer(struct type *type)
+{
+    return type->kind == TYPE_SCALAR && dwarf_tag(&type->die) == DW_TAG_pointer_type;
 }
 
 bool type_is_link(struct type *type)

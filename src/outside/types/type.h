@@ -34,6 +34,7 @@ struct type {
     bool is_opaque;   /* declared, and defined nowhere */
     bool is_borrowed; /* a C struct that another module has taken for one of its name */
     bool is_reference;
+    bool is_cast;      /* a pointer that the user has made of a member; see casts.h */
     const char *alias; /* the first typedef of a struct that has no name */
 
     /* Private: each is found at first use. */
@@ -42,6 +43,13 @@ struct type {
     struct member_vector members;
     const char *name;
     uint64_t key, alignment;
+
+    /* Kept for the modules that ask them of every pointer. */
+    bool has_is_future, is_future, has_python_class;
+    struct type *python_class;
+    uint64_t python_class_offset;
+    struct enum_variants *variants;
+    struct family *family;
 };
 
 DEFINE_VECTOR(type_vector, struct type *)
@@ -53,6 +61,7 @@ struct program {
     struct type_vector types;
     struct map type_by_die;
     struct arena arena;
+    const struct cast *casts; /* a list, or NULL */
 };
 
 void program_init(struct program *program, const struct types_input *input);
@@ -91,6 +100,7 @@ const char *type_name(struct type *type);
 
 uint64_t type_alignment(struct type *type);
 bool type_is_polymorphic(struct type *type);
+bool type_is_function_pointer(struct type *type);
 
 /** Whether it points to its own kind, as the link of an intrusive list or tree does. */
 bool type_is_link(struct type *type);

@@ -1,7 +1,10 @@
 #include "types/types.h"
 
+#include "types/casts.h"
+#include "types/languages/tokio.h"
 #include "types/leftovers.h"
 #include "types/pointers.h"
+#include "types/values/held_values.h"
 #include "types/variables.h"
 #include "types/vtables.h"
 
@@ -100,13 +103,16 @@ static void export_embeddings(const struct walk *walk, struct snapshot *snapshot
                                strings_intern(strings, strings_get(texts, row->heir))});
 }
 
-void types_carry(const struct types_input *input, const struct range_vector *borrowed,
-                 struct snapshot *snapshot, struct strings *strings)
+struct error *types_carry(const struct types_input *input, struct type_options options,
+                          const struct range_vector *borrowed, struct snapshot *snapshot,
+                          struct strings *strings)
 {
-    if (!heap_graph_count(&snapshot->graph))
-        return;
     SCOPED(walk_deinit) struct walk walk;
     walk_init(&walk, input, snapshot);
+    walk.keeps_claims = options.keeps_values;
+    struct error *error = casts_resolve(&walk.program, options.casts);
+    if (error || !heap_graph_count(&snapshot->graph))
+        return error;
     AUTO(variables_destroy) struct variables *variables = variables_create(&walk);
 
     /* The surer sources go first: a local variable may not have its value yet. */
@@ -114,14 +120,17 @@ void types_carry(const struct types_input *input, const struct range_vector *bor
     walk_finish_visits(&walk);
     variables_follow_local(variables);
     pointers_settle(&walk);
+    tokio_find_other_tasks(&walk);
     follow_vtables(&walk);
     pointers_settle(&walk);
 
     variables_name_roots(variables, snapshot, strings);
     variables_mark_leftovers(variables, snapshot, borrowed);
     leftovers_mark_edges(&walk, borrowed);
+    held_values_export(&walk, snapshot, strings);
     export_types(&walk, snapshot, strings);
     export_labels(&walk, snapshot, strings);
     export_void_pointers(&walk, snapshot, strings);
     export_embeddings(&walk, snapshot, strings);
+    return NULL;
 }

@@ -1,6 +1,7 @@
 #include "types/walk.h"
 
 #include "base/bits.h"
+#include "types/kin.h"
 #include "types/spelling.h"
 
 enum {
@@ -19,6 +20,7 @@ void walk_init(struct walk *walk, const struct types_input *input, struct snapsh
                           .owned = bits_create(count),
                           .owned_inside = bits_create(count),
                           .waiting = bits_create(count)};
+    walk->kinship = kinship_create();
     program_init(&walk->program, input);
     static const char *const first_texts[] = {"", "->", "[i]", "[key]", "(moved)"};
     for (size_t i = 0; i < ARRAY_COUNT(first_texts); i++)
@@ -43,6 +45,8 @@ void walk_deinit(struct walk *walk)
     map_deinit(&walk->void_pointers);
     embedding_vector_deinit(&walk->embeddings);
     map_deinit(&walk->embedding_places);
+    kinship_destroy(walk->kinship);
+    visit_vector_deinit(&walk->claims);
     map_deinit(&walk->shape_by_text);
     strings_deinit(&walk->texts);
     arena_deinit(&walk->arena);
@@ -121,6 +125,8 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
         bits_remove(walk->waiting, object);
     }
     walk->object_views[object] = view->number;
+    if (unlikely(walk->keeps_claims))
+        visit_vector_push(&walk->claims, (struct visit){object, view->number, extent});
     if (!view->visit && (!view->shape || !view->shape->slots.count))
         return true;
     if (!view->visit && object >= walk->swept)
@@ -128,6 +134,15 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
     else
         visit_vector_push(&walk->stack, (struct visit){object, view->number, extent});
     return true;
+}
+
+void walk_extend(struct walk *walk, uint32_t object, const struct view *view, struct range extent)
+{
+    struct visit more = {object, view->number, extent};
+    if (walk->keeps_claims)
+        visit_vector_push(&walk->claims, more);
+    if (view->visit)
+        visit_vector_push(&walk->stack, more);
 }
 
 static void visit(struct walk *walk, uint32_t object, struct range extent)

@@ -68,6 +68,7 @@ DEFINE_VECTOR(slot_vector, struct slot)
 
 struct type_shape {
     struct slot_vector slots;
+    struct member key, value; /* of a container's node: its element, or its entry */
 };
 
 enum rank {
@@ -83,6 +84,19 @@ enum rank {
 typedef void visit_function(struct walk *walk, const struct edge_source *source,
                             const struct view *view, struct range extent);
 
+/** A value within an object, or an array of `count` of them. */
+struct held_value {
+    const char *name; /* or NULL */
+    struct type *type;
+    uint64_t offset, count;
+};
+
+DEFINE_VECTOR(held_value_vector, struct held_value)
+
+typedef void list_function(struct walk *walk, const struct edge_source *source,
+                           const struct view *view, struct range extent,
+                           struct held_value_vector *out);
+
 struct view {
     uint32_t number;
     enum rank rank;
@@ -92,6 +106,11 @@ struct view {
     uint64_t offset, stride;
     struct type_shape *shape;
     visit_function *visit; /* NULL for one shape at `offset` */
+
+    /* What a snapshot with values shows, where the members above do not say. */
+    list_function *list_values;
+    struct type *scalar;
+    bool is_text;
 };
 
 /** The ways to see a type. With it and an offset, one identifies a view. */
@@ -104,6 +123,8 @@ enum view_role {
     ROLE_NAMES,
     ROLE_NODE,
     ROLE_INDEX,
+    ROLE_HEADER,
+    ROLE_WHOLE_HEADER,
 };
 
 struct visit {
@@ -135,6 +156,10 @@ enum question {
     ASK_IMPLEMENTOR,
     ASK_FUNCTION,
     ASK_EMBEDDERS,
+    ASK_FAMILY,
+    ASK_PYTHON_CLASS,
+    ASK_TASK,
+    ASK_AWAIT_POINT,
 };
 
 DEFINE_VECTOR(pointer_vector, struct pointer)
@@ -176,6 +201,14 @@ struct walk {
 
     struct embedding_vector embeddings; /* in the numbers of `texts` */
     struct map embedding_places;
+    struct kinship *kinship;
+
+    /* Of tokio's tasks, once one has been seen. */
+    struct type *task_header;
+    struct member task_vtable;
+
+    bool keeps_claims;
+    struct visit_vector claims; /* those that were replaced too */
 };
 
 void walk_init(struct walk *walk, const struct types_input *input, struct snapshot *snapshot);
@@ -212,6 +245,9 @@ static inline bool walk_fits(const struct walk *walk, uint64_t size, uint64_t by
  *  Returns whether the object now has that view, or the same from another unit. */
 bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, struct range extent,
                 bool is_doubtful);
+
+/** Adds a second extent to an object that has the @view. */
+void walk_extend(struct walk *walk, uint32_t object, const struct view *view, struct range extent);
 
 /** Visits the objects that were claimed, and those that they lead to. */
 void walk_finish_visits(struct walk *walk);

@@ -59,6 +59,7 @@ static const struct field_info {
                          biography_names},
     [FIELD_IDLE] = {"idle", VALUE_TEXT,
                     "'dowse watch' of a Haskell program that runs with +RTS -hb", NULL},
+    [FIELD_TEXT] = {"text", VALUE_TEXT, "a heap snapshot that was taken with --contents", NULL},
 };
 
 const char *field_name(enum field field)

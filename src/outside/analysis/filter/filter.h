@@ -32,6 +32,7 @@ enum field {
     FIELD_CC,
     FIELD_BIOGRAPHY,
     FIELD_IDLE,
+    FIELD_TEXT,
     FIELD_COUNT
 };
 

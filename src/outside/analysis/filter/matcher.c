@@ -4,6 +4,7 @@
 
 #include "analysis/sites/function_name.h"
 #include "analysis/sites/totals.h"
+#include "analysis/values/texts.h"
 
 enum verdict {
     VERDICT_UNKNOWN,
@@ -209,6 +210,11 @@ static bool stack_passes(const struct matcher *matcher, struct bound_test bound,
     return false;
 }
 
+static bool take_text(void *test, const char *text)
+{
+    return text_passes(test, text);
+}
+
 static bool subject_passes(const struct matcher *matcher, struct bound_test bound,
                            const struct subject *subject)
 {
@@ -217,6 +223,9 @@ static bool subject_passes(const struct matcher *matcher, struct bound_test boun
         return subject->site != NO_INDEX && bound.verdicts[subject->site] == VERDICT_YES;
     uint64_t value = subject->values[field];
     const struct filter_test *test = bound.test;
+    if (field == FIELD_TEXT)
+        return texts_visit(subject->data, value,
+                           &(struct text_visitor){.take = take_text, .context = (void *)test});
     if (field == FIELD_SIZE && subject->slack_bytes)
         return value >= test->least && value - subject->slack_bytes <= test->most;
     if (field == FIELD_ADDRESS && test->least == test->most && value < test->least)

@@ -21,6 +21,7 @@ struct subject {
     uint64_t size_bytes;  /* any address within it matches FIELD_ADDRESS */
     uint64_t slack_bytes; /* FIELD_SIZE may be less by up to this much */
     const struct cost_centre *cost_centres;
+    const struct values *data; /* for FIELD_TEXT, whose value is the object */
     uint64_t values[FIELD_COUNT];
 };
 

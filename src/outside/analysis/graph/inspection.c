@@ -30,6 +30,7 @@ struct error *inspection_init(struct inspection *inspection, struct recording *r
 void inspection_deinit(struct inspection *inspection)
 {
     classes_deinit(&inspection->classes);
+    values_deinit(&inspection->values);
     dominators_deinit(&inspection->dominators);
     free(inspection->leak_kinds);
     free(inspection->retained);
@@ -72,12 +73,28 @@ const struct owners *inspection_sharing_owners(const struct inspection *inspecti
     return inspection->owners;
 }
 
+/* The details have the beginnings of Haskell's Strings. */
+static struct error *prepare_values(struct inspection *inspection)
+{
+    const struct snapshot *snapshot = inspection->snapshot;
+    if (inspection->values.snapshot)
+        return NULL;
+    struct error *error =
+        read_parts(inspection, snapshot->runtime && snapshot->data.count ? SNAPSHOT_DETAILS : 0);
+    if (!error)
+        values_init(&inspection->values, inspection->recording, snapshot);
+    return error;
+}
+
 struct error *inspection_prepare(struct inspection *inspection, unsigned parts, uint32_t fields)
 {
     parts |= fields & detailed_fields ? SNAPSHOT_DETAILS : 0;
     parts |= fields & FIELD_BIT(FIELD_LEAK) ? SNAPSHOT_POINTERS : 0;
     parts |= fields & FIELD_BIT(FIELD_OWNER) ? SNAPSHOT_LABELS : 0;
+    parts |= fields & FIELD_BIT(FIELD_TEXT) ? SNAPSHOT_DATA : 0;
     struct error *error = read_parts(inspection, parts);
+    if (!error && parts & SNAPSHOT_DATA)
+        error = prepare_values(inspection);
     if (!error && fields & (FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER)))
         error = inspection_prepare_dominators(inspection);
     if (error)
@@ -157,6 +174,8 @@ static const char *lacks(const struct inspection *inspection, enum field field, 
     case FIELD_THREAD:
     case FIELD_AGE:
         return unless(!snapshot->usable_sizes, tracked);
+    case FIELD_TEXT:
+        return unless(snapshot->data.count, field_needs(field));
     case FIELD_IDLE:
         return field_needs(field);
     case FIELD_ERA:
@@ -312,6 +331,8 @@ uint64_t inspection_value(const struct inspection *inspection, uint32_t object, 
     case FIELD_MODULE:
     case FIELD_THREAD:
         return item_of(&snapshot->graph.sites, object);
+    case FIELD_TEXT:
+        return object;
     case FIELD_ERA:
         return era_of(snapshot, object);
     case FIELD_AGE:
@@ -378,7 +399,8 @@ static void select_range(void *context, struct range objects)
 {
     struct selecting *selecting = context;
     const struct snapshot *snapshot = selecting->inspection->snapshot;
-    struct subject subject = {.cost_centres = snapshot->cost_centres.items};
+    struct subject subject = {.cost_centres = snapshot->cost_centres.items,
+                              .data = &selecting->inspection->values};
     struct amount sum = {0};
     for (uint32_t object = objects.start; object < objects.end; object++) {
         if (selecting->by_type ? !accepts_type(selecting, object, &subject)

@@ -5,6 +5,7 @@
 #include "analysis/filter/matcher.h"
 #include "analysis/graph/classes.h"
 #include "analysis/graph/owners.h"
+#include "analysis/values/values.h"
 
 /** The fields that only a Haskell closure has. */
 #define CLOSURE_FIELDS                                                                 \
@@ -19,6 +20,7 @@ struct inspection {
     struct classes classes;
 
     /* Empty until prepared. */
+    struct values values;         /* with SNAPSHOT_DATA, or for FIELD_TEXT */
     uint8_t *leak_kinds;          /* by object, for FIELD_LEAK */
     struct dominators dominators; /* for the next two */
     struct amount *retained;      /* by position among the dominators, for FIELD_RETAINED */

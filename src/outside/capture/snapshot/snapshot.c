@@ -6,6 +6,7 @@
 #include "capture/import/caveats.h"
 #include "capture/snapshot/leak_check.h"
 #include "capture/snapshot/mapped_parts.h"
+#include "capture/snapshot/outside_texts.h"
 #include "capture/snapshot/root_grades.h"
 #include "capture/snapshot/stages.h"
 #include "heaps/ghc/blocks.h"
@@ -100,8 +101,8 @@ static struct error *read_untracked(struct snapshot_job *job, struct heap *heap,
                ?: snapshot_caveats_of_walk(job, &findings, block_count, out->mappings.count);
 }
 
-static void carry_types(const struct snapshot_job *job, const struct heap *heap,
-                        struct snapshot *out)
+static struct error *carry_types(const struct snapshot_job *job, const struct heap *heap,
+                                 struct snapshot *out)
 {
     AUTO(free) struct symbolizer **symbolizers = NEW_ARRAY(struct symbolizer *, job->files.count);
     for (size_t i = 0; i < job->files.count; i++)
@@ -113,9 +114,13 @@ static void carry_types(const struct snapshot_job *job, const struct heap *heap,
     range_vector_push_all(&trusted, &heap->stacks->borrowed);
     mapped_parts_list_trusted(out, &trusted);
     ranges_normalise(&trusted);
-    types_carry(&input, &trusted, out, &job->recording->strings);
+    struct type_options options = {job->options->keeps_data, &job->options->casts};
+    struct error *error = types_carry(&input, options, &trusted, out, &job->recording->strings);
+    if (error)
+        return error;
     caveats_note_missing_types(job->recording, &failures);
     root_grades_settle(heap, &input, out);
+    return NULL;
 }
 
 static void note_unread(const struct snapshot_job *job, const struct heap *heap,
@@ -169,7 +174,8 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
     announce(job, "Naming the roots");
     snapshot_roots_name(job, out);
     announce(job, "Following the types");
-    carry_types(job, &heap, out);
+    if ((error = carry_types(job, &heap, out)))
+        return error;
     mapped_parts_settle(out, &job->recording->strings);
     if ((error = haskell_join_snapshot(job, &heap, out)))
         return error;
@@ -177,8 +183,10 @@ struct error *snapshot_job_run(struct snapshot_job *job, struct snapshot *out)
     INVARIANT(heap_graph_is_valid(&out->graph));
     note_unread(job, &heap, out);
     note_spare_pool_bytes(job, &heap);
-    if (job->options->keeps_data)
+    if (job->options->keeps_data) {
         keep_data(source->target, out);
+        outside_texts_keep(source->target, job->recording, out);
+    }
     return NULL;
 }
 

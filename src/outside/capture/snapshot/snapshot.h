@@ -8,6 +8,7 @@
 
 struct snapshot_options {
     bool keeps_data;
+    struct text_vector casts;           /* each is TYPE.FIELD=TYPE */
     bool skips_mappings;                /* the program's own then stay roots */
     const struct debug_search *search;  /* or NULL */
     void (*on_stage)(const char *work); /* or NULL; told what comes next, as "Finding pointers" */

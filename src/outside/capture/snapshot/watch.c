@@ -91,7 +91,7 @@ static struct error *save(struct watch *watch)
 
 static struct error *read_census(struct watch *watch)
 {
-    const struct snapshot_options options = {0};
+    const struct snapshot_options options = {.casts = watch->options->casts};
     SCOPED(snapshot_source_deinit) struct snapshot_source source;
     AUTO(recording_destroy) struct recording *moment = NULL;
     struct error *error = snapshot_source_copy(

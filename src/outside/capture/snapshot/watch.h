@@ -10,6 +10,7 @@ struct watch_options {
     uint64_t interval_us;
     uint64_t most_censuses; /* or 0; a program that dowse started is then left to run to its end */
     struct text_vector ignored_edges;
+    struct text_vector casts;                             /* as a snapshot takes them */
     void (*on_census)(const struct recording *recording); /* or NULL */
 };
 

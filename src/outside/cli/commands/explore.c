@@ -93,7 +93,7 @@ static int explore_main(int argc, char **argv)
         {0}};
     options_parse(&explore_command, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
-    if (error || (error = inspecting_open(&reading, SNAPSHOT_DETAILS)) ||
+    if (error || (error = inspecting_open(&reading, SNAPSHOT_DETAILS | SNAPSHOT_DATA)) ||
         (error = inspection_prepare(&reading.inspection, 0,
                                     FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER) |
                                         FIELD_BIT(FIELD_OWNER))))

@@ -3,7 +3,7 @@
 
 #include "capture/snapshot/snapshot_recording.h"
 #include "cli/cli.h"
-#include "cli/options.h"
+#include "cli/recorder.h"
 #include "recording/file.h"
 #include "report/profile/resident_report.h"
 #include "report/profile/summary.h"
@@ -105,6 +105,7 @@ static int snapshot_main(int argc, char **argv)
          .flag = &request.options.keeps_data},
         {"--no-mappings", "Make no objects of the program's own mappings, which is quicker",
          .flag = &request.options.skips_mappings},
+        recorder_cast_option(&request.options.casts),
         {"--sysroot DIR", "Where a core's program and libraries are, under their own paths",
          .text = &request.search.sysroot},
         {"--debug-dir DIR", "Look for debug files here too", .list = &directories},
@@ -117,7 +118,9 @@ static int snapshot_main(int argc, char **argv)
     request.search.directory_count = directories.count;
     request.options.search = &request.search;
     request.options.on_stage = request.quiet ? NULL : progress_stage;
-    return cli_finish(take(&request));
+    int status = cli_finish(take(&request));
+    text_vector_deinit(&request.options.casts);
+    return status;
 }
 
 const struct command snapshot_command = {

@@ -30,6 +30,7 @@ static void parse(struct watch_options *watch, bool *quiet, int argc, char **arg
         {"-n, --count N", "Take no more than N", .long_count = &watch->most_censuses, .least = 1,
          .most = UINT32_MAX},
         reading_ignore_option(&watch->ignored_edges),
+        recorder_cast_option(&watch->casts),
         {"-q, --quiet", "Print only warnings, and no summary", .flag = quiet},
         {0}};
     options_parse(&watch_command, argc, argv, options);

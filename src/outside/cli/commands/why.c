@@ -44,7 +44,7 @@ static struct error *answer(struct reading *reading, const char *from, struct wh
 {
     SCOPED(selection_deinit) struct selection sources = {0};
     AUTO(free) uint64_t *roots = NULL;
-    struct error *error = inspecting_open_selected(reading, SNAPSHOT_LABELS);
+    struct error *error = inspecting_open_selected(reading, SNAPSHOT_LABELS | SNAPSHOT_DATA);
     if (error || (from && (error = find_starts(reading, from, &roots, &sources))))
         return error;
     if (sources.objects && !sources.amount.blocks)

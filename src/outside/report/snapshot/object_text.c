@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "analysis/graph/path_text.h"
+#include "report/snapshot/value_text.h"
 #include "report/stack_text.h"
 
 enum {
@@ -33,6 +34,7 @@ void object_text_list(struct page *page, const struct inspection *inspection,
         text_append_clipped(&page->text, buffer_text(&step), STEP_BYTES);
         page_plain(page, "%s", step.count ? "  " : "");
         page_object(page, inspection, object, false);
+        value_text_print_short(page, &inspection->values, object);
         page_plain(page, "\n");
     }
 }
@@ -72,12 +74,10 @@ void object_text_describe(struct page *page, const struct inspection *inspection
     print_origin(page, inspection, object);
 }
 
-void object_text_dump(struct page *page, const struct snapshot *snapshot, uint32_t object)
+void object_text_dump(struct page *page, struct bytes data)
 {
-    const uint8_t *bytes = (const uint8_t *)snapshot->data.items;
-    for (uint32_t before = 0; before < object; before++)
-        bytes += snapshot->graph.sizes.items[before];
-    uint64_t size = snapshot->graph.sizes.items[object];
+    const uint8_t *bytes = data.start;
+    uint64_t size = data.count;
     size_t shown = page->style->all_frames ? size : min_u64(size, DUMP_BYTES);
     for (size_t line = 0; line < shown; line += LINE_BYTES) {
         char letters[LINE_BYTES + 1] = {0};

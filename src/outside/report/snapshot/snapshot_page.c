@@ -4,6 +4,7 @@
 
 #include "analysis/graph/path_text.h"
 #include "report/profile/summary.h"
+#include "report/snapshot/value_text.h"
 
 enum {
     TYPE_BYTES = 60,
@@ -172,4 +173,7 @@ void snapshot_json_object(struct json *json, const struct inspection *inspection
         place_append_name(recording, line->place, &text);
     json_string(json, "site", line ? buffer_text(&text) : NULL);
     json_string(json, "src", src == SUBJECT_UNKNOWN ? NULL : recording_text(recording, src));
+    text.count = 0;
+    if (value_text_append_short(&text, &inspection->values, object))
+        json_string(json, "value", buffer_text(&text));
 }

@@ -40,7 +40,7 @@ void snapshot_json_members(struct json *json, const struct recording *recording,
 /** The member "snapshots". */
 void snapshot_json_list(struct json *json, const struct recording *recording);
 
-/** The members "label", "address", "size", "type", "closure", "site" and "src". */
+/** The members "label", "address", "size", "type", "closure", "site", "src" and "value". */
 void snapshot_json_object(struct json *json, const struct inspection *inspection, uint32_t object);
 
 struct listed_object {
@@ -57,5 +57,5 @@ void object_text_list(struct page *page, const struct inspection *inspection,
 /** All that is known of the object itself. */
 void object_text_describe(struct page *page, const struct inspection *inspection, uint32_t object);
 
-/** Its first bytes. The snapshot has its data. */
-void object_text_dump(struct page *page, const struct snapshot *snapshot, uint32_t object);
+/** The first bytes of an object's @data. */
+void object_text_dump(struct page *page, struct bytes data);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "report/snapshot/value_text.h"
+
 enum {
     STEP_COLUMNS = 28,
     STEP_BYTES = 100,
@@ -61,6 +63,7 @@ static void print_step(struct page *page, const struct inspection *inspection,
                 "", graph->addresses.items[object]);
     page_plain(page, " %9s  ", text_size(graph->sizes.items[object]).text);
     page_object(page, inspection, object, false);
+    value_text_print_short(page, &inspection->values, object);
     page_plain(page, "\n");
 }
 

@@ -281,6 +281,12 @@ void module_variables_at(struct typed_module *module, uint64_t address, struct d
         die_vector_push(out, module->variables.items[index].die);
 }
 
+const struct die_vector *module_roots(struct typed_module *module)
+{
+    open_dwarf(module);
+    return &module->roots;
+}
+
 void module_find_thread_locals(struct typed_module *module)
 {
     if (module->has_thread_locals)

@@ -53,6 +53,9 @@ bool module_variable_before(struct typed_module *module, uint64_t address, Dwarf
 /** Appends every description of a variable that starts at a runtime address. */
 void module_variables_at(struct typed_module *module, uint64_t address, struct die_vector *out);
 
+/** The root of every unit. */
+const struct die_vector *module_roots(struct typed_module *module);
+
 /** Completes `thread_locals`. */
 void module_find_thread_locals(struct typed_module *module);
 

@@ -26,7 +26,7 @@ static void add_container(struct value_place place, follow_function *follow, uin
 static void follow_string(struct walk *walk, struct slot *slot, struct spot spot)
 {
     if (!slot->view)
-        slot->view = storage_view(walk, slot->type, ROLE_BUFFER, "text");
+        slot->view = storage_text_view(walk, slot->type);
     uint64_t field = slot->fields[0], length = 0, capacity = 1;
     uint32_t edge = spot_edge(spot, field);
     bool is_old = slot->bytes == 8;
@@ -60,8 +60,11 @@ static void follow_vector(struct walk *walk, struct slot *slot, struct spot spot
 
 static void follow_bits(struct walk *walk, struct slot *slot, struct spot spot)
 {
-    storage_own(walk, slot, spot, slot->fields[0], storage_buffer_view(walk, slot),
-                (struct range){0});
+    if (!slot->view) {
+        slot->view = storage_view(walk, slot->type, ROLE_BUFFER, "bits");
+        slot->view->name = storage_array_name(walk, type_argument(slot->type, 0));
+    }
+    storage_own(walk, slot, spot, slot->fields[0], slot->view, (struct range){0});
 }
 
 static void add_vector(struct value_place place)

@@ -3,7 +3,9 @@
 
 #include <ctype.h>
 
+#include "types/languages/rust_async.h"
 #include "types/languages/storage.h"
+#include "types/languages/tokio.h"
 
 enum {
     EMPTY_BUCKET_BIT = 0x80,
@@ -11,32 +13,22 @@ enum {
     FIRST_VERSION_WITH_ONCE_DONE_AT_ZERO = 90,
 };
 
+bool rust_is_library(struct type *type)
+{
+    return starts_with_any(type_name(type),
+                           WORDS("std::", "core::", "alloc::", "hashbrown::", "once_cell::",
+                                 "lazy_static::", "lock_api::", "tokio::"));
+}
+
 const char *rust_member_name(struct type *owner, const char *name)
 {
-    static const char *const libraries[] = {
-        "std::",       "core::",        "alloc::",    "hashbrown::",
-        "once_cell::", "lazy_static::", "lock_api::", NULL};
-    if (starts_with_any(type_name(owner), libraries))
+    if (rust_is_library(owner) || rust_async_is_future(owner))
         return NULL;
+    if (strcmp(name, "__awaitee") == 0)
+        return "await";
     if (starts_with(name, "_ref__"))
         return name + strlen("_ref__");
     return starts_with(name, "__") && isdigit((unsigned char)name[2]) ? name + 2 : name;
-}
-
-/* Adds a slot with the offsets of up to three fields, if the type has them all. */
-static struct slot *add_with_fields(struct value_place place, follow_function *follow,
-                                    const char *const names[3])
-{
-    uint64_t offsets[3] = {0};
-    for (unsigned i = 0; i < 3 && names[i]; i++) {
-        struct member field = type_field(place.type, names[i]);
-        if (!field.type)
-            return NULL;
-        offsets[i] = field.offset;
-    }
-    struct slot *slot = shape_add_slot(place, follow);
-    memcpy(slot->fields, offsets, sizeof offsets);
-    return slot;
 }
 
 static void follow_vec(struct walk *walk, struct slot *slot, struct spot spot)
@@ -52,7 +44,7 @@ static void follow_vec(struct walk *walk, struct slot *slot, struct spot spot)
 
 static void add_vec(struct value_place place)
 {
-    add_with_fields(place, follow_vec, (const char *[3]){"pointer", "len"});
+    shape_add_with_fields(place, follow_vec, WORDS("pointer", "len"));
 }
 
 /* The elements run from the head to the end of the buffer, and on from its start. */
@@ -69,16 +61,13 @@ static void follow_deque(struct walk *walk, struct slot *slot, struct spot spot)
     uint32_t object = storage_own(walk, slot, spot, slot->fields[0], view,
                                   (struct range){head * view->stride, end * view->stride});
     struct range wrapped = {0, (head + length - end) * view->stride};
-    if (object != NO_INDEX && wrapped.end && view->visit)
-        visit_vector_push(&walk->stack, (struct visit){object, view->number, wrapped});
+    if (object != NO_INDEX && wrapped.end)
+        walk_extend(walk, object, view, wrapped);
 }
 
 static void add_deque(struct value_place place)
 {
-    struct slot *slot =
-        add_with_fields(place, follow_deque, (const char *[3]){"pointer", "head", "len"});
-    if (slot)
-        slot->fields[3] = type_field(place.type, "cap").offset;
+    shape_add_with_fields(place, follow_deque, WORDS("pointer", "head", "len", "cap"));
 }
 
 /* The extent starts at the control bytes, and is as long as there are buckets. The buckets lie
@@ -95,6 +84,23 @@ static void visit_table(struct walk *walk, const struct edge_source *source,
             walk_shape(walk, source, view->shape, end - view->stride);
         while (source_edge_at(source, edge) < end)
             edge++;
+    }
+}
+
+static void list_buckets(struct walk *walk, const struct edge_source *source,
+                         const struct view *view, struct range extent,
+                         struct held_value_vector *out)
+{
+    const struct member *key = &view->shape->key, *value = &view->shape->value;
+    for (uint64_t bucket = min_u64(range_size(extent), extent.start / view->stride); bucket > 0;
+         bucket--) {
+        uint64_t at = extent.start - bucket * view->stride, control;
+        if (!walk_read(walk, source, extent.start + bucket - 1, 1, &control) ||
+            control & EMPTY_BUCKET_BIT)
+            continue;
+        held_value_vector_push(
+            out, value->type ? (struct held_value){"entry", view->scalar, at, 0}
+                             : (struct held_value){"item", key->type, at + key->offset, 0});
     }
 }
 
@@ -116,6 +122,8 @@ static void follow_table(struct walk *walk, struct slot *slot, struct spot spot)
             view->shape = start.shape;
             view->stride = entry->bytes;
             view->visit = visit_table;
+            view->scalar = entry;
+            view->list_values = start.shape->key.type ? list_buckets : NULL;
         }
     }
     uint64_t mask;
@@ -126,7 +134,7 @@ static void follow_table(struct walk *walk, struct slot *slot, struct spot spot)
 
 static void add_table(struct value_place place)
 {
-    add_with_fields(place, follow_table, (const char *[3]){"ctrl", "bucket_mask"});
+    shape_add_with_fields(place, follow_table, WORDS("ctrl", "bucket_mask"));
 }
 
 /* A node of a B-tree has arrays of keys and values, of which `len` are in use. One that is no leaf
@@ -151,6 +159,20 @@ static void visit_btree(struct walk *walk, const struct edge_source *source,
     }
 }
 
+static void list_btree(struct walk *walk, const struct edge_source *source, const struct view *view,
+                       struct range extent, struct held_value_vector *out)
+{
+    (void)extent;
+    const struct slot_vector *arrays = &view->shape->slots;
+    uint64_t length;
+    if (!walk_read(walk, source, arrays->items->fields[0], 2, &length) || !length)
+        return;
+    VECTOR_EACH (array, arrays)
+        held_value_vector_push(out, (struct held_value){array == arrays->items ? "keys" : "values",
+                                                        (struct type *)array->details,
+                                                        array->offset, length});
+}
+
 static void add_btree_array(struct value_place node, const char *name, struct type *element,
                             uint32_t text)
 {
@@ -161,6 +183,7 @@ static void add_btree_array(struct value_place node, const char *name, struct ty
     slot->inner = shape_of(node.walk, element, text);
     slot->fields[0] = type_field(node.type, "len").offset;
     slot->fields[1] = element->bytes;
+    slot->details = element;
 }
 
 /* What the field @name, which is an Option, may hold. rustc gives an enum's arguments only to the
@@ -191,6 +214,7 @@ static struct view *btree_nodes(struct walk *walk, struct type *map)
     if (node.shape->slots.count) {
         view->stride = align_up(node.type->bytes, 8);
         view->visit = visit_btree;
+        view->list_values = list_btree;
     }
     return view;
 }
@@ -296,7 +320,7 @@ static const struct {
 bool rust_add(struct value_place place)
 {
     const char *name = type_name(place.type);
-    if (rust_add_pointer(place))
+    if (rust_add_pointer(place) || tokio_add(place))
         return true;
     for (size_t i = 0; i < ARRAY_COUNT(standard_types); i++) {
         if (starts_with(name, standard_types[i].name)) {

@@ -9,6 +9,9 @@ bool rust_add(struct value_place place);
 /** The same for references, raw pointers, Box, Rc, Arc and Weak alone. */
 bool rust_add_pointer(struct value_place place);
 
+/** Whether the type is of the standard library, or of a crate that does the same kind of work. */
+bool rust_is_library(struct type *type);
+
 /** The name of a field or variant in a path. NULL for those of the standard library, which a user
  *  never writes: `Mutex<Option<Box<T>>>` adds nothing. */
 const char *rust_member_name(struct type *owner, const char *name);

@@ -1,5 +1,6 @@
 #include "types/languages/rust.h"
 #include "types/languages/storage.h"
+#include "types/languages/tokio.h"
 #include "types/pointers.h"
 #include "types/vtables.h"
 
@@ -19,7 +20,7 @@ struct referent {
     enum pointer_hold hold;
     bool has_counts;      /* they come before the value */
     struct type *pointer; /* the thin one */
-    bool has_type;
+    bool has_type, is_task;
     struct type *type;
 };
 
@@ -32,6 +33,7 @@ static struct type *value_type(struct referent *referent)
     struct type *type = type_target(referent->pointer);
     if (referent->has_counts)
         type = type_argument(type, 0);
+    referent->is_task = type && tokio_is_task(type);
     const char *name = type && referent->form == TRAIT_OBJECT ? type_name(type) : "dyn ";
     return referent->type = starts_with(name + (*name == '('), "dyn ") ? type : NULL;
 }
@@ -60,6 +62,8 @@ static void follow_pointer(struct walk *walk, struct slot *slot, struct spot spo
     struct pointer pointer = pointer_at(walk, slot, spot.source, spot.edge);
     pointer.hold = referent->hold == HOLD_PLAIN && pointer.is_local ? HOLD_LENT : referent->hold;
     pointer.type = value_type(referent);
+    if (referent->is_task)
+        return tokio_follow_task(walk, &pointer);
     uint64_t vtable, owners = 1;
     if (referent->has_counts && (pointer.is_local || pointer.hold == HOLD_WEAK))
         owners = target_word(walk->program.target,

@@ -43,12 +43,21 @@ struct view *storage_view(struct walk *walk, struct type *container, enum view_r
     return view;
 }
 
+struct view *storage_text_view(struct walk *walk, struct type *string)
+{
+    struct view *view = storage_view(walk, string, ROLE_BUFFER, "text");
+    const char *name = dwarf_diename(&string->die) ?: "";
+    view->is_text = starts_with(name, "basic_string<char,") || strcmp(name, "String") == 0;
+    view->stride = view->is_text ? 1 : 0;
+    return view;
+}
+
 struct view *storage_buffer_view(struct walk *walk, struct slot *slot)
 {
     struct type *element = slot->view ? NULL : type_argument(slot->type, 0);
     if (!slot->view)
         slot->view = element ? storage_array_view(walk, element, ROLE_BUFFER)
-                             : storage_view(walk, slot->type, ROLE_BUFFER, "text");
+                             : storage_text_view(walk, slot->type);
     return slot->view;
 }
 
@@ -115,6 +124,8 @@ void storage_add_links(struct value_place place, uint64_t field, unsigned count,
 
 void storage_add_entry(struct value_place start, struct member key, struct member value)
 {
+    start.shape->key = key;
+    start.shape->value = value;
     bool is_rust = key.type && key.type->dialect == DIALECT_RUST;
     start.text = !value.type
                      ? TEXT_ELEMENT

@@ -15,6 +15,9 @@ struct view *storage_array_view(struct walk *walk, struct type *element, enum vi
 struct view *storage_view(struct walk *walk, struct type *container, enum view_role role,
                           const char *part);
 
+/** The view of the characters of a @string. */
+struct view *storage_text_view(struct walk *walk, struct type *string);
+
 /** The view of the buffer that the container in @slot owns: of its elements, or else of text. */
 struct view *storage_buffer_view(struct walk *walk, struct slot *slot);
 
