@@ -56,12 +56,38 @@ struct error *inspection_prepare_dominators(struct inspection *inspection)
     return error;
 }
 
+struct double_search {
+    struct inspection *inspection;
+    struct error *error;
+};
+
+static void search_one(void *context, size_t index)
+{
+    struct double_search *search = context;
+    if (index == 0)
+        search->error = inspection_prepare_dominators(search->inspection);
+    else
+        owners_find(search->inspection->owners, search->inspection->behind_ignored);
+}
+
+/* Dominators are mostly one core's work. */
+struct error *inspection_prepare_both_trees(struct inspection *inspection)
+{
+    struct error *error = read_parts(inspection, SNAPSHOT_LABELS);
+    if (error || inspection->owners->all.count)
+        return error ?: inspection_prepare_dominators(inspection);
+    owners_init(inspection->owners, inspection->snapshot, &inspection->recording->strings);
+    struct double_search search = {inspection, NULL};
+    parallel_for(2, search_one, &search);
+    return search.error;
+}
+
 const struct owners *inspection_owners(const struct inspection *inspection)
 {
     if (!inspection->owners->all.count) {
         inspection_announce(inspection, "Finding the owners");
-        owners_find(inspection->owners, inspection->snapshot, &inspection->recording->strings,
-                    inspection->behind_ignored);
+        owners_init(inspection->owners, inspection->snapshot, &inspection->recording->strings);
+        owners_find(inspection->owners, inspection->behind_ignored);
     }
     return inspection->owners;
 }

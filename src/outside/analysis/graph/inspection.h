@@ -44,6 +44,9 @@ static inline void inspection_announce(const struct inspection *inspection, cons
 struct error *inspection_prepare(struct inspection *inspection, unsigned parts, uint32_t fields);
 struct error *inspection_prepare_dominators(struct inspection *inspection);
 
+/** Finds the dominators and the owners side by side. */
+struct error *inspection_prepare_both_trees(struct inspection *inspection);
+
 /** Finds them at the first call. The snapshot has its labels. Not thread-safe. */
 const struct owners *inspection_owners(const struct inspection *inspection);
 

@@ -80,12 +80,15 @@ static void forget_search(struct owners *owners)
     free(TAKE(owners->uncommon));
 }
 
-void owners_find(struct owners *owners, const struct snapshot *snapshot, struct strings *strings,
-                 const uint64_t *behind_ignored)
+void owners_init(struct owners *owners, const struct snapshot *snapshot, struct strings *strings)
 {
     *owners = (struct owners){0};
     path_order_init(&owners->order, snapshot, strings);
     list_owners(owners, strings);
+}
+
+void owners_find(struct owners *owners, const uint64_t *behind_ignored)
+{
     search(owners, behind_ignored, NULL);
     AUTO(free) uint32_t *reserved = split_structures_reserve(owners);
     if (reserved) {

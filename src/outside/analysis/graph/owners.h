@@ -21,10 +21,12 @@ struct owners {
     uint64_t *shared; /* once found, a bit set: the objects that another root leads to as well */
 };
 
-/** The snapshot has its pointers and labels. @behind_ignored is NULL, or the bit set of the live
- *  objects that lost a pointer to --ignore-edge. New names go into the snapshot's @strings. */
-void owners_find(struct owners *owners, const struct snapshot *snapshot, struct strings *strings,
-                 const uint64_t *behind_ignored);
+/** Lists the owners. The snapshot has its pointers and labels. New names go into its @strings. */
+void owners_init(struct owners *owners, const struct snapshot *snapshot, struct strings *strings);
+
+/** Gives them their objects, and touches no strings. @behind_ignored is NULL, or the bit set of the
+ *  live objects that lost a pointer to --ignore-edge. */
+void owners_find(struct owners *owners, const uint64_t *behind_ignored);
 void owners_deinit(struct owners *owners);
 
 /** An index into `all`. */

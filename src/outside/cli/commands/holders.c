@@ -21,7 +21,7 @@ static struct error *answer(struct reading *reading, bool wants_retained)
     if (error)
         return error;
     if (reading->json || wants_retained) {
-        if ((error = inspection_prepare_dominators(inspection)))
+        if ((error = inspection_prepare_both_trees(inspection)))
             return error;
         holder_tree_init(&retained, inspection, reading->selection.objects);
     }

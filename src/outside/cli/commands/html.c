@@ -45,7 +45,7 @@ static struct error *write_page(struct html_side *new, struct html_content conte
     SCOPED(holder_tree_deinit) struct holder_tree holders = {0};
     struct error *error = NULL;
     if (new->reading.inspection.snapshot) {
-        if ((error = inspection_prepare_dominators(&new->reading.inspection)) ||
+        if ((error = inspection_prepare_both_trees(&new->reading.inspection)) ||
             (inspecting_is_about_snapshot(&new->reading) &&
              (error = inspection_adopt_leaks(&new->reading.inspection))))
             return error;
