@@ -7,9 +7,9 @@
 #include "types/origins/described_file.h"
 
 enum {
-    LARGEST_FUNCTION_BYTES = 2048,
+    LARGEST_FUNCTION_BYTES = 1024,
     LARGEST_HELPER_BYTES = 256,
-    MOST_STEPS = 4000,
+    MOST_STEPS = 1500,
     MOST_STEPS_TO_USE = 24,
     GENERAL_REGISTERS = 16,
     CELL_BYTES = 4,
@@ -441,8 +441,12 @@ static void go_to(struct passing_flow *flow, uint64_t pc)
     if (has_changed)
         passing_state_vector_push(&flow->blocks, flow->state);
     struct passing_state *block = &flow->blocks.items[index];
-    for (size_t i = 0; i < ARRAY_COUNT(block->values); i++)
-        has_changed |= join(&block->values[i], flow->state.values[i]);
+    /* Mostly the ways agree on all of the frame, and that is quick to see. */
+    const struct passed_value *values = flow->state.values;
+    bool has_same_frame = memcmp(block->values + GENERAL_REGISTERS, values + GENERAL_REGISTERS,
+                                 FRAME_CELLS * sizeof *values) == 0;
+    for (size_t i = 0; i < (has_same_frame ? GENERAL_REGISTERS : ARRAY_COUNT(block->values)); i++)
+        has_changed |= join(&block->values[i], values[i]);
     block->pc = pc;
     block->is_pending |= has_changed;
 }

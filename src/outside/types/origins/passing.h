@@ -27,7 +27,7 @@ enum passed_mark {
 struct passed_value {
     int32_t offset;
     uint16_t marks;
-    uint8_t arguments; /* that it is computed from; also by way of strlen */
+    uint16_t arguments; /* that it is computed from; also by way of strlen */
 };
 
 /** A call, or the jumps with which a function ends in another. */
