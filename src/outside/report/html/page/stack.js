@@ -31,8 +31,12 @@ function foldRuntime(frames) {
   return choices.find(kept => kept.some(frame => frame.role !== "note")) || frames;
 }
 
-/** What the frame that answers for a site has called. @param {Site} site */
-function siteCallee({ stack, owner, allocator }) {
+/**
+ * What the frame that answers for a site has called.
+ * @param {Site} site
+ */
+function siteCallee(site) {
+  const { stack, owner, allocator } = site;
   let callee = allocator;
   for (let node = stack; node && node !== owner; node = data.callerOf[node])
     callee = data.frameOf[node].label;
