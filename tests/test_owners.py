@@ -61,6 +61,14 @@ def test_only_what_grew_is_in_a_diff(tracked):
     assert titles[0] == "Owner" and "Type" in titles
 
 
+def test_a_shared_holder_goes_by_its_owner_too():
+    old, new = moments("rivals")
+    assert dowse_json("diff", old, new, "--by", "holder", "--where", "type = page")["rows"] == []
+    assert dowse_json("why", new, "holder = g_store")["matched"]["bytes"] == 1000808
+    (name,) = census(new, "holder", "--where", "type = page")
+    assert dowse_json("why", new, f'holder = "{name}"')["matched"]["bytes"] == 1000808
+
+
 def test_without_types_the_nearest_root_owns():
     for recording in moments("rivals", False, "-g0"):
         assert list(census(recording, "owner", "--where", "size = 10008")) == ["g_store"]

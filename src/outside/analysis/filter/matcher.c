@@ -232,6 +232,10 @@ static bool subject_passes(const struct matcher *matcher, struct bound_test boun
         return test->least - value < subject->size_bytes;
     if (!bound.verdicts)
         return number_passes(test, value);
+    /* The name of what is shared lists only a few of its roots, so its owner's name matches too. */
+    if (field == FIELD_HOLDER && !test->pattern &&
+        string_passes(matcher->recording, bound, subject->values[FIELD_OWNER]))
+        return true;
     if (field == FIELD_CC)
         return stack_passes(matcher, bound, subject);
     if (field == FIELD_LEAK || field == FIELD_BIOGRAPHY)

@@ -445,12 +445,17 @@ struct selection inspection_select(const struct inspection *inspection, const st
                                  FIELD_BIT(FIELD_CLOSURE) | FIELD_BIT(FIELD_INFO);
     const struct snapshot *snapshot = inspection->snapshot;
     uint32_t count = heap_graph_count(&snapshot->graph);
+    uint32_t fields = filter->fields;
+    if (fields & FIELD_BIT(FIELD_HOLDER)) {
+        inspection_owners(inspection);
+        fields |= FIELD_BIT(FIELD_OWNER);
+    }
     AUTO(matcher_destroy) struct matcher *matcher = matcher_bind(filter, inspection->recording);
     bool is_of_types = snapshot->object_types.count && !(filter->fields & ~type_fields);
     AUTO(free)
     uint8_t *by_type = is_of_types ? NEW_ARRAY(uint8_t, snapshot->types.count + 1) : NULL;
     struct selecting selecting = {
-        inspection, matcher, filter->fields, by_type, {.objects = bits_create(count)}};
+        inspection, matcher, fields, by_type, {.objects = bits_create(count)}};
     parallel_ranges(count, select_range, &selecting);
     return selecting.selection;
 }

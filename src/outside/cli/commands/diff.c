@@ -127,6 +127,21 @@ static void choose_tables(struct diff_request *request)
         add_table(request, (struct census){.fields = {FIELD_SITE}, .key_count = 1});
 }
 
+/* The name of a shared holder changes with any of its roots, which would look like a fall and a
+ * rise. So in a difference an object's holder is its owner. */
+static struct error *count_objects(struct reading *reading, struct census *census)
+{
+    const struct census asked = *census;
+    for (size_t i = 0; i < census->key_count; i++)
+        census->fields[i] = asked.fields[i] == FIELD_HOLDER ? FIELD_OWNER : asked.fields[i];
+    struct error *error = inspecting_require(reading, census_fields(census), "compare by");
+    if (!error)
+        census_add_objects(census, &reading->inspection, reading->selection.objects);
+    for (size_t i = 0; i < census->key_count; i++)
+        census->fields[i] = asked.fields[i];
+    return error;
+}
+
 static struct error *count_side(const struct diff_request *request, struct diff_side *side)
 {
     struct reading *reading = &side->reading;
@@ -149,8 +164,8 @@ static struct error *count_side(const struct diff_request *request, struct diff_
                              field_name(__builtin_ctz(fields & ~CENSUS_SITE_FIELDS)));
         if (!side->is_snapshot)
             census_add_sites(census, reading->recording, request->measure, reading->matcher);
-        else if (!(error = inspecting_require(reading, fields, "compare by")))
-            census_add_objects(census, &reading->inspection, reading->selection.objects);
+        else
+            error = count_objects(reading, census);
     }
     inspecting_close(reading);
     return error;
