@@ -8,6 +8,11 @@
 #include "report/json.h"
 #include "report/page.h"
 
+/** The values of --alloc-fn and --mine, which lie in the command line. */
+struct code_choices {
+    struct text_vector allocators, mine;
+};
+
 /** Fill in the first two members and leave the rest zeroed. */
 struct reading {
     const struct command *command;
@@ -16,13 +21,16 @@ struct reading {
     bool json, has_limit;
     struct live *live; /* if it does; the caller then reads the recording from it */
     struct report_style style;
+    struct code_choices choices;
     struct grouping grouping; /* a depth of 0 until one is chosen */
     size_t limit;
     struct filter *filter;   /* or NULL */
     struct matcher *matcher; /* once the filter is bound */
     struct recording *recording;
-    char *file, *operand;        /* without and with the choice of a snapshot */
-    const char *snapshot_option; /* or NULL */
+    char *file, *operand;             /* without and with the choice of a snapshot */
+    const char *snapshot_option;      /* or NULL */
+    struct text_vector ignored_edges; /* from --ignore-edge */
+    bool may_lack_edges;              /* it is no error if they name nothing in the snapshot */
     bool chose_snapshot;
     size_t snapshot; /* an index, if the recording has snapshots or censuses; by default the last */
     struct inspection inspection; /* of that snapshot, once it is open */
@@ -31,7 +39,8 @@ struct reading {
     struct json document;
 };
 
-/** Serves the command's @own options, and --process, --all-frames and --json. */
+/** Serves the command's @own options, and --process, --alloc-fn, --mine, --all-frames and --json.
+ */
 void reading_parse(struct reading *reading, int argc, char **argv, const struct cli_option *own);
 
 /** Rows for the tables of the commands that take them. A NULL @help is the usual sentence. */
@@ -41,6 +50,15 @@ struct cli_option reading_where_option(struct reading *reading, const char *help
 struct cli_option reading_limit_option(struct reading *reading, const char *help);
 struct cli_option reading_snapshot_option(struct reading *reading);
 struct cli_option reading_process_option(struct reading *reading);
+struct cli_option reading_ignore_option(struct text_vector *ignored_edges);
+struct cli_option reading_allocator_option(struct reading *reading);
+struct cli_option reading_mine_option(struct reading *reading);
+
+/** A reading with the same options, for another file. It borrows the filter and the edges. */
+struct reading reading_copy_options(const struct reading *reading);
+
+/** Applies --alloc-fn and --mine to a recording that reading_load has not loaded. */
+void reading_apply_choices(struct reading *reading);
 
 /** Loads FILE, or FILE@N where no file has that whole name. */
 struct error *reading_load(struct reading *reading, const char *operand);

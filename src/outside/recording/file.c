@@ -73,12 +73,14 @@ static const struct column function_columns[] = {
     COLUMN(struct function, start),
     COLUMN(struct function, file, TO_STRING),
     COLUMN(struct function, line),
+    COLUMN(struct function, generic_name, TO_STRING),
 };
 
 static const struct column frame_columns[] = {
     COLUMN(struct frame, function, .coding = CODING_DELTA),
     COLUMN(struct frame, file, TO_STRING),
     COLUMN(struct frame, line),
+    COLUMN(struct frame, wrapping, .value_count = WRAPPING_COUNT),
 };
 
 static const struct column location_columns[] = {
@@ -331,7 +333,7 @@ static const struct column band_columns[BAND_KEY_COUNT] = {
     BAND_COLUMN(BAND_INFO),   BAND_COLUMN(BAND_SRC),      BAND_COLUMN(BAND_CC),
     BAND_COLUMN(BAND_MODULE), BAND_COLUMN(BAND_ERA),      BAND_COLUMN(BAND_BIOGRAPHY),
     BAND_COLUMN(BAND_IDLE),   BAND_COLUMN(BAND_RETAINER), BAND_COLUMN(BAND_SITE),
-    BAND_COLUMN(BAND_SIZE),
+    BAND_COLUMN(BAND_SIZE),   BAND_COLUMN(BAND_OWNER),
 };
 
 static const struct column census_columns[] = {
@@ -343,6 +345,7 @@ static const struct column census_row_columns[] = {
     COLUMN(struct series_row, band, .coding = CODING_DELTA),
     COLUMN(struct series_row, bytes),
     COLUMN(struct series_row, objects),
+    COLUMN(struct series_row, retained_bytes),
 };
 
 static const struct table_layout process_layout = TABLE_LAYOUT(struct recording, process_columns);

@@ -5,7 +5,10 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/ranges.h"
+#include "recording/data_types.h"
 #include "recording/heap_graph.h"
+#include "recording/resident.h"
 
 enum snapshot_cause {
     SNAPSHOT_ASKED, /* by `dowse snapshot`, of a process */
@@ -28,6 +31,9 @@ struct object_type {
     uint32_t src; /* "FILE:LINE" */
 };
 
+/** The holder of the words in memory that has no name, and of the mappings that nothing holds. */
+#define ANONYMOUS_MAPPINGS "<anonymous mappings>"
+
 /** What a root is called. Roots with one `holder` are one owner. */
 struct root_name {
     uint32_t holder; /* the variable, frame, register or mapping: "g_registry" */
@@ -35,6 +41,23 @@ struct root_name {
     bool is_typed;   /* it is known to be a pointer, and does not merely look like one */
     bool is_weak;    /* bookkeeping, such as a runtime's list of finalizers: it is given as the
                       * reason only for what nothing else holds */
+    /* For a local variable that callers may have lent its value: where its frame ends, so that an
+     * outer frame has a higher number. Otherwise 0. */
+    uint64_t frame;
+};
+
+/** A member or a variable that is declared as a `void *`. Its edges have a name, but nothing says
+ *  that they were ever set. */
+struct void_pointer {
+    uint32_t type;  /* the name of its object's type; NO_STRING for a root */
+    uint32_t label; /* of its edges, or the text of its roots */
+};
+
+/** Where a struct is part of something else, so that its members can be told in any label. */
+struct embedding {
+    uint32_t type;
+    uint32_t label; /* how the labels or roots of its members begin: "->header"; or NO_STRING */
+    uint32_t heir;  /* without a label: the type that has its members as its own */
 };
 
 /** One entry of a Haskell cost-centre stack. A stack is the index of its innermost entry. */
@@ -61,6 +84,8 @@ struct content {
 
 DEFINE_VECTOR(object_type_vector, struct object_type)
 DEFINE_VECTOR(root_name_vector, struct root_name)
+DEFINE_VECTOR(void_pointer_vector, struct void_pointer)
+DEFINE_VECTOR(embedding_vector, struct embedding)
 DEFINE_VECTOR(cost_centre_vector, struct cost_centre)
 DEFINE_VECTOR(content_vector, struct content)
 
@@ -81,7 +106,9 @@ struct snapshot {
     uint64_t clock_us; /* the same moment, by the clock that the stamps count from */
     bool usable_sizes; /* the process was not tracked: the graph has no sites and no stamps */
     uint32_t runtime;  /* if closures were read, whose: "GHC 9.0.2, threaded"; else NO_STRING */
-    uint64_t total_bytes, total_objects; /* set by recording_load; recording_save counts anew */
+    uint64_t total_bytes, total_objects;   /* set by recording_load; recording_save counts anew */
+    uint64_t mapped_bytes, mapped_objects; /* of those, the parts of `mappings` */
+    struct resident resident;
 
     unsigned parts_read;          /* from the file: some of `enum snapshot_parts` */
     struct u32_vector era_stamps; /* the first stamp of each era after era 0, ascending */
@@ -89,6 +116,10 @@ struct snapshot {
     /* An object's site is one of the recording's, or NO_INDEX, and then its stamp means nothing. */
     struct heap_graph graph;
     struct root_name_vector root_names; /* one for each root */
+
+    /* The pages of the program's own mappings that hold something, in order. Neighbours may touch.
+     * Each is filled by objects, its *parts*, which have no site and are never lost. */
+    struct range_vector mappings;
 
     /* One for each object, an index into `types` or NO_INDEX. */
     struct u32_vector object_types;
@@ -98,6 +129,8 @@ struct snapshot {
      * "->tiles". It is "" within a container's own structure, and NO_STRING for a word that only
      * looks like a pointer. An edge from a closure is a true pointer, with or without a label. */
     struct u32_vector edge_labels;
+    struct void_pointer_vector void_pointers; /* read with the pointers */
+    struct embedding_vector embeddings;       /* likewise */
 
     /* From a profiled Haskell program, one for each object. */
     struct u32_vector object_costs; /* an index into `cost_centres`, or NO_INDEX */
@@ -109,7 +142,12 @@ struct snapshot {
     struct u32_vector object_last_uses; /* the period of each object's last use, or NO_INDEX */
     uint32_t ldv_census;                /* the latest period that any closure has seen */
 
-    struct buffer data; /* with --contents: the bytes of every object, back to back */
+    /* With --contents. */
+    struct buffer data; /* the bytes of every object, back to back */
+    struct data_type_vector data_types;
+    struct data_field_vector data_fields;
+    struct data_part_vector data_parts;       /* by address */
+    struct outside_text_vector outside_texts; /* by address */
 
     struct content_vector contents;    /* in any order */
     struct range_vector pinned_blocks; /* GHC's blocks of small pinned objects, in any order */
@@ -132,6 +170,13 @@ static inline const struct object_type *snapshot_type(const struct snapshot *sna
 {
     uint32_t type = object_item(&snapshot->object_types, object);
     return type == NO_INDEX ? NULL : &snapshot->types.items[type];
+}
+
+/** Whether the object is a part of one of the program's own mappings. */
+static inline bool snapshot_is_mapped(const struct snapshot *snapshot, uint32_t object)
+{
+    return snapshot->mappings.count &&
+           ranges_find(&snapshot->mappings, snapshot->graph.addresses.items[object]);
 }
 
 /** NO_INDEX if the object has no known allocation site. */

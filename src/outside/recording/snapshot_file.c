@@ -13,13 +13,35 @@ enum {
     PIECE_BITS = 14,
     BATCH_PIECES = 32,
     MOST_SNAPSHOTS = 1 << (32 - PIECE_BITS),
+    MAY_BE_ABSENT = SNAPSHOT_WHOLE + 1, /* among a table's flags: older files lack it */
 };
 
 static const struct column snapshot_columns[] = {
-    COLUMN(struct snapshot, cause),         COLUMN(struct snapshot, time_us),
-    COLUMN(struct snapshot, clock_us),      COLUMN(struct snapshot, usable_sizes),
-    COLUMN(struct snapshot, runtime),       COLUMN(struct snapshot, total_bytes),
+    COLUMN(struct snapshot, cause),
+    COLUMN(struct snapshot, time_us),
+    COLUMN(struct snapshot, clock_us),
+    COLUMN(struct snapshot, usable_sizes),
+    COLUMN(struct snapshot, runtime),
+    COLUMN(struct snapshot, total_bytes),
     COLUMN(struct snapshot, total_objects),
+    COLUMN(struct snapshot, mapped_bytes),
+    COLUMN(struct snapshot, mapped_objects),
+    COLUMN(struct snapshot, resident.kernel_bytes),
+    COLUMN(struct snapshot, resident.trapped_bytes),
+    COLUMN(struct snapshot, resident.trapping_site),
+    COLUMN(struct snapshot, resident.trapping_size),
+    COLUMN(struct snapshot, resident.ghc_live_bytes),
+    COLUMN(struct snapshot, resident.ghc_trapped_bytes),
+    COLUMN(struct snapshot, resident.is_estimate),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_LIVE]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_OVERHEAD]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_FREE]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_MAPPINGS]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_GHC]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_STACKS]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_FILES]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_DOWSE]),
+    COLUMN(struct snapshot, resident.parts[RESIDENT_OTHER]),
 };
 
 static const struct column number_columns[] = {{.width_bytes = 4}};
@@ -36,6 +58,18 @@ static const struct column root_name_columns[] = {
     COLUMN(struct root_name, text, TO_STRING, CODING_DELTA),
     COLUMN(struct root_name, is_typed),
     COLUMN(struct root_name, is_weak),
+    COLUMN(struct root_name, frame, .coding = CODING_DELTA),
+};
+
+static const struct column void_pointer_columns[] = {
+    COLUMN(struct void_pointer, type, TO_STRING),
+    COLUMN(struct void_pointer, label, TO_TEXT),
+};
+
+static const struct column embedding_columns[] = {
+    COLUMN(struct embedding, type, TO_TEXT),
+    COLUMN(struct embedding, label, TO_STRING),
+    COLUMN(struct embedding, heir, TO_STRING),
 };
 
 static const struct column type_columns[] = {
@@ -45,6 +79,40 @@ static const struct column type_columns[] = {
     COLUMN(struct object_type, info_name, TO_STRING),
     COLUMN(struct object_type, info_address, .coding = CODING_DELTA),
     COLUMN(struct object_type, src, TO_STRING),
+};
+
+static const struct column data_type_columns[] = {
+    COLUMN(struct data_type, form, .value_count = DATA_FORM_COUNT),
+    COLUMN(struct data_type, target, .coding = CODING_INDEX),
+    COLUMN(struct data_type, first_field),
+    COLUMN(struct data_type, field_count),
+    COLUMN(struct data_type, address_at, .coding = CODING_INDEX),
+    COLUMN(struct data_type, length_at, .coding = CODING_INDEX),
+    COLUMN(struct data_type, bytes),
+    COLUMN(struct data_type, count),
+    COLUMN(struct data_type, has_text),
+};
+
+static const struct column data_field_columns[] = {
+    COLUMN(struct data_field, name, TO_STRING),
+    COLUMN(struct data_field, type, .coding = CODING_INDEX),
+    COLUMN(struct data_field, offset),
+    COLUMN(struct data_field, bit_offset, .value_count = 8),
+    COLUMN(struct data_field, bit_count, .value_count = 65),
+    COLUMN(struct data_field, value),
+    COLUMN(struct data_field, has_value),
+};
+
+static const struct column data_part_columns[] = {
+    COLUMN(struct data_part, address, .coding = CODING_DELTA),
+    COLUMN(struct data_part, bytes),
+    COLUMN(struct data_part, name, TO_STRING),
+    COLUMN(struct data_part, type),
+};
+
+static const struct column outside_text_columns[] = {
+    COLUMN(struct outside_text, address, .coding = CODING_DELTA),
+    COLUMN(struct outside_text, text, TO_TEXT),
 };
 
 static const struct column cost_centre_columns[] = {
@@ -76,8 +144,21 @@ const struct table snapshot_tables[] = {
           "a cost centre"),
     TABLE(struct snapshot, "ROOT", graph.roots, root_columns, SNAPSHOT_POINTERS, NULL),
     TABLE(struct snapshot, "RNAM", root_names, root_name_columns, SNAPSHOT_POINTERS, "a root"),
+    TABLE(struct snapshot, "VOID", void_pointers, void_pointer_columns,
+          SNAPSHOT_POINTERS | MAY_BE_ABSENT, "a void pointer"),
+    TABLE(struct snapshot, "EMBD", embeddings, embedding_columns, SNAPSHOT_POINTERS | MAY_BE_ABSENT,
+          "an embedded struct"),
+    TABLE(struct snapshot, "DTYP", data_types, data_type_columns, SNAPSHOT_DATA | MAY_BE_ABSENT,
+          "a value's type"),
+    TABLE(struct snapshot, "DFLD", data_fields, data_field_columns, SNAPSHOT_DATA | MAY_BE_ABSENT,
+          "a field"),
+    TABLE(struct snapshot, "DVAL", data_parts, data_part_columns, SNAPSHOT_DATA | MAY_BE_ABSENT,
+          "a value"),
+    TABLE(struct snapshot, "DTXT", outside_texts, outside_text_columns,
+          SNAPSHOT_DATA | MAY_BE_ABSENT, "a literal"),
     TABLE(struct snapshot, "HASH", contents, content_columns, SNAPSHOT_DETAILS, "a content hash"),
     TABLE(struct snapshot, "PINS", pinned_blocks, range_columns, SNAPSHOT_DETAILS, NULL),
+    TABLE(struct snapshot, "MAPD", mappings, range_columns, SNAPSHOT_OBJECTS | MAY_BE_ABSENT, NULL),
     {0},
 };
 
@@ -396,9 +477,11 @@ struct error *recording_read_snapshot(struct recording *recording, size_t index,
     struct error *error = read_lengths(&reader);
     for (const struct table *table = snapshot_tables; !error && table->tag; table++) {
         struct table_rows rows = {0};
-        if (!(table->flags & parts))
+        struct chunk_name name = name_of(table->tag, index, 0);
+        if (!(table->flags & parts) ||
+            (table->flags & MAY_BE_ABSENT && !container_find(recording->file, name)))
             continue;
-        error = table_read(recording->file, name_of(table->tag, index, 0), &table->layout, &rows);
+        error = table_read(recording->file, name, &table->layout, &rows);
         memcpy((char *)snapshot + table->offset, &rows, sizeof rows);
     }
     if (!error)

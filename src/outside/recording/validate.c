@@ -93,6 +93,12 @@ static bool has_every_event(const struct costs *costs)
            costs->call_events.count == (is_simulated ? costs->calls.count : 0);
 }
 
+static bool is_sound_resident(const struct recording *recording, const struct resident *resident)
+{
+    return !resident->trapped_bytes || resident->trapping_site == NO_INDEX ||
+           resident->trapping_site < recording->sites.count;
+}
+
 const char *recording_find_invalid(const struct recording *recording)
 {
     const struct process_info *process = &recording->process;
@@ -119,13 +125,29 @@ const char *recording_find_invalid(const struct recording *recording)
     if (!has_every_event(&recording->costs))
         return "a cost";
     if (recording->mapping_resident_bytes.count > recording->mapping_sites.count ||
-        (recording->resident.trapped_bytes &&
-         recording->resident.trapping_site >= recording->sites.count))
+        !is_sound_resident(recording, &recording->resident) ||
+        VECTOR_ANY(snapshot, &recording->snapshots,
+                   !is_sound_resident(recording, &snapshot->resident)))
         return "the resident memory";
     VECTOR_EACH (snapshot, &recording->snapshots)
         if (snapshot->cause >= SNAPSHOT_CAUSE_COUNT || !is_string(recording, snapshot->runtime))
             return "a snapshot";
     return is_sound_series(&recording->series) ? find_invalid_code(recording) : "a census";
+}
+
+static bool has_sound_values(const struct snapshot *snapshot)
+{
+    size_t types = snapshot->data_types.count;
+    const struct data_part_vector *parts = &snapshot->data_parts;
+    return !VECTOR_ANY(type, &snapshot->data_types,
+                       (type->target != NO_INDEX && type->target >= types) ||
+                           (uint64_t)type->first_field + type->field_count >
+                               snapshot->data_fields.count) &&
+           !VECTOR_ANY(field, &snapshot->data_fields,
+                       field->type != NO_INDEX && field->type >= types) &&
+           !VECTOR_ANY(part, parts,
+                       part->type >= types ||
+                           (part > parts->items && part->address < part[-1].address));
 }
 
 const char *snapshot_find_invalid(const struct recording *recording,
@@ -143,5 +165,7 @@ const char *snapshot_find_invalid(const struct recording *recording,
         return "a cost centre";
     if (VECTOR_ANY(content, &snapshot->contents, content->object >= heap_graph_count(graph)))
         return "a content hash";
+    if (!has_sound_values(snapshot))
+        return "a value";
     return find_misfit(recording, snapshot, snapshot_tables);
 }

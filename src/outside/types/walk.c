@@ -1,6 +1,8 @@
 #include "types/walk.h"
 
 #include "base/bits.h"
+#include "types/kin.h"
+#include "types/spelling.h"
 
 enum {
     PREFETCH_EDGES = 32
@@ -11,12 +13,14 @@ void walk_init(struct walk *walk, const struct types_input *input, struct snapsh
     struct heap_graph *graph = &snapshot->graph;
     uint32_t count = heap_graph_count(graph);
     *walk = (struct walk){.graph = graph,
+                          .mappings = &snapshot->mappings,
                           .usable_sizes = snapshot->usable_sizes,
                           .object_views = NEW_ARRAY(uint32_t, count),
                           .edge_labels = NEW_ARRAY(uint32_t, graph->edges.count),
                           .owned = bits_create(count),
                           .owned_inside = bits_create(count),
                           .waiting = bits_create(count)};
+    walk->kinship = kinship_create();
     program_init(&walk->program, input);
     static const char *const first_texts[] = {"", "->", "[i]", "[key]", "(moved)"};
     for (size_t i = 0; i < ARRAY_COUNT(first_texts); i++)
@@ -38,6 +42,11 @@ void walk_deinit(struct walk *walk)
     memo_vector_deinit(&walk->memos);
     map_deinit(&walk->memo_by_question);
     map_deinit(&walk->view_by_role);
+    map_deinit(&walk->void_pointers);
+    embedding_vector_deinit(&walk->embeddings);
+    map_deinit(&walk->embedding_places);
+    kinship_destroy(walk->kinship);
+    visit_vector_deinit(&walk->claims);
     map_deinit(&walk->shape_by_text);
     strings_deinit(&walk->texts);
     arena_deinit(&walk->arena);
@@ -56,6 +65,17 @@ void *walk_memo(struct walk *walk, enum question question, uint64_t subject, siz
     if (!*memo)
         *memo = arena_allocate(&walk->arena, bytes);
     return *memo;
+}
+
+void walk_note_embedding(struct walk *walk, struct type *type, uint32_t text, struct type *heir)
+{
+    if (type->kind != TYPE_STRUCT)
+        return;
+    struct embedding row = {spell_type(type, &walk->texts), text,
+                            text ? NO_STRING : spell_type(heir, &walk->texts)};
+    if (row.type)
+        embedding_vector_intern(&walk->embeddings, &walk->embedding_places,
+                                (uint64_t)row.type << 32 | row.heir, text, row);
 }
 
 struct view *walk_view(struct walk *walk, const void *subject, unsigned role, uint64_t offset)
@@ -105,6 +125,8 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
         bits_remove(walk->waiting, object);
     }
     walk->object_views[object] = view->number;
+    if (unlikely(walk->keeps_claims))
+        visit_vector_push(&walk->claims, (struct visit){object, view->number, extent});
     if (!view->visit && (!view->shape || !view->shape->slots.count))
         return true;
     if (!view->visit && object >= walk->swept)
@@ -112,6 +134,15 @@ bool walk_claim(struct walk *walk, uint32_t object, const struct view *view, str
     else
         visit_vector_push(&walk->stack, (struct visit){object, view->number, extent});
     return true;
+}
+
+void walk_extend(struct walk *walk, uint32_t object, const struct view *view, struct range extent)
+{
+    struct visit more = {object, view->number, extent};
+    if (walk->keeps_claims)
+        visit_vector_push(&walk->claims, more);
+    if (view->visit)
+        visit_vector_push(&walk->stack, more);
 }
 
 static void visit(struct walk *walk, uint32_t object, struct range extent)

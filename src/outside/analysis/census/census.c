@@ -12,6 +12,8 @@ static const char unknown[] = "(unknown)";
 
 /* What a block has for a key that only closures have, and the reverse. */
 #define OTHER_HEAP (SUBJECT_UNKNOWN - 1)
+/* What a part of a mapping has for a key that is not known of it. */
+#define OWN_MAPPING (SUBJECT_UNKNOWN - 2)
 
 static const struct {
     uint64_t below_us;
@@ -74,7 +76,7 @@ static void name_site(struct census_namer *namer, struct stack_place place)
             break;
         put(&namer->name, depth ? " < " : "");
         place_append_name(recording, place, &namer->name);
-        place = roles_skip_runtime(&namer->roles, place_caller(recording, place));
+        place = roles_next_shown(&namer->roles, place, place_caller(recording, place));
     }
 }
 
@@ -119,6 +121,8 @@ static void name_info(struct census_namer *namer, const struct object_type *type
 static void name_value(struct census_namer *namer, enum field field, uint64_t value)
 {
     static const char *const uses[OBJECT_USE_COUNT] = {unknown, "unused", "used"};
+    if (value == OWN_MAPPING)
+        return put(&namer->name, "(mapped memory)");
     if (value >= OTHER_HEAP) {
         bool is_of_sites = FIELD_BIT(field) & (CENSUS_SITE_FIELDS | FIELD_BIT(FIELD_AGE));
         put(&namer->name, value == SUBJECT_UNKNOWN ? unknown
@@ -213,6 +217,8 @@ static uint64_t value_of(const struct inspection *inspection, uint32_t object, e
     }
     if (value != SUBJECT_UNKNOWN)
         return value;
+    if (snapshot_is_mapped(snapshot, object))
+        return OWN_MAPPING;
     /* As in GHC's -hT, what is no constructor goes by its closure type. */
     if (field == FIELD_CONSTRUCTOR && is_closure)
         return snapshot_type(snapshot, object)->closure;
@@ -223,6 +229,7 @@ static uint64_t value_of(const struct inspection *inspection, uint32_t object, e
 struct census_tally {
     uint64_t values[MOST_CENSUS_KEYS];
     struct amount amount;
+    uint64_t retained_bytes;
 };
 
 DEFINE_VECTOR(census_tally_vector, struct census_tally)
@@ -232,6 +239,8 @@ static void count_objects(const struct census *census, const struct inspection *
 {
     const struct heap_graph *graph = &inspection->snapshot->graph;
     SCOPED(map_deinit) struct map seconds = {0}, by_values = {0};
+    const struct owners *owners =
+        census_is_by_owner(census) ? inspection_sharing_owners(inspection) : NULL;
     for (uint32_t object = 0; object < heap_graph_count(graph); object++) {
         if (counted && !bits_has(counted, object))
             continue;
@@ -246,6 +255,8 @@ static void count_objects(const struct census *census, const struct inspection *
             index = map_intern(&by_values, tally.values[0], second,
                                census_tally_vector_push(tallies, tally));
         amount_add(&tallies->items[index].amount, (struct amount){graph->sizes.items[object], 1});
+        if (owners && owners_retains(owners, object))
+            tallies->items[index].retained_bytes += graph->sizes.items[object];
     }
 }
 
@@ -258,8 +269,10 @@ void census_add_objects(struct census *census, const struct inspection *inspecti
     SCOPED(namer_deinit)
     struct census_namer namer =
         namer_init(census, inspection->recording, inspection->snapshot, &inspection->classes);
-    VECTOR_EACH (tally, &tallies)
-        add_values(&namer, tally->values, tally->amount);
+    VECTOR_EACH (tally, &tallies) {
+        uint32_t row = add_values(&namer, tally->values, tally->amount);
+        census->rows.items[row].retained_bytes += tally->retained_bytes;
+    }
 }
 
 struct census_key *census_name_objects(struct census *census, const struct inspection *inspection,

@@ -15,6 +15,7 @@ enum field {
     FIELD_ADDRESS,
     FIELD_RETAINED,
     FIELD_HOLDER,
+    FIELD_OWNER,
     FIELD_BYTES,
     FIELD_BLOCKS,
     FIELD_LEAK,
@@ -31,6 +32,7 @@ enum field {
     FIELD_CC,
     FIELD_BIOGRAPHY,
     FIELD_IDLE,
+    FIELD_TEXT,
     FIELD_COUNT
 };
 

@@ -4,6 +4,7 @@
 
 #include "analysis/sites/function_name.h"
 #include "analysis/sites/totals.h"
+#include "analysis/values/texts.h"
 
 enum verdict {
     VERDICT_UNKNOWN,
@@ -59,7 +60,7 @@ static bool text_passes(const struct filter_test *test, const char *text)
         return source_matches(text, test->text);
     if (test->field == FIELD_HOLDER && !strstr(text, " + "))
         return name_matches(text, test->text);
-    if (test->field == FIELD_SITE || test->field == FIELD_TYPE ||
+    if (test->field == FIELD_SITE || test->field == FIELD_TYPE || test->field == FIELD_OWNER ||
         test->field == FIELD_CONSTRUCTOR || test->field == FIELD_CC)
         return name_matches(text, test->text);
     return (test->field == FIELD_CLOSURE ? strcasecmp : strcmp)(text, test->text) == 0;
@@ -104,6 +105,8 @@ static bool location_passes(const struct recording *recording, struct bound_test
         const struct frame *frame = &recording->frames.items[location->first_frame + i];
         const struct function *function = &recording->functions.items[frame->function];
         if (string_passes(recording, by_string, function->name) ||
+            (function->generic_name &&
+             string_passes(recording, by_string, function->generic_name)) ||
             (!by_string.test->pattern && function->symbol &&
              strcmp(recording_text(recording, function->symbol), by_string.test->text) == 0))
             return true;
@@ -207,6 +210,11 @@ static bool stack_passes(const struct matcher *matcher, struct bound_test bound,
     return false;
 }
 
+static bool take_text(void *test, const char *text)
+{
+    return text_passes(test, text);
+}
+
 static bool subject_passes(const struct matcher *matcher, struct bound_test bound,
                            const struct subject *subject)
 {
@@ -215,12 +223,19 @@ static bool subject_passes(const struct matcher *matcher, struct bound_test boun
         return subject->site != NO_INDEX && bound.verdicts[subject->site] == VERDICT_YES;
     uint64_t value = subject->values[field];
     const struct filter_test *test = bound.test;
+    if (field == FIELD_TEXT)
+        return texts_visit(subject->data, value,
+                           &(struct text_visitor){.take = take_text, .context = (void *)test});
     if (field == FIELD_SIZE && subject->slack_bytes)
         return value >= test->least && value - subject->slack_bytes <= test->most;
     if (field == FIELD_ADDRESS && test->least == test->most && value < test->least)
         return test->least - value < subject->size_bytes;
     if (!bound.verdicts)
         return number_passes(test, value);
+    /* The name of what is shared lists only a few of its roots, so its owner's name matches too. */
+    if (field == FIELD_HOLDER && !test->pattern &&
+        string_passes(matcher->recording, bound, subject->values[FIELD_OWNER]))
+        return true;
     if (field == FIELD_CC)
         return stack_passes(matcher, bound, subject);
     if (field == FIELD_LEAK || field == FIELD_BIOGRAPHY)

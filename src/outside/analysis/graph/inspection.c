@@ -20,7 +20,7 @@ struct error *inspection_init(struct inspection *inspection, struct recording *r
                               size_t index, void (*announce)(const char *work))
 {
     *inspection = (struct inspection){recording, &recording->snapshots.items[index], index,
-                                      .announce = announce};
+                                      .announce = announce, .owners = NEW(struct owners)};
     struct error *error = read_parts(inspection, SNAPSHOT_OBJECTS);
     if (!error)
         classes_init(&inspection->classes, recording, inspection->snapshot);
@@ -30,10 +30,15 @@ struct error *inspection_init(struct inspection *inspection, struct recording *r
 void inspection_deinit(struct inspection *inspection)
 {
     classes_deinit(&inspection->classes);
+    values_deinit(&inspection->values);
     dominators_deinit(&inspection->dominators);
     free(inspection->leak_kinds);
     free(inspection->retained);
     free(inspection->holders);
+    if (inspection->owners)
+        owners_deinit(inspection->owners);
+    free(inspection->owners);
+    free(inspection->behind_ignored);
     *inspection = (struct inspection){0};
 }
 
@@ -43,15 +48,79 @@ struct error *inspection_prepare_dominators(struct inspection *inspection)
     if (error || inspection->dominators.positions)
         return error;
     inspection_announce(inspection, "Finding who retains what");
-    return dominators_find(inspection->snapshot, &inspection->recording->strings,
-                           &inspection->dominators);
+    struct strings *strings = &inspection->recording->strings;
+    error = dominators_find(inspection->snapshot, strings, &inspection->dominators);
+    VECTOR_EACH (holder, &inspection->dominators.holders)
+        if (holder->rank == RANK_LOST && inspection->behind_ignored)
+            holder->name = strings_intern(strings, "(lost, or behind ignored pointers)");
+    return error;
+}
+
+struct double_search {
+    struct inspection *inspection;
+    struct error *error;
+};
+
+static void search_one(void *context, size_t index)
+{
+    struct double_search *search = context;
+    if (index == 0)
+        search->error = inspection_prepare_dominators(search->inspection);
+    else
+        owners_find(search->inspection->owners, search->inspection->behind_ignored);
+}
+
+/* Dominators are mostly one core's work. */
+struct error *inspection_prepare_both_trees(struct inspection *inspection)
+{
+    struct error *error = read_parts(inspection, SNAPSHOT_LABELS);
+    if (error || inspection->owners->all.count)
+        return error ?: inspection_prepare_dominators(inspection);
+    owners_init(inspection->owners, inspection->snapshot, &inspection->recording->strings);
+    struct double_search search = {inspection, NULL};
+    parallel_for(2, search_one, &search);
+    return search.error;
+}
+
+const struct owners *inspection_owners(const struct inspection *inspection)
+{
+    if (!inspection->owners->all.count) {
+        inspection_announce(inspection, "Finding the owners");
+        owners_init(inspection->owners, inspection->snapshot, &inspection->recording->strings);
+        owners_find(inspection->owners, inspection->behind_ignored);
+    }
+    return inspection->owners;
+}
+
+const struct owners *inspection_sharing_owners(const struct inspection *inspection)
+{
+    if (!inspection_owners(inspection)->shared)
+        owners_find_shared(inspection->owners);
+    return inspection->owners;
+}
+
+/* The details have the beginnings of Haskell's Strings. */
+static struct error *prepare_values(struct inspection *inspection)
+{
+    const struct snapshot *snapshot = inspection->snapshot;
+    if (inspection->values.snapshot)
+        return NULL;
+    struct error *error =
+        read_parts(inspection, snapshot->runtime && snapshot->data.count ? SNAPSHOT_DETAILS : 0);
+    if (!error)
+        values_init(&inspection->values, inspection->recording, snapshot);
+    return error;
 }
 
 struct error *inspection_prepare(struct inspection *inspection, unsigned parts, uint32_t fields)
 {
     parts |= fields & detailed_fields ? SNAPSHOT_DETAILS : 0;
     parts |= fields & FIELD_BIT(FIELD_LEAK) ? SNAPSHOT_POINTERS : 0;
+    parts |= fields & FIELD_BIT(FIELD_OWNER) ? SNAPSHOT_LABELS : 0;
+    parts |= fields & FIELD_BIT(FIELD_TEXT) ? SNAPSHOT_DATA : 0;
     struct error *error = read_parts(inspection, parts);
+    if (!error && parts & SNAPSHOT_DATA)
+        error = prepare_values(inspection);
     if (!error && fields & (FIELD_BIT(FIELD_RETAINED) | FIELD_BIT(FIELD_HOLDER)))
         error = inspection_prepare_dominators(inspection);
     if (error)
@@ -65,6 +134,8 @@ struct error *inspection_prepare(struct inspection *inspection, unsigned parts, 
         inspection->retained = dominators_retained(&inspection->dominators, graph);
     if (fields & FIELD_BIT(FIELD_HOLDER) && !inspection->holders)
         inspection->holders = dominators_holders(&inspection->dominators);
+    if (fields & FIELD_BIT(FIELD_OWNER))
+        inspection_owners(inspection);
     return NULL;
 }
 
@@ -129,6 +200,8 @@ static const char *lacks(const struct inspection *inspection, enum field field, 
     case FIELD_THREAD:
     case FIELD_AGE:
         return unless(!snapshot->usable_sizes, tracked);
+    case FIELD_TEXT:
+        return unless(snapshot->data.count, field_needs(field));
     case FIELD_IDLE:
         return field_needs(field);
     case FIELD_ERA:
@@ -173,7 +246,7 @@ void inspection_list_leaks(const struct inspection *inspection, const uint64_t *
     const struct snapshot *snapshot = inspection->snapshot;
     SCOPED(map_deinit) struct map known = {0};
     for (uint32_t object = 0; object < heap_graph_count(&snapshot->graph); object++) {
-        if ((counted && !bits_has(counted, object)) || snapshot_is_closure(snapshot, object))
+        if ((counted && !bits_has(counted, object)) || !snapshot_is_block(snapshot, object))
             continue;
         struct leak leak = {.site = snapshot_site(snapshot, object),
                             .kind = inspection->leak_kinds[object]};
@@ -192,6 +265,17 @@ struct error *inspection_adopt_leaks(struct inspection *inspection)
     inspection->recording->suppressed_leaks.count = inspection->recording->suppressions.count = 0;
     inspection_list_leaks(inspection, NULL, &inspection->recording->leaks);
     return NULL;
+}
+
+void inspection_adopt_resident(struct inspection *inspection)
+{
+    struct recording *recording = inspection->recording;
+    if (!inspection->snapshot->resident.kernel_bytes)
+        return;
+    recording->resident = inspection->snapshot->resident;
+    /* In the recording of a run, those are of its end. */
+    if (inspection->snapshot->cause != SNAPSHOT_ASKED)
+        recording->mapping_resident_bytes.count = 0;
 }
 
 static uint64_t item_of(const struct u32_vector *values, uint32_t object)
@@ -261,12 +345,20 @@ uint64_t inspection_value(const struct inspection *inspection, uint32_t object, 
     case FIELD_HOLDER:
         return known_string(
             dominators->holders.items[inspection->holders[dominators->positions[object]]].name);
+    case FIELD_OWNER:
+        return known_string(
+            inspection->owners->all.items[owners_of(inspection->owners, object)].name);
     case FIELD_LEAK:
-        return inspection->leak_kinds[object];
+        return inspection->leak_kinds[object] == LEAK_REACHABLE ||
+                       snapshot_is_mapped(snapshot, object)
+                   ? LEAK_REACHABLE
+                   : inspection->leak_kinds[object];
     case FIELD_SITE:
     case FIELD_MODULE:
     case FIELD_THREAD:
         return item_of(&snapshot->graph.sites, object);
+    case FIELD_TEXT:
+        return object;
     case FIELD_ERA:
         return era_of(snapshot, object);
     case FIELD_AGE:
@@ -306,7 +398,7 @@ static bool accepts(const struct selecting *selecting, uint32_t object, struct s
     }
     subject->site = snapshot_site(snapshot, object);
     subject->size_bytes = snapshot->graph.sizes.items[object];
-    bool is_rounded = snapshot->usable_sizes && !snapshot_is_closure(snapshot, object);
+    bool is_rounded = snapshot->usable_sizes && snapshot_is_block(snapshot, object);
     subject->slack_bytes = is_rounded ? slack_of(subject->size_bytes) : 0;
     if (selecting->fields & FIELD_BIT(FIELD_INFO)) {
         const struct object_type *type = snapshot_type(snapshot, object);
@@ -333,7 +425,8 @@ static void select_range(void *context, struct range objects)
 {
     struct selecting *selecting = context;
     const struct snapshot *snapshot = selecting->inspection->snapshot;
-    struct subject subject = {.cost_centres = snapshot->cost_centres.items};
+    struct subject subject = {.cost_centres = snapshot->cost_centres.items,
+                              .data = &selecting->inspection->values};
     struct amount sum = {0};
     for (uint32_t object = objects.start; object < objects.end; object++) {
         if (selecting->by_type ? !accepts_type(selecting, object, &subject)
@@ -352,12 +445,17 @@ struct selection inspection_select(const struct inspection *inspection, const st
                                  FIELD_BIT(FIELD_CLOSURE) | FIELD_BIT(FIELD_INFO);
     const struct snapshot *snapshot = inspection->snapshot;
     uint32_t count = heap_graph_count(&snapshot->graph);
+    uint32_t fields = filter->fields;
+    if (fields & FIELD_BIT(FIELD_HOLDER)) {
+        inspection_owners(inspection);
+        fields |= FIELD_BIT(FIELD_OWNER);
+    }
     AUTO(matcher_destroy) struct matcher *matcher = matcher_bind(filter, inspection->recording);
     bool is_of_types = snapshot->object_types.count && !(filter->fields & ~type_fields);
     AUTO(free)
     uint8_t *by_type = is_of_types ? NEW_ARRAY(uint8_t, snapshot->types.count + 1) : NULL;
     struct selecting selecting = {
-        inspection, matcher, filter->fields, by_type, {.objects = bits_create(count)}};
+        inspection, matcher, fields, by_type, {.objects = bits_create(count)}};
     parallel_ranges(count, select_range, &selecting);
     return selecting.selection;
 }

@@ -4,7 +4,8 @@
 
 #include "analysis/filter/matcher.h"
 #include "analysis/graph/classes.h"
-#include "analysis/graph/dominators.h"
+#include "analysis/graph/owners.h"
+#include "analysis/values/values.h"
 
 /** The fields that only a Haskell closure has. */
 #define CLOSURE_FIELDS                                                                 \
@@ -19,10 +20,13 @@ struct inspection {
     struct classes classes;
 
     /* Empty until prepared. */
+    struct values values;         /* with SNAPSHOT_DATA, or for FIELD_TEXT */
     uint8_t *leak_kinds;          /* by object, for FIELD_LEAK */
     struct dominators dominators; /* for the next two */
     struct amount *retained;      /* by position among the dominators, for FIELD_RETAINED */
     uint32_t *holders;            /* likewise, for FIELD_HOLDER */
+    struct owners *owners;        /* for FIELD_OWNER; see inspection_owners */
+    uint64_t *behind_ignored;     /* see owners_find */
 };
 
 /** Reads the objects of snapshot @index. Call inspection_deinit even after an error. */
@@ -39,6 +43,15 @@ static inline void inspection_announce(const struct inspection *inspection, cons
 /** Makes ready the snapshot's @parts, and the values of the @fields, which are FIELD_BITs. */
 struct error *inspection_prepare(struct inspection *inspection, unsigned parts, uint32_t fields);
 struct error *inspection_prepare_dominators(struct inspection *inspection);
+
+/** Finds the dominators and the owners side by side. */
+struct error *inspection_prepare_both_trees(struct inspection *inspection);
+
+/** Finds them at the first call. The snapshot has its labels. Not thread-safe. */
+const struct owners *inspection_owners(const struct inspection *inspection);
+
+/** The same, with what they share. */
+const struct owners *inspection_sharing_owners(const struct inspection *inspection);
 
 /** If the snapshot cannot answer one of the prepared @fields, an error that says what it would
  *  take. It follows "cannot filter by" or the like. */
@@ -58,6 +71,9 @@ void inspection_list_leaks(const struct inspection *inspection, const uint64_t *
 
 /** Puts that list for the whole snapshot in place of the recording's own leak check. */
 struct error *inspection_adopt_leaks(struct inspection *inspection);
+
+/** Puts the snapshot's split of the resident memory, if it has one, in place of the recording's. */
+void inspection_adopt_resident(struct inspection *inspection);
 
 struct selection {
     uint64_t *objects; /* a bit set */

@@ -43,9 +43,9 @@ static struct error *look_at_heap(struct debuggee *debuggee, struct heap_look *l
     if (!layout->has_allocator_hooks)
         return error_new("no allocator has been found in the program yet");
     undefined_words_read(&source->undefined, source->target, layout);
-    error =
-        snapshot_recording_create(source, &(struct snapshot_options){.search = debuggee->search},
-                                  &debuggee->live->cache, &look->recording);
+    error = snapshot_recording_create(
+        source, &(struct snapshot_options){.skips_mappings = true, .search = debuggee->search},
+        &debuggee->live->cache, &look->recording);
     return error ?: inspection_init(&look->inspection, look->recording, 0, NULL);
 }
 
@@ -200,7 +200,7 @@ struct error *monitor_find_holders(struct monitor *monitor, char *const *words, 
         struct selection selection = selection_of_object(look.inspection.snapshot, object);
         SCOPED(retainers_deinit) struct retainers retainers;
         retainers_init(&retainers, &look.inspection, &selection, (struct path_ends){0});
-        why_text(&page, &retainers, 1);
+        why_text(&page, &retainers, (struct why_detail){.limit = 1});
     }
     monitor_append_page(&page, out);
     return error;

@@ -91,7 +91,7 @@ static struct error *save(struct watch *watch)
 
 static struct error *read_census(struct watch *watch)
 {
-    const struct snapshot_options options = {0};
+    const struct snapshot_options options = {.casts = watch->options->casts};
     SCOPED(snapshot_source_deinit) struct snapshot_source source;
     AUTO(recording_destroy) struct recording *moment = NULL;
     struct error *error = snapshot_source_copy(
@@ -100,8 +100,10 @@ static struct error *read_census(struct watch *watch)
         return error;
     if (!watch->outcome->recording)
         watch->outcome->recording = recording_create();
+    error =
+        series_add_snapshot(watch->outcome->recording, moment, 0, &watch->options->ignored_edges);
     describe(watch->outcome->recording, moment);
-    return series_add_snapshot(watch->outcome->recording, moment, 0);
+    return error;
 }
 
 /* A program that dowse started may not have a heap yet, or may be a script that runs the real one.

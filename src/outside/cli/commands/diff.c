@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/inspecting.h"
 #include "cli/reading.h"
+#include "report/profile/resident_report.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/census_report.h"
 #include "report/snapshot/series_report.h"
@@ -49,6 +50,7 @@ static void side_deinit(struct diff_side *side)
     for (size_t i = 0; i < MOST_TABLES; i++)
         census_deinit(&side->censuses[i]);
     side->reading.filter = NULL;
+    side->reading.ignored_edges = (struct text_vector){0};
     reading_deinit(&side->reading);
 }
 
@@ -96,11 +98,11 @@ static void add_table(struct diff_request *request, struct census keys)
     request->new.censuses[request->table_count++] = keys;
 }
 
-/* Without --by, text has a table for each of the most telling keys, and JSON for the first. */
+/* Without --by, text has a table of owners and one for each of the most telling keys. JSON has the
+ * first of those keys. */
 static void choose_tables(struct diff_request *request)
 {
-    static const enum field wanted[] = {FIELD_CONSTRUCTOR, FIELD_SITE, FIELD_TYPE, FIELD_SIZE,
-                                        FIELD_HOLDER};
+    static const enum field wanted[] = {FIELD_CONSTRUCTOR, FIELD_SITE, FIELD_TYPE, FIELD_SIZE};
     if (request->keys.key_count) {
         add_table(request, request->keys);
         return;
@@ -110,15 +112,34 @@ static void choose_tables(struct diff_request *request)
         add_table(request, (struct census){.fields = {field}, .key_count = 1});
         return;
     }
+    if (!request->options.json && can_answer(&request->old, FIELD_OWNER) &&
+        can_answer(&request->new, FIELD_OWNER))
+        add_table(request, (struct census){.fields = {FIELD_OWNER}, .key_count = 1});
+    const size_t first = request->table_count;
     for (size_t i = 0; i < ARRAY_COUNT(wanted); i++) {
-        bool is_haskell = request->old.censuses[0].fields[0] == FIELD_CONSTRUCTOR;
+        bool is_haskell = request->old.censuses[first].fields[0] == FIELD_CONSTRUCTOR;
         if (can_answer(&request->old, wanted[i]) && can_answer(&request->new, wanted[i]) &&
             !(wanted[i] == FIELD_TYPE && is_haskell) &&
-            !(request->table_count && (request->options.json || wanted[i] == FIELD_SIZE)))
+            !(request->table_count > first && (request->options.json || wanted[i] == FIELD_SIZE)))
             add_table(request, (struct census){.fields = {wanted[i]}, .key_count = 1});
     }
     if (!request->table_count)
         add_table(request, (struct census){.fields = {FIELD_SITE}, .key_count = 1});
+}
+
+/* The name of a shared holder changes with any of its roots, which would look like a fall and a
+ * rise. So in a difference an object's holder is its owner. */
+static struct error *count_objects(struct reading *reading, struct census *census)
+{
+    const struct census asked = *census;
+    for (size_t i = 0; i < census->key_count; i++)
+        census->fields[i] = asked.fields[i] == FIELD_HOLDER ? FIELD_OWNER : asked.fields[i];
+    struct error *error = inspecting_require(reading, census_fields(census), "compare by");
+    if (!error)
+        census_add_objects(census, &reading->inspection, reading->selection.objects);
+    for (size_t i = 0; i < census->key_count; i++)
+        census->fields[i] = asked.fields[i];
+    return error;
 }
 
 static struct error *count_side(const struct diff_request *request, struct diff_side *side)
@@ -143,8 +164,8 @@ static struct error *count_side(const struct diff_request *request, struct diff_
                              field_name(__builtin_ctz(fields & ~CENSUS_SITE_FIELDS)));
         if (!side->is_snapshot)
             census_add_sites(census, reading->recording, request->measure, reading->matcher);
-        else if (!(error = inspecting_require(reading, fields, "compare by")))
-            census_add_objects(census, &reading->inspection, reading->selection.objects);
+        else
+            error = count_objects(reading, census);
     }
     inspecting_close(reading);
     return error;
@@ -213,6 +234,8 @@ static void print_text(const struct diff_request *request)
         if (!next.count && changes.count && change_bytes(changes.items) > 0)
             census_append_filter(&next, &new->censuses[i], changes.items[0].keys[0]);
     }
+    if (old->is_snapshot && new->is_snapshot && !new->reading.filter)
+        resident_report_change(&page, &snapshot_of(old)->resident, &snapshot_of(new)->resident);
     if (next.count && new->is_snapshot)
         page_next(&page, "Why what grew is alive", "why", buffer_text(&next));
     else if (!new->is_snapshot && !series_of(new) && !request->has_measure)
@@ -223,8 +246,10 @@ static void print_text(const struct diff_request *request)
 static void write_side(struct json *json, const char *key, const struct diff_side *side)
 {
     recording_json_begin(json, key, side->reading.recording);
-    if (side->is_snapshot)
+    if (side->is_snapshot) {
         snapshot_json_members(json, side->reading.recording, side->reading.snapshot);
+        resident_report_json_parts(json, &snapshot_of(side)->resident);
+    }
     if (series_of(side))
         series_json_moment(json, series_of(side), side->reading.snapshot);
     json_amount(json, "total", side->censuses[0].total);
@@ -273,7 +298,9 @@ static struct error *compare(struct diff_request *request)
 static struct error *load_sides(struct diff_request *request, char **operands, int count)
 {
     struct reading *old = &request->old.reading, *new = &request->new.reading;
-    *old = *new = request->options;
+    *old = reading_copy_options(&request->options);
+    *new = reading_copy_options(&request->options);
+    old->may_lack_edges = true;
     struct error *error = reading_load(old, operands[0]);
     if (error || (error = reading_load(new, operands[count - 1])) || count == 2)
         return error;
@@ -300,6 +327,7 @@ static int diff_main(int argc, char **argv)
         {"--by KEY[,KEY]", "Compare by one or two keys of 'dowse census'",
          .take = inspecting_take_keys, .into = &request.keys},
         reading_where_option(reading, "Count only what matches, on both sides"),
+        reading_ignore_option(&reading->ignored_edges),
         {"--measure WHAT",
          "Compare runs by what was live at the end or the peak, or by the total allocated",
          .flag = &request.has_measure, .choice = &request.measure, .choices = measure_names},
@@ -318,12 +346,12 @@ const struct command diff_command = {
     .summary = "Show what grew between two snapshots or runs",
     .help = "Usage: dowse diff OLD NEW [OPTIONS]\n"
             "       dowse diff FILE [OPTIONS]\n\n"
-            "Compares two snapshots by site, type and holder, or two runs by what each site had\n"
+            "Compares two snapshots by owner, site and type, or two runs by what each site had\n"
             "live at the end. They are matched by name, so the program may have been rebuilt.\n"
             "FILE@2 is a file's second snapshot; one FILE stands for its first and its last.\n"
             "Two recordings of 'dowse calls' are compared by each function's instructions.\n",
     .examples = "  dowse diff monday.dowse tuesday.dowse\n"
-                "  dowse diff server.dowse@2 server.dowse@5 --by holder,type\n"
+                "  dowse diff server.dowse@2 server.dowse@5 --by owner,type\n"
                 "  dowse diff before.dowse after.dowse --measure peak\n"
                 "  dowse diff main.dowse branch.dowse --fail-above 2 --where 'module = myapp'\n",
     .main = diff_main,

@@ -11,9 +11,11 @@ static struct error *report_snapshot(struct reading *reading)
     struct inspection *inspection = &reading->inspection;
     struct error *error = inspecting_open(reading, 0);
     if (error || (error = inspection_adopt_leaks(inspection)) ||
-        (error = inspection_prepare_dominators(inspection)))
+        (error = inspection_prepare(inspection, 0, FIELD_BIT(FIELD_OWNER))) ||
+        (reading->json && (error = inspection_prepare_dominators(inspection))))
         return error;
     progress_end();
+    inspection_adopt_resident(inspection);
     inspection->announce = NULL;
     if (reading->json)
         snapshot_report_json(inspecting_json(reading), inspection);
@@ -26,11 +28,12 @@ static int report_main(int argc, char **argv)
 {
     SCOPED(reading_deinit)
     struct reading reading = {&report_command, .takes_ghc_profiles = true, .takes_processes = true};
-    const struct cli_option options[] = {reading_snapshot_option(&reading), {0}};
+    const struct cli_option options[] = {
+        reading_snapshot_option(&reading), reading_ignore_option(&reading.ignored_edges), {0}};
     reading_parse(&reading, argc, argv, options);
     struct error *error = reading_open(&reading, argc, argv);
-    if (!error && reading.live)
-        error = live_record(reading.live, true, &reading.recording);
+    if (!error && reading.live && !(error = live_record(reading.live, true, &reading.recording)))
+        reading_apply_choices(&reading);
     if (error)
         return cli_finish(error);
     if (inspecting_is_about_snapshot(&reading))

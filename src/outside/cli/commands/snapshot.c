@@ -7,8 +7,9 @@
 #include "capture/run/live.h"
 #include "capture/snapshot/snapshot_recording.h"
 #include "cli/cli.h"
-#include "cli/options.h"
+#include "cli/recorder.h"
 #include "recording/file.h"
+#include "report/profile/resident_report.h"
 #include "report/profile/summary.h"
 #include "report/snapshot/snapshot_page.h"
 
@@ -48,6 +49,7 @@ static void print_summary(const struct recording *recording, const struct snapsh
     page_plain(&page, "%s (pid %u) holds %s in %s", page_safe(&page, program),
                recording->process.pid, text_size(bytes).text,
                text_counted(snapshot->graph.sizes.count, snapshot_noun(snapshot)).text);
+    snapshot_page_mapped(&page, snapshot);
     if (source->is_held)
         page_plain(&page, "; it was paused throughout, for lack of memory to copy it");
     else if (!source->is_core)
@@ -60,6 +62,10 @@ static void print_summary(const struct recording *recording, const struct snapsh
     else if (!snapshot->runtime)
         page_plain(&page, "Sizes are as malloc rounds them. Under 'dowse run' they are "
                           "exact, and blocks have stacks and ages.\n");
+    if (resident_is_worth_showing(&snapshot->resident)) {
+        page_plain(&page, "\n");
+        resident_report_snapshot(&page, snapshot);
+    }
     page_next(&page, "Who holds it", "holders", "");
     page_write(&page, stderr);
 }
@@ -117,6 +123,9 @@ static int snapshot_main(int argc, char **argv)
         {"-q, --quiet", "Print only warnings", .flag = &request.quiet},
         {"--contents", "Save the objects' bytes too. They may hold secrets",
          .flag = &request.options.keeps_data},
+        {"--no-mappings", "Make no objects of the program's own mappings, which is quicker",
+         .flag = &request.options.skips_mappings},
+        recorder_cast_option(&request.options.casts),
         {"--sysroot DIR", "Where a core's program and libraries are, under their own paths",
          .text = &request.search.sysroot},
         {"--debug-dir DIR", "Look for debug files here too", .list = &directories},
@@ -129,7 +138,9 @@ static int snapshot_main(int argc, char **argv)
     request.search.directory_count = directories.count;
     request.options.search = &request.search;
     request.options.on_stage = request.quiet ? NULL : progress_stage;
-    return cli_finish(take(&request));
+    int status = cli_finish(take(&request));
+    text_vector_deinit(&request.options.casts);
+    return status;
 }
 
 const struct command snapshot_command = {
@@ -139,7 +150,8 @@ const struct command snapshot_command = {
         "Usage: dowse snapshot [OPTIONS] PID|CORE\n\n"
         "Pauses the process for one copy of its memory, and saves its live objects, the pointers\n"
         "between them and their names, for 'dowse holders', 'why', 'census', 'leaks' and 'diff'.\n"
-        "Any process that uses glibc's malloc will do. One under 'dowse run' also gives exact\n"
+        "The objects are malloc's blocks and the parts of the program's own mappings. It\n"
+        "says where the resident memory is. A process under 'dowse run' also gives exact\n"
         "sizes, allocation stacks and ages, and each snapshot of it starts a new era. The ID\n"
         "of that dowse will do too. A snapshot waits for any other of the same process.\n",
     .examples = "  dowse snapshot -o server.dowse $(pidof server) && dowse holders server.dowse\n"

@@ -121,7 +121,8 @@ static void sum_lines(struct distinct_names *names, bool as_valgrind,
 
 static void write_profile(FILE *out, const struct recording *recording, bool as_valgrind)
 {
-    SCOPED(distinct_names_deinit) struct distinct_names names = distinct_names_init(recording);
+    SCOPED(distinct_names_deinit)
+    struct distinct_names names = distinct_names_init_generic(recording);
     SCOPED(line_cost_vector_deinit) struct line_cost_vector lines = {0};
     sum_lines(&names, as_valgrind, &lines);
     write_head(out, recording);

@@ -1,10 +1,12 @@
-/* Single objects, for `dowse explore`. The inspection has its details, retained sizes and holders.
+/* Single objects, for `dowse explore`. The inspection has its details, retained sizes, holders and
+ * owners.
  */
 #include "report/snapshot/snapshot_page.h"
 
 #include <inttypes.h>
 
 #include "analysis/graph/path_text.h"
+#include "report/snapshot/value_text.h"
 #include "report/stack_text.h"
 
 enum {
@@ -32,6 +34,7 @@ void object_text_list(struct page *page, const struct inspection *inspection,
         text_append_clipped(&page->text, buffer_text(&step), STEP_BYTES);
         page_plain(page, "%s", step.count ? "  " : "");
         page_object(page, inspection, object, false);
+        value_text_print_short(page, &inspection->values, object);
         page_plain(page, "\n");
     }
 }
@@ -52,7 +55,7 @@ static void print_origin(struct page *page, const struct inspection *inspection,
     }
     uint32_t site = snapshot_site(inspection->snapshot, object);
     if (site != NO_INDEX)
-        stack_text_print_whole(page, page->recording->sites.items[site].stack, MOST_FRAMES);
+        stack_text_print_site(page, page->recording->sites.items[site].stack, MOST_FRAMES);
 }
 
 void object_text_describe(struct page *page, const struct inspection *inspection, uint32_t object)
@@ -62,19 +65,19 @@ void object_text_describe(struct page *page, const struct inspection *inspection
     page_format(page, INK_STRONG, "%#" PRIx64, snapshot->graph.addresses.items[object]);
     page_plain(page, "  %s  ", text_size(snapshot->graph.sizes.items[object]).text);
     page_object(page, inspection, object, false);
-    page_plain(page, "\nIt retains %s. Its holder is %s.\n",
-               snapshot_amount(snapshot, inspection->retained[position]).text,
-               page_string(
-                   page, inspection->dominators.holders.items[inspection->holders[position]].name));
+    page_plain(
+        page, "\nIt retains %s. Its holder is %s. Its owner is %s.\n",
+        snapshot_amount(snapshot, inspection->retained[position]).text,
+        page_string(page, inspection->dominators.holders.items[inspection->holders[position]].name),
+        page_string(page,
+                    inspection->owners->all.items[owners_of(inspection->owners, object)].name));
     print_origin(page, inspection, object);
 }
 
-void object_text_dump(struct page *page, const struct snapshot *snapshot, uint32_t object)
+void object_text_dump(struct page *page, struct bytes data)
 {
-    const uint8_t *bytes = (const uint8_t *)snapshot->data.items;
-    for (uint32_t before = 0; before < object; before++)
-        bytes += snapshot->graph.sizes.items[before];
-    uint64_t size = snapshot->graph.sizes.items[object];
+    const uint8_t *bytes = data.start;
+    uint64_t size = data.count;
     size_t shown = page->style->all_frames ? size : min_u64(size, DUMP_BYTES);
     for (size_t line = 0; line < shown; line += LINE_BYTES) {
         char letters[LINE_BYTES + 1] = {0};

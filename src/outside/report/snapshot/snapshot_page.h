@@ -5,7 +5,7 @@
 #include "report/page.h"
 #include "report/profile/recording_json.h"
 
-/** "block", or "object" if the snapshot has closures. */
+/** "block", or "object" if the snapshot has closures or parts of mappings. */
 const char *snapshot_noun(const struct snapshot *snapshot);
 
 /** "250 blocks, 1,024,000 bytes" */
@@ -13,6 +13,9 @@ struct phrase snapshot_amount(const struct snapshot *snapshot, struct amount amo
 
 /** All its objects, whether or not they have been read. */
 struct amount snapshot_total(const struct snapshot *snapshot);
+
+/** If the snapshot has parts of mappings, a clause with their size, to follow its own. */
+void snapshot_page_mapped(struct page *page, const struct snapshot *snapshot);
 
 /** A line that says which process and moment this is. */
 void snapshot_page_title(struct page *page, size_t index);
@@ -37,7 +40,7 @@ void snapshot_json_members(struct json *json, const struct recording *recording,
 /** The member "snapshots". */
 void snapshot_json_list(struct json *json, const struct recording *recording);
 
-/** The members "label", "address", "size", "type", "closure", "site" and "src". */
+/** The members "label", "address", "size", "type", "closure", "site", "src" and "value". */
 void snapshot_json_object(struct json *json, const struct inspection *inspection, uint32_t object);
 
 struct listed_object {
@@ -54,5 +57,5 @@ void object_text_list(struct page *page, const struct inspection *inspection,
 /** All that is known of the object itself. */
 void object_text_describe(struct page *page, const struct inspection *inspection, uint32_t object);
 
-/** Its first bytes. The snapshot has its data. */
-void object_text_dump(struct page *page, const struct snapshot *snapshot, uint32_t object);
+/** The first bytes of an object's @data. */
+void object_text_dump(struct page *page, struct bytes data);
