@@ -42,7 +42,7 @@ struct root_name {
     bool is_weak;    /* bookkeeping, such as a runtime's list of finalizers: it is given as the
                       * reason only for what nothing else holds */
     /* For a local variable that callers may have lent its value: where its frame ends, so that an
-     * outer frame has a higher number. Otherwise 0. */
+     * outer frame has a higher number. 1 in a Haskell thread or the C library's data, else 0. */
     uint64_t frame;
 };
 

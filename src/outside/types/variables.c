@@ -374,6 +374,7 @@ static void name_root(const struct rooted_variable *variable, uint32_t edge, str
         old->is_weak = true;
         return;
     }
+    name.frame = name.frame ?: old->frame;
     *old = name;
     snapshot->graph.roots.items[root].edge = variable->source.edges[edge];
 }

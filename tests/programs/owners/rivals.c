@@ -91,6 +91,12 @@ static struct branch *tree_new(struct branch *parent, int depth)
     return branch;
 }
 
+static void forget(int status, void *argument)
+{
+    (void)status;
+    (void)argument;
+}
+
 static void fill(void)
 {
     g_store = calloc(1, sizeof *g_store);
@@ -113,6 +119,7 @@ static void fill(void)
     g_db = calloc(1, sizeof *g_db);
     g_db->table = calloc(1, sizeof *g_db->table);
     g_db->secret = calloc(1, 3000);
+    on_exit(forget, g_db->secret);
     a_cursor = calloc(1, sizeof *a_cursor);
     a_opaque = a_cursor->arg = g_db->table->rows = calloc(1, 4000);
     a_inside = g_db->table->rows + 100;

@@ -25,6 +25,7 @@ struct root_place {
     uint64_t origin; /* or 0 if they do not */
     uint64_t variable_end; /* for data without a symbol, where its code shows that; else 0 */
     bool is_weak;
+    bool is_in_libc;
 };
 
 struct root_namer {
@@ -190,6 +191,7 @@ static bool find_global(struct root_namer *namer, uint64_t address, struct root_
     } else {
         *out = place_without_symbol(namer, index, address);
     }
+    out->is_in_libc = untracked_is_libc(module) && strstr(module->path, ".so");
     return true;
 }
 
@@ -296,6 +298,8 @@ void snapshot_roots_name(const struct snapshot_job *job, struct snapshot *snapsh
             recording_text(job->recording, count && place.variable_end ? place.holder : place.stem);
         struct root_name name = {
             .holder = place.holder, .text = place.stem, .is_weak = place.is_weak};
+        /* What the C library has of the program's memory is lent to it, or is left over. */
+        name.frame = place.is_in_libc;
         if (count)
             name.text = strings_format(namer.strings, "%s[i]", stem);
         else if (place.origin && place.origin != root->address)
