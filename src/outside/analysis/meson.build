@@ -6,7 +6,7 @@ sources += files(
   'graph/classes.c', 'graph/dominators.c', 'graph/holder_tree.c', 'graph/inspection.c',
   'graph/leak_kinds.c', 'graph/path_text.c', 'graph/retainers.c', 'graph/semi_nca.c',
   'graph/ignored_edges.c', 'graph/owners.c', 'graph/path_order.c', 'graph/routes.c',
-  'graph/split_structures.c',
+  'graph/split_structures.c', 'graph/stray_words.c',
   'graph/shapes.c', 'graph/shortest_paths.c',
   'merge/code_union.c', 'merge/merge.c', 'merge/outliers.c',
   'sites/advice.c', 'sites/distinct_names.c', 'sites/frames.c', 'sites/function_name.c',

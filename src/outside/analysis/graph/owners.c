@@ -4,6 +4,7 @@
 
 #include "analysis/graph/leak_kinds.h"
 #include "analysis/graph/split_structures.h"
+#include "analysis/graph/stray_words.h"
 #include "base/parallel.h"
 
 enum {
@@ -90,7 +91,11 @@ void owners_init(struct owners *owners, const struct snapshot *snapshot, struct 
 void owners_find(struct owners *owners, const uint64_t *behind_ignored)
 {
     search(owners, behind_ignored, NULL);
-    AUTO(free) uint32_t *reserved = split_structures_reserve(owners);
+    struct crossing_vector crossings = {0};
+    owners_list_crossings(owners, &crossings);
+    AUTO(free) uint32_t *reserved = split_structures_reserve(owners, &crossings);
+    stray_words_reserve(owners, &crossings, &reserved);
+    crossing_vector_deinit(&crossings);
     if (reserved) {
         forget_search(owners);
         search(owners, behind_ignored, reserved);

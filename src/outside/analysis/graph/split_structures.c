@@ -199,11 +199,12 @@ static void reserve_from(struct reunion *reunion, const struct entrance *head)
         reunion->reserved[*member] = owner + 1;
 }
 
-uint32_t *split_structures_reserve(const struct owners *owners)
+uint32_t *split_structures_reserve(const struct owners *owners, const struct crossing_vector *all)
 {
     SCOPED(crossing_vector_deinit) struct crossing_vector crossings = {0};
-    owners_list_crossings(owners, &crossings);
-    VECTOR_KEEP(crossing, &crossings, may_link(owners, crossing->source, crossing->edge));
+    VECTOR_EACH (crossing, all)
+        if (may_link(owners, crossing->source, crossing->edge))
+            crossing_vector_push(&crossings, *crossing);
     if (!crossings.count)
         return NULL;
     const struct path_order *order = &owners->order;

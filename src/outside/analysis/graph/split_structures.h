@@ -6,6 +6,7 @@
 
 #include "analysis/graph/owners.h"
 
-/** Looks for structures that @owners divide among them by equally strong paths. Returns what a
- *  second search needs as its `reserved`, which the caller frees, or NULL if there is none. */
-uint32_t *split_structures_reserve(const struct owners *owners);
+/** Looks for structures that @owners divide among them by equally strong paths, given @all their
+ * crossings. Returns what a second search needs as its `reserved`, which the caller frees, or NULL
+ * if there is none. */
+uint32_t *split_structures_reserve(const struct owners *owners, const struct crossing_vector *all);
