@@ -114,11 +114,11 @@ WRAPPER void *from_heap(struct heap *heap, size_t size)
 
 struct heap heap = {resize, NULL};
 
-#define CALLER(size, call)       \
-    SITE void site_##size(void)  \
-    {                            \
-        last = call;             \
-        last = NULL;             \
+#define CALLER(size, call)      \
+    SITE void site_##size(void) \
+    {                           \
+        last = call;            \
+        last = NULL;            \
     }
 
 CALLER(1001, checked(nothing + 1001))

@@ -56,7 +56,7 @@ static inline void add_random_code(struct recording *recording, uint64_t *seed, 
                                                random_optional_string(recording, seed), module,
                                                random_number(seed, 64),
                                                random_optional_string(recording, seed),
-                                               random_number(seed, 32)});
+                                               random_number(seed, 32), .generic_name = NO_STRING});
         struct location location = {module, random_number(seed, 64), recording->frames.count,
                                     1 + random_below(seed, 3)};
         location_vector_push(&recording->locations, location);

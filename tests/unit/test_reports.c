@@ -135,7 +135,8 @@ static uint32_t add_node(struct recording *recording, struct named_code code, ui
                                 module,
                                 code.start,
                                 file,
-                                1};
+                                1,
+                                .generic_name = NO_STRING};
     struct frame frame = {function_vector_push(&recording->functions, function), file, file ? 2 : 0,
                           WRAPPING_UNKNOWN};
     struct location location = {module, code.start + 4,

@@ -12,12 +12,12 @@ static void step(void)
         raise(SIGKILL);
 }
 
-#define COUNTED(name, number)                                       \
-    long counted_##name(long, long, long, long) __asm__(#name);     \
-    long counted_##name(long one, long two, long three, long four)  \
-    {                                                               \
-        step();                                                     \
-        return syscall(number, one, two, three, four);              \
+#define COUNTED(name, number)                                      \
+    long counted_##name(long, long, long, long) __asm__(#name);    \
+    long counted_##name(long one, long two, long three, long four) \
+    {                                                              \
+        step();                                                    \
+        return syscall(number, one, two, three, four);             \
     }
 
 COUNTED(ptrace, SYS_ptrace)

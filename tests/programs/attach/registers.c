@@ -15,9 +15,11 @@ int hold(void);
 #define KEPT "rbx, rbp, rdx, r8, r9, r10, r12, r13, r14, r15"
 #define VECTORS "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
 __asm__(".text; hold: push %rbx; push %rbp; push %r12; push %r13; push %r14; push %r15\n"
-        ".irp n, " VECTORS "\n mov $100 + \\n, %eax; movq %rax, %xmm\\n; mov %rax, -8 - 8 * \\n(%rsp)\n"
+        ".irp n, " VECTORS
+        "\n mov $100 + \\n, %eax; movq %rax, %xmm\\n; mov %rax, -8 - 8 * \\n(%rsp)\n"
         ".endr\n"
-        ".set value, 200; .irp name, " KEPT "\n mov $value, %\\name; .set value, value + 1\n .endr\n"
+        ".set value, 200; .irp name, " KEPT
+        "\n mov $value, %\\name; .set value, value + 1\n .endr\n"
         "cmpb $0, sleeps(%rip); je 1f\n"
         "mov $35, %eax; lea an_hour(%rip), %rdi; xor %esi, %esi; syscall\n"
         "cmp $-4, %rax; jne 9f; cmpb $0, is_asked(%rip); je 9f; jmp 3f\n"
