@@ -13,6 +13,7 @@ enum {
     /* Fewer blocks than this do not show what a tag means for blocks of other sizes. */
     TELLING_SAMPLES = 8,
     MOST_RETRIES = 4,
+    MOST_WAITING = 2048,
 };
 
 struct family {
@@ -73,12 +74,23 @@ static bool repeats_members(struct type *outer, struct type *header)
     return true;
 }
 
-bool kin_begins_with(struct type *outer, struct type *header)
+static bool begins_with(struct type *outer, struct type *header)
 {
     if (header->kind == TYPE_UNION)
         return VECTOR_ANY(member, type_members(header), type_equals(member->type, outer));
     return outer->kind == TYPE_STRUCT && header->kind == TYPE_STRUCT &&
            (type_holds(outer, 0, header) || repeats_members(outer, header));
+}
+
+/* This is asked for every link of a collector's list. */
+bool kin_begins_with(struct type *outer, struct type *header)
+{
+    if (header->family && outer->begins_family == header->family)
+        return true;
+    bool begins = begins_with(outer, header);
+    if (begins)
+        outer->begins_family = header->family;
+    return begins;
 }
 
 /* How likely the member is to say what follows it; 0 if it is not. A wrong choice only judges
@@ -220,10 +232,14 @@ static void note_header(struct walk *walk, const struct heir *heir, const struct
         walk_note_embedding(walk, heir->family->header, NO_STRING, view->type);
 }
 
+/* What a pointer of the full type has shown is as sure as that pointer, so another such pointer
+ * need not walk the block again. */
 static void give_type(struct walk *walk, const struct heir *heir, struct type *type)
 {
     const struct pointer *pointer = &heir->pointer;
-    const struct view *view = pointers_value_view(walk, type, 0, RANK_LIKELY, true);
+    bool is_taught = type_equals(type, recall(walk->kinship, &walk->kinship->taught, heir, 0));
+    const struct view *view =
+        pointers_value_view(walk, type, 0, is_taught ? RANK_EXACT : RANK_LIKELY, true);
     note_header(walk, heir, view);
     if (walk_claim(walk, object_of(heir), view, (struct range){0}, pointer->is_local) &&
         pointers_still_stands(walk, pointer))
@@ -242,6 +258,22 @@ bool kin_may_extend(struct walk *walk, const struct pointer *pointer)
         if (family->kin[i]->bytes <= size && !shape_is_open(family->kin[i]))
             return true;
     return false;
+}
+
+bool kin_settles_at_once(struct walk *walk, const struct pointer *pointer)
+{
+    struct family *family = pointer->type->family;
+    if (!family || !family->count || !family->tag.type || pointer->offset || pointer->is_local ||
+        !type_is_link(pointer->type))
+        return false;
+    const struct view *view = walk_view_of(walk, edge_object(*pointer->edge));
+    if (view->rank == RANK_LIKELY)
+        return view->type && !view->offset && kin_begins_with(view->type, pointer->type);
+    struct heir heir = heir_of(walk, family, pointer);
+    struct type *known = view->rank < RANK_LIKELY ? known_type(walk, &heir) : NULL;
+    if (known)
+        give_type(walk, &heir, known);
+    return known;
 }
 
 static const struct view *header_view(struct walk *walk, const struct heir *heir)
@@ -461,6 +493,11 @@ static void judge_suspects(struct walk *walk)
         if (type && heir.tag && guess_may_hold(walk, heir.size, type))
             give_type(walk, &heir, type);
     }
+}
+
+bool kin_is_due(const struct walk *walk)
+{
+    return walk->kinship->waiting.count >= MOST_WAITING;
 }
 
 /* What has been learnt since may settle the blocks that were left undecided. */

@@ -92,9 +92,9 @@ static void label_if_agreed(struct walk *walk, const struct pointer *pointer)
         *pointer->label = pointer->text;
     } else if (type->kind == TYPE_POINTER || pointer->offset < view->offset) {
         return;
-    } else if (!pointer->offset && type->dialect != DIALECT_RUST && type->kind >= TYPE_STRUCT &&
-               !type_holds(view->type, 0, type) && kin_begins_with(view->type, type)) {
-        *pointer->label = pointer->text;
+    } else if (!pointer->offset && !view->offset && type->family &&
+               kin_begins_with(view->type, type)) {
+        walk_label_owner(walk, pointer->edge, pointer->label, pointer->text);
     } else if (type_holds(view->type, inside, type)) {
         if ((!inside && type->dialect == DIALECT_C) || type_is_link(type) ||
             type_derives(view->type, type, false))
@@ -203,7 +203,8 @@ void pointers_follow(struct walk *walk, struct pointer pointer)
     }
     if (fills_block(walk, &pointer))
         claim_value(walk, &pointer, RANK_EXACT);
-    if (walk_view_of(walk, edge_object(*pointer.edge))->rank >= RANK_EXACT)
+    if (walk_view_of(walk, edge_object(*pointer.edge))->rank >= RANK_EXACT ||
+        kin_settles_at_once(walk, &pointer))
         label_if_agreed(walk, &pointer);
     else
         pointer_vector_push(&walk->unsure, pointer);
@@ -291,6 +292,8 @@ static void settle_round(struct walk *walk)
         VECTOR_EACH (pointer, &round) {
             if ((pointer->offset > 0) == is_inside && pointers_still_stands(walk, pointer))
                 follow_unsure(walk, pointer);
+            if (kin_is_due(walk))
+                kin_settle(walk);
             walk_finish_visits(walk);
         }
     }

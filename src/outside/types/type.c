@@ -291,9 +291,12 @@ bool type_is_function_pointer(struct type *type)
 
 bool type_is_link(struct type *type)
 {
-    return VECTOR_ANY(member, type_members(type),
-                      member->type->kind == TYPE_POINTER &&
-                          type_equals(type_target(member->type), type));
+    if (!type->has_is_link)
+        type->is_link = VECTOR_ANY(member, type_members(type),
+                                   member->type->kind == TYPE_POINTER &&
+                                       type_equals(type_target(member->type), type));
+    type->has_is_link = true;
+    return type->is_link;
 }
 
 static uint64_t key_of(struct type *type)

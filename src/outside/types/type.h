@@ -38,7 +38,7 @@ struct type {
     const char *alias; /* the first typedef of a struct that has no name */
 
     /* Private: each is found at first use. */
-    bool has_target, has_members, has_vtable, is_polymorphic;
+    bool has_target, has_members, has_vtable, is_polymorphic, has_is_link, is_link;
     struct type *target, *definition;
     struct member_vector members;
     const char *name;
@@ -49,7 +49,7 @@ struct type {
     struct type *python_class;
     uint64_t python_class_offset;
     struct enum_variants *variants;
-    struct family *family;
+    struct family *family, *begins_family; /* of which it is the header, and one of the kin */
 };
 
 DEFINE_VECTOR(type_vector, struct type *)

@@ -47,7 +47,7 @@ static size_t plain_length(struct bytes text)
 }
 
 /* Returns how many bytes of @text it has written. */
-static size_t append_character(struct buffer *out, struct bytes text, char quote)
+static size_t append_character(struct buffer *out, struct bytes text, uint8_t quote)
 {
     static const char controls[] = "\n\r\t", letters[] = "nrt";
     uint8_t first = text.start[0];
