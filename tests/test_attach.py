@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,10 @@ def test_other_commands_read_it_meanwhile():
         for pid in process.pid, tracker.pid:
             assert site_total(pid, "grow", "end") == amount(400_000, 2000)
             assert lost(pid) == {"lose": amount(1500, 5), EARLIER: amount(10_000, 10)}
+        assert "Warning" not in text("top", process.pid)
+        assert "still running" in dowse_json("top", process.pid)["unchecked"][0]["why"]
+        assert f"snapshot -o FILE {process.pid}" in dowse("why", process.pid, "size = 1").stderr
+        assert f"{EARLIER}\n" in text("leaks", process.pid)
         with subprocess.Popen([DOWSE, "watch", "-q", "-i", "0.05", "-o", "watch.dowse",
                                str(process.pid)]) as watch:
             wait_until(Path("watch.dowse").exists)
@@ -160,13 +165,43 @@ def test_other_allocators(library):
     else:
         preload = {"LD_PRELOAD": ctypes.util.find_library(library)}
     with started(program("subject.c", *flags), env=os.environ | preload) as process:
-        with attached(process.pid):
+        with attached(process.pid) as tracker:
             tell(process, "ge")
     report = dowse_json("report", "it.dowse")
     assert (report["total"], report["end"]) == (amount(201_024, 1009), amount(200_000, 1000))
     assert site_total("it.dowse", "grow") == amount(200_000, 1000)
     # Only a block from before holds the list.
-    assert leaks("it.dowse") == [] and "before dowse came" in gaps()
+    assert {row["kind"] for row in leaks("it.dowse")} <= {"possible"}
+    assert "before dowse came" in gaps() and "glibc" not in tracker.said
+
+
+@pytest.mark.parametrize("flags", [("-ljemalloc",), ("-l:libjemalloc_pic.a", "-lm"),
+                                   ("-static", "-ljemalloc", "-lm")])
+def test_the_records_of_jemalloc_hide_no_leak(flags):
+    expected = {("lose", "definite"): 1500, ("lose_large", "definite"): 3_000_000,
+                ("grow", "possible"): 200_000}
+    with started(program("subject.c", "-Wl,--no-as-needed", *flags)) as process:
+        with attached(process.pid) as tracker:
+            tell(process, "glL")
+            meanwhile = leaks(process.pid)
+            print("q", file=process.stdin, end="", flush=True)
+            assert tracker.wait(60) == 0
+    for rows in meanwhile, leaks("it.dowse"):
+        found = Counter()
+        for row in rows:
+            found[functions(row)[0], row["kind"]] += row["bytes"]
+        assert found == expected
+    assert "leaks of up to 200000 bytes may hide" in gaps()
+
+
+def test_a_static_program_that_never_frees():
+    if not shutil.which("musl-gcc"):
+        pytest.skip("needs musl-tools")
+    never_frees = program("never_frees.c", "musl", "-static")
+    with started(never_frees) as process:
+        assert "malloc but no free" in refusal(process.pid)
+    check(DOWSE, "run", "-qo", "it.dowse", never_frees, stdin=subprocess.DEVNULL)
+    assert lost("it.dowse") == {"lose": amount(20_000, 100)}
 
 
 @pytest.mark.parametrize("library", [None, "jemalloc", "tcmalloc_minimal"])

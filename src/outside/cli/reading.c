@@ -147,9 +147,13 @@ struct error *reading_load(struct reading *reading, const char *operand)
     reading->style.path = reading->operand;
     reading->style.colour = cli_wants_colour(stdout);
     const char *name = reading->style.path;
-    if (reading->takes_processes && cli_is_number(name) && strlen(name) < 10 &&
-        access(name, F_OK) != 0)
+    bool is_process = cli_is_number(name) && strlen(name) < 10 && access(name, F_OK) != 0;
+    if (is_process && reading->takes_processes)
         return live_open(atoi(name), &reading->live);
+    if (is_process)
+        return error_new("there is no file %s, and 'dowse %s' reads no live process. If that is a "
+                         "process's ID, 'dowse snapshot -o FILE %s' saves its heap first",
+                         name, reading->command->name, name);
     struct error *error = load_recording_or_profile(file, &reading->recording);
     if (!error && reading->style.process)
         error = choose_process(reading, reading->style.process);
@@ -277,6 +281,11 @@ void reading_cost_rows(const struct reading *reading, const char *function, stru
 
 struct page *reading_page(struct reading *reading)
 {
+    /* Who asks about a live process knows that it goes on. Only if there is no other gap is that
+     * listed as one. */
+    const struct recording *recording = reading->recording;
+    reading->style.omits_gaps =
+        reading->live && recording->process.ending == ENDING_RUNNING && !recording->unchecked.count;
     reading->page = page_init(reading->recording, &reading->style);
     return &reading->page;
 }

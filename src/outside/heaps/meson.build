@@ -8,5 +8,5 @@ sources += files(
   'heap.c', 'interior.c', 'join.c', 'mirror.c', 'pools.c', 'roots.c',
   'stacks/code.c', 'stacks/contexts.c', 'stacks/coroutines.c', 'stacks/frame_words.c',
   'stacks/stacks.c',
-  'tracked.c', 'untracked.c',
+  'tracked.c', 'untracked.c', 'unwalked.c',
 )

@@ -7,6 +7,7 @@
 #include "heaps/glibc/glibc_arena.h"
 #include "ledger/layout/block_layout.h"
 #include "ledger/layout/counters.h"
+#include "target/thread_locals.h"
 
 enum {
     /* The addresses that one page of the large level covers. The levels are merged by slices. */
@@ -273,6 +274,15 @@ static void find_allocator_memory(const struct heap *heap, const struct ledger_l
         ranges_subtract(&places->dowse, &direct);
 }
 
+/* The engine's own loader remembers where the break began, and the program's allocator may have put
+ * a block just there. */
+static void exclude_engine_modules(struct heap *heap, const struct ledger_layout *layout)
+{
+    SCOPED(target_module_vector_deinit) struct target_module_vector modules = {0};
+    target_list_module_images(heap->target, &modules);
+    target_list_engine_modules(heap->target, &modules, layout->tracker.start, &heap->not_roots);
+}
+
 struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *ledger,
                                 struct tracked_places *places)
 {
@@ -283,6 +293,8 @@ struct error *tracked_heap_read(struct heap *heap, const struct ledger_copy *led
         return error_new("the program overwrote dowse's table of live blocks");
     find_allocator_memory(heap, layout, places);
     range_vector_push_all(&heap->not_roots, &places->dowse);
+    if (layout->engine_stack_bytes && !layout->own_heap.end)
+        exclude_engine_modules(heap, layout);
     /* Under `attach`, blocks that nobody knows may lie there too. Only a walk tells what is free.
      */
     if (!layout->phase_address)

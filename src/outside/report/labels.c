@@ -168,7 +168,9 @@ void labels_append_place(const struct labels *labels, struct buffer *out, struct
         if (line)
             buffer_format(out, ":%u", line);
     }
-    if (!function->name)
+    /* A mere label, such as that of the blocks from before `attach`, is at no address. */
+    const struct location *location = place_location(recording, place);
+    if (!function->name || (location->module == NO_INDEX && !location->offset))
         return;
     bool with_offset =
         needs(labels, place, LABEL_DETAIL_START) || (!line && grain != GRAIN_FUNCTION);

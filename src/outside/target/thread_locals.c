@@ -116,9 +116,10 @@ static uint64_t find_block(const struct target *target, uint64_t thread_pointer,
 
 DEFINE_ORDER(compare_blocks, struct thread_locals, range.start)
 
-void target_list_thread_locals(const struct target *target,
-                               const struct target_module_vector *modules,
-                               struct thread_locals_vector *out)
+void target_list_thread_locals_at(const struct target *target,
+                                  const struct target_module_vector *modules,
+                                  const struct u64_vector *thread_pointers,
+                                  struct thread_locals_vector *out)
 {
     AUTO(free)
     struct block_placement *placements = NEW_ARRAY(struct block_placement, modules->count);
@@ -126,13 +127,38 @@ void target_list_thread_locals(const struct target *target,
     place_static_program(modules, placements);
     for (uint32_t module = 0; module < modules->count; module++) {
         const Elf64_Phdr *tls = target_module_segment(&modules->items[module], PT_TLS);
-        for (uint32_t thread = 0; tls && thread < target->threads.count; thread++) {
-            uint64_t start = find_block(target, target->threads.items[thread].registers.fs_base,
-                                        placements[module]);
+        for (uint32_t thread = 0; tls && thread < thread_pointers->count; thread++) {
+            uint64_t start = find_block(target, thread_pointers->items[thread], placements[module]);
             if (target_find_mapping(target, start))
                 thread_locals_vector_push(
                     out, (struct thread_locals){{start, start + tls->p_memsz}, thread, module});
         }
     }
     VECTOR_SORT(out, compare_blocks);
+}
+
+void target_list_thread_locals(const struct target *target,
+                               const struct target_module_vector *modules,
+                               struct thread_locals_vector *out)
+{
+    SCOPED(u64_vector_deinit) struct u64_vector thread_pointers = {0};
+    VECTOR_EACH (thread, &target->threads)
+        u64_vector_push(&thread_pointers, thread->registers.fs_base);
+    target_list_thread_locals_at(target, modules, &thread_pointers, out);
+}
+
+void target_list_engine_modules(const struct target *target,
+                                const struct target_module_vector *modules, uint64_t engine_address,
+                                struct range_vector *out)
+{
+    uint32_t engine = target_module_find(modules, engine_address);
+    if (engine == NO_INDEX)
+        return;
+    AUTO(free)
+    struct block_placement *placements = NEW_ARRAY(struct block_placement, modules->count);
+    place_modules(target, modules, first_link_map(target, &modules->items[engine]), true,
+                  placements);
+    for (size_t i = 0; i < modules->count; i++)
+        if (placements[i].is_engines)
+            range_vector_push(out, modules->items[i].range);
 }

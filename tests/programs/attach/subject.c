@@ -39,6 +39,13 @@ APART static void lose(int count, size_t bytes)
     sink = NULL;
 }
 
+APART static void lose_large(void)
+{
+    for (int i = 0; i < 3; i++)
+        sink = malloc(1000000);
+    sink = NULL;
+}
+
 APART static void *grow(void *count)
 {
     for (long i = 0; i < (long)count; i++) {
@@ -52,8 +59,12 @@ APART static void *grow(void *count)
 /* 9 blocks, of 1,024 bytes in all. None stays. */
 APART static void use_each_function(void)
 {
-    void *blocks[7] = {malloc(1), calloc(2, 1), realloc(NULL, 4), aligned_alloc(64, 64),
-                       reallocarray(NULL, 4, 4), strdup("1234567")};
+    void *blocks[7] = {malloc(1),
+                       calloc(2, 1),
+                       realloc(NULL, 4),
+                       aligned_alloc(64, 64),
+                       reallocarray(NULL, 4, 4),
+                       strdup("1234567")};
     blocks[0] = realloc(blocks[0], 512);
     if (posix_memalign(&blocks[6], 128, 128) != 0)
         abort();
@@ -64,9 +75,9 @@ APART static void use_each_function(void)
 
 static void filter(int call, unsigned action)
 {
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, call, 0, 1),
-        BPF_STMT(BPF_RET, action), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+    struct sock_filter code[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                 BPF_JUMP(BPF_JMP | BPF_JEQ, call, 0, 1), BPF_STMT(BPF_RET, action),
+                                 BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}))
         abort();
@@ -116,6 +127,8 @@ static void obey(char order)
         grow((void *)1000);
     if (order == 'l')
         lose(5, 300);
+    if (order == 'L')
+        lose_large();
     if (order == 'e')
         use_each_function();
     if (order == 't' && pthread_create(&thread, NULL, grow, (void *)10) == 0)

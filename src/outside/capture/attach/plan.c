@@ -7,6 +7,7 @@
 #include "capture/import/trampoline.h"
 #include "functions/allocators.h"
 #include "heaps/untracked.h"
+#include "heaps/unwalked.h"
 
 enum {
     MOST_ARGUMENTS = 5, /* the agent's doors keep the register of the sixth for themselves */
@@ -132,9 +133,7 @@ static struct error *plan_allocator(struct attach_plan *plan, uint32_t module,
     if (module == plan->glibc)
         return NULL;
     plan->other_allocator = module;
-    add_gap(plan, module,
-            "the blocks that its allocator gave out before dowse came are unknown. All its other "
-            "memory counts as roots, which may hide a leak");
+    add_gap(plan, module, UNWALKED_HEAP_GAP);
     if (left_out)
         add_gap(plan, module, "calls of a few rare functions, such as %s, may go unseen", left_out);
     return NULL;
@@ -193,6 +192,23 @@ static uint32_t find_program(const struct attach_plan *plan)
     return NO_INDEX;
 }
 
+static struct error *explain_no_allocator(const struct attach_plan *plan,
+                                          struct module_cache *cache)
+{
+    const char *what = plan->gaps.items;
+    if (plan->gaps.bytes)
+        return error_new("dowse could not check %s: %s", what, what + strlen(what) + 1);
+    const struct known_module *file =
+        module_cache_open_loaded(cache, &plan->modules.items[plan->program], cache->search);
+    if (!file->symbolizer || !elf_file_symbols(symbolizer_file(file->symbolizer), SHT_SYMTAB).count)
+        return error_new("it has no malloc that dowse can find. If it is static and stripped, keep "
+                         "its symbol table");
+    if (find_symbol(file, SHT_SYMTAB, "malloc").address)
+        return error_new("it has malloc but no free, which the linker leaves out of a program that "
+                         "never frees. Start it with 'dowse run' instead");
+    return error_new("its symbols name no malloc and free, nor another allocator that dowse knows");
+}
+
 struct error *attach_plan_init(struct attach_plan *plan, pid_t tid, struct module_cache *cache)
 {
     *plan =
@@ -209,8 +225,7 @@ struct error *attach_plan_init(struct attach_plan *plan, pid_t tid, struct modul
     for (uint32_t i = 0; !error && i < plan->modules.count; i++)
         error = plan_module(plan, i, cache);
     if (!error && plan->glibc == NO_INDEX && plan->other_allocator == NO_INDEX)
-        return error_new("it has no malloc that dowse can find. If it is static and stripped, keep "
-                         "its symbol table");
+        return explain_no_allocator(plan, cache);
     if (!error && plan->hooks.count > AGENT_HOOKS_MAX)
         return error_new("its allocators have more than %d functions", AGENT_HOOKS_MAX);
     return error;

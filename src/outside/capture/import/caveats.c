@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "capture/run/run_folder.h"
 #include "heaps/earlier.h"
+#include "heaps/unwalked.h"
 
 void caveats_note_missing_types(struct recording *recording, struct buffer *failures)
 {
@@ -116,6 +117,20 @@ static const char *next_text(const struct ledger_texts *texts, size_t *at)
     return text;
 }
 
+static void add_noted_gap(struct recording *recording, const char *what, const char *why)
+{
+    struct amount possible = {0};
+    VECTOR_EACH (leak, &recording->leaks)
+        if (leak->kind == LEAK_POSSIBLE)
+            amount_add(&possible, leak->amount);
+    if (possible.blocks && strcmp(why, UNWALKED_HEAP_GAP) == 0)
+        recording_add_unchecked(recording, what,
+                                "%s, so leaks of up to %" PRIu64 " bytes may hide among those", why,
+                                possible.bytes);
+    else
+        recording_add_unchecked(recording, what, "%s", why);
+}
+
 void caveats_add_gaps(struct recording *recording, const struct ledger_header *header,
                       struct known_module *executable)
 {
@@ -127,8 +142,8 @@ void caveats_add_gaps(struct recording *recording, const struct ledger_header *h
     }
     size_t at = 0;
     for (const char *what; (what = next_text(&header->unchecked, &at));)
-        recording_add_unchecked(recording, what, "%s",
-                                next_text(&header->unchecked, &at) ?: "the cause is unknown");
+        add_noted_gap(recording, what,
+                      next_text(&header->unchecked, &at) ?: "the cause is unknown");
     if (header->check.dropped_errors)
         recording_add_unchecked(recording, "all of the errors",
                                 "there are too many distinct errors to keep, so later ones, made "
@@ -144,7 +159,7 @@ static void remark_on_allocator(struct recording *recording, const struct ledger
 {
     if (header->layout.phase_address)
         recording_remark(recording, "The profile starts when dowse attached.%s",
-                         earlier_blocks_exist(header)
+                         earlier_blocks_exist(header) && !unwalked_heap_exists(&header->layout)
                              ? " Leaks and snapshots also have the older blocks of glibc's malloc, "
                                "at the site " EARLIER_BLOCKS_NAME "."
                              : "");

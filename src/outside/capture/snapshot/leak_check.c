@@ -9,6 +9,7 @@
 #include "heaps/mirror.h"
 #include "heaps/pools.h"
 #include "heaps/tracked.h"
+#include "heaps/unwalked.h"
 #include "ledger/layout/counters.h"
 
 enum {
@@ -94,6 +95,8 @@ static struct error *read_heap(struct heap *heap, const struct standstill *stand
         resident_split(heap, standstill->copy, &places, pages, resident);
     error = error ? error : pools_join_heap(heap, standstill->copy);
     error = error ? error : heap_scan(heap);
+    if (!error && unwalked_heap_exists(&header->layout))
+        unwalked_grade_roots(heap);
     INVARIANT(error || heap_graph_is_valid(heap->graph));
     heap->site_origins = NULL;
 
