@@ -10,5 +10,5 @@ sources += files(
   'mirror.c', 'pools.c', 'roots.c',
   'stacks/code.c', 'stacks/contexts.c', 'stacks/coroutines.c', 'stacks/frame_words.c',
   'stacks/stacks.c',
-  'tracked.c', 'untracked.c',
+  'tracked.c', 'untracked.c', 'unwalked.c',
 )

@@ -39,6 +39,13 @@ APART static void lose(int count, size_t bytes)
     sink = NULL;
 }
 
+APART static void lose_large(void)
+{
+    for (int i = 0; i < 3; i++)
+        sink = malloc(1000000);
+    sink = NULL;
+}
+
 APART static void *grow(void *count)
 {
     for (long i = 0; i < (long)count; i++) {
@@ -120,6 +127,8 @@ static void obey(char order)
         grow((void *)1000);
     if (order == 'l')
         lose(5, 300);
+    if (order == 'L')
+        lose_large();
     if (order == 'e')
         use_each_function();
     if (order == 't' && pthread_create(&thread, NULL, grow, (void *)10) == 0)
