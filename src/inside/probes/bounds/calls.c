@@ -84,14 +84,15 @@ static void need(struct call_check *check, struct call_buffer *buffer, uint64_t 
     bool is_raw = shape == CALL_MOVES || shape >= CALL_GIVES_ITEMS;
     struct bounds_thread *own = bounds_thread(check->thread);
     uint64_t sp = check->thread->registers[RSP];
-    bool is_dead = bytes && buffer->is_below_sp && dead_check(check->thread, range, sp, mistake);
-    if (is_dead)
+    /* A pointer to just before a frame's lowest variable lies below rsp too, so that comes first.
+     */
+    bool is_wrong = (buffer->has_area && judge_run(check->thread, &buffer->pointer, bytes,
+                                                   is_raw ? RUN_OF_BYTES : RUN_OF_TEXT, mistake)) ||
+                    (bytes && buffer->is_below_sp && dead_check(check->thread, range, sp, mistake));
+    if (is_wrong && buffer->is_below_sp)
         own->claimed_dead =
             (struct range){min_u64(range.start, own->claimed_dead.start ?: range.start),
                            max_u64(min_u64(range.end, sp), own->claimed_dead.end)};
-    bool is_wrong =
-        is_dead || (buffer->has_area && judge_run(check->thread, &buffer->pointer, bytes,
-                                                  is_raw ? RUN_OF_BYTES : RUN_OF_TEXT, mistake));
     if (is_wrong && (access == MEMORY_WRITE || shape == CALL_ENTERS_KERNEL))
         own->claimed = range;
 }

@@ -263,11 +263,14 @@ void smashes_add_guard(struct ops *ops, const struct block_plan *plan, unsigned 
     ops_land(ops, done);
     ops_begin_cold(ops);
     ops_land(ops, on_stack);
+    /* Another loop may have had the slot, and what that was allowed says nothing of this one. */
+    size_t binding = offsetof(struct check_thread, bounds.loops) +
+                     slot_of(instruction->address) * sizeof(struct loop_binding);
+    ops_put(ops, OPS_MOVE, address, op_constant((int64_t)instruction->address));
+    ops_branch(ops, op_own(binding + offsetof(struct loop_binding, pc)), IS_UNEQUAL, address,
+               alarm);
     ops_put(ops, OPS_ADDRESS, address, op_place(access->place));
-    accesses_test(ops, address, access->bytes,
-                  op_own(offsetof(struct check_thread, bounds.loops) +
-                         slot_of(instruction->address) * sizeof(struct loop_binding)),
-                  alarm);
+    accesses_test(ops, address, access->bytes, op_own(binding), alarm);
     ops_jump(ops, done);
     ops_land(ops, alarm);
     ops_call(ops, on_alarm, access, sizeof *access);
