@@ -113,7 +113,7 @@ def limited(limit, soft, hard):
 @each_mode
 @pytest.mark.parametrize("limit", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
 def test_under_a_hard_limit_that_memcheck_needs_more_than(mode, limit):
-    options = limited(limit, 80 * MB, 80 * MB)
+    options = limited(limit, 90 * MB, 90 * MB)
     first = "on_data" if limit == resource.RLIMIT_DATA else "show"
     run_as_alone(mode, program(), first, "show", "exec", "threads", **options)
     assert_is_checked(mode)
