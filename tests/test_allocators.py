@@ -180,9 +180,11 @@ def test_a_destroyed_heap_of_a_real_mimalloc():
               "    [m.mi_heap_malloc(heap, size) for _ in range(10)]\n"
               "    ends and m.mi_heap_destroy(heap)\n")
     record("/usr/bin/python3", "-S", "-c", script, output="")
-    site, = (site for site in dowse_json("top", "it.dowse")["sites"]
-             if site["total"]["bytes"] == 1400030)
-    assert site["end"] == amount(700020, 10)
+    # A newer Python makes its first call from another place than the rest.
+    sites = [site for site in dowse_json("top", "it.dowse")["sites"]
+             if 70001 <= site["total"]["bytes"] / site["total"]["blocks"] <= 70002]
+    assert sum(site["total"]["bytes"] for site in sites) == 1400030
+    assert [site["end"] for site in sites if site["end"]["blocks"]] == [amount(700020, 10)]
 
 
 @shared

@@ -146,11 +146,20 @@ void exports_each(const struct link_map *module,
     }
 }
 
-/* GNU's hash table leaves out the imports, which come first. */
+/* Those that GNU's hash table leaves out come first, and its buckets lie in order. */
+static uint32_t count_symbols(const struct dynamic_tables *tables)
+{
+    uint32_t end = 0;
+    for (uint32_t bucket = bucket_count(tables); !end && bucket--;)
+        end = candidates(tables, bucket).end;
+    return end || !tables->gnu_hash ? end : tables->gnu_hash[1];
+}
+
+/* GNU ld hashes an import whose address is taken, so any of the symbols may be one. */
 uint32_t exports_find_imports(const struct link_map *module, const char *const *prefixes)
 {
     struct dynamic_tables tables = tables_of(module);
-    uint32_t count = tables.gnu_hash ? tables.gnu_hash[1] : candidates(&tables, 0).end, found = 0;
+    uint32_t count = count_symbols(&tables), found = 0;
     for (uint32_t i = 1; tables.symbols && tables.names && i < count; i++)
         for (unsigned bit = 0; tables.symbols[i].st_shndx == SHN_UNDEF && prefixes[bit]; bit++)
             if (starts_with(tables.names + tables.symbols[i].st_name, prefixes[bit]))
