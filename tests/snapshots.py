@@ -35,10 +35,11 @@ def finish(process):
     return process.wait(timeout=60)
 
 
-def snapshot(source, *options, name="it.dowse"):
-    """A snapshot that must give no warning."""
+def snapshot(source, *options, name="it.dowse", allowed=None):
+    """A snapshot that must give no warning, unless it has the words `allowed`."""
     result = dowse("snapshot", "-q", "-o", name, *options, source)
-    assert (result.returncode, result.stderr) == (0, "")
+    warnings = [line for line in result.stderr.splitlines() if not allowed or allowed not in line]
+    assert (result.returncode, warnings) == (0, [])
     return name
 
 

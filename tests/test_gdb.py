@@ -350,6 +350,7 @@ def test_on_a_terminal():
             user.send(text)
             user.expect(*patterns)
 
+        enter("set height 0\n", "height 0")
         enter("print add(1, 2)\n", "= 3\n")
         enter("\x03", "Quit")
         enter("continue\n", "joining")

@@ -28,14 +28,15 @@ def kernel_resident(pid):
     return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) << 10
 
 
-def before_and_after(mode, *command):
+def before_and_after(mode, *command, allowed=None):
     """Snapshots around one line of input, and the kernel's figure at the second."""
     options = ("-q", "-o", "whole.dowse")
     with waiting(*command, options=options) if mode == "tracked" else ready(*command) as process:
         pid = child_of(process) if mode == "tracked" else process.pid
-        old = Path(snapshot(pid, name="old.dowse")).resolve()
+        old = Path(snapshot(pid, name="old.dowse", allowed=allowed)).resolve()
         tell(process, "\n")
-        return old, Path(snapshot(pid, name="new.dowse")).resolve(), kernel_resident(pid)
+        new = Path(snapshot(pid, name="new.dowse", allowed=allowed)).resolve()
+        return old, new, kernel_resident(pid)
 
 
 @shared
@@ -169,7 +170,8 @@ def test_fragmentation_in_a_haskell_program(mode, heap, megabytes):
 def test_a_growing_dict_in_python(python, mode):
     if not Path(python).exists():
         pytest.skip(f"needs {python}")
-    old, new, kernel_bytes = before_and_after(mode, python, "-c", GROWING_DICT)
+    # From 3.13 on, Python has mimalloc linked in.
+    old, new, kernel_bytes = before_and_after(mode, python, "-c", GROWING_DICT, allowed="mimalloc")
     parts = split_of(new, kernel_bytes)["parts"]
     assert parts["mappings"] > 15 * MEGABYTE
     before, after = owners(old), owners(new)
