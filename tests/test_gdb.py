@@ -358,7 +358,7 @@ def test_on_a_terminal():
         user.expect("reader got first", "asking")
         user.send("\x03")
         user.expect("received signal SIGINT")
-        enter("bt\n", r"in asks \(\)")
+        enter("bt\n", r"#\d.* asks \(\)")
         enter("continue\n", "Continuing")
         wait_for_foreground(user)
         user.send("second\n")
